@@ -1,0 +1,55 @@
+"""Train video classifiers with the devices kept busy. Only the names in `__all__` are public."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxtd.config.loading import load_config
+    from jaxtd.config.schema import Config, DataConfig, DevicesConfig, ModelConfig, OptimConfig, TrainConfig
+    from jaxtd.data.media import read_clip
+    from jaxtd.errors import JaxtdError
+    from jaxtd.inference.predictor import Predictor
+    from jaxtd.models.time_distributed import TimeDistributed
+    from jaxtd.training.evaluation import evaluate
+    from jaxtd.training.fitting import fit
+    from jaxtd.training.watching import watch
+
+__version__ = "0.1.0"
+__all__ = [
+    "Config",
+    "DataConfig",
+    "DevicesConfig",
+    "JaxtdError",
+    "ModelConfig",
+    "OptimConfig",
+    "Predictor",
+    "TimeDistributed",
+    "TrainConfig",
+    "evaluate",
+    "fit",
+    "load_config",
+    "read_clip",
+    "watch",
+]
+
+# Imported on first use, so that `--help` and `monitor` start without JAX.
+_HOMES = {
+    "JaxtdError": "errors",
+    "Predictor": "inference.predictor",
+    "TimeDistributed": "models.time_distributed",
+    "evaluate": "training.evaluation",
+    "fit": "training.fitting",
+    "load_config": "config.loading",
+    "read_clip": "data.media",
+    "watch": "training.watching",
+} | {name: "config.schema" for name in __all__ if name.endswith("Config")}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jaxtd' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"jaxtd.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,91 @@
+"""The user's own code in a config: naming it so that a run can store it, and finding it again."""
+
+import hashlib
+import importlib
+import inspect
+import os
+import sys
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from jaxtd.config.schema import CELLS, ENCODERS, Config
+from jaxtd.errors import JaxtdError
+
+# Objects given directly. A notebook's or a script's cannot be imported again, but serve in this process.
+_given: dict[str, Callable[..., Any]] = {}
+
+
+def used(config: Config) -> dict[str, str]:
+    """The settings of `config` that name the user's code."""
+    values = {
+        "data.augment": config.data.augment,
+        "model.encoder": None if config.model.encoder in ENCODERS else config.model.encoder,
+        "model.cell": None if config.model.cell in CELLS else config.model.cell,
+        "train.loss": config.train.loss,
+    }
+    return {key: value if isinstance(value, str) else name_of(value) for key, value in values.items() if value}
+
+
+def name_of(code: Callable[..., Any]) -> str:
+    name = getattr(code, "__qualname__", "<instance>")
+    if "<" in name:
+        raise JaxtdError(
+            f"A run cannot refer to {code!r} by name. Give a class or a function that is defined at the top "
+            "level of a file, not a lambda, an instance or a nested definition."
+        )
+    module = inspect.getmodule(code)
+    file = getattr(module, "__file__", None)
+    in_package = module is not None and module.__package__ and module.__name__ != "__main__"
+    reference = f"{os.path.abspath(file) if file and not in_package else code.__module__}:{name}"
+    _given[reference] = code
+    return reference
+
+
+def file_of(reference: str) -> Path | None:
+    place = reference.rpartition(":")[0]
+    return Path(place) if place.endswith(".py") else None
+
+
+def anchor(reference: str) -> str:
+    file = file_of(reference)
+    return f"{os.path.abspath(file.expanduser())}:{reference.rpartition(':')[2]}" if file else reference
+
+
+def resolve(code: str | Callable[..., Any]) -> Callable[..., Any]:
+    if not isinstance(code, str):
+        return code
+    if code in _given:
+        return _given[code]
+    place, _, name = code.rpartition(":")
+    file = file_of(code)
+    try:
+        found: Any = run_file(file) if file else importlib.import_module(place)
+        for part in name.split("."):
+            found = getattr(found, part)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise JaxtdError(f"Cannot find {code}: {error}. Name it as file.py:Name or module:Name.") from error
+    return found
+
+
+def run_file(path: Path) -> types.ModuleType:
+    """Run a Python file as a module, reporting its failure with the line."""
+    path = Path(os.path.abspath(path))
+    module = types.ModuleType(f"_jaxtd_user_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # dataclasses, and so Flax modules, look their module up
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    except Exception as error:
+        raise failure_in(path, error) from error
+    return module
+
+
+def failure_in(path: Path, error: Exception) -> JaxtdError:
+    where, trace = "", error.__traceback__
+    while trace:
+        if trace.tb_frame.f_code.co_filename == os.path.abspath(path):
+            where = f", line {trace.tb_lineno}"
+        trace = trace.tb_next
+    return JaxtdError(f"{path}{where}: {type(error).__name__}: {error}")

@@ -1,0 +1,107 @@
+"""From a config file or preset to a checked `Config`."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxtd.config import custom, settings
+from jaxtd.config.schema import CELLS, ENCODERS, Config, Origin
+from jaxtd.errors import JaxtdError, did_you_mean
+
+
+def presets() -> dict[str, Path]:
+    here = Path(__file__).parent
+    # A wheel carries a copy of the checkout's configs/.
+    folder = here / "presets" if (here / "presets").is_dir() else here.parents[1] / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.py"))}
+
+
+def load_config(config: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Config:
+    """Read a preset, or a Python file whose `get_config()` returns a `Config`, and apply `overrides`.
+
+    Example:
+        load_config("vgg_gru", {"data.path": "videos", "optim.lr": 3e-4})
+    """
+    known = presets()
+    path = Path(config).expanduser()
+    if not path.is_file():
+        if str(config) not in known:
+            raise JaxtdError(
+                f"There is no config file or preset {config}. The presets are {', '.join(known)}."
+                + did_you_mean(path.stem, known, "--config ")
+            )
+        path = known[str(config)]
+    get_config = getattr(custom.run_file(path), "get_config", None)
+    try:
+        loaded = get_config() if get_config else None
+    except Exception as error:
+        raise custom.failure_in(path, error) from error
+    if not isinstance(loaded, Config):
+        raise JaxtdError(f"{path} must define get_config(), returning a jaxtd.Config.")
+    overrides = overrides or {}
+    loaded = settings.override(loaded, overrides)
+    return validate(dataclasses.replace(loaded, _origin=Origin(path.stem, frozenset(overrides))))
+
+
+def validate(config: Config) -> Config:
+    """`config` with every setting of its proper type, or an error naming the first that is wrong."""
+    if not isinstance(config, Config):
+        raise JaxtdError(f"Expected a jaxtd.Config, not {config!r}. Make one with jaxtd.load_config.")
+    config = settings.override(config, settings.flatten(config))
+    for key, name in custom.used(config).items():
+        if ":" not in name:
+            known = {"model.encoder": ENCODERS, "model.cell": CELLS}.get(key, ())
+            choices = " or ".join([*known, "your own, as file.py:Name"])
+            raise JaxtdError(f"{key} is {name!r}, but must be {choices}.{did_you_mean(name, known)}")
+    try:
+        re.compile(config.data.group_pattern or "")
+    except re.error as error:
+        raise JaxtdError(f"data.group_pattern is not a regular expression: {error}.") from error
+    for broken, message in _rules(config):
+        if broken:
+            raise JaxtdError(message)
+    return config
+
+
+def profiled_steps(config: Config) -> range:
+    found = re.fullmatch(r"(\d+):(\d+)", config.train.profile or "")
+    return range(int(found[1]), int(found[2]) + 1) if found else range(0)
+
+
+def _rules(config: Config) -> list[tuple[object, str]]:
+    data, model, train, devices = config.data, config.model, config.train, config.devices
+    explicit_cluster = devices.coordinator not in (None, "slurm")
+    return [
+        (train.steps and train.epochs, "train.steps and train.epochs are both set. Keep one."),
+        (data.fold >= (data.folds or 1), f"data.fold is {data.fold}. Set data.folds above it: folds count from 0."),
+        (data.folds and data.test_path, "data.folds and data.test_path both choose the test clips. Keep one."),
+        (
+            data.max_frames and data.max_frames < data.frames,
+            f"data.max_frames ({data.max_frames}) is below data.frames ({data.frames}). Raise it.",
+        ),
+        (model.differences != "none" and data.frames < 2, "model.differences needs data.frames of 2 or more."),
+        (
+            model.encoder not in ENCODERS and (model.weights or model.freeze not in ("none", "all", 0)),
+            "model.weights and freezing by block need a built-in encoder. For your own, use --init and "
+            "--model.freeze all.",
+        ),
+        (
+            train.profile and not (profiled_steps(config) and profiled_steps(config).start),
+            f"train.profile is {train.profile!r}, but must be FIRST:LAST, counting steps from 1, as in 10:15.",
+        ),
+        (
+            explicit_cluster and not re.fullmatch(r".+:\d+", devices.coordinator or ""),
+            f"devices.coordinator is {devices.coordinator!r}, but must be HOST:PORT or slurm.",
+        ),
+        (
+            explicit_cluster and (devices.process_id is None or devices.process_id >= (devices.processes or 0)),
+            "devices.coordinator needs devices.processes, and a devices.process_id below it.",
+        ),
+        (
+            not explicit_cluster and (devices.processes or devices.process_id is not None),
+            "devices.processes and devices.process_id need --devices.coordinator HOST:PORT.",
+        ),
+    ]

@@ -1,0 +1,177 @@
+"""Every setting: its type, default, limits and help. Flags and the config reference come from here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+# Your own code: a class or function, or its name as "file.py:Name" or "package.module:Name".
+Code = str | Callable[..., Any]
+
+ENCODERS = ("vgg16", "vgg16_bn", "resnet18", "resnet50")
+CELLS = ("gru", "lstm")
+DEFAULT_EPOCHS = 30
+
+
+def _setting(
+    default: Any, help: str, within: tuple[float, float] | None = None, free: bool = False, path: bool = False
+) -> Any:
+    """`free` settings may change when a run resumes; `path` settings are stored as absolute paths."""
+    return field(default=default, metadata={"help": help, "within": within, "free": free, "path": path})
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig:
+    """Where the clips are, and how their frames are chosen."""
+
+    path: str | None = _setting(
+        None, "Class folders, a list, an .npz or tfds:NAME. Unset: generated clips.", path=True
+    )
+    val_path: str | None = _setting(None, "Validation clips. Unset: split from `path`.", path=True)
+    test_path: str | None = _setting(None, "Test clips, scored once at the end.", path=True)
+    root: str | None = _setting(None, "Folder of a list's videos. Unset: the list's folder.", path=True)
+    frames: int = _setting(3, "Frames that the model sees of each clip.", (1, 4096))
+    fps: float | None = _setting(
+        None, "Take a window of frames at this rate. Unset: spread them over the clip.", (0.001, 10_000)
+    )
+    size: int = _setting(224, "Height and width of the frames that the model sees.", (8, 4096))
+    resize: Literal["crop", "letterbox", "stretch"] = _setting("crop", "How frames become square.")
+    flip: bool = _setting(True, "Mirror half of the training clips. Turn off if left and right matter.")
+    augment: Code | None = _setting(None, "Your function (clip, rng) -> clip, applied to training clips.")
+    max_frames: int | None = _setting(
+        None, "Frames kept of each clip, to sample from. Unset: 4 x `frames`, at least 16.", (1, 65_536)
+    )
+    val_share: float = _setting(0.2, "Share of clips held out for validation, if none are given.", (0, 0.9))
+    folds: int | None = _setting(None, "Cross-validate in this many folds.", (2, 1000))
+    fold: int = _setting(0, "The fold, from 0, that is held out as test clips.", (0, 999))
+    split_seed: int = _setting(0, "Seed of the split and the folds.", (0, 2**32 - 1))
+    group_pattern: str | None = _setting(
+        None, "Regular expression on file names; clips with the same match stay in one split."
+    )
+    max_bad_share: float = _setting(0.2, "Stop if a larger share of clips is unusable.", (0, 1), free=True)
+    workers: int | None = _setting(
+        None, "Loader threads; 0 loads one batch at a time. Unset: by cores and memory.", (0, 1024), free=True
+    )
+    cache: str = _setting("auto", "Where decoded frames are kept: auto, off or a folder.", free=True)
+    cache_format: Literal["raw", "jpeg"] = _setting(
+        "raw", "jpeg is about a tenth of the size, and lossy: it changes the pixels.", free=True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig:
+    """An encoder on each frame, a recurrent cell across frames, and a linear head."""
+
+    encoder: Code = _setting("vgg16", f"{', '.join(ENCODERS)}, or your own Flax module.")
+    width: float = _setting(1.0, "Multiplier of the encoder's channels.", (0.001, 8))
+    weights: str | None = _setting(None, "Pretrained encoder: a Hugging Face name, .safetensors or .h5.")
+    freeze: Literal["none", "all"] | int = _setting(
+        "none", "Keep the encoder fixed: none, all, or this many of its five blocks.", (0, 5)
+    )
+    features: Literal["flatten", "average"] = _setting("flatten", "How a frame's last map becomes a vector.")
+    differences: Literal["none", "frames", "features"] = _setting(
+        "none", "frames: encode the change between frames. features: give the cell their features' change too."
+    )
+    cell: Code = _setting("gru", f"{', '.join(CELLS)}, or your own Flax cell.")
+    hidden: int = _setting(6, "Units of the cell.", (1, 16_384))
+    bidirectional: bool = _setting(False, "Run a second cell backwards in time.")
+    readout: Literal["last", "mean"] = _setting("last", "The cell's last state, or its mean over time.")
+    dropout: float = _setting(0.0, "Dropout before and after the cell.", (0, 0.99))
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptimConfig:
+    """The optimiser and its schedule."""
+
+    name: Literal["adam", "adamw", "sgd"] = _setting("adam", "sgd has momentum 0.9.")
+    lr: float = _setting(5e-5, "Peak learning rate.", (0, 1e30))
+    encoder_lr_scale: float = _setting(1.0, "Multiplier of the encoder's learning rate.", (0, 1000))
+    weight_decay: float = _setting(0.0, "On kernels only; decoupled for adamw, L2 otherwise.", (0, 1000))
+    schedule: Literal["constant", "cosine", "linear"] = _setting(
+        "constant", "After the warm-up; cosine and linear reach 0 at the run's end."
+    )
+    warmup: int = _setting(20, "Steps over which the learning rate rises.", (0, 10**9))
+    clip_norm: float | None = _setting(1.0, "Limit of the gradient's norm; 0 or unset for none.", (0, 1e30))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig:
+    """The loop. Every `*_every` counts steps."""
+
+    batch_size: int = _setting(16, "Clips in a step, over all devices.", (1, 2**20))
+    steps: int | None = _setting(None, "Length in steps.", (1, 10**9), free=True)
+    epochs: int | None = _setting(
+        None, f"Length in epochs. With `steps` unset too: {DEFAULT_EPOCHS}.", (1, 10**6), free=True
+    )
+    seed: int = _setting(0, "Seed of the weights, the order and the augmentation.", (0, 2**32 - 1))
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = _setting(
+        "auto", "Of the encoder's arithmetic; weights stay float32. auto: what is fast on the device."
+    )
+    class_weights: Literal["none", "balanced"] | tuple[float, ...] = _setting(
+        "none", "none, balanced, or a weight for each class, as in 1,3.", (0, 1e9)
+    )
+    loss: Code | None = _setting(None, "Your function (logits, labels) -> a loss for each clip.")
+    accumulate: int = _setting(1, "Compute each step in this many pieces, to save memory.", (1, 4096))
+    remat: bool = _setting(False, "Recompute the encoder in the backward pass, to save memory.", free=True)
+    patience: int | None = _setting(
+        None, "Stop after this many validations without a new best.", (1, 10**6), free=True
+    )
+    log_every: int = _setting(10, "Steps between lines of metrics.jsonl.", (1, 10**9), free=True)
+    eval_every: int | None = _setting(
+        None, "Steps between validations. Unset: an epoch, and at least 50.", (1, 10**9), free=True
+    )
+    checkpoint_every: int | None = _setting(
+        None, "Steps between checkpoints. Unset: as `eval_every`.", (1, 10**9), free=True
+    )
+    profile: str | None = _setting(None, "Record an XProf trace of steps FIRST:LAST.", free=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DevicesConfig:
+    """Which devices to use. These take effect before JAX starts."""
+
+    count: int | None = _setting(
+        None, "Devices of each process; on a CPU, that many host devices. Unset: all.", (1, 256), free=True
+    )
+    visible: str | None = _setting(None, "GPUs by index or UUID, as in 0,2.", free=True)
+    memory: Literal["grow"] | float | None = _setting(
+        None, "grow, or the share of each GPU to reserve. Unset: JAX's 0.75.", (0.01, 1), free=True
+    )
+    allocator: Literal["bfc", "cuda_async", "platform"] | None = _setting(
+        None, "JAX's GPU memory allocator.", free=True
+    )
+    coordinator: str | None = _setting(None, "For many machines: HOST:PORT of process 0, or slurm.", free=True)
+    processes: int | None = _setting(None, "With HOST:PORT: the number of processes.", (1, 65_536), free=True)
+    process_id: int | None = _setting(None, "With HOST:PORT: this process, from 0.", (0, 65_535), free=True)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a config came from: its file's name, and the settings that overrides gave."""
+
+    name: str = "run"
+    given: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """All of a run's settings. The defaults are the reference model.
+
+    Example:
+        Config(data=DataConfig(path="videos", frames=8), optim=OptimConfig(lr=1e-4))
+    """
+
+    data: DataConfig = DataConfig()
+    model: ModelConfig = ModelConfig()
+    optim: OptimConfig = OptimConfig()
+    train: TrainConfig = TrainConfig()
+    devices: DevicesConfig = DevicesConfig()
+    _origin: Origin = field(default=Origin(), compare=False, repr=False)
+
+
+SECTIONS: dict[str, type] = {
+    "data": DataConfig,
+    "model": ModelConfig,
+    "optim": OptimConfig,
+    "train": TrainConfig,
+    "devices": DevicesConfig,
+}

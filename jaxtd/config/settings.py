@@ -1,0 +1,136 @@
+"""A config seen as flat `section.field` settings: converting, overriding, comparing and storing them."""
+
+import dataclasses
+import hashlib
+import json
+import numbers
+import os
+import typing
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from jaxtd.config import custom
+from jaxtd.config.schema import SECTIONS, Config
+from jaxtd.errors import JaxtdError, did_you_mean
+
+FIELDS = {f"{name}.{f.name}": f for name, section in SECTIONS.items() for f in dataclasses.fields(section)}
+_KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", type(None): "none"}
+
+
+def flatten(config: Config) -> dict[str, Any]:
+    return {key: getattr(getattr(config, key.split(".")[0]), f.name) for key, f in FIELDS.items()}
+
+
+def override(config: Config, values: Mapping[str, Any]) -> Config:
+    """`config` with `values` converted to their settings' types. Setting one length clears the other."""
+    changes = {key: convert(key, value) for key, value in values.items()}
+    for one, other in (("train.steps", "train.epochs"), ("train.epochs", "train.steps")):
+        if changes.get(one) is not None:
+            changes.setdefault(other, None)
+    for key, value in changes.items():
+        section, name = key.split(".")
+        config = dataclasses.replace(
+            config, **{section: dataclasses.replace(getattr(config, section), **{name: value})}
+        )
+    return config
+
+
+def suggest(config: Config, values: Mapping[str, Any]) -> Config:
+    """Like `override`, but what the user gave as a flag or an override wins."""
+    return override(config, {key: value for key, value in values.items() if key not in config._origin.given})
+
+
+def convert(key: str, value: Any) -> Any:
+    """`value`, which may be a flag's text, as the type of setting `key`, checked against its limits."""
+    if key not in FIELDS:
+        raise JaxtdError(f"There is no setting {key}.{did_you_mean(key, FIELDS)}")
+    # Text takes anything, so it is tried last.
+    for option in sorted(_options(key), key=lambda option: option is str):
+        try:
+            converted = _as(option, value)
+        except (TypeError, ValueError, KeyError, OverflowError):
+            continue
+        within = FIELDS[key].metadata["within"]
+        for number in converted if isinstance(converted, tuple) else [converted]:
+            if isinstance(number, int | float) and within and not within[0] <= number <= within[1]:
+                raise JaxtdError(f"{key} is {number}, but must be from {within[0]:g} to {within[1]:,}.")
+        return converted
+    raise JaxtdError(f"{key} is {value!r}, but must be {describe(key)}.")
+
+
+def describe(key: str) -> str:
+    """What setting `key` accepts, in words."""
+    words: list[str] = []
+    for option in _options(key):
+        if typing.get_origin(option) is Literal:
+            words += typing.get_args(option)
+        elif typing.get_origin(option) is tuple:
+            words.append("numbers")
+        elif option in _KINDS:
+            words.append(_KINDS[option])
+    return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def _options(key: str) -> tuple[Any, ...]:
+    kind = FIELDS[key].type
+    return (kind,) if typing.get_origin(kind) is Literal else typing.get_args(kind) or (kind,)
+
+
+def _as(kind: Any, value: Any) -> Any:
+    word = value.strip().lower() if isinstance(value, str) else None
+    if kind is type(None) and (value is None or word == "none"):
+        return None
+    if kind is bool:
+        return value if isinstance(value, bool) else {"true": True, "false": False}[word or ""]
+    if isinstance(value, bool):
+        raise TypeError
+    if kind is int and isinstance(value, str | numbers.Real) and float(value).is_integer():
+        return int(float(value))
+    if kind is float and isinstance(value, str | numbers.Real):
+        return float(value)
+    if kind is str and isinstance(value, str | os.PathLike | int) and word != "":
+        return str(value)
+    origin = typing.get_origin(kind)
+    if origin is Literal and word in typing.get_args(kind):
+        return word
+    if origin is tuple:
+        return tuple(float(part) for part in (value.split(",") if isinstance(value, str) else value))
+    if origin is not None and origin is not Literal and callable(value):
+        return custom.name_of(value)
+    raise TypeError
+
+
+def absolute(path: str) -> str:
+    """A data path that means the same from any working directory."""
+    return path if path.startswith("tfds:") else os.path.abspath(os.path.expanduser(path))
+
+
+def anchor(config: Config) -> Config:
+    """`config` with every path made absolute, as a run stores it."""
+    flat = flatten(config)
+    paths = {key: absolute(flat[key]) for key, f in FIELDS.items() if f.metadata["path"] and flat[key]}
+    if config.data.cache not in ("auto", "off"):
+        paths["data.cache"] = absolute(config.data.cache)
+    if config.model.weights and os.path.exists(absolute(config.model.weights)):
+        paths["model.weights"] = absolute(config.model.weights)
+    return override(config, paths | {key: custom.anchor(name) for key, name in custom.used(config).items()})
+
+
+def to_json(config: Config) -> dict[str, dict[str, Any]]:
+    return {name: dataclasses.asdict(getattr(config, name)) for name in SECTIONS}
+
+
+def from_json(stored: Mapping[str, Mapping[str, Any]]) -> Config:
+    flat = {f"{section}.{name}": value for section, fields in stored.items() for name, value in fields.items()}
+    return override(Config(), flat)
+
+
+def identity(config: Config) -> dict[str, Any]:
+    """The settings that make a run what it is; the others may change when it resumes."""
+    return {key: value for key, value in flatten(config).items() if not FIELDS[key].metadata["free"]}
+
+
+def short_hash(config: Config, *more: str) -> str:
+    # Defaults are left out, so that a new setting does not rename existing runs.
+    changed = {key: value for key, value in identity(config).items() if value != FIELDS[key].default}
+    return hashlib.sha256(json.dumps([changed, *more], sort_keys=True).encode()).hexdigest()[:8]
