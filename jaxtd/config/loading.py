@@ -76,13 +76,22 @@ def _rules(config: Config) -> list[tuple[object, str]]:
     explicit_cluster = devices.coordinator not in (None, "slurm")
     return [
         (train.steps and train.epochs, "train.steps and train.epochs are both set. Keep one."),
-        (data.fold >= (data.folds or 1), f"data.fold is {data.fold}. Set data.folds above it: folds count from 0."),
-        (data.folds and data.test_path, "data.folds and data.test_path both choose the test clips. Keep one."),
+        (
+            data.fold >= (data.folds or 1),
+            f"data.fold is {data.fold}. Set data.folds above it: folds count from 0.",
+        ),
+        (
+            data.folds and data.test_path,
+            "data.folds and data.test_path both choose the test clips. Keep one.",
+        ),
         (
             data.max_frames and data.max_frames < data.frames,
             f"data.max_frames ({data.max_frames}) is below data.frames ({data.frames}). Raise it.",
         ),
-        (model.differences != "none" and data.frames < 2, "model.differences needs data.frames of 2 or more."),
+        (
+            model.differences != "none" and data.frames < 2,
+            "model.differences needs data.frames of 2 or more.",
+        ),
         (
             model.encoder not in ENCODERS and (model.weights or model.freeze not in ("none", "all", 0)),
             "model.weights and freezing by block need a built-in encoder. For your own, use --init and "
@@ -97,7 +106,8 @@ def _rules(config: Config) -> list[tuple[object, str]]:
             f"devices.coordinator is {devices.coordinator!r}, but must be HOST:PORT or slurm.",
         ),
         (
-            explicit_cluster and (devices.process_id is None or devices.process_id >= (devices.processes or 0)),
+            explicit_cluster
+            and (devices.process_id is None or devices.process_id >= (devices.processes or 0)),
             "devices.coordinator needs devices.processes, and a devices.process_id below it.",
         ),
         (

@@ -38,7 +38,9 @@ class DataConfig:
     flip: bool = _setting(True, "Mirror half of the training clips. Turn off if left and right matter.")
     augment: Code | None = _setting(None, "Your function (clip, rng) -> clip, applied to training clips.")
     max_frames: int | None = _setting(
-        None, "Frames kept of each clip, to sample from. Unset: 4 x `frames`, at least 16.", (1, 65_536)
+        None,
+        "Frames kept of each clip, to sample from. Unset: 4 x `frames`, at least 16 (64 with `fps`).",
+        (1, 65_536),
     )
     val_share: float = _setting(0.2, "Share of clips held out for validation, if none are given.", (0, 0.9))
     folds: int | None = _setting(None, "Cross-validate in this many folds.", (2, 1000))
@@ -67,9 +69,13 @@ class ModelConfig:
     freeze: Literal["none", "all"] | int = _setting(
         "none", "Keep the encoder fixed: none, all, or this many of its five blocks.", (0, 5)
     )
+    cache_features: bool = _setting(
+        True, "With freeze=all, encode each frame once. Faster, but without random crops, flips or `augment`."
+    )
     features: Literal["flatten", "average"] = _setting("flatten", "How a frame's last map becomes a vector.")
     differences: Literal["none", "frames", "features"] = _setting(
-        "none", "frames: encode the change between frames. features: give the cell their features' change too."
+        "none",
+        "frames: encode the change between frames. features: give the cell their features' change too.",
     )
     cell: Code = _setting("gru", f"{', '.join(CELLS)}, or your own Flax cell.")
     hidden: int = _setting(6, "Units of the cell.", (1, 16_384))
@@ -139,7 +145,9 @@ class DevicesConfig:
     allocator: Literal["bfc", "cuda_async", "platform"] | None = _setting(
         None, "JAX's GPU memory allocator.", free=True
     )
-    coordinator: str | None = _setting(None, "For many machines: HOST:PORT of process 0, or slurm.", free=True)
+    coordinator: str | None = _setting(
+        None, "For many machines: HOST:PORT of process 0, or slurm.", free=True
+    )
     processes: int | None = _setting(None, "With HOST:PORT: the number of processes.", (1, 65_536), free=True)
     process_id: int | None = _setting(None, "With HOST:PORT: this process, from 0.", (0, 65_535), free=True)
 

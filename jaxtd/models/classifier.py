@@ -48,7 +48,9 @@ class FrameFeatures(nn.Module):
     @nn.compact
     def __call__(self, frames: Array, real: Array) -> Array:
         pixels = frames[..., ::-1] if self.preprocessing.order == "bgr" else frames
-        mean, std = (np.array(values, np.float32) for values in (self.preprocessing.mean, self.preprocessing.std))
+        mean, std = (
+            np.array(values, np.float32) for values in (self.preprocessing.mean, self.preprocessing.std)
+        )
         images = (pixels.astype(jnp.float32) - mean) / std
         if self.config.differences == "frames":
             images, real = images[:, 1:] - images[:, :-1], real[:, 1:]
@@ -64,7 +66,9 @@ class FrameFeatures(nn.Module):
         if config.encoder in ENCODERS:
             shape = {"groups": self.layout.groups} if self.layout.groups else {}
             axes = (TIME, self.train_axis) if training else ()
-            return ENCODERS[config.encoder](config.width, axes, frozen_blocks(config), self.remat, **shape, name="encoder")
+            return ENCODERS[config.encoder](
+                config.width, axes, frozen_blocks(config), self.remat, **shape, name="encoder"
+            )
         kind: Any = custom.resolve(config.encoder)
         if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
             raise JaxtdError(f"model.encoder is {config.encoder}, which is no subclass of flax.linen.Module.")
@@ -93,9 +97,12 @@ class Temporal(nn.Module):
         make_cell = functools.partial(kind, config.hidden, **dict(self.layout.cell_options))
         directions = ("forward", "backward")[: 1 + config.bidirectional]
         states = [
-            Recurrent(make_cell, config.readout, name == "backward", name=name)(features, real) for name in directions
+            Recurrent(make_cell, config.readout, name == "backward", name=name)(features, real)
+            for name in directions
         ]
-        state = self._dense(self._drop(jnp.concatenate(states, -1), keys, 1), self.layout.after_cell, "after_cell")
+        state = self._dense(
+            self._drop(jnp.concatenate(states, -1), keys, 1), self.layout.after_cell, "after_cell"
+        )
         return nn.Dense(1 if self.classes == 2 else self.classes, name="head")(state)
 
     def _dense(self, values: Array, layers: tuple[tuple[int, str], ...], name: str) -> Array:
@@ -108,7 +115,9 @@ class Temporal(nn.Module):
         if keys is None or not self.config.dropout:
             return values
         keep = 1 - self.config.dropout
-        kept = jax.vmap(lambda key: jax.random.bernoulli(jax.random.fold_in(key, site), keep, values.shape[1:]))(keys)
+        kept = jax.vmap(
+            lambda key: jax.random.bernoulli(jax.random.fold_in(key, site), keep, values.shape[1:])
+        )(keys)
         return jnp.where(kept, values / keep, 0)
 
 
@@ -125,10 +134,18 @@ class Classifier(nn.Module):
 
     @classmethod
     def of(cls, record: Record, precision: str = "float32") -> "Classifier":
-        return cls(record.config.model, len(record.classes), record.preprocessing, record.layout, jnp.dtype(precision))
+        return cls(
+            record.config.model,
+            len(record.classes),
+            record.preprocessing,
+            record.layout,
+            jnp.dtype(precision),
+        )
 
     def setup(self) -> None:
-        self.frames = FrameFeatures(self.config, self.preprocessing, self.layout, self.dtype, self.remat, self.train_axis)
+        self.frames = FrameFeatures(
+            self.config, self.preprocessing, self.layout, self.dtype, self.remat, self.train_axis
+        )
         self.temporal = Temporal(self.config, self.classes, self.layout)
         nn.share_scope(self, self.frames)
         nn.share_scope(self, self.temporal)

@@ -169,7 +169,9 @@ def _with_border(tiles: Array) -> Array:
     def gather(pixels: Array, source: Array, inside: Array) -> Array:
         return pixels.at[source].get(mode="promise_in_bounds", wrap_negative_indices=False) * inside
 
-    return _unfused(gather, tiles.reshape(-1, channels), source.ravel(), inside.reshape(-1, 1).astype(tiles.dtype))
+    return _unfused(
+        gather, tiles.reshape(-1, channels), source.ravel(), inside.reshape(-1, 1).astype(tiles.dtype)
+    )
 
 
 @jax.custom_vjp
@@ -186,7 +188,9 @@ def _conv_tiles_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array
     spectrum = _transform(_INPUT, _with_border(grad))
     for_tiles = lax.dot_general(spectrum, _transform(mirrored, kernel), (((2,), (2,)), ((0,), (0,))))
     for_kernel = lax.dot_general(_transform(_OUTPUT.T, tiles), spectrum, (((1,), (1,)), ((0,), (0,))))
-    return _transform(_OUTPUT, for_tiles).reshape(tiles.shape), _transform(mirrored.T, for_kernel).reshape(kernel.shape)
+    return _transform(_OUTPUT, for_tiles).reshape(tiles.shape), _transform(mirrored.T, for_kernel).reshape(
+        kernel.shape
+    )
 
 
 _conv_tiles.defvjp(lambda tiles, kernel: (_conv_tiles(tiles, kernel), (tiles, kernel)), _conv_tiles_backward)

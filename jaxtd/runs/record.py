@@ -42,8 +42,11 @@ class Record:
     versions: dict[str, str] = field(default_factory=dict)
     command: tuple[str, ...] = ()
 
+    def with_config(self, config: Config) -> "Record":
+        return dataclasses.replace(self, config=config)
+
     def to_json(self) -> dict[str, Any]:
-        plain = dataclasses.asdict(dataclasses.replace(self, config=Config()))
+        plain = dataclasses.asdict(self.with_config(Config()))
         return {"format": FORMAT, **plain, "config": settings.to_json(self.config)}
 
     @classmethod

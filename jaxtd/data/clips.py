@@ -1,0 +1,102 @@
+"""What every source of data is turned into: clips, each with a label and a way to its frames."""
+
+import dataclasses
+import re
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from jaxtd.errors import BadClip
+
+MAX_PIXELS = 2**26  # of a frame: twice 8K video
+MAX_CLIPS = 10_000_000
+SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
+    ("val", "valid", "validate", "validation", "dev"), "val"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    """Which frames a clip has, found without decoding them."""
+
+    keys: np.ndarray  # what its media calls each frame, in order
+    times: np.ndarray | None = None  # seconds from the first frame, for video
+    by_count: bool = (
+        False  # the video's timestamps are unreliable: keys count frames, and there is no seeking
+    )
+    scale: float = 1.0  # from an array's values to 0-255
+    note: str = ""  # worth a warning, though the clip is usable
+
+    def select(self, positions: np.ndarray) -> "Timeline":
+        return dataclasses.replace(self, keys=self.keys[positions], times=None)
+
+    @property
+    def interval(self) -> float:
+        """The usual time from a frame to the next."""
+        return (
+            float(np.median(np.diff(self.times))) if self.times is not None and len(self.times) > 1 else 0.0
+        )
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.times is None else float(self.times[-1]) + self.interval
+
+
+class Media(Protocol):
+    """A clip's frames. Every method raises `BadClip` if they cannot be had."""
+
+    @property
+    def name(self) -> str: ...
+
+    def stamp(self) -> str | None:
+        """Changes when the content may have; None for what is not on disk, and so not cached."""
+
+    def digest(self) -> str:
+        """Equal for copies of the same content."""
+
+    def timeline(self) -> Timeline: ...
+
+    def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
+        """Upright uint8 `[height, width, 3]` RGB frames, one for each key. Keys are distinct and in order."""
+
+
+class Clip(NamedTuple):
+    media: Media
+    label: str
+    split: str | None = None
+    group: str | None = None
+    file: str | None = None  # clips cut from one file belong together
+
+
+class Problem(NamedTuple):
+    path: str
+    reason: str
+
+
+@dataclass
+class Listing:
+    clips: list[Clip]
+    classes: list[str] = field(default_factory=list)  # where the source fixes their order
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def natural(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts 2 before 10."""
+    parts = re.split(r"([0-9]{1,18})", name)
+    return [int(part) if n % 2 else part for n, part in enumerate(parts)], name
+
+
+def class_order(labels: Iterable[str], fixed: Iterable[str] = ()) -> list[str]:
+    found = set(labels)
+    first = [label for label in dict.fromkeys(fixed) if label in found]
+    return first + sorted(found - set(first), key=natural)
+
+
+def check_size(name: str, height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise BadClip(
+            name, f"its {width}x{height} frames are past the limit of {MAX_PIXELS:,} pixels; scale it down"
+        )

@@ -1,0 +1,64 @@
+"""Facts about files that several kinds of media need."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import xxhash
+
+from jaxtd.errors import BadClip
+
+VIDEO = frozenset(
+    [".3g2", ".3gp", ".264", ".asf", ".avi", ".dv", ".f4v", ".flv", ".gif", ".h264", ".h265", ".hevc", ".ivf", ".m2ts", ".m2v", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".nut", ".ogg", ".ogv", ".qt", ".rm", ".rmvb", ".ts", ".vob", ".webm", ".wmv", ".y4m"]
+)
+IMAGE = frozenset([".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"])
+SOUND = frozenset([".aac", ".flac", ".m4a", ".mp3", ".opus", ".wav"])
+_LITTER = frozenset(
+    ["__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__", "lost+found"]
+)
+_WHOLE_DIGEST_BYTES = 32 << 20
+
+
+def suffix(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
+def visible(folder: str) -> list[os.DirEntry[str]]:
+    """A folder's entries, without what operating systems leave there."""
+    with os.scandir(folder) as entries:
+        return [entry for entry in entries if entry.name[0] != "." and entry.name.lower() not in _LITTER]
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise BadClip(name, "missing: there is no such file") from error
+    except OSError as error:
+        raise BadClip(name, f"cannot be read: {error.strerror or error}") from error
+
+
+def stamp(path: str, name: str) -> str:
+    with reading(name):
+        status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise BadClip(name, "not an ordinary file")
+    if not status.st_size:
+        raise BadClip(name, "empty: the file has 0 bytes")
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def digest(path: str, name: str) -> str:
+    """Of all of a small file; of a large one, its size and 32 evenly spaced pieces."""
+    with reading(name), open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        summed = xxhash.xxh3_128(str(size).encode())
+        if size <= _WHOLE_DIGEST_BYTES:
+            summed.update(file.read())
+        else:
+            for piece in range(32):
+                file.seek((size - 65536) * piece // 31)
+                summed.update(file.read(65536))
+    return summed.hexdigest()

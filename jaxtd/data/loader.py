@@ -1,0 +1,164 @@
+"""Batches, made ahead of need by grain's threads. A batch is a pure function of data, config, seed and step.
+
+Workers are threads: decoding, reading and copying all release the GIL. So they start at once, need no shared
+memory, cannot outlive the run, and never open a GPU.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol
+
+import grain
+import numpy as np
+
+from jaxtd import host
+from jaxtd.config import custom
+from jaxtd.config.schema import DataConfig
+from jaxtd.data import pixels, sampling, stopwatch
+from jaxtd.data.dataset import Item
+from jaxtd.data.store import Store
+from jaxtd.errors import BadClip, JaxtdError
+
+
+class Batch(NamedTuple):
+    inputs: Any  # uint8 [clips, time, height, width, 3], or features [clips, time, features]
+    real: Any  # [clips, time]: false for the padding of short clips
+    flip: Any  # [clips]: mirrored on the device, where that is free
+    label: Any  # [clips]
+    counted: Any  # [clips]: false for the padding of an evaluation's last batch
+
+
+class Inputs(Protocol):
+    """What a batch is filled from."""
+
+    shape: tuple[int, ...]  # for one frame
+    dtype: type
+
+    def fill(self, out: np.ndarray, item: Item, numbers: np.ndarray, where: tuple[float, float]) -> None: ...
+
+
+class Pixels:
+    dtype: type = np.uint8
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.shape: tuple[int, ...] = (store.data.size, store.data.size, 3)
+
+    def fill(self, out: np.ndarray, item: Item, numbers: np.ndarray, where: tuple[float, float]) -> None:
+        for place, frame in enumerate(self.store.frames(item.clip.media, item.entry, numbers)):
+            out[place] = pixels.crop(frame, self.shape[0], where)
+
+
+class Loader:
+    """Makes the rows `share` of each batch of `size` clips; other processes make the others."""
+
+    def __init__(self, inputs: Inputs, data: DataConfig, size: int, share: range | None = None) -> None:
+        self.inputs, self.data, self.size, self.share = inputs, data, size, share or range(size)
+        self.augment = custom.resolve(data.augment) if data.augment else None
+        self.batch_bytes = (
+            len(self.share) * data.frames * int(np.prod(inputs.shape)) * np.dtype(inputs.dtype).itemsize
+        )
+        # Batches under way and waiting are twice the workers, and may take a quarter of the memory.
+        fitting = host.memory() // (8 * self.batch_bytes)
+        self.workers = max(1, min(host.cores(), 32, fitting)) if data.workers is None else data.workers
+        self._spent: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def training(self, items: Sequence[Item], seed: int, steps: range) -> grain.MapDataset[Batch]:
+        """The batches of `steps`, counted from 0. Each epoch has its own order, and runs into the next."""
+        order = grain.MapDataset.range(len(items)).shuffle(seed).repeat()
+
+        def batch_of(step: int) -> Batch:
+            with stopwatch.recording() as spent:
+                dice = np.random.RandomState([seed, step]).random_sample((self.size, 3 + self.data.frames))
+                chosen = [items[order[step * self.size + row]] for row in self.share]  # type: ignore[index]
+                batch = self._assemble(chosen, dice[self.share], self.data.flip)
+                if self.augment:
+                    with stopwatch.timed("augment"):
+                        self._augment(batch, [seed, step])
+            with self._lock:
+                self._spent.update(spent, batches=1)
+            return batch
+
+        return grain.MapDataset.range(steps.start, steps.stop).map(batch_of)
+
+    def evaluation(self, items: Sequence[Item], view: float = 0.5) -> grain.MapDataset[Batch]:
+        """Every item once, in order, cropped in the centre. `view` places the frames in time, from 0 to 1."""
+        dice = np.tile([0, *pixels.CENTRE, *[view] * self.data.frames], (self.size, 1))
+
+        def batch_from(start: int) -> Batch:
+            return self._assemble(items[start + self.share.start : start + self.share.stop], dice, flip=False)
+
+        return grain.MapDataset.range(0, len(items), self.size).map(batch_from)
+
+    @contextmanager
+    def ahead(
+        self, batches: grain.MapDataset[Batch], place: Callable[[Batch], Batch]
+    ) -> Iterator[Iterator[Batch]]:
+        """`batches`, made by the workers, and two at a time passed through `place` to wait on the devices."""
+
+        def timed_place(batch: Batch) -> Batch:
+            with stopwatch.recording() as spent:
+                placed = place(batch)
+            with self._lock:
+                self._spent.update(transfer=spent["total"], transfers=1)
+            return placed
+
+        options = grain.ReadOptions(num_threads=self.workers, prefetch_buffer_size=2 * self.workers)
+        stream = batches.to_iter_dataset(options).map(timed_place)
+        iterator = iter(grain.experimental.ThreadPrefetchIterDataset(stream, prefetch_buffer_size=2))
+        try:
+            iterator.start_prefetch()
+            yield iterator
+        except BadClip as error:
+            raise JaxtdError(
+                f"{error.name} was usable when the run began, but now: {error.reason}. "
+                "Put it back, then run the same command to resume."
+            ) from error
+        finally:
+            iterator.close()
+
+    def costs(self) -> dict[str, float]:
+        """Thread-seconds for a training batch so far. Cropping and copying count as decoding."""
+        with self._lock:
+            made = {
+                key: self._spent[key] / max(self._spent["batches"], 1) for key in ("read", "augment", "total")
+            }
+            transfer = self._spent["transfer"] / max(self._spent["transfers"], 1)
+        decode = made.pop("total") - sum(made.values())
+        return made | {"decode": decode, "transfer": transfer}
+
+    def blank(self) -> Batch:
+        rows, frames = len(self.share), self.data.frames
+        # Always new arrays: a CPU device keeps using the memory that it is given.
+        return Batch(
+            np.empty((rows, frames, *self.inputs.shape), self.inputs.dtype),
+            real=np.zeros((rows, frames), bool),
+            flip=np.zeros(rows, bool),
+            label=np.zeros(rows, np.int32),
+            counted=np.zeros(rows, bool),
+        )
+
+    def _assemble(self, items: Sequence[Item], dice: np.ndarray, flip: bool) -> Batch:
+        batch = self.blank()
+        batch.inputs[len(items) :] = 0
+        for row, (item, die) in enumerate(zip(items, dice)):
+            numbers = sampling.sample(item.entry.kept, item.entry.stride, self.data, die[3:])
+            self.inputs.fill(batch.inputs[row], item, numbers, (die[1], die[2]))
+            batch.inputs[row, len(numbers) :] = 0
+            batch.real[row, : len(numbers)] = True
+            batch.flip[row], batch.label[row], batch.counted[row] = flip and die[0] < 0.5, item.label, True
+        return batch
+
+    def _augment(self, batch: Batch, seed: list[int]) -> None:
+        assert self.augment
+        for clip, real, row in zip(batch.inputs, batch.real, self.share):
+            frames = clip[: real.sum()]
+            changed = np.asarray(self.augment(frames, np.random.default_rng([*seed, row])))
+            if (changed.shape, changed.dtype) != (frames.shape, frames.dtype):
+                raise JaxtdError(
+                    f"data.augment returned {changed.dtype} {changed.shape}, but must return uint8 {frames.shape}."
+                )
+            frames[:] = changed

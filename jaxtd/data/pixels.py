@@ -1,0 +1,68 @@
+"""The one path from a decoded frame to the model's square, for training, evaluation and prediction."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+import numpy as np
+from PIL import Image
+
+from jaxtd.config.schema import DataConfig
+from jaxtd.data.clips import Media, Timeline
+
+CENTRE = (0.5, 0.5)
+
+
+def kept_shape(height: int, width: int, data: DataConfig) -> tuple[int, int]:
+    """For cropping, frames keep a margin (256 for 224) and up to 4:3 of their long side."""
+    if data.resize != "crop":
+        return data.size, data.size
+    short = min(max(min(height, width), data.size), round(data.size * 8 / 7))
+    long = min(round(short * max(height, width) / min(height, width)), short * 4 // 3)
+    return (short, long) if height <= width else (long, short)
+
+
+def shrink(frame: np.ndarray, shape: tuple[int, int], resize: str) -> np.ndarray:
+    height, width = frame.shape[:2]
+    if (height, width) == shape:
+        return frame
+    if resize == "stretch":
+        return _resized(frame, shape)
+    if resize == "letterbox":
+        scale = min(shape[0] / height, shape[1] / width)
+        inner = max(1, round(height * scale)), max(1, round(width * scale))
+        boxed = np.zeros((*shape, 3), np.uint8)
+        _middle(boxed, inner)[:] = _resized(frame, inner)
+        return boxed
+    scale = max(shape[0] / height, shape[1] / width)
+    return _resized(_middle(frame, (max(1, round(shape[0] / scale)), max(1, round(shape[1] / scale)))), shape)
+
+
+def kept_frames(
+    media: Media, wanted: Timeline, data: DataConfig, shape: tuple[int, int] | None = None
+) -> Iterator[tuple[np.ndarray, tuple[int, int]]]:
+    """Each wanted frame at `shape` (by default, the first frame's kept shape), and its size before that.
+
+    A key that repeats yields the same array again.
+    """
+    fresh = np.append(True, wanted.keys[1:] != wanted.keys[:-1])
+    with closing(media.frames(wanted.select(fresh))) as frames:
+        for is_fresh in fresh:
+            if is_fresh:
+                original = next(frames)
+                shape = shape or kept_shape(original.shape[0], original.shape[1], data)
+                frame = shrink(original, shape, data.resize)
+            yield frame, original.shape[:2]
+
+
+def crop(frame: np.ndarray, size: int, where: tuple[float, float] = CENTRE) -> np.ndarray:
+    top, left = int(where[0] * (frame.shape[0] - size + 1)), int(where[1] * (frame.shape[1] - size + 1))
+    return frame[top : top + size, left : left + size]
+
+
+def _middle(frame: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    top, left = (frame.shape[0] - shape[0]) // 2, (frame.shape[1] - shape[1]) // 2
+    return frame[top : top + shape[0], left : left + shape[1]]
+
+
+def _resized(frame: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    return np.asarray(Image.fromarray(frame).resize(shape[::-1], Image.Resampling.BILINEAR, reducing_gap=1.0))

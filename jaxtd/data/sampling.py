@@ -1,0 +1,57 @@
+"""Choosing frames in time. A clip *keeps* a bounded set, once; each use *samples* from those."""
+
+import math
+
+import numpy as np
+
+from jaxtd.config.schema import DataConfig
+from jaxtd.data.clips import Timeline
+
+
+def most_kept(data: DataConfig) -> int:
+    return data.max_frames or max(4 * data.frames, 64 if data.fps else 16)
+
+
+def at_times(timeline: Timeline, times: np.ndarray) -> np.ndarray:
+    """The position of the frame on show at each time; one about to appear counts, as timestamps are rounded."""
+    assert timeline.times is not None
+    return np.searchsorted(timeline.times, times + 0.49 * timeline.interval, "right") - 1
+
+
+def grid_length(timeline: Timeline, fps: float | None) -> int:
+    """How many frames the clip has at `fps`. Frames without timestamps are taken to be at that rate."""
+    if timeline.seconds is None or not fps:
+        return len(timeline.keys)
+    return max(1, math.ceil((timeline.seconds - 0.5 * timeline.interval) * fps))
+
+
+def on_grid(timeline: Timeline, fps: float | None, points: np.ndarray) -> np.ndarray:
+    return points if timeline.times is None or not fps else at_times(timeline, points / fps)
+
+
+def keep(timeline: Timeline, data: DataConfig) -> tuple[np.ndarray, int]:
+    """The positions of the frames to keep, and how far apart among them a window may start."""
+    most, length = most_kept(data), grid_length(timeline, data.fps)
+    if length <= most:
+        return on_grid(timeline, data.fps, np.arange(length)), 1
+    if data.fps:
+        # Whole windows from all over the clip: an odd number, so that evaluation gets the middle one.
+        windows = (most // data.frames - 1) | 1
+        shares = np.linspace(0, 1, windows) if windows > 1 else np.array([0.5])
+        starts = np.ceil(shares * (length - data.frames)).astype(int)
+        return on_grid(timeline, data.fps, (starts[:, None] + np.arange(data.frames)).ravel()), data.frames
+    shares = (np.arange(most) + 0.5) / most
+    if timeline.seconds is None:
+        return (shares * length).astype(int), 1
+    return at_times(timeline, shares * timeline.seconds - 0.48 * timeline.interval).clip(0), 1
+
+
+def sample(kept: int, stride: int, data: DataConfig, dice: np.ndarray) -> np.ndarray:
+    """`data.frames` of `kept` frames, or all if there are fewer. `dice` has a number in [0, 1) for each."""
+    if kept <= data.frames:
+        return np.arange(kept)
+    if data.fps:
+        starts = (kept - data.frames) // stride + 1
+        return int(dice[0] * starts) * stride + np.arange(data.frames)
+    edges = np.arange(data.frames + 1) * kept // data.frames
+    return edges[:-1] + (dice * (edges[1:] - edges[:-1])).astype(int)

@@ -1,0 +1,115 @@
+"""Seeded, stratified splits that keep related clips together."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxtd.config.schema import DataConfig
+from jaxtd.data.clips import Clip
+from jaxtd.errors import JaxtdError
+
+# UCF's clips of one class and one gNN are cut from the same recording.
+_UCF = re.compile(r"v_(.+_g\d+)_c\d+", re.IGNORECASE)
+
+
+def named_group(clip: Clip, pattern: str | None) -> str | None:
+    """The group that a list's column, the user's pattern or a data set's naming gives."""
+    name = os.path.basename(clip.file or clip.media.name)
+    found = re.search(pattern, name) if pattern else _UCF.match(name)
+    matched = found and ("/".join(part or "" for part in found.groups()) if found.groups() else found[0])
+    return clip.group or matched
+
+
+def groups(clips: Sequence[Clip], digests: Sequence[str], pattern: str | None) -> list[int]:
+    """For each clip, the first clip that it is tied to through groups, files or identical content."""
+    parent = list(range(len(clips)))
+
+    def root(number: int) -> int:
+        while parent[number] != number:
+            parent[number] = parent[parent[number]]
+            number = parent[number]
+        return number
+
+    first: dict[tuple[int, str], int] = {}
+    for number, (clip, digest) in enumerate(zip(clips, digests)):
+        # A segment's digest is its file's, then "#" and its span.
+        for kind, tie in enumerate((named_group(clip, pattern), clip.file, digest.partition("#")[0])):
+            if tie:
+                a, b = root(number), root(first.setdefault((kind, tie), number))
+                parent[max(a, b)] = min(a, b)
+    return [root(number) for number in range(len(clips))]
+
+
+def deal(labels: Sequence[str], group_of: Sequence[int], shares: Sequence[float], seed: int) -> list[int]:
+    """Each clip's part. Whole groups go, roughly largest first, to the part that most lacks their classes."""
+    members: dict[int, Counter[str]] = defaultdict(Counter)
+    for label, group in zip(labels, group_of):
+        members[group][label] += 1
+    totals, parts = Counter(labels), range(len(shares))
+    # NumPy promises that this generator's numbers never change, and so neither do splits.
+    jitter = np.random.RandomState(seed).uniform(0.4, 1, len(members))
+    order = sorted(zip(-jitter * [counts.total() for counts in members.values()], members))
+    held: list[Counter[str]] = [Counter() for _ in parts]
+    sizes = [0 for _ in parts]
+    part_of = {}
+    for _, group in order:
+        counts = members[group]
+        fullness = [
+            (
+                sum(n * (held[p][label] + n / 2) / totals[label] for label, n in counts.items()) / shares[p],
+                sizes[p],
+            )
+            for p in parts
+        ]
+        part_of[group] = part = fullness.index(min(fullness))
+        held[part].update(counts)
+        sizes[part] += counts.total()
+    # Few groups can all land in a large part. An empty one gets the smallest group whose classes are to spare.
+    for empty in (p for p in parts if not sizes[p]):
+        for _, group in reversed(order):
+            counts, donor = members[group], held[part_of[group]]
+            if all(donor[label] > n for label, n in counts.items()):
+                donor.subtract(counts)
+                part_of[group] = empty
+                break
+    return [part_of[group] for group in group_of]
+
+
+def assign(clips: Sequence[Clip], group_of: Sequence[int], data: DataConfig) -> list[str]:
+    """train, val or test for each clip, keeping the splits that the data gives."""
+    split = [clip.split or "train" for clip in clips]
+
+    def hold_out(name: str, shares: list[float], part: int) -> None:
+        pool = [number for number, held in enumerate(split) if held == "train"]
+        dealt = deal([clips[n].label for n in pool], [group_of[n] for n in pool], shares, data.split_seed)
+        if pool and part not in dealt:
+            fix = "Lower data.folds" if name == "test" else "Give data.val_path, or set --data.val_share 0"
+            raise JaxtdError(
+                f"{len(pool)} clips in {len({group_of[n] for n in pool})} unrelated groups are too few to hold "
+                f"some out as {name} clips (identical clips count as one group). {fix}, or add clips."
+            )
+        for number, chosen in zip(pool, dealt):
+            if chosen == part:
+                split[number] = name
+
+    if data.folds:
+        if "test" in split:
+            raise JaxtdError(
+                "The data has a test split, and data.folds would choose another. Unset data.folds."
+            )
+        hold_out("test", [1 / data.folds] * data.folds, data.fold)
+    if data.val_share and "val" not in split:
+        hold_out("val", [1 - data.val_share, data.val_share], 1)
+    return split
+
+
+def leaks(split: Sequence[str], group_of: Sequence[int]) -> list[tuple[int, int]]:
+    """Pairs of a held-out clip and a related clip in an earlier split."""
+    rank = {"train": 0, "val": 1, "test": 2}
+    earliest: dict[int, int] = {}
+    for number in sorted(range(len(split)), key=lambda number: rank[split[number]]):
+        earliest.setdefault(group_of[number], number)
+    return [(n, earliest[group]) for n, group in enumerate(group_of) if split[earliest[group]] != split[n]]

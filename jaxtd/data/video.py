@@ -1,0 +1,224 @@
+"""Frames from a video file, through PyAV. Headers' frame counts are never believed."""
+
+import array
+import io
+import os
+import struct
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from jaxtd.data import files
+from jaxtd.data.clips import MAX_PIXELS, Timeline, check_size
+from jaxtd.data.stopwatch import timed
+from jaxtd.errors import BadClip
+
+# A file is read as the bytes it holds: no protocol may be opened, so a playlist leads nowhere.
+_OPTIONS = {"protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
+_HDR_TRANSFERS = (16, 18)  # PQ and HLG
+_HDR_NOTE = "HDR, read without tone mapping, so colours look flat; convert to SDR if they matter"
+# Decoding through a gap shorter than this costs less than starting again from a keyframe.
+_SEEK_SECONDS = 4.0
+
+
+class _TimedFile(io.FileIO):
+    def read(self, size: int | None = -1) -> bytes:
+        with timed("read"):
+            return super().read(size)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        try:
+            return super().seek(offset, whence)
+        except OSError:  # a damaged index points anywhere; FFmpeg copes with a refusal
+            return -1
+
+
+@dataclass(frozen=True, slots=True)
+class Video:
+    path: str
+    start: float | None = None  # seconds from the first frame
+    end: float | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path + self._span
+
+    @property
+    def _span(self) -> str:
+        if self.start is None and self.end is None:
+            return ""
+        return f"#t={self.start or 0:.10g}," + ("" if self.end is None else f"{self.end:.10g}")
+
+    def stamp(self) -> str:
+        return files.stamp(self.path, self.name)
+
+    def digest(self) -> str:
+        return files.digest(self.path, self.name) + self._span
+
+    def timeline(self) -> Timeline:
+        with self._open() as (container, stream):
+            # AVI stores no presentation times; with B-frames, FFmpeg's guesses come out of order.
+            by_count = container.format.name == "avi" and bool(stream.codec_context.has_b_frames)
+            stamps = None if by_count else self._timestamps(container, stream)
+            note = _HDR_NOTE if stream.codec_context.color_trc in _HDR_TRANSFERS else ""
+            if stamps is not None:
+                keys, times = stamps, (stamps - _origin(stream, stamps)) * float(stream.time_base)
+            rate = float(stream.average_rate or stream.guessed_rate or 25)
+        if stamps is None:
+            with self._open() as (container, stream):
+                keys = np.arange(sum(1 for _ in container.decode(stream)))
+            times = keys / rate
+        inside = times >= (self.start or -np.inf) - 1e-6
+        inside &= times < (np.inf if self.end is None else self.end - 1e-6)
+        if not inside.any():
+            raise BadClip(
+                self.name, "no frames between its start and end" if self._span else "it has no frames"
+            )
+        return Timeline(keys[inside], times[inside] - times[inside][0], by_count=stamps is None, note=note)
+
+    def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
+        converter = VideoReformatter()  # one for the clip: making one costs more than converting a frame
+        with self._open() as (container, stream):
+            pick = self._by_count if wanted.by_count else self._by_time
+            for frame in pick(container, stream, wanted.keys):
+                yield _upright(converter.reformat(frame, format="rgb24", threads=1).to_ndarray(), frame)
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[Any, Any]]:
+        with files.reading(self.name):
+            with timed("read"):
+                self.stamp()
+                file = _TimedFile(self.path)
+            with file:
+                if _is_cut_short(file):
+                    raise BadClip(self.name, "truncated: the file ends before the length its header gives")
+                try:
+                    with av.open(
+                        file, "r", options=_OPTIONS, metadata_errors="ignore", buffer_size=1 << 18
+                    ) as container:
+                        yield container, self._stream(container)
+                except av.FFmpegError as error:
+                    raise BadClip(self.name, f"cannot be decoded: {error.strerror}") from error
+
+    def _stream(self, container: Any) -> Any:
+        streams = [
+            s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic
+        ]
+        if not streams:
+            raise BadClip(
+                self.name, "no video stream" + ": it holds sound only" * bool(container.streams.audio)
+            )
+        codec = streams[0].codec_context
+        if codec is None:
+            raise BadClip(self.name, "no decoder for its codec; convert it to H.264")
+        check_size(self.name, codec.height, codec.width)
+        codec.options = {"max_pixels": str(MAX_PIXELS)}
+        codec.thread_count = 1  # clips are decoded side by side instead
+        return streams[0]
+
+    def _timestamps(self, container: Any, stream: Any) -> np.ndarray | None:
+        """Of the frames around this clip, from packets alone; None if some packet has none."""
+        origin, tick = stream.start_time, stream.time_base
+        if origin is not None and (self.start or 0) > _SEEK_SECONDS:
+            container.seek(origin + int((self.start - _SEEK_SECONDS) / tick), stream=stream)
+        last = np.inf if origin is None or self.end is None else origin + (self.end + _SEEK_SECONDS) / tick
+        stamps = array.array("q")
+        for packet in container.demux(stream):
+            if packet.size and not packet.is_discard:
+                if packet.pts is None:
+                    return None
+                if packet.pts > last:
+                    break
+                stamps.append(packet.pts)
+        return np.unique(stamps).astype(np.int64)
+
+    def _by_count(self, container: Any, stream: Any, keys: np.ndarray) -> Iterator[av.VideoFrame]:
+        decoded = enumerate(container.decode(stream))
+        for key in keys:
+            frame = next((frame for number, frame in decoded if number == key), None)
+            if frame is None:
+                raise BadClip(self.name, f"truncated: frame {key} cannot be decoded")
+            yield frame
+
+    def _by_time(self, container: Any, stream: Any, keys: np.ndarray) -> Iterator[av.VideoFrame]:
+        """For each timestamp, the first frame at or after it."""
+        far = _SEEK_SECONDS / float(stream.time_base)
+        decoded, frame, at = container.decode(stream), None, stream.start_time or 0
+        for key in keys.tolist():
+            if key - at > far and _keyframe_between(stream, at, key):
+                decoded, frame = self._seek(container, stream, key, far)
+            while frame is None or frame.pts is None or frame.pts < key:
+                following = next(decoded, None)
+                if following is None:
+                    break
+                frame = following
+            # A last packet or two may hold no picture; more than that is damage.
+            if frame is None or frame.pts is None or key - frame.pts > far / 8:
+                raise BadClip(
+                    self.name, f"truncated: nothing can be decoded at {float(key * stream.time_base):.1f} s"
+                )
+            at = frame.pts
+            yield frame
+
+    def _seek(self, container: Any, stream: Any, key: int, back: float) -> tuple[Iterator[Any], Any]:
+        """Land at or before `key`. Formats without an index can overshoot, so go back further until they do not."""
+        target, first = key, stream.start_time or 0
+        while True:
+            container.seek(target, stream=stream)
+            decoded = container.decode(stream)
+            frame = next(decoded, None)
+            if target < first or (frame is not None and frame.pts is not None and frame.pts <= key):
+                return decoded, frame
+            target, back = int(key - back), back * 4
+
+
+def _origin(stream: Any, stamps: np.ndarray) -> int:
+    return stream.start_time if stream.start_time is not None else stamps[:1].sum()
+
+
+def _keyframe_between(stream: Any, at: int, key: int) -> bool:
+    """False only where the index shows that a seek would land behind `at`."""
+    entries = stream.index_entries
+    found = entries.search_timestamp(key) if len(entries) else -1
+    complete = len(entries) and entries[len(entries) - 1].timestamp >= key
+    return not complete or found < 0 or entries[found].timestamp > at
+
+
+def _upright(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
+    """Apply the display matrix: a phone's rotation tag, or a mirror."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return pixels
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    if abs(b) > abs(a):
+        pixels, a, d = pixels.swapaxes(0, 1), c, b
+    return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+
+
+def _is_cut_short(file: BinaryIO) -> bool:
+    """Whether an MP4, AVI or Matroska file is shorter than it says. FFmpeg would just stop early."""
+    size, head = os.fstat(file.fileno()).st_size, file.read(256)
+    declared = 0
+    if head[:4] == b"RIFF" and head[4:8] != b"\xff" * 4:
+        declared = int.from_bytes(head[4:8], "little")
+    elif head[:4] == b"\x1a\x45\xdf\xa3" and (segment := head.partition(b"\x18\x53\x80\x67")[2]):
+        width = 9 - segment[0].bit_length()
+        unknown = (1 << 7 * width) - 1  # as written by a live recording
+        declared = int.from_bytes(segment[:width]) & unknown
+        declared *= declared != unknown
+    elif head[4:8] == b"ftyp":
+        while declared + 16 <= size:
+            file.seek(declared)
+            length, kind, long_length = struct.unpack(">I4sQ", file.read(16))
+            length = long_length if length == 1 else length
+            # Phones append data of their own, which is no box.
+            if length < 8 or (declared + length > size and kind not in (b"mdat", b"moov", b"moof")):
+                break
+            declared += length
+    file.seek(0)
+    return declared > size

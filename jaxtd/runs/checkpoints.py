@@ -1,0 +1,175 @@
+"""Checkpoints: `checkpoints/STEP/` holds Orbax arrays and `progress.json`, and appears only when whole.
+
+Arrays are unreplicated host arrays under flat names, so they restore on any number of devices.
+"""
+
+import contextlib
+import errno
+import os
+import re
+import shutil
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+
+from jaxtd.errors import JaxtdError, writing
+from jaxtd.runs import storage
+from jaxtd.runs.record import FORMAT
+from jaxtd.terminal import amount, warn
+
+Arrays = dict[str, np.ndarray]
+
+
+class Progress(NamedTuple):
+    step: int = 0
+    best_step: int | None = None
+    best_score: tuple[float, float] | None = None  # validation accuracy, and minus its loss
+    since_best: int = 0  # validations
+
+
+class Checkpoint(NamedTuple):
+    progress: Progress
+    weights: Arrays
+    training: Arrays  # the optimiser's state and the loss scale
+
+
+def steps(folder: Path) -> list[int]:
+    return sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())
+
+
+def load(folder: Path, which: str = "latest", training: bool = False) -> Checkpoint:
+    """The latest checkpoint that is whole, or the best one that it names."""
+    if which not in ("latest", "best"):
+        raise JaxtdError(f"The checkpoint is {which!r}, but must be latest or best.")
+    for step in reversed(steps(folder)):
+        try:
+            if which == "latest":
+                return _read(folder / str(step), training)
+            best = _progress(folder / str(step))[0].best_step
+        except JaxtdError as error:
+            warn(f"{error} Trying the one before.")
+            continue
+        if best is None:
+            raise JaxtdError(
+                f"{folder.parent} was never validated, so it has no best checkpoint. Use the latest."
+            )
+        return _read(folder / str(best), training)
+    if steps(folder):
+        raise JaxtdError(
+            f"Every checkpoint in {folder} is damaged. Restore a copy, or train in another --workdir."
+        )
+    raise JaxtdError(f"{folder.parent} has no checkpoint yet. Let it train until its first one.")
+
+
+def save(folder: Path, checkpoint: Checkpoint) -> None:
+    """Write one, then remove all but it, the one before it and their best."""
+    progress, partial = checkpoint.progress, folder / "partial"
+    parts = {name: arrays for name in ("weights", "training") if (arrays := getattr(checkpoint, name))}
+    with writing(folder, "move the run; its last checkpoint is intact"):
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        try:
+            _write(partial, parts)
+            sums = {name: checksum(arrays) for name, arrays in parts.items()}
+            storage.write_json(
+                partial / "progress.json", {"format": FORMAT, **progress._asdict(), "checksums": sums}
+            )
+            for step in steps(folder):
+                if step >= progress.step:  # damaged ones, which the run fell back from
+                    _remove(folder, step)
+            os.rename(partial, folder / str(progress.step))
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+        keep = {*steps(folder)[-2:], progress.best_step}
+        for step in steps(folder)[-2:-1]:
+            with contextlib.suppress(JaxtdError):
+                keep.add(_progress(folder / str(step))[0].best_step)
+        for step in set(steps(folder)) - keep:
+            _remove(folder, step)
+
+
+class Saver:
+    """Saves in the background, one at a time. A failure is raised by the next call."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._thread = folder, ThreadPoolExecutor(1, "checkpoint")
+        self._pending: Future[Any] = self._thread.submit(_checkpointer)  # Orbax takes seconds to import
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        self.wait()
+        self._pending = self._thread.submit(save, self._folder, checkpoint)
+
+    def wait(self) -> None:
+        self._pending.result()
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+
+def _checkpointer() -> Any:
+    import jax
+    import orbax.checkpoint as ocp
+
+    # Each process reads for itself and only the first writes, so none waits for another.
+    me = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(me, {me}, barrier_sync_key_prefix=f"process{me}")
+    # Weights hardly compress, and trying takes the cores from training.
+    handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def _write(folder: Path, parts: dict[str, Arrays]) -> None:
+    size = sum(array.nbytes for arrays in parts.values() for array in arrays.values())
+    if size > shutil.disk_usage(folder).free:
+        raise OSError(errno.ENOSPC, f"no space left for a checkpoint of {amount(size)}")
+    for name, arrays in parts.items():
+        try:
+            _checkpointer().save(
+                folder / name, {key.replace("/", "."): array for key, array in arrays.items()}
+            )
+        except ValueError as error:  # how TensorStore reports the system's errors
+            found = re.search(r"os_error_code='(\d+)'", str(error))
+            if not found:
+                raise
+            raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
+
+
+def _remove(folder: Path, step: int) -> None:
+    # Renamed first, so that a kill cannot leave half of one under a step's name.
+    shutil.rmtree(folder / "removed", ignore_errors=True)
+    shutil.rmtree((folder / str(step)).rename(folder / "removed"))
+
+
+def checksum(arrays: Arrays) -> str:
+    summed = xxhash.xxh3_128()
+    for name in sorted(arrays):
+        summed.update(np.ascontiguousarray(arrays[name]).reshape(-1).view(np.uint8))
+    return summed.hexdigest()
+
+
+def _progress(path: Path) -> tuple[Progress, dict[str, str]]:
+    stored = storage.read_json(path / "progress.json", FORMAT)
+    try:
+        progress = Progress(*(stored[name] for name in Progress._fields))
+        return progress._replace(best_score=progress.best_score and tuple(progress.best_score)), stored[
+            "checksums"
+        ]
+    except (KeyError, TypeError) as error:
+        raise JaxtdError(f"The checkpoint {path} is damaged ({error!r}).") from error
+
+
+def _read(path: Path, training: bool) -> Checkpoint:
+    progress, sums = _progress(path)
+    parts: dict[str, Arrays] = {"training": {}}
+    for name in ["weights", *["training"] * (training and "training" in sums)]:
+        try:
+            stored = _checkpointer().restore(path / name)
+            parts[name] = {key.replace(".", "/"): np.asarray(array) for key, array in stored.items()}
+        except Exception as error:  # Orbax and TensorStore raise many kinds for a damaged file
+            raise JaxtdError(f"The checkpoint {path} is damaged ({str(error)[:120]}).") from error
+        if checksum(parts[name]) != sums.get(name):
+            raise JaxtdError(f"The checkpoint {path} is damaged (its checksum differs).")
+    return Checkpoint(progress, **parts)

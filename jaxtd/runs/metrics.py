@@ -1,0 +1,57 @@
+"""`metrics.jsonl` and the TensorBoard events beside it."""
+
+import json
+import struct
+import time
+from pathlib import Path
+from typing import Any
+
+from jaxtd.errors import writing
+from jaxtd.runs import storage
+
+
+def read(folder: Path) -> list[dict[str, Any]]:
+    """The logged lines. A kill may have torn the last."""
+    path, lines = folder / "metrics.jsonl", []
+    for text in path.read_bytes().splitlines() if path.exists() else []:
+        try:
+            lines.append(json.loads(text))
+        except ValueError:
+            continue
+    return [line for line in lines if isinstance(line, dict) and isinstance(line.get("step"), int)]
+
+
+class MetricsLog:
+    """Continues after `step`, forgetting later lines: those steps are about to be taken again."""
+
+    def __init__(self, folder: Path, step: int) -> None:
+        self._path = folder / "metrics.jsonl"
+        kept = [line for line in read(folder) if line["step"] <= step]
+        storage.write_whole(self._path, "".join(storage.to_json(line) + "\n" for line in kept))
+        self._events = folder / "tensorboard" / f"events.out.tfevents.{int(time.time())}.{step}"
+        self._append(
+            self._events,
+            _event(file_version="brain.Event:2") + _event(step=step + 1, session_log={"status": "START"}),
+        )
+
+    def write(self, step: int, **values: float | None) -> None:
+        self._append(self._path, (storage.to_json({"step": step, **values}) + "\n").encode())
+        scalars = [{"tag": tag, "simple_value": value} for tag, value in values.items() if value is not None]
+        self._append(self._events, _event(step=step, summary={"value": scalars}))
+
+    def _append(self, path: Path, content: bytes) -> None:
+        with writing(path, "move the run"):
+            path.parent.mkdir(exist_ok=True)
+            with open(path, "ab") as file:
+                file.write(content)
+
+
+def _event(**fields: Any) -> bytes:
+    """One TFRecord, written directly so that a failure reaches the run and not a background thread."""
+    from tensorboardX.proto.event_pb2 import Event
+    from tensorboardX.record_writer import masked_crc32c
+
+    body = Event(wall_time=time.time(), **fields).SerializeToString()
+    return b"".join(
+        part + struct.pack("<I", masked_crc32c(part)) for part in (struct.pack("<Q", len(body)), body)
+    )

@@ -1,0 +1,79 @@
+"""Writing files so that a crash leaves the old or the new, and so that names stay text."""
+
+import csv
+import io
+import json
+import math
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxtd.errors import JaxtdError, writing
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not path.is_file():  # such as /dev/stdout
+            path.write_bytes(data)
+            return
+        partial = path.with_name(f".{path.name}.partial")
+        try:
+            with open(partial, "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(partial, path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    """Strict JSON: what is not finite becomes null."""
+
+    def finite(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: finite(inner) for key, inner in item.items()}
+        if isinstance(item, list | tuple):
+            return [finite(inner) for inner in item]
+        return None if isinstance(item, float) and not math.isfinite(item) else item
+
+    return json.dumps(finite(value), indent=indent)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_whole(path, to_json(value, indent=2) + "\n")
+
+
+def read_json(path: Path, known_format: int) -> dict[str, Any]:
+    try:
+        stored = json.loads(path.read_bytes())
+        newer = stored["format"] > known_format
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise JaxtdError(
+            f"{path} is damaged, or not jaxtd's ({error!r}). Restore it, or use another run."
+        ) from error
+    if newer:
+        raise JaxtdError(
+            f"{path} has format {stored['format']}, from a newer jaxtd. Upgrade jaxtd to open it."
+        )
+    return stored
+
+
+def to_csv(rows: Iterable[Sequence[Any]]) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    out = io.StringIO()
+    writer = csv.writer(out, lineterminator="\n")
+    for row in rows:
+        writer.writerow(f"'{cell}" if _is_formula(cell) else cell for cell in row)
+    return out.getvalue()
+
+
+def _is_formula(cell: Any) -> bool:
+    return (
+        isinstance(cell, str)
+        and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+        and not cell[1:].isdecimal()
+    )
