@@ -54,7 +54,8 @@ def start(config: DevicesConfig | None = None) -> list[Any]:
     if config.count and config.count > len(devices):
         raise JaxtdError(
             f"devices.count is {config.count}, but JAX has {len(devices)} ({devices[0].platform}). Lower it."
-            + " On a CPU, the number is fixed by XLA_FLAGS or once JAX has started." * (devices[0].platform == "cpu")
+            + " On a CPU, the number is fixed by XLA_FLAGS or once JAX has started."
+            * (devices[0].platform == "cpu")
         )
     if devices[0].platform == "cpu":
         _keep_freed_memory()
@@ -69,7 +70,9 @@ def environment(config: DevicesConfig) -> dict[str, str]:
         added.append(f"--xla_force_host_platform_device_count={config.count}")
     wanted = {"XLA_FLAGS": " ".join([flags, *added]).strip()}
     if all(name in os.environ for name in FRACTIONS):
-        raise JaxtdError(f"{' and '.join(FRACTIONS)} are both set, which makes JAX ignore the GPU. Unset one.")
+        raise JaxtdError(
+            f"{' and '.join(FRACTIONS)} are both set, which makes JAX ignore the GPU. Unset one."
+        )
     if config.visible:
         wanted |= _visible(config.visible)
 
@@ -78,7 +81,9 @@ def environment(config: DevicesConfig) -> dict[str, str]:
         if not held:
             wanted[name] = str(value)
         elif os.environ[held[0]] != str(value):
-            warn(f"{held[0]}={os.environ[held[0]]} is set, and wins over {setting}. Unset it to use the setting.")
+            warn(
+                f"{held[0]}={os.environ[held[0]]} is set, and wins over {setting}. Unset it to use the setting."
+            )
 
     if config.memory == "grow":
         unless_set("devices.memory", PREALLOCATE, "false")
@@ -92,7 +97,9 @@ def environment(config: DevicesConfig) -> dict[str, str]:
 def _visible(choice: str) -> dict[str, str]:
     chosen = [part.strip() for part in choice.split(",")]
     if not all(part.isdecimal() or part.startswith(("GPU-", "MIG-")) for part in chosen):
-        raise JaxtdError(f"devices.visible is {choice!r}, but must be indices or UUIDs, as in 0,2 or GPU-5e1f...")
+        raise JaxtdError(
+            f"devices.visible is {choice!r}, but must be indices or UUIDs, as in 0,2 or GPU-5e1f..."
+        )
     granted = os.environ.get("CUDA_VISIBLE_DEVICES")
     if granted is None:
         # Number the cards as nvidia-smi does; CUDA's own order is fastest first.

@@ -51,16 +51,24 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., No
     live = sys.stderr.isatty() and _console().is_interactive
     text = TextColumn("{task.description}", markup=False)
     bar = Progress(
-        TextColumn(title), BarColumn(bar_width=None), MofNCompleteColumn(), text, console=_console(), transient=True
+        TextColumn(title),
+        BarColumn(bar_width=None),
+        MofNCompleteColumn(),
+        text,
+        console=_console(),
+        transient=True,
     )
     task = bar.add_task("", total=total, completed=done)
-    started = printed = time.monotonic()
+    printed = time.monotonic()
+    first: list[tuple[float, int]] = []  # the first update, which may have waited for a compilation
 
     def update(count: int, detail: str = "", line: bool = False) -> None:
         nonlocal printed
         now = time.monotonic()
-        left = timedelta(seconds=round((now - started) * (total - count) / max(count - done, 1)))
-        detail = f"{detail}  {left} left".strip()
+        first[:] = first or [(now, count)]
+        since, before = first[0]
+        if count > before:
+            detail = f"{detail}  {timedelta(seconds=round((now - since) * (total - count) / (count - before)))} left".strip()
         if live:
             bar.update(task, completed=count, description=detail)
         elif line or now - printed > PLAIN_LINE_SECONDS:

@@ -1,0 +1,53 @@
+"""`jaxtd COMMAND`. Each command's module parses, calls and prints, and imports JAX only when it runs."""
+
+import importlib
+import os
+import sys
+import time
+from collections.abc import Sequence
+
+from jaxtd import __version__
+from jaxtd.cli.arguments import Parser
+from jaxtd.errors import Interrupted, JaxtdError, did_you_mean
+from jaxtd.terminal import printable
+
+COMMANDS = {
+    "train": "train a model; the same command again resumes",
+    "eval": "score a run",
+    "predict": "classify clips, or a long recording window by window",
+    "inspect": "say what a data set holds",
+    "prepare": "fill the cache ahead of training",
+    "doctor": "check the machine; with a config, find the bottleneck",
+    "monitor": "watch the GPUs, under any program",
+    "report": "write one HTML page about one run or several",
+    "import": "turn a saved Keras model into a run",
+    "export": "write a run's model for use without jaxtd",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    started = time.perf_counter()
+    name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name in ("-h", "--help", "--version"):
+        listed = "\n".join(f"  {command:9}{does}" for command, does in COMMANDS.items())
+        print(f"jaxtd {__version__}" if name == "--version" else f"usage: jaxtd COMMAND [--help]\n\n{listed}")
+        return 0
+    try:
+        if name not in COMMANDS:
+            raise JaxtdError(
+                f"There is no command {name}.{did_you_mean(name, COMMANDS)} `jaxtd --help` lists them."
+            )
+        command = importlib.import_module(f"jaxtd.cli.{'import_keras' if name == 'import' else name}")
+        parser = Parser(f"jaxtd {name}", COMMANDS[name])
+        command.declare(parser)
+        arguments = parser.read(rest)
+        arguments.started = started
+        return command.run(arguments) or 0
+    except JaxtdError as error:
+        print(printable(f"error: {error}"), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as stop:
+        return 128 + (stop.signal if isinstance(stop, Interrupted) else 2)
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

@@ -1,0 +1,82 @@
+"""The flags that commands share, including one for each setting, and their way of printing."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+from jaxtd.config import settings
+from jaxtd.config.loading import load_config
+from jaxtd.config.schema import Config
+from jaxtd.errors import JaxtdError, did_you_mean
+from jaxtd.runs.storage import to_json
+from jaxtd.terminal import printable
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, description: str) -> None:
+        super().__init__(prog, description=description, allow_abbrev=False)
+        self.add_argument("--json", action="store_true", help="print only JSON on standard output")
+
+    def add_settings(self, keys: Iterable[str] = settings.FIELDS) -> None:
+        groups: dict[str, Any] = {}
+        for key in keys:
+            section, field = key.split(".")[0], settings.FIELDS[key]
+            group = groups[section] = groups.get(section) or self.add_argument_group(section)
+            default = "" if field.default is None else f" [{str(field.default).lower()}]"
+            choices = f" ({settings.describe(key)})" * ("Literal" in str(field.type))
+            group.add_argument(
+                f"--{key}",
+                default=argparse.SUPPRESS,
+                metavar="X",
+                help=(field.metadata["help"] + choices + default).replace("%", "%%"),
+                **({"nargs": "?", "const": "true"} if field.type is bool else {}),
+            )
+
+    def add_config(self, required: bool = False) -> None:
+        self.add_argument(
+            "--config",
+            required=required,
+            metavar="FILE|PRESET",
+            help="a config file, or vgg_gru, finetune or motion",
+        )
+        self.add_settings()
+        self.usage = f"{self.prog} {'--config FILE|PRESET' if required else '[--config FILE|PRESET]'} [options] [--section.field VALUE ...]"
+
+    def add_trust(self) -> None:
+        self.add_argument(
+            "--trust-code", action="store_true", help="allow the run's custom model code to be imported"
+        )
+
+    def add_run(self) -> None:
+        self.add_argument("run", metavar="RUN", help="a run's directory")
+        self.add_argument("--checkpoint", choices=("latest", "best"), default="latest")
+        self.add_trust()
+
+    def read(self, argv: Sequence[str]) -> argparse.Namespace:
+        known = [flag for action in self._actions for flag in action.option_strings]
+        for word in argv[: argv.index("--")] if "--" in argv else argv:
+            flag = word.partition("=")[0]
+            if flag.startswith("--") and flag not in known:
+                # --lr means --optim.lr, however unlike they look.
+                field = flag[2:].replace("-", "_").rpartition(".")[2]
+                same = [other for other in known if other.endswith(f".{field}")]
+                hint = f" Did you mean {' or '.join(same)}?" if same else did_you_mean(flag, known)
+                self.error(f"there is no flag {flag}.{hint}")
+        return self.parse_args(argv)
+
+    def error(self, message: str) -> NoReturn:
+        raise JaxtdError(f"{message}{'' if message.endswith(('.', '?')) else '.'} See `{self.prog} --help`.")
+
+
+def overrides(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {key: value for key, value in vars(arguments).items() if key in settings.FIELDS}
+
+
+def config_of(arguments: argparse.Namespace) -> Config:
+    return load_config(arguments.config or "vgg_gru", overrides(arguments))
+
+
+def answer(arguments: argparse.Namespace, data: Any, text: str) -> None:
+    """Print a result: `data` as a line of JSON under --json, and otherwise `text`."""
+    if arguments.json or text:
+        print(to_json(data) if arguments.json else printable(text), flush=True)

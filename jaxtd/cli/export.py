@@ -1,0 +1,18 @@
+from argparse import Namespace
+from pathlib import Path
+
+from jaxtd.cli.arguments import Parser, answer
+
+
+def declare(parser: Parser) -> None:
+    parser.add_run()
+    parser.add_argument(
+        "out", type=Path, metavar="OUT", help="a folder for model.safetensors, model.jax and model.json"
+    )
+
+
+def run(arguments: Namespace) -> None:
+    from jaxtd.inference.export import export
+
+    files = list(map(str, export(arguments.run, arguments.out, arguments.checkpoint, arguments.trust_code)))
+    answer(arguments, {"files": files}, f"Wrote {', '.join(files)}")

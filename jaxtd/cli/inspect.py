@@ -1,0 +1,71 @@
+import io
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from jaxtd.cli.arguments import Parser, answer, config_of
+from jaxtd.config import settings
+from jaxtd.errors import JaxtdError, some
+from jaxtd.runs import storage
+from jaxtd.terminal import say
+
+
+def declare(parser: Parser) -> None:
+    parser.add_argument("path", metavar="PATH", help="anything that data.path takes")
+    parser.add_argument(
+        "--sheet",
+        type=Path,
+        metavar="PNG",
+        help="write a picture of clips as the model sees them in training",
+    )
+    parser.add_config()
+    parser.usage = "jaxtd inspect PATH [--sheet PNG] [--config FILE|PRESET] [--section.field VALUE ...]"
+
+
+def run(arguments: Namespace) -> None:
+    # Looking at data should not fill a disk, unless asked to.
+    config = settings.override(
+        settings.suggest(config_of(arguments), {"data.cache": "off"}), {"data.path": arguments.path}
+    )
+    from jaxtd.data.survey import Survey
+
+    survey = Survey(settings.anchor(config).data)
+    facts = survey.facts()
+    answer(arguments, facts, _in_words(facts, config.data.frames))
+    if not facts["clips"]:
+        raise JaxtdError("No clip is usable. If a list names them, point --data.root at the videos' folder.")
+    if arguments.sheet:
+        picture = io.BytesIO()
+        survey.contact_sheet().save(
+            picture, "JPEG" if arguments.sheet.suffix.lower() in (".jpg", ".jpeg") else "PNG"
+        )
+        storage.write_whole(arguments.sheet, picture.getvalue())
+        say(f"Wrote {arguments.sheet}")
+
+
+def _in_words(facts: dict[str, Any], frames: int) -> str:
+    def counted(counts: dict[str, int], most: int) -> str:
+        return some([f"{name} ({count:,})" for name, count in counts.items()], most)
+
+    def spread(key: str) -> str:
+        return (
+            "{min:g} to {max:g}, median {median:g}".format(**{k: round(v, 2) for k, v in facts[key].items()})
+            if facts[key]
+            else ""
+        )
+
+    problems, duplicates = facts["problems"], facts["duplicates"]
+    rows = {
+        "clips": f"{facts['clips']:,} usable of {sum(facts['listed'].values()):,}, in {facts['groups']:,} unrelated groups",
+        "classes": counted(facts["classes"] or facts["listed"], 30),
+        "splits": counted(facts["splits"], 3) or "none given",
+        "frames": spread("frames")
+        + f"; {facts['padded']:,} have under {frames} and are padded" * bool(facts["padded"]),
+        "seconds": spread("seconds"),
+        "sizes": counted(facts["sizes"], 5),
+        "duplicates": f"{len(duplicates):,}"
+        + "".join(f"\n  {' = '.join(names)}" for names in duplicates[:20]),
+        "problems": f"{len(problems):,}" + "".join(f"\n  {p['path']}: {p['reason']}" for p in problems[:20]),
+    }
+    more = ["--json names them all."] * (max(len(problems), len(duplicates)) > 20)
+    return "\n".join([*(f"{name:11}{text}" for name, text in rows.items() if text), *more])

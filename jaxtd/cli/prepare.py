@@ -1,0 +1,31 @@
+from argparse import Namespace
+
+from jaxtd.cli.arguments import Parser, answer, config_of
+from jaxtd.config import settings
+from jaxtd.errors import JaxtdError
+
+
+def declare(parser: Parser) -> None:
+    parser.add_config()
+
+
+def run(arguments: Namespace) -> None:
+    data = settings.anchor(config_of(arguments)).data
+    if data.path is None or data.cache == "off":
+        raise JaxtdError("There is nothing to prepare. Give --data.path, and a --data.cache other than off.")
+    from jaxtd.data import dataset
+    from jaxtd.data.store import Store
+
+    store = Store(data)
+    usable, problems = dataset.examine(dataset.list_clips(data), store)
+    dataset.report(problems, len(usable), data)
+    facts = {
+        "clips": len(usable),
+        "cache": str(store.folder),
+        "problems": [problem._asdict() for problem in problems],
+    }
+    answer(
+        arguments,
+        facts,
+        f"{len(usable):,} clips are ready in {store.folder}; {len(problems):,} were left out.",
+    )

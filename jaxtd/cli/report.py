@@ -1,0 +1,36 @@
+from argparse import Namespace
+from pathlib import Path
+
+from jaxtd.cli.arguments import Parser, answer
+from jaxtd.runs import storage
+from jaxtd.terminal import shown
+
+
+def declare(parser: Parser) -> None:
+    parser.add_argument("runs", nargs="+", metavar="RUN")
+    parser.add_argument(
+        "--out", type=Path, metavar="HTML", help="[RUN/report.html, or for several runs, ./report.html]"
+    )
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="write the table of groups")
+
+
+def run(arguments: Namespace) -> None:
+    from jaxtd.runs.directory import Run
+    from jaxtd.telemetry import comparison, report
+
+    runs = list({Run(path).path.resolve(): Run(path) for path in arguments.runs}.values())
+    rows, alone = comparison.compare(runs), len(runs) == 1
+    out = arguments.out or (runs[0].path if alone else Path()) / "report.html"
+    storage.write_whole(out, report.one_run(runs[0], runs[0].summary()) if alone else report.many_runs(runs))
+    if arguments.csv:
+        storage.write_whole(
+            arguments.csv, storage.to_csv([list(rows[0]), *(list(row.values()) for row in rows)])
+        )
+    lines = []
+    for row in rows:
+        parts = [f"{key}={value}" for key, value in row.items() if "." in key or key == "init"]
+        for split in ("test", "val"):
+            mean, deviation, count = (row[f"{split}_accuracy_{name}"] for name in ("mean", "std", "count"))
+            parts += [f"{split} {shown(mean, '.1%')} ± {shown(deviation, '.1%')} (n = {count})"] * bool(count)
+        lines.append("  ".join(parts + [f"unfinished: {row['unfinished_runs']}"] * bool(row["unfinished"])))
+    answer(arguments, {"report": str(out), "groups": rows}, "\n".join([*lines, f"Wrote {out}"]))

@@ -1,0 +1,20 @@
+from argparse import Namespace
+
+from jaxtd.cli.arguments import Parser, answer, config_of
+
+
+def declare(parser: Parser) -> None:
+    parser.add_config(required=True)
+    parser.add_argument("--workdir", metavar="RUN", help="the run's directory [runs/CONFIG-HASH]")
+    parser.add_argument("--init", metavar="RUN", help="start from this run's model")
+    parser.add_trust()
+
+
+def run(arguments: Namespace) -> None:
+    config = config_of(arguments)
+    from jaxtd.training.fitting import fit_since
+
+    summary = fit_since(
+        arguments.started, config, arguments.workdir, None, arguments.init, arguments.trust_code
+    )
+    answer(arguments, summary, "")

@@ -1,0 +1,89 @@
+"""Scores from each clip's probabilities."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from jaxtd.runs import storage
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Shares are from 0 to 1; one that the clips leave undefined is None."""
+
+    count: int
+    accuracy: float
+    loss: float  # cross-entropy, without class weights
+    top5: float
+    mean_class_accuracy: float
+    macro_f1: float
+    auc: float | None  # each class against the rest, averaged
+    classes: list[str]
+    precision: dict[str, float | None]
+    recall: dict[str, float | None]
+    confusion: list[list[int]] = field(repr=False)  # [true][predicted]
+    paths: list[str] = field(repr=False)
+    labels: np.ndarray = field(repr=False, compare=False)  # indices into `classes`
+    probabilities: np.ndarray = field(repr=False, compare=False)  # [clips, classes]
+
+
+def score(
+    log_probabilities: np.ndarray, labels: np.ndarray, classes: list[str], paths: list[str]
+) -> Evaluation:
+    count, kinds = log_probabilities.shape
+    predicted = log_probabilities.argmax(1)
+    confusion = np.bincount(labels * kinds + predicted, minlength=kinds**2).reshape(kinds, kinds)
+    right, true, called = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    of_label = log_probabilities[np.arange(count), labels]
+    seen = true + called > 0
+    areas = [_auc(log_probabilities[:, k], labels == k) for k in range(kinds) if 0 < true[k] < count]
+    return Evaluation(
+        count=count,
+        accuracy=float(right.sum() / count),
+        loss=float(-of_label.mean(dtype=np.float64)),
+        top5=float(
+            (np.argsort(-log_probabilities, 1, kind="stable")[:, :5] == labels[:, None]).any(1).mean()
+        ),
+        mean_class_accuracy=float((right[true > 0] / true[true > 0]).mean()),
+        macro_f1=float((2 * right[seen] / (true + called)[seen]).mean()),
+        auc=float(np.mean(areas)) if areas else None,
+        classes=classes,
+        precision={name: float(r / n) if n else None for name, r, n in zip(classes, right, called)},
+        recall={name: float(r / n) if n else None for name, r, n in zip(classes, right, true)},
+        confusion=confusion.tolist(),
+        paths=paths,
+        labels=labels,
+        probabilities=np.exp(log_probabilities),
+    )
+
+
+def to_json(evaluation: Evaluation) -> dict[str, Any]:
+    by_clip = ("paths", "labels", "probabilities")
+    return {
+        f.name: getattr(evaluation, f.name) for f in dataclasses.fields(evaluation) if f.name not in by_clip
+    }
+
+
+def to_csv(evaluation: Evaluation) -> str:
+    classes = evaluation.classes
+    rows = zip(evaluation.paths, evaluation.labels, evaluation.probabilities)
+    return storage.to_csv(
+        [
+            ["path", "label", "predicted", *(f"p({name})" for name in classes)],
+            *(
+                [path, classes[label], classes[row.argmax()], *(f"{p:.7g}" for p in row)]
+                for path, label, row in rows
+            ),
+        ]
+    )
+
+
+def _auc(scores: np.ndarray, positive: np.ndarray) -> float:
+    """The chance that a positive outscores a negative, with ties counted half."""
+    negatives = np.sort(scores[~positive])
+    below = np.searchsorted(negatives, scores[positive], "left") + np.searchsorted(
+        negatives, scores[positive], "right"
+    )
+    return float(below.mean() / 2 / len(negatives))

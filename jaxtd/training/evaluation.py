@@ -1,0 +1,140 @@
+"""Scoring clips on all devices, each exactly once."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxtd import runtime
+from jaxtd.config import settings
+from jaxtd.config.schema import DataConfig
+from jaxtd.data import dataset, sources
+from jaxtd.data.clips import Listing
+from jaxtd.data.dataset import Item
+from jaxtd.data.loader import Batch, Loader, Pixels
+from jaxtd.data.store import Store
+from jaxtd.errors import JaxtdError, some
+from jaxtd.inference import network, scores
+from jaxtd.inference.scores import Evaluation
+from jaxtd.models.classifier import Classifier, Weights
+from jaxtd.runs.directory import Run
+from jaxtd.telemetry.clock import Clock
+from jaxtd.terminal import warn
+from jaxtd.training.devices import Devices
+from jaxtd.training.step import forward
+
+AHEAD = 2  # results that the host may have outstanding
+
+
+class Evaluator:
+    def __init__(self, model: Classifier, loader: Loader, devices: Devices, classes: Sequence[str]) -> None:
+        self._loader, self._devices, self._classes = loader, devices, list(classes)
+        self._forward, self._compiled = devices.map(functools.partial(forward, model)), False
+
+    def score(self, weights: Weights, items: Sequence[Item], clock: Clock, views: int = 1) -> Evaluation:
+        """With several `views`, spread evenly in time, each clip's probabilities are averaged."""
+        by_view = []
+        for view in range(views):
+            rows: list[np.ndarray] = []
+            batches = self._loader.evaluation(items, (view + 0.5) / views)
+            with self._loader.ahead(batches, self._devices.split) as placed:
+                for batch in placed:
+                    self._send(weights, batch, clock, rows)
+                    clock.wait(AHEAD)
+            clock.wait()
+            by_view.append(np.concatenate(rows)[: len(items)])  # without the last batch's padding
+        mean = np.logaddexp.reduce(by_view) - np.log(views, dtype=np.float32)
+        labels = np.array([item.label for item in items])
+        return scores.score(mean, labels, self._classes, [item.clip.media.name for item in items])
+
+    def gives_numbers(self, weights: Weights, batch: Batch, clock: Clock) -> bool:
+        rows: list[np.ndarray] = []
+        self._send(weights, batch, clock, rows)
+        clock.wait()
+        return bool(np.isfinite(rows[0]).all())
+
+    def _send(self, weights: Weights, batch: Batch, clock: Clock, rows: list[np.ndarray]) -> None:
+        with clock.phase(clock.current if self._compiled else "compile"), jax.transfer_guard("disallow"):
+            result = self._forward(weights, batch)
+            clock.sent(result, "evaluate", lambda ready: rows.append(self._devices.fetch(ready)))
+        self._compiled = True
+
+
+def evaluate(
+    run: str | os.PathLike[str],
+    data: Any = None,
+    *,
+    checkpoint: str = "latest",
+    views: int = 1,
+    trust_code: bool = False,
+) -> Evaluation:
+    """Score a run on all of `data`, a path or a sequence of (clip, label); by default on its test clips, or if it
+    has none, its validation clips.
+
+    Example:
+        evaluate("runs/a").accuracy
+    """
+    return evaluate_with(run, data, {}, checkpoint, views, trust_code)
+
+
+def evaluate_with(
+    run: str | os.PathLike[str],
+    data: Any,
+    overrides: dict[str, Any],
+    checkpoint: str,
+    views: int,
+    trust_code: bool,
+) -> Evaluation:
+    """`evaluate`, with other settings for reading the data and for the devices."""
+    if not 1 <= views <= 1000:
+        raise JaxtdError(f"The number of views is {views}, but must be from 1 to 1,000.")
+    # The machine may not be the one that trained it.
+    local = {key: None for key in settings.FIELDS if key.startswith("devices.")} | {"data.workers": None}
+    local |= {"data.root": None} if data is not None else {}
+    stored = Run(run).trusted_record(trust_code).config
+    local |= (
+        {} if stored.data.cache == "off" or os.access(stored.data.cache, os.W_OK) else {"data.cache": "auto"}
+    )
+    config = settings.override(stored, local | overrides)
+    devices = Devices(runtime.start(config.devices))
+    record, weights = network.load(run, checkpoint, trust_code)
+    store = Store(config.data)
+    listing = _held_out(Run(run), config.data) if data is None else sources.index(data, config.data)
+    if unknown := sorted({clip.label for clip in listing.clips} - set(record.classes)):
+        raise JaxtdError(
+            f"The run does not know the class {some(unknown)}. Its classes are {some(record.classes, 10)}."
+        )
+    usable, problems = dataset.examine(listing, store)
+    dataset.report(problems, len(usable), config.data)
+    if data is None:
+        digests = {member.name: member.digest for member in Run(run).members()}
+        if changed := [clip.media.name for clip, entry in usable if digests[clip.media.name] != entry.digest]:
+            warn(f"changed since the run was made: {some(changed)}.")
+    items = [Item(clip, entry, record.classes.index(clip.label)) for clip, entry in usable]
+    each = min(-(-config.train.batch_size // devices.count), -(-len(items) // devices.count))
+    loader = Loader(Pixels(store), config.data, each * devices.count)
+    model = Classifier.of(record, runtime.precision(config.train.precision, devices.local[0]))
+    with runtime.explaining_failures(), contextlib.closing(Clock()) as clock:
+        return Evaluator(model, loader, devices, record.classes).score(
+            devices.replicate(weights), items, clock, views
+        )
+
+
+def _held_out(run: Run, data: DataConfig) -> Listing:
+    members = run.members()
+    wanted = [m for m in members if m.split == "test"] or [m for m in members if m.split == "val"]
+    if not wanted:
+        raise JaxtdError(
+            f"{run.path} has no test or validation clips of its own. Give some with --data.path."
+        )
+    clips = {clip.media.name: clip for clip in dataset.list_clips(data).clips}
+    if gone := [member.name for member in wanted if member.name not in clips]:
+        raise JaxtdError(
+            f"The run's held-out clips cannot be found again: {some(gone)}. Put them back, or give the clips to "
+            "score (--data.path, or in Python, `data`)."
+        )
+    return Listing([clips[member.name]._replace(label=member.label) for member in wanted])

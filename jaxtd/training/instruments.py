@@ -1,0 +1,65 @@
+"""The clock, the alarms and the GPU samples around a JAX loop."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from jaxtd.telemetry.alarms import Alarms
+from jaxtd.telemetry.clock import KEYS, Clock
+from jaxtd.telemetry.sampler import Sampler
+
+_COMPILING = "/jax/core/compile/"
+
+
+class Instruments:
+    """Made on the loop's thread. `started` is when its wall time began."""
+
+    def __init__(self, devices: Sequence[Any], started: float | None = None) -> None:
+        self.clock = Clock(started)
+        self.alarms = Alarms(self.clock)
+        self._gpus = [device for device in devices if device.platform == "gpu"]
+        self.sampler = Sampler([device.local_hardware_id for device in self._gpus], self.alarms.raise_once)
+        self._thread = threading.current_thread()
+        self._compiled: set[str] = set()
+        self._looping = False
+        jax.monitoring.register_event_duration_secs_listener(self._on_event)
+
+    def loop_began(self) -> None:
+        """From here on, the cards are sampled and compiling again is worth a warning."""
+        self._looping = True
+        self.sampler.start()
+
+    def close(self) -> None:
+        jax.monitoring.unregister_event_duration_listener(self._on_event)
+        for part in (self.sampler, self.alarms, self.clock):
+            part.close()
+
+    def account(self) -> dict[str, Any]:
+        """The keys that every summary has, up to this moment."""
+        self.sampler.close()
+        gpus = self.sampler.history.to_json() if self.sampler.history.tracks else None
+        for card, device in zip(gpus["cards"] if gpus else (), self._gpus):
+            card["memory_in_use"] = (device.memory_stats() or {}).get("peak_bytes_in_use")
+        seconds = self.clock.read().seconds
+        return {
+            "wall_seconds": sum(seconds.values()),
+            "time": {key: seconds[key] for key in KEYS},
+            "gpus": gpus,
+            "warnings": list(self.alarms.raised.values()),
+        }
+
+    def _on_event(self, event: str, seconds: float, **about: Any) -> None:
+        if not event.startswith(_COMPILING) or threading.current_thread() is not self._thread:
+            return
+        self.clock.compiled(seconds)
+        if event == f"{_COMPILING}backend_compile_duration":
+            name = str(about.get("fun_name", "a function"))
+            if self._looping and name in self._compiled and self.clock.current != "compile":
+                self.alarms.raise_once(
+                    "recompiled",
+                    f"{name} was compiled again after the first step, which took {seconds:.1f} s. The shapes, types or "
+                    "placement of its inputs changed; JAX_EXPLAIN_CACHE_MISSES=1 shows which.",
+                )
+            self._compiled.add(name)
