@@ -44,6 +44,4 @@ def writing(path: str | PathLike[str], otherwise: str = "choose another place") 
         yield
     except OSError as error:
         fix = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Make it writable"
-        raise JaxtdError(
-            f"Cannot write to {path}: {error.strerror or error}. {fix}, or {otherwise}."
-        ) from error
+        raise JaxtdError(f"Cannot write to {path}: {error.strerror or error}. {fix}, or {otherwise}.") from error

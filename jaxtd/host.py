@@ -15,8 +15,7 @@ def cores() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quotas = list(_limits("cpu.max"))
     quotas += [
-        quota + period
-        for quota, period in zip(_limits("cpu/cpu.cfs_quota_us"), _limits("cpu/cpu.cfs_period_us"))
+        quota + period for quota, period in zip(_limits("cpu/cpu.cfs_quota_us"), _limits("cpu/cpu.cfs_period_us"))
     ]
     return min([allowed, *(math.ceil(quota / period) for quota, period in quotas)])
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import importlib.util
 import os
 import platform
 import sys
@@ -54,11 +55,8 @@ def start(config: DevicesConfig | None = None) -> list[Any]:
     if config.count and config.count > len(devices):
         raise JaxtdError(
             f"devices.count is {config.count}, but JAX has {len(devices)} ({devices[0].platform}). Lower it."
-            + " On a CPU, the number is fixed by XLA_FLAGS or once JAX has started."
-            * (devices[0].platform == "cpu")
+            + " On a CPU, the number is fixed by XLA_FLAGS or once JAX has started." * (devices[0].platform == "cpu")
         )
-    if devices[0].platform == "cpu":
-        _keep_freed_memory()
     return devices[: config.count]
 
 
@@ -70,9 +68,7 @@ def environment(config: DevicesConfig) -> dict[str, str]:
         added.append(f"--xla_force_host_platform_device_count={config.count}")
     wanted = {"XLA_FLAGS": " ".join([flags, *added]).strip()}
     if all(name in os.environ for name in FRACTIONS):
-        raise JaxtdError(
-            f"{' and '.join(FRACTIONS)} are both set, which makes JAX ignore the GPU. Unset one."
-        )
+        raise JaxtdError(f"{' and '.join(FRACTIONS)} are both set, which makes JAX ignore the GPU. Unset one.")
     if config.visible:
         wanted |= _visible(config.visible)
 
@@ -81,9 +77,7 @@ def environment(config: DevicesConfig) -> dict[str, str]:
         if not held:
             wanted[name] = str(value)
         elif os.environ[held[0]] != str(value):
-            warn(
-                f"{held[0]}={os.environ[held[0]]} is set, and wins over {setting}. Unset it to use the setting."
-            )
+            warn(f"{held[0]}={os.environ[held[0]]} is set, and wins over {setting}. Unset it to use the setting.")
 
     if config.memory == "grow":
         unless_set("devices.memory", PREALLOCATE, "false")
@@ -97,9 +91,7 @@ def environment(config: DevicesConfig) -> dict[str, str]:
 def _visible(choice: str) -> dict[str, str]:
     chosen = [part.strip() for part in choice.split(",")]
     if not all(part.isdecimal() or part.startswith(("GPU-", "MIG-")) for part in chosen):
-        raise JaxtdError(
-            f"devices.visible is {choice!r}, but must be indices or UUIDs, as in 0,2 or GPU-5e1f..."
-        )
+        raise JaxtdError(f"devices.visible is {choice!r}, but must be indices or UUIDs, as in 0,2 or GPU-5e1f...")
     granted = os.environ.get("CUDA_VISIBLE_DEVICES")
     if granted is None:
         # Number the cards as nvidia-smi does; CUDA's own order is fastest first.
@@ -135,7 +127,8 @@ def _configure(config: DevicesConfig) -> None:
             folder.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-    _malloc_option(-8, 1)  # M_ARENA_MAX: see _keep_freed_memory; it counts only before threads start
+    if os.environ.get("JAX_PLATFORMS") == "cpu" or not importlib.util.find_spec("jax_plugins"):
+        _malloc_option(-8, 1)  # M_ARENA_MAX, before threads start: only the main arena can keep large blocks
     if config.coordinator == "slurm":
         if "SLURM_STEP_NODELIST" not in os.environ:
             raise JaxtdError("devices.coordinator is slurm, but this is no Slurm step. Start it with srun.")
@@ -159,11 +152,15 @@ def _configure(config: DevicesConfig) -> None:
         )
 
 
-def _keep_freed_memory() -> None:
-    """XLA frees its scratch memory after each CPU step. Handing it back to the system and faulting it in
-    again costs a third of the step, so glibc is told to keep it, which only its main arena can do."""
-    _malloc_option(-4, 0)  # M_MMAP_MAX
-    _malloc_option(-1, -1)  # M_TRIM_THRESHOLD: never
+def keep_freed_memory() -> None:
+    """Call once a CPU step has run. XLA frees its scratch memory after each, and faulting it in again costs a third
+    of the step, so glibc is told to keep it, if there is room for the heap to fragment to a few times that size."""
+    if sys.platform == "linux":
+        import resource
+
+        if 5 * 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < host.memory():
+            _malloc_option(-4, 0)  # M_MMAP_MAX
+            _malloc_option(-1, -1)  # M_TRIM_THRESHOLD: never
 
 
 def _malloc_option(option: int, value: int) -> None:

@@ -68,7 +68,9 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., No
         first[:] = first or [(now, count)]
         since, before = first[0]
         if count > before:
-            detail = f"{detail}  {timedelta(seconds=round((now - since) * (total - count) / (count - before)))} left".strip()
+            detail = (
+                f"{detail}  {timedelta(seconds=round((now - since) * (total - count) / (count - before)))} left".strip()
+            )
         if live:
             bar.update(task, completed=count, description=detail)
         elif line or now - printed > PLAIN_LINE_SECONDS:

@@ -34,9 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     try:
         if name not in COMMANDS:
-            raise JaxtdError(
-                f"There is no command {name}.{did_you_mean(name, COMMANDS)} `jaxtd --help` lists them."
-            )
+            raise JaxtdError(f"There is no command {name}.{did_you_mean(name, COMMANDS)} `jaxtd --help` lists them.")
         command = importlib.import_module(f"jaxtd.cli.{'import_keras' if name == 'import' else name}")
         parser = Parser(f"jaxtd {name}", COMMANDS[name])
         command.declare(parser)

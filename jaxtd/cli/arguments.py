@@ -24,12 +24,13 @@ class Parser(argparse.ArgumentParser):
             group = groups[section] = groups.get(section) or self.add_argument_group(section)
             default = "" if field.default is None else f" [{str(field.default).lower()}]"
             choices = f" ({settings.describe(key)})" * ("Literal" in str(field.type))
+            bare: dict[str, Any] = {"nargs": "?", "const": "true"} if field.type is bool else {}
             group.add_argument(
                 f"--{key}",
                 default=argparse.SUPPRESS,
                 metavar="X",
                 help=(field.metadata["help"] + choices + default).replace("%", "%%"),
-                **({"nargs": "?", "const": "true"} if field.type is bool else {}),
+                **bare,
             )
 
     def add_config(self, required: bool = False) -> None:
@@ -40,12 +41,11 @@ class Parser(argparse.ArgumentParser):
             help="a config file, or vgg_gru, finetune or motion",
         )
         self.add_settings()
-        self.usage = f"{self.prog} {'--config FILE|PRESET' if required else '[--config FILE|PRESET]'} [options] [--section.field VALUE ...]"
+        config = "--config FILE|PRESET" if required else "[--config FILE|PRESET]"
+        self.usage = f"{self.prog} {config} [options] [--section.field VALUE ...]"
 
     def add_trust(self) -> None:
-        self.add_argument(
-            "--trust-code", action="store_true", help="allow the run's custom model code to be imported"
-        )
+        self.add_argument("--trust-code", action="store_true", help="allow the run's custom model code to be imported")
 
     def add_run(self) -> None:
         self.add_argument("run", metavar="RUN", help="a run's directory")

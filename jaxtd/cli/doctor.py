@@ -16,13 +16,9 @@ def run(arguments: Namespace) -> None:
     config = config_of(arguments) if arguments.config or overrides(arguments) else None
     facts = machine.survey()
     try:
-        devices = runtime.start(config and config.devices)
+        devices = runtime.start(config.devices if config else None)
         facts["devices"] = [device.device_kind for device in devices]
-        if (
-            devices[0].platform == "cpu"
-            and any(card["visible"] for card in facts["cards"])
-            and not facts["problems"]
-        ):
+        if devices[0].platform == "cpu" and any(card["visible"] for card in facts["cards"]) and not facts["problems"]:
             facts["problems"].append("JAX did not take the GPU. JAX_PLATFORMS=cuda makes it say why.")
     except JaxtdError as error:
         if config:
@@ -60,9 +56,7 @@ def _machine(facts: dict[str, Any]) -> str:
         "variables": [f"{name}={value}" for name, value in facts["variables"].items()],
         "problems": facts["problems"] or ["none found"],
     }
-    return "\n".join(
-        f"{name * (n == 0):11}{line}" for name, lines in rows.items() for n, line in enumerate(lines)
-    )
+    return "\n".join(f"{name * (n == 0):11}{line}" for name, lines in rows.items() for n, line in enumerate(lines))
 
 
 def _bottleneck(found: dict[str, Any]) -> str:
@@ -72,9 +66,7 @@ def _bottleneck(found: dict[str, Any]) -> str:
         found["predicted"],
         found["memory"],
     )
-    parts = ", ".join(
-        f"{name} {seconds[name]:.4f} s" for name in ("read", "decode", "augment") if seconds[name]
-    )
+    parts = ", ".join(f"{name} {seconds[name]:.4f} s" for name in ("read", "decode", "augment") if seconds[name])
     with_cache = f"{predicted['with_cache']:,.1f} clips/s with the cache; " if predicted["with_cache"] else ""
     return "\n".join(
         [
@@ -82,7 +74,8 @@ def _bottleneck(found: dict[str, Any]) -> str:
             f"loader     {rates['loader']:,.1f} clips/s on {found['workers']} worker(s); a batch: {parts}",
             f"transfer   {seconds['transfer']:.4f} s a batch",
             f"step       {rates['device']:,.1f} clips/s on resident data",
-            f"together   {rates['end_to_end']:,.1f} clips/s; this loader can feed {found['devices_fed']:,.1f} such devices",
+            f"together   {rates['end_to_end']:,.1f} clips/s; this loader can feed "
+            f"{found['devices_fed']:,.1f} such devices",
             f"predicted  {with_cache}{predicted['with_more_workers']:,.1f} clips/s with {predicted['workers']} workers",
             f"memory     the step needs {amount(memory['step_bytes'])} of {amount(memory['device_bytes'])} a device; "
             f"predicted largest batch: {shown(memory['largest_batch'], ',')}",

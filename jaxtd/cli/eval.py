@@ -24,9 +24,7 @@ def declare(parser: Parser) -> None:
         "--data.path", metavar="P", help="score all of P [the run's test clips, else its validation clips]"
     )
     parser.add_argument("--predictions", type=Path, metavar="CSV", help="write each clip's probabilities")
-    parser.add_argument(
-        "--views", type=int, default=1, metavar="N", help="average N views, spread in time [1]"
-    )
+    parser.add_argument("--views", type=int, default=1, metavar="N", help="average N views, spread in time [1]")
     parser.add_settings(_SETTINGS)
 
 
@@ -36,9 +34,7 @@ def run(arguments: Namespace) -> None:
 
     given = overrides(arguments)
     path = given.pop("data.path")
-    scored = evaluate_with(
-        arguments.run, path, given, arguments.checkpoint, arguments.views, arguments.trust_code
-    )
+    scored = evaluate_with(arguments.run, path, given, arguments.checkpoint, arguments.views, arguments.trust_code)
     if arguments.predictions:
         storage.write_whole(arguments.predictions, scores.to_csv(scored))
     answer(arguments, scores.to_json(scored), _in_words(scored))
@@ -55,7 +51,5 @@ def _in_words(scored: Any) -> str:
     ]
     for name, row in zip(scored.classes, scored.confusion):
         shares = f"{shown(scored.precision[name], '.1%'):>9}  {shown(scored.recall[name], '.1%'):>6}"
-        lines.append(
-            f"{name:{width}}  {sum(row):5}  {shares}" + "".join(f" {count:5}" for count in row) * small
-        )
+        lines.append(f"{name:{width}}  {sum(row):5}  {shares}" + "".join(f" {count:5}" for count in row) * small)
     return "\n".join(lines)

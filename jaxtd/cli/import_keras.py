@@ -24,9 +24,7 @@ def run(arguments: Namespace) -> None:
     from jaxtd.runs.directory import Run
     from jaxtd.runs.record import Preprocessing
 
-    preprocessing = Preprocessing(
-        _three("mean", arguments.mean), _three("std", arguments.std), arguments.channels
-    )
+    preprocessing = Preprocessing(_three("mean", arguments.mean), _three("std", arguments.std), arguments.channels)
     classes = arguments.classes and [name.strip() for name in arguments.classes.split(",")]
     made = Run(arguments.workdir)
     record = import_keras(arguments.model, made, overrides(arguments), classes, preprocessing)
@@ -34,7 +32,8 @@ def run(arguments: Namespace) -> None:
     answer(
         arguments,
         {"workdir": str(made.path), "classes": record.classes},
-        f"Imported into {made}: {data.frames} frames of {data.size} pixels, as ({arguments.channels} - {arguments.mean}) / "
+        f"Imported into {made}: {data.frames} frames of {data.size} pixels, as "
+        f"({arguments.channels} - {arguments.mean}) / "
         f"{arguments.std}; classes {', '.join(record.classes)}.",
     )
 
@@ -44,12 +43,6 @@ def _three(flag: str, text: str) -> tuple[float, ...]:
         values = tuple(float(part) for part in text.split(","))
     except ValueError:
         values = ()
-    if (
-        len(values) not in (1, 3)
-        or not all(map(math.isfinite, values))
-        or (flag == "std" and not all(values))
-    ):
-        raise JaxtdError(
-            f"--{flag} is {text!r}, but must be one number or three{', and not 0' * (flag == 'std')}."
-        )
+    if len(values) not in (1, 3) or not all(map(math.isfinite, values)) or (flag == "std" and not all(values)):
+        raise JaxtdError(f"--{flag} is {text!r}, but must be one number or three{', and not 0' * (flag == 'std')}.")
     return values * (3 // len(values))

@@ -36,9 +36,7 @@ def run(arguments: Namespace) -> None:
         raise JaxtdError("No clip is usable. If a list names them, point --data.root at the videos' folder.")
     if arguments.sheet:
         picture = io.BytesIO()
-        survey.contact_sheet().save(
-            picture, "JPEG" if arguments.sheet.suffix.lower() in (".jpg", ".jpeg") else "PNG"
-        )
+        survey.contact_sheet().save(picture, "JPEG" if arguments.sheet.suffix.lower() in (".jpg", ".jpeg") else "PNG")
         storage.write_whole(arguments.sheet, picture.getvalue())
         say(f"Wrote {arguments.sheet}")
 
@@ -56,15 +54,16 @@ def _in_words(facts: dict[str, Any], frames: int) -> str:
 
     problems, duplicates = facts["problems"], facts["duplicates"]
     rows = {
-        "clips": f"{facts['clips']:,} usable of {sum(facts['listed'].values()):,}, in {facts['groups']:,} unrelated groups",
+        "clips": (
+            f"{facts['clips']:,} usable of {sum(facts['listed'].values()):,}, in {facts['groups']:,} unrelated groups"
+        ),
         "classes": counted(facts["classes"] or facts["listed"], 30),
         "splits": counted(facts["splits"], 3) or "none given",
         "frames": spread("frames")
         + f"; {facts['padded']:,} have under {frames} and are padded" * bool(facts["padded"]),
         "seconds": spread("seconds"),
         "sizes": counted(facts["sizes"], 5),
-        "duplicates": f"{len(duplicates):,}"
-        + "".join(f"\n  {' = '.join(names)}" for names in duplicates[:20]),
+        "duplicates": f"{len(duplicates):,}" + "".join(f"\n  {' = '.join(names)}" for names in duplicates[:20]),
         "problems": f"{len(problems):,}" + "".join(f"\n  {p['path']}: {p['reason']}" for p in problems[:20]),
     }
     more = ["--json names them all."] * (max(len(problems), len(duplicates)) > 20)

@@ -102,9 +102,7 @@ def _display(arguments: Namespace, history: History) -> Iterator[tuple[Callable[
         else:
             say(
                 "load "
-                + "  ".join(
-                    f"GPU {i}: {shown(t.card.utilisation, 'd', '%')}" for i, t in history.tracks.items()
-                )
+                + "  ".join(f"GPU {i}: {shown(t.card.utilisation, 'd', '%')}" for i, t in history.tracks.items())
             )
 
     if live:
@@ -157,6 +155,4 @@ def _running(arguments: Namespace, console: Console | None) -> Iterator["subproc
 def _relay(pipe: IO[bytes], console: Console) -> None:
     for line in pipe:
         # A progress bar redraws itself after a carriage return; its last state is kept.
-        console.print(
-            Text.from_ansi(line.decode(errors="replace").rstrip().rpartition("\r")[2]), soft_wrap=True
-        )
+        console.print(Text.from_ansi(line.decode(errors="replace").rstrip().rpartition("\r")[2]), soft_wrap=True)

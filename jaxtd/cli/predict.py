@@ -10,15 +10,9 @@ from jaxtd.terminal import warn
 
 def declare(parser: Parser) -> None:
     parser.add_run()
-    parser.add_argument(
-        "clips", nargs="+", metavar="CLIP", help="a file, a folder of images, or a folder to search"
-    )
-    parser.add_argument(
-        "--window", type=int, metavar="N", help="give a timeline, from windows of N frames, as CSV"
-    )
-    parser.add_argument(
-        "--stride", type=int, metavar="N", help="frames from one window to the next [half a window]"
-    )
+    parser.add_argument("clips", nargs="+", metavar="CLIP", help="a file, a folder of images, or a folder to search")
+    parser.add_argument("--window", type=int, metavar="N", help="give a timeline, from windows of N frames, as CSV")
+    parser.add_argument("--stride", type=int, metavar="N", help="frames from one window to the next [half a window]")
 
 
 def run(arguments: Namespace) -> None:
@@ -30,9 +24,7 @@ def run(arguments: Namespace) -> None:
     sliding = arguments.window is not None or arguments.stride is not None
     if sliding and not arguments.json:
         print(
-            storage.to_csv(
-                [["path", "start", "end", "label", *(f"p({name})" for name in predictor.classes)]]
-            ),
+            storage.to_csv([["path", "start", "end", "label", *(f"p({name})" for name in predictor.classes)]]),
             end="",
         )
     failed = []
@@ -45,9 +37,7 @@ def run(arguments: Namespace) -> None:
                     else [predictor.predict(path)]
                 )
                 for one in found:
-                    span = (
-                        {"start": round(one.start or 0, 4), "end": round(one.end or 0, 4)} if sliding else {}
-                    )
+                    span = {"start": round(one.start or 0, 4), "end": round(one.end or 0, 4)} if sliding else {}
                     row = [path, *span.values(), one.label, *(f"{p:.6g}" for p in one.probabilities.values())]
                     text = (
                         storage.to_csv([row]).rstrip()

@@ -23,9 +23,7 @@ def run(arguments: Namespace) -> None:
     out = arguments.out or (runs[0].path if alone else Path()) / "report.html"
     storage.write_whole(out, report.one_run(runs[0], runs[0].summary()) if alone else report.many_runs(runs))
     if arguments.csv:
-        storage.write_whole(
-            arguments.csv, storage.to_csv([list(rows[0]), *(list(row.values()) for row in rows)])
-        )
+        storage.write_whole(arguments.csv, storage.to_csv([list(rows[0]), *(list(row.values()) for row in rows)]))
     lines = []
     for row in rows:
         parts = [f"{key}={value}" for key, value in row.items() if "." in key or key == "init"]

@@ -14,7 +14,5 @@ def run(arguments: Namespace) -> None:
     config = config_of(arguments)
     from jaxtd.training.fitting import fit_since
 
-    summary = fit_since(
-        arguments.started, config, arguments.workdir, None, arguments.init, arguments.trust_code
-    )
+    summary = fit_since(arguments.started, config, arguments.workdir, None, arguments.init, arguments.trust_code)
     answer(arguments, summary, "")

@@ -25,9 +25,7 @@ def used(config: Config) -> dict[str, str]:
         "model.cell": None if config.model.cell in CELLS else config.model.cell,
         "train.loss": config.train.loss,
     }
-    return {
-        key: value if isinstance(value, str) else name_of(value) for key, value in values.items() if value
-    }
+    return {key: value if isinstance(value, str) else name_of(value) for key, value in values.items() if value}
 
 
 def name_of(code: Callable[..., Any]) -> str:

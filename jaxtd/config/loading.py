@@ -106,8 +106,7 @@ def _rules(config: Config) -> list[tuple[object, str]]:
             f"devices.coordinator is {devices.coordinator!r}, but must be HOST:PORT or slurm.",
         ),
         (
-            explicit_cluster
-            and (devices.process_id is None or devices.process_id >= (devices.processes or 0)),
+            explicit_cluster and (devices.process_id is None or devices.process_id >= (devices.processes or 0)),
             "devices.coordinator needs devices.processes, and a devices.process_id below it.",
         ),
         (

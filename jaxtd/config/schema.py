@@ -23,9 +23,7 @@ def _setting(
 class DataConfig:
     """Where the clips are, and how their frames are chosen."""
 
-    path: str | None = _setting(
-        None, "Class folders, a list, an .npz or tfds:NAME. Unset: generated clips.", path=True
-    )
+    path: str | None = _setting(None, "Class folders, a list, an .npz or tfds:NAME. Unset: generated clips.", path=True)
     val_path: str | None = _setting(None, "Validation clips. Unset: split from `path`.", path=True)
     test_path: str | None = _setting(None, "Test clips, scored once at the end.", path=True)
     root: str | None = _setting(None, "Folder of a list's videos. Unset: the list's folder.", path=True)
@@ -118,9 +116,7 @@ class TrainConfig:
     loss: Code | None = _setting(None, "Your function (logits, labels) -> a loss for each clip.")
     accumulate: int = _setting(1, "Compute each step in this many pieces, to save memory.", (1, 4096))
     remat: bool = _setting(False, "Recompute the encoder in the backward pass, to save memory.", free=True)
-    patience: int | None = _setting(
-        None, "Stop after this many validations without a new best.", (1, 10**6), free=True
-    )
+    patience: int | None = _setting(None, "Stop after this many validations without a new best.", (1, 10**6), free=True)
     log_every: int = _setting(10, "Steps between lines of metrics.jsonl.", (1, 10**9), free=True)
     eval_every: int | None = _setting(
         None, "Steps between validations. Unset: an epoch, and at least 50.", (1, 10**9), free=True
@@ -145,9 +141,7 @@ class DevicesConfig:
     allocator: Literal["bfc", "cuda_async", "platform"] | None = _setting(
         None, "JAX's GPU memory allocator.", free=True
     )
-    coordinator: str | None = _setting(
-        None, "For many machines: HOST:PORT of process 0, or slurm.", free=True
-    )
+    coordinator: str | None = _setting(None, "For many machines: HOST:PORT of process 0, or slurm.", free=True)
     processes: int | None = _setting(None, "With HOST:PORT: the number of processes.", (1, 65_536), free=True)
     process_id: int | None = _setting(None, "With HOST:PORT: this process, from 0.", (0, 65_535), free=True)
 

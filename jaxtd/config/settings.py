@@ -121,9 +121,7 @@ def to_json(config: Config) -> dict[str, dict[str, Any]]:
 
 
 def from_json(stored: Mapping[str, Mapping[str, Any]]) -> Config:
-    flat = {
-        f"{section}.{name}": value for section, fields in stored.items() for name, value in fields.items()
-    }
+    flat = {f"{section}.{name}": value for section, fields in stored.items() for name, value in fields.items()}
     return override(Config(), flat)
 
 

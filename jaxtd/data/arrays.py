@@ -52,11 +52,7 @@ class Array:
             raise BadClip(self.name, f"it has shrunk to {len(clip)} frames")
         for key in wanted.keys:
             frame = clip[key, ..., :3] if clip.shape[-1] > 1 else clip[key].repeat(3, -1)
-            yield (
-                frame
-                if frame.dtype == np.uint8
-                else np.rint(frame * np.float32(wanted.scale)).astype(np.uint8)
-            )
+            yield (frame if frame.dtype == np.uint8 else np.rint(frame * np.float32(wanted.scale)).astype(np.uint8))
 
     def _array(self) -> np.ndarray:
         with timed("read"):

@@ -44,14 +44,10 @@ def write(path: str, frames: Iterable[Any], description: dict[str, Any]) -> dict
         folder.mkdir(parents=True, exist_ok=True)
     try:
         with open(partial, "wb") as file:
-            rows = [
-                _ROW.pack(file.tell(), file.write(frame), xxhash.xxh3_64_intdigest(frame)) for frame in frames
-            ]
+            rows = [_ROW.pack(file.tell(), file.write(frame), xxhash.xxh3_64_intdigest(frame)) for frame in frames]
             description = description | {"table": file.tell()}
             text = json.dumps(description).encode()
-            file.write(
-                b"".join(rows) + text + _TRAILER.pack(len(text), xxhash.xxh3_64_intdigest(text), _MAGIC)
-            )
+            file.write(b"".join(rows) + text + _TRAILER.pack(len(text), xxhash.xxh3_64_intdigest(text), _MAGIC))
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)

@@ -23,9 +23,7 @@ class Timeline:
 
     keys: np.ndarray  # what its media calls each frame, in order
     times: np.ndarray | None = None  # seconds from the first frame, for video
-    by_count: bool = (
-        False  # the video's timestamps are unreliable: keys count frames, and there is no seeking
-    )
+    by_count: bool = False  # the video's timestamps are unreliable: keys count frames, and there is no seeking
     scale: float = 1.0  # from an array's values to 0-255
     note: str = ""  # worth a warning, though the clip is usable
 
@@ -35,9 +33,7 @@ class Timeline:
     @property
     def interval(self) -> float:
         """The usual time from a frame to the next."""
-        return (
-            float(np.median(np.diff(self.times))) if self.times is not None and len(self.times) > 1 else 0.0
-        )
+        return float(np.median(np.diff(self.times))) if self.times is not None and len(self.times) > 1 else 0.0
 
     @property
     def seconds(self) -> float | None:
@@ -97,6 +93,4 @@ def class_order(labels: Iterable[str], fixed: Iterable[str] = ()) -> list[str]:
 
 def check_size(name: str, height: int, width: int) -> None:
     if height * width > MAX_PIXELS:
-        raise BadClip(
-            name, f"its {width}x{height} frames are past the limit of {MAX_PIXELS:,} pixels; scale it down"
-        )
+        raise BadClip(name, f"its {width}x{height} frames are past the limit of {MAX_PIXELS:,} pixels; scale it down")

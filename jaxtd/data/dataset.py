@@ -68,11 +68,7 @@ def report(problems: Sequence[Problem], usable: int, data: DataConfig) -> None:
     total = usable + len(problems)
     if not usable or len(problems) > data.max_bad_share * total:
         missing = all(problem.reason.startswith("missing") for problem in problems)
-        fix = (
-            "If a list names them, point --data.root at the videos' folder"
-            if missing
-            else "Mend or remove them"
-        )
+        fix = "If a list names them, point --data.root at the videos' folder" if missing else "Mend or remove them"
         raise JaxtdError(
             f"{len(problems):,} of {total:,} clips cannot be used, such as {problems[0].path}: {problems[0].reason}. "
             + (f"{fix}, or raise --data.max_bad_share (now {data.max_bad_share:g})." if usable else f"{fix}.")

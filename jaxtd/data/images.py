@@ -40,9 +40,7 @@ class ImageFolder:
     name: str
 
     def stamp(self) -> str:
-        stamps = [
-            f"{frame}:{files.stamp(os.path.join(self.name, frame), self.name)}" for frame in self._names()
-        ]
+        stamps = [f"{frame}:{files.stamp(os.path.join(self.name, frame), self.name)}" for frame in self._names()]
         return xxhash.xxh3_128_hexdigest(os.fsencode("/".join(stamps)))
 
     def digest(self) -> str:
@@ -62,9 +60,7 @@ class ImageFolder:
 
     def _names(self) -> list[str]:
         with files.reading(self.name):
-            names = [
-                entry.name for entry in files.visible(self.name) if files.suffix(entry.name) in files.IMAGE
-            ]
+            names = [entry.name for entry in files.visible(self.name) if files.suffix(entry.name) in files.IMAGE]
         # MMAction2 keeps optical flow beside the frames.
         names = [name for name in names if not name.startswith(("flow_x_", "flow_y_"))] or names
         if not names:

@@ -57,13 +57,11 @@ class Loader:
     def __init__(self, inputs: Inputs, data: DataConfig, size: int, share: range | None = None) -> None:
         self.inputs, self.data, self.size, self.share = inputs, data, size, share or range(size)
         self.augment = custom.resolve(data.augment) if data.augment else None
-        self.batch_bytes = (
-            len(self.share) * data.frames * int(np.prod(inputs.shape)) * np.dtype(inputs.dtype).itemsize
-        )
+        self.batch_bytes = len(self.share) * data.frames * int(np.prod(inputs.shape)) * np.dtype(inputs.dtype).itemsize
         # Batches under way and waiting are twice the workers, and may take a quarter of the memory.
         fitting = host.memory() // (8 * self.batch_bytes)
         self.workers = max(1, min(host.cores(), 32, fitting)) if data.workers is None else data.workers
-        self._spent: Counter[str] = Counter()
+        self._spent: Any = Counter()
         self._lock = threading.Lock()
 
     def training(self, items: Sequence[Item], seed: int, steps: range) -> grain.MapDataset[Batch]:
@@ -94,16 +92,14 @@ class Loader:
         return grain.MapDataset.range(0, len(items), self.size).map(batch_from)
 
     @contextmanager
-    def ahead(
-        self, batches: grain.MapDataset[Batch], place: Callable[[Batch], Batch]
-    ) -> Iterator[Iterator[Batch]]:
+    def ahead(self, batches: grain.MapDataset[Batch], place: Callable[[Batch], Batch]) -> Iterator[Iterator[Batch]]:
         """`batches`, made by the workers, and two at a time passed through `place` to wait on the devices."""
 
         def timed_place(batch: Batch) -> Batch:
             with stopwatch.recording() as spent:
                 placed = place(batch)
             with self._lock:
-                self._spent.update(transfer=spent["total"], transfers=1)
+                self._spent.update({"transfer": spent["total"], "transfers": 1})
             return placed
 
         options = grain.ReadOptions(num_threads=self.workers, prefetch_buffer_size=2 * self.workers)
@@ -123,9 +119,7 @@ class Loader:
     def costs(self) -> dict[str, float]:
         """Thread-seconds for a training batch so far. Cropping and copying count as decoding."""
         with self._lock:
-            made = {
-                key: self._spent[key] / max(self._spent["batches"], 1) for key in ("read", "augment", "total")
-            }
+            made = {key: self._spent[key] / max(self._spent["batches"], 1) for key in ("read", "augment", "total")}
             transfer = self._spent["transfer"] / max(self._spent["transfers"], 1)
         decode = made.pop("total") - sum(made.values())
         return made | {"decode": decode, "transfer": transfer}

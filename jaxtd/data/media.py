@@ -4,10 +4,9 @@ import os
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from jaxtd import host
-from jaxtd.data import files
+from jaxtd.data import files, pixels
 from jaxtd.data.arrays import Array
 from jaxtd.data.clips import Media
 from jaxtd.data.images import ImageFolder
@@ -46,7 +45,5 @@ def read_clip(path: str | os.PathLike[str]) -> np.ndarray:
                     "Predictor take the path, and read only the frames they need."
                 )
             clip = np.empty((len(timeline.keys), *frame.shape), np.uint8)
-        clip[number] = (
-            frame if frame.shape == clip.shape[1:] else Image.fromarray(frame).resize(clip.shape[2:0:-1])
-        )
+        clip[number] = pixels.shrink(frame, (clip.shape[1], clip.shape[2]), "stretch")
     return clip

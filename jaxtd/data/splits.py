@@ -97,9 +97,7 @@ def assign(clips: Sequence[Clip], group_of: Sequence[int], data: DataConfig) -> 
 
     if data.folds:
         if "test" in split:
-            raise JaxtdError(
-                "The data has a test split, and data.folds would choose another. Unset data.folds."
-            )
+            raise JaxtdError("The data has a test split, and data.folds would choose another. Unset data.folds.")
         hold_out("test", [1 / data.folds] * data.folds, data.fold)
     if data.val_share and "val" not in split:
         hold_out("val", [1 - data.val_share, data.val_share], 1)

@@ -12,7 +12,8 @@ _thread = threading.local()
 @contextmanager
 def recording() -> Iterator[dict[str, float]]:
     """Collects this thread's `timed` spans by name, and the whole as "total"."""
-    _thread.spent = spent = defaultdict(float)
+    spent: dict[str, float] = defaultdict(float)
+    _thread.spent = spent
     try:
         with timed("total"):
             yield spent

@@ -89,7 +89,8 @@ class Store:
                 rebuilt = self.make(media)
                 if last_try:
                     raise JaxtdError(
-                        f"The cache in {self.folder} does not keep what is written to it. Check its disk, or {_ELSEWHERE}."
+                        f"The cache in {self.folder} does not keep what is written to it. Check its "
+                        f"disk, or {_ELSEWHERE}."
                     ) from None
                 if rebuilt.digest != entry.digest:
                     raise BadClip(media.name, "it has changed since the run began") from None
@@ -97,9 +98,7 @@ class Store:
 
     def _path(self, media: Media) -> str | None:
         stamp = self.folder and media.stamp()
-        return (
-            cache.entry_path(self.folder, media.name, stamp, self.settings) if self.folder and stamp else None
-        )
+        return cache.entry_path(self.folder, media.name, stamp, self.settings) if self.folder and stamp else None
 
     def _look_up(self, media: Media) -> Entry | None:
         path = self._path(media)
@@ -172,7 +171,8 @@ class Store:
 
 
 def _entry(facts: dict[str, Any], **where: Any) -> Entry:
-    return Entry(**facts | {"shape": tuple(facts["shape"]), "size": tuple(facts["size"])} | where)
+    where |= {"shape": tuple(facts["shape"]), "size": tuple(facts["size"])}
+    return Entry(**facts | where)
 
 
 def _as_jpeg(frame: np.ndarray) -> bytes:
@@ -199,9 +199,7 @@ def _in_parallel(
     try:
         while True:
             for start in itertools.islice(starts, 16 * threads - len(pending)):
-                pending.append(
-                    pool.submit(lambda some: list(map(attempt, some)), clips[start : start + chunk])
-                )
+                pending.append(pool.submit(lambda some: list(map(attempt, some)), clips[start : start + chunk]))
             if not pending:
                 return
             yield from pending.popleft().result()

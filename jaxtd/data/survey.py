@@ -49,9 +49,7 @@ class Survey:
         items = [Item(clip, entry, number) for number, (clip, entry) in enumerate(chosen)]
         batch: Any = Loader(Pixels(self._store), self._store.data, len(items)).training(items, 0, range(1))[0]
         clips = [items[number].clip for number in batch.label]
-        return sheet.contact_sheet(
-            batch, [f"{clip.label}: {clip.media.name.rpartition('/')[2]}" for clip in clips]
-        )
+        return sheet.contact_sheet(batch, [f"{clip.label}: {clip.media.name.rpartition('/')[2]}" for clip in clips])
 
 
 def _spread(values: Sequence[float]) -> dict[str, float] | None:

@@ -2,6 +2,7 @@
 
 import array
 import io
+import itertools
 import os
 import struct
 from collections.abc import Generator, Iterator
@@ -64,22 +65,18 @@ class Video:
         with self._open() as (container, stream):
             # AVI stores no presentation times; with B-frames, FFmpeg's guesses come out of order.
             by_count = container.format.name == "avi" and bool(stream.codec_context.has_b_frames)
-            stamps = None if by_count else self._timestamps(container, stream)
+            stamped = None if by_count else self._timestamps(container, stream)
             note = _HDR_NOTE if stream.codec_context.color_trc in _HDR_TRANSFERS else ""
-            if stamps is not None:
-                keys, times = stamps, (stamps - _origin(stream, stamps)) * float(stream.time_base)
             rate = float(stream.average_rate or stream.guessed_rate or 25)
-        if stamps is None:
+        if stamped is None:
             with self._open() as (container, stream):
-                keys = np.arange(sum(1 for _ in container.decode(stream)))
-            times = keys / rate
+                numbers = np.arange(sum(1 for _ in container.decode(stream)))
+        keys, times = stamped or (numbers, numbers / rate)
         inside = times >= (self.start or -np.inf) - 1e-6
         inside &= times < (np.inf if self.end is None else self.end - 1e-6)
         if not inside.any():
-            raise BadClip(
-                self.name, "no frames between its start and end" if self._span else "it has no frames"
-            )
-        return Timeline(keys[inside], times[inside] - times[inside][0], by_count=stamps is None, note=note)
+            raise BadClip(self.name, "no frames between its start and end" if self._span else "it has no frames")
+        return Timeline(keys[inside], times[inside] - times[inside][0], by_count=stamped is None, note=note)
 
     def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
         converter = VideoReformatter()  # one for the clip: making one costs more than converting a frame
@@ -106,13 +103,9 @@ class Video:
                     raise BadClip(self.name, f"cannot be decoded: {error.strerror}") from error
 
     def _stream(self, container: Any) -> Any:
-        streams = [
-            s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic
-        ]
+        streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
         if not streams:
-            raise BadClip(
-                self.name, "no video stream" + ": it holds sound only" * bool(container.streams.audio)
-            )
+            raise BadClip(self.name, "no video stream" + ": it holds sound only" * bool(container.streams.audio))
         codec = streams[0].codec_context
         if codec is None:
             raise BadClip(self.name, "no decoder for its codec; convert it to H.264")
@@ -121,21 +114,27 @@ class Video:
         codec.thread_count = 1  # clips are decoded side by side instead
         return streams[0]
 
-    def _timestamps(self, container: Any, stream: Any) -> np.ndarray | None:
-        """Of the frames around this clip, from packets alone; None if some packet has none."""
-        origin, tick = stream.start_time, stream.time_base
-        if origin is not None and (self.start or 0) > _SEEK_SECONDS:
+    def _timestamps(self, container: Any, stream: Any) -> tuple[np.ndarray, np.ndarray] | None:
+        """The frames around this clip, in ticks and in seconds, from packets alone; None if one has no time."""
+        tick, stamps = stream.time_base, array.array("q")
+        packets = _packet_times(container, stream)
+        # Packets come in decoding order, so the first frame is the earliest of the first few.
+        head = list(itertools.islice(packets, 16))
+        if None in head:
+            return None
+        origin = min(head, default=0)
+        if self.start and self.start > 2 * _SEEK_SECONDS:
             container.seek(origin + int((self.start - _SEEK_SECONDS) / tick), stream=stream)
-        last = np.inf if origin is None or self.end is None else origin + (self.end + _SEEK_SECONDS) / tick
-        stamps = array.array("q")
-        for packet in container.demux(stream):
-            if packet.size and not packet.is_discard:
-                if packet.pts is None:
-                    return None
-                if packet.pts > last:
-                    break
-                stamps.append(packet.pts)
-        return np.unique(stamps).astype(np.int64)
+            packets = _packet_times(container, stream)
+        last = np.inf if self.end is None else origin + (self.end + _SEEK_SECONDS) / tick
+        for stamp in itertools.chain(head, packets):
+            if stamp is None:
+                return None
+            if stamp > last:
+                break
+            stamps.append(stamp)
+        keys = np.unique(stamps).astype(np.int64)
+        return keys, (keys - origin) * float(tick)
 
     def _by_count(self, container: Any, stream: Any, keys: np.ndarray) -> Iterator[av.VideoFrame]:
         decoded = enumerate(container.decode(stream))
@@ -159,9 +158,7 @@ class Video:
                 frame = following
             # A last packet or two may hold no picture; more than that is damage.
             if frame is None or frame.pts is None or key - frame.pts > far / 8:
-                raise BadClip(
-                    self.name, f"truncated: nothing can be decoded at {float(key * stream.time_base):.1f} s"
-                )
+                raise BadClip(self.name, f"truncated: nothing can be decoded at {float(key * stream.time_base):.1f} s")
             at = frame.pts
             yield frame
 
@@ -177,8 +174,8 @@ class Video:
             target, back = int(key - back), back * 4
 
 
-def _origin(stream: Any, stamps: np.ndarray) -> int:
-    return stream.start_time if stream.start_time is not None else stamps[:1].sum()
+def _packet_times(container: Any, stream: Any) -> Iterator[Any]:
+    return (packet.pts for packet in container.demux(stream) if packet.size and not packet.is_discard)
 
 
 def _keyframe_between(stream: Any, at: int, key: int) -> bool:

@@ -27,14 +27,10 @@ def import_keras(
         raise JaxtdError(f"{run} is a run already. Choose another --workdir.")
     model = keras_model.convert(path)
     if "data.size" not in model.settings | overrides:
-        raise JaxtdError(
-            f"{path} does not say how large its frames are. Give --data.size, and --data.frames."
-        )
+        raise JaxtdError(f"{path} does not say how large its frames are. Give --data.size, and --data.frames.")
     names = tuple(classes or map(str, range(model.classes)))
     if len(set(names)) != model.classes or len(names) != model.classes:
-        raise JaxtdError(
-            f"The model has {model.classes} classes, so --classes needs that many different names."
-        )
+        raise JaxtdError(f"The model has {model.classes} classes, so --classes needs that many different names.")
     # Keras users resize whole frames.
     config = validate(settings.override(Config(), {"data.resize": "stretch"} | model.settings | overrides))
     record = Record(
@@ -43,9 +39,7 @@ def import_keras(
     runtime.start()
     shapes = network.weight_shapes(record)
     found = {name: getattr(model.weights.get(name), "shape", None) for name in shapes}
-    if wrong := [
-        f"{name} is {found[name]}, not {s.shape}" for name, s in shapes.items() if found[name] != s.shape
-    ]:
+    if wrong := [f"{name} is {found[name]}, not {s.shape}" for name, s in shapes.items() if found[name] != s.shape]:
         raise JaxtdError(
             f"The weights do not fit frames of {config.data.size} pixels: {some(wrong, 1)}. Check --data.size."
         )

@@ -19,17 +19,13 @@ CHUNK = 16  # frames encoded in one call, so that any number of them needs one p
 
 
 def weight_shapes(record: Record) -> Weights:
-    return jax.eval_shape(
-        classifier.initialiser(Classifier.of(record), record.config.data), jax.random.key(0)
-    )
+    return jax.eval_shape(classifier.initialiser(Classifier.of(record), record.config.data), jax.random.key(0))
 
 
 def check_weights(record: Record, weights: Weights, source: object) -> None:
     """Orbax restores whatever is stored, so it is compared with what the model needs."""
     shapes = weight_shapes(record)
-    wrong = [
-        name for name, shape in shapes.items() if name not in weights or weights[name].shape != shape.shape
-    ]
+    wrong = [name for name, shape in shapes.items() if name not in weights or weights[name].shape != shape.shape]
     if wrong:
         raise JaxtdError(
             f"The weights in {source} do not fit its model: {some(wrong)}. Were its config.json or its code edited?"
@@ -53,9 +49,7 @@ class Network:
         self._variables = jax.device_put(classifier.nested(weights), device)
         self._encode = jax.jit(functools.partial(model.apply, method="encode"))
         self._classify = jax.jit(
-            lambda *inputs: jax.numpy.exp(
-                classifier.log_probabilities(model.apply(*inputs, method="classify"))
-            )  # type: ignore[arg-type]
+            lambda *inputs: jax.numpy.exp(classifier.log_probabilities(model.apply(*inputs, method="classify")))  # type: ignore[arg-type]
         )
         # With differences of frames, each feature takes a frame and the one before.
         self.overlap = int(record.config.model.differences == "frames")

@@ -35,9 +35,7 @@ class Predictor:
         Predictor("runs/a").predict("clip.mp4").probabilities  # {"fight": 0.93, "noFight": 0.07}
     """
 
-    def __init__(
-        self, run: str | os.PathLike[str], *, checkpoint: str = "latest", trust_code: bool = False
-    ) -> None:
+    def __init__(self, run: str | os.PathLike[str], *, checkpoint: str = "latest", trust_code: bool = False) -> None:
         self._network = Network(*network.load(run, checkpoint, trust_code))
         self._data = self._network.record.config.data
         self.classes = list(self._network.record.classes)
@@ -50,13 +48,9 @@ class Predictor:
         chosen = kept[sampling.sample(len(kept), stride, data, np.full(data.frames, 0.5))]
         frames = np.stack(list(self._frames(media, timeline, chosen)))
         features = self._network.encode(padded(frames, data.frames))
-        return self._prediction(
-            self._network.classify(features, np.arange(data.frames)[None] < len(frames))[0]
-        )
+        return self._prediction(self._network.classify(features, np.arange(data.frames)[None] < len(frames))[0])
 
-    def timeline(
-        self, clip: Any, *, window: int | None = None, stride: int | None = None
-    ) -> Iterator[Prediction]:
+    def timeline(self, clip: Any, *, window: int | None = None, stride: int | None = None) -> Iterator[Prediction]:
         """A prediction for every `stride` frames (by default, half a window), from `window` frames each.
 
         Frames are as far apart in time as in training. Each is decoded and encoded once, and only a few are held.
@@ -81,9 +75,7 @@ class Predictor:
         for first in range(0, len(starts), CHUNK):
             features = np.stack([padded(rows, window - overlap) for rows in itertools.islice(windows, CHUNK)])
             real = np.tile(np.arange(window) < length, (CHUNK, 1))
-            for start, row in zip(
-                starts[first : first + CHUNK], self._network.classify(padded(features, CHUNK), real)
-            ):
+            for start, row in zip(starts[first : first + CHUNK], self._network.classify(padded(features, CHUNK), real)):
                 yield self._prediction(row, when[start], when[start + length - 1])
 
     def _windows(self, frames: Iterator[np.ndarray], length: int, stride: int) -> Iterator[np.ndarray]:
@@ -107,9 +99,7 @@ class Predictor:
         kept = pixels.kept_frames(media, timeline.select(positions), self._data)
         return (pixels.crop(frame, self._data.size) for frame, _ in kept)
 
-    def _prediction(
-        self, row: np.ndarray, start: float | None = None, end: float | None = None
-    ) -> Prediction:
+    def _prediction(self, row: np.ndarray, start: float | None = None, end: float | None = None) -> Prediction:
         return Prediction(self.classes[row.argmax()], dict(zip(self.classes, row.tolist())), start, end)
 
 

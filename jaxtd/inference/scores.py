@@ -29,9 +29,7 @@ class Evaluation:
     probabilities: np.ndarray = field(repr=False, compare=False)  # [clips, classes]
 
 
-def score(
-    log_probabilities: np.ndarray, labels: np.ndarray, classes: list[str], paths: list[str]
-) -> Evaluation:
+def score(log_probabilities: np.ndarray, labels: np.ndarray, classes: list[str], paths: list[str]) -> Evaluation:
     count, kinds = log_probabilities.shape
     predicted = log_probabilities.argmax(1)
     confusion = np.bincount(labels * kinds + predicted, minlength=kinds**2).reshape(kinds, kinds)
@@ -43,9 +41,7 @@ def score(
         count=count,
         accuracy=float(right.sum() / count),
         loss=float(-of_label.mean(dtype=np.float64)),
-        top5=float(
-            (np.argsort(-log_probabilities, 1, kind="stable")[:, :5] == labels[:, None]).any(1).mean()
-        ),
+        top5=float((np.argsort(-log_probabilities, 1, kind="stable")[:, :5] == labels[:, None]).any(1).mean()),
         mean_class_accuracy=float((right[true > 0] / true[true > 0]).mean()),
         macro_f1=float((2 * right[seen] / (true + called)[seen]).mean()),
         auc=float(np.mean(areas)) if areas else None,
@@ -61,9 +57,7 @@ def score(
 
 def to_json(evaluation: Evaluation) -> dict[str, Any]:
     by_clip = ("paths", "labels", "probabilities")
-    return {
-        f.name: getattr(evaluation, f.name) for f in dataclasses.fields(evaluation) if f.name not in by_clip
-    }
+    return {f.name: getattr(evaluation, f.name) for f in dataclasses.fields(evaluation) if f.name not in by_clip}
 
 
 def to_csv(evaluation: Evaluation) -> str:
@@ -72,10 +66,7 @@ def to_csv(evaluation: Evaluation) -> str:
     return storage.to_csv(
         [
             ["path", "label", "predicted", *(f"p({name})" for name in classes)],
-            *(
-                [path, classes[label], classes[row.argmax()], *(f"{p:.7g}" for p in row)]
-                for path, label, row in rows
-            ),
+            *([path, classes[label], classes[row.argmax()], *(f"{p:.7g}" for p in row)] for path, label, row in rows),
         ]
     )
 
@@ -83,7 +74,5 @@ def to_csv(evaluation: Evaluation) -> str:
 def _auc(scores: np.ndarray, positive: np.ndarray) -> float:
     """The chance that a positive outscores a negative, with ties counted half."""
     negatives = np.sort(scores[~positive])
-    below = np.searchsorted(negatives, scores[positive], "left") + np.searchsorted(
-        negatives, scores[positive], "right"
-    )
+    below = np.searchsorted(negatives, scores[positive], "left") + np.searchsorted(negatives, scores[positive], "right")
     return float(below.mean() / 2 / len(negatives))

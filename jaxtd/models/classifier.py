@@ -48,9 +48,7 @@ class FrameFeatures(nn.Module):
     @nn.compact
     def __call__(self, frames: Array, real: Array) -> Array:
         pixels = frames[..., ::-1] if self.preprocessing.order == "bgr" else frames
-        mean, std = (
-            np.array(values, np.float32) for values in (self.preprocessing.mean, self.preprocessing.std)
-        )
+        mean, std = (np.array(values, np.float32) for values in (self.preprocessing.mean, self.preprocessing.std))
         images = (pixels.astype(jnp.float32) - mean) / std
         if self.config.differences == "frames":
             images, real = images[:, 1:] - images[:, :-1], real[:, 1:]
@@ -97,12 +95,9 @@ class Temporal(nn.Module):
         make_cell = functools.partial(kind, config.hidden, **dict(self.layout.cell_options))
         directions = ("forward", "backward")[: 1 + config.bidirectional]
         states = [
-            Recurrent(make_cell, config.readout, name == "backward", name=name)(features, real)
-            for name in directions
+            Recurrent(make_cell, config.readout, name == "backward", name=name)(features, real) for name in directions
         ]
-        state = self._dense(
-            self._drop(jnp.concatenate(states, -1), keys, 1), self.layout.after_cell, "after_cell"
-        )
+        state = self._dense(self._drop(jnp.concatenate(states, -1), keys, 1), self.layout.after_cell, "after_cell")
         return nn.Dense(1 if self.classes == 2 else self.classes, name="head")(state)
 
     def _dense(self, values: Array, layers: tuple[tuple[int, str], ...], name: str) -> Array:
@@ -115,9 +110,7 @@ class Temporal(nn.Module):
         if keys is None or not self.config.dropout:
             return values
         keep = 1 - self.config.dropout
-        kept = jax.vmap(
-            lambda key: jax.random.bernoulli(jax.random.fold_in(key, site), keep, values.shape[1:])
-        )(keys)
+        kept = jax.vmap(lambda key: jax.random.bernoulli(jax.random.fold_in(key, site), keep, values.shape[1:]))(keys)
         return jnp.where(kept, values / keep, 0)
 
 

@@ -24,9 +24,7 @@ def stack(images: Array, layers: Sequence[winograd.Layer]) -> Array:
 
 def plain_conv(images: Array, kernel: Array) -> Array:
     layout = ("NHWC", "HWIO", "NHWC")
-    return lax.conv_general_dilated(
-        images, kernel.astype(images.dtype), (1, 1), "SAME", dimension_numbers=layout
-    )
+    return lax.conv_general_dilated(images, kernel.astype(images.dtype), (1, 1), "SAME", dimension_numbers=layout)
 
 
 def plain_stack(images: Array, layers: Sequence[winograd.Layer]) -> Array:
@@ -35,9 +33,7 @@ def plain_stack(images: Array, layers: Sequence[winograd.Layer]) -> Array:
     return nn.max_pool(images, (2, 2), (2, 2))
 
 
-def _by_platform(
-    tuned: Callable[..., Array], plain: Callable[..., Array], images: Array, weights: Any
-) -> Array:
+def _by_platform(tuned: Callable[..., Array], plain: Callable[..., Array], images: Array, weights: Any) -> Array:
     if jax.export.is_symbolic_dim(images.shape[0]):  # an export with a free batch size
         return plain(images, weights)
 

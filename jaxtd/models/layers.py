@@ -20,7 +20,8 @@ class Kernel(nn.Module):
 class BiasedKernel(Kernel):
     @nn.compact
     def __call__(self, inputs: int) -> tuple[Array, Array]:  # type: ignore[override]
-        return super().__call__(inputs), self.param("bias", nn.initializers.zeros, (self.features,))
+        # With a bias of 0, a blank patch would sit on ReLU's kink, where rounding decides the gradient.
+        return super().__call__(inputs), self.param("bias", nn.initializers.constant(0.01), (self.features,))
 
 
 class MaskedBatchNorm(nn.Module):

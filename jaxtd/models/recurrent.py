@@ -32,13 +32,9 @@ class GRU(nn.Module):
     def __call__(self, state: Array, projected: Array) -> tuple[Array, Array]:
         kernel = self.param("kernel", _orthogonal_gates, (self.hidden, 3 * self.hidden))
         for_gates, for_candidate = kernel[:, : 2 * self.hidden], kernel[:, 2 * self.hidden :]
-        update, reset = jnp.split(
-            GATES[self.gate](projected[:, : 2 * self.hidden] + state @ for_gates), 2, -1
-        )
+        update, reset = jnp.split(GATES[self.gate](projected[:, : 2 * self.hidden] + state @ for_gates), 2, -1)
         if self.reset_after:
-            recalled = reset * (
-                state @ for_candidate + self.param("bias", nn.initializers.zeros, (self.hidden,))
-            )
+            recalled = reset * (state @ for_candidate + self.param("bias", nn.initializers.zeros, (self.hidden,)))
         else:
             recalled = (reset * state) @ for_candidate
         state = update * state + (1 - update) * jnp.tanh(projected[:, 2 * self.hidden :] + recalled)
@@ -85,9 +81,7 @@ class Recurrent(nn.Module):
 
         def advance(cell: nn.Module, carry: Any, frame: Array, is_real: Array) -> tuple[Any, Array]:
             advanced, output = cell(carry, frame)
-            return jax.tree.map(
-                lambda new, old: jnp.where(is_real[:, None], new, old), advanced, carry
-            ), output
+            return jax.tree.map(lambda new, old: jnp.where(is_real[:, None], new, old), advanced, carry), output
 
         scan = nn.scan(
             advance,
@@ -97,13 +91,9 @@ class Recurrent(nn.Module):
             out_axes=1,
             reverse=self.reverse,
         )
-        _, outputs = scan(
-            cell, cell.initialize_carry(jax.random.key(0), features[:, 0].shape), features, real
-        )
-        count = jnp.maximum(real.sum(1), 1)
+        _, outputs = scan(cell, cell.initialize_carry(jax.random.key(0), features[:, 0].shape), features, real)
+        outputs, count = jnp.where(real[..., None], outputs, 0), jnp.maximum(real.sum(1), 1)
         if self.readout == "mean":
-            return jnp.where(real[..., None], outputs, 0).sum(1) / count[:, None]
+            return outputs.sum(1) / count[:, None]
         # Padding only ever follows the real frames.
-        return (
-            outputs[:, 0] if self.reverse else jnp.take_along_axis(outputs, count[:, None, None] - 1, 1)[:, 0]
-        )
+        return outputs[:, 0] if self.reverse else jnp.take_along_axis(outputs, count[:, None, None] - 1, 1)[:, 0]

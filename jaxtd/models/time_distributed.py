@@ -29,9 +29,7 @@ class TimeDistributed(nn.Module):
             return module(*frame, **options)
 
         if self.is_mutable_collection("batch_stats") and not self.is_initializing():
-            apply = nn.map_variables(
-                apply, "batch_stats", trans_out_fn=lambda s: lax.pmean(s, TIME), mutable=True
-            )
+            apply = nn.map_variables(apply, "batch_stats", trans_out_fn=lambda s: lax.pmean(s, TIME), mutable=True)
         return nn.vmap(
             apply,
             in_axes=1,

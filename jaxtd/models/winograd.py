@@ -44,8 +44,9 @@ _KERNEL = _both_axes(
     ]
 )
 _OUTPUT = _both_axes([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
-# Large maps are bound by memory, so a stack takes about this many bytes of them at a time.
-PIECE_BYTES = 8 << 20
+# A stack takes about this many bytes of large maps at a time, which bounds its scratch memory. Pieces small enough
+# for the CPU's caches were slower: the loop copies what it saves for the backward pass.
+PIECE_BYTES = 96 << 20
 
 
 def conv(images: Array, kernel: Array) -> Array:
@@ -169,9 +170,7 @@ def _with_border(tiles: Array) -> Array:
     def gather(pixels: Array, source: Array, inside: Array) -> Array:
         return pixels.at[source].get(mode="promise_in_bounds", wrap_negative_indices=False) * inside
 
-    return _unfused(
-        gather, tiles.reshape(-1, channels), source.ravel(), inside.reshape(-1, 1).astype(tiles.dtype)
-    )
+    return _unfused(gather, tiles.reshape(-1, channels), source.ravel(), inside.reshape(-1, 1).astype(tiles.dtype))
 
 
 @jax.custom_vjp
@@ -188,9 +187,7 @@ def _conv_tiles_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array
     spectrum = _transform(_INPUT, _with_border(grad))
     for_tiles = lax.dot_general(spectrum, _transform(mirrored, kernel), (((2,), (2,)), ((0,), (0,))))
     for_kernel = lax.dot_general(_transform(_OUTPUT.T, tiles), spectrum, (((1,), (1,)), ((0,), (0,))))
-    return _transform(_OUTPUT, for_tiles).reshape(tiles.shape), _transform(mirrored.T, for_kernel).reshape(
-        kernel.shape
-    )
+    return _transform(_OUTPUT, for_tiles).reshape(tiles.shape), _transform(mirrored.T, for_kernel).reshape(kernel.shape)
 
 
 _conv_tiles.defvjp(lambda tiles, kernel: (_conv_tiles(tiles, kernel), (tiles, kernel)), _conv_tiles_backward)

@@ -26,7 +26,7 @@ Arrays = dict[str, np.ndarray]
 class Progress(NamedTuple):
     step: int = 0
     best_step: int | None = None
-    best_score: tuple[float, float] | None = None  # validation accuracy, and minus its loss
+    best_score: tuple[float, ...] | None = None  # validation accuracy, and minus its loss
     since_best: int = 0  # validations
 
 
@@ -53,14 +53,10 @@ def load(folder: Path, which: str = "latest", training: bool = False) -> Checkpo
             warn(f"{error} Trying the one before.")
             continue
         if best is None:
-            raise JaxtdError(
-                f"{folder.parent} was never validated, so it has no best checkpoint. Use the latest."
-            )
+            raise JaxtdError(f"{folder.parent} was never validated, so it has no best checkpoint. Use the latest.")
         return _read(folder / str(best), training)
     if steps(folder):
-        raise JaxtdError(
-            f"Every checkpoint in {folder} is damaged. Restore a copy, or train in another --workdir."
-        )
+        raise JaxtdError(f"Every checkpoint in {folder} is damaged. Restore a copy, or train in another --workdir.")
     raise JaxtdError(f"{folder.parent} has no checkpoint yet. Let it train until its first one.")
 
 
@@ -74,9 +70,7 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
         try:
             _write(partial, parts)
             sums = {name: checksum(arrays) for name, arrays in parts.items()}
-            storage.write_json(
-                partial / "progress.json", {"format": FORMAT, **progress._asdict(), "checksums": sums}
-            )
+            storage.write_json(partial / "progress.json", {"format": FORMAT, **progress._asdict(), "checksums": sums})
             for step in steps(folder):
                 if step >= progress.step:  # damaged ones, which the run fell back from
                     _remove(folder, step)
@@ -128,7 +122,7 @@ def _write(folder: Path, parts: dict[str, Arrays]) -> None:
     for name, arrays in parts.items():
         try:
             _checkpointer().save(
-                folder / name, {key.replace("/", "."): array for key, array in arrays.items()}
+                folder.absolute() / name, {key.replace("/", "."): array for key, array in arrays.items()}
             )
         except ValueError as error:  # how TensorStore reports the system's errors
             found = re.search(r"os_error_code='(\d+)'", str(error))
@@ -146,7 +140,7 @@ def _remove(folder: Path, step: int) -> None:
 def checksum(arrays: Arrays) -> str:
     summed = xxhash.xxh3_128()
     for name in sorted(arrays):
-        summed.update(np.ascontiguousarray(arrays[name]).reshape(-1).view(np.uint8))
+        summed.update(np.ascontiguousarray(arrays[name]).reshape(-1).view(np.uint8).data)
     return summed.hexdigest()
 
 
@@ -154,9 +148,7 @@ def _progress(path: Path) -> tuple[Progress, dict[str, str]]:
     stored = storage.read_json(path / "progress.json", FORMAT)
     try:
         progress = Progress(*(stored[name] for name in Progress._fields))
-        return progress._replace(best_score=progress.best_score and tuple(progress.best_score)), stored[
-            "checksums"
-        ]
+        return progress._replace(best_score=progress.best_score and tuple(progress.best_score)), stored["checksums"]
     except (KeyError, TypeError) as error:
         raise JaxtdError(f"The checkpoint {path} is damaged ({error!r}).") from error
 
@@ -166,7 +158,7 @@ def _read(path: Path, training: bool) -> Checkpoint:
     parts: dict[str, Arrays] = {"training": {}}
     for name in ["weights", *["training"] * (training and "training" in sums)]:
         try:
-            stored = _checkpointer().restore(path / name)
+            stored = _checkpointer().restore(path.absolute() / name)
             parts[name] = {key.replace(".", "/"): np.asarray(array) for key, array in stored.items()}
         except Exception as error:  # Orbax and TensorStore raise many kinds for a damaged file
             raise JaxtdError(f"The checkpoint {path} is damaged ({str(error)[:120]}).") from error

@@ -28,9 +28,7 @@ class Run:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
         self.checkpoints = self.path / "checkpoints"
-        self._config, self._split, self._summary = (
-            self.path / f"{n}.json" for n in ("config", "split", "summary")
-        )
+        self._config, self._split, self._summary = (self.path / f"{n}.json" for n in ("config", "split", "summary"))
 
     def __str__(self) -> str:
         return str(self.path.relative_to(Path.cwd()) if self.path.is_relative_to(Path.cwd()) else self.path)
@@ -41,15 +39,11 @@ class Run:
     def record(self) -> Record:
         """The stored record. It may name custom code, but nothing is imported: see `trusted_record`."""
         if not self.exists():
-            raise JaxtdError(
-                f"{self.path} is not a run: it has no config.json. Give a folder that `jaxtd train` made."
-            )
+            raise JaxtdError(f"{self.path} is not a run: it has no config.json. Give a folder that `jaxtd train` made.")
         try:
             return Record.from_json(storage.read_json(self._config, FORMAT))
         except (KeyError, TypeError, AttributeError) as error:
-            raise JaxtdError(
-                f"{self._config} is damaged ({error!r}). Restore it, or use another run."
-            ) from error
+            raise JaxtdError(f"{self._config} is damaged ({error!r}). Restore it, or use another run.") from error
 
     def trusted_record(self, trust_code: bool) -> Record:
         """The record for using the model: without training's code, and with the run's own copy of the model's."""
@@ -76,11 +70,7 @@ class Run:
         return self.path / "code" / f"{key.replace('.', '_')}.py"
 
     def members(self) -> list[Member]:
-        return (
-            [Member(*row) for row in storage.read_json(self._split, FORMAT)["clips"]]
-            if self._split.exists()
-            else []
-        )
+        return [Member(*row) for row in storage.read_json(self._split, FORMAT)["clips"]] if self._split.exists() else []
 
     def write_members(self, members: list[Member]) -> None:
         rows = ",\n".join(storage.to_json(member) for member in members)
@@ -101,13 +91,9 @@ class Run:
     def claimed(self) -> Iterator[None]:
         """Hold the directory against a second trainer. The system frees it however this process ends."""
         if self.path.exists() and not self.exists():
-            foreign = (
-                [p.name for p in self.path.iterdir() if p.name in _OURS] if self.path.is_dir() else ["a file"]
-            )
+            foreign = [p.name for p in self.path.iterdir() if p.name in _OURS] if self.path.is_dir() else ["a file"]
             if foreign:
-                raise JaxtdError(
-                    f"{self.path} is not a run, but holds {some(foreign)}. Choose another --workdir."
-                )
+                raise JaxtdError(f"{self.path} is not a run, but holds {some(foreign)}. Choose another --workdir.")
         made = not self.path.exists()
         lock = filelock.FileLock(self.path / ".lock", timeout=0)
         with writing(self.path, "choose another --workdir"):

@@ -52,6 +52,4 @@ def _event(**fields: Any) -> bytes:
     from tensorboardX.record_writer import masked_crc32c
 
     body = Event(wall_time=time.time(), **fields).SerializeToString()
-    return b"".join(
-        part + struct.pack("<I", masked_crc32c(part)) for part in (struct.pack("<Q", len(body)), body)
-    )
+    return b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in (struct.pack("<Q", len(body)), body))

@@ -52,13 +52,9 @@ def read_json(path: Path, known_format: int) -> dict[str, Any]:
         stored = json.loads(path.read_bytes())
         newer = stored["format"] > known_format
     except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
-        raise JaxtdError(
-            f"{path} is damaged, or not jaxtd's ({error!r}). Restore it, or use another run."
-        ) from error
+        raise JaxtdError(f"{path} is damaged, or not jaxtd's ({error!r}). Restore it, or use another run.") from error
     if newer:
-        raise JaxtdError(
-            f"{path} has format {stored['format']}, from a newer jaxtd. Upgrade jaxtd to open it."
-        )
+        raise JaxtdError(f"{path} has format {stored['format']}, from a newer jaxtd. Upgrade jaxtd to open it.")
     return stored
 
 
@@ -72,8 +68,4 @@ def to_csv(rows: Iterable[Sequence[Any]]) -> str:
 
 
 def _is_formula(cell: Any) -> bool:
-    return (
-        isinstance(cell, str)
-        and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-        and not cell[1:].isdecimal()
-    )
+    return isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) and not cell[1:].isdecimal()

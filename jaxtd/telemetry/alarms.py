@@ -43,14 +43,10 @@ class Alarms:
         losses, lows, highs = zip(*self._recent)
         fix = "Try another --optim.lr, --config finetune or --config motion, and look at `jaxtd inspect --sheet`."
         if sum(losses) / WINDOW > 0.98 * self._chance:
-            self.raise_once(
-                "chance", f"the loss has stayed at chance ({self._chance:.3f}) for {WINDOW} steps. {fix}"
-            )
+            self.raise_once("chance", f"the loss has stayed at chance ({self._chance:.3f}) for {WINDOW} steps. {fix}")
         if min(lows) == max(highs):
             message = f"every clip of the last {WINDOW} steps was called {classes[int(lows[0])]}."
-            self.raise_once(
-                "one class", f"{message} If classes are uneven, try --train.class_weights balanced."
-            )
+            self.raise_once("one class", f"{message} If classes are uneven, try --train.class_weights balanced.")
 
     def close(self) -> None:
         self._closed.set()
@@ -61,7 +57,5 @@ class Alarms:
             silent = time.perf_counter() - self._clock.last_result
             usual = steady.loop / steady.steps if steady else STALL_SECONDS / 4
             if waiting_for not in ("startup", "compile") and silent > max(STALL_SECONDS, 20 * usual):
-                hint = _HINTS.get(
-                    waiting_for, _HUNG if waiting_for != "other" else "The host is busy elsewhere."
-                )
+                hint = _HINTS.get(waiting_for, _HUNG if waiting_for != "other" else "The host is busy elsewhere.")
                 self.raise_once("stall", f"no step has completed for {silent:.0f} s. {hint}")

@@ -10,9 +10,7 @@ _MOST_POINTS = 300
 Points = Sequence[Sequence[float | None]]
 
 
-def chart(
-    title: str, x_label: str, series: dict[str, Points], top: float | None = None
-) -> dict[str, Any] | None:
+def chart(title: str, x_label: str, series: dict[str, Points], top: float | None = None) -> dict[str, Any] | None:
     """The y axis runs from 0 to `top`, or to the largest value. None if there is nothing to draw."""
     lines = {
         name: _thinned([(x, y) for x, y in points if x is not None and y is not None])

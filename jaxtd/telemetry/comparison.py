@@ -22,20 +22,15 @@ def compare(runs: Sequence[Run]) -> list[dict[str, Any]]:
     rows = []
     for values, members in groups.items():
         summaries = {run: run.summary() for run in members}
-        row: dict[str, Any] = {
-            key: "none" if value is None else value for key, value in zip(differing, values)
-        }
+        row: dict[str, Any] = {key: "none" if value is None else value for key, value in zip(differing, values)}
         for measure in MEASURES:
-            found = [
-                value for summary in summaries.values() if (value := measured(summary, measure)) is not None
-            ]
+            found = [value for summary in summaries.values() if (value := measured(summary, measure)) is not None]
             row[f"{measure}_mean"] = statistics.fmean(found) if found else None
             row[f"{measure}_std"] = statistics.stdev(found) if len(found) > 1 else None
             row[f"{measure}_count"] = len(found)
         unfinished = [str(run) for run, summary in summaries.items() if summary is None]
         rows.append(
-            row
-            | {"runs": len(members), "unfinished": len(unfinished), "unfinished_runs": " ".join(unfinished)}
+            row | {"runs": len(members), "unfinished": len(unfinished), "unfinished_runs": " ".join(unfinished)}
         )
     return rows
 
@@ -49,8 +44,6 @@ def measured(summary: dict[str, Any] | None, measure: str) -> float | None:
 
 def _settings(run: Run) -> dict[str, Any]:
     record = run.record()
-    lengths = {
-        key: settings.flatten(record.config)[key] for key in ("train.steps", "train.epochs", "train.patience")
-    }
+    lengths = {key: settings.flatten(record.config)[key] for key in ("train.steps", "train.epochs", "train.patience")}
     chosen = settings.identity(record.config) | lengths | {"init": record.init}
     return {key: value for key, value in chosen.items() if key not in _REPEATS}

@@ -38,9 +38,7 @@ class Track:
         self.recent.append((seconds, card.utilisation))
         if not self.points or self.points[-1][2] >= self.stride:
             if len(self.points) == _POINTS:
-                self.points = [
-                    [a[0], a[1] + b[1], a[2] + b[2]] for a, b in zip(self.points[::2], self.points[1::2])
-                ]
+                self.points = [[a[0], a[1] + b[1], a[2] + b[2]] for a, b in zip(self.points[::2], self.points[1::2])]
                 self.stride *= 2
             self.points.append([seconds, 0, 0])
         self.points[-1][1] += card.utilisation
@@ -121,9 +119,7 @@ class History:
                 "memory_reserved": track.most_memory,
                 "memory_total": track.memory_total,
                 "throttling": sorted(track.throttled),
-                "samples": [
-                    [round(seconds, 1), round(total / count)] for seconds, total, count in track.points
-                ],
+                "samples": [[round(seconds, 1), round(total / count)] for seconds, total, count in track.points],
             }
             for track in self.tracks.values()
         ]
@@ -133,9 +129,7 @@ class History:
 def card_in_words(card: dict[str, Any]) -> str:
     """A line for one of `History.to_json`'s cards."""
     reserved, total, used = (card.get(f"memory_{kind}") for kind in ("reserved", "total", "in_use"))
-    memory = (
-        f"{amount(reserved)} of {amount(total)} reserved" if reserved is not None and total else "memory n/a"
-    )
+    memory = f"{amount(reserved)} of {amount(total)} reserved" if reserved is not None and total else "memory n/a"
     return (
         f"GPU {card['index']} ({card['name'] or 'n/a'}): mean load {shown(card['utilisation'], '.0f', '%')}, {memory}"
         + (f", {amount(used)} in use at most" if used else "")

@@ -23,14 +23,10 @@ def survey() -> dict[str, Any]:
         "memory_free": host.memory(),
         "disk_free": shutil.disk_usage(".").free,
         "cache": str(cache),
-        "cache_free": shutil.disk_usage(
-            next(folder for folder in (cache, *cache.parents) if folder.exists())
-        ).free,
+        "cache_free": shutil.disk_usage(next(folder for folder in (cache, *cache.parents) if folder.exists())).free,
         "shm_free": shutil.disk_usage("/dev/shm").free if os.path.isdir("/dev/shm") else None,
         "packages": _versions("jax", "jaxlib", "jax-cuda12-plugin", "jax-cuda13-plugin", "nvidia-cudnn-cu12"),
-        "variables": {
-            name: value for name, value in sorted(os.environ.items()) if name.startswith(_VARIABLES)
-        },
+        "variables": {name: value for name, value in sorted(os.environ.items()) if name.startswith(_VARIABLES)},
         "driver": None,
         "cards": [],
     }
@@ -96,7 +92,8 @@ def _build_problems(facts: Mapping[str, Any]) -> list[str]:
         problems.append("JAX's CUDA 12 and CUDA 13 plugins are both installed. Uninstall one.")
     if "jax-cuda13-plugin" in plugins and needed == "cuda12":
         problems.append(
-            f"CUDA 13 needs driver 580 and compute capability 7.5, and this is {facts['driver']} and {oldest}. {install}"
+            f"CUDA 13 needs driver 580 and compute capability 7.5, and this is {facts['driver']} "
+            f"and {oldest}. {install}"
         )
     if oldest < 7.5 and _numbers(packages.get("nvidia-cudnn-cu12", "0")) >= (9, 11):
         problems.append(

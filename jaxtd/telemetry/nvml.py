@@ -48,9 +48,7 @@ class Nvml:
             pynvml.nvmlInit()
             self._count = pynvml.nvmlDeviceGetCount()
         except pynvml.NVMLError as error:
-            raise NoDriver(
-                f"No NVIDIA driver answers ({error}). Install one; in Docker, add --gpus all."
-            ) from error
+            raise NoDriver(f"No NVIDIA driver answers ({error}). Install one; in Docker, add --gpus all.") from error
         if not self._count:
             raise NoDriver("The NVIDIA driver sees no GPU. In Docker, add --gpus all.")
         self.driver: str | None = self._ask("nvmlSystemGetDriverVersion")
@@ -122,9 +120,7 @@ class Nvml:
             memory_used=memory and memory.used,
             memory_total=memory and memory.total,
             power=ask("nvmlDeviceGetPowerUsage", handle, then=lambda milliwatts: milliwatts / 1000),
-            power_limit=ask(
-                "nvmlDeviceGetEnforcedPowerLimit", handle, then=lambda milliwatts: milliwatts / 1000
-            ),
+            power_limit=ask("nvmlDeviceGetEnforcedPowerLimit", handle, then=lambda milliwatts: milliwatts / 1000),
             temperature=temperature,
             throttling=None
             if reasons is None

@@ -90,9 +90,6 @@ def _series(lines: list[dict[str, Any]], key: str, scale: float = 1) -> list[tup
 def _confusions(scored: dict[str, Any]) -> list[tuple[int, str, str]]:
     names = scored["classes"]
     cells = [
-        (n, names[t], names[p])
-        for t, row in enumerate(scored["confusion"])
-        for p, n in enumerate(row)
-        if n and t != p
+        (n, names[t], names[p]) for t, row in enumerate(scored["confusion"]) for p, n in enumerate(row) if n and t != p
     ]
     return sorted(cells, reverse=True)[:MOST_CLASSES]

@@ -56,16 +56,12 @@ class Sampler:
             for card in cards:
                 # In a container our own id differs from the one that the driver lists, so count instead.
                 if len(card.processes or ()) > 1 and all(p.memory is not None for p in card.processes or ()):
-                    names = [
-                        f"{p.name or 'pid'} {p.pid}" for p in card.processes or () if p.pid != os.getpid()
-                    ]
+                    names = [f"{p.name or 'pid'} {p.pid}" for p in card.processes or () if p.pid != os.getpid()]
                     self._alarm(
                         "shared",
                         f"another process is using GPU {card.index} ({', '.join(names)}), which slows this run.",
                     )
                 if card.lost:
-                    self._alarm(
-                        "lost", f"GPU {card.index} has stopped answering. Look for Xid errors in dmesg."
-                    )
+                    self._alarm("lost", f"GPU {card.index} has stopped answering. Look for Xid errors in dmesg.")
             if self._closed.wait(INTERVAL):
                 return

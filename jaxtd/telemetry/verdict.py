@@ -26,9 +26,7 @@ class Evidence:
     steady: Reading
     batch_size: int | None
     data: DataConfig | None = None  # None for a loop that is not jaxtd's
-    loader: Mapping[str, float] = field(
-        default_factory=dict
-    )  # thread-seconds a batch: read, decode, augment, transfer
+    loader: Mapping[str, float] = field(default_factory=dict)  # thread-seconds a batch: read, decode, augment, transfer
     workers: int = 1
     cores: int = 1
     cacheable: bool = True
@@ -61,11 +59,7 @@ def judge(evidence: Evidence | None) -> dict[str, Any]:
             "predicted_clips_per_second": None,
         }
     steady = evidence.steady
-    over = {
-        key: steady.seconds[key]
-        for key, limit in _LIMITS.items()
-        if steady.seconds[key] > limit * steady.loop
-    }
+    over = {key: steady.seconds[key] for key, limit in _LIMITS.items() if steady.seconds[key] > limit * steady.loop}
     # Validation that starves is the loader's doing, if training starves too.
     if "input" in over and "evaluate" in over and steady.evaluating < _LIMITS["evaluate"] * steady.loop:
         del over["evaluate"]
@@ -94,11 +88,7 @@ def rate(steady: Reading | None, batch_size: int | None) -> float | None:
 
 def peak_tflops(card: str, precision: str) -> float | None:
     peaks = next(
-        (
-            peaks
-            for name, peaks in _PEAKS.items()
-            if name in card and "MIG" not in card and "A1000" not in card
-        ),
+        (peaks for name, peaks in _PEAKS.items() if name in card and "MIG" not in card and "A1000" not in card),
         None,
     )
     return peaks and peaks[precision != "float32"]
@@ -130,9 +120,7 @@ def _share(evidence: Evidence, key: str) -> str:
 
 def _compute(evidence: Evidence, _: str) -> _Finding:
     faster = "a GPU, " * evidence.on_cpu + "more devices, a smaller model or smaller frames"
-    advice = (
-        f"The step itself takes {_share(evidence, 'compute')}, as it should. To go faster takes {faster}."
-    )
+    advice = f"The step itself takes {_share(evidence, 'compute')}, as it should. To go faster takes {faster}."
     return _Finding("step", advice, loop_after=evidence.steady.loop)
 
 
@@ -140,17 +128,17 @@ def _pause(evidence: Evidence, key: str) -> _Finding:
     steady = evidence.steady
     spent, rest = steady.seconds[key], steady.loop - steady.seconds[key]
     name, every, aim = (
-        ("eval", evidence.eval_every, 0.1)
-        if key == "evaluate"
-        else ("checkpoint", evidence.checkpoint_every, 0.02)
+        ("eval", evidence.eval_every, 0.1) if key == "evaluate" else ("checkpoint", evidence.checkpoint_every, 0.02)
     )
     factor = max(2, math.ceil(spent / (aim * rest)))
-    flags = (f"--train.{name}_every", str(every * factor))
+    flags: tuple[str, ...] = (f"--train.{name}_every", str(every * factor))
     if key == "checkpoint" and evidence.eval_every < every * factor:  # a new best is saved too
         flags += ("--train.eval_every", str(every * factor))
     advice = {
         "evaluate": f"Validation, every {every} steps, takes {_share(evidence, key)}. Validate less often.",
-        "checkpoint": f"The devices waited for checkpoints {_share(evidence, key)}. Save less often, or to a faster disk.",
+        "checkpoint": (
+            f"The devices waited for checkpoints {_share(evidence, key)}. Save less often, or to a faster disk."
+        ),
     }[key]
     return _Finding("validation" if key == "evaluate" else "write", advice, flags, rest + spent / factor)
 
@@ -158,10 +146,7 @@ def _pause(evidence: Evidence, key: str) -> _Finding:
 def _host(evidence: Evidence, key: str) -> _Finding:
     waited = f"The devices waited for the host between steps {_share(evidence, key)}. "
     if evidence.data is None:
-        advice = (
-            waited
-            + "Do not read a step's results right after sending it, and move other work out of the loop."
-        )
+        advice = waited + "Do not read a step's results right after sending it, and move other work out of the loop."
         return _Finding("host", advice, loop_after=evidence.steady.loop - evidence.steady.seconds[key])
     flags = ("--train.batch_size", str(4 * (evidence.batch_size or 1)))
     return _Finding("dispatch", waited + "The steps are too short to hide the cost of sending them.", flags)
@@ -183,21 +168,22 @@ def _input(evidence: Evidence, key: str) -> _Finding:
     workers = max(evidence.workers, 1)
     making = costs["read"] + costs["decode"] + costs["augment"]
     if costs["transfer"] > making / workers:
-        advice = f"{waited}: copying one to them takes {costs['transfer']:.3f} s. Check the link's width in nvidia-smi -q."
+        advice = (
+            f"{waited}: copying one to them takes {costs['transfer']:.3f} s. Check the link's width in nvidia-smi -q."
+        )
         return _Finding("transfer", advice)
     cause = max(("read", "decode", "augment"), key=costs.__getitem__)
     doing = {"read": "reading", "decode": "decoding", "augment": "data.augment"}[cause]
-    facts = f"{waited}: {doing} one takes {costs[cause]:.3f} s on each of {workers} worker(s), and a step {evidence.step:.3f} s."
+    facts = (
+        f"{waited}: {doing} one takes {costs[cause]:.3f} s on each of {workers} worker(s), and a step "
+        f"{evidence.step:.3f} s."
+    )
     if cause != "augment" and evidence.cacheable and data.cache == "off":
-        return _Finding(
-            cause, f"{facts} The cache decodes each clip only once.", ("--data.cache", "auto"), fed
-        )
+        return _Finding(cause, f"{facts} The cache decodes each clip only once.", ("--data.cache", "auto"), fed)
     if cause == "decode" and evidence.cacheable and data.cache_format == "jpeg":
         return _Finding(cause, f"{facts} Raw frames need no decoding.", ("--data.cache_format", "raw"), fed)
     # Waiting on a disk needs no core; decoding does.
-    more = min(
-        max(math.ceil(1.25 * making / evidence.step), workers + 1), 64 if cause == "read" else evidence.cores
-    )
+    more = min(max(math.ceil(1.25 * making / evidence.step), workers + 1), 64 if cause == "read" else evidence.cores)
     remedy = {
         "read": "Keep the cache on a local disk (--data.cache FOLDER)"
         if evidence.cacheable

@@ -27,9 +27,7 @@ class Devices:
         )
 
     def map(self, function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
-        everyone = [
-            d for process in range(self.processes) for d in jax.local_devices(process)[: len(self.local)]
-        ]
+        everyone = [d for process in range(self.processes) for d in jax.local_devices(process)[: len(self.local)]]
         devices = everyone if self.processes > 1 else self.local
         return jax.pmap(function, AXIS, devices=devices, donate_argnums=donate)
 
@@ -49,9 +47,7 @@ class Devices:
         def copies(value: Any) -> jax.Array:
             value = np.asarray(value)[None]
             shards = [jax.device_put(value.copy() if self.on_cpu else value, device) for device in self.local]
-            return jax.make_array_from_single_device_arrays(
-                (len(shards), *value.shape[1:]), self._sharding, shards
-            )
+            return jax.make_array_from_single_device_arrays((len(shards), *value.shape[1:]), self._sharding, shards)
 
         return jax.tree.map(copies, tree)
 
@@ -62,6 +58,4 @@ class Devices:
 
     def highest(self, number: int) -> int:
         """The largest `number` among the processes. It waits for them all."""
-        return (
-            number if self.processes == 1 else int(multihost_utils.process_allgather(np.int32(number)).max())
-        )
+        return number if self.processes == 1 else int(multihost_utils.process_allgather(np.int32(number)).max())

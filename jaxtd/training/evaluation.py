@@ -93,12 +93,12 @@ def evaluate_with(
     if not 1 <= views <= 1000:
         raise JaxtdError(f"The number of views is {views}, but must be from 1 to 1,000.")
     # The machine may not be the one that trained it.
-    local = {key: None for key in settings.FIELDS if key.startswith("devices.")} | {"data.workers": None}
+    local: dict[str, Any] = {key: None for key in settings.FIELDS if key.startswith("devices.")} | {
+        "data.workers": None
+    }
     local |= {"data.root": None} if data is not None else {}
     stored = Run(run).trusted_record(trust_code).config
-    local |= (
-        {} if stored.data.cache == "off" or os.access(stored.data.cache, os.W_OK) else {"data.cache": "auto"}
-    )
+    local |= {} if stored.data.cache == "off" or os.access(stored.data.cache, os.W_OK) else {"data.cache": "auto"}
     config = settings.override(stored, local | overrides)
     devices = Devices(runtime.start(config.devices))
     record, weights = network.load(run, checkpoint, trust_code)
@@ -119,18 +119,14 @@ def evaluate_with(
     loader = Loader(Pixels(store), config.data, each * devices.count)
     model = Classifier.of(record, runtime.precision(config.train.precision, devices.local[0]))
     with runtime.explaining_failures(), contextlib.closing(Clock()) as clock:
-        return Evaluator(model, loader, devices, record.classes).score(
-            devices.replicate(weights), items, clock, views
-        )
+        return Evaluator(model, loader, devices, record.classes).score(devices.replicate(weights), items, clock, views)
 
 
 def _held_out(run: Run, data: DataConfig) -> Listing:
     members = run.members()
     wanted = [m for m in members if m.split == "test"] or [m for m in members if m.split == "val"]
     if not wanted:
-        raise JaxtdError(
-            f"{run.path} has no test or validation clips of its own. Give some with --data.path."
-        )
+        raise JaxtdError(f"{run.path} has no test or validation clips of its own. Give some with --data.path.")
     clips = {clip.media.name: clip for clip in dataset.list_clips(data).clips}
     if gone := [member.name for member in wanted if member.name not in clips]:
         raise JaxtdError(

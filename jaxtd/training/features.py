@@ -20,9 +20,7 @@ from jaxtd.terminal import progress, say
 
 def are_cached(config: Config) -> bool:
     # A difference of frames depends on which two were sampled, so it has no features of its own.
-    return (
-        config.model.freeze == "all" and config.model.cache_features and config.model.differences != "frames"
-    )
+    return config.model.freeze == "all" and config.model.cache_features and config.model.differences != "frames"
 
 
 class Features:
@@ -35,9 +33,7 @@ class Features:
         lasting = store.folder if model.encoder in ENCODERS else None
         self._temporary = None if lasting else tempfile.TemporaryDirectory(prefix="jaxtd-")
         self._folder = lasting or Path(self._temporary.name)  # type: ignore[union-attr]
-        encoder = checkpoints.checksum(
-            {name: array for name, array in weights.items() if "/encoder/" in name}
-        )
+        encoder = checkpoints.checksum({name: array for name, array in weights.items() if "/encoder/" in name})
         self._identity = [
             encoder,
             model.features,
@@ -53,9 +49,7 @@ class Features:
         )
         with progress("encoding", len(items)) as update:
             for done, item in enumerate(items, 1):
-                path = cache.entry_path(
-                    self._folder, item.entry.digest, item.clip.media.stamp(), self._identity
-                )
+                path = cache.entry_path(self._folder, item.entry.digest, item.clip.media.stamp(), self._identity)
                 try:
                     description = cache.describe(path)
                 except cache.Damaged:

@@ -42,15 +42,11 @@ def fit(
     return fit_since(time.perf_counter(), config, workdir, data, init, trust_code)
 
 
-def fit_since(
-    started: float, config: Config, workdir: Any, data: Any, init: Any, trust_code: bool
-) -> dict[str, Any]:
+def fit_since(started: float, config: Config, workdir: Any, data: Any, init: Any, trust_code: bool) -> dict[str, Any]:
     """`fit`, with the wall time counted from `started`."""
     plan = planning.plan(config, data, init, trust_code)
-    config, init_path = plan.config, plan.init and str(plan.init.path)
-    run = Run(
-        workdir or f"runs/{config._origin.name}-{settings.short_hash(config, *filter(None, [init_path]))}"
-    )
+    config, init_path = plan.config, str(plan.init.path) if plan.init else None
+    run = Run(workdir or f"runs/{config._origin.name}-{settings.short_hash(config, *filter(None, [init_path]))}")
     with (
         runtime.explaining_failures(),
         run.claimed() if plan.devices.is_first else nullcontext(),
@@ -64,7 +60,8 @@ def fit_since(
         finished = run.summary()
         if finished and _is_finished(finished, config, dataset):
             say(
-                f"{run} has finished. For more, raise --train.steps or --train.epochs; to start afresh, delete it or give another --workdir."
+                f"{run} has finished. For more, raise --train.steps or --train.epochs; to start "
+                "afresh, delete it or give another --workdir."
             )
             say(summary.in_words(finished, run))
             return finished
@@ -73,9 +70,7 @@ def fit_since(
         if plan.devices.is_first:
             run.write_record(job.record)
             run.write_members(members)
-            storage.write_whole(
-                run.path / "problems.csv", storage.to_csv([("path", "reason"), *dataset.problems])
-            )
+            storage.write_whole(run.path / "problems.csv", storage.to_csv([("path", "reason"), *dataset.problems]))
             run.write_summary(None)
         _announce(job, run, start)
         loop = Loop(job, run, instruments, start)
@@ -95,9 +90,7 @@ def _members(dataset: Dataset) -> list[Member]:
 def _is_finished(finished: dict[str, Any], config: Config, dataset: Dataset) -> bool:
     patience = config.train.patience
     out_of_patience = patience and finished["validations_since_best"] >= patience
-    return bool(out_of_patience) or finished["steps"] >= planning.total_steps(
-        config, len(dataset.splits["train"])
-    )
+    return bool(out_of_patience) or finished["steps"] >= planning.total_steps(config, len(dataset.splits["train"]))
 
 
 def _job(plan: Plan, dataset: Dataset, run: Run) -> tuple[Job, Progress]:

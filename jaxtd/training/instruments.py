@@ -50,16 +50,17 @@ class Instruments:
             "warnings": list(self.alarms.raised.values()),
         }
 
-    def _on_event(self, event: str, seconds: float, **about: Any) -> None:
+    def _on_event(self, event: str, duration_secs: float, **about: Any) -> None:
         if not event.startswith(_COMPILING) or threading.current_thread() is not self._thread:
             return
-        self.clock.compiled(seconds)
+        self.clock.compiled(duration_secs)
         if event == f"{_COMPILING}backend_compile_duration":
             name = str(about.get("fun_name", "a function"))
             if self._looping and name in self._compiled and self.clock.current != "compile":
                 self.alarms.raise_once(
                     "recompiled",
-                    f"{name} was compiled again after the first step, which took {seconds:.1f} s. The shapes, types or "
+                    f"{name} was compiled again after the first step, which took "
+                    f"{duration_secs:.1f} s. The shapes, types or "
                     "placement of its inputs changed; JAX_EXPLAIN_CACHE_MISSES=1 shows which.",
                 )
             self._compiled.add(name)

@@ -33,14 +33,10 @@ class Job:
         config = self.config = record.config
         train, clips = config.train, dataset.splits["train"]
         self.steps = planning.total_steps(config, len(clips))
-        self.eval_every = train.eval_every or max(
-            math.ceil(len(clips) / train.batch_size), FEWEST_STEPS_BETWEEN
-        )
+        self.eval_every = train.eval_every or max(math.ceil(len(clips) / train.batch_size), FEWEST_STEPS_BETWEEN)
         self.checkpoint_every = train.checkpoint_every or self.eval_every
         self.precision = runtime.precision(train.precision, devices.local[0])
-        self.parameters = sum(
-            array.size for name, array in start.weights.items() if name.startswith("params/")
-        )
+        self.parameters = sum(array.size for name, array in start.weights.items() if name.startswith("params/"))
 
         inputs: Inputs = Pixels(dataset.store)
         data = config.data
@@ -53,9 +49,8 @@ class Job:
         model = Classifier.of(record, self.precision)
         weights = planning.class_weights(config, dataset)
         updater = optimiser.build(config.optim, self.steps)
-        self.step = Step(
-            model, updater, optimiser.schedule(config.optim, self.steps), train, weights.tolist()
-        )
+        self.step = Step(model, updater, optimiser.schedule(config.optim, self.steps), train, weights.tolist())
+        self._sent = 0
         self.train_step = devices.map(self.step.train, donate=(0,))
         self.evaluator = Evaluator(model, self.loader, devices, record.classes)
         self.state = devices.replicate(state.from_checkpoint(start, updater, config.model))
@@ -67,6 +62,10 @@ class Job:
 
     def advance(self, batch: Batch) -> jax.Array:
         """Send one step, and return its metrics without waiting for them."""
+        self._sent += 1
+        if self._sent == 2 and self.devices.on_cpu:
+            self.state.step.block_until_ready()  # sync, once: the first step shows how much memory one takes
+            runtime.keep_freed_memory()
         with jax.transfer_guard("disallow"):
             self.state, metrics = self.train_step(self.state, batch)
         return metrics

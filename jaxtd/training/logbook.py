@@ -16,9 +16,7 @@ from jaxtd.training.step import Metrics
 
 
 class Logbook:
-    def __init__(
-        self, job: Job, instruments: Instruments, log: MetricsLog | None, show: Callable[..., None]
-    ) -> None:
+    def __init__(self, job: Job, instruments: Instruments, log: MetricsLog | None, show: Callable[..., None]) -> None:
         self._job, self._instruments, self._log, self._show = job, instruments, log, show
         self._recent: deque[Metrics] = deque(maxlen=10)
         self._before = instruments.clock.read()
@@ -50,7 +48,9 @@ class Logbook:
         steady = clock.steady()
         loss, accuracy = (sum(m[column] for m in self._recent) / len(self._recent) for column in (0, 1))
         rate = shown(verdict.rate(steady, job.config.train.batch_size), ",.1f")
-        detail = f"loss {loss:.3f}  acc {accuracy:.0%}  {rate} clips/s  busy {shown(steady and steady.busy, '.0%')}"
+        detail = (
+            f"loss {loss:.3f}  acc {accuracy:.0%}  {rate} clips/s  busy {shown(steady.busy if steady else None, '.0%')}"
+        )
         self._show(number, detail, line=number in (1, job.steps))
 
     def validation(self, number: int, scored: Evaluation, is_best: bool) -> None:

@@ -58,9 +58,7 @@ class Loop:
                 if number + 1 == profiled.stop:
                     clock.wait()  # sync, so that the trace holds the whole step
                     tracing.close()
-                caught = self._agreed(
-                    number, signals[0] if signals else 0, self.logbook.skipped >= MOST_SKIPPED
-                )
+                caught = self._agreed(number, signals[0] if signals else 0, self.logbook.skipped >= MOST_SKIPPED)
                 self._pause(batch, stopping=bool(caught))
                 if caught or self.out_of_patience():
                     break
@@ -68,7 +66,8 @@ class Loop:
                 self.saver.wait()
         if caught and not (self.progress.step == job.steps or self.out_of_patience()):
             say(
-                f"Interrupted, with a checkpoint of step {self.saved} in {self.run.path}. Run the same command to resume."
+                f"Interrupted, with a checkpoint of step {self.saved} in {self.run.path}. Run the "
+                "same command to resume."
             )
             raise Interrupted(caught)
 
@@ -108,23 +107,17 @@ class Loop:
 
     def _validate(self) -> bool:
         job, before = self.job, self.progress
-        self.validation = job.evaluator.score(
-            job.state.weights, job.dataset.splits["val"], self.clock
-        )  # sync
+        self.validation = job.evaluator.score(job.state.weights, job.dataset.splits["val"], self.clock)  # sync
         score = (self.validation.accuracy, -self.validation.loss)
         is_best = before.best_score is None or score > before.best_score
         self.progress = (
-            Progress(before.step, before.step, score)
-            if is_best
-            else before._replace(since_best=before.since_best + 1)
+            Progress(before.step, before.step, score) if is_best else before._replace(since_best=before.since_best + 1)
         )
         self.logbook.validation(before.step, self.validation, is_best)
         return is_best
 
     def _diverged(self) -> JaxtdError:
-        kept = (
-            f"The checkpoint of step {self.saved} is untouched" if self.saved else "No checkpoint was written"
-        )
+        kept = f"The checkpoint of step {self.saved} is untouched" if self.saved else "No checkpoint was written"
         return JaxtdError(
             f"The loss or its gradient is no longer finite, by step {self.progress.step}. {kept}. "
             "Lower --optim.lr, set --optim.clip_norm 1, or use --train.precision float32."

@@ -19,7 +19,7 @@ def schedule(config: OptimConfig, steps: int) -> Callable[[Array], Array]:
 
     def rate(count: Array) -> Array:
         through = jnp.clip((count - config.warmup) / max(steps - config.warmup, 1), 0, 1)
-        decay = {"constant": 1.0, "linear": 1 - through, "cosine": (1 + jnp.cos(jnp.pi * through)) / 2}
+        decay = {"constant": jnp.ones(()), "linear": 1 - through, "cosine": (1 + jnp.cos(jnp.pi * through)) / 2}
         return config.lr * jnp.minimum((count + 1) / max(config.warmup, 1), 1) * decay[config.schedule]
 
     return rate
@@ -34,9 +34,7 @@ def build(config: OptimConfig, steps: int) -> optax.GradientTransformation:
             return config.encoder_lr_scale
         return min(1, WIDEST / len(update)) if update.ndim == 2 and config.name != "sgd" else 1
 
-    decay = (
-        optax.add_decayed_weights(config.weight_decay, kernels) if config.weight_decay else optax.identity()
-    )
+    decay = optax.add_decayed_weights(config.weight_decay, kernels) if config.weight_decay else optax.identity()
     # The names go into checkpoints.
     return optax.named_chain(
         ("clip", optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity()),

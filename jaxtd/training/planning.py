@@ -67,9 +67,7 @@ def plan(config: Config, path_or_pairs: Any = None, init: Any = None, trust_code
         config = settings.override(config, {"data.path": None})
     if init:
         inherited = settings.flatten(Run(init).trusted_record(trust_code).config)
-        config = settings.suggest(
-            config, {key: inherited[key] for key in _INHERITED} | {"model.weights": None}
-        )
+        config = settings.suggest(config, {key: inherited[key] for key in _INHERITED} | {"model.weights": None})
     devices = Devices(runtime.start(config.devices))
     pieces = devices.count * config.train.accumulate
     demonstration = False
@@ -77,28 +75,20 @@ def plan(config: Config, path_or_pairs: Any = None, init: Any = None, trust_code
         config, demonstration = _demonstrate(config, pieces)
     batch_size = config.train.batch_size
     if batch_size % pieces:
-        among = f"{devices}" + f" and train.accumulate {config.train.accumulate}" * (
-            config.train.accumulate > 1
-        )
+        among = f"{devices}" + f" and train.accumulate {config.train.accumulate}" * (config.train.accumulate > 1)
         raise JaxtdError(
             f"train.batch_size {batch_size} does not divide among {among}. "
             f"Use a multiple of {pieces}, such as {math.ceil(batch_size / pieces) * pieces}."
         )
-    return Plan(
-        settings.anchor(validate(config)), devices, demonstration, Run(init) if init else None, trust_code
-    )
+    return Plan(settings.anchor(validate(config)), devices, demonstration, Run(init) if init else None, trust_code)
 
 
 def _demonstrate(config: Config, pieces: int) -> tuple[Config, bool]:
     """Shrink whatever is still at the reference model's value and was given by no flag."""
     flat, given = settings.flatten(config), config._origin.given
-    small = DEMONSTRATION | {
-        "train.batch_size": math.ceil(DEMONSTRATION["train.batch_size"] / pieces) * pieces
-    }
+    small = DEMONSTRATION | {"train.batch_size": math.ceil(DEMONSTRATION["train.batch_size"] / pieces) * pieces}
     small = {
-        key: value
-        for key, value in small.items()
-        if key not in given and flat[key] == settings.FIELDS[key].default
+        key: value for key, value in small.items() if key not in given and flat[key] == settings.FIELDS[key].default
     }
     if "train.epochs" in given or config.train.epochs not in (None, DEFAULT_EPOCHS):
         small.pop("train.steps", None)
@@ -119,9 +109,7 @@ def class_weights(config: Config, dataset: Dataset) -> np.ndarray:
     if isinstance(given, str):
         return 1 / np.maximum(counts, 1) if given == "balanced" else np.ones(len(counts))
     if len(given) != len(counts) or not any(given):
-        raise JaxtdError(
-            f"train.class_weights needs a weight for each of {some(dataset.classes, 10)}, and not all 0."
-        )
+        raise JaxtdError(f"train.class_weights needs a weight for each of {some(dataset.classes, 10)}, and not all 0.")
     return np.array(given)
 
 
@@ -169,12 +157,11 @@ def _inherit(record: Record, init: Run, trust_code: bool) -> tuple[Record, Weigh
     fits = {name: name in weights and weights[name].shape == shape.shape for name, shape in shapes.items()}
     if misfits := [name for name in shapes if "/encoder/" in name and not fits[name]]:
         raise JaxtdError(
-            f"The encoder of {init.path} does not fit this one ({some(misfits)}). Drop the --model flags that change it."
+            f"The encoder of {init.path} does not fit this one ({some(misfits)}). Drop the --model "
+            "flags that change it."
         )
     layer = {name: name.split("/")[1] for name in shapes}
-    new = {layer[name] for name in shapes if not fits[name]} | (
-        {"head"} if other.classes != record.classes else set()
-    )
+    new = {layer[name] for name in shapes if not fits[name]} | ({"head"} if other.classes != record.classes else set())
     say(f"Starting from {init.path}" + (f", with new weights for: {', '.join(sorted(new))}." if new else "."))
     if other.classes != record.classes:
         say(f"Its classes ({some(other.classes)}) are not the data's ({some(record.classes)}).")

@@ -41,14 +41,10 @@ def measure(config: Config) -> dict[str, Any]:
         on_host = job.loader.training(items, 0, range(1))[0]
         transfer = min(_timed(job.devices.split, on_host) for _ in range(3))
         batch = job.devices.split(on_host)
-        memory = _memory(job, batch)
+        room = memory(job, batch)
         step = job.time_step(batch, SECONDS, least=1)
         steady = _together(job, SECONDS * 2)
-    can_cache = (
-        job.evidence(steady).cacheable
-        and config.data.cache == "off"
-        and isinstance(job.loader.inputs, Pixels)
-    )
+    can_cache = job.evidence(steady).cacheable and config.data.cache == "off" and isinstance(job.loader.inputs, Pixels)
     workers = max(job.loader.workers, 1)
     # Reading waits, so it overlaps freely; the rest needs a core.
     more = max(host.cores(), 2 * workers)
@@ -66,7 +62,7 @@ def measure(config: Config) -> dict[str, Any]:
             "with_more_workers": min(size / step, max(with_more, loader)),
             "workers": more,
         },
-        "memory": memory,
+        "memory": room,
         "verdict": verdict.judge(job.evidence(steady, step)),
     }
 
@@ -111,7 +107,7 @@ def _together(job: Job, seconds: float) -> Reading:
         return clock.steady() or steady
 
 
-def _memory(job: Job, batch: Any) -> dict[str, int | None]:
+def memory(job: Job, batch: Any) -> dict[str, int | None]:
     """What the compiled step needs on a device, and from how that grows with the batch, the largest that fits."""
     pieces, devices = job.config.train.accumulate, job.devices
     each = job.config.train.batch_size // devices.count
@@ -123,9 +119,7 @@ def _memory(job: Job, batch: Any) -> dict[str, int | None]:
         analysis = job.train_step.lower(job.state, resized).compile().memory_analysis()
         held = analysis.argument_size_in_bytes + analysis.output_size_in_bytes - analysis.alias_size_in_bytes
         return (
-            held
-            + analysis.temp_size_in_bytes
-            + (AHEAD + 3) * job.loader.batch_bytes * clips // len(job.loader.share)
+            held + analysis.temp_size_in_bytes + (AHEAD + 3) * job.loader.batch_bytes * clips // len(job.loader.share)
         )
 
     now = needed(each)
@@ -133,8 +127,6 @@ def _memory(job: Job, batch: Any) -> dict[str, int | None]:
     limit = (devices.local[0].memory_stats() or {}).get("bytes_limit") or host.memory() // len(devices.local)
     # A tenth is left for fragmentation and for the libraries' own workspace.
     largest = (
-        max(0, int(each + (0.9 * limit - now) / per_clip)) // pieces * pieces * devices.count
-        if per_clip > 0
-        else None
+        max(0, int(each + (0.9 * limit - now) / per_clip)) // pieces * pieces * devices.count if per_clip > 0 else None
     )
     return {"step_bytes": now, "device_bytes": limit, "largest_batch": largest}

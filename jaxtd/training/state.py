@@ -24,9 +24,7 @@ def trained(weights: Weights, config: ModelConfig) -> Weights:
     return {name: array for name, array in weights.items() if is_trained(name, config)}
 
 
-def from_checkpoint(
-    checkpoint: Checkpoint, optimiser: optax.GradientTransformation, config: ModelConfig
-) -> State:
+def from_checkpoint(checkpoint: Checkpoint, optimiser: optax.GradientTransformation, config: ModelConfig) -> State:
     """On the host. Without a training state in `checkpoint`, the optimiser starts afresh."""
     shapes = jax.eval_shape(optimiser.init, trained(checkpoint.weights, config))
     zeros = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
@@ -35,9 +33,7 @@ def from_checkpoint(
     def stored(path: Any, blank: np.ndarray) -> np.ndarray:
         array = checkpoint.training.get(_name(path))
         if array is None or array.shape != blank.shape:
-            raise JaxtdError(
-                f"The checkpoint's {_name(path)} does not fit this model. Use --init in a new --workdir."
-            )
+            raise JaxtdError(f"The checkpoint's {_name(path)} does not fit this model. Use --init in a new --workdir.")
         return array
 
     state = jax.tree.map_with_path(stored, fresh) if checkpoint.training else fresh

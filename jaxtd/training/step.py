@@ -50,9 +50,7 @@ class Step:
         norm = optax.tree.norm(grads)
         sound = jnp.isfinite(norm) & jnp.isfinite(loss)
         before = {name: state.weights[name] for name in changed}, state.optimiser
-        changed, optimiser = jax.tree.map(
-            lambda new, old: jnp.where(sound, new, old), (changed, optimiser), before
-        )
+        changed, optimiser = jax.tree.map(lambda new, old: jnp.where(sound, new, old), (changed, optimiser), before)
         good_steps = jnp.where(sound, state.good_steps + 1, 0)
         factor = jnp.where(sound, jnp.where(good_steps == GROW_SCALE_AFTER, 2, 1), 0.5) if scaled else 1
         loss_scale = jnp.clip(state.loss_scale * factor, 1, 2**24)
@@ -60,14 +58,10 @@ class Step:
         accuracy = lax.pmean((predicted == batch.label).mean(), AXIS)
         extremes = lax.pmin(predicted.min(), AXIS), lax.pmax(predicted.max(), AXIS)
         metrics = Metrics(loss, accuracy, norm, self.schedule(state.step), *extremes)
-        state = State(
-            state.step + 1, state.weights | changed, optimiser, loss_scale, good_steps % GROW_SCALE_AFTER
-        )
+        state = State(state.step + 1, state.weights | changed, optimiser, loss_scale, good_steps % GROW_SCALE_AFTER)
         return state, jnp.array(metrics, jnp.float32)
 
-    def gradients(
-        self, state: State, batch: Batch, scale: Any = 1.0
-    ) -> tuple[Array, Array, Weights, Weights]:
+    def gradients(self, state: State, batch: Batch, scale: Any = 1.0) -> tuple[Array, Array, Weights, Weights]:
         """The whole batch's loss, this device's predictions, the whole batch's gradients, and new statistics."""
         clips, pieces = len(batch.label), self.config.accumulate
         # Keys follow the step and the clip's place in the whole batch, so the devices do not matter.
@@ -83,9 +77,7 @@ class Step:
             return loss * scale, (loss, log_probabilities(logits).argmax(-1), statistics)
 
         def add_piece(carry: Any, piece: Any) -> Any:
-            grads, (loss, predicted, statistics) = jax.grad(piece_loss, has_aux=True)(
-                params, carry[1], *piece
-            )
+            grads, (loss, predicted, statistics) = jax.grad(piece_loss, has_aux=True)(params, carry[1], *piece)
             return (optax.tree.add(carry[0], grads), statistics), (loss, predicted)
 
         carry = (
@@ -95,9 +87,7 @@ class Step:
         if pieces == 1:
             (grads, statistics), (loss, predicted) = add_piece(carry, (batch, weight, keys))
         else:
-            split = jax.tree.map(
-                lambda rows: rows.reshape(pieces, -1, *rows.shape[1:]), (batch, weight, keys)
-            )
+            split = jax.tree.map(lambda rows: rows.reshape(pieces, -1, *rows.shape[1:]), (batch, weight, keys))
             (grads, statistics), (loss, predicted) = lax.scan(add_piece, carry, split)
         loss, grads = lax.psum((loss.sum(), grads), AXIS)
         if self.model.config.encoder not in ENCODERS:  # the built-in ones share their statistics themselves
@@ -106,9 +96,7 @@ class Step:
 
     def _forward(self, weights: Weights, batch: Batch, keys: Array) -> tuple[Array, Weights]:
         model = self.model.clone(train_axis=AXIS, remat=self.config.remat)
-        logits, changed = _apply(
-            model, weights, batch, keys, mutable=["batch_stats"], rngs={"dropout": keys[0]}
-        )
+        logits, changed = _apply(model, weights, batch, keys, mutable=["batch_stats"], rngs={"dropout": keys[0]})
         return logits, flat(changed)
 
     def _losses(self, logits: Array, labels: Array) -> Array:

@@ -32,7 +32,7 @@ def conclude(loop: Loop) -> dict[str, Any]:
             if splits[name] and name not in scored:
                 scored[name] = job.evaluator.score(job.state.weights, splits[name], clock)
     clock.switch("other")
-    judged = verdict.judge(steady and job.evidence(steady))
+    judged = verdict.judge(job.evidence(steady) if steady else None)
     if steady and judged["bound"] == "input" and job.devices.on_cpu and job.devices.processes == 1:
         # The loader was taking the step's cores. Now that it has stopped, the step can be timed alone.
         with job.batches(range(1)) as batches:
@@ -74,9 +74,7 @@ def conclude(loop: Loop) -> dict[str, Any]:
 
 
 def in_words(summary: dict[str, Any], run: Run) -> str:
-    lines = [f"Stopped early: no better validation since step {summary['best_step']}."] * summary[
-        "stopped_early"
-    ]
+    lines = [f"Stopped early: no better validation since step {summary['best_step']}."] * summary["stopped_early"]
     for name, title in (("val", "validation"), ("test", "test")):
         if scored := summary.get(name):
             lines.append(
@@ -96,9 +94,7 @@ def in_words(summary: dict[str, Any], run: Run) -> str:
 def _worst(job: Job, items: Sequence[Item], scored: Evaluation) -> list[dict[str, Any]]:
     """The mistakes that the model was surest of, with the frames that it saw."""
     of_label = scored.probabilities[np.arange(len(items)), scored.labels]
-    wrong = [n for n in np.argsort(of_label) if scored.probabilities[n].argmax() != scored.labels[n]][
-        :WORST_SHOWN
-    ]
+    wrong = [n for n in np.argsort(of_label) if scored.probabilities[n].argmax() != scored.labels[n]][:WORST_SHOWN]
     batches = Loader(Pixels(job.dataset.store), job.config.data, 1).evaluation([items[n] for n in wrong])
     return [
         {

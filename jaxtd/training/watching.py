@@ -64,7 +64,7 @@ def watch(*, batch_size: int | None = None) -> Iterator[Watched]:
             "steps": instruments.clock.read().steps,
             "clips_per_second": verdict.rate(steady, size),
             "verdict": verdict.judge(
-                steady and verdict.Evidence(steady, size, on_cpu=devices[0].platform == "cpu")
+                verdict.Evidence(steady, size, on_cpu=devices[0].platform == "cpu") if steady else None
             ),
         }
     for card in (watched.summary["gpus"] or {}).get("cards", ()):

@@ -52,7 +52,5 @@ def _index_path(path: str, data: DataConfig) -> Listing:
     if kind in (".xlsx", ".xls", ".ods", ".numbers"):
         raise JaxtdError(f"{path} is a spreadsheet. Save it as CSV, and give that.")
     if kind in files.VIDEO | files.IMAGE | {".npy"} or not os.path.isfile(path):
-        raise JaxtdError(
-            f"{path} is a single clip without a label. Give the folder of class folders, or a list."
-        )
+        raise JaxtdError(f"{path} is a single clip without a label. Give the folder of class folders, or a list.")
     return lists.index([path], data.root)

@@ -13,7 +13,24 @@ from jaxtd.errors import JaxtdError, some
 _CLIP_FILES = files.VIDEO | files.SOUND | {".npy"}
 # Files that commonly lie beside clips, and are plainly not clips.
 _COMPANIONS = frozenset(
-    [".csv", ".db", ".html", ".ini", ".json", ".log", ".md", ".pdf", ".py", ".srt", ".tsv", ".txt", ".vtt", ".xml", ".yaml", ".yml"]
+    [
+        ".csv",
+        ".db",
+        ".html",
+        ".ini",
+        ".json",
+        ".log",
+        ".md",
+        ".pdf",
+        ".py",
+        ".srt",
+        ".tsv",
+        ".txt",
+        ".vtt",
+        ".xml",
+        ".yaml",
+        ".yml",
+    ]
 )
 
 
@@ -62,24 +79,16 @@ def search(folder: str, strays: list[str], above: tuple[str, ...] = ()) -> Itera
 def _are_splits(folders: list[str]) -> bool:
     """Whether "train" is a split and not a class, as it is beside "bus" and "car"."""
     names = [os.path.basename(folder).lower() for folder in folders]
-    train = next(
-        folder for folder, name in zip(folders, names) if name.startswith("train") and name in SPLITS
-    )
+    train = next(folder for folder, name in zip(folders, names) if name.startswith("train") and name in SPLITS)
     inside = [media.name for media, _ in zip(search(train, []), range(1))]
     return sum(name in SPLITS for name in names) > 1 or all(os.path.dirname(name) != train for name in inside)
 
 
 def _subfolders(folder: str, listing: Listing) -> list[str]:
     entries = files.visible(folder)
-    loose = [
-        entry.path for entry in entries if not entry.is_dir() and files.suffix(entry.name) in _CLIP_FILES
-    ]
-    listing.problems += [
-        Problem(path, "it lies in no class folder, so it has no label") for path in sorted(loose)
-    ]
-    listing.problems += [
-        Problem(e.path, "missing: a link to nothing") for e in entries if not os.path.exists(e.path)
-    ]
+    loose = [entry.path for entry in entries if not entry.is_dir() and files.suffix(entry.name) in _CLIP_FILES]
+    listing.problems += [Problem(path, "it lies in no class folder, so it has no label") for path in sorted(loose)]
+    listing.problems += [Problem(e.path, "missing: a link to nothing") for e in entries if not os.path.exists(e.path)]
     return sorted((entry.path for entry in entries if entry.is_dir()), key=natural)
 
 

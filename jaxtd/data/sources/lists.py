@@ -19,9 +19,7 @@ def published_in(folder: str) -> list[str]:
     if any(entry.is_dir() for entry in entries):
         return []
     found = {
-        e.path: m[2]
-        for e in entries
-        if (m := published.UCF.fullmatch(e.name) or published.HMDB.fullmatch(e.name))
+        e.path: m[2] for e in entries if (m := published.UCF.fullmatch(e.name) or published.HMDB.fullmatch(e.name))
     }
     return sorted(path for path, split in found.items() if split == min(found.values()))
 
@@ -63,9 +61,7 @@ def _rows(path: str, folder: str) -> list[Row]:
         return list(published.ucf(path, content, found[1].lower()))
     if found := published.HMDB.fullmatch(name):
         return list(published.hmdb(path, content, found[1]))
-    return (
-        list(published.mmaction(path, content)) if published.is_spaced(content) else table.rows(path, content)
-    )
+    return list(published.mmaction(path, content)) if published.is_spaced(content) else table.rows(path, content)
 
 
 def _labels(path: str, rows: list[Row]) -> dict[str, str]:
@@ -92,7 +88,8 @@ def _labels(path: str, rows: list[Row]) -> dict[str, str]:
             raise at(
                 path,
                 line,
-                f"the labels {name!r} and {spelling[name.casefold()]!r} differ only in case. Spell them alike, or apart.",
+                f"the labels {name!r} and {spelling[name.casefold()]!r} differ only in case. Spell "
+                "them alike, or apart.",
             )
     return names
 
@@ -100,14 +97,10 @@ def _labels(path: str, rows: list[Row]) -> dict[str, str]:
 def _media(path: str, folder: str, row: Row) -> Media:
     file = os.path.normpath(os.path.join(folder, os.path.expanduser(row.path.replace("\\", "/"))))
     if not file.isascii() and not os.path.exists(file):  # macOS and Linux spell accents differently
-        file = next(
-            filter(os.path.exists, (unicodedata.normalize(form, file) for form in ("NFC", "NFD"))), file
-        )
+        file = next(filter(os.path.exists, (unicodedata.normalize(form, file) for form in ("NFC", "NFD"))), file)
     media = media_of(file)
     if row.start is None and row.end is None:
         return media
     if not isinstance(media, Video):
-        raise at(
-            path, row.line, f"{row.path} has no timestamps, so start and end cannot apply. Leave them empty."
-        )
+        raise at(path, row.line, f"{row.path} has no timestamps, so start and end cannot apply. Leave them empty.")
     return Video(file, row.start, row.end)

@@ -35,7 +35,8 @@ class _Member:
 
     def __init__(self, path: str, info: zipfile.ZipInfo) -> None:
         self.path, self.info, self.name = path, info, info.filename.removesuffix(".npy")
-        self._lock, self._array = threading.Lock(), None
+        self._lock = threading.Lock()
+        self._array: np.ndarray | None = None
         with zipfile.ZipFile(path) as archive, archive.open(info) as file:
             first = np.lib.format.read_magic(file) == (1, 0)
             read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
@@ -86,9 +87,7 @@ def index(path: str) -> Listing:
     except (zipfile.BadZipFile, ValueError, EOFError, zlib.error, NotImplementedError) as error:
         raise JaxtdError(f"{path} is not a readable .npz: {error}. Save it again with np.savez.") from error
     held = ", ".join(f"{member.name} {member.shape}" for member in members)
-    videos = [m for m in members if len(m.shape) == 5] or [
-        m for m in members if len(m.shape) == 4 and m.shape[-1] > 4
-    ]
+    videos = [m for m in members if len(m.shape) == 5] or [m for m in members if len(m.shape) == 4 and m.shape[-1] > 4]
     if not videos or len({_split(member) for member in videos}) < len(videos):
         raise JaxtdError(
             f"{path} must hold one array of [clips, time, height, width, channels] and one of labels (or a pair "
@@ -97,13 +96,9 @@ def index(path: str) -> Listing:
     listing = Listing([])
     for clips in videos:
         count = clips.shape[0]
-        beside = [
-            m for m in members if m.shape[:1] == (count,) and len(m.shape) <= 2 and _split(m) == _split(clips)
-        ]
+        beside = [m for m in members if m.shape[:1] == (count,) and len(m.shape) <= 2 and _split(m) == _split(clips)]
         if not 0 < count <= MAX_CLIPS or any(member.bytes > _MAX_LABEL_BYTES for member in beside):
-            raise JaxtdError(
-                f"{path}: {clips.name} must have from 1 to {MAX_CLIPS:,} clips, and labels under 1 GiB."
-            )
+            raise JaxtdError(f"{path}: {clips.name} must have from 1 to {MAX_CLIPS:,} clips, and labels under 1 GiB.")
         groups = next((m for m in beside if _words(m) & {"group", "groups"}), None)
         beside = [m for m in beside if m is not groups]
         beside = [m for m in beside if _words(m) & set(_LABEL_NAMES)] or beside

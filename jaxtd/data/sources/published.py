@@ -34,9 +34,7 @@ def ucf(path: str, content: str, split: str) -> Iterator[Row]:
         if not found:
             raise at(path, number, f"expected Class/video.avi, as in UCF101's lists, not {line[:60]!r}.")
         if found[3] and classes and classes.get(found[3]) != found[2]:
-            raise at(
-                path, number, f"class {found[3]} is not {found[2]} in classInd.txt. Use the matching files."
-            )
+            raise at(path, number, f"class {found[3]} is not {found[2]} in classInd.txt. Use the matching files.")
         yield Row(number, found[1], found[2], split)
 
 
@@ -45,9 +43,7 @@ def hmdb(path: str, content: str, label: str) -> Iterator[Row]:
     for number, line in _lines(content):
         found = re.fullmatch(r"(.+?)\s+([012])", line)
         if not found:
-            raise at(
-                path, number, f"expected a video and 0, 1 or 2, as in HMDB51's lists, not {line[:60]!r}."
-            )
+            raise at(path, number, f"expected a video and 0, 1 or 2, as in HMDB51's lists, not {line[:60]!r}.")
         if found[2] != "0":
             source = f"{label}/{found[1].rpartition(f'_{label}_')[0] or found[1]}"
             yield Row(number, f"{label}/{found[1]}", label, "train" if found[2] == "1" else "test", source)
@@ -62,9 +58,7 @@ def mmaction(path: str, content: str) -> Iterator[Row]:
     """`video label`, or `folder frames label`."""
     for number, line in _lines(content):
         words = line.split()
-        count = next(
-            (n for n, word in enumerate(reversed(words[1:])) if not word.isdecimal()), len(words) - 1
-        )
+        count = next((n for n, word in enumerate(reversed(words[1:])) if not word.isdecimal()), len(words) - 1)
         if not count:
             raise at(path, number, f"expected a path and a class's number, not {line[:60]!r}.")
         clip = line.rsplit(None, count)[0]
@@ -75,21 +69,15 @@ def mmaction(path: str, content: str) -> Iterator[Row]:
 
 def kinetics(rows: list[Row], root: str) -> Iterator[Row]:
     """Rows name a YouTube id and a span; the download tools save that span as ID_000010_000020.mp4 or ID.mp4."""
-    saved = {}
+    saved: dict[str, str] = {}
     for folder, _, names in os.walk(root, followlinks=False):
         saved |= {
-            os.path.splitext(name)[0]: os.path.join(folder, name)
-            for name in names
-            if files.suffix(name) in files.VIDEO
+            os.path.splitext(name)[0]: os.path.join(folder, name) for name in names if files.suffix(name) in files.VIDEO
         }
     for row in rows:
         trimmed = f"{row.path}_{int(row.start or 0):06d}_{int(row.end or 0):06d}"
         file = saved.get(trimmed) or saved.get(row.path) or f"{trimmed}.mp4"
-        whole = (
-            trimmed not in saved
-            and row.path in saved
-            and _lasts(file) > (row.end or 0) - (row.start or 0) + 2
-        )
+        whole = trimmed not in saved and row.path in saved and _lasts(file) > (row.end or 0) - (row.start or 0) + 2
         yield row._replace(
             path=file, group=row.path, start=row.start if whole else None, end=row.end if whole else None
         )

@@ -18,15 +18,9 @@ def index(pairs: Any) -> Listing:
     for number in range(len(pairs)):
         pair, name = pairs[number], f"data[{number}]"
         if not (isinstance(pair, tuple | list) and len(pair) == 2):
-            raise JaxtdError(
-                f"{name} is not a pair (clip, label). For two arrays, give list(zip(clips, labels))."
-            )
+            raise JaxtdError(f"{name} is not a pair (clip, label). For two arrays, give list(zip(clips, labels)).")
         is_path = isinstance(pair[0], str | os.PathLike)
-        media = (
-            media_of(os.path.abspath(pair[0]))
-            if is_path
-            else Array(name, functools.partial(_clip, pairs, number))
-        )
+        media = media_of(os.path.abspath(pair[0])) if is_path else Array(name, functools.partial(_clip, pairs, number))
         clips.append(Clip(media, labels.name_of(pair[1], name)))
     return Listing(clips)
 

@@ -89,10 +89,7 @@ def _head(text: str) -> list[str]:
 def _find_header(text: str) -> tuple[str, int, list[str]] | None:
     for number, line in enumerate(_head(text), 1):
         for delimiter in _DELIMITERS:
-            names = [
-                _key(cell)
-                for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            ]
+            names = [_key(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
             if _best(names, "path") and _best(names, "label"):
                 return delimiter, number, names
     return None

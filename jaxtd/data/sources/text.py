@@ -28,9 +28,7 @@ def at(path: str, line: int, problem: str) -> JaxtdError:
 def read(path: str) -> str:
     """The file's text, with every line ending as "\\n"."""
     if os.path.getsize(path) > MAX_LIST_BYTES:
-        raise JaxtdError(
-            f"{path} is past the limit of 1 GiB for a list. Give a list of paths and labels only."
-        )
+        raise JaxtdError(f"{path} is past the limit of 1 GiB for a list. Give a list of paths and labels only.")
     with open(path, "rb") as file:
         raw = file.read()
     if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):

@@ -46,9 +46,7 @@ def prepared_in(folder: str, depth: int = 1) -> Path | None:
             key=lambda p: natural(str(p)),
         )
         found = [
-            version
-            for version in found
-            if (version / "features.json").exists() and "incomplete" not in version.name
+            version for version in found if (version / "features.json").exists() and "incomplete" not in version.name
         ]
         if len({version.parent for version in found}) > 1:
             raise JaxtdError(f"{folder} has several configs. Name one, as in {found[0].parent}.")
@@ -63,9 +61,7 @@ def index(folder: Path) -> Listing:
         features = json.loads((folder / "features.json").read_bytes())["featuresDict"]["features"]
         sizes = {split["name"]: sum(map(int, split["shardLengths"])) for split in info["splits"]}
     except (ValueError, KeyError, TypeError) as error:
-        raise JaxtdError(
-            f"{folder} is not as tensorflow-datasets writes it ({error!r}). Prepare it again."
-        ) from error
+        raise JaxtdError(f"{folder} is not as tensorflow-datasets writes it ({error!r}). Prepare it again.") from error
     kind = info.get("fileFormat", "tfrecord")
     if kind not in _SHARDS:
         raise JaxtdError(f"{folder} is stored as {kind}. Prepare it with --file_format=array_record.")
@@ -102,18 +98,14 @@ def index(folder: Path) -> Listing:
                         listing.clips.append(Clip(media, name, SPLITS.get(split)))
                     update(len(listing.clips))
             if unlabelled:
-                listing.notes.append(
-                    f"{unlabelled:,} {split} clips of {folder} have no label, and are not used."
-                )
+                listing.notes.append(f"{unlabelled:,} {split} clips of {folder} have no label, and are not used.")
     return listing
 
 
 def _only(folder: Path, features: dict[str, Any], usual: str, fits: Callable[[Any], bool]) -> str:
     names = [name for name, feature in features.items() if fits(feature)]
     if usual not in names and len(names) != 1:
-        raise JaxtdError(
-            f"{folder} needs one {usual} feature, but has {len(names)} among: {', '.join(features)}."
-        )
+        raise JaxtdError(f"{folder} needs one {usual} feature, but has {len(names)} among: {', '.join(features)}.")
     return usual if usual in names else names[0]
 
 
@@ -166,7 +158,7 @@ class _ArrayRecord:
 
 
 _thread = threading.local()
-_SHARDS = {"tfrecord": _TFRecord, "array_record": _ArrayRecord}
+_SHARDS: dict[str, Callable[[str], Any]] = {"tfrecord": _TFRecord, "array_record": _ArrayRecord}
 
 
 def _parse(shard: Any, number: int) -> Any:
@@ -178,9 +170,7 @@ def _parse(shard: Any, number: int) -> Any:
     try:
         example = tf_example_pb2.Example.FromString(record)
     except DecodeError as error:
-        raise BadClip(
-            f"{shard.path}#{number}", "the record is damaged; prepare the data set again"
-        ) from error
+        raise BadClip(f"{shard.path}#{number}", "the record is damaged; prepare the data set again") from error
     return example.features.feature
 
 
@@ -197,13 +187,9 @@ def _tensor(shard: Any, number: int, key: str, feature: dict[str, Any]) -> np.nd
         shape, key = list(record[f"{key}/shape"].int64_list.value), f"{key}/value"
     encoding = spec.get("encoding", "none")
     if encoding == "none":
-        return np.array(record[key].int64_list.value or record[key].float_list.value, spec["dtype"]).reshape(
-            shape
-        )
+        return np.array(record[key].int64_list.value or record[key].float_list.value, spec["dtype"]).reshape(shape)
     stored = record[key].bytes_list.value[0]
-    return np.frombuffer(zlib.decompress(stored) if encoding == "zlib" else stored, spec["dtype"]).reshape(
-        shape
-    )
+    return np.frombuffer(zlib.decompress(stored) if encoding == "zlib" else stored, spec["dtype"]).reshape(shape)
 
 
 @dataclass(frozen=True, slots=True)

@@ -121,9 +121,7 @@ def _keras3(file: h5py.File) -> list[Stored]:
             own = group["vars"]
             names += (_text(own.attrs.get("name", "")),)
             if len(own) and "seed_generator" not in group.name:
-                yield Stored(
-                    (*names, group.name), [np.asarray(own[str(n)], np.float32) for n in range(len(own))]
-                )
+                yield Stored((*names, group.name), [np.asarray(own[str(n)], np.float32) for n in range(len(own))])
         for key in sorted(group, key=_by_number) if depth < 32 else ():
             if key not in ("vars", "optimizer", "metrics") and isinstance(group[key], h5py.Group):
                 yield from walk(group[key], names, depth + 1)

@@ -25,7 +25,8 @@ class Layer(NamedTuple):
 def unsupported(layer: Layer, why: str = "") -> JaxtdError:
     return JaxtdError(
         f"The layer {layer.name} ({layer.kind}) is not supported{why and f': {why}'}. jaxtd imports groups of 3x3 "
-        "Conv2D with ReLU and 2x2 max pools on each frame, Flatten or GlobalAveragePooling2D, one GRU or LSTM, and Dense."
+        "Conv2D with ReLU and 2x2 max pools on each frame, Flatten or GlobalAveragePooling2D, one "
+        "GRU or LSTM, and Dense."
     )
 
 
@@ -36,9 +37,7 @@ def chain(saved: Saved) -> list[Layer]:
     for layer, wrapper in _leaves(saved.config, ""):
         if layer.kind in ("Conv2D", "Dense", *CELLS):
             fitting = [s for s in left if _kind(s) in layer.kind and _is_backward(s) == layer.backward]
-            named = [s for s in fitting if layer.name in s.names] or [
-                s for s in fitting if wrapper in s.names
-            ]
+            named = [s for s in fitting if layer.name in s.names] or [s for s in fitting if wrapper in s.names]
             if not fitting:
                 raise JaxtdError(f"The file has no weights for the layer {layer.name}. Save the model again.")
             stored = (named or fitting)[0]
@@ -52,13 +51,11 @@ def _leaves(node: dict[str, Any], wrapper: str) -> Iterator[tuple[Layer, str]]:
     kind, config = node["class_name"], node["config"]
     if kind in _MODELS:
         inner = config if isinstance(config, list) else config["layers"]
-        for layer in _in_line(inner):
-            yield from _leaves(layer, wrapper)
+        for child in _in_line(inner):
+            yield from _leaves(child, wrapper)
         return
     layer = Layer(kind, config.get("name", kind), config, [])
-    if kind in ("TimeDistributed", "Bidirectional") and (
-        "batch_input_shape" in config or "batch_shape" in config
-    ):
+    if kind in ("TimeDistributed", "Bidirectional") and ("batch_input_shape" in config or "batch_shape" in config):
         yield layer._replace(kind="InputLayer"), wrapper
     if kind == "TimeDistributed":
         yield from _leaves(config["layer"], layer.name)

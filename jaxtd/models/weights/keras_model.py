@@ -39,29 +39,19 @@ def convert(path: str) -> Converted:
     try:
         return _convert(keras_layers.chain(saved), saved.version)
     except (KeyError, TypeError, ValueError, IndexError, AttributeError, RecursionError) as error:
-        raise JaxtdError(
-            f"{path} does not describe a model as Keras does ({error!r}). Save it again."
-        ) from error
+        raise JaxtdError(f"{path} does not describe a model as Keras does ({error!r}). Save it again.") from error
 
 
 def _convert(chain: list[Layer], version: tuple[int, ...]) -> Converted:
     out, layers = Converted(), _with_activations_joined(chain)
     shape = next(
-        (
-            s
-            for layer in chain
-            if (s := layer.config.get("batch_input_shape") or layer.config.get("batch_shape"))
-        ),
+        (s for layer in chain if (s := layer.config.get("batch_input_shape") or layer.config.get("batch_shape"))),
         None,
     )
     if shape and len(shape) == 5:
         if shape[2] != shape[3] or shape[4] != 3:
-            raise JaxtdError(
-                f"The model takes frames of {shape[2:]}, but jaxtd's are square, with 3 channels last."
-            )
-        out.settings |= {
-            key: value for key, value in (("data.frames", shape[1]), ("data.size", shape[2])) if value
-        }
+            raise JaxtdError(f"The model takes frames of {shape[2:]}, but jaxtd's are square, with 3 channels last.")
+        out.settings |= {key: value for key, value in (("data.frames", shape[1]), ("data.size", shape[2])) if value}
 
     def take(*kinds: str) -> Layer | None:
         layer = layers.pop(0) if layers and layers[0].kind in kinds else None
@@ -126,9 +116,7 @@ def _with_activations_joined(chain: list[Layer]) -> list[Layer]:
         plain_relu = layer.kind == "ReLU" and not any(
             layer.config.get(k) for k in ("max_value", "negative_slope", "threshold")
         )
-        activation = (
-            "relu" if plain_relu else layer.config.get("activation") if layer.kind == "Activation" else None
-        )
+        activation = "relu" if plain_relu else layer.config.get("activation") if layer.kind == "Activation" else None
         if activation and layers and layers[-1].config.get("activation") == "linear":
             layers[-1] = layers[-1]._replace(config=layers[-1].config | {"activation": activation})
         elif layer.kind not in _INERT:
@@ -141,24 +129,16 @@ def _put(out: Converted, name: str, kernel: np.ndarray, bias: np.ndarray | None 
     out.weights[f"params/{name}/bias"] = np.zeros(kernel.shape[-1], np.float32) if bias is None else bias
 
 
-def _cell(
-    out: Converted, layer: Layer, direction: str, version: tuple[int, ...]
-) -> tuple[tuple[str, Any], ...]:
+def _cell(out: Converted, layer: Layer, direction: str, version: tuple[int, ...]) -> tuple[tuple[str, Any], ...]:
     if layer.kind.startswith("CuDNN"):
-        raise unsupported(
-            layer, "load its weights into a plain GRU(reset_after=True) or LSTM in Keras, and save that"
-        )
+        raise unsupported(layer, "load its weights into a plain GRU(reset_after=True) or LSTM in Keras, and save that")
     kernel, recurrent, *biases = layer.arrays
     hidden, gate = len(recurrent), layer.config.get("recurrent_activation", "sigmoid")
     if gate not in ("sigmoid", "hard_sigmoid"):
         raise unsupported(layer, f"its recurrent_activation is {gate}")
-    options: dict[str, Any] = {
-        "gate": f"keras2_{gate}" if gate == "hard_sigmoid" and version < (3,) else gate
-    }
+    options: dict[str, Any] = {"gate": f"keras2_{gate}" if gate == "hard_sigmoid" and version < (3,) else gate}
     bias = (
-        biases[0]
-        if biases
-        else np.zeros((2,) * bool(layer.config.get("reset_after")) + kernel.shape[1:], np.float32)
+        biases[0] if biases else np.zeros((2,) * bool(layer.config.get("reset_after")) + kernel.shape[1:], np.float32)
     )
     if layer.kind == "GRU":
         options["reset_after"] = bias.ndim == 2

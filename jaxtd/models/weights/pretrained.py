@@ -50,9 +50,7 @@ def load(config: ModelConfig, shapes: Weights) -> tuple[Weights, Preprocessing]:
                 f"The tensor {theirs} in {source} has shape {tensors[theirs].shape}, but {wanted[name]} is needed "
                 f"(kernels as height, width, in, out). {fix}"
             )
-    return {
-        name: np.ascontiguousarray(tensors[theirs], np.float32) for name, theirs in names.items()
-    }, preprocessing
+    return {name: np.ascontiguousarray(tensors[theirs], np.float32) for name, theirs in names.items()}, preprocessing
 
 
 def _locate(source: str) -> tuple[str, Preprocessing]:
@@ -65,9 +63,7 @@ def _locate(source: str) -> tuple[str, Preprocessing]:
         return source, _preprocessing(os.path.join(os.path.dirname(source), "config.json"))
     if os.path.isfile(inside := os.path.join(source, "model.safetensors")):
         return _locate(inside)
-    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) or source.lower().endswith(
-        (".safetensors", ".h5", ".hdf5")
-    ):
+    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) or source.lower().endswith((".safetensors", ".h5", ".hdf5")):
         raise JaxtdError(
             f"There is no file {source}. Give a .safetensors or .h5 file, or a name such as timm/resnet18.a1_in1k."
         )
@@ -105,9 +101,7 @@ def _safetensors(path: str) -> dict[str, np.ndarray]:
             }
     except (safetensors.SafetensorError, OSError) as error:
         raise JaxtdError(f"{path} is not a readable safetensors file: {error}. Download it again.") from error
-    return {
-        name: array.transpose(2, 3, 1, 0) if array.ndim == 4 else array for name, array in tensors.items()
-    }
+    return {name: array.transpose(2, 3, 1, 0) if array.ndim == 4 else array for name, array in tensors.items()}
 
 
 def _torch_name(name: str, encoder: str) -> str:
