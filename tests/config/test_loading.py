@@ -1,0 +1,80 @@
+import pytest
+
+import jaxtd
+from jaxtd import JaxtdError, load_config
+from jaxtd.config import settings
+from jaxtd.config.loading import presets, validate
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "value"),
+    [
+        ("data.flip", "FALSE", False),
+        ("data.fps", "7.5", 7.5),
+        ("data.fps", "None", None),
+        ("train.steps", "1e3", 1000),
+        ("model.freeze", "2", 2),
+        ("model.freeze", "none", "none"),
+        ("devices.memory", "grow", "grow"),
+        ("devices.memory", "0.5", 0.5),
+        ("devices.visible", "1", "1"),
+        ("train.class_weights", "1,2.5", (1.0, 2.5)),
+    ],
+)
+def test_text_takes_the_settings_type(key, text, value):
+    found = settings.flatten(load_config("vgg_gru", {key: text}))[key]
+    assert (found, type(found)) == (value, type(value))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"optim.lrr": 1}, "Did you mean optim.lr"),
+        ({"data.size": 10**6}, "from 8 to 4,096"),
+        ({"data.frames": 2.5}, "a whole number"),
+        ({"optim.lr": "nan"}, "optim.lr is nan"),
+        ({"data.flip": "maybe"}, "true or false"),
+        ({"model.encoder": "vgg19"}, "Did you mean vgg16"),
+        ({"train.steps": 1, "train.epochs": 1}, "both set"),
+        ({"data.folds": 5, "data.fold": 5}, "count from 0"),
+        ({"data.group_pattern": "("}, "regular expression"),
+        ({"train.profile": "9:3"}, "FIRST:LAST"),
+        ({"devices.coordinator": "127.0.0.1:1"}, "devices.processes"),
+        ({"data.augment": lambda clip, rng: clip}, "not a lambda"),
+    ],
+)
+def test_bad_values_are_named(overrides, message):
+    with pytest.raises(JaxtdError, match=message):
+        load_config("vgg_gru", overrides)
+
+
+def test_one_length_clears_the_other():
+    train = load_config("vgg_gru", {"train.steps": 5}).train
+    assert (train.steps, train.epochs) == (5, None)
+
+
+@pytest.mark.parametrize("name", presets())
+def test_presets_survive_json(name):
+    config = load_config(name)
+    assert settings.from_json(settings.to_json(config)) == config
+
+
+def test_configs_made_in_python_are_checked_too():
+    with pytest.raises(JaxtdError, match=r"train\.batch_size is 0"):
+        validate(jaxtd.Config(train=jaxtd.TrainConfig(batch_size=0)))
+
+
+def test_a_broken_file_is_named_with_its_line(tmp_path):
+    (tmp_path / "c.py").write_text("import jaxtd\ndef get_config():\n    return jaxtd.DataConfig(sise=3)\n")
+    with pytest.raises(JaxtdError, match=r"c\.py, line 3: .*sise"):
+        load_config("c.py")
+    with pytest.raises(JaxtdError, match="Did you mean --config vgg_gru"):
+        load_config("configs/vgg_gru.py")
+
+
+def test_the_hash_follows_what_makes_a_run():
+    def hashed(**overrides):
+        return settings.short_hash(load_config("vgg_gru", overrides))
+
+    assert hashed() == hashed(**{"train.steps": 9, "data.workers": 1, "devices.count": 2, "data.cache": "off"})
+    assert len({hashed(), hashed(**{"train.seed": 1}), hashed(**{"optim.lr": 1})}) == 3

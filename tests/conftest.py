@@ -1,0 +1,60 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+# The models are tiny, so optimising their code would take longer than running it.
+os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=8 --xla_backend_optimization_level=0"
+os.environ["JAX_PLATFORMS"] = "cpu"
+# One cache for all workers and subprocesses, so that each program compiles once, and never the user's own.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _cache = tempfile.TemporaryDirectory(prefix="jaxtd-tests-")
+    os.environ["JAXTD_CACHE"] = _cache.name
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the long tests of real processes")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "slow" in item.keywords and not config.getoption("--slow"):
+            item.add_marker(pytest.mark.skip(reason="needs --slow"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def jax_started():
+    from jaxtd import runtime
+
+    runtime.start()
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not os.environ.get("JAXTD_CORPUS"):
+        pytest.skip("JAXTD_CORPUS is not set")
+    return Path(os.environ["JAXTD_CORPUS"])
+
+
+@pytest.fixture(scope="session")
+def videos(tmp_path_factory):
+    from tests.making import class_folders
+
+    return class_folders(tmp_path_factory.mktemp("videos"))
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, videos):
+    """A finished run of the tiny model on `videos`. Tests that change it work on a copy."""
+    import jaxtd
+    from tests.making import tiny
+
+    run = tmp_path_factory.mktemp("trained") / "run"
+    jaxtd.fit(tiny({"train.steps": 40, "train.eval_every": 10, "optim.lr": 0.02}), run, videos)
+    return run

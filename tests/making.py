@@ -1,0 +1,116 @@
+"""Small files, configs and processes for the tests."""
+
+import json
+import subprocess
+import sys
+import time
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+
+import jaxtd
+from jaxtd.data import dataset
+from jaxtd.runs import metrics
+from jaxtd.runs.checkpoints import Checkpoint, Progress
+from jaxtd.training import planning
+from jaxtd.training.job import Job
+
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
+TINY = ROOT / "tests" / "tiny.py"
+JAXTD = [sys.executable, "-m", "jaxtd"]
+
+
+def tiny(overrides=None):
+    return jaxtd.load_config(TINY, overrides)
+
+
+def grey_frames(levels, size=(32, 48)):
+    return np.array(levels, np.uint8)[:, None, None, None] * np.ones((*size, 3), np.uint8)
+
+
+def levels_of(frames):
+    return [round(float(frame.mean())) for frame in frames]
+
+
+def write_video(path, frames, fps=10, times=None, codec="libx264", pixels="yuv420p", tune=None, muxer=None, **options):
+    """`times` are seconds for each frame. `tune` may change the stream before it is written."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w", options=muxer) as container:
+        stream = container.add_stream(codec, rate=fps, options={"crf": "4", **options})
+        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pixels
+        tick = Fraction(1, 1000) if times is not None else Fraction(1, fps)
+        stream.codec_context.time_base = tick
+        if tune:
+            tune(stream)
+        for number, image in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24")
+            frame.pts, frame.time_base = number if times is None else round(times[number] * 1000), tick
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return Path(path)
+
+
+def fading(number, frames=12, size=(24, 32)):
+    """Even numbers grow brighter and odd ones darker, over a texture of their own."""
+    texture = np.random.default_rng(number).integers(0, 40, (*size, 3))
+    clip = (np.linspace(20, 200, frames)[:, None, None, None] + texture).astype(np.uint8)
+    return clip[::-1] if number % 2 else clip
+
+
+def pairs(count=20, classes=2, **shape):
+    return [(fading(number, **shape), number % classes) for number in range(count)]
+
+
+def class_folders(root, count=20):
+    for number in range(count):
+        write_video(root / ("brighter", "darker")[number % 2] / f"{number}.mp4", fading(number))
+    return root
+
+
+def job_for(config, data):
+    plan = planning.plan(config, data)
+    clips = dataset.load(plan.config.data, None if plan.config.data.path else data)
+    record, weights = planning.begin(plan, clips)
+    return Job(record, clips, plan.devices, Checkpoint(Progress(), weights, {}))
+
+
+def first_batch(job):
+    with job.batches(range(1)) as batches:
+        return next(batches)
+
+
+def losses(run):
+    lines = [line for line in metrics.read(Path(run)) if "loss" in line]
+    assert len({line["step"] for line in lines}) == len(lines)
+    return [line["loss"] for line in lines]
+
+
+def summary_of(run):
+    return json.loads((Path(run) / "summary.json").read_text())
+
+
+def start(*arguments, **options):
+    return subprocess.Popen(
+        [*JAXTD, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+    )
+
+
+def finish(process, code=0):
+    try:
+        out, err = process.communicate(timeout=400)
+    finally:
+        process.kill()
+    assert process.returncode == code, err
+    assert "Traceback" not in err, err
+    return out, err
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert process.poll() is None, process.communicate()[1]
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

@@ -1,0 +1,110 @@
+"""What has been released stays. Add to these pins; never remove from them, and never remake the fixtures."""
+
+import importlib
+import inspect
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jaxtd
+from jaxtd.cli import COMMANDS, main
+from jaxtd.cli.arguments import Parser
+from jaxtd.config import settings
+from jaxtd.data import cache, splits
+from jaxtd.data.store import Store
+from jaxtd.data.video import Video
+from jaxtd.runs import metrics
+from tests.making import FIXTURES, losses, summary_of
+
+STORED = FIXTURES / "format1"
+
+
+def interface():
+    calls = {
+        name: getattr(jaxtd, name) for name in ("fit", "evaluate", "load_config", "read_clip", "watch", "Predictor")
+    }
+    calls |= {"predict": jaxtd.Predictor.predict, "timeline": jaxtd.Predictor.timeline}
+    flags = {}
+    for command in COMMANDS:
+        parser = Parser(command, "")
+        importlib.import_module(f"jaxtd.cli.{command.replace('import', 'import_keras')}").declare(parser)
+        flags[command] = " ".join(flag for action in parser._actions for flag in action.option_strings)
+    return {
+        "names": " ".join(jaxtd.__all__),
+        "arguments": {name: " ".join(inspect.signature(call).parameters) for name, call in calls.items()},
+        "defaults": {key: field.default for key, field in settings.FIELDS.items()},
+        "flags": flags,
+    }
+
+
+def keys(value, above=""):
+    """Every key's path, looking into the first item of each list, and not into the keys that data names."""
+    if isinstance(value, list):
+        return keys(value[0], above) if value else set()
+    named_by_data = ("classes", "listed", "sizes", "precision", "recall", "probabilities", "variables", "packages")
+    if not isinstance(value, dict) or above.rstrip(".").endswith(named_by_data):
+        return set()
+    return {path for key, inner in value.items() for path in {above + key, *keys(inner, f"{above}{key}.")}}
+
+
+def printed_keys(run, videos, read):
+    commands = {
+        "eval": [run, "--trust-code"],
+        "predict": [run, videos / "darker/1.mp4", "--trust-code", "--window", 2],
+        "inspect": [videos],
+        "prepare": ["--data.path", videos, "--data.size", 16],
+        "doctor": [],
+        "report": [run, "--out", "page.html"],
+    }
+    found = {}
+    for command, arguments in commands.items():
+        assert main([command, *map(str, arguments), "--json"]) == 0
+        found[command] = " ".join(sorted(keys(json.loads(read().splitlines()[0]))))
+    return found
+
+
+def test_no_name_has_gone():
+    pinned, now = json.loads((STORED / "interface.json").read_text()), interface()
+    assert set(pinned["names"].split()) <= set(now["names"].split())
+    assert all(hasattr(jaxtd, name) for name in jaxtd.__all__)
+    assert pinned["defaults"].items() <= now["defaults"].items()
+    for name, arguments in pinned["arguments"].items():
+        assert now["arguments"][name].split()[: len(arguments.split())] == arguments.split()
+    for command, flags in pinned["flags"].items():
+        assert set(flags.split()) <= set(now["flags"][command].split())
+
+
+def test_no_json_key_has_gone(trained, videos, capsys):
+    pinned = json.loads((STORED / "interface.json").read_text())["printed"]
+    now = printed_keys(trained, videos, lambda: capsys.readouterr().out)
+    for command, paths in pinned.items():
+        assert set(paths.split()) <= set(now[command].split()), command
+    for name in ("config.json", "summary.json"):
+        assert keys(json.loads((STORED / "run" / name).read_text())) <= keys(json.loads((trained / name).read_text()))
+    assert set().union(*metrics.read(STORED / "run")) <= set().union(*metrics.read(trained))
+
+
+def test_a_run_of_format_1_evaluates_reports_and_resumes():
+    run, expected = Path(shutil.copytree(STORED / "run", "run")), json.loads((STORED / "expected.json").read_text())
+    assert jaxtd.evaluate(run).loss == pytest.approx(summary_of(run)["val"]["loss"], rel=1e-4)
+    assert main(["report", "run"]) == 0
+    jaxtd.fit(jaxtd.load_config("vgg_gru", expected["settings"] | {"train.steps": 5}), run)
+    assert losses(run) == pytest.approx(expected["losses"], rel=1e-3)
+
+
+def test_a_cache_of_format_1_is_found_and_read(monkeypatch):
+    monkeypatch.setattr(Video, "stamp", lambda _: "1:2:3")  # the file is gone, so only the cache can answer
+    store = Store(jaxtd.DataConfig(size=8, resize="stretch", cache=shutil.copytree(STORED / "cache", "cache")))
+    (entry,) = store.prepare([Video("clip.mp4")])
+    frames = [frame.copy() for frame in store.frames(Video("clip.mp4"), entry, np.arange(entry.kept))]
+    np.testing.assert_allclose(np.mean(frames, (1, 2, 3)), [30, 90, 150, 210], atol=2)
+    assert cache.FORMAT == 1
+
+
+def test_seeds_and_settings_keep_their_meaning():
+    expected = json.loads((STORED / "expected.json").read_text())
+    assert splits.deal("ab" * 10, range(20), [0.8, 0.2], 0) == expected["split"]
+    assert settings.short_hash(jaxtd.load_config("vgg_gru", expected["settings"])) == expected["hash"]

@@ -1,0 +1,54 @@
+"""The manual's `sh` and `python` examples run as written, on presets made small."""
+
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import jaxtd
+from jaxtd.cli import arguments, main
+from jaxtd.config import settings
+from jaxtd.config.loading import load_config
+from tests.making import FIXTURES, ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^```(sh|python)(?: title="(.*?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+SMALL = {"data.size": 32, "model.width": 1 / 32, "model.freeze": 4, "devices.count": 1, "train.batch_size": 4}
+
+
+def small(name, overrides=None):
+    config = load_config(name, (overrides or {}) | {"train.steps": 2})
+    return config if name == "mine.py" else settings.override(config, SMALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+def test_examples_run(page, videos, monkeypatch):
+    for module in (jaxtd, arguments):
+        monkeypatch.setattr(module, "load_config", small, raising=False)
+    Path("videos").symlink_to(videos)
+    shutil.copy(videos / "darker/1.mp4", "clip.mp4")
+    shutil.copy(FIXTURES / "keras/layers2.h5", "model.h5")
+    for language, title, code in BLOCK.findall(page.read_text()):
+        if title:
+            Path(title).write_text(code)
+        elif language == "python":
+            exec(code, {})
+        else:
+            for line in code.splitlines():
+                program, *words = shlex.split(line, comments=True)
+                assert program == "jaxtd" and main(words) == 0, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_flags_exist(page):
+    text = page.read_text()
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    assert set(re.findall(r"--((?:data|model|optim|train|devices)\.\w+)", text)) <= settings.FIELDS.keys()
+
+
+def test_the_config_reference_is_current():
+    assert runpy.run_path(str(ROOT / "scripts/config_reference.py"))["page"]() == (ROOT / "docs/config.md").read_text()

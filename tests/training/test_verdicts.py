@@ -1,0 +1,102 @@
+"""Delays far larger than anything else in the loop are planted, and the verdict must name them."""
+
+import time
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxtd
+from jaxtd.data import video
+from jaxtd.runs import checkpoints
+from jaxtd.training import probes
+from jaxtd.training.evaluation import Evaluator
+from jaxtd.training.step import Step
+from tests.making import tiny
+
+
+def delay(monkeypatch, owner, name, seconds):
+    original = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *a, **k: time.sleep(seconds) or original(*a, **k))
+
+
+def slowed(value, seconds):
+    return jax.pure_callback(lambda v: time.sleep(seconds) or v, jax.ShapeDtypeStruct(value.shape, value.dtype), value)
+
+
+def delay_step(monkeypatch, seconds):
+    train = Step.train
+
+    def slow(*arguments):
+        state, result = train(*arguments)
+        return state, slowed(result, seconds)
+
+    monkeypatch.setattr(Step, "train", slow)
+
+
+def verdict_of(videos, **overrides):
+    return jaxtd.fit(tiny({"train.steps": 16, "data.workers": 1} | overrides), "run", videos)["verdict"]
+
+
+@pytest.mark.parametrize(("owner", "name", "cause"), [(video.Video, "stamp", "read"), (video, "_upright", "decode")])
+def test_a_slow_loader_is_named(monkeypatch, videos, owner, name, cause):
+    delay(monkeypatch, owner, name, {"read": 0.025, "decode": 0.005}[cause])
+    verdict = verdict_of(videos, **{"data.cache": "off"})
+    assert (verdict["bound"], verdict["cause"], verdict["flags"]) == ("input", cause, ["--data.cache", "auto"])
+    assert verdict["busy"] < 0.5
+
+
+def test_a_delay_that_prefetching_hides_is_not_blamed(monkeypatch, videos):
+    delay(monkeypatch, video, "_upright", 0.001)
+    delay_step(monkeypatch, 0.3)
+    assert verdict_of(videos, **{"data.cache": "off", "train.steps": 10})["bound"] == "compute"
+
+
+def test_slow_checkpoints_are_named(monkeypatch, videos):
+    delay(monkeypatch, checkpoints, "save", 0.4)
+    verdict = verdict_of(videos, **{"train.checkpoint_every": 2, "train.steps": 10})
+    assert (verdict["bound"], verdict["flags"][0]) == ("checkpoint", "--train.checkpoint_every")
+
+
+def test_slow_evaluation_is_named(monkeypatch, videos):
+    delay(monkeypatch, Evaluator, "score", 1.0)
+    verdict = verdict_of(videos, **{"train.eval_every": 4, "train.steps": 12})
+    assert (verdict["bound"], verdict["flags"][0]) == ("evaluate", "--train.eval_every")
+
+
+def test_doctor_finds_the_loader(monkeypatch, videos):
+    monkeypatch.setattr(probes, "SECONDS", 0.5)
+    delay(monkeypatch, video, "_upright", 0.004)
+    found = probes.measure(tiny({"data.path": videos, "data.cache": "off", "data.workers": 1}))
+    assert (found["verdict"]["bound"], found["verdict"]["cause"]) == ("input", "decode")
+    assert found["rates"]["loader"] < 1 / (4 * 0.004) < found["rates"]["device"]
+    assert found["devices_fed"] < 1 and found["predicted"]["with_cache"] > found["rates"]["end_to_end"]
+    assert found["memory"]["largest_batch"] > 8
+
+
+@pytest.mark.parametrize(
+    ("loading", "stepping", "hosting", "bound"), [(0.1, 0, 0, "input"), (0, 0.1, 0, "compute"), (0, 0, 0.1, "other")]
+)
+def test_watch_judges_someone_elses_loop(loading, stepping, hosting, bound, capsys):
+    step = jax.jit(lambda batch: slowed(batch.sum(), stepping))
+    loader = (time.sleep(loading) or np.ones((4, 2), np.float32) for _ in range(8))
+    with jaxtd.watch() as watched:
+        for batch in watched.batches(loader):
+            watched.step(step(batch))
+            time.sleep(hosting)
+    assert (watched.summary["verdict"]["bound"], watched.summary["steps"]) == (bound, 8)
+    assert watched.summary["clips_per_second"] <= 4 / 0.09
+    assert f"limited by {bound}" in capsys.readouterr().err
+
+
+def test_recompilation_is_warned_of():
+    @jax.jit
+    def my_step(batch):
+        return jnp.sin(batch).sum()
+
+    with jaxtd.watch() as watched:
+        for batch in watched.batches(np.ones(n) for n in (2, 2, 3)):
+            watched.step(my_step(batch))
+    assert "my_step) was compiled again" in watched.summary["warnings"][0]
+    assert watched.summary["time"]["compile"] > 0
