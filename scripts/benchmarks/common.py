@@ -1,0 +1,68 @@
+"""What every side of the benchmark shares. A side is a script whose functions `run.py` calls in fresh processes."""
+
+import json
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Shape(NamedTuple):
+    clips: int
+    frames: int
+    size: int
+    width: float
+
+
+SHAPES = {"reference": Shape(2, 3, 224, 1), "small frames": Shape(8, 3, 32, 1), "narrow": Shape(16, 4, 64, 0.25)}
+GROUPS = ((2, 64), (2, 128), (3, 256), (3, 512), (3, 512))
+LOADER_BATCH = 64
+
+
+def time_steps(step: Callable[[], object], seconds: float = 4) -> dict[str, Any]:
+    """`step` must wait for its result. The first five are left out of `steps`: they compile and warm up."""
+    step()
+    first = time.time() - float(os.environ["BENCHMARK_STARTED"])
+    for _ in range(4):
+        step()
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < seconds:
+        started = time.perf_counter()
+        step()
+        times.append(time.perf_counter() - started)
+    return {
+        "steps": times,
+        "first_step": first,
+        "peak_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
+    }
+
+
+def labelled_videos(folder: str) -> list[tuple[str, int]]:
+    classes = sorted(path for path in Path(folder).iterdir() if path.is_dir())
+    return [(str(video), label % 2) for label, path in enumerate(classes) for video in sorted(path.iterdir())]
+
+
+def opencv_frames(path: str, count: int, size: int) -> Any:
+    """The usual loop: decode through the file, and convert, crop and scale only the wanted frames."""
+    import cv2
+    import numpy as np
+
+    capture = cv2.VideoCapture(path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+    wanted = ((np.arange(count) + 0.5) / count * capture.get(cv2.CAP_PROP_FRAME_COUNT)).astype(int).tolist()
+    frames = []
+    for number in range(wanted[-1] + 1):
+        if capture.grab() and number in wanted:
+            frame = capture.retrieve()[1]
+            side = min(frame.shape[:2])
+            top, left = (frame.shape[0] - side) // 2, (frame.shape[1] - side) // 2
+            square = cv2.resize(frame[top : top + side, left : left + side], (size, size), interpolation=cv2.INTER_AREA)
+            frames += [cv2.cvtColor(square, cv2.COLOR_BGR2RGB)] * wanted.count(number)
+    return np.stack(frames + frames[-1:] * (count - len(frames)))
+
+
+def serve(functions: dict[str, Any]) -> None:
+    """Call the function that the command line names with its JSON arguments, and print the result last."""
+    print(json.dumps(functions[sys.argv[1]](**json.loads(sys.argv[2]))))

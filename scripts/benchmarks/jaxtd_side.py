@@ -1,0 +1,221 @@
+"""jaxtd's measurements, through the code that `jaxtd train` runs."""
+
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from common import LOADER_BATCH, SHAPES, Shape, labelled_videos, serve, time_steps
+
+import jaxtd
+from jaxtd.data import dataset, sources
+from jaxtd.data.store import Store
+
+
+def _config(shape: Shape, **more: Any) -> jaxtd.Config:
+    sizes = {
+        "train.batch_size": shape.clips,
+        "data.frames": shape.frames,
+        "data.size": shape.size,
+        "model.width": shape.width,
+    }
+    return jaxtd.load_config("vgg_gru", sizes | {"optim.lr": 1e-6, "data.val_share": 0} | more)
+
+
+def _noise(shape: Shape) -> list[tuple[np.ndarray, int]]:
+    dice = np.random.default_rng(0)
+    return [(dice.integers(0, 256, (shape.frames, shape.size, shape.size, 3), np.uint8), n % 2) for n in range(16)]
+
+
+def job_for(config: jaxtd.Config, data: Any = None) -> tuple[Any, Any]:
+    """A job, and its first batch on the devices."""
+    from jaxtd.runs.checkpoints import Checkpoint, Progress
+    from jaxtd.training import planning
+    from jaxtd.training.job import Job
+
+    plan = planning.plan(config, data)
+    clips = dataset.load(plan.config.data, data)
+    record, weights = planning.begin(plan, clips)
+    job = Job(record, clips, plan.devices, Checkpoint(Progress(), weights, {}))
+    with job.batches(range(1)) as batches:
+        return job, next(batches)
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def _anonymous_memory() -> int:
+    memory = psutil.Process().memory_info()
+    return memory.rss - memory.shared
+
+
+def step(shape: str) -> dict[str, Any]:
+    import jax
+
+    job, batch = job_for(_config(SHAPES[shape]), _noise(SHAPES[shape]))
+    return time_steps(lambda: job.advance(batch).block_until_ready()) | {"version": jax.__version__}
+
+
+def loss(saved: str) -> float:
+    """Of the first step. The weights get biases that matter, and are saved with the batch for PyTorch."""
+    job, batch = job_for(_config(SHAPES["narrow"], **{"data.flip": False}), _noise(SHAPES["narrow"]))
+    state, dice = job.devices.fetch(job.state), np.random.default_rng(0)
+    weights = {
+        name: w + (w.ndim == 1) * 0.1 * dice.standard_normal(w.shape, np.float32) for name, w in state.weights.items()
+    }
+    np.savez(saved, clips=np.asarray(batch.inputs)[0], labels=np.asarray(batch.label)[0], **weights)
+    job.state = job.devices.replicate(state._replace(weights=weights))
+    return float(job.devices.fetch(job.advance(batch))[0])
+
+
+def compiling(frames: int) -> float:
+    shape = SHAPES["reference"]._replace(frames=frames)
+    job, batch = job_for(_config(shape), _noise(shape))
+    return _seconds(lambda: job.train_step.lower(job.state, batch).compile())
+
+
+def prepare(videos: str, size: int = 224, frames: int = 3) -> float:
+    data = jaxtd.DataConfig(path=videos, size=size, frames=frames)
+    return _seconds(lambda: dataset.examine(dataset.list_clips(data), Store(data)))
+
+
+def files(videos: str, steps: int) -> dict[str, float]:
+    """Clips a second of a run from a warm cache, and of its step alone before and after."""
+    shape = SHAPES["narrow"]
+    config = _config(shape, **{"data.path": videos, "train.steps": steps})
+    job, batch = job_for(config)
+    before = job.time_step(batch, 6)
+    with tempfile.TemporaryDirectory() as folder:
+        rate = jaxtd.fit(config, folder)["clips_per_second"]
+    return {"run": rate, "alone": shape.clips / statistics.fmean([before, job.time_step(batch, 6)])}
+
+
+def loader(videos: str) -> dict[str, float]:
+    """Frames a second from the warm cache, and of one core copying as many bytes between buffers beyond its caches."""
+    from jaxtd.data.loader import Loader, Pixels
+
+    clips = dataset.load(jaxtd.DataConfig(path=videos, val_share=0))
+    maker = Loader(Pixels(clips.store), clips.store.data, LOADER_BATCH)
+    source, target = (np.ones((10 * LOADER_BATCH * 3, 224, 224, 3), np.uint8) for _ in range(2))
+    with maker.ahead(maker.training(clips.splits["train"], 0, range(420)), lambda batch: batch) as batches:
+        _seconds(lambda: [next(batches) and None for _ in range(20)])
+        seconds = _seconds(lambda: sum(1 for _ in batches))
+    copying = statistics.median(_seconds(lambda: np.copyto(target, source)) for _ in range(9))
+    return {"loader": 400 * LOADER_BATCH * 3 / seconds, "copy": len(source) / copying, "memory": _anonymous_memory()}
+
+
+def scaling(videos: str, count: int) -> dict[str, float]:
+    """For `count` links to the smallest video: seconds to index and to prepare, and the memory that loading adds."""
+    from jaxtd.data.loader import Loader, Pixels
+
+    video = min((path for path, _ in labelled_videos(videos)), key=os.path.getsize)
+    with tempfile.TemporaryDirectory() as folder:
+        for number in range(count):
+            Path(folder, str(number % 2)).mkdir(exist_ok=True)
+            os.symlink(video, f"{folder}/{number % 2}/{number}{Path(video).suffix}")
+        data = jaxtd.DataConfig(path=folder, size=64, val_share=0)
+        found = {
+            "index": min(_seconds(lambda: sources.index(folder, data)) for _ in range(5)),
+            "prepare": prepare(folder, 64),
+        }
+        clips = dataset.load(data)
+        maker = Loader(Pixels(clips.store), data, LOADER_BATCH)
+        with maker.ahead(maker.training(clips.splits["train"], 0, range(200)), lambda batch: batch) as batches:
+            return found | {"memory": max(_anonymous_memory() for _ in batches)}
+
+
+def long_list(rows: int) -> float:
+    with tempfile.NamedTemporaryFile("w", suffix=".csv") as file:
+        file.writelines(["path,label,group\n", *(f"c{n % 400}/{n}.mp4,c{n % 400},{n // 5}\n" for n in range(rows))])
+        file.flush()
+        return _seconds(lambda: sources.index(file.name, jaxtd.DataConfig()))
+
+
+def accounting() -> dict[str, float]:
+    """The clock's idle share beside the one that the resident step time implies, and what the clock costs a step."""
+    from jaxtd.telemetry.clock import Clock
+
+    job, batch = job_for(_config(SHAPES["narrow"]), _noise(SHAPES["narrow"]))
+
+    def alone() -> float:
+        return _seconds(lambda: job.advance(batch).block_until_ready())
+
+    # Timed in turns, since a shared machine's speed drifts.
+    resident, loop, idle = [alone() for _ in range(6)][3:], 0.0, 0.0
+    pause = 1.6 * statistics.fmean(resident)
+    for _ in range(8):
+        with closing(Clock()) as clock:
+            clock.switch("other")
+            for _ in range(5):
+                with clock.phase("input"):
+                    time.sleep(pause)
+                clock.sent(job.advance(batch))
+            clock.wait()
+        steady = clock.steady()
+        loop, idle = loop + steady.loop, idle + steady.loop * (1 - steady.busy)
+        resident += [alone() for _ in range(4)]
+    done = job.advance(batch).block_until_ready()
+    with closing(Clock()) as clock:
+
+        def account() -> None:
+            with clock.phase("input"), clock.phase("other"):
+                clock.sent(done)
+            clock.wait(2)
+
+        cost = _seconds(lambda: [account() for _ in range(5000)]) / 5000
+    mean = statistics.fmean(resident)
+    return {"idle": idle / loop, "implied": 1 - 32 * mean / loop, "cost": cost / mean}
+
+
+def leak(videos: str, steps: int) -> dict[str, int]:
+    """Anonymous memory a fifth of the way through a run of a very narrow model, and near its end."""
+    from jaxtd.training.logbook import Logbook
+
+    seen, logged = {}, Logbook.step
+
+    def step(self: Logbook, number: int, result: Any) -> None:
+        seen[number] = _anonymous_memory() if number % 10 == 0 else 0
+        logged(self, number, result)
+
+    Logbook.step = step
+    chosen = {"data.path": videos, "train.steps": steps, "train.eval_every": 250, "data.val_share": 0.1}
+    with tempfile.TemporaryDirectory() as folder:
+        jaxtd.fit(_config(Shape(2, 2, 32, 1 / 32), **chosen), folder)
+    return {
+        name: max(seen[n] for n in range(end - steps // 10, end))
+        for name, end in (("early", steps // 5), ("late", steps))
+    }
+
+
+def reuse() -> dict[str, float]:
+    """What encoding each frame once gains, for a frozen ResNet-18: in training, and over sliding windows."""
+    shape = Shape(8, 16, 64, 1)
+    frozen = {"model.encoder": "resnet18", "model.freeze": "all", "model.features": "average", "model.hidden": 64}
+    with tempfile.TemporaryDirectory() as folder:
+        rates = {}
+        for cached, steps in ((False, 6), (True, 300)):
+            config = _config(
+                shape, **frozen, **{"model.cache_features": cached, "train.steps": steps, "train.eval_every": steps}
+            )
+            rates[cached] = jaxtd.fit(config, f"{folder}/{cached}", _noise(shape))["clips_per_second"]
+        predictor = jaxtd.Predictor(f"{folder}/True")
+    recording = np.concatenate([clip for clip, _ in _noise(shape)])[:143]
+    together, apart = [], []
+    predictor.predict(recording[:16]), list(predictor.timeline(recording[:16]))
+    sliding = _seconds(lambda: together.extend(predictor.timeline(recording, window=16, stride=1)))
+    separate = _seconds(lambda: apart.extend(predictor.predict(recording[n : n + 16]) for n in range(128)))
+    gap = max(abs(a.probabilities["0"] - b.probabilities["0"]) for a, b in zip(together, apart, strict=True))
+    return {"features": rates[True] / rates[False], "windows": separate / sliding, "gap": gap}
+
+
+if __name__ == "__main__":
+    serve(globals())

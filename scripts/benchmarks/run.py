@@ -1,0 +1,252 @@
+"""Run each side of the benchmark in turn, in fresh processes, and write the figures into docs/performance.md."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from common import SHAPES, labelled_videos
+
+HERE = Path(__file__).parent
+DOCS = HERE.parents[1] / "docs"
+# jaxtd makes glibc keep freed memory; the peers get the same help.
+KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
+Rows = list[list[str]]
+
+
+class Benchmark:
+    def __init__(self, peers: str, videos: str, scratch: Path, rounds: int) -> None:
+        self.peers, self.videos, self.scratch, self.rounds = peers, videos, scratch, rounds
+
+    def call(self, side: str, function: str, cache: str = "shared", keep: bool = True, **arguments: Any) -> Any:
+        print(f"{side} {function} {arguments}", end=" ", file=sys.stderr, flush=True)
+        variables = {
+            "JAXTD_CACHE": str(self.scratch / cache),
+            "TORCHINDUCTOR_CACHE_DIR": str(self.scratch / "inductor"),
+        }
+        variables |= {"BENCHMARK_STARTED": str(time.time()), "JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
+        variables |= KEEP_MEMORY if side != "jaxtd" and keep else {}
+        command = [
+            sys.executable if side == "jaxtd" else self.peers,
+            HERE / f"{side}_side.py",
+            function,
+            json.dumps(arguments),
+        ]
+        done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(done.stderr)
+        print(done.stdout.splitlines()[-1][-300:], file=sys.stderr, flush=True)
+        return json.loads(done.stdout.splitlines()[-1])
+
+    def step(self) -> Rows:
+        losses = [self.call(side, "loss", saved=str(self.scratch / "loss.npz")) for side in ("jaxtd", "torch")]
+        if abs(losses[0] - losses[1]) > 1e-4:
+            sys.exit(f"The two networks differ: from the same weights, their losses are {losses}.")
+        rows = [
+            [
+                "shape",
+                "trainer",
+                "step, s",
+                "range, s",
+                "jaxtd is faster by",
+                "first step cold / warm, s",
+                "peak memory",
+            ]
+        ]
+        speeds = {}
+        for shape in SHAPES:
+            variants = {
+                v: self.call("torch", "step", keep=False, shape=shape, variant=v)
+                for v in ("channels_last", "contiguous", "compiled")
+            }
+            best = min(variants, key=lambda variant: statistics.median(variants[variant]["steps"]))
+            runs: dict[str, list[Any]] = {"jaxtd": [], "torch": [], "keras": [self.call("keras", "step", shape=shape)]}
+            for _ in range(self.rounds):  # in turns, since a shared machine's speed drifts
+                runs["jaxtd"].append(self.call("jaxtd", "step", cache=shape, shape=shape))
+                runs["torch"].append(self.call("torch", "step", shape=shape, variant=best))
+            times = {side: [seconds for run in found for seconds in run["steps"]] for side, found in runs.items()}
+            medians = {side: statistics.median(found) for side, found in times.items()}
+            names = {"jaxtd": "jaxtd, JAX {}", "torch": f"PyTorch {{}}, {best.replace('_', ' ')}", "keras": "Keras {}"}
+            runs["torch"].insert(0, variants[best])  # the cold one, and the one without the help that costs memory
+            for side, found in runs.items():
+                warm = f"{found[-1]['first_step']:.0f}" if len(found) > 1 else "n/a"
+                rows.append(
+                    [
+                        shape * (side == "jaxtd"),
+                        names[side].format(found[0]["version"]),
+                        f"{medians[side]:.3f}",
+                        f"{min(times[side]):.2f} to {max(times[side]):.2f}",
+                        f"{medians[side] / medians['jaxtd']:.2f}x" * (side != "jaxtd"),
+                        f"{found[0]['first_step']:.0f} / {warm}",
+                        f"{min(run['peak_bytes'] for run in found) / 2**30:.2f} GiB",
+                    ]
+                )
+            speeds[shape] = {
+                name: medians["torch"] / medians[side]
+                for name, side in (("jaxtd", "jaxtd"), ("PyTorch", "torch"), ("Keras", "keras"))
+            }
+        self.chart = chart(speeds)
+        return rows
+
+    def compiling(self) -> Rows:
+        few, many = (self.call("jaxtd", "compiling", cache=f"compile{n}", frames=n) for n in (3, 30))
+        return [
+            ["measure", "result"],
+            ["trace and compile, 30 frames against 3", f"{many:.1f} s / {few:.1f} s = {many / few:.2f}x"],
+        ]
+
+    def files(self) -> Rows:
+        clips, shape = len(labelled_videos(self.videos)), SHAPES["narrow"]
+        filling = self.call("jaxtd", "prepare", videos=self.videos, size=shape.size, frames=shape.frames)
+        ours = self.call("jaxtd", "files", videos=self.videos, steps=100)
+        peers = {
+            name: self.call(side, "files", videos=self.videos, steps=18)
+            for name, side in (("PyTorch", "torch"), ("Keras", "keras"))
+        }
+        rates = {
+            "jaxtd, the step alone on resident data": ours["alone"],
+            "jaxtd, steady epochs": ours["run"],
+            "jaxtd, 30 epochs with filling the cache": 30 * clips / (filling + 30 * clips / ours["run"]),
+            "jaxtd, 1 epoch with filling the cache": clips / (filling + clips / ours["run"]),
+            **{f"{name}, decoding with OpenCV as it goes": rate for name, rate in peers.items()},
+        }
+        rows = [
+            [name, f"{rate:.1f}", f"{rate / max(peers.values()):.2f}x", f"{rate / ours['alone']:.0%}"]
+            for name, rate in rates.items()
+        ]
+        return [["", "clips/s", "against the faster peer", "of jaxtd's step alone"], *rows]
+
+    def loader(self) -> Rows:
+        (out := self.scratch / "opencv").mkdir()
+        opencv = self.call("torch", "prepare", videos=self.videos, out=str(out), frames=16)
+        prepare = self.call("jaxtd", "prepare", videos=self.videos)
+        os.sync()  # so that writing those files back does not compete with what follows
+        ours, theirs = self.call("jaxtd", "loader", videos=self.videos), self.call("torch", "loader", prepared=str(out))
+        few, many = (self.call("jaxtd", "scaling", videos=self.videos, count=count) for count in (100, 1000))
+        return [
+            ["measure", "result"],
+            ["loader, warm raw cache", f"{ours['loader']:,.0f} frames/s"],
+            [
+                "against one core copying the same bytes",
+                f"{ours['loader'] / ours['copy']:.2f} of {ours['copy']:,.0f} frames/s",
+            ],
+            [
+                "against a PyTorch `DataLoader` on JPEG frames",
+                f"{ours['loader'] / theirs:.1f} times {theirs:,.0f} frames/s",
+            ],
+            ["`prepare` against an OpenCV loop on all cores", f"{prepare:.1f} s against {opencv:.1f} s"],
+            [
+                "1,000 clips against 100: indexing, `prepare`",
+                f"{many['index'] / few['index']:.1f}x, {many['prepare'] / few['prepare']:.1f}x",
+            ],
+            [
+                "1,000 clips against 100: memory while loading",
+                f"{many['memory'] >> 20} MiB against {few['memory'] >> 20} MiB",
+            ],
+            ["indexing a list of 250,000 rows", f"{self.call('jaxtd', 'long_list', rows=250_000):.1f} s"],
+        ]
+
+    def accounting(self) -> Rows:
+        found, memory = self.call("jaxtd", "accounting"), self.call("jaxtd", "leak", videos=self.videos, steps=5000)
+        return [
+            ["measure", "result"],
+            [
+                "idle share with a planted delay: the clock's, and from the resident step time",
+                f"{found['idle']:.1%}, {found['implied']:.1%}",
+            ],
+            ["the clock's cost, as a share of the narrow step", f"{found['cost']:.3%}"],
+            [
+                "anonymous memory by step 1,000 and by step 5,000",
+                f"{memory['early'] >> 20} MiB, {memory['late'] >> 20} MiB",
+            ],
+        ]
+
+    def reuse(self) -> Rows:
+        found = self.call("jaxtd", "reuse")
+        return [
+            ["measure", "result"],
+            ["epochs on cached features against running the frozen encoder", f"{found['features']:.0f}x"],
+            [
+                "windows of 16 at stride 1 against each apart",
+                f"{found['windows']:.1f}x, probabilities within {found['gap']:.0e}",
+            ],
+        ]
+
+
+def chart(speeds: dict[str, dict[str, float]]) -> str:
+    parts, y = (
+        ['<text x="12" y="22" font-weight="bold">Training steps a second on the CPU, with PyTorch as 1</text>'],
+        28,
+    )
+    scale = 380 / max(speed for sides in speeds.values() for speed in sides.values())
+    for shape, sides in speeds.items():
+        parts.append(f'<text x="12" y="{(y := y + 10) + 14}">{shape}</text>')
+        for name, speed in sides.items():
+            colour = "#2a7ab9" if name == "jaxtd" else "#aab3bd"
+            parts.append(f'<rect x="115" y="{y}" width="{speed * scale:.0f}" height="18" fill="{colour}"/>')
+            parts.append(f'<text x="{121 + speed * scale:.0f}" y="{(y := y + 21) - 7}">{name} {speed:.2f}</text>')
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 600 {y + 10}" width="600" '
+        'font-family="sans-serif" font-size="13">'
+    )
+    return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
+
+
+def made_videos(folder: Path) -> str:
+    """200 clips of 2 s at 640 × 360: a drifting texture, in H.264."""
+    for number in range(200):
+        (folder / str(number % 2)).mkdir(parents=True, exist_ok=True)
+        texture = np.random.default_rng(number).integers(0, 256, (45, 80, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+        with av.open(str(folder / str(number % 2) / f"{number}.mp4"), "w") as container:
+            stream = container.add_stream("libx264", rate=25, width=640, height=360, options={"preset": "veryfast"})
+            for shift in range(50):
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(texture, 3 * shift, 1), "rgb24")))
+            container.mux(stream.encode())
+    return str(folder)
+
+
+def main() -> None:
+    sections = ["step", "compiling", "files", "loader", "accounting", "reuse"]
+    parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=sections, default=sections)
+    parser.add_argument("--videos", help="class folders of video files [200 generated ones]")
+    parser.add_argument("--rounds", type=int, default=2, help="processes for each of jaxtd's and PyTorch's steps [2]")
+    parser.add_argument("--no-write", action="store_true", help="print the tables, and leave the docs alone")
+    parser.add_argument("--peers", required=True, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    hardware = (
+        f"{len(os.sched_getaffinity(0))} cores of {processor[1] if processor else platform.machine()}, "
+        f"Python {platform.python_version()}"
+    )
+    with tempfile.TemporaryDirectory(prefix="jaxtd-benchmark-") as scratch:
+        videos = arguments.videos and os.path.abspath(arguments.videos)
+        if not videos and {"files", "loader", "accounting"} & set(arguments.only):
+            videos = made_videos(Path(scratch, "generated videos"))
+        benchmark = Benchmark(arguments.peers, videos, Path(scratch), arguments.rounds)
+        for section in arguments.only:
+            head, *rows = getattr(benchmark, section)()
+            on = f", on {Path(videos).name}" if section in ("files", "loader") else ""
+            table = "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
+            text = f"{table}\n\nMeasured with `scripts/benchmark --only {section}`{on}: {hardware}.\n"
+            print(text, flush=True)
+            if not arguments.no_write:
+                page = DOCS / "performance.md"
+                before, mark, rest = page.read_text().partition(f"<!-- {section} -->\n")
+                page.write_text(before + mark + text + rest[rest.index("<!-- end -->") :])
+                if section == "step":
+                    (DOCS / "performance.svg").write_text(benchmark.chart)
+
+
+if __name__ == "__main__":
+    main()
