@@ -35,7 +35,8 @@ def warn(message: str) -> None:
 def amount(size: float) -> str:
     for unit in ("B", "KiB", "MiB", "GiB"):
         if size < 1024:
-            return f"{size:.{0 if size >= 10 else 1}f} {unit}"
+            digits = 1 if size < 100 and unit != "B" else 0
+            return f"{size:.{digits}f} {unit}"
         size /= 1024
     return f"{size:,.1f} TiB"
 

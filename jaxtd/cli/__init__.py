@@ -1,6 +1,8 @@
 """`jaxtd COMMAND`. Each command's module parses, calls and prints, and imports JAX only when it runs."""
 
+import contextlib
 import importlib
+import io
 import os
 import sys
 import time
@@ -27,6 +29,8 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     started = time.perf_counter()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names in any script, on any terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help", "--version"):
         listed = "\n".join(f"  {command:9}{does}" for command, does in COMMANDS.items())
@@ -39,8 +43,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser = Parser(f"jaxtd {name}", COMMANDS[name])
         command.declare(parser)
         arguments = parser.read(rest)
-        arguments.started = started
-        return command.run(arguments) or 0
+        arguments.started, arguments.stdout = started, sys.stdout
+        # Whatever a config file or a library prints must not end up in the JSON.
+        with contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+            return command.run(arguments) or 0
     except JaxtdError as error:
         print(printable(f"error: {error}"), file=sys.stderr)
         return 2

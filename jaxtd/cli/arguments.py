@@ -79,4 +79,4 @@ def config_of(arguments: argparse.Namespace) -> Config:
 def answer(arguments: argparse.Namespace, data: Any, text: str) -> None:
     """Print a result: `data` as a line of JSON under --json, and otherwise `text`."""
     if arguments.json or text:
-        print(to_json(data) if arguments.json else printable(text), flush=True)
+        print(to_json(data) if arguments.json else printable(text), file=arguments.stdout, flush=True)

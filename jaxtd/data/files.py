@@ -73,6 +73,8 @@ def reading(name: str) -> Iterator[None]:
         raise BadClip(name, "missing: there is no such file") from error
     except OSError as error:
         raise BadClip(name, f"cannot be read: {error.strerror or error}") from error
+    except UnicodeEncodeError as error:
+        raise BadClip(name, "its name cannot be spelt in this locale; set LC_ALL=C.UTF-8") from error
 
 
 def stamp(path: str, name: str) -> str:

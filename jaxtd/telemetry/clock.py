@@ -56,6 +56,8 @@ class Clock:
     def switch(self, phase: str) -> None:
         with self._changed:
             self._settle()
+            if self.current in ("startup", "compile"):  # no result could be expected until now
+                self.last_result = self._since
             self.current = phase
 
     @contextmanager

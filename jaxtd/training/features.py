@@ -28,7 +28,7 @@ class Features:
 
     def __init__(self, record: Record, weights: Weights, store: Store, items: Sequence[Item]) -> None:
         self._network, self._store = Network(record, weights), store
-        model, data = record.config.model, record.config.data
+        model = record.config.model
         # Custom code can change under the same name, so its features last for one run.
         lasting = store.folder if model.encoder in ENCODERS else None
         self._temporary = None if lasting else tempfile.TemporaryDirectory(prefix="jaxtd-")
@@ -43,9 +43,8 @@ class Features:
         ]
         self._tables: dict[str, tuple[str, int]] = {}
         say(
-            "The encoder is frozen, so each frame's features are computed once, from its centre: there are no random "
-            f"crops{', flips' * data.flip}{' or data.augment' * bool(data.augment)}, only jitter in time. "
-            "--model.cache_features false brings them back."
+            "The encoder is frozen, so each frame's features are computed once. That leaves jitter in time, but no "
+            "random crops, flips or data.augment; --model.cache_features false brings those back."
         )
         with progress("encoding", len(items)) as update:
             for done, item in enumerate(items, 1):

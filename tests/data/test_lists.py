@@ -63,6 +63,7 @@ def test_spreadsheet_forms_give_the_clean_result(content):
         ("a.mp4,run,holdout", "line 2: the split"),
         ("a.mp4,run,,5,3", "line 2: the end"),
         ('a.mp4,run,,"1,234.5"', "line 2: .*not a time"),
+        ('a.mp4,run,,"1,234"', "line 2: .*decimals or thousands"),
         ("a.mp4,run,,0,5,1,5", "line 2: there are more cells"),
         ('a.mp4,"run\nb.mp4,walk\nc.mp4,walk', "line 2: .*quote"),
         ("a.npy,run,,1,2", "line 2: .*no timestamps"),

@@ -151,7 +151,7 @@ def test_monitor_passes_the_exit_code_on_without_importing_jax():
     done = subprocess.run(
         [sys.executable, stand_in.__file__, "monitor", "--json", "--", *child], capture_output=True, text=True
     )
-    assert done.returncode == 7 and "mine" in done.stderr and "16 GiB reserved" in done.stderr
+    assert done.returncode == 7 and "mine" in done.stderr and "15.5 GiB of 15.8 GiB reserved" in done.stderr
     assert {len(json.loads(line)["gpus"]) for line in done.stdout.splitlines()} == {8}
 
 

@@ -70,6 +70,10 @@ def rows(path: str, text: str) -> list[Row]:
                 f"there are more cells than the {len(names)} columns. Quote a cell that holds "
                 f"{delimiter!r}, give each clip one label, and name every column in a header.",
             )
+        for time in (row.get("start", ""), row.get("end", "")):
+            # Where commas part the cells, they are usually no decimal mark.
+            if delimiter == "," and re.fullmatch(r"[1-9]\d{0,2},\d{3}", time):
+                raise at(path, line, f"the comma in {time!r} could mark decimals or thousands. Use a point, or none.")
         found.append(_row(path, line, row))
     return found
 

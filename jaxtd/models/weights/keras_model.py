@@ -54,14 +54,7 @@ def _convert(chain: list[Layer], version: tuple[int, ...]) -> Converted:
         out.settings |= {key: value for key, value in (("data.frames", shape[1]), ("data.size", shape[2])) if value}
 
     def take(*kinds: str) -> Layer | None:
-        layer = layers.pop(0) if layers and layers[0].kind in kinds else None
-        required = _REQUIRED.get(
-            "cell" if layer and layer.kind in keras_layers.CELLS else layer.kind if layer else "", {}
-        )
-        for option, value in (required | {"data_format": "channels_last"}).items() if layer else ():
-            if layer and layer.config.get(option, value) != value:
-                raise unsupported(layer, f"its {option} is {layer.config[option]}, not {value}")
-        return layer
+        return _checked(layers.pop(0)) if layers and layers[0].kind in kinds else None
 
     def need(*kinds: str) -> Layer:
         if layer := take(*kinds):
@@ -110,13 +103,22 @@ def _convert(chain: list[Layer], version: tuple[int, ...]) -> Converted:
     return out
 
 
+def _checked(layer: Layer) -> Layer:
+    required = _REQUIRED.get("cell" if layer.kind in keras_layers.CELLS else layer.kind, {})
+    for option, value in (required | {"data_format": "channels_last"}).items():
+        if layer.config.get(option, value) != value:
+            raise unsupported(layer, f"its {option} is {layer.config[option]}, not {value}")
+    return layer
+
+
 def _with_activations_joined(chain: list[Layer]) -> list[Layer]:
     layers: list[Layer] = []
     for layer in chain:
         plain_relu = layer.kind == "ReLU" and not any(
             layer.config.get(k) for k in ("max_value", "negative_slope", "threshold")
         )
-        activation = "relu" if plain_relu else layer.config.get("activation") if layer.kind == "Activation" else None
+        named = {"Activation": layer.config.get("activation"), "Softmax": "softmax"}
+        activation = "relu" if plain_relu else named.get(layer.kind)
         if activation and layers and layers[-1].config.get("activation") == "linear":
             layers[-1] = layers[-1]._replace(config=layers[-1].config | {"activation": activation})
         elif layer.kind not in _INERT:
