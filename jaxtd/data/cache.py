@@ -5,7 +5,6 @@ interrupted at any moment. Every part has a checksum.
 """
 
 import contextlib
-import io
 import json
 import os
 import struct
@@ -74,28 +73,29 @@ def read(path: str, table: int, numbers: list[int]) -> Iterator[np.ndarray]:
     Reading into one small buffer keeps a frame in the CPU's cache for the checksum and the crop, and unlike a
     memory map it leaves the process no larger.
     """
+    file = None
     try:
+        # Bare system calls: each one hands the GIL over, and that limits the loader's threads.
         with timed("read"):
-            file = io.FileIO(path)
-        with file:
+            file = os.open(path, os.O_RDONLY)
+            rows = os.pread(file, _ROW.size * (max(numbers) + 1), table)
+        for number in numbers:
+            offset, length, checksum = _ROW.unpack_from(rows, _ROW.size * number)
+            if offset + length > table:
+                raise Damaged
+            if len(getattr(_thread, "buffer", ())) < length:
+                _thread.buffer = np.empty(length, np.uint8)
+            frame = _thread.buffer[:length]
             with timed("read"):
-                file.seek(table)
-                rows = file.read(_ROW.size * (max(numbers) + 1))
-            for number in numbers:
-                offset, length, checksum = _ROW.unpack_from(rows, _ROW.size * number)
-                if offset + length > table:
-                    raise Damaged
-                if len(getattr(_thread, "buffer", ())) < length:
-                    _thread.buffer = np.empty(length, np.uint8)
-                frame = _thread.buffer[:length]
-                with timed("read"):
-                    file.seek(offset)
-                    count = file.readinto(frame)
-                if count != length or xxhash.xxh3_64_intdigest(frame) != checksum:
-                    raise Damaged
-                yield frame
+                count = os.preadv(file, [frame], offset)
+            if count != length or xxhash.xxh3_64_intdigest(frame) != checksum:
+                raise Damaged
+            yield frame
     except (OSError, struct.error) as error:
         raise Damaged from error
+    finally:
+        if file is not None:
+            os.close(file)
 
 
 def sweep(folder: Path) -> None:

@@ -4,7 +4,9 @@ Workers are threads: decoding, reading and copying all release the GIL. So they 
 memory, cannot outlive the run, and never open a GPU.
 """
 
+import functools
 import threading
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -62,16 +64,22 @@ class Loader:
         fitting = host.memory() // (8 * self.batch_bytes)
         self.workers = max(1, min(host.cores(), 32, fitting)) if data.workers is None else data.workers
         self._spent: Any = Counter()
+        self._spare: list[np.ndarray] = []
         self._lock = threading.Lock()
 
     def training(self, items: Sequence[Item], seed: int, steps: range) -> grain.MapDataset[Batch]:
         """The batches of `steps`, counted from 0. Each epoch has its own order, and runs into the next."""
-        order = grain.MapDataset.range(len(items)).shuffle(seed).repeat()
+
+        # grain's own shuffle holds the GIL for longer than a clip takes to load.
+        @functools.lru_cache(maxsize=4)
+        def order(epoch: int) -> np.ndarray:
+            return np.random.RandomState([seed, epoch, 1]).permutation(len(items))
 
         def batch_of(step: int) -> Batch:
             with stopwatch.recording() as spent:
-                dice = np.random.RandomState([seed, step]).random_sample((self.size, 3 + self.data.frames))
-                chosen = [items[order[step * self.size + row]] for row in self.share]  # type: ignore[index]
+                dice = np.random.RandomState([seed, step, 0]).random_sample((self.size, 3 + self.data.frames))
+                places = (divmod(step * self.size + row, len(items)) for row in self.share)
+                chosen = [items[order(epoch)[place]] for epoch, place in places]
                 batch = self._assemble(chosen, dice[self.share], self.data.flip)
                 if self.augment:
                     with stopwatch.timed("augment"):
@@ -126,14 +134,24 @@ class Loader:
 
     def blank(self) -> Batch:
         rows, frames = len(self.share), self.data.frames
-        # Always new arrays: a CPU device keeps using the memory that it is given.
         return Batch(
-            np.empty((rows, frames, *self.inputs.shape), self.inputs.dtype),
+            self._memory().view(self.inputs.dtype).reshape(rows, frames, *self.inputs.shape),
             real=np.zeros((rows, frames), bool),
             flip=np.zeros(rows, bool),
             label=np.zeros(rows, np.int32),
             counted=np.zeros(rows, bool),
         )
+
+    def _memory(self) -> np.ndarray:
+        """Bytes for a batch. Fresh pages cost as much as filling them, so memory is used again, but only when the
+        last view of it is gone: a CPU device keeps using what it is given."""
+        try:
+            spare = self._spare.pop()
+        except IndexError:
+            spare = np.empty(self.batch_bytes, np.uint8)
+        lent = np.frombuffer(spare.data, np.uint8)
+        weakref.finalize(lent, self._spare.append, spare)
+        return lent
 
     def _assemble(self, items: Sequence[Item], dice: np.ndarray, flip: bool) -> Batch:
         batch = self.blank()

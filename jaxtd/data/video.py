@@ -1,11 +1,12 @@
 """Frames from a video file, through PyAV. Headers' frame counts are never believed."""
 
 import array
+import functools
 import io
 import itertools
 import os
 import struct
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -21,6 +22,9 @@ from jaxtd.errors import BadClip
 
 # A file is read as the bytes it holds: no protocol may be opened, so a playlist leads nowhere.
 _OPTIONS = {"protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
+_PROGRESSIVE = (0, 1)  # FFmpeg's field orders "unknown" and "progressive"
+# Before version 19, PyAV fails on metadata that is not UTF-8 unless told otherwise.
+_LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 _HDR_TRANSFERS = (16, 18)  # PQ and HLG
 _HDR_NOTE = "HDR, read without tone mapping, so colours look flat; convert to SDR if they matter"
 # Decoding through a gap shorter than this costs less than starting again from a keyframe.
@@ -95,9 +99,7 @@ class Video:
                 if _is_cut_short(file):
                     raise BadClip(self.name, "truncated: the file ends before the length its header gives")
                 try:
-                    with av.open(
-                        file, "r", options=_OPTIONS, metadata_errors="ignore", buffer_size=1 << 18
-                    ) as container:
+                    with av.open(file, "r", options=_OPTIONS, buffer_size=1 << 18, **_LENIENT) as container:
                         yield container, self._stream(container)
                 except av.FFmpegError as error:
                     raise BadClip(self.name, f"cannot be decoded: {error.strerror}") from error
@@ -147,10 +149,11 @@ class Video:
     def _by_time(self, container: Any, stream: Any, keys: np.ndarray) -> Iterator[av.VideoFrame]:
         """For each timestamp, the first frame at or after it."""
         far = _SEEK_SECONDS / float(stream.time_base)
-        decoded, frame, at = container.decode(stream), None, stream.start_time or 0
+        decode = functools.partial(_decode_for, container, stream, set(keys.tolist()))
+        decoded, frame, at = decode(), None, stream.start_time or 0
         for key in keys.tolist():
             if key - at > far and _keyframe_between(stream, at, key):
-                decoded, frame = self._seek(container, stream, key, far)
+                decoded, frame = self._seek(container, stream, decode, key, far)
             while frame is None or frame.pts is None or frame.pts < key:
                 following = next(decoded, None)
                 if following is None:
@@ -162,16 +165,28 @@ class Video:
             at = frame.pts
             yield frame
 
-    def _seek(self, container: Any, stream: Any, key: int, back: float) -> tuple[Iterator[Any], Any]:
+    def _seek(
+        self, container: Any, stream: Any, decode: Callable[[], Iterator[Any]], key: int, back: float
+    ) -> tuple[Iterator[Any], Any]:
         """Land at or before `key`. Formats without an index can overshoot, so go back further until they do not."""
         target, first = key, stream.start_time or 0
         while True:
             container.seek(target, stream=stream)
-            decoded = container.decode(stream)
+            decoded = decode()
             frame = next(decoded, None)
             if target < first or (frame is not None and frame.pts is not None and frame.pts <= key):
                 return decoded, frame
             target, back = int(key - back), back * 4
+
+
+def _decode_for(container: Any, stream: Any, keys: set[int]) -> Iterator[av.VideoFrame]:
+    """Decode on from here. H.264 marks the frames that no other depends on, and unwanted ones are skipped."""
+    codec = stream.codec_context
+    can_skip = codec.name == "h264" and codec.field_order in _PROGRESSIVE and container.format.name != "avi"
+    for packet in container.demux(stream):
+        if can_skip:
+            codec.skip_frame = "DEFAULT" if packet.pts in keys else "NONREF"
+        yield from packet.decode()
 
 
 def _packet_times(container: Any, stream: Any) -> Iterator[Any]:

@@ -25,8 +25,8 @@ Rows = list[list[str]]
 
 
 class Benchmark:
-    def __init__(self, peers: str, videos: str, scratch: Path, rounds: int) -> None:
-        self.peers, self.videos, self.scratch, self.rounds = peers, videos, scratch, rounds
+    def __init__(self, peers: str, videos: str, scratch: Path, rounds: int, shapes: list[str]) -> None:
+        self.peers, self.videos, self.scratch, self.rounds, self.shapes = peers, videos, scratch, rounds, shapes
 
     def call(self, side: str, function: str, cache: str = "shared", keep: bool = True, **arguments: Any) -> Any:
         print(f"{side} {function} {arguments}", end=" ", file=sys.stderr, flush=True)
@@ -64,7 +64,7 @@ class Benchmark:
             ]
         ]
         speeds = {}
-        for shape in SHAPES:
+        for shape in self.shapes:
             variants = {
                 v: self.call("torch", "step", keep=False, shape=shape, variant=v)
                 for v in ("channels_last", "contiguous", "compiled")
@@ -221,6 +221,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     parser.add_argument("--videos", help="class folders of video files [200 generated ones]")
     parser.add_argument("--rounds", type=int, default=2, help="processes for each of jaxtd's and PyTorch's steps [2]")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES), help="for the step")
     parser.add_argument("--no-write", action="store_true", help="print the tables, and leave the docs alone")
     parser.add_argument("--peers", required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -233,7 +234,7 @@ def main() -> None:
         videos = arguments.videos and os.path.abspath(arguments.videos)
         if not videos and {"files", "loader", "accounting"} & set(arguments.only):
             videos = made_videos(Path(scratch, "generated videos"))
-        benchmark = Benchmark(arguments.peers, videos, Path(scratch), arguments.rounds)
+        benchmark = Benchmark(arguments.peers, videos, Path(scratch), arguments.rounds, arguments.shapes)
         for section in arguments.only:
             head, *rows = getattr(benchmark, section)()
             on = f", on {Path(videos).name}" if section in ("files", "loader") else ""

@@ -13,6 +13,7 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset, RandomSampler
 
 CORES = len(os.sched_getaffinity(0))
+torch.set_flush_denormal(True)  # as XLA does; tiny gradients would otherwise slow a step severalfold
 
 
 class Model(nn.Module):

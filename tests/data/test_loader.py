@@ -55,6 +55,16 @@ def test_an_epoch_has_each_clip_once_and_short_clips_are_masked():
     assert 0 < flip.sum() < 32
 
 
+def test_a_batchs_memory_is_used_again_only_when_nothing_refers_to_it(data):
+    loader = Loader(Pixels(store.Store(data)), data, 8)
+    view = loader.blank().inputs[2:].reshape(-1)
+    address = view.ctypes.data - 2 * 3 * 16 * 16 * 3
+    held = loader.blank()
+    assert held.inputs.ctypes.data != address
+    del view
+    assert loader.blank().inputs.ctypes.data == address
+
+
 def test_a_clips_frames_share_their_crop():
     stills = [(np.repeat(fading(n, size=(60, 90))[:1], 5, 0), n % 2) for n in range(2)]
     inputs = batches(DataConfig(size=32, val_share=0), given=stills)[0]

@@ -99,15 +99,15 @@ def test_long_recordings_are_sought_not_decoded(name, monkeypatch):
         def __exit__(self, *_):
             self.container.close()
 
-        def decode(self, stream):
-            return (decoded.append(1) or frame for frame in self.container.decode(stream))
+        def demux(self, stream):
+            return (decoded.append(1) or packet for packet in self.container.demux(stream))
 
     monkeypatch.setattr(av, "open", Counting)
     picked = [3, 610, 612, 1499]
     assert levels_of(video.frames(timeline.select(np.array(picked)))) == pytest.approx(
         [levels[n] for n in picked], abs=3
     )
-    assert len(decoded) < 300
+    assert 4 <= len(decoded) < 300
     segment = Video(name, 100.0, 100.5)
     assert levels_of(segment.frames(segment.timeline())) == pytest.approx(levels[1000:1005], abs=3)
 
