@@ -1,4 +1,4 @@
-"""A pretrained ResNet-18, frozen, under a GRU: the first thing to try on a few hundred clips.
+"""A pretrained ResNet-18, frozen, under a GRU: for a few hundred clips, where what is in view decides.
 
 Each frame's features are computed once, so epochs take seconds even on a CPU. With more data and a GPU, let the
 last block learn too: --model.freeze 4 --optim.encoder_lr_scale 0.1

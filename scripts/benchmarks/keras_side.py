@@ -53,7 +53,7 @@ class Videos(keras.utils.PyDataset):
 def files(videos: str, steps: int) -> float:
     """Clips a second. The first and last steps are left out: batches pile up during tracing, and drain at the end."""
     ends: list[float] = []
-    timer = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: ends.append(time.perf_counter()))
+    timer = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: ends.append(time.perf_counter()))
     _model(SHAPES["narrow"]).fit(Videos(videos, steps + 12), callbacks=[timer], verbose=0)
     return SHAPES["narrow"].clips * steps / (ends[steps + 7] - ends[7])
 
