@@ -48,6 +48,9 @@ def start(config: DevicesConfig | None = None) -> list[Any]:
         devices = jax.local_devices()
     except RuntimeError as error:
         raise JaxtdError(f"JAX could not start: {error} Run `jaxtd doctor` to check the machine.") from error
+    if jax.process_count() > 1 and devices[0].platform == "cpu":
+        # In JAX 0.12.1, Gloo's all-reduce hangs when one process has its program from the cache and another compiles.
+        jax.config.update("jax_enable_compilation_cache", False)
     if config.visible and devices[0].platform == "cpu":
         raise JaxtdError(
             f"devices.visible is {config.visible}, but JAX found no such GPU. `jaxtd doctor` lists the cards."

@@ -40,9 +40,10 @@ def write_video(path, frames, fps=10, times=None, codec="libx264", pixels="yuv42
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=muxer) as container:
         stream = container.add_stream(codec, rate=fps, options={"crf": "4", **options})
-        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pixels
+        context = stream.codec_context
+        context.height, context.width, context.pix_fmt = *frames[0].shape[:2], pixels
         tick = Fraction(1, 1000) if times is not None else Fraction(1, fps)
-        stream.codec_context.time_base = tick
+        context.time_base = tick
         if tune:
             tune(stream)
         for number, image in enumerate(frames):
