@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import importlib.util
 import os
 import platform
@@ -23,6 +24,8 @@ _CPU_FLAGS = {
     "--xla_cpu_collective_call_terminate_timeout_seconds": 7200,
     "--xla_cpu_collective_call_warn_stuck_timeout_seconds": 3600,
     "--xla_cpu_prefer_vector_width": 512,
+    # The default starts all that it can at once, which takes more memory and pushes data out of the CPU's cache.
+    "--xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
 _applied: list[DevicesConfig] = []
 
@@ -164,10 +167,26 @@ def keep_freed_memory() -> None:
         if 5 * 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < host.memory():
             _malloc_option(-4, 0)  # M_MMAP_MAX
             _malloc_option(-1, -1)  # M_TRIM_THRESHOLD: never
+            _leave_holes()
+
+
+@functools.cache
+def _leave_holes() -> None:
+    """Give small blocks untouched holes in the heap. One placed above the scratch memory would strand that."""
+    if _tunable():
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        blocks = [ctypes.c_void_p(libc.malloc(32 << 20)) for _ in range(16)]
+        for block in blocks:
+            libc.realloc(block, 1)  # shrinks in place, and what is left keeps the holes apart
+
+
+def _tunable() -> bool:
+    return platform.libc_ver()[0] == "glibc" and not any(name.startswith("MALLOC_") for name in os.environ)
 
 
 def _malloc_option(option: int, value: int) -> None:
-    if platform.libc_ver()[0] == "glibc" and not any(name.startswith("MALLOC_") for name in os.environ):
+    if _tunable():
         ctypes.CDLL(None).mallopt(option, value)
 
 

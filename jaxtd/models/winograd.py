@@ -1,8 +1,8 @@
 """3×3 convolution, ReLU and pooling for the CPU, as Winograd F(4×4, 3×3) in large matrix products.
 
-Maps are held as *tiles*, `[4, 4, images, rows, columns, channels]`: entry `[i, j]` is pixel (i, j) of every
-4×4 tile. Each Winograd transform is then a single product with a small constant matrix, and pooling is a
-maximum of whole planes. A stack of layers converts to tiles once.
+Maps are held as *tiles*, `[4, 4, rows, columns, images, channels]`: entry `[i, j]` is pixel (i, j) of every
+4×4 tile. Each Winograd transform is then a single product with a small constant matrix, pooling is a maximum of
+whole planes, and moving a pixel copies one long run of memory. A stack of layers converts to tiles once.
 """
 
 import functools
@@ -44,9 +44,9 @@ _KERNEL = _both_axes(
     ]
 )
 _OUTPUT = _both_axes([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
-# A stack takes about this many bytes of large maps at a time, which bounds its scratch memory. Pieces small enough
-# for the CPU's caches were slower: the loop copies what it saves for the backward pass.
-PIECE_BYTES = 96 << 20
+_TAPS = list(np.ndindex(3, 3))
+# A layer transforms about this many bytes at a time, so that they stay in the CPU's cache between the products.
+PIECE_BYTES = 8 << 20
 
 
 def conv(images: Array, kernel: Array) -> Array:
@@ -54,7 +54,7 @@ def conv(images: Array, kernel: Array) -> Array:
     _, height, width, _ = images.shape
     if min(height, width) < 4:
         return _direct(images, kernel)
-    return _from_tiles(_first_conv(images, kernel))[:, :height, :width]
+    return _from_tiles(_first_conv(images, kernel), height, width)
 
 
 def stack(images: Array, layers: Sequence[Layer]) -> Array:
@@ -65,57 +65,51 @@ def stack(images: Array, layers: Sequence[Layer]) -> Array:
             images = _bias_relu(_direct(images, kernel), bias)
         images = images[:, : height // 2 * 2, : width // 2 * 2]
         return images.reshape(count, height // 2, 2, width // 2, 2, -1).max((2, 4))
-    most = max(1, PIECE_BYTES // (4 * height * width * layers[-1][1].size))
-    piece = max(size for size in range(1, most + 1) if count % size == 0)
-    if piece == count or height * width < 16 * layers[-1][1].size:  # each piece transforms the kernels anew
-        return _tiled_stack(images, layers)
-    pooled = lax.map(lambda some: _tiled_stack(some, layers), images.reshape(-1, piece, *images.shape[1:]))
-    return pooled.reshape(count, *pooled.shape[2:])
-
-
-def _tiled_stack(images: Array, layers: Sequence[Layer]) -> Array:
-    _, height, width, _ = images.shape
     kernel, bias = layers[0]
     tiles = _first_conv(images, kernel)
     for kernel, next_bias in layers[1:]:
-        tiles = _conv_tiles(_zero_outside(_bias_relu(tiles, bias), height, width), kernel)
+        tiles = _conv_tiles(_blank_outside(tiles, height, width), bias, kernel)
         bias = next_bias
     # Bias and ReLU keep the order of values, so they can follow the pool, on a quarter of them.
-    return _from_tiles(_bias_relu(_pool(tiles), bias))[:, : height // 2, : width // 2]
+    return _from_tiles(_bias_relu(_pool(tiles), bias), height // 2, width // 2)
 
 
 def _first_conv(images: Array, kernel: Array) -> Array:
-    """From images to the tiles of their convolution. Transforms do not pay for a few channels."""
-    if images.shape[-1] > 4:
-        return _conv_tiles(_to_tiles(images), kernel)
-    return _product(_to_tiles(_patches(images)), kernel.reshape(-1, kernel.shape[-1]))
+    """From images to the tiles of their convolution."""
+    count, height, width, channels = images.shape
+    if channels > 4:
+        return _conv_tiles(_to_tiles(images), None, kernel)
+    # Transforms do not pay for a few channels. With those first, each of the nine shifts copies whole planes.
+    rows, columns = -(-height // 4), -(-width // 4)
+    padded = jnp.pad(images, ((0, 0), (1, 4 * rows + 3 - height), (1, 4 * columns + 3 - width), (0, 0)))
+    planes = _transpose(padded.reshape(count, rows + 1, 4, columns + 1, 4, channels), (5, 2, 4, 1, 3, 0))
+    planes = jnp.concatenate([planes[:, :, :, :-1], planes[:, :2, :, 1:]], 1)
+    planes = jnp.concatenate([planes[:, :, :, :, :-1], planes[:, :, :2, :, 1:]], 2).reshape(channels, 6, 6, -1)
+    shifted = _unfused(lambda planes: jnp.concatenate([planes[:, i : i + 4, j : j + 4] for i, j in _TAPS]), planes)
+    products = _product(shifted.reshape(9 * channels, -1), kernel.reshape(9 * channels, -1))
+    return products.reshape(4, 4, rows, columns, count, -1)
 
 
 def _direct(images: Array, kernel: Array) -> Array:
-    return _product(_patches(images), kernel.reshape(-1, kernel.shape[-1]))
-
-
-def _patches(images: Array) -> Array:
+    """For maps smaller than a tile."""
     _, height, width, _ = images.shape
     padded = jnp.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    return jnp.concatenate([padded[:, i : i + height, j : j + width] for i in range(3) for j in range(3)], -1)
+    patches = jnp.concatenate([padded[:, i : i + height, j : j + width] for i, j in _TAPS], -1)
+    return _product(patches.reshape(-1, patches.shape[-1]).T, kernel.reshape(-1, kernel.shape[-1])).reshape(
+        *images.shape[:3], -1
+    )
 
 
 @jax.custom_vjp
-def _product(rows: Array, matrix: Array) -> Array:
-    return rows @ matrix
+def _product(columns: Array, matrix: Array) -> Array:
+    return lax.dot_general(columns, matrix, (((0,), (0,)), ((), ())))
 
 
-def _product_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
-    rows, matrix = saved
-    # JAX's own rule would transpose `grad`, by far the larger operand.
-    return grad @ matrix.T, rows.reshape(-1, rows.shape[-1]).T @ grad.reshape(-1, grad.shape[-1])
+# JAX's own rule would transpose `grad`, by far the larger operand.
+_product.defvjp(lambda *pair: (_product(*pair), pair), lambda pair, grad: (pair[1] @ grad.T, pair[0] @ grad))
 
 
-_product.defvjp(lambda rows, matrix: (rows @ matrix, (rows, matrix)), _product_backward)
-
-
-def _unfused(function: Callable[..., Array], *arguments: Array) -> Array:
+def _unfused(function: Callable[..., Array], *arguments: Any) -> Array:
     """Compile `function` as a loop of its own. Fused with a neighbouring reshape, a copy of whole rows becomes
     a division for each element, and ten times slower. If XLA ignores the hint, only speed is lost."""
     return set_xla_metadata(jax.jit(function)(*arguments), inlineable="false")
@@ -134,74 +128,116 @@ _transpose.defvjp(
 
 def _to_tiles(images: Array) -> Array:
     count, height, width, channels = images.shape
-    padded = jnp.pad(images, ((0, 0), (0, -height % 4), (0, -width % 4), (0, 0)))
-    return _transpose(padded.reshape(count, -(-height // 4), 4, -1, 4, channels), (2, 4, 0, 1, 3, 5))
+    # Between two stacks, XLA cancels this first transpose against the last one of `_from_tiles`.
+    pixels = jnp.pad(images.transpose(1, 2, 0, 3), ((0, -height % 4), (0, -width % 4), (0, 0), (0, 0)))
+    tiles = _transpose(pixels.reshape(-(-height // 4), 4, -1, 4, count * channels), (1, 3, 0, 2, 4))
+    return tiles.reshape(*tiles.shape[:4], count, channels)
 
 
-def _from_tiles(tiles: Array) -> Array:
-    side, _, count, rows, columns, channels = tiles.shape
-    return _transpose(tiles, (2, 3, 0, 4, 1, 5)).reshape(count, rows * side, columns * side, channels)
+def _from_tiles(tiles: Array, height: int, width: int) -> Array:
+    side, _, rows, columns, count, channels = tiles.shape
+    pixels = _transpose(tiles.reshape(*tiles.shape[:4], -1), (2, 0, 3, 1, 4))
+    return pixels.reshape(rows * side, columns * side, count, channels)[:height, :width].transpose(2, 0, 1, 3)
 
 
-def _zero_outside(tiles: Array, height: int, width: int) -> Array:
-    """Clear the part of the last tiles that lies outside the image: the next layer reads it as padding."""
+def _blank_outside(tiles: Array, height: int, width: int) -> Array:
+    """Have ReLU clear the part of the last tiles that lies outside the image: the next layer reads it as padding."""
     if height % 4 == width % 4 == 0:
         return tiles
-    i, j, _, row, column, _ = np.ogrid[:4, :4, :1, : tiles.shape[3], : tiles.shape[4], :1]
-    return jnp.where((4 * row + i < height) & (4 * column + j < width), tiles, 0)
+    i, j, row, column, _, _ = np.ogrid[:4, :4, : tiles.shape[2], : tiles.shape[3], :1, :1]
+    return jnp.where((4 * row + i < height) & (4 * column + j < width), tiles, -jnp.inf)
 
 
-def _transform(matrix: np.ndarray, planes: Array) -> Array:
+def _transform(matrix: np.ndarray, planes: Array, channels: int) -> Array:
     mixed = jnp.asarray(matrix) @ planes.reshape(matrix.shape[1], -1)
-    return mixed.reshape(matrix.shape[0], -1, planes.shape[-1])
+    return mixed.reshape(matrix.shape[0], -1, channels)
 
 
-@jax.jit
-def _with_border(tiles: Array) -> Array:
-    """The 6×6 pixels around each tile, as `[36 × tiles, channels]`, with zeros beyond the image."""
-    _, _, count, rows, columns, channels = tiles.shape
-    total = count * rows * columns
-    pixel, tile = jnp.arange(36)[:, None], jnp.arange(total)
-    (down, i), (right, j) = divmod(pixel // 6 - 1, 4), divmod(pixel % 6 - 1, 4)
-    row, column = tile // columns % rows + down, tile % columns + right
-    inside = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
-    source = jnp.where(inside, (4 * i + j) * total + tile + down * columns + right, 0)
+def _activated(rows: Array, bias: Array | None) -> Array:
+    return rows if bias is None else jnp.maximum(rows + bias, 0)
 
-    def gather(pixels: Array, source: Array, inside: Array) -> Array:
-        return pixels.at[source].get(mode="promise_in_bounds", wrap_negative_indices=False) * inside
 
-    return _unfused(gather, tiles.reshape(-1, channels), source.ravel(), inside.reshape(-1, 1).astype(tiles.dtype))
+def _spectrum(tiles: Array, bias: Array | None, first: Any, size: int) -> Array:
+    """The transform of the 6×6 pixels around each of `size` tiles, with zeros beyond the image."""
+    _, _, rows, columns, count, channels = tiles.shape
+    places = np.arange(16 * rows * columns).reshape(4, 4, rows, columns).transpose(2, 0, 3, 1).reshape(4 * rows, -1)
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(places, 1, constant_values=-1), (6, 6))[::4, ::4]
+    source = lax.dynamic_slice_in_dim(windows.reshape(-1, 36).T.astype(np.int32), first, size, 1).ravel()
+
+    def gather(pixels: Array, bias: Array | None, source: Array, inside: Array) -> Array:
+        return _activated(pixels.at[source].get(mode="promise_in_bounds", wrap_negative_indices=False), bias) * inside
+
+    inside = (source >= 0)[:, None].astype(tiles.dtype)
+    gathered = _unfused(gather, tiles.reshape(-1, count * channels), bias, source.clip(0), inside)
+    return _transform(_INPUT, gathered, channels)
+
+
+def _pieces(tiles: Array, kernel: Array) -> tuple[int, int]:
+    """How many pieces a layer is cut into, and the tiles in each. A piece outweighs the kernel that it rereads."""
+    _, _, rows, columns, count, _ = tiles.shape
+    most = max(PIECE_BYTES // (36 * 4 * count * max(kernel.shape[2:])), 4 * min(kernel.shape[2:]) // count, 1)
+    size = max(size for size in range(1, most + 1) if rows * columns % size == 0)
+    return rows * columns // size, size
 
 
 @jax.custom_vjp
-def _conv_tiles(tiles: Array, kernel: Array) -> Array:
-    products = _transform(_INPUT, _with_border(tiles)) @ _transform(_KERNEL, kernel)
-    return _transform(_OUTPUT, products).reshape(*tiles.shape[:-1], -1)
+def _conv_tiles(tiles: Array, bias: Array | None, kernel: Array) -> Array:
+    """The convolution of `tiles`; with a `bias`, of `relu(tiles + bias)`, which is never written to memory."""
+    count, out, (pieces, size) = tiles.shape[4], kernel.shape[-1], _pieces(tiles, kernel)
+    weights, bias = _transform(_KERNEL, kernel, out), None if bias is None else jnp.tile(bias, count)
+
+    def work(number: Array, result: Array) -> Array:
+        piece = _transform(_OUTPUT, _spectrum(tiles, bias, number * size, size) @ weights, count * out)
+        return lax.dynamic_update_slice_in_dim(result, piece, number * size, 1)
+
+    # Made from the input: XLA would share one buffer of zeros between the layers, and copy it for each.
+    blank = jnp.broadcast_to(tiles.ravel()[0], (16, pieces * size, count * out))
+    return lax.fori_loop(0, pieces, work, blank).reshape(*tiles.shape[:-1], out)
 
 
-def _conv_tiles_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
+def _conv_tiles_backward(saved: tuple[Array, Array | None, Array], grad: Array) -> tuple[Array, Array | None, Array]:
     # The input's gradient is a convolution of `grad` with the mirrored kernel. The kernel's gradient reuses
     # that transformed `grad`, so only the plain input is saved, not its 2.25 times larger transform.
-    tiles, kernel = saved
-    mirrored = _KERNEL[:, ::-1]
-    spectrum = _transform(_INPUT, _with_border(grad))
-    for_tiles = lax.dot_general(spectrum, _transform(mirrored, kernel), (((2,), (2,)), ((0,), (0,))))
-    for_kernel = lax.dot_general(_transform(_OUTPUT.T, tiles), spectrum, (((1,), (1,)), ((0,), (0,))))
-    return _transform(_OUTPUT, for_tiles).reshape(tiles.shape), _transform(mirrored.T, for_kernel).reshape(kernel.shape)
+    tiles, bias, kernel = saved
+    count, (inputs, out), (pieces, size) = tiles.shape[4], kernel.shape[2:], _pieces(tiles, kernel)
+    mirrored, bias = _KERNEL[:, ::-1], None if bias is None else jnp.tile(bias, count)
+    weights = _transform(mirrored, kernel, out)
+
+    def read(values: Array, bias: Array | None, first: Array) -> Array:
+        return _activated(lax.dynamic_slice_in_dim(values, first, size, 1), bias)
+
+    def work(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        values, for_kernel = carry  # each piece of the input is overwritten with its gradient
+        some, spectrum = _unfused(read, values, bias, number * size), _spectrum(grad, None, number * size, size)
+        for_kernel += lax.dot_general(_transform(_OUTPUT.T, some, inputs), spectrum, (((1,), (1,)), ((0,), (0,))))
+        piece = _transform(_OUTPUT, lax.dot_general(spectrum, weights, (((2,), (2,)), ((0,), (0,)))), count * inputs)
+        piece = piece if bias is None else jnp.where(some > 0, piece, 0)
+        return lax.dynamic_update_slice_in_dim(values, piece, number * size, 1), for_kernel
+
+    start = tiles.reshape(16, pieces * size, -1), jnp.zeros_like(weights)
+    for_tiles, for_kernel = lax.fori_loop(0, pieces, work, start) if pieces > 1 else work(0, start)
+    for_bias = None if bias is None else _channel_sums(for_tiles, inputs)
+    return for_tiles.reshape(tiles.shape), for_bias, _transform(mirrored.T, for_kernel, out).reshape(kernel.shape)
 
 
-_conv_tiles.defvjp(lambda tiles, kernel: (_conv_tiles(tiles, kernel), (tiles, kernel)), _conv_tiles_backward)
+_conv_tiles.defvjp(lambda *arguments: (_conv_tiles(*arguments), arguments), _conv_tiles_backward)
+
+
+def _channel_sums(values: Array, channels: int) -> Array:
+    rows = values.reshape(-1, values.shape[-1])
+    return (jnp.ones((1, len(rows))) @ rows).reshape(-1, channels).sum(0)  # XLA sums columns faster as a product
 
 
 @jax.custom_vjp
 def _bias_relu(values: Array, bias: Array) -> Array:
-    return jnp.maximum(values + bias, 0)
+    repeated = jnp.tile(bias, values.shape[-2])
+    return _unfused(_activated, values.reshape(-1, len(repeated)), repeated).reshape(values.shape)
 
 
 def _bias_relu_backward(result: Array, grad: Array) -> tuple[Array, Array]:
-    grad = jnp.where(result > 0, grad, 0)
-    rows = grad.reshape(-1, grad.shape[-1])
-    return grad, (jnp.ones((1, len(rows))) @ rows)[0]  # XLA sums columns faster as a product
+    rows = (array.reshape(-1, grad.shape[-2] * grad.shape[-1]) for array in (result, grad))
+    passed = _unfused(lambda result, grad: jnp.where(result > 0, grad, 0), *rows)
+    return passed.reshape(grad.shape), _channel_sums(passed, grad.shape[-1])
 
 
 _bias_relu.defvjp(lambda values, bias: (_bias_relu(values, bias),) * 2, _bias_relu_backward)
@@ -213,16 +249,23 @@ def _pool(tiles: Array) -> Array:
 
 
 def _pool_forward(tiles: Array) -> tuple[Array, Any]:
+    def corners(planes: Array) -> list[Array]:
+        return [planes[:, i : i + 1, :, j : j + 1] for i, j in np.ndindex(2, 2)]
+
+    def winner(planes: Array, most: Array) -> Array:
+        a, b, c, _ = corners(planes)
+        return jnp.where(a == most, 0, jnp.where(b == most, 1, jnp.where(c == most, 2, 3))).astype(jnp.int8)
+
     planes = tiles.reshape(2, 2, 2, 2, -1)
-    a, b, c, d = (planes[:, i, :, j] for i in range(2) for j in range(2))
-    largest = jnp.maximum(jnp.maximum(a, b), jnp.maximum(c, d))
-    winner = jnp.where(a == largest, 0, jnp.where(b == largest, 1, jnp.where(c == largest, 2, 3)))
-    return largest.reshape(2, 2, *tiles.shape[2:]), winner.astype(jnp.int8)
+    most = _unfused(lambda planes: functools.reduce(jnp.maximum, corners(planes)), planes)
+    return most.reshape(2, 2, *tiles.shape[2:]), _unfused(winner, planes, most)
 
 
 def _pool_backward(winner: Array, grad: Array) -> tuple[Array]:
-    won = winner[:, None, :, None] == np.arange(4, dtype=np.int8).reshape(1, 2, 1, 2, 1)
-    return (jnp.where(won, grad.reshape(2, 1, 2, 1, -1), 0).reshape(4, 4, *grad.shape[2:]),)
+    def spread(winner: Array, grad: Array) -> Array:
+        return jnp.where(winner == np.arange(4, dtype=np.int8).reshape(1, 2, 1, 2, 1), grad, 0)
+
+    return (_unfused(spread, winner, grad.reshape(winner.shape)).reshape(4, 4, *grad.shape[2:]),)
 
 
 _pool.defvjp(_pool_forward, _pool_backward)

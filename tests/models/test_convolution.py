@@ -47,7 +47,7 @@ def test_stack_equals_lax(shape):
 
 
 def test_large_maps_in_pieces_equal_lax(monkeypatch):
-    monkeypatch.setattr(winograd, "PIECE_BYTES", 2 * 4 * 18 * 18 * 5)
+    monkeypatch.setattr(winograd, "PIECE_BYTES", 36 * 4 * 4 * 6 * 5)  # five tiles of 25
     images, layers = (
         normal(0, 4, 18, 18, 3),
         [(normal(1, 3, 3, 3, 6), normal(2, 6)), (normal(3, 3, 3, 6, 5), normal(4, 5))],
