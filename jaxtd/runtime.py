@@ -1,16 +1,13 @@
 """Starting JAX with the chosen devices. The only writer of environment variables."""
 
 import contextlib
-import ctypes
-import functools
 import importlib.util
 import os
-import platform
 import sys
 from collections.abc import Iterator
 from typing import Any
 
-from jaxtd import host
+from jaxtd import heap, host
 from jaxtd.config.schema import DevicesConfig
 from jaxtd.errors import JaxtdError
 from jaxtd.terminal import warn
@@ -134,7 +131,7 @@ def _configure(config: DevicesConfig) -> None:
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
     if os.environ.get("JAX_PLATFORMS") == "cpu" or not importlib.util.find_spec("jax_plugins"):
-        _malloc_option(-8, 1)  # M_ARENA_MAX, before threads start: only the main arena can keep large blocks
+        heap.use_one_arena()
     if config.coordinator == "slurm":
         if "SLURM_STEP_NODELIST" not in os.environ:
             raise JaxtdError("devices.coordinator is slurm, but this is no Slurm step. Start it with srun.")
@@ -156,38 +153,6 @@ def _configure(config: DevicesConfig) -> None:
             coordinator_bind_address=config.coordinator if loopback else None,
             heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
         )
-
-
-def keep_freed_memory() -> None:
-    """Call once a CPU step has run. XLA frees its scratch memory after each, and faulting it in again costs a third
-    of the step, so glibc is told to keep it, if there is room for the heap to fragment to a few times that size."""
-    if sys.platform == "linux":
-        import resource
-
-        if 5 * 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < host.memory():
-            _malloc_option(-4, 0)  # M_MMAP_MAX
-            _malloc_option(-1, -1)  # M_TRIM_THRESHOLD: never
-            _leave_holes()
-
-
-@functools.cache
-def _leave_holes() -> None:
-    """Give small blocks untouched holes in the heap. One placed above the scratch memory would strand that."""
-    if _tunable():
-        libc = ctypes.CDLL(None)
-        libc.malloc.restype = ctypes.c_void_p
-        blocks = [ctypes.c_void_p(libc.malloc(32 << 20)) for _ in range(16)]
-        for block in blocks:
-            libc.realloc(block, 1)  # shrinks in place, and what is left keeps the holes apart
-
-
-def _tunable() -> bool:
-    return platform.libc_ver()[0] == "glibc" and not any(name.startswith("MALLOC_") for name in os.environ)
-
-
-def _malloc_option(option: int, value: int) -> None:
-    if _tunable():
-        ctypes.CDLL(None).mallopt(option, value)
 
 
 def precision(asked: str, device: Any) -> str:

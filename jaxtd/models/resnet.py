@@ -4,7 +4,8 @@ import flax.linen as nn
 from jax import Array, lax
 
 from jaxtd.models import convolution
-from jaxtd.models.layers import Encoder, Kernel, MaskedBatchNorm
+from jaxtd.models.batch_norm import MaskedBatchNorm
+from jaxtd.models.layers import Encoder, Kernel
 
 
 def _conv_norm(

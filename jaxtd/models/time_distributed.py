@@ -40,20 +40,23 @@ class TimeDistributed(nn.Module):
         )(self.module, *inputs)
 
 
-def over_all_frames(function: Callable[..., jax.Array], images: jax.Array, weights: Any) -> jax.Array:
-    """`function(images, weights)`; under `TimeDistributed`, one call with time folded into the batch.
+def over_all_frames(
+    function: Callable[..., tuple[jax.Array, Any]], frames: tuple[jax.Array, ...], weights: Any
+) -> tuple[jax.Array, Any]:
+    """`function(frames, weights)`; under `TimeDistributed`, one call with time folded into the batch.
 
-    Mapping a `custom_vjp` would give each frame a weight gradient of its own, to be summed afterwards.
+    It returns a result for each frame, and one that they share. Mapping a `custom_vjp` would give each frame a weight
+    gradient of its own, to be summed afterwards.
     """
     try:
         lax.axis_size(TIME)
     except NameError:  # unmapped, where a custom_vmap would stay in the program and has no reverse mode
-        return function(images, weights)
+        return function(frames, weights)
     folded = jax.custom_batching.custom_vmap(function)
 
     @folded.def_vmap
-    def fold(size: int, mapped: list[Any], images: jax.Array, weights: Any) -> tuple[jax.Array, bool]:
-        result = function(images.reshape(-1, *images.shape[2:]), weights)
-        return result.reshape(size, images.shape[1], *result.shape[1:]), True
+    def fold(size: int, mapped: list[Any], frames: tuple[jax.Array, ...], weights: Any) -> Any:
+        each, shared = function(tuple(array.reshape(-1, *array.shape[2:]) for array in frames), weights)
+        return (each.reshape(size, -1, *each.shape[1:]), shared), (True, jax.tree.map(lambda _: False, shared))
 
-    return folded(images, weights)
+    return folded(frames, weights)

@@ -4,7 +4,8 @@ import flax.linen as nn
 from jax import Array
 
 from jaxtd.models import convolution
-from jaxtd.models.layers import BiasedKernel, Encoder, MaskedBatchNorm
+from jaxtd.models.batch_norm import MaskedBatchNorm
+from jaxtd.models.layers import BiasedKernel, Encoder
 
 VGG16 = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))
 
@@ -22,10 +23,12 @@ class Group(nn.Module):
         layers = [BiasedKernel(out, name=f"conv{n}")(inputs) for n, (inputs, out) in enumerate(shapes, 1)]
         if not self.batch_norm:
             return convolution.stack(maps, layers)
-        for n, (kernel, bias) in enumerate(layers, 1):
-            maps = convolution.conv(maps, kernel) + bias.astype(maps.dtype)
-            maps = nn.relu(MaskedBatchNorm(self.axes, name=f"norm{n}")(maps, real))
-        return nn.max_pool(maps, (2, 2), (2, 2))
+        modules = [MaskedBatchNorm(self.axes, name=f"norm{n + 1}") for n in range(len(layers))]
+        norms = [module.read(out) for module, out in zip(modules, self.channels)]
+        maps, norms = convolution.normalised_stack(maps, real, layers, norms, self.axes)
+        for module, norm in zip(modules, norms):
+            module.keep(norm)
+        return maps
 
 
 class VGG(Encoder):

@@ -16,6 +16,8 @@ from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 Layer = tuple[Array, Array]  # kernel [3, 3, in, out] and bias [out]
+# From a layer's number, sums and sums of squares as [images, channels], and the pixels in each, to gain and shift.
+Affine = Callable[[int, Array, Array, int], tuple[Array, Array]]
 
 
 def _both_axes(rows: list[list[float]]) -> np.ndarray:
@@ -53,23 +55,31 @@ def conv(images: Array, kernel: Array) -> Array:
     """Same-padded convolution of `[images, height, width, channels]`."""
     _, height, width, _ = images.shape
     if min(height, width) < 4:
-        return _direct(images, kernel)
+        return _direct(images, kernel).transpose(2, 0, 1, 3)
     return _from_tiles(_first_conv(images, kernel), height, width)
 
 
-def stack(images: Array, layers: Sequence[Layer]) -> Array:
-    """Convolution, bias and ReLU for each layer, then a 2×2 max pool."""
+def stack(images: Array, layers: Sequence[Layer], affine: Affine | None = None) -> Array:
+    """Convolution, bias (or `affine`) and ReLU for each layer, then a 2×2 max pool."""
     count, height, width, _ = images.shape
+
+    def scaled(number: int, maps: Array) -> tuple[Array, Array]:
+        """`maps` of `[..., images, channels]`, and the bias that is still to be added."""
+        if affine is None:
+            return maps, layers[number][1]
+        rows = _blank_outside(maps, height, width, 0).reshape(-1, count * maps.shape[-1])
+        gain, shift = affine(number, *(sums.reshape(count, -1) for sums in _moments(rows)), height * width)
+        return _times(rows, jnp.tile(gain, count)).reshape(maps.shape), shift
+
     if min(height, width) < 4:
-        for kernel, bias in layers:
-            images = _bias_relu(_direct(images, kernel), bias)
+        for number, (kernel, _) in enumerate(layers):
+            images = _bias_relu(*scaled(number, _direct(images, kernel))).transpose(2, 0, 1, 3)
         images = images[:, : height // 2 * 2, : width // 2 * 2]
         return images.reshape(count, height // 2, 2, width // 2, 2, -1).max((2, 4))
-    kernel, bias = layers[0]
-    tiles = _first_conv(images, kernel)
-    for kernel, next_bias in layers[1:]:
-        tiles = _conv_tiles(_blank_outside(tiles, height, width), bias, kernel)
-        bias = next_bias
+    tiles, bias = scaled(0, _first_conv(images, layers[0][0]))
+    for number, (kernel, _) in enumerate(layers[1:], 1):
+        # ReLU clears what is blanked so, and the layer reads it as padding.
+        tiles, bias = scaled(number, _conv_tiles(_blank_outside(tiles, height, width, -jnp.inf), bias, kernel))
     # Bias and ReLU keep the order of values, so they can follow the pool, on a quarter of them.
     return _from_tiles(_bias_relu(_pool(tiles), bias), height // 2, width // 2)
 
@@ -91,13 +101,12 @@ def _first_conv(images: Array, kernel: Array) -> Array:
 
 
 def _direct(images: Array, kernel: Array) -> Array:
-    """For maps smaller than a tile."""
-    _, height, width, _ = images.shape
-    padded = jnp.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    patches = jnp.concatenate([padded[:, i : i + height, j : j + width] for i, j in _TAPS], -1)
-    return _product(patches.reshape(-1, patches.shape[-1]).T, kernel.reshape(-1, kernel.shape[-1])).reshape(
-        *images.shape[:3], -1
-    )
+    """For maps smaller than a tile; the result is `[height, width, images, channels]`."""
+    count, height, width, _ = images.shape
+    padded = jnp.pad(images.transpose(1, 2, 0, 3), ((1, 1), (1, 1), (0, 0), (0, 0)))
+    patches = jnp.concatenate([padded[i : i + height, j : j + width] for i, j in _TAPS], -1)
+    products = _product(patches.reshape(-1, patches.shape[-1]).T, kernel.reshape(-1, kernel.shape[-1]))
+    return products.reshape(height, width, count, -1)
 
 
 @jax.custom_vjp
@@ -140,12 +149,12 @@ def _from_tiles(tiles: Array, height: int, width: int) -> Array:
     return pixels.reshape(rows * side, columns * side, count, channels)[:height, :width].transpose(2, 0, 1, 3)
 
 
-def _blank_outside(tiles: Array, height: int, width: int) -> Array:
-    """Have ReLU clear the part of the last tiles that lies outside the image: the next layer reads it as padding."""
-    if height % 4 == width % 4 == 0:
+def _blank_outside(tiles: Array, height: int, width: int, blank: float) -> Array:
+    """Fill the part of the last tiles that lies outside the image."""
+    if height % 4 == width % 4 == 0 or min(height, width) < 4:
         return tiles
     i, j, row, column, _, _ = np.ogrid[:4, :4, : tiles.shape[2], : tiles.shape[3], :1, :1]
-    return jnp.where((4 * row + i < height) & (4 * column + j < width), tiles, -jnp.inf)
+    return jnp.where((4 * row + i < height) & (4 * column + j < width), tiles, blank)
 
 
 def _transform(matrix: np.ndarray, planes: Array, channels: int) -> Array:
@@ -223,9 +232,34 @@ def _conv_tiles_backward(saved: tuple[Array, Array | None, Array], grad: Array) 
 _conv_tiles.defvjp(lambda *arguments: (_conv_tiles(*arguments), arguments), _conv_tiles_backward)
 
 
+def _column_sums(rows: Array) -> Array:
+    return (jnp.ones((1, len(rows))) @ rows)[0]  # XLA sums columns faster as a product
+
+
 def _channel_sums(values: Array, channels: int) -> Array:
-    rows = values.reshape(-1, values.shape[-1])
-    return (jnp.ones((1, len(rows))) @ rows).reshape(-1, channels).sum(0)  # XLA sums columns faster as a product
+    return _column_sums(values.reshape(-1, values.shape[-1])).reshape(-1, channels).sum(0)
+
+
+@jax.custom_vjp
+def _moments(rows: Array) -> tuple[Array, Array]:
+    return _column_sums(rows), _column_sums(_unfused(jnp.square, rows))
+
+
+def _moments_backward(rows: Array, grads: tuple[Array, Array]) -> tuple[Array]:
+    return (_unfused(lambda rows, of_sums, of_squares: of_sums + 2 * of_squares * rows, rows, *grads),)
+
+
+_moments.defvjp(lambda rows: (_moments(rows), rows), _moments_backward)
+
+
+@jax.custom_vjp
+def _times(rows: Array, gains: Array) -> Array:
+    return _unfused(jnp.multiply, rows, gains)
+
+
+_times.defvjp(
+    lambda *pair: (_times(*pair), pair), lambda pair, grad: (_times(grad, pair[1]), _column_sums(_times(grad, pair[0])))
+)
 
 
 @jax.custom_vjp

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxtd import host, runtime
+from jaxtd import heap, host, runtime
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.loader import Batch, Inputs, Loader, Pixels
 from jaxtd.models.classifier import Classifier
@@ -65,7 +65,7 @@ class Job:
         self._sent += 1
         if self._sent == 2 and self.devices.on_cpu:
             self.state.step.block_until_ready()  # sync, once: the first step shows how much memory one takes
-            runtime.keep_freed_memory()
+            heap.keep_freed_memory()
         with jax.transfer_guard("disallow"):
             self.state, metrics = self.train_step(self.state, batch)
         return metrics

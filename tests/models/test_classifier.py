@@ -6,8 +6,8 @@ import pytest
 
 import jaxtd
 from jaxtd.inference.network import weight_shapes
+from jaxtd.models.batch_norm import MaskedBatchNorm
 from jaxtd.models.classifier import Classifier, nested
-from jaxtd.models.layers import MaskedBatchNorm
 from jaxtd.models.recurrent import GRU, LSTM, Recurrent
 from jaxtd.models.vgg import VGG
 from jaxtd.runs.record import Record

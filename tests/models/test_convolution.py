@@ -5,6 +5,7 @@ import pytest
 from jax import lax
 
 from jaxtd.models import convolution, winograd
+from jaxtd.models.batch_norm import Norm
 
 
 def reference_conv(images, kernel):
@@ -44,6 +45,46 @@ def test_conv_equals_lax(shape):
 def test_stack_equals_lax(shape):
     layers = [(normal(1, 3, 3, shape[-1], 6), normal(2, 6)), (normal(3, 3, 3, 6, 5), normal(4, 5))]
     assert_same_with_gradients(convolution.stack, reference_stack, normal(0, 3, *shape), layers)
+
+
+@pytest.mark.parametrize(
+    ("shape", "training", "route"),
+    [
+        ((8, 8, 3), True, "tuned"),
+        ((7, 9, 5), True, "tuned"),
+        ((3, 2, 6), True, "tuned"),
+        ((7, 9, 5), False, "tuned"),
+        ((7, 9, 5), True, "plain"),
+    ],
+)
+def test_a_stack_with_batch_norm_equals_the_textbook(shape, training, route, monkeypatch):
+    if route == "plain":
+        monkeypatch.setattr(winograd, "stack", convolution.plain_stack)
+    real = np.array([True, False, True])
+    layers = [(normal(1, 3, 3, shape[-1], 6), normal(2, 6)), (normal(3, 3, 3, 6, 5), normal(4, 5))]
+    norms = [Norm(*normal(n, 3, n), 1 + normal(n, n) ** 2) for n in (6, 5)]
+
+    def joined(maps, norms):
+        return jnp.concatenate([maps.ravel(), *(norm.mean for norm in norms), *(norm.var for norm in norms)])
+
+    def textbook(images, layers, norms):
+        after = []
+        for (kernel, bias), norm in zip(layers, norms):
+            maps, mean, var = reference_conv(images, kernel) + bias, norm.mean, norm.var
+            if training:
+                pixels = maps[real].reshape(-1, len(bias))
+                mean, var = pixels.mean(0), pixels.var(0)
+                norm = norm._replace(
+                    mean=0.9 * norm.mean + 0.1 * mean, var=0.9 * norm.var + 0.1 * pixels.var(0, ddof=1)
+                )
+            after.append(norm)
+            images = jnp.maximum((maps - mean) / jnp.sqrt(var + 1e-5) * norm.scale + norm.bias, 0)
+        return joined(reference_stack(images, []), after)
+
+    def ours(images, layers, norms):
+        return joined(*convolution.normalised_stack(images, real, layers, norms, ("time",) * training))
+
+    assert_same_with_gradients(ours, textbook, normal(0, 3, *shape), layers, norms)
 
 
 def test_large_maps_in_pieces_equal_lax(monkeypatch):
