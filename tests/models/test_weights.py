@@ -3,6 +3,7 @@
 import contextlib
 import json
 import random
+import subprocess
 import zipfile
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from jaxtd.inference.network import Network, weight_shapes
 from jaxtd.models.weights import keras_model, pretrained
 from jaxtd.runs.directory import Run
 from jaxtd.runs.record import Record
-from tests.making import FIXTURES, pairs, tiny
+from tests.making import FIXTURES, JAXTD, pairs, tiny
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (1, 64, 64, 3), np.uint8)
 
@@ -131,6 +132,15 @@ def test_files_that_reach_outside_or_are_huge_are_refused(kind):
             file.create_dataset("layers/dense/vars/0", (10**6, 10**6), "f4", chunks=True)
     with pytest.raises(JaxtdError, match={"link": "outside the file", "huge": "past the limit"}[kind]):
         keras_model.convert("a.h5")
+
+
+def test_a_name_that_claims_gigabytes_is_refused_under_a_memory_cap():
+    damaged = bytearray((FIXTURES / "keras/whole2.h5").read_bytes())
+    damaged[12683] = 0xE4  # the top byte of a weight name's length
+    Path("a.h5").write_bytes(damaged)
+    capped = ["sh", "-c", 'ulimit -d 2000000 && exec "$@"', "sh", *JAXTD, "import", "a.h5", "--workdir", "run"]
+    done = subprocess.run(capped, capture_output=True, text=True)
+    assert done.returncode == 2 and "cannot be read as a Keras" in done.stderr
 
 
 def mutated(node, dice):
