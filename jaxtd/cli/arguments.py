@@ -38,7 +38,7 @@ class Parser(argparse.ArgumentParser):
             "--config",
             required=required,
             metavar="FILE|PRESET",
-            help="a config file, or vgg_gru, finetune or motion",
+            help="a config file, or vgg_gru, finetune, finetune_motion or motion",
         )
         self.add_settings()
         config = "--config FILE|PRESET" if required else "[--config FILE|PRESET]"

@@ -193,5 +193,6 @@ def _input(evidence: Evidence, key: str) -> _Finding:
     }[cause]
     if more <= workers:
         return _Finding(cause, f"{facts} {remedy}.")
-    after = max(evidence.step, making / more) * steady.steps + others
+    # More workers end the wait, but not the loader's share of the cores.
+    after = max(steady.loop - steady.seconds[key], making / more * steady.steps + others)
     return _Finding(cause, f"{facts} {remedy}, or add workers.", ("--data.workers", str(more)), after)

@@ -19,8 +19,9 @@ from jaxtd.terminal import progress, say
 
 
 def are_cached(config: Config) -> bool:
-    # A difference of frames depends on which two were sampled, so it has no features of its own.
-    return config.model.freeze == "all" and config.model.cache_features and config.model.differences != "frames"
+    # A difference of frames has features of its own only in a window, where each frame's successor is fixed.
+    fixed = config.model.differences != "frames" or config.data.fps is not None
+    return config.model.freeze == "all" and config.model.cache_features and fixed
 
 
 class Features:
@@ -37,6 +38,7 @@ class Features:
         self._identity = [
             encoder,
             model.features,
+            self._network.overlap,
             repr(record.preprocessing),
             self._network.precision,
             store.settings,
@@ -69,7 +71,9 @@ class Features:
             ]
 
     def _encode(self, item: Item, path: str) -> dict[str, int]:
-        kept = self._store.frames(item.clip.media, item.entry, np.arange(item.entry.kept))
+        # With differences, a frame's features are those of the change to the next, and the last one's are a filler.
+        numbers = np.arange(item.entry.kept + self._network.overlap).clip(max=item.entry.kept - 1)
+        kept = self._store.frames(item.clip.media, item.entry, numbers)
         features = self._network.encode_any(
             np.stack([pixels.crop(frame, self._store.data.size).copy() for frame in kept])
         )

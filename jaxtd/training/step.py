@@ -117,6 +117,7 @@ def forward(model: Classifier, weights: Weights, batch: Batch) -> Array:
 
 def _apply(model: Classifier, weights: Weights, batch: Batch, keys: Array | None, **options: Any) -> Any:
     if batch.inputs.dtype != jnp.uint8:  # a frozen encoder's cached features
-        return model.apply(nested(weights), batch.inputs, batch.real, keys, method="classify", **options)
+        features = batch.inputs[:, :-1] if model.config.differences == "frames" else batch.inputs
+        return model.apply(nested(weights), features, batch.real, keys, method="classify", **options)
     frames = jnp.where(batch.flip[:, None, None, None, None], batch.inputs[:, :, :, ::-1], batch.inputs)
     return model.apply(nested(weights), frames, batch.real, keys, **options)

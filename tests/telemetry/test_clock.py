@@ -45,6 +45,13 @@ def test_more_workers_are_advised_with_their_gain():
     )
 
 
+def test_more_workers_gain_no_more_than_the_wait():
+    steady = Reading(dict.fromkeys(KEYS, 0) | {"compute": 10, "input": 1}, 0, 100)
+    costs = {"read": 0.2, "decode": 0, "augment": 0, "transfer": 0}
+    found = verdict.judge(verdict.Evidence(steady, 16, DataConfig(), costs, workers=2, on_cpu=True, step_alone=0.03))
+    assert found["predicted_clips_per_second"] == 160
+
+
 @pytest.mark.parametrize(
     ("card", "peak"),
     [("Tesla V100-SXM2-16GB", 125), ("NVIDIA A100-SXM4-40GB", 312), ("NVIDIA RTX A1000", None), ("cpu", None)],

@@ -172,8 +172,11 @@ def test_your_own_code_trains_and_reloads_only_when_trusted(videos):
     assert jaxtd.evaluate("run", trust_code=True).loss == pytest.approx(summary["val"]["loss"], rel=1e-5)
 
 
-def test_cached_features_give_the_encoders_outputs(videos, capsys):
-    frozen = {"model.freeze": "all", "model.differences": "features"}
+@pytest.mark.parametrize(
+    "choices", [{"model.differences": "features"}, {"model.differences": "frames", "data.fps": 10}]
+)
+def test_cached_features_give_the_encoders_outputs(videos, capsys, choices):
+    frozen = {"model.freeze": "all", **choices}
     summary = jaxtd.fit(tiny(frozen), "run", videos)
     assert "no random crops" in capsys.readouterr().err
     assert jaxtd.evaluate("run", trust_code=True).loss == pytest.approx(summary["val"]["loss"], rel=1e-5)

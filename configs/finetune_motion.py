@@ -1,0 +1,25 @@
+"""A pretrained ResNet-18, frozen, on the differences of neighbouring frames: for a few hundred clips of actions.
+
+A difference shows the outline of whatever moves, which an image model recognises, and erases the scene that a small
+data set would be learnt by. It needs a mostly still camera. The features are computed once.
+"""
+
+from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TrainConfig
+
+
+def get_config() -> Config:
+    return Config(
+        data=DataConfig(frames=13, fps=8, max_frames=32, size=160, resize="stretch"),
+        model=ModelConfig(
+            encoder="resnet18",
+            weights="timm/resnet18.a1_in1k",
+            freeze="all",
+            features="average",
+            differences="frames",
+            hidden=64,
+            readout="mean",
+            dropout=0.3,
+        ),
+        optim=OptimConfig(name="adamw", lr=1e-3, weight_decay=0.05, schedule="cosine"),
+        train=TrainConfig(batch_size=16, epochs=30),
+    )
