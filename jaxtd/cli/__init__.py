@@ -50,6 +50,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except JaxtdError as error:
         print(printable(f"error: {error}"), file=sys.stderr)
         return 2
+    except ModuleNotFoundError as error:  # as where the monitor alone was installed
+        print(f"error: {error}. Install it, or jaxtd with all that it needs: pip install .", file=sys.stderr)
+        return 2
     except KeyboardInterrupt as stop:
         return 128 + (stop.signal if isinstance(stop, Interrupted) else 2)
     except BrokenPipeError:  # as under `| head`

@@ -40,6 +40,11 @@ def test_mistakes_exit_2_with_the_fix(call, arguments, message):
     assert message in call(*arguments.split(), code=2)
 
 
+def test_a_missing_library_is_named(call, monkeypatch):
+    monkeypatch.setitem(sys.modules, "jaxtd.training.fitting", None)
+    assert "pip install" in call("train", "--config", "vgg_gru", code=2)
+
+
 def test_help_imports_no_jax():
     script = (
         "import sys; from jaxtd.cli import main\n"
