@@ -29,8 +29,8 @@ def export(run: str | os.PathLike[str], out: Path, checkpoint: str, trust_code: 
         return jnp.exp(classifier.log_probabilities(logits))  # type: ignore[arg-type]
 
     # Time is free too, so that a clip shorter than data.frames needs no padding.
-    least = 1 + (record.config.model.differences != "none")
-    shape = jax.export.symbolic_shape(f"batch, time, {data.size}, {data.size}, 3", constraints=[f"time >= {least}"])
+    time = "time" if record.config.model.differences == "none" else "changes + 1"
+    shape = jax.export.symbolic_shape(f"batch, {time}, {data.size}, {data.size}, 3")
     program = jax.export.export(jax.jit(probabilities), platforms=("cpu", "cuda"))(
         jax.ShapeDtypeStruct(shape, np.uint8)
     )

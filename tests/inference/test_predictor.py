@@ -65,9 +65,12 @@ def test_a_timeline_uses_trainings_spacing(trained):
     ]
 
 
-def test_an_export_runs_without_jaxtd_and_matches_predict(tmp_path):
+@pytest.mark.parametrize(("encoder", "differences"), [("vgg16_bn", "frames"), ("resnet18", "features")])
+def test_an_export_runs_without_jaxtd_and_matches_predict(tmp_path, encoder, differences):
     chosen = {
-        "model.encoder": "vgg16_bn",
+        "model.encoder": encoder,
+        "model.differences": differences,
+        "data.fps": 10,
         "model.width": 1 / 16,
         "data.size": 32,
         "model.freeze": "all",
