@@ -1,5 +1,6 @@
 """Starting JAX with the chosen devices. The only writer of environment variables."""
 
+import atexit
 import contextlib
 import importlib.util
 import os
@@ -153,6 +154,19 @@ def _configure(config: DevicesConfig) -> None:
             coordinator_bind_address=config.coordinator if loopback else None,
             heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
         )
+
+
+def leave_job_at_exit(code: int) -> None:
+    """For a failed process of several. On exit JAX would wait for the others, while they wait for this one's step."""
+
+    def leave() -> None:
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(code)
+
+    if _applied and _applied[-1].coordinator:
+        atexit.register(leave)  # the last registered runs first
 
 
 def precision(asked: str, device: Any) -> str:

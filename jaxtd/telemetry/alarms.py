@@ -41,7 +41,7 @@ class Alarms:
         if len(self._recent) < WINDOW or {"chance", "one class"} <= self.raised.keys():
             return
         losses, lows, highs = zip(*self._recent)
-        fix = "Try another --optim.lr, --config finetune or --config motion, and look at `jaxtd inspect --sheet`."
+        fix = "Try another --optim.lr or a recipe such as finetune_motion, and look at `jaxtd inspect --sheet`."
         if sum(losses) / WINDOW > 0.98 * self._chance:
             self.raise_once("chance", f"the loss has stayed at chance ({self._chance:.3f}) for {WINDOW} steps. {fix}")
         if min(lows) == max(highs):

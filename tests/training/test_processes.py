@@ -103,6 +103,20 @@ def test_a_dead_process_ends_the_other(videos, victim):
 
 
 @pytest.mark.slow
+def test_a_process_whose_disk_is_full_ends_the_other(videos):
+    processes = cluster(videos, "--train.steps", 10**6)
+    try:
+        wait_for(saved, processes[0])
+        resource.prlimit(processes[0].pid, resource.RLIMIT_FSIZE, (1, 1))
+        said = [process.communicate(timeout=120)[1] for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert processes[0].returncode == 2 and "Cannot write to" in said[0]
+    assert processes[1].returncode != 0
+
+
+@pytest.mark.slow
 def test_sigkill_at_20_seeded_moments(tmp_path):
     videos, dice = class_folders(tmp_path / "videos", 200), random.Random(0)
     jaxtd.fit(tiny(LONG | {"train.steps": 2000}), "unbroken", videos)
