@@ -110,8 +110,14 @@ class Loader:
                 self._spent.update({"transfer": spent["total"], "transfers": 1})
             return placed
 
+        def make(number: int) -> Batch | None:
+            with slots:
+                return None if left.is_set() else batches[number]
+
+        count = max(self.workers, 1)
+        slots, left = threading.Semaphore(count), threading.Event()
         options = grain.ReadOptions(num_threads=self.workers, prefetch_buffer_size=2 * self.workers)
-        stream = batches.to_iter_dataset(options).map(timed_place)
+        stream = grain.MapDataset.range(len(batches)).map(make).to_iter_dataset(options).map(timed_place)
         iterator = iter(grain.experimental.ThreadPrefetchIterDataset(stream, prefetch_buffer_size=2))
         try:
             iterator.start_prefetch()
@@ -123,6 +129,11 @@ class Loader:
             ) from error
         finally:
             iterator.close()
+            # grain does not wait for its workers, which would go on using the cores and the cache.
+            left.set()
+            for _ in range(count):
+                slots.acquire()
+            slots.release(count)
 
     def costs(self) -> dict[str, float]:
         """Thread-seconds for a training batch so far. Cropping and copying count as decoding."""

@@ -1,6 +1,7 @@
 import dataclasses
 import os
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -127,3 +128,20 @@ def test_a_clip_that_vanishes_stops_the_run(data, tmp_path):
         loader.ahead(loader.training(loaded.splits["train"], 0, range(2)), lambda batch: batch) as made,
     ):
         list(made)
+
+
+def test_no_worker_is_still_at_work_once_the_loader_is_left(data):
+    loaded, at_work = dataset.load(data), []
+    loader = Loader(Pixels(loaded.store), dataclasses.replace(data, workers=4), 8)
+
+    def slowly(step, batch):
+        at_work.append(step)
+        time.sleep(0.5 if step > 3 else 0)
+        at_work.remove(step)
+        return batch
+
+    made = loader.training(loaded.splits["train"], 0, range(50)).map_with_index(slowly)
+    with loader.ahead(made, lambda batch: batch) as stream:
+        next(stream)
+        time.sleep(0.2)
+    assert not at_work
