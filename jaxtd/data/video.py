@@ -22,6 +22,7 @@ from jaxtd.errors import BadClip
 
 # A file is read as the bytes it holds: no protocol may be opened, so a playlist leads nowhere.
 _OPTIONS = {"protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
+_NO_PROBING = {"skip_frame": "all", "probesize": "32"}
 _PROGRESSIVE = (0, 1)  # FFmpeg's field orders "unknown" and "progressive"
 # Before version 19, PyAV fails on metadata that is not UTF-8 unless told otherwise.
 _LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
@@ -84,13 +85,13 @@ class Video:
 
     def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
         converter = VideoReformatter()  # one for the clip: making one costs more than converting a frame
-        with self._open() as (container, stream):
+        with self._open(again=True) as (container, stream):
             pick = self._by_count if wanted.by_count else self._by_time
             for frame in pick(container, stream, wanted.keys):
                 yield _upright(converter.reformat(frame, format="rgb24", threads=1).to_ndarray(), frame)
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[Any, Any]]:
+    def _open(self, again: bool = False) -> Iterator[tuple[Any, Any]]:
         with files.reading(self.name):
             with timed("read"):
                 self.stamp()
@@ -98,8 +99,10 @@ class Video:
             with file:
                 if _is_cut_short(file):
                     raise BadClip(self.name, "truncated: the file ends before the length its header gives")
+                # Opening decodes frames to learn about the stream. MP4's header has all that decoding needs.
+                options = _OPTIONS | _NO_PROBING if again and os.pread(file.fileno(), 4, 4) == b"ftyp" else _OPTIONS
                 try:
-                    with av.open(file, "r", options=_OPTIONS, buffer_size=1 << 18, **_LENIENT) as container:
+                    with av.open(file, "r", options=options, buffer_size=1 << 18, **_LENIENT) as container:
                         yield container, self._stream(container)
                 except av.FFmpegError as error:
                     raise BadClip(self.name, f"cannot be decoded: {error.strerror}") from error
