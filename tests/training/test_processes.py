@@ -58,11 +58,10 @@ def test_killed_and_signalled_runs_resume_with_the_same_losses(videos, unbroken)
 
 def test_a_disk_that_takes_no_more_is_named_and_loses_nothing(videos, unbroken):
     jaxtd.fit(tiny(LONG | {"train.steps": 20}), "run", videos)
-
-    def limit():  # Python ignores SIGXFSZ, so writes past the limit fail as on a full disk
-        resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))
-
-    _, said = finish(train(videos, preexec_fn=limit), 2)
+    process = train(videos)
+    # Python ignores SIGXFSZ, so writes past the limit fail as on a full disk.
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (12_000, 12_000))
+    _, said = finish(process, 2)
     assert "Cannot write to" in said
     jaxtd.fit(tiny(LONG), "run", videos)
     assert losses("run") == unbroken
