@@ -5,13 +5,14 @@ interrupted at any moment. Every part has a checksum.
 """
 
 import contextlib
+import itertools
 import json
 import os
 import struct
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -67,35 +68,37 @@ def describe(path: str) -> dict[str, Any]:
     return json.loads(text)
 
 
-def read(path: str, table: int, numbers: list[int]) -> Iterator[np.ndarray]:
+def read(path: str, table: int, numbers: list[int]) -> list[np.ndarray]:
     """The bytes of each frame in `numbers`, in a buffer that this thread's next read reuses.
 
-    Reading into one small buffer keeps a frame in the CPU's cache for the checksum and the crop, and unlike a
-    memory map it leaves the process no larger.
+    A reused buffer stays in the CPU's cache for the checksum and the crop, and unlike a memory map it leaves the
+    process no larger. The calls are bare and back to back: each hands the GIL over, and Python between them makes
+    the loader's threads wait for each other.
     """
-    file = None
-    try:
-        # Bare system calls: each one hands the GIL over, and that limits the loader's threads.
-        with timed("read"):
+    with timed("read"):
+        try:
             file = os.open(path, os.O_RDONLY)
-            rows = os.pread(file, _ROW.size * (max(numbers) + 1), table)
-        for number in numbers:
-            offset, length, checksum = _ROW.unpack_from(rows, _ROW.size * number)
-            if offset + length > table:
-                raise Damaged
-            if len(getattr(_thread, "buffer", ())) < length:
-                _thread.buffer = np.empty(length, np.uint8)
-            frame = _thread.buffer[:length]
-            with timed("read"):
-                count = os.preadv(file, [frame], offset)
-            if count != length or xxhash.xxh3_64_intdigest(frame) != checksum:
-                raise Damaged
-            yield frame
-    except (OSError, struct.error) as error:
-        raise Damaged from error
-    finally:
-        if file is not None:
-            os.close(file)
+            try:
+                return _read_from(file, table, numbers)
+            finally:
+                os.close(file)
+        except (OSError, struct.error) as error:
+            raise Damaged from error
+
+
+def _read_from(file: int, table: int, numbers: list[int]) -> list[np.ndarray]:
+    listed = os.pread(file, _ROW.size * (max(numbers) + 1), table)
+    rows = [_ROW.unpack_from(listed, _ROW.size * number) for number in numbers]
+    if any(offset + length > table for offset, length, _ in rows):
+        raise Damaged
+    edges = [0, *itertools.accumulate(length for _, length, _ in rows)]
+    if len(getattr(_thread, "buffer", ())) < edges[-1]:
+        _thread.buffer = np.empty(edges[-1], np.uint8)
+    frames = [_thread.buffer[start:end] for start, end in itertools.pairwise(edges)]
+    for frame, (offset, length, checksum) in zip(frames, rows):
+        if os.preadv(file, [frame], offset) != length or xxhash.xxh3_64_intdigest(frame) != checksum:
+            raise Damaged
+    return frames
 
 
 def sweep(folder: Path) -> None:

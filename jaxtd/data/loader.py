@@ -49,8 +49,9 @@ class Pixels:
         self.shape: tuple[int, ...] = (store.data.size, store.data.size, 3)
 
     def fill(self, out: np.ndarray, item: Item, numbers: np.ndarray, where: tuple[float, float]) -> None:
+        window = pixels.window(item.entry.shape, self.shape[0], where)
         for place, frame in enumerate(self.store.frames(item.clip.media, item.entry, numbers)):
-            out[place] = pixels.crop(frame, self.shape[0], where)
+            out[place] = frame[window]
 
 
 class Loader:
@@ -166,13 +167,15 @@ class Loader:
 
     def _assemble(self, items: Sequence[Item], dice: np.ndarray, flip: bool) -> Batch:
         batch = self.blank()
-        batch.inputs[len(items) :] = 0
-        for row, (item, die) in enumerate(zip(items, dice)):
-            numbers = sampling.sample(item.entry.kept, item.entry.stride, self.data, die[3:])
-            self.inputs.fill(batch.inputs[row], item, numbers, (die[1], die[2]))
-            batch.inputs[row, len(numbers) :] = 0
-            batch.real[row, : len(numbers)] = True
-            batch.flip[row], batch.label[row], batch.counted[row] = flip and die[0] < 0.5, item.label, True
+        # Bookkeeping first and in bulk: the less Python between two reads, the less the workers wait for the GIL.
+        chosen = [sampling.sample(i.entry.kept, i.entry.stride, self.data, die) for i, die in zip(items, dice[:, 3:])]
+        count, lengths = len(items), np.array([len(numbers) for numbers in chosen], int)
+        batch.real[:count] = np.arange(self.data.frames) < lengths[:, None]
+        batch.inputs[~batch.real] = 0
+        batch.flip[:count] = flip & (dice[:count, 0] < 0.5)
+        batch.label[:count], batch.counted[:count] = [item.label for item in items], True
+        for out, item, numbers, where in zip(batch.inputs, items, chosen, dice[:, 1:3].tolist()):
+            self.inputs.fill(out, item, numbers, where)
         return batch
 
     def _augment(self, batch: Batch, seed: list[int]) -> None:

@@ -54,9 +54,13 @@ def kept_frames(
             yield frame, original.shape[:2]
 
 
-def crop(frame: np.ndarray, size: int, where: tuple[float, float] = CENTRE) -> np.ndarray:
-    top, left = int(where[0] * (frame.shape[0] - size + 1)), int(where[1] * (frame.shape[1] - size + 1))
-    return frame[top : top + size, left : left + size]
+def window(shape: tuple[int, ...], size: int, where: tuple[float, float] = CENTRE) -> tuple[slice, slice]:
+    top, left = int(where[0] * (shape[0] - size + 1)), int(where[1] * (shape[1] - size + 1))
+    return slice(top, top + size), slice(left, left + size)
+
+
+def crop(frame: np.ndarray, size: int) -> np.ndarray:
+    return frame[window(frame.shape, size)]
 
 
 def _middle(frame: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

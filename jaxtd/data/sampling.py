@@ -48,10 +48,12 @@ def keep(timeline: Timeline, data: DataConfig) -> tuple[np.ndarray, int]:
 
 def sample(kept: int, stride: int, data: DataConfig, dice: np.ndarray) -> np.ndarray:
     """`data.frames` of `kept` frames, or all if there are fewer. `dice` has a number in [0, 1) for each."""
-    if kept <= data.frames:
-        return np.arange(kept)
+    # In plain Python: NumPy's arange hands the GIL over, which here costs more than the arithmetic.
+    frames, throws = data.frames, dice.tolist()
+    if kept <= frames:
+        return np.array(range(kept))
     if data.fps:
-        starts = (kept - data.frames) // stride + 1
-        return int(dice[0] * starts) * stride + np.arange(data.frames)
-    edges = np.arange(data.frames + 1) * kept // data.frames
-    return edges[:-1] + (dice * (edges[1:] - edges[:-1])).astype(int)
+        first = int(throws[0] * ((kept - frames) // stride + 1)) * stride
+        return np.array(range(first, first + frames))
+    edges = [part * kept // frames for part in range(frames + 1)]
+    return np.array([low + int(throw * (high - low)) for low, high, throw in zip(edges, edges[1:], throws)])

@@ -68,33 +68,30 @@ class Store:
                 update(done)
         return found  # type: ignore[return-value]
 
-    def frames(self, media: Media, entry: Entry, numbers: np.ndarray) -> Iterator[np.ndarray]:
-        """The kept frames `numbers`. Each is valid until the next is taken."""
+    def frames(self, media: Media, entry: Entry, numbers: np.ndarray) -> list[np.ndarray]:
+        """The kept frames `numbers`, valid until this thread next reads from the cache."""
         if entry.timeline is not None:
-            for frame, _ in pixels.kept_frames(media, entry.timeline.select(numbers), self.data, entry.shape):
-                yield frame
-            return
-        left = numbers.tolist()
-        for last_try in (False, True):
-            try:
-                for stored in cache.read(str(entry.path), entry.table, list(left)):
-                    left.pop(0)
-                    yield (
-                        images.decode(stored.tobytes(), media.name, "a frame")
-                        if self.jpeg
-                        else stored.reshape(*entry.shape, 3)
-                    )
-                return
-            except cache.Damaged:
-                rebuilt = self.make(media)
-                if last_try:
-                    raise JaxtdError(
-                        f"The cache in {self.folder} does not keep what is written to it. Check its "
-                        f"disk, or {_ELSEWHERE}."
-                    ) from None
-                if rebuilt.digest != entry.digest:
-                    raise BadClip(media.name, "it has changed since the run began") from None
-                entry = rebuilt
+            decoded = pixels.kept_frames(media, entry.timeline.select(numbers), self.data, entry.shape)
+            return [frame for frame, _ in decoded]
+        try:
+            stored = cache.read(str(entry.path), entry.table, numbers.tolist())
+        except cache.Damaged:
+            stored = self._read_rebuilt(media, entry, numbers)
+        if self.jpeg:
+            return [images.decode(frame.tobytes(), media.name, "a frame") for frame in stored]
+        shape = (*entry.shape, 3)
+        return [frame.reshape(shape) for frame in stored]
+
+    def _read_rebuilt(self, media: Media, entry: Entry, numbers: np.ndarray) -> list[np.ndarray]:
+        rebuilt = self.make(media)
+        if rebuilt.digest != entry.digest:
+            raise BadClip(media.name, "it has changed since the run began")
+        try:
+            return cache.read(str(rebuilt.path), rebuilt.table, numbers.tolist())
+        except cache.Damaged:
+            raise JaxtdError(
+                f"The cache in {self.folder} does not keep what is written to it. Check its disk, or {_ELSEWHERE}."
+            ) from None
 
     def _path(self, media: Media) -> str | None:
         stamp = self.folder and media.stamp()

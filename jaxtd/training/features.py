@@ -62,20 +62,16 @@ class Features:
     def fill(self, out: np.ndarray, item: Item, numbers: np.ndarray, where: tuple[float, float]) -> None:
         path, table = self._tables[item.entry.digest]
         try:
-            for place, stored in enumerate(cache.read(path, table, numbers.tolist())):
-                out[place] = stored.view(np.float32)
+            stored = cache.read(path, table, numbers.tolist())
         except cache.Damaged:
             self._encode(item, path)
-            out[: len(numbers)] = [
-                stored.view(np.float32).copy() for stored in cache.read(path, table, numbers.tolist())
-            ]
+            stored = cache.read(path, table, numbers.tolist())
+        out[: len(numbers)] = [frame.view(np.float32) for frame in stored]
 
     def _encode(self, item: Item, path: str) -> dict[str, int]:
         # With differences, a frame's features are those of the change to the next, and the last one's are a filler.
         numbers = np.arange(item.entry.kept + self._network.overlap).clip(max=item.entry.kept - 1)
         kept = self._store.frames(item.clip.media, item.entry, numbers)
-        features = self._network.encode_any(
-            np.stack([pixels.crop(frame, self._store.data.size).copy() for frame in kept])
-        )
+        features = self._network.encode_any(np.stack([pixels.crop(frame, self._store.data.size) for frame in kept]))
         with writing(self._folder, "use --data.cache FOLDER"):
             return cache.write(path, features, {"features": features.shape[1]})
