@@ -180,7 +180,8 @@ def _conv_tiles_backward(saved: tuple[Array, Array | None, Array], grad: Array) 
         some, spectrum = tiling.unfused(read, values, bias, number * size), _spectrum(grad, None, number * size, size)
         for_kernel += lax.dot_general(_transform(_OUTPUT.T, some, inputs), spectrum, (((1,), (1,)), ((0,), (0,))))
         piece = _transform(_OUTPUT, lax.dot_general(spectrum, weights, (((2,), (2,)), ((0,), (0,)))), count * inputs)
-        piece = piece if bias is None else jnp.where(some > 0, piece, 0)
+        # Even without ReLU the result must depend on `some`, or XLA copies all of `values` to order the two.
+        piece = jnp.where(jnp.isnan(some), some, piece) if bias is None else jnp.where(some > 0, piece, 0)
         return lax.dynamic_update_slice_in_dim(values, piece, number * size, 1), for_kernel
 
     start = tiles.reshape(16, pieces * size, -1), jnp.zeros_like(weights)
