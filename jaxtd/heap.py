@@ -15,7 +15,7 @@ import psutil
 from jaxtd import host
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # mallopt's options
-_GROWTH = 64 << 20
+_GROWTH = 384 << 20  # room for a small step to move a few times, which costs less than fresh pages
 
 
 @functools.cache
