@@ -14,7 +14,7 @@ import psutil
 
 from jaxtd import host
 
-_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # mallopt's options
+_MXFAST, _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = 1, -1, -4, -8  # mallopt's options
 _GROWTH = 384 << 20  # room for a small step to move a few times, which costs less than fresh pages
 
 
@@ -39,6 +39,7 @@ def keep_freed_memory() -> None:
 
         peak, free = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, host.memory()
         if 2 * peak < free:
+            libc.mallopt(_MXFAST, 0)  # so that the scraps around an aligned block rejoin it
             libc.mallopt(_MMAP_MAX, 0)
             libc.mallopt(_TRIM_THRESHOLD, -1)
             _prefer_huge_pages(libc, min(4 * peak, free // 2))
