@@ -29,7 +29,7 @@ def time_steps(step: Callable[[], object], seconds: float = 4) -> dict[str, Any]
     for _ in range(4):
         step()
     times: list[float] = []
-    while len(times) < 3 or sum(times) < seconds:
+    while len(times) < 6 or sum(times) < seconds:
         started = time.perf_counter()
         step()
         times.append(time.perf_counter() - started)

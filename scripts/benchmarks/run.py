@@ -5,11 +5,13 @@ import json
 import os
 import platform
 import re
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +50,11 @@ class Benchmark:
         print(done.stdout.splitlines()[-1][-300:], file=sys.stderr, flush=True)
         return json.loads(done.stdout.splitlines()[-1])
 
+    def in_turns(self, measure: Callable[[], dict[str, float]]) -> dict[str, float]:
+        """Medians over the rounds, each of which measures every side, since a shared machine's speed drifts."""
+        rounds = [measure() for _ in range(self.rounds)]
+        return {name: statistics.median(found[name] for found in rounds) for name in rounds[0]}
+
     def step(self) -> Rows:
         losses = [self.call(side, "loss", saved=str(self.scratch / "loss.npz")) for side in ("jaxtd", "torch")]
         if abs(losses[0] - losses[1]) > 1e-4:
@@ -71,7 +78,7 @@ class Benchmark:
             }
             best = min(variants, key=lambda variant: statistics.median(variants[variant]["steps"]))
             runs: dict[str, list[Any]] = {"jaxtd": [], "torch": [], "keras": [self.call("keras", "step", shape=shape)]}
-            for _ in range(self.rounds):  # in turns, since a shared machine's speed drifts
+            for _ in range(self.rounds):
                 runs["jaxtd"].append(self.call("jaxtd", "step", cache=shape, shape=shape))
                 runs["torch"].append(self.call("torch", "step", shape=shape, variant=best))
             times = {side: [seconds for run in found for seconds in run["steps"]] for side, found in runs.items()}
@@ -108,11 +115,13 @@ class Benchmark:
     def files(self) -> Rows:
         clips, shape = len(labelled_videos(self.videos)), SHAPES["narrow"]
         filling = self.call("jaxtd", "prepare", videos=self.videos, size=shape.size, frames=shape.frames)
-        ours = self.call("jaxtd", "files", videos=self.videos, steps=100)
-        peers = {
-            name: self.call(side, "files", videos=self.videos, steps=18)
-            for name, side in (("PyTorch", "torch"), ("Keras", "keras"))
-        }
+        ours = self.in_turns(
+            lambda: (
+                self.call("jaxtd", "files", videos=self.videos, steps=100)
+                | {side: self.call(side, "files", videos=self.videos, steps=18) for side in ("torch", "keras")}
+            )
+        )
+        peers = {"PyTorch": ours["torch"], "Keras": ours["keras"]}
         rates = {
             "jaxtd, the step alone on resident data": ours["alone"],
             "jaxtd, steady epochs": ours["run"],
@@ -127,11 +136,19 @@ class Benchmark:
         return [["", "clips/s", "against the faster peer", "of jaxtd's step alone"], *rows]
 
     def loader(self) -> Rows:
-        (out := self.scratch / "opencv").mkdir()
-        opencv = self.call("torch", "prepare", videos=self.videos, out=str(out), frames=16)
-        prepare = self.call("jaxtd", "prepare", videos=self.videos)
-        os.sync()  # so that writing those files back does not compete with what follows
-        ours, theirs = self.call("jaxtd", "loader", videos=self.videos), self.call("torch", "loader", prepared=str(out))
+        def measure() -> dict[str, float]:
+            (out := self.scratch / "loader" / "opencv").mkdir(parents=True)
+            found = {"opencv": self.call("torch", "prepare", videos=self.videos, out=str(out), frames=16)}
+            os.sync()  # so that writing those files back does not compete with what follows
+            found["prepare"] = self.call("jaxtd", "prepare", cache="loader", videos=self.videos)
+            os.sync()
+            found |= self.call("jaxtd", "loader", cache="loader", videos=self.videos)
+            found["theirs"] = self.call("torch", "loader", prepared=str(out))
+            shutil.rmtree(out.parent)
+            return found
+
+        ours = self.in_turns(measure)
+        opencv, prepare, theirs = ours["opencv"], ours["prepare"], ours["theirs"]
         few, many = (self.call("jaxtd", "scaling", videos=self.videos, count=count) for count in (100, 1000))
         return [
             ["measure", "result"],
@@ -220,7 +237,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     parser.add_argument("--videos", help="class folders of video files [200 generated ones]")
-    parser.add_argument("--rounds", type=int, default=2, help="processes for each of jaxtd's and PyTorch's steps [2]")
+    parser.add_argument("--rounds", type=int, default=3, help="turns that each side takes [3]")
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES), help="for the step")
     parser.add_argument("--no-write", action="store_true", help="print the tables, and leave the docs alone")
     parser.add_argument("--peers", required=True, help=argparse.SUPPRESS)
