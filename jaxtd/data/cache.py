@@ -14,7 +14,7 @@ import time
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -30,6 +30,11 @@ _thread = threading.local()
 
 class Damaged(Exception):
     """The entry is absent or not as it was written, and is to be made again."""
+
+
+class Frames(NamedTuple):
+    joined: np.ndarray  # the bytes of all, end to end
+    each: list[np.ndarray]  # views of those
 
 
 def entry_path(folder: Path, *identity: object) -> str:
@@ -68,8 +73,8 @@ def describe(path: str) -> dict[str, Any]:
     return json.loads(text)
 
 
-def read(path: str, table: int, numbers: list[int]) -> list[np.ndarray]:
-    """The bytes of each frame in `numbers`, in a buffer that this thread's next read reuses.
+def read(path: str, table: int, numbers: list[int]) -> Frames:
+    """The frames `numbers`, in a buffer that this thread's next read reuses.
 
     A reused buffer stays in the CPU's cache for the checksum and the crop, and unlike a memory map it leaves the
     process no larger. The calls are bare and back to back: each hands the GIL over, and Python between them makes
@@ -86,7 +91,7 @@ def read(path: str, table: int, numbers: list[int]) -> list[np.ndarray]:
             raise Damaged from error
 
 
-def _read_from(file: int, table: int, numbers: list[int]) -> list[np.ndarray]:
+def _read_from(file: int, table: int, numbers: list[int]) -> Frames:
     listed = os.pread(file, _ROW.size * (max(numbers) + 1), table)
     rows = [_ROW.unpack_from(listed, _ROW.size * number) for number in numbers]
     if any(offset + length > table for offset, length, _ in rows):
@@ -98,7 +103,7 @@ def _read_from(file: int, table: int, numbers: list[int]) -> list[np.ndarray]:
     for frame, (offset, length, checksum) in zip(frames, rows):
         if os.preadv(file, [frame], offset) != length or xxhash.xxh3_64_intdigest(frame) != checksum:
             raise Damaged
-    return frames
+    return Frames(_thread.buffer[: edges[-1]], frames)
 
 
 def sweep(folder: Path) -> None:

@@ -49,9 +49,7 @@ class Pixels:
         self.shape: tuple[int, ...] = (store.data.size, store.data.size, 3)
 
     def fill(self, out: np.ndarray, item: Item, numbers: np.ndarray, where: tuple[float, float]) -> None:
-        window = pixels.window(item.entry.shape, self.shape[0], where)
-        for place, frame in enumerate(self.store.frames(item.clip.media, item.entry, numbers)):
-            out[place] = frame[window]
+        out[: len(numbers)] = pixels.crop(self.store.frames(item.clip.media, item.entry, numbers), self.shape[0], where)
 
 
 class Loader:

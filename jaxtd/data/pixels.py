@@ -54,13 +54,11 @@ def kept_frames(
             yield frame, original.shape[:2]
 
 
-def window(shape: tuple[int, ...], size: int, where: tuple[float, float] = CENTRE) -> tuple[slice, slice]:
-    top, left = int(where[0] * (shape[0] - size + 1)), int(where[1] * (shape[1] - size + 1))
-    return slice(top, top + size), slice(left, left + size)
-
-
-def crop(frame: np.ndarray, size: int) -> np.ndarray:
-    return frame[window(frame.shape, size)]
+def crop(frames: np.ndarray, size: int, where: tuple[float, float] = CENTRE) -> np.ndarray:
+    """Of one frame, or of several."""
+    height, width, _ = frames.shape[-3:]
+    top, left = int(where[0] * (height - size + 1)), int(where[1] * (width - size + 1))
+    return frames[..., top : top + size, left : left + size, :]
 
 
 def _middle(frame: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -69,4 +67,11 @@ def _middle(frame: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
 
 
 def _resized(frame: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    return np.asarray(Image.fromarray(frame).resize(shape[::-1], Image.Resampling.BILINEAR, reducing_gap=1.0))
+    # Pillow reads a crop's rows where they lie; `fromarray` would copy them twice.
+    height, width, _ = frame.shape
+    if frame.strides[1:] != (3, 1) or frame.strides[0] < 3 * width:
+        frame = frame.copy()
+    rows = np.lib.stride_tricks.as_strided(frame, ((height - 1) * frame.strides[0] + 3 * width,), (1,))
+    image = Image.new("RGB", (width, height), None)
+    image.frombytes(rows.data, "raw", "RGB", frame.strides[0])
+    return np.asarray(image.resize(shape[::-1], Image.Resampling.BILINEAR, reducing_gap=1.0))

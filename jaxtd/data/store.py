@@ -68,21 +68,20 @@ class Store:
                 update(done)
         return found  # type: ignore[return-value]
 
-    def frames(self, media: Media, entry: Entry, numbers: np.ndarray) -> list[np.ndarray]:
+    def frames(self, media: Media, entry: Entry, numbers: np.ndarray) -> np.ndarray:
         """The kept frames `numbers`, valid until this thread next reads from the cache."""
         if entry.timeline is not None:
             decoded = pixels.kept_frames(media, entry.timeline.select(numbers), self.data, entry.shape)
-            return [frame for frame, _ in decoded]
+            return np.stack([frame for frame, _ in decoded])
         try:
             stored = cache.read(str(entry.path), entry.table, numbers.tolist())
         except cache.Damaged:
             stored = self._read_rebuilt(media, entry, numbers)
         if self.jpeg:
-            return [images.decode(frame.tobytes(), media.name, "a frame") for frame in stored]
-        shape = (*entry.shape, 3)
-        return [frame.reshape(shape) for frame in stored]
+            return np.stack([images.decode(frame.tobytes(), media.name, "a frame") for frame in stored.each])
+        return stored.joined.reshape(len(numbers), *entry.shape, 3)
 
-    def _read_rebuilt(self, media: Media, entry: Entry, numbers: np.ndarray) -> list[np.ndarray]:
+    def _read_rebuilt(self, media: Media, entry: Entry, numbers: np.ndarray) -> cache.Frames:
         rebuilt = self.make(media)
         if rebuilt.digest != entry.digest:
             raise BadClip(media.name, "it has changed since the run began")

@@ -66,12 +66,12 @@ class Features:
         except cache.Damaged:
             self._encode(item, path)
             stored = cache.read(path, table, numbers.tolist())
-        out[: len(numbers)] = [frame.view(np.float32) for frame in stored]
+        out[: len(numbers)] = stored.joined.view(np.float32).reshape(len(numbers), -1)
 
     def _encode(self, item: Item, path: str) -> dict[str, int]:
         # With differences, a frame's features are those of the change to the next, and the last one's are a filler.
         numbers = np.arange(item.entry.kept + self._network.overlap).clip(max=item.entry.kept - 1)
         kept = self._store.frames(item.clip.media, item.entry, numbers)
-        features = self._network.encode_any(np.stack([pixels.crop(frame, self._store.data.size) for frame in kept]))
+        features = self._network.encode_any(pixels.crop(kept, self._store.data.size).copy())
         with writing(self._folder, "use --data.cache FOLDER"):
             return cache.write(path, features, {"features": features.shape[1]})

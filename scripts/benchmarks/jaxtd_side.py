@@ -124,7 +124,7 @@ def scaling(videos: str, count: int) -> dict[str, float]:
             os.symlink(video, f"{folder}/{number % 2}/{number}{Path(video).suffix}")
         data = jaxtd.DataConfig(path=folder, size=64, val_share=0)
         found = {
-            "index": min(_seconds(lambda: sources.index(folder, data)) for _ in range(5)),
+            "index": min(_seconds(lambda: sources.index(folder, data)) for _ in range(100)),
             "prepare": prepare(folder, 64),
         }
         clips = dataset.load(data)
@@ -152,7 +152,7 @@ def accounting() -> dict[str, float]:
     # Timed in turns, since a shared machine's speed drifts.
     resident, loop, idle = [alone() for _ in range(6)][3:], 0.0, 0.0
     pause = 1.6 * statistics.fmean(resident)
-    for _ in range(8):
+    for _ in range(24):
         with closing(Clock()) as clock:
             clock.switch("other")
             for _ in range(5):
@@ -173,7 +173,7 @@ def accounting() -> dict[str, float]:
 
         cost = _seconds(lambda: [account() for _ in range(5000)]) / 5000
     mean = statistics.fmean(resident)
-    return {"idle": idle / loop, "implied": 1 - 32 * mean / loop, "cost": cost / mean}
+    return {"idle": idle / loop, "implied": 1 - 24 * 4 * mean / loop, "cost": cost / mean}
 
 
 def leak(videos: str, steps: int) -> dict[str, int]:

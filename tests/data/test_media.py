@@ -87,3 +87,11 @@ def test_a_square_mark_after_each_resize(resize, height, width):
     seen = pixels.crop(pixels.shrink(frame, pixels.kept_shape(120, 240, data), resize), 24)[..., 0] > 127
     assert seen.shape == (24, 24)
     assert (seen.any(1).sum(), seen.any(0).sum()) == pytest.approx((height, width), abs=1)
+
+
+def test_scaling_does_not_depend_on_how_a_frame_lies_in_memory():
+    frame = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
+    views = [frame, frame[3:, 5:], frame[::-1], frame[:, ::-1], frame[::2], frame.swapaxes(0, 1), frame[:1, 2:]]
+    for view in [*views, frame[:, :1], np.broadcast_to(frame[:1], frame.shape)]:
+        expected = Image.fromarray(view.copy()).resize((16, 12), Image.Resampling.BILINEAR, reducing_gap=1.0)
+        np.testing.assert_array_equal(pixels.shrink(view, (12, 16), "stretch"), expected)
