@@ -111,12 +111,8 @@ class VideoModel(nn.Module):
 
 
 def _motion(flow: Frames) -> Array:
-    """To the right, downwards, and its size, so that an encoder of images fits.
-
-    Each field is scaled to one strength, since that tells more of the camera's distance than of the action.
-    """
+    """To the right, downwards, and its size, so that an encoder of images fits."""
     field = (flow[..., :2].astype(jnp.float32) - STILL) / 32
-    field /= jnp.sqrt(jnp.square(field).mean((2, 3, 4), keepdims=True) + 1e-3)
     return jnp.concatenate([field, jnp.linalg.norm(field, axis=-1, keepdims=True)], -1)
 
 

@@ -41,6 +41,15 @@ def test_flow_is_the_motion_against_the_scene(pan, dimmed):
     assert np.abs(motion[1:3, 2:8]).mean() < 0.2
 
 
+def test_grain_on_a_bare_wall_counts_as_still():
+    clip = np.full((2, 96, 128, 3), 40.0)
+    clip[0, 28:68, 44:84] = clip[1, 28:68, 47:87] = texture(1, 40)
+    clip += np.random.default_rng(0).normal(0, 4, clip.shape)
+    _, second = map(pixels.Shrinker(DATA), clip.clip(0, 255).astype(np.uint8))
+    motion = 96 * np.square((second[..., :2] - 128.0) / 220)
+    assert motion[10:14, 14:18, 0].mean() > 2.5 and motion[:, :6].mean() < 0.05
+
+
 def test_flow_is_the_same_from_the_cache_and_without_it(tmp_path):
     media, numbers, found = media_of(write_video(tmp_path / "a.mp4", moving(3, 1), fps=5)), np.array([2, 2, 4, 5]), []
     for changes in ({}, {"cache": "off"}, {"cache_format": "jpeg"}, {"flow": False}):

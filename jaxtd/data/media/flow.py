@@ -8,7 +8,7 @@ from jaxtyping import UInt8
 from jaxtd.config.architecture import STILL
 from jaxtd.errors import JaxtdError
 
-VERSION = 1  # raise it when the same frames are to give other flow
+VERSION = 2  # raise it when the same frames are to give other flow
 _LEAST_SIDE = 96  # of the frames that flow is found in; the model may see it smaller
 _LEVELS_A_SIDE = 220  # for the root of a motion in shorter sides, so that a third of one still fits
 _MEAN = 80  # that darker frames are raised to, before shrinking rounds their detail away
@@ -35,10 +35,29 @@ class Flow:
         picture = np.full((*self._shape, 3), STILL, np.uint8)
         picture[..., 2] = cv.resize(grey, self._shape[::-1], interpolation=cv.INTER_AREA)
         if previous is not None:
-            field = cv.resize(self._finder.calc(previous, grey, None), self._shape[::-1], interpolation=cv.INTER_AREA)
-            field = (field - np.median(field, (0, 1))) / min(self.working_shape)  # the median is the camera's motion
+            field = cv.resize(self._against_scene(previous, grey), self._shape[::-1], interpolation=cv.INTER_AREA)
+            field /= min(self.working_shape)
             picture[..., :2] = (STILL + _LEVELS_A_SIDE * np.sign(field) * np.sqrt(np.abs(field))).round().clip(1, 255)
         return picture
+
+    def _against_scene(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """Flow less the camera's, kept as far as it explains the frames better: noise and bare walls get flow too."""
+        field = self._finder.calc(before, after, None)
+        camera = np.median(field[::2, ::2], (0, 1))
+        before, after = (self._blurred(frame.astype(np.float32), 0.8) for frame in (before, after))
+        error = self._error(before, after, field)
+        gain = np.maximum(self._error(before, after, camera) - error, 0)
+        noise = 2 * np.median(error) + 0.1
+        return (field - camera) * (gain / (gain + noise))[..., None]
+
+    def _error(self, before: np.ndarray, after: np.ndarray, motion: np.ndarray) -> np.ndarray:
+        """Around each pixel, the squared difference that `motion` leaves, apart from changes of light."""
+        places = np.dstack(np.indices(before.shape, np.float32)[::-1]) + motion
+        left = self._cv.remap(after, places, None, self._cv.INTER_LINEAR, borderMode=self._cv.BORDER_REPLICATE) - before
+        return self._blurred(np.square(left - self._blurred(left, 8)), 3)
+
+    def _blurred(self, image: np.ndarray, sigma: float) -> np.ndarray:
+        return self._cv.GaussianBlur(image, (0, 0), sigma)
 
 
 def _opencv() -> ModuleType:
