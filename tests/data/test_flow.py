@@ -42,8 +42,8 @@ def test_flow_is_the_motion_against_the_scene(pan, dimmed):
 
 
 def test_grain_on_a_bare_wall_counts_as_still():
-    clip = np.full((2, 96, 128, 3), 40.0)
-    clip[0, 28:68, 44:84] = clip[1, 28:68, 47:87] = texture(1, 40)
+    clip = moving(3, 0, frames=2).astype(float)
+    clip[:, :, :40] = 100
     clip += np.random.default_rng(0).normal(0, 4, clip.shape)
     _, second = map(pixels.Shrinker(DATA), clip.clip(0, 255).astype(np.uint8))
     motion = 96 * np.square((second[..., :2] - 128.0) / 220)
