@@ -110,6 +110,10 @@ def _rules(config: Config) -> list[tuple[object, str]]:
             "data.flow and model.differences frames both stand for the change between frames. Keep one.",
         ),
         (
+            model.focus and not (data.flow or model.differences == "frames"),
+            "model.focus crops to where things move. Set model.differences to frames, or use data.flow.",
+        ),
+        (
             data.flow and (data.brightness or data.contrast),
             "data.brightness and data.contrast do not apply to data.flow. Set them to 0.",
         ),

@@ -108,6 +108,9 @@ class ModelConfig:
         "none",
         "frames: encode the change between frames. features: give the cell their features' change too.",
     )
+    focus: int | None = _setting(
+        None, "Crop each difference or flow field to where it moves, and scale that to this side.", (8, 4096)
+    )
     centre: bool = _setting(False, "Give the encoder each frame less its mean, and that mean to the cell alone.")
     cell: Code = _setting("gru", "gru, lstm, none (a linear head on the features), or your own Flax cell.")
     hidden: int = _setting(6, "Units of the cell.", (1, 16_384))

@@ -18,6 +18,7 @@ from jaxtyping import Float
 
 from jaxtd import tasks
 from jaxtd.inference.network import model_of, padded
+from jaxtd.models.focus import uncropped
 from jaxtd.models.time_distributed import TIME
 from jaxtd.models.weights import HostWeights, Weights
 from jaxtd.reports.heat import Heat
@@ -94,7 +95,8 @@ class Explainer:
         ones = jnp.ones((features.shape[1], *chosen.shape))
         gains = (jnp.arange(STOPS) + 0.5) / STOPS - 1
         answer = jax.grad(conviction)(outputs_at(0 * ones))  # the real one, whatever the model says on the way
-        return lax.map(lambda gain: jax.vjp(outputs_at, gain * ones)[1](answer)[0], gains).mean(0)
+        shares = lax.map(lambda gain: jax.vjp(outputs_at, gain * ones)[1](answer)[0], gains).mean(0)
+        return uncropped(shares[None], self._model.images(frames)[0])[0] if self._model.config.focus else shares
 
 
 def _at_each_map(change: Callable[[Map, Array], Array]) -> AbstractContextManager[None]:

@@ -15,7 +15,7 @@ from jaxtd.config import custom
 from jaxtd.config.architecture import STILL, InputKind, Layout, Preprocessing
 from jaxtd.config.schema import DataConfig, ModelConfig
 from jaxtd.errors import JaxtdError
-from jaxtd.models import encoders
+from jaxtd.models import encoders, focus
 from jaxtd.models.encoders.layers import Encoder
 from jaxtd.models.temporal.head import Head
 from jaxtd.models.time_distributed import TIME, TimeDistributed
@@ -54,12 +54,9 @@ class VideoModel(nn.Module):
     @nn.compact
     def encode(self, frames: Frames, mask: Mask) -> Features:
         """Shorter in time than `frames` by `takes.extra_frames`."""
-        images = _motion(frames[:, 1:]) if self.takes.flow else _normalised(frames, self.preprocessing)
-        levels = images.mean((2, 3, 4))
-        if self.config.centre:
-            images -= levels[..., None, None, None]
-        if self.takes.differences:
-            images = images[:, 1:] - images[:, :-1]
+        images, levels = self.images(frames)
+        if self.config.focus:
+            images = focus.cropped(images, self.config.focus)
         masks = [mask[:, self.takes.extra_frames :]] if isinstance(self.encoder, Encoder) else []
         maps = TimeDistributed(self.encoder)(images.astype(self.dtype), *masks).astype(jnp.float32)
         places = tuple(range(2, maps.ndim - 1))
@@ -69,8 +66,19 @@ class VideoModel(nn.Module):
             maps = maps.max(places)
         features = maps.reshape(*maps.shape[:2], -1)
         if self.config.centre:  # the level may be the signal, so the cell gets it
-            return jnp.concatenate([features, levels[:, int(self.takes.differences) :, None]], -1)
+            return jnp.concatenate([features, levels[..., None]], -1)
         return features
+
+    @nn.nowrap
+    def images(self, frames: Frames) -> tuple[Array, Array]:
+        """What the encoder sees, before `focus` crops it, and the frames' mean levels."""
+        images = _motion(frames[:, 1:]) if self.takes.flow else _normalised(frames, self.preprocessing)
+        levels = images.mean((2, 3, 4))
+        if self.config.centre:
+            images -= levels[..., None, None, None]
+        if self.takes.differences:
+            return images[:, 1:] - images[:, :-1], levels[:, 1:]
+        return images, levels
 
     def read(self, features: Features, mask: Mask, keys: Array | None = None) -> Array:
         """The outputs for what `encode` gave. `mask` is that of the frames."""
@@ -88,10 +96,9 @@ class VideoModel(nn.Module):
     def new_weights(self, key: Array, data: DataConfig) -> Weights:
         if not custom.is_code(self.config.encoder):
             smallest = encoders.entry(self.config.encoder).module(layout=self.layout, parent=None).smallest_frame()
-            if min(data.shape) < smallest:
-                raise JaxtdError(
-                    f"data.size is {data.size}, but {self.config.encoder} needs at least {smallest}. Raise it."
-                )
+            setting, size = ("model.focus", self.config.focus) if self.config.focus else ("data.size", data.size)
+            if np.min(size) < smallest:
+                raise JaxtdError(f"{setting} is {size}, but {self.config.encoder} needs at least {smallest}. Raise it.")
         shape = (1, min(data.frames, 2), *data.shape, 3)
         return flat(self.init(key, jnp.zeros(shape, jnp.uint8), jnp.ones(shape[:2], bool)))
 

@@ -55,6 +55,7 @@ class Features:
             repr(record.preprocessing),
             *map(repr, record.layout.frame),
             precision,
+            *([("focus", config.model.focus)] if config.model.focus else []),
         ]
         say(
             "The encoder is frozen, so each frame's features are computed once. That leaves jitter in time and "

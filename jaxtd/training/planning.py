@@ -22,7 +22,18 @@ from jaxtd.training import resuming
 DEMONSTRATION = {"data.size": 32, "train.batch_size": 8, "train.steps": 100}
 # What --init takes from its run, unless the caller set it.
 _INHERITED = {
-    "model": ("encoder", "width", "features", "differences", "centre", "cell", "hidden", "bidirectional", "readout"),
+    "model": (
+        "encoder",
+        "width",
+        "features",
+        "differences",
+        "focus",
+        "centre",
+        "cell",
+        "hidden",
+        "bidirectional",
+        "readout",
+    ),
     "data": ("size", "resize", "frames", "fps", "flow"),
 }
 

@@ -66,6 +66,7 @@ CASES = {
         {"model.encoder": "resnet50", "data.size": 40, "model.features": "average", "model.differences": "frames"},
         {},
     ),
+    "focus": ({"model.differences": "frames", "model.focus": 12, "data.size": (40, 24)}, {}),
     "no-cell": (
         {"model.cell": "none", "model.readout": "mean", "model.features": "max", "task.kind": "multilabel"},
         {},
@@ -100,6 +101,7 @@ def write_run(path, chosen, fields=None):
 def clips_of(data, count, frames):
     rng = np.random.default_rng(frames)
     noise = rng.uniform(0, 255, (count, frames, *data.shape, 3))
+    noise[:, :, : data.shape[0] // 2] /= 8  # so that there is a place to focus on
     return (noise * rng.uniform(0.2, 1, (count, frames, 1, 1, 3))).astype(np.uint8)
 
 
