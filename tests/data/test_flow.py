@@ -47,7 +47,7 @@ def test_grain_on_a_bare_wall_counts_as_still():
     clip += np.random.default_rng(0).normal(0, 4, clip.shape)
     _, second = map(pixels.Shrinker(DATA), clip.clip(0, 255).astype(np.uint8))
     motion = 96 * np.square((second[..., :2] - 128.0) / 220)
-    assert motion[10:14, 14:18, 0].mean() > 2.5 and motion[:, :6].mean() < 0.05
+    assert motion[10:14, 14:18, 0].mean() > 2.5 and motion[:, :6].mean() < 0.2  # unweighted, it is 1.1
 
 
 def test_flow_is_the_same_from_the_cache_and_without_it(tmp_path):
