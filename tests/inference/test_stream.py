@@ -43,7 +43,7 @@ def at_ten_a_second():
             {"task.kind": "regress", "model.bidirectional": True},
             {"layout": Layout(before_cell=(Recurrence("gru", 3),))},
         ),
-        ({"data.flow": True, "data.fps": 10}, {}),
+        ({"data.flow": True, "data.fps": 10, "model.focus": 8}, {}),
     ],
 )
 def test_a_stream_gives_the_timeline(settings, facts):
