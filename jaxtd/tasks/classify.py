@@ -117,7 +117,7 @@ class Classify(Task[Evaluation, Prediction]):
         train, val = (np.bincount(targets[split], minlength=len(self.names)) for split in ("train", "val"))
         if np.count_nonzero(train) < 2:
             raise JaxtdError(
-                f"The training split has {counted(train.sum(), 'clip')}, of "
+                f"The training split has {counted(int(train.sum()), 'clip')}, of "
                 f"{counted(int(np.count_nonzero(train)), 'class', 'classes')}; the other "
                 f"{len(targets['val']) + len(targets['test'])} are for validation or test. Give training clips of "
                 "two classes or more."

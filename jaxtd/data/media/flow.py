@@ -52,7 +52,7 @@ class Flow:
 
     def _error(self, before: np.ndarray, after: np.ndarray, motion: np.ndarray) -> np.ndarray:
         """Around each pixel, the squared difference that `motion` leaves, apart from changes of light."""
-        places = np.dstack(np.indices(before.shape, np.float32)[::-1]) + motion
+        places = np.dstack(list(np.indices(before.shape, np.float32)[::-1])) + motion
         left = self._cv.remap(after, places, None, self._cv.INTER_LINEAR, borderMode=self._cv.BORDER_REPLICATE) - before
         return self._blurred(np.square(left - self._blurred(left, 8)), 3)
 

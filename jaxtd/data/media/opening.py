@@ -51,7 +51,7 @@ def kind_of(path: str) -> Literal["clip", "image", "dicom", "other"]:
 
 def _is_video(path: str) -> bool:
     with container.opened(path) as opened:  # FFmpeg also opens single pictures
-        packets = (packet for packet in opened.demux(container.tracks(path, opened)) if packet.size)
+        packets = (packet for packet in opened.demux(tuple(container.tracks(path, opened))) if packet.size)
         tracks = [packet.stream_index for packet in itertools.islice(packets, 64)]
         return len(set(tracks)) < len(tracks)
 
