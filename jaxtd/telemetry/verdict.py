@@ -66,7 +66,10 @@ def _setup(evidence: Evidence, key: str, whole: Reading) -> Verdict:
     spent, cached = whole.seconds[key], evidence.cacheable and evidence.data and evidence.data.cache != "off"
     doing, faster = {
         "decode": ("Decoding the clips", "more cores, or `jaxtd prepare` before the job that holds the devices"),
-        "encode": ("Computing the frozen encoder's features", "more devices, or a smaller --data.size"),
+        "encode": (
+            "Computing the frozen encoder's features",
+            "more devices, or a smaller --data.size (or --model.focus)",
+        ),
     }[key]
     again = "The cache keeps them for the next run." if cached else "They are not cached, so each run pays again."
     advice = (
