@@ -31,6 +31,13 @@ def moving(right, down, pan=0, frames=6, seed=0):
     return np.array(clip)
 
 
+def motion_in(clip):
+    """In pixels of the 96 x 128 scene."""
+    _, second = map(pixels.Shrinker(DATA), clip.clip(0, 255).astype(np.uint8))
+    roots = (second[..., :2] - 128.0) / 220
+    return 96 * roots * np.abs(roots)
+
+
 @pytest.mark.parametrize(("pan", "dimmed"), [(0, 1), (2, 1), (0, 16)])
 def test_flow_is_the_motion_against_the_scene(pan, dimmed):
     first, second = map(pixels.Shrinker(DATA), moving(3, -2, pan, frames=2) // dimmed)
@@ -45,9 +52,25 @@ def test_grain_on_a_bare_wall_counts_as_still():
     clip = moving(3, 0, frames=2).astype(float)
     clip[:, :, :40] = 100
     clip += np.random.default_rng(0).normal(0, 4, clip.shape)
-    _, second = map(pixels.Shrinker(DATA), clip.clip(0, 255).astype(np.uint8))
-    motion = 96 * np.square((second[..., :2] - 128.0) / 220)
+    motion = np.abs(motion_in(clip))
     assert motion[10:14, 14:18, 0].mean() > 2.5 and motion[:, :6].mean() < 0.2  # unweighted, it is 1.1
+
+
+@pytest.mark.parametrize("level", [0, 100])
+def test_a_mover_on_a_plain_backdrop_is_not_taken_for_the_camera(level):
+    clip = np.full((2, 96, 128, 3), level)
+    clip[0, 28:68, 44:84] = clip[1, 28:68, 47:87] = texture(1, 40)
+    np.testing.assert_allclose(motion_in(clip)[10:14, 14:18].mean((0, 1)), [3, 0], atol=0.3)
+
+
+@pytest.mark.parametrize("bars", [np.s_[:, :, np.r_[:40, 88:128]], np.s_[:, np.r_[:28, 68:96]]])
+def test_black_bars_change_neither_panning_nor_grain_nor_brightness(bars):
+    panning = np.array([texture(0, 160)[:96, left : left + 128] for left in (0, 2)])
+    wall = np.random.default_rng(0).normal(100, 4, panning.shape)
+    panning[bars] = wall[bars] = 0
+    assert np.abs(motion_in(panning)).max() < 0.5
+    assert np.abs(motion_in(wall)[8:16, 11:21]).mean() < 0.1
+    assert pixels.Shrinker(DATA)(wall[0].astype(np.uint8))[8:16, 11:21, 2].mean() == pytest.approx(100, abs=1)
 
 
 def test_flow_is_the_same_from_the_cache_and_without_it(tmp_path):

@@ -8,9 +8,10 @@ from jaxtyping import UInt8
 from jaxtd.config.architecture import STILL
 from jaxtd.errors import JaxtdError
 
-VERSION = 2  # raise it when the same frames are to give other flow
+VERSION = 3  # in the cache's key. Stored runs need this very flow, so another kind takes a new setting
 _LEAST_SIDE = 96  # of the frames that flow is found in; the model may see it smaller
 _LEVELS_A_SIDE = 220  # for the root of a motion in shorter sides, so that a third of one still fits
+_WIDEST_BAR = 3 / 8  # of a side; an upright video in a wide frame has 0.34
 _MEAN = 80  # that darker frames are raised to, before shrinking rounds their detail away
 
 
@@ -25,7 +26,8 @@ class Flow:
         self.working_shape = factor * shape[0], factor * shape[1]
 
     def brightened(self, frame: UInt8[np.ndarray, "height width 3"]) -> np.ndarray:
-        mean = max(float(frame[::4, ::4].mean()), 1)
+        sample = frame[::4, ::4]
+        mean = max(float(sample[_between_bars(sample[..., 1])].mean()), 1)
         return self._cv.convertScaleAbs(frame, alpha=_MEAN / mean) if mean < _MEAN else frame
 
     def __call__(self, frame: UInt8[np.ndarray, "height width 3"]) -> UInt8[np.ndarray, "rows columns 3"]:
@@ -42,13 +44,18 @@ class Flow:
 
     def _against_scene(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """Flow less the camera's, kept as far as it explains the frames better: noise and bare walls get flow too."""
+        inside, motion = _between_bars(after), np.zeros((*after.shape, 2), np.float32)
+        before, after = (np.ascontiguousarray(frame[inside]) for frame in (before, after))
         field = self._finder.calc(before, after, None)
-        camera = np.median(field[::2, ::2], (0, 1))
+        # On a plain backdrop, the flow of whatever moves spreads over all of it.
+        changed = self._cv.dilate(self._cv.absdiff(before, after), None, iterations=2) > 0
+        camera = np.median((field * changed[..., None])[::2, ::2], (0, 1))
         before, after = (self._blurred(frame.astype(np.float32), 0.8) for frame in (before, after))
         error = self._error(before, after, field)
         gain = np.maximum(self._error(before, after, camera) - error, 0)
         noise = 2 * np.median(error) + 0.1
-        return (field - camera) * (gain / (gain + noise))[..., None]
+        motion[inside] = (field - camera) * (gain / (gain + noise))[..., None]
+        return motion
 
     def _error(self, before: np.ndarray, after: np.ndarray, motion: np.ndarray) -> np.ndarray:
         """Around each pixel, the squared difference that `motion` leaves, apart from changes of light."""
@@ -58,6 +65,16 @@ class Flow:
 
     def _blurred(self, image: np.ndarray, sigma: float) -> np.ndarray:
         return self._cv.GaussianBlur(image, (0, 0), sigma)
+
+
+def _between_bars(grey: np.ndarray) -> tuple[slice, slice]:
+    """The picture, less blank bars at two opposite sides. Blank all around is a backdrop, and part of it."""
+    (height, width), blank = grey.shape, grey == grey[0, 0]
+    rows, columns = blank.all(1), blank.all(0)
+    top, left = (min(int(lines.argmin()), int(lines[::-1].argmin())) for lines in (rows, columns))
+    if (rows.any() and columns.any()) or max(top / height, left / width) > _WIDEST_BAR:
+        top = left = 0
+    return slice(top, height - top), slice(left, width - left)
 
 
 def _opencv() -> ModuleType:
