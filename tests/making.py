@@ -79,6 +79,21 @@ def fading(number, frames=12, size=(24, 32)):
     return clip[::-1] if number % 2 else clip
 
 
+def texture(seed, side):
+    coarse = np.random.default_rng(seed).integers(0, 256, (side // 4, side // 4, 3), np.uint8)
+    return np.asarray(Image.fromarray(coarse).resize((side, side), Image.Resampling.BICUBIC))
+
+
+def moving(right, down, pan=0, frames=6, seed=0):
+    """A square from the middle of a 96 x 128 scene, by that many pixels a frame, while the camera pans."""
+    clip = []
+    for n in range(frames):
+        scene, top, left = texture(seed, 160)[:96].copy(), 28 + n * down, 44 + n * right
+        scene[top : top + 40, left : left + 40] = texture(1, 40)
+        clip.append(scene[:, n * pan : n * pan + 128])
+    return np.array(clip)
+
+
 def pairs(count=20, classes=2, **shape):
     return [(fading(number, **shape), number % classes) for number in range(count)]
 
@@ -141,6 +156,7 @@ STORED_TASKS = {
     "multilabel": ("multilabel", False, lambda n: ["a", "b"][n % 2 :]),
     "regress": ("regress", False, lambda n: {"speed": n / 4}),
     "events": ("classify", True, lambda n: ["background"] * (2 + n % 3) + ["fall"] * (10 - n % 3)),
+    "flow": ("regress", False, lambda n: {"right": n % 4}),
 }
 
 
@@ -150,7 +166,13 @@ def stored_task(name, steps):
     chosen = {"task.kind": kind, "task.per_frame": per_frame, "train.steps": steps, "train.log_every": 1}
     chosen |= {"model.encoder": "small", "model.width": 1 / 16, "model.freeze": "all", "model.hidden": 2}
     chosen |= {"data.size": 8, "data.cache": "off", "train.batch_size": 4, "devices.count": 1, "optim.lr": 0.1}
-    return jaxtd.load_config("vgg_gru", chosen), [(fading(n, size=(8, 8)), label(n)) for n in range(10)]
+    clips = [fading(n, size=(8, 8)) for n in range(10)]
+    if name == "flow":
+        chosen |= {"data.flow": True, "data.fps": 10, "data.size": (24, 32), "data.resize": "stretch", "model.focus": 8}
+        chosen |= {"model.width": 1 / 8, "data.frames": 3}
+        grain = np.random.default_rng(0).integers(0, 64, (3, 96, 128, 1), np.uint8)
+        clips = [moving(n % 4, 3, pan=2, frames=3, seed=n) // 4 + grain for n in range(10)]
+    return jaxtd.load_config("vgg_gru", chosen), [(clip, label(n)) for n, clip in enumerate(clips)]
 
 
 def predicted(run, clip):

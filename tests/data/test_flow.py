@@ -2,7 +2,6 @@ import sys
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import jaxtd
 from jaxtd import DataConfig, JaxtdError
@@ -10,25 +9,10 @@ from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.media import pixels
 from jaxtd.data.media.opening import media_of
 from jaxtd.runs.directory import Run
-from tests.making import tiny, write_video
+from tests.making import moving, texture, tiny, write_video
 
 FLOW = {"data.flow": True, "data.fps": 10, "data.resize": "stretch"}
 DATA = DataConfig(flow=True, fps=10, frames=4, size=(24, 32), resize="stretch")
-
-
-def texture(seed, side):
-    coarse = np.random.default_rng(seed).integers(0, 256, (side // 4, side // 4, 3), np.uint8)
-    return np.asarray(Image.fromarray(coarse).resize((side, side), Image.Resampling.BICUBIC))
-
-
-def moving(right, down, pan=0, frames=6, seed=0):
-    """A square from the middle of a 96 x 128 scene, by that many pixels a frame, while the camera pans."""
-    clip = []
-    for n in range(frames):
-        scene, top, left = texture(seed, 160)[:96].copy(), 28 + n * down, 44 + n * right
-        scene[top : top + 40, left : left + 40] = texture(1, 40)
-        clip.append(scene[:, n * pan : n * pan + 128])
-    return np.array(clip)
 
 
 def motion_in(clip):
