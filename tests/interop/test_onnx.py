@@ -169,7 +169,7 @@ def test_imported_models_give_keras_probabilities_without_jax(name):
     assert main(["export", "run", "model.onnx"]) == 0
     script = (
         "import sys; sys.modules.update(jax=None, jaxtd=None); import numpy, onnxruntime\n"
-        "frames = numpy.load(sys.argv[1])['clips']\n"
+        "frames = numpy.load(sys.argv[1])['clips'] * numpy.ones(3, 'uint8')\n"  # grey goes into all three channels
         "print(onnxruntime.InferenceSession('model.onnx').run(None, {'frames': frames})[0].tolist())"
     )
     stored = (FIXTURES / "keras" / name).with_suffix(".npz")
