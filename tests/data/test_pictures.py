@@ -65,6 +65,21 @@ def test_pages_that_are_not_all_times_are_named(description, message):
         assert len(jaxtd.read_clip("a.tif")) == 12
 
 
+@pytest.mark.parametrize(
+    ("description", "warned"),
+    [
+        ("ImageJ=1.54\nimages=3\nchannels=3\n", True),
+        ('<OME><Pixels SizeC="3" SizeT="1" SizeZ="1"/></OME>', True),
+        ("ImageJ=1.54\nimages=3\nframes=3\n", False),
+        ('<OME><Pixels SizeC="3" SizeT="3" SizeZ="1"/></OME>', False),  # three frames in RGB
+    ],
+)
+def test_pages_that_are_called_channels_get_a_warning(description, warned, capsys):
+    write_pages("a.tif", numbered(range(3)), description=description)
+    assert numbers_of(jaxtd.read_clip("a.tif")) == [0, 1, 2]
+    assert ("calls its pages channels" in capsys.readouterr().err) == warned
+
+
 @pytest.mark.parametrize("name", ["a.tif", "a.webp"])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_stack_that_is_cut_short_is_named(name):

@@ -15,7 +15,12 @@ from jaxtd.errors import BadClip
 
 SUFFIXES = frozenset([".tif", ".tiff", ".webp"])
 _DESCRIPTION = 270  # a TIFF tag
+_AXIS = re.compile(r'(?m)(^(?:channels|slices|frames)|\bSize[CZT])="?(\d{1,9})')
 _SIZES = "its pages differ in size, and only those of the first page's size are read"
+_CHANNELS = (
+    "it calls its pages channels, and they are read as frames; if they are one picture's, merge them to RGB, and if "
+    "they are times, save them as frames (in ImageJ: Image > Properties)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +45,8 @@ class Stack:
         first = next(iter(sizes.values()))
         keys = [page for page, size in sizes.items() if size == first]
         self._check_axes(description, len(keys))
-        return Timeline(np.array(keys), deep=deep, note=_SIZES if len(keys) < len(sizes) else "")
+        notes = {_SIZES: len(keys) < len(sizes), _CHANNELS: _are_channels(description, len(keys))}
+        return Timeline(np.array(keys), deep=deep, note="; ".join(note for note, holds in notes.items() if holds))
 
     def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
         with self._open() as image, self._open() as twin:
@@ -56,7 +62,7 @@ class Stack:
 
     def _check_axes(self, description: str, pages: int) -> None:
         """ImageJ, OME and tifffile store channels and depth as pages too, and say so in the description."""
-        axes = re.findall(r'(?m)(?:^(?:channels|slices|frames)=|\bSize[CZT]=")(\d{1,9})', description)
+        axes = [side for _, side in _AXIS.findall(description)]
         shape = re.search(r'"shape": \[(\d{1,9}), (\d{1,9}), \d+, \d+', description)
         sides = [int(side) for side in (shape.groups() if shape else axes[:3])]
         if pages > 1 and sum(side > 1 for side in sides) > 1 and pages not in sides:
@@ -72,6 +78,13 @@ class Stack:
                 f"truncated, or ImageJ's layout for large files: {pages} of its {said[1]} pages can be found; save it "
                 "as BigTIFF or .npy",
             )
+
+
+def _are_channels(description: str, pages: int) -> bool:
+    """No ground for refusal: tifffile calls an array's first axis channels when it writes for ImageJ."""
+    sides = {axis: int(side) for axis, side in _AXIS.findall(description)}
+    channels = [sides.pop(axis, 1) for axis in ("channels", "SizeC")]
+    return pages > 1 and pages in channels and pages not in sides.values()
 
 
 def _at(image: ImageFile.ImageFile, page: int) -> ImageFile.ImageFile:
