@@ -198,6 +198,7 @@ def test_a_workbook_reads_as_it_shows():
     ]
     book = workbook(About=[["made by", "us"], ["in", 2026]], Clips=rows)
     book["Clips"]["A4"].number_format, book["Clips"]["C4"].number_format = "000", "h:mm"
+    book["Clips"].row_dimensions[5].hidden = True
     book.save("l.xlsx")
     listing = sources.index("l.xlsx", DataConfig())
     found = [(os.path.relpath(clip.media.name), clip.label) for clip in listing.clips]
