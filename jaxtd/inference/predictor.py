@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxtd.inference import network, timelines
 from jaxtd.inference.network import Network
-from jaxtd.inference.recording import Clip, Recording
+from jaxtd.inference.recording import ClipLike, Recording
 from jaxtd.inference.stream import Stream
 from jaxtd.tasks.classify import Prediction
 from jaxtd.tasks.events import Event
@@ -26,7 +26,7 @@ class Predictor:
         self._record, self._task = self._network.record, self._network.task
         self.classes = list(self._record.classes)
 
-    def predict(self, clip: Clip) -> Prediction:
+    def predict(self, clip: ClipLike) -> Prediction:
         """For a path, or an array `[time, height, width, 3]`. Frames are chosen and cropped as in evaluation.
 
         A run with an answer for each frame gives the list of those.
@@ -37,14 +37,14 @@ class Predictor:
         outputs = self._network.of_clip(recording.clip(recording.sampled()))
         return self._task.prediction(self._network.activate(outputs))
 
-    def embed(self, clip: Clip) -> np.ndarray:
+    def embed(self, clip: ClipLike) -> np.ndarray:
         """What the last layer sees: float32 `[features]`, or `[frames, features]` with an answer for each frame."""
         recording = Recording.of(self._record, clip)
         if self._task.per_frame:
             return timelines.embeddings(self._network, recording)
         return self._network.of_clip(recording.clip(recording.sampled()), embed=True).copy()
 
-    def timeline(self, clip: Clip, *, window: int | None = None, stride: int | None = None) -> Iterator[Prediction]:
+    def timeline(self, clip: ClipLike, *, window: int | None = None, stride: int | None = None) -> Iterator[Prediction]:
         """A prediction for every `stride` frames (by default, half a window), from `window` frames each; or from a
         run with an answer for each frame, those.
 
@@ -53,7 +53,7 @@ class Predictor:
         found = timelines.timeline(self._network, Recording.of(self._record, clip), window, stride)
         yield from cast(Iterator[Prediction], found)
 
-    def events(self, clip: Clip) -> list[Event]:
+    def events(self, clip: ClipLike) -> list[Event]:
         """What happens when, by the thresholds that were chosen on the run's validation clips."""
         timelines.check_for_events(self._network)
         return timelines.events(self._network, Recording.of(self._record, clip))

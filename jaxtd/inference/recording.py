@@ -14,7 +14,7 @@ from jaxtd.data.media.opening import media_of
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
 
-Clip = str | os.PathLike[str] | ArrayLike
+ClipLike = str | os.PathLike[str] | ArrayLike
 
 
 class Recording:
@@ -32,7 +32,7 @@ class Recording:
             self._check_rate()
 
     @classmethod
-    def of(cls, record: Record, clip: Clip) -> "Recording":
+    def of(cls, record: Record, clip: ClipLike) -> "Recording":
         return cls(record, media_of(clip))
 
     def sampled(self) -> np.ndarray:
