@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -34,6 +35,9 @@ def jax_started():
 
     startup.own_process()
     startup.start()
+    # Tracing makes objects so fast that collections, each over every imported module, would take 5% of the time.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
 
 @pytest.fixture(autouse=True)
