@@ -1,8 +1,7 @@
 """What happens when, in long recordings: a class for each frame, from a small network trained from scratch.
 
 It is sized for a CPU; raise --data.size where detail matters. A window is 48 frames: lower --data.fps until that
-spans an event. For behaviours that overlap, add --task.kind multilabel. Where the place of a thing decides, add
---model.features flatten --data.shift 0 --data.flip false.
+spans an event. For behaviours that overlap, add --task.kind multilabel.
 """
 
 from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TaskConfig, TrainConfig
@@ -10,15 +9,12 @@ from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TaskConfig, Trai
 
 def get_config() -> Config:
     return Config(
-        # A few recordings are soon learnt by their scenes, so training varies those.
-        data=DataConfig(
-            frames=48, size=32, resize="stretch", zoom=0.15, shift=0.12, speed=0.2, brightness=0.3, contrast=0.4
-        ),
+        data=DataConfig(frames=48, size=32),
         task=TaskConfig(per_frame=True),
         model=ModelConfig(
             encoder="small",
             centre=True,
-            features="average",
+            features="moments",
             differences="features",
             hidden=48,
             bidirectional=True,

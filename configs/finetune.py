@@ -9,13 +9,14 @@ from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TrainConfig
 
 def get_config() -> Config:
     return Config(
-        data=DataConfig(frames=16, max_frames=32, size=224, resize="stretch"),
+        data=DataConfig(frames=16, max_frames=32, size=224),
         model=ModelConfig(
             encoder="resnet18",
             weights="timm/resnet18.a1_in1k",
             freeze="all",
-            features="average",
-            differences="features",  # an image model sees no motion, but the change in its features does
+            features="moments",
+            differences="signed",  # an image model sees no motion, but the change in its features does
+            standardise=True,
             hidden=64,
             readout="mean",
             dropout=0.3,

@@ -9,12 +9,12 @@ from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TrainConfig
 
 def get_config() -> Config:
     return Config(
-        data=DataConfig(frames=13, fps=8, max_frames=32, size=160, resize="stretch"),
+        data=DataConfig(frames=13, fps=8, size=160),
         model=ModelConfig(
             encoder="resnet18",
             weights="timm/resnet18.a1_in1k",
             freeze="all",
-            features="average",
+            features="moments",
             differences="frames",
             hidden=64,
             readout="mean",

@@ -8,7 +8,7 @@ from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TrainConfig
 
 def get_config() -> Config:
     return Config(
-        data=DataConfig(flow=True, frames=17, fps=10, size=(24, 32), resize="stretch", zoom=0.8, shift=0.2, speed=0.3),
+        data=DataConfig(flow=True, frames=17, fps=10, size=(24, 32)),
         model=ModelConfig(
             encoder="small",
             width=0.5,

@@ -1,7 +1,7 @@
-"""A linear head on a frozen ResNet-18's features, averaged over time: for about a hundred clips, where looks decide.
+"""A linear head on a frozen ResNet-18's features and their change, averaged over time: for about a hundred clips.
 
-It has little to overfit with, and sees no motion. For DINOv2's features, at several times the cost of encoding:
---model.encoder dinov2_small --model.weights facebook/dinov2-small
+It has little to overfit with, and suits classes that differ in looks. For DINOv2's features, at several
+times the cost of encoding: --model.encoder dinov2_small --model.weights facebook/dinov2-small
 """
 
 from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TrainConfig
@@ -9,12 +9,14 @@ from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TrainConfig
 
 def get_config() -> Config:
     return Config(
-        data=DataConfig(frames=16, max_frames=32, size=224, resize="stretch"),  # as finetune, whose features it shares
+        data=DataConfig(frames=16, max_frames=32, size=224),  # as finetune, whose features it shares
         model=ModelConfig(
             encoder="resnet18",
             weights="timm/resnet18.a1_in1k",
             freeze="all",
-            features="average",
+            features="moments",
+            differences="signed",
+            standardise=True,
             cell="none",
             readout="mean",
         ),

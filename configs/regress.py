@@ -8,7 +8,7 @@ from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TaskConfig, Trai
 
 def get_config() -> Config:
     return Config(
-        data=DataConfig(frames=32, size=(48, 64), resize="stretch", flip=False),
+        data=DataConfig(frames=32, size=(48, 64)),
         task=TaskConfig(kind="regress"),
         model=ModelConfig(
             encoder="small",

@@ -10,7 +10,7 @@ def get_config() -> Config:
     return Config(
         data=DataConfig(
             path=None,  # a folder with a folder of videos for each class; None trains on generated clips
-            frames=3,
+            frames=3,  # of a short clip; a longer one gives two a second
             size=224,
         ),
         model=ModelConfig(

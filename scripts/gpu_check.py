@@ -1,18 +1,23 @@
-"""Check jaxtd on a GPU machine, from a clone. It needs jaxtd's libraries, but neither jaxtd installed nor a network.
+"""Check jaxtd on a GPU machine, from a clone. It needs neither jaxtd installed nor a network.
+
+It needs JAX with CUDA, and the packages that --packages lists. PyTorch is optional, for the comparison.
 
 Each part runs in its own process, whatever the others do. After each, gpu_check.json and gpu_check.md are written anew.
 --dry-run takes the same steps on the CPU with a tiny model; what only a GPU can show reads "n/a".
 """
 
 import argparse
+import importlib.metadata
 import importlib.util
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,9 +48,9 @@ class Check:
 
     def machine(self) -> Row:
         found = self._call("machine", "machine")
-        kinds, missing = found["devices"], [f"not installed: {name}" for name in found["missing"]]
+        kinds = found["devices"]
         words = [f"{len(kinds)} × {kinds[0]}", f"driver {found['driver'] or 'n/a'}", f"JAX {found['packages']['jax']}"]
-        return Row(", ".join(words + missing + found["problems"]), "a GPU", self._on_gpu(found["platform"] == "gpu"))
+        return Row(", ".join(words + found["problems"]), "a GPU", self._on_gpu(found["platform"] == "gpu"))
 
     def step(self) -> Row:
         found = self._step()
@@ -202,15 +207,30 @@ def write(folder: Path, rows: dict[str, Row], check: Check) -> None:
     (folder / "gpu_check.md").write_text("".join(f"| {' | '.join(line)} |\n" for line in lines) + note, "utf-8")
 
 
+def packages() -> list[str]:
+    needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    return [re.split(r"[^\w-]", need)[0] for need in needs]
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog=f"packages: {' '.join(packages())}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--dry-run", action="store_true")
+    parser.add_argument("--packages", action="store_true", help="list the packages that it needs, and stop")
     parser.add_argument("--out", type=Path, default=Path(), metavar="FOLDER", help="for the results [.]")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--timeout", type=float, default=240, metavar="SECONDS", help="for each process [240]")
     has_torch = sys.executable if importlib.util.find_spec("torch") else None
     parser.add_argument("--torch", default=has_torch, metavar="PYTHON", help="with PyTorch [this one, if it has it]")
     arguments, rows = parser.parse_args(), {}
+    if arguments.packages:
+        print(*packages(), sep="\n")
+        return 0
+    if missing := [name for name in packages() if not any(importlib.metadata.distributions(name=name))]:
+        print(f"Not installed: {' '.join(missing)}. Parts that need them will fail.", flush=True)
     arguments.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="jaxtd-check-") as scratch:
         check = Check(arguments.dry_run, arguments.torch, Path(scratch), arguments.timeout)

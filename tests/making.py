@@ -13,6 +13,7 @@ from PIL import Image
 
 import jaxtd
 from jaxtd.data import dataset
+from jaxtd.data.sampling import Sampler
 from jaxtd.runs import metrics
 from jaxtd.runs.directory import Run
 from jaxtd.telemetry.clock import Clock
@@ -102,6 +103,14 @@ def class_folders(root, count=20):
     for number in range(count):
         write_video(root / ("brighter", "darker")[number % 2] / f"{number}.mp4", fading(number))
     return root
+
+
+def sampled(timeline, data, draws=None):
+    """The positions of one window; by default, of evaluation's."""
+    sampler = Sampler(data)
+    kept, stride = sampler.keep(timeline)
+    extent = sampler.extent(len(kept), stride, len(timeline.keys), timeline.seconds)
+    return kept[sampler.sample(extent, np.full(data.frames, 0.5) if draws is None else draws)]
 
 
 def load(data, given=None):

@@ -6,6 +6,7 @@ import json
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -14,9 +15,6 @@ from jaxtd.cli import COMMANDS, main
 from jaxtd.cli.arguments import Parser
 from jaxtd.config import settings
 from jaxtd.data import splits
-from jaxtd.data.cache import entries
-from jaxtd.data.cache.frames import FrameCache
-from jaxtd.data.media.video import Video
 from jaxtd.inference.stream import Stream
 from jaxtd.runs import metrics
 from jaxtd.runs.directory import Run
@@ -75,7 +73,7 @@ def test_no_name_has_gone(release):
     pinned, now = json.loads((FIXTURES / release / "interface.json").read_text()), interface()
     assert set(pinned["names"].split()) <= set(now["names"].split())
     assert all(hasattr(jaxtd, name) for name in jaxtd.__all__)
-    assert pinned["defaults"].items() <= now["defaults"].items()
+    assert pinned["defaults"].keys() <= now["defaults"].keys()
     for name, arguments in pinned["arguments"].items():
         assert now["arguments"][name].split()[: len(arguments.split())] == arguments.split()
     for command, flags in pinned["flags"].items():
@@ -100,19 +98,13 @@ def test_a_run_of_format_1_evaluates_reports_and_resumes():
     assert losses(run) == pytest.approx(expected["losses"], rel=1e-3)
 
 
-def test_a_cache_of_format_1_is_found_and_read(monkeypatch):
-    monkeypatch.setattr(Video, "stamp", lambda _: "1:2:3")  # the file is gone, so only the cache can answer
-    store = FrameCache(jaxtd.DataConfig(size=8, resize="stretch", cache=shutil.copytree(STORED / "cache", "cache")))
-    (entry,) = store.prepare([Video("clip.mp4")])
-    frames = [frame.copy() for frame in store.frames(Video("clip.mp4"), entry, np.arange(entry.kept))]
-    np.testing.assert_allclose(np.mean(frames, (1, 2, 3)), [30, 90, 150, 210], atol=2)
-    assert entries.FORMAT == 1
-
-
 def test_seeds_and_settings_keep_their_meaning():
     expected = json.loads((STORED / "expected.json").read_text())
     assert splits.deal("ab" * 10, range(20), [0.8, 0.2], 0) == expected["split"]
-    assert settings.short_hash(jaxtd.load_config("vgg_gru", expected["settings"])) == expected["hash"]
+    assert (
+        settings.short_hash(jaxtd.load_config("vgg_gru", settings.FORMAT_1_DEFAULTS | expected["settings"]))
+        == expected["hash"]
+    )
 
 
 @pytest.mark.parametrize("name", STORED_TASKS)
@@ -125,3 +117,58 @@ def test_a_stored_run_of_each_task_predicts_reports_and_resumes(name):
     before = keys(summary_of(run))
     assert before <= keys(jaxtd.fit(config, run, data))
     assert losses(run) == pytest.approx(expected["losses"], rel=1e-3 * slack)
+
+
+@pytest.fixture
+def released(capsys):
+    """The project in tests/fixtures/presets1, in a new place; and a way to run commands in it."""
+    shutil.copytree(FIXTURES / "presets1", ".", dirs_exist_ok=True)
+
+    def command(words):
+        capsys.readouterr()
+        assert main([*words.split(), "--json"]) == 0
+        return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+
+    return json.loads(Path("expected.json").read_text()), command
+
+
+@pytest.mark.parametrize("preset", ["motion", "events"])
+def test_a_run_on_earlier_defaults_predicts_as_it_did_and_its_command_resumes_it(preset, released):
+    expected, command = released[0][preset], released[1]
+    run = expected["run"]
+    for line, before in zip(command(f"predict {run} videos/1.mp4"), expected["predicted"], strict=True):
+        assert line["probabilities"] == pytest.approx(before["probabilities"], abs=1e-3)
+    scores, before = (
+        command(f"eval {run} --data.path {'events' if preset == 'events' else 'clips'}.csv")[0],
+        expected["eval"][0],
+    )
+    assert scores["loss"] == pytest.approx(before["loss"], rel=1e-2) and scores.get("event_f1") == before.get(
+        "event_f1"
+    )
+    for steps in (4, 5)[preset == "motion" :]:  # once it has been written anew, too
+        assert Path(command(f"{expected['command']} --train.steps {steps}")[0]["workdir"]) == Path(run).absolute()
+    assert losses(run)[:4] == pytest.approx(expected["losses"][:4], rel=1e-2)
+
+
+def test_a_sweep_on_earlier_defaults_keeps_its_score_and_gives_them_to_more_seeds(released):
+    expected, command = released[0]["sweep"], released[1]
+    (result,) = command(f"{expected['command']} --train.steps 3 --seeds 2")[0]["results"]
+    assert result["seeds"][0] == expected["score"]
+    assert {
+        (data.flip, data.resize, data.cover) for data in (Run(run).record().config.data for run in result["runs"])
+    } == {(True, "crop", False)}
+
+
+def test_an_exported_folder_is_rebuilt_from_its_weights(released):
+    expected, command = released[0]["events"], released[1]
+    command("export exported rebuilt")
+    command(f"export {expected['run']} direct")
+    frames = np.random.default_rng(0).integers(0, 256, (1, 8, 8, 8, 3), np.uint8)
+    rebuilt, direct = (
+        jax.export.deserialize(bytearray(Path(n, "model.jax").read_bytes())) for n in ("rebuilt", "direct")
+    )
+    np.testing.assert_array_equal(rebuilt.call(frames), direct.call(frames))
+    assert (
+        json.loads(Path("rebuilt/model.json").read_text())["task"]
+        == json.loads(Path("exported/model.json").read_text())["task"]
+    )

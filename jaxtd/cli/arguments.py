@@ -49,9 +49,9 @@ class Parser(argparse.ArgumentParser):
     def add_trust(self) -> None:
         self.add_argument("--trust-code", action="store_true", help="allow the run's custom model code to be imported")
 
-    def add_run(self) -> None:
-        self.add_argument("run", metavar="RUN", help="a run's directory")
-        self.add_argument("--checkpoint", choices=("latest", "best"), default="latest")
+    def add_run(self, help: str = "a run's directory") -> None:
+        self.add_argument("run", metavar="RUN", help=help)
+        self.add_argument("--checkpoint", choices=("latest", "best"), help="[the one that the run reported]")
         self.add_trust()
 
     def read(self, argv: Sequence[str]) -> argparse.Namespace:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from jaxtd.cli.arguments import Parser, overrides
 from jaxtd.config import settings
 from jaxtd.config.schema import Config
-from jaxtd.errors import BadClip, JaxtdError, some
+from jaxtd.errors import BadClip, JaxtdError, counted, some
 from jaxtd.runtime import startup
 from jaxtd.runtime.terminal import warn
 
@@ -64,5 +64,5 @@ class Failures:
     def check(self) -> None:
         if self._reasons:
             raise JaxtdError(
-                f"{len(self._reasons)} of {self._clips} clips could not be read: {some(self._reasons, 1)}."
+                f"{len(self._reasons)} of {counted(self._clips, 'clip')} could not be read: {some(self._reasons, 1)}."
             )

@@ -31,9 +31,7 @@ def run(arguments: Namespace) -> None:
 
     given = overrides(arguments)
     path = given.pop("data.path")
-    task, scores = evaluate_with(
-        arguments.run, path, given, arguments.checkpoint, arguments.views, arguments.trust_code
-    )
+    outcome = evaluate_with(arguments.run, path, given, arguments.checkpoint, arguments.views, arguments.trust_code)
     if arguments.predictions:
-        fileio.write_whole(arguments.predictions, fileio.to_csv(task.scores_to_table(scores)))
-    answer(arguments, task.scores_to_json(scores), task.scores_in_words(scores))
+        fileio.write_whole(arguments.predictions, fileio.to_csv(outcome.task.scores_to_table(outcome.scores)))
+    answer(arguments, outcome.to_json(), outcome.in_words())

@@ -5,7 +5,7 @@ from jaxtd.cli.arguments import Parser, answer
 
 
 def declare(parser: Parser) -> None:
-    parser.add_run()
+    parser.add_run("a run's directory, or an exported folder to rebuild")
     parser.add_argument(
         "out",
         type=Path,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from jaxtd.cli.arguments import Parser, answer, config_of
 from jaxtd.config import settings
-from jaxtd.errors import JaxtdError, some
+from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.runs import fileio
 from jaxtd.runtime.terminal import say
 
@@ -47,7 +47,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _in_words(facts: "Facts", frames: int) -> str:
-    def counted(counts: dict[str, int], most: int) -> str:
+    def listed(counts: dict[str, int], most: int) -> str:
         return some([f"{name} ({count:,})" for name, count in counts.items()], most)
 
     def spread(of: dict[str, float] | None) -> str:
@@ -57,15 +57,16 @@ def _in_words(facts: "Facts", frames: int) -> str:
     problems, duplicates = facts["problems"], facts["duplicates"]
     rows = {
         "clips": (
-            f"{facts['clips']:,} usable of {facts['clips'] + len(problems):,}, in {facts['groups']:,} unrelated groups"
+            f"{facts['clips']:,} usable of {facts['clips'] + len(problems):,}, "
+            f"in {counted(facts['groups'], 'unrelated group')}"
         ),
         "columns": ", ".join(f"{name} ({role or 'ignored'})" for name, role in facts["columns"].items()),
-        "classes": counted(facts["classes"] or facts["listed"], 30),
+        "classes": listed(facts["classes"] or facts["listed"], 30),
         "targets": "; ".join(f"{name} {spread(each)}" for name, each in facts["targets"].items()),
-        "splits": counted(facts["splits"], 3) or "none given",
+        "splits": listed(facts["splits"], 3) or "none given",
         "frames": spread(facts["frames"]) + padded,
         "seconds": spread(facts["seconds"]),
-        "sizes": counted(facts["sizes"], 5),
+        "sizes": listed(facts["sizes"], 5),
         "duplicates": f"{len(duplicates):,}" + "".join(f"\n  {' = '.join(names)}" for names in duplicates[:20]),
         "problems": f"{len(problems):,}" + "".join(f"\n  {p['path']}: {p['reason']}" for p in problems[:20]),
     }

@@ -65,13 +65,21 @@ def _in_time(
 ) -> None:
     from jaxtd.inference import timelines
     from jaxtd.inference.recording import Recording
+    from jaxtd.tasks.events import Event
 
     if arguments.events:
         timelines.check_for_events(network)
     header: list[str] = []
+
+    def write(line: JsonObject | None, cells: JsonObject) -> None:
+        rows = [cells.values()] if header == list(cells) else [cells, cells.values()]
+        if line or not arguments.json:
+            answer(arguments, line, fileio.to_csv(rows).rstrip("\n"))
+        header[:] = cells
+
     for media in found:
         try:
-            recording = Recording(network.record, media)
+            recording, line = Recording(network.record, media), None
             for line, cells in _rows(arguments, network, recording):
                 if folder:
                     line["heatmap"] = cells["heatmap"] = (
@@ -79,13 +87,13 @@ def _in_time(
                         if "frame" in line
                         else folder.of_span(recording, line["start_frame"], line["end_frame"], arguments.window)
                     )
-                rows = [cells.values()] if header == list(cells) else [cells, cells.values()]
-                answer(arguments, line, fileio.to_csv(rows).rstrip("\n"))
-                header = list(cells)
+                write(line, cells)
+            if line is None:  # as in a list of labels, a row without one says that nothing happens
+                columns = [*(field.name for field in dataclasses.fields(Event)), *(["heatmap"] if folder else [])]
+                write(None, {"path": media.name, **dict.fromkeys(columns)})
+                say(f"No events were found in {media.name}.")
         except BadClip as error:
             failures.add(error)
-    if arguments.events and not header:
-        say("No events were found.")
 
 
 def _rows(arguments: Namespace, network: "Network", recording: "Recording") -> Iterator[tuple[JsonObject, JsonObject]]:

@@ -2,7 +2,7 @@ from argparse import Namespace
 
 from jaxtd.cli.arguments import Parser, answer, config_of
 from jaxtd.config import settings
-from jaxtd.errors import JaxtdError
+from jaxtd.errors import JaxtdError, counted
 
 
 def declare(parser: Parser) -> None:
@@ -29,5 +29,5 @@ def run(arguments: Namespace) -> None:
     answer(
         arguments,
         facts,
-        f"{len(usable):,} clips are ready in {cache.folder}; {len(problems):,} were left out.",
+        f"Ready in {cache.folder}: {counted(len(usable), 'clip')}. Left out: {len(problems):,}.",
     )

@@ -34,6 +34,16 @@ class InputKind:
 
 
 @dataclass(frozen=True)
+class Timing:
+    """What a run measures of its clips' lengths and rates, so that it sees all of each, and later ones alike."""
+
+    window: int | None = None  # frames that the model takes at once, where that is more than data.frames
+    longest: float | None = None  # seconds
+    rate: float | None = None  # the usual frames a second, which clips without timestamps are taken to have
+    fps: float | None = None  # at which a run with an answer for each frame sees every recording
+
+
+@dataclass(frozen=True)
 class Preprocessing:
     """The model sees `(pixel - mean) / std`, for pixels from 0 to 255 with their channels in `order`."""
 

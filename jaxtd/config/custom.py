@@ -36,6 +36,17 @@ def used(config: Config) -> dict[str, str]:
     return {key: value if isinstance(value, str) else name_of(value) for key, value in values.items() if value}
 
 
+def check_trusted(config: Config, trust_code: bool) -> dict[str, str]:
+    """The model's own code, by setting, if it may be run."""
+    code = {key: name for key, name in used(config).items() if key.startswith("model.")}
+    if code and not trust_code:
+        raise JaxtdError(
+            f"This run's model is custom code ({', '.join(code.values())}), and loading it runs that code. "
+            "If you trust it, add --trust-code (in Python, trust_code=True)."
+        )
+    return code
+
+
 def name_of(code: UsersCode) -> str:
     name = getattr(code, "__qualname__", "<instance>")
     if "<" in name:

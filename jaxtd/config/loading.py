@@ -41,6 +41,8 @@ def load_config(config: str | os.PathLike[str], overrides: Mapping[str, object] 
     if not isinstance(loaded, Config):
         raise JaxtdError(f"{path} must define get_config(), returning a jaxtd.Config.")
     overrides = overrides or {}
+    if overrides.keys() & {"data.frames", "data.max_frames"}:  # whoever asks for a number of frames gets that number
+        overrides = {"data.min_fps": 0, **overrides}
     loaded = settings.override(loaded, overrides)
     loaded = settings.override(loaded, settings.flatten(loaded))  # each in its proper type
     values = {key: value for key, value in settings.flatten(loaded).items() if key not in overrides}

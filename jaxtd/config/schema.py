@@ -31,18 +31,29 @@ class DataConfig:
     range: tuple[float, ...] | None = _setting(
         None, "Values that become black and white, as in 0,4095, for data that is not 8-bit. Unset: the training set's."
     )
-    frames: int = _setting(3, "Frames that the model sees of each clip, or in each window of a recording.", (1, 4096))
-    fps: float | None = _setting(
-        None, "Take a window of frames at this rate. Unset: spread them over the clip.", (0.001, 10_000)
+    frames: int = _setting(
+        3, "Frames that the model sees of a short clip, or in each window of a recording.", (1, 4096)
+    )
+    fps: float | None = _setting(None, "Take frames at this rate. Unset: spread them over the clip.", (0.001, 10_000))
+    min_fps: float = _setting(
+        2.0,
+        "Without `fps`, a long clip gives more than `frames`: this many a second. "
+        "It is 0 if you give `frames` or `max_frames`.",
+        (0, 10_000),
+    )
+    cover: bool = _setting(
+        True,
+        "Answer from all of a clip, and see all recordings at one rate. If false, the model takes `frames` frames.",
     )
     size: int | tuple[int, int] = _setting(
         224, "Of the frames that the model sees: a square's side, or height and width, as in 120x160.", (8, 4096)
     )
-    resize: Literal["crop", "letterbox", "stretch"] = _setting("crop", "How frames get that shape.")
-    flow: bool = _setting(False, "The model sees the optical flow between frames. Needs `fps`, and the extra `flow`.")
-    flip: bool = _setting(
-        True, "Mirror half of the training clips. Turn off if left and right matter. regress flips only if told to."
+    resize: Literal["crop", "letterbox", "stretch"] = _setting(
+        "stretch", "How frames get that shape. crop cuts off their edges."
     )
+    square_pixels: bool = _setting(True, "Give video whose pixels are not square the shape that a player shows.")
+    flow: bool = _setting(False, "The model sees the optical flow between frames. Needs `fps`, and the extra `flow`.")
+    flip: bool = _setting(False, "Mirror half of the training clips. Use it only if left and right cannot matter.")
     zoom: float = _setting(0.0, "Enlarge or shrink training clips, by a factor of up to 1 plus this.", (0, 3))
     shift: float = _setting(0.0, "Move training clips by up to this share of their height and width.", (0, 0.5))
     speed: float = _setting(0.0, "Play training clips faster or slower, by a factor of up to 1 plus this.", (0, 3))
@@ -51,8 +62,8 @@ class DataConfig:
     augment: Code | None = _setting(None, "Your function (clip, rng) -> clip, applied to training clips.")
     max_frames: Literal["all"] | int | None = _setting(
         None,
-        "Frames kept of each clip, to sample from. Unset: 4 x `frames`, at least 16 (64 with `fps`). "
-        "With task.per_frame: all.",
+        "Frames kept of each clip, to sample from. Unset: 4 x `frames`, at least 16. "
+        "With `fps` or task.per_frame: all.",
         (1, 65_536),
     )
     val_share: float = _setting(0.2, "Share of clips held out for validation, if none are given.", (0, 0.9))
@@ -103,19 +114,27 @@ class ModelConfig:
     cache_features: bool = _setting(
         True, "With freeze=all, encode each frame once. Faster, but clips are then augmented only in time."
     )
-    features: Literal["flatten", "average", "max"] = _setting("flatten", "How a frame's last map becomes a vector.")
-    differences: Literal["none", "frames", "features"] = _setting(
+    features: Literal["flatten", "average", "max", "moments"] = _setting(
+        "flatten", "How a frame's last map becomes a vector. moments: each channel's average, and where it lies."
+    )
+    differences: Literal["none", "frames", "features", "signed"] = _setting(
         "none",
-        "frames: encode the change between frames. features: give the cell their features' change too.",
+        "frames: encode the change between frames. features: give the cell how much their features change, too. "
+        "signed: and which way.",
     )
     focus: int | None = _setting(
         None, "Crop each difference or flow field to where it moves, and scale that to this side.", (8, 4096)
     )
     centre: bool = _setting(False, "Give the encoder each frame less its mean, and that mean to the cell alone.")
+    standardise: bool = _setting(
+        False, "Give the cell all its inputs at one scale, by batch norm, so that small ones count."
+    )
     cell: Code = _setting("gru", "gru, lstm, none (a linear head on the features), or your own Flax cell.")
     hidden: int = _setting(6, "Units of the cell.", (1, 16_384))
     bidirectional: bool = _setting(False, "Run a second cell backwards in time.")
-    readout: Literal["last", "mean"] = _setting("last", "For a clip: the cell's last state, or its mean over time.")
+    readout: Literal["last", "mean", "max"] = _setting(
+        "last", "For a clip: the cell's last state, or the mean or the highest of its states."
+    )
     dropout: float = _setting(0.0, "Dropout before and after the cell.", (0, 0.99))
 
 
@@ -155,6 +174,7 @@ class TrainConfig:
     accumulate: int = _setting(1, "Compute each step in this many microbatches, to save memory.", (1, 4096))
     remat: bool = _setting(False, "Recompute the encoder in the backward pass, to save memory.", free=True)
     patience: int | None = _setting(None, "Stop after this many validations without a new best.", (1, 10**6), free=True)
+    restore_best: bool = _setting(True, "With `patience`, report and use the best checkpoint, not the last.")
     log_every: int = _setting(10, "Steps between lines of metrics.jsonl.", (1, 10**9), free=True)
     eval_every: int | None = _setting(
         None, "Steps between validations. Unset: an epoch, and at least 50.", (1, 10**9), free=True
@@ -174,7 +194,7 @@ class DevicesConfig:
     )
     visible: str | None = _setting(None, "GPUs by index or UUID, as in 0,2.", free=True)
     memory: Literal["grow"] | float | None = _setting(
-        None, "grow, or the share of each GPU to reserve. Unset: JAX's 0.75.", (0.01, 1), free=True
+        None, "grow, or the share of each GPU to reserve. Unset: JAX's default.", (0.01, 1), free=True
     )
     allocator: Literal["bfc", "cuda_async", "platform"] | None = _setting(
         None, "JAX's GPU memory allocator.", free=True

@@ -17,6 +17,15 @@ from jaxtd.errors import JaxtdError, did_you_mean
 
 Value = Any  # a setting, or its type: the key decides which, and `convert` checks it
 FIELDS = {f"{name}.{f.name}": f for name, section in SECTIONS.items() for f in dataclasses.fields(section)}
+# Where runs of format 1 had another default, or behaved so before there was a setting.
+FORMAT_1_DEFAULTS: dict[str, object] = {
+    "data.flip": True,
+    "data.resize": "crop",
+    "data.cover": False,
+    "data.min_fps": 0.0,
+    "data.square_pixels": False,
+    "train.restore_best": False,
+}
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", type(None): "none"}
 
 
@@ -144,9 +153,10 @@ def to_json(config: Config) -> dict[str, dict[str, Value]]:
     return {name: dataclasses.asdict(getattr(config, name)) for name in SECTIONS}
 
 
-def from_json(stored: Mapping[str, Mapping[str, object]]) -> Config:
+def from_json(stored: Mapping[str, Mapping[str, object]], defaults: Mapping[str, object] | None = None) -> Config:
+    """`defaults` are for the settings that `stored` lacks."""
     flat = {f"{section}.{name}": value for section, fields in stored.items() for name, value in fields.items()}
-    return override(Config(), flat)
+    return override(Config(), {**(defaults or {}), **flat})
 
 
 def identity(config: Config) -> dict[str, Value]:
@@ -155,6 +165,7 @@ def identity(config: Config) -> dict[str, Value]:
 
 
 def short_hash(config: Config, *more: str) -> str:
-    # Defaults are left out, so that a new setting does not rename existing runs.
-    changed = {key: value for key, value in identity(config).items() if value != FIELDS[key].default}
+    # The first defaults are left out, so that neither a new setting nor a new default renames existing runs.
+    first = {key: f.default for key, f in FIELDS.items()} | FORMAT_1_DEFAULTS
+    changed = {key: value for key, value in identity(config).items() if value != first[key]}
     return hashlib.sha256(json.dumps([changed, *more], sort_keys=True).encode()).hexdigest()[:8]

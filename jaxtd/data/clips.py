@@ -30,6 +30,7 @@ class Timeline:
     raw: bool = False  # asks for a deep clip's own values, in place of uint8
     scale: float | None = 1.0  # from an array's values to 0-255 without a range; None if they fit no usual one
     track: int = 0  # of a video
+    aspect: float = 1.0  # a pixel's width over its height. Frames come with square pixels; 1 asks for them as stored
     by_count: bool = False  # the video's timestamps are unreliable: keys count frames, and there is no seeking
     key_frames: tuple[int, ...] = ()  # where decoding can then start
     forgiving: bool = False  # some of the video's packets may not decode, and have no key

@@ -11,16 +11,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxtd import tasks
+from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import Config, DataConfig
-from jaxtd.data import examples, sources, splits
+from jaxtd.data import examples, sources, splits, timing
 from jaxtd.data.cache.frames import ClipInfo, Found, FrameCache
 from jaxtd.data.clips import Clip, Listing, Problem, class_order
 from jaxtd.data.examples import Example
 from jaxtd.data.sources.sequence import Pairs
 from jaxtd.errors import BadClip, JaxtdError, counted, some
-from jaxtd.runtime.terminal import warn
+from jaxtd.runs.record import RECORD_FORMAT, Learnt, Record
+from jaxtd.runtime.terminal import say, warn
 from jaxtd.tasks.marks import Wanted
-from jaxtd.tasks.task import AnyTask, Learnt
+from jaxtd.tasks.task import AnyTask
 
 _PROBLEMS_SHOWN = 20
 _FEWEST_TO_BALANCE = 5
@@ -34,6 +36,7 @@ class Dataset:
     splits: dict[str, list[Example]]  # train, val and test; any but train may be empty
     problems: list[Problem]
     warnings: list[str]
+    leaks: list[str] = dataclasses.field(default_factory=list)  # those of the warnings that make a score flatter
 
     @functools.cached_property
     def epoch(self) -> list[Example]:
@@ -53,12 +56,17 @@ class Dataset:
 
     def targets(self) -> np.ndarray:
         """Of an epoch, as batches hold them."""
-        return np.array([example.usual_target(self.cache.data) for example in self.epoch])
+        return np.array([example.usual_target(self.cache.sampler) for example in self.epoch])
 
 
-def list_clips(data: DataConfig, given: Pairs | None = None, wanted: Wanted = Wanted()) -> Listing:
-    """The clips of all of a config's paths. `given` is a Python sequence in place of `data.path`."""
-    listing = sources.index(data.path if given is None else given, data, wanted)
+def list_clips(
+    data: DataConfig, given: Pairs | None = None, wanted: Wanted = Wanted(), first_format: int = RECORD_FORMAT
+) -> Listing:
+    """The clips of all of a config's paths. `given` is a Python sequence in place of `data.path`.
+
+    A run keeps the clips that it began with, so those of its `first_format` are listed as they were then.
+    """
+    listing = sources.index(data.path if given is None else given, data, wanted, first_format)
     for split, path in (("val", data.val_path), ("test", data.test_path)):
         if path:
             if any(clip.split == split for clip in listing.clips):
@@ -67,6 +75,12 @@ def list_clips(data: DataConfig, given: Pairs | None = None, wanted: Wanted = Wa
                 )
             more = sources.index(path, data, wanted)
             # A path that names its own splits contributes the one that was asked for.
+            named = sorted({clip.split or "train" for clip in more.clips})
+            if split not in named and len(named) > 1 and first_format > 1:
+                raise JaxtdError(
+                    f"data.{split}_path holds the splits {' and '.join(named)}, and none is {split}. Give the folder "
+                    f"or list of the one that is meant, or give {path} as data.path."
+                )
             chosen = [clip for clip in more.clips if clip.split == split] or more.clips
             listing.clips += [clip._replace(split=split) for clip in chosen]
             listing.problems += more.problems
@@ -115,7 +129,8 @@ def report(problems: Sequence[Problem], usable: int, data: DataConfig) -> None:
         missing = all(problem.reason.startswith("missing") for problem in problems)
         fix = "If a list names them, point --data.root at the videos' folder" if missing else "Mend or remove them"
         raise JaxtdError(
-            f"{len(problems):,} of {total:,} clips cannot be used, such as {problems[0].path}: {problems[0].reason}. "
+            f"{len(problems):,} of {counted(total, 'clip')} cannot be used, such as {problems[0].path}: "
+            f"{problems[0].reason}. "
             + (f"{fix}, or raise --data.max_bad_share (now {data.max_bad_share:g})." if usable else f"{fix}.")
         )
 
@@ -125,29 +140,34 @@ def load(
     given: Pairs | None = None,
     sides: Mapping[str, str] | None = None,
     process: tuple[int, int] = (0, 1),
-    measure: bool = True,
+    begun: Record | None = None,
 ) -> Dataset:
-    """`sides` are the splits that an earlier run gave, by digest. Those clips, and their groups, keep them.
+    """`sides` are the splits that an earlier run gave: see `splits.sides_of`. Its clips and their relatives keep them.
 
-    `process` is this one's number and how many there are, which share the decoding. For `measure`, see `examine`.
+    `process` is this one's number and how many there are, which share the decoding. A run that has `begun` keeps what
+    it measured then.
     """
-    data, listing = config.data, list_clips(config.data, given, tasks.wanted(config))
+    data = config.data
+    listing = list_clips(data, given, tasks.wanted(config), begun.first_format if begun else RECORD_FORMAT)
     _task_for(config, listing.clips, listing)  # fails before anything is decoded
-    cache = FrameCache(data, process=process)
-    usable, problems = examine(listing, cache, sides, measure)
+    cache = FrameCache(data, process, begun.timing if begun else Timing())
+    usable, problems = examine(listing, cache, sides, measure=not begun)
     report(problems, len(usable), data)
+    usable = usable if begun else timed(config, usable, cache)
     clips = [clip for clip, _ in usable]
     task = _task_for(config, clips, listing)
     split, group_of = _split(usable, data, sides)
-    made = examples.of(usable, task)
+    made = examples.of(usable, task, cache.sampler)
     parts = {name: [example for example, side in zip(made, split) if side == name] for name in ("train", "val", "test")}
     generated = given is None and data.path is None
-    warnings = [] if generated else _flattery(clips, split, group_of, data, task.per_frame)
+    leaks = _leaks(clips, split, group_of)
+    warnings = [] if generated else leaks + _flattery(clips, split, data, task.per_frame)
+    warnings += _too_long(parts["train"], cache)
     if late := [example.clip.media.name for example in made if examples.past_the_end(example)]:
         warnings.append(f"some labels of {some(late)} begin after the last frame. Are frames given as seconds?")
     none = examples.rows(made[:1])[:0]
     warnings += task.check_splits({name: examples.rows(part) if part else none for name, part in parts.items()})
-    dataset = Dataset(cache, task, parts, problems, list(listing.notes))
+    dataset = Dataset(cache, task, parts, problems, list(listing.notes), leaks)
     for warning in warnings:
         dataset.warn(warning)
     if problems:
@@ -164,7 +184,30 @@ def sample(config: Config, count: int) -> Dataset:
     cache = FrameCache(config.data)
     usable, problems = examine(listing, cache)
     report(problems, len(usable), dataclasses.replace(config.data, max_bad_share=1))
-    return Dataset(cache, task, {"train": examples.of(usable, task), "val": [], "test": []}, problems, [])
+    made = examples.of(timed(config, usable, cache), task, cache.sampler)
+    return Dataset(cache, task, {"train": made, "val": [], "test": []}, problems, [])
+
+
+def timed(config: Config, usable: Usable, cache: FrameCache) -> Usable:
+    """Measure the clips' lengths and rates into `cache.timing`."""
+    measured = timing.measure(config, [info for _, info in usable])
+    infos = cache.retime(measured, [(clip.media, info) for clip, info in usable])
+    if measured.window:
+        say(f"The model takes up to {measured.window:,} frames at once, so that it sees the whole of a clip.")
+    if measured.fps and any(cache.sampler.plan(info.length, info.seconds)[0] for info in infos):
+        say(f"The recordings' rates differ, so the model sees all at {measured.fps:.4g} frames a second.")
+    return [(clip, info) for (clip, _), info in zip(usable, infos)]
+
+
+def _too_long(training: Sequence[Example], cache: FrameCache) -> list[str]:
+    sampler = cache.sampler
+    long = [e.clip.media.name for e in training if not e.frames and e.extent(sampler).seen > 2 * sampler.window]
+    if not (sampler.data.cover and long):
+        return []
+    return [
+        f"the model takes {sampler.window:,} frames at once, which is less than half of {some(long)}. Each step trains "
+        "on a part of such a clip. If its label holds for only some of it, list that span with a start and an end."
+    ]
 
 
 def _task_for(config: Config, clips: Sequence[Clip], listing: Listing) -> AnyTask:
@@ -178,7 +221,12 @@ def _split(usable: Usable, data: DataConfig, sides: Mapping[str, str] | None) ->
     group_of = splits.groups(clips, digests, data.group_pattern)
     split = splits.assign(_by_rarest_label(clips), group_of, data)
     if sides:
-        split = _keeping_sides(split, clips, group_of, [sides.get(digest) for digest in digests])
+        split = _keeping_sides(
+            split,
+            clips,
+            group_of,
+            [splits.side_among(sides, *pair, data.group_pattern) for pair in zip(clips, digests)],
+        )
     return split, group_of
 
 
@@ -204,22 +252,27 @@ def _keeping_sides(
     return [new if {new, old} & given else old for new, old in zip(drawn, kept)]
 
 
-def _flattery(clips: list[Clip], split: list[str], group_of: list[int], data: DataConfig, whole: bool) -> list[str]:
+def _leaks(clips: list[Clip], split: list[str], group_of: list[int]) -> list[str]:
+    leaked = splits.leaks(split, group_of)
+    return [
+        f"the given split leaks: a group, a file or their content ties {counted(len(leaked), 'held-out clip')} to an "
+        f"earlier split, such as {clips[held].media.name} ({split[held]}) to {clips[other].media.name} "
+        f"({split[other]}). Their score will flatter."
+        for held, other in leaked[:1]
+    ]
+
+
+def _flattery(clips: list[Clip], split: list[str], data: DataConfig, whole: bool) -> list[str]:
     """`whole`: each clip is all of a recording."""
     warnings = []
-    if leaked := splits.leaks(split, group_of):
-        held, other = leaked[0]
-        warnings.append(
-            f"the given split leaks: {len(leaked):,} held-out clips share a group, a file or their content with an "
-            f"earlier split, such as {clips[held].media.name} ({split[held]}) with {clips[other].media.name} "
-            f"({split[other]}). Their score will flatter."
-        )
-    unmatched = [clip.media.name for clip in clips if not splits.named_group(clip, data.group_pattern)]
+    unmatched = [clip.media.name for clip in clips if not splits.named_groups(clip, data.group_pattern)]
+    if data.group_pattern and not any(splits.named_groups(c._replace(group=None), data.group_pattern) for c in clips):
+        unmatched = [clip.media.name for clip in clips]
     if data.group_pattern and unmatched:
-        warnings.append(f"data.group_pattern does not match {some(unmatched)}; each counts as a group of its own.")
+        warnings.append(f"data.group_pattern does not match {some(unmatched)}, so it ties them to no other clip.")
     segmented = len({clip.file or n for n, clip in enumerate(clips)}) < len(clips)
     drawn = any(name != (clip.split or "train") for clip, name in zip(clips, split))
-    if drawn and len(unmatched) == len(clips) and not (segmented or whole):
+    if drawn and len(unmatched) == len(clips) and not (segmented or whole or clips[0].group):
         warnings.append(
             "no groups are known, so clips of one recording may fall on both sides of the split, and the score may "
             "flatter. Give a list with a `group` column, or --data.group_pattern."

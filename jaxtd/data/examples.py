@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from jaxtd.config.schema import DataConfig
-from jaxtd.data import sampling
+from jaxtd.data import splits
 from jaxtd.data.cache.frames import ClipInfo
 from jaxtd.data.cache.threads import in_parallel
 from jaxtd.data.clips import Clip
+from jaxtd.data.sampling import Extent, Sampler
 from jaxtd.errors import BadClip, JaxtdError
-from jaxtd.tasks.marks import Frames, Scored
+from jaxtd.tasks.marks import Frames, Original, Scored
 from jaxtd.tasks.task import AnyTask
 
 # A label in a smaller share s of the windows has them repeated sqrt(COMMON / s) times, as in LVIS's sampling.
@@ -25,23 +25,31 @@ class Example(NamedTuple):
     info: ClipInfo
     target: np.ndarray  # for the clip, or for each of its kept frames
     frames: Frames | None = None  # in the latter case, which those are
-    starts: range | None = None  # of a window: the kept frames that it may begin on
+    starts: range | None = None  # of a window: the frames that it may begin on
+    original: Original | None = None  # of a recording that is seen at the run's rate, and not at its own
 
-    def sample(self, data: DataConfig, draws: np.ndarray) -> np.ndarray:
-        """The kept frames to use. `draws` has a number in [0, 1) for each."""
-        if self.starts is None:
-            return sampling.sample(self.info.kept, self.info.stride, data, draws)
-        first = self.starts[int(draws[0] * len(self.starts))]
-        return np.arange(first, min(first + data.frames, self.info.kept))
+    def extent(self, sampler: Sampler) -> Extent:
+        info = self.info
+        return (
+            Extent(info.kept, 1, info.kept)
+            if self.frames
+            else sampler.extent(info.kept, info.stride, info.length, info.seconds)
+        )
+
+    def sample(self, sampler: Sampler, draws: np.ndarray | None = None) -> np.ndarray:
+        """The kept frames to use. `draws` has a number in [0, 1) for each; without them, it is the middle ones."""
+        draws = np.full(sampler.window, 0.5) if draws is None else draws
+        first = None if self.starts is None else self.starts[int(draws[0] * len(self.starts))]
+        return sampler.sample(self.extent(sampler), draws, first)
 
     def target_of(self, numbers: np.ndarray, length: int) -> np.ndarray:
         """For those kept frames, padded to `length`."""
-        if self.starts is None:
+        if self.frames is None:
             return self.target
         return np.pad(self.target[numbers], [(0, length - len(numbers)), (0, 0)], constant_values=np.nan)
 
-    def usual_target(self, data: DataConfig) -> np.ndarray:
-        return self.target if self.starts is None else self.target_of(self.sample(data, np.array([0.5])), data.frames)
+    def usual_target(self, sampler: Sampler) -> np.ndarray:
+        return self.target_of(self.sample(sampler), sampler.window) if self.frames else self.target
 
     def stored_label(self) -> str:
         """With a digest of the targets where they come from marks, so that a change to those shows too."""
@@ -49,10 +57,10 @@ class Example(NamedTuple):
         return f"{label}#{xxhash.xxh3_64_hexdigest(self.target.tobytes())}" if self.clip.marks else label
 
     def scored(self) -> Scored:
-        return Scored(self.clip.media.name, self.frames)
+        return Scored(self.clip.media.name, self.frames, self.original)
 
 
-def of(usable: Sequence[tuple[Clip, ClipInfo]], task: AnyTask) -> list[Example]:
+def of(usable: Sequence[tuple[Clip, ClipInfo]], task: AnyTask, sampler: Sampler) -> list[Example]:
     clips = [clip for clip, _ in usable]
     if not task.per_frame:
         return [Example(clip, info, target) for (clip, info), target in zip(usable, task.targets(clips))]
@@ -60,13 +68,14 @@ def of(usable: Sequence[tuple[Clip, ClipInfo]], task: AnyTask) -> list[Example]:
     for (clip, info), timeline in zip(usable, in_parallel(lambda media: media.timeline(), [c.media for c in clips])):
         if isinstance(timeline, BadClip):
             raise timeline
-        every, positions = (
-            Frames(np.arange(len(timeline.keys)), timeline.shown),
-            sampling.keep(timeline, task.config.data)[0],
-        )
+        every, positions = Frames(np.arange(len(timeline.keys)), sampler.times(timeline)), sampler.keep(timeline)[0]
+        resampled = not sampler.data.fps and sampler.plan(len(timeline.keys), timeline.seconds)[0]
         try:
-            targets = task.of_seen(task.frame_targets(clip, every), positions)
-            examples.append(Example(clip, info, targets, every.select(positions)))
+            targets = task.frame_targets(clip, every)
+            original = Original(every, targets) if resampled else None
+            examples.append(
+                Example(clip, info, task.of_seen(targets, positions), every.select(positions), None, original)
+            )
         except JaxtdError as error:
             raise JaxtdError(f"{clip.media.name}: {error}") from error
     return examples
@@ -84,6 +93,14 @@ def past_the_end(example: Example) -> bool:
 def rows(examples: Sequence[Example]) -> np.ndarray:
     """The targets of all clips, or of all their frames."""
     return np.concatenate([example.target if example.frames else example.target[None] for example in examples])
+
+
+def group_names(examples: Sequence[Example], pattern: str | None) -> dict[str, str]:
+    """For each clip's name, its group's: the first of its members' names, which is the same in every fold."""
+    groups = splits.groups([e.clip for e in examples], [e.info.digest for e in examples], pattern)
+    names = [example.clip.media.name for example in examples]
+    first = {group: name for name, group in sorted(zip(names, groups), reverse=True)}
+    return {name: first[group] for name, group in zip(names, groups)}
 
 
 def for_training(examples: Sequence[Example], task: AnyTask) -> list[Example]:
@@ -105,20 +122,24 @@ def for_training(examples: Sequence[Example], task: AnyTask) -> list[Example]:
     return [window for window, count in zip(windows, repeats) for _ in range(count)]
 
 
-def for_evaluation(examples: Sequence[Example], length: int) -> list[Example]:
-    return [
-        example._replace(starts=range(start, start + 1)) if example.frames else example
-        for example in examples
-        for start in (overlapping_starts(example.info.kept, length) if example.frames else [0])
-    ]
+def for_evaluation(examples: Sequence[Example], sampler: Sampler) -> list[Example]:
+    """Each example once for each of its windows."""
+    return [window for example in examples for window in _windows(example, sampler)]
 
 
-def joined(outputs: np.ndarray, examples: Sequence[Example], length: int) -> np.ndarray:
+def joined(outputs: np.ndarray, examples: Sequence[Example], sampler: Sampler, task: AnyTask) -> np.ndarray:
     """From the outputs for `for_evaluation`, and any padding after them, to one row for each of `rows`."""
-    if not examples[0].frames:
-        return outputs[: len(examples)]
-    windows = iter(outputs)
-    return np.concatenate([part for example in examples for part in blended(windows, example.info.kept, length)])
+    if examples[0].frames:
+        windows = iter(outputs)
+        return np.concatenate([part for e in examples for part in blended(windows, e.info.kept, sampler.window)])
+    ends = np.cumsum([len(_windows(example, sampler)) for example in examples])
+    return np.stack([task.pooled(windows) for windows in np.split(outputs, ends)[:-1]])
+
+
+def _windows(example: Example, sampler: Sampler) -> list[Example]:
+    extent = example.extent(sampler)
+    starts = overlapping_starts(extent.kept, sampler.window) if example.frames else sampler.starts(extent)
+    return [example._replace(starts=range(start, start + 1)) for start in starts] or [example]
 
 
 def overlapping_starts(frames: int, length: int) -> list[int]:

@@ -18,11 +18,11 @@ import numpy as np
 from jaxtyping import Bool, Shaped
 
 from jaxtd.config import custom
-from jaxtd.config.schema import DataConfig
 from jaxtd.data import prefetch, sampling, stopwatch
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.data.media import pixels
+from jaxtd.data.sampling import Sampler
 from jaxtd.errors import JaxtdError
 from jaxtd.runtime import host
 
@@ -63,10 +63,11 @@ class Pixels:
 class Loader:
     """Makes the rows `share` of each batch of `size` clips; other processes make the others."""
 
-    def __init__(self, inputs: Inputs, data: DataConfig, size: int, share: range | None = None) -> None:
-        self.inputs, self.data, self.size, self.share = inputs, data, size, share or range(size)
+    def __init__(self, inputs: Inputs, sampler: Sampler, size: int, share: range | None = None) -> None:
+        self.inputs, self.sampler, self.size, self.share = inputs, sampler, size, share or range(size)
+        self.data, self.window = data, window = sampler.data, sampler.window
         self.augment = custom.resolve(data.augment) if data.augment else None
-        self.batch_bytes = len(self.share) * data.frames * int(np.prod(inputs.shape)) * np.dtype(inputs.dtype).itemsize
+        self.batch_bytes = len(self.share) * window * int(np.prod(inputs.shape)) * np.dtype(inputs.dtype).itemsize
         self.workers = min(host.cores(), 32) if data.workers is None else data.workers
         # All workers fill the oldest batch together, so the first one does not wait on one core.
         self._pool = futures.ThreadPoolExecutor(max(self.workers, 1), "loader")
@@ -84,9 +85,9 @@ class Loader:
             return np.random.RandomState([seed, epoch, 1]).permutation(len(examples))
 
         def batch_of(step: int) -> HostBatch:
-            draws = np.random.RandomState([seed, step, 0]).random_sample((self.size, 3 + self.data.frames))[self.share]
+            draws = np.random.RandomState([seed, step, 0]).random_sample((self.size, 3 + self.window))[self.share]
             places = (divmod(step * self.size + row, len(examples)) for row in self.share)
-            batch = self.blank(examples[0].usual_target(self.data))
+            batch = self.blank(examples[0].usual_target(self.sampler))
             batch.flip[:] = self.data.flip & (draws[:, 0] < 0.5)
             spent = self._fill(batch, [examples[order(epoch)[place]] for epoch, place in places], draws, [seed, step])
             self._count(*spent, {"batches": 1})
@@ -96,10 +97,10 @@ class Loader:
 
     def evaluation(self, examples: Sequence[Example], view: float = 0.5) -> grain.MapDataset[HostBatch]:
         """Every example once, in order, cropped in the centre. `view` places the frames in time, from 0 to 1."""
-        draws = np.tile([0, *pixels.CENTRE, *[view] * self.data.frames], (self.size, 1))
+        draws = np.tile([0, *pixels.CENTRE, *[view] * self.window], (self.size, 1))
 
         def batch_from(start: int) -> HostBatch:
-            batch = self.blank(examples[0].usual_target(self.data))
+            batch = self.blank(examples[0].usual_target(self.sampler))
             self._fill(batch, examples[start + self.share.start : start + self.share.stop], draws)
             return batch
 
@@ -127,7 +128,7 @@ class Loader:
 
     def blank(self, target: np.ndarray) -> HostBatch:
         """For targets like this one."""
-        rows, frames = len(self.share), self.data.frames
+        rows, frames = len(self.share), self.window
         return Batch(
             self._memory().view(self.inputs.dtype).reshape(rows, frames, *self.inputs.shape),
             mask=np.zeros((rows, frames), bool),
@@ -151,18 +152,18 @@ class Loader:
     ) -> list[dict[str, float]]:
         """Returns where each worker's time went."""
         # Bookkeeping first and in bulk: the less Python between two reads, the less the workers wait for the GIL.
-        chosen = [example.sample(self.data, row) for example, row in zip(examples, draws[:, 3:])]
+        chosen = [example.sample(self.sampler, row) for example, row in zip(examples, draws[:, 3:])]
         if augment_seed and self.data.speed:
             speeds = (1 + self.data.speed) ** np.random.RandomState([*augment_seed, 2]).uniform(-1, 1, self.size)
             chosen = [
-                sampling.at_speed(numbers, example.info.kept, example.info.stride, self.data.frames, speed)
+                sampling.at_speed(numbers, example.info.kept, example.info.stride, self.window, speed)
                 for numbers, example, speed in zip(chosen, examples, speeds[self.share].tolist())
             ]
         count, crops = len(examples), draws[:, 1:3].tolist()
-        batch.mask[:count] = np.arange(self.data.frames) < np.array([len(numbers) for numbers in chosen], int)[:, None]
+        batch.mask[:count] = np.arange(self.window) < np.array([len(numbers) for numbers in chosen], int)[:, None]
         batch.inputs[~batch.mask] = 0
         for row, example in enumerate(examples):
-            batch.target[row] = example.target_of(chosen[row], self.data.frames)
+            batch.target[row] = example.target_of(chosen[row], self.window)
 
         def fill_rows(rows: range) -> dict[str, float]:
             with stopwatch.recording() as spent:

@@ -84,7 +84,7 @@ def suggested_pattern(twins: Sequence[tuple[Clip, Clip]], clips: Sequence[Clip])
     """A `data.group_pattern` that ties most twins together, and does more than name the classes."""
 
     def group(clip: Clip, pattern: str) -> str:
-        return splits.named_group(clip._replace(group=None), pattern) or clip.media.name
+        return "".join(splits.named_groups(clip._replace(group=None), pattern)) or clip.media.name
 
     for pattern in PATTERNS:
         groups = {(group(clip, pattern), clip.label) for clip in clips}

@@ -2,17 +2,114 @@
 
 import math
 import sys
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import DataConfig
 from jaxtd.data.clips import Timeline
 
+NOMINAL_RATE = 16.0  # of frames without timestamps, where no training clip has a rate either
+SAME_RATE = 0.1  # rates that differ by a smaller share, such as 24 and 25, count as one
+MUCH_LONGER = 1.5  # times the longest clip of a run's data
 
-def most_kept(data: DataConfig) -> int:
-    if data.max_frames == "all":
-        return sys.maxsize
-    return data.max_frames or max(4 * data.frames, 64 if data.fps else 16)
+
+class Extent(NamedTuple):
+    """What sampling needs to know of a clip."""
+
+    kept: int
+    stride: int  # how far apart among the kept frames a window may start
+    seen: int  # frames that the model sees, over all its windows
+
+
+@dataclass(frozen=True)
+class Sampler:
+    data: DataConfig
+    timing: Timing = Timing()
+
+    @property
+    def window(self) -> int:
+        """The frames that the model takes at once."""
+        return self.timing.window or self.data.frames
+
+    @property
+    def most_kept(self) -> int:
+        """Of a short clip."""
+        data = self.data
+        if data.max_frames == "all" or (data.fps and data.cover and not data.max_frames):
+            return sys.maxsize
+        return data.max_frames or max(4 * data.frames, 64 if data.fps else 16)
+
+    def plan(self, length: int, seconds: float | None) -> tuple[float | None, int]:
+        """For a clip of `length` frames: the rate at which they are taken, if any, and how many are kept at most."""
+        fps = self.timing.fps
+        is_off = fps and seconds and abs(length / seconds / fps - 1) > SAME_RATE
+        if self.data.fps or is_off:
+            return self.data.fps or fps, self.most_kept
+        spread = self._spread(length, seconds)
+        # Twice as many as are used leave room for jitter in time.
+        return None, min(length, max(self.most_kept, 2 * spread if spread > self.data.frames else 0))
+
+    def keep(self, timeline: Timeline) -> tuple[np.ndarray, int]:
+        """The positions of the frames to keep, and how far apart among them a window may start."""
+        (fps, most), frames = self.plan(len(timeline.keys), timeline.seconds), self.data.frames
+        length = grid_length(timeline, fps)
+        if length <= most:
+            return on_grid(timeline, fps, np.arange(length)), 1
+        if fps:
+            # Whole windows from all over the clip: an odd number, so that one lies in the middle.
+            windows = (most // frames - 1) | 1
+            shares = np.linspace(0, 1, windows) if windows > 1 else np.array([0.5])
+            starts = np.ceil(shares * (length - frames)).astype(int)
+            return on_grid(timeline, fps, (starts[:, None] + np.arange(frames)).ravel()), frames
+        shares = (np.arange(most) + 0.5) / most
+        if timeline.seconds is None:
+            return (shares * length).astype(int), 1
+        return at_times(timeline, shares * timeline.seconds - 0.48 * timeline.interval).clip(0), 1
+
+    def extent(self, kept: int, stride: int, length: int, seconds: float | None) -> Extent:
+        return Extent(kept, stride, kept if self.data.fps else min(self._spread(length, seconds), kept))
+
+    def sample(self, extent: Extent, draws: np.ndarray, first: int | None = None) -> np.ndarray:
+        """The kept frames of a window. `draws` has a number in [0, 1) for each, and places it unless `first` does."""
+        # In plain Python: NumPy's arange hands the GIL over, which here costs more than the arithmetic.
+        (kept, stride, seen), shares = extent, draws.tolist()
+        count = min(seen, self.window if stride == 1 else stride)
+        if first is None:
+            first = int(shares[0] * ((seen - count) // stride + 1)) * stride
+        edges = [part * kept // seen for part in range(first, first + count + 1)]
+        return np.array([low + int(share * (high - low)) for low, high, share in zip(edges, edges[1:], shares)])
+
+    def starts(self, extent: Extent) -> list[int]:
+        """Of the windows that make one answer, among the frames that are seen. Empty if one window does."""
+        _, stride, seen = extent
+        length = self.window if stride == 1 else stride
+        if seen <= length or not self.data.cover:
+            return []
+        return np.linspace(0, seen - length, -(-seen // length)).round().astype(int).tolist()
+
+    def seconds(self, length: int, seconds: float | None) -> float:
+        """A clip's duration, with or without timestamps."""
+        return seconds or length / (self.data.fps or self.timing.rate or NOMINAL_RATE)
+
+    def times(self, timeline: Timeline) -> np.ndarray | None:
+        """Each frame's, as users are told them. Frames without timestamps are taken to be at data.fps."""
+        if timeline.shown is None and self.data.fps:
+            return np.arange(len(timeline.keys)) / self.data.fps
+        return timeline.shown
+
+    def is_much_longer(self, length: int, seconds: float | None) -> bool:
+        """Than every clip of the run's data."""
+        return self.seconds(length, seconds) > MUCH_LONGER * (self.timing.longest or math.inf)
+
+    def _spread(self, length: int, seconds: float | None) -> int:
+        """How many frames stand for a clip. One much longer than the run's has them as far apart as those had."""
+        data, rate = self.data, self.data.min_fps
+        if self.timing.longest and self.is_much_longer(length, seconds):
+            rate = max(rate, data.frames / self.timing.longest)
+        return min(length, max(data.frames, round(rate * self.seconds(length, seconds)) if data.cover else 0))
 
 
 def at_times(timeline: Timeline, times: np.ndarray) -> np.ndarray:
@@ -30,36 +127,6 @@ def grid_length(timeline: Timeline, fps: float | None) -> int:
 
 def on_grid(timeline: Timeline, fps: float | None, points: np.ndarray) -> np.ndarray:
     return points if timeline.times is None or not fps else at_times(timeline, points / fps)
-
-
-def keep(timeline: Timeline, data: DataConfig) -> tuple[np.ndarray, int]:
-    """The positions of the frames to keep, and how far apart among them a window may start."""
-    most, length = most_kept(data), grid_length(timeline, data.fps)
-    if length <= most:
-        return on_grid(timeline, data.fps, np.arange(length)), 1
-    if data.fps:
-        # Whole windows from all over the clip: an odd number, so that evaluation gets the middle one.
-        windows = (most // data.frames - 1) | 1
-        shares = np.linspace(0, 1, windows) if windows > 1 else np.array([0.5])
-        starts = np.ceil(shares * (length - data.frames)).astype(int)
-        return on_grid(timeline, data.fps, (starts[:, None] + np.arange(data.frames)).ravel()), data.frames
-    shares = (np.arange(most) + 0.5) / most
-    if timeline.seconds is None:
-        return (shares * length).astype(int), 1
-    return at_times(timeline, shares * timeline.seconds - 0.48 * timeline.interval).clip(0), 1
-
-
-def sample(kept: int, stride: int, data: DataConfig, draws: np.ndarray) -> np.ndarray:
-    """`data.frames` of `kept` frames, or all if there are fewer. `draws` has a number in [0, 1) for each."""
-    # In plain Python: NumPy's arange hands the GIL over, which here costs more than the arithmetic.
-    frames, shares = data.frames, draws.tolist()
-    if kept <= frames:
-        return np.array(range(kept))
-    if data.fps:
-        first = int(shares[0] * ((kept - frames) // stride + 1)) * stride
-        return np.array(range(first, first + frames))
-    edges = [part * kept // frames for part in range(frames + 1)]
-    return np.array([low + int(share * (high - low)) for low, high, share in zip(edges, edges[1:], shares)])
 
 
 def at_speed(numbers: np.ndarray, kept: int, stride: int, most: int, speed: float) -> np.ndarray:

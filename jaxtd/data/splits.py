@@ -3,25 +3,44 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from jaxtd.config.schema import DataConfig
 from jaxtd.data.clips import Clip
 from jaxtd.data.sources.cells import plainest
-from jaxtd.errors import JaxtdError
+from jaxtd.errors import JaxtdError, counted
+from jaxtd.runs.directory import SplitRow
 
 # UCF's clips of one class and one gNN are cut from the same recording.
 _UCF = re.compile(r"v_(.+_g\d+)_c\d+", re.IGNORECASE)
+_RANK = {"train": 0, "val": 1, "test": 2}
 
 
-def named_group(clip: Clip, pattern: str | None) -> str | None:
-    """The group that a list's column, the user's pattern or a data set's naming gives."""
+def named_groups(clip: Clip, pattern: str | None) -> list[str]:
+    """The groups that a list's column and the user's pattern give, or else a data set's naming."""
     name = os.path.basename(clip.file or clip.media.name)
-    found = re.search(pattern, name) if pattern else _UCF.match(name)
+    found = re.search(pattern, name) if pattern else None if clip.group else _UCF.match(name)
     matched = found and ("/".join(part or "" for part in found.groups()) if found.groups() else found[0])
-    return clip.group or matched
+    return [group for group in (clip.group and plainest(clip.group), matched and f"name {matched}") if group]
+
+
+def ties(digest: str, named: Sequence[str]) -> list[str]:
+    """What makes clips relatives. A span's digest is its file's, then "#" and its place."""
+    return [f"content {digest.partition('#')[0]}", *named]
+
+
+def sides_of(rows: Iterable[SplitRow]) -> dict[str, str]:
+    """For each of a run's ties, the earliest split that has it."""
+    latest_first = sorted(rows, key=lambda row: -_RANK[row.split])
+    return {tie: row.split for row in latest_first for tie in ties(row.digest, row.groups)}
+
+
+def side_among(sides: Mapping[str, str], clip: Clip, digest: str, pattern: str | None) -> str | None:
+    """The earliest split of an earlier run that has the clip, or a relative of it."""
+    found = [sides[tie] for tie in ties(digest, named_groups(clip, pattern)) if tie in sides]
+    return min(found, key=_RANK.__getitem__, default=None)
 
 
 def groups(clips: Sequence[Clip], digests: Sequence[str], pattern: str | None) -> list[int]:
@@ -34,14 +53,11 @@ def groups(clips: Sequence[Clip], digests: Sequence[str], pattern: str | None) -
             number = parent[number]
         return number
 
-    first: dict[tuple[int, str], int] = {}
+    first: dict[str, int] = {}
     for number, (clip, digest) in enumerate(zip(clips, digests)):
-        # A segment's digest is its file's, then "#" and its span.
-        ties = (named_group(clip, pattern), clip.group and plainest(clip.group), clip.file, digest.partition("#")[0])
-        for kind, tie in enumerate(ties):
-            if tie:
-                a, b = root(number), root(first.setdefault((kind, tie), number))
-                parent[max(a, b)] = min(a, b)
+        for tie in [*ties(digest, named_groups(clip, pattern)), *([f"file {clip.file}"] if clip.file else [])]:
+            a, b = root(number), root(first.setdefault(tie, number))
+            parent[max(a, b)] = min(a, b)
     return [root(number) for number in range(len(clips))]
 
 
@@ -90,8 +106,8 @@ def assign(clips: Sequence[Clip], group_of: Sequence[int], data: DataConfig) -> 
         if pool and part not in dealt:
             fix = "Lower data.folds" if name == "test" else "Give data.val_path, or set --data.val_share 0"
             raise JaxtdError(
-                f"{len(pool)} clips in {len({group_of[n] for n in pool})} unrelated groups are too few to hold "
-                f"some out as {name} clips (identical clips count as one group). {fix}, or add clips."
+                f"{counted(len(pool), 'clip')} in {counted(len({group_of[n] for n in pool}), 'unrelated group')} are "
+                f"too few to hold some out as {name} clips (identical clips count as one group). {fix}, or add clips."
                 + (
                     " If a list's groups are not meant so, give --data.columns group=none."
                     if clips[pool[0]].group
@@ -113,8 +129,7 @@ def assign(clips: Sequence[Clip], group_of: Sequence[int], data: DataConfig) -> 
 
 def leaks(split: Sequence[str], group_of: Sequence[int]) -> list[tuple[int, int]]:
     """Pairs of a held-out clip and a related clip in an earlier split."""
-    rank = {"train": 0, "val": 1, "test": 2}
     earliest: dict[int, int] = {}
-    for number in sorted(range(len(split)), key=lambda number: rank[split[number]]):
+    for number in sorted(range(len(split)), key=lambda number: _RANK[split[number]]):
         earliest.setdefault(group_of[number], number)
     return [(n, earliest[group]) for n, group in enumerate(group_of) if split[earliest[group]] != split[n]]

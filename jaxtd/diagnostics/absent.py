@@ -11,14 +11,13 @@ from jaxtd.data import dataset as datasets
 from jaxtd.diagnostics.sizing import Memory, Sizer
 from jaxtd.errors import JaxtdError
 from jaxtd.runs.record import Record
-from jaxtd.runtime import compilation, startup
+from jaxtd.runtime import compilation, startup, variables
 from jaxtd.runtime.cards import Card
 from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import say
 from jaxtd.training import planning
 
 CLIPS = 8  # only their shapes matter
-RESERVED = 0.75  # of a card, by JAX's default
 _INSTALL = (
     "Install the plan extra, in jaxtd's folder: pip install '.[plan]' (about 600 MB, on Linux; no driver needed)."
 )
@@ -72,8 +71,7 @@ def forecast(config: Config, card: Card) -> tuple[Compiled, Memory]:
         sum(kernel.runs for kernel in kernels if kernel.kind.startswith("all-reduce")),
         step.model.takes.cached,
     )
-    share = config.devices.memory if isinstance(config.devices.memory, float) else RESERVED
-    return compiled, sizer.memory(int(share * (card.memory_mib << 20)))
+    return compiled, sizer.memory(int(variables.memory_limit(config.devices) * (card.memory_mib << 20)))
 
 
 def sizer_for(config: Config, card: Card) -> Sizer:
@@ -83,7 +81,12 @@ def sizer_for(config: Config, card: Card) -> Sizer:
     config = planning.plan(config, devices=devices).config
     dataset = datasets.sample(config, CLIPS)
     say(f"Compiling the step for {devices}.")
-    record = Record(config, dataset.task.names, learnt=dataset.task.learn_from_training(dataset.targets()))
+    record = Record(
+        config,
+        dataset.task.names,
+        timing=dataset.cache.timing,
+        learnt=dataset.task.learn_from_training(dataset.targets()),
+    )
     try:
         return Sizer(record, dataset.targets(), devices)
     except jax.errors.JaxRuntimeError as error:

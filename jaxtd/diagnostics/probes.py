@@ -14,6 +14,7 @@ from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
 from jaxtd.data.loader import Loader, Pixels
 from jaxtd.diagnostics import sizing
+from jaxtd.errors import counted
 from jaxtd.runtime import host, startup
 from jaxtd.runtime.terminal import say
 from jaxtd.telemetry import verdict
@@ -58,7 +59,7 @@ def measure(config: Config) -> Measured:
     with startup.explaining_failures(), closing(Clock()) as clock:
         parts = assembly.assemble(*beginning.begin(plan, dataset), dataset, devices, clock)
         loader, trainer = parts.loader, parts.trainer
-        say(f"Timing the loader on {len(examples)} clips, then the step on {devices}, then both.")
+        say(f"Timing the loader on {counted(len(examples), 'clip')}, then the step on {devices}, then both.")
         alone = _loader_rate(loader, examples)
         costs = loader.costs()
         on_host = loader.training(examples, 0, range(1))[0]
@@ -109,9 +110,11 @@ def _cached_rate(dataset: Dataset, size: int) -> float:
     """The loader's rate on a few clips in a temporary cache."""
     examples = dataset.epoch[:8]
     with tempfile.TemporaryDirectory(prefix="jaxtd-") as folder:
-        cache = FrameCache(dataclasses.replace(dataset.cache.data, cache=folder, cache_format="raw"))
+        cache = FrameCache(
+            dataclasses.replace(dataset.cache.data, cache=folder, cache_format="raw"), timing=dataset.cache.timing
+        )
         cached = [example._replace(info=cache.make(example.clip.media, example.info.levels)) for example in examples]
-        return _loader_rate(Loader(Pixels(cache), cache.data, size), cached, SECONDS / 5)
+        return _loader_rate(Loader(Pixels(cache), cache.sampler, size), cached, SECONDS / 5)
 
 
 def _together(trainer: Trainer, loader: Loader, examples: list[Example], clock: Clock) -> Reading:

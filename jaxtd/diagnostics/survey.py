@@ -86,12 +86,15 @@ class Survey:
 
     def look_for_leaks(self, config: Config) -> None:
         """In the split that training would draw. What it finds joins the warnings."""
+        self._usable = self._usable and dataset.timed(config, self._usable, self._cache)
         clips, data = [clip for clip, _ in self._usable], self._cache.data
         try:
             kind = tasks.kind(config)
             task = kind(config, kind.names_in(config, clips, lambda names: class_order(names, self._listing.classes)))
             group_of = splits.groups(clips, [info.digest for _, info in self._usable], data.group_pattern)
-            sides = list(zip(examples.of(self._usable, task), splits.assign(clips, group_of, data)))
+            sides = list(
+                zip(examples.of(self._usable, task, self._cache.sampler), splits.assign(clips, group_of, data))
+            )
         except JaxtdError:  # data that cannot be trained on can still be looked at
             return
         parts = {split: [example for example, side in sides if side == split] for split in SPLITS}
@@ -108,7 +111,7 @@ class Survey:
 
         chosen = self._usable[:: -(-len(self._usable) // ON_SHEET)]
         shown = [Example(clip, info, np.array(number)) for number, (clip, info) in enumerate(chosen)]
-        batch = Loader(Pixels(self._cache), self._cache.data, len(shown)).training(shown, 0, range(1))[0]
+        batch = Loader(Pixels(self._cache), self._cache.sampler, len(shown)).training(shown, 0, range(1))[0]
         clips = [shown[number].clip for number in batch.target]
         return sheet.contact_sheet(batch, [f"{clip.label}: {clip.media.name.rpartition('/')[2]}" for clip in clips])
 

@@ -3,35 +3,62 @@
 import contextlib
 import os
 from collections.abc import Mapping, Sequence
-from typing import cast
+from typing import NamedTuple, cast
+
+import numpy as np
 
 from jaxtd import tasks
 from jaxtd.config import settings
 from jaxtd.config.schema import Config
-from jaxtd.data import dataset, examples, sources
+from jaxtd.data import dataset, examples, sources, splits
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.clips import Clip, Listing
 from jaxtd.data.dataset import Usable
+from jaxtd.data.examples import Example
 from jaxtd.data.loader import Loader, Pixels
 from jaxtd.data.sources import Data
 from jaxtd.errors import JaxtdError, counted, some
-from jaxtd.inference import network
+from jaxtd.inference import batches, network
 from jaxtd.inference.evaluator import Evaluator
+from jaxtd.inference.recording import too_long
 from jaxtd.runs.directory import Run, SplitRow
+from jaxtd.runs.fileio import JsonObject
+from jaxtd.runs.record import Record
 from jaxtd.runtime import startup
 from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import say, warn
+from jaxtd.tasks.answers import Answers
 from jaxtd.tasks.class_scores import Evaluation
 from jaxtd.tasks.marks import Wanted
 from jaxtd.tasks.task import AnyTask
 from jaxtd.telemetry.clock import Clock
 
 
+class Outcome(NamedTuple):
+    task: AnyTask
+    scores: object
+    seen: int  # clips that the run was trained or tuned on, or that are relatives of those
+    unseen: object | None  # the scores of the others, where there are some of each
+
+    def to_json(self) -> JsonObject:
+        more = {"seen": self.seen, "unseen": self.unseen and self.task.scores_to_json(self.unseen)}
+        return self.task.scores_to_json(self.scores) | (more if self.seen else {})
+
+    def in_words(self) -> str:
+        words = self.task.scores_in_words(self.scores)
+        if not self.seen:
+            return words
+        if self.unseen is None:
+            return f"The run has seen all these clips or their recordings, so this is no score on new data.\n{words}"
+        unseen = self.task.headline(self.task.scores_to_json(self.unseen))
+        return f"On new data: {unseen}.\n\nWith the {counted(self.seen, 'clip')} that the run has seen: {words}"
+
+
 def evaluate(
     run: str | os.PathLike[str],
     data: Data | None = None,
     *,
-    checkpoint: str = "latest",
+    checkpoint: str | None = None,
     views: int = 1,
     trust_code: bool = False,
 ) -> Evaluation:
@@ -41,38 +68,51 @@ def evaluate(
     Example:
         evaluate("runs/a").accuracy
     """
-    return cast(Evaluation, evaluate_with(run, data, {}, checkpoint, views, trust_code)[1])
+    return cast(Evaluation, evaluate_with(run, data, {}, checkpoint, views, trust_code).scores)
 
 
 def evaluate_with(
     path: str | os.PathLike[str],
     data: Data | None,
     overrides: Mapping[str, object],
-    checkpoint: str,
+    checkpoint: str | None,
     views: int,
     trust_code: bool,
-) -> tuple[AnyTask, object]:
-    """`evaluate`, with other settings for reading the data and for the devices. Returns the task and its scores."""
+) -> Outcome:
+    """`evaluate`, with other settings for reading the data and for the devices."""
     if not 1 <= views <= 1000:
         raise JaxtdError(f"The number of views is {views}, but must be from 1 to 1,000.")
     run = Run(path)
     config = settings.override(_for_this_machine(run.trusted_record(trust_code).config, data), overrides)
     devices = Devices(startup.start(config.devices))
     record, weights = network.load(path, checkpoint, trust_code)
-    task, cache = tasks.of(record), FrameCache(config.data)
+    task, cache = tasks.of(record), FrameCache(config.data, timing=record.timing)
     if views > 1 and task.per_frame:
         raise JaxtdError("This run scores every frame, so there are no other views to take. Drop --views.")
-    usable = _held_out(run, cache, tasks.wanted(config)) if data is None else _given(run, data, cache, task)
-    scored = examples.of(usable, task)
+    usable, is_own = (
+        (_held_out(run, cache, tasks.wanted(config)), True) if data is None else _given(run, data, cache, task)
+    )
+    scored = examples.of(usable, task, cache.sampler)
+    for example in [e for e in scored if too_long(record, e.info.length, e.info.seconds)][:1]:
+        warn(f"{example.clip.media.name} {too_long(record, example.info.length, example.info.seconds)}")
     labels = {row.name: row.label for row in run.split()} if data is None else {}
     if edited := [e.clip.media.name for e in scored if labels.get(e.clip.media.name) not in (None, e.stored_label())]:
         warn(f"the labels of {some(edited)} have changed since the run was made. The new ones are used.")
-    each = -(-min(config.train.batch_size, len(examples.for_evaluation(scored, config.data.frames))) // devices.count)
-    loader = Loader(Pixels(cache), config.data, each * devices.count)
+    windows = len(examples.for_evaluation(scored, cache.sampler))
+    size = batches.batch_size(record.with_config(config), windows, devices.count)
     model = network.model_of(record, startup.precision(config.train.precision, devices.local[0]))
     with startup.explaining_failures(), contextlib.closing(Clock()) as clock:
-        evaluator = Evaluator(model, task, loader, devices, clock)
-        return task, evaluator.score(devices.replicate(weights), scored, views)
+        evaluator = Evaluator(model, task, Loader(Pixels(cache), cache.sampler, size), devices, clock)
+        scores = evaluator.score(devices.replicate(weights), scored, views)
+    names = examples.group_names(scored, config.data.group_pattern)
+    groups = np.array([names[example.clip.media.name] for example in scored])
+    answers = Answers(task.activated(scores), examples.rows(scored), [example.scored() for example in scored], groups)
+    if is_own and record.tuned_on == "val" and len(scored) > 1 and _held_out_rows(run.split())[0].split == "val":
+        task = answers.cross_fitted(task)
+        scores = answers.scores(task)
+    seen = _are_seen(run, record, scored, is_own)
+    unseen = answers.of_clips(np.flatnonzero(~seen)).scores(task) if seen.any() and not seen.all() else None
+    return Outcome(task, scores, int(seen.sum()), unseen)
 
 
 def _for_this_machine(stored: Config, data: Data | None) -> Config:
@@ -95,7 +135,9 @@ def _held_out(run: Run, cache: FrameCache, reading: Wanted) -> Usable:
             f"The run's data is no longer at {cache.data.path}. Say where it is now (--data.path, or in Python, "
             "`data`), and its held-out clips are found again by their content."
         )
-    clips = {clip.media.name: clip for clip in dataset.list_clips(cache.data, None, reading).clips}
+    clips = {
+        clip.media.name: clip for clip in dataset.list_clips(cache.data, None, reading, run.record().first_format).clips
+    }
     if gone := [row.name for row in wanted if row.name not in clips]:
         raise JaxtdError(
             f"The run's held-out clips cannot be found again: {some(gone)}. Put them back, or give the clips to "
@@ -108,7 +150,8 @@ def _held_out(run: Run, cache: FrameCache, reading: Wanted) -> Usable:
     return usable
 
 
-def _given(run: Run, data: Data, cache: FrameCache, task: AnyTask) -> Usable:
+def _given(run: Run, data: Data, cache: FrameCache, task: AnyTask) -> tuple[Usable, bool]:
+    """And whether they are the run's own held-out clips."""
     listing = sources.index(data, cache.data, task.wanted(task.config))
     task.targets(listing.clips)  # fails before anything is decoded
     usable, rows = _usable(listing, cache), run.split()
@@ -121,10 +164,23 @@ def _given(run: Run, data: Data, cache: FrameCache, task: AnyTask) -> Usable:
         and trained <= found.keys()
     ):
         say(f"This is the run's own data in a new place, so its {counted(len(wanted), 'held-out clip')} are scored.")
-        return [(_as_stored(found[row.digest][0], row), found[row.digest][1]) for row in wanted]
-    if seen := [clip.media.name for clip, info in usable if info.digest in trained]:
-        warn(f"the run was trained on {len(seen):,} of these clips ({some(seen)}), so the score will flatter.")
-    return usable
+        return [(_as_stored(found[row.digest][0], row), found[row.digest][1]) for row in wanted], True
+    return usable, False
+
+
+def _are_seen(run: Run, record: Record, scored: Sequence[Example], is_own: bool) -> np.ndarray:
+    """Validation clips count where they chose the checkpoint or the thresholds, unless they are asked for as such."""
+    train = record.config.train
+    chose = not is_own and (record.tuned_on == "val" or (train.patience and train.restore_best))
+    sides, pattern = splits.sides_of([*run.split(), *run.inherited()]), record.config.data.group_pattern
+    found = [splits.side_among(sides, example.clip, example.info.digest, pattern) for example in scored]
+    for side, verb in [("train", "trained"), *([("val", "tuned")] if chose else [])]:
+        if names := [example.clip.media.name for example, had in zip(scored, found) if had == side]:
+            warn(
+                f"the run was {verb} on {len(names):,} of these clips, or on others of the same file or group "
+                f"({some(names)}), so their score will flatter."
+            )
+    return np.array([side == "train" or (bool(chose) and side == "val") for side in found])
 
 
 def _as_stored(clip: Clip, row: SplitRow) -> Clip:

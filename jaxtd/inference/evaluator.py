@@ -13,18 +13,22 @@ from jaxtd.data.examples import Example, for_evaluation, joined, rows
 from jaxtd.data.loader import Batch, HostBatch, Loader
 from jaxtd.models.model import VideoModel
 from jaxtd.models.weights import Weights
-from jaxtd.runtime.devices import AXIS, Devices
+from jaxtd.runtime.devices import AXIS, Devices, without_transfers
 from jaxtd.tasks.task import AnyTask
 from jaxtd.telemetry.clock import AHEAD, Clock
 
 
 class Evaluator:
-    def __init__(self, model: VideoModel, task: AnyTask, loader: Loader, devices: Devices, clock: Clock) -> None:
+    def __init__(
+        self, model: VideoModel, task: AnyTask, loader: Loader, devices: Devices, clock: Clock, parts: int = 1
+    ) -> None:
+        """Each device takes its clips in so many `parts`, to save memory."""
         self.task, self._loader, self._devices, self._clock = task, loader, devices, clock
-        self._forward, self._compiled = devices.map(functools.partial(_forward, model)), False
+        self._compiled = False
+        self._forward = devices.map(functools.partial(_forward, model, parts))
 
     def batches(self, examples: Sequence[Example], view: float = 0.5) -> grain.MapDataset[HostBatch]:
-        return self._loader.evaluation(for_evaluation(examples, self._loader.data.frames), view)
+        return self._loader.evaluation(for_evaluation(examples, self._loader.sampler), view)
 
     def score(self, weights: Weights, examples: Sequence[Example], views: int = 1) -> object:
         """The task's scores. Several `views` are spread evenly in time."""
@@ -52,17 +56,23 @@ class Evaluator:
             then(self._devices.fetch(outputs))
 
         for batch in batches:
-            with clock.phase(clock.current if self._compiled else "compile"), jax.transfer_guard("disallow"):
+            with clock.phase(clock.current if self._compiled else "compile"), without_transfers(self._compiled):
                 outputs = self._forward(weights, batch)
                 clock.sent(outputs, "evaluate", functools.partial(arrived, outputs))
             self._compiled = True
             clock.wait(AHEAD)  # sync, on an earlier batch
 
     def scores_of(self, by_view: Sequence[Sequence[np.ndarray]], examples: Sequence[Example]) -> object:
-        outputs = np.stack([joined(np.concatenate(batches), examples, self._loader.data.frames) for batches in by_view])
+        sampler = self._loader.sampler
+        outputs = np.stack([joined(np.concatenate(batches), examples, sampler, self.task) for batches in by_view])
         return self.task.score(outputs, rows(examples), [example.scored() for example in examples])
 
 
-def _forward(model: VideoModel, weights: Weights, batch: Batch[Array]) -> Array:
+def _forward(model: VideoModel, parts: int, weights: Weights, batch: Batch[Array]) -> Array:
     """The outputs of the whole batch, on every device."""
-    return lax.all_gather(model.run(weights, batch.inputs, batch.mask), AXIS, tiled=True)
+    if parts == 1:
+        outputs = model.run(weights, batch.inputs, batch.mask)
+    else:
+        split = jax.tree.map(lambda rows: rows.reshape(parts, -1, *rows.shape[1:]), (batch.inputs, batch.mask))
+        outputs = lax.collapse(lax.map(lambda part: model.run(weights, *part), split), 0, 2)
+    return lax.all_gather(outputs, AXIS, tiled=True)

@@ -52,7 +52,7 @@ class Explainer:
 
         Of a run with an answer for each frame, those in `focus` are explained.
         """
-        length, takes = length or self._record.config.data.frames, self._model.takes
+        length, takes = length or self._record.window, self._model.takes
         mask, explained = np.arange(length) < len(frames), np.isin(np.arange(length), np.arange(len(frames))[focus])
         shares = np.asarray(self._shares(self._weights, padded(frames, length)[None], mask, explained))
         # A change is shown on the frame that it leads to.

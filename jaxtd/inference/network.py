@@ -1,5 +1,6 @@
 """A run's model with its weights, ready on the devices."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Callable, Sequence
@@ -28,9 +29,11 @@ def model_of(record: Record, precision: str = "float32", takes: InputKind | None
     """By default, one that takes pixels."""
     takes, outputs = takes or InputKind.of(record.config), tasks.of(record).outputs
     dtype = jax.numpy.dtype(precision)
-    return VideoModel(
-        record.config.model, outputs, takes, record.preprocessing, record.layout, dtype, record.config.task.per_frame
-    )
+    model = record.config.model
+    if record.window >= 2 * record.config.data.frames:
+        # In a long clip the last state forgets a brief action, and the mean dilutes it.
+        model = dataclasses.replace(model, readout="max")
+    return VideoModel(model, outputs, takes, record.preprocessing, record.layout, dtype, record.config.task.per_frame)
 
 
 def weight_shapes(record: Record) -> Shapes:
@@ -47,13 +50,14 @@ def check_weights(record: Record, weights: HostWeights, source: object) -> None:
         )
 
 
-def load(path: str | os.PathLike[str], checkpoint: str, trust_code: bool) -> tuple[Record, HostWeights]:
+def load(path: str | os.PathLike[str], checkpoint: str | None, trust_code: bool) -> tuple[Record, HostWeights]:
+    """Without a `checkpoint`, the one whose scores the run reported."""
     run = Run(path)
     record = run.trusted_record(trust_code)
     startup.start()
-    weights = checkpoints.load(run.checkpoints, checkpoint).weights
-    check_weights(record, weights, run.path)
-    return record, weights
+    found = checkpoints.load(run.checkpoints, checkpoint or run.reported_checkpoint())
+    check_weights(record, found.weights, run.path)
+    return record.at_step(found.progress.step), found.weights
 
 
 class Network:
@@ -104,7 +108,7 @@ class Network:
         return self._read_held(self.weights, tuple(features))
 
     def of_clip(self, frames: np.ndarray, embed: bool = False) -> np.ndarray:
-        length = self.record.config.data.frames
+        length = self.record.window
         return self.read(self.encode(padded(frames, length)), np.arange(length)[None] < len(frames), embed)[0]
 
     def activate(self, outputs: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ class Folder:
     """Each method writes a picture, and returns its path."""
 
     def __init__(self, path: Path, network: Network, clips: list[str]) -> None:
-        self._path, self._length = path, network.record.config.data.frames
+        self._path, self._length = path, network.record.window
         self._explainer, self._names = Explainer(network.record, network.weights), _names(clips)
         self._spaced = functools.lru_cache(1)(Recording.spaced)
         self._window = functools.lru_cache(1)(self._draw_window)
@@ -77,7 +77,7 @@ class ForReport:
             numbers, focus = _around(frame, frame + 1, data.frames, example.info.kept)
             names = [f"frame {n}" for n in example.frames.numbers[numbers]]
         else:
-            numbers = example.sample(data, np.full(data.frames, 0.5))
+            numbers = example.sample(self._cache.sampler)
         try:
             frames = pixels.crop(self._cache.frames(example.clip.media, example.info, numbers), data.shape)
             heat.picture(self._explainer().heat(frames, focus=focus), names, 112, 8).save(encoded, "JPEG", quality=85)

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from jaxtd.inference import network, timelines
+from jaxtd.inference import batches, network, timelines
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import ClipLike, Recording
 from jaxtd.inference.stream import Stream
@@ -21,28 +21,26 @@ class Predictor:
         Predictor("runs/a").predict("clip.mp4").probabilities  # {"fight": 0.93, "noFight": 0.07}
     """
 
-    def __init__(self, run: str | os.PathLike[str], *, checkpoint: str = "latest", trust_code: bool = False) -> None:
+    def __init__(self, run: str | os.PathLike[str], *, checkpoint: str | None = None, trust_code: bool = False) -> None:
         self._network = Network(*network.load(run, checkpoint, trust_code))
         self._record, self._task = self._network.record, self._network.task
         self.classes = list(self._record.classes)
 
     def predict(self, clip: ClipLike) -> Prediction:
-        """For a path, or an array `[time, height, width, 3]`. Frames are chosen and cropped as in evaluation.
+        """For a path, or an array `[time, height, width, 3]`. Frames are chosen and scaled as in evaluation.
 
         A run with an answer for each frame gives the list of those.
         """
         if self._task.per_frame:
             return cast(Prediction, list(self.timeline(clip)))
-        recording = Recording.of(self._record, clip)
-        outputs = self._network.of_clip(recording.clip(recording.sampled()))
-        return self._task.prediction(self._network.activate(outputs))
+        return self._task.prediction(batches.of_recording(self._network, Recording.of(self._record, clip)).values)
 
     def embed(self, clip: ClipLike) -> np.ndarray:
         """What the last layer sees: float32 `[features]`, or `[frames, features]` with an answer for each frame."""
         recording = Recording.of(self._record, clip)
         if self._task.per_frame:
             return timelines.embeddings(self._network, recording)
-        return self._network.of_clip(recording.clip(recording.sampled()), embed=True).copy()
+        return batches.of_recording(self._network, recording, embed=True).values.copy()
 
     def timeline(self, clip: ClipLike, *, window: int | None = None, stride: int | None = None) -> Iterator[Prediction]:
         """A prediction for every `stride` frames (by default, half a window), from `window` frames each; or from a
@@ -54,7 +52,7 @@ class Predictor:
         yield from cast(Iterator[Prediction], found)
 
     def events(self, clip: ClipLike) -> list[Event]:
-        """What happens when, by the thresholds that were chosen on the run's validation clips."""
+        """What happens when, by the thresholds that were chosen for this checkpoint."""
         timelines.check_for_events(self._network)
         return timelines.events(self._network, Recording.of(self._record, clip))
 

@@ -1,5 +1,7 @@
 """A clip as a trained run sees it: which of its frames, and their pixels."""
 
+import dataclasses
+import math
 import os
 from collections.abc import Iterator
 
@@ -11,6 +13,7 @@ from jaxtd.data import sampling
 from jaxtd.data.clips import Media
 from jaxtd.data.media import levels, pixels
 from jaxtd.data.media.opening import media_of
+from jaxtd.data.sampling import Sampler
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
 
@@ -21,30 +24,35 @@ class Recording:
     """Positions count its frames from 0. Nothing is held but their times."""
 
     def __init__(self, record: Record, media: Media) -> None:
-        self._record, self._data = record, record.config.data
+        self._record, self._data, self._sampler = record, record.config.data, Sampler(record.config.data, record.timing)
         self.media, self.timeline = media, media.timeline()
-        self.length = len(self.timeline.keys)
+        self.length, self._times = len(self.timeline.keys), self._sampler.times(self.timeline)
         for note in filter(None, [self.timeline.note, levels.misfit(media, self.timeline, self._data.range)]):
             warn(f"{media.name}: {note}.")
         if self.length <= InputKind.of(record.config).extra_frames:
             warn(f"{media.name}: the run looks at motion, and a single frame has none, so its answer means nothing.")
-        if record.config.task.per_frame and not self._data.fps:
+        if record.config.task.per_frame and not (self._data.fps or record.timing.fps):
             self._check_rate()
 
     @classmethod
     def of(cls, record: Record, clip: ClipLike) -> "Recording":
         return cls(record, media_of(clip))
 
-    def sampled(self) -> np.ndarray:
-        """The positions that evaluation uses for one answer."""
-        kept, stride = sampling.keep(self.timeline, self._data)
-        return kept[sampling.sample(len(kept), stride, self._data, np.full(self._data.frames, 0.5))]
+    def sampled(self) -> list[np.ndarray]:
+        """The positions that evaluation uses for one answer, window by window."""
+        sampler, seconds = self._sampler, self.timeline.seconds
+        kept, stride = sampler.keep(self.timeline)
+        extent, middle = sampler.extent(len(kept), stride, self.length, seconds), np.full(sampler.window, 0.5)
+        if note := too_long(self._record, self.length, seconds):
+            warn(f"{self.media.name} {note}")
+        starts: list[int | None] = [*sampler.starts(extent)]
+        return [kept[sampler.sample(extent, middle, first)] for first in starts or [None]]
 
     def spaced(self) -> np.ndarray:
         """Positions as far apart as training's frames: in seconds where both have timestamps, and else in frames."""
         record, timeline = self._record, self.timeline
         if record.config.task.per_frame:
-            return sampling.keep(timeline, self._data)[0]
+            return self._sampler.keep(timeline)[0]
         if record.frame_spacing and timeline.times is not None:
             fps = 1 / record.frame_spacing
             return sampling.on_grid(timeline, fps, np.arange(sampling.grid_length(timeline, fps)))
@@ -58,7 +66,12 @@ class Recording:
         return np.stack(list(self.frames(positions)))
 
     def time(self, position: int) -> float | None:
-        return None if self.timeline.shown is None else float(self.timeline.shown[position])
+        return None if self._times is None else float(self._times[position])
+
+    def end_of(self, position: int) -> float | None:
+        """When that frame gives way to the next."""
+        start = self.time(position)
+        return None if start is None else start + (self.timeline.interval or 1 / (self._data.fps or math.inf))
 
     def _check_rate(self) -> None:
         spacing, interval = self._record.frame_spacing, self.timeline.interval
@@ -67,3 +80,17 @@ class Recording:
                 f"{self.media.name} has {1 / interval:.3g} frames a second, and the run was trained on "
                 f"{1 / spacing:.3g}. To take recordings of any rate, train with --data.fps."
             )
+
+
+def too_long(record: Record, length: int, seconds: float | None) -> str:
+    """The warning for one answer about a clip that is much longer than those that the run learnt from."""
+    timing, window = record.timing, record.window
+    longest = timing.longest or (record.frame_spacing and record.frame_spacing * window)
+    sampler = Sampler(record.config.data, dataclasses.replace(timing, longest=longest))
+    if record.config.task.per_frame or not sampler.is_much_longer(length, seconds):
+        return ""
+    basis = "is pooled over all of it" if record.config.data.cover else f"comes from {window} frames alone"
+    return (
+        f"lasts {sampler.seconds(length, seconds):,.1f} s, and the run learnt from clips of about {longest:,.1f} s, so "
+        f"its one answer {basis}. For what happens when, use predict --window {window}."
+    )

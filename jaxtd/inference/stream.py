@@ -128,18 +128,25 @@ class Stream:
     def _for_the_window(self) -> Prediction:
         first, last = self._places[0], self._places[-1]
         activated = np.asarray(self._network.read_held(self._features)[1])
-        return self._placed(activated, start=first.time, end=last.time, start_frame=first.frame, end_frame=last.frame)
+        return self._placed(
+            activated, start=self._time(first), end=self._time(last), start_frame=first.frame, end_frame=last.frame
+        )
 
     def _for_a_frame(self) -> Prediction:
         if not self._wait:
-            return self._placed(
-                np.asarray(self._network.read_held(self._features)[1])[-1], **self._places[-1]._asdict()
-            )
+            return self._at(np.asarray(self._network.read_held(self._features)[1])[-1], self._places[-1])
         # The window's first frame is the latest that no window to come will hold.
         first, say = self._taken - self._window, examples.fading(self._window)
         held = [(first - start, outputs) for start, outputs in self._read if first - start < self._window]
         blend = np.average([outputs[at] for at, outputs in held], 0, [say[at] for at, _ in held])
-        return self._placed(self._network.activate(blend), **self._places[0]._asdict())
+        return self._at(self._network.activate(blend), self._places[0])
+
+    def _time(self, place: Place) -> float | None:
+        """Frames that come without a time are taken to be at data.fps."""
+        return place.frame / self._data.fps if place.time is None and self._data.fps else place.time
+
+    def _at(self, activated: np.ndarray, place: Place) -> Prediction:
+        return self._placed(activated, frame=place.frame, time=self._time(place))
 
     def _placed(self, activated: np.ndarray, **place: float | None) -> Prediction:
         return cast(Prediction, dataclasses.replace(self._network.task.prediction(activated), **place))

@@ -20,7 +20,7 @@ MAX_WINDOW = 4096
 def checked_window(network: Network, window: int | None) -> int:
     extra = network.takes.extra_frames
     if window is None:
-        return network.record.config.data.frames
+        return network.record.window
     if network.task.per_frame:
         raise JaxtdError("This run gives an answer for each frame, so it takes no window or stride. Drop them.")
     if not extra < window <= MAX_WINDOW:
@@ -35,7 +35,7 @@ def timeline(network: Network, recording: Recording, window: int | None, stride:
     window = checked_window(network, window)
     if stride is not None and stride < 1:
         raise JaxtdError(f"The stride is {stride}, but must be at least 1.")
-    return _by_window(network, recording, window, stride or max(1, window // 2))
+    return _by_window(network, recording, window, stride)
 
 
 def check_for_events(network: Network) -> None:
@@ -47,12 +47,11 @@ def check_for_events(network: Network) -> None:
 
 
 def events(network: Network, recording: Recording) -> list[Event]:
-    seen, interval = recording.spaced(), recording.timeline.interval
+    seen = recording.spaced()
     edges, found = np.append(seen, recording.length).tolist(), []
     for first, after, label, score in network.task.events(np.concatenate(list(_activated(network, recording, seen)))):
         start, end = edges[first], max(edges[after] - 1, edges[first])
-        last = recording.time(end)
-        found.append(Event(label, score, start, end, recording.time(start), None if last is None else last + interval))
+        found.append(Event(label, score, start, end, recording.time(start), recording.end_of(end)))
     return found
 
 
@@ -85,13 +84,18 @@ def _blended(network: Network, recording: Recording, seen: np.ndarray, embed: bo
     return examples.blended(outputs, count, size)
 
 
-def _by_window(network: Network, recording: Recording, window: int, stride: int) -> Iterator[Placed]:
+def _by_window(network: Network, recording: Recording, window: int, stride: int | None) -> Iterator[Placed]:
     positions = recording.spaced()
     length = min(window, len(positions))  # a short recording is one padded window
-    starts = range(0, len(positions) - length + 1, stride)
+    last = len(positions) - length
+    starts = list(range(0, last + 1, stride or max(1, window // 2)))
+    if starts[-1] < last and stride is None and network.record.config.data.cover:
+        starts.append(last)
     # Frames that fall between windows are skipped, which leaves the windows side by side.
-    needed = positions[: starts[-1] + length][np.arange(starts[-1] + length) % stride < length]
-    side_by_side = range(0, len(starts) * min(stride, length), min(stride, length))
+    is_needed = np.zeros(len(positions), bool)
+    for start in starts:
+        is_needed[start : start + length] = True
+    needed, side_by_side = positions[is_needed], (is_needed.cumsum() - 1)[starts].tolist()
     for start, row in zip(starts, windows.outputs(network, recording.frames(needed), side_by_side, length, window)):
         first, last = positions[[start, start + length - 1]].tolist()
         span = {"start": recording.time(first), "end": recording.time(last), "start_frame": first, "end_frame": last}

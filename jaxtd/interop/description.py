@@ -1,28 +1,45 @@
 """What an export says of itself: enough to feed it and to read its outputs without jaxtd."""
 
+import dataclasses
+
 from jaxtd import tasks
 from jaxtd.config.architecture import InputKind
-from jaxtd.config.schema import Config, DataConfig
-from jaxtd.data import sampling
+from jaxtd.config.schema import DataConfig
+from jaxtd.data.sampling import Sampler
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import Record
 
 FORMAT = 1
+_SAMPLING = ("cover", "min_fps", "max_frames")
 
 
-def describe(record: Record) -> JsonObject:
+def describe(record: Record, resizes: bool) -> JsonObject:
+    """`resizes`: the export takes frames of any size."""
     config, data = record.config, record.config.data
-    given = {name: getattr(data, name) for name in ("frames", "fps", "size", "resize", "range")}
+    given = {name: getattr(data, name) for name in ("frames", "fps", "size", "resize", "range", *_SAMPLING)}
     given |= {
         "fewest_frames": InputKind.of(config).extra_frames + 1,
+        "timing": dataclasses.asdict(record.timing),
         "frame_spacing": record.frame_spacing,
-        "sampling": _sampling(config),
-        "resizing": _resizing(data),
+        "sampling": _sampling(record),
+        "resizing": "Give RGB frames as they were decoded, of any size." if resizes else _resizing(data),
     }
     described = {"format": FORMAT, "classes": record.classes, "input": given, "task": tasks.of(record).describe()}
     if config.task.per_frame:
         described["window"] = {"frames": data.frames, "step": max(data.frames // 2, 1), "blending": _BLENDING}
     return described
+
+
+def record_of(described: JsonObject) -> Record:
+    """From a folder's description, all that is needed to export its weights again."""
+    given, task = described["input"], described.get("task", {})
+    data = {name: given[name] for name in ("frames", "fps", "size", "resize", "range", *_SAMPLING) if name in given}
+    config = {"data": data, "task": {key: task[key] for key in ("kind", "per_frame") if key in task}}
+    learnt = {name: (rule["threshold"], rule["shortest"]) for name, rule in task.get("events", {}).items()}
+    learnt |= zip(described["classes"], zip(task.get("offset", ()), task.get("scale", ())))
+    stored = {key: described[key] for key in ("format", "classes", "preprocessing", "layout")}
+    stored |= {"config": config | {"model": described["model"]}, "frame_spacing": given.get("frame_spacing")}
+    return Record.from_json(stored | {"learnt": learnt, "timing": given.get("timing", {})})
 
 
 _BLENDING = (
@@ -31,17 +48,26 @@ _BLENDING = (
 )
 
 
-def _sampling(config: Config) -> str:
-    data = config.data
-    rate = f"{data.fps:g} frames a second" if data.fps else "the rate of the training videos"
-    if config.task.per_frame:
+def _sampling(record: Record) -> str:
+    data, window, fps = record.config.data, record.window, record.config.data.fps or record.timing.fps
+    rate = f"{fps:g} frames a second" if fps else "the rate of the training videos"
+    if record.config.task.per_frame:
         return f"Take the whole recording at {rate}, in windows."
-    if data.fps:
+    pooling = "highest" if record.config.task.kind == "multilabel" else "mean"
+    more = f" Cover more than {window} frames by evenly spaced windows of that many, and take their {pooling} logits."
+    if fps and data.cover:
+        return f"Take the whole clip at {rate}.{more}"
+    if fps:
         return f"Take the middle {data.frames} frames of the clip at {rate}, or all if there are fewer."
     spread = f"cut these into {data.frames} equal parts, and take the middle frame of each, or all if there are fewer."
+    if data.cover and data.min_fps:
+        spread += (
+            f" A clip of over {data.frames / data.min_fps:g} s has {data.min_fps:g} parts a second instead, and keeps "
+            f"at least two frames for each.{more}"
+        )
     if data.max_frames == "all":
         return f"Take the clip's frames, {spread}"
-    most = sampling.most_kept(data)
+    most = Sampler(data).most_kept
     return f"Of a clip of over {most} frames, keep the middle one of each of {most} equal spans of time. Then {spread}"
 
 

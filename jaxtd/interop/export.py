@@ -1,6 +1,8 @@
 """Writing a model for use without jaxtd: one ONNX file, or a folder for JAX."""
 
+import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
@@ -14,25 +16,53 @@ from jaxtd.config.architecture import InputKind
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
 from jaxtd.inference import network
-from jaxtd.interop.description import FORMAT, describe
+from jaxtd.interop.description import FORMAT, describe, record_of
+from jaxtd.models.weights import HostWeights
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import Run
+from jaxtd.runs.record import Record
 from jaxtd.runtime import startup
 
+_FILES = ("model.safetensors", "model.jax", "model.json")
+Load = Callable[[], tuple[Record, HostWeights]]
 
-def export(run: str | os.PathLike[str], out: Path, checkpoint: str, trust_code: bool) -> list[Path]:
-    config = Run(run).record().config
-    if InputKind.of(config).flow:
+
+def export(source: str | os.PathLike[str], out: Path, checkpoint: str | None, trust_code: bool) -> list[Path]:
+    """`source` is a run, or an earlier export's folder, whose program JAX promises to read for only six months."""
+    run = Run(source)
+    load: Load
+    if not run.exists() and (run.path / _FILES[2]).exists():
+        record = _described(run.path / _FILES[2])
+        load = functools.partial(_from_folder, run.path, record, trust_code)
+    else:
+        record, load = run.record(), functools.partial(network.load, source, checkpoint, trust_code)
+    if InputKind.of(record.config).flow:
         raise JaxtdError(
             "A run with data.flow cannot be exported: its model takes fields of optical flow, which jaxtd computes "
             "from the frames beforehand. Use it through jaxtd.Predictor, or train with --model.differences frames."
         )
-    if out.suffix.lower() == ".onnx":
-        return _to_onnx(run, config, out, checkpoint)
-    return _to_folder(run, out, checkpoint, trust_code)
+    return _to_onnx(load, record.config, out) if out.suffix.lower() == ".onnx" else _to_folder(load, out)
 
 
-def _to_onnx(run: str | os.PathLike[str], config: Config, out: Path, checkpoint: str) -> list[Path]:
+def _described(path: Path) -> Record:
+    try:
+        return record_of(fileio.read_json(path, FORMAT))
+    except (KeyError, TypeError, AttributeError) as error:
+        raise JaxtdError(f"{path} is damaged ({error!r}). Restore it, or export the run again.") from error
+
+
+def _from_folder(folder: Path, record: Record, trust_code: bool) -> tuple[Record, HostWeights]:
+    custom.check_trusted(record.config, trust_code)
+    try:
+        weights = safetensors.numpy.load_file(folder / _FILES[0])
+    except (safetensors.SafetensorError, OSError) as error:
+        raise JaxtdError(f"{folder / _FILES[0]} cannot be read ({error}). Restore it, or export the run.") from error
+    startup.start()
+    network.check_weights(record, weights, folder)
+    return record, weights
+
+
+def _to_onnx(load: Load, config: Config, out: Path) -> list[Path]:
     if os.path.lexists(out):
         raise JaxtdError(f"{out} exists already. Remove it, or export under another name.")
     if code := [f"{key} {name}" for key, name in custom.used(config).items() if key.startswith("model.")]:
@@ -46,18 +76,18 @@ def _to_onnx(run: str | os.PathLike[str], config: Config, out: Path, checkpoint:
         raise JaxtdError(
             f"Exporting to ONNX needs {error.name}. Install the onnx extra, in jaxtd's folder: pip install '.[onnx]'."
         ) from error
-    record, weights = network.load(run, checkpoint, trust_code=False)
-    metadata = {key: fileio.to_json(value) for key, value in describe(record).items()}
+    record, weights = load()
+    metadata = {key: fileio.to_json(value) for key, value in describe(record, resizes=True).items()}
     fileio.write_whole(out, convert(record, weights, metadata))
     return [out]
 
 
-def _to_folder(run: str | os.PathLike[str], out: Path, checkpoint: str, trust_code: bool) -> list[Path]:
+def _to_folder(load: Load, out: Path) -> list[Path]:
     """Write the weights, the program with its weights and normalisation inside, and a description."""
-    files = [out / name for name in ("model.safetensors", "model.jax", "model.json")]
+    files = [out / name for name in _FILES]
     if any(file.exists() for file in files):
         raise JaxtdError(f"{out} already holds a model. Remove it, or export to another folder.")
-    record, weights = network.load(run, checkpoint, trust_code)
+    record, weights = load()
     model, task, data = network.model_of(record), tasks.of(record), record.config.data
 
     def probabilities(frames: jax.Array) -> jax.Array:
@@ -70,7 +100,7 @@ def _to_folder(run: str | os.PathLike[str], out: Path, checkpoint: str, trust_co
         jax.ShapeDtypeStruct(shape, np.uint8)
     )
     stored = record.to_json()
-    description = describe(record) | {
+    description = describe(record, resizes=False) | {
         "model": stored["config"]["model"],
         "preprocessing": stored["preprocessing"],
         "layout": stored["layout"],

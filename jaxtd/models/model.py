@@ -55,8 +55,12 @@ class VideoModel(nn.Module):
     def encode(self, frames: Frames, mask: Mask) -> Features:
         """Shorter in time than `frames` by `takes.extra_frames`."""
         images, levels = self.images(frames)
+        crop = jnp.stack(focus.window(images), -1) if self.config.focus else None
         if self.config.focus:
             images = focus.cropped(images, self.config.focus)
+        if self.config.features == "moments" and isinstance(self.encoder, Encoder):
+            factor = -(-2 * self.encoder.stride() // min(images.shape[2:4]))  # a map of one place says nothing of where
+            images = images.repeat(factor, 2).repeat(factor, 3) if factor > 1 else images
         masks = [mask[:, self.takes.extra_frames :]] if isinstance(self.encoder, Encoder) else []
         maps = TimeDistributed(self.encoder)(images.astype(self.dtype), *masks).astype(jnp.float32)
         places = tuple(range(2, maps.ndim - 1))
@@ -64,6 +68,8 @@ class VideoModel(nn.Module):
             maps = maps.mean(places)
         elif self.config.features == "max":
             maps = maps.max(places)
+        elif self.config.features == "moments":
+            maps = jnp.concatenate([*_moments(maps), *([] if crop is None else [crop])], -1)
         features = maps.reshape(*maps.shape[:2], -1)
         if self.config.centre:  # the level may be the signal, so the cell gets it
             return jnp.concatenate([features, levels[..., None]], -1)
@@ -115,6 +121,16 @@ class VideoModel(nn.Module):
         offered = {"train": training and config.freeze != "all", "dtype": self.dtype, "width": config.width}
         fields = {f.name: offered[f.name] for f in dataclasses.fields(kind) if f.name in offered}
         return (nn.remat(kind) if self.remat else kind)(**fields)
+
+
+def _moments(maps: Array) -> list[Array]:
+    """Each channel's mean, and for each axis of the map, its mean weighted by place, from -1 at one edge to 1."""
+    places = tuple(range(2, maps.ndim - 1))
+    found = [maps.mean(places)]
+    for axis in places:
+        ramp = (2 * np.arange(maps.shape[axis], dtype=np.float32) + 1) / maps.shape[axis] - 1
+        found.append((maps * ramp.reshape(-1, *[1] * (maps.ndim - 1 - axis))).mean(places))
+    return found
 
 
 def _motion(flow: Frames) -> Array:

@@ -71,7 +71,7 @@ def timeline(figure: Figure) -> Timeline:
             rows += [(name, [span for span in placed if span[2] == label]) for label in sorted({s[2] for s in placed})]
         else:
             rows.append((name, placed))
-    return Timeline(figure.title, f"{figure.length:,.4g} {figure.x_label}", figure.labels, rows)
+    return Timeline(figure.title, f"{round(figure.length, 1):,.10g} {figure.x_label}", figure.labels, rows)
 
 
 def _thinned(points: list[tuple[float, float]]) -> list[tuple[float, float]]:

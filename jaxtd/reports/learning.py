@@ -1,7 +1,7 @@
 """The verdict on learning, as the summary stores it, and in words."""
 
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 
 from jaxtd.errors import counted
 from jaxtd.runs.fileio import JsonObject
@@ -69,11 +69,13 @@ class Learning:
     scores: dict[str, Standing]  # by held-out split
     baselines: Baselines  # those of the first
     findings: list[Finding]
+    notes: list[str] = field(default_factory=list)  # on which clips the checkpoint and the thresholds were chosen
 
     @classmethod
     def from_json(cls, stored: JsonObject) -> "Learning":
         scores = {split: _standing(**each) for split, each in stored["scores"].items()}
-        return cls(scores, Baselines(**stored["baselines"]), [Finding(**each) for each in stored["findings"]])
+        findings = [Finding(**each) for each in stored["findings"]]
+        return cls(scores, Baselines(**stored["baselines"]), findings, stored.get("notes", []))
 
     def all_clear(self) -> str:
         """For a run without findings."""
@@ -84,7 +86,8 @@ class Learning:
         return "no sign of a leak, a gap, chance, overfitting or a rare class."
 
     def in_words(self) -> list[str]:
-        return [f"learning, {f.kind}: {f.text}" for f in self.findings] or [f"learning: {self.all_clear()}"]
+        findings = [f"learning, {f.kind}: {f.text}" for f in self.findings]
+        return [*self.notes, *(findings or [f"learning: {self.all_clear()}"])]
 
 
 def known(score: float) -> float | None:

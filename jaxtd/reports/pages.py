@@ -7,6 +7,7 @@ import jinja2
 
 from jaxtd import tasks
 from jaxtd.config import settings
+from jaxtd.errors import counted
 from jaxtd.reports import charts, comparison
 from jaxtd.reports.learning import SPLITS, Standing, interval_in_words
 from jaxtd.reports.ranking import Ranking
@@ -110,7 +111,12 @@ def _render(template: str, **values: object) -> str:
         loader=jinja2.PackageLoader("jaxtd.reports"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.globals |= {"shown": shown, "frame": charts, "interval_in_words": interval_in_words, "short": short}
-    environment.globals |= {"SPLITS": SPLITS, "MOST_CLASSES": MOST_CLASSES, "confusions": _confusions}
+    environment.globals |= {
+        "SPLITS": SPLITS,
+        "MOST_CLASSES": MOST_CLASSES,
+        "confusions": _confusions,
+        "counted": counted,
+    }
     return environment.get_template(template).render(values)
 
 

@@ -34,7 +34,10 @@ class Entry(NamedTuple):
         if not (summary.learning and summary.learning.scores):
             raise JaxtdError("no clips were held out to score it on. Give --data.folds, or raise --data.val_share.")
         answers = Answers.from_arrays(run.answers())
-        return cls(run, tasks.of(run.record()), answers, summary.learning, summary.warnings)
+        task = tasks.of(record := run.record())
+        if record.tuned_on == "val" and "test" not in summary.learning.scores:
+            task = answers.cross_fitted(task)
+        return cls(run, task, answers, summary.learning, summary.warnings)
 
     @property
     def split(self) -> str:
@@ -53,7 +56,7 @@ class Pass(NamedTuple):
     @classmethod
     def of(cls, folds: Sequence[Entry]) -> "Pass":
         settled = [e.answers.saying(e.task.settled(e.answers.predicted, e.answers.scored)) for e in folds]
-        held = ((path, entry.task.config.data) for entry in folds for path, _ in entry.answers.scored)
+        held = ((path, entry.task.config.data) for entry in folds for path, _, _ in entry.answers.scored)
         fold_of = {path: data.fold if data.folds else None for path, data in held}
         answers = pooled([entry.answers for entry in folds])
         return cls(folds[0].task.config.train.seed, answers, pooled(settled).predicted, fold_of)
@@ -86,7 +89,7 @@ class Result:
 
     @functools.cached_property
     def task(self) -> AnyTask:
-        return dataclasses.replace(self.entries[0].task, learnt={})
+        return dataclasses.replace(self.entries[0].task, learnt={}, learnt_without={})
 
     @functools.cached_property
     def by_seed(self) -> list[Jackknife]:
@@ -94,8 +97,11 @@ class Result:
 
     @property
     def jackknife(self) -> Jackknife:
-        scores, without = zip(*self.by_seed)
-        return Jackknife(float(np.mean(scores)), np.mean(without, 0))
+        return _mean(self.by_seed)
+
+    @functools.cached_property
+    def by_clip(self) -> Jackknife:
+        return _mean([each.answers.saying(each.settled).jackknife_by_clip(self.task) for each in self.passes])
 
     @functools.cached_property
     def standing(self) -> Standing:
@@ -112,7 +118,7 @@ class Result:
     def shares_groups(self, other: "Result") -> bool:
         """Whether the two scores are of the same clips, in the same groups."""
         one, two = (result.passes[0].answers for result in (self, other))
-        return [path for path, _ in one.scored] == [path for path, _ in two.scored] and bool(
+        return [clip.path for clip in one.scored] == [clip.path for clip in two.scored] and bool(
             (one.groups == two.groups).all()
         )
 
@@ -126,6 +132,11 @@ class Result:
         for seed, answers, _, folds in self.passes:
             header, *rows = self.task.scores_to_table(answers.scores(self.task))
             header = [f"true({name})" if name in ("recipe", "seed", "fold") else name for name in header]
-            paths = np.repeat([path for path, _ in answers.scored], answers.lengths).tolist()
+            paths = np.repeat([one.path for one in answers.scored], answers.lengths).tolist()
             for path, row in zip(paths, rows):
                 yield {"recipe": self.name, "seed": seed, "fold": folds[path], **dict(zip(header, row))}
+
+
+def _mean(seeds: Sequence[Jackknife]) -> Jackknife:
+    scores, without = zip(*seeds)
+    return Jackknife(float(np.mean(scores)), np.mean(without, 0))

@@ -114,8 +114,14 @@ class Ranking:
 
 
 def lead(one: Result, other: Result) -> Interval | None:
-    """Paired: a group that is hard for both adds no noise to their difference."""
-    return one.jackknife.minus(other.jackknife).interval() if one.shares_groups(other) else None
+    """Paired: a group that is hard for both adds no noise to their difference.
+
+    Groups can agree by chance where only a few clips differ, so the interval also holds the exact one over clips.
+    """
+    if not one.shares_groups(other):
+        return None
+    groups, clips = one.jackknife.minus(other.jackknife).interval(), one.by_clip.minus(other.by_clip).exact_interval()
+    return groups and clips and Interval(min(groups.low, clips.low), max(groups.high, clips.high))
 
 
 def _lead_in_words(one: Result, other: Result) -> str:

@@ -19,17 +19,21 @@ _MOST_FRAMES = 32
 
 def strip(batch: HostBatch, row: int = 0) -> Image.Image:
     """A clip's frames side by side, mirrored if the device would mirror them."""
-    frames = batch.inputs[row][batch.mask[row]][:_MOST_FRAMES]
+    frames = _thinned(batch.inputs[row][batch.mask[row]])
     return Image.fromarray(np.concatenate(list(frames[:, :, :: -1 if batch.flip[row] else 1]), axis=1))
 
 
 def as_base64(example: Example, numbers: np.ndarray, cache: FrameCache) -> str:
     """A JPEG of those kept frames, side by side, with their contrast stretched so that dark ones can be judged."""
-    frames = pixels.crop(cache.frames(example.clip.media, example.info, numbers[:_MOST_FRAMES]), cache.data.shape)
+    frames = pixels.crop(cache.frames(example.clip.media, example.info, _thinned(numbers)), cache.data.shape)
     picture, encoded = Image.fromarray(np.concatenate(list(scene(frames, cache.data)), axis=1)), io.BytesIO()
     picture = ImageOps.contain(ImageOps.autocontrast(picture, 1, preserve_tone=True), (1400, 112))
     picture.save(encoded, "JPEG", quality=85)
     return base64.b64encode(encoded.getvalue()).decode()
+
+
+def _thinned(rows: np.ndarray) -> np.ndarray:
+    return rows[:: -(-len(rows) // _MOST_FRAMES)]
 
 
 def contact_sheet(batch: HostBatch, captions: Sequence[str]) -> Image.Image:

@@ -20,10 +20,12 @@ from jaxtd.telemetry.verdict import Verdict
 class Summary:
     workdir: str
     parameters: int
+    trained_parameters: int | None = None  # a run of format 1 does not say
     devices: int
     device_kind: str
     precision: str
     steps: int
+    scored_step: int | None = None  # of the checkpoint that `val` and `test` are for, if not the last
     best_step: int | None
     validations_since_best: int
     stopped_early: bool
@@ -63,9 +65,10 @@ class Summary:
         lines = [f"Stopped early: no better validation since step {self.best_step}."] if self.stopped_early else []
         for split, scores in (("val", self.val), ("test", self.test)):
             if scores:
-                lines.append(f"{SPLITS[split]} {task.headline(scores)}, at step {self.steps:,}")
+                lines.append(f"{SPLITS[split]} {task.headline(scores)}, at step {self.scored_step or self.steps:,}")
             if self.learning and (held := self.learning.scores.get(split)):
                 lines.append(f"  {held.context_in_words(task)}")
+        lines += self.learning.in_words() if self.learning else []
         spent = ", ".join(f"{key} {seconds:.1f}" for key, seconds in self.time.items() if seconds >= 0.05)
         lines.append(f"{self.wall_seconds:.1f} s on {counted(self.devices, 'device')}: {spent}")
         if self.tflops:
@@ -74,5 +77,4 @@ class Summary:
             )
         lines += map(card_in_words, self.cards())
         lines.append(verdict.in_words(self.verdict, self.clips_per_second))
-        lines += self.learning.in_words() if self.learning else []
         return "\n".join([*lines, f"report: {run}/{run.report.name}"])

@@ -47,6 +47,13 @@ def steps(folder: Path) -> list[int]:
     return sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())
 
 
+def has_best(folder: Path) -> bool:
+    for step in reversed(steps(folder)):
+        with contextlib.suppress(JaxtdError):  # loading says that it is damaged
+            return _progress(folder / str(step))[0].best_step is not None
+    return False
+
+
 def load(folder: Path, which: str = "latest", training: bool = False) -> Checkpoint:
     """The latest checkpoint that is whole, or the best one that it names."""
     if which not in ("latest", "best"):

@@ -13,9 +13,11 @@ import numpy as np
 
 from jaxtd.config import custom, settings
 from jaxtd.errors import JaxtdError, some, writing
-from jaxtd.runs import fileio
+from jaxtd.runs import checkpoints, fileio
 from jaxtd.runs.fileio import JsonObject
-from jaxtd.runs.record import FORMAT, Record
+from jaxtd.runs.record import FORMAT, RECORD_FORMAT, Record
+
+SPLIT_FORMAT = 2
 
 
 class SplitRow(NamedTuple):
@@ -25,6 +27,7 @@ class SplitRow(NamedTuple):
     label: str
     split: str
     digest: str
+    groups: Sequence[str] = ()
 
 
 class Run:
@@ -46,24 +49,24 @@ class Run:
         if not self.exists():
             raise JaxtdError(f"{self.path} is not a run: it has no config.json. Give a folder that `jaxtd train` made.")
         try:
-            return Record.from_json(fileio.read_json(self._config, FORMAT))
+            return Record.from_json(fileio.read_json(self._config, RECORD_FORMAT))
         except (KeyError, TypeError, AttributeError) as error:
             raise JaxtdError(f"{self._config} is damaged ({error!r}). Restore it, or use another run.") from error
 
     def trusted_record(self, trust_code: bool) -> Record:
         """The record for using the model: without training's code, and with the run's own copy of the model's."""
         record = self.record()
-        code = {key: name for key, name in custom.used(record.config).items() if key.startswith("model.")}
-        if code and not trust_code:
-            raise JaxtdError(
-                f"This run's model is custom code ({', '.join(code.values())}), and loading it runs that code. "
-                "If you trust it, add --trust-code (in Python, trust_code=True)."
-            )
+        code = custom.check_trusted(record.config, trust_code)
         changes: dict[str, str | None] = {"data.augment": None, "train.loss": None}
         for key, name in code.items():
             if (copy := self.code_copy(key)).exists():
                 changes[key] = f"{copy}:{name.rpartition(':')[2]}"
         return record.with_config(settings.override(record.config, changes))
+
+    def reported_checkpoint(self) -> str:
+        """Which one stands for the run: the best under train.patience, once there is one, and otherwise the latest."""
+        train = self.record().config.train
+        return "best" if train.patience and train.restore_best and checkpoints.has_best(self.checkpoints) else "latest"
 
     def write_record(self, record: Record) -> None:
         fileio.write_json(self._config, record.to_json())
@@ -78,12 +81,16 @@ class Run:
 
     def split(self) -> list[SplitRow]:
         """Empty for an imported model."""
-        return [SplitRow(*row) for row in self._read("split.json").get("clips", [])]
+        return [SplitRow(*row) for row in self._read("split.json", SPLIT_FORMAT).get("clips", [])]
 
-    def write_split(self, rows: Sequence[SplitRow]) -> None:
-        lines = ",\n".join(fileio.to_json(row) for row in rows)
-        head = f'"format": {FORMAT}, "columns": {fileio.to_json(SplitRow._fields)}'
-        fileio.write_whole(self.path / "split.json", f'{{{head}, "clips": [\n{lines}\n]}}\n')
+    def inherited(self) -> list[SplitRow]:
+        """The clips that the runs before this one, by --init, were trained on."""
+        return [SplitRow(*row) for row in self._read("split.json", SPLIT_FORMAT).get("inherited", [])]
+
+    def write_split(self, rows: Sequence[SplitRow], inherited: Sequence[SplitRow] = ()) -> None:
+        own, earlier = (",\n".join(map(fileio.to_json, some)) for some in (rows, inherited))
+        head = f'"format": {SPLIT_FORMAT}, "columns": {fileio.to_json(SplitRow._fields)}'
+        fileio.write_whole(self.path / "split.json", f'{{{head}, "clips": [\n{own}\n], "inherited": [{earlier}]}}\n')
 
     def write_problems(self, problems: Sequence[tuple[str, str]]) -> None:
         fileio.write_whole(self.path / "problems.csv", fileio.to_csv([("path", "reason"), *problems]))
@@ -139,8 +146,8 @@ class Run:
         else:
             fileio.write_json(self._summary, summary)
 
-    def _read(self, name: str) -> JsonObject:
-        return fileio.read_json(self.path / name, FORMAT) if (self.path / name).exists() else {}
+    def _read(self, name: str, known: int = FORMAT) -> JsonObject:
+        return fileio.read_json(self.path / name, known) if (self.path / name).exists() else {}
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from jaxtd.config import layers, settings
-from jaxtd.config.architecture import Layout, Preprocessing
+from jaxtd.config.architecture import Layout, Preprocessing, Timing
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
 from jaxtd.runs.fileio import Json, JsonObject
 
-FORMAT = 1
+FORMAT = 1  # of the files that have none of their own
+RECORD_FORMAT = 2
+Learnt = Mapping[str, Sequence[float]]
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,24 @@ class Record:
     layout: Layout = Layout()
     frame_spacing: float | None = None  # seconds between the frames that training saw
     frame_stride: float = 1.0  # the same in frames, for clips without timestamps
-    learnt: Mapping[str, Sequence[float]] = field(default_factory=dict)  # by the task: scales, or thresholds
+    timing: Timing = Timing()
+    learnt: Learnt = field(default_factory=dict)  # by the task: scales, or thresholds
+    tuned: Mapping[str, Learnt] = field(default_factory=dict)  # what was chosen for each checkpoint, by its step
+    tuned_on: str | None = None  # the split that chose those
+    first_format: int = RECORD_FORMAT  # that the run began in, whose defaults it keeps
     demonstration: bool = False
     init: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
     command: tuple[str, ...] = ()
+
+    @property
+    def window(self) -> int:
+        """The frames that the model takes at once."""
+        return self.timing.window or self.config.data.frames
+
+    def at_step(self, step: int) -> "Record":
+        """With the thresholds that were chosen for that checkpoint."""
+        return dataclasses.replace(self, learnt={**self.learnt, **self.tuned.get(str(step), {})})
 
     def with_config(self, config: Config) -> "Record":
         return dataclasses.replace(self, config=config)
@@ -34,12 +49,14 @@ class Record:
         plain = dataclasses.asdict(self.with_config(Config()))
         for part in ("before_cell", "after_cell"):
             plain["layout"][part] = _as_pairs(getattr(self.layout, part)) or plain["layout"][part]
-        return {"format": FORMAT, **plain, "config": settings.to_json(self.config)}
+        return {"format": RECORD_FORMAT, **plain, "config": settings.to_json(self.config)}
 
     @classmethod
     def from_json(cls, stored: JsonObject) -> "Record":
         fields = {f.name: _tuples(stored[f.name]) for f in dataclasses.fields(cls) if f.name in stored}
-        fields["config"] = validate(settings.from_json(stored["config"]))
+        first = settings.FORMAT_1_DEFAULTS if stored["format"] == 1 else {}
+        fields["config"] = validate(settings.from_json(stored["config"], first))
+        fields["first_format"], fields["timing"] = stored.get("first_format", 1), Timing(**stored.get("timing", {}))
         fields["preprocessing"] = Preprocessing(**fields["preprocessing"])
         fields["layout"] = _layout(fields["layout"])
         return cls(**fields)

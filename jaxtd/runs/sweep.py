@@ -28,6 +28,10 @@ class SweepFolder:
             name = f"{re.sub(r'[^A-Za-z0-9_,=+-]', '_', name)[:100]}-{xxhash.xxh32_hexdigest(os.fsencode(recipe))}"
         return Run(self.path / name / (f"seed{seed}" if fold is None else f"seed{seed}-fold{fold}"))
 
+    def runs(self, recipe: str) -> list[Run]:
+        """Those that have begun."""
+        return [run for run in map(Run, sorted(self.run(recipe, 0, None).path.parent.glob("seed*"))) if run.exists()]
+
     def begin(self) -> None:
         with self.alone():
             if self._results.exists():

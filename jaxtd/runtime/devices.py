@@ -1,6 +1,7 @@
 """The one home of pmap: mapping functions over the devices, and moving values to and from them."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar, cast
 
 import jax
@@ -71,6 +72,14 @@ class Devices:
         """Wait for all processes."""
         if self.processes > 1:
             multihost_utils.sync_global_devices("jaxtd")
+
+
+def without_transfers(is_compiled: bool) -> AbstractContextManager[object]:
+    """Around a call that must copy nothing to or from the devices.
+
+    The first call is let off, since compiling fetches any array that a user's module closes over.
+    """
+    return jax.transfer_guard("disallow") if is_compiled else nullcontext()
 
 
 def _first_shards(tree: PyTree) -> PyTree:

@@ -166,11 +166,13 @@ def _advising() -> Iterator[None]:
     except (MemoryError, RuntimeError, ValueError) as error:
         text = str(error)
         if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in text or "out of memory" in text.lower():
+            limit = variables.memory_limit(_process.applied)
+            more = f"--devices.memory 0.95 lets JAX use more than its {limit:.0%}, and " if limit < 0.95 else ""
             raise JaxtdError(
                 f"Out of memory ({text.strip().splitlines()[0][:160] if text.strip() else 'on the host'}). Lower "
                 "--train.batch_size, or keep it with --train.accumulate 2 or --train.remat true. On a GPU, "
-                "--devices.memory 0.95 lets JAX use more than its usual 75%, and `jaxtd monitor` shows who else "
-                "holds memory. `jaxtd doctor --config ...` gives the largest batch that fits."
+                f"{more}`jaxtd monitor` shows who else holds memory. `jaxtd doctor --config ...` gives the largest "
+                "batch that fits."
             ) from error
         if cluster.is_joined() and any(word in text for word in ("Gloo", "gloo", "NCCL")):
             raise JaxtdError(

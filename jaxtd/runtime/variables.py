@@ -40,11 +40,24 @@ def needed(config: DevicesConfig, tuned: bool = False) -> dict[str, str]:
 
     if config.memory == "grow":
         unless_set("devices.memory", PREALLOCATE, "false")
+        unless_set("devices.memory", FRACTIONS[0], 1.0, FRACTIONS[1])  # or it would stop growing at 75%
     elif config.memory:
         unless_set("devices.memory", FRACTIONS[0], config.memory, FRACTIONS[1])
     if config.allocator:
         unless_set("devices.allocator", "XLA_PYTHON_CLIENT_ALLOCATOR", config.allocator)
     return wanted
+
+
+def memory_limit(config: DevicesConfig) -> float:
+    """The share of a card that JAX may come to use. A share that is given is a cap, and the default may be none."""
+    from jaxlib import xla_client
+
+    options = xla_client.generate_pjrt_gpu_plugin_options()  # what JAX makes of the variables
+    if share := options.get("memory_fraction") or (1.0 if config.memory == "grow" else config.memory):
+        return float(share)  # type: ignore[arg-type]
+    # Only the default allocator's reserved pool grows.
+    is_pool = (config.allocator or options["allocator"]) in ("default", "bfc") and options.get("preallocate", True)
+    return 1.0 if is_pool and str(options.get("memory_fraction_policy")).endswith("+") else 0.75
 
 
 def _xla_flags(config: DevicesConfig, tuned: bool) -> dict[str, str]:

@@ -8,10 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float, Shaped
 
+from jaxtd.runs.record import Learnt
 from jaxtd.tasks import intervals
 from jaxtd.tasks.intervals import Interval, Jackknife
 from jaxtd.tasks.marks import Frames, Scored
 from jaxtd.tasks.task import AnyTask
+
+TUNING_FOLDS = 10
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Answers:
     @functools.cached_property
     def lengths(self) -> np.ndarray:
         """Each clip's number of rows."""
-        return np.array([len(frames.numbers) if frames else 1 for _, frames in self.scored])
+        return np.array([len(frames.numbers) if frames else 1 for _, frames, _ in self.scored])
 
     def saying(self, predicted: np.ndarray) -> "Answers":
         return dataclasses.replace(self, predicted=predicted)
@@ -47,6 +50,20 @@ class Answers:
     def jackknife(self, task: AnyTask) -> Jackknife:
         return intervals.jackknife(lambda places: self.of_clips(places).measured(task), self.groups)
 
+    def jackknife_by_clip(self, task: AnyTask) -> Jackknife:
+        return intervals.jackknife(lambda places: self.of_clips(places).measured(task), np.arange(len(self.groups)))
+
+    def tuned(self, task: AnyTask) -> Learnt:
+        return task.tune(self.predicted, self.targets, self.scored)
+
+    def cross_fitted(self, task: AnyTask) -> AnyTask:
+        """For scoring the clips that `task` was tuned on: each gets what the other groups alone would choose."""
+        folds, without = intervals.units(self.groups) % TUNING_FOLDS, dict[str, Learnt]()
+        for fold in np.unique(folds):
+            learnt = {**task.learnt, **self.of_clips(np.flatnonzero(folds != fold)).tuned(task)}
+            without |= {self.scored[place].path: learnt for place in np.flatnonzero(folds == fold).tolist()}
+        return dataclasses.replace(task, learnt_without=without)
+
     def interval(self, task: AnyTask, jackknife: Jackknife) -> Interval | None:
         if task.measure_is_share:
             return jackknife.of_share(self.targets.size, int(intervals.units(self.groups).max()) + 1)
@@ -54,8 +71,8 @@ class Answers:
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = {"predicted": self.predicted, "targets": self.targets, "groups": self.groups}
-        arrays["paths"] = np.array([path for path, _ in self.scored])
-        if every := [frames for _, frames in self.scored if frames]:
+        arrays["paths"] = np.array([one.path for one in self.scored])
+        if every := [frames for _, frames, _ in self.scored if frames]:
             times = [np.full(len(numbers), np.nan) if times is None else times for numbers, times in every]
             arrays |= {"lengths": self.lengths, "times": np.concatenate(times)}
             arrays["frames"] = np.concatenate([numbers for numbers, _ in every])
@@ -79,4 +96,4 @@ def pooled(parts: Sequence[Answers]) -> Answers:
         [scored for part in parts for scored in part.scored],
         np.concatenate([part.groups for part in parts]),
     )
-    return whole.of_clips(np.argsort([path for path, _ in whole.scored], kind="stable"))
+    return whole.of_clips(np.argsort([one.path for one in whole.scored], kind="stable"))

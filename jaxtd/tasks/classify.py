@@ -160,7 +160,7 @@ class Classify(Task[Evaluation, Prediction]):
         with np.errstate(invalid="ignore"):  # weights that diverged are reported elsewhere
             by_view = logits - np.logaddexp.reduce(logits, -1, keepdims=True)
             mean = np.logaddexp.reduce(by_view) - np.log(len(outputs), dtype=np.float32)
-        return evaluation_of(mean, targets, list(self.names), [path for path, _ in scored])
+        return evaluation_of(mean, targets, list(self.names), [one.path for one in scored])
 
     def activated(self, scores: Evaluation) -> np.ndarray:
         return scores.probabilities
@@ -192,7 +192,7 @@ class Classify(Task[Evaluation, Prediction]):
     def scores_in_words(self, scores: Evaluation) -> str:
         width, few = max(map(len, ["class", *self.names])), len(self.names) <= 12
         lines = [
-            f"accuracy {scores.accuracy:.1%} on {scores.count:,} clips, loss {scores.loss:.4f}",
+            f"accuracy {scores.accuracy:.1%} on {counted(scores.count, 'clip')}, loss {scores.loss:.4f}",
             f"top-5 {scores.top5:.1%}, mean class accuracy {scores.mean_class_accuracy:.1%}, "
             f"macro-F1 {scores.macro_f1:.3f}, AUC {shown(scores.auc, '.3f')}",
             "",

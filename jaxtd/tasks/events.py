@@ -35,6 +35,17 @@ class Rule(NamedTuple):
         return found[found[:, 1] - found[:, 0] >= self.shortest]
 
 
+class Rules(NamedTuple):
+    """A `Rule` for each frame, where recordings have rules of their own."""
+
+    threshold: np.ndarray
+    shortest: np.ndarray
+
+    def spans(self, probabilities: Float[np.ndarray, " frames"]) -> Spans:
+        found = runs(probabilities >= self.threshold.astype(probabilities.dtype))
+        return found[found[:, 1] - found[:, 0] >= self.shortest[found[:, 0]]]
+
+
 class Tally(NamedTuple):
     paired: int
     predicted: int

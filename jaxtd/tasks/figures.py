@@ -45,7 +45,7 @@ def timeline(
 def recordings(scored: Sequence[Scored]) -> Iterator[tuple[str, Frames, slice]]:
     """A few from all over, each with its rows among all frames. None where whole clips were scored."""
     start = 0
-    for number, (path, frames) in enumerate(scored):
+    for number, (path, frames, _) in enumerate(scored):
         if frames:
             if number % -(-len(scored) // MOST_RECORDINGS) == 0:
                 yield path, frames, slice(start, start + len(frames.numbers))

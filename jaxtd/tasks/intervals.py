@@ -37,6 +37,20 @@ class Jackknife(NamedTuple):
         reach = float(special.stdtrit(len(known) - 1, 0.975) * np.sqrt(variance))
         return Interval(self.score - reach, self.score + reach)
 
+    def exact_interval(self) -> Interval | None:
+        """Of a difference, by inverting the test that flips the signs of the parts' contributions (Hartigan's).
+
+        It assumes no bell curve, so a difference that rests on a few parts reaches 0. Under six parts show nothing.
+        """
+        known = self.without[np.isfinite(self.without)]
+        if len(known) < 6 or not np.isfinite(self.score):
+            return None
+        contributions = len(known) * self.score - (len(known) - 1) * known
+        subsets = np.random.RandomState(0).randint(2, size=(20_000, len(known)))
+        subsets = subsets[subsets.any(1)]
+        low, high = np.quantile(subsets @ contributions / subsets.sum(1), [0.025, 0.975]).round(9).tolist()
+        return Interval(low, high)
+
     def of_share(self, trials: int, groups: int) -> Interval | None:
         """Wilson's, for as many independent trials as would vary this much, and no more than there were."""
         if not (plain := self.interval()):

@@ -11,16 +11,17 @@ import numpy as np
 from scipy import special
 
 from jaxtd.config.schema import Config
-from jaxtd.errors import JaxtdError, some
+from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.runs.fileio import JsonObject
+from jaxtd.runs.record import Learnt
 from jaxtd.runtime.terminal import shown
 from jaxtd.tasks import events, figures, label_scores
-from jaxtd.tasks.events import Rule, Spans, Tally
+from jaxtd.tasks.events import Rule, Rules, Spans, Tally
 from jaxtd.tasks.figures import Figure
 from jaxtd.tasks.marked import ByName, Marked, MeanOverKnown, by_name_in_words, mean_of_known
-from jaxtd.tasks.marks import Frames, Labelled, Mark, Wanted
+from jaxtd.tasks.marks import Frames, Labelled, Mark, Wanted, rows_of
 from jaxtd.tasks.tables import Tabled
-from jaxtd.tasks.task import Answer, Learnt, Measure, Mistake, Placed, Scored, Table
+from jaxtd.tasks.task import Answer, Measure, Mistake, Placed, Scored, Table
 
 if TYPE_CHECKING:
     from jax import Array
@@ -142,8 +143,8 @@ class Presence(Marked[LabelScores, Answer]):
         if not self.per_frame:
             return scores
         tallies = {
-            self.names[k]: events.tally(self._rule(k).spans(evidence), true)
-            for k, evidence, true in self._tracks(scores)
+            self.names[k]: events.tally(self._rules(k, scored).spans(evidence), true)
+            for k, evidence, true in self._tracks(probabilities, targets, scored)
         }
         return EventScores(
             **vars(scores),
@@ -163,11 +164,10 @@ class Presence(Marked[LabelScores, Answer]):
         """For frames: 1 within each event, and 0 elsewhere."""
         if not self.per_frame:
             return activated
-        painted, start = np.zeros_like(activated), 0
-        for length in (len(frames.numbers) for _, frames in scored if frames):
-            for first, after, label, _ in self.events(activated[start : start + length]):
-                painted[start + first : start + after, self.names.index(label)] = 1
-            start += length
+        painted = np.zeros_like(activated)
+        for one, rows in zip(scored, rows_of(scored)):
+            for first, after, label, _ in self.events(activated[rows], one.path):
+                painted[rows][first:after, self.names.index(label)] = 1
         painted[:, : self.columns.start] = ~painted.any(1, keepdims=True)  # the background, if there is one
         return painted
 
@@ -187,17 +187,20 @@ class Presence(Marked[LabelScores, Answer]):
     def _listed(self, row: np.ndarray) -> str:
         return ", ".join(itertools.compress(self.names, self.decided(row[None])[0])) or "nothing"
 
-    def learn_from_validation(self, scores: LabelScores) -> Learnt:
-        if not self.per_frame:
-            return {}
-        return {self.names[k]: events.best_rule(evidence, true) for k, evidence, true in self._tracks(scores)}
+    @property
+    def is_tuned(self) -> bool:
+        return self.per_frame
 
-    def events(self, activated: np.ndarray) -> list[tuple[int, int, str, float]]:
+    def tune(self, activated: np.ndarray, targets: np.ndarray, scored: Sequence[Scored]) -> Learnt:
+        tracks = self._tracks(activated, targets, scored)
+        return {self.names[k]: events.best_rule(evidence, true) for k, evidence, true in tracks}
+
+    def events(self, activated: np.ndarray, path: str = "") -> list[tuple[int, int, str, float]]:
         evidence = self.evidence(activated)
         return sorted(
             (first, after, self.names[k], float(activated[first:after, k].mean()))
             for k in self.columns
-            for first, after in self._rule(k).spans(evidence[:, k]).tolist()
+            for first, after in self._rule(k, path).spans(evidence[:, k]).tolist()
         )
 
     def describe(self) -> JsonObject:
@@ -208,28 +211,34 @@ class Presence(Marked[LabelScores, Answer]):
         """What the thresholds apply to."""
         return probabilities
 
-    def _rule(self, column: int) -> Rule:
-        threshold, shortest = self.learnt.get(self.names[column], Rule())
+    def _rule(self, column: int, path: str = "") -> Rule:
+        threshold, shortest = self.learnt_without.get(path, self.learnt).get(self.names[column], Rule())
         return Rule(threshold, int(shortest))
 
-    def _tracks(self, scores: LabelScores) -> list[tuple[int, np.ndarray, Spans]]:
+    def _rules(self, column: int, scored: Sequence[Scored]) -> Rules:
+        """For the rows of `_tracks`."""
+        each = np.array([self._rule(column, one.path) for one in scored])
+        return Rules(*each.repeat([len(one.frames.numbers) + 1 for one in scored if one.frames], 0).T)
+
+    def _tracks(
+        self, activated: np.ndarray, targets: np.ndarray, scored: Sequence[Scored]
+    ) -> list[tuple[int, np.ndarray, Spans]]:
         """For each label, its evidence over all recordings and its true events."""
-        lengths = [len(frames.numbers) for _, frames in scores.scored if frames]
-        known = np.where(np.isfinite(scores.targets), self.evidence(scores.probabilities), np.nan)
-        evidence, targets = events.apart(known, lengths), events.apart(scores.targets, lengths)
+        lengths = [len(one.frames.numbers) for one in scored if one.frames]
+        known = np.where(np.isfinite(targets), self.evidence(activated), np.nan)
+        evidence, targets = events.apart(known, lengths), events.apart(targets, lengths)
         return [(k, evidence[:, k], events.runs(targets[:, k] > 0.5)) for k in self.columns]
 
     def scores_in_words(self, scores: LabelScores) -> str:
         columns, means = {"AP": scores.ap, "F1": scores.f1}, f"macro-F1 {shown(scores.macro_f1, '.3f')}"
         if isinstance(scores, EventScores):
             columns = {"frame AP": scores.ap, "frame F1": scores.f1, "event F1": scores.event_f1_by_label}
-            means = f"frame F1 {shown(scores.frame_f1, '.3f')} on {scores.frames:,} frames"
+            means = f"frame F1 {shown(scores.frame_f1, '.3f')} on {counted(scores.frames, 'frame')}"
         headline = f"{self.headline(self.scores_to_json(scores))}, {means}, loss {scores.loss:.4f}"
         return f"{headline}\n\n{by_name_in_words('label', columns)}"
 
     def scores_to_table(self, scores: LabelScores) -> Table:
-        true = dict(zip(self.names, scores.targets.T))
-        return self.table(scores.scored, true | {f"p({n})": row for n, row in zip(self.names, scores.probabilities.T)})
+        return self.table(scores.scored, scores.targets, scores.probabilities, "p({})")
 
     def figures(self, scores: LabelScores) -> list[Figure]:
         curves = {}
@@ -244,7 +253,7 @@ class Presence(Marked[LabelScores, Answer]):
                 for k in self.columns
                 for first, after in events.runs(scores.targets[rows, k] > 0.5).tolist()
             ]
-            predicted = [event[:3] for event in self.events(scores.probabilities[rows])]
+            predicted = [event[:3] for event in self.events(scores.probabilities[rows], path)]
             names = [self.names[k] for k in self.columns]
             found.append(figures.timeline(path, frames, names, {"true": true_spans, "predicted": predicted}))
         return found
@@ -276,6 +285,10 @@ class Multilabel(Presence[Labels]):
         import jax
 
         return jax.nn.sigmoid(outputs)
+
+    def pooled(self, outputs: np.ndarray) -> np.ndarray:
+        """A label applies to a clip if it does to any part of it."""
+        return outputs.max(0)
 
     def conviction(self, outputs: Array) -> Array:
         return strongest(outputs)

@@ -18,7 +18,7 @@ from jaxtd.config.schema import Code, Config
 from jaxtd.errors import JaxtdError, some
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runtime.terminal import shown
-from jaxtd.tasks.marks import Frames, Labelled, Mark
+from jaxtd.tasks.marks import Frames, Labelled, Mark, rows_of
 from jaxtd.tasks.task import Answer, Objective, Scored, Scores, Table, Task, checked_losses
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ class Marked(Task[Scores, Answer]):
         Frames are judged with their neighbours, so that an event's edge that is a frame off does not come first.
         """
         found, start = [], 0
-        for clip, (_, frames) in enumerate(scored):
+        for clip, (_, frames, _) in enumerate(scored):
             own = errors[start : start + (len(frames.numbers) if frames else 1)]
             lasting = own * np.convolve(own, np.ones(9))[4:-4]
             place = int(lasting.argmax())
@@ -105,16 +105,20 @@ class Marked(Task[Scores, Answer]):
             start += len(own)
         return [each[1:] for each in sorted(found)]
 
-    def table(self, scored: Sequence[Scored], columns: Mapping[str, Sequence[object] | np.ndarray]) -> Table:
-        """`columns`, with a cell for each clip or frame, after those that say which it is."""
-        places: list[list[object]] = []
-        for path, frames in scored:
-            places += [[path]] if frames is None else [[path, *place] for place in frames.places()]
+    def table(self, scored: Sequence[Scored], targets: np.ndarray, predicted: np.ndarray, title: str) -> Table:
+        """A row for each clip or frame. `title` makes the header of a prediction from its name."""
         header = ["path", "frame", "time"] if self.per_frame else ["path"]
-        return [
-            [*header, *(f"true({name})" if name in header else name for name in columns)],
-            *([*place, *map(_cell, cells)] for place, *cells in zip(places, *columns.values())),
+        table: Table = [
+            [*header, *(f"true({n})" if n in header else n for n in self.names), *map(title.format, self.names)]
         ]
+        for (path, frames, original), rows in zip(scored, rows_of(scored)):
+            true, said = targets[rows], predicted[rows]
+            if frames and original:  # as `predict` does, a frame that was not seen takes the last answer
+                said = said[frames.numbers.searchsorted(original.frames.numbers, "right") - 1]
+                frames, true = original
+            places = frames.places() if frames else [()]
+            table += ([path, *place, *map(_cell, [*a, *b])] for place, a, b in zip(places, true, said))
+        return table
 
 
 def _cell(value: object) -> object:

@@ -1,6 +1,6 @@
 """What data says about a clip, before a task turns it into targets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -77,6 +77,20 @@ class Frames(NamedTuple):
         return (self.numbers, "frames") if self.times is None else (self.times, "seconds")
 
 
+class Original(NamedTuple):
+    """All of a recording's own frames, with their targets."""
+
+    frames: Frames
+    targets: np.ndarray
+
+
 class Scored(NamedTuple):
     path: str
     frames: Frames | None = None  # where each has a target
+    original: Original | None = None  # where those are at another rate than the recording's
+
+
+def rows_of(scored: Sequence[Scored]) -> list[slice]:
+    """Each clip's, among the rows of all."""
+    ends = np.cumsum([len(one.frames.numbers) if one.frames else 1 for one in scored]).tolist()
+    return list(map(slice, [0, *ends], ends))

@@ -11,12 +11,13 @@ import numpy as np
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
 from jaxtd.runs.fileio import JsonObject
+from jaxtd.runs.record import Learnt
 from jaxtd.tasks import figures
 from jaxtd.tasks.figures import Figure
 from jaxtd.tasks.marked import ByName, Marked, MeanOverKnown, by_name_in_words, mean_of_known
 from jaxtd.tasks.marks import Wanted
 from jaxtd.tasks.tables import Tabled
-from jaxtd.tasks.task import PLACES, Learnt, Measure, Mistake, Placed, Scored, Table
+from jaxtd.tasks.task import PLACES, Measure, Mistake, Placed, Scored, Table
 
 if TYPE_CHECKING:
     from jax import Array
@@ -46,7 +47,6 @@ class Regress(Marked[NumberScores, Values]):
     measure = Measure("mean_r2", "R²", ".3f")
     measure_is_share, usual_answer = False, "mean"
     unmarked = np.nan
-    survives_mirroring = False  # a steering angle changes its sign
 
     @classmethod
     def wanted(cls, config: Config) -> Wanted:
@@ -108,8 +108,7 @@ class Regress(Marked[NumberScores, Values]):
         return f"{self.headline(self.scores_to_json(scores))}, loss {scores.loss:.4f}\n\n{table}"
 
     def scores_to_table(self, scores: NumberScores) -> Table:
-        predicted = {f"predicted {name}": row for name, row in zip(self.names, scores.values.T)}
-        return self.table(scores.scored, dict(zip(self.names, scores.targets.T)) | predicted)
+        return self.table(scores.scored, scores.targets, scores.values, "predicted {}")
 
     def mistakes(self, scores: NumberScores) -> list[Mistake]:
         errors = np.nan_to_num(np.abs(scores.values - scores.targets) / self._scaling[1]).max(1)

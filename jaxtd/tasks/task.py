@@ -13,6 +13,7 @@ from jaxtyping import Float, Shaped
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, counted
 from jaxtd.runs.fileio import JsonObject
+from jaxtd.runs.record import Learnt
 from jaxtd.runtime.terminal import shown
 from jaxtd.tasks.figures import Figure
 from jaxtd.tasks.marks import Frames, Labelled, Scored, Wanted
@@ -25,7 +26,6 @@ Scores = TypeVar("Scores")  # what `evaluate` returns
 Answer = TypeVar("Answer")  # what `predict` returns
 Table = list[list[object]]  # a header, then rows
 PLACES = ("path", "frame", "time", "start", "end", "start_frame", "end_frame", "heatmap")  # predict's own columns
-Learnt = Mapping[str, Sequence[float]]  # what a task takes from the data beside the weights, by target
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +88,7 @@ class Task(ABC, Generic[Scores, Answer]):
     config: Config
     names: tuple[str, ...]  # of the classes or targets
     learnt: Learnt = field(default_factory=dict)
-    survives_mirroring: ClassVar[bool] = True
+    learnt_without: Mapping[str, Learnt] = field(default_factory=dict)  # by path: see `cross_fitted`
     measure_is_share: ClassVar[bool] = True  # from 0 to 1. Otherwise it is 1 minus a ratio of errors
     usual_answer: ClassVar[str] = "majority"  # what the mean of the training targets is called, as a baseline
 
@@ -135,9 +135,18 @@ class Task(ABC, Generic[Scores, Answer]):
     def learn_from_training(self, targets: np.ndarray) -> Learnt:
         return {}
 
-    def learn_from_validation(self, scores: Scores) -> Learnt:
-        """Once, when training has ended."""
+    @property
+    def is_tuned(self) -> bool:
+        """Whether `tune` has something to choose."""
+        return False
+
+    def tune(self, activated: np.ndarray, targets: np.ndarray, scored: Sequence[Scored]) -> Learnt:
+        """What is chosen from a checkpoint's predictions, such as thresholds."""
         return {}
+
+    def pooled(self, outputs: Float[np.ndarray, "windows outputs"]) -> Float[np.ndarray, " outputs"]:
+        """The outputs for a clip that takes several windows."""
+        return outputs.mean(0)
 
     def check_splits(self, targets: Mapping[str, np.ndarray]) -> list[str]:
         """Warnings about the targets of train, val and test. Refuses those that nothing can be learnt from."""

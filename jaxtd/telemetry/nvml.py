@@ -105,7 +105,10 @@ class Nvml:
         known = self._known.get(index) or Card(
             index, ask("nvmlDeviceGetUUID", handle), ask("nvmlDeviceGetName", handle)
         )
-        memory = ask("nvmlDeviceGetMemoryInfo", handle)
+        # Version 1, which alone drivers before 510 have, counts the driver's own reserve as used.
+        memory = ask("nvmlDeviceGetMemoryInfo", handle, self._api.nvmlMemory_v2) or ask(
+            "nvmlDeviceGetMemoryInfo", handle
+        )
         utilisation = ask("nvmlDeviceGetUtilizationRates", handle, then=lambda rates: rates.gpu)
         temperature = ask("nvmlDeviceGetTemperature", handle, 0)
         if memory is None and utilisation is None and temperature is None:

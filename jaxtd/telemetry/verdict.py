@@ -52,14 +52,26 @@ class _Finding(NamedTuple):
 
 
 def judge(evidence: Evidence | None) -> Verdict:
-    """What limited the whole run: preparing its inputs, where that outlasted the loop, or else the loop's own limit."""
+    """What limited the whole run: what came before the first step, if it outlasted the loop, or the loop's limit."""
     if evidence is None:
         return Verdict(None, None, None, "Too few steps were taken to measure the loop; it takes two.")
     whole = evidence.whole
-    key = max(("decode", "encode"), key=whole.seconds.__getitem__) if whole else None
+    loop = _loop(evidence)
+    # Compiling is paid once, so a loop that waits for its data is the more useful thing to name.
+    keys = ("decode", "encode", *(["compile"] if loop.bound in ("compute", "other") else []))
+    key = max(keys, key=whole.seconds.__getitem__) if whole else None
     if whole and key and whole.seconds[key] > max(whole.loop, _LEAST_SETUP_SECONDS):
-        return _setup(evidence, key, whole)
-    return _loop(evidence)
+        return _compiling(loop, whole) if key == "compile" else _setup(evidence, key, whole)
+    return loop
+
+
+def _compiling(loop: Verdict, whole: Reading) -> Verdict:
+    spent = whole.seconds["compile"]
+    advice = (
+        f"Compiling took {spent:,.1f} s, {spent / sum(whole.seconds.values()):.0%} of the run, and the loop "
+        f"{whole.loop:,.1f} s. It does not grow with the run, and the command line keeps the programs for the next."
+    )
+    return Verdict("compile", "before the first step", loop.busy, advice)
 
 
 def _setup(evidence: Evidence, key: str, whole: Reading) -> Verdict:

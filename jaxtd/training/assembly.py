@@ -9,8 +9,10 @@ import numpy as np
 
 from jaxtd import tasks
 from jaxtd.config.architecture import InputKind
+from jaxtd.data import timing
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.loader import Batch, Inputs, Loader, Pixels
+from jaxtd.data.sampling import Sampler
 from jaxtd.inference import network
 from jaxtd.inference.evaluator import Evaluator
 from jaxtd.runs.checkpoints import Checkpoint
@@ -68,21 +70,26 @@ def assemble(record: Record, start: Checkpoint, dataset: Dataset, devices: Devic
                     f"data.{name} is not used, since features are cached. To use it: --model.cache_features false."
                 )
         data = dataclasses.replace(data, augment=None)
-    loader = Loader(inputs, data, size, devices.share(size))
-    evaluator = Evaluator(step.model, tasks.of(record), loader, devices, clock)
+    loader = Loader(inputs, Sampler(data, record.timing), size, devices.share(size))
+    evaluator = Evaluator(step.model, tasks.of(record), loader, devices, clock, _parts(record, devices, size))
     return Parts(record, dataset, timetable, loader, Trainer(step, devices, start), evaluator)
 
 
 def step_of(record: Record, training_targets: np.ndarray, devices: Devices) -> Step:
-    config = record.config
+    config, size, accumulate = record.config, record.config.train.batch_size, record.config.train.accumulate
     precision = startup.precision(config.train.precision, devices.local[0])
     return Step(
         network.model_of(record, precision, InputKind.for_training(config)),
         tasks.of(record).objective(training_targets),
         optimiser.build(config.optim, Timetable.of(config, len(training_targets)).steps),
-        config.train,
+        dataclasses.replace(config.train, accumulate=accumulate * _parts(record, devices, size // accumulate)),
         Augmentation(config.data),
     )
+
+
+def _parts(record: Record, devices: Devices, clips: int) -> int:
+    is_light = InputKind.for_training(record.config).cached
+    return 1 if is_light else timing.parts(record.config, record.timing, clips // devices.count)
 
 
 def shapes_on_a_device(record: Record, step: Step, target: np.ndarray, clips: int) -> tuple[State, Batch[jax.Array]]:
@@ -90,7 +97,10 @@ def shapes_on_a_device(record: Record, step: Step, target: np.ndarray, clips: in
     data, weights = record.config.data, network.weight_shapes(record)
 
     def blank(weights: dict[str, jax.Array]) -> Batch[jax.Array]:
-        inputs, mask = jnp.zeros((clips, data.frames, *data.shape, 3), np.uint8), jnp.ones((clips, data.frames), bool)
+        inputs, mask = (
+            jnp.zeros((clips, record.window, *data.shape, 3), np.uint8),
+            jnp.ones((clips, record.window), bool),
+        )
         if step.model.takes.cached:
             inputs = jnp.zeros((*mask.shape, step.model.run(weights, inputs, mask, method="encode").shape[-1]))
         return Batch(inputs, mask, mask[:, 0], jnp.zeros((clips, *target.shape), target.dtype))

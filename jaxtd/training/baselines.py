@@ -1,7 +1,6 @@
 """What held-out clips score without a model, and whether look-alikes give them away."""
 
 import shlex
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from jaxtd.data import lookalikes, splits
 from jaxtd.data.cache.frames import FrameCache
-from jaxtd.data.examples import Example, rows
+from jaxtd.data.examples import Example, group_names, rows
 from jaxtd.reports.learning import SPLITS, Baselines, Finding, Standing, known
 from jaxtd.tasks.answers import Answers
 from jaxtd.tasks.task import AnyTask
@@ -32,13 +31,7 @@ class Yardstick:
         self.held_out = [split for split in ("val", "test") if parts[split]]
         every = [example for part in parts.values() for example in part]
         self._clips = [example.clip for example in every]
-        groups = splits.groups(self._clips, [example.info.digest for example in every], cache.data.group_pattern)
-        # By its first name, which is the same in every fold.
-        members = defaultdict(list)
-        for group, example in zip(groups, every):
-            members[group].append(example)
-        self._members = {min(e.clip.media.name for e in some): some for some in members.values()}
-        self._group = {e.clip.media.name: name for name, some in self._members.items() for e in some}
+        self._group = group_names(every, cache.data.group_pattern)
         self._usual = _mean_answer(task, parts["train"])
         held = [example for split in self.held_out for example in parts[split]]
         found = iter(lookalikes.matches(held, parts["train"], cache) if held else ())
@@ -56,12 +49,9 @@ class Yardstick:
         """Where many clips have a twin in training, whose label is mostly theirs. The closest twins come first."""
         examples, matches, task = self.parts[split], self._matches[split], self.task
         trained = {self._group[example.clip.media.name] for example in self.parts["train"]}
-        # A whole group that was held out is known to be another recording, however alike it looks.
-        apart = {
-            name
-            for name, some in self._members.items()
-            if len({e.info.key for e in some}) > 1 or splits.named_group(some[0].clip, task.config.data.group_pattern)
-        } - trained
+        # A named group that was held out is known to be another recording, however alike it looks.
+        pattern = task.config.data.group_pattern
+        apart = {self._group[e.clip.media.name] for e in examples if splits.named_groups(e.clip, pattern)} - trained
         places = [
             place
             for place, (example, match) in enumerate(zip(examples, matches))

@@ -10,7 +10,6 @@ import jax
 
 import jaxtd
 from jaxtd.config import settings
-from jaxtd.config.schema import DataConfig
 from jaxtd.data.dataset import Dataset
 from jaxtd.errors import JaxtdError, some
 from jaxtd.inference import network
@@ -26,10 +25,11 @@ from jaxtd.training.planning import Plan
 
 def begin(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
     config = settings.override(plan.config, {"data.range": dataset.cache.data.range})
-    spacing, stride = _frame_spacing(config.data, dataset)
+    spacing, stride = _frame_spacing(dataset)
     record = Record(
         config,
         dataset.task.names,
+        timing=dataset.cache.timing,
         learnt=dataset.learnt(),
         frame_spacing=spacing,
         frame_stride=stride,
@@ -59,15 +59,14 @@ def versions() -> dict[str, str]:
     return {"jaxtd": jaxtd.__version__, "python": platform.python_version(), **libraries}
 
 
-def _frame_spacing(data: DataConfig, dataset: Dataset) -> tuple[float | None, float]:
+def _frame_spacing(dataset: Dataset) -> tuple[float | None, float]:
     """The usual distance between the frames of a training clip: in seconds where that is known, and in frames."""
-    if dataset.task.per_frame and not data.fps:
-        data = dataclasses.replace(data, frames=sys.maxsize)  # every frame is used
-    if data.fps:  # frames without timestamps are taken to be at that rate
-        return 1 / data.fps, 1.0
-    infos = [example.info for example in dataset.splits["train"]]
-    seconds = [info.seconds / min(data.frames, info.length) for info in infos if info.seconds]
-    stride = statistics.median(max(info.length / data.frames, 1.0) for info in infos)
+    sampler = dataset.cache.sampler
+    if fps := sampler.data.fps or sampler.timing.fps:  # frames without timestamps are taken to be at that rate
+        return 1 / fps, 1.0
+    seen = [(example.info, example.extent(sampler).seen) for example in dataset.splits["train"]]
+    seconds = [info.seconds / count for info, count in seen if info.seconds]
+    stride = statistics.median(info.length / count for info, count in seen)
     return statistics.median(seconds) if seconds else None, stride
 
 
@@ -76,7 +75,10 @@ def _inherit(record: Record, init: Run, trust_code: bool) -> tuple[Record, HostW
     same_cell = other.config.model.cell == record.config.model.cell
     layout = other.layout if same_cell else dataclasses.replace(other.layout, cell_options=())
     record = dataclasses.replace(record, preprocessing=other.preprocessing, layout=layout)
-    weights, shapes = checkpoints.load(init.checkpoints).weights, network.weight_shapes(record)
+    weights, shapes = (
+        checkpoints.load(init.checkpoints, init.reported_checkpoint()).weights,
+        network.weight_shapes(record),
+    )
     misfits = [name for name, shape in shapes.items() if name not in weights or weights[name].shape != shape.shape]
     if encoders := list(filter(in_encoder, misfits)):
         raise JaxtdError(

@@ -2,16 +2,16 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jaxtd import tasks
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.inference import pictures
+from jaxtd.models.weights import Weights
 from jaxtd.reports import pages, sheet
-from jaxtd.reports.learning import Baselines, Learning, Standing
+from jaxtd.reports.learning import Baselines, Finding, Learning, Standing
 from jaxtd.reports.summary import Summary
 from jaxtd.runs import fileio
 from jaxtd.runs.checkpoints import Progress
@@ -19,12 +19,11 @@ from jaxtd.runs.directory import Run
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runtime import cards
 from jaxtd.runtime.terminal import say
-from jaxtd.tasks.answers import Answers
 from jaxtd.tasks.task import Mistake
 from jaxtd.telemetry import verdict
 from jaxtd.telemetry.clock import Clock
 from jaxtd.telemetry.verdict import Verdict
-from jaxtd.training import assembly, findings
+from jaxtd.training import assembly, findings, tuning
 from jaxtd.training.assembly import Parts
 from jaxtd.training.baselines import Twin, Yardstick
 from jaxtd.training.instruments import Instruments
@@ -37,38 +36,42 @@ MOST_TRAINING_SCORED = 200  # clips, or windows
 
 def conclude(parts: Parts, run: Run, instruments: Instruments, progress: Progress, validation: object) -> Summary:
     """`validation` holds the last step's scores, if the loop has them."""
-    dataset, trainer, task, clock = parts.dataset, parts.trainer, parts.evaluator.task, instruments.clock
+    dataset, trainer, evaluator, clock = parts.dataset, parts.trainer, parts.evaluator, instruments.clock
     devices, steady = trainer.devices, clock.steady()
     instruments.sampler.close()
-    record, evaluator, weights = parts.record, parts.evaluator, trainer.state.weights
-    scores = {}
     with clock.phase("evaluate"):
-        if dataset.splits["val"]:
-            scores["val"] = validation or evaluator.score(weights, dataset.splits["val"])
-            if learnt := task.learn_from_validation(scores["val"]):
-                record = dataclasses.replace(record, learnt={**record.learnt, **learnt})
-                task = evaluator.task = tasks.of(record)
-                scores["val"] = evaluator.score(weights, dataset.splits["val"])
-        if dataset.splits["test"]:
-            scores["test"] = evaluator.score(weights, dataset.splits["test"])
-        yardstick = Yardstick(task, dataset.splits, dataset.cache)
-        answers = {split: yardstick.answers(dataset.splits[split], task.activated(scores[split])) for split in scores}
-        learning, twins = _learning(yardstick, answers, lambda: _on_training(parts, yardstick, progress.step))
+        yardstick = Yardstick(evaluator.task, dataset.splits, dataset.cache)
+        record, step, weights, validated, notes = tuning.reported(parts, run, progress, validation, yardstick)
+        task = yardstick.task = evaluator.task
+        answers = {"val": validated} if validated else {}
+        if test := dataset.splits["test"]:
+            answers["test"] = yardstick.answers(test, task.activated(evaluator.score(weights, test)))
+        judges = {
+            split: held.cross_fitted(task) if split == record.tuned_on else task for split, held in answers.items()
+        }
+        scores = {split: held.scores(judges[split]) for split, held in answers.items()}
+        standings = {split: Standing.of(judges[split], answers[split], yardstick.baselines(split)) for split in answers}
+        learning, twins = _learning(
+            yardstick, standings, dataset.leaks, lambda: _on_training(parts, weights, yardstick, progress.step)
+        )
+        learning.notes.extend(notes)
     clock.switch("other")
-    final = devices.fetch(weights)  # the verdict may train on
-    judged = _verdict(parts, clock)
+    if devices.is_first:
+        run.write_record(record)
     if devices.is_first and scores:
         name = list(scores)[-1]
-        run.write_record(record)
-        run.write_figures([figure._asdict() for figure in task.figures(scores[name])])
+        run.write_figures([figure._asdict() for figure in judges[name].figures(scores[name])])
         run.write_predictions(task.scores_to_table(scores[name]))
         run.write_answers(answers[name].to_arrays())
-        heat = pictures.ForReport(record, final, dataset.cache, max(HEAT_SECONDS, HEAT_SHARE * clock.read().loop))
+        heat = pictures.ForReport(
+            record, devices.fetch(weights), dataset.cache, max(HEAT_SECONDS, HEAT_SHARE * clock.read().loop)
+        )
         worst = _worth_showing(task.mistakes(scores[name]))
         run.write_mistakes(_pictured(worst, dataset.splits[name], dataset.cache, heat))
         run.write_twins([_pictured_twin(twin, dataset.cache) for twin in twins])
+    judged = _verdict(parts, clock)  # last, since it may train on
     flops = assembly.flops_of(
-        parts.record, trainer.step, dataset.epoch[0].usual_target(dataset.cache.data), devices.count
+        parts.record, trainer.step, dataset.epoch[0].usual_target(dataset.cache.sampler), devices.count
     )
     tflops = flops * steady.steps / steady.loop / 1e12 if steady else None
     card, precision = devices.local[0].device_kind, trainer.step.model.dtype.name
@@ -76,10 +79,12 @@ def conclude(parts: Parts, run: Run, instruments: Instruments, progress: Progres
     summary = Summary(
         workdir=str(run.path),
         parameters=trainer.parameters,
+        trained_parameters=trainer.trained_parameters,
         devices=devices.count,
         device_kind=card,
         precision=precision,
         steps=progress.step,
+        scored_step=step,
         best_step=progress.best_step,
         validations_since_best=progress.since_best,
         stopped_early=progress.step < parts.timetable.steps,
@@ -113,14 +118,15 @@ def _verdict(parts: Parts, clock: Clock) -> Verdict:
 
 
 def _learning(
-    yardstick: Yardstick, answers: Mapping[str, Answers], on_training: Callable[[], Standing | None]
+    yardstick: Yardstick, scores: dict[str, Standing], known: Sequence[str], on_training: Callable[[], Standing | None]
 ) -> tuple[Learning, list[Twin]]:
+    """`known` are the leaks that the split itself shows."""
     task = yardstick.task
-    scores = {split: Standing.of(task, held, yardstick.baselines(split)) for split, held in answers.items()}
     leaks = [leak for split in scores if (leak := yardstick.leak(split))]
     found = [
         *(finding for finding, _ in leaks),
-        findings.gap(task, scores, bool(leaks)),
+        *(Finding("leak", text) for text in known),
+        findings.gap(task, scores, bool(leaks or known)),
         findings.chance(task, scores),
         findings.overfit(task, scores, on_training),
         findings.rare_class(task, yardstick.parts),
@@ -131,15 +137,15 @@ def _learning(
     return Learning(scores, baselines, [finding for finding in found if finding]), twins
 
 
-def _on_training(parts: Parts, yardstick: Yardstick, steps: int) -> Standing | None:
+def _on_training(parts: Parts, weights: Weights, yardstick: Yardstick, steps: int) -> Standing | None:
     """Of a sample that costs little beside the training."""
-    training, task = parts.dataset.splits["train"], yardstick.task
-    share = min(MOST_TRAINING_SCORED, steps * parts.loader.size / 8) / len(parts.dataset.epoch)
-    sample = [training[n] for n in np.random.RandomState(0).permutation(len(training))[: round(share * len(training))]]
+    task, sample = (
+        yardstick.task,
+        tuning.training_sample(parts, min(MOST_TRAINING_SCORED, steps * parts.loader.size / 8)),
+    )
     if len(sample) < 2:
         return None
-    scores = parts.evaluator.score(parts.trainer.state.weights, sample)
-    return Standing.of(task, yardstick.answers(sample, task.activated(scores)))
+    return Standing.of(task, yardstick.answers(sample, task.activated(parts.evaluator.score(weights, sample))))
 
 
 def _worth_showing(mistakes: Sequence[Mistake]) -> list[Mistake]:
@@ -161,7 +167,7 @@ def _pictured(
             first, frame = max(place - FRAMES_AROUND, 0), int(example.frames.numbers[place])
             numbers = np.arange(first, min(place + FRAMES_AROUND + 1, example.info.kept))
         else:
-            numbers = example.sample(cache.data, np.full(cache.data.frames, 0.5))
+            numbers = example.sample(cache.sampler)
         said = {"label": label, "predicted": predicted, "probability": probability, "frame": frame}
         jpeg = heat.as_base64(example, place) or sheet.as_base64(example, numbers, cache)
         pictured.append({"path": example.clip.media.name, **said, "jpeg": jpeg})

@@ -8,14 +8,15 @@ from contextlib import ExitStack, closing, nullcontext
 from jaxtd import tasks
 from jaxtd.config.schema import Config
 from jaxtd.data import dataset as datasets
+from jaxtd.data import splits
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.sources import Data
-from jaxtd.errors import Interrupted, JaxtdError, some
+from jaxtd.errors import Interrupted, JaxtdError, counted, some
 from jaxtd.inference import network
 from jaxtd.reports.summary import Summary
 from jaxtd.runs import checkpoints
 from jaxtd.runs.checkpoints import Checkpoint, Progress, Saver
-from jaxtd.runs.directory import Run
+from jaxtd.runs.directory import Run, SplitRow
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.metrics import MetricsLog
 from jaxtd.runs.record import Record
@@ -64,7 +65,10 @@ def fit_since(
     ):
         if run.exists():
             resuming.check_settings(run, plan.config, plan.init)
-            plan = dataclasses.replace(plan, config=resuming.with_its_range(run, plan.config))
+            if kept := resuming.earlier_defaults(run, plan.config):
+                flags = ", ".join(f"{key} {value}" for key, value in kept.items())
+                say(f"{run} keeps the defaults that it began with ({flags}). For today's, give another --workdir.")
+            plan = dataclasses.replace(plan, config=resuming.as_begun(run, plan.config))
         with instruments.clock.phase("decode"):
             dataset = _dataset(plan, run)
         finished, timetable = Summary.of(run), Timetable.of(plan.config, len(dataset.epoch))
@@ -89,7 +93,7 @@ def fit_since(
             earlier = run.record().learnt if run.exists() else {}  # predictions need it until the run ends again
             run.write_record(dataclasses.replace(record, learnt={**earlier, **record.learnt}))
             run.write_code(record)
-            run.write_split(resuming.rows_of(dataset))
+            run.write_split(resuming.rows_of(dataset), run.inherited() or _inherited(plan))
             run.write_problems(dataset.problems)
             run.write_summary(None)
         _announce(parts, run, reached)
@@ -99,26 +103,37 @@ def fit_since(
 
 
 def _dataset(plan: Plan, run: Run) -> Dataset:
-    earlier = plan.init.split() if plan.init else []
-    # Folds say for themselves which clips are held out.
-    kept = run.split() or ([] if plan.config.data.folds else earlier)
-    sides, process = {row.digest: row.split for row in kept}, (plan.devices.process, plan.devices.processes)
-    # A run that began without a range goes on without one.
-    loaded = datasets.load(plan.config, plan.pairs, sides, process, measure=not run.exists())
-    dataset = resuming.as_stored(run, loaded)
-    trained = {row.digest for row in earlier if row.split == "train"}
-    if seen := [row.name for row in resuming.rows_of(dataset) if row.split != "train" and row.digest in trained]:
+    inherited, begun = _inherited(plan), run.record() if run.exists() else None
+    # Folds say for themselves which clips are held out, of those that were never trained on.
+    earlier = inherited + (plan.init.split() if plan.init and not plan.config.data.folds else [])
+    sides, process = splits.sides_of(run.split() or earlier), (plan.devices.process, plan.devices.processes)
+    dataset = resuming.as_stored(run, datasets.load(plan.config, plan.pairs, sides, process, begun))
+    trained, rows = splits.sides_of(inherited), resuming.rows_of(dataset)
+    held = [row for row in rows if row.split != "train"]
+    if seen := [row.name for row in held if trained.keys() & splits.ties(row.digest, row.groups)]:
+        dataset.leaks.append(
+            f"{plan.init} was trained on {counted(len(seen), 'held-out clip')}, or on others of the same file or group "
+            f"({some(seen)}). Their score will flatter."
+        )
+        dataset.warn(dataset.leaks[-1])
+    if inherited and not held and (plan.config.data.val_share or plan.config.data.folds):
         dataset.warn(
-            f"{plan.init} was trained on {len(seen):,} held-out clips ({some(seen)}). Their score will flatter."
+            f"{plan.init} was trained on the clips that would be held out, or on others of the same file or group, so "
+            "they are trained on here too, and there is no score. Add new recordings, or give --data.test_path."
         )
     if plan.config.train.patience and not dataset.splits["val"]:
         raise JaxtdError("train.patience needs validation clips. Raise data.val_share, or unset it.")
     return dataset
 
 
+def _inherited(plan: Plan) -> list[SplitRow]:
+    return [row for row in (*plan.init.split(), *plan.init.inherited()) if row.split == "train"] if plan.init else []
+
+
 def _start(plan: Plan, dataset: Dataset, run: Run) -> tuple[Record, Checkpoint]:
     if not (run.exists() and checkpoints.steps(run.checkpoints)):
-        return beginning.begin(plan, dataset)
+        record, start = beginning.begin(plan, dataset)
+        return dataclasses.replace(record, first_format=run.record().first_format) if run.exists() else record, start
     if not run.split():
         raise JaxtdError(
             f"{run.path} holds an imported model. Train on from it with --init {run.path} and another --workdir."
@@ -133,19 +148,19 @@ def _train(
     parts: Parts, run: Run, instruments: Instruments, start: Progress, tell: Callback
 ) -> tuple[Progress, object]:
     """Returns where the loop ended, and its last validation."""
-    timetable, loader, trainer, splits = parts.timetable, parts.loader, parts.trainer, parts.dataset.splits
+    timetable, loader, trainer, val = parts.timetable, parts.loader, parts.trainer, parts.dataset.splits["val"]
     is_first, place = trainer.devices.is_first, trainer.devices.split
     with ExitStack() as stack:
         saver = stack.enter_context(closing(Saver(run.checkpoints))) if is_first else None
         training = loader.training(parts.dataset.epoch, trainer.step.config.seed, range(start.step, timetable.steps))
         batches = stack.enter_context(loader.ahead(training, place))
-        validations = parts.evaluator.batches(splits["val"]).repeat(timetable.validations_after(start.step))
-        held_out = stack.enter_context(loader.ahead(validations, place)) if splits["val"] else iter(())
+        validations = parts.evaluator.batches(val).repeat(timetable.validations_after(start.step))
+        held_out = stack.enter_context(loader.ahead(validations, place)) if val else iter(())
         show = stack.enter_context(progress("step", timetable.steps, start.step))
         log = MetricsLog(run, start.step, tell) if is_first else None
         measure = parts.evaluator.task.measure
         logbook = Logbook(timetable, trainer.step.objective, measure, loader.size, instruments, log, show)
-        reviewer = Reviewer(trainer, parts.evaluator, splits["val"], held_out, saver, logbook, start)
+        reviewer = Reviewer(trainer, parts.evaluator, val, held_out, saver, logbook, start)
         caught = loop.train(trainer, batches, timetable, reviewer, logbook, instruments, run.tensorboard)
     if not timetable.is_over(reviewer.progress.step, reviewer.progress.since_best):
         say(f"Interrupted, with a checkpoint of step {reviewer.saved} in {run.path}. Run the same command to resume.")
@@ -158,7 +173,9 @@ def _announce(parts: Parts, run: Run, start: Progress) -> None:
     trainer, steps = parts.trainer, parts.timetable.steps
     sizes = ", ".join(f"{len(examples):,} {split}" for split, examples in parts.dataset.splits.items() if examples)
     say(f"Predicting {some(parts.record.classes, 5)}; clips: {sizes}. Writing to {run}")
+    frozen = trainer.parameters - trainer.trained_parameters
     say(
-        f"{f'Resuming at step {start.step:,}:' if start.step else 'Training'} {trainer.parameters:,} parameters on "
-        f"{trainer.devices} in {trainer.step.model.dtype}, {steps:,} steps of {parts.loader.size} clips."
+        f"{f'Resuming at step {start.step:,}:' if start.step else 'Training'} {trainer.trained_parameters:,} parameters"
+        f"{f' ({frozen:,} more are frozen)' if frozen else ''} on {trainer.devices} in {trainer.step.model.dtype}, "
+        f"{counted(steps, 'step')} of {counted(parts.loader.size, 'clip')}."
     )

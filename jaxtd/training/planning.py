@@ -29,12 +29,13 @@ _INHERITED = {
         "differences",
         "focus",
         "centre",
+        "standardise",
         "cell",
         "hidden",
         "bidirectional",
         "readout",
     ),
-    "data": ("size", "resize", "frames", "fps", "flow"),
+    "data": ("size", "resize", "frames", "fps", "min_fps", "flow"),
 }
 
 
@@ -65,9 +66,6 @@ def plan(
         config = settings.suggest(config, {key: theirs[key] for key in keys} | {"model.weights": None})
         config = settings.suggest(config, {"data.range": config.data.range or theirs["data.range"]})
     _check_names(config)
-    if config.data.flip and not flips(config):
-        say("Clips are not mirrored, since that could change their targets. If it cannot, add --data.flip true.")
-        config = settings.override(config, {"data.flip": False})
     devices = devices or Devices(startup.start(config.devices))
     shares, demonstration = devices.count * config.train.accumulate, False
     if config.data.path is None and pairs is None and devices.on_cpu and not init:
@@ -81,11 +79,6 @@ def plan(
         )
     config = settings.anchor(validate(config))
     return Plan(config, pairs, devices, demonstration, Run(init) if init else None, trust_code)
-
-
-def flips(config: Config) -> bool:
-    """A task whose targets mirroring could change is mirrored only where the caller asked for it."""
-    return config.data.flip and (tasks.kind(config).survives_mirroring or "data.flip" in settings.chosen(config))
 
 
 def _check_names(config: Config) -> None:
@@ -111,8 +104,10 @@ def _demonstrate(config: Config, shares: int) -> tuple[Config, bool]:
 
 
 def suggested_run(plan: Plan) -> Run:
-    """The directory for a run that was given none: its own, or that of the same run before its data was moved."""
+    """The directory for a run that was given none: its own, or its earlier one if its data or the defaults changed."""
     name, init = plan.config.preset.name, [str(plan.init.path)] if plan.init else []
     run = Run(f"runs/{name}-{settings.short_hash(plan.config, *init)}")
     others = [] if run.exists() else [Run(path) for path in sorted(run.path.parent.glob(f"{glob.escape(name)}-*"))]
-    return next((other for other in others if resuming.has_only_moved(other, plan.config, plan.init)), run)
+    same = [other for other in others if resuming.is_continued_by(other, plan.config, plan.init)]
+    # Of runs from before the defaults changed, it is the one that left the most settings alone.
+    return max(same, key=lambda other: len(resuming.earlier_defaults(other, plan.config)), default=run)

@@ -3,15 +3,30 @@
 import dataclasses
 import os
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from jaxtd.config import custom, definitions, settings
 from jaxtd.config.schema import Config
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
-from jaxtd.errors import JaxtdError, some
+from jaxtd.data.sources.cells import plainest
+from jaxtd.data.splits import named_groups
+from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.runs.directory import Run, SplitRow
-from jaxtd.runtime.terminal import warn
+
+_PATHS = ("path", "val_path", "test_path", "root")
+# What the presets of format 1 set, and today's do not.
+_EARLIER_PRESETS: dict[str, tuple[object, ...]] = {
+    "data.max_frames": (32,),
+    "data.zoom": (0.15, 0.8),
+    "data.shift": (0.12, 0.2),
+    "data.speed": (0.2, 0.3),
+    "data.brightness": (0.3,),
+    "data.contrast": (0.4,),
+    "model.features": ("average",),
+    "model.differences": ("none", "features"),
+    "model.standardise": (False,),
+}
 
 
 def check_settings(run: Run, config: Config, init: Run | None) -> None:
@@ -31,22 +46,38 @@ def check_settings(run: Run, config: Config, init: Run | None) -> None:
             )
 
 
-def has_only_moved(run: Run, config: Config, init: Run | None) -> bool:
-    """Whether `run` has these settings, but for data that is no longer where it was."""
+def is_continued_by(run: Run, config: Config, init: Run | None) -> bool:
+    """Whether `run` has these settings, and the same data or data that is no longer where it was."""
     try:
-        return settings.is_gone(run.record().config.data.path) and not _changed_settings(run, config, init)
+        stored = run.record().config
+        paths = [(getattr(stored.data, name), getattr(config.data, name)) for name in _PATHS]
+        is_same_data = settings.is_gone(stored.data.path) or all(old == new for old, new in paths)
+        return is_same_data and not _changed_settings(run, config, init)
     except JaxtdError:
         return False
 
 
-def with_its_range(run: Run, config: Config) -> Config:
-    """A range is measured once, when the run begins."""
-    return config if config.data.range else settings.override(config, {"data.range": run.record().config.data.range})
+def earlier_defaults(run: Run, config: Config) -> dict[str, object]:
+    """What a run that began in format 1 has for settings whose defaults have changed since, and that are not given."""
+    record, now = run.record(), settings.flatten(config)
+    if record.first_format > 1:
+        return {}
+    stored, given = settings.flatten(record.config), settings.chosen(config) - {"data.min_fps"}  # which it never uses
+    earlier = {key: (value,) for key, value in settings.FORMAT_1_DEFAULTS.items()} | _EARLIER_PRESETS
+    return {
+        key: stored[key] for key, values in earlier.items() if key not in given and now[key] != stored[key] in values
+    }
+
+
+def as_begun(run: Run, config: Config) -> Config:
+    """A run keeps the defaults that it began with, and the range that it measured then."""
+    kept = {"data.range": config.data.range or run.record().config.data.range}
+    return settings.override(config, earlier_defaults(run, config) | kept)
 
 
 def _changed_settings(run: Run, config: Config, init: Run | None) -> list[str]:
     record = run.record()
-    old, new = settings.identity(record.config), settings.identity(with_its_range(run, config))
+    old, new = settings.identity(record.config), settings.identity(as_begun(run, config))
     if init:
         old["--init"], new["--init"] = record.init, str(init.path)
     for side, data in ((old, record.config.data), (new, config.data)):
@@ -63,8 +94,15 @@ def _without_place(key: str, value: object) -> object:
 
 
 def rows_of(dataset: Dataset) -> list[SplitRow]:
+    pattern = dataset.cache.data.group_pattern
     return [
-        SplitRow(example.clip.media.name, example.stored_label(), split, example.info.digest)
+        SplitRow(
+            example.clip.media.name,
+            example.stored_label(),
+            split,
+            example.info.digest,
+            named_groups(example.clip, pattern),
+        )
         for split, examples in dataset.splits.items()
         for example in examples
     ]
@@ -92,10 +130,28 @@ def as_stored(run: Run, dataset: Dataset) -> Dataset:
         splits[row.split].append(copies.popleft())
     if any(found.values()):
         raise _other_data(run, stored, rows_of(dataset))
-    held = ((name, example.clip) for name, examples in splits.items() for example in examples)
-    if moved := [c.media.name for name, c in held if c.split in ("val", "test") and c.split != name]:
-        warn(f"the data puts {some(moved)} in another split than the run did. They stay where the run had them.")
+    _check_split(run, splits)
     return dataclasses.replace(dataset, splits=splits)
+
+
+def _check_split(run: Run, splits: Mapping[str, Sequence[Example]]) -> None:
+    """The stored split must still be one that the data allows."""
+    held = [(name, example.clip) for name, examples in splits.items() for example in examples]
+    if moved := [clip.media.name for name, clip in held if clip.split in ("val", "test") and clip.split != name]:
+        raise JaxtdError(
+            f"The data now puts {some(moved)} in another split than {run.path} did. Put that back to resume, or use "
+            "another --workdir for a run on the new split."
+        )
+    drawn = defaultdict(set)
+    for name, clip in held:
+        # A split that the data gives may part a group. That is reported as a leak.
+        if clip.group and clip.split not in ("val", "test"):
+            drawn[plainest(clip.group)].add(name)
+    if parted := [group for group, sides in drawn.items() if len(sides) > 1]:
+        raise JaxtdError(
+            f"The data now gives groups, and the split of {run.path} has {counted(len(parted), 'group')} on both sides "
+            f"({some(parted)}), so its scores flatter. Train anew: delete it, or give another --workdir."
+        )
 
 
 def _other_data(run: Run, stored: Sequence[SplitRow], now: Sequence[SplitRow]) -> JaxtdError:

@@ -9,9 +9,9 @@ import jax
 from jax import Array
 
 from jaxtd.data.loader import Batch
-from jaxtd.models.weights import is_frozen
+from jaxtd.models.weights import is_frozen, trained
 from jaxtd.runs.checkpoints import Checkpoint, Progress
-from jaxtd.runtime.devices import Devices
+from jaxtd.runtime.devices import Devices, without_transfers
 from jaxtd.training import state
 from jaxtd.training.step import Metrics, Step
 
@@ -26,6 +26,8 @@ class Trainer:
         self.step, self.devices, self._train = step, devices, mapped(step, devices)
         self.state = devices.replicate(state.from_checkpoint(start, step.optimiser.transformation, step.model.config))
         self.parameters = sum(array.size for name, array in start.weights.items() if name.startswith("params/"))
+        self.trained_parameters = sum(array.size for array in trained(start.weights, step.model.config).values())
+        self._compiled = False
         # Frozen parameters never change, so a checkpoint takes them from the host.
         self._frozen = {
             name: array
@@ -35,8 +37,9 @@ class Trainer:
 
     def advance(self, batch: Batch[Array]) -> Metrics:
         """Send one step, without waiting for it."""
-        with jax.transfer_guard("disallow"):
+        with without_transfers(self._compiled):
             self.state, metrics = self._train(self.state, batch)
+        self._compiled = True
         return metrics
 
     def lower(self, batch: Batch[Array]) -> jax.stages.Lowered:

@@ -1,12 +1,8 @@
 """The measurements of `scripts/gpu_check.py`. Each runs in a process of its own, on the reference model."""
 
-import importlib.metadata
 import math
 import os
-import re
 import sys
-import tomllib
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from common import serve, time_steps
@@ -19,16 +15,11 @@ Json = dict[str, object]
 
 
 def machine() -> Json:
-    """It names all missing libraries at once, since they may have to be carried to the machine."""
-    needs = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]["dependencies"]
-    names = [re.split(r"[^\w-]", need)[0] for need in needs]
-    missing = [name for name in names if not any(importlib.metadata.distributions(name=name))]
-    print("Not installed:", ", ".join(missing) or "nothing", flush=True)
     from jaxtd.diagnostics import machine
     from jaxtd.runtime import startup
 
     facts, devices = machine.survey(), startup.start()
-    return {**facts, "devices": [d.device_kind for d in devices], "platform": devices[0].platform, "missing": missing}
+    return {**facts, "devices": [d.device_kind for d in devices], "platform": devices[0].platform}
 
 
 def clips(path: str, size: int, count: int) -> Json:

@@ -125,7 +125,7 @@ def files(videos: str, steps: int) -> dict[str, float]:
 def loader(videos: str) -> dict[str, float]:
     """Frames a second from the warm cache, and of one core copying as many bytes between buffers beyond its caches."""
     clips = dataset.load(jaxtd.Config(data=jaxtd.DataConfig(path=videos, val_share=0)))
-    maker = Loader(Pixels(clips.cache), clips.cache.data, LOADER_BATCH)
+    maker = Loader(Pixels(clips.cache), clips.cache.sampler, LOADER_BATCH)
     source, target = (np.ones((10 * LOADER_BATCH * 3, 224, 224, 3), np.uint8) for _ in range(2))
     with maker.ahead(maker.training(clips.splits["train"], 0, range(420)), lambda batch: batch) as batches:
         _seconds(lambda: [next(batches) and None for _ in range(20)])
@@ -149,7 +149,7 @@ def scaling(videos: str, count: int) -> dict[str, float]:
             "prepare": prepare(folder, 64),
         }
         clips = dataset.load(jaxtd.Config(data=data))
-        maker = Loader(Pixels(clips.cache), data, LOADER_BATCH)
+        maker = Loader(Pixels(clips.cache), clips.cache.sampler, LOADER_BATCH)
         with maker.ahead(maker.training(clips.splits["train"], 0, range(200)), lambda batch: batch) as batches:
             return found | {"memory": max(_anonymous_memory() for _ in batches)}
 

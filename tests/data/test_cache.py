@@ -13,12 +13,11 @@ from PIL import Image
 
 from jaxtd import DataConfig
 from jaxtd.cli import main
-from jaxtd.data.cache import entries, maps, threads
+from jaxtd.data.cache import maps, threads
 from jaxtd.data.cache.frames import FrameCache
-from jaxtd.data.media import files
 from jaxtd.data.media.opening import media_of
 from jaxtd.data.media.spans import Span
-from tests.making import grey_frames, levels_of, numbered, numbers_of, write_pages, write_video
+from tests.making import grey_frames, levels_of, numbered, numbers_of, write_video
 
 DATA = DataConfig(size=(48, 64), cache="cache", max_frames=200)
 
@@ -94,7 +93,7 @@ def test_damage_to_mapped_frames_is_found_during_a_run(damage, tick, monkeypatch
         monkeypatch.setattr(maps.host, "memory", lambda: 0)
     clip = np.random.default_rng(0).integers(0, 256, (5, 128, 160, 3), np.uint8)
     np.save("a.npy", clip)
-    cache, media = FrameCache(dataclasses.replace(DATA, size=112)), media_of("a.npy")
+    cache, media = FrameCache(dataclasses.replace(DATA, size=112, resize="crop")), media_of("a.npy")
     (info,) = cache.prepare([media])
     for _ in range(3):
         out = np.zeros((3, 112, 112, 3), np.uint8)
@@ -109,31 +108,6 @@ def test_damage_to_mapped_frames_is_found_during_a_run(damage, tick, monkeypatch
                 file.write(bytes(50))
             elif damage == "removed":
                 Path(info.path).unlink(missing_ok=True)
-
-
-def store_by_path(name, numbers, seconds):
-    """An entry as the first release named and described it."""
-    media, status = media_of(name), os.stat(name)
-    stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-    facts = {"kept": len(numbers), "stride": 1, "length": len(numbers), "seconds": seconds, "note": ""}
-    facts |= {"digest": files.digest(name, name), "size": [48, 64], "shape": [48, 64]}
-    entries.write(
-        entries.entry_path(Path("cache"), media.name, stamp, FrameCache(DATA).settings), numbered(numbers), facts
-    )
-
-
-def test_entries_named_by_path_are_served_only_if_they_are_right(decoded):
-    parts = [write_video(f"{n}.ts", numbered(range(n, n + 8)), 8) for n in (0, 8)]
-    Path("joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
-    write_pages("stack.tif", numbered(range(5)))
-    write_video("a.mp4", numbered(range(8)), 8)
-    store_by_path("a.mp4", range(8), 1.0)
-    store_by_path("0.ts", [7] * 8, 1.0)
-    store_by_path("joined.ts", range(8), 1.0)
-    store_by_path("stack.tif", [0], 0.04)
-    clips = read("a.mp4", "0.ts", "joined.ts", "stack.tif")
-    assert [numbers_of(clip) for clip in clips] == [list(range(count)) for count in (8, 8, 16, 5)]
-    assert sorted(decoded) == ["0.ts", "joined.ts", "stack.tif"]
 
 
 @pytest.mark.parametrize("count", [1, 2, 5])

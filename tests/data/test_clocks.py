@@ -10,12 +10,11 @@ import pytest
 
 import jaxtd
 from jaxtd import DataConfig, JaxtdError
-from jaxtd.data import sampling
 from jaxtd.data.media import container
 from jaxtd.data.media.opening import kind_of
 from jaxtd.data.media.spans import Span
 from jaxtd.data.media.video import Video
-from tests.making import numbered, numbers_of, write_video
+from tests.making import numbered, numbers_of, sampled, write_video
 
 GOPS = {"g": "20", "sc_threshold": "1000000000"}
 CODECS = {
@@ -55,10 +54,9 @@ def assert_reads(path, numbers, seconds=None):
 
 
 def spread(path):
-    media, data = Video(str(path)), DataConfig(frames=8)
+    media, data = Video(str(path)), DataConfig(frames=8, min_fps=0)
     timeline = media.timeline()
-    kept, stride = sampling.keep(timeline, data)
-    return kept[sampling.sample(len(kept), stride, data, np.full(8, 0.5))].tolist()
+    return sampled(timeline, data).tolist()
 
 
 @pytest.mark.parametrize("codec", ["h264", "mpeg2", "hevc"])

@@ -58,7 +58,7 @@ def test_boris_times_become_each_files_own(content, two_files):
     assert "ignored: Subject." in notes
     found, notes = read("o.csv", content, Wanted())
     assert found == {"a.mp4#t=1,2.5": "groom", "a.mp4#t=3.5,4": "eat", "b.mp4#t=0,1": "eat", "b.mp4#t=2,3": "groom"}
-    assert "point events (jump)" in notes
+    assert "1 point event (jump)" in notes
 
 
 def test_boris_events_that_cannot_be_placed(two_files):

@@ -75,7 +75,7 @@ def test_a_run_learns_directions_and_predicts_as_it_validates():
     predictor, scores = jaxtd.Predictor("run", trust_code=True), jaxtd.evaluate("run", clips, trust_code=True)
     clip = clips[0][0]
     assert predictor.predict(clip).probabilities["up"] == pytest.approx(scores.probabilities[0, 1], abs=1e-5)
-    windows = [window.probabilities["up"] for window in predictor.timeline(clip, stride=1)]
+    windows = [window.probabilities["up"] for window in predictor.timeline(clip, window=4, stride=1)]
     assert windows == pytest.approx(
         [predictor.predict(clip[n : n + 4]).probabilities["up"] for n in range(3)], abs=1e-5
     )

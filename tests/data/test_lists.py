@@ -203,7 +203,7 @@ def test_a_workbook_reads_as_it_shows():
     listing = sources.index("l.xlsx", DataConfig())
     found = [(os.path.relpath(clip.media.name), clip.label) for clip in listing.clips]
     assert found == [("007#t=80,90.5", "1"), ("b.mp4#t=0.3,", "run")]
-    assert "no stored result" in listing.notes[0] and "not About" in listing.notes[1]
+    assert "no result is stored for 1 formula" in listing.notes[0] and "not About" in listing.notes[1]
 
 
 def test_sheets_may_be_splits():

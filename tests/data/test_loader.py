@@ -12,12 +12,13 @@ from jaxtd import DataConfig, JaxtdError
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.loader import Loader, Pixels
 from jaxtd.data.media.video import Video
+from jaxtd.data.sampling import Sampler
 from tests.making import fading, grey_frames, levels_of, load, write_video
 
 
 def batches(data, steps=range(4), given=None, share=None, seed=0):
     loaded = load(data, given)
-    loader = Loader(Pixels(loaded.cache), data, 8, share)
+    loader = Loader(Pixels(loaded.cache), Sampler(data), 8, share)
     with loader.ahead(loader.training(loaded.splits["train"], seed, steps), lambda batch: batch) as made:
         return [np.concatenate(field) for field in zip(*made)]
 
@@ -49,7 +50,7 @@ def test_workers_cache_and_resuming_change_no_batch(data, fps):
 
 def test_an_epoch_has_each_clip_once_and_short_clips_are_masked():
     given = [(grey_frames([n + 1] * (2 if n == 0 else 5), (16, 16)), n % 2) for n in range(16)]
-    inputs, real, flip, *_ = batches(DataConfig(size=16, val_share=0), given=given)
+    inputs, real, flip, *_ = batches(DataConfig(size=16, flip=True, val_share=0), given=given)
     first, second = np.reshape(levels_of(inputs[:, 0]), (2, 16)).tolist()
     assert sorted(first) == sorted(second) == list(range(1, 17)) and first != second
     assert real[first.index(1)].tolist() == [True, True, False] and real.sum() == 32 * 3 - 2
@@ -57,7 +58,7 @@ def test_an_epoch_has_each_clip_once_and_short_clips_are_masked():
 
 
 def test_a_batchs_memory_is_used_again_only_when_nothing_refers_to_it(data):
-    loader = Loader(Pixels(FrameCache(data)), data, 8)
+    loader = Loader(Pixels(FrameCache(data)), Sampler(data), 8)
     view = loader.blank(np.array(0)).inputs[2:].reshape(-1)
     address = view.ctypes.data - 2 * 3 * 16 * 16 * 3
     held = loader.blank(np.array(0))
@@ -68,7 +69,7 @@ def test_a_batchs_memory_is_used_again_only_when_nothing_refers_to_it(data):
 
 def test_a_clips_frames_share_their_crop():
     stills = [(np.repeat(fading(n, size=(60, 90))[:1], 5, 0), n % 2) for n in range(2)]
-    inputs = batches(DataConfig(size=32, val_share=0), given=stills)[0]
+    inputs = batches(DataConfig(size=32, resize="crop", val_share=0), given=stills)[0]
     assert (inputs == inputs[:, :1]).all()
     assert len({clip.tobytes() for clip in inputs}) > 10
 
@@ -113,7 +114,7 @@ def test_jpeg_is_close_and_marked_as_lossy(data, capsys):
 
 def test_a_cache_too_large_for_its_disk_offers_jpeg(data, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: shutil._ntuple_diskusage(10**6, 0, 1000))
-    with pytest.raises(JaxtdError, match=r"needs about 152 KiB.*jpeg"):  # 20 clips of 6 frames of 18 x 24 x 3
+    with pytest.raises(JaxtdError, match=r"needs about 90.0 KiB.*jpeg"):  # 20 clips of 6 frames of 16 x 16 x 3
         load(data)
     assert not entries()
 
@@ -122,7 +123,7 @@ def test_a_clip_that_vanishes_stops_the_run(data, tmp_path):
     data = dataclasses.replace(data, path=str(shutil.copytree(data.path, tmp_path / "set")), cache="off")
     loaded = load(data)
     os.remove(loaded.splits["train"][0].clip.media.name)
-    loader = Loader(Pixels(loaded.cache), data, 8)
+    loader = Loader(Pixels(loaded.cache), Sampler(data), 8)
     with (
         pytest.raises(JaxtdError, match="was usable when the run began, but now: missing"),
         loader.ahead(loader.training(loaded.splits["train"], 0, range(2)), lambda batch: batch) as made,
@@ -132,7 +133,7 @@ def test_a_clip_that_vanishes_stops_the_run(data, tmp_path):
 
 def test_no_worker_is_still_at_work_once_the_loader_is_left(data):
     loaded, at_work = load(data), []
-    loader = Loader(Pixels(loaded.cache), dataclasses.replace(data, workers=4), 8)
+    loader = Loader(Pixels(loaded.cache), Sampler(dataclasses.replace(data, workers=4)), 8)
 
     def slowly(step, batch):
         at_work.append(step)

@@ -3,8 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxtd import DataConfig
-from jaxtd.data import sampling
+from jaxtd.config.architecture import Timing
 from jaxtd.data.clips import Timeline
+from jaxtd.data.sampling import Extent, Sampler
+from tests.making import sampled
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 cases = given(st.integers(1, 3000), st.integers(1, 20), st.integers(0, 50), st.integers(0, 2**31))
@@ -12,16 +14,18 @@ cases = given(st.integers(1, 3000), st.integers(1, 20), st.integers(0, 50), st.i
 
 def chosen(length, data, seed, rate=None):
     timeline = Timeline(np.arange(length), rate and np.round(np.arange(length) / rate, 3))
-    kept, stride = sampling.keep(timeline, data)
+    kept, _ = Sampler(data).keep(timeline)
     assert len(kept) <= data.max_frames
     assert (np.diff(kept) >= 0).all() and kept[0] >= 0 and kept[-1] < length
-    return kept[sampling.sample(len(kept), stride, data, np.random.default_rng(seed).random(data.frames))]
+    return sampled(timeline, data, np.random.default_rng(seed).random(data.frames))
 
 
 @seeded
 @cases
 def test_spread_frames_are_distinct_and_cover_the_clip(length, frames, spare, seed):
-    picked = chosen(length, DataConfig(frames=frames, max_frames=frames + spare), seed, rate=[None, 25][seed % 2])
+    picked = chosen(
+        length, DataConfig(frames=frames, min_fps=0, max_frames=frames + spare), seed, rate=[None, 25][seed % 2]
+    )
     assert len(picked) == min(frames, length)
     assert (np.diff(picked) > 0).all()
     shares = (picked + 0.5) / length * len(picked)
@@ -37,7 +41,18 @@ def test_windows_keep_their_rate(length, frames, spare, seed):
 
 
 def test_evaluation_takes_the_middle():
-    data, timeline = DataConfig(frames=4, fps=10), Timeline(np.arange(1004), np.arange(1004) / 10)
-    kept, stride = sampling.keep(timeline, data)
-    assert kept[sampling.sample(len(kept), stride, data, np.full(4, 0.5))].tolist() == [500, 501, 502, 503]
-    assert sampling.sample(9, 1, DataConfig(frames=3), np.full(3, 0.5)).tolist() == [1, 4, 7]
+    data, timeline = DataConfig(frames=4, fps=10, cover=False), Timeline(np.arange(1004), np.arange(1004) / 10)
+    assert sampled(timeline, data).tolist() == [500, 501, 502, 503]
+    assert Sampler(DataConfig(frames=3)).sample(Extent(9, 1, 3), np.full(3, 0.5)).tolist() == [1, 4, 7]
+
+
+@seeded
+@cases
+def test_the_windows_of_an_answer_leave_no_gap(length, frames, spare, seed):
+    fps, timeline = [None, 10][seed % 2], Timeline(np.arange(length), np.arange(length) / 30)
+    sampler = Sampler(DataConfig(frames=frames, fps=fps), Timing(window=frames + spare))
+    kept, stride = sampler.keep(timeline)
+    extent, middle = sampler.extent(len(kept), stride, length, timeline.seconds), np.full(sampler.window, 0.5)
+    windows = [kept[sampler.sample(extent, middle, first)] for first in sampler.starts(extent) or [None]]
+    assert max(map(len, windows)) <= frames + spare
+    assert np.diff([0, *np.unique(np.concatenate(windows)), length - 1]).max() <= (3 if fps else 22)

@@ -12,6 +12,7 @@ from PIL import Image
 from jaxtd import DataConfig, JaxtdError
 from jaxtd.data import sources
 from jaxtd.data.sources import generated
+from jaxtd.runs.record import RECORD_FORMAT
 from tests.making import FIXTURES, fading, load, write_video
 
 
@@ -132,6 +133,13 @@ def test_an_unprepared_tfds_name_gives_the_command(monkeypatch, tmp_path):
 
 def test_generated_classes_differ_only_in_order():
     for number in range(20):
-        clip = generated.draw(number, 3, (32, 32))
+        clip = generated.draw(number, 3, (32, 32), RECORD_FORMAT)
         areas = (clip[..., 0] >= 150).sum((1, 2))
         assert (np.diff(areas) * (-1) ** number > 0).all()
+
+
+def test_no_single_generated_frame_gives_the_class_away():
+    areas = np.array([(generated.draw(n, 3, (32, 32), RECORD_FORMAT)[..., 0] >= 150).sum((1, 2)) for n in range(600)])
+    for frame in areas.T:  # the best threshold on the disc's size
+        right = ((frame[:, None] > np.unique(frame)) == np.arange(600)[:, None] % 2).mean(0)
+        assert np.abs(right - 0.5).max() < 0.22

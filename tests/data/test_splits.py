@@ -70,9 +70,9 @@ def test_a_given_split_that_leaks_is_warned_of(videos, tmp_path, capsys):
     (tmp_path / "set/test/darker").mkdir(parents=True)
     shutil.copy(videos / "darker/1.mp4", "set/test/darker/renamed.mp4")
     assert len(load(DataConfig(path="set", size=16)).splits["test"]) == 1
-    assert "leaks: 1 held-out" in capsys.readouterr().err
+    assert "ties 1 held-out clip to" in capsys.readouterr().err
 
 
 def test_too_few_groups_say_so(videos):
-    with pytest.raises(JaxtdError, match="1 unrelated groups are too few"):
+    with pytest.raises(JaxtdError, match="1 unrelated group are too few"):
         load(DataConfig(path=str(videos), size=16, group_pattern="mp4"))

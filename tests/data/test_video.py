@@ -8,10 +8,9 @@ import pytest
 
 import jaxtd
 from jaxtd import DataConfig, JaxtdError
-from jaxtd.data import sampling
 from jaxtd.data.media.spans import Span
 from jaxtd.data.media.video import Video
-from tests.making import grey_frames, levels_of, write_video
+from tests.making import grey_frames, levels_of, sampled, write_video
 
 LEVELS = list(range(10, 250, 12))
 
@@ -126,8 +125,7 @@ def test_30_and_240_fps_look_alike(fps):
             str(write_video(f"{rate}.mp4", grey_frames([20 + 100 * n // rate for n in range(2 * rate)]), rate))
         )
         timeline = video.timeline()
-        kept, stride = sampling.keep(timeline, data)
-        return levels_of(video.frames(timeline.select(kept[sampling.sample(len(kept), stride, data, np.full(4, 0.5))])))
+        return levels_of(video.frames(timeline.select(sampled(timeline, data))))
 
     assert seen(30) == pytest.approx(seen(240), abs=5)
     assert np.diff(seen(240)) == pytest.approx([20 if fps else 50] * 3, abs=3)

@@ -57,7 +57,7 @@ def test_doctor_sizes_a_job_for_cards_that_are_not_there():
     out, said = finish(start("doctor", "--card", "T4", *flags, "--json", env=AS_A_USER))
     card, memory = json.loads(out)["card"], json.loads(out)["memory"]
     assert (card["name"], card["precision"]) == ("Tesla T4", "float16") and "demonstration" not in said
-    assert memory["device_bytes"] == 0.75 * 15_360 * MIB and not memory["fits"]
+    assert memory["device_bytes"] == 15_360 * MIB and not memory["fits"]
     # Going forward, a card holds two of the first maps at once.
     assert 0.5 < memory["largest_batch"] / 2 * (2 * 3 * 224 * 224 * 8 * 2) / memory["device_bytes"] < 0.9
 

@@ -114,7 +114,7 @@ def test_windows_frames_and_events_get_pictures(capsys):
         assert all(path.exists() for path in paths)
         return [path.stem.removeprefix("long.npy@") for path in paths]
 
-    assert drawn("clips", "long.npy", "--window", "6") == ["000000-000005", "000003-000008"]
+    assert drawn("clips", "long.npy", "--window", "6") == ["000000-000005", "000003-000008", "000004-000009"]
     assert drawn("frames", "long.npy") == ["000000-000003"] * 4 + ["000004-000007"] * 4 + ["000008-000009"] * 2
     assert "000000-000009" in drawn("frames", "long.npy", "--events")
     assert main(["embed", "frames", "long.npy", "--trust-code", "--devices.count", "2"]) == 0

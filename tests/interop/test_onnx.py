@@ -1,5 +1,6 @@
 """`jaxtd export RUN OUT.onnx`, against `predict`."""
 
+import dataclasses
 import json
 import subprocess
 import sys
@@ -120,6 +121,10 @@ def assert_matches_predict(run):
         expected = np.array([numbers(predictor.predict(clip)) for clip in clips])
         np.testing.assert_allclose(session.run(None, {"frames": clips})[0], expected, 0, 1e-4)
     assert np.ptp(expected, axis=0).max() > 1e-3  # the clips can be told apart
+    large = clips_of(dataclasses.replace(data, size=(3 * data.shape[0] + 1, 5 * data.shape[1] + 2)), 1, 2)
+    np.testing.assert_allclose(
+        session.run(None, {"frames": large})[0][0], numbers(predictor.predict(large[0])), 0, 1e-4
+    )
     return session, predictor
 
 
@@ -130,13 +135,13 @@ def test_onnx_runtime_matches_predict(case):
     record = write_run("run", *CASES[case])
     session, predictor = assert_matches_predict("run")
     data, (given,) = record.config.data, session.get_inputs()
-    assert (given.type, given.shape) == ("tensor(uint8)", ["batch", "time", *data.shape, 3])
+    assert (given.type, given.shape) == ("tensor(uint8)", ["batch", "time", "height", "width", 3])
     nodes = onnx.load("model.onnx").graph.node
     operators = [node.op_type for node in nodes]
     assert {"Conv", record.config.model.cell.upper()} - {"NONE"} <= set(operators) and {
         node.domain for node in nodes
     } == {""}
-    assert operators.count("Transpose") <= 8 + operators.count("Einsum")  # none between convolutions
+    assert operators.count("Transpose") <= 11 + operators.count("Einsum")  # none between convolutions
     about = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
     assert (about["format"], about["classes"]) == (1, list(record.classes))
     if "window" in about:
@@ -200,10 +205,12 @@ def test_a_new_encoder_needs_nothing_more_and_the_metadata_says_how_to_use_it(re
     write_run("run", chosen | {"data.resize": "letterbox"}, {"learnt": {"b": (0.3, 2)}})
     assert main(["export", "run", "model.ONNX"]) == main(["export", "run", "folder"]) == 0
     about = {entry.key: json.loads(entry.value) for entry in onnx.load("model.ONNX", "protobuf").metadata_props}
-    assert about.items() <= json.loads(Path("folder/model.json").read_text()).items()
+    folder = json.loads(Path("folder/model.json").read_text())
+    assert "inside 8x8" in folder["input"].pop("resizing") and "any size" in about["input"].pop("resizing")
+    assert about == {key: folder[key] for key in about}
     assert about["task"]["events"] == {"b": {"threshold": 0.3, "shortest": 2}, "c": {"threshold": 0.5, "shortest": 1}}
     assert about["input"].items() >= {"fps": 5, "range": [0, 4095], "size": 8, "resize": "letterbox"}.items()
-    assert "5 frames a second" in about["input"]["sampling"] and "inside 8x8" in about["input"]["resizing"]
+    assert "5 frames a second" in about["input"]["sampling"]
 
 
 def test_an_encoder_without_an_onnx_form_is_named(registered, capsys):

@@ -16,7 +16,7 @@ from tests.making import ROOT
         ({}, {"visible": "2,0"}, {"CUDA_VISIBLE_DEVICES": "2,0", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}),
         ({"CUDA_VISIBLE_DEVICES": "5,7"}, {"visible": "1"}, {"CUDA_VISIBLE_DEVICES": "7"}),
         ({"CUDA_VISIBLE_DEVICES": "GPU-a,GPU-b"}, {"visible": "GPU-b"}, {"CUDA_VISIBLE_DEVICES": "GPU-b"}),
-        ({}, {"memory": "grow"}, {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}),
+        ({}, {"memory": "grow"}, {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLA_CLIENT_MEM_FRACTION": "1.0"}),
         (
             {},
             {"memory": 0.5, "allocator": "platform"},
@@ -128,3 +128,25 @@ jax.clear_caches()
 jax.jit(jax.numpy.sin)(np.ones(3))"""
     full, mended = (python(code % room, JAXTD_CACHE=str(tmp_path)) for room in (100, "room[0]"))
     assert (full.stdout, mended.stdout) == ("", "hit\n") and full.stderr == mended.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("options", "memory", "limit"),
+    [
+        ({}, None, 0.75),
+        ({"memory_fraction_policy": "0.75+"}, None, 1),
+        ({"memory_fraction_policy": "0.75+", "preallocate": False}, None, 0.75),
+        ({"memory_fraction_policy": "0.75+"}, 0.5, 0.5),
+        ({}, "grow", 1),
+        ({"memory_fraction": 0.4}, "grow", 0.4),
+    ],
+)
+def test_the_advice_on_memory_never_lowers_what_jax_may_use(monkeypatch, options, memory, limit):
+    from jaxlib import xla_client
+
+    monkeypatch.setattr(xla_client, "generate_pjrt_gpu_plugin_options", lambda: {"allocator": "default", **options})
+    monkeypatch.setattr(startup._process, "applied", DevicesConfig(memory=memory))
+    assert variables.memory_limit(DevicesConfig(memory=memory)) == limit
+    with pytest.raises(JaxtdError) as raised, startup.explaining_failures():
+        raise RuntimeError("RESOURCE_EXHAUSTED")
+    assert ("--devices.memory 0.95" in str(raised.value)) == (limit < 0.95)

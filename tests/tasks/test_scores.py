@@ -66,7 +66,7 @@ def test_an_event_does_not_run_from_one_recording_into_the_next_and_rules_are_ch
     outputs[1] = 3  # a flicker
     scored = [Scored(name, Frames(np.arange(10), None)) for name in "xy"]
     scores = Multilabel(PER_FRAME, ("a",)).score(outputs[None], true, scored)
-    learnt = Multilabel(PER_FRAME, ("a",)).learn_from_validation(scores)
+    learnt = Multilabel(PER_FRAME, ("a",)).tune(scores.probabilities, true, scored)
     assert (scores.event_f1, learnt) == (0, {"a": (0.3, 2)})
     assert Multilabel(PER_FRAME, ("a",), learnt).score(outputs[None], true, scored).event_f1 == 1
     outputs[:5] = outputs[10:] = -3

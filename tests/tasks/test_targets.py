@@ -12,6 +12,7 @@ from jaxtd import JaxtdError
 from jaxtd.data import dataset, examples
 from jaxtd.data.cache.frames import ClipInfo
 from jaxtd.data.clips import Clip, Timeline
+from jaxtd.data.sampling import Sampler
 from jaxtd.tasks.frame_classes import FrameClasses
 from jaxtd.tasks.labels import Multilabel
 from jaxtd.tasks.marks import Frames, Mark
@@ -43,7 +44,9 @@ def targets_of(kind, marks, fps=None):
     """For two seconds of video at 30 frames a second."""
     config = dataclasses.replace(CONFIG, data=jaxtd.DataConfig(fps=fps, max_frames="all"))
     video = types.SimpleNamespace(timeline=lambda: Timeline(np.arange(60), np.arange(60) / 30))
-    return examples.of([(Clip(video, "", marks=tuple(marks)), None)], kind(config, ("a", "b")))[0].target
+    return examples.of([(Clip(video, "", marks=tuple(marks)), None)], kind(config, ("a", "b")), Sampler(config.data))[
+        0
+    ].target
 
 
 @pytest.mark.parametrize(("fps", "every"), [(None, 1), (5, 6)])
@@ -99,7 +102,7 @@ def test_windows_reach_every_frame_and_dwell_on_rare_events():
     recording = examples.Example(None, ClipInfo(4003, 1, 4003, None, "", ""), targets, Frames(np.arange(4003), None))
     epoch = examples.for_training([recording], Multilabel(CONFIG, ("a",)))
     assert {start for window in epoch for start in window.starts} == set(range(3994))
-    assert sum(window.usual_target(CONFIG.data).any() for window in epoch) == 10
+    assert sum(window.usual_target(Sampler(CONFIG.data)).any() for window in epoch) == 10
 
 
 @pytest.mark.parametrize("frames", [1, 9, 10, 11, 47])

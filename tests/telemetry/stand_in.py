@@ -29,9 +29,11 @@ def install(cards, replace=setattr, driver="535.104.05"):
     """Each card maps the end of a function's name to its answer; one that is absent is not supported."""
 
     def answering(key):
-        def answer(card, *_):
+        def answer(card, *more):
             if card.get("lost"):
                 raise pynvml.NVMLError(pynvml.NVML_ERROR_GPU_IS_LOST)
+            if key == "MemoryInfo" and more and card.get(key) and "MemoryInfo_v2" in card:
+                return answering("MemoryInfo_v2")(card)
             if card.get(key) is None:
                 raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
             return card[key]() if callable(card[key]) else card[key]

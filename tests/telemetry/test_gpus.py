@@ -178,3 +178,10 @@ def test_no_driver_gets_one_line(monkeypatch, capsys):
     (line,) = capsys.readouterr().err.splitlines()
     assert "No NVIDIA driver" in line
     assert main(["monitor", "--", sys.executable, "-c", "raise SystemExit(3)"]) == 3
+
+
+@pytest.mark.parametrize(("second", "used"), [(SimpleNamespace(used=0, total=100), 0), (None, 3)])
+def test_the_drivers_own_reserve_does_not_count_as_used(monkeypatch, second, used):
+    card = stand_in.v100(0, MemoryInfo=SimpleNamespace(used=3, total=100), MemoryInfo_v2=second)
+    stand_in.install([card], monkeypatch.setattr)
+    assert Nvml().cards()[0].memory_used == used

@@ -23,7 +23,8 @@ def test_the_report_is_self_contained_and_names_stay_text():
     assert "<script" not in page and "&lt;script&gt;" in page
     assert {source[:23] for source in re.findall(r'(?:src|href)="(.*?)"', page)} == {"data:image/jpeg;base64,"}
     order = [
-        page.index(title) for title in ("Verdict", "seconds went", "Utilisation", "Learning", "Confusion", "Worst")
+        page.index(title)
+        for title in ("validation accuracy", "Confusion", "Worst", "Verdict", "seconds went", "Utilisation")
     ]
     assert order == sorted(order)
     assert ",'=B," in Path("run/predictions.csv").read_text()

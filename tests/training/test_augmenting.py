@@ -63,11 +63,11 @@ def test_targets_of_frames_follow_a_change_of_speed():
     data = dataset.load(
         config, [(np.tile((levels + n)[:, None, None, None], (16, 16, 3)), (levels + n).tolist()) for n in range(5)]
     )
-    batch = Loader(Pixels(data.cache), config.data, 32).training(data.epoch, 0, range(1))[0]
+    batch = Loader(Pixels(data.cache), data.cache.sampler, 32).training(data.epoch, 0, range(1))[0]
     seen = np.where(batch.mask, batch.inputs[:, :, 0, 0, 0], np.nan)
     np.testing.assert_array_equal(batch.target[..., 0], seen)
     assert {0, 1, 2} <= set(np.diff(seen).ravel()) and not batch.mask.all()
-    share = Loader(Pixels(data.cache), config.data, 32, range(16, 32)).training(data.epoch, 0, range(1))[0]
+    share = Loader(Pixels(data.cache), data.cache.sampler, 32, range(16, 32)).training(data.epoch, 0, range(1))[0]
     np.testing.assert_array_equal(share.inputs, batch.inputs[16:])
 
 

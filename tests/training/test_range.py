@@ -51,9 +51,9 @@ def test_the_training_clips_range_is_stored_and_used_again(capsys):
 
 
 def test_a_run_without_a_range_goes_on_scaling_each_clip(monkeypatch):
-    load = dataset.load
+    examine = dataset.examine
     with monkeypatch.context() as patch:  # as the first release made it
-        patch.setattr(dataset, "load", lambda *given, measure: load(*given, measure=False))
+        patch.setattr(dataset, "examine", lambda *given, measure: examine(*given, measure=False))
         jaxtd.fit(config(2), "run", write_clips("set"))
         shutil.copytree("run", "unbroken")
         jaxtd.fit(config(4), "unbroken", "set")

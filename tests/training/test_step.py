@@ -1,4 +1,5 @@
 import re
+from typing import ClassVar
 
 import jax
 import numpy as np
@@ -10,6 +11,7 @@ from jaxtd.runs.record import Record
 from jaxtd.runtime.devices import AXIS, Devices
 from jaxtd.training import assembly, optimiser
 from tests.making import assembled, first_batch, pairs, tiny
+from tests.tiny import Tiny
 
 # A short clip, uneven class weights and dropout are what could make devices differ.
 CLIPS = [*pairs(15, classes=3, size=(32, 32)), (pairs(16, size=(32, 32))[15][0][:2], 1)]
@@ -63,7 +65,9 @@ def test_batch_norm_does_not_depend_on_the_devices(microbatches):
 
 @pytest.mark.parametrize(("classes", "weights"), [(2, [1, 3]), (3, [1, 5, 2])])
 def test_the_loss_is_weighted_cross_entropy(classes, weights):
-    parts = assembled(tiny({"train.class_weights": weights, "devices.count": 2}), pairs(classes=classes))
+    parts = assembled(
+        tiny({"train.class_weights": weights, "devices.count": 2, "data.flip": True}), pairs(classes=classes)
+    )
     trainer, batch = parts.trainer, first_batch(parts)
     before = trainer.devices.fetch(trainer.state)
     frames = np.array([clip[:, :, ::-1] if flip else clip for clip, flip in zip(batch.inputs, batch.flip)])
@@ -140,3 +144,24 @@ def test_the_first_update_of_each_optimiser(choices, kernel, bias):
 def test_schedules(name, rates):
     rate = optimiser.schedule(OptimConfig(lr=1, warmup=4, schedule=name), 12)
     assert [rate(count) for count in (0, 3, 6, 12)] == pytest.approx(rates, abs=1e-4)
+
+
+def test_a_module_that_closes_over_an_array_is_compiled_outside_the_transfer_guard():
+    parts, guards = assembled(tiny({"model.encoder": Guarded}), pairs()), Guarded.guards
+    guards.clear()
+    batch = parts.trainer.devices.split(first_batch(parts))
+    parts.trainer.advance(batch)
+    parts.evaluator.score(parts.trainer.state.weights, parts.dataset.epoch)
+    assert guards and "disallow" not in guards
+    with pytest.raises(jax.errors.JaxRuntimeError, match="Disallowed"):  # later steps are still guarded
+        parts.trainer.advance(jax.device_get(batch))
+
+
+class Guarded(Tiny):
+    """A CPU lets an array be fetched under any guard, so this notes the guard that a GPU would apply."""
+
+    guards: ClassVar[list] = []
+
+    def __call__(self, frames):
+        self.guards.append(jax.config.jax_transfer_guard)
+        return super().__call__(frames)

@@ -12,6 +12,8 @@ from jaxtd.data.media import files, video
 from jaxtd.diagnostics import probes
 from jaxtd.inference.evaluator import Evaluator
 from jaxtd.runs import checkpoints
+from jaxtd.telemetry import verdict
+from jaxtd.telemetry.clock import KEYS, Reading
 from jaxtd.training.step import Step
 from tests.making import tiny
 
@@ -100,3 +102,10 @@ def test_recompilation_is_warned_of():
             watched.step(my_step(batch))
     assert "my_step) was compiled again" in watched.summary["warnings"][0]
     assert watched.summary["time"]["compile"] > 0
+
+
+def test_compiling_is_named_where_it_took_the_longest():
+    loop = dict.fromkeys(KEYS, 0.0) | {"compute": 20.0}
+    for compiling, bound in ((30, "compile"), (15, "compute")):
+        evidence = verdict.Evidence(Reading(loop, 0, 100), 8, whole=Reading(loop | {"compile": compiling}, 0, 100))
+        assert verdict.judge(evidence).bound == bound

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import io
-import os
 import shutil
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,20 +12,20 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import DataConfig
-from jaxtd.data import sampling
 from jaxtd.data.cache import entries, names, upkeep
 from jaxtd.data.cache.maps import Maps
 from jaxtd.data.cache.threads import in_parallel, in_turn
 from jaxtd.data.clips import Media, Timeline
-from jaxtd.data.media import files, flow, images, levels, pixels
+from jaxtd.data.media import flow, images, levels, pixels
 from jaxtd.data.media.levels import Levels
-from jaxtd.errors import BadClip, JaxtdError, writing
+from jaxtd.data.sampling import Sampler
+from jaxtd.errors import BadClip, JaxtdError, counted, writing
 from jaxtd.runtime import host
 from jaxtd.runtime.terminal import amount, progress, say
 
 READING = 2  # raise it when some file is to give other frames than it did
-_WITHOUT_INDEX = (".m2ts", ".mpeg", ".mpg", ".mts", ".ts", ".vob")
 _JPEG_SHARE = 0.15  # of the raw size, generously
 _ELSEWHERE = "use --data.cache FOLDER, --data.cache_format jpeg or --data.cache off"
 
@@ -35,7 +34,7 @@ class ClipInfo(NamedTuple):
     """A usable clip, and where its kept frames are."""
 
     kept: int
-    stride: int  # see sampling.keep
+    stride: int  # see Sampler.keep
     length: int  # of the original, in frames
     seconds: float | None
     digest: str
@@ -64,25 +63,41 @@ def folder_of(data: DataConfig) -> Path | None:
 class FrameCache:
     """A clip that is not 8-bit has two entries: its levels, and its frames under the range that all clips' decide."""
 
-    def __init__(self, data: DataConfig, process: tuple[int, int] = (0, 1)) -> None:
+    def __init__(self, data: DataConfig, process: tuple[int, int] = (0, 1), timing: Timing = Timing()) -> None:
         """`process` is this one's number, and how many prepare the same clips together."""
-        self.data, self.folder, self._process = data, folder_of(data), process
+        self.data, self.timing, self.folder, self._process = data, timing, folder_of(data), process
         self.jpeg = data.cache_format == "jpeg" and self.folder is not None and not data.flow
         self._maps = Maps()
         # With the range, all that decides the kept frames.
         self.settings = (
             data.size,
             data.resize,
-            sampling.most_kept(data),
+            self.sampler.most_kept,
             data.fps and (data.fps, data.frames),
             self.jpeg,
             *([("flow", flow.VERSION)] if data.flow else []),
+            *([("spread", data.frames, data.min_fps)] if data.cover and not data.fps else []),
+            *(["square"] if data.square_pixels and data.resize != "stretch" else []),
         )
         if self.folder:
             with contextlib.suppress(OSError):
                 self.folder.mkdir(parents=True, exist_ok=True)
         for folder in {self.folder or host.cache_home(), host.cache_home()}:  # the latter has the compiled programs
             upkeep.hold(folder, self)
+
+    @property
+    def sampler(self) -> Sampler:
+        return Sampler(self.data, self.timing)
+
+    def retime(self, timing: Timing, clips: Sequence[tuple[Media, ClipInfo]]) -> list[ClipInfo]:
+        """Take up a timing that was measured on `clips`. The few that it gives other frames are decoded again."""
+        self.timing, infos = timing, [info for _, info in clips]
+        changed = [number for number, info in enumerate(infos) if self._is_retimed(info.length, info.seconds)]
+        for number, info in zip(changed, self.prepare([clips[number][0] for number in changed])):
+            if isinstance(info, BadClip):
+                raise info
+            infos[number] = info
+        return infos
 
     def prepare(self, clips: Sequence[Media], training: Callable[[Found], Sequence[ClipInfo]] | None = None) -> Found:
         """Decode whatever is not in the cache. With the cache off this keeps nothing, but finds the same bad clips.
@@ -103,7 +118,7 @@ class FrameCache:
 
     def identity(self, info: ClipInfo) -> list[object]:
         """Equal only for equal kept frames."""
-        return [*self._identity(info.key), *([self.data.range] if info.levels else [])]
+        return self._identity(info.key, bool(info.levels), self._is_retimed(info.length, info.seconds))
 
     def fill(
         self, out: np.ndarray, media: Media, info: ClipInfo, numbers: np.ndarray, where: tuple[float, float]
@@ -166,13 +181,17 @@ class FrameCache:
                 update(done)
         return [found[number] for number in range(len(clips))]
 
-    def _identity(self, content: str) -> list[object]:
-        return [READING, content, self.settings]
+    def _is_retimed(self, length: int, seconds: float | None) -> bool:
+        return self.sampler.plan(length, seconds) != Sampler(self.data).plan(length, seconds)
 
-    def _path(self, content: str, ranged: bool) -> str | None:
+    def _identity(self, content: str, ranged: bool, retimed: bool) -> list[object]:
+        timing = [dataclasses.astuple(self.timing)] if retimed else []
+        return [READING, content, self.settings, *([self.data.range] if ranged else []), *timing]
+
+    def _path(self, content: str, ranged: bool, retimed: bool) -> str | None:
         if not (self.folder and content):
             return None
-        return entries.entry_path(self.folder, *self._identity(content), *([self.data.range] if ranged else []))
+        return entries.entry_path(self.folder, *self._identity(content, ranged, retimed))
 
     def _content(self, media: Media, stamp: str | None) -> str:
         if not (self.folder and stamp):
@@ -180,7 +199,9 @@ class FrameCache:
         return names.recall(self.folder, media, stamp) or names.learn(self.folder, media, stamp)
 
     def _stored(self, content: str | None, ranged: bool) -> ClipInfo | None:
-        info = _read(self._path(content or "", ranged))
+        info = _read(self._path(content or "", ranged, retimed=False))
+        if info is None or self._is_retimed(info.length, info.seconds):
+            info = _read(self._path(content or "", ranged, retimed=True))
         return info._replace(content=content) if info and content else None
 
     def _look_up(self, media: Media, ranged: bool) -> ClipInfo | None:
@@ -189,28 +210,16 @@ class FrameCache:
         return self._stored(names.recall(self.folder, media, stamp), ranged) if self.folder and stamp else None
 
     def _search(self, media: Media, ranged: bool) -> ClipInfo | None:
-        """Without decoding it: as another name's, or in an entry that is named by its path."""
-        if not (self.folder and (stamp := media.stamp())):
-            return None
-        old_path = entries.entry_path(self.folder, media.name, stamp.split()[0], self.settings)
-        old = None if ranged else _read(old_path)
-        if old and not os.path.exists(media.source().paths[0]):
-            return old  # there is nothing left to check it against
-        content = self._content(media, stamp)
-        if (found := self._stored(content, ranged)) or not (old and _is_still_right(old, media)):
-            return found
-        with contextlib.suppress(OSError):
-            path = Path(str(self._path(content, ranged)))
-            path.parent.mkdir(exist_ok=True)
-            os.replace(old_path, path)
-        return self._stored(content, ranged) or old._replace(content=content)
+        """Without decoding it: its content may be known under another name."""
+        return self._stored(self._content(media, media.stamp()), ranged)
 
     def make(self, media: Media, measured: Levels | None = None) -> ClipInfo:
         """Decode it. A clip that is not 8-bit is only measured, unless it has been."""
         stamp = media.stamp()
         content, timeline = self._content(media, stamp), media.timeline()
-        positions, stride = sampling.keep(timeline, self.data)
-        wanted, path = timeline.select(positions), self._path(content, ranged=bool(measured))
+        positions, stride = self.sampler.keep(timeline)
+        retimed = self._is_retimed(len(timeline.keys), timeline.seconds)
+        wanted, path = timeline.select(positions), self._path(content, bool(measured), retimed)
         only_measure = timeline.deep and not measured
         found = levels.measure(media, timeline) if only_measure else measured
         note = "; ".join(filter(None, [timeline.note, levels.note(measured, self.data.range) if measured else ""]))
@@ -223,7 +232,9 @@ class FrameCache:
             kept = () if only_measure else pixels.kept_frames(media, wanted, self.data)
             for number, (frame, size) in enumerate(kept):
                 if number == 0:
-                    facts.update(size=size, shape=frame.shape[:2])
+                    facts.update(
+                        size=size if timeline.aspect == 1 else _shown_size(media, timeline), shape=frame.shape[:2]
+                    )
                 yield frame
             if media.stamp() != stamp:
                 raise BadClip(media.name, "it changed while it was being read")
@@ -253,7 +264,7 @@ class FrameCache:
                 "a smaller --data.max_frames, or --data.cache off; or make room with `jaxtd cache --prune`."
             )
         say(
-            f"Decoding {len(missing):,} clips once, into about {amount(needed)} of "
+            f"Decoding {counted(len(missing), 'clip')} once, into about {amount(needed)} of "
             f"{'lossy JPEG' if self.jpeg else 'raw'} frames in {self.folder}/{entries.FOLDER}. "
             "`jaxtd cache` shows and prunes it."
         )
@@ -265,16 +276,12 @@ class FrameCache:
         if timeline.deep and not ranged:
             return 0
         frame, _ = next(pixels.kept_frames(media, timeline.select(np.array([0])), self.data))
-        return frame.nbytes * len(sampling.keep(timeline, self.data)[0])
+        return frame.nbytes * len(self.sampler.keep(timeline)[0])
 
 
-def _is_still_right(old: ClipInfo, media: Media) -> bool:
-    """Entries named by path come from a reading that believed every timestamp, and gave each clip its own scale."""
-    if files.suffix(media.source().paths[0]) in _WITHOUT_INDEX:  # a seek could land past the frame that was wanted
-        return False
-    timeline = media.timeline()
-    same = (old.length, old.seconds, old.note) == (len(timeline.keys), timeline.seconds, timeline.note)
-    return same and not (timeline.deep or timeline.forgiving or timeline.track) and old.digest == media.digest()
+def _shown_size(media: Media, timeline: Timeline) -> tuple[int, ...]:
+    with contextlib.closing(media.frames(timeline.select(np.array([0])))) as frames:
+        return next(frames).shape[:2]
 
 
 def _read(path: str | None) -> ClipInfo | None:

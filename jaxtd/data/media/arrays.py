@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from jaxtd.data.clips import Source, Timeline, check_size
 from jaxtd.data.media import files
 from jaxtd.data.stopwatch import timed
-from jaxtd.errors import BadClip
+from jaxtd.errors import BadClip, counted
 
 _MASK = "it is uint8 with only 0 and 1, so it is all but black; save it as bool, or multiply it by 255"
 _PROPORTIONS = (1, 4 / 3, 16 / 9)  # of most cameras' frames
@@ -58,7 +58,7 @@ class Array:
     def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
         clip = self._array()
         if wanted.keys[-1] >= len(clip):
-            raise BadClip(self.name, f"it has shrunk to {len(clip)} frames")
+            raise BadClip(self.name, f"it has shrunk to {counted(len(clip), 'frame')}")
         if wanted.scale is None and not wanted.raw:
             raise BadClip(
                 self.name,

@@ -70,7 +70,9 @@ def kept_frames(
     """
     fresh = np.append(True, wanted.keys[1:] != wanted.keys[:-1])
     limits, keep = data.range if wanted.deep else None, Shrinker(data, shape)
-    with closing(media.frames(dataclasses.replace(wanted.select(fresh), raw=bool(limits)))) as frames:
+    # Stretching gives the same shape whatever the pixels' is, so it saves scaling them twice.
+    aspect = wanted.aspect if data.square_pixels and data.resize != "stretch" else 1.0
+    with closing(media.frames(dataclasses.replace(wanted.select(fresh), raw=bool(limits), aspect=aspect))) as frames:
         for is_fresh in fresh:
             if is_fresh:
                 original = levels.to_pixels(next(frames), limits) if limits else next(frames)
@@ -100,4 +102,15 @@ def _resized(frame: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     rows = np.lib.stride_tricks.as_strided(frame, ((height - 1) * frame.strides[0] + 3 * width,), (1,))
     image = Image.new("RGB", (width, height), None)
     image.frombytes(rows.data, "raw", "RGB", frame.strides[0])
-    return np.asarray(image.resize(shape[::-1], Image.Resampling.BILINEAR, reducing_gap=1.0))
+    # Pillow's `resize` with a reducing gap of 1, in steps: each rounds, and its versions differ in their order.
+    (rows, columns), down, across = shape, max(height // shape[0], 1), max(width // shape[1], 1)
+    image = image.reduce((across, down)) if across * down > 1 else image
+    right, bottom = width / across, height / down
+    if image.height - rows > max(2 * (image.width - columns), 0):
+        image, bottom = image.resize((image.width, rows), Image.Resampling.BILINEAR, (0, 0, image.width, bottom)), rows
+    else:
+        image, right = (
+            image.resize((columns, image.height), Image.Resampling.BILINEAR, (0, 0, right, image.height)),
+            columns,
+        )
+    return np.asarray(image.resize((columns, rows), Image.Resampling.BILINEAR, (0, 0, right, bottom)))

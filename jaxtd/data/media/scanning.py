@@ -17,6 +17,7 @@ from jaxtd.errors import BadClip
 
 _NONE = -(2**63)  # FFmpeg's mark for no timestamp
 _HEAD = 48  # frames decoded to test a doubtful file's packets
+_MOST_ASPECT = 4  # of a pixel; no format goes further, so more is a damaged header
 _DEEP = ("gray9", "gray1", "grayf32")  # deep colour is for showing, and has a range of its own
 _HDR_TRANSFERS = (16, 18)  # PQ and HLG
 _HDR = "HDR, read without tone mapping, so colours look flat; convert to SDR if they matter"
@@ -73,6 +74,7 @@ class _Track(NamedTuple):
     avi: bool
     timeless: bool
     deep: bool
+    aspect: float
     notes: dict[str, bool]
 
 
@@ -104,6 +106,7 @@ def timeline(path: str) -> Timeline:
         note="; ".join(filter(None, [*(note for note, holds in notes.items() if holds), times.note])),
         deep=track.deep,
         track=track.number,
+        aspect=track.aspect,
         by_count=by_count,
         key_frames=decoded.key_frames if decoded and one_for_each else (),
         forgiving=lost or decoded is not None,
@@ -124,6 +127,7 @@ def _scan(path: str) -> _Track:
         codec, flags, avi = stream.codec_context, av.format.Flags(opened.format.flags), opened.format.name == "avi"
         bare = av.format.Flags.no_timestamps in flags
         deep = codec.format is not None and codec.format.name.startswith(_DEEP)
+        aspect = float(stream.sample_aspect_ratio or 1)
         parts = codec.format.components if codec.format else ()
         return _Track(
             stream.index,
@@ -138,6 +142,7 @@ def _scan(path: str) -> _Track:
             # AVI stores no presentation times; with B-frames, FFmpeg's guesses come out of order.
             timeless=bare or (avi and codec.has_b_frames) or _NONE in packets.pts,
             deep=deep,
+            aspect=aspect if 1 / _MOST_ASPECT <= aspect <= _MOST_ASPECT else 1.0,
             notes={
                 _HDR: codec.color_trc in _HDR_TRANSFERS,
                 _DEEP_COLOUR: not deep and any(part.bits > 12 for part in parts),

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxtd.data.clips import Media, Source, Timeline
 from jaxtd.data.media import files
-from jaxtd.errors import BadClip
+from jaxtd.errors import BadClip, counted
 
 _PAST = "it runs past the file's end, so it is shorter than listed"
 _FAR_PAST = (
@@ -50,7 +50,7 @@ class Span:
             first, stop = int(max(start, 0)), int(min(end + 1, len(whole.keys)))
             # Many lists count from 1, or leave the end out.
             note = _PAST if self.end is not None and end > len(whole.keys) else ""
-            extent = f"{len(whole.keys):,} frames"
+            extent = counted(len(whole.keys), "frame")
         elif whole.shown is None:
             raise BadClip(self.name, "it has no timestamps, so seconds cannot apply; give start_frame and end_frame")
         else:

@@ -47,10 +47,9 @@ class Video:
         with container.opened(self.path, again=not wanted.forgiving) as opened:
             pick = self._by_count if wanted.by_count else self._by_time
             for frame in pick(opened, container.track(self.path, opened, wanted.track), wanted):
-                if wanted.raw:
-                    yield _upright(frame.to_ndarray()[..., None], frame)
-                else:
-                    yield _upright(converter.reformat(frame, format="rgb24", threads=1).to_ndarray(), frame)
+                width, kind = max(round(frame.width * wanted.aspect), 1), None if wanted.raw else "rgb24"
+                pixels = converter.reformat(frame, width=width, format=kind, threads=1).to_ndarray()
+                yield _upright(pixels[..., None] if wanted.raw else pixels, frame)
 
     def _by_count(self, opened: InputContainer, stream: av.VideoStream, wanted: Timeline) -> Frames:
         packets, starts = _Counting(container.demux(opened, stream)), wanted.key_frames

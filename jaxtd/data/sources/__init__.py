@@ -9,15 +9,18 @@ from jaxtd.data.clips import MAX_CLIPS, Listing
 from jaxtd.data.media import files
 from jaxtd.data.sources import cells, contents, generated, lists, names, npz, published, sequence, tfds
 from jaxtd.errors import JaxtdError
+from jaxtd.runs.record import RECORD_FORMAT
 from jaxtd.tasks.marks import Mark, Wanted
 
 Data = str | os.PathLike[str] | sequence.Pairs
 
 
-def index(source: Data | None, data: DataConfig, wanted: Wanted = Wanted()) -> Listing:
+def index(
+    source: Data | None, data: DataConfig, wanted: Wanted = Wanted(), first_format: int = RECORD_FORMAT
+) -> Listing:
     """The clips of a path, of a sequence of (clip, label), or for None, of the built-in generator."""
     if source is None:
-        return _with_marks(generated.index(data), wanted)
+        return _with_marks(generated.index(data, first_format), wanted)
     if not isinstance(source, str | os.PathLike):
         return sequence.index(source, wanted)
     path = settings.absolute(os.fspath(source))

@@ -13,7 +13,7 @@ from jaxtd.data.media.video import Video
 from jaxtd.data.sources import cells, names, targets
 from jaxtd.data.sources.rows import Row
 from jaxtd.data.sources.tables.table import Table
-from jaxtd.errors import some
+from jaxtd.errors import counted, some
 from jaxtd.tasks.marks import Mark, Wanted
 
 _Part = tuple[float | None, float | None, bool]  # start, end, and whether they are frames
@@ -35,7 +35,7 @@ def classified(
                 f"several labels. {_PER_FRAME if _has_frames(table) else targets.SEVERAL}",
             )
     if len(seen) < len(rows):
-        notes.append(f"{len(rows) - len(seen):,} rows of {table.name} repeat an earlier row's clip.")
+        notes.append(f"{table.name}: an earlier row's clip is repeated in {counted(len(rows) - len(seen), 'row')}.")
     return clips
 
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from jaxtd.data.clips import Clip, Media
 from jaxtd.data.sources import cells
 from jaxtd.data.sources.targets import SEVERAL, UNKNOWN, label_of
-from jaxtd.errors import JaxtdError
+from jaxtd.errors import JaxtdError, counted
 from jaxtd.tasks.marks import Mark, Wanted
 
 Label: TypeAlias = "ArrayLike | Mapping[str, ArrayLike] | Iterable[Label] | None"
@@ -60,7 +60,7 @@ class Labeller:
             each = _items(column) if _is_sequence(column) else []
             if not each or frames not in (None, len(each)):
                 raise JaxtdError(
-                    f"{where} has {len(each):,} labels, but task.per_frame needs one for each of its frames."
+                    f"{where} has {counted(len(each), 'label')}, but task.per_frame needs one for each of its frames."
                 )
             start = 0
             # Frames that say the same share their marks.

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from jaxtd.data.sources import cells
 from jaxtd.data.sources.columns import TIMES, Column
 from jaxtd.data.sources.tables.table import Table
-from jaxtd.errors import JaxtdError
+from jaxtd.errors import JaxtdError, counted
 
 T = TypeVar("T")
 Bounds = tuple[float | None, float | None]
@@ -41,8 +41,8 @@ def read(table: Table, roles: dict[str, Column], points: bool, notes: list[str])
     for role, given, outcome in (("split", splits, "count as training clips"), ("group", groups, "are in none")):
         if role in roles and None in given and any(given):
             notes.append(
-                f"{table.name}: {given.count(None):,} rows have no {roles[role].name} and {outcome}, the first on "
-                f"{table.where(given.index(None))}."
+                f"{table.name}: there is no {roles[role].name} in {counted(given.count(None), 'row')}, the first on "
+                f"{table.where(given.index(None))}. Such rows {outcome}."
             )
     if alike := cells.alike(filter(None, groups)):
         notes.append(f"{table.name}: these spellings are read as one group: {alike}. If they differ, rename one.")
@@ -166,7 +166,7 @@ def _bounds(table: Table, columns: tuple[Column | None, ...], points: bool, note
     named = [column.name for column in columns if column]
     if len(named) > 1 and (halves := [place for place, bounds in enumerate(found) if bounds and None in bounds]):
         notes.append(
-            f"{table.name}: {len(halves):,} rows have only one of {' and '.join(named)}, and reach to the file's "
-            f"beginning or end, the first on {table.where(halves[0])}."
+            f"{table.name}: there is only one of {' and '.join(named)} in {counted(len(halves), 'row')}, the first on "
+            f"{table.where(halves[0])}. Such rows reach to the file's beginning or end."
         )
     return found

@@ -10,7 +10,7 @@ from jaxtd.data.sources import cells, columns, names
 from jaxtd.data.sources.columns import Column
 from jaxtd.data.sources.rows import Row, check_decimals, values
 from jaxtd.data.sources.tables.table import Table
-from jaxtd.errors import JaxtdError, some
+from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.tasks.marks import Mark, Wanted
 
 UNKNOWN = Mark("", math.nan)
@@ -111,7 +111,7 @@ def of_labels(table: Table, rows: list[Row], wanted: Wanted, notes: list[str]) -
     bare = [row.place for row in rows if not (row.label or row.seconds or row.frames)]
     if bare and not wanted.per_frame:
         notes.append(
-            f"{table.name}: {len(bare):,} rows with an empty label say that no label applies, the first on "
+            f"{table.name}: an empty label says that no label applies, in {counted(len(bare), 'row')}, the first on "
             f"{table.where(bare[0])}. If it is unknown, write NA."
         )
     return [marks.get(row.label, (UNKNOWN,) if row.label or row.seconds or row.frames else ()) for row in rows]

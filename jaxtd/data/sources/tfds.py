@@ -23,7 +23,7 @@ from jaxtd.data.clips import SPLITS, Clip, Listing, Media, Source, Timeline, nat
 from jaxtd.data.media import files, images
 from jaxtd.data.media.arrays import Array
 from jaxtd.data.stopwatch import timed
-from jaxtd.errors import BadClip, JaxtdError
+from jaxtd.errors import BadClip, JaxtdError, counted
 from jaxtd.runtime.terminal import progress
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def index(folder: Path) -> Listing:
                         listing.clips.append(Clip(media, name, SPLITS.get(split)))
                     update(len(listing.clips))
             if unlabelled:
-                listing.notes.append(f"{unlabelled:,} {split} clips of {folder} have no label, and are not used.")
+                listing.notes.append(f"{folder} has {counted(unlabelled, f'{split} clip')} without a label, left out.")
     return listing
 
 

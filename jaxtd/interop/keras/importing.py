@@ -136,7 +136,7 @@ def _unused(saved: Sequence[SavedLayer]) -> list[str]:
 def _config(request: Request, converted: model.Converted) -> Config:
     frames, height, width, _ = converted.input
     # Keras users resize whole frames, and half precision would not give their probabilities.
-    own: dict[str, object] = {"data.resize": "stretch", "train.precision": "float32"}
+    own: dict[str, object] = {"data.resize": "stretch", "data.min_fps": 0, "train.precision": "float32"}
     own |= {"data.frames": frames} if frames else {}
     own |= {"data.size": (height, width)} if height and width else {}
     if "data.size" not in {*own, *request.overrides}:

@@ -29,6 +29,8 @@ def recurrent(module: Recurrent, features: Array) -> Array:
         return states.swapaxes(0, 1)
     if module.readout == "mean":
         return states.mean(0)
+    if module.readout == "max":
+        return states.max(0)
     return jax.lax.index_in_dim(states, 0 if module.reverse else -1, keepdims=False)
 
 

@@ -1,5 +1,6 @@
 """A run's model and weights as a checked ONNX model."""
 
+import functools
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -15,9 +16,10 @@ from jax import Array
 from jax.core import ShapedArray
 
 from jaxtd import __version__, tasks
+from jaxtd.data.media import pixels
 from jaxtd.errors import JaxtdError
 from jaxtd.inference import network
-from jaxtd.interop.onnx import cells, tracing
+from jaxtd.interop.onnx import cells, resizing, tracing
 from jaxtd.interop.onnx.graph import OPSET
 from jaxtd.interop.onnx.operations import Unsupported
 from jaxtd.models.temporal.recurrent import Recurrent
@@ -41,12 +43,13 @@ def convert(record: Record, weights: HostWeights, metadata: Mapping[str, str]) -
         return task.activate(logits), logits
 
     def in_onnx(frames: Array) -> tuple[Array, Array]:
+        resize, shape = functools.partial(resizing.resized, config.data), (*frames.shape[:2], *config.data.shape, 3)
         with nn.intercept_methods(onnx_form):
-            return outputs(weights, frames.astype(np.float32))  # TensorRT does nothing with uint8 but cast it
+            return outputs(weights, tracing.written(resize, frames, shape))
 
     extra = model.takes.extra_frames
-    batch, steps = jax.export.symbolic_shape("batch, steps")
-    frames = ShapedArray((batch, steps + extra, *config.data.shape, 3), np.uint8)
+    batch, steps, height, width = jax.export.symbolic_shape("batch, steps, height, width")
+    frames = ShapedArray((batch, steps + extra, height, width, 3), np.uint8)
     try:
         graph = tracing.graph_of("jaxtd", in_onnx, {INPUT: frames}, OUTPUTS)
     except Unsupported as error:
@@ -61,10 +64,13 @@ def convert(record: Record, weights: HostWeights, metadata: Mapping[str, str]) -
     onnx.helper.set_model_props(converted, dict(metadata))
     content = converted.SerializeToString()
     onnx.checker.check_model(content)
-    clips = np.random.default_rng(0).integers(0, 256, (2, extra + 3, *frames.shape[2:]), np.uint8)
+    rows, columns = config.data.shape
+    clips = np.random.default_rng(0).integers(0, 256, (2, extra + 3, 2 * rows + 3, 3 * columns - 1, 3), np.uint8)
     clips[1] //= np.arange(1, extra + 4, dtype=np.uint8)[:, None, None, None]  # noise alone looks all the same
+    shrink = pixels.Shrinker(config.data)
+    seen = pixels.crop(np.array([[shrink(frame) for frame in clip] for clip in clips]), config.data.shape)
     with jax.default_matmul_precision("highest"):
-        _check(content, clips, jax.jit(outputs)(weights, clips))
+        _check(content, clips, jax.jit(outputs)(weights, seen))
     return content
 
 

@@ -42,6 +42,10 @@ class Encoder(nn.Module):
     def smallest_frame(self) -> int:
         return 1
 
+    def stride(self) -> int:
+        """The pixels from one place of its last map to the next."""
+        return self.smallest_frame()
+
     def channels(self, full: int) -> int:
         return max(1, round(full * self.width))
 

@@ -61,6 +61,9 @@ class ResNet(Encoder):
     units: tuple[int, ...] = (2, 2, 2, 2)
     bottleneck: bool = False
 
+    def stride(self) -> int:
+        return 32
+
     @nn.compact
     def __call__(self, maps: Array, mask: Array) -> Array:
         maps = self.block(Stem, 1, self.channels(64))(maps, mask)

@@ -10,11 +10,12 @@ from jax import Array
 from jaxtyping import Bool, Float32, Key
 
 from jaxtd.config.architecture import Layout
-from jaxtd.config.layers import HeadLayer, Recurrence, named
+from jaxtd.config.layers import BatchNorm, HeadLayer, Recurrence, named
 from jaxtd.config.schema import ModelConfig
 from jaxtd.models import channel_layers, temporal
 from jaxtd.models.temporal.recurrent import Recurrent
 
+_STANDARDISE = BatchNorm(epsilon=1e-3, momentum=0.9)
 MERGES: dict[str, Callable[[list[Array]], Array]] = {
     "concat": lambda each: jnp.concatenate(each, -1),
     "sum": lambda each: jnp.stack(each).sum(0),
@@ -38,9 +39,13 @@ class Head(nn.Module):
         keys: Key[Array, " clips"] | None,
     ) -> Float32[Array, "clips *time outputs"]:
         config, layout = self.config, self.layout
-        if config.differences == "features":
+        if config.differences in ("features", "signed"):
             change = jnp.diff(features, axis=1, prepend=features[:, :1])
-            features = jnp.concatenate([features, jnp.abs(change)], -1)
+            features = jnp.concatenate(
+                [features, jnp.abs(change), *([change] if config.differences == "signed" else [])], -1
+            )
+        if config.standardise:
+            features = channel_layers.apply(_STANDARDISE, "standardise", features, mask, self.axes)
         # Newer cards would multiply float32 in TF32's 10 bits, whose error a recurrence compounds.
         with jax.default_matmul_precision("highest"):
             features = self._drop(self._layers(layout.before_cell, "before_cell", features, mask), keys, 0)

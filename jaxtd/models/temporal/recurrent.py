@@ -16,7 +16,7 @@ Carry = TypeVar("Carry")
 
 class Recurrent(nn.Module):
     make_cell: Callable[..., nn.Module]
-    readout: str = "last"  # mean, or all: the output at each frame
+    readout: str = "last"  # mean, max, or all: the output at each frame
     reverse: bool = False
 
     @nn.compact
@@ -45,5 +45,7 @@ class Recurrent(nn.Module):
             return outputs
         if self.readout == "mean":
             return outputs.sum(1) / count[:, None]
+        if self.readout == "max":
+            return jnp.where(mask[..., None], outputs, outputs[:, :1]).max(1)
         # Padding only ever follows the frames.
         return outputs[:, 0] if self.reverse else jnp.take_along_axis(outputs, count[:, None, None] - 1, 1)[:, 0]

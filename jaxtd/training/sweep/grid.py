@@ -1,5 +1,6 @@
 """Which runs a sweep is. Every setting is checked here, before any of them starts."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ from jaxtd.errors import JaxtdError
 from jaxtd.reports.ranking import MEAN
 from jaxtd.runs.directory import Run
 from jaxtd.runs.sweep import SweepFolder
+from jaxtd.training import resuming
 
 MOST_RUNS = 10_000
 _NOT_VARIED = {"train.seed": "--seeds N", "data.fold": "--data.folds K", "data.folds": "one --data.folds"}
@@ -49,7 +51,7 @@ def trials(by_name: Mapping[str, Config], seeds: int, folder: SweepFolder) -> li
     if seeds < 1:
         raise JaxtdError(f"--seeds is {seeds}, but must be 1 or more.")
     _check_size(seeds * sum(len(_folds(config)) for config in by_name.values()))
-    found = []
+    found, by_name = [], {name: _as_begun(name, config, folder) for name, config in by_name.items()}
     for seed, (name, config) in itertools.product(range(seeds), by_name.items()):
         for fold in _folds(config):
             own = settings.override(config, {"train.seed": config.train.seed + seed, "data.fold": fold or 0})
@@ -64,6 +66,15 @@ def part_of(every: Sequence[Trial], part: str) -> Sequence[Trial]:
     # Recipe by recipe, so that each part gets its share of the slow ones.
     own = {trial.run.path for trial in sorted(every, key=lambda trial: trial.run.path)[int(index) :: int(count)]}
     return [trial for trial in every if trial.run.path in own]
+
+
+def _as_begun(name: str, config: Config, folder: SweepFolder) -> Config:
+    """More seeds or folds of a recipe get the defaults that its first run began with."""
+    for run in folder.runs(name):
+        with contextlib.suppress(JaxtdError):  # a damaged run fails by itself
+            if kept := resuming.earlier_defaults(run, config):
+                return settings.override(config, kept)
+    return config
 
 
 def _folds(config: Config) -> Sequence[int | None]:

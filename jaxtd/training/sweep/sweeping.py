@@ -14,7 +14,7 @@ from jaxtd.reports.summary import Summary
 from jaxtd.runs import fileio
 from jaxtd.runs.sweep import SweepFolder, failure_of, log_of, write_failure
 from jaxtd.runtime.terminal import say, warn
-from jaxtd.training import planning, resuming
+from jaxtd.training import resuming
 from jaxtd.training.sweep import workers
 from jaxtd.training.sweep.grid import Trial
 
@@ -60,7 +60,6 @@ def _entry(trial: Trial) -> Entry | None:
         raise JaxtdError(failure)
     if (entry := Entry.of(trial.run)) and not trial.run.record().demonstration:
         stored, config = entry.task.config, settings.anchor(trial.config)
-        config = settings.override(config, {"data.flip": planning.flips(config)})
         resuming.check_settings(trial.run, config, None)
         if (stored.train.steps, stored.train.epochs) != (config.train.steps, config.train.epochs):
             raise JaxtdError("it was trained for another length. Use that length, or another --workdir.")

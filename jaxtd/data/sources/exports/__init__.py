@@ -7,6 +7,7 @@ from collections import defaultdict
 from jaxtd.data.sources import cells
 from jaxtd.data.sources.exports import boris
 from jaxtd.data.sources.tables.table import Table
+from jaxtd.errors import counted
 
 _EVENTS = ("path", "label", "score", "start_frame", "end_frame", "start", "end")
 
@@ -49,7 +50,7 @@ def _events(table: Table, places: list[int], notes: list[str]) -> Table:
         rows.append(tuple(row))
     if differing := sorted({place for each in ends.values() for place in _off_the_rate(each)}):
         notes.append(
-            f"{table.name}: in {len(differing):,} rows the seconds do not fit the frames, the first on "
+            f"{table.name}: in {counted(len(differing), 'row')} the seconds do not fit the frames, the first on "
             f"{table.where(differing[0])}. The frames are used: empty them to go by the seconds."
         )
     return dataclasses.replace(table, rows=rows, idle=("score",))

@@ -12,7 +12,7 @@ from jaxtd.data.sources import cells, locating, names, published
 from jaxtd.data.sources.columns import Column
 from jaxtd.data.sources.rows import Row, values
 from jaxtd.data.sources.tables.table import Table
-from jaxtd.errors import JaxtdError, some
+from jaxtd.errors import JaxtdError, counted, some
 
 _FILES = ("mediafilename", "mediafilepath", "mediafile")
 # These only describe the observation, or repeat other columns.
@@ -64,8 +64,8 @@ def as_list(table: Table, base: str, points: bool, notes: list[str]) -> Table:
             found.numbers.append(table.numbers[event.place])
     if instants:
         notes.append(
-            f"{table.name}: {len(instants):,} point events ({some(sorted(set(instants)))}) have no duration, and are "
-            "not used. With --task.per_frame true they are."
+            f"{table.name}: left out, for lack of a duration: {counted(len(instants), 'point event')} "
+            f"({some(sorted(set(instants)))}). With --task.per_frame true, points are used."
         )
     return found
 

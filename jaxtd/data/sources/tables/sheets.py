@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from jaxtd.data.sources.tables import text
 from jaxtd.data.sources.tables.table import HeaderScore, Table
-from jaxtd.errors import JaxtdError
+from jaxtd.errors import JaxtdError, counted
 
 if TYPE_CHECKING:
     from openpyxl.cell.read_only import ReadOnlyCell
@@ -30,8 +30,8 @@ def read(path: str, score: HeaderScore, notes: list[str]) -> list[Table]:
         for name, sheet in written.items():
             if empty := [(row, column) for row, column in sheet.formulas if not sheets[name].rows[row][column]]:
                 notes.append(
-                    f"{path} ({name}): {len(empty):,} formulas have no stored result and are read as empty, the first "
-                    f"in row {empty[0][0] + 1}. If they should have one, open the file in a spreadsheet and save it."
+                    f"{path} ({name}): no result is stored for {counted(len(empty), 'formula')}, read as empty, the "
+                    f"first in row {empty[0][0] + 1}. If there should be one, open and save the file in a spreadsheet."
                 )
     return [
         Table(path, None, name if len(sheets) > 1 else None, "row").fill_with_header(enumerate(rows, 1), score)
