@@ -120,7 +120,7 @@ class ModelConfig:
     differences: Literal["none", "frames", "features", "signed"] = _setting(
         "none",
         "frames: encode the change between frames. features: give the cell how much their features change, too. "
-        "signed: and which way.",
+        "signed: give it how much and which way, and the features themselves to the head.",
     )
     focus: int | None = _setting(
         None, "Crop each difference or flow field to where it moves, and scale that to this side.", (8, 4096)

@@ -13,6 +13,7 @@ from jaxtd.config.architecture import Layout
 from jaxtd.config.layers import BatchNorm, HeadLayer, Recurrence, named
 from jaxtd.config.schema import ModelConfig
 from jaxtd.models import channel_layers, temporal
+from jaxtd.models.temporal.identity import Identity
 from jaxtd.models.temporal.recurrent import Recurrent
 
 _STANDARDISE = BatchNorm(epsilon=1e-3, momentum=0.9)
@@ -46,13 +47,18 @@ class Head(nn.Module):
             )
         if config.standardise:
             features = channel_layers.apply(_STANDARDISE, "standardise", features, mask, self.axes)
+        readout, read = ("all", mask) if self.per_frame else (config.readout, mask.any(1))
+        looks = []
+        if config.differences == "signed" and config.cell != "none":
+            # A cell would soon learn a few clips by their scenes, so it gets the change, and the head the looks.
+            own, features = jnp.split(features, [features.shape[-1] // 3], -1)
+            looks = _directions(functools.partial(Identity, 0), readout, False, "looks_", own, mask)
         # Newer cards would multiply float32 in TF32's 10 bits, whose error a recurrence compounds.
         with jax.default_matmul_precision("highest"):
             features = self._drop(self._layers(layout.before_cell, "before_cell", features, mask), keys, 0)
             make_cell = functools.partial(temporal.cell(config.cell), config.hidden, **dict(layout.cell_options))
-            readout, read = ("all", mask) if self.per_frame else (config.readout, mask.any(1))
             states = _directions(make_cell, readout, config.bidirectional, "", features, mask)
-            state = self._drop(MERGES[layout.merge](states), keys, 1)
+            state = self._drop(jnp.concatenate([MERGES[layout.merge](states), *looks], -1), keys, 1)
             state = self._layers(layout.after_cell, "after_cell", state, read)
             return nn.Dense(self.outputs, name="head")(state)
 
