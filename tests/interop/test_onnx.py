@@ -48,6 +48,12 @@ KERAS_LIKE = Layout(
 )
 IMPORTED = {"model.encoder": "imported", "model.width": 1, "data.size": (14, 10), "model.bidirectional": True}
 LSTM_BOTH_WAYS = {"model.cell": "lstm", "model.bidirectional": True}
+RESNET_MOMENTS = {
+    "model.encoder": "resnet18",
+    "model.features": "moments",
+    "model.differences": "signed",
+    "model.standardise": True,
+}
 # By name: settings, and fields of the record.
 CASES = {
     name: ({"model.encoder": name, "model.width": 1 / 32, "data.size": (32, 48)}, {}) for name in encoders.ENCODERS
@@ -72,6 +78,12 @@ CASES = {
         {"model.cell": "none", "model.readout": "mean", "model.features": "max", "task.kind": "multilabel"},
         {},
     ),
+    "finetune": (RESNET_MOMENTS | {"model.readout": "max", "data.size": (64, 96)}, {}),
+    "probe": (RESNET_MOMENTS | {"model.cell": "none", "model.readout": "max", "data.size": 32}, {}),
+    "focus-moments": (
+        {"model.differences": "frames", "model.focus": 16, "model.features": "moments", "data.size": (40, 24)},
+        {},
+    ),
     "labels-per-frame": ({"task.kind": "multilabel", "task.per_frame": True, "model.differences": "features"}, {}),
     "numbers-per-frame": ({"task.kind": "regress", "task.per_frame": True}, {"learnt": {"c": (-3, 2)}}),
 }
@@ -85,6 +97,8 @@ def write_run(path, chosen, fields=None):
     for name, kind in network.weight_shapes(record).items():
         if name.endswith("_3/scale"):  # or ResNet-50's sixteen sums would saturate the cell
             values = rng.uniform(0.1, 0.3, kind.shape)
+        elif name.endswith("standardise/var"):  # a ResNet's features are large
+            values = rng.uniform(200, 400, kind.shape)
         elif name.endswith(("/var", "/scale")):
             values = rng.uniform(0.6, 1.2, kind.shape)
         elif name.endswith("kernel"):
