@@ -18,6 +18,7 @@ from jaxtd.data import splits
 from jaxtd.inference.stream import Stream
 from jaxtd.runs import metrics
 from jaxtd.runs.directory import Run
+from jaxtd.training import planning
 from tests.making import FIXTURES, STORED_TASKS, losses, predicted, stored_task, summary_of
 
 STORED = FIXTURES / "format1"
@@ -148,6 +149,11 @@ def test_a_run_on_earlier_defaults_predicts_as_it_did_and_its_command_resumes_it
     for steps in (4, 5)[preset == "motion" :]:  # once it has been written anew, too
         assert Path(command(f"{expected['command']} --train.steps {steps}")[0]["workdir"]) == Path(run).absolute()
     assert losses(run)[:4] == pytest.approx(expected["losses"][:4], rel=1e-2)
+
+
+def test_a_new_run_from_one_on_earlier_defaults_has_todays(released):
+    data = planning.plan(jaxtd.load_config("motion"), "clips.csv", init=released[0]["motion"]["run"]).config.data
+    assert (data.resize, data.min_fps) == ("stretch", 2)
 
 
 def test_a_sweep_on_earlier_defaults_keeps_its_score_and_gives_them_to_more_seeds(released):

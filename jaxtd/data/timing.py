@@ -13,7 +13,8 @@ from jaxtd.config.schema import Config
 from jaxtd.data.cache.frames import ClipInfo
 from jaxtd.data.sampling import Sampler
 
-FITTING = 0.9  # of the clips fit one window. Padding all to the few longest would multiply the work
+# A clip is a stray if it is over twice as long as this share of all. Padding all to it would multiply the work.
+USUAL = 0.98
 MOST_FRAMES = 1024  # in a window
 # What a device works on at once, in frames of the reference model: several GiB in training.
 BUDGET = 128
@@ -27,14 +28,16 @@ def measure(config: Config, infos: Sequence[ClipInfo]) -> Timing:
     rates = [round(info.length / info.seconds, 3) for info in infos if info.seconds and info.length > 1]
     usual = statistics.median_low(rates) if rates else None
     if config.task.per_frame:
-        # At the lowest rate no frame is repeated, but a stray time lapse must not set it for all.
-        return Timing(fps=min(rate for rate in rates if rate >= usual / 4)) if usual and not data.fps else Timing()
+        return Timing(fps=statistics.median_high(rates)) if rates and not data.fps else Timing()
     sampler = Sampler(data, Timing(rate=usual))
-    longest = max(sampler.seconds(info.length, info.seconds) for info in infos)
+    seconds = [sampler.seconds(info.length, info.seconds) for info in infos]
+    limit = 2 * np.quantile(seconds, USUAL, method="higher")
+    infos = [info for info, length in zip(infos, seconds) if length <= limit]
+    longest = max(length for length in seconds if length <= limit)
     extents = (
         sampler.extent(info.kept if data.fps else sys.maxsize, info.stride, info.length, info.seconds) for info in infos
     )
-    wanted = np.quantile([seen if stride == 1 else stride for _, stride, seen in extents], FITTING, method="higher")
+    wanted = max(seen if stride == 1 else stride for _, stride, seen in extents)
     window = int(min(wanted, MOST_FRAMES, BUDGET / _cost(config)))
     return dataclasses.replace(sampler.timing, window=window if window > data.frames else None, longest=longest)
 

@@ -170,17 +170,34 @@ def _given(run: Run, data: Data, cache: FrameCache, task: AnyTask) -> tuple[Usab
 
 def _are_seen(run: Run, record: Record, scored: Sequence[Example], is_own: bool) -> np.ndarray:
     """Validation clips count where they chose the checkpoint or the thresholds, unless they are asked for as such."""
-    train = record.config.train
-    chose = not is_own and (record.tuned_on == "val" or (train.patience and train.restore_best))
-    sides, pattern = splits.sides_of([*run.split(), *run.inherited()]), record.config.data.group_pattern
-    found = [splits.side_among(sides, example.clip, example.info.digest, pattern) for example in scored]
-    for side, verb in [("train", "trained"), *([("val", "tuned")] if chose else [])]:
-        if names := [example.clip.media.name for example, had in zip(scored, found) if had == side]:
+    pattern, chose_checkpoint = record.config.data.group_pattern, run.reported_checkpoint() == "best"
+    used = ("train", "val") if not is_own and (record.tuned_on == "val" or chose_checkpoint) else ("train",)
+    if is_own and chose_checkpoint and _held_out_rows(run.split())[0].split == "val":
+        warn("these validation clips chose the run's checkpoint, so their score is no score on new data.")
+    sides = splits.sides_of([*(row for row in _with_groups(run, record) if row.split in used), *run.inherited()])
+    own = [splits.side_among(sides, example.clip, example.info.digest, pattern) for example in scored]
+    group_of = splits.groups([e.clip for e in scored], [e.info.digest for e in scored], pattern)
+    of_group = {group: side for side in ("val", "train") for group, had in zip(group_of, own) if had == side}
+    for side, verb in (("train", "trained"), ("val", "tuned")):
+        if names := [e.clip.media.name for e, group in zip(scored, group_of) if of_group.get(group) == side]:
             warn(
                 f"the run was {verb} on {len(names):,} of these clips, or on others of the same file or group "
                 f"({some(names)}), so their score will flatter."
             )
-    return np.array([side == "train" or (bool(chose) and side == "val") for side in found])
+    return np.array([group in of_group for group in group_of])
+
+
+def _with_groups(run: Run, record: Record) -> list[SplitRow]:
+    """A run of format 1 stored no groups, and a list may have gained them since, so they are read from its data."""
+    rows, data = run.split(), record.config.data
+    if data.path is None or any(row.groups for row in rows):
+        return rows
+    try:
+        clips = dataset.list_clips(data, None, tasks.wanted(record.config), record.first_format).clips
+    except JaxtdError:  # the data has gone
+        return rows
+    groups = {clip.media.name: splits.named_groups(clip, data.group_pattern) for clip in clips}
+    return [row._replace(groups=groups.get(row.name, ())) for row in rows]
 
 
 def _as_stored(clip: Clip, row: SplitRow) -> Clip:

@@ -1,6 +1,5 @@
 """A run's model with its weights, ready on the devices."""
 
-import dataclasses
 import functools
 import os
 from collections.abc import Callable, Sequence
@@ -30,9 +29,6 @@ def model_of(record: Record, precision: str = "float32", takes: InputKind | None
     takes, outputs = takes or InputKind.of(record.config), tasks.of(record).outputs
     dtype = jax.numpy.dtype(precision)
     model = record.config.model
-    if record.window >= 2 * record.config.data.frames:
-        # In a long clip the last state forgets a brief action, and the mean dilutes it.
-        model = dataclasses.replace(model, readout="max")
     return VideoModel(model, outputs, takes, record.preprocessing, record.layout, dtype, record.config.task.per_frame)
 
 

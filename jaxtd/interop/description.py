@@ -5,7 +5,7 @@ import dataclasses
 from jaxtd import tasks
 from jaxtd.config.architecture import InputKind
 from jaxtd.config.schema import DataConfig
-from jaxtd.data.sampling import Sampler
+from jaxtd.data.sampling import MUCH_LONGER, Sampler
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import Record
 
@@ -64,6 +64,11 @@ def _sampling(record: Record) -> str:
         spread += (
             f" A clip of over {data.frames / data.min_fps:g} s has {data.min_fps:g} parts a second instead, and keeps "
             f"at least two frames for each.{more}"
+        )
+    if (longest := record.timing.longest) and data.frames / longest > data.min_fps:
+        spread += (
+            f" A clip of over {MUCH_LONGER * longest:g} s has {data.frames / longest:g} parts a second instead."
+            + ("" if data.min_fps else more)
         )
     if data.max_frames == "all":
         return f"Take the clip's frames, {spread}"

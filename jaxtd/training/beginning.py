@@ -25,6 +25,10 @@ from jaxtd.training.planning import Plan
 
 def begin(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
     config = settings.override(plan.config, {"data.range": dataset.cache.data.range})
+    if dataset.cache.sampler.window >= 2 * config.data.frames and "model.readout" not in settings.chosen(config):
+        # In a long clip the last state forgets a brief action, and the mean dilutes it.
+        config = settings.override(config, {"model.readout": "max"})
+        say("The clips are long, so model.readout is max: the answer rests on the strongest moment.")
     spacing, stride = _frame_spacing(dataset)
     record = Record(
         config,

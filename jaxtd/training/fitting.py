@@ -105,10 +105,11 @@ def fit_since(
 def _dataset(plan: Plan, run: Run) -> Dataset:
     inherited, begun = _inherited(plan), run.record() if run.exists() else None
     # Folds say for themselves which clips are held out, of those that were never trained on.
-    earlier = inherited + (plan.init.split() if plan.init and not plan.config.data.folds else [])
+    earlier = [row for row in inherited if row.split == "train"]
+    earlier += plan.init.split() if plan.init and not plan.config.data.folds else []
     sides, process = splits.sides_of(run.split() or earlier), (plan.devices.process, plan.devices.processes)
     dataset = resuming.as_stored(run, datasets.load(plan.config, plan.pairs, sides, process, begun))
-    trained, rows = splits.sides_of(inherited), resuming.rows_of(dataset)
+    trained, rows = splits.sides_of(row for row in inherited if row.split == "train"), resuming.rows_of(dataset)
     held = [row for row in rows if row.split != "train"]
     if seen := [row.name for row in held if trained.keys() & splits.ties(row.digest, row.groups)]:
         dataset.leaks.append(
@@ -116,7 +117,7 @@ def _dataset(plan: Plan, run: Run) -> Dataset:
             f"({some(seen)}). Their score will flatter."
         )
         dataset.warn(dataset.leaks[-1])
-    if inherited and not held and (plan.config.data.val_share or plan.config.data.folds):
+    if trained and not held and (plan.config.data.val_share or plan.config.data.folds):
         dataset.warn(
             f"{plan.init} was trained on the clips that would be held out, or on others of the same file or group, so "
             "they are trained on here too, and there is no score. Add new recordings, or give --data.test_path."
@@ -127,7 +128,11 @@ def _dataset(plan: Plan, run: Run) -> Dataset:
 
 
 def _inherited(plan: Plan) -> list[SplitRow]:
-    return [row for row in (*plan.init.split(), *plan.init.inherited()) if row.split == "train"] if plan.init else []
+    """What the runs before this one were trained on, and the validation clips that chose their checkpoints."""
+    if not plan.init:
+        return []
+    used = ("train", "val") if plan.init.reported_checkpoint() == "best" else ("train",)
+    return [row for row in plan.init.split() if row.split in used] + plan.init.inherited()
 
 
 def _start(plan: Plan, dataset: Dataset, run: Run) -> tuple[Record, Checkpoint]:

@@ -61,8 +61,11 @@ def plan(
     if data is not None:
         config = settings.override(config, {"data.path": data if pairs is None else None})
     if init:
-        theirs = settings.flatten(Run(init).trusted_record(trust_code).config)
+        other = Run(init).trusted_record(trust_code)
+        theirs = settings.flatten(other.config)
         keys = [f"{section}.{name}" for section, names in _INHERITED.items() for name in names]
+        if other.first_format == 1:  # its defaults cut off parts of a clip, which a new run must not
+            keys = [key for key in keys if (key, theirs[key]) not in settings.FORMAT_1_DEFAULTS.items()]
         config = settings.suggest(config, {key: theirs[key] for key in keys} | {"model.weights": None})
         config = settings.suggest(config, {"data.range": config.data.range or theirs["data.range"]})
     _check_names(config)

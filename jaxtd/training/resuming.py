@@ -70,8 +70,11 @@ def earlier_defaults(run: Run, config: Config) -> dict[str, object]:
 
 
 def as_begun(run: Run, config: Config) -> Config:
-    """A run keeps the defaults that it began with, and the range that it measured then."""
-    kept = {"data.range": config.data.range or run.record().config.data.range}
+    """A run keeps the defaults that it began with, and what it chose from its data then."""
+    record = run.record()
+    kept: dict[str, object] = {"data.range": config.data.range or record.config.data.range}
+    if record.window >= 2 * config.data.frames and "model.readout" not in settings.chosen(config):
+        kept["model.readout"] = record.config.model.readout
     return settings.override(config, earlier_defaults(run, config) | kept)
 
 

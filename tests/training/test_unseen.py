@@ -133,6 +133,14 @@ def test_other_spans_of_a_video_that_was_trained_on_are_not_new(capsys):
     assert held and not held & trained
 
 
+def test_a_group_that_was_trained_on_is_not_new_though_the_run_stored_no_groups(trained, videos, capsys):
+    known = next(row for row in Run(trained).split() if row.split == "train")
+    new = [(write_video(f"{n}.mp4", fading(n)), "darker", group) for n, group in ((31, "a"), (33, "b"))]
+    rows = listed("l.csv", [(known.name, known.label, "a"), *new], "path,label,group")
+    assert main(["eval", str(trained), "--data.path", rows, "--trust-code", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["seen"] == 2
+
+
 def test_a_leak_is_found_where_files_have_several_spans(capsys):
     for number in range(24):
         scene = np.random.default_rng(number % 4).integers(0, 200, (4, 4, 3), np.uint8).repeat(8, 0).repeat(8, 1)

@@ -91,6 +91,18 @@ def test_a_run_on_short_clips_keeps_their_spacing_in_a_long_one(trained, capsys)
     assert loaded.cache.timing == Timing(window=48, longest=24, rate=10)
 
 
+@pytest.mark.parametrize(("short", "long", "window"), [(38, 4, 40), (99, 1, 4)])
+def test_the_window_holds_every_clip_but_a_stray(short, long, window):
+    clips = [(grey_frames([n] * (32 if n < short else 320), (8, 8)), n % 2) for n in range(short + long)]
+    assert load(jaxtd.DataConfig(size=8), clips).cache.sampler.window == window
+
+
+def test_a_readout_that_was_asked_for_stays():
+    data = [(flash(n), n % 2) for n in range(10)]
+    chosen = (assembled(tiny({"data.fps": 10} | given), data).record for given in ({}, {"model.readout": "last"}))
+    assert [record.config.model.readout for record in chosen] == ["max", "last"]
+
+
 def test_a_long_window_is_computed_in_parts_with_the_same_results(monkeypatch):
     def first_step():
         parts = assembled(tiny({"data.fps": 10}), [(flash(n, 20), n % 2) for n in range(10)])
@@ -128,10 +140,10 @@ def lamp(rate, number):
 
 
 def test_recordings_of_any_rate_reach_a_model_at_one_speed(capsys):
-    rows = [f"{lamp(rate, number)},on,1,2" for number, rate in enumerate([10, 30, 30, 10, 30])]
+    rows = [f"{lamp(rate, number)},on,1,2" for number, rate in enumerate([10, 30, 5, 10, 30])]
     Path("l.csv").write_text("\n".join(["path,label,start,end", *rows]))
     config = tiny({"task.per_frame": True, "data.frames": 8, "train.steps": 40, "optim.lr": 0.03, "data.path": "l.csv"})
-    assert {example.info.kept for example in assembled(config, None).dataset.examples()} == {40}
+    assert {example.info.kept for example in assembled(config, None).dataset.examples()} == {39, 40}
     jaxtd.fit(config, "run")
     assert Run("run").record().timing.fps == 10
     predictor = jaxtd.Predictor("run", trust_code=True)
