@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from jaxtd.config.loading import load_config
     from jaxtd.config.schema import Config, DataConfig, DevicesConfig, ModelConfig, OptimConfig, TaskConfig, TrainConfig
-    from jaxtd.data.media.opening import read_clip
-    from jaxtd.diagnostics.watching import watch
+    from jaxtd.diagnostics.watch import watch
     from jaxtd.errors import JaxtdError
-    from jaxtd.inference.evaluation import evaluate
+    from jaxtd.evaluation.evaluate import evaluate
     from jaxtd.inference.predictor import Predictor
+    from jaxtd.media.opening import read_clip
     from jaxtd.models.time_distributed import TimeDistributed
-    from jaxtd.tasks.class_scores import Evaluation
-    from jaxtd.tasks.classify import Prediction
-    from jaxtd.training.fitting import fit
+    from jaxtd.tasks.classify import Evaluation, Prediction
+    from jaxtd.training.train import fit
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,16 +38,16 @@ __all__ = [
 
 # Imported on first use, so that `--help` and `monitor` start without JAX.
 _HOMES = {
-    "Evaluation": "tasks.class_scores",
+    "Evaluation": "tasks.classify",
     "JaxtdError": "errors",
     "Prediction": "tasks.classify",
     "Predictor": "inference.predictor",
     "TimeDistributed": "models.time_distributed",
-    "evaluate": "inference.evaluation",
-    "fit": "training.fitting",
+    "evaluate": "evaluation.evaluate",
+    "fit": "training.train",
     "load_config": "config.loading",
-    "read_clip": "data.media.opening",
-    "watch": "diagnostics.watching",
+    "read_clip": "media.opening",
+    "watch": "diagnostics.watch",
 } | {name: "config.schema" for name in __all__ if name.endswith("Config")}
 
 

@@ -26,6 +26,7 @@ import numpy as np
 import psutil
 
 import jaxtd
+from jaxtd.annotations.read import read_clips
 
 SECONDS_A_FILE = 60
 TOKENS = [
@@ -101,13 +102,12 @@ def list_samples(folder: Path) -> list[Path]:
 
 
 def read_list(path: Path, rng: random.Random) -> object:
-    from jaxtd.data import sources
-    from jaxtd.tasks.marks import Wanted
+    from jaxtd.annotations.table import LabelType
 
     columns = rng.choice([*[None] * 9, "path=1,label=2", "group=none,duration=5", "start_frame=start,label=4"])
     kind = rng.choice([{}, {}, {"several": True}, {"numbers": True}])
-    wanted = Wanted(**kind, per_frame=rng.random() < 0.4, columns=rng.choice([(), (), (), (), ("a", "b"), ("2",)]))
-    return sources.index(path, jaxtd.DataConfig(columns=columns, fps=rng.choice([None, 10])), wanted)
+    wanted = LabelType(**kind, per_frame=rng.random() < 0.4, columns=rng.choice([(), (), (), (), ("a", "b"), ("2",)]))
+    return read_clips(path, jaxtd.DataConfig(columns=columns, fps=rng.choice([None, 10])), wanted)
 
 
 def keras_samples(folder: Path) -> list[Path]:

@@ -6,7 +6,10 @@ from pathlib import Path
 import pytest
 
 # The models are tiny, so optimising their code would take longer than running it.
-os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=8 --xla_backend_optimization_level=0"
+os.environ["XLA_FLAGS"] = (
+    "--xla_force_host_platform_device_count=8 --xla_backend_optimization_level=0 "
+    "--xla_llvm_disable_expensive_passes=true --xla_cpu_parallel_codegen_split_count=1"
+)
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # One cache for all workers and subprocesses, so that each program compiles once, and never the user's own.
@@ -31,13 +34,35 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session", autouse=True)
 def jax_started():
+    import jax
+
     from jaxtd.runtime import startup
 
     startup.own_process()
     startup.start()
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     # Tracing makes objects so fast that collections, each over every imported module, would take 5% of the time.
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_ending():
+    """A report's heat maps and the count of FLOPs each build the model again. `whole_report` brings them back."""
+    from jaxtd.inference.pictures import ForReport
+    from jaxtd.training import build
+
+    real = [(ForReport, "as_base64", ForReport.as_base64), (build, "flops_of", build.flops_of)]
+    ForReport.as_base64, build.flops_of = lambda *_: None, lambda *_: 1
+    return real
+
+
+@pytest.fixture(scope="module")
+def whole_report(quick_ending):
+    with pytest.MonkeyPatch.context() as patch:
+        for owner, name, real in quick_ending:
+            patch.setattr(owner, name, real)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -12,12 +12,17 @@ import numpy as np
 from PIL import Image
 
 import jaxtd
+from jaxtd.config import settings
+from jaxtd.config.loading import validate
 from jaxtd.data import dataset
 from jaxtd.data.sampling import Sampler
-from jaxtd.runs import metrics
+from jaxtd.inference import network
+from jaxtd.profiling.clock import Clock
+from jaxtd.runs import checkpoints, metrics
 from jaxtd.runs.directory import Run
-from jaxtd.telemetry.clock import Clock
-from jaxtd.training import assembly, beginning, planning
+from jaxtd.runs.record import Record
+from jaxtd.training import build, initialize
+from jaxtd.training.plan import make_plan
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -118,9 +123,9 @@ def load(data, given=None):
 
 
 def assembled(config, data):
-    plan = planning.plan(config, data)
+    plan = make_plan(config, data)
     clips = dataset.load(plan.config, plan.pairs)
-    return assembly.assemble(*beginning.begin(plan, clips), clips, plan.devices, Clock())
+    return build.components(*initialize.first_checkpoint(plan, clips), clips, plan.devices, Clock())
 
 
 def first_batch(parts):
@@ -188,3 +193,29 @@ def predicted(run, clip):
     found = jaxtd.Predictor(run).predict(clip)
     each = found if isinstance(found, list) else [found]
     return [value for one in each for value in (getattr(one, "values", None) or one.probabilities).values()]
+
+
+_NARROW = {"model.encoder": "small", "model.width": 1 / 16, "model.hidden": 5, "data.size": 8, "data.frames": 4}
+
+
+def write_run(path, chosen, fields=None):
+    """Untrained, with weights that keep the signal's size, and biases and statistics that all count."""
+    config = validate(settings.override(jaxtd.Config(), _NARROW | chosen))
+    record, rng, weights = Record(config, **{"classes": ("a", "b", "c")} | (fields or {})), np.random.default_rng(0), {}
+    for name, kind in network.weight_shapes(record).items():
+        if name.endswith("_3/scale"):  # or ResNet-50's sixteen sums would saturate the cell
+            values = rng.uniform(0.1, 0.3, kind.shape)
+        elif name.endswith("standardise/var"):  # a ResNet's features are large
+            values = rng.uniform(200, 400, kind.shape)
+        elif name.endswith(("/var", "/scale")):
+            values = rng.uniform(0.6, 1.2, kind.shape)
+        elif name.endswith("kernel"):
+            values = rng.normal(0, np.sqrt(2 / np.prod(kind.shape[:-1])), kind.shape)
+        else:
+            values = rng.normal(0, 0.1, kind.shape)
+        weights[name] = values.astype(np.float32)
+    run = Run(path)
+    with run.claimed():
+        run.write_record(record)
+        checkpoints.save(run.checkpoints, checkpoints.Checkpoint(checkpoints.Progress(), weights, {}))
+    return record

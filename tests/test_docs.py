@@ -17,7 +17,8 @@ from tests.making import FIXTURES, ROOT, fading, write_video
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(sh|python|csv)(?: title="(.*?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
-SMALL = {"data.size": 32, "model.width": 1 / 32, "model.freeze": 4, "devices.count": 1, "train.batch_size": 4}
+SMALL = {"data.size": 8, "model.encoder": "small", "model.width": 1 / 16, "model.weights": None, "model.freeze": "all"}
+SMALL |= {"devices.count": 1, "train.batch_size": 4}
 
 
 def small(name, overrides=None):

@@ -40,7 +40,8 @@ class Parser(argparse.ArgumentParser):
             "--config",
             required=required,
             metavar="FILE|PRESET",
-            help=f"a config file, or one of {', '.join(presets())}",
+            help=f"a config file, or one of {', '.join(presets())}. "
+            "probe and all the finetune presets keep a pretrained encoder frozen",
         )
         self.add_settings()
         config = "--config FILE|PRESET" if required else "[--config FILE|PRESET]"

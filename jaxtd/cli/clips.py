@@ -13,8 +13,8 @@ from jaxtd.runtime import startup
 from jaxtd.runtime.terminal import warn
 
 if TYPE_CHECKING:
-    from jaxtd.data.clips import Media
     from jaxtd.inference.network import Network
+    from jaxtd.media.timeline import Media
 
 
 def declare(parser: Parser) -> None:
@@ -35,15 +35,14 @@ def network_of(arguments: Namespace) -> "Network":
 
 
 def found_in(paths: list[str]) -> Iterator["Media"]:
-    from jaxtd.data.media import files
-    from jaxtd.data.media.opening import media_of
-    from jaxtd.data.sources import walking
+    from jaxtd.media import files, search
+    from jaxtd.media.opening import media_of
 
     for path in paths:
-        remarks = walking.Remarks()
+        skipped = search.Skipped()
         with files.reading(path):
-            found = list(walking.search(path, remarks)) if os.path.isdir(path) else [media_of(path)]
-        for note in remarks.notes():
+            found = list(search.search(path, skipped)) if os.path.isdir(path) else [media_of(path)]
+        for note in skipped.notes():
             warn(note)
         if not found:
             raise JaxtdError(f"There are no clips in {path}. Give videos, folders of images or .npy files.")

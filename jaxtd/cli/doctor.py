@@ -6,14 +6,14 @@ from jaxtd.cli.arguments import Parser, answer, config_of, overrides
 from jaxtd.config.schema import Config
 from jaxtd.diagnostics import machine
 from jaxtd.errors import JaxtdError, counted
+from jaxtd.profiling import verdict
 from jaxtd.runtime import cards, startup
 from jaxtd.runtime.terminal import amount, say, shown
-from jaxtd.telemetry import verdict
 
 if TYPE_CHECKING:
-    from jaxtd.diagnostics.absent import Compiled
-    from jaxtd.diagnostics.probes import Measured
-    from jaxtd.diagnostics.sizing import Memory
+    from jaxtd.diagnostics.absent_card import Compiled
+    from jaxtd.diagnostics.bottleneck import Measured
+    from jaxtd.diagnostics.step_memory import Memory
 
 _UNMEASURED = {"rates": None, "verdict": None}
 
@@ -34,18 +34,18 @@ def run(arguments: Namespace) -> None:
         print(_machine(facts), flush=True)
     if not config:
         return answer(arguments, {"machine": facts, **_UNMEASURED}, "")
-    from jaxtd.diagnostics import probes
+    from jaxtd.diagnostics import bottleneck
 
-    found = probes.measure(config)
+    found = bottleneck.measure(config)
     records = {name: getattr(found, name)._asdict() for name in ("rates", "predicted", "memory")}
     data = {"machine": facts, **found._asdict(), **records, "verdict": dataclasses.asdict(found.verdict)}
     answer(arguments, data, _bottleneck(found))
 
 
 def _plan(arguments: Namespace, card: cards.Card, config: Config) -> None:
-    from jaxtd.diagnostics import absent
+    from jaxtd.diagnostics import absent_card
 
-    compiled, memory = absent.forecast(config, card)
+    compiled, memory = absent_card.forecast(config, card)
     data = {"machine": machine.survey(), **_UNMEASURED, "memory": memory._asdict(), "card": compiled._asdict()}
     answer(arguments, data, _forecast(compiled, memory))
 

@@ -15,8 +15,8 @@ from jaxtd.runtime.terminal import progress
 if TYPE_CHECKING:
     import numpy as np
 
-    from jaxtd.data.clips import Media
     from jaxtd.inference.network import Network
+    from jaxtd.media.timeline import Media
 
 FORMAT = 1
 
@@ -47,7 +47,7 @@ def run(arguments: Namespace) -> None:
     if rows:
         features, packed = np.concatenate(rows), io.BytesIO()
         arrays = {"format": np.array(FORMAT), "features": features, "paths": np.repeat(names, list(map(len, rows)))}
-        if network.task.per_frame:
+        if network.per_frame:
             arrays["frames"] = np.concatenate([np.arange(len(some)) for some in rows])
         np.savez(packed, **arrays)  # type: ignore[arg-type]
         fileio.write_whole(arguments.out, packed.getvalue())
@@ -71,7 +71,7 @@ def _embedded(network: "Network", found: list["Media"]) -> "Iterator[np.ndarray 
     from jaxtd.inference import batches, timelines
     from jaxtd.inference.recording import Recording
 
-    if not network.task.per_frame:
+    if not network.per_frame:
         for result in batches.results(network, found, embed=True):
             yield result if isinstance(result, BadClip) else result.values[None]
         return

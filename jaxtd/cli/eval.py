@@ -27,11 +27,11 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from jaxtd.inference.evaluation import evaluate_with
+    from jaxtd.evaluation.evaluate import evaluate_with
 
     given = overrides(arguments)
     path = given.pop("data.path")
     outcome = evaluate_with(arguments.run, path, given, arguments.checkpoint, arguments.views, arguments.trust_code)
     if arguments.predictions:
-        fileio.write_whole(arguments.predictions, fileio.to_csv(outcome.task.scores_to_table(outcome.scores)))
+        fileio.write_whole(arguments.predictions, fileio.to_csv(outcome.predictions.table(outcome.task)))
     answer(arguments, outcome.to_json(), outcome.in_words())

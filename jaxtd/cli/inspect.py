@@ -10,7 +10,7 @@ from jaxtd.runs import fileio
 from jaxtd.runtime.terminal import say
 
 if TYPE_CHECKING:
-    from jaxtd.diagnostics.survey import Facts
+    from jaxtd.diagnostics.inspect_data import Facts
 
 
 def declare(parser: Parser) -> None:
@@ -30,18 +30,19 @@ def run(arguments: Namespace) -> None:
     config = settings.override(
         settings.suggest(config_of(arguments), {"data.cache": "off"}), {"data.path": arguments.path}
     )
-    from jaxtd import tasks
-    from jaxtd.diagnostics.survey import Survey
+    from jaxtd.diagnostics.inspect_data import DataInspector
 
-    survey = Survey(settings.anchor(config).data, tasks.wanted(config))
-    survey.look_for_leaks(config)
-    facts = survey.facts()
+    inspector = DataInspector(settings.anchor(config))
+    inspector.look_for_leaks()
+    facts = inspector.facts()
     answer(arguments, facts, _in_words(facts, config.data.frames))
     if not facts["clips"]:
         raise JaxtdError("No clip is usable. If a list names them, point --data.root at the videos' folder.")
     if arguments.sheet:
         picture = io.BytesIO()
-        survey.contact_sheet().save(picture, "JPEG" if arguments.sheet.suffix.lower() in (".jpg", ".jpeg") else "PNG")
+        inspector.contact_sheet().save(
+            picture, "JPEG" if arguments.sheet.suffix.lower() in (".jpg", ".jpeg") else "PNG"
+        )
         fileio.write_whole(arguments.sheet, picture.getvalue())
         say(f"Wrote {arguments.sheet}")
 

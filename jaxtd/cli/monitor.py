@@ -15,12 +15,12 @@ from rich.live import Live
 from rich.text import Text
 
 from jaxtd.cli.arguments import Parser, answer
-from jaxtd.diagnostics import view
+from jaxtd.diagnostics import monitor_view
 from jaxtd.errors import JaxtdError
+from jaxtd.profiling.gpu_sampler import INTERVAL
+from jaxtd.profiling.history import History, card_in_words
+from jaxtd.profiling.nvml import NoDriver, Nvml
 from jaxtd.runtime.terminal import PLAIN_LINE_SECONDS, say, shown, warn
-from jaxtd.telemetry.history import History, card_in_words
-from jaxtd.telemetry.nvml import NoDriver, Nvml
-from jaxtd.telemetry.sampler import INTERVAL
 
 
 def declare(parser: Parser) -> None:
@@ -96,7 +96,7 @@ def _display(arguments: Namespace, history: History) -> Iterator[tuple[Callable[
         drawn = time.monotonic()
         if live:
             live.update(
-                view.draw(history, console.width, console.options.ascii_only or console.legacy_windows),
+                monitor_view.draw(history, console.width, console.options.ascii_only or console.legacy_windows),
                 refresh=True,
             )
         else:

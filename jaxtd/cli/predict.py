@@ -13,10 +13,10 @@ from jaxtd.runtime import startup
 from jaxtd.runtime.terminal import say
 
 if TYPE_CHECKING:
-    from jaxtd.data.clips import Media
     from jaxtd.inference.network import Network
     from jaxtd.inference.pictures import Folder
     from jaxtd.inference.recording import Recording
+    from jaxtd.media.timeline import Media
 
 # What places a prediction in time: the columns before it, and those after.
 _WINDOW, _FRAME = (("start", "end"), ("start_frame", "end_frame")), (("frame", "time"), ())
@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> None:
     found = list(clips.found_in(arguments.clips))
     network, failures = clips.network_of(arguments), clips.Failures(len(found))
     folder = arguments.heatmap and pictures.Folder(arguments.heatmap, network, [media.name for media in found])
-    in_time = network.task.per_frame or arguments.events or (arguments.window, arguments.stride) != (None, None)
+    in_time = network.per_frame or arguments.events or (arguments.window, arguments.stride) != (None, None)
     with startup.explaining_failures():
         (_in_time if in_time else _for_clips)(arguments, network, found, folder, failures)
     failures.check()
@@ -53,7 +53,7 @@ def _for_clips(
             failures.add(result)
             continue
         one = task.prediction(result.values)
-        line, text = {"path": media.name, **task.prediction_to_json(one)}, task.prediction_in_words(one)
+        line, text = {"path": media.name, **one.to_json()}, one.in_words()
         if folder:
             line["heatmap"] = folder.of_clip(media.name, result.frames, result.positions)
             text += f", see {line['heatmap']}"
@@ -65,10 +65,10 @@ def _in_time(
 ) -> None:
     from jaxtd.inference import timelines
     from jaxtd.inference.recording import Recording
-    from jaxtd.tasks.events import Event
+    from jaxtd.tasks.frames_to_events import Event
 
     if arguments.events:
-        timelines.check_for_events(network)
+        timelines.decoder_of(network)
     header: list[str] = []
 
     def write(line: JsonObject | None, cells: JsonObject) -> None:
@@ -100,20 +100,20 @@ def _rows(arguments: Namespace, network: "Network", recording: "Recording") -> I
     """Each as JSON, and as the cells of a CSV."""
     from jaxtd.inference import timelines
 
-    task, path = network.task, {"path": recording.media.name}
+    path = {"path": recording.media.name}
     answers = timelines.timeline(network, recording, arguments.window, arguments.stride)  # checks those two
     if arguments.events:
         for event in timelines.events(network, recording):
             line = path | _rounded(dataclasses.asdict(event))
             yield line, line
         return
-    before, after = _FRAME if task.per_frame else _WINDOW
+    before, after = _FRAME if network.per_frame else _WINDOW
     for one in answers:
         first = path | _rounded({key: getattr(one, key) for key in before})
         last = {key: getattr(one, key) for key in after}
         # A CSV needs the frames' numbers only where there are no times.
-        cells = first | task.prediction_to_cells(one) | (last if one.start is None else {})
-        yield first | last | task.prediction_to_json(one), cells
+        cells = first | one.to_cells() | (last if one.start is None else {})
+        yield first | last | one.to_json(), cells
 
 
 def _rounded(values: JsonObject) -> JsonObject:

@@ -20,7 +20,7 @@ def run(arguments: Namespace) -> None:
     from jaxtd.runs.directory import Run
 
     runs = list({Run(path).path.resolve(): Run(path) for path in arguments.runs}.values())
-    measure = comparison.measure_of(runs)
+    metric = comparison.metric_of(runs)
     rows, alone = comparison.compare(runs), len(runs) == 1
     out = arguments.out or (runs[0].report if alone else Path("report.html"))
     fileio.write_whole(out, pages.one_run(runs[0], Summary.of(runs[0])) if alone else pages.many_runs(runs))
@@ -30,9 +30,9 @@ def run(arguments: Namespace) -> None:
     for row in rows:
         parts = [f"{key}={value}" for key, value in row.items() if "." in key or key == "init"]
         for split in ("test", "val"):
-            mean, deviation, count = (row[f"{split}_{measure.key}_{name}"] for name in ("mean", "std", "count"))
+            mean, deviation, count = (row[f"{split}_{metric.key}_{name}"] for name in ("mean", "std", "count"))
             if count:
-                parts.append(f"{split} {shown(mean, measure.spec)} ± {shown(deviation, measure.spec)} (n = {count})")
+                parts.append(f"{split} {shown(mean, metric.spec)} ± {shown(deviation, metric.spec)} (n = {count})")
         if row["unfinished"]:
             parts.append(f"unfinished: {row['unfinished_runs']}")
         lines.append("  ".join(parts))

@@ -24,8 +24,8 @@ def declare(parser: Parser) -> None:
 
 def run(arguments: Namespace) -> None:
     from jaxtd.runs.sweep import SweepFolder
-    from jaxtd.training.sweep import grid
-    from jaxtd.training.sweep.sweeping import sweep
+    from jaxtd.sweep import grid
+    from jaxtd.sweep.run import sweep
 
     folder = SweepFolder(arguments.workdir)
     recipes = grid.recipes(arguments.config, arguments.vary, overrides(arguments))

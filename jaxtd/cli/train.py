@@ -13,10 +13,10 @@ def declare(parser: Parser) -> None:
 def run(arguments: Namespace) -> None:
     config = config_of(arguments)
     from jaxtd.runtime import startup
-    from jaxtd.training import planning
-    from jaxtd.training.fitting import fit_since
+    from jaxtd.training.plan import make_plan
+    from jaxtd.training.train import fit_since
 
     with startup.explaining_failures():
-        plan = planning.plan(config, None, arguments.init, arguments.trust_code)
+        plan = make_plan(config, None, arguments.init, arguments.trust_code)
         summary = fit_since(arguments.started, plan, arguments.workdir)
     answer(arguments, summary, "")

@@ -1,36 +1,10 @@
-"""What decides a network beside its settings: what it takes, how that is scaled, and an imported one's layers."""
+"""What decides a network beside its settings: its window, how its input is scaled, and an imported one's layers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from jaxtd.config.layers import CellOptions, FrameLayer, HeadLayer
-from jaxtd.config.schema import Config
 
 STILL = 128  # the byte that stands for no motion in stored flow
-
-
-@dataclass(frozen=True)
-class InputKind:
-    """What a model takes of a clip."""
-
-    differences: bool = False  # the encoder sees the change from each frame to the next
-    cached: bool = False  # a frozen encoder's features come in place of pixels
-    flow: bool = False  # each frame holds the optical flow from the one before, as data/media/flow.py stores it
-
-    @classmethod
-    def of(cls, config: Config) -> "InputKind":
-        return cls(config.model.differences == "frames", flow=config.data.flow)
-
-    @classmethod
-    def for_training(cls, config: Config) -> "InputKind":
-        kind = cls.of(config)
-        # A difference has features of its own only in a window, where each frame's successor is fixed.
-        fixed = not kind.differences or config.data.fps is not None or config.task.per_frame
-        return replace(kind, cached=config.model.freeze == "all" and config.model.cache_features and fixed)
-
-    @property
-    def extra_frames(self) -> int:
-        """How many more frames go in than features come out."""
-        return 1 if self.differences or self.flow else 0
 
 
 @dataclass(frozen=True)

@@ -129,11 +129,11 @@ class ModelConfig:
     standardise: bool = _setting(
         False, "Give the cell all its inputs at one scale, by batch norm, so that small ones count."
     )
-    cell: Code = _setting("gru", "gru, lstm, none (a linear head on the features), or your own Flax cell.")
-    hidden: int = _setting(6, "Units of the cell.", (1, 16_384))
+    cell: Code = _setting("gru", "What reads the frames' features in order: gru, lstm, none, or your own Flax cell.")
+    hidden: int = _setting(6, "The size of the cell's memory.", (1, 16_384))
     bidirectional: bool = _setting(False, "Run a second cell backwards in time.")
     readout: Literal["last", "mean", "max"] = _setting(
-        "last", "For a clip: the cell's last state, or the mean or the highest of its states."
+        "last", "What a clip's answer rests on: the cell's last output, or the mean or the highest of all."
     )
     dropout: float = _setting(0.0, "Dropout before and after the cell.", (0, 0.99))
 

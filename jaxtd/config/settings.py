@@ -165,7 +165,4 @@ def identity(config: Config) -> dict[str, Value]:
 
 
 def short_hash(config: Config, *more: str) -> str:
-    # The first defaults are left out, so that neither a new setting nor a new default renames existing runs.
-    first = {key: f.default for key, f in FIELDS.items()} | FORMAT_1_DEFAULTS
-    changed = {key: value for key, value in identity(config).items() if value != first[key]}
-    return hashlib.sha256(json.dumps([changed, *more], sort_keys=True).encode()).hexdigest()[:8]
+    return hashlib.sha256(json.dumps([identity(config), *more], sort_keys=True).encode()).hexdigest()[:8]

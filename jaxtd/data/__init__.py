@@ -1,1 +1,1 @@
-"""From what a user has on disk to batches: listing, decoding, caching, splitting and loading."""
+"""From labelled clips to batches: caching their frames, splitting, sampling and loading."""

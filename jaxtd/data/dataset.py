@@ -11,18 +11,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxtd import tasks
+from jaxtd.annotations.clips import Clip, Listing
+from jaxtd.annotations.formats.python_values import Pairs
+from jaxtd.annotations.read import list_clips
+from jaxtd.annotations.table import Problem
 from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import Config, DataConfig
-from jaxtd.data import examples, sources, splits, timing
+from jaxtd.data import checks, examples, splits, timing
 from jaxtd.data.cache.frames import ClipInfo, Found, FrameCache
-from jaxtd.data.clips import Clip, Listing, Problem, class_order
 from jaxtd.data.examples import Example
-from jaxtd.data.sources.sequence import Pairs
 from jaxtd.errors import BadClip, JaxtdError, counted, some
 from jaxtd.runs.record import RECORD_FORMAT, Learnt, Record
 from jaxtd.runtime.terminal import say, warn
-from jaxtd.tasks.marks import Wanted
-from jaxtd.tasks.task import AnyTask
+from jaxtd.tasks.task import Task
 
 _PROBLEMS_SHOWN = 20
 _FEWEST_TO_BALANCE = 5
@@ -32,7 +33,7 @@ Usable = list[tuple[Clip, ClipInfo]]
 @dataclass(frozen=True)
 class Dataset:
     cache: FrameCache
-    task: AnyTask
+    task: Task
     splits: dict[str, list[Example]]  # train, val and test; any but train may be empty
     problems: list[Problem]
     warnings: list[str]
@@ -52,40 +53,11 @@ class Dataset:
         return [example for part in self.splits.values() for example in part]
 
     def learnt(self) -> Learnt:
-        return self.task.learn_from_training(examples.rows(self.splits["train"]))
+        return self.task.learn(examples.rows(self.splits["train"]))
 
     def targets(self) -> np.ndarray:
         """Of an epoch, as batches hold them."""
         return np.array([example.usual_target(self.cache.sampler) for example in self.epoch])
-
-
-def list_clips(
-    data: DataConfig, given: Pairs | None = None, wanted: Wanted = Wanted(), first_format: int = RECORD_FORMAT
-) -> Listing:
-    """The clips of all of a config's paths. `given` is a Python sequence in place of `data.path`.
-
-    A run keeps the clips that it began with, so those of its `first_format` are listed as they were then.
-    """
-    listing = sources.index(data.path if given is None else given, data, wanted, first_format)
-    for split, path in (("val", data.val_path), ("test", data.test_path)):
-        if path:
-            if any(clip.split == split for clip in listing.clips):
-                raise JaxtdError(
-                    f"The data already has a {split} split, and data.{split}_path gives another. Keep one."
-                )
-            more = sources.index(path, data, wanted)
-            # A path that names its own splits contributes the one that was asked for.
-            named = sorted({clip.split or "train" for clip in more.clips})
-            if split not in named and len(named) > 1 and first_format > 1:
-                raise JaxtdError(
-                    f"data.{split}_path holds the splits {' and '.join(named)}, and none is {split}. Give the folder "
-                    f"or list of the one that is meant, or give {path} as data.path."
-                )
-            chosen = [clip for clip in more.clips if clip.split == split] or more.clips
-            listing.clips += [clip._replace(split=split) for clip in chosen]
-            listing.problems += more.problems
-            listing.notes += more.notes
-    return listing
 
 
 def examine(
@@ -102,7 +74,11 @@ def examine(
     def training(infos: Found) -> list[ClipInfo]:
         usable = usable_of(infos)
         with contextlib.suppress(JaxtdError):  # clips that cannot be split can still be looked at
-            usable = [pair for pair, side in zip(usable, _split(usable, cache.data, sides)[0]) if side == "train"]
+            usable = [
+                pair
+                for pair, side in zip(usable, draw_split(usable, cache.transform.config, sides)[0])
+                if side == "train"
+            ]
         return [info for _, info in usable]
 
     infos = cache.prepare([clip.media for clip in listing.clips], training if measure else None)
@@ -148,25 +124,23 @@ def load(
     it measured then.
     """
     data = config.data
-    listing = list_clips(data, given, tasks.wanted(config), begun.first_format if begun else RECORD_FORMAT)
-    _task_for(config, listing.clips, listing)  # fails before anything is decoded
-    cache = FrameCache(data, process, begun.timing if begun else Timing())
+    listing = list_clips(data, given, tasks.label_type(config), begun.first_format if begun else RECORD_FORMAT)
+    tasks.for_clips(config, listing.clips, listing.classes)  # fails before anything is decoded
+    cache = FrameCache(config, process, begun.timing if begun else Timing())
     usable, problems = examine(listing, cache, sides, measure=not begun)
     report(problems, len(usable), data)
     usable = usable if begun else timed(config, usable, cache)
     clips = [clip for clip, _ in usable]
-    task = _task_for(config, clips, listing)
-    split, group_of = _split(usable, data, sides)
+    task = tasks.for_clips(config, clips, listing.classes)
+    split, group_of = draw_split(usable, config, sides)
     made = examples.of(usable, task, cache.sampler)
     parts = {name: [example for example, side in zip(made, split) if side == name] for name in ("train", "val", "test")}
     generated = given is None and data.path is None
-    leaks = _leaks(clips, split, group_of)
-    warnings = [] if generated else leaks + _flattery(clips, split, data, task.per_frame)
-    warnings += _too_long(parts["train"], cache)
-    if late := [example.clip.media.name for example in made if examples.past_the_end(example)]:
-        warnings.append(f"some labels of {some(late)} begin after the last frame. Are frames given as seconds?")
+    leaks = checks.leaks(clips, split, group_of)
+    warnings = [] if generated else leaks + checks.ungrouped(clips, split, data, config.task.per_frame)
+    warnings += checks.too_long(parts["train"], cache) + checks.past_the_end(made)
     none = examples.rows(made[:1])[:0]
-    warnings += task.check_splits({name: examples.rows(part) if part else none for name, part in parts.items()})
+    warnings += checks.coverage(task, {name: examples.rows(part) if part else none for name, part in parts.items()})
     dataset = Dataset(cache, task, parts, problems, list(listing.notes), leaks)
     for warning in warnings:
         dataset.warn(warning)
@@ -178,10 +152,10 @@ def load(
 
 def sample(config: Config, count: int) -> Dataset:
     """Up to `count` clips from all over the data, as training clips, for measuring."""
-    listing = list_clips(config.data, None, tasks.wanted(config))
-    task = _task_for(config, listing.clips, listing)
+    listing = list_clips(config.data, None, tasks.label_type(config))
+    task = tasks.for_clips(config, listing.clips, listing.classes)
     listing.clips = listing.clips[:: -(-len(listing.clips) // count) | 1]
-    cache = FrameCache(config.data)
+    cache = FrameCache(config)
     usable, problems = examine(listing, cache)
     report(problems, len(usable), dataclasses.replace(config.data, max_bad_share=1))
     made = examples.of(timed(config, usable, cache), task, cache.sampler)
@@ -199,27 +173,11 @@ def timed(config: Config, usable: Usable, cache: FrameCache) -> Usable:
     return [(clip, info) for (clip, _), info in zip(usable, infos)]
 
 
-def _too_long(training: Sequence[Example], cache: FrameCache) -> list[str]:
-    sampler = cache.sampler
-    long = [e.clip.media.name for e in training if not e.frames and e.extent(sampler).seen > 2 * sampler.window]
-    if not (sampler.data.cover and long):
-        return []
-    return [
-        f"the model takes {sampler.window:,} frames at once, which is less than half of {some(long)}. Each step trains "
-        "on a part of such a clip. If its label holds for only some of it, list that span with a start and an end."
-    ]
-
-
-def _task_for(config: Config, clips: Sequence[Clip], listing: Listing) -> AnyTask:
-    kind = tasks.kind(config)
-    return kind(config, kind.names_in(config, clips, lambda names: class_order(names, listing.classes)))
-
-
-def _split(usable: Usable, data: DataConfig, sides: Mapping[str, str] | None) -> tuple[list[str], list[int]]:
+def draw_split(usable: Usable, config: Config, sides: Mapping[str, str] | None) -> tuple[list[str], list[int]]:
     """Each clip's side, and its group."""
     clips, digests = [clip for clip, _ in usable], [info.digest for _, info in usable]
-    group_of = splits.groups(clips, digests, data.group_pattern)
-    split = splits.assign(_by_rarest_label(clips), group_of, data)
+    data, group_of = config.data, splits.groups(clips, digests, config.data.group_pattern)
+    split = splits.assign(clips if tasks.label_type(config).is_one_class else _by_rarest_label(clips), group_of, data)
     if sides:
         split = _keeping_sides(
             split,
@@ -232,8 +190,6 @@ def _split(usable: Usable, data: DataConfig, sides: Mapping[str, str] | None) ->
 
 def _by_rarest_label(clips: list[Clip]) -> list[Clip]:
     """What a split balances where clips have several labels. Their combinations are often all different."""
-    if not any(clip.marks for clip in clips):
-        return clips
     counts = Counter(name for clip in clips for name in clip.label.split(";"))
     rarest = [min(clip.label.split(";"), key=lambda name: (counts[name], name)) for clip in clips]
     sizes = Counter(rarest)
@@ -250,31 +206,3 @@ def _keeping_sides(
     given = {clip.split for clip in clips} - {None, "train"}
     kept = [of_group.get(group, side) for group, side in zip(group_of, drawn)]
     return [new if {new, old} & given else old for new, old in zip(drawn, kept)]
-
-
-def _leaks(clips: list[Clip], split: list[str], group_of: list[int]) -> list[str]:
-    leaked = splits.leaks(split, group_of)
-    return [
-        f"the given split leaks: a group, a file or their content ties {counted(len(leaked), 'held-out clip')} to an "
-        f"earlier split, such as {clips[held].media.name} ({split[held]}) to {clips[other].media.name} "
-        f"({split[other]}). Their score will flatter."
-        for held, other in leaked[:1]
-    ]
-
-
-def _flattery(clips: list[Clip], split: list[str], data: DataConfig, whole: bool) -> list[str]:
-    """`whole`: each clip is all of a recording."""
-    warnings = []
-    unmatched = [clip.media.name for clip in clips if not splits.named_groups(clip, data.group_pattern)]
-    if data.group_pattern and not any(splits.named_groups(c._replace(group=None), data.group_pattern) for c in clips):
-        unmatched = [clip.media.name for clip in clips]
-    if data.group_pattern and unmatched:
-        warnings.append(f"data.group_pattern does not match {some(unmatched)}, so it ties them to no other clip.")
-    segmented = len({clip.file or n for n, clip in enumerate(clips)}) < len(clips)
-    drawn = any(name != (clip.split or "train") for clip, name in zip(clips, split))
-    if drawn and len(unmatched) == len(clips) and not (segmented or whole or clips[0].group):
-        warnings.append(
-            "no groups are known, so clips of one recording may fall on both sides of the split, and the score may "
-            "flatter. Give a list with a `group` column, or --data.group_pattern."
-        )
-    return warnings

@@ -1,20 +1,23 @@
 """Clips with their targets. For a task with a target for each frame, recordings are cut into windows."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import xxhash
 
+from jaxtd import tasks
+from jaxtd.annotations.clips import Clip
+from jaxtd.annotations.metrics import runs
+from jaxtd.annotations.targets import FrameTimes, check_known, to_targets
 from jaxtd.data import splits
 from jaxtd.data.cache.frames import ClipInfo
 from jaxtd.data.cache.threads import in_parallel
-from jaxtd.data.clips import Clip
 from jaxtd.data.sampling import Extent, Sampler
+from jaxtd.data.windows import blended, overlapping_starts
 from jaxtd.errors import BadClip, JaxtdError
-from jaxtd.tasks.marks import Frames, Original, Scored
-from jaxtd.tasks.task import AnyTask
+from jaxtd.tasks.results import Original, ScoredClip
+from jaxtd.tasks.task import Task
 
 # A label in a smaller share s of the windows has them repeated sqrt(COMMON / s) times, as in LVIS's sampling.
 COMMON, MOST_REPEATS = 0.25, 20
@@ -24,7 +27,7 @@ class Example(NamedTuple):
     clip: Clip
     info: ClipInfo
     target: np.ndarray  # for the clip, or for each of its kept frames
-    frames: Frames | None = None  # in the latter case, which those are
+    frames: FrameTimes | None = None  # in the latter case, which those are
     starts: range | None = None  # of a window: the frames that it may begin on
     original: Original | None = None  # of a recording that is seen at the run's rate, and not at its own
 
@@ -52,42 +55,46 @@ class Example(NamedTuple):
         return self.target_of(self.sample(sampler), sampler.window) if self.frames else self.target
 
     def stored_label(self) -> str:
-        """With a digest of the targets where they come from marks, so that a change to those shows too."""
-        label = self.clip.label
-        return f"{label}#{xxhash.xxh3_64_hexdigest(self.target.tobytes())}" if self.clip.marks else label
+        """With a digest of the targets, unless they are just a class, so that a change to those shows too."""
+        label, is_class = self.clip.label, not self.target.ndim
+        return (
+            label if is_class or not self.clip.values else f"{label}#{xxhash.xxh3_64_hexdigest(self.target.tobytes())}"
+        )
 
-    def scored(self) -> Scored:
-        return Scored(self.clip.media.name, self.frames, self.original)
+    def scored(self) -> ScoredClip:
+        return ScoredClip(self.clip.media.name, self.frames, self.original)
 
 
-def of(usable: Sequence[tuple[Clip, ClipInfo]], task: AnyTask, sampler: Sampler) -> list[Example]:
-    clips = [clip for clip, _ in usable]
-    if not task.per_frame:
-        return [Example(clip, info, target) for (clip, info), target in zip(usable, task.targets(clips))]
+def of(usable: Sequence[tuple[Clip, ClipInfo]], task: Task, sampler: Sampler) -> list[Example]:
+    clips, label_type = [clip for clip, _ in usable], tasks.label_type(task.config)
+    column_of = {name: place for place, name in enumerate(task.names)}
+    check_known(clips, task.names)
+    if not label_type.per_frame:
+        return [Example(clip, info, task.targets(to_targets(clip, column_of, label_type))[0]) for clip, info in usable]
     examples = []
     for (clip, info), timeline in zip(usable, in_parallel(lambda media: media.timeline(), [c.media for c in clips])):
         if isinstance(timeline, BadClip):
             raise timeline
-        every, positions = Frames(np.arange(len(timeline.keys)), sampler.times(timeline)), sampler.keep(timeline)[0]
-        resampled = not sampler.data.fps and sampler.plan(len(timeline.keys), timeline.seconds)[0]
+        every, seen = FrameTimes(np.arange(len(timeline.keys)), sampler.times(timeline)), sampler.keep(timeline)[0]
         try:
-            targets = task.frame_targets(clip, every)
-            original = Original(every, targets) if resampled else None
-            examples.append(
-                Example(clip, info, task.of_seen(targets, positions), every.select(positions), None, original)
-            )
+            targets = task.targets(to_targets(clip, column_of, label_type, every))
         except JaxtdError as error:
             raise JaxtdError(f"{clip.media.name}: {error}") from error
+        resampled = not sampler.data.fps and sampler.plan(len(timeline.keys), timeline.seconds)[0]
+        original = Original(every, targets) if resampled else None
+        examples.append(Example(clip, info, _of_seen(targets, seen, task.labels), every.select(seen), None, original))
     return examples
 
 
-def past_the_end(example: Example) -> bool:
-    """Whether a mark begins after the recording's last frame."""
-    frames, length = example.frames, example.info.length
-    seconds = max(example.info.seconds or 0, frames.times[-1]) if frames and frames.times is not None else math.inf
-    return bool(frames) and any(
-        (m.start or 0) >= (length if m.in_frames else seconds + 1e-3) for m in example.clip.marks if m.name
-    )
+def _of_seen(targets: np.ndarray, positions: np.ndarray, labels: range) -> np.ndarray:
+    """An event that falls between two frames that the model sees goes to the earlier, or it would be lost."""
+    seen = targets[positions]
+    for k in labels:
+        spans = runs(targets[:, k] > 0)
+        following, ending = positions.searchsorted(spans.T)
+        for first, place in zip(spans[following == ending, 0], following[following == ending] - 1):
+            seen[place] = targets[first]
+    return seen
 
 
 def rows(examples: Sequence[Example]) -> np.ndarray:
@@ -103,9 +110,9 @@ def group_names(examples: Sequence[Example], pattern: str | None) -> dict[str, s
     return {name: first[group] for name, group in zip(names, groups)}
 
 
-def for_training(examples: Sequence[Example], task: AnyTask) -> list[Example]:
+def for_training(examples: Sequence[Example], task: Task) -> list[Example]:
     """An epoch. Windows tile each recording, each free to shift by half its length; those on rare labels repeat."""
-    if not task.per_frame:
+    if not examples[0].frames:
         return list(examples)
     length, windows, occurring = task.config.data.frames, [], []
     for example in examples:
@@ -115,7 +122,7 @@ def for_training(examples: Sequence[Example], task: AnyTask) -> list[Example]:
             if np.isfinite(targets).any():
                 shifts = range(max(middle - length // 2, 0), min(middle + length // 2, last) + 1)
                 windows.append(example._replace(starts=shifts))
-                occurring.append(task.occurring(targets))
+                occurring.append((targets[:, task.labels] > 0).any(0))
     present = np.array(occurring, bool).reshape(len(windows), -1)
     factors = np.sqrt(COMMON / present.mean(0).clip(1e-9)).clip(1, MOST_REPEATS)
     repeats = (present * factors).max(1, initial=1).round().astype(int)
@@ -127,43 +134,16 @@ def for_evaluation(examples: Sequence[Example], sampler: Sampler) -> list[Exampl
     return [window for example in examples for window in _windows(example, sampler)]
 
 
-def joined(outputs: np.ndarray, examples: Sequence[Example], sampler: Sampler, task: AnyTask) -> np.ndarray:
+def joined(outputs: np.ndarray, examples: Sequence[Example], sampler: Sampler, task: Task) -> np.ndarray:
     """From the outputs for `for_evaluation`, and any padding after them, to one row for each of `rows`."""
     if examples[0].frames:
         windows = iter(outputs)
         return np.concatenate([part for e in examples for part in blended(windows, e.info.kept, sampler.window)])
     ends = np.cumsum([len(_windows(example, sampler)) for example in examples])
-    return np.stack([task.pooled(windows) for windows in np.split(outputs, ends)[:-1]])
+    return np.stack([task.pool(windows) for windows in np.split(outputs, ends)[:-1]])
 
 
 def _windows(example: Example, sampler: Sampler) -> list[Example]:
     extent = example.extent(sampler)
     starts = overlapping_starts(extent.kept, sampler.window) if example.frames else sampler.starts(extent)
     return [example._replace(starts=range(start, start + 1)) for start in starts] or [example]
-
-
-def overlapping_starts(frames: int, length: int) -> list[int]:
-    """Of windows that cover a recording twice over."""
-    last = max(frames - length, 0)
-    return [*range(0, last, hop(length)), last]
-
-
-def hop(length: int) -> int:
-    return max(length // 2, 1)
-
-
-def fading(length: int) -> np.ndarray:
-    """A window's say at each of its frames."""
-    return np.minimum(np.arange(1, length + 1), np.arange(length, 0, -1)).astype(np.float32)
-
-
-def blended(windows: Iterable[np.ndarray], frames: int, length: int) -> Iterator[np.ndarray]:
-    """One output for each frame, a few at a time. A window's say fades towards its edges, which leaves no seam."""
-    starts = overlapping_starts(frames, length)
-    say = fading(length)[:, None]
-    total = weight = np.zeros((length, 1), np.float32)
-    for start, after, outputs in zip(starts, [*starts[1:], frames], windows):
-        done = after - start  # frames that no later window holds
-        total, weight = total + say * outputs, weight + say
-        yield total[:done] / weight[:done]
-        total, weight = (np.pad(rest[done:], [(0, done), (0, 0)]) for rest in (total, weight))

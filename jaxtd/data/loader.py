@@ -10,7 +10,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import grain
@@ -18,20 +18,22 @@ import numpy as np
 from jaxtyping import Bool, Shaped
 
 from jaxtd.config import custom
-from jaxtd.data import prefetch, sampling, stopwatch
+from jaxtd.data import sampling
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
-from jaxtd.data.media import pixels
 from jaxtd.data.sampling import Sampler
-from jaxtd.errors import JaxtdError
+from jaxtd.errors import BadClip, JaxtdError
+from jaxtd.profiling import stopwatch
 from jaxtd.runtime import host
+from jaxtd.transforms.transform import CENTRE
 
 A = TypeVar("A")  # NumPy's arrays, or JAX's
+Made = TypeVar("Made")
 Placed = TypeVar("Placed")
 
 
 class Batch(NamedTuple, Generic[A]):
-    inputs: Shaped[A, "clips time ..."]  # uint8 frames, or cached features
+    inputs: Shaped[A, "clips time ..."]  # frames as the transform gives them, or cached features
     mask: Bool[A, "clips time"]  # false for the padding of short clips, and of an evaluation's last batch
     flip: Bool[A, " clips"]  # mirrored on the device, where that is free
     target: Shaped[A, "clips ..."]
@@ -49,12 +51,10 @@ class Inputs(Protocol):
     def fill(self, out: np.ndarray, example: Example, numbers: np.ndarray, where: tuple[float, float]) -> None: ...
 
 
-class Pixels:
-    dtype: type = np.uint8
-
+class FrameInputs:
     def __init__(self, cache: FrameCache) -> None:
-        self.cache = cache
-        self.shape: tuple[int, ...] = (*cache.data.shape, 3)
+        self.cache, self.shape = cache, cache.transform.shape
+        self.dtype: type = cache.transform.dtype
 
     def fill(self, out: np.ndarray, example: Example, numbers: np.ndarray, where: tuple[float, float]) -> None:
         self.cache.fill(out, example.clip.media, example.info, numbers, where)
@@ -97,7 +97,7 @@ class Loader:
 
     def evaluation(self, examples: Sequence[Example], view: float = 0.5) -> grain.MapDataset[HostBatch]:
         """Every example once, in order, cropped in the centre. `view` places the frames in time, from 0 to 1."""
-        draws = np.tile([0, *pixels.CENTRE, *[view] * self.window], (self.size, 1))
+        draws = np.tile([0, *CENTRE, *[view] * self.window], (self.size, 1))
 
         def batch_from(start: int) -> HostBatch:
             batch = self.blank(examples[0].usual_target(self.sampler))
@@ -116,7 +116,7 @@ class Loader:
             return placed
 
         # One batch more than keeps the workers busy, so that they never wait for the next to be planned.
-        return prefetch.ahead(batches, timed_place, -(-self.workers // self._parts) + 1 if self.workers else 0)
+        return prefetched(batches, timed_place, -(-self.workers // self._parts) + 1 if self.workers else 0)
 
     def costs(self) -> dict[str, float]:
         """Thread-seconds for a training batch so far. Cropping and copying count as decoding."""
@@ -189,6 +189,38 @@ def _augment(augment: custom.UsersCode, frames: np.ndarray, rng: np.random.Gener
         changed = np.asarray(augment(frames, rng))
     if (changed.shape, changed.dtype) != (frames.shape, frames.dtype):
         raise JaxtdError(
-            f"data.augment returned {changed.dtype} {changed.shape}, but must return uint8 {frames.shape}."
+            f"data.augment returned {changed.dtype} {changed.shape}, but must return {frames.dtype} {frames.shape}."
         )
     frames[:] = changed
+
+
+@contextmanager
+def prefetched(
+    source: grain.MapDataset[Made], place: Callable[[Made], Placed], threads: int
+) -> Iterator[Iterator[Placed]]:
+    """`source` in order, with `threads` elements under way, and two passed through `place` to wait on the devices."""
+
+    def make(number: int) -> Made | None:
+        with slots:
+            return None if left.is_set() else source[number]
+
+    count = max(threads, 1)
+    slots, left = threading.Semaphore(count), threading.Event()
+    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
+    stream = grain.MapDataset.range(len(source)).map(make).to_iter_dataset(options).map(place)
+    iterator = iter(grain.experimental.ThreadPrefetchIterDataset(stream, prefetch_buffer_size=2))
+    try:
+        iterator.start_prefetch()
+        yield iterator
+    except BadClip as error:
+        raise JaxtdError(
+            f"{error.name} was usable when the run began, but now: {error.reason}. "
+            "Put it back, then run the same command to resume."
+        ) from error
+    finally:
+        iterator.close()
+        # grain does not wait for its threads, which would go on using the cores and the cache.
+        left.set()
+        for _ in range(count):
+            slots.acquire()
+        slots.release(count)

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import DataConfig
-from jaxtd.data.clips import Timeline
+from jaxtd.media.timeline import Timeline
 
 NOMINAL_RATE = 16.0  # of frames without timestamps, where no training clip has a rate either
 SAME_RATE = 0.1  # rates that differ by a smaller share, such as 24 and 25, count as one

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from jaxtd.annotations.clips import Clip
+from jaxtd.annotations.tables.cells import plainest
 from jaxtd.config.schema import DataConfig
-from jaxtd.data.clips import Clip
-from jaxtd.data.sources.cells import plainest
 from jaxtd.errors import JaxtdError, counted
 from jaxtd.runs.directory import SplitRow
 
@@ -20,7 +20,7 @@ _RANK = {"train": 0, "val": 1, "test": 2}
 
 def named_groups(clip: Clip, pattern: str | None) -> list[str]:
     """The groups that a list's column and the user's pattern give, or else a data set's naming."""
-    name = os.path.basename(clip.file or clip.media.name)
+    name = os.path.basename(clip.file)
     found = re.search(pattern, name) if pattern else None if clip.group else _UCF.match(name)
     matched = found and ("/".join(part or "" for part in found.groups()) if found.groups() else found[0])
     return [group for group in (clip.group and plainest(clip.group), matched and f"name {matched}") if group]
@@ -55,13 +55,13 @@ def groups(clips: Sequence[Clip], digests: Sequence[str], pattern: str | None) -
 
     first: dict[str, int] = {}
     for number, (clip, digest) in enumerate(zip(clips, digests)):
-        for tie in [*ties(digest, named_groups(clip, pattern)), *([f"file {clip.file}"] if clip.file else [])]:
+        for tie in [*ties(digest, named_groups(clip, pattern)), f"file {clip.file}"]:
             a, b = root(number), root(first.setdefault(tie, number))
             parent[max(a, b)] = min(a, b)
     return [root(number) for number in range(len(clips))]
 
 
-def deal(labels: Sequence[str], group_of: Sequence[int], shares: Sequence[float], seed: int) -> list[int]:
+def stratified_parts(labels: Sequence[str], group_of: Sequence[int], shares: Sequence[float], seed: int) -> list[int]:
     """Each clip's part. Whole groups go, roughly largest first, to the part that most lacks their classes."""
     members: dict[int, Counter[str]] = defaultdict(Counter)
     for label, group in zip(labels, group_of):
@@ -102,7 +102,7 @@ def assign(clips: Sequence[Clip], group_of: Sequence[int], data: DataConfig) -> 
 
     def hold_out(name: str, shares: list[float], part: int) -> None:
         pool = [number for number, held in enumerate(split) if held == "train"]
-        dealt = deal([clips[n].label for n in pool], [group_of[n] for n in pool], shares, data.split_seed)
+        dealt = stratified_parts([clips[n].label for n in pool], [group_of[n] for n in pool], shares, data.split_seed)
         if pool and part not in dealt:
             fix = "Lower data.folds" if name == "test" else "Give data.val_path, or set --data.val_share 0"
             raise JaxtdError(

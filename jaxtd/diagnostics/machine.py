@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import TypedDict
 
+from jaxtd.profiling.nvml import NoDriver, Nvml
 from jaxtd.runtime import host
 from jaxtd.runtime.variables import FRACTIONS, PREALLOCATE
-from jaxtd.telemetry.nvml import NoDriver, Nvml
 
 _VARIABLES = ("CUDA_", "XLA_", "JAX_", "NCCL_", "JAXTD_")
 

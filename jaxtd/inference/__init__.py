@@ -1,1 +1,1 @@
-"""Using a trained model: scoring held-out clips, and predicting new ones."""
+"""Using a trained model: predictions for clips, windows, frames and streams, and heat maps."""

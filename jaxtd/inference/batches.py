@@ -10,11 +10,11 @@ import numpy as np
 
 from jaxtd.data import timing
 from jaxtd.data.cache.threads import in_parallel
-from jaxtd.data.clips import Media
 from jaxtd.errors import BadClip
 from jaxtd.inference import windows
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
+from jaxtd.media.timeline import Media
 from jaxtd.runs.record import Record
 
 
@@ -38,7 +38,7 @@ def results(network: Network, clips: Sequence[Media], embed: bool = False) -> It
         return (recording, sampled) if sampled[1:] else (recording.clip(sampled[0]), sampled[0])
 
     def send(batch: list[Decoded]) -> jax.Array:
-        frames = np.zeros((size, record.window, *record.config.data.shape, 3), np.uint8)
+        frames = np.zeros((size, record.window, *network.transform.shape), network.transform.dtype)
         mask = np.zeros(frames.shape[:2], bool)
         for row, one in enumerate(batch):
             if not isinstance(one, BadClip) and isinstance(one[0], np.ndarray):
@@ -59,7 +59,7 @@ def results(network: Network, clips: Sequence[Media], embed: bool = False) -> It
                     yield one
 
     earlier: Iterator[Result | BadClip] = iter(())
-    with closing(in_parallel(decode, clips)) as decoded:  # type: ignore[type-var]  # it is a generator
+    with closing(in_parallel(decode, clips)) as decoded:
         while batch := list(itertools.islice(decoded, size)):
             sent = arrived(batch, send(batch))  # the devices go on with this one while the one before is read
             yield from earlier
@@ -94,6 +94,6 @@ def _of_windows(network: Network, recording: Recording, sampled: list[np.ndarray
         count += length - shared
     frames = recording.frames(np.concatenate(fresh))
     outputs = np.stack(list(windows.outputs(network, frames, starts, length, network.record.window, embed)))
-    pooled = outputs.mean(0) if embed else network.task.pooled(outputs)
+    pooled = outputs.mean(0) if embed else network.task.pool(outputs)
     telling = sampled[(outputs @ pooled).argmax()]
     return Result(recording.clip(telling), telling, pooled if embed else network.activate(pooled))

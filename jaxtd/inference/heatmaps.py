@@ -21,7 +21,7 @@ from jaxtd.inference.network import model_of, padded
 from jaxtd.models.focus import uncropped
 from jaxtd.models.time_distributed import TIME
 from jaxtd.models.weights import HostWeights, Weights
-from jaxtd.reports.heat import Heat
+from jaxtd.reports.heatmap import Heat
 from jaxtd.runs.record import Record
 
 SIDE = 7  # of a map that can show a place; the last of VGG and ResNet has it at 224 pixels
@@ -41,7 +41,7 @@ class Map(NamedTuple):
         return min(*self.shape, SIDE) if self.number else 1, not self.number, -self.depth, self.number
 
 
-class Explainer:
+class GradCam:
     def __init__(self, record: Record, weights: Weights | HostWeights) -> None:
         self._model = model_of(record, "float32")  # float16's gradients would underflow
         self._record, self._task, self._weights = record, tasks.of(record), jax.device_put(weights)
@@ -52,12 +52,12 @@ class Explainer:
 
         Of a run with an answer for each frame, those in `focus` are explained.
         """
-        length, takes = length or self._record.window, self._model.takes
+        length, transform = length or self._record.window, self._model.transform
         mask, explained = np.arange(length) < len(frames), np.isin(np.arange(length), np.arange(len(frames))[focus])
         shares = np.asarray(self._shares(self._weights, padded(frames, length)[None], mask, explained))
         # A change is shown on the frame that it leads to.
-        shares = np.pad(np.nan_to_num(shares).clip(0), [(takes.extra_frames, 0), (0, 0), (0, 0)])[: len(frames)]
-        return Heat(frames[..., 2:].repeat(3, -1) if takes.flow else frames, shares)
+        shares = np.pad(np.nan_to_num(shares).clip(0), [(transform.extra_frames, 0), (0, 0), (0, 0)])[: len(frames)]
+        return Heat(transform.picture(frames), shares)
 
     def _gradient(
         self, weights: Weights, frames: Array, mask: Array, explained: Array
@@ -78,25 +78,27 @@ class Explainer:
                     return values
                 # The gradient by a place's gain sums gradient × activation over its channels. What all places of
                 # all frames have in common is left out, since it points at none.
-                step, steps = lax.axis_index(TIME), mask[self._model.takes.extra_frames :]
+                step, steps = lax.axis_index(TIME), mask[self._model.transform.extra_frames :]
                 common = lax.psum(steps[step] * values.mean((1, 2), keepdims=True), TIME) / jnp.maximum(steps.sum(), 1)
                 return values + gains[step, ..., None] * (values - common)
 
             with _at_each_map(amplify):
                 return self._model.run(weights, frames, mask[None])[0]
 
-        def conviction(outputs: Array) -> Array:
-            if self._task.per_frame:  # the other frames then neither compete nor count
+        def saliency_target(outputs: Array) -> Array:
+            if self._model.per_frame:  # the other frames then neither compete nor count
                 outputs = jnp.where(explained[:, None], outputs, lax.stop_gradient(outputs[explained.argmax()]))
-            return self._task.conviction(outputs).sum()
+            return self._task.saliency_target(outputs).sum()
 
         # A sure model is saturated, and flat just where it looked. So the gradient is averaged along the way from a
         # blank map (a gain of -1) to the real one, as in integrated gradients.
         ones = jnp.ones((features.shape[1], *chosen.shape))
         gains = (jnp.arange(STOPS) + 0.5) / STOPS - 1
-        answer = jax.grad(conviction)(outputs_at(0 * ones))  # the real one, whatever the model says on the way
+        answer = jax.grad(saliency_target)(outputs_at(0 * ones))  # the real one, whatever the model says on the way
         shares = lax.map(lambda gain: jax.vjp(outputs_at, gain * ones)[1](answer)[0], gains).mean(0)
-        return uncropped(shares[None], self._model.images(frames)[0])[0] if self._model.config.focus else shares
+        if not self._model.config.focus:
+            return shares
+        return uncropped(shares[None], self._model.transform.for_encoder(frames, self._record.preprocessing)[0])[0]
 
 
 def _at_each_map(change: Callable[[Map, Array], Array]) -> AbstractContextManager[None]:

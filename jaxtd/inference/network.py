@@ -9,8 +9,7 @@ import jax
 import numpy as np
 from flax.linen.module import InterceptorContext
 
-from jaxtd import tasks
-from jaxtd.config.architecture import InputKind
+from jaxtd import tasks, transforms
 from jaxtd.errors import JaxtdError, some
 from jaxtd.models.model import VideoModel
 from jaxtd.models.weights import HostWeights, Shapes, Weights
@@ -19,21 +18,28 @@ from jaxtd.runs.directory import Run
 from jaxtd.runs.record import Record
 from jaxtd.runtime import startup
 from jaxtd.runtime.devices import Devices
-from jaxtd.tasks.task import AnyTask
+from jaxtd.tasks.task import Task
 
 CHUNK = 16  # frames encoded in one call, so that any number of them needs one program
 
 
-def model_of(record: Record, precision: str = "float32", takes: InputKind | None = None) -> VideoModel:
-    """By default, one that takes pixels."""
-    takes, outputs = takes or InputKind.of(record.config), tasks.of(record).outputs
-    dtype = jax.numpy.dtype(precision)
-    model = record.config.model
-    return VideoModel(model, outputs, takes, record.preprocessing, record.layout, dtype, record.config.task.per_frame)
+def model_of(record: Record, precision: str = "float32", cached: bool = False) -> VideoModel:
+    """With `cached`, one that takes a frozen encoder's features."""
+    config, outputs, dtype = record.config, tasks.of(record).outputs, jax.numpy.dtype(precision)
+    return VideoModel(
+        config.model,
+        outputs,
+        transforms.of(config),
+        record.preprocessing,
+        record.layout,
+        dtype,
+        config.task.per_frame,
+        cached,
+    )
 
 
 def weight_shapes(record: Record) -> Shapes:
-    return jax.eval_shape(lambda key: model_of(record).new_weights(key, record.config.data), jax.random.key(0))
+    return jax.eval_shape(lambda key: model_of(record).new_weights(key), jax.random.key(0))
 
 
 def check_weights(record: Record, weights: HostWeights, source: object) -> None:
@@ -63,7 +69,8 @@ class Network:
         self.devices = Devices(devices or startup.start())
         first, count = self.devices.local[0], len(self.devices.local)
         model = model_of(record, startup.precision(record.config.train.precision, first))
-        self.record, self.takes, self.task = record, model.takes, tasks.of(record)
+        self.record, self.transform, self.task = record, model.transform, tasks.of(record)
+        self.per_frame = model.per_frame
         self.weights = jax.device_put(weights, first)
         # Several CPU devices share the same cores, and would only encode more padding.
         self._each = -(-CHUNK // count) if self.devices.on_cpu else CHUNK
@@ -80,12 +87,12 @@ class Network:
         }
 
     def encode(self, frames: np.ndarray) -> jax.Array:
-        """Features for uint8 `[time, height, width, 3]`, still on their way from the device."""
+        """Features for a clip as the transform gives it, still on their way from the device."""
         return self._encode(self.weights, frames[None], np.ones((1, len(frames)), bool))
 
     def encode_any(self, frames: np.ndarray) -> np.ndarray:
         """`encode` for up to `chunk` steps, on all devices, in a call of one shape."""
-        extra, each = self.takes.extra_frames, self._each
+        extra, each = self.transform.extra_frames, self._each
         whole = padded(frames, self.chunk + extra)
         parts = np.stack([whole[start : start + each + extra] for start in range(0, self.chunk, each)])
         features = self._encode_on_all(self._replicated, *self.devices.split((parts, np.ones(parts.shape[:2], bool))))
@@ -115,14 +122,14 @@ class Network:
         return self.devices.replicate(self.weights)
 
 
-def _activated(model: VideoModel, task: AnyTask, weights: Weights, clips: jax.Array, mask: jax.Array) -> jax.Array:
+def _activated(model: VideoModel, task: Task, weights: Weights, clips: jax.Array, mask: jax.Array) -> jax.Array:
     return jax.vmap(task.activate)(model.run(weights, clips, mask))
 
 
 def _read_held(
-    model: VideoModel, task: AnyTask, weights: Weights, features: tuple[jax.Array, ...]
+    model: VideoModel, task: Task, weights: Weights, features: tuple[jax.Array, ...]
 ) -> tuple[jax.Array, jax.Array]:
-    mask = np.ones((1, len(features) + model.takes.extra_frames), bool)
+    mask = np.ones((1, len(features) + model.transform.extra_frames), bool)
     outputs = model.run(weights, jax.numpy.concatenate(features, 1), mask, method="read")[0]
     return outputs, task.activate(outputs)
 

@@ -13,12 +13,11 @@ import numpy as np
 
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
-from jaxtd.data.media import pixels
-from jaxtd.inference.heatmaps import Explainer
+from jaxtd.inference.heatmaps import GradCam
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
 from jaxtd.models.weights import HostWeights
-from jaxtd.reports import heat
+from jaxtd.reports import heatmap
 from jaxtd.runs import fileio
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
@@ -29,12 +28,12 @@ class Folder:
 
     def __init__(self, path: Path, network: Network, clips: list[str]) -> None:
         self._path, self._length = path, network.record.window
-        self._explainer, self._names = Explainer(network.record, network.weights), _names(clips)
+        self._grad_cam, self._names = GradCam(network.record, network.weights), _names(clips)
         self._spaced = functools.lru_cache(1)(Recording.spaced)
         self._window = functools.lru_cache(1)(self._draw_window)
 
     def of_clip(self, clip: str, frames: np.ndarray, positions: np.ndarray) -> str:
-        return self._write(self._names[clip], self._explainer.heat(frames), positions)
+        return self._write(self._names[clip], self._grad_cam.heat(frames), positions)
 
     def of_span(self, recording: Recording, first: int, last: int, length: int | None) -> str:
         """For the window around the middle of these frames."""
@@ -52,11 +51,11 @@ class Folder:
         spaced = self._spaced(recording)
         window, focus = _around(low, after, length, len(spaced))
         name = f"{self._names[recording.media.name]}@{spaced[low]:06}-{spaced[after - 1]:06}"
-        return self._write(name, self._explainer.heat(recording.clip(spaced[window]), length, focus), spaced[window])
+        return self._write(name, self._grad_cam.heat(recording.clip(spaced[window]), length, focus), spaced[window])
 
-    def _write(self, name: str, found: heat.Heat, positions: np.ndarray) -> str:
+    def _write(self, name: str, found: heatmap.Heat, positions: np.ndarray) -> str:
         path, encoded = self._path / f"{name}.png", BytesIO()
-        heat.picture(found, [f"frame {n}" for n in positions]).save(encoded, "PNG", compress_level=1)
+        heatmap.picture(found, [f"frame {n}" for n in positions]).save(encoded, "PNG", compress_level=1)
         fileio.write_whole(path, encoded.getvalue())
         return str(path)
 
@@ -65,7 +64,7 @@ class ForReport:
     """A run must not be lost or held up for these: after a failure, or after `seconds`, there are no more."""
 
     def __init__(self, record: Record, weights: HostWeights, cache: FrameCache, seconds: float) -> None:
-        self._explainer = functools.cache(lambda: Explainer(record, weights))
+        self._grad_cam = functools.cache(lambda: GradCam(record, weights))
         self._cache, self._until = cache, time.monotonic() + seconds
 
     def as_base64(self, example: Example, frame: int | None) -> str | None:
@@ -79,8 +78,8 @@ class ForReport:
         else:
             numbers = example.sample(self._cache.sampler)
         try:
-            frames = pixels.crop(self._cache.frames(example.clip.media, example.info, numbers), data.shape)
-            heat.picture(self._explainer().heat(frames, focus=focus), names, 112, 8).save(encoded, "JPEG", quality=85)
+            frames = self._cache.inputs(example.clip.media, example.info, numbers)
+            heatmap.picture(self._grad_cam().heat(frames, focus=focus), names, 112, 8).save(encoded, "JPEG", quality=85)
         except Exception as error:  # such as a lack of memory, or custom code without a gradient
             warn(f"the report goes without heat maps: {error!r:.200}")
             self._until = 0

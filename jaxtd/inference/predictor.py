@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from typing import cast
 
 import numpy as np
 
@@ -10,8 +9,8 @@ from jaxtd.inference import batches, network, timelines
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import ClipLike, Recording
 from jaxtd.inference.stream import Stream
-from jaxtd.tasks.classify import Prediction
-from jaxtd.tasks.events import Event
+from jaxtd.tasks.frames_to_events import Event
+from jaxtd.tasks.results import BasePrediction
 
 
 class Predictor:
@@ -26,34 +25,35 @@ class Predictor:
         self._record, self._task = self._network.record, self._network.task
         self.classes = list(self._record.classes)
 
-    def predict(self, clip: ClipLike) -> Prediction:
+    def predict(self, clip: ClipLike) -> BasePrediction | list[BasePrediction]:
         """For a path, or an array `[time, height, width, 3]`. Frames are chosen and scaled as in evaluation.
 
         A run with an answer for each frame gives the list of those.
         """
-        if self._task.per_frame:
-            return cast(Prediction, list(self.timeline(clip)))
+        if self._network.per_frame:
+            return list(self.timeline(clip))
         return self._task.prediction(batches.of_recording(self._network, Recording.of(self._record, clip)).values)
 
     def embed(self, clip: ClipLike) -> np.ndarray:
         """What the last layer sees: float32 `[features]`, or `[frames, features]` with an answer for each frame."""
         recording = Recording.of(self._record, clip)
-        if self._task.per_frame:
+        if self._network.per_frame:
             return timelines.embeddings(self._network, recording)
         return batches.of_recording(self._network, recording, embed=True).values.copy()
 
-    def timeline(self, clip: ClipLike, *, window: int | None = None, stride: int | None = None) -> Iterator[Prediction]:
+    def timeline(
+        self, clip: ClipLike, *, window: int | None = None, stride: int | None = None
+    ) -> Iterator[BasePrediction]:
         """A prediction for every `stride` frames (by default, half a window), from `window` frames each; or from a
         run with an answer for each frame, those.
 
         Frames are as far apart in time as in training. Each is decoded and encoded once, and only a few are held.
         """
-        found = timelines.timeline(self._network, Recording.of(self._record, clip), window, stride)
-        yield from cast(Iterator[Prediction], found)
+        yield from timelines.timeline(self._network, Recording.of(self._record, clip), window, stride)
 
     def events(self, clip: ClipLike) -> list[Event]:
         """What happens when, by the thresholds that were chosen for this checkpoint."""
-        timelines.check_for_events(self._network)
+        timelines.decoder_of(self._network)
         return timelines.events(self._network, Recording.of(self._record, clip))
 
     def stream(self, *, window: int | None = None, wait: bool = True) -> Stream:

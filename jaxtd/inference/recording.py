@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxtd.config.architecture import InputKind
+from jaxtd import transforms
 from jaxtd.data import sampling
-from jaxtd.data.clips import Media
-from jaxtd.data.media import levels, pixels
-from jaxtd.data.media.opening import media_of
 from jaxtd.data.sampling import Sampler
+from jaxtd.media import levels
+from jaxtd.media.opening import media_of
+from jaxtd.media.timeline import Media
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
 
@@ -25,11 +25,11 @@ class Recording:
 
     def __init__(self, record: Record, media: Media) -> None:
         self._record, self._data, self._sampler = record, record.config.data, Sampler(record.config.data, record.timing)
-        self.media, self.timeline = media, media.timeline()
+        self.media, self.timeline, self._transform = media, media.timeline(), transforms.of(record.config)
         self.length, self._times = len(self.timeline.keys), self._sampler.times(self.timeline)
         for note in filter(None, [self.timeline.note, levels.misfit(media, self.timeline, self._data.range)]):
             warn(f"{media.name}: {note}.")
-        if self.length <= InputKind.of(record.config).extra_frames:
+        if self.length <= self._transform.extra_frames:
             warn(f"{media.name}: the run looks at motion, and a single frame has none, so its answer means nothing.")
         if record.config.task.per_frame and not (self._data.fps or record.timing.fps):
             self._check_rate()
@@ -59,8 +59,8 @@ class Recording:
         return np.arange(0, self.length, record.frame_stride).astype(int)
 
     def frames(self, positions: np.ndarray) -> Iterator[np.ndarray]:
-        kept = pixels.kept_frames(self.media, self.timeline.select(positions), self._data)
-        return (pixels.crop(frame, self._data.shape) for frame, _ in kept)
+        kept = self._transform.kept_frames(self.media, self.timeline.select(positions))
+        return (self._transform.crop(frame) for frame, _ in kept)
 
     def clip(self, positions: np.ndarray) -> np.ndarray:
         return np.stack(list(self.frames(positions)))

@@ -5,19 +5,19 @@ import math
 import numbers
 import statistics
 from collections import deque
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxtd.data import examples
-from jaxtd.data.media import levels, pixels
-from jaxtd.data.media.arrays import Array
+from jaxtd.data.windows import hop, window_weights
 from jaxtd.errors import JaxtdError
 from jaxtd.inference.network import Network
+from jaxtd.media import levels
+from jaxtd.media.arrays import Array
 from jaxtd.runtime.terminal import warn
-from jaxtd.tasks.classify import Prediction
+from jaxtd.tasks.results import BasePrediction
 
 _INTERVALS = 9  # from which the camera's rate is judged
 
@@ -27,7 +27,7 @@ class Place(NamedTuple):
     time: float | None
 
 
-class Pace:
+class FrameSelector:
     """Which frames fall on training's spacing. It decides as `sampling.at_times` does, without seeing ahead."""
 
     def __init__(self, spacing: float | None, stride: float, window: int) -> None:
@@ -77,79 +77,82 @@ class Stream:
     """Made by `Predictor.stream`. It holds one window's features, and is for one thread at a time."""
 
     def __init__(self, network: Network, window: int, wait: bool) -> None:
-        record, extra = network.record, network.takes.extra_frames
+        record, extra = network.record, network.transform.extra_frames
         self._network, self._data, self._window, self._wait = network, record.config.data, window, wait
-        self._pace, self._shrink = Pace(record.frame_spacing, record.frame_stride, window), pixels.Shrinker(self._data)
+        self._selector, self._keep = (
+            FrameSelector(record.frame_spacing, record.frame_stride, window),
+            network.transform.start_clip(),
+        )
         self._kept: deque[np.ndarray] = deque(maxlen=extra + 1)
         self._features: deque[jax.Array] = deque(maxlen=window - extra)
         self._places: deque[Place] = deque(maxlen=window)
         self._read: deque[tuple[int, np.ndarray]] = deque(maxlen=3)  # a per-frame run's last windows, by their start
         self._last, self._taken, self._repeats = np.zeros(0), 0, 0
 
-    def push(self, frame: ArrayLike, time: float | None = None) -> Prediction | None:
+    def push(self, frame: ArrayLike, time: float | None = None) -> BasePrediction | None:
         """Take the next RGB `[height, width, 3]` or grey frame, and its `time` in seconds if that is known.
 
         Returns the prediction for the window that it completes, or None if it completes none.
         """
         if not isinstance(time, numbers.Real | None):
             raise JaxtdError(f"A frame's time is {time!r}, but must be seconds, such as time.monotonic().")
-        frame, before = self._as_pixels(_checked(frame)), self._pace.place
-        missed, count = self._pace.advance(None if time is None else float(time))
+        frame, before = self._as_pixels(_checked(frame)), self._selector.place
+        missed, count = self._selector.advance(None if time is None else float(time))
         for _ in range(missed):
             self._take(self._last, before)
         self._last = frame
         for _ in range(count):
-            self._take(frame, self._pace.place)
+            self._take(frame, self._selector.place)
         if not (missed or count) or self._taken < self._window:
             return None
-        return self._for_a_frame() if self._network.task.per_frame else self._for_the_window()
+        return self._for_a_frame() if self._network.per_frame else self._for_the_window()
 
     def _take(self, frame: np.ndarray, place: Place) -> None:
-        extra = self._network.takes.extra_frames
+        extra = self._network.transform.extra_frames
         self._repeats = self._repeats + 1 if self._places and self._places[-1] == place else 0
         self._places.append(place)
         self._taken += 1
         if self._repeats > extra:  # the encoder would see the same again
             self._features.append(self._features[-1])
         else:
-            self._kept.append(pixels.crop(self._shrink(frame), self._data.shape))
+            self._kept.append(self._network.transform.crop(self._keep(frame)))
             if len(self._kept) > extra:
                 self._features.append(self._network.encode(np.stack(self._kept)))
         start = self._taken - self._window
-        if self._network.task.per_frame and self._wait and start >= 0 and start % examples.hop(self._window) == 0:
+        if self._network.per_frame and self._wait and start >= 0 and start % hop(self._window) == 0:
             self._read.append((start, np.asarray(self._network.read_held(self._features)[0])))
 
     def _as_pixels(self, frame: np.ndarray) -> np.ndarray:
         media, limits = Array("the frame", lambda: frame[None]), self._data.range
-        if self._pace.place.frame < 0 and (note := levels.misfit(media, media.timeline(), limits)):
+        if self._selector.place.frame < 0 and (note := levels.misfit(media, media.timeline(), limits)):
             warn(f"the stream's first frame: {note}.")
         return levels.to_pixels(frame, limits) if limits else next(media.frames(media.timeline()))
 
-    def _for_the_window(self) -> Prediction:
+    def _for_the_window(self) -> BasePrediction:
         first, last = self._places[0], self._places[-1]
         activated = np.asarray(self._network.read_held(self._features)[1])
         return self._placed(
             activated, start=self._time(first), end=self._time(last), start_frame=first.frame, end_frame=last.frame
         )
 
-    def _for_a_frame(self) -> Prediction:
+    def _for_a_frame(self) -> BasePrediction:
         if not self._wait:
             return self._at(np.asarray(self._network.read_held(self._features)[1])[-1], self._places[-1])
         # The window's first frame is the latest that no window to come will hold.
-        first, say = self._taken - self._window, examples.fading(self._window)
+        first, weights = self._taken - self._window, window_weights(self._window)
         held = [(first - start, outputs) for start, outputs in self._read if first - start < self._window]
-        blend = np.average([outputs[at] for at, outputs in held], 0, [say[at] for at, _ in held])
+        blend = np.average([outputs[at] for at, outputs in held], 0, [weights[at] for at, _ in held])
         return self._at(self._network.activate(blend), self._places[0])
 
     def _time(self, place: Place) -> float | None:
         """Frames that come without a time are taken to be at data.fps."""
         return place.frame / self._data.fps if place.time is None and self._data.fps else place.time
 
-    def _at(self, activated: np.ndarray, place: Place) -> Prediction:
+    def _at(self, activated: np.ndarray, place: Place) -> BasePrediction:
         return self._placed(activated, frame=place.frame, time=self._time(place))
 
-    def _placed(self, activated: np.ndarray, **place: float | None) -> Prediction:
-        return cast(Prediction, dataclasses.replace(self._network.task.prediction(activated), **place))
+    def _placed(self, activated: np.ndarray, **place: float | None) -> BasePrediction:
+        return dataclasses.replace(self._network.task.prediction(activated), **place)  # type: ignore[arg-type]
 
 
 def _checked(given: ArrayLike) -> np.ndarray:

@@ -6,30 +6,32 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jaxtd.data import examples
+from jaxtd.data.windows import blended, overlapping_starts
 from jaxtd.errors import JaxtdError
 from jaxtd.inference import windows
 from jaxtd.inference.network import Network, padded
 from jaxtd.inference.recording import Recording
-from jaxtd.tasks.events import Event
-from jaxtd.tasks.task import Placed
+from jaxtd.tasks.frames_to_events import Event, EventDecoder
+from jaxtd.tasks.results import BasePrediction
 
 MAX_WINDOW = 4096
 
 
 def checked_window(network: Network, window: int | None) -> int:
-    extra = network.takes.extra_frames
+    extra = network.transform.extra_frames
     if window is None:
         return network.record.window
-    if network.task.per_frame:
+    if network.per_frame:
         raise JaxtdError("This run gives an answer for each frame, so it takes no window or stride. Drop them.")
     if not extra < window <= MAX_WINDOW:
         raise JaxtdError(f"The window must be from {extra + 1} to {MAX_WINDOW} frames, and the stride at least 1.")
     return window
 
 
-def timeline(network: Network, recording: Recording, window: int | None, stride: int | None) -> Iterator[Placed]:
-    if network.task.per_frame:
+def timeline(
+    network: Network, recording: Recording, window: int | None, stride: int | None
+) -> Iterator[BasePrediction]:
+    if network.per_frame:
         checked_window(network, stride if window is None else window)
         return _by_frame(network, recording)
     window = checked_window(network, window)
@@ -38,18 +40,24 @@ def timeline(network: Network, recording: Recording, window: int | None, stride:
     return _by_window(network, recording, window, stride)
 
 
-def check_for_events(network: Network) -> None:
-    if not network.task.per_frame:
+def decoder_of(network: Network) -> EventDecoder:
+    if not network.per_frame:
         raise JaxtdError(
             "Events need a run trained with --task.per_frame true. For this one, --window gives a timeline."
         )
-    network.task.events(np.zeros((0, network.task.outputs)))
+    if not (decoder := network.task.decoder):
+        raise JaxtdError(
+            f"A run of task.kind {network.record.config.task.kind} predicts no events, since it has no labels."
+        )
+    return decoder
 
 
 def events(network: Network, recording: Recording) -> list[Event]:
     seen = recording.spaced()
     edges, found = np.append(seen, recording.length).tolist(), []
-    for first, after, label, score in network.task.events(np.concatenate(list(_activated(network, recording, seen)))):
+    for first, after, label, score in decoder_of(network).events(
+        np.concatenate(list(_activated(network, recording, seen)))
+    ):
         start, end = edges[first], max(edges[after] - 1, edges[first])
         found.append(Event(label, score, start, end, recording.time(start), recording.end_of(end)))
     return found
@@ -62,7 +70,7 @@ def embeddings(network: Network, recording: Recording) -> np.ndarray:
     return rows.repeat(np.diff(seen, append=recording.length), 0)
 
 
-def _by_frame(network: Network, recording: Recording) -> Iterator[Placed]:
+def _by_frame(network: Network, recording: Recording) -> Iterator[BasePrediction]:
     """Frames that the model does not see, at data.fps, take the answer of the last one that it did."""
     seen = recording.spaced()
     rows = itertools.chain.from_iterable(_activated(network, recording, seen))
@@ -79,12 +87,12 @@ def _activated(network: Network, recording: Recording, seen: np.ndarray) -> Iter
 
 def _blended(network: Network, recording: Recording, seen: np.ndarray, embed: bool = False) -> Iterator[np.ndarray]:
     size, count = network.record.config.data.frames, len(seen)
-    starts = examples.overlapping_starts(count, size)
+    starts = overlapping_starts(count, size)
     outputs = windows.outputs(network, recording.frames(seen), starts, min(size, count), size, embed)
-    return examples.blended(outputs, count, size)
+    return blended(outputs, count, size)
 
 
-def _by_window(network: Network, recording: Recording, window: int, stride: int | None) -> Iterator[Placed]:
+def _by_window(network: Network, recording: Recording, window: int, stride: int | None) -> Iterator[BasePrediction]:
     positions = recording.spaced()
     length = min(window, len(positions))  # a short recording is one padded window
     last = len(positions) - length

@@ -15,14 +15,14 @@ def outputs(
     """The head's outputs for the windows of `length` frames at `starts`, each padded to `size`."""
     windows = _features(network, frames, starts, length)
     mask = np.tile(np.arange(size) < length, (CHUNK, 1))
-    while some := [padded(rows, size - network.takes.extra_frames) for rows in itertools.islice(windows, CHUNK)]:
+    while some := [padded(rows, size - network.transform.extra_frames) for rows in itertools.islice(windows, CHUNK)]:
         yield from network.read(padded(np.stack(some), CHUNK), mask, embed)[: len(some)]
 
 
 def _features(
     network: Network, frames: Iterator[np.ndarray], starts: Sequence[int], length: int
 ) -> Iterator[np.ndarray]:
-    extra = network.takes.extra_frames
+    extra = network.transform.extra_frames
     before = list(itertools.islice(frames, extra))
     if length == extra:  # a single frame has no difference
         yield network.encode_any(np.stack(before * 2))

@@ -2,12 +2,14 @@
 
 import dataclasses
 
-from jaxtd import tasks
-from jaxtd.config.architecture import InputKind
+from jaxtd import tasks, transforms
 from jaxtd.config.schema import DataConfig
 from jaxtd.data.sampling import MUCH_LONGER, Sampler
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import Record
+from jaxtd.tasks.regress import scaling
+from jaxtd.tasks.task import Task
+from jaxtd.transforms.pixels import Pixels
 
 FORMAT = 1
 _SAMPLING = ("cover", "min_fps", "max_frames")
@@ -18,16 +20,21 @@ def describe(record: Record, resizes: bool) -> JsonObject:
     config, data = record.config, record.config.data
     given = {name: getattr(data, name) for name in ("frames", "fps", "size", "resize", "range", *_SAMPLING)}
     given |= {
-        "fewest_frames": InputKind.of(config).extra_frames + 1,
+        "fewest_frames": transforms.of(config).extra_frames + 1,
         "timing": dataclasses.asdict(record.timing),
         "frame_spacing": record.frame_spacing,
         "sampling": _sampling(record),
         "resizing": "Give RGB frames as they were decoded, of any size." if resizes else _resizing(data),
     }
-    described = {"format": FORMAT, "classes": record.classes, "input": given, "task": tasks.of(record).describe()}
+    described = {"format": FORMAT, "classes": record.classes, "input": given, "task": _task(tasks.of(record))}
     if config.task.per_frame:
         described["window"] = {"frames": data.frames, "step": max(data.frames // 2, 1), "blending": _BLENDING}
     return described
+
+
+def resizes_frames(record: Record) -> bool:
+    """Whether its ONNX file takes frames as they were decoded. Otherwise it takes what the transform gives."""
+    return isinstance(transforms.of(record.config), Pixels)
 
 
 def record_of(described: JsonObject) -> Record:
@@ -46,6 +53,17 @@ _BLENDING = (
     "Start a window every `step` frames, and end the last one with the recording. Average each frame's logits over "
     "its windows, weighing place i (from 0) of a window by min(i + 1, `frames` - i). Then apply the task's activation."
 )
+
+
+def _task(task: Task) -> JsonObject:
+    """How the outputs are to be read."""
+    described: JsonObject = {"kind": task.config.task.kind, "per_frame": task.config.task.per_frame}
+    if decoder := task.decoder:
+        described["events"] = {task.names[k]: decoder.rule(k)._asdict() for k in task.labels}
+        described |= {"exclusive_events": True} if decoder.exclusive else {}
+    if task.activation == "linear":
+        described["offset"], described["scale"] = scaling(task).tolist()
+    return described | ({"activation": task.activation} if task.activation else {})
 
 
 def _sampling(record: Record) -> str:

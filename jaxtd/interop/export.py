@@ -10,13 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 
-from jaxtd import tasks
+from jaxtd import tasks, transforms
 from jaxtd.config import custom
-from jaxtd.config.architecture import InputKind
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
 from jaxtd.inference import network
-from jaxtd.interop.description import FORMAT, describe, record_of
+from jaxtd.interop.description import FORMAT, describe, record_of, resizes_frames
 from jaxtd.models.weights import HostWeights
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import Run
@@ -36,11 +35,8 @@ def export(source: str | os.PathLike[str], out: Path, checkpoint: str | None, tr
         load = functools.partial(_from_folder, run.path, record, trust_code)
     else:
         record, load = run.record(), functools.partial(network.load, source, checkpoint, trust_code)
-    if InputKind.of(record.config).flow:
-        raise JaxtdError(
-            "A run with data.flow cannot be exported: its model takes fields of optical flow, which jaxtd computes "
-            "from the frames beforehand. Use it through jaxtd.Predictor, or train with --model.differences frames."
-        )
+    if reason := transforms.of(record.config).why_no_export:
+        raise JaxtdError(reason)
     return _to_onnx(load, record.config, out) if out.suffix.lower() == ".onnx" else _to_folder(load, out)
 
 
@@ -71,13 +67,13 @@ def _to_onnx(load: Load, config: Config, out: Path) -> list[Path]:
         )
     startup.turn_off_onnx_telemetry()
     try:
-        from jaxtd.interop.onnx.converting import convert
+        from jaxtd.interop.onnx.convert import convert
     except ModuleNotFoundError as error:
         raise JaxtdError(
             f"Exporting to ONNX needs {error.name}. Install the onnx extra, in jaxtd's folder: pip install '.[onnx]'."
         ) from error
     record, weights = load()
-    metadata = {key: fileio.to_json(value) for key, value in describe(record, resizes=True).items()}
+    metadata = {key: fileio.to_json(value) for key, value in describe(record, resizes_frames(record)).items()}
     fileio.write_whole(out, convert(record, weights, metadata))
     return [out]
 
@@ -88,16 +84,16 @@ def _to_folder(load: Load, out: Path) -> list[Path]:
     if any(file.exists() for file in files):
         raise JaxtdError(f"{out} already holds a model. Remove it, or export to another folder.")
     record, weights = load()
-    model, task, data = network.model_of(record), tasks.of(record), record.config.data
+    model, task = network.model_of(record), tasks.of(record)
 
     def probabilities(frames: jax.Array) -> jax.Array:
         return task.activate(model.run(weights, frames, jnp.ones(frames.shape[:2], bool)))
 
     # Time is free too, so that a clip shorter than data.frames needs no padding.
-    time = "time" if record.config.model.differences == "none" else "changes + 1"
-    shape = jax.export.symbolic_shape(f"batch, {time}, {data.shape[0]}, {data.shape[1]}, 3")
+    time = "time" if record.config.model.differences == "none" and not model.transform.extra_frames else "changes + 1"
+    shape = (*jax.export.symbolic_shape(f"batch, {time}"), *model.transform.shape)
     program = jax.export.export(jax.jit(probabilities), platforms=("cpu", "cuda"))(
-        jax.ShapeDtypeStruct(shape, np.uint8)
+        jax.ShapeDtypeStruct(shape, model.transform.dtype)
     )
     stored = record.to_json()
     description = describe(record, resizes=False) | {

@@ -2,15 +2,23 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
-
-from jaxtd.tasks.figures import Figure
+from typing import Literal, NamedTuple
 
 WIDTH, HEIGHT, LEFT, BOTTOM, MARGIN = 460, 230, 46, 36, 12
 _MOST_POINTS = 300
 
 Points = Sequence[Sequence[float | None]]
 Ticks = list[tuple[float, str]]
+
+
+class Figure(NamedTuple):
+    kind: Literal["lines", "scatter", "timeline"]
+    title: str
+    x_label: str
+    # Points (x, y) by name; in a timeline, rows of spans (start, end, the label's place in `labels`).
+    series: Mapping[str, Sequence[Sequence[float]]]
+    labels: Sequence[str] = ()
+    length: float = 0.0  # of a timeline
 
 
 class Chart(NamedTuple):
@@ -87,3 +95,7 @@ def _ticks(low: float, high: float, least_step: float = 0) -> list[float]:
     return [
         round(step * n, 12) for n in range(math.floor(low / step + 1e-9), math.ceil((low + span) / step - 1e-9) + 1)
     ]
+
+
+def short(path: str) -> str:
+    return "/".join(path.split("/")[-2:])

@@ -9,13 +9,13 @@ from jaxtd.config import settings
 from jaxtd.errors import JaxtdError
 from jaxtd.runs.directory import Run
 from jaxtd.runs.fileio import JsonObject
-from jaxtd.tasks.task import Measure
+from jaxtd.tasks.results import Metric
 
 _REPEATS = ("train.seed", "data.fold", "data.split_seed")
 
 
-def measure_of(runs: Sequence[Run]) -> Measure:
-    first, *others = dict.fromkeys(tasks.of(run.record()).measure for run in runs)
+def metric_of(runs: Sequence[Run]) -> Metric:
+    first, *others = dict.fromkeys(tasks.of(run.record()).metric for run in runs)
     if others:
         raise JaxtdError(f"Some runs are scored by {first.title}, and some by {others[0].title}. Report them apart.")
     return first
@@ -28,7 +28,7 @@ def compare(runs: Sequence[Run]) -> list[JsonObject]:
     groups: dict[tuple[object, ...], list[Run]] = defaultdict(list)
     for run in runs:
         groups[tuple(chosen[run][key] for key in differing)].append(run)
-    rows, score = [], measure_of(runs).key
+    rows, score = [], metric_of(runs).key
     for values, members in groups.items():
         summaries = {run: run.summary() for run in members}
         row: JsonObject = {key: "none" if value is None else value for key, value in zip(differing, values)}

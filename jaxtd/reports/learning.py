@@ -3,12 +3,11 @@
 import math
 from dataclasses import astuple, dataclass, field
 
+from jaxtd.annotations.metrics import Interval
 from jaxtd.errors import counted
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runtime.terminal import shown
-from jaxtd.tasks.answers import Answers
-from jaxtd.tasks.intervals import Interval, Jackknife
-from jaxtd.tasks.task import AnyTask
+from jaxtd.tasks.task import Task
 
 SPLITS = {"train": "training", "val": "validation", "test": "test"}
 
@@ -26,7 +25,7 @@ class Baselines:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Estimate:
     """A split's score, and what to hold it against."""
 
     score: float | None
@@ -35,15 +34,8 @@ class Standing:
     groups: int
     baselines: Baselines = Baselines()
 
-    @classmethod
-    def of(
-        cls, task: AnyTask, answers: Answers, baselines: Baselines = Baselines(), jackknife: Jackknife | None = None
-    ) -> "Standing":
-        jackknife, groups = jackknife or answers.jackknife(task), len(set(answers.groups))
-        return cls(known(jackknife.score), answers.interval(task, jackknife), len(answers.scored), groups, baselines)
-
-    def score_in_words(self, task: AnyTask) -> str:
-        return f"{shown(self.score, task.measure.spec)} ({interval_in_words(self.interval, task.measure.spec)})"
+    def score_in_words(self, task: Task) -> str:
+        return f"{shown(self.score, task.metric.spec)} ({interval_in_words(self.interval, task.metric.spec)})"
 
     def clips_in_words(self) -> str:
         clips = counted(self.count, "clip")
@@ -55,18 +47,18 @@ class Standing:
             return "clips of one group"
         return counted(self.groups, "clip" if self.groups == self.count else "group")
 
-    def baselines_in_words(self, task: AnyTask) -> str:
-        majority, thumbnail = (shown(score, task.measure.spec) for score in astuple(self.baselines))
-        return f"baselines: {task.usual_answer} {majority}, thumbnail {thumbnail}"
+    def baselines_in_words(self, task: Task) -> str:
+        majority, thumbnail = (shown(score, task.metric.spec) for score in astuple(self.baselines))
+        return f"baselines: {task.metric.baseline} {majority}, most alike training clip {thumbnail}"
 
-    def context_in_words(self, task: AnyTask) -> str:
-        interval = f"95% interval {interval_in_words(self.interval, task.measure.spec)}, over {self.basis()}"
+    def context_in_words(self, task: Task) -> str:
+        interval = f"95% interval {interval_in_words(self.interval, task.metric.spec)}, over {self.basis()}"
         return f"{interval if self.interval else 'too few clips for an interval'}; {self.baselines_in_words(task)}"
 
 
 @dataclass(frozen=True)
 class Learning:
-    scores: dict[str, Standing]  # by held-out split
+    scores: dict[str, Estimate]  # by held-out split
     baselines: Baselines  # those of the first
     findings: list[Finding]
     notes: list[str] = field(default_factory=list)  # on which clips the checkpoint and the thresholds were chosen
@@ -81,7 +73,7 @@ class Learning:
         """For a run without findings."""
         if not self.scores:
             return "no clips were held out, so nothing shows what was learnt. Set --data.val_share, or --data.folds."
-        if not all(standing.interval for standing in self.scores.values()):
+        if not all(estimate.interval for estimate in self.scores.values()):
             return "a split holds too few clips to judge chance, a gap or overfitting. Use more clips, or --data.folds."
         return "no sign of a leak, a gap, chance, overfitting or a rare class."
 
@@ -101,5 +93,5 @@ def interval_in_words(interval: Interval | None, spec: str) -> str:
     return f"{interval.low:{spec}} to {interval.high:{spec}}" if interval.low > -10 else f"up to {interval.high:{spec}}"
 
 
-def _standing(score: float | None, interval: list[float] | None, baselines: JsonObject, **counts: int) -> Standing:
-    return Standing(score, Interval(*interval) if interval else None, baselines=Baselines(**baselines), **counts)
+def _standing(score: float | None, interval: list[float] | None, baselines: JsonObject, **counts: int) -> Estimate:
+    return Estimate(score, Interval(*interval) if interval else None, baselines=Baselines(**baselines), **counts)

@@ -1,6 +1,6 @@
-"""Self-contained HTML pages about one run, several side by side, or a sweep."""
+"""Self-contained HTML pages about one run, or several side by side."""
 
-import urllib.parse
+import functools
 from collections.abc import Sequence
 
 import jinja2
@@ -8,36 +8,33 @@ import jinja2
 from jaxtd import tasks
 from jaxtd.config import settings
 from jaxtd.errors import counted
+from jaxtd.profiling.history import card_in_words
 from jaxtd.reports import charts, comparison
-from jaxtd.reports.learning import SPLITS, Standing, interval_in_words
-from jaxtd.reports.ranking import Ranking
+from jaxtd.reports.charts import Figure, short
+from jaxtd.reports.learning import SPLITS, interval_in_words
 from jaxtd.reports.summary import Summary
 from jaxtd.runs import metrics
 from jaxtd.runs.directory import Run
 from jaxtd.runs.fileio import JsonObject
-from jaxtd.runs.sweep import SweepFolder
 from jaxtd.runtime.terminal import shown
-from jaxtd.tasks.figures import Figure, short
-from jaxtd.tasks.task import Measure
-from jaxtd.telemetry.history import card_in_words
+from jaxtd.tasks.results import Metric
 
 MOST_CLASSES = 24  # in a confusion matrix; past that, the commonest confusions are listed
-MOST_RESULTS = 6  # of a sweep, whose confusion and curves are shown
 
 
 def one_run(run: Run, summary: Summary | None) -> str:
     record, lines = run.record(), metrics.read(run)
     scored, cards = (summary.test or summary.val, summary.cards()) if summary else (None, [])
     task = tasks.of(record)
-    measure = task.measure
+    metric = task.metric
     figures = [Figure(**figure) for figure in run.figures()] if summary else []
     load = {f"GPU {card['index']}": card["samples"] for card in cards}
-    return _render(
+    return render(
         "run.html",
         title=run.path.name,
         summary=summary,
         scored=scored,
-        measure=measure,
+        metric=metric,
         task=task,
         cards=[card_in_words(card) for card in cards],
         usage=[
@@ -49,11 +46,11 @@ def one_run(run: Run, summary: Summary | None) -> str:
             charts.chart(
                 "Loss", "step", {"training": _series(lines, "loss"), "validation": _series(lines, "val_loss")}
             ),
-            _measure_chart(measure, {"training": (lines, measure.key), "validation": (lines, f"val_{measure.key}")}),
+            _metric_chart(metric, {"training": (lines, metric.key), "validation": (lines, f"val_{metric.key}")}),
         ],
         figures=charts.of_figures(figures),
         timelines=[charts.timeline(figure) for figure in figures if figure.kind == "timeline"],
-        twins=run.twins() if summary else [],
+        twins=run.look_alikes() if summary else [],
         mistakes=run.mistakes() if summary else [],
         changed={k: v for k, v in settings.flatten(record.config).items() if v != settings.FIELDS[k].default},
         record=record,
@@ -62,10 +59,10 @@ def one_run(run: Run, summary: Summary | None) -> str:
 
 def many_runs(runs: Sequence[Run]) -> str:
     rows, logs = comparison.compare(runs), {str(run): metrics.read(run) for run in runs[:8]}
-    measure = comparison.measure_of(runs)
-    return _render(
+    metric = comparison.metric_of(runs)
+    return render(
         "runs.html",
-        measure=measure,
+        metric=metric,
         title=f"{len(runs)} runs",
         rows=rows,
         keys=[key for key in rows[0] if "." in key or key == "init"],
@@ -73,40 +70,17 @@ def many_runs(runs: Sequence[Run]) -> str:
         measured=comparison.measured,
         learning=[
             charts.chart("Training loss", "step", {name: _series(log, "loss") for name, log in logs.items()}),
-            _measure_chart(measure, {name: (log, f"val_{measure.key}") for name, log in logs.items()}, "Validation "),
+            _metric_chart(metric, {name: (log, f"val_{metric.key}") for name, log in logs.items()}, "Validation "),
         ],
     )
 
 
-def sweep(ranking: Ranking, folder: SweepFolder) -> str:
-    best = ranking.results[:MOST_RESULTS]
-    figures = [[f for f in result.task.figures(result.scores) if f.kind != "timeline"] for result in best]
-    together = None
-    if best and all(len(each) == 1 and each[0].kind == "lines" and len(each[0].series) == 1 for each in figures):
-        # One curve for each recipe, as with two classes: they share a chart.
-        curves = {result.name: next(iter(first.series.values())) for result, (first,) in zip(best, figures)}
-        together, figures = charts.chart(figures[0][0].title, figures[0][0].x_label, curves), [[] for _ in best]
-    ends = [end for result in ranking.results for end in result.standing.interval or ()] or [0, 1]
-    low = max(min(ends), -1)
-
-    def across(held: Standing) -> list[float]:
-        """An interval and its score, in percent of the width that all intervals span."""
-        values = sorted([held.score or 0, *(held.interval or ())])
-        return [round(100 * max(value - low, 0) / (max(ends) - low or 1), 1) for value in values]
-
-    return _render(
-        "sweep.html",
-        title=folder.path.name,
-        ranking=ranking,
-        across=across,
-        together=together,
-        details=[(r, r.task.scores_to_json(r.scores), charts.of_figures(own)) for r, own in zip(best, figures)],
-        link=lambda run: urllib.parse.quote(run.report.relative_to(folder.path).as_posix()),
-        predictions=folder.predictions.name,
-    )
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
 
 
-def _render(template: str, **values: object) -> str:
+@functools.cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxtd.reports"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
@@ -117,14 +91,14 @@ def _render(template: str, **values: object) -> str:
         "confusions": _confusions,
         "counted": counted,
     }
-    return environment.get_template(template).render(values)
+    return environment
 
 
-def _measure_chart(
-    measure: Measure, logs: dict[str, tuple[list[JsonObject], str]], prefix: str = ""
+def _metric_chart(
+    metric: Metric, logs: dict[str, tuple[list[JsonObject], str]], prefix: str = ""
 ) -> charts.Chart | None:
-    title = f"{prefix}{measure.title}"
-    scale, unit, top = (100, ", %", 100) if measure.spec.endswith("%") else (1, "", None)
+    title = f"{prefix}{metric.title}"
+    scale, unit, top = (100, ", %", 100) if metric.spec.endswith("%") else (1, "", None)
     series = {name: _series(lines, key, scale) for name, (lines, key) in logs.items()}
     return charts.chart(f"{title[0].upper()}{title[1:]}{unit}", "step", series, top)
 

@@ -5,15 +5,15 @@ import json
 from dataclasses import dataclass
 
 from jaxtd.errors import counted
+from jaxtd.profiling import verdict
+from jaxtd.profiling.history import card_in_words
+from jaxtd.profiling.verdict import Verdict
 from jaxtd.reports.learning import SPLITS, Learning
 from jaxtd.runs.directory import Run
 from jaxtd.runs.fileio import JsonObject, to_json
 from jaxtd.runs.record import FORMAT
 from jaxtd.runtime.terminal import shown
-from jaxtd.tasks.task import AnyTask
-from jaxtd.telemetry import verdict
-from jaxtd.telemetry.history import card_in_words
-from jaxtd.telemetry.verdict import Verdict
+from jaxtd.tasks.task import Task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,11 +61,13 @@ class Summary:
     def cards(self) -> list[JsonObject]:
         return self.gpus["cards"] if self.gpus else []
 
-    def in_words(self, task: AnyTask, run: Run) -> str:
+    def in_words(self, task: Task, run: Run) -> str:
         lines = [f"Stopped early: no better validation since step {self.best_step}."] if self.stopped_early else []
         for split, scores in (("val", self.val), ("test", self.test)):
             if scores:
-                lines.append(f"{SPLITS[split]} {task.headline(scores)}, at step {self.scored_step or self.steps:,}")
+                lines.append(
+                    f"{SPLITS[split]} {task.metric.headline(scores)}, at step {self.scored_step or self.steps:,}"
+                )
             if self.learning and (held := self.learning.scores.get(split)):
                 lines.append(f"  {held.context_in_words(task)}")
         lines += self.learning.in_words() if self.learning else []

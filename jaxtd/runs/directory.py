@@ -104,11 +104,11 @@ class Run:
     def write_mistakes(self, clips: Sequence[JsonObject]) -> None:
         fileio.write_json(self.path / "mistakes.json", {"format": FORMAT, "clips": clips})
 
-    def twins(self) -> list[JsonObject]:
+    def look_alikes(self) -> list[JsonObject]:
         return self._read("twins.json").get("pairs", [])
 
-    def write_twins(self, pairs: Sequence[JsonObject]) -> None:
-        if pairs or self.twins():
+    def write_look_alikes(self, pairs: Sequence[JsonObject]) -> None:
+        if pairs or self.look_alikes():
             fileio.write_json(self.path / "twins.json", {"format": FORMAT, "pairs": pairs})
 
     def answers(self) -> dict[str, np.ndarray]:

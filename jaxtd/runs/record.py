@@ -47,8 +47,6 @@ class Record:
 
     def to_json(self) -> JsonObject:
         plain = dataclasses.asdict(self.with_config(Config()))
-        for part in ("before_cell", "after_cell"):
-            plain["layout"][part] = _as_pairs(getattr(self.layout, part)) or plain["layout"][part]
         return {"format": RECORD_FORMAT, **plain, "config": settings.to_json(self.config)}
 
     @classmethod
@@ -62,27 +60,9 @@ class Record:
         return cls(**fields)
 
 
-def _as_pairs(stack: Sequence[layers.Layer]) -> list[tuple[int, str]]:
-    """[units, activation] for each, which is what readers of an export expect of dense layers. Empty for others."""
-    pairs: list[tuple[int, str]] = []
-    for layer in stack:
-        if isinstance(layer, layers.Dense):
-            pairs.append((layer.units, "linear"))
-        elif (
-            isinstance(layer, layers.Activation)
-            and layer == layers.Activation(layer.name)
-            and pairs
-            and pairs[-1][1] == "linear"
-        ):
-            pairs[-1] = (pairs[-1][0], layer.name)
-        else:
-            return []
-    return pairs
-
-
 def _layout(stored: JsonObject) -> Layout:
     def read(layer: Json) -> list[layers.Layer]:
-        if isinstance(layer, tuple):  # a dense layer may also be stored as [units, activation]
+        if isinstance(layer, tuple):  # format 1 stores a dense layer as [units, activation]
             return [layers.Dense(layer[0]), layers.Activation(layer[1])]
         return [layers.KINDS[layer["kind"]](**{key: value for key, value in layer.items() if key != "kind"})]
 

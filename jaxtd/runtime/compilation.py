@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import platform
 import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 
@@ -32,6 +33,18 @@ def release_memory_afterwards() -> None:
 
     if platform.libc_ver()[0] == "glibc":
         jax.monitoring.register_event_duration_secs_listener(trim)
+
+
+@contextlib.contextmanager
+def reported_to(listener: Callable[..., None]) -> Iterator[None]:
+    """Within this, `listener` gets JAX's events with their durations."""
+    import jax
+
+    jax.monitoring.register_event_duration_secs_listener(listener)
+    try:
+        yield
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listener)
 
 
 def disable_cache() -> None:

@@ -2,251 +2,161 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
-from jaxtd.config import custom
-from jaxtd.config.schema import Code, Config
-from jaxtd.errors import JaxtdError, counted, some
-from jaxtd.runs.fileio import JsonObject
+from jaxtd.annotations import metrics
+from jaxtd.annotations.clips import Clip
+from jaxtd.errors import JaxtdError, some
 from jaxtd.runtime.terminal import shown
-from jaxtd.tasks import figures, label_scores
-from jaxtd.tasks.class_scores import Evaluation, evaluation_of
-from jaxtd.tasks.figures import Figure
-from jaxtd.tasks.marks import Labelled, Scored
-from jaxtd.tasks.task import Measure, Mistake, Objective, Placed, Table, Task, checked_losses
+from jaxtd.tasks.losses import CrossEntropy, Outputs, class_weights, log_probabilities
+from jaxtd.tasks.results import BasePrediction, Metric, Rows, ScoredClip, Scores
+from jaxtd.tasks.task import Task
 
 if TYPE_CHECKING:
     from jax import Array
 
+MOST_CLASSES = 24  # for a notebook to show the confusion matrix
+
 
 @dataclass(frozen=True)
-class Prediction(Placed):
+class Prediction(BasePrediction):
     label: str
     probabilities: dict[str, float]  # by class, in the run's order
 
+    @classmethod
+    def of(cls, names: Sequence[str], probabilities: np.ndarray) -> Prediction:
+        return cls(names[int(probabilities.argmax())], dict(zip(names, probabilities.tolist())))
+
+    def to_cells(self) -> dict[str, object]:
+        return {"label": self.label} | {f"p({name})": f"{p:.6g}" for name, p in self.probabilities.items()}
+
+    def in_words(self) -> str:
+        return f"{self.label} ({self.probabilities[self.label]:.1%})"
+
 
 @dataclass(frozen=True)
-class CrossEntropy(Objective):
-    classes: tuple[str, ...]
-    class_weights: np.ndarray
-    shares: np.ndarray  # of the classes in the weighted training set
-    custom_loss: Code | None
-    smoothing: float = 0.0
+class Evaluation(Scores):
+    """Equal to scikit-learn's. Shares are from 0 to 1, and the loss is the cross-entropy without class weights."""
 
-    def weights(self, targets: Int[Array, " clips"]) -> Float[Array, " clips"]:
-        import jax.numpy as jnp
+    accuracy: float
+    top5: float
+    mean_class_accuracy: float
+    macro_f1: float
+    auc: float | None  # each class against the rest, averaged
+    classes: list[str]
+    precision: dict[str, float | None]
+    recall: dict[str, float | None]
+    confusion: list[list[int]] = field(repr=False)  # [true][predicted]
+    paths: list[str] = field(repr=False, compare=False)
+    labels: np.ndarray = field(repr=False, compare=False)  # indices into `classes`
+    probabilities: np.ndarray = field(repr=False, compare=False)  # [clips, classes]
 
-        return jnp.array(self.class_weights, jnp.float32)[targets]
+    def _tables(self) -> list[Rows]:
+        header, rows = ["true \\ predicted", *self.classes], zip(self.classes, self.confusion)
+        confusion: Rows = [header, *([name, *row] for name, row in rows)]
+        return super()._tables() + ([confusion] if len(self.classes) <= MOST_CLASSES else [])
 
-    def losses(self, outputs: Float[Array, "clips logits"], targets: Int[Array, " clips"]) -> Float[Array, " clips"]:
-        import jax.numpy as jnp
-
-        if self.custom_loss is None:
-            logs = log_probabilities(outputs)
-            true = jnp.take_along_axis(logs, targets[:, None], 1)[:, 0]
-            return -((1 - self.smoothing) * true + self.smoothing * logs.mean(-1)) if self.smoothing else -true
-        return checked_losses(custom.resolve(self.custom_loss)(outputs, targets), len(targets))
-
-    def metrics(self, outputs: Array, targets: Array) -> dict[str, Array]:
-        import jax
-
-        predicted = log_probabilities(outputs).argmax(-1)
-        return {
-            "accuracy": (predicted == targets).mean(),
-            "called": jax.nn.one_hot(predicted, len(self.classes)).mean(0),
-        }
-
-    def alarms(self, recent: Mapping[str, np.ndarray], steps: int) -> dict[str, str]:
-        shares = (1 - self.smoothing) * self.shares + self.smoothing / len(self.shares)
-        found, chance = {}, -sum(share * np.log(share) for share in shares if share)
-        if self.custom_loss is None and recent["loss"] > 0.98 * chance:
-            found["chance"] = (
-                f"the loss has stayed at chance ({chance:.3f}) for {steps} steps. Try another --optim.lr or a recipe "
-                "such as finetune_motion, and look at `jaxtd inspect --sheet`."
-            )
-        if np.count_nonzero(recent["called"]) == 1:
-            found["one class"] = (
-                f"every clip of the last {steps} steps was called {self.classes[recent['called'].argmax()]}. "
-                "If classes are uneven, try --train.class_weights balanced."
-            )
-        return found
+    def in_words(self, metric: Metric) -> str:
+        width, few = max(map(len, ["class", *self.classes])), len(self.classes) <= 12
+        lines = [
+            super().in_words(metric),
+            f"top-5 {self.top5:.1%}, mean class accuracy {self.mean_class_accuracy:.1%}, "
+            f"macro-F1 {self.macro_f1:.3f}, AUC {shown(self.auc, '.3f')}",
+            "",
+            f"{'class':{width}}  clips  precision  recall{'  predicted as each class' if few else ''}",
+        ]
+        for name, row in zip(self.classes, self.confusion):
+            shares = f"{shown(self.precision[name], '.1%'):>9}  {shown(self.recall[name], '.1%'):>6}"
+            counts = "".join(f" {count:5}" for count in row) if few else ""
+            lines.append(f"{name:{width}}  {sum(row):5}  {shares}{counts}")
+        return "\n".join(lines)
 
 
-class Classify(Task[Evaluation, Prediction]):
-    measure = Measure("accuracy", "accuracy", ".1%")
+class Classify(Task):
+    metric = Metric("accuracy", "accuracy", ".1%")
 
     @classmethod
-    def names_in(
-        cls, config: Config, clips: Sequence[Labelled], order: Callable[[set[str]], list[str]]
-    ) -> tuple[str, ...]:
-        labels = [clip.label for clip in clips]
-        in_order = order(set(labels))
-        if len(in_order) < 2:
+    def names_for(cls, found: Sequence[str], clips: Sequence[Clip]) -> tuple[str, ...]:
+        if len(found) < 2:
             raise JaxtdError(
-                f"The data has only one class ({some(in_order)}), and a classifier needs two or more. "
+                f"The data has only one class ({some(found)}), and a classifier needs two or more. "
                 "Give a folder that holds a folder for each class, or a list with several labels."
             )
-        if _are_measurements(labels, in_order):
+        if _are_measurements(len(clips), found):
             raise JaxtdError(
-                f"The labels are {len(in_order):,} different numbers for {len(labels):,} clips ({some(in_order)}), "
+                f"The labels are {len(found):,} different numbers for {len(clips):,} clips ({some(found)}), "
                 "and each would become a class. If they are measurements, use --task.kind regress; if the wrong "
                 "column was read, name the right one: --data.columns label=NAME."
             )
-        return tuple(in_order)
+        return tuple(found)
 
     @property
     def outputs(self) -> int:
         return 1 if len(self.names) == 2 else len(self.names)
 
-    def targets(self, clips: Sequence[Labelled]) -> Int[np.ndarray, " clips"]:
-        labels = [clip.label for clip in clips]
-        number = {name: place for place, name in enumerate(self.names)}
-        if unknown := sorted(set(labels) - number.keys()):
-            raise JaxtdError(
-                f"The run does not know the class {some(unknown)}. Its classes are {some(self.names, 10)}."
-            )
-        return np.array([number[label] for label in labels], np.int32)
+    def targets(self, annotated: np.ndarray) -> Int[np.ndarray, " rows"]:
+        return annotated.argmax(1).astype(np.int32)
 
-    def check_splits(self, targets: Mapping[str, np.ndarray]) -> list[str]:
-        train, val = (np.bincount(targets[split], minlength=len(self.names)) for split in ("train", "val"))
-        if np.count_nonzero(train) < 2:
-            raise JaxtdError(
-                f"The training split has {counted(int(train.sum()), 'clip')}, of "
-                f"{counted(int(np.count_nonzero(train)), 'class', 'classes')}; the other "
-                f"{len(targets['val']) + len(targets['test'])} are for validation or test. Give training clips of "
-                "two classes or more."
-            )
-        warnings = []
-        if untrained := [name for name, count in zip(self.names, train) if not count]:
-            warnings.append(
-                f"no training clip is of class {some(untrained)}, so it cannot be learnt. Check its spelling."
-            )
-        if val.any() and (unvalidated := [name for name, count in zip(self.names, val) if not count]):
-            warnings.append(
-                f"class {some(unvalidated)} is never validated, so the score says nothing about it. Add clips of it "
-                "from other recordings, or raise --data.val_share."
-            )
-        return warnings
-
-    def objective(self, training_targets: np.ndarray) -> CrossEntropy:
-        counts, given = np.bincount(training_targets, minlength=len(self.names)), self.config.train.class_weights
-        if isinstance(given, str):
-            weights = 1 / np.maximum(counts, 1) if given == "balanced" else np.ones(len(counts))
-        elif len(given) == len(counts) and any(given):
-            weights = np.array(given)
-        else:
-            raise JaxtdError(f"train.class_weights needs a weight for each of {some(self.names, 10)}, and not all 0.")
-        shares, train = counts * weights / (counts @ weights), self.config.train
+    def loss(self, training_targets: np.ndarray) -> CrossEntropy:
+        counts, train = np.bincount(training_targets, minlength=len(self.names)), self.config.train
+        weights = class_weights(self.config, self.names, 1 / np.maximum(counts, 1))
+        shares = counts * weights / (counts @ weights)
         return CrossEntropy(self.names, weights, shares, train.loss, train.label_smoothing)
 
-    def activate(self, outputs: Array) -> Array:
-        import jax.numpy as jnp
+    def activate(self, outputs: Outputs) -> Outputs:
+        return outputs.__array_namespace__().exp(log_probabilities(outputs))
 
-        return jnp.exp(log_probabilities(outputs))
-
-    def conviction(self, outputs: Array) -> Array:
+    def saliency_target(self, outputs: Array) -> Array:
         logs = log_probabilities(outputs)
         return logs.max(-1) - logs.mean(-1)
 
-    def score(self, outputs: np.ndarray, targets: np.ndarray, scored: Sequence[Scored]) -> Evaluation:
-        # In NumPy, since a computation on the devices would queue behind the steps.
-        logits = np.concatenate([np.zeros_like(outputs), outputs], -1) if self.outputs == 1 else outputs
-        with np.errstate(invalid="ignore"):  # weights that diverged are reported elsewhere
-            by_view = logits - np.logaddexp.reduce(logits, -1, keepdims=True)
-            mean = np.logaddexp.reduce(by_view) - np.log(len(outputs), dtype=np.float32)
-        return evaluation_of(mean, targets, list(self.names), [one.path for one in scored])
+    def score(self, predicted: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> Evaluation:
+        # Normalised again, since a probability near 1 has lost the digits that the others keep.
+        logs = log_probabilities(np.log(predicted.clip(1e-37)))
+        return _evaluation(logs, targets, list(self.names), [clip.path for clip in clips])
 
-    def activated(self, scores: Evaluation) -> np.ndarray:
-        return scores.probabilities
+    def metric_of(self, predicted: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> float:
+        return float((predicted.argmax(1) == targets).mean())
 
-    def outputs_for(self, activated: np.ndarray) -> np.ndarray:
-        logs = np.log(activated.clip(1e-37))
-        return np.diff(logs) if self.outputs == 1 else logs
-
-    def ideal(self, targets: np.ndarray) -> np.ndarray:
-        return (targets[:, None] == np.arange(len(self.names))).astype(np.float32)
-
-    def measured(self, activated: np.ndarray, targets: np.ndarray, scored: Sequence[Scored]) -> float:
-        return float((activated.argmax(1) == targets).mean())
-
-    def occurrences(self, targets: np.ndarray) -> dict[str, int]:
-        return dict(zip(self.names, np.bincount(targets, minlength=len(self.names)).tolist()))
-
-    def scores_to_json(self, scores: Evaluation) -> JsonObject:
-        by_clip = ("paths", "labels", "probabilities")
-        return {f.name: getattr(scores, f.name) for f in dataclasses.fields(scores) if f.name not in by_clip}
-
-    def scores_to_table(self, scores: Evaluation) -> Table:
-        names, rows = self.names, zip(scores.paths, scores.labels, scores.probabilities)
-        return [
-            ["path", "label", "predicted", *(f"p({name})" for name in names)],
-            *([path, names[label], names[row.argmax()], *(f"{p:.7g}" for p in row)] for path, label, row in rows),
-        ]
-
-    def scores_in_words(self, scores: Evaluation) -> str:
-        width, few = max(map(len, ["class", *self.names])), len(self.names) <= 12
-        lines = [
-            f"accuracy {scores.accuracy:.1%} on {counted(scores.count, 'clip')}, loss {scores.loss:.4f}",
-            f"top-5 {scores.top5:.1%}, mean class accuracy {scores.mean_class_accuracy:.1%}, "
-            f"macro-F1 {scores.macro_f1:.3f}, AUC {shown(scores.auc, '.3f')}",
-            "",
-            f"{'class':{width}}  clips  precision  recall{'  predicted as each class' if few else ''}",
-        ]
-        for name, row in zip(self.names, scores.confusion):
-            shares = f"{shown(scores.precision[name], '.1%'):>9}  {shown(scores.recall[name], '.1%'):>6}"
-            counts = "".join(f" {count:5}" for count in row) if few else ""
-            lines.append(f"{name:{width}}  {sum(row):5}  {shares}{counts}")
-        return "\n".join(lines)
-
-    def mistakes(self, scores: Evaluation) -> list[Mistake]:
-        probabilities, predicted = scores.probabilities, scores.probabilities.argmax(1)
-        return [
-            Mistake(int(n), self.names[scores.labels[n]], self.names[predicted[n]], float(probabilities[n].max()))
-            for n in np.argsort(probabilities[np.arange(scores.count), scores.labels])
-            if predicted[n] != scores.labels[n]
-        ]
-
-    def figures(self, scores: Evaluation) -> list[Figure]:
-        curves = {
-            name: label_scores.roc(scores.probabilities[:, k], scores.labels == k)
-            for k, name in list(enumerate(self.names))[-self.outputs :]
-            if 0 < sum(scores.confusion[k]) < scores.count
-        }
-        return [figures.lines("ROC: recall against false alarms", "false positive rate", curves)]
-
-    def prediction(self, activated: np.ndarray) -> Prediction:
-        return Prediction(self.names[activated.argmax()], dict(zip(self.names, activated.tolist())))
-
-    def prediction_to_json(self, prediction: Prediction) -> JsonObject:
-        return {"label": prediction.label, "probabilities": prediction.probabilities}
-
-    def prediction_to_cells(self, prediction: Prediction) -> dict[str, object]:
-        return {"label": prediction.label} | {f"p({name})": f"{p:.6g}" for name, p in prediction.probabilities.items()}
-
-    def prediction_in_words(self, prediction: Prediction) -> str:
-        return f"{prediction.label} ({prediction.probabilities[prediction.label]:.1%})"
+    def prediction(self, predicted: np.ndarray) -> Prediction:
+        return Prediction.of(self.names, predicted)
 
 
-def log_probabilities(logits: Array) -> Array:
-    """A single logit is the second class's, against 0 for the first."""
-    import jax
-    import jax.numpy as jnp
+def _evaluation(log_probabilities: np.ndarray, labels: np.ndarray, classes: list[str], paths: list[str]) -> Evaluation:
+    count, kinds = log_probabilities.shape
+    predicted = log_probabilities.argmax(1)
+    confusion = np.bincount(labels * kinds + predicted, minlength=kinds**2).reshape(kinds, kinds)
+    right, true, called = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    of_label = log_probabilities[np.arange(count), labels]
+    seen = true + called > 0
+    areas = [metrics.auc(log_probabilities[:, k], labels == k) for k in range(kinds) if 0 < true[k] < count]
+    return Evaluation(
+        count=count,
+        accuracy=float(right.sum() / count),
+        loss=float(-of_label.mean(dtype=np.float64)),
+        top5=float((np.argsort(-log_probabilities, 1, kind="stable")[:, :5] == labels[:, None]).any(1).mean()),
+        mean_class_accuracy=float((right[true > 0] / true[true > 0]).mean()),
+        macro_f1=float((2 * right[seen] / (true + called)[seen]).mean()),
+        auc=float(np.mean(areas)) if areas else None,
+        classes=classes,
+        precision={name: float(r / n) if n else None for name, r, n in zip(classes, right, called)},
+        recall={name: float(r / n) if n else None for name, r, n in zip(classes, right, true)},
+        confusion=confusion.tolist(),
+        paths=paths,
+        labels=labels,
+        probabilities=np.exp(log_probabilities),
+    )
 
-    if logits.shape[-1] == 1:
-        logits = jnp.concatenate([jnp.zeros_like(logits), logits], -1)
-    return jax.nn.log_softmax(logits)
 
-
-def _are_measurements(labels: Sequence[str], distinct: Sequence[str]) -> bool:
+def _are_measurements(clips: int, distinct: Sequence[str]) -> bool:
     """Numbers that never repeat, or fractions that seldom do."""
     try:
         whole = all([float(label).is_integer() for label in distinct])
     except ValueError:
         return False
-    return len(distinct) > 4 and (len(distinct) == len(labels) or (not whole and len(distinct) > len(labels) / 2))
+    return len(distinct) > 4 and (len(distinct) == clips or (not whole and len(distinct) > clips / 2))

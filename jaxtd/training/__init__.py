@@ -1,1 +1,1 @@
-"""A run from start to end: `planning`, `assembly`, `loop` and `summary`. `step` is what a device runs."""
+"""A run from start to end. Begin with `train`; `step` is what a device runs, and `loop` drives it."""

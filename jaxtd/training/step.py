@@ -1,4 +1,4 @@
-"""What each device runs in training."""
+"""What each device runs in training, and the state that one step hands to the next."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,19 +6,64 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array, lax
+from jaxtyping import Float32, Int32
 
 from jaxtd.config import custom
-from jaxtd.config.schema import TrainConfig
+from jaxtd.config.schema import ModelConfig, TrainConfig
 from jaxtd.data.loader import Batch
+from jaxtd.errors import JaxtdError
 from jaxtd.models.model import VideoModel
-from jaxtd.models.weights import Weights, flat, nested, trained
+from jaxtd.models.weights import HostWeights, Shapes, Weights, flat, nested, trained
+from jaxtd.runs.checkpoints import Checkpoint, Progress
 from jaxtd.runtime.devices import AXIS
-from jaxtd.tasks.task import Objective
-from jaxtd.training.augmenting import Augmentation
-from jaxtd.training.optimiser import Optimiser
-from jaxtd.training.state import State
+from jaxtd.tasks.losses import Loss
+from jaxtd.training.optimizer import Optimizer
+
+
+class State(NamedTuple):
+    """Its fields' names go into checkpoints."""
+
+    step: Int32[Array, ""]  # steps taken
+    weights: Weights
+    optimiser: optax.OptState
+    loss_scale: Float32[Array, ""]  # used in float16 only
+    good_steps: Int32[Array, ""]  # since the loss scale last changed
+
+
+def shapes_of(weights: Shapes | HostWeights, optimiser: optax.GradientTransformation, config: ModelConfig) -> State:
+    def blank(weights: Weights) -> State:
+        return State(jnp.int32(0), weights, optimiser.init(trained(weights, config)), jnp.float32(0), jnp.int32(0))
+
+    return jax.eval_shape(blank, weights)
+
+
+def from_checkpoint(checkpoint: Checkpoint, optimiser: optax.GradientTransformation, config: ModelConfig) -> State:
+    """On the host. Without a training state in `checkpoint`, the optimiser starts afresh."""
+    shapes = shapes_of(checkpoint.weights, optimiser, config)._replace(weights={})
+    fresh = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+    fresh = fresh._replace(step=np.int32(checkpoint.progress.step), loss_scale=np.float32(2**15))
+
+    def stored(path: jax.tree_util.KeyPath, blank: np.ndarray) -> np.ndarray:
+        array = checkpoint.training.get(_name(path))
+        if array is None or array.shape != blank.shape:
+            raise JaxtdError(f"The checkpoint's {_name(path)} does not fit this model. Use --init in a new --workdir.")
+        return array
+
+    state = jax.tree.map_with_path(stored, fresh) if checkpoint.training else fresh
+    return state._replace(weights=checkpoint.weights)
+
+
+def to_checkpoint(state: State, progress: Progress) -> Checkpoint:
+    training = {_name(path): array for path, array in jax.tree.leaves_with_path(state._replace(weights={}))}
+    return Checkpoint(progress, jax.device_get(state.weights), training)
+
+
+def _name(path: jax.tree_util.KeyPath) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/")
+
 
 GROW_SCALE_AFTER = 2000  # steps without an overflow
 LARGEST_SCALE = 2**24
@@ -49,10 +94,9 @@ class Microbatch(NamedTuple):
 @dataclass(frozen=True)
 class Step:
     model: VideoModel
-    objective: Objective
-    optimiser: Optimiser
+    loss_function: Loss
+    optimiser: Optimizer
     config: TrainConfig
-    augmentation: Augmentation
 
     def train(self, state: State, batch: Batch[Array]) -> tuple[State, Metrics]:
         scaled = self.model.dtype == jnp.float16
@@ -92,14 +136,16 @@ class Step:
         # Keys follow the step and the clip's place in the whole batch, so the devices do not matter.
         key = jax.random.fold_in(jax.random.key(self.config.seed), state.step)
         keys = jax.vmap(jax.random.fold_in, (None, 0))(key, lax.axis_index(AXIS) * clips + jnp.arange(clips))
-        weights = self.objective.weights(batch.target)
+        weights = self.loss_function.weights(batch.target)
         whole = Microbatch(batch, weights / jnp.maximum(lax.psum(weights.sum(), AXIS), 1e-30), keys)
         params = trained(state.weights, self.model.config)
 
         def loss_of(params: Weights, statistics: Weights, micro: Microbatch) -> tuple[Array, Gradients]:
             outputs, statistics = self._forward(state.weights | params | statistics, micro.batch, micro.keys)
-            loss = (micro.weights * self.objective.losses(outputs, micro.batch.target)).sum()
-            return loss * scale, Gradients(loss, self.objective.metrics(outputs, micro.batch.target), {}, statistics)
+            loss = (micro.weights * self.loss_function.losses(outputs, micro.batch.target)).sum()
+            return loss * scale, Gradients(
+                loss, self.loss_function.metrics(outputs, micro.batch.target), {}, statistics
+            )
 
         def add(carry: tuple[Weights, Weights], micro: Microbatch) -> tuple[tuple[Weights, Weights], Gradients]:
             grads, found = jax.grad(loss_of, has_aux=True)(params, carry[1], micro)
@@ -123,8 +169,8 @@ class Step:
 
     def _forward(self, weights: Weights, batch: Batch[Array], keys: Array) -> tuple[Array, Weights]:
         model, inputs = self.model.clone(train_axis=AXIS, remat=self.config.remat), batch.inputs
-        if not model.takes.cached:
-            inputs = self.augmentation(inputs, batch.flip, keys)
+        if not model.cached:
+            inputs = model.transform.augment(inputs, batch.flip, keys)
         outputs, changed = model.apply(
             nested(weights), inputs, batch.mask, keys, mutable=["batch_stats"], rngs={"dropout": keys[0]}
         )

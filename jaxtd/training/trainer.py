@@ -12,8 +12,9 @@ from jaxtd.data.loader import Batch
 from jaxtd.models.weights import is_frozen, trained
 from jaxtd.runs.checkpoints import Checkpoint, Progress
 from jaxtd.runtime.devices import Devices, without_transfers
-from jaxtd.training import state
-from jaxtd.training.step import Metrics, Step
+from jaxtd.training.step import Metrics, Step, from_checkpoint, to_checkpoint
+
+_ENOUGH_STEPS = 50  # for a median
 
 
 def mapped(step: Step, devices: Devices) -> jax.stages.Wrapped:
@@ -24,7 +25,7 @@ def mapped(step: Step, devices: Devices) -> jax.stages.Wrapped:
 class Trainer:
     def __init__(self, step: Step, devices: Devices, start: Checkpoint) -> None:
         self.step, self.devices, self._train = step, devices, mapped(step, devices)
-        self.state = devices.replicate(state.from_checkpoint(start, step.optimiser.transformation, step.model.config))
+        self.state = devices.replicate(from_checkpoint(start, step.optimiser.transformation, step.model.config))
         self.parameters = sum(array.size for name, array in start.weights.items() if name.startswith("params/"))
         self.trained_parameters = sum(array.size for array in trained(start.weights, step.model.config).values())
         self._compiled = False
@@ -52,7 +53,7 @@ class Trainer:
 
         def checkpoint(progress: Progress) -> Checkpoint:
             fetched = fetch()
-            return state.to_checkpoint(fetched._replace(weights=fetched.weights | self._frozen), progress)
+            return to_checkpoint(fetched._replace(weights=fetched.weights | self._frozen), progress)
 
         return checkpoint
 
@@ -60,7 +61,7 @@ class Trainer:
         """Seconds for a step on a resident batch. It trains, so the state is no longer the run's afterwards."""
         times: list[float] = []
         pending, last = self.advance(batch), None
-        while len(times) < least or sum(times) < seconds:
+        while len(times) < least or (sum(times) < seconds and len(times) < _ENOUGH_STEPS):
             pending, earlier = self.advance(batch), pending  # one step ahead, as in the loop
             earlier.loss.block_until_ready()
             now = time.perf_counter()

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from common import serve, time_steps
 
+from jaxtd.training.build import Components
+
 if TYPE_CHECKING:
     from jaxtd.data.loader import Batch
-    from jaxtd.training.assembly import Parts
 
 Json = dict[str, object]
 
@@ -38,8 +39,8 @@ def reserved(settings: Json) -> Json:
     import jax.numpy as jnp
 
     import jaxtd
+    from jaxtd.profiling.nvml import Nvml
     from jaxtd.runtime import startup
-    from jaxtd.telemetry.nvml import Nvml
 
     if startup.start(jaxtd.load_config("vgg_gru", settings).devices)[0].platform != "gpu":
         return {"share": None}
@@ -49,15 +50,16 @@ def reserved(settings: Json) -> Json:
     return {"share": card.memory_used / card.memory_total if card.memory_used and card.memory_total else None}
 
 
-def _assembled(settings: Json) -> tuple["Parts", "Batch"]:
+def _assembled(settings: Json) -> tuple["Components", "Batch"]:
     import jaxtd
     from jaxtd.data import dataset as datasets
-    from jaxtd.telemetry.clock import Clock
-    from jaxtd.training import assembly, beginning, planning
+    from jaxtd.profiling.clock import Clock
+    from jaxtd.training import build, initialize
+    from jaxtd.training.plan import make_plan
 
-    plan = planning.plan(jaxtd.load_config("vgg_gru", settings))
+    plan = make_plan(jaxtd.load_config("vgg_gru", settings))
     dataset = datasets.sample(plan.config, 16)
-    parts = assembly.assemble(*beginning.begin(plan, dataset), dataset, plan.devices, Clock())
+    parts = build.components(*initialize.first_checkpoint(plan, dataset), dataset, plan.devices, Clock())
     return parts, plan.devices.split(parts.loader.training(dataset.epoch, 0, range(1))[0])
 
 
@@ -96,12 +98,12 @@ def largest(settings: Json) -> Json:
     """Take steps with the largest batch that `doctor` would advise. On a CPU, with the given one."""
     import jax
 
-    from jaxtd.diagnostics import sizing
+    from jaxtd.diagnostics import step_memory
 
     parts, _ = _assembled(settings)
     record, targets, devices = parts.record, parts.dataset.targets(), parts.trainer.devices
     del parts
-    memory = sizing.Sizer(record, targets, devices).memory(sizing.limit_of(devices))
+    memory = step_memory.MemoryEstimator(record, targets, devices).memory(step_memory.limit_of(devices))
     size = settings["train.batch_size"] if devices.on_cpu else memory.largest_batch
     print("Trying a batch of", size, flush=True)
     parts, batch = _assembled(settings | {"train.batch_size": size})

@@ -16,14 +16,17 @@ import psutil
 from common import LOADER_BATCH, SHAPES, Shape, labelled_videos, serve, take_turns, time_start
 
 import jaxtd
-from jaxtd.data import dataset, sources
+from jaxtd.annotations.read import list_clips, read_clips
+from jaxtd.config.schema import Config
+from jaxtd.data import dataset
 from jaxtd.data.cache.frames import FrameCache
-from jaxtd.data.loader import Batch, Loader, Pixels
+from jaxtd.data.loader import Batch, FrameInputs, Loader
 from jaxtd.inference import network
+from jaxtd.profiling.clock import Clock
 from jaxtd.runtime import startup
-from jaxtd.telemetry.clock import Clock
-from jaxtd.training import assembly, beginning, planning
-from jaxtd.training.logbook import Logbook
+from jaxtd.training import build, initialize
+from jaxtd.training.callbacks import MetricsLogger
+from jaxtd.training.plan import make_plan
 from jaxtd.training.trainer import Trainer
 
 NAME = f"jaxtd, JAX {jax.__version__}"
@@ -46,9 +49,9 @@ def _noise(shape: Shape) -> list[tuple[np.ndarray, int]]:
 
 def trainer_for(config: jaxtd.Config, data: object = None) -> tuple[Trainer, Batch[jax.Array]]:
     """A trainer, and its first batch on the devices."""
-    plan = planning.plan(config, data)
+    plan = make_plan(config, data)
     clips = dataset.load(plan.config, plan.pairs)
-    parts = assembly.assemble(*beginning.begin(plan, clips), clips, plan.devices, Clock())
+    parts = build.components(*initialize.first_checkpoint(plan, clips), clips, plan.devices, Clock())
     return parts.trainer, plan.devices.split(parts.loader.training(clips.splits["train"], 0, range(1))[0])
 
 
@@ -68,8 +71,8 @@ def _step(shape: Shape) -> Callable[[], object]:
         trainer, batch = trainer_for(_config(shape), _noise(shape))
         return lambda: trainer.advance(batch).loss.block_until_ready()
     # What `Features` runs, with random weights.
-    plan = planning.plan(_config(shape, **{"model.weights": None}), _noise(shape))
-    record, begun = beginning.begin(plan, dataset.load(plan.config, plan.pairs))
+    plan = make_plan(_config(shape, **{"model.weights": None}), _noise(shape))
+    record, begun = initialize.first_checkpoint(plan, dataset.load(plan.config, plan.pairs))
     encode = plan.devices.map(functools.partial(network.model_of(record).run, method="encode"))
     frames = _noise(shape)[0][0][None]
     weights, placed = (
@@ -108,7 +111,7 @@ def compiling(frames: int) -> float:
 
 def prepare(videos: str, size: int = 224, frames: int = 3) -> float:
     data = jaxtd.DataConfig(path=videos, size=size, frames=frames)
-    return _seconds(lambda: dataset.examine(dataset.list_clips(data), FrameCache(data)))
+    return _seconds(lambda: dataset.examine(list_clips(data), FrameCache(Config(data=data))))
 
 
 def files(videos: str, steps: int) -> dict[str, float]:
@@ -125,7 +128,7 @@ def files(videos: str, steps: int) -> dict[str, float]:
 def loader(videos: str) -> dict[str, float]:
     """Frames a second from the warm cache, and of one core copying as many bytes between buffers beyond its caches."""
     clips = dataset.load(jaxtd.Config(data=jaxtd.DataConfig(path=videos, val_share=0)))
-    maker = Loader(Pixels(clips.cache), clips.cache.sampler, LOADER_BATCH)
+    maker = Loader(FrameInputs(clips.cache), clips.cache.sampler, LOADER_BATCH)
     source, target = (np.ones((10 * LOADER_BATCH * 3, 224, 224, 3), np.uint8) for _ in range(2))
     with maker.ahead(maker.training(clips.splits["train"], 0, range(420)), lambda batch: batch) as batches:
         _seconds(lambda: [next(batches) and None for _ in range(20)])
@@ -145,11 +148,11 @@ def scaling(videos: str, count: int) -> dict[str, float]:
             Path(folder, str(number % 2), f"{number}{Path(video).suffix}").write_bytes(content + b"%d" % number)
         data = jaxtd.DataConfig(path=folder, size=64, val_share=0)
         found = {
-            "index": min(_seconds(lambda: sources.index(folder, data)) for _ in range(100)),
+            "index": min(_seconds(lambda: read_clips(folder, data)) for _ in range(100)),
             "prepare": prepare(folder, 64),
         }
         clips = dataset.load(jaxtd.Config(data=data))
-        maker = Loader(Pixels(clips.cache), clips.cache.sampler, LOADER_BATCH)
+        maker = Loader(FrameInputs(clips.cache), clips.cache.sampler, LOADER_BATCH)
         with maker.ahead(maker.training(clips.splits["train"], 0, range(200)), lambda batch: batch) as batches:
             return found | {"memory": max(_anonymous_memory() for _ in batches)}
 
@@ -158,7 +161,7 @@ def long_list(rows: int) -> float:
     with tempfile.NamedTemporaryFile("w", suffix=".csv") as file:
         file.writelines(["path,label,group\n", *(f"c{n % 400}/{n}.mp4,c{n % 400},{n // 5}\n" for n in range(rows))])
         file.flush()
-        return _seconds(lambda: sources.index(file.name, jaxtd.DataConfig()))
+        return _seconds(lambda: read_clips(file.name, jaxtd.DataConfig()))
 
 
 def accounting() -> dict[str, float]:
@@ -197,13 +200,13 @@ def accounting() -> dict[str, float]:
 
 def leak(videos: str, steps: int) -> dict[str, int]:
     """Anonymous memory a fifth of the way through a run of a very narrow model, and near its end."""
-    seen, logged = {}, Logbook.step
+    seen, logged = {}, MetricsLogger.step
 
-    def step(self: Logbook, number: int, result: Any) -> None:
+    def step(self: MetricsLogger, number: int, result: Any) -> None:
         seen[number] = _anonymous_memory() if number % 10 == 0 else 0
         logged(self, number, result)
 
-    Logbook.step = step
+    MetricsLogger.step = step
     chosen = {"data.path": videos, "train.steps": steps, "train.eval_every": 250, "data.val_share": 0.1}
     with tempfile.TemporaryDirectory() as folder:
         jaxtd.fit(_config(Shape(2, 2, 32, 1 / 32), **chosen), folder)

@@ -232,8 +232,8 @@ def main() -> None:
             table = "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
             text = f"{table}\n\nMeasured with `scripts/benchmark --only {section}{turns}`{on}: {hardware}.\n"
             print(text, flush=True)
-            if not arguments.no_write:
-                page = DOCS / "performance.md"
+            page = DOCS / "performance.md"
+            if not arguments.no_write and f"<!-- {section} -->" in page.read_text():
                 before, mark, rest = page.read_text().partition(f"<!-- {section} -->\n")
                 page.write_text(before + mark + text + rest[rest.index("<!-- end -->") :])
                 if section == "step":

@@ -41,7 +41,7 @@ def test_mistakes_exit_2_with_the_fix(call, arguments, message):
 
 
 def test_a_missing_library_is_named(call, monkeypatch):
-    monkeypatch.setitem(sys.modules, "jaxtd.training.fitting", None)
+    monkeypatch.setitem(sys.modules, "jaxtd.training.train", None)
     assert "pip install" in call("train", "--config", "vgg_gru", code=2)
 
 

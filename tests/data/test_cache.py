@@ -13,10 +13,11 @@ from PIL import Image
 
 from jaxtd import DataConfig
 from jaxtd.cli import main
-from jaxtd.data.cache import maps, threads
+from jaxtd.config.schema import Config
+from jaxtd.data.cache import memory_maps, threads
 from jaxtd.data.cache.frames import FrameCache
-from jaxtd.data.media.opening import media_of
-from jaxtd.data.media.spans import Span
+from jaxtd.media.opening import media_of
+from jaxtd.media.spans import Excerpt
 from tests.making import grey_frames, levels_of, numbered, numbers_of, write_video
 
 DATA = DataConfig(size=(48, 64), cache="cache", max_frames=200)
@@ -30,7 +31,7 @@ def decoded(monkeypatch):
 
 
 def read(*clips, data=DATA):
-    cache, media = FrameCache(data), [media_of(clip) if isinstance(clip, str) else clip for clip in clips]
+    cache, media = FrameCache(Config(data=data)), [media_of(clip) if isinstance(clip, str) else clip for clip in clips]
     return [cache.frames(one, info, np.arange(info.kept)).copy() for one, info in zip(media, cache.prepare(media))]
 
 
@@ -55,12 +56,12 @@ def test_renaming_moving_and_chmod_decode_nothing(decoded):
     write_video("old/a.mp4", numbered(range(9)))
     write_folder("old/frames", numbered(range(10, 19)))
     np.save("old/deep.npy", numbered(range(20, 29)).astype(np.uint16) * 257)
-    before = read("old/a.mp4", "old/frames", "old/deep.npy", Span(media_of("old/a.mp4"), 0.2, 0.5))
+    before = read("old/a.mp4", "old/frames", "old/deep.npy", Excerpt(media_of("old/a.mp4"), 0.2, 0.5))
     decoded.clear()
     shutil.copytree("old", "new")
     os.rename("new/a.mp4", "new/b.mp4")
     os.chmod("new/frames/3.bmp", 0o400)
-    after = read("new/b.mp4", "new/frames", "new/deep.npy", Span(media_of("new/b.mp4"), 0.2, 0.5))
+    after = read("new/b.mp4", "new/frames", "new/deep.npy", Excerpt(media_of("new/b.mp4"), 0.2, 0.5))
     assert not decoded and numbers_of(after[3]) == [2, 3, 4]
     assert all(np.array_equal(*pair) for pair in zip(before, after))
 
@@ -88,12 +89,12 @@ def test_folders_that_swap_names_swap_frames():
 @pytest.mark.parametrize("tick", [0, 2])
 @pytest.mark.parametrize("damage", ["cut", "flipped", "removed", "no room"])
 def test_damage_to_mapped_frames_is_found_during_a_run(damage, tick, monkeypatch):
-    monkeypatch.setattr(maps, "_TICK_SECONDS", tick)
+    monkeypatch.setattr(memory_maps, "_TICK_SECONDS", tick)
     if damage == "no room":
-        monkeypatch.setattr(maps.host, "memory", lambda: 0)
+        monkeypatch.setattr(memory_maps.host, "memory", lambda: 0)
     clip = np.random.default_rng(0).integers(0, 256, (5, 128, 160, 3), np.uint8)
     np.save("a.npy", clip)
-    cache, media = FrameCache(dataclasses.replace(DATA, size=112, resize="crop")), media_of("a.npy")
+    cache, media = FrameCache(Config(data=dataclasses.replace(DATA, size=112, resize="crop"))), media_of("a.npy")
     (info,) = cache.prepare([media])
     for _ in range(3):
         out = np.zeros((3, 112, 112, 3), np.uint8)
@@ -124,7 +125,10 @@ def test_a_process_picks_up_what_another_decodes_meanwhile(shared, decoded, monk
     for number in range(6):
         np.save(f"{number}.npy", grey_frames([number] * 2))
     clips, make = [media_of(f"{number}.npy") for number in range(6)], FrameCache.make
-    ours, theirs = FrameCache(DATA, (0, 2)), FrameCache(DATA if shared else dataclasses.replace(DATA, cache="other"))
+    ours, theirs = (
+        FrameCache(Config(data=DATA), (0, 2)),
+        FrameCache(Config(data=DATA if shared else dataclasses.replace(DATA, cache="other"))),
+    )
     in_step = iter(clips[1::2])
 
     def make_both(media, measured):
@@ -169,7 +173,7 @@ def test_pruning_keeps_what_is_of_use_and_clearing_keeps_what_is_not_ours(comman
 def test_nothing_is_removed_under_a_running_job(command):
     assert command("--clear")["entries"] == 0 and not Path("cache").exists()
     np.save("a.npy", grey_frames([1, 2]))
-    cache = FrameCache(DATA)
+    cache = FrameCache(Config(data=DATA))
     cache.prepare([media_of("a.npy")])
     assert "running job" in command("--clear", code=2) and command()["entries"] == 1
     del cache

@@ -9,16 +9,17 @@ import numpy as np
 import pytest
 
 from jaxtd import DataConfig, JaxtdError
+from jaxtd.config.schema import Config
 from jaxtd.data.cache.frames import FrameCache
-from jaxtd.data.loader import Loader, Pixels
-from jaxtd.data.media.video import Video
+from jaxtd.data.loader import FrameInputs, Loader
 from jaxtd.data.sampling import Sampler
+from jaxtd.media.video import Video
 from tests.making import fading, grey_frames, levels_of, load, write_video
 
 
 def batches(data, steps=range(4), given=None, share=None, seed=0):
     loaded = load(data, given)
-    loader = Loader(Pixels(loaded.cache), Sampler(data), 8, share)
+    loader = Loader(FrameInputs(loaded.cache), Sampler(data), 8, share)
     with loader.ahead(loader.training(loaded.splits["train"], seed, steps), lambda batch: batch) as made:
         return [np.concatenate(field) for field in zip(*made)]
 
@@ -58,7 +59,7 @@ def test_an_epoch_has_each_clip_once_and_short_clips_are_masked():
 
 
 def test_a_batchs_memory_is_used_again_only_when_nothing_refers_to_it(data):
-    loader = Loader(Pixels(FrameCache(data)), Sampler(data), 8)
+    loader = Loader(FrameInputs(FrameCache(Config(data=data))), Sampler(data), 8)
     view = loader.blank(np.array(0)).inputs[2:].reshape(-1)
     address = view.ctypes.data - 2 * 3 * 16 * 16 * 3
     held = loader.blank(np.array(0))
@@ -123,7 +124,7 @@ def test_a_clip_that_vanishes_stops_the_run(data, tmp_path):
     data = dataclasses.replace(data, path=str(shutil.copytree(data.path, tmp_path / "set")), cache="off")
     loaded = load(data)
     os.remove(loaded.splits["train"][0].clip.media.name)
-    loader = Loader(Pixels(loaded.cache), Sampler(data), 8)
+    loader = Loader(FrameInputs(loaded.cache), Sampler(data), 8)
     with (
         pytest.raises(JaxtdError, match="was usable when the run began, but now: missing"),
         loader.ahead(loader.training(loaded.splits["train"], 0, range(2)), lambda batch: batch) as made,
@@ -133,7 +134,7 @@ def test_a_clip_that_vanishes_stops_the_run(data, tmp_path):
 
 def test_no_worker_is_still_at_work_once_the_loader_is_left(data):
     loaded, at_work = load(data), []
-    loader = Loader(Pixels(loaded.cache), Sampler(dataclasses.replace(data, workers=4)), 8)
+    loader = Loader(FrameInputs(loaded.cache), Sampler(dataclasses.replace(data, workers=4)), 8)
 
     def slowly(step, batch):
         at_work.append(step)

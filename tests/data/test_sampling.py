@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from jaxtd import DataConfig
 from jaxtd.config.architecture import Timing
-from jaxtd.data.clips import Timeline
 from jaxtd.data.sampling import Extent, Sampler
+from jaxtd.media.timeline import Timeline
 from tests.making import sampled
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)

@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxtd import DataConfig, JaxtdError
+from jaxtd.annotations.clips import Clip
 from jaxtd.data import splits
-from jaxtd.data.clips import Clip
-from jaxtd.data.media.video import Video
+from jaxtd.media.spans import Excerpt
+from jaxtd.media.video import Video
 from tests.making import load
 
 seeded = settings(derandomize=True, deadline=None, database=None)
@@ -39,7 +40,7 @@ def test_folds_cover_each_clip_once_and_keep_groups_whole(groups, folds, seed):
 @given(st.lists(st.integers(5, 200), min_size=2, max_size=6), st.floats(0.1, 0.5), st.integers(0, 99))
 def test_each_class_gives_its_share(sizes, share, seed):
     labels = [str(label) for label, size in enumerate(sizes) for _ in range(size)]
-    dealt = splits.deal(labels, range(len(labels)), [1 - share, share], seed)
+    dealt = splits.stratified_parts(labels, range(len(labels)), [1 - share, share], seed)
     held = Counter(label for label, part in zip(labels, dealt) if part)
     assert all(abs(held[str(label)] - share * size) <= 1 for label, size in enumerate(sizes))
 
@@ -47,7 +48,7 @@ def test_each_class_gives_its_share(sizes, share, seed):
 def test_every_kind_of_tie_makes_a_group():
     names = ["v_Run_g01_c01.avi", "v_Run_g01_c02.avi", "v_Walk_g01_c01.avi", "copy", "a", "b", "c", "d"]
     clips = [Clip(Video(name), "x") for name in names]
-    clips[4:6] = [clip._replace(file="long.mp4") for clip in clips[4:6]]
+    clips[4:6] = [clip._replace(media=Excerpt(Video("long.mp4"), n, n + 1)) for n, clip in enumerate(clips[4:6])]
     clips[5:7] = [clip._replace(group="g") for clip in clips[5:7]]
     assert splits.groups(clips, list("01224567"), None) == [0, 0, 2, 2, 4, 4, 4, 7]
     assert splits.groups(clips[:3], list("012"), r"_g(\d+)") == [0, 0, 0]

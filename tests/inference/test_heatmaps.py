@@ -12,7 +12,7 @@ import jaxtd
 from jaxtd.cli import main
 from jaxtd.config.architecture import Layout
 from jaxtd.config.layers import Conv, GlobalPool
-from jaxtd.inference.heatmaps import Explainer
+from jaxtd.inference.heatmaps import GradCam
 from jaxtd.runs import checkpoints
 from jaxtd.runs.directory import Run
 from tests.inference.untrained import noise, untrained
@@ -30,11 +30,11 @@ def patched(number):
 
 
 def explainer(predictor):
-    return Explainer(predictor._record, predictor._network.weights)
+    return GradCam(predictor._record, predictor._network.weights)
 
 
 @pytest.fixture(scope="module")
-def patch_run(tmp_path_factory):
+def patch_run(whole_report, tmp_path_factory):
     model = {"model.encoder": "small", "model.width": 0.25, "model.features": "average", "model.hidden": 8}
     data = {"data.size": 32, "data.val_share": 0.2, "train.steps": 200, "train.eval_every": 200}
     run = tmp_path_factory.mktemp("patches") / "run"
@@ -76,11 +76,11 @@ def test_the_report_shows_the_heat_of_its_mistakes(patch_run):
     assert worst["jpeg"] in (patch_run / "report.html").read_text()
 
 
-def test_a_failed_heat_map_does_not_lose_the_run(monkeypatch, capsys):
+def test_a_failed_heat_map_does_not_lose_the_run(whole_report, monkeypatch, capsys):
     def fail(*arguments, **options):
         raise MemoryError
 
-    monkeypatch.setattr(Explainer, "heat", fail)
+    monkeypatch.setattr(GradCam, "heat", fail)
     jaxtd.fit(tiny(), "run", pairs(40, classes=3))
     assert capsys.readouterr().err.count("without heat maps") == 1
     assert Run("run").summary() and all(mistake["jpeg"] for mistake in Run("run").mistakes())

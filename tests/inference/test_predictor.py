@@ -10,7 +10,7 @@ import jaxtd
 from jaxtd.cli import main
 from jaxtd.inference.network import Network
 from jaxtd.runs import checkpoints
-from tests.making import fading, pairs, tiny, write_video
+from tests.making import fading, pairs, tiny, write_run, write_video
 
 
 def values(prediction):
@@ -43,7 +43,7 @@ def test_windows_equal_separate_predictions_and_encode_each_frame_once(differenc
     monkeypatch.setattr(
         Network,
         "encode_any",
-        lambda self, frames: encoded.append(len(frames) - self.takes.extra_frames) or encode(self, frames),
+        lambda self, frames: encoded.append(len(frames) - self.transform.extra_frames) or encode(self, frames),
     )
     for stride in (1, 3, 7):
         encoded.clear()
@@ -71,16 +71,7 @@ def test_a_timeline_uses_trainings_spacing(trained):
 
 @pytest.mark.parametrize(("encoder", "differences"), [("vgg16_bn", "frames"), ("resnet18", "features")])
 def test_an_export_runs_without_jaxtd_and_matches_predict(tmp_path, encoder, differences):
-    chosen = {
-        "model.encoder": encoder,
-        "model.differences": differences,
-        "data.fps": 10,
-        "model.width": 1 / 16,
-        "data.size": 32,
-        "model.freeze": "all",
-        "train.steps": 3,
-    }
-    jaxtd.fit(tiny(chosen), "run", pairs(size=(32, 32)))
+    write_run("run", {"model.encoder": encoder, "model.differences": differences, "data.fps": 10, "data.size": 32})
     assert main(["export", "run", "out"]) == 0
     clips = np.array([fading(n, 4, (32, 32)) for n in range(3)])
     np.save("clips.npy", clips)

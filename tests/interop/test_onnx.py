@@ -15,20 +15,15 @@ import pytest
 
 import jaxtd
 from jaxtd.cli import main
-from jaxtd.config import layers, settings
+from jaxtd.config import layers
 from jaxtd.config.architecture import Layout, Preprocessing
-from jaxtd.config.loading import validate
-from jaxtd.inference import network
-from jaxtd.interop.onnx import converting, operations
+from jaxtd.interop.onnx import convert, operations
 from jaxtd.models import encoders
-from jaxtd.models.encoders.layers import Encoder, EncoderEntry
-from jaxtd.runs import checkpoints
+from jaxtd.models.encoders.base import Encoder, EncoderEntry
 from jaxtd.runs.directory import Run
-from jaxtd.runs.record import Record
-from tests.making import FIXTURES, TINY
+from tests.making import FIXTURES, TINY, write_run
 from tests.seams import patches
 
-NARROW = {"model.encoder": "small", "model.width": 1 / 16, "model.hidden": 5, "data.size": 8, "data.frames": 4}
 KERAS_LIKE = Layout(
     frame=(
         layers.Rescale((2.0,), (-0.5,)),
@@ -87,30 +82,6 @@ CASES = {
     "labels-per-frame": ({"task.kind": "multilabel", "task.per_frame": True, "model.differences": "features"}, {}),
     "numbers-per-frame": ({"task.kind": "regress", "task.per_frame": True}, {"learnt": {"c": (-3, 2)}}),
 }
-QUICK = ("small", "imported")
-
-
-def write_run(path, chosen, fields=None):
-    """Untrained, with weights that keep the signal's size, and biases and statistics that all count."""
-    config = validate(settings.override(jaxtd.Config(), NARROW | chosen))
-    record, rng, weights = Record(config, **{"classes": ("a", "b", "c")} | (fields or {})), np.random.default_rng(0), {}
-    for name, kind in network.weight_shapes(record).items():
-        if name.endswith("_3/scale"):  # or ResNet-50's sixteen sums would saturate the cell
-            values = rng.uniform(0.1, 0.3, kind.shape)
-        elif name.endswith("standardise/var"):  # a ResNet's features are large
-            values = rng.uniform(200, 400, kind.shape)
-        elif name.endswith(("/var", "/scale")):
-            values = rng.uniform(0.6, 1.2, kind.shape)
-        elif name.endswith("kernel"):
-            values = rng.normal(0, np.sqrt(2 / np.prod(kind.shape[:-1])), kind.shape)
-        else:
-            values = rng.normal(0, 0.1, kind.shape)
-        weights[name] = values.astype(np.float32)
-    run = Run(path)
-    with run.claimed():
-        run.write_record(record)
-        checkpoints.save(run.checkpoints, checkpoints.Checkpoint(checkpoints.Progress(), weights, {}))
-    return record
 
 
 def clips_of(data, count, frames):
@@ -142,9 +113,7 @@ def assert_matches_predict(run):
     return session, predictor
 
 
-@pytest.mark.parametrize(
-    "case", [pytest.param(case, marks=() if case in QUICK else pytest.mark.slow) for case in CASES]
-)
+@pytest.mark.parametrize("case", CASES)
 def test_onnx_runtime_matches_predict(case):
     record = write_run("run", *CASES[case])
     session, predictor = assert_matches_predict("run")
@@ -246,9 +215,9 @@ def test_nothing_is_written_unless_it_matches(registered, monkeypatch, capsys):
     write_run("run", {"model.encoder": "patches"})
     monkeypatch.setitem(operations.RULES, "tanh", operations.RULES["logistic"])
     assert "and jaxtd differ by" in refusal(capsys)
-    monkeypatch.setattr(converting, "MOST_BYTES", 10)
+    monkeypatch.setattr(convert, "MOST_BYTES", 10)
     assert "more than an ONNX file holds" in refusal(capsys)
-    monkeypatch.delitem(sys.modules, converting.__name__)
+    monkeypatch.delitem(sys.modules, convert.__name__)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert "needs onnxruntime. Install the onnx extra" in refusal(capsys)
 

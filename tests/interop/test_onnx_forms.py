@@ -1,7 +1,5 @@
 """Single functions and cells in ONNX Runtime, against JAX."""
 
-import functools
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -10,10 +8,10 @@ import onnxruntime
 import pytest
 from jax.core import ShapedArray
 
-from jaxtd.interop.onnx import converting, tracing
+from jaxtd.interop.onnx import convert, tracing
+from jaxtd.models import sequence
 from jaxtd.models.channel_layers import ACTIVATIONS
-from jaxtd.models.temporal import CELLS
-from jaxtd.models.temporal.recurrent import Recurrent
+from jaxtd.models.readout import Readout
 
 VALUES = np.random.default_rng(0).normal(0, 3, (2, 5, 6)).astype(np.float32)
 
@@ -21,9 +19,9 @@ VALUES = np.random.default_rng(0).normal(0, 3, (2, 5, 6)).astype(np.float32)
 def assert_same(functions):
     """Returns the operators that they became."""
     free = ShapedArray(jax.export.symbolic_shape("batch, time, 6", constraints=["time >= 3"]), np.float32)
-    with nn.intercept_methods(converting.onnx_form):
+    with nn.intercept_methods(convert.onnx_form):
         graph = tracing.graph_of("test", lambda x: [f(x) for f in functions.values()], {"in": free}, list(functions))
-    model = converting.simplified(graph)
+    model = convert.simplified(graph)
     found = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"in": VALUES})
     expected = jax.jit(lambda x: [f(x) for f in functions.values()])(VALUES)
     for name, ours, theirs in zip(functions, found, expected, strict=True):
@@ -49,10 +47,15 @@ def test_indexing_and_products_with_free_sizes():
 
 
 def recurrent(kind, readout, reverse, **options):
-    module = Recurrent(functools.partial(CELLS[kind], 4, **options), readout, reverse)
+    module = sequence.named(kind)(4, reverse, tuple(options.items()))
     shapes, rng = jax.eval_shape(module.init, jax.random.key(0), VALUES, VALUES[..., 0] > 0), np.random.default_rng(1)
     weights = jax.tree.map(lambda shape: rng.normal(0, 0.2, shape.shape).astype(np.float32), shapes)
-    return lambda x: module.apply(weights, x, jnp.ones(x.shape[:2], bool))
+
+    def read(x):
+        mask = jnp.ones(x.shape[:2], bool)
+        return Readout(readout, reverse).apply({}, module.apply(weights, x, mask), mask)
+
+    return read
 
 
 @pytest.mark.parametrize(
@@ -67,6 +70,6 @@ def recurrent(kind, readout, reverse, **options):
     ],
 )
 def test_cells_with_the_options_of_keras(operator, kind, options):
-    ways = {"all": True, "last": True, "mean": False}
+    ways = {"frames": True, "last": True, "mean": False}
     operators = assert_same({readout: recurrent(kind, readout, back, **options) for readout, back in ways.items()})
     assert {"GRU", "LSTM", "Scan"}.intersection(operators) == {operator}

@@ -8,10 +8,11 @@ import jaxtd
 from jaxtd.config.architecture import Layout
 from jaxtd.inference.network import model_of, weight_shapes
 from jaxtd.models.encoders.vgg import VGG
+from jaxtd.models.head import Head
 from jaxtd.models.kernels.batch_norm import MaskedBatchNorm
-from jaxtd.models.temporal import GRU, LSTM
-from jaxtd.models.temporal.head import Head
-from jaxtd.models.temporal.recurrent import Recurrent
+from jaxtd.models.readout import Readout
+from jaxtd.models.sequence.cells import GRU, LSTM
+from jaxtd.models.sequence.recurrent import Recurrent
 from jaxtd.models.weights import nested
 from jaxtd.runs.record import Record
 from tests.making import tiny
@@ -101,9 +102,10 @@ def numpy_lstm(params, frames):
 def test_scanned_cells_equal_numpy_loops_over_the_real_frames(cell, reference, readout, reverse):
     features, lengths = randomised(np.empty((3, 5, 7))), [5, 2, 1]
     mask = np.arange(5) < np.array(lengths)[:, None]
-    model = Recurrent(lambda name: cell(4, name=name), readout, reverse)
+    model = Recurrent(4, reverse, make_cell=cell)
     variables = randomised(jax.eval_shape(model.init, KEY, features, mask))
-    for found, clip, length in zip(jax.jit(model.apply)(variables, features, mask), features, lengths):
+    read = Readout(readout, reverse).apply({}, jax.jit(model.apply)(variables, features, mask), mask)
+    for found, clip, length in zip(read, features, lengths):
         states = list(reference(variables["params"], clip[:length][:: -1 if reverse else 1]))
         np.testing.assert_allclose(found, np.mean(states, 0) if readout == "mean" else states[-1], atol=1e-5)
 

@@ -11,7 +11,7 @@ import pytest
 from jaxtd import DevicesConfig, JaxtdError
 from jaxtd.runtime import cluster, compilation, host, startup
 from tests.making import ROOT, TINY, wait_for
-from tests.telemetry import stand_in
+from tests.profiling import stand_in
 
 EIGHT = {"CUDA_VISIBLE_DEVICES": "0,1,2,3,4,5,6,7", "SLURM_GPUS_ON_NODE": "8"}
 

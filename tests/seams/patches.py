@@ -2,7 +2,7 @@
 
 import flax.linen as nn
 
-from jaxtd.models.encoders.layers import Encoder, EncoderEntry
+from jaxtd.models.encoders.base import Encoder, EncoderEntry
 
 
 class Patches(Encoder):

@@ -1,18 +1,23 @@
-"""One file and one registration are all that a new encoder or task takes."""
+"""One file and one registration are all that a new label format, transform, encoder, sequence model or task takes."""
 
 import json
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import jaxtd
-from jaxtd import tasks
+from jaxtd import tasks, transforms
+from jaxtd.annotations import formats
 from jaxtd.cli import main
-from jaxtd.models import encoders
-from jaxtd.training.features import Features
-from tests.making import fading, losses, pairs, tiny
-from tests.seams import counting, patches
+from jaxtd.data import dataset
+from jaxtd.errors import JaxtdError
+from jaxtd.models import encoders, sequence
+from jaxtd.models.encoders.base import EncoderEntry
+from jaxtd.training.feature_cache import FeatureCache
+from tests.making import fading, losses, pairs, tiny, write_video
+from tests.seams import counting, patches, row_means, subtitles, two_frames
 
 LEARNING = {"train.steps": 80, "optim.lr": 0.02}
 
@@ -21,11 +26,49 @@ LEARNING = {"train.steps": 80, "optim.lr": 0.02}
 def registered(monkeypatch):
     monkeypatch.setitem(encoders.ENCODERS, "patches", patches.ENTRY)
     monkeypatch.setitem(tasks.TASKS, "count", counting.Count)
+    monkeypatch.setitem(sequence.SEQUENCE_MODELS, "two_frames", two_frames.TwoFrames)
+    monkeypatch.setattr(formats, "FORMATS", [subtitles.read, *formats.FORMATS])
+    monkeypatch.setattr(transforms, "TRANSFORMS", [row_means.RowMeans, *transforms.TRANSFORMS])
+    monkeypatch.setitem(encoders.ENCODERS, "dense", EncoderEntry(row_means.Dense))
 
 
-def test_a_new_encoder_trains_and_predicts(registered):
-    assert jaxtd.fit(tiny(LEARNING | {"model.encoder": "patches"}), "run", pairs())["val"]["accuracy"] == 1
-    assert jaxtd.Predictor("run").predict(fading(41)).label == "1"
+def exported(clip):
+    assert main(["export", "run", "model.onnx"]) == 0
+    return onnxruntime.InferenceSession("model.onnx").run(None, {"frames": clip[None]})[0][0]
+
+
+def test_a_new_encoder_and_a_new_sequence_model_train_predict_and_export(registered):
+    assert (
+        jaxtd.fit(tiny(LEARNING | {"model.encoder": "patches", "model.cell": "two_frames"}), "run", pairs())["val"][
+            "accuracy"
+        ]
+        == 1
+    )
+    clip = fading(41)[1::3]
+    said = jaxtd.Predictor("run").predict(clip)
+    assert said.label == "1" and exported(clip) == pytest.approx(list(said.probabilities.values()), abs=1e-5)
+
+
+def test_a_new_transform_is_cached_and_serves_every_use_alike(registered, videos):
+    summary = jaxtd.fit(tiny(LEARNING | {"model.encoder": "dense"}), "run", videos)
+    assert summary["val"]["accuracy"] == 1 and jaxtd.evaluate("run").loss == pytest.approx(summary["val"]["loss"])
+    predictor, clip = jaxtd.Predictor("run"), fading(41)
+    (window,), stream = predictor.timeline(clip), predictor.stream()
+    assert next(filter(None, map(stream.push, clip))).probabilities == pytest.approx(window.probabilities, abs=1e-5)
+    kept = np.array(list(map(row_means.RowMeans(None).start_clip(), clip[::3])))
+    assert exported(kept) == pytest.approx(list(window.probabilities.values()), abs=1e-5)
+
+
+def test_a_new_format_gives_clips_and_frames_and_is_validated(registered):
+    write_video("a.mp4", fading(0))
+    Path("a.srt").write_text("1\n00:00:00,200 --> 00:00:00,500\nrear\n\n2\n00:00:00,700 --> 00:00:01,000\ngroom\n")
+    chosen = {"data.path": "a.srt", "data.val_share": 0}
+    assert [(e.clip.label, e.info.length) for e in dataset.load(tiny(chosen)).epoch] == [("rear", 3), ("groom", 3)]
+    (recording,) = dataset.load(tiny(chosen | {"task.per_frame": True})).splits["train"]
+    assert recording.target.argmax(1).tolist() == [0, 0, 2, 2, 2, 0, 0, 1, 1, 1, 0, 0]
+    Path("a.srt").write_text(Path("a.srt").read_text().replace("00,700", "00,300"))
+    with pytest.raises(JaxtdError, match="cue 2: groom overlaps rear on cue 1"):
+        dataset.load(tiny(chosen | {"task.per_frame": True}))
 
 
 def test_a_new_task_trains_reports_and_predicts(registered, capsys):
@@ -43,8 +86,8 @@ def test_a_built_in_encoders_features_are_kept_and_made_again_when_damaged(video
     summary = jaxtd.fit(tiny(frozen), "first", videos)
     assert jaxtd.evaluate("first").loss == pytest.approx(summary["val"]["loss"], rel=1e-4)
     assert summary["time"]["encode"] > 0
-    encoded, written = [], Features._written
-    monkeypatch.setattr(Features, "_written", lambda self, some: encoded.extend(some) or written(self, some))
+    encoded, written = [], FeatureCache._written
+    monkeypatch.setattr(FeatureCache, "_written", lambda self, some: encoded.extend(some) or written(self, some))
     newest = max(Path("cache").glob("frames-v1/??/*"), key=lambda path: path.stat().st_mtime_ns)
     newest.write_bytes(b"damaged")
     jaxtd.fit(tiny(frozen), "second", videos)

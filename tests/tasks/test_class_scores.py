@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from jaxtd.tasks.class_scores import evaluation_of
+from jaxtd.config.schema import Config
+from jaxtd.tasks.classify import Classify
 
 
 @pytest.mark.parametrize("kinds", [2, 7])
@@ -10,7 +11,7 @@ def test_scores_equal_scikit_learns(kinds):
     rng = np.random.default_rng(kinds)
     probabilities = rng.dirichlet(np.ones(kinds), 40)[rng.integers(0, 40, 200)]  # with ties
     labels, predicted = rng.integers(0, kinds, 200), probabilities.argmax(1)
-    found = evaluation_of(np.log(probabilities), labels, list("abcdefg"[:kinds]), [])
+    found = Classify(Config(), tuple("abcdefg"[:kinds])).score(probabilities, labels, [])
     assert found.confusion == metrics.confusion_matrix(labels, predicted).tolist()
     assert (found.accuracy, found.loss, found.mean_class_accuracy, found.macro_f1, found.auc) == pytest.approx(
         (
@@ -27,5 +28,5 @@ def test_scores_equal_scikit_learns(kinds):
 
 
 def test_what_is_undefined_is_none():
-    found = evaluation_of(np.log([[0.9, 0.1]]), np.array([0]), ["a", "b"], ["x"])
+    found = Classify(Config(), ("a", "b")).score(np.array([[0.9, 0.1]]), np.array([0]), [])
     assert (found.auc, found.precision["b"], found.recall["b"]) == (None, None, None)

@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 
 from jaxtd import Config, JaxtdError
-from jaxtd.data.clips import Clip
+from jaxtd.annotations.clips import Clip
+from jaxtd.data import checks
 from jaxtd.tasks.classify import Classify
 
 TASK = Classify(Config(), ("a", "b"))
 
 
 def names_in(labels):
-    return Classify.names_in(Config(), [Clip(None, label) for label in labels.split()], sorted)
+    return Classify.names_for(sorted(set(labels.split())), [Clip(None, label) for label in labels.split()])
 
 
 @pytest.mark.parametrize(
@@ -17,7 +18,7 @@ def names_in(labels):
     [(0.69, [0.5, 0.5], {"chance"}), (0.3, [0, 1], {"one class"}), (0.3, [0.99, 0.01], set())],
 )
 def test_learning_alarms(loss, called, kinds):
-    assert TASK.objective(np.array([0, 1])).alarms({"loss": loss, "called": np.array(called)}, 100).keys() == kinds
+    assert TASK.loss(np.array([0, 1])).alarms({"loss": loss, "called": np.array(called)}, 100).keys() == kinds
 
 
 @pytest.mark.parametrize("labels", ["1 2 3 4 5 6", "55.1 60.2 48 61.5 55.1 70.3"])
@@ -33,5 +34,5 @@ def test_numbered_classes_and_grades_stay_classes(labels):
 
 
 def test_a_class_that_is_never_validated_is_named():
-    (warning,) = TASK.check_splits({"train": np.array([0, 0, 1]), "val": np.array([0]), "test": np.array([])})
+    (warning,) = checks.coverage(TASK, {"train": np.array([0, 0, 1]), "val": np.array([0]), "test": np.array([])})
     assert "class b is never validated" in warning

@@ -82,7 +82,18 @@ def test_events_are_found_and_read_back_as_a_list(events_run, capsys):
 def test_each_frame_gets_the_same_answer_from_predict_and_eval(events_run, capsys):
     scores = jaxtd.evaluate(events_run, trust_code=True)
     assert (scores.event_f1, scores.frames) == (1, 30 * scores.count)
-    assert main(["predict", str(events_run), scores.scored[0].path, "--json", "--trust-code"]) == 0
+    assert (
+        main(
+            [
+                "predict",
+                str(events_run),
+                next(row.name for row in Run(events_run).split() if row.split == "val"),
+                "--json",
+                "--trust-code",
+            ]
+        )
+        == 0
+    )
     lines = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     assert [(line["frame"], line["time"]) for line in lines] == [(n, n / 10) for n in range(30)]
     np.testing.assert_allclose(

@@ -10,7 +10,7 @@ import pytest
 import jaxtd
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.runs import checkpoints
-from jaxtd.training import reviewer
+from jaxtd.training import best_checkpoint
 from jaxtd.training.trainer import Trainer
 from tests.making import assembled, first_batch, pairs, tiny
 
@@ -39,7 +39,7 @@ def test_steps_go_on_while_a_best_is_written_and_it_holds_its_own_steps_weights(
 
     monkeypatch.setattr(Trainer, "advance", counting)
     saved_steps(monkeypatch, lambda: late.wait(60) or pytest.fail("the loop waited for the checkpoint"))
-    monkeypatch.setattr("jaxtd.tasks.classify.Classify.rank", lambda self, scores: (0,))  # the first stays the best
+    monkeypatch.setattr("jaxtd.training.best_checkpoint.rank_of", lambda *_: (0,))  # the first stays the best
     jaxtd.fit(tiny({"train.steps": 8, "train.eval_every": 2}), "run", pairs())
     best, expected = checkpoints.load(Path("run/checkpoints"), "best"), checkpoints.load(Path("short/checkpoints"))
     assert best.progress.step == 2
@@ -50,7 +50,7 @@ def test_checkpoints_follow_the_clock_and_not_the_validations(monkeypatch):
     steps, chosen = saved_steps(monkeypatch), {"optim.lr": 0, "train.steps": 9, "train.eval_every": 2}
     jaxtd.fit(tiny(chosen), "seldom", pairs())
     assert steps == [2, 9]
-    monkeypatch.setattr(reviewer, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(best_checkpoint, "CHECKPOINT_SECONDS", 0)
     jaxtd.fit(tiny(chosen | {"train.eval_every": 100}), "often", pairs())
     assert steps[2] < 9
 

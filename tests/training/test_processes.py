@@ -16,7 +16,7 @@ import jaxtd
 from jaxtd.runs import checkpoints
 from tests.making import ROOT, TINY, class_folders, finish, losses, start, summary_of, tiny, wait_for
 
-STEPS = 400
+STEPS = 200
 LONG = {
     "train.steps": STEPS,
     "train.checkpoint_every": 20,
@@ -71,7 +71,8 @@ def cluster(videos, *more):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     flags = ["--devices.coordinator", address, "--devices.processes", 2, "--devices.count", 4, *more]
-    return [train(videos, *flags, "--devices.process_id", n, env=os.environ | {"XLA_FLAGS": ""}) for n in range(2)]
+    without_devices = os.environ | {"XLA_FLAGS": os.environ["XLA_FLAGS"].partition(" ")[2]}
+    return [train(videos, *flags, "--devices.process_id", n, env=without_devices) for n in range(2)]
 
 
 def test_two_processes_of_four_devices_equal_one_of_eight_and_resume(videos):

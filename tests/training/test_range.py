@@ -12,7 +12,8 @@ from jaxtd import JaxtdError
 from jaxtd.cli import main
 from jaxtd.data import dataset
 from jaxtd.runs.directory import Run
-from jaxtd.training import beginning, planning
+from jaxtd.training import initialize
+from jaxtd.training.plan import make_plan
 from tests.making import TINY, losses, tiny
 
 
@@ -47,7 +48,7 @@ def test_the_training_clips_range_is_stored_and_used_again(capsys):
     assert "outside the range" in capsys.readouterr().err
     with pytest.raises(JaxtdError, match=r"data\.range was"):
         jaxtd.fit(config(21, **{"data.range": "0,4095"}), "run", "set")
-    assert planning.plan(config(1), "set", "run", True).config.data.range == (2000, 2499)
+    assert make_plan(config(1), "set", "run", True).config.data.range == (2000, 2499)
 
 
 def test_a_run_without_a_range_goes_on_scaling_each_clip(monkeypatch):
@@ -69,8 +70,8 @@ def test_a_run_without_a_range_goes_on_scaling_each_clip(monkeypatch):
 def test_prepare_measures_the_range_that_training_does(capsys):
     flags = ["--config", str(TINY), "--data.path", write_clips("set"), "--data.cache", "cache"]
     assert main(["prepare", *flags]) == 0 and "Decoding" in capsys.readouterr().err
-    plan = planning.plan(tiny({"data.cache": "cache"}), "set")
-    assert beginning.begin(plan, dataset.load(plan.config))[0].config.data.range
+    plan = make_plan(tiny({"data.cache": "cache"}), "set")
+    assert initialize.first_checkpoint(plan, dataset.load(plan.config))[0].config.data.range
     assert "Decoding" not in capsys.readouterr().err
     assert main(["prepare", *flags, "--data.range", "-20,4000"]) == 0
     assert main(["prepare", *flags, "--data.range", "9,1"]) == 2 and "the lower first" in capsys.readouterr().err

@@ -9,7 +9,7 @@ import jaxtd
 from jaxtd.config.schema import OptimConfig
 from jaxtd.runs.record import Record
 from jaxtd.runtime.devices import AXIS, Devices
-from jaxtd.training import assembly, optimiser
+from jaxtd.training import build, optimizer
 from tests.making import assembled, first_batch, pairs, tiny
 from tests.tiny import Tiny
 
@@ -51,7 +51,7 @@ def test_rematerialising_and_accumulating_give_the_plain_step(plain):
     assert_close(gradients(VGG | {"train.remat": True, "train.accumulate": 2}), plain)
 
 
-@pytest.mark.parametrize("microbatches", [1, 2])
+@pytest.mark.parametrize("microbatches", [pytest.param(1, marks=pytest.mark.slow), 2])
 def test_batch_norm_does_not_depend_on_the_devices(microbatches):
     frozen = VGG | {"train.accumulate": microbatches, "model.encoder": "vgg16_bn", "model.freeze": 4}
     alone = gradients(frozen)
@@ -105,11 +105,11 @@ def test_an_overflow_in_float16_skips_the_update():
     assert (applied.weights["params/head/kernel"] != before.weights["params/head/kernel"]).all()
 
 
-def test_the_reference_step_on_cuda_has_38_half_precision_convolutions():
+def test_the_reference_step_on_cuda_has_38_half_precision_convolutions(whole_report):
     config = jaxtd.load_config("vgg_gru", {"train.precision": "float16", "train.batch_size": 8})
     record, labels = Record(config, ("a", "b")), np.arange(2, dtype=np.int32)
-    step = assembly.step_of(record, labels, Devices(jax.devices()))
-    arguments = assembly.shapes_on_a_device(record, step, labels[0], 1)
+    step = build.step_of(record, labels, Devices(jax.devices()))
+    arguments = build.shapes_on_a_device(record, step, labels[0], 1)
     shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((8, *leaf.shape), leaf.dtype), arguments)
     program = jax.export.export(jax.jit(jax.pmap(step.train, AXIS)), platforms=["cuda"])(*shapes).mlir_module()
     types = re.findall(r"stablehlo\.convolution.*-> tensor<[\dx]+(\w+)>", program)
@@ -117,7 +117,7 @@ def test_the_reference_step_on_cuda_has_38_half_precision_convolutions():
     products = re.findall(r"stablehlo\.dot_general.*", program)
     assert products and all("HIGHEST" in product for product in products)  # the cell's are never TF32
     # 15.35 GMAC a frame forward, and twice that backward but for the first layer's input.
-    counted = assembly.flops_of(record, step, labels[0], 8) / 8
+    counted = build.flops_of(record, step, labels[0], 8) / 8
     assert counted == pytest.approx(3 * 2 * (3 * 15.35e9 - 224 * 224 * 27 * 64), rel=1e-3)
 
 
@@ -133,7 +133,7 @@ def test_the_reference_step_on_cuda_has_38_half_precision_convolutions():
 )
 def test_the_first_update_of_each_optimiser(choices, kernel, bias):
     weights = {"params/encoder/kernel": np.full((1, 1), 2.0), "params/head/bias": np.full(1, 2.0)}
-    updater = optimiser.build(OptimConfig(**{"lr": 0.1, "warmup": 0, "clip_norm": None} | choices), 10).transformation
+    updater = optimizer.build(OptimConfig(**{"lr": 0.1, "warmup": 0, "clip_norm": None} | choices), 10).transformation
     updates, _ = updater.update({name: 1.5 * array for name, array in weights.items()}, updater.init(weights), weights)
     assert [updates[name].item() for name in weights] == pytest.approx([kernel, bias], rel=1e-4)
 
@@ -142,7 +142,7 @@ def test_the_first_update_of_each_optimiser(choices, kernel, bias):
     ("name", "rates"), [("constant", [0.25, 1, 1, 1]), ("linear", [0.25, 1, 0.75, 0]), ("cosine", [0.25, 1, 0.8536, 0])]
 )
 def test_schedules(name, rates):
-    rate = optimiser.schedule(OptimConfig(lr=1, warmup=4, schedule=name), 12)
+    rate = optimizer.schedule(OptimConfig(lr=1, warmup=4, schedule=name), 12)
     assert [rate(count) for count in (0, 3, 6, 12)] == pytest.approx(rates, abs=1e-4)
 
 
@@ -151,7 +151,7 @@ def test_a_module_that_closes_over_an_array_is_compiled_outside_the_transfer_gua
     guards.clear()
     batch = parts.trainer.devices.split(first_batch(parts))
     parts.trainer.advance(batch)
-    parts.evaluator.score(parts.trainer.state.weights, parts.dataset.epoch)
+    parts.evaluator.predict(parts.trainer.state.weights, parts.dataset.epoch)
     assert guards and "disallow" not in guards
     with pytest.raises(jax.errors.JaxRuntimeError, match="Disallowed"):  # later steps are still guarded
         parts.trainer.advance(jax.device_get(batch))

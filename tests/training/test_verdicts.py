@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import jaxtd
-from jaxtd.data.media import files, video
-from jaxtd.diagnostics import probes
-from jaxtd.inference.evaluator import Evaluator
+from jaxtd.diagnostics import bottleneck
+from jaxtd.evaluation.evaluator import Evaluator
+from jaxtd.media import files, video
+from jaxtd.profiling import verdict
+from jaxtd.profiling.clock import KEYS, Timings
 from jaxtd.runs import checkpoints
-from jaxtd.telemetry import verdict
-from jaxtd.telemetry.clock import KEYS, Reading
 from jaxtd.training.step import Step
 from tests.making import tiny
 
@@ -68,9 +68,9 @@ def test_slow_evaluation_is_named(monkeypatch, videos):
 
 
 def test_doctor_finds_the_loader(monkeypatch, videos):
-    monkeypatch.setattr(probes, "SECONDS", 0.5)
+    monkeypatch.setattr(bottleneck, "SECONDS", 0.5)
     delay(monkeypatch, video, "_upright", 0.004)
-    found = probes.measure(tiny({"data.path": videos, "data.cache": "off", "data.workers": 1}))
+    found = bottleneck.measure(tiny({"data.path": videos, "data.cache": "off", "data.workers": 1}))
     assert (found.verdict.bound, found.verdict.cause) == ("input", "decode")
     assert found.rates.loader < 1 / (4 * 0.004) < found.rates.device
     assert found.devices_fed < 1 and found.predicted.with_cache > found.rates.end_to_end
@@ -107,5 +107,5 @@ def test_recompilation_is_warned_of():
 def test_compiling_is_named_where_it_took_the_longest():
     loop = dict.fromkeys(KEYS, 0.0) | {"compute": 20.0}
     for compiling, bound in ((30, "compile"), (15, "compute")):
-        evidence = verdict.Evidence(Reading(loop, 0, 100), 8, whole=Reading(loop | {"compile": compiling}, 0, 100))
+        evidence = verdict.Measurements(Timings(loop, 0, 100), 8, whole=Timings(loop | {"compile": compiling}, 0, 100))
         assert verdict.judge(evidence).bound == bound

@@ -14,7 +14,7 @@ from jaxtd.cli import main
 from jaxtd.config.architecture import Timing
 from jaxtd.config.loading import presets
 from jaxtd.data import timing
-from jaxtd.data.loader import Loader, Pixels
+from jaxtd.data.loader import FrameInputs, Loader
 from jaxtd.runs.directory import Run
 from tests.making import assembled, first_batch, grey_frames, levels_of, load, tiny, write_video
 
@@ -34,7 +34,7 @@ def test_a_training_batch_holds_every_second_of_ten_and_the_frames_edges(preset)
         write_video(f"set/{number}/a.mp4", frames + np.uint8(number) * (frames < 255))
     config = jaxtd.load_config(preset, {"data.size": 16, "data.val_share": 0, "data.path": "set"})
     loaded = load(config.data)
-    batch = Loader(Pixels(loaded.cache), loaded.cache.sampler, 4).training(loaded.epoch, 0, range(1))[0]
+    batch = Loader(FrameInputs(loaded.cache), loaded.cache.sampler, 4).training(loaded.epoch, 0, range(1))[0]
     for clip in batch.inputs:
         assert {round(level / 20) for level in levels_of(clip[:, :, 4:])} == set(range(1, 11))
         assert clip[:, :, 0].min() > 200
@@ -106,9 +106,9 @@ def test_a_readout_that_was_asked_for_stays():
 def test_a_long_window_is_computed_in_parts_with_the_same_results(monkeypatch):
     def first_step():
         parts = assembled(tiny({"data.fps": 10}), [(flash(n, 20), n % 2) for n in range(10)])
-        loss = parts.evaluator.score(parts.trainer.state.weights, parts.dataset.epoch).loss
+        predicted = parts.evaluator.predict(parts.trainer.state.weights, parts.dataset.epoch)
         metrics = parts.trainer.devices.fetch(parts.trainer.advance(parts.trainer.devices.split(first_batch(parts))))
-        return parts.trainer.step.config.accumulate, [loss, float(metrics.loss), float(metrics.grad_norm)]
+        return parts.trainer.step.config.accumulate, [*predicted[:, 1], float(metrics.loss), float(metrics.grad_norm)]
 
     whole = first_step()
     monkeypatch.setattr(timing, "BUDGET", 45 * 16**2 / 224**2)

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
-from jaxtd.data.stopwatch import timed
+from jaxtd.profiling.stopwatch import timed
 
 FORMAT = 1
 FOLDER = f"frames-v{FORMAT}"
@@ -34,7 +34,7 @@ class Damaged(Exception):
     """The entry is absent or not as it was written, and is to be made again."""
 
 
-class Frames(NamedTuple):
+class StoredFrames(NamedTuple):
     joined: np.ndarray  # the bytes of all, end to end
     each: list[np.ndarray]  # views of those
 
@@ -80,7 +80,7 @@ def describe(path: str, using: bool = True) -> Description:
     return json.loads(text)
 
 
-def read(path: str, table: int, numbers: list[int]) -> Frames:
+def read(path: str, table: int, numbers: list[int]) -> StoredFrames:
     """The frames `numbers`, in a buffer that this thread's next read reuses.
 
     A reused buffer stays in the CPU's cache for the checksum and the crop. The calls are bare and back to back: each
@@ -105,7 +105,7 @@ def rows(file: int, table: int, count: int) -> list[tuple[int, int, int]]:
     return list(_ROW.iter_unpack(listed))
 
 
-def _read_from(file: int, table: int, numbers: list[int]) -> Frames:
+def _read_from(file: int, table: int, numbers: list[int]) -> StoredFrames:
     first = min(numbers)
     listed = rows(file, table + _ROW.size * first, max(numbers) - first + 1)
     chosen = [listed[number - first] for number in numbers]
@@ -118,7 +118,7 @@ def _read_from(file: int, table: int, numbers: list[int]) -> Frames:
     for frame, (offset, length, checksum) in zip(frames, chosen):
         if os.preadv(file, [frame], offset) != length or xxhash.xxh3_64_intdigest(frame) != checksum:
             raise Damaged
-    return Frames(_thread.buffer[: edges[-1]], frames)
+    return StoredFrames(_thread.buffer[: edges[-1]], frames)
 
 
 def sweep(folder: Path) -> None:

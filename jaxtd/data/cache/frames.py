@@ -12,16 +12,18 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from jaxtd import transforms
+from jaxtd.config import settings
 from jaxtd.config.architecture import Timing
-from jaxtd.config.schema import DataConfig
-from jaxtd.data.cache import entries, names, upkeep
-from jaxtd.data.cache.maps import Maps
+from jaxtd.config.schema import Config, DataConfig
+from jaxtd.data.cache import entries, hashes, pruning
+from jaxtd.data.cache.memory_maps import Maps
 from jaxtd.data.cache.threads import in_parallel, in_turn
-from jaxtd.data.clips import Media, Timeline
-from jaxtd.data.media import flow, images, levels, pixels
-from jaxtd.data.media.levels import Levels
 from jaxtd.data.sampling import Sampler
 from jaxtd.errors import BadClip, JaxtdError, counted, writing
+from jaxtd.media import images, levels
+from jaxtd.media.levels import Levels
+from jaxtd.media.timeline import Media, Timeline
 from jaxtd.runtime import host
 from jaxtd.runtime.terminal import amount, progress, say
 
@@ -39,9 +41,9 @@ class ClipInfo(NamedTuple):
     seconds: float | None
     digest: str
     note: str
-    content: str = ""  # see names.Sighting
+    content: str = ""  # see hashes.FileHash
     levels: Levels | None = None  # if it is not 8-bit
-    shape: tuple[int, int] = (0, 0)  # of the kept frames
+    shape: tuple[int, ...] = ()  # of a kept frame
     size: tuple[int, int] = (0, 0)  # of the original ones
     path: str | None = None  # in the cache
     table: int = 0
@@ -63,27 +65,29 @@ def folder_of(data: DataConfig) -> Path | None:
 class FrameCache:
     """A clip that is not 8-bit has two entries: its levels, and its frames under the range that all clips' decide."""
 
-    def __init__(self, data: DataConfig, process: tuple[int, int] = (0, 1), timing: Timing = Timing()) -> None:
+    def __init__(self, config: Config, process: tuple[int, int] = (0, 1), timing: Timing = Timing()) -> None:
         """`process` is this one's number, and how many prepare the same clips together."""
-        self.data, self.timing, self.folder, self._process = data, timing, folder_of(data), process
-        self.jpeg = data.cache_format == "jpeg" and self.folder is not None and not data.flow
+        data, self.transform = config.data, transforms.of(config)
+        self.timing, self.folder, self._process = timing, folder_of(data), process
+        self.jpeg = data.cache_format == "jpeg" and self.folder is not None and self.transform.survives_jpeg
         self._maps = Maps()
         # With the range, all that decides the kept frames.
         self.settings = (
-            data.size,
-            data.resize,
+            self.transform.cache_key,
             self.sampler.most_kept,
             data.fps and (data.fps, data.frames),
             self.jpeg,
-            *([("flow", flow.VERSION)] if data.flow else []),
-            *([("spread", data.frames, data.min_fps)] if data.cover and not data.fps else []),
-            *(["square"] if data.square_pixels and data.resize != "stretch" else []),
+            data.cover and not data.fps and (data.frames, data.min_fps),
         )
         if self.folder:
             with contextlib.suppress(OSError):
                 self.folder.mkdir(parents=True, exist_ok=True)
         for folder in {self.folder or host.cache_home(), host.cache_home()}:  # the latter has the compiled programs
-            upkeep.hold(folder, self)
+            pruning.hold(folder, self)
+
+    @property
+    def data(self) -> DataConfig:
+        return self.transform.config.data
 
     @property
     def sampler(self) -> Sampler:
@@ -109,7 +113,7 @@ class FrameCache:
         if deep and training and not self.data.range:
             measured = [info.levels for info in training(found) if info.levels]
             limits = levels.common_range(measured or [info.levels for info in deep.values() if info.levels])
-            self.data = dataclasses.replace(self.data, range=limits)
+            self.transform = transforms.of(settings.override(self.transform.config, {"data.range": limits}))
             say("The data is not 8-bit. From the training clips, data.range is {:.9g},{:.9g}.".format(*limits))
         measures = {clips[number].name: info.levels for number, info in deep.items()}
         for number, info in zip(deep, self._stage([clips[number] for number in deep], measures)):
@@ -125,8 +129,8 @@ class FrameCache:
     ) -> None:
         """Write the kept frames `numbers`, cropped at `where`, to the start of `out`."""
         path = None if self.jpeg else info.path
-        if path and (mapped := self._maps.get(path, info.table, (info.kept, *info.shape, 3))):
-            cropped = pixels.crop(mapped.frames, self.data.shape, where)
+        if path and (mapped := self._maps.get(path, info.table, (info.kept, *info.shape), self.transform.dtype)):
+            cropped = self.transform.crop(mapped.frames, where)
             for row, number in enumerate(numbers.tolist()):
                 if not mapped.is_whole(number):
                     self._maps.drop(path)
@@ -134,25 +138,29 @@ class FrameCache:
                 out[row] = cropped[number]
             else:
                 return
-        out[: len(numbers)] = pixels.crop(self.frames(media, info, numbers), self.data.shape, where)
+        out[: len(numbers)] = self.transform.crop(self.frames(media, info, numbers), where)
 
     def frames(self, media: Media, info: ClipInfo, numbers: np.ndarray) -> np.ndarray:
         """The kept frames `numbers`, valid until this thread next reads from the cache."""
         if info.timeline is not None:
-            # Flow is from the kept frame before, whether or not that one is asked for.
-            read = np.arange(max(numbers[0] - 1, 0), numbers[-1] + 1) if self.data.flow else numbers
-            decoded = pixels.kept_frames(media, info.timeline.select(read), self.data, info.shape)
+            in_order = self.transform.uses_previous  # the kept frame before counts, whether or not it is asked for
+            read = np.arange(max(numbers[0] - 1, 0), numbers[-1] + 1) if in_order else numbers
+            decoded = self.transform.kept_frames(media, info.timeline.select(read), info.shape)
             frames = np.stack([frame for frame, _ in decoded])
-            return frames[numbers - read[0]] if self.data.flow else frames
+            return frames[numbers - read[0]] if in_order else frames
         try:
             stored = entries.read(str(info.path), info.table, numbers.tolist())
         except entries.Damaged:
             stored = self._read_rebuilt(media, info, numbers)
         if self.jpeg:
             return np.stack([images.decode(frame.tobytes(), media.name, "a frame") for frame in stored.each])
-        return stored.joined.reshape(len(numbers), *info.shape, 3)
+        return stored.joined.view(self.transform.dtype).reshape(len(numbers), *info.shape)
 
-    def _read_rebuilt(self, media: Media, info: ClipInfo, numbers: np.ndarray) -> entries.Frames:
+    def inputs(self, media: Media, info: ClipInfo, numbers: np.ndarray) -> np.ndarray:
+        """Those frames as the network takes them outside training."""
+        return self.transform.crop(self.frames(media, info, numbers))
+
+    def _read_rebuilt(self, media: Media, info: ClipInfo, numbers: np.ndarray) -> entries.StoredFrames:
         if info.content and self._content(media, media.stamp()) != info.content:
             raise BadClip(media.name, "it has changed since the run began")
         rebuilt = self.make(media, info.levels)
@@ -196,7 +204,7 @@ class FrameCache:
     def _content(self, media: Media, stamp: str | None) -> str:
         if not (self.folder and stamp):
             return ""
-        return names.recall(self.folder, media, stamp) or names.learn(self.folder, media, stamp)
+        return hashes.recall(self.folder, media, stamp) or hashes.learn(self.folder, media, stamp)
 
     def _stored(self, content: str | None, ranged: bool) -> ClipInfo | None:
         info = _read(self._path(content or "", ranged, retimed=False))
@@ -207,7 +215,7 @@ class FrameCache:
     def _look_up(self, media: Media, ranged: bool) -> ClipInfo | None:
         """Without reading the clip."""
         stamp = media.stamp() if self.folder else None
-        return self._stored(names.recall(self.folder, media, stamp), ranged) if self.folder and stamp else None
+        return self._stored(hashes.recall(self.folder, media, stamp), ranged) if self.folder and stamp else None
 
     def _search(self, media: Media, ranged: bool) -> ClipInfo | None:
         """Without decoding it: its content may be known under another name."""
@@ -229,12 +237,10 @@ class FrameCache:
         facts = {key: value for key, value in info._asdict().items() if key not in ("path", "table", "timeline")}
 
         def decoded() -> Iterator[np.ndarray]:
-            kept = () if only_measure else pixels.kept_frames(media, wanted, self.data)
+            kept = () if only_measure else self.transform.kept_frames(media, wanted)
             for number, (frame, size) in enumerate(kept):
                 if number == 0:
-                    facts.update(
-                        size=size if timeline.aspect == 1 else _shown_size(media, timeline), shape=frame.shape[:2]
-                    )
+                    facts.update(size=size if timeline.aspect == 1 else _shown_size(media, timeline), shape=frame.shape)
                 yield frame
             if media.stamp() != stamp:
                 raise BadClip(media.name, "it changed while it was being read")
@@ -275,7 +281,7 @@ class FrameCache:
         timeline = media.timeline()
         if timeline.deep and not ranged:
             return 0
-        frame, _ = next(pixels.kept_frames(media, timeline.select(np.array([0])), self.data))
+        frame, _ = next(self.transform.kept_frames(media, timeline.select(np.array([0]))))
         return frame.nbytes * len(self.sampler.keep(timeline)[0])
 
 
@@ -294,7 +300,7 @@ def _read(path: str | None) -> ClipInfo | None:
 def _info(facts: entries.Description, path: str | None) -> ClipInfo:
     info = ClipInfo(**facts, path=path)
     measured = Levels(*info.levels) if info.levels else None
-    return info._replace(shape=(info.shape[0], info.shape[1]), size=(info.size[0], info.size[1]), levels=measured)
+    return info._replace(shape=tuple(info.shape), size=(info.size[0], info.size[1]), levels=measured)
 
 
 def _as_jpeg(frame: np.ndarray) -> bytes:

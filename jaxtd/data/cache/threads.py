@@ -2,12 +2,12 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from jaxtd.data.clips import Media
 from jaxtd.errors import BadClip
+from jaxtd.media.timeline import Media
 from jaxtd.runtime import host
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ def in_turn(clips: Sequence[Media], process: int, processes: int) -> list[int]:
 
 def in_parallel(
     work: Callable[[Media], T], clips: Sequence[Media], threads: int = 0, chunk: int = 1
-) -> Iterator[T | BadClip]:
+) -> Generator[T | BadClip, None, None]:
     """In order, with a bounded number under way, so that memory stays flat and Ctrl-C is prompt."""
 
     def attempt(media: Media) -> T | BadClip:

@@ -11,11 +11,8 @@ from jax.core import ShapedArray
 from jaxtd.interop.onnx.graph import Graph, Value
 from jaxtd.interop.onnx.operations import Unsupported
 from jaxtd.interop.onnx.tracing import graph_of, written
-from jaxtd.models.temporal.cell import Cell
-from jaxtd.models.temporal.gru import GRU
-from jaxtd.models.temporal.identity import Identity
-from jaxtd.models.temporal.lstm import LSTM
-from jaxtd.models.temporal.recurrent import Recurrent
+from jaxtd.models.sequence.cells import GRU, LSTM, Cell
+from jaxtd.models.sequence.recurrent import Recurrent
 
 _ACTIVATIONS = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu"}
 _SLOPES = {"hard_sigmoid": 1 / 6, "keras2_hard_sigmoid": 0.2}
@@ -24,21 +21,7 @@ _ACTIVATIONS |= dict.fromkeys(_SLOPES, "HardSigmoid")
 
 def recurrent(module: Recurrent, features: Array) -> Array:
     """What `module` gives for clips without padding."""
-    states = _states(module, features.swapaxes(0, 1))
-    if module.readout == "all":
-        return states.swapaxes(0, 1)
-    if module.readout == "mean":
-        return states.mean(0)
-    if module.readout == "max":
-        return states.max(0)
-    return jax.lax.index_in_dim(states, 0 if module.reverse else -1, keepdims=False)
-
-
-def _states(module: Recurrent, features: Array) -> Array:
-    """With time first, as ONNX has it."""
-    cell = module.make_cell(parent=None)
-    if isinstance(cell, Identity):
-        return features
+    cell, features = module.make_cell(module.hidden, **dict(module.options), parent=None), features.swapaxes(0, 1)
     if not isinstance(cell, Cell):
         raise Unsupported(f"the cell {type(cell).__name__}")
     weights = module.variables["params"]
@@ -47,7 +30,7 @@ def _states(module: Recurrent, features: Array) -> Array:
     else:
         features = features @ weights["inputs"]["kernel"] + weights["inputs"]["bias"]
         write = functools.partial(_scan, cell, weights, module.reverse, features.shape[1])
-    return written(write, features, (*features.shape[:2], cell.hidden))
+    return written(write, features, (*features.shape[:2], cell.hidden)).swapaxes(0, 1)  # ONNX has time first
 
 
 def _own_operator(cell: Cell, weights: VariableDict, reverse: bool, graph: Graph, features: Value) -> Value:

@@ -2,7 +2,7 @@
 
 from jaxtd.errors import look_up
 from jaxtd.models.encoders import imported, resnet, small, vgg, vit
-from jaxtd.models.encoders.layers import EncoderEntry
+from jaxtd.models.encoders.base import EncoderEntry
 
 ENCODERS = {
     "vgg16": vgg.PLAIN,

@@ -8,7 +8,7 @@ from jax import Array, lax
 from jaxtd.config.layers import Conv, FrameLayer, GlobalPool, Pad, Pool, blocks, named
 from jaxtd.errors import JaxtdError
 from jaxtd.models import channel_layers
-from jaxtd.models.encoders.layers import Encoder, EncoderEntry
+from jaxtd.models.encoders.base import Encoder, EncoderEntry
 from jaxtd.models.kernels import convolution
 from jaxtd.models.kernels.plain import add_bias
 from jaxtd.models.kernels.pooling import max_pool

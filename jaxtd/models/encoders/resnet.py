@@ -5,7 +5,7 @@ import functools
 import flax.linen as nn
 from jax import Array
 
-from jaxtd.models.encoders.layers import Encoder, EncoderEntry, Kernel
+from jaxtd.models.encoders.base import Encoder, EncoderEntry, Kernel
 from jaxtd.models.kernels import convolution
 from jaxtd.models.kernels.batch_norm import MaskedBatchNorm
 from jaxtd.models.kernels.plain import add_bias, relu

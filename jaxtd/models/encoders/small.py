@@ -3,7 +3,7 @@
 import flax.linen as nn
 from jax import Array
 
-from jaxtd.models.encoders.layers import Encoder, EncoderEntry
+from jaxtd.models.encoders.base import Encoder, EncoderEntry
 from jaxtd.models.encoders.vgg import Group
 
 GROUPS = ((16,), (32, 32), (64, 64))

@@ -5,7 +5,7 @@ import functools
 import flax.linen as nn
 from jax import Array
 
-from jaxtd.models.encoders.layers import BiasedKernel, Encoder, EncoderEntry
+from jaxtd.models.encoders.base import BiasedKernel, Encoder, EncoderEntry
 from jaxtd.models.kernels import convolution
 from jaxtd.models.kernels.batch_norm import MaskedBatchNorm
 

@@ -10,7 +10,7 @@ from jax import Array
 from jaxtyping import Float
 
 from jaxtd.config.architecture import Preprocessing
-from jaxtd.models.encoders.layers import Encoder, EncoderEntry
+from jaxtd.models.encoders.base import Encoder, EncoderEntry
 
 LAYERS_A_BLOCK = 3  # in blocks 2 to 5; the first makes the tokens
 _SMALL = nn.initializers.truncated_normal(0.02)

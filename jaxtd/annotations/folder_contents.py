@@ -1,0 +1,135 @@
+"""What gives the labels of a folder's clips: the names of its folders, or lists or arrays that lie in it."""
+
+import os
+
+from jaxtd.annotations import formats
+from jaxtd.annotations.formats import class_folders, npz
+from jaxtd.annotations.table import WHOLE, Annotations, LabelType, Value
+from jaxtd.annotations.tables import cells, names
+from jaxtd.config.schema import DataConfig
+from jaxtd.errors import JaxtdError, some
+from jaxtd.media import files, search
+from jaxtd.media.timeline import natural
+
+_ORDER = ("train", "val", "test", None)
+_METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+
+
+def read(root: str, data: DataConfig, label_type: LabelType) -> Annotations:
+    """Class folders stand unless there is only one class, `metadata` says otherwise, or the settings ask for more."""
+    metadata = _metadata(root)
+    found = metadata or _lists(root)
+    try:
+        by_folders = class_folders.read(root, data.layout)
+    except JaxtdError:
+        if data.layout or not found:
+            raise
+        return _by_lists(root, found, data, label_type)
+    if not by_folders.rows and not data.layout and (arrays := npz.side_by_side(root)):
+        return npz.read_files(arrays, label_type)
+    if not found:
+        return classes_for(by_folders, label_type)
+    reason, asked = "", data.columns or label_type.columns or not label_type.is_one_class
+    labels = {row.values[0].name for row in by_folders.rows}
+    are_splits = all(map(names.split_named, labels))
+    if not data.layout and (metadata or asked or len(labels) < 2 or are_splits):
+        try:
+            by_lists = _by_lists(root, found, data, label_type)
+            if asked or not _say_the_same(by_folders, by_lists):
+                if len(labels) > 1 and not (are_splits or data.columns):
+                    by_lists.notes.append(
+                        f"the labels are those of {some(list(found))}, and the folders' names ({some(sorted(labels))}) "
+                        "are not used. If they are the classes, give --data.layout label."
+                    )
+                return by_lists
+        except JaxtdError as error:
+            if not labels or data.columns or label_type.columns:
+                raise
+            reason = f" It could not be read: {error}"
+    by_folders.notes.append(
+        f"the labels are the folders' names, and {some(list(found))} is not used. To use a list, give it as the data's "
+        f"path.{reason}"
+    )
+    return classes_for(by_folders, label_type)
+
+
+def classes_for(annotations: Annotations, label_type: LabelType) -> Annotations:
+    """For a source that knows only classes. Where numbers are to be predicted, the classes' names must be those."""
+    for place, row in enumerate(annotations.rows if label_type.numbers else ()):
+        if not cells.is_number(label := row.values[0].name):
+            raise JaxtdError(
+                f"{row.media.name} is of the class {label}, which is no number. Give --task.kind classify, or a list "
+                "with a column of numbers."
+            )
+        number = Value(next(iter(label_type.columns), "label"), cells.number(label, None))
+        annotations.rows[place] = row._replace(values=(number,))
+    return annotations
+
+
+def _metadata(root: str) -> dict[str, str | None]:
+    """Hugging Face's metadata files, each with the split that a folder above it names."""
+    first = _subfolders(root)
+    holding = [folder for folder in first if (name := os.path.basename(folder)) == "data" or names.split_named(name)]
+    for level in ([root], first, [inner for folder in holding for inner in _subfolders(folder)]):
+        paths = [path for folder in level for name in _METADATA if os.path.isfile(path := os.path.join(folder, name))]
+        if paths:
+            return _in_order({path: names.split_named(os.path.relpath(os.path.dirname(path), root)) for path in paths})
+    return {}
+
+
+def _lists(root: str) -> dict[str, str | None]:
+    """The lists that are named for splits, or that lie in the splits' folders; or else all at the top."""
+    top = _lists_in(root)
+    found = {path: split for path in top if (split := names.split_named(os.path.basename(path)))}
+    if not found:
+        splits = {folder: names.split_named(os.path.basename(folder)) for folder in _subfolders(root)}
+        found = {path: split for folder, split in splits.items() if split for path in _lists_in(folder)}
+    return _in_order(dict(found) or dict.fromkeys(top))
+
+
+def _subfolders(folder: str) -> list[str]:
+    return [entry.path for entry in files.visible(folder) if entry.is_dir()]
+
+
+def _lists_in(folder: str) -> list[str]:
+    return [
+        entry.path
+        for entry in files.visible(folder)
+        if files.suffix(entry.name) in files.LISTS
+        or (files.suffix(entry.name) == ".txt" and (names.split_named(entry.name) or "label" in entry.name.lower()))
+        if entry.is_file() and not entry.name.startswith("~$")  # Excel's lock
+    ]
+
+
+def _in_order(found: dict[str, str | None]) -> dict[str, str | None]:
+    return dict(sorted(found.items(), key=lambda pair: (_ORDER.index(pair[1]), natural(pair[0]))))
+
+
+def _by_lists(root: str, found: dict[str, str | None], data: DataConfig, label_type: LabelType) -> Annotations:
+    places = [(os.path.dirname(path), split) for path, split in found.items()]
+    if rivals := [path for path, place in zip(found, places) if places.count(place) > 1]:
+        raise JaxtdError(
+            f"{root} holds several lists: {some(rivals, 6)}. Give the one that is meant as the data's path."
+        )
+    # A lone test list is given to be scored, or trained on.
+    annotations = formats.read_files(found if len(set(found.values())) > 1 else dict.fromkeys(found), data, label_type)
+    annotations.notes += [f"{path} is not used." for path in _lists_in(root) if path not in found]
+    if not data.root:
+        named = {clip.media.name for clip in annotations.rows}
+        there = (media.name for media in search.search(root, search.Skipped()))
+        if unlisted := [name for name in there if name not in named]:
+            annotations.notes.append(f"{some(list(found))} gives no label to {some(unlisted)}, so they are not used.")
+    return annotations
+
+
+def _say_the_same(by_folders: Annotations, by_lists: Annotations) -> bool:
+    """Whether the lists only repeat the class folders, by name or by number."""
+    clips = {clip.media.name: clip for clip in by_folders.rows}
+    pairs = set()
+    for clip in by_lists.rows:
+        same = clips.get(clip.media.name)
+        if not same or clip.span != WHOLE or clip.group or clip.split not in (None, same.split):
+            return False
+        pairs.add((same.values[0].name, clip.values[0].name))
+    one_to_one = len(pairs) == len(dict(pairs)) == len({label for _, label in pairs})
+    return one_to_one and all(label.isdecimal() or names.key(label) == names.key(folder) for folder, label in pairs)

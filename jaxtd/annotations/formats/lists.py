@@ -1,0 +1,91 @@
+"""Any list with a path and a label in each row. Other formats' adapters make such a table, and hand it on."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
+
+from jaxtd.annotations.formats.label_file import LabelFile
+from jaxtd.annotations.table import WHOLE, Annotation, Annotations, Origin, Problem, Span
+from jaxtd.annotations.tables import columns, labels, locating, names, rows
+from jaxtd.annotations.tables.columns import Column
+from jaxtd.annotations.tables.rows import Row
+from jaxtd.annotations.tables.table import Table, is_clip_name
+from jaxtd.errors import some
+from jaxtd.media import files
+from jaxtd.media.arrays import Array
+from jaxtd.media.images import ImageFolder
+from jaxtd.media.opening import media_of
+from jaxtd.media.timeline import Media
+
+# For a format whose rows do not name their files plainly. It is given the rows, their path's column and their folder.
+FindFiles = Callable[[list[Row], Column, str], Iterable[Row]]
+
+
+def read(file: LabelFile, prepare: Callable[[Table], Table] = lambda table: table) -> Annotations:
+    """Of several tables, those named for a split are used, or else the first with a path and a label."""
+    score, found = columns.header_score(file.data.columns), file.tables
+    used = {table: split for table in found if (split := names.split_named(table.part or ""))}
+    if "train" not in used.values() or len(used) < 2:
+        used = {max(found, key=lambda table: score(table.header or ()) > len(columns.ROLES)): ""}
+    if unused := [str(table.part) for table in found if table not in used]:
+        file.notes.append(
+            f"{file.path}: only {some([str(table.part) for table in used])} is read, and not {some(unused, 10)}. To "
+            "use several, name them train, val and test, or join them."
+        )
+    annotations = Annotations()
+    for table, split in used.items():
+        annotations.extend(read_table(prepare(table), dataclasses.replace(file, split=split or file.split)))
+    return annotations
+
+
+def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = None) -> Annotations:
+    label_type, notes, annotations = file.label_type, file.notes, Annotations()
+    if not table.rows:
+        return annotations
+    if lost := [number for number, row in table.titles if any(map(is_clip_name, row))]:
+        notes.append(f"{table.name}: what is above the header is not used, though {table.unit} {lost[0]} names a clip.")
+    if file.split == "test" and _is_unlabelled(table):
+        notes.append(f"{table.name} has no labels, so it is not used.")  # as published test lists often do not
+        return annotations
+    named = columns.named(table, label_type.columns)
+    roles = columns.assign(table, file.data.columns, named, label_type.per_frame, notes)
+    targets = labels.target_columns(table, roles, named, label_type)
+    columns.need(table, roles, ["path"])
+    annotations.columns, annotations.classes = columns.describe(table, roles, targets, notes), [c.name for c in targets]
+    found = rows.read(table, roles, label_type.per_frame, notes)
+    found = [row._replace(split=row.split or file.split) for row in found] if file.split else found
+    found = labels.with_values(table, found, targets, label_type, notes)
+    found = list(find_files(found, roles["path"], file.videos)) if find_files else found
+    media_at, source = functools.cache(media_of), table.name
+    for row, path in zip(found, locating.locate(table, found, file.videos, notes)):
+        if path[-4:].lower() == ".dcm":
+            annotations.problems.append(Problem(path, files.DICOM))
+            continue
+        media, origin = media_at(path), Origin(source, table.unit, table.numbers[row.place])
+        span = _span(row, media, origin, file.data.fps) if row.seconds or row.frames else WHOLE
+        annotations.rows.append(Annotation(media, row.values, origin, span, row.split, row.group))
+    return annotations
+
+
+def _span(row: Row, media: Media, origin: Origin, fps: float | None) -> Span:
+    timed = not (isinstance(media, (Array, ImageFolder)) or media.name.lower().endswith((".tif", ".tiff")))
+    if row.frames and not (row.seconds and timed):
+        return Span(*row.frames, True)
+    start, end = row.seconds or (None, None)
+    if timed:
+        return Span(start, end)
+    if not fps:
+        raise origin.error(
+            f"{row.path} has no timestamps, so seconds cannot apply. If these are frames, name the columns "
+            "start_frame and end_frame (or use data.columns); if seconds, give the frames' rate as --data.fps."
+        )
+    first = round((start or 0) * fps)
+    return Span(first, None if end is None else max(first, round(end * fps) - 1), True)
+
+
+def _is_unlabelled(table: Table) -> bool:
+    """Whether nothing but paths and splits is filled in."""
+    roles = columns.assign(table, None, [], False, [])
+    if table.header and "label" in roles:
+        return not any(table.column(roles["label"].place))
+    return len(table.filled() - {column.place for role, column in roles.items() if role != "path" and table.header}) < 2

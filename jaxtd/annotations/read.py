@@ -1,0 +1,120 @@
+"""The one way from a data path to clips: read its annotations, validate them, and join them. Nothing is decoded."""
+
+import glob
+import os
+
+from jaxtd.annotations import folder_contents, formats
+from jaxtd.annotations.clips import Listing, to_clips
+from jaxtd.annotations.folder_contents import classes_for
+from jaxtd.annotations.formats import generated, npz, published, python_values, tfds
+from jaxtd.annotations.formats.python_values import Pairs
+from jaxtd.annotations.table import MAX_CLIPS, Annotations, LabelType
+from jaxtd.annotations.tables import names
+from jaxtd.config import settings
+from jaxtd.config.schema import DataConfig
+from jaxtd.errors import JaxtdError
+from jaxtd.media import files
+from jaxtd.runs.record import RECORD_FORMAT
+
+Data = str | os.PathLike[str] | Pairs
+
+
+def list_clips(
+    data: DataConfig, given: Pairs | None = None, label_type: LabelType = LabelType(), first_format: int = RECORD_FORMAT
+) -> Listing:
+    """The clips of all of a config's paths. `given` is a Python sequence in place of `data.path`.
+
+    A run keeps the clips that it began with, so those of its `first_format` are listed as they were then.
+    """
+    listing = read_clips(data.path if given is None else given, data, label_type, first_format)
+    for split, path in (("val", data.val_path), ("test", data.test_path)):
+        if path:
+            if any(clip.split == split for clip in listing.clips):
+                raise JaxtdError(
+                    f"The data already has a {split} split, and data.{split}_path gives another. Keep one."
+                )
+            more = read_clips(path, data, label_type)
+            # A path that names its own splits contributes the one that was asked for.
+            named = sorted({clip.split or "train" for clip in more.clips})
+            if split not in named and len(named) > 1 and first_format > 1:
+                raise JaxtdError(
+                    f"data.{split}_path holds the splits {' and '.join(named)}, and none is {split}. Give the folder "
+                    f"or list of the one that is meant, or give {path} as data.path."
+                )
+            chosen = [clip for clip in more.clips if clip.split == split] or more.clips
+            listing.clips += [clip._replace(split=split) for clip in chosen]
+            listing.problems += more.problems
+            listing.notes += more.notes
+    return listing
+
+
+def read_clips(
+    source: Data | None, data: DataConfig, label_type: LabelType = LabelType(), first_format: int = RECORD_FORMAT
+) -> Listing:
+    """Of a path, of a sequence of (clip, label), or for None, of the built-in generator."""
+    if source is None:
+        annotations = classes_for(generated.read(data, first_format), label_type)
+    elif isinstance(source, str | os.PathLike):
+        annotations = read_annotations(settings.absolute(os.fspath(source)), data, label_type)
+    else:
+        annotations = python_values.read(source, label_type)
+    try:
+        return to_clips(annotations, label_type)
+    except JaxtdError as error:  # an ignored column is often the cause
+        raise JaxtdError(" Also, ".join([str(error), *annotations.notes])) from error
+
+
+def read_annotations(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
+    try:
+        found = _read(path, data, label_type)
+    except OSError as error:
+        raise JaxtdError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
+    if not found.rows:
+        reasons = [*(f"{problem.path}: {problem.reason}." for problem in found.problems[:1]), *found.notes[-3:]]
+        raise JaxtdError(
+            f"There are no clips in {path}. {' '.join([*reasons, ''])}Give a folder with a folder for each class, "
+            "holding videos, folders of frames or .npy files; or a list of paths and labels."
+        )
+    if len(found.rows) > MAX_CLIPS:
+        raise JaxtdError(f"{path} holds more than the limit of {MAX_CLIPS:,} clips. Use a part of it.")
+    if data.columns and not found.columns:
+        found.notes.append(f"data.columns is not used for {path}, which is no list.")
+    if data.layout and (found.columns or not os.path.isdir(path)):
+        found.notes.append(f"data.layout is not used for {path}, whose labels do not come from folders.")
+    return found
+
+
+def _read(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
+    if path.startswith("tfds:"):
+        return classes_for(tfds.read(tfds.locate(path.removeprefix("tfds:"))), label_type)
+    if os.path.isdir(path):
+        if prepared := tfds.prepared_in(path):
+            return classes_for(tfds.read(prepared), label_type)
+        if first := published.first_split(path):
+            return formats.read_files(dict.fromkeys(first), data, label_type)
+        return folder_contents.read(path, data, label_type)
+    if not os.path.exists(path):
+        if matches := sorted(filter(os.path.isfile, glob.glob(path))):
+            return _read_pattern(path, matches, data, label_type)
+        raise JaxtdError(f"There is no file or folder {path}. Check the path.")
+    if os.path.isfile(path) and files.is_dicom(path):
+        raise JaxtdError(f"{path}: {files.DICOM}.")
+    kind = files.suffix(path)
+    is_one_array = kind == ".npy" and path not in npz.side_by_side(os.path.dirname(path))
+    if kind in files.VIDEO | files.IMAGE or is_one_array or not os.path.isfile(path):
+        raise JaxtdError(
+            f"{path} is a single clip without a label. Give the folder of class folders, or a list; for an array of "
+            "many clips, save their labels beside it as y.npy."
+        )
+    return formats.read_files({path: None}, data, label_type)
+
+
+def _read_pattern(pattern: str, paths: list[str], data: DataConfig, label_type: LabelType) -> Annotations:
+    found = formats.read_files(dict.fromkeys(paths), data, label_type)
+    splits = {names.split_named(os.path.basename(path)) for path in paths} - {None}
+    if len(splits) > 1 and not any(row.split for row in found.rows):
+        found.notes.append(
+            f"the lists of {pattern} are joined, and their names are not read as splits. For that, give their folder, "
+            "or data.val_path and data.test_path."
+        )
+    return found

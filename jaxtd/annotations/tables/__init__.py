@@ -1,0 +1,23 @@
+"""What the formats of lists share: from a file to rows of cells, and from those to columns, values and files."""
+
+from jaxtd.annotations.tables import delimited, records, sheets
+from jaxtd.annotations.tables.table import HeaderScore, Table
+from jaxtd.errors import JaxtdError
+from jaxtd.media import files
+
+
+def read(path: str, parsed: records.Json, score: HeaderScore, notes: list[str]) -> list[Table]:
+    """`parsed` is the content of a JSON file."""
+    kind = files.suffix(path)
+    if kind in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise JaxtdError(f"{path} is a kind of spreadsheet that is not read. Save it as .xlsx or CSV, and give that.")
+    if kind in files.JSON:
+        found = records.tables_of(path, parsed, score)
+    elif kind == ".parquet":
+        found = records.read_parquet(path)
+    else:
+        found = (sheets if kind in (".xlsx", ".xlsm") else delimited).read(path, score, notes)
+    found = [table for table in found if table.rows]
+    if not found:
+        raise JaxtdError(f"{path} has no rows. Give a list with the columns path,label and a row for each clip.")
+    return found

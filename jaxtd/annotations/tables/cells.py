@@ -1,0 +1,176 @@
+"""What a cell's text means. A `ValueError` here says what is wrong with it; the caller adds where."""
+
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+
+from jaxtd.annotations.table import SPLITS
+from jaxtd.errors import some
+
+Test = Callable[[str], bool]
+Parse = Callable[[str], float]
+_FLAGS = dict.fromkeys(("1", "true", "yes", "y", "x"), 1.0) | dict.fromkeys(("0", "false", "no", "n"), 0.0)
+_NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_ERRORS = ("#value!", "#ref!", "#name?", "#div/0!", "#num!", "#null!", "#wert!", "#valeur!")  # a spreadsheet's
+_MISSING = {
+    *("", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "\\n", "-", "--", "–", "—", "?", "??", "???"),
+    *("#n/a", "#na", "#nv", "#n/d", "#n/b", "#н/д", *_ERRORS),
+}
+_NOT_YET = frozenset(["-1", ".", "unlabeled", "unlabelled", "unsorted", "undefined", "tbd", "todo"])
+# Of those, the spellings that people also give to a class.
+_ALSO_CLASSES = frozenset(["none", "None", "NONE", "Null", "na", "Na", "Nan", "nat", "Nat", "NAT"])
+_SECONDS = {
+    "seconds": 1,
+    "milliseconds": 1e-3,
+    "microseconds": 1e-6,
+    "nanoseconds": 1e-9,
+    "minutes": 60,
+    "hours": 3600,
+}
+_WHOLE = re.compile(r"(\d+)[.,]0+")
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060]")  # as come with pasted text
+_PLAIN = re.compile(r"[0-9]{1,9}(\.[0-9]*)?")
+_QUOTED = re.compile(r"""(['"])(.*?)\1""")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
+def is_unlabelled(cell: str) -> bool:
+    return is_missing(cell) and cell not in _ALSO_CLASSES
+
+
+def tidy(cell: str) -> str:
+    """One spelling of spaces, accents and whole numbers, which spreadsheets and pandas write as 1.0 or 1,00."""
+    whole = _WHOLE.fullmatch(cell)
+    return whole[1] if whole else unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", cell).split()))
+
+
+def plainest(name: str) -> str:
+    """Equal for spellings of one name: Alice and alice, or 1, 01 and 1.0."""
+    name = unicodedata.normalize("NFKC", tidy(name)).casefold()
+    return name.lstrip("0") or "0" if name.isdecimal() else name
+
+
+def alike(names: Iterable[str], plain: Callable[[str], str] = plainest) -> str:
+    """The names that differ only in spelling, in words."""
+    spellings = defaultdict(list)
+    for name in dict.fromkeys(names):
+        spellings[plain(name)].append(name)
+    return some([" and ".join(each[:5]) for each in spellings.values() if len(each) > 1])
+
+
+def doubts(classes: Collection[str]) -> list[str]:
+    """Why some of these names may not be the classes that they are read as."""
+    found, known = [], set(classes)
+    if marks := [name for name in classes if name.lower() in _NOT_YET or (is_missing(name) and name != "-")]:
+        found.append(f"{some(marks)} is read as a class. If it means unlabelled, write NA, or leave those clips out.")
+    # A train is also a vehicle.
+    if splits := [name for name in classes if SPLITS.get(name.lower()) in ("val", "test")]:
+        found.append(f"{some(splits)} is read as a class, not as a split.")
+    if same := alike(classes, lambda name: re.sub(r"(?<=[^\W\d])([ _-]+(?=\w)|[?.]+$)", "", plainest(name))):
+        found.append(f"these labels are read as different classes: {same}. If they are one, spell it so.")
+    parted = ((name, re.split(r" *[+/&,] *| and | +", name)) for name in classes)
+    if joined := [name for name, parts in parted if len(parts) > 1 and known.issuperset(parts)]:
+        found.append(f"{some(joined)} is read as one class. If it is several labels, part them with semicolons.")
+    return found
+
+
+def tidied(written: Collection[str]) -> dict[str, str]:
+    """A column of labels. 3,0 is a whole number only if all numbers are written so; beside 2 or 1,5 it is two."""
+    lists = any(re.fullmatch(r"\d+(,\d+)*", cell) and not _WHOLE.fullmatch(cell) for cell in written)
+    return {cell: cell if lists and re.fullmatch(r"\d+,0", cell) else tidy(cell) for cell in written}
+
+
+def labels(cell: str, commas: bool = True) -> list[str]:
+    """From a;b, a|b, "a, b", 1 5, or what Python and NumPy print for a list, a tuple or an array.
+
+    Without `commas`, as in a column that has the other marks, a comma belongs to a name.
+    """
+    if re.fullmatch(r"\[.*\]|\{.*\}|\(['\"\d].*\)|\(\)", cell):
+        cell, commas = cell[1:-1], True
+        if quoted := _QUOTED.findall(cell) if cell.startswith(("'", '"')) else []:
+            return [tidy(name) for _, name in quoted if name]
+    marks = " +" if re.fullmatch(r"[\d. ]+", cell) else "[;|]" if re.search("[;|]", cell) or not commas else ","
+    return [tidy(name) for part in re.split(marks, cell) if (name := part.strip(" '\""))]
+
+
+def is_flag(cell: str) -> bool:
+    return tidy(cell).lower() in _FLAGS
+
+
+def flag(cell: str) -> float:
+    if not is_flag(cell):
+        other = " For numbers, give --task.kind regress." if is_number(cell) else ""
+        raise ValueError(f"{cell!r} is neither 0 nor 1.{other}")
+    return _FLAGS[tidy(cell).lower()]
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell)) and math.isfinite(_float(cell))
+
+
+def _float(cell: str) -> float:
+    return float(cell.replace(",", ".").replace("−", "-"))
+
+
+def number(cell: str, delimiter: str | None) -> float:
+    if delimiter == "," and "," in cell and _THOUSANDS.fullmatch(cell.lstrip("-")):
+        raise ValueError(f"the comma in {cell!r} could mark decimals or thousands. Use a point, or none.")
+    if not is_number(cell):
+        raise ValueError(
+            f"{cell!r} is not a number. Give it without a unit or thousands separators; for names, give --task.kind "
+            "classify or multilabel."
+        )
+    return _float(cell)
+
+
+def in_thousands(written: Collection[str]) -> str | None:
+    """A cell such as 1.200 in a column whose other numbers have the other mark for decimals."""
+    clear = {mark for cell in written for mark in ".," if mark in cell and not _THOUSANDS.fullmatch(cell.lstrip("-"))}
+    other = {",": ".", ".": ","}[clear.pop()] if len(clear) == 1 else None
+    return next((cell for cell in written if other and other in cell), None)
+
+
+def split(cell: str) -> str | None:
+    if not is_missing(cell) and cell.lower() not in SPLITS:
+        raise ValueError(
+            f"the split is {cell!r}, but must be train, val or test. If the column holds something else, give "
+            "--data.columns split=none."
+        )
+    return SPLITS.get(cell.lower())
+
+
+def time(cell: str, unit: str, delimiter: str | None) -> float | None:
+    """A frame's number if `unit` is frames; otherwise seconds, from 90.5, 90,5, 1:30.5 or 0:01:30,5."""
+    if unit == "seconds" and _PLAIN.fullmatch(cell):  # nearly all, and a list may have millions
+        return float(cell)
+    if is_missing(cell) and cell.lower() not in (*_ERRORS, "?"):  # those stand for a time that should be there
+        return None
+    # Where commas part the cells they are usually no decimal mark, and frames and milliseconds have no decimals.
+    counted = unit == "frames" or _SECONDS[unit] < 1
+    if _THOUSANDS.fullmatch(cell) and (counted or (delimiter == "," and "," in cell)):
+        raise ValueError(
+            f"{cell!r} could have a mark for decimals or thousands. Write it without, or with more digits."
+        )
+    try:
+        parts = [
+            float(part) for part in cell.removesuffix("s" if unit == "seconds" else "").replace(",", ".").split(":")
+        ]
+    except ValueError:
+        parts = []
+    if unit == "frames":
+        if not (len(parts) == 1 and 0 <= parts[0] < 1e12 and parts[0].is_integer()):
+            raise ValueError(f"{cell!r} is not a frame's number. Give whole numbers from 0.")
+        return int(parts[0])
+    if len(parts) == 3 and max(parts[1:]) > 60:
+        raise ValueError(f"{cell!r} is not hours:minutes:seconds. Give parts of a second after a point, as in 1:30.5.")
+    # A clock ends in seconds, unless it is hh:mm.
+    scale = _SECONDS[unit] if len(parts) == 1 else 60 if (unit, len(parts)) == ("hours", 2) else 1
+    if not (1 <= len(parts) <= 3 and all(0 <= part * scale < 1e9 for part in parts)):
+        raise ValueError(f"{cell!r} is not a time. Give {unit}, as in 90.5 or 1:30.5, without thousands separators.")
+    return scale * sum(part * 60**power for power, part in enumerate(reversed(parts)))

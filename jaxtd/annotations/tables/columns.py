@@ -1,0 +1,265 @@
+"""Which column of a table plays which role, from the header's names and `data.columns`."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from jaxtd.annotations.table import SPLITS
+from jaxtd.annotations.tables import cells
+from jaxtd.annotations.tables.names import (
+    key,
+    may_be_group,
+    needs_partner,
+    position_named,
+    rank,
+    role_named,
+    time_named,
+    unit_named,
+)
+from jaxtd.annotations.tables.table import Table, is_clip_name
+from jaxtd.errors import JaxtdError, did_you_mean, some
+
+TIMES = ("start", "end", "duration")
+ROLES = ("path", "label", "split", "group", *TIMES, "start_frame", "end_frame", "frame", "time")
+
+
+class Column(NamedTuple):
+    place: int
+    name: str
+    unit: str | None = None  # of a time, where the header gives one
+
+
+def header_score(setting: str | None) -> Callable[[Sequence[str]], int]:
+    """Scores a row by how many roles it names. Only one with both path and label scores above len(ROLES)."""
+    chosen = {key(name): role for role, (name, _) in _chosen(setting).items() if name and not name.isdecimal()}
+
+    def score(row: Sequence[str]) -> int:
+        names = [name for name in row[:1000] if name]
+        if len(row) < 2 or any(map(is_clip_name, names)):
+            return 0
+        roles = {chosen.get(key(name)) or role_named(name) or (time_named(name) or [None])[0] for name in names} - {
+            None
+        }
+        if {"path", "label"} <= roles:
+            return len(ROLES) + len(roles)
+        if any(name.isdecimal() or "/" in name or "\\" in name for name in names):  # a clip of class "name", say
+            return 0
+        return len(roles) if "path" in roles or (len(roles) > 1 and "label" in roles) else 0
+
+    return score
+
+
+def names(table: Table) -> list[str]:
+    """A name for each column, distinct also where the header's are empty or repeated."""
+    header = table.header or ["" for _ in max(table.rows, key=len)]
+    found: dict[str, None] = {}
+    for place, name in enumerate(header, 1):
+        name = " ".join(name.split()) or f"column {place}"
+        found[f"{name} (column {place})" if name in found else name] = None
+    return list(found)
+
+
+def named(table: Table, wanted: Sequence[str]) -> list[Column]:
+    """The columns that `task.targets` names, under those names."""
+    return [Column(_place(table, names(table), name, "task.targets names "), name) for name in wanted]
+
+
+def assign(
+    table: Table, setting: str | None, targets: Sequence[Column], per_frame: bool, notes: list[str]
+) -> dict[str, Column]:
+    """The column of each role that has one, among those that are no `targets`."""
+    header, chosen = names(table), _chosen(table.implied) | _chosen(setting)
+    if not per_frame and (each := chosen.keys() & {"frame", "time"}):
+        raise JaxtdError(f"data.columns gives a {each.pop()} for each row. Give --task.per_frame true as well.")
+    roles = dict(
+        _by_unit(role, _find(table, header, role, name, unit)) for role, (name, unit) in chosen.items() if name
+    )
+    taken = {column.place for column in (*roles.values(), *targets)}
+    if table.header is None:
+        filled = sorted(table.filled() - taken)
+        wanted = [role for role in (("path",) if targets else ("path", "label")) if role not in chosen]
+        if len(filled) == len(wanted):
+            filled.sort(key=lambda place: not _names_a_clip(table, place))
+            roles |= {role: Column(place, header[place]) for role, place in zip(wanted, filled)}
+        return _with_units(table, roles, notes)
+    free = [Column(place, header[place]) for place in range(len(table.header)) if place not in taken]
+    settled = set(chosen) | {role.removesuffix("_frame") for role in chosen} | {f"{role}_frame" for role in chosen}
+    for role, candidates in _candidates(table, free).items():
+        unused = (c for c in candidates if all(c.place != other.place for other in roles.values()))
+        if role not in settled and (column := next((c for c in unused if _fits(table, role, c)), None)):
+            written = key(table.header[column.place])
+            if sum(key(table.header[c.place]) == written and c.unit == column.unit for c in candidates) > 1:
+                raise JaxtdError(
+                    f"{table.name}: two columns are named {table.header[column.place]}. Keep one, or choose by "
+                    f"number, as in --data.columns {role}={column.place + 1}."
+                )
+            roles[role] = column
+    if "split" not in roles and "split" not in chosen and len(roles) < len(header):
+        places = table.filled() - {column.place for column in roles.values()}
+        if holding := next((c for c in free if c.place in places and _holds_splits(table, c)), None):
+            roles["split"] = holding
+    roles = _whole_spans(roles, settled)
+    if per_frame and not roles.keys() & {*TIMES, "start_frame", "end_frame", "frame", "time"}:
+        found = [(*position, column) for column in free if (position := position_named(column.name))]
+        for role, unit, column in sorted((each for each in found if each[0] not in chosen), key=lambda each: each[0])[
+            :1
+        ]:
+            roles[role] = column._replace(unit=unit)
+    return _with_units(table, roles, notes)
+
+
+def need(table: Table, roles: dict[str, Column], wanted: Sequence[str], advice: str = "") -> None:
+    if not (absent := [role for role in wanted if role not in roles]):
+        return
+    if table.header is None:
+        raise table.error(
+            0,
+            f"there is no header, and the cells are not just a path and a label: {some(table.rows[0], 8)[:200]}. Start "
+            "with a line such as path,label,split or number the columns, as in --data.columns path=1,label=2.",
+        )
+    raise JaxtdError(
+        f"{table.name} has no {' or '.join(absent)} column; its columns are {some(names(table), 30)[:600]}. "
+        f"Name them path,label or choose them with --data.columns {','.join(f'{role}=COLUMN' for role in absent)}."
+        + advice
+    )
+
+
+def describe(
+    table: Table, roles: dict[str, Column], targets: Sequence[Column], notes: list[str]
+) -> dict[str, str | None]:
+    """Each column's role. The ignored ones are noted."""
+    role_at = {column.place: role for role, column in roles.items()} | {c.place: "target" for c in targets}
+    header = names(table)
+    filled = {place for place, name in enumerate(table.header or ()) if name}
+    filled |= table.filled() if len(filled) < len(header) else set()
+    shown = [place for place in range(len(header)) if place in role_at or place in filled]
+    if ignored := [header[place] for place in shown if place not in role_at and header[place] not in table.idle]:
+        maybe = [name for name in ignored if may_be_group(name) and "group" not in roles]
+        advice = (
+            f"If clips with the same {maybe[0]} belong together, give --data.columns group={maybe[0]}."
+            if maybe
+            else "To use one, give it a role with --data.columns, as in group=COLUMN, or name it in --task.targets."
+        )
+        notes.append(f"{table.name}: these columns are ignored: {some(ignored, 50)}. {advice}")
+    return {header[place]: role_at.get(place) for place in shown}
+
+
+def _chosen(setting: str | None) -> dict[str, tuple[str | None, str | None]]:
+    """The column's name and unit for each role in `data.columns`. No name means that the role has no column."""
+    chosen: dict[str, tuple[str | None, str | None]] = {}
+    # A comma that no ROLE= follows belongs to a column's name.
+    for pair in re.split(r",(?=\s*\w+\s*=)", setting.strip(" ,")) if setting else ():
+        written, equals, name = (part.strip() for part in pair.partition("="))
+        plain = (written.lower(), None) if written.lower() in ROLES[:4] else None
+        role, unit = plain or time_named(written) or position_named(written) or (None, None)
+        if not (equals and role) or role in chosen:
+            raise JaxtdError(
+                f"data.columns has {pair!r}, but takes ROLE=COLUMN, once for each role, as in path=clip,label=tag. The "
+                f"roles are {', '.join(ROLES)}.{did_you_mean(written, set(ROLES) - {written})}"
+            )
+        chosen[role] = (None if name.lower() in ("", "none") else name, unit)
+    return chosen
+
+
+def _find(table: Table, header: list[str], role: str, name: str, unit: str | None) -> Column:
+    place = _place(table, header, name, f"data.columns gives {role}=")
+    return Column(place, header[place], None if role in ROLES[:4] else unit or unit_named(header[place]))
+
+
+def _place(table: Table, header: list[str], name: str, asked: str) -> int:
+    places = [n for n, each in enumerate(header) if each == name]
+    places = places or [n for n, each in enumerate(header) if key(name) and key(each) == key(name)]
+    if not places and re.fullmatch("[0-9]{1,5}", name) and 0 < int(name) <= len(header):
+        places = [int(name) - 1]
+    if len(places) != 1:
+        raise JaxtdError(
+            f"{asked}{name}, but {table.name} has {len(places) or 'no'} such columns. Its columns "
+            f"are {some(header, 30)[:600]}.{did_you_mean(name, header)}"
+        )
+    return places[0]
+
+
+def _candidates(table: Table, free: list[Column]) -> dict[str, list[Column]]:
+    """For each role, the columns whose names suggest it, best first."""
+    found: dict[str, list[Column]] = {role: [] for role in ROLES}
+    for column in free:
+        if time := time_named(column.name):
+            found[time[0]].append(column._replace(unit=time[1]))
+        elif role := role_named(column.name):
+            found[role].append(column)
+    for role, columns in found.items():
+        columns.sort(key=lambda column: rank(role, column.name))
+    # Of an id and a name, the one that looks like a file is the path.
+    if not (found["path"] and re.fullmatch("(?!.*(id|url)$).*(path|file|video|clip).*", key(found["path"][0].name))):
+        files = [column for column in (*found["path"], *free) if _names_a_clip(table, column.place)]
+        found["path"] = list(dict.fromkeys([*files, *found["path"]]))
+    # Something-Something's `label` is a caption, with the `placeholders` put into the class.
+    by_key = {key(column.name): column for column in free}
+    if {"template", "placeholders"} <= by_key.keys():
+        found["label"].insert(0, by_key["template"])
+    return found
+
+
+def _names_a_clip(table: Table, place: int) -> bool:
+    return any(is_clip_name(cell) and "://" not in cell for cell in table.rows[0][place : place + 1])
+
+
+def _fits(table: Table, role: str, column: Column) -> bool:
+    """A column that is named for its role plays it. Another name may mean something else, so its cells decide."""
+    if key(column.name) == role or role not in ("split", "group", *TIMES):
+        return True
+    values = [cell for cell in table.column(column.place) if not cells.is_missing(cell)]
+    if role == "split":  # most are enough, so that a misspelt one is reported
+        return 2 * sum(cell.lower() in SPLITS for cell in values) > len(values)
+    if role == "group":  # one subject throughout leaves nothing to hold out
+        return len(set(values)) > 1
+    return any(re.fullmatch(r"[\d:.,]+ ?s?", cell) for cell in values[:100])
+
+
+def _holds_splits(table: Table, column: Column) -> bool:
+    found = set()
+    for row in table.rows:
+        cell = row[column.place].lower() if column.place < len(row) else ""
+        if cell in SPLITS:
+            found.add(SPLITS[cell])
+        elif not cells.is_missing(cell):
+            return False
+    return len(found) > 1
+
+
+def _by_unit(role: str, column: Column) -> tuple[str, Column]:
+    return f"{role}_frame" if role in ("start", "end") and column.unit == "frames" else role, column
+
+
+def _whole_spans(roles: dict[str, Column], chosen: set[str]) -> dict[str, Column]:
+    """`roles` without the guessed times that make no span."""
+    start, end, duration = (roles.get(role) or roles.get(f"{role}_frame") for role in TIMES)
+    if end and duration and not start and key(end.name).startswith("offset") and "end" not in chosen:
+        roles = {role.replace("end", "start"): column for role, column in roles.items()}
+        start, end = end, None
+    unused = set()
+    if duration and "duration" in chosen:
+        unused |= {"end", "end_frame"}
+    elif end or not start:  # the whole file's length, or said twice
+        unused.add("duration")
+    if not (start and (end or duration)):
+        unused |= {role for role, column in roles.items() if needs_partner(column.name)}
+    return {role: column for role, column in roles.items() if role not in unused - chosen}
+
+
+def _with_units(table: Table, roles: dict[str, Column], notes: list[str]) -> dict[str, Column]:
+    """A time without a unit takes that of the span's other end."""
+    times = {role: column for role, column in roles.items() if role.removesuffix("_frame") in TIMES}
+    units = {column.unit for column in times.values()} - {None}
+    shared = units.pop() if len(units) == 1 and len(times) == 2 else "seconds"
+    found = {role: column for role, column in roles.items() if role not in times}
+    for role, column in times.items():
+        if role.startswith("start") and key(column.name).startswith("offset"):
+            notes.append(f"{table.name}: {column.name} is read as the start. If it is the end, say so in data.columns.")
+        if column.unit is None and (shared != "seconds" or re.search(r"[(\[]", column.name)):
+            notes.append(
+                f"{table.name}: {column.name} is read as {shared}. If that is wrong, give the unit, as in "
+                f"--data.columns {role}_ms={column.name} (or _s, _min, _frames)."
+            )
+        found.update([_by_unit(role, column._replace(unit=column.unit or shared))])
+    return found

@@ -1,0 +1,109 @@
+"""Text with a row on each line: CSV, TSV, and words parted by spaces."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+
+from jaxtd.annotations.tables import text
+from jaxtd.annotations.tables.table import (
+    ROWS_ABOVE_HEADER,
+    HeaderScore,
+    Numbered,
+    Table,
+    is_blank,
+    is_clip_name,
+    is_data,
+)
+from jaxtd.errors import JaxtdError
+
+_DELIMITERS = ",;\t|"
+_WORD = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
+
+
+def read(path: str, score: HeaderScore, notes: list[str]) -> list[Table]:
+    text.check_rows(path, max(text.count(path, b"\n\r")) - 1)
+    content = text.read(path, notes)
+    head = content[: 1 << 16].split("\n")[:ROWS_ABOVE_HEADER]
+    for delimiters in (_DELIMITERS, " "):
+        tried = [(score(_cells(line, mark)), above, mark) for above, line in enumerate(head) for mark in delimiters]
+        best, above, delimiter = max(tried, key=lambda each: each[0])
+        if best:
+            break
+    else:
+        delimiter, above = _delimiter([line for line in head if not is_blank([line.strip(_DELIMITERS + " ")])]), 0
+    table = Table(path, None, delimiter=delimiter)
+    table.titles = [(number, _cells(line, delimiter)) for number, line in enumerate(head[:above], 1)]
+    rows = _spaced(content, above) if delimiter == " " else _records(table, content, above, notes)
+    first = next((row for row in rows if best or not is_blank(row[1])), None)
+    if first and not best and (delimiter == " " or is_data(first[1], path)):
+        table.fill([first])
+    elif first:
+        table.header = first[1]
+    text.check_rows(path, content.count("\n") - above - bool(table.header))
+    return [table.fill(rows)]
+
+
+def _cells(line: str, delimiter: str) -> tuple[str, ...]:
+    if delimiter == " ":
+        return () if line.startswith("#") or any(mark in line for mark in _DELIMITERS) else _words(line)
+    return tuple(map(str.strip, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])))
+
+
+def _delimiter(lines: list[str]) -> str:
+    """Of a list without a known header. Names may hold spaces and commas, so a clip's suffix decides first."""
+    first = lines[0].strip() if lines else ""
+    parting = [mark for mark in _DELIMITERS if len(_cells(first, mark)) > 1]
+    if exact := [mark for mark in parting if any(map(_is_whole_clip_name, _cells(first, mark)))]:
+        return exact[0]
+    if any(map(is_clip_name, _words(first))):
+        return " "
+    everywhere = [mark for mark in parting if all(mark in line for line in lines[:-1] or lines)]
+    if everywhere or (parting and not re.search(r"[^\s,;|] +\d+$", first)):
+        # Commas also occur in labels; the other marks hardly do.
+        return max(everywhere or parting, key=lambda mark: mark != ",")
+    return " "
+
+
+def _is_whole_clip_name(cell: str) -> bool:
+    return is_clip_name(cell) and not any(mark in cell for mark in ";\t|")
+
+
+def _words(line: str) -> tuple[str, ...]:
+    return tuple(quoted or plain for quoted, plain in _WORD.findall(line)) if '"' in line else tuple(line.split())
+
+
+def _spaced(content: str, above: int) -> Iterator[Numbered]:
+    """A path that ends in a clip's suffix stays one cell, with its spaces."""
+    for number, line in enumerate(content.split("\n")[above:], above + 1):
+        line = line.strip()
+        if line and line[0] != "#":
+            words = _words(line)
+            if not is_clip_name(words[0]) and '"' not in line:
+                last = next((place for place, word in enumerate(words) if is_clip_name(word)), 0)
+                words = (line.rsplit(None, len(words) - last - 1)[0], *words[last + 1 :])
+            yield number, words
+
+
+def _records(table: Table, content: str, above: int, notes: list[str]) -> Iterator[Numbered]:
+    lines, delimiter = io.StringIO(content), str(table.delimiter)
+    for _ in range(above):
+        lines.readline()
+    reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), above + 1
+    swallowed = []
+    try:
+        for cells in reader:
+            following = above + reader.line_num + 1
+            if following > number + 1 and table.header:
+                inside = (line for cell in cells for line in cell.split("\n")[1:])
+                if any(line.count(delimiter) >= len(table.header) - 1 for line in inside):
+                    swallowed.append(number)
+            yield number, tuple(map(str.strip, cells))
+            number = following
+    except csv.Error as error:
+        raise JaxtdError(f"{table.path}, line {number}: {error}. Is a quote left open?") from error
+    if swallowed:
+        notes.append(
+            f"{table.path}, line {swallowed[0]}: a quoted cell runs over lines that look like rows, and they are not "
+            "used. Is a quote left open?"
+        )

@@ -1,0 +1,164 @@
+"""What each row of a list says to predict: one class, several labels, or numbers."""
+
+import functools
+import math
+import re
+from collections import Counter, defaultdict
+
+from jaxtd.annotations.table import SEVERAL, UNKNOWN, LabelType, Value
+from jaxtd.annotations.tables import cells, columns, names
+from jaxtd.annotations.tables.columns import Column
+from jaxtd.annotations.tables.rows import Row, check_decimals, values
+from jaxtd.annotations.tables.table import Table
+from jaxtd.errors import JaxtdError, counted, some
+
+
+def target_columns(table: Table, roles: dict[str, Column], named: list[Column], label_type: LabelType) -> list[Column]:
+    """The columns of numbers or of 0 and 1 to predict. None are if `roles` has, or gets, a column of labels."""
+    if len(named) == 1 and not label_type.numbers and not (label_type.several and _all(table, named[0], cells.is_flag)):
+        roles["label"] = named[0]
+        return []
+    if named:
+        if label_type.is_one_class:
+            raise JaxtdError(
+                f"task.targets names {len(named)} columns. Name one, or give --task.kind multilabel or regress."
+            )
+        roles.pop("label", None)
+        return named
+    label = roles.get("label")
+    if label and label_type.numbers:
+        return [roles.pop("label")]
+    # A column named `gesture` may be one of many that hold 0 and 1.
+    if label and (not label_type.several or names.key(label.name) == "label" or not _all(table, label, cells.is_flag)):
+        return []
+    used = {column.place for role, column in roles.items() if role != "label"}
+    header = columns.names(table)
+    free = [
+        Column(place, header[place]) for place in sorted(table.filled() - used) if table.header and place < len(header)
+    ]
+    free = [column for column in free if not (names.is_position(column.name) or column.name.startswith("column "))]
+    flags = [column for column in free if _all(table, column, cells.is_flag)]
+    numbers = [column for column in free if _all(table, column, cells.is_number)]
+    if label_type.several and flags:
+        roles.pop("label", None)
+        return flags
+    if label_type.numbers and len(numbers) == 1:
+        return numbers
+    columns.need(table, roles, ("path", "label"), _fitting(header, flags, numbers, label_type))
+    return []
+
+
+def with_values(
+    table: Table, rows: list[Row], targets: list[Column], label_type: LabelType, notes: list[str]
+) -> list[Row]:
+    if label_type.is_one_class:
+        return _of_classes(table, rows, notes)
+    each = _of_columns(table, targets, label_type, notes) if targets else _of_labels(table, rows, label_type, notes)
+    return [row._replace(values=found) for row, found in zip(rows, each)]
+
+
+def _all(table: Table, column: Column, fits: cells.Test) -> bool:
+    written = [cell for cell in set(table.column(column.place)) if not cells.is_missing(cell)]
+    return bool(written) and all(map(fits, written))
+
+
+def _fitting(header: list[str], flags: list[Column], numbers: list[Column], label_type: LabelType) -> str:
+    """The task that a list without a column of labels fits, in words."""
+    each = " --task.per_frame true" if not label_type.per_frame and any(map(names.is_position, header)) else ""
+    if len(flags) > 1 and not label_type.numbers:
+        return f" For its columns of 0 and 1, give --task.kind multilabel{each}."
+    chosen = ",".join(column.name for column in numbers[:10])
+    return f" To predict its numbers, give --task.kind regress{each} --task.targets {chosen}." if numbers else ""
+
+
+def _of_classes(table: Table, rows: list[Row], notes: list[str]) -> list[Row]:
+    """The rows that have a label, each with the name of its one class."""
+    counts = Counter(row.label for row in rows)
+    first = {row.label: row.place for row in reversed(rows)}
+    unlabelled = [label for label in counts if cells.is_unlabelled(label) and not (label == "-" and "+" in counts)]
+    if len(unlabelled) == len(counts) > 0:
+        one = unlabelled[0]
+        raise table.error(first[one], f"the label is {one or 'empty'}, and no row has one. Fill them in.")
+    if unlabelled:
+        each = [f"{label or 'empty'} ({counts[label]:,}, from {table.where(first[label])})" for label in unlabelled]
+        notes.append(
+            f"{table.name}: unlabelled rows are left out: {some(each, 10)}. Fill them in; if such a mark is the name "
+            "of a class, spell it out."
+        )
+    classes = cells.tidied([label for label in counts if label not in unlabelled])
+    _refuse_several(table, classes, first)
+    _check_names(table, {classes[label]: first[label] for label in reversed(classes)}, notes)
+    found = {label: (Value(name),) for label, name in classes.items()}
+    return [row._replace(label=classes[row.label], values=found[row.label]) for row in rows if row.label in classes]
+
+
+def _of_labels(table: Table, rows: list[Row], label_type: LabelType, notes: list[str]) -> list[tuple[Value, ...]]:
+    """Each row's values, from its cell of labels."""
+    first = {row.label: row.place for row in reversed(rows)}
+    known = cells.tidied([label for label in first if not cells.is_unlabelled(label)])
+    fractions = [name for name in known.values() if re.fullmatch(r"-?\d*\.\d+(e-?\d+)?", name)]
+    if len(fractions) > max(len(known) / 2, 2):
+        raise JaxtdError(f"{table.name}: the labels are numbers, such as {some(fractions)}. Give --task.kind regress.")
+    if not label_type.several:
+        _refuse_several(table, known, first)
+    commas = not re.search("[;|]", "".join(known))
+    parts = {label: cells.labels(name, commas) if label_type.several else [name] for label, name in known.items()}
+    widths = {len(each) for each in parts.values()}
+    found = {label: tuple(map(Value, dict.fromkeys(each))) for label, each in parts.items()}
+    if len(widths) == 1 and widths.pop() > 1 and all({"0", "1"}.issuperset(each) for each in parts.values()):
+        found = {label: tuple(Value(str(n), int(x)) for n, x in enumerate(each)) for label, each in parts.items()}
+    _check_names(table, {one.name: first[label] for label in found for one in found[label]}, notes)
+    if unknown := [label for label in first if label and label not in known]:
+        notes.append(f"{table.name}: rows labelled {some(unknown)} count as unknown. If that is a label, spell it out.")
+    bare = [row.place for row in rows if not (row.label or row.seconds or row.frames)]
+    if bare and not label_type.per_frame:
+        notes.append(
+            f"{table.name}: an empty label says that no label applies, in {counted(len(bare), 'row')}, the first on "
+            f"{table.where(bare[0])}. If it is unknown, write NA."
+        )
+    return [found.get(row.label, (UNKNOWN,) if row.label or row.seconds or row.frames else ()) for row in rows]
+
+
+def _of_columns(
+    table: Table, targets: list[Column], label_type: LabelType, notes: list[str]
+) -> list[tuple[Value, ...]]:
+    """Each row's values, one for each column. An empty cell is NaN."""
+    parse = functools.partial(cells.number, delimiter=table.delimiter) if label_type.numbers else cells.flag
+    found = [values(table, column, functools.partial(_value, column.name, parse)) for column in targets]
+    for column, each in zip(targets, found):
+        check_decimals(table, column, notes)
+        if codes := sorted({f"{one.value:g}" for one in each if one and one.value in (-999, -9999, -99999)}):
+            notes.append(f"{table.name}: {some(codes)} in {column.name} is read as a number. If unknown, empty it.")
+    gaps = {
+        column.name: count
+        for column, each in zip(targets, found)
+        if (count := sum(1 for one in each if one and math.isnan(one.value)))
+    }
+    if gaps:
+        counts = some([f"{name} ({count:,})" for name, count in gaps.items()], 10)
+        notes.append(f"{table.name}: empty cells count as unknown, not as 0: {counts}.")
+    return [tuple(filter(None, row)) for row in zip(*found)]
+
+
+def _value(name: str, parse: cells.Parse, cell: str) -> Value:
+    return Value(name, math.nan if cells.is_missing(cell) else parse(cell))
+
+
+def _refuse_several(table: Table, classes: dict[str, str], first: dict[str, int]) -> None:
+    for label, name in classes.items():
+        parts = [part.strip() for part in re.split("[,;|]", name)]
+        numbers = re.fullmatch(r"\d+([ ,]+\d+)+|\[[^],]*,.*\]|[(\[{]'.*',? '.*'[)\]}]", name)
+        # A comma may belong to a name, as in "Pushing something, then stopping".
+        if numbers or re.search("[;|]", name) or (len(parts) > 1 and any(part in classes for part in parts)):
+            decimal = " If it is a number, give --task.kind regress." if re.fullmatch(r"\d+,\d+", name) else ""
+            raise table.error(first[label], f"{label!r} looks like several labels. {SEVERAL}{decimal}")
+
+
+def _check_names(table: Table, first: dict[str, int], notes: list[str]) -> None:
+    spellings = defaultdict(list)
+    for name in sorted(first, key=first.__getitem__):
+        spellings[name.casefold()].append(name)
+    for earlier, later, *_ in (each for each in spellings.values() if len(each) > 1):
+        problem = f"the labels {later!r} and {earlier!r} differ only in case. Spell them alike, or apart."
+        raise table.error(first[later], problem)
+    notes += [f"{table.name}: {doubt}" for doubt in cells.doubts(sorted(first, key=first.__getitem__))]

@@ -1,0 +1,160 @@
+"""Finding the files that a list names."""
+
+import functools
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from jaxtd.annotations.tables.names import split_named
+from jaxtd.annotations.tables.rows import Row
+from jaxtd.annotations.tables.table import CLIP_SUFFIXES, Table
+from jaxtd.errors import some
+from jaxtd.media import files
+
+_SAMPLE = 20  # rows tried in each other place
+_MOST_SUBFOLDERS = 100
+_RESPELLINGS: list[Callable[[str], str]] = [
+    lambda path: path,
+    # Annotation tools store the paths of the machine that they ran on.
+    lambda path: "/".join(path.strip("/").split("/")[-3:]),
+    lambda path: "/".join(path.strip("/").split("/")[-2:]),
+    os.path.basename,
+    lambda path: re.sub("^[0-9a-f]{8}-", "", os.path.basename(path)),  # Label Studio's uploads
+    lambda path: path.removeprefix("v_") if path.startswith("v_") else f"v_{path}",  # ActivityNet's files
+]
+
+
+class _Folder:
+    """A folder's names, read once: a list may have millions of rows, and the disk may be remote."""
+
+    def __init__(self, path: str) -> None:
+        self.prefix = os.path.join(path, "")
+        try:
+            self.names = set(os.listdir(path))
+        except (OSError, ValueError):
+            self.names = set()
+
+    def matches(self, name: str) -> Sequence[str]:
+        """The entry `name`; else those that differ in Unicode form or suffix; else those that differ in case too."""
+        if name in self.names:
+            return [name]
+        near = self._loose.get(_composed(name).casefold(), []) if self.names else []
+        if not near:
+            return ()
+        if os.path.exists(self.prefix + name):  # the file system itself is lenient
+            return [name]
+        whole = [each for each in near if _composed(each) == _composed(name)]
+        near = whole or [each for each in near if _composed(os.path.splitext(each)[0]) == _composed(name)] or near
+        return [each for each in near if files.suffix(each) not in files.IMAGE] or near  # not a video's thumbnail
+
+    @functools.cached_property
+    def _loose(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name in sorted(self.names):
+            stem, suffix = os.path.splitext(_composed(name).casefold())
+            found[stem + suffix].append(name)
+            if suffix in CLIP_SUFFIXES:
+                found[stem].append(name)
+        return found
+
+
+class _Finder:
+    def __init__(self, base: str) -> None:
+        self.base = base
+        self._folder = functools.cache(self._open)
+
+    def find(self, written: str) -> tuple[str, tuple[str, ...]]:
+        """The path as it is written, made absolute, and the files that it may mean."""
+        head, slash, name = written.replace("\\", "/").rpartition("/")
+        if name in ("", ".", "..", "~"):
+            head, name = os.path.split(self._absolute(head + slash + name))
+        folder = self._folder(head or slash)
+        return folder.prefix + name, tuple(map(folder.prefix.__add__, folder.matches(name)))
+
+    def _absolute(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self.base, os.path.expanduser(path)))
+
+    def _open(self, written: str) -> _Folder:
+        path = self._absolute(written)
+        if os.path.isdir(path) or path.count("/") > 100:
+            return _Folder(path)
+        above, name = os.path.split(path)
+        folder = self._folder(above) if name else _Folder(above)
+        matches = folder.matches(name)
+        return _Folder(folder.prefix + matches[0] if len(matches) == 1 else path)
+
+
+def locate(table: Table, rows: Sequence[Row], base: str, notes: list[str]) -> list[str]:
+    """Each row's file. One that is not found stays as it is written, and is reported when the clips are examined."""
+    finder = _Finder(base)
+    found = [finder.find(row.path) for row in rows]
+    if rows and not any(matches for _, matches in found) and (paths := _elsewhere(table, rows, finder, notes)):
+        found = [finder.find(path) for path in paths]
+    recased = []
+    for row, (path, matches) in zip(rows, found):
+        if len(matches) > 1:
+            raise table.error(row.place, f"{row.path} could be {' or '.join(matches[:3])}. Give the file's whole name.")
+        if matches and matches[0] != path and not _composed(matches[0]).startswith(_composed(path)):
+            recased.append(f"{row.path} as {os.path.basename(matches[0])}")
+    if recased:
+        notes.append(f"{table.name}: files were found with other capitals: {some(recased)}.")
+    return [matches[0] if matches else path for path, matches in found]
+
+
+def _elsewhere(table: Table, rows: Sequence[Row], finder: _Finder, notes: list[str]) -> list[str]:
+    """Other paths for the rows, if the files are there."""
+    sample, tried = rows[:: len(rows) // _SAMPLE + 1], []
+    for respell in _RESPELLINGS:
+        respelt = [row._replace(path=respell(row.path.replace("\\", "/"))) for row in sample]
+        if respelt in tried:
+            continue
+        tried.append(respelt)
+        said = len(notes)
+        place = "." if any(finder.find(row.path)[1] for row in respelt) else _other_place(table, respelt, finder, notes)
+        if place:
+            paths = [_under(place, row._replace(path=respell(row.path.replace("\\", "/")))) for row in rows]
+            if len(set(paths)) < len({row.path for row in rows}) and len(tried) > 1:
+                del notes[said:]
+                return []  # different files would become one
+            if len(tried) > 1:
+                notes.append(
+                    f"{table.name}: {rows[0].path} is not there, and {respelt[0].path} is taken; likewise the rest."
+                )
+            return paths
+        if len(notes) > said:
+            break
+    return []
+
+
+def _other_place(table: Table, sample: Sequence[Row], finder: _Finder, notes: list[str]) -> str | None:
+    """Where the files are if none is beside the list: train.csv's are often in train/, or in videos/CLASS/."""
+
+    def holding(places: list[str]) -> list[str]:
+        return [place for place in places if any(finder.find(_under(place, row))[1] for row in sample)]
+
+    folders = sorted(entry.name for entry in files.visible(finder.base) if entry.is_dir())[:_MOST_SUBFOLDERS]
+    stem = os.path.splitext(os.path.basename(table.path))[0]
+    split = split_named(table.part or "") or split_named(stem)
+    own = [name for name in folders if name == stem or (split and split_named(name) == split)]
+    if places := holding([*own, *(f"{name}/{{label}}" for name in own)]):
+        return places[0]
+    # Files of another split may have the same names, so those folders are not tried.
+    others = [name for name in folders if not (split and split_named(name))]
+    places = holding(["{split}", "{label}", "{split}/{label}"])[:1]
+    places = places or holding([*others, *(f"{name}/{{label}}" for name in others), ".."])
+    shown = [os.path.normpath(os.path.join(finder.base, place)) for place in places]
+    if len(places) == 1:
+        notes.append(f"{table.name}: its files are taken from {shown[0]}. If that is wrong, give --data.root.")
+    elif places:
+        notes.append(f"{table.name}: its files could be in {some(shown)}. Choose with --data.root.")
+    return places[0] if len(places) == 1 else None
+
+
+def _under(place: str, row: Row) -> str:
+    return f"{place.replace('{split}', row.split or '{split}').replace('{label}', row.label)}/{row.path}"
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)  # macOS and Linux spell accents differently

@@ -1,0 +1,129 @@
+"""What the name of a column, an array or a folder suggests."""
+
+import re
+
+from jaxtd.annotations.table import SPLITS
+
+# Names are compared in lower case, without punctuation or what is in brackets. Earlier ones win.
+_PEOPLE = "subject patient participant person individual animal mouse rat actor signer speaker performer user"
+_NAMES = {
+    "path": (
+        "path filepath videopath clippath file filename videofile video videoname clip youtubeid videofilename "
+        "videofilepath clipname clipfile clipfilename mediafile mediafilename mediafilepath relativepath relpath "
+        "fullpath fname paths files filenames videos clips movie framedir framesdir framefolder framespath folder "
+        "directory dir clipid videoid fileid vid name sample sampleid id key videourl url"
+    ),
+    "label": (
+        "label class classname labelname category labels action tag target classlabel actionlabel actionname "
+        "actionclass categoryname activity behavior behaviour gesture emotion event gloss diagnosis classes tags "
+        "annotation groundtruth gt labelid classid categoryid actionid labelindex classindex labelidx classidx y"
+    ),
+    "split": (
+        "split subset set partition splits datasplit traintest traintestsplit mode phase stage usage dataset fold type"
+    ),
+    "group": "group groupid groups "
+    + " ".join(
+        name + tail
+        for name in [*_PEOPLE.split(), "subj", "session", "recording", "sourcevideo"]
+        for tail in ("", "id", "s", "name", "no", "number", "code")
+    ),
+}
+_RANKS = {role: {name: rank for rank, name in enumerate(known.split())} for role, known in _NAMES.items()}
+_MAYBE_GROUP = re.compile(
+    "(source|camera|cam|scene|site|location|video|case|study|trial|driver|player|user|p)(id|name)?"
+)
+
+_UNITS = {
+    "seconds": "s sec secs second seconds",
+    "milliseconds": "ms msec msecs milli millis millisec millisecond milliseconds",
+    "microseconds": "us µs μs usec microseconds",
+    "nanoseconds": "ns nanoseconds",
+    "minutes": "min mins minute minutes",
+    "hours": "h hh hr hrs hour hours",
+    "frames": "f fr frm frame frames idx index",
+}
+_UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words.split()}
+_TIME_WORDS = {
+    "start": "start begin beginning onset from first in t0 tmin",
+    "end": "end stop finish offset to until last out t1 tmax",
+    "duration": "duration dur length len num n number",
+}
+_ROLE_OF = {word: role for role, words in _TIME_WORDS.items() for word in words.split()}
+_UNIT = "|".join(_UNIT_OF)
+_TIME = re.compile(
+    f"(?:clip|segment|seg|event|action)?(?P<before>frames?|sec|ms)?(?:timestamp|time|t)??(?P<word>{'|'.join(_ROLE_OF)})"
+    f"(?:ing|of)?(?:timestamp|time|ts|t|at)??(?:in)??(?P<after>{_UNIT})?(?:number|num|no|nr|index|idx|id)?"
+)
+# Such words mean other things too, so they count only where a span has both its ends.
+_PAIRED = re.compile("onset|offset|from|to|until|first|last|in|out|t0|t1|tmin|tmax")
+
+
+def key(name: str) -> str:
+    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", name.lower()[:80])
+
+
+def role_named(name: str) -> str | None:
+    """The role that a name usually has, times aside."""
+    return next((role for role, ranks in _RANKS.items() if key(name) in ranks), None)
+
+
+def rank(role: str, name: str) -> int:
+    ranks = _RANKS.get(role, {})
+    return ranks.get(key(name), len(ranks))
+
+
+def may_be_group(name: str) -> bool:
+    return bool(_MAYBE_GROUP.fullmatch(key(name)))
+
+
+def position_named(name: str) -> tuple[str, str | None] | None:
+    """The role and unit of a column that says which frame a row is of."""
+    if re.fullmatch("frame(index|idx|id|number|num|no|nr)?", key(name)):
+        return "frame", "frames"
+    if re.fullmatch(f"(t|time|timestamp)({_UNIT})?|sec|seconds", key(name)):
+        unit = unit_named(name)
+        return "frame" if unit == "frames" else "time", unit
+    return None
+
+
+def is_position(name: str) -> bool:
+    return position_named(name) is not None
+
+
+def needs_partner(name: str) -> bool:
+    found = _TIME.fullmatch(key(name))
+    return found is not None and bool(_PAIRED.fullmatch(found["word"]))
+
+
+def words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def split_named(name: str) -> str | None:
+    """The split of a name such as Train, val_videos or jester-v1-validation."""
+    found = {SPLITS[word] for word in words(name) if word in SPLITS}
+    return found.pop() if len(found) == 1 else None
+
+
+def unit_named(name: str) -> str | None:
+    """The unit of a column that is known to hold times."""
+    return _bracketed(name) or (time_named(name) or (None, None))[1] or _UNIT_OF.get("".join(words(name)[-1:]))
+
+
+def _bracketed(name: str) -> str | None:
+    inside = words("".join(re.findall(r"[(\[].*", name[:80].lower())))
+    if re.search(r"m(in)?:s", name.lower()):  # a clock's format, such as h:mm:ss
+        return "seconds"
+    unit = next((_UNIT_OF[word] for word in inside if word in _UNIT_OF), None)
+    return None if unit == "seconds" and re.search(r"[(\[].*\d", name[:80]) else unit  # such as (1/100 s)
+
+
+def time_named(name: str) -> tuple[str, str | None] | None:
+    """The role and unit of a name such as start_ms, End (frames) or first_frame."""
+    found = _TIME.fullmatch(key(name))
+    if not found:
+        return None
+    role, unit = _ROLE_OF[found["word"]], _bracketed(name) or _UNIT_OF.get(found["after"] or found["before"])
+    if found["word"] in ("num", "n", "number") and not (found["after"] and unit == "frames"):
+        return None
+    return (f"{role}_frame" if unit == "frames" and role != "duration" else role), unit

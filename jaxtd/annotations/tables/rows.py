@@ -1,0 +1,174 @@
+"""From a table whose columns have roles to rows of values."""
+
+import functools
+import itertools
+import statistics
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from jaxtd.annotations.table import Value
+from jaxtd.annotations.tables import cells
+from jaxtd.annotations.tables.columns import TIMES, Column
+from jaxtd.annotations.tables.table import Table
+from jaxtd.errors import JaxtdError, counted
+
+T = TypeVar("T")
+Bounds = tuple[float | None, float | None]
+_Spans = tuple[list[Bounds | None], list[Bounds | None]]  # each row's in seconds, and in frames
+
+
+class Row(NamedTuple):
+    place: int  # in its table
+    path: str
+    label: str
+    split: str | None = None
+    group: str | None = None
+    seconds: Bounds | None = None
+    frames: Bounds | None = None  # from 0, both included
+    values: tuple[Value, ...] = ()  # what its label, or its columns of targets, say
+
+
+def read(table: Table, roles: dict[str, Column], points: bool, notes: list[str]) -> list[Row]:
+    """Every row, with its label as it is written. With `points`, a span may end where it starts."""
+    for role, column in roles.items():
+        if "\n" in "".join(written := table.column(column.place)):
+            place = next(place for place, cell in enumerate(written) if "\n" in cell)
+            raise table.error(place, f"the {role} runs over several lines. Is a quote left open?")
+    _check_width(table)
+    paths = table.column(roles["path"].place)
+    if "" in paths:
+        raise table.error(paths.index(""), "the path is empty. Fill it in, or remove the row.")
+    splits = values(table, roles.get("split"), cells.split)
+    groups = values(table, roles.get("group"), lambda cell: None if cells.is_missing(cell) else cell)
+    for role, given, outcome in (("split", splits, "count as training clips"), ("group", groups, "are in none")):
+        if role in roles and None in given and any(given):
+            notes.append(
+                f"{table.name}: there is no {roles[role].name} in {counted(given.count(None), 'row')}, the first on "
+                f"{table.where(given.index(None))}. Such rows {outcome}."
+            )
+    if alike := cells.alike(filter(None, groups)):
+        notes.append(f"{table.name}: these spellings are read as one group: {alike}. If they differ, rename one.")
+    labels = table.column(roles["label"].place) if "label" in roles else ["" for _ in paths]
+    for role in sorted(roles.keys() & {*TIMES, "time"}):
+        check_decimals(table, roles[role], notes)
+    if position := roles.get("frame") or roles.get("time"):
+        seconds, frames = _positions(table, position, paths, "label" in roles, notes)
+    else:
+        seconds, frames = _spans(table, roles, points, notes)
+        ends = [column.name for role, column in roles.items() if role.removesuffix("_frame") in TIMES]
+        if len(ends) == 1 and len(set(paths)) < len(paths):
+            notes.append(
+                f"{table.name}: with {ends[0]} alone, each row reaches to its file's beginning or end, and not to the "
+                "next row. For that, give both a start and an end."
+            )
+    return list(map(Row, range(len(paths)), paths, labels, splits, groups, seconds, frames))
+
+
+def values(table: Table, column: Column | None, parse: Callable[[str], T]) -> list[T | None]:
+    """A column's cells, each different one parsed once."""
+    if column is None:
+        return [None for _ in table.rows]
+    written, parsed = table.column(column.place), {}
+    for cell in dict.fromkeys(written):
+        try:
+            parsed[cell] = parse(cell)
+        except ValueError as error:
+            raise table.error(written.index(cell), f"{error} (The column is {column.name}.)") from None
+    return [parsed[cell] for cell in written]
+
+
+def check_decimals(table: Table, column: Column, notes: list[str]) -> None:
+    written = table.column(column.place)
+    # Between commas, a number with a comma is checked by itself.
+    if table.delimiter != "," and (cell := cells.in_thousands(dict.fromkeys(written))):
+        notes.append(
+            f"{table.name}, {table.where(written.index(cell))}: {cell} is read with decimals, though the rest of "
+            f"{column.name} has another mark for those. If it marks thousands, leave it out."
+        )
+
+
+def _check_width(table: Table) -> None:
+    if table.header is None or max(map(len, table.rows)) <= len(table.header):
+        return
+    for place, row in enumerate(table.rows):
+        if any(row[len(table.header) :]):
+            quote = f"Quote a cell that holds {table.delimiter!r}, give" if table.delimiter else "Give"
+            raise table.error(
+                place,
+                f"there are more cells than the {len(table.header)} columns. {quote} each clip one label, and name "
+                "every column in a header.",
+            )
+
+
+def _positions(table: Table, column: Column, paths: list[str], labelled: bool, notes: list[str]) -> _Spans:
+    """For a list with a row for each frame."""
+    unit = column.unit or "seconds"
+    times = values(table, column, functools.partial(cells.time, unit=unit, delimiter=table.delimiter))
+    if None in times:
+        raise table.error(times.index(None), f"the {column.name} is empty. Fill it in, or remove the row.")
+    if unit == "frames" and 0 not in times and times.count(1) >= len(set(paths)):
+        notes.append(f"{table.name}: every file's {column.name} starts at 1, but frames are counted from 0 here.")
+    if labelled and (apart := _sparse(paths, times, unit == "frames")):
+        notes.append(
+            f"{table.name}: each row labels one frame, and rows are about {apart} apart. Any frames between count as "
+            "having no label. If a label lasts, give it a start and an end."
+        )
+    points: list[Bounds | None] = [(time, time) for time in times]
+    return ([None for _ in paths], points) if unit == "frames" else (points, [None for _ in paths])
+
+
+def _sparse(paths: list[str], times: list[float | None], in_frames: bool) -> str:
+    """How far apart rows are that skip frames. Many at even steps do not count: tasks hold each until the next."""
+    pairs = itertools.pairwise(sorted({(path, time or 0) for path, time in zip(paths, times)}))
+    steps = [later - time for (path, time), (same, later) in pairs if path == same]
+    frame, unit = (1, "frames") if in_frames else (0.15, "s")  # a frame's length, at most
+    if not steps or (len(steps) + 1 >= 8 and max(steps) - min(steps) <= frame):
+        return ""
+    step = statistics.median_low(steps)
+    return f"{step:g} {unit}" if step > frame else ""
+
+
+def _spans(table: Table, roles: dict[str, Column], points: bool, notes: list[str]) -> _Spans:
+    duration = roles.get("duration")
+    counted = duration is not None and duration.unit == "frames"
+    seconds = (roles.get("start"), roles.get("end"), None if counted else duration)
+    frames = (roles.get("start_frame"), roles.get("end_frame"), duration if counted else None)
+    given = ", ".join(column.name for column in (*seconds, *frames) if column)
+    if any(seconds) and any(frames) and not (seconds[0] and frames[0]):
+        raise JaxtdError(
+            f"{table.name}: the columns {given} mix frames and seconds. Give both ends in one unit, or choose columns "
+            "with --data.columns."
+        )
+    spans = _bounds(table, seconds, points, notes), _bounds(table, frames, points, notes)
+    if any(frames) and any(map(all, zip(*spans))):
+        notes.append(f"{table.name}: of {given}, videos go by the times, and other clips by the frames.")
+    return spans
+
+
+def _bounds(table: Table, columns: tuple[Column | None, ...], points: bool, notes: list[str]) -> list[Bounds | None]:
+    unit = next((column.unit for column in columns if column), None)
+    if unit is None:
+        return [None for _ in table.rows]
+    times = (
+        values(
+            table,
+            column,
+            functools.partial(cells.time, unit=(column and column.unit) or unit, delimiter=table.delimiter),
+        )
+        for column in columns
+    )
+    last, mark = (1, "") if unit == "frames" else (0, " s")  # the last frame is included
+    found: list[Bounds | None] = []
+    for place, (start, end, duration) in enumerate(zip(*times)):
+        if duration is not None:
+            end = round((start or 0) + duration - last, 9)
+        if end is not None and end + last <= (start or 0) and not (points and end == start):
+            raise table.error(place, f"the end ({end:g}{mark}) is not after the start ({start or 0:g}{mark}).")
+        found.append(None if start is None and end is None else (start, end))
+    named = [column.name for column in columns if column]
+    if len(named) > 1 and (halves := [place for place, bounds in enumerate(found) if bounds and None in bounds]):
+        notes.append(
+            f"{table.name}: there is only one of {' and '.join(named)} in {counted(len(halves), 'row')}, the first on "
+            f"{table.where(halves[0])}. Such rows reach to the file's beginning or end."
+        )
+    return found

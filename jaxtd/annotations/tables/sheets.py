@@ -1,0 +1,81 @@
+"""Excel workbooks, read as the text that their cells show."""
+
+import datetime
+import itertools
+import warnings
+import zipfile
+from typing import TYPE_CHECKING, NamedTuple
+
+from jaxtd.annotations.tables import text
+from jaxtd.annotations.tables.table import HeaderScore, Table
+from jaxtd.errors import JaxtdError, counted
+
+if TYPE_CHECKING:
+    from openpyxl.cell.read_only import ReadOnlyCell
+
+_MAX_ROWS = 1 << 20  # Excel's own
+_MAX_CELLS = 50_000_000  # empty ones count: a few bytes can put a cell in column 16,384
+
+
+class _Sheet(NamedTuple):
+    rows: list[tuple[str, ...]]
+    formulas: list[tuple[int, int]]  # row and column
+
+
+def read(path: str, score: HeaderScore, notes: list[str]) -> list[Table]:
+    sheets = _sheets(path, computed=False)
+    if any(sheet.formulas for sheet in sheets.values()):
+        # Programs other than spreadsheets save formulas without their results.
+        written, sheets = sheets, _sheets(path, computed=True)
+        for name, sheet in written.items():
+            if empty := [(row, column) for row, column in sheet.formulas if not sheets[name].rows[row][column]]:
+                notes.append(
+                    f"{path} ({name}): no result is stored for {counted(len(empty), 'formula')}, read as empty, the "
+                    f"first in row {empty[0][0] + 1}. If there should be one, open and save the file in a spreadsheet."
+                )
+    return [
+        Table(path, None, name if len(sheets) > 1 else None, "row").fill_with_header(enumerate(rows, 1), score)
+        for name, (rows, _) in sheets.items()
+    ]
+
+
+def _sheets(path: str, computed: bool) -> dict[str, _Sheet]:
+    import openpyxl
+
+    sheets, count = {}, 0
+    try:
+        # openpyxl warns of styles and extensions, which do not matter here.
+        with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
+            text.check_bytes(path, sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
+            for worksheet in openpyxl.load_workbook(file, read_only=True, data_only=computed).worksheets:
+                worksheet.reset_dimensions()  # many programs store wrong ones
+                sheet = sheets[worksheet.title] = _Sheet([], [])
+                for row, cells in enumerate(itertools.islice(worksheet.iter_rows(), _MAX_ROWS)):
+                    count += len(cells) + 1
+                    if count > _MAX_CELLS:
+                        raise JaxtdError(f"{path} is past the limit of {_MAX_CELLS:,} cells. Save it as CSV.")
+                    sheet.rows.append(tuple(map(_shown, cells)))
+                    sheet.formulas.extend((row, column) for column, cell in enumerate(cells) if cell.data_type == "f")
+    except JaxtdError:
+        raise
+    except Exception as error:  # zip, XML and openpyxl raise many kinds
+        raise JaxtdError(
+            f"{path} is not a readable .xlsx ({error}). Save it again, without a password, or as CSV."
+        ) from error
+    return sheets
+
+
+def _shown(cell: "ReadOnlyCell") -> str:
+    value = cell.value
+    if isinstance(value, datetime.time):
+        value = datetime.datetime.combine(datetime.date.min, value) - datetime.datetime.min
+    if isinstance(value, datetime.timedelta):
+        minutes, seconds = divmod(value.total_seconds(), 60)
+        clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}"
+        # Excel takes a typed 1:20 for hours and minutes, but goes on showing it as typed.
+        return clock if not seconds and "s" not in cell.number_format.lower() else f"{clock}:{seconds:09.6f}"
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        # A format of 0000 shows the zeros that a file's name begins with.
+        digits = len(cell.number_format) if set(cell.number_format) == {"0"} and value == int(value) else 0
+        return f"{value:.15g}".zfill(digits) if isinstance(value, float) else str(value).zfill(digits)
+    return "" if value is None else str(value).strip()

@@ -1,0 +1,96 @@
+"""From a clip's annotations to its targets: a number for each name, for the clip or for each frame. NaN is unknown."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxtd.annotations.clips import Clip
+from jaxtd.annotations.table import LabelType, Span
+from jaxtd.errors import JaxtdError, some
+
+_ROUNDING = 1e-3  # seconds: lists give times to the millisecond
+_FEWEST_SAMPLES = 8  # evenly spaced rows, for them to count as samples and not as point events
+
+
+class FrameTimes(NamedTuple):
+    """A recording's frames, or those that the model sees, in order."""
+
+    numbers: np.ndarray
+    times: np.ndarray | None  # seconds, where there are timestamps
+
+    def within(self, span: Span) -> slice:
+        """The frames that `span` covers. A point in time, or a span between two frames, has the nearest."""
+        if span.start is None and span.end is None:
+            return slice(None)
+        along = self.numbers if span.in_frames else self.times
+        if along is None:
+            raise JaxtdError(
+                "its labels are in seconds, but it has no timestamps. Give start_frame and end_frame instead."
+            )
+        start, end = span.start or 0, np.inf if span.end is None else span.end
+        slack = 0 if span.in_frames else _ROUNDING
+        first, after = along.searchsorted([start - slack, end + 1 if span.in_frames else end - slack]).tolist()
+        if first < after or span.in_frames:
+            return slice(first, after)
+        nearest = min(range(max(first - 1, 0), min(first + 1, len(along))), key=lambda n: abs(along[n] - start))
+        is_past = first == len(along) and len(along) > 1 and start > 2 * along[-1] - along[-2]
+        return slice(0) if is_past else slice(nearest, nearest + 1)
+
+    def select(self, positions: np.ndarray) -> "FrameTimes":
+        return FrameTimes(self.numbers[positions], None if self.times is None else self.times[positions])
+
+    def places(self) -> Iterator[tuple[int, float | None]]:
+        times = [None] * len(self.numbers) if self.times is None else self.times.round(4).tolist()
+        return zip(self.numbers.tolist(), times)
+
+    def axis(self) -> tuple[np.ndarray, str]:
+        return (self.numbers, "frames") if self.times is None else (self.times, "seconds")
+
+
+ONE_ROW = FrameTimes(np.zeros(1, int), None)  # stands for a whole clip
+
+
+def check_known(clips: Iterable[Clip], names: Sequence[str]) -> None:
+    if unknown := sorted({value.name for clip in clips for value in clip.values} - {"", *names}):
+        raise JaxtdError(f"The run does not know the label {some(unknown)}. It predicts {some(names, 10)}.")
+
+
+def to_targets(
+    clip: Clip, column_of: Mapping[str, int], label_type: LabelType, frames: FrameTimes = ONE_ROW
+) -> Float[np.ndarray, "frames names"]:
+    """`column_of` gives each name's place."""
+    targets = np.full((len(frames.numbers), len(column_of)), np.nan, np.float32)
+    cells = [(frames.within(row.span), row.values) for row in clip.annotations if row.values]
+    if not label_type.numbers:
+        # A value of 0 comes from a column for each label, and then a label without a column is unknown.
+        by_column = label_type.several and any(value == 0 for _, values in cells for _, value in values)
+        labelled = list({column_of[name] for name, _ in clip.values if name}) if by_column else slice(None)
+        for span in clip.observed:
+            targets[frames.within(span), labelled] = 0
+    for is_known in (False, True):  # what is known wins
+        for rows, values in cells:
+            for name, value in values:
+                if math.isnan(value) != is_known:
+                    targets[rows, column_of.get(name, slice(None))] = value
+    return targets if label_type.numbers else _held(targets, [rows for rows, _ in cells])
+
+
+def _held(targets: np.ndarray, rows: Sequence[slice]) -> np.ndarray:
+    """Where a list has a row for every n-th frame, each row holds until the next."""
+    if len(rows) < _FEWEST_SAMPLES or any(row.start is None or row.stop - row.start > 1 for row in rows):
+        return targets
+    listed = np.unique([row.start for row in rows if row.stop > row.start])
+    gaps = np.diff(listed)
+    if len(listed) < _FEWEST_SAMPLES or np.ptp(gaps) > 1 or listed[-1] - listed[0] < len(targets) / 2:
+        return targets
+    every = np.arange(len(targets))
+    before = listed[(listed.searchsorted(every, "right") - 1).clip(0)]
+    return targets[np.where(np.abs(every - before) < gaps.max(), before, every)]
+
+
+def one_hot(targets: np.ndarray, classes: int) -> Float[np.ndarray, "rows names"]:
+    """A number for each name, also where the targets are the classes' numbers."""
+    return (targets[:, None] == np.arange(classes)).astype(np.float32) if targets.ndim == 1 else targets

@@ -1,0 +1,94 @@
+"""What makes annotations contradict one another, whatever format they came from."""
+
+import itertools
+import math
+import os
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from jaxtd.annotations.table import SEVERAL, Annotation, LabelType, Span
+from jaxtd.annotations.tables import cells, names
+from jaxtd.errors import counted, some
+
+_PER_FRAME = "If the rows are of single frames, give --task.per_frame true."
+
+
+def validate(by_clip: Iterable[Sequence[Annotation]], label_type: LabelType, columns: Collection[str]) -> list[str]:
+    """Refuses contradictions, and returns warnings. `columns` are the names of a list's."""
+    repeated, mixed = Counter[str](), defaultdict[str, list[str]](list)
+    for rows in by_clip:
+        if len(rows) == 1:
+            continue
+        if label_type.is_one_class:
+            _refuse_second_class(rows, _PER_FRAME if any(map(names.is_position, columns)) else SEVERAL)
+            repeated[rows[0].origin.source] += len(rows) - 1
+            continue
+        _refuse_second_value(rows, label_type)
+        if label_type.per_frame and not (label_type.several or label_type.numbers):
+            _refuse_overlaps(rows)
+        _refuse_second_split(rows)
+        if len(set(map(cells.plainest, {row.group for row in rows if row.group}))) > 1:
+            mixed[rows[0].origin.source].append(_file(rows[0]))
+    return [
+        *(f"{source}: an earlier row's clip is repeated in {counted(n, 'row')}." for source, n in repeated.items()),
+        *(
+            f"{source}: the rows of {some(files)} name several groups, and only the first is used."
+            for source, files in mixed.items()
+        ),
+    ]
+
+
+def _file(row: Annotation) -> str:
+    return os.path.basename(row.media.name)
+
+
+def _refuse_second_class(rows: Sequence[Annotation], fix: str) -> None:
+    first = rows[0]
+    if other := next((row for row in rows if row.values != first.values), None):
+        raise other.origin.error(
+            f"{_file(other)} is {other.values[0].name} here and {first.values[0].name} on {first.origin.place}, which "
+            f"makes several labels. {fix}"
+        )
+
+
+def _refuse_second_value(rows: Sequence[Annotation], label_type: LabelType) -> None:
+    seen: dict[tuple[str, Span], tuple[float, Annotation]] = {}
+    for row in rows:
+        for name, value in row.values:
+            if math.isnan(value):
+                continue
+            before, earlier = seen.setdefault((name, row.span), (value, row))
+            if value != before:
+                fix = "Keep one, or give each row its `frame`." if label_type.per_frame else f"Keep one. {_PER_FRAME}"
+                raise row.origin.error(
+                    f"{name} of {_file(row)} is {value:g} here and {before:g} on {earlier.origin.place}. {fix}"
+                )
+
+
+def _refuse_second_split(rows: Sequence[Annotation]) -> None:
+    given = [row for row in rows if row.split]
+    if other := next((row for row in given if row.split != given[0].split), None):
+        raise other.origin.error(
+            f"{_file(other)} is in {other.split} here and in {given[0].split} on {given[0].origin.place}. A recording "
+            "stays on one side: give all its rows one split, or cut the file in two."
+        )
+
+
+def _refuse_overlaps(rows: Sequence[Annotation]) -> None:
+    """Spans may touch, even in one frame: many lists leave the end out."""
+    present = [(name, row) for row in rows for name, value in row.values if value == 1]
+    present.sort(key=lambda each: (each[1].span.in_frames, each[1].span.start or 0))
+    for _, same_unit in itertools.groupby(present, lambda each: each[1].span.in_frames):
+        (last_name, last), *later = same_unit  # the last is the row that reaches furthest so far
+        for name, row in later:
+            if name != last_name and (row.span == last.span or (row.span.start or 0) < _end(last) - 1e-3):
+                raise row.origin.error(
+                    f"{name} overlaps {last_name} on {last.origin.place}, so a frame of {_file(row)} has several "
+                    f"labels. {SEVERAL}"
+                )
+            if _end(row) >= _end(last):
+                last_name, last = name, row
+
+
+def _end(row: Annotation) -> float:
+    return math.inf if row.span.end is None else row.span.end

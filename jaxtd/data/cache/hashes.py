@@ -1,0 +1,80 @@
+"""Which content each clip's name stood for when it was last seen, so that unchanged files are not read to find out."""
+
+import contextlib
+import json
+import os
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
+
+from jaxtd.media import files
+from jaxtd.media.timeline import Media
+
+FOLDER = "names-v1"
+
+
+class FileHash(NamedTuple):
+    stamp: str
+    content: str  # a hash of every byte: unlike a clip's digest, it misses no edit
+    file: str  # the first that the clip is read from
+    written: str  # that file's size and time of writing
+
+    def is_current(self) -> bool:
+        try:
+            return _written(self.file) == self.written
+        except OSError as error:  # another user's file may merely be out of reach
+            return not isinstance(error, FileNotFoundError | NotADirectoryError)
+
+
+def read(path: str | Path) -> FileHash | None:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return FileHash(*map(str, json.loads(file.read())))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def recall(folder: Path, media: Media, stamp: str) -> str | None:
+    known = read(_path(folder, media))
+    return known.content if known and known.stamp == stamp else None
+
+
+def learn(folder: Path, media: Media, stamp: str) -> str:
+    paths, part = media.source()
+    with files.reading(media.name):
+        content = xxhash.xxh3_128_hexdigest(json.dumps([_hash(tuple(paths), stamp), part]).encode())
+        known = FileHash(stamp, content, os.path.abspath(paths[0]), _written(paths[0]))
+    path = Path(_path(folder, media))
+    partial = path.with_name(uuid.uuid4().hex[:30])
+    with contextlib.suppress(OSError):  # a cache that is read-only or full still serves what it has
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_text(json.dumps(known))
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    return content
+
+
+def _path(folder: Path, media: Media) -> str:
+    key = xxhash.xxh3_128_hexdigest(json.dumps(media.name).encode())
+    return f"{folder}/{FOLDER}/{key[:2]}/{key[2:]}"
+
+
+def _written(path: str) -> str:
+    status = os.stat(path)
+    return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+@files.once  # a file may hold thousands of clips
+def _hash(paths: Sequence[str], stamp: object) -> str:
+    summed = xxhash.xxh3_128()
+    for path in paths:
+        with open(path, "rb", buffering=0) as file:
+            while block := file.read(1 << 20):
+                summed.update(block)
+            summed.update(b"/%d/" % file.tell())
+    return summed.hexdigest()

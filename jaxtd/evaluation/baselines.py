@@ -1,0 +1,100 @@
+"""What held-out clips score without a model, and whether look-alikes give them away."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxtd.annotations.targets import one_hot
+from jaxtd.data import splits
+from jaxtd.data.cache.frames import FrameCache
+from jaxtd.data.examples import Example, group_names, rows
+from jaxtd.evaluation import lookalikes
+from jaxtd.evaluation.predictions import Predictions
+from jaxtd.reports.learning import SPLITS, Baselines, Finding, known
+from jaxtd.tasks.task import Task
+
+ALIKE = 0.9  # the correlation of two thumbnails
+LEAST_ALIKE = 0.15  # of a split's clips, for a leak
+
+
+class LookAlike(NamedTuple):
+    held_out: Example
+    training: Example
+    similarity: float
+
+
+class BaselineScorer:
+    """Holds the held-out splits against the training split."""
+
+    def __init__(self, task: Task, parts: Mapping[str, Sequence[Example]], cache: FrameCache) -> None:
+        self.task, self.parts = task, parts
+        self.held_out = [split for split in ("val", "test") if parts[split]]
+        every = [example for part in parts.values() for example in part]
+        self._clips = [example.clip for example in every]
+        self.groups = group_names(every, cache.data.group_pattern)
+        self._usual = _mean_answer(task, parts["train"])
+        held = [example for split in self.held_out for example in parts[split]]
+        found = iter(lookalikes.matches(held, parts["train"], cache) if held else ())
+        self._matches = {split: [next(found) for _ in parts[split]] for split in self.held_out}
+
+    def baselines(self, split: str) -> Baselines:
+        by_thumbnail = self._by_thumbnail(split)
+        return Baselines(known(self._majority(by_thumbnail)), known(by_thumbnail.metric(self.task)))
+
+    def leak(self, split: str) -> tuple[Finding, list[LookAlike]] | None:
+        """Where many clips have a look-alike in training, mostly with their label. The closest pairs come first."""
+        examples, matches, task = self.parts[split], self._matches[split], self.task
+        trained = {self.groups[example.clip.media.name] for example in self.parts["train"]}
+        # A named group that was held out is known to be another recording, however alike it looks.
+        pattern = task.config.data.group_pattern
+        apart = {self.groups[e.clip.media.name] for e in examples if splits.named_groups(e.clip, pattern)} - trained
+        places = [
+            place
+            for place, (example, match) in enumerate(zip(examples, matches))
+            if match.similarity >= ALIKE and self.groups[example.clip.media.name] not in apart
+        ]
+        if len(places) < max(3, LEAST_ALIKE * len(examples)):
+            return None
+        whole = self._by_thumbnail(split)
+        copied = whole.of_clips(np.array(places))
+        solved, majority = copied.estimate(task), max(self._majority(copied), self._majority(whole))
+        if not (solved.interval and solved.interval.low > majority and closed(solved.score, majority) >= 0.5):
+            return None
+        pairs = [LookAlike(examples[place], matches[place].nearest, matches[place].similarity) for place in places]
+        pairs.sort(key=lambda pair: -pair.similarity)
+        clip_pairs = [(pair.held_out.clip, pair.training.clip) for pair in pairs]
+        fix = "Give a list with a `group` column that names each clip's recording, scene or subject."
+        if clip_pairs[0][0].split == split:
+            fix = f"The data gives this split: move the look-alikes to one side, or drop its {SPLITS[split]} split."
+        elif pattern := lookalikes.suggested_pattern(clip_pairs, self._clips):
+            fix = f"Their names suggest groups: try --data.group_pattern {shlex.quote(pattern)}"
+        names, (_, title, spec, *_) = [clip.media.name.rpartition("/")[2] for clip in clip_pairs[0]], task.metric
+        text = (
+            f"{len(pairs):,} of {len(examples):,} {SPLITS[split]} clips look just like a training clip, as {names[0]} "
+            f"looks like {names[1]}. Copying that clip's label gives them {title} {solved.score:{spec}}, against "
+            f"{majority:{spec}} for the {task.metric.baseline}, so the {SPLITS[split]} score says little about new "
+            f"scenes. {fix}"
+        )
+        return Finding("leak", text), pairs
+
+    def _by_thumbnail(self, split: str) -> Predictions:
+        copied = one_hot(np.concatenate([match.targets for match in self._matches[split]]), len(self.task.names))
+        return Predictions.of(self.parts[split], np.where(np.isnan(copied), self._usual, copied), self.groups)
+
+    def _majority(self, answers: Predictions) -> float:
+        return answers.with_predicted(np.broadcast_to(self._usual, answers.predicted.shape)).metric(self.task)
+
+
+def closed(score: float | None, baseline: float) -> float:
+    """The share of the way from a baseline to a perfect score."""
+    return (score - baseline) / (1 - baseline) if score is not None and baseline < 1 else 0
+
+
+def _mean_answer(task: Task, training: Sequence[Example]) -> np.ndarray:
+    total = count = np.zeros(1)
+    for start in range(0, len(training), 4096):
+        ideal = one_hot(rows(training[start : start + 4096]), len(task.names))
+        total, count = total + np.nansum(ideal, 0, np.float64), count + np.isfinite(ideal).sum(0)
+    return total / count.clip(1)

@@ -1,0 +1,213 @@
+"""`evaluate`: scoring a run's clips, each exactly once."""
+
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxtd import tasks
+from jaxtd.annotations.clips import Clip, Listing
+from jaxtd.annotations.read import Data, list_clips, read_clips
+from jaxtd.annotations.table import LabelType
+from jaxtd.annotations.targets import check_known
+from jaxtd.config import settings
+from jaxtd.config.schema import Config
+from jaxtd.data import dataset, examples, splits
+from jaxtd.data.cache.frames import FrameCache
+from jaxtd.data.dataset import Usable
+from jaxtd.data.examples import Example
+from jaxtd.data.loader import FrameInputs, Loader
+from jaxtd.errors import JaxtdError, counted, some
+from jaxtd.evaluation.evaluator import Evaluator
+from jaxtd.evaluation.predictions import Predictions
+from jaxtd.inference import batches, network
+from jaxtd.inference.recording import too_long
+from jaxtd.profiling.clock import Clock
+from jaxtd.runs.directory import Run, SplitRow
+from jaxtd.runs.fileio import JsonObject
+from jaxtd.runs.record import Record
+from jaxtd.runtime import startup
+from jaxtd.runtime.devices import Devices
+from jaxtd.runtime.terminal import say, warn
+from jaxtd.tasks.results import Scores
+from jaxtd.tasks.task import Task
+
+
+class Outcome(NamedTuple):
+    task: Task
+    predictions: Predictions
+    scores: Scores
+    seen: int  # clips that the run was trained or tuned on, or that are relatives of those
+    unseen: Scores | None  # the scores of the others, where there are some of each
+
+    def to_json(self) -> JsonObject:
+        more = {"seen": self.seen, "unseen": self.unseen and self.unseen.to_json()}
+        return self.scores.to_json() | (more if self.seen else {})
+
+    def in_words(self) -> str:
+        words = self.scores.in_words(self.task.metric)
+        if not self.seen:
+            return words
+        if self.unseen is None:
+            return f"The run has seen all these clips or their recordings, so this is no score on new data.\n{words}"
+        unseen = self.task.metric.headline(self.unseen.to_json())
+        return f"On new data: {unseen}.\n\nWith the {counted(self.seen, 'clip')} that the run has seen: {words}"
+
+
+def evaluate(
+    run: str | os.PathLike[str],
+    data: Data | None = None,
+    *,
+    checkpoint: str | None = None,
+    views: int = 1,
+    trust_code: bool = False,
+) -> Scores:
+    """Score a run on all of `data`, a path or a sequence of (clip, label); by default on its test clips, or if it
+    has none, its validation clips.
+
+    Example:
+        evaluate("runs/a").accuracy
+    """
+    return evaluate_with(run, data, {}, checkpoint, views, trust_code).scores
+
+
+def evaluate_with(
+    path: str | os.PathLike[str],
+    data: Data | None,
+    overrides: Mapping[str, object],
+    checkpoint: str | None,
+    views: int,
+    trust_code: bool,
+) -> Outcome:
+    """`evaluate`, with other settings for reading the data and for the devices."""
+    if not 1 <= views <= 1000:
+        raise JaxtdError(f"The number of views is {views}, but must be from 1 to 1,000.")
+    run = Run(path)
+    config = settings.override(_for_this_machine(run.trusted_record(trust_code).config, data), overrides)
+    devices = Devices(startup.start(config.devices))
+    record, weights = network.load(path, checkpoint, trust_code)
+    task, cache = tasks.of(record), FrameCache(config, timing=record.timing)
+    if views > 1 and config.task.per_frame:
+        raise JaxtdError("This run scores every frame, so there are no other views to take. Drop --views.")
+    usable, is_own = (_held_out(run, cache), True) if data is None else _given(run, data, cache, task)
+    scored = examples.of(usable, task, cache.sampler)
+    for example in [e for e in scored if too_long(record, e.info.length, e.info.seconds)][:1]:
+        warn(f"{example.clip.media.name} {too_long(record, example.info.length, example.info.seconds)}")
+    labels = {row.name: row.label for row in run.split()} if data is None else {}
+    if edited := [e.clip.media.name for e in scored if labels.get(e.clip.media.name) not in (None, e.stored_label())]:
+        warn(f"the labels of {some(edited)} have changed since the run was made. The new ones are used.")
+    windows = len(examples.for_evaluation(scored, cache.sampler))
+    size = batches.batch_size(record.with_config(config), windows, devices.count)
+    model = network.model_of(record, startup.precision(config.train.precision, devices.local[0]))
+    with startup.explaining_failures(), contextlib.closing(Clock()) as clock:
+        evaluator = Evaluator(model, task, Loader(FrameInputs(cache), cache.sampler, size), devices, clock)
+        predicted = evaluator.predict(devices.replicate(weights), scored, views)
+    found = Predictions.of(scored, predicted, examples.group_names(scored, config.data.group_pattern))
+    if is_own and record.tuned_on == "val" and len(scored) > 1 and _held_out_rows(run.split())[0].split == "val":
+        task = found.cross_fitted(task)
+    seen = _are_seen(run, record, scored, is_own)
+    unseen = found.of_clips(np.flatnonzero(~seen)).scores(task) if seen.any() and not seen.all() else None
+    return Outcome(task, found, found.scores(task), int(seen.sum()), unseen)
+
+
+def _for_this_machine(stored: Config, data: Data | None) -> Config:
+    """The machine may not be the one that trained it."""
+    local: dict[str, object] = {key: f.default for key, f in settings.FIELDS.items() if key.startswith("devices.")}
+    local["data.workers"] = None
+    if data is not None:
+        local["data.root"] = None
+    if stored.data.cache != "off" and not os.access(stored.data.cache, os.W_OK):
+        local["data.cache"] = "auto"
+    return settings.override(stored, local)
+
+
+def _held_out(run: Run, cache: FrameCache) -> Usable:
+    wanted, reading = _held_out_rows(run.split()), tasks.label_type(cache.transform.config)
+    if not wanted:
+        raise JaxtdError(f"{run.path} has no test or validation clips of its own. Give some with --data.path.")
+    if settings.is_gone(cache.data.path):
+        raise JaxtdError(
+            f"The run's data is no longer at {cache.data.path}. Say where it is now (--data.path, or in Python, "
+            "`data`), and its held-out clips are found again by their content."
+        )
+    clips = {clip.media.name: clip for clip in list_clips(cache.data, None, reading, run.record().first_format).clips}
+    if gone := [row.name for row in wanted if row.name not in clips]:
+        raise JaxtdError(
+            f"The run's held-out clips cannot be found again: {some(gone)}. Put them back, or give the clips to "
+            "score (--data.path, or in Python, `data`)."
+        )
+    usable = _usable(Listing([_as_stored(clips[row.name], row, reading) for row in wanted]), cache)
+    digests = {row.name: row.digest for row in wanted}
+    if changed := [clip.media.name for clip, info in usable if digests[clip.media.name] != info.digest]:
+        warn(f"changed since the run was made: {some(changed)}.")
+    return usable
+
+
+def _given(run: Run, data: Data, cache: FrameCache, task: Task) -> tuple[Usable, bool]:
+    """And whether they are the run's own held-out clips."""
+    listing = read_clips(data, cache.data, tasks.label_type(task.config))
+    check_known(listing.clips, task.names)  # fails before anything is decoded
+    usable, rows = _usable(listing, cache), run.split()
+    found = {info.digest: (clip, info) for clip, info in usable}
+    trained, wanted = {row.digest for row in rows if row.split == "train"}, _held_out_rows(rows)
+    if (
+        settings.is_gone(cache.data.path)
+        and wanted
+        and all(row.digest in found for row in wanted)
+        and trained <= found.keys()
+    ):
+        say(f"This is the run's own data in a new place, so its {counted(len(wanted), 'held-out clip')} are scored.")
+        return [
+            (_as_stored(found[row.digest][0], row, tasks.label_type(task.config)), found[row.digest][1])
+            for row in wanted
+        ], True
+    return usable, False
+
+
+def _are_seen(run: Run, record: Record, scored: Sequence[Example], is_own: bool) -> np.ndarray:
+    """Validation clips count where they chose the checkpoint or the thresholds, unless they are asked for as such."""
+    pattern, chose_checkpoint = record.config.data.group_pattern, run.reported_checkpoint() == "best"
+    used = ("train", "val") if not is_own and (record.tuned_on == "val" or chose_checkpoint) else ("train",)
+    if is_own and chose_checkpoint and _held_out_rows(run.split())[0].split == "val":
+        warn("these validation clips chose the run's checkpoint, so their score is no score on new data.")
+    sides = splits.sides_of([*(row for row in _with_groups(run, record) if row.split in used), *run.inherited()])
+    own = [splits.side_among(sides, example.clip, example.info.digest, pattern) for example in scored]
+    group_of = splits.groups([e.clip for e in scored], [e.info.digest for e in scored], pattern)
+    of_group = {group: side for side in ("val", "train") for group, had in zip(group_of, own) if had == side}
+    for side, verb in (("train", "trained"), ("val", "tuned")):
+        if names := [e.clip.media.name for e, group in zip(scored, group_of) if of_group.get(group) == side]:
+            warn(
+                f"the run was {verb} on {len(names):,} of these clips, or on others of the same file or group "
+                f"({some(names)}), so their score will flatter."
+            )
+    return np.array([group in of_group for group in group_of])
+
+
+def _with_groups(run: Run, record: Record) -> list[SplitRow]:
+    """A run of format 1 stored no groups, and a list may have gained them since, so they are read from its data."""
+    rows, data = run.split(), record.config.data
+    if data.path is None or any(row.groups for row in rows):
+        return rows
+    try:
+        clips = list_clips(data, None, tasks.label_type(record.config), record.first_format).clips
+    except JaxtdError:  # the data has gone
+        return rows
+    groups = {clip.media.name: splits.named_groups(clip, data.group_pattern) for clip in clips}
+    return [row._replace(groups=groups.get(row.name, ())) for row in rows]
+
+
+def _as_stored(clip: Clip, row: SplitRow, label_type: LabelType) -> Clip:
+    """The run keeps a clip's class, but no other kind of label."""
+    return clip.with_class(row.label) if label_type.is_one_class else clip
+
+
+def _held_out_rows(rows: Sequence[SplitRow]) -> list[SplitRow]:
+    return [row for row in rows if row.split == "test"] or [row for row in rows if row.split == "val"]
+
+
+def _usable(listing: Listing, cache: FrameCache) -> Usable:
+    usable, problems = dataset.examine(listing, cache, measure=False)
+    dataset.report(problems, len(usable), cache.data)
+    return usable

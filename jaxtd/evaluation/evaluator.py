@@ -1,0 +1,78 @@
+"""Running the model over batches on all devices."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import grain
+import jax
+import numpy as np
+from jax import Array, lax
+
+from jaxtd.data.examples import Example, for_evaluation, joined
+from jaxtd.data.loader import Batch, HostBatch, Loader
+from jaxtd.models.model import VideoModel
+from jaxtd.models.weights import Weights
+from jaxtd.profiling.clock import AHEAD, Clock
+from jaxtd.runtime.devices import AXIS, Devices, without_transfers
+from jaxtd.tasks.task import Task
+
+
+class Evaluator:
+    def __init__(
+        self, model: VideoModel, task: Task, loader: Loader, devices: Devices, clock: Clock, parts: int = 1
+    ) -> None:
+        """Each device takes its clips in so many `parts`, to save memory."""
+        self.task, self._loader, self._devices, self._clock = task, loader, devices, clock
+        self._compiled = False
+        self._forward = devices.map(functools.partial(_forward, model, parts))
+
+    def batches(self, examples: Sequence[Example], view: float = 0.5) -> grain.MapDataset[HostBatch]:
+        return self._loader.evaluation(for_evaluation(examples, self._loader.sampler), view)
+
+    def predict(self, weights: Weights, examples: Sequence[Example], views: int = 1) -> np.ndarray:
+        """A row for each clip or frame. Several `views` are spread evenly in time, and averaged."""
+        by_view: list[list[np.ndarray]] = [[] for _ in range(views)]
+        for view, outputs in enumerate(by_view):
+            batches = self.batches(examples, (view + 0.5) / views)
+            with self._loader.ahead(batches, self._devices.split) as placed:
+                self.send(weights, placed, outputs.append)
+        self._clock.wait()  # sync
+        return self.predicted(by_view, examples)
+
+    def send_all(
+        self, weights: Weights, examples: Sequence[Example], batches: Iterator[Batch[Array]]
+    ) -> list[np.ndarray]:
+        """Queue one pass over `examples`, whose batches come next. The list fills as the results arrive."""
+        outputs: list[np.ndarray] = []
+        self.send(weights, itertools.islice(batches, len(self.batches(examples))), outputs.append)
+        return outputs
+
+    def send(self, weights: Weights, batches: Iterable[Batch[Array]], then: Callable[[np.ndarray], None]) -> None:
+        """Queue the batches. `then` gets each one's outputs, on the clock's thread."""
+        clock = self._clock
+
+        def arrived(outputs: Array) -> None:
+            then(self._devices.fetch(outputs))
+
+        for batch in batches:
+            with clock.phase(clock.current if self._compiled else "compile"), without_transfers(self._compiled):
+                outputs = self._forward(weights, batch)
+                clock.sent(outputs, "evaluate", functools.partial(arrived, outputs))
+            self._compiled = True
+            clock.wait(AHEAD)  # sync, on an earlier batch
+
+    def predicted(self, by_view: Sequence[Sequence[np.ndarray]], examples: Sequence[Example]) -> np.ndarray:
+        sampler = self._loader.sampler
+        outputs = np.stack([joined(np.concatenate(batches), examples, sampler, self.task) for batches in by_view])
+        return self.task.activate(outputs).mean(0)
+
+
+def _forward(model: VideoModel, parts: int, weights: Weights, batch: Batch[Array]) -> Array:
+    """The outputs of the whole batch, on every device."""
+    if parts == 1:
+        outputs = model.run(weights, batch.inputs, batch.mask)
+    else:
+        split = jax.tree.map(lambda rows: rows.reshape(parts, -1, *rows.shape[1:]), (batch.inputs, batch.mask))
+        outputs = lax.collapse(lax.map(lambda part: model.run(weights, *part), split), 0, 2)
+    return lax.all_gather(outputs, AXIS, tiled=True)

@@ -1,0 +1,115 @@
+"""Frames from arrays of `[time, height, width, channels]`, in memory or in a file."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+
+import numpy as np
+import xxhash
+from numpy.typing import ArrayLike
+
+from jaxtd.errors import BadClip, counted
+from jaxtd.media import files
+from jaxtd.media.timeline import Source, Timeline, check_size
+from jaxtd.profiling.stopwatch import timed
+
+_MASK = "it is uint8 with only 0 and 1, so it is all but black; save it as bool, or multiply it by 255"
+_PROPORTIONS = (1, 4 / 3, 16 / 9)  # of most cameras' frames
+
+
+@dataclass(frozen=True, slots=True)
+class Array:
+    name: str
+    load: Callable[[], ArrayLike] = field(compare=False)
+    file: str | None = None  # where it lives, if on disk
+
+    @classmethod
+    def from_npy(cls, path: str) -> "Array":
+        def load() -> np.ndarray:
+            try:
+                with files.reading(path):
+                    return np.lib.format.open_memmap(path, "r")
+            except Exception as error:  # NumPy's header parser raises many kinds
+                raise (
+                    error if isinstance(error, BadClip) else BadClip(path, f"not a readable .npy: {error}")
+                ) from None
+
+        return cls(path, load, path)
+
+    def source(self) -> Source:
+        return Source((self.file,), self.name.removeprefix(self.file)) if self.file else Source(())
+
+    def stamp(self) -> str | None:
+        return files.stamp(self.file, self.name) if self.file else None
+
+    def digest(self) -> str:
+        clip = self._array()
+        summed = xxhash.xxh3_128(repr(clip.shape).encode())
+        for frame in clip:
+            summed.update(frame.tobytes())
+        return summed.hexdigest()
+
+    def timeline(self) -> Timeline:
+        clip = self._array()
+        deep = clip.dtype != np.uint8
+        is_mask = not deep and clip[len(clip) // 2].max() == 1 and clip.max() == 1
+        note = "; ".join(filter(None, [_axes_note(clip), _MASK if is_mask else ""]))
+        return Timeline(np.arange(len(clip)), note=note, deep=deep, scale=_scale(clip) if deep else 1.0)
+
+    def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
+        clip = self._array()
+        if wanted.keys[-1] >= len(clip):
+            raise BadClip(self.name, f"it has shrunk to {counted(len(clip), 'frame')}")
+        if wanted.scale is None and not wanted.raw:
+            raise BadClip(
+                self.name,
+                f"{clip.dtype} values from {clip.min():.4g} to {clip.max():.4g} are of unknown range; give uint8 from "
+                "0 to 255 or floats from 0 to 1, or train with data.range",
+            )
+        for key in wanted.keys:
+            frame = clip[key, ..., :3]
+            if not wanted.raw:
+                frame = np.rint(frame * np.float32(wanted.scale)).astype(np.uint8) if wanted.deep else frame
+                frame = frame if frame.shape[-1] > 1 else frame.repeat(3, -1)
+            yield frame
+
+    def _array(self) -> np.ndarray:
+        with timed("read"):
+            clip = np.asarray(self.load())
+        shape = clip.shape
+        if clip.ndim == 3 and shape[-1] > 4:  # grey; with fewer columns, it is a single image
+            clip = clip[..., None]
+        if clip.ndim != 4 or clip.shape[-1] not in (1, 3, 4) or clip.dtype.kind not in "buif":
+            raise BadClip(
+                self.name,
+                f"{clip.dtype} of shape {shape}, not numbers of [time, height, width, 1, 3 or 4 channels]; "
+                "put time first and channels last",
+            )
+        if not clip.size:
+            raise BadClip(self.name, "empty: it has no frames")
+        check_size(self.name, *clip.shape[1:3])
+        return clip
+
+
+def _scale(clip: np.ndarray) -> float | None:
+    low, high = float(clip.min()), float(clip.max())
+    if clip.dtype.kind in "bf" and low >= -1e-3 and high <= 1.001:
+        return 255.0
+    if low >= 0 and high <= 255 and all((frame == np.rint(frame)).all() for frame in clip):
+        return 1.0
+    return 1 / 257 if clip.dtype == np.uint16 else None
+
+
+def _axes_note(clip: np.ndarray) -> str:
+    """MATLAB and medical formats put time last. The first two axes then look more like a picture than the next two."""
+    time, height, width = clip.shape[:3]
+    as_read, otherwise = (max(a / b, b / a) for a, b in ((height, width), (time, height)))
+    landscape = 1 <= width / height <= 1.8
+    plausible = landscape or otherwise >= as_read or (as_read <= 1.8 and time > height) or otherwise > 2
+    # A long clip with time last has a camera's proportions in its first two axes, and none in the next.
+    usual = any(abs(as_read - proportion) < 0.01 for proportion in (*_PROPORTIONS, 3 / 2))
+    if plausible and (usual or time < 48 or height / time not in _PROPORTIONS):
+        return ""
+    return (
+        f"its axes are read as time, height, width, as in {time} frames of {height} × {width}; if they are height, "
+        "width, time, save np.moveaxis(clip, 2, 0)"
+    )

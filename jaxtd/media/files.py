@@ -1,0 +1,96 @@
+"""Facts about files that several kinds of media need."""
+
+import functools
+import os
+import stat
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import xxhash
+
+from jaxtd.errors import BadClip
+
+K = TypeVar("K")
+T = TypeVar("T")
+# Taken for videos unread, so that a broken one is reported. FFmpeg is asked about other endings.
+_VIDEO = (
+    "3g2 3gp 264 asf avi dv f4v flv gif h264 h265 hevc ivf m2ts m2v m4v mjpeg mjpg mkv mov mp4 mpeg mpg mts mxf nut "
+    "ogg ogv qt rm rmvb ts vob webm wmv y4m"
+)
+VIDEO = frozenset(f".{ending}" for ending in _VIDEO.split())
+IMAGE = frozenset([".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"])
+SOUND = frozenset([".aac", ".flac", ".m4a", ".mp3", ".opus", ".wav"])
+JSON = frozenset([".json", ".jsonl", ".ndjson"])
+LISTS = JSON | {".csv", ".tsv", ".xlsx", ".xlsm", ".parquet"}
+DICOM = (
+    "DICOM, which jaxtd does not read; convert it with pydicom, as in "
+    "numpy.save('clip.npy', pydicom.dcmread('clip.dcm').pixel_array)"
+)
+_LITTER = frozenset(["__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__", "lost+found"])
+_WHOLE_DIGEST_BYTES = 32 << 20
+
+
+def suffix(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
+def visible(folder: str) -> list[os.DirEntry[str]]:
+    """A folder's entries, without what operating systems leave there."""
+    with os.scandir(folder) as entries:
+        return [entry for entry in entries if entry.name[0] != "." and entry.name.lower() not in _LITTER]
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise BadClip(name, "missing: there is no such file") from error
+    except OSError as error:
+        raise BadClip(name, f"cannot be read: {error.strerror or error}") from error
+    except UnicodeEncodeError as error:
+        raise BadClip(name, "its name cannot be spelt in this locale; set LC_ALL=C.UTF-8") from error
+
+
+def stamp(path: str, name: str) -> str:
+    """Two words. Files that were written in the same instant differ only in the second."""
+    with reading(name):
+        status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise BadClip(name, "not an ordinary file")
+    if not status.st_size:
+        raise BadClip(name, "empty: the file has 0 bytes")
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns} {status.st_ino}"
+
+
+def digest(path: str, name: str) -> str:
+    """Of all of a small file; of a large one, its size and 32 evenly spaced pieces."""
+    with reading(name), open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        summed = xxhash.xxh3_128(str(size).encode())
+        if size <= _WHOLE_DIGEST_BYTES:
+            summed.update(file.read())
+        else:
+            for piece in range(32):
+                file.seek((size - 65536) * piece // 31)
+                summed.update(file.read(65536))
+    return summed.hexdigest()
+
+
+def is_dicom(path: str) -> bool:
+    with open(path, "rb", buffering=0) as file:
+        return file.read(132)[128:] == b"DICM" or suffix(path) in (".dcm", ".dicom")
+
+
+def once(work: Callable[[K, object], T]) -> Callable[[K, object], T]:
+    """Remembers `work(file, version)` for the last few files. Threads that ask together wait for the first."""
+    remembered = functools.lru_cache(maxsize=32)(work)
+    locks = [threading.Lock() for _ in range(251)]
+
+    def ask(file: K, version: object) -> T:
+        with locks[hash(file) % len(locks)]:
+            return remembered(file, version)
+
+    return ask

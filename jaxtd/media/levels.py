@@ -1,0 +1,108 @@
+"""From values that are not 8-bit to pixels, by one range for all clips: the level itself may be the signal."""
+
+import dataclasses
+from collections.abc import Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxtd.errors import BadClip
+from jaxtd.media.timeline import Media, Timeline
+
+_FRAMES = 32  # measured of each clip
+_NOT_FINITE = "it holds NaN or infinite values, which become black or white"
+_OUTSIDE = "it lies mostly outside the range, so is black or white; check its units, or train with a wider data.range"
+_EIGHT_BIT = "it is 8-bit, so it is taken as it is, though the run was trained on deeper values under data.range"
+_FLAT = "its values span so little of the range that it is nearly one grey; check its units, or narrow data.range"
+
+
+class Levels(NamedTuple):
+    """What one clip's values span, without outliers."""
+
+    low: float
+    high: float
+    whole: bool  # all are whole numbers
+    finite: bool
+
+
+def measure(media: Media, timeline: Timeline) -> Levels:
+    count = len(timeline.keys)
+    positions = np.unique(((np.arange(_FRAMES) + 0.5) / _FRAMES * count).astype(int))
+    rows, whole, finite = [], True, True
+    with closing(media.frames(dataclasses.replace(timeline.select(positions), raw=True))) as frames:
+        for frame in frames:
+            usable = np.isfinite(frame)
+            finite &= bool(usable.all())
+            if usable.any():
+                values = frame if usable.all() else np.where(usable, frame, np.median(frame[usable]))
+                whole &= values.dtype.kind != "f" or bool((values == np.rint(values)).all())
+                rows.append(_extremes(values))
+    if not rows:
+        raise BadClip(media.name, "it holds no numbers, only NaN or infinity")
+    table = np.array(rows)
+    low, high, paired_low, paired_high, _ = table[_are_steady(table)].T
+    span = paired_high.max() - paired_low.min()
+    # A dead or hot pixel stands alone, and far out.
+    dead, hot = 0 < span < paired_low.min() - low.min(), 0 < span < high.max() - paired_high.max()
+    return Levels(
+        float((paired_low if dead else low).min()), float((paired_high if hot else high).max()), whole, finite
+    )
+
+
+def _extremes(frame: np.ndarray) -> tuple[float, ...]:
+    """The lowest and highest value, the same that two neighbours reach together, and the middle one."""
+    left, right = (frame[:, :-1], frame[:, 1:]) if frame.shape[1] > 1 else (frame, frame)
+    paired = np.maximum(left, right).min(), np.minimum(left, right).max()
+    return tuple(map(float, (frame.min(), frame.max(), *paired, np.median(frame[::3, ::3].astype(float)))))
+
+
+def _are_steady(table: np.ndarray) -> np.ndarray:
+    """Which frames are at about the clip's level, as those of a sensor that is warming up are not."""
+    level, contrast = table[:, 4], np.median(table[:, 3] - table[:, 2])
+    lower, upper = np.percentile(level, [25, 75])
+    slack = 3 * (upper - lower) + contrast
+    return (level >= lower - slack) & (level <= upper + slack) | (slack <= 0)
+
+
+def common_range(clips: Sequence[Levels]) -> tuple[float, float]:
+    """The values that become black and white. Pictures that are merely stored as another type stay as they are."""
+    low, high = min(clip.low for clip in clips), max(clip.high for clip in clips)
+    if low >= -1e-3 and high <= 1.001 and high - low > 0.1:
+        return 0.0, 1.0
+    if low >= 0 and high <= 255 and all(clip.whole for clip in clips):
+        return 0.0, 255.0
+    # A few clips may be faulty, and a few more cut from where a sensor was warming up.
+    most_low = sorted(clip.low for clip in clips)[len(clips) // 10]
+    most_high = sorted(clip.high for clip in clips)[-1 - len(clips) // 50]
+    if (span := most_high - most_low) > 0:
+        low = min(clip.low for clip in clips if clip.low >= most_low - span)
+        high = max(clip.high for clip in clips if clip.high <= most_high + span)
+    low = 0.0 if 0 < low < high / 8 else low  # costs little, and keeps the ratios of levels
+    return low, high if high > low else low + max(abs(low), 1)
+
+
+def note(clip: Levels, limits: Sequence[float] | None) -> str:
+    """What is lost of a clip under this range."""
+    notes = {_NOT_FINITE: not clip.finite}
+    if limits:
+        inside = min(clip.high, limits[1]) - max(clip.low, limits[0])
+        notes[_OUTSIDE] = inside < (clip.high - clip.low) / 2
+        notes[_FLAT] = not notes[_OUTSIDE] and 0 < inside < (limits[1] - limits[0]) / 128
+    return "; ".join(text for text, holds in notes.items() if holds)
+
+
+def misfit(media: Media, timeline: Timeline, limits: Sequence[float] | None) -> str:
+    """The note for a clip that meets a trained run's range."""
+    if limits and timeline.deep:
+        return note(measure(media, timeline), limits)
+    return _EIGHT_BIT if limits and tuple(limits) not in ((0, 1), (0, 255)) else ""
+
+
+def to_pixels(frame: np.ndarray, limits: Sequence[float]) -> np.ndarray:
+    """uint8 RGB."""
+    if frame.dtype != np.uint8:
+        low, high = limits
+        scaled = (frame.astype(np.result_type(frame.dtype, np.float32)).clip(low, high) - low) * (255 / (high - low))
+        frame = np.rint(np.nan_to_num(scaled, copy=False)).astype(np.uint8)
+    return frame if frame.shape[-1] > 1 else frame.repeat(3, -1)

@@ -1,0 +1,112 @@
+"""Which of the things under a folder are clips."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from jaxtd.errors import some
+from jaxtd.media import files
+from jaxtd.media.images import ImageFiles, ImageFolder, by_clip
+from jaxtd.media.opening import kind_of, media_of
+from jaxtd.media.timeline import Media, natural
+
+# Files that commonly lie beside clips, and are plainly not clips.
+_COMPANIONS = files.LISTS | {
+    f".{suffix}"
+    for suffix in ("db", "html", "ini", "log", "md", "pdf", "py", "srt", "txt", "vtt", "xml", "yaml", "yml")
+}
+_COUNTER = re.compile(r"(frame|img|image|t)?[\W\d_]*", re.IGNORECASE)  # frame_3_01 may count seconds and frames
+_CLOCK = re.compile(r"\d\d[-_:.hT ]\d\d[-_:.m]\d\d|\d{6}")
+
+
+@dataclass
+class Skipped:
+    """What a walk passed over, or was unsure of."""
+
+    strays: list[str] = field(default_factory=list)
+    dicom: list[str] = field(default_factory=list)
+    parted: list[str] = field(default_factory=list)
+    joined: list[str] = field(default_factory=list)
+
+    def notes(self) -> list[str]:
+        texts = [
+            (self.dicom, "{}: " + files.DICOM + "."),
+            (self.strays, "not taken for clips: {}."),
+            (
+                self.parted,
+                "{}: the images are read as several clips, by their names. To keep a folder whole, use a list.",
+            ),
+            (
+                self.joined,
+                "{}: the images are read as one clip, though their names differ. If they are of several, give each "
+                "clip a folder.",
+            ),
+        ]
+        return [text.replace("{}", some(paths), 1) for paths, text in texts if paths]
+
+
+def search(folder: str, skipped: Skipped, above: tuple[str, ...] = (), named: int = -1) -> Iterator[Media]:
+    """Every clip under `folder`. A folder with images and no other clips is one, unless their names say more.
+
+    `named` is how many levels down the last folder with a meaning lies, which is expected to hold several clips.
+    """
+    real = os.path.realpath(folder)
+    if real in above:  # a link back up
+        return
+    entries = sorted(files.visible(folder), key=lambda entry: natural(entry.name))
+    pictures = [entry.path for entry in entries if files.suffix(entry.name) in files.IMAGE and not entry.is_dir()]
+    # Opening every frame of a folder would take as long as decoding it.
+    tried = [*pictures[:2], *pictures[len(pictures) // 2 :][:1], *pictures[-1:]]
+    stills = set() if any(kind_of(path) == "clip" for path in dict.fromkeys(tried)) else set(pictures)
+    found = False
+    images: list[str] = []
+    for entry in entries:
+        if entry.is_dir():
+            for media in search(entry.path, skipped, (*above, real), named - 1):
+                found = True
+                yield media
+            continue
+        kind = "image" if entry.path in stills else kind_of_entry(entry.path)
+        if kind == "clip":
+            found = True
+            yield media_of(entry.path)
+        elif kind:
+            {"image": images, "dicom": skipped.dicom}.get(kind, skipped.strays).append(entry.path)
+    if found:
+        skipped.strays += images
+    elif clips := _named_clips(folder, images, named == 0, skipped):
+        yield from clips
+    elif images or (above and not entries):  # an empty folder is a clip that lost its frames
+        yield ImageFolder(folder)
+
+
+def kind_of_entry(path: str) -> str | None:
+    """As `kind_of`, but None for a companion, and a link to nothing is a clip, so that it is reported as missing."""
+    suffix = files.suffix(path)
+    if suffix not in files.VIDEO and suffix not in files.IMAGE and not os.path.exists(path):
+        return "clip"
+    return None if suffix in _COMPANIONS else kind_of(path)
+
+
+def _named_clips(folder: str, images: list[str], is_class: bool, skipped: Skipped) -> list[Media]:
+    """Clips from frames named CLIP_0001.jpg. Below a class's own folder that takes more evidence."""
+    # MMAction2 keeps optical flow beside the frames.
+    numbered = by_clip(path for path in images if not os.path.basename(path).startswith(("flow_x", "flow_y")))
+    others = [path for _, path in numbered.pop("", [])]
+    count = sum(map(len, numbered.values()))
+    if count < 2 * len(numbered) or count <= len(others):
+        return []
+    if not is_class:
+        firsts = {min(frames)[0] for frames in numbered.values()}
+        if len(numbered) < 2 or any(map(_CLOCK.search, numbered)):
+            return []
+        if not (firsts <= {0, 1} and not any(map(_COUNTER.fullmatch, numbered))):
+            skipped.joined.append(folder)
+            return []
+        skipped.parted.append(folder)
+    skipped.strays += others
+    return [
+        ImageFiles(os.path.join(folder, name), tuple(path for _, path in frames))
+        for name, frames in sorted(numbered.items(), key=lambda pair: natural(pair[0]))
+    ]

@@ -1,0 +1,88 @@
+"""A part of a longer recording, of any kind."""
+
+import dataclasses
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxtd.errors import BadClip, counted
+from jaxtd.media import files
+from jaxtd.media.timeline import Media, Source, Timeline
+
+_PAST = "it runs past the file's end, so it is shorter than listed"
+_FAR_PAST = (
+    "its end lies far past the file's end, so its times may be frames or milliseconds; if they are frames, name the "
+    "columns start_frame and end_frame, or use data.columns"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    whole: Media
+    start: float | None  # seconds from the first frame
+    end: float | None  # not included
+    in_frames: bool = False  # start and end are frame numbers instead: from 0, and both included
+
+    @property
+    def name(self) -> str:
+        return self.whole.name + self._part
+
+    @property
+    def _part(self) -> str:
+        end = "" if self.end is None else f"{self.end:.10g}"
+        return f"#{'frames' if self.in_frames else 't'}={self.start or 0:.10g},{end}"
+
+    def source(self) -> Source:
+        paths, part = self.whole.source()
+        return Source(paths, part + self._part)
+
+    def stamp(self) -> str | None:
+        return self.whole.stamp()
+
+    def digest(self) -> str:
+        return _digest(self.whole, self._version()) + self._part
+
+    def timeline(self) -> Timeline:
+        whole = _timeline(self.whole, self._version())
+        start, end = self.start or 0, np.inf if self.end is None else self.end
+        if self.in_frames:
+            first, stop = int(max(start, 0)), int(min(end + 1, len(whole.keys)))
+            # Many lists count from 1, or leave the end out.
+            note = _PAST if self.end is not None and end > len(whole.keys) else ""
+            extent = counted(len(whole.keys), "frame")
+        elif whole.shown is None:
+            raise BadClip(self.name, "it has no timestamps, so seconds cannot apply; give start_frame and end_frame")
+        else:
+            first, stop = np.searchsorted(whole.shown, [start - 1e-6, end - 1e-6]).tolist()
+            seconds = float(whole.shown[-1]) + whole.interval
+            past = self.end is not None and end > seconds + max(2 * whole.interval, 0.1)
+            note = "" if not past else _FAR_PAST if end > 1.9 * seconds else _PAST
+            extent = f"{seconds:.4g} s"
+        if first >= stop:
+            hint = f"; {note}" if note == _FAR_PAST else ""
+            raise BadClip(self.name, f"no frames between its start and end, in a file of {extent}{hint}")
+        return dataclasses.replace(
+            whole,
+            keys=whole.keys[first:stop],
+            times=None if whole.times is None else whole.times[first:stop] - whole.times[first],
+            clock=None if whole.clock is None else whole.clock[first:stop] - whole.clock[first],
+            note="; ".join(filter(None, [whole.note, note])),
+        )
+
+    def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
+        return self.whole.frames(wanted)
+
+    def _version(self) -> object:
+        return self.stamp() or object()  # what is in memory may change at any time
+
+
+# A recording may have thousands of spans.
+@files.once
+def _timeline(media: Media, version: object) -> Timeline:
+    return media.timeline()
+
+
+@files.once
+def _digest(media: Media, version: object) -> str:
+    return media.digest()

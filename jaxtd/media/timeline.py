@@ -1,0 +1,89 @@
+"""What every kind of clip offers: a timeline of its frames, and a way to decode them."""
+
+import dataclasses
+import re
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from jaxtd.errors import BadClip
+
+MAX_PIXELS = 2**26  # of a frame: twice 8K video
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    """Which frames a clip has, found without decoding them."""
+
+    keys: np.ndarray  # what its media calls each frame, in order
+    times: np.ndarray | None = None  # seconds from the first frame, for video
+    clock: np.ndarray | None = None  # the same as a player shows them, where that includes pauses
+    note: str = ""  # worth a warning, though the clip is usable
+    deep: bool = False  # its values are not 8-bit, and `data.range` applies
+    raw: bool = False  # asks for a deep clip's own values, in place of uint8
+    scale: float | None = 1.0  # from an array's values to 0-255 without a range; None if they fit no usual one
+    track: int = 0  # of a video
+    aspect: float = 1.0  # a pixel's width over its height. Frames come with square pixels; 1 asks for them as stored
+    by_count: bool = False  # the video's timestamps are unreliable: keys count frames, and there is no seeking
+    key_frames: tuple[int, ...] = ()  # where decoding can then start
+    forgiving: bool = False  # some of the video's packets may not decode, and have no key
+
+    def select(self, positions: np.ndarray) -> "Timeline":
+        return dataclasses.replace(self, keys=self.keys[positions], times=None, clock=None)
+
+    @property
+    def shown(self) -> np.ndarray | None:
+        """The times that users give and are told."""
+        return self.times if self.clock is None else self.clock
+
+    @property
+    def interval(self) -> float:
+        """The usual time from a frame to the next."""
+        return float(np.median(np.diff(self.times))) if self.times is not None and len(self.times) > 1 else 0.0
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.times is None else float(self.times[-1]) + self.interval
+
+
+class Source(NamedTuple):
+    """The files that a clip is read from, if any, and which part of them it is."""
+
+    paths: Sequence[str]
+    part: str = ""
+
+
+class Media(Protocol):
+    """A clip's frames. Every method raises `BadClip` if they cannot be had."""
+
+    @property
+    def name(self) -> str: ...
+
+    def source(self) -> Source: ...
+
+    def stamp(self) -> str | None:
+        """Changes when the content may have; None for what is not on disk, and so not cached."""
+
+    def digest(self) -> str:
+        """Equal for copies of the same content."""
+
+    def timeline(self) -> Timeline: ...
+
+    def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
+        """Upright uint8 `[height, width, 3]` RGB frames, one for each key. Keys are distinct and in order.
+
+        With `wanted.raw`, deep frames keep their type, and grey ones may have one channel.
+        """
+
+
+def natural(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts 2 before 10."""
+    parts = re.split(r"([0-9]{1,18})", name)
+    return [int(part) if n % 2 else part for n, part in enumerate(parts)], name
+
+
+def check_size(name: str, height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise BadClip(name, f"its {width}x{height} frames are past the limit of {MAX_PIXELS:,} pixels; scale it down")

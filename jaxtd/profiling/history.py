@@ -1,0 +1,141 @@
+"""GPU samples over time, in bounded memory, and the patterns that they show."""
+
+import statistics
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from jaxtd.profiling.nvml import Card
+from jaxtd.runs.fileio import JsonObject
+from jaxtd.runtime.terminal import amount, shown
+
+IDLE, WORKING = 15, 60  # percent
+_RECENT, _POINTS = 3000, 600
+
+
+@dataclass
+class Track:
+    """One card: its latest samples as they came, and the whole time averaged into at most 600 points."""
+
+    card: Card
+    recent: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=_RECENT))
+    points: list[list[float]] = field(default_factory=list)  # [seconds, sum of utilisation, samples]
+    stride: int = 1
+    most_memory: int | None = None
+    memory_total: int | None = None
+    throttled: set[str] = field(default_factory=set)
+
+    def add(self, seconds: float, card: Card) -> None:
+        self.card = card
+        self.throttled.update(card.throttling or ())
+        if card.memory_used is not None:
+            self.most_memory, self.memory_total = (
+                max(self.most_memory or 0, card.memory_used),
+                card.memory_total,
+            )
+        if card.utilisation is None:
+            return
+        self.recent.append((seconds, card.utilisation))
+        if not self.points or self.points[-1][2] >= self.stride:
+            if len(self.points) == _POINTS:
+                self.points = [[a[0], a[1] + b[1], a[2] + b[2]] for a, b in zip(self.points[::2], self.points[1::2])]
+                self.stride *= 2
+            self.points.append([seconds, 0, 0])
+        self.points[-1][1] += card.utilisation
+        self.points[-1][2] += 1
+
+    @property
+    def mean(self) -> float | None:
+        return sum(p[1] for p in self.points) / sum(p[2] for p in self.points) if self.points else None
+
+    @property
+    def holds_memory(self) -> bool:
+        return bool(self.most_memory and self.memory_total and self.most_memory > 0.4 * self.memory_total)
+
+    def period(self) -> float | None:
+        """Seconds from one burst of work to the next, if bursts and idleness alternate regularly."""
+        starts, idle = [], False
+        for seconds, utilisation in self.recent:
+            if idle and utilisation >= WORKING:
+                starts.append(seconds)
+            idle = utilisation <= IDLE or (idle and utilisation < WORKING)
+        gaps = [later - earlier for earlier, later in zip(starts, starts[1:])]
+        usual = statistics.median(gaps) if len(gaps) >= 3 else None
+        regular = usual and sum(abs(gap - usual) <= 0.35 * usual for gap in gaps) >= 0.7 * len(gaps)
+        return usual if regular else None
+
+
+class History:
+    def __init__(self) -> None:
+        self.tracks: dict[int, Track] = {}
+
+    def add(self, seconds: float, cards: Sequence[Card]) -> None:
+        for card in cards:
+            self.tracks.setdefault(card.index, Track(card)).add(seconds, card)
+
+    def pattern(self) -> tuple[str, str]:
+        """What the samples show: a short name, and a sentence with the likely cause."""
+        tracks = list(self.tracks.values())
+        if lost := [track for track in tracks if track.card.lost]:
+            return "lost", f"{_names(lost)} stopped answering. Look for Xid errors in the system log (dmesg)."
+        measured = [(track, track.mean) for track in tracks if track.mean is not None]
+        if not measured:
+            return "unknown", "The driver reports no utilisation here, as under MIG."
+        idle = [track for track, mean in measured if mean <= IDLE]
+        active = [track for track, mean in measured if mean > IDLE]
+        if not active:
+            if held := [track for track in idle if track.holds_memory]:
+                return "held", (
+                    f"{_names(held)}: memory is held, but there is next to no work. JAX and TensorFlow reserve memory "
+                    "at start whatever the model needs. The cards are waiting for the host, usually for input."
+                )
+            return "idle", "No card is working. If a program should be using one, it is running on the CPU."
+        if len(active) == 1 and idle and (active[0].mean or 0) >= WORKING:
+            return (
+                "one card",
+                f"{_names(active)} works while the rest idle. The program is not spread over the cards.",
+            )
+        mean = statistics.fmean(track.mean or 0 for track in active)
+        periods = [period for track in active if (period := track.period())]
+        if periods and mean < 85:
+            return "swing", (
+                f"Load swings between idle and full about every {statistics.median(periods):.1f} s. The cards "
+                "wait for each batch: prefetch, add loader workers, or decode once into a cache."
+            )
+        if mean >= 80:
+            return "steady", f"Steady load of {mean:.0f}% on {_names(active)}."
+        return (
+            "partial",
+            f"{_names(active)}: {mean:.0f}% load. Small batches or a slow host leave gaps between kernels.",
+        )
+
+    def to_json(self) -> JsonObject:
+        name, sentence = self.pattern()
+        cards = [
+            {
+                "index": track.card.index,
+                "name": track.card.name,
+                "utilisation": track.mean,
+                "memory_reserved": track.most_memory,
+                "memory_total": track.memory_total,
+                "throttling": sorted(track.throttled),
+                "samples": [[round(seconds, 1), round(total / count)] for seconds, total, count in track.points],
+            }
+            for track in self.tracks.values()
+        ]
+        return {"pattern": name, "advice": sentence, "cards": cards}
+
+
+def card_in_words(card: JsonObject) -> str:
+    """A line for one of `History.to_json`'s cards."""
+    reserved, total, used = (card.get(f"memory_{kind}") for kind in ("reserved", "total", "in_use"))
+    memory = f"{amount(reserved)} of {amount(total)} reserved" if reserved is not None and total else "memory n/a"
+    return (
+        f"GPU {card['index']} ({card['name'] or 'n/a'}): mean load {shown(card['utilisation'], '.0f', '%')}, {memory}"
+        + (f", {amount(used)} in use at most" if used else "")
+        + (f", throttled by {', '.join(card['throttling'])}" if card["throttling"] else "")
+    )
+
+
+def _names(tracks: Sequence[Track]) -> str:
+    return "GPU " + ", ".join(str(track.card.index) for track in tracks)

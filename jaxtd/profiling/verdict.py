@@ -1,0 +1,219 @@
+"""From measurements to what limits a loop, and what to change."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from jaxtd.config.schema import DataConfig
+from jaxtd.profiling.clock import Timings
+from jaxtd.runtime.terminal import shown
+
+# The share of the loop from which a key is called its limit. Validation is useful work, so it may take more.
+_LIMITS = {"input": 0.05, "checkpoint": 0.05, "other": 0.1, "evaluate": 0.25}
+_LEAST_SETUP_SECONDS = 10.0  # less is not worth advice, however short a trial run's loop
+
+
+@dataclass(frozen=True)
+class Measurements:
+    steady: Timings
+    batch_size: int | None
+    data: DataConfig | None = None  # None for a loop that is not jaxtd's
+    loader: Mapping[str, float] = field(default_factory=dict)  # thread-seconds a batch: read, decode, augment, transfer
+    workers: int = 1
+    cores: int = 1
+    cacheable: bool = True
+    on_cpu: bool = False
+    step_alone: float | None = None  # seconds, where the loader competes for the step's cores
+    eval_every: int = 1
+    checkpoint_every: int = 1
+    whole: Timings | None = None  # with what came before the first step
+
+    @property
+    def step(self) -> float:
+        return self.step_alone or self.steady.seconds["compute"] / self.steady.steps
+
+
+@dataclass(frozen=True)
+class Verdict:
+    bound: str | None  # one of the clock's keys
+    cause: str | None
+    busy: float | None
+    advice: str
+    flags: list[str] = field(default_factory=list)
+    predicted_clips_per_second: float | None = None
+
+
+class _Finding(NamedTuple):
+    cause: str
+    advice: str
+    flags: tuple[str, ...] = ()
+    loop_after: float | None = None  # seconds that the same steps should take with the advice
+
+
+def judge(evidence: Measurements | None) -> Verdict:
+    """What limited the whole run: what came before the first step, if it outlasted the loop, or the loop's limit."""
+    if evidence is None:
+        return Verdict(None, None, None, "Too few steps were taken to measure the loop; it takes two.")
+    whole = evidence.whole
+    loop = _loop(evidence)
+    # Compiling is paid once, so a loop that waits for its data is the more useful thing to name.
+    keys = ("decode", "encode", *(["compile"] if loop.bound in ("compute", "other") else []))
+    key = max(keys, key=whole.seconds.__getitem__) if whole else None
+    if whole and key and whole.seconds[key] > max(whole.loop, _LEAST_SETUP_SECONDS):
+        return _compiling(loop, whole) if key == "compile" else _setup(evidence, key, whole)
+    return loop
+
+
+def _compiling(loop: Verdict, whole: Timings) -> Verdict:
+    spent = whole.seconds["compile"]
+    advice = (
+        f"Compiling took {spent:,.1f} s, {spent / sum(whole.seconds.values()):.0%} of the run, and the loop "
+        f"{whole.loop:,.1f} s. It does not grow with the run, and the command line keeps the programs for the next."
+    )
+    return Verdict("compile", "before the first step", loop.busy, advice)
+
+
+def _setup(evidence: Measurements, key: str, whole: Timings) -> Verdict:
+    spent, cached = whole.seconds[key], evidence.cacheable and evidence.data and evidence.data.cache != "off"
+    doing, faster = {
+        "decode": ("Decoding the clips", "more cores, or `jaxtd prepare` before the job that holds the devices"),
+        "encode": (
+            "Computing the frozen encoder's features",
+            "more devices, or a smaller --data.size (or --model.focus)",
+        ),
+    }[key]
+    again = "The cache keeps them for the next run." if cached else "They are not cached, so each run pays again."
+    advice = (
+        f"{doing} before the first step took {spent:,.1f} s, {spent / sum(whole.seconds.values()):.0%} of the run, and "
+        f"the loop {whole.loop:,.1f} s. {again} To shorten it takes a smaller --data.max_frames, {faster}."
+    )
+    flags = ["--data.cache", "auto"] if evidence.cacheable and not cached else []
+    return Verdict(key, "before the first step", evidence.steady.busy, advice, flags)
+
+
+def _loop(evidence: Measurements) -> Verdict:
+    steady = evidence.steady
+    over = {key: steady.seconds[key] for key, limit in _LIMITS.items() if steady.seconds[key] > limit * steady.loop}
+    # Validation that starves is the loader's doing, if training starves too.
+    if "input" in over and "evaluate" in over and steady.evaluating < _LIMITS["evaluate"] * steady.loop:
+        del over["evaluate"]
+    bound = max(over, key=over.__getitem__, default="compute")
+    finding = {
+        "input": _input,
+        "evaluate": _pause,
+        "checkpoint": _pause,
+        "other": _host,
+        "compute": _compute,
+    }[bound](evidence, bound)
+    clips = (evidence.batch_size or 0) * steady.steps
+    predicted = clips / finding.loop_after if clips and finding.loop_after else None
+    return Verdict(bound, finding.cause, steady.busy, finding.advice, list(finding.flags), predicted)
+
+
+def rate(steady: Timings | None, batch_size: int | None) -> float | None:
+    return steady.steps * batch_size / steady.loop if steady and batch_size else None
+
+
+def in_words(verdict: Verdict, clips_per_second: float | None) -> str:
+    if verdict.bound is None:
+        return f"verdict: none. {verdict.advice}"
+    lines = [
+        f"verdict: limited by {verdict.bound} ({verdict.cause}); devices busy {verdict.busy:.0%}, "
+        f"{shown(clips_per_second, ',.1f')} clips/s",
+        f"  {verdict.advice}",
+    ]
+    predicted = verdict.predicted_clips_per_second
+    if verdict.bound != "compute" and (verdict.flags or predicted):
+        change = f"Add {' '.join(verdict.flags)}" if verdict.flags else "Without that wait"
+        gain = (
+            f": predicted {predicted:,.1f} clips/s ({predicted / clips_per_second:.1f}x)"
+            if predicted and clips_per_second
+            else ""
+        )
+        lines.append(f"  {change}{gain}.")
+    return "\n".join(lines)
+
+
+def _share(evidence: Measurements, key: str) -> str:
+    return f"{evidence.steady.seconds[key] / evidence.steady.loop:.0%} of the loop"
+
+
+def _compute(evidence: Measurements, _: str) -> _Finding:
+    faster = f"{'a GPU, ' if evidence.on_cpu else ''}more devices, a smaller model or smaller frames"
+    advice = f"The step itself takes {_share(evidence, 'compute')}, as it should. To go faster takes {faster}."
+    return _Finding("step", advice, loop_after=evidence.steady.loop)
+
+
+def _pause(evidence: Measurements, key: str) -> _Finding:
+    steady = evidence.steady
+    spent, rest = steady.seconds[key], steady.loop - steady.seconds[key]
+    name, every, aim = (
+        ("eval", evidence.eval_every, 0.1) if key == "evaluate" else ("checkpoint", evidence.checkpoint_every, 0.02)
+    )
+    factor = max(2, math.ceil(spent / (aim * rest)))
+    flags: tuple[str, ...] = (f"--train.{name}_every", str(every * factor))
+    if key == "checkpoint" and evidence.eval_every < every * factor:  # a new best is saved too
+        flags += ("--train.eval_every", str(every * factor))
+    advice = {
+        "evaluate": f"Validation, every {every} steps, takes {_share(evidence, key)}. Validate less often.",
+        "checkpoint": (
+            f"The devices waited for checkpoints {_share(evidence, key)}. Save less often, or to a faster disk."
+        ),
+    }[key]
+    return _Finding("validation" if key == "evaluate" else "write", advice, flags, rest + spent / factor)
+
+
+def _host(evidence: Measurements, key: str) -> _Finding:
+    waited = f"The devices waited for the host between steps {_share(evidence, key)}. "
+    if evidence.data is None:
+        advice = waited + "Do not read a step's results right after sending it, and move other work out of the loop."
+        return _Finding("host", advice, loop_after=evidence.steady.loop - evidence.steady.seconds[key])
+    flags = ("--train.batch_size", str(4 * (evidence.batch_size or 1)))
+    return _Finding("dispatch", waited + "The steps are too short to hide the cost of sending them.", flags)
+
+
+def _input(evidence: Measurements, key: str) -> _Finding:
+    steady, data, costs = evidence.steady, evidence.data, evidence.loader
+    waited = f"The devices had no batch {_share(evidence, key)}"
+    others = steady.evaluating * evidence.step * steady.steps / max(steady.seconds["compute"], 1e-9)
+    others += steady.seconds["checkpoint"] + (0 if evidence.on_cpu else steady.seconds["other"])
+    fed = evidence.step * steady.steps + others
+    if data is None or not costs:
+        return _Finding(
+            "loader",
+            f"{waited}. Prefetch in the background, with more workers, or decode once into a cache.",
+            (),
+            fed,
+        )
+    workers = max(evidence.workers, 1)
+    making = costs["read"] + costs["decode"] + costs["augment"]
+    if costs["transfer"] > making / workers:
+        advice = (
+            f"{waited}: copying one to them takes {costs['transfer']:.3f} s. Check the link's width in nvidia-smi -q."
+        )
+        return _Finding("transfer", advice)
+    cause = max(("read", "decode", "augment"), key=costs.__getitem__)
+    doing = {"read": "reading", "decode": "decoding", "augment": "data.augment"}[cause]
+    facts = (
+        f"{waited}: {doing} one takes {costs[cause]:.3f} s on each of {workers} worker(s), and a step "
+        f"{evidence.step:.3f} s."
+    )
+    if cause != "augment" and evidence.cacheable and data.cache == "off":
+        return _Finding(cause, f"{facts} The cache decodes each clip only once.", ("--data.cache", "auto"), fed)
+    if cause == "decode" and evidence.cacheable and data.cache_format == "jpeg":
+        return _Finding(cause, f"{facts} Raw frames need no decoding.", ("--data.cache_format", "raw"), fed)
+    # Waiting on a disk needs no core; decoding does.
+    more = min(max(math.ceil(1.25 * making / evidence.step), workers + 1), 64 if cause == "read" else evidence.cores)
+    remedy = {
+        "read": "Keep the cache on a local disk (--data.cache FOLDER)"
+        if evidence.cacheable
+        else "Speed up the sequence, or give files",
+        "decode": "Use more cores" if evidence.cacheable else "Use more cores, or give files, which are cached",
+        "augment": "Make it faster; Python loops in it hold the GIL",
+    }[cause]
+    if more <= workers:
+        return _Finding(cause, f"{facts} {remedy}.")
+    # More workers end the wait, but not the loader's share of the cores.
+    after = max(steady.loop - steady.seconds[key], making / more * steady.steps + others)
+    return _Finding(cause, f"{facts} {remedy}, or add workers.", ("--data.workers", str(more)), after)

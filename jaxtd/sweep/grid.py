@@ -1,0 +1,106 @@
+"""Which runs a sweep is. Every setting is checked here, before any of them starts."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxtd import tasks
+from jaxtd.config import settings
+from jaxtd.config.loading import load_config
+from jaxtd.config.schema import Config
+from jaxtd.errors import JaxtdError
+from jaxtd.runs.directory import Run
+from jaxtd.runs.sweep import SweepFolder
+from jaxtd.sweep.ranking import MEAN
+from jaxtd.training import resume
+
+MOST_RUNS = 10_000
+_NOT_VARIED = {"train.seed": "--seeds N", "data.fold": "--data.folds K", "data.folds": "one --data.folds"}
+
+
+class Trial(NamedTuple):
+    recipe: str
+    config: Config
+    run: Run
+
+
+def recipes(configs: Sequence[str], varied: Sequence[str], overrides: Mapping[str, str]) -> dict[str, Config]:
+    """By name. Each of `varied` is KEY=A,B."""
+    axes, configs = _axes(varied, overrides), list(dict.fromkeys(configs))
+    _check_size(len(configs) * math.prod(map(len, axes.values())))
+    stems, found = [Path(config).stem for config in configs], {}
+    for config, stem in zip(configs, stems):
+        name = stem if stems.count(stem) == 1 and stem != MEAN else config
+        for values in itertools.product(*axes.values()):
+            chosen = dict(zip(axes, values))
+            words = [name, *(f"{key}={value}" for key, value in chosen.items())]
+            found[" ".join(words)] = load_config(config, {**overrides, **chosen})
+    titles = sorted({tasks.kind(config).metric.title for config in found.values()})
+    if len(titles) > 1:
+        raise JaxtdError(f"Some recipes are scored by {titles[0]}, and some by {titles[1]}. Sweep them apart.")
+    if any(config.devices.coordinator for config in found.values()):
+        raise JaxtdError("A sweep's runs each stay on one machine. Unset devices.coordinator, and use --part.")
+    return found
+
+
+def trials(by_name: Mapping[str, Config], seeds: int, folder: SweepFolder) -> list[Trial]:
+    """Seed by seed and fold by fold, so that runs that start together seldom need the same features."""
+    if seeds < 1:
+        raise JaxtdError(f"--seeds is {seeds}, but must be 1 or more.")
+    _check_size(seeds * sum(len(_folds(config)) for config in by_name.values()))
+    found, by_name = [], {name: _as_begun(name, config, folder) for name, config in by_name.items()}
+    for seed, (name, config) in itertools.product(range(seeds), by_name.items()):
+        for fold in _folds(config):
+            own = settings.override(config, {"train.seed": config.train.seed + seed, "data.fold": fold or 0})
+            found.append(((seed, fold or 0), Trial(name, own, folder.run(name, own.train.seed, fold))))
+    return [trial for _, trial in sorted(found, key=lambda pair: pair[0])]
+
+
+def part_of(every: Sequence[Trial], part: str) -> Sequence[Trial]:
+    index, _, count = part.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
+        raise JaxtdError(f"--part is {part!r}, but must be I/N, with I from 0 to N - 1, as in 0/8.")
+    # Recipe by recipe, so that each part gets its share of the slow ones.
+    own = {trial.run.path for trial in sorted(every, key=lambda trial: trial.run.path)[int(index) :: int(count)]}
+    return [trial for trial in every if trial.run.path in own]
+
+
+def _as_begun(name: str, config: Config, folder: SweepFolder) -> Config:
+    """More seeds or folds of a recipe get the defaults that its first run began with."""
+    for run in folder.runs(name):
+        with contextlib.suppress(JaxtdError):  # a damaged run fails by itself
+            if kept := resume.earlier_defaults(run, config):
+                return settings.override(config, kept)
+    return config
+
+
+def _folds(config: Config) -> Sequence[int | None]:
+    if not config.data.folds:
+        return [None]
+    return [config.data.fold] if "data.fold" in settings.chosen(config) else range(config.data.folds)
+
+
+def _axes(varied: Sequence[str], overrides: Mapping[str, str]) -> dict[str, list[str]]:
+    axes: dict[str, list[str]] = {}
+    for text in varied:
+        key, _, listed = (part.strip() for part in text.partition("="))
+        values = [value.strip() for value in listed.split(";" if ";" in listed else ",") if value.strip()]
+        if not values:
+            raise JaxtdError(f"--vary is {text!r}, but must be a setting and its values, as in optim.lr=1e-3,3e-4.")
+        if key in _NOT_VARIED:
+            raise JaxtdError(f"--vary cannot take {key}, since scores are pooled over it. Use {_NOT_VARIED[key]}.")
+        if key in axes or key in overrides:
+            raise JaxtdError(f"{key} is given twice. Put all its values in one --vary {key}=A,B.")
+        distinct: dict[object, str] = {}
+        for value in values:
+            distinct.setdefault(settings.convert(key, value), value)
+        axes[key] = list(distinct.values())
+    return axes
+
+
+def _check_size(runs: int) -> None:
+    if runs > MOST_RUNS:
+        raise JaxtdError(f"This sweep has {runs:,} runs or more, past the limit of {MOST_RUNS:,}. Vary less.")

@@ -1,0 +1,132 @@
+"""A sweep's recipes, best first, and how far the order can be believed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from jaxtd.annotations.metrics import Interval
+from jaxtd.errors import counted, some
+from jaxtd.reports.learning import SPLITS, interval_in_words
+from jaxtd.runs.fileio import JsonObject
+from jaxtd.runs.sweep import SweepFolder
+from jaxtd.runtime.terminal import shown
+from jaxtd.sweep.pooling import FinishedRun, Result
+
+MEAN = "mean"  # the name of the mean of the recipes' predictions
+
+
+def rank(recipes: Mapping[str, Sequence[Sequence[FinishedRun]]]) -> list[Result]:
+    """`recipes` hold, for each seed, the runs of all its folds."""
+    results = [Result.of(name, seeds) for name, seeds in recipes.items()]
+    if len(results) > 1 and all(results[0].shares_rows(other) for other in results[1:]):
+        results.append(Result.mean(MEAN, results))
+    return sorted(results, key=lambda result: -np.nan_to_num(result.jackknife.score, nan=-np.inf))
+
+
+@dataclass(frozen=True)
+class Ranking:
+    results: list[Result]
+    failed: dict[str, str]  # runs, with their reasons
+    unfinished: list[str]  # runs that are other parts' to do
+
+    @property
+    def recipes(self) -> list[Result]:
+        return [result for result in self.results if result.name != MEAN]
+
+    def behind(self, result: Result) -> Interval | None:
+        """By how much the best leads it."""
+        return None if result is self.results[0] else lead(self.results[0], result)
+
+    def verdict(self) -> list[str]:
+        if not self.results:
+            return ["No recipe has finished all its folds."]
+        best, recipes = self.results[0], self.recipes
+        splits = " and ".join(sorted({SPLITS[finished.split] for finished in best.runs}))
+        lines = [f"On {best.estimate.clips_in_words()} ({splits}); {best.estimate.baselines_in_words(best.task)}."]
+        lines += dict.fromkeys(_lead_in_words(*each[:2]) for each in (self.results, recipes) if len(each) > 1)
+        if len(recipes) > 1:
+            if len(recipes) == len(self.results):
+                lines.append("The recipes predict for other clips, frames or labels, so their mean is not scored.")
+            lines.append(
+                f"The best of {len(self.results)} flatters, since the same clips chose it and scored it. Publish how "
+                "many were tried, or score the winner once on clips that the sweep never saw."
+            )
+        return lines
+
+    def warnings(self) -> list[str]:
+        """The runs' own, once each, and their leaks."""
+        runs = [finished for result in self.recipes for finished in result.runs]
+        found = list(dict.fromkeys(warning for finished in runs for warning in finished.warnings))
+        leaks = {str(e.run): f.text for e in runs for f in e.learning.findings if f.kind == "leak"}
+        for run, text in list(leaks.items())[:1]:
+            found.insert(0, f"leak, in {len(leaks)} of {counted(len(runs), 'run')}, such as {run}: {text}")
+        return found
+
+    def predictions(self) -> Iterator[list[object]]:
+        firsts = (next(result.predictions()) for result in self.results)
+        header = list(dict.fromkeys(key for row in firsts for key in row))
+        yield header
+        for result in self.results:
+            yield from ([row.get(key) for key in header] for row in result.predictions())
+
+    def to_json(self, folder: SweepFolder) -> JsonObject:
+        results = [
+            {
+                "name": result.name,
+                **asdict(result.estimate),
+                "behind": self.behind(result),
+                "seeds": [each.score for each in result.by_seed],
+                "runs": [str(finished.run.path) for finished in result.runs],
+            }
+            for result in self.results
+        ]
+        return {
+            "results": results,
+            "report": str(folder.report),
+            "predictions": str(folder.predictions),
+            "verdict": self.verdict(),
+            "warnings": self.warnings(),
+            "failed": [{"run": run, "reason": reason} for run, reason in self.failed.items()],
+            "unfinished": self.unfinished,
+        }
+
+    def in_words(self, folder: SweepFolder) -> str:
+        lines = []
+        if self.results:
+            _, title, spec, *_ = self.results[0].task.metric
+            rows = [("recipe", title, "95% interval", "clips", "runs")] + [
+                (
+                    result.name,
+                    shown(result.estimate.score, spec),
+                    interval_in_words(result.estimate.interval, spec),
+                    f"{result.estimate.count:,}",
+                    f"{len(result.runs):,}",
+                )
+                for result in self.results
+            ]
+            first, *widths = (max(map(len, column)) for column in zip(*rows))
+            lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows] + [""]
+        lines += [*self.verdict(), *(f"warning: {warning}" for warning in self.warnings())]
+        if self.unfinished:
+            lines.append(f"Still to finish: {some(self.unfinished)}. The last part to end writes the whole.")
+        return "\n".join([*lines, f"report: {folder.report}"])
+
+
+def lead(one: Result, other: Result) -> Interval | None:
+    """Paired: a group that is hard for both adds no noise to their difference.
+
+    Groups can agree by chance where only a few clips differ, so the interval also holds the exact one over clips.
+    """
+    if not one.shares_groups(other):
+        return None
+    groups, clips = one.jackknife.minus(other.jackknife).interval(), one.by_clip.minus(other.by_clip).exact_interval()
+    return groups and clips and Interval(min(groups.low, clips.low), max(groups.high, clips.high))
+
+
+def _lead_in_words(one: Result, other: Result) -> str:
+    if not (interval := lead(one, other)):
+        return f"{one.name} and {other.name} are not scored on enough of the same clips to say if the lead is noise."
+    by, spec = one.jackknife.score - other.jackknife.score, one.task.metric.spec
+    judged = "beyond noise" if interval.low > 0 else "within noise"
+    return f"{one.name} leads {other.name} by {by:{spec}} ({interval_in_words(interval, spec)}), which is {judged}."

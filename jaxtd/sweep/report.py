@@ -1,0 +1,40 @@
+"""A sweep's HTML page."""
+
+import urllib.parse
+
+from jaxtd.evaluation.figures import figures_of
+from jaxtd.reports import charts
+from jaxtd.reports.learning import Estimate
+from jaxtd.reports.pages import render
+from jaxtd.runs.sweep import SweepFolder
+from jaxtd.sweep.ranking import Ranking
+
+MOST_RESULTS = 6  # of a sweep, whose confusion and curves are shown
+
+
+def page(ranking: Ranking, folder: SweepFolder) -> str:
+    best = ranking.results[:MOST_RESULTS]
+    figures = [[f for f in figures_of(result.task, result.repeats[0].found) if f.kind != "timeline"] for result in best]
+    together = None
+    if best and all(len(each) == 1 and each[0].kind == "lines" and len(each[0].series) == 1 for each in figures):
+        # One curve for each recipe, as with two classes: they share a chart.
+        curves = {result.name: next(iter(first.series.values())) for result, (first,) in zip(best, figures)}
+        together, figures = charts.chart(figures[0][0].title, figures[0][0].x_label, curves), [[] for _ in best]
+    ends = [end for result in ranking.results for end in result.estimate.interval or ()] or [0, 1]
+    low = max(min(ends), -1)
+
+    def across(held: Estimate) -> list[float]:
+        """An interval and its score, in percent of the width that all intervals span."""
+        values = sorted([held.score or 0, *(held.interval or ())])
+        return [round(100 * max(value - low, 0) / (max(ends) - low or 1), 1) for value in values]
+
+    return render(
+        "sweep.html",
+        title=folder.path.name,
+        ranking=ranking,
+        across=across,
+        together=together,
+        details=[(r, r.scores.to_json(), charts.of_figures(own)) for r, own in zip(best, figures)],
+        link=lambda run: urllib.parse.quote(run.report.relative_to(folder.path).as_posix()),
+        predictions=folder.predictions.name,
+    )

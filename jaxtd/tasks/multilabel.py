@@ -1,0 +1,103 @@
+"""Labels that are each present or absent, for a clip."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from jaxtd.annotations import metrics
+from jaxtd.annotations.table import LabelType
+from jaxtd.runtime.terminal import shown
+from jaxtd.tasks.losses import MeanOverKnown, Outputs, class_weights
+from jaxtd.tasks.results import BasePrediction, ByName, Metric, ScoredClip, Scores, by_name_in_words, mean_of_known
+from jaxtd.tasks.task import Task
+
+if TYPE_CHECKING:
+    from jax import Array
+
+
+@dataclass(frozen=True)
+class Labels(BasePrediction):
+    labels: list[str]  # whose probability is at least a half
+    probabilities: dict[str, float]
+
+    def to_cells(self) -> dict[str, object]:
+        return {"labels": ";".join(self.labels)} | {f"p({name})": f"{p:.6g}" for name, p in self.probabilities.items()}
+
+    def in_words(self) -> str:
+        return ", ".join(f"{name} ({self.probabilities[name]:.1%})" for name in self.labels) or "no label"
+
+
+@dataclass(frozen=True)
+class LabelScores(Scores):
+    classes: list[str]
+    map: float | None  # the mean of `ap`
+    macro_f1: float | None  # the mean of `f1`
+    ap: ByName  # average precision
+    f1: ByName
+    targets: np.ndarray = field(repr=False, compare=False)  # [clips or frames, classes]
+    probabilities: np.ndarray = field(repr=False, compare=False)
+
+    def in_words(self, metric: Metric) -> str:
+        headline = f"{metric.headline(self.to_json())}, macro-F1 {shown(self.macro_f1, '.3f')}, loss {self.loss:.4f}"
+        return f"{headline}\n\n{by_name_in_words('label', {'AP': self.ap, 'F1': self.f1})}"
+
+
+class Multilabel(Task):
+    takes, metric, activation = LabelType(several=True), Metric("map", "mAP", ".3f"), "sigmoid"
+
+    def loss(self, training_targets: np.ndarray) -> MeanOverKnown:
+        import optax
+
+        share = np.nanmean(training_targets.reshape(-1, len(self.names)), 0).clip(1e-3, 1 - 1e-3)
+        weights = class_weights(self.config, self.names, (1 - share) / share).astype(np.float32)  # of presence
+
+        def each(outputs: Array, targets: Array) -> Array:
+            smoothed = targets + self.config.train.label_smoothing * (0.5 - targets)
+            return optax.sigmoid_binary_cross_entropy(outputs, smoothed) * (1 + (weights - 1) * targets)
+
+        return MeanOverKnown(each, self.config.train.loss)
+
+    def activate(self, outputs: Outputs) -> Outputs:
+        if isinstance(outputs, np.ndarray):
+            return special.expit(outputs)
+        import jax
+
+        return jax.nn.sigmoid(outputs)
+
+    def pool(self, outputs: np.ndarray) -> np.ndarray:
+        """A label applies to a clip if it does to any part of it."""
+        return outputs.max(0)
+
+    def saliency_target(self, outputs: Array) -> Array:
+        return strongest(outputs)
+
+    def score(self, predicted: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> LabelScores:
+        loss = -float(np.nanmean(np.log(np.abs(1 - targets - predicted).clip(1e-7)), dtype=np.float64))
+        return label_scores(self, predicted, predicted >= 0.5, targets, len(clips), loss)
+
+    def prediction(self, predicted: np.ndarray) -> Labels:
+        probabilities = dict(zip(self.names, predicted.tolist()))
+        return Labels([name for name, p in probabilities.items() if p >= 0.5], probabilities)
+
+
+def label_scores(
+    task: Task, probabilities: np.ndarray, decided: np.ndarray, targets: np.ndarray, count: int, loss: float
+) -> LabelScores:
+    ap, f1 = {}, {}
+    for k in task.labels:
+        known = np.isfinite(targets[:, k])
+        true = targets[known, k] > 0.5
+        ap[task.names[k]] = metrics.average_precision(probabilities[known, k], true)
+        f1[task.names[k]] = metrics.f1(decided[known, k], true)
+    means = mean_of_known(ap), mean_of_known(f1)
+    return LabelScores(count, loss, list(task.names), *means, ap, f1, targets, probabilities)
+
+
+def strongest(logits: Array) -> Array:
+    """Summed over the labels that are present. Where no frame has any, the nearest miss stands in."""
+    return (logits * (logits >= logits.max().clip(max=0))).sum(-1)

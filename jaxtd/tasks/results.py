@@ -1,0 +1,148 @@
+"""What all scores and predictions share: their forms as JSON, as words, and as tables in a notebook."""
+
+import dataclasses
+import html
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxtd.annotations.targets import FrameTimes
+from jaxtd.errors import counted
+from jaxtd.runs.fileio import JsonObject
+from jaxtd.runtime.terminal import shown
+
+Rows = list[Sequence[object]]  # a header, then rows
+MOST_ROWS = 100
+ByName = dict[str, float | None]  # a score for each label or target; None where it is undefined
+
+
+class Metric(NamedTuple):
+    """The score that a task is known by."""
+
+    key: str  # in its scores' JSON
+    title: str
+    spec: str  # its format
+    is_share: bool = True  # from 0 to 1. Otherwise it is 1 minus a ratio of errors
+    baseline: str = "majority"  # what the mean of the training targets is called
+
+    def headline(self, scores: JsonObject) -> str:
+        return f"{self.title} {shown(scores[self.key], self.spec)} on {counted(scores['count'], 'clip')}"
+
+
+class Original(NamedTuple):
+    """All of a recording's own frames, with their targets."""
+
+    frames: FrameTimes
+    targets: np.ndarray
+
+
+class ScoredClip(NamedTuple):
+    path: str
+    frames: FrameTimes | None = None  # where each has a target
+    original: Original | None = None  # where those are at another rate than the recording's
+
+
+def rows_of(clips: Sequence[ScoredClip]) -> list[slice]:
+    """Each clip's, among the rows of all. A row is a clip, or one of its frames."""
+    ends = np.cumsum([len(clip.frames.numbers) if clip.frames else 1 for clip in clips]).tolist()
+    return list(map(slice, [0, *ends], ends))
+
+
+@dataclass(frozen=True)
+class HtmlTables:
+    """One table of the single values, and one of those that are by name."""
+
+    def _tables(self) -> list[Rows]:
+        values = {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if self._shows(f)}
+        by_name = {key: value for key, value in values.items() if isinstance(value, dict)}
+        single = {key: value for key, value in values.items() if key not in by_name and key != "classes"}
+        names = next(iter(by_name.values()), ())
+        return [
+            [list(single), list(single.values())],
+            [["", *by_name], *([name, *(column.get(name) for column in by_name.values())] for name in names)],
+        ]
+
+    def _shows(self, field: dataclasses.Field[object]) -> bool:
+        return field.repr
+
+    def _repr_html_(self) -> str:
+        tables = "".join(_table(*rows) for rows in self._tables() if rows[1:] and rows[0])
+        return f'<div class="tex2jax_ignore mathjax_ignore">{tables}</div>'  # or a name with $ becomes a formula
+
+
+@dataclass(frozen=True)
+class Scores(HtmlTables):
+    """Of clips, or of their frames. A score that they leave undefined is None."""
+
+    count: int  # clips
+    loss: float
+
+    def to_json(self) -> JsonObject:
+        """Without the fields that hold something for each clip, which are declared with `compare=False`."""
+        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.compare}
+
+    def in_words(self, metric: Metric) -> str:
+        return f"{metric.headline(self.to_json())}, loss {self.loss:.4f}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BasePrediction(HtmlTables):
+    """Where in a recording a prediction lies. Times are in seconds, and None without timestamps."""
+
+    # Of a window: its first and last frames.
+    start: float | None = field(default=None, repr=False)
+    end: float | None = field(default=None, repr=False)
+    start_frame: int | None = field(default=None, repr=False)
+    end_frame: int | None = field(default=None, repr=False)
+    # Of a single frame.
+    frame: int | None = field(default=None, repr=False)
+    time: float | None = field(default=None, repr=False)
+
+    def _shows(self, field: dataclasses.Field[object]) -> bool:
+        return getattr(self, field.name) is not None
+
+    def to_json(self) -> JsonObject:
+        """What was predicted, without where."""
+        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.repr}
+
+    def to_cells(self) -> dict[str, object]:
+        """By the headers of a CSV."""
+        return self.to_json()
+
+    def in_words(self) -> str:
+        return ", ".join(f"{header} {cell}" for header, cell in self.to_cells().items())
+
+
+def mean_of_known(values: Mapping[str, float | None]) -> float | None:
+    known = [value for value in values.values() if value is not None]
+    return float(np.mean(known)) if known else None
+
+
+def by_name_in_words(title: str, columns: Mapping[str, Mapping[str, float | None]]) -> str:
+    names = list(next(iter(columns.values())))
+    width = max(map(len, [title, *names]))
+    rows = [
+        (title, *columns),
+        *((name, *(shown(column[name], ".4g") for column in columns.values())) for name in names),
+    ]
+    return "\n".join(f"{name:{width}}" + "".join(f"{cell:>11}" for cell in cells) for name, *cells in rows)
+
+
+def _table(header: Sequence[object], *rows: Sequence[object]) -> str:
+    more = [[f"and {len(rows) - MOST_ROWS:,} more"]] if len(rows) > MOST_ROWS else []
+    body = "".join(_row("td", row) for row in [*rows[:MOST_ROWS], *more])
+    return f"<table><thead>{_row('th', header)}</thead><tbody>{body}</tbody></table>"
+
+
+def _row(tag: str, cells: Sequence[object]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{html.escape(_text(cell))}</{tag}>" for cell in cells) + "</tr>"
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, list):
+        return ", ".join(cell)
+    if isinstance(cell, float):
+        return f"{cell:.4g}" if abs(cell) < 1 else f"{cell:.3f}"
+    return "n/a" if cell is None else str(cell)

@@ -1,0 +1,179 @@
+"""Validating during training, and choosing the checkpoint and the thresholds that a run reports."""
+
+import dataclasses
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jax import Array
+
+from jaxtd import tasks
+from jaxtd.data.examples import Example, rows
+from jaxtd.data.loader import Batch
+from jaxtd.errors import JaxtdError
+from jaxtd.evaluation.evaluator import Evaluator
+from jaxtd.evaluation.predictions import Predictions
+from jaxtd.models.weights import Weights
+from jaxtd.runs import checkpoints
+from jaxtd.runs.checkpoints import Progress, Saver
+from jaxtd.runs.directory import Run
+from jaxtd.runs.fileio import JsonObject
+from jaxtd.runs.record import Record
+from jaxtd.runtime.terminal import warn
+from jaxtd.tasks.results import Metric
+from jaxtd.training.build import Components
+from jaxtd.training.callbacks import MetricsLogger
+from jaxtd.training.trainer import Trainer
+
+CHECKPOINT_SECONDS = 120.0
+MOST_WINDOWS = 2000  # of training recordings that thresholds are chosen on
+
+
+def rank_of(scores: JsonObject, metric: Metric) -> tuple[float, ...]:
+    """The checkpoint with the highest is the best. The loss breaks ties."""
+    return scores[metric.key] or 0, -scores["loss"]
+
+
+class Validator:
+    """Validations and checkpoints are queued behind a step, and concluded on the clock's thread while later steps run.
+
+    Results arrive in the order sent, so what is best does not depend on timing. `batches` repeat the validation
+    `examples`. Only the process with a `saver` writes checkpoints.
+    """
+
+    def __init__(
+        self,
+        trainer: Trainer,
+        evaluator: Evaluator,
+        examples: Sequence[Example],
+        batches: Iterator[Batch[Array]],
+        saver: Saver | None,
+        logger: MetricsLogger,
+        start: Progress,
+    ) -> None:
+        self._trainer, self._evaluator, self._examples, self._batches = trainer, evaluator, examples, batches
+        self._saver, self._logger, self._last_save = saver, logger, time.monotonic()
+        self._sent, self._best = start.since_best, 0  # validations, and the number of the best among them
+        self.progress, self.saved = start, start.step  # as of the latest result that has arrived
+        self.predicted: np.ndarray | None = None  # in the latest validation
+        self.diverged = False  # the weights gave outputs that are not finite
+
+    def warm_up(self, batch: Batch[Array]) -> None:
+        """Compile now what the first validation would otherwise hold the steps up for."""
+        self._evaluator.send(self._trainer.state.weights, [batch], lambda _: None)
+        if self._saver:
+            self._trainer.snapshot()
+
+    def send(self, step: int, batch: Batch[Array], validate: bool, save: bool, patience: float) -> None:
+        weights, task = self._trainer.state.weights, self._evaluator.task
+        validate = validate and bool(self._examples)
+        if not (validate or save):
+            return
+        snapshot = self._trainer.snapshot() if self._saver else None
+        outputs = self._evaluator.send_all(weights, self._examples, self._batches) if validate else []
+        self._sent += validate
+        number = self._sent
+
+        def conclude(trial: np.ndarray) -> None:
+            self.diverged |= not np.isfinite(trial).all()
+            if self.diverged:
+                return
+            progress, is_best = self.progress._replace(step=step), False
+            if validate:
+                self.predicted = self._evaluator.predicted([outputs], self._examples)
+                clips = [example.scored() for example in self._examples]
+                scores = task.score(self.predicted, rows(self._examples), clips).to_json()
+                rank = rank_of(scores, task.metric)
+                is_best = progress.best_score is None or rank > progress.best_score
+                if is_best:
+                    progress, self._best = Progress(step, step, rank), number
+                progress = progress._replace(since_best=number - self._best)
+                self._logger.validation(step, scores, is_best)
+            self.progress = progress
+            if save or is_best or progress.since_best >= patience:
+                self.saved, self._last_save = step, time.monotonic()
+                if self._saver and snapshot:
+                    self._saver.save(lambda: snapshot(progress), is_best)
+
+        # A step's loss comes before its update, so the weights are tried before they are kept.
+        self._evaluator.send(weights, [batch], conclude)
+
+    def most_since_best(self) -> int:
+        """What `since_best` will be if no validation under way is a new best."""
+        return self._sent - self._best
+
+    def claim_timed_checkpoint(self) -> bool:
+        """True once each time that one falls due."""
+        due = bool(self._saver and self._saver.is_idle()) and time.monotonic() - self._last_save > CHECKPOINT_SECONDS
+        if due:
+            self._last_save = time.monotonic()
+        return due
+
+    def wait_for_disk(self) -> None:
+        if self._saver:
+            self._saver.wait()
+
+
+class Reported(NamedTuple):
+    record: Record  # with what was tuned
+    step: int
+    weights: Weights
+    validation: Predictions | None
+    notes: list[str]
+
+
+def select(
+    parts: Components, run: Run, progress: Progress, last: np.ndarray | None, groups: Mapping[str, str]
+) -> Reported:
+    """`last` holds the last step's validation predictions, if the loop has them. `groups` are by the clips' names."""
+    record, task, train, val = (
+        parts.record,
+        parts.evaluator.task,
+        parts.record.config.train,
+        parts.dataset.splits["val"],
+    )
+    step = progress.best_step if train.patience and train.restore_best and progress.best_step else progress.step
+    weights = {progress.step: parts.trainer.state.weights}
+    if progress.best_step and progress.best_step != progress.step and (task.decoder or step != progress.step):
+        parts.trainer.devices.barrier()  # the first process has written it
+        try:
+            best = checkpoints.load(run.checkpoints, "best")
+            weights[progress.best_step] = parts.trainer.devices.replicate(best.weights)
+        except JaxtdError as error:
+            if step != progress.step:
+                raise
+            warn(f"the best checkpoint gets no thresholds of its own. {error}")
+
+    def predict(at: int, examples: Sequence[Example]) -> Predictions:
+        if last is not None and at == progress.step and examples is val:
+            return Predictions.of(examples, last, groups)
+        return Predictions.of(examples, parts.evaluator.predict(weights[at], examples), groups)
+
+    validation, notes = predict(step, val) if val else None, []
+    if train.patience and train.restore_best:
+        notes.append(
+            "The validation clips chose this checkpoint, so their score is no score on new data. Test clips give one."
+        )
+    if task.decoder:
+        # One recording cannot both choose and be scored.
+        split, tuning = ("val", val) if len(val) > 1 else ("train", training_sample(parts, MOST_WINDOWS, least=1))
+        tuned = {
+            str(at): (validation if validation and at == step and tuning is val else predict(at, tuning)).tuned(task)
+            for at in weights
+        }
+        record = dataclasses.replace(record, tuned=tuned, tuned_on=split).at_step(step)
+        notes.append(
+            "Thresholds were chosen on the validation clips. Each of those is scored with what the others would choose."
+            if split == "val"
+            else "Thresholds were chosen on training clips, since there are under two validation clips."
+        )
+    parts.evaluator.task = tasks.of(record)
+    return Reported(record, step, weights[step], validation, notes)
+
+
+def training_sample(parts: Components, windows: float, least: int = 0) -> list[Example]:
+    """Training clips from all over, with about that many windows."""
+    training = parts.dataset.splits["train"]
+    count = max(round(windows / len(parts.dataset.epoch) * len(training)), least)
+    return [training[n] for n in np.random.RandomState(0).permutation(len(training))[:count]]

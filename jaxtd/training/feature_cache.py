@@ -1,0 +1,139 @@
+"""A frozen encoder's features, computed once for each kept frame and served in place of pixels."""
+
+import contextlib
+import functools
+import itertools
+import tempfile
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
+
+import grain
+import jax
+import numpy as np
+
+from jaxtd import transforms
+from jaxtd.config import custom
+from jaxtd.config.schema import Config
+from jaxtd.data.cache import entries
+from jaxtd.data.cache.frames import FrameCache
+from jaxtd.data.examples import Example
+from jaxtd.data.loader import prefetched
+from jaxtd.errors import writing
+from jaxtd.inference import network
+from jaxtd.inference.network import CHUNK
+from jaxtd.models.weights import HostWeights, in_encoder
+from jaxtd.profiling.clock import AHEAD
+from jaxtd.runs import checkpoints
+from jaxtd.runs.record import Record
+from jaxtd.runtime import host, startup
+from jaxtd.runtime.devices import Devices
+from jaxtd.runtime.terminal import progress, say
+
+Chunk = tuple[Example, int]  # and the first of its kept frames
+
+
+def caches_features(config: Config) -> bool:
+    # A difference has features of its own only in a window, where each frame's successor is fixed.
+    is_fixed = not transforms.of(config).extra_frames or config.data.fps is not None or config.task.per_frame
+    return config.model.freeze == "all" and config.model.cache_features and is_fixed
+
+
+class FeatureCache:
+    dtype: type = np.float32
+
+    def __init__(
+        self, record: Record, weights: HostWeights, cache: FrameCache, examples: Sequence[Example], devices: Devices
+    ) -> None:
+        config, self._cache, self._devices = record.config, cache, devices
+        precision = startup.precision(config.train.precision, devices.local[0])
+        self._model = network.model_of(record, precision)
+        self._weights = {name: array for name, array in weights.items() if in_encoder(name)}
+        self._encode = devices.map(functools.partial(self._model.run, method="encode"), local=True)
+        # Custom code can change under the same name, so its features last for one run.
+        self._temporary = tempfile.TemporaryDirectory(prefix="jaxtd-")
+        lasting = None if custom.is_code(config.model.encoder) else cache.folder
+        self._folder = lasting or Path(self._temporary.name)
+        self._identity = [
+            checkpoints.checksum(self._weights),
+            config.model.features,
+            config.model.centre,
+            self._model.transform.extra_frames,
+            repr(record.preprocessing),
+            *map(repr, record.layout.frame),
+            precision,
+            *([("focus", config.model.focus)] if config.model.focus else []),
+        ]
+        say(
+            "The encoder is frozen, so each frame's features are computed once. That leaves jitter in time and "
+            "data.speed, but no other augmentation; --model.cache_features false brings it back."
+        )
+        self._tables: dict[str, tuple[str, int]] = {}
+        self.shape: tuple[int, ...] = ()
+        distinct = list({example.info.key: example for example in examples}.values())
+        # Each process takes a share, and then whatever the others have not put within its reach.
+        self._compute(self._missing(distinct[devices.process :: devices.processes]))
+        devices.barrier()
+        self._compute(self._missing(distinct))
+
+    def fill(self, out: np.ndarray, example: Example, numbers: np.ndarray, where: tuple[float, float]) -> None:
+        try:
+            stored = entries.read(*self._tables[example.info.key], numbers.tolist())
+        except entries.Damaged:
+            deque(self._written([example]), maxlen=0)
+            stored = entries.read(*self._tables[example.info.key], numbers.tolist())
+        out[: len(numbers)] = stored.joined.view(np.float32).reshape(len(numbers), -1)
+
+    def _path(self, example: Example) -> str:
+        return entries.entry_path(self._folder, self._cache.identity(example.info), self._identity)
+
+    def _missing(self, examples: Sequence[Example]) -> list[Example]:
+        for example in examples:
+            if example.info.key not in self._tables:
+                with contextlib.suppress(entries.Damaged):
+                    self._note(example, entries.describe(self._path(example)))
+        return [example for example in examples if example.info.key not in self._tables]
+
+    def _note(self, example: Example, description: dict[str, int]) -> None:
+        self._tables[example.info.key] = self._path(example), description["table"]
+        self.shape = (description["features"],)
+
+    def _compute(self, examples: Sequence[Example]) -> None:
+        if examples:
+            with progress("encoding", len(examples)) as update:
+                for done, _ in enumerate(self._written(examples), 1):
+                    update(done)
+
+    def _written(self, examples: Sequence[Example]) -> Iterator[None]:
+        """Yields as each example's features reach the cache."""
+        chunks = [(example, first) for example in examples for first in range(0, example.info.kept, CHUNK)]
+        with contextlib.closing(self._encoded(chunks)) as encoded:
+            for example in examples:
+                first, kept = next(encoded), example.info.kept
+                rows = itertools.chain(first, itertools.chain.from_iterable(encoded))  # to the disk as they come
+                with writing(self._folder, "use --data.cache FOLDER"):
+                    described = {"features": first.shape[1]}
+                    self._note(example, entries.write(self._path(example), itertools.islice(rows, kept), described))
+                yield
+
+    def _encoded(self, chunks: Sequence[Chunk]) -> Generator[np.ndarray, None, None]:
+        """A chunk to each device, with the frames loaded ahead of them and the results read behind them."""
+        devices, count = self._devices, len(self._devices.local)
+        weights, pending = devices.replicate(self._weights), deque[jax.Array]()
+        groups = grain.MapDataset.range(0, len(chunks), count).map(lambda n: self._frames(chunks[n : n + count]))
+        with prefetched(groups, devices.split, min(host.cores(), 8)) as placed:
+            for frames, mask in placed:
+                pending.append(self._encode(weights, frames, mask))
+                if len(pending) > AHEAD:
+                    yield from np.asarray(pending.popleft())[:, 0]  # sync, on an earlier group
+        for features in pending:
+            yield from np.asarray(features)[:, 0]
+
+    def _frames(self, chunks: Sequence[Chunk]) -> tuple[np.ndarray, np.ndarray]:
+        transform, length = self._cache.transform, CHUNK + self._model.transform.extra_frames
+        frames = np.zeros((len(self._devices.local), length, *transform.shape), transform.dtype)
+        for row, (example, first) in zip(frames, chunks):
+            # With differences, a frame's features are those of the change to the next; the last one's are a filler.
+            numbers = np.arange(first, first + length).clip(max=example.info.kept - 1)
+            row[:] = self._cache.inputs(example.clip.media, example.info, numbers)
+        return frames, np.ones(frames.shape[:2], bool)

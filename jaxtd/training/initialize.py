@@ -1,0 +1,99 @@
+"""A new run's record and first weights: random, then pretrained or another run's where asked."""
+
+import dataclasses
+import importlib.metadata
+import platform
+import statistics
+import sys
+
+import jax
+
+import jaxtd
+from jaxtd.config import settings
+from jaxtd.data.dataset import Dataset
+from jaxtd.errors import JaxtdError, some
+from jaxtd.inference import network
+from jaxtd.models.pretrained import published
+from jaxtd.models.weights import HostWeights, Weights, in_encoder
+from jaxtd.runs import checkpoints
+from jaxtd.runs.checkpoints import Checkpoint, Progress
+from jaxtd.runs.directory import Run
+from jaxtd.runs.record import Record
+from jaxtd.runtime.terminal import say
+from jaxtd.training.plan import Plan
+
+
+def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
+    config = settings.override(plan.config, {"data.range": dataset.cache.data.range})
+    if dataset.cache.sampler.window >= 2 * config.data.frames and "model.readout" not in settings.chosen(config):
+        # In a long clip the last state forgets a brief action, and the mean dilutes it.
+        config = settings.override(config, {"model.readout": "max"})
+        say("The clips are long, so the answer rests on the strongest moment of each (model.readout max).")
+    spacing, stride = _frame_spacing(dataset)
+    record = Record(
+        config,
+        dataset.task.names,
+        timing=dataset.cache.timing,
+        learnt=dataset.learnt(),
+        frame_spacing=spacing,
+        frame_stride=stride,
+        demonstration=plan.demonstration,
+        init=str(plan.init.path) if plan.init else None,
+        versions=versions(),
+        command=tuple(sys.argv),
+    )
+    taken: HostWeights = {}
+    if plan.init:
+        record, taken = _inherit(record, plan.init, plan.trust_code)
+    if config.model.weights:
+        encoder, preprocessing = published.load(config.model, network.weight_shapes(record))
+        record, taken = dataclasses.replace(record, preprocessing=preprocessing), taken | encoder
+
+    @jax.jit
+    def missing(key: jax.Array) -> Weights:
+        """XLA drops the drawing of the rest."""
+        drawn = network.model_of(record).new_weights(key)
+        return {name: array for name, array in drawn.items() if name not in taken}
+
+    return record, Checkpoint(Progress(), jax.device_get(missing(jax.random.key(config.train.seed))) | taken, {})
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: importlib.metadata.version(name) for name in ("jax", "flax", "optax", "grain", "av")}
+    return {"jaxtd": jaxtd.__version__, "python": platform.python_version(), **libraries}
+
+
+def _frame_spacing(dataset: Dataset) -> tuple[float | None, float]:
+    """The usual distance between the frames of a training clip: in seconds where that is known, and in frames."""
+    sampler = dataset.cache.sampler
+    if fps := sampler.data.fps or sampler.timing.fps:  # frames without timestamps are taken to be at that rate
+        return 1 / fps, 1.0
+    seen = [(example.info, example.extent(sampler).seen) for example in dataset.splits["train"]]
+    seconds = [info.seconds / count for info, count in seen if info.seconds]
+    stride = statistics.median(info.length / count for info, count in seen)
+    return statistics.median(seconds) if seconds else None, stride
+
+
+def _inherit(record: Record, init: Run, trust_code: bool) -> tuple[Record, HostWeights]:
+    other = init.trusted_record(trust_code)
+    same_cell = other.config.model.cell == record.config.model.cell
+    layout = other.layout if same_cell else dataclasses.replace(other.layout, cell_options=())
+    record = dataclasses.replace(record, preprocessing=other.preprocessing, layout=layout)
+    weights, shapes = (
+        checkpoints.load(init.checkpoints, init.reported_checkpoint()).weights,
+        network.weight_shapes(record),
+    )
+    misfits = [name for name, shape in shapes.items() if name not in weights or weights[name].shape != shape.shape]
+    if encoders := list(filter(in_encoder, misfits)):
+        raise JaxtdError(
+            f"The encoder of {init.path} does not fit this one ({some(encoders)}). Drop the --model "
+            "flags that change it."
+        )
+    layer = {name: name.split("/")[1] for name in shapes}
+    same_outputs = (other.classes, other.config.task.kind) == (record.classes, record.config.task.kind)
+    new = {layer[name] for name in misfits} | (set() if same_outputs else {"head"})
+    parts = sorted({"the cell" if part in ("forward", "backward") else part for part in new})
+    say(f"Starting from {init.path}" + (f", with new weights for: {', '.join(parts)}." if new else "."))
+    if other.classes != record.classes:
+        say(f"Its classes ({some(other.classes)}) are not the data's ({some(record.classes)}).")
+    return record, {name: weights[name] for name in shapes if layer[name] not in new}

@@ -1,0 +1,174 @@
+"""Whether a command continues the run that a directory holds. Files are known by content, so they may move."""
+
+import dataclasses
+import os
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
+
+from jaxtd.annotations.tables.cells import plainest
+from jaxtd.config import custom, settings
+from jaxtd.config.schema import Config
+from jaxtd.data.dataset import Dataset
+from jaxtd.data.examples import Example
+from jaxtd.data.splits import named_groups
+from jaxtd.errors import JaxtdError, counted, some
+from jaxtd.runs.directory import Run, SplitRow
+
+_PATHS = ("path", "val_path", "test_path", "root")
+# What the presets of format 1 set, and today's do not.
+_EARLIER_PRESETS: dict[str, tuple[object, ...]] = {
+    "data.max_frames": (32,),
+    "data.zoom": (0.15, 0.8),
+    "data.shift": (0.12, 0.2),
+    "data.speed": (0.2, 0.3),
+    "data.brightness": (0.3,),
+    "data.contrast": (0.4,),
+    "model.features": ("average",),
+    "model.differences": ("none", "features"),
+    "model.standardise": (False,),
+}
+
+
+def check_settings(run: Run, config: Config, init: Run | None) -> None:
+    if changed := _changed_settings(run, config, init):
+        raise JaxtdError(
+            f"{run.path} was made with other settings: {'; '.join(changed)}. Use its settings to resume, "
+            "or another --workdir for a new run."
+        )
+    for key, reference in custom.used(config).items():
+        file, copy, name = custom.file_of(reference), run.code_copy(key), reference.rpartition(":")[2]
+        if not (file and file.exists() and copy.exists()):
+            continue
+        if not custom.are_same(copy.read_bytes(), file.read_bytes(), name):
+            raise JaxtdError(
+                f"{name} in {file} ({key}) has changed since {run.path} was made; the run's version is {copy}. "
+                "Undo the change to resume, or use another --workdir, with --init to start from this run's weights."
+            )
+
+
+def is_continued_by(run: Run, config: Config, init: Run | None) -> bool:
+    """Whether `run` has these settings, and the same data or data that is no longer where it was."""
+    try:
+        stored = run.record().config
+        paths = [(getattr(stored.data, name), getattr(config.data, name)) for name in _PATHS]
+        is_same_data = settings.is_gone(stored.data.path) or all(old == new for old, new in paths)
+        return is_same_data and not _changed_settings(run, config, init)
+    except JaxtdError:
+        return False
+
+
+def earlier_defaults(run: Run, config: Config) -> dict[str, object]:
+    """What a run that began in format 1 has for settings whose defaults have changed since, and that are not given."""
+    record, now = run.record(), settings.flatten(config)
+    if record.first_format > 1:
+        return {}
+    stored, given = settings.flatten(record.config), settings.chosen(config) - {"data.min_fps"}  # which it never uses
+    earlier = {key: (value,) for key, value in settings.FORMAT_1_DEFAULTS.items()} | _EARLIER_PRESETS
+    return {
+        key: stored[key] for key, values in earlier.items() if key not in given and now[key] != stored[key] in values
+    }
+
+
+def as_begun(run: Run, config: Config) -> Config:
+    """A run keeps the defaults that it began with, and what it chose from its data then."""
+    record = run.record()
+    kept: dict[str, object] = {"data.range": config.data.range or record.config.data.range}
+    if record.window >= 2 * config.data.frames and "model.readout" not in settings.chosen(config):
+        kept["model.readout"] = record.config.model.readout
+    return settings.override(config, earlier_defaults(run, config) | kept)
+
+
+def _changed_settings(run: Run, config: Config, init: Run | None) -> list[str]:
+    record = run.record()
+    old, new = settings.identity(record.config), settings.identity(as_begun(run, config))
+    if init:
+        old["--init"], new["--init"] = record.init, str(init.path)
+    for side, data in ((old, record.config.data), (new, config.data)):
+        side["JPEG frames"] = data.cache_format == "jpeg" and data.cache != "off"  # lossy, so it changes batches
+    changed = [key for key in old if _without_place(key, old[key]) != _without_place(key, new[key])]
+    return [f"{key} was {old[key]}, and is now {new[key]}" for key in changed]
+
+
+def _without_place(key: str, value: object) -> object:
+    """Clips and code are compared by content instead, and first weights no longer matter."""
+    if key in settings.FIELDS and settings.FIELDS[key].metadata["path"]:
+        return None
+    return os.path.basename(value) if isinstance(value, str) and os.path.isabs(value) else value
+
+
+def split_rows(dataset: Dataset) -> list[SplitRow]:
+    pattern = dataset.cache.data.group_pattern
+    return [
+        SplitRow(
+            example.clip.media.name,
+            example.stored_label(),
+            split,
+            example.info.digest,
+            named_groups(example.clip, pattern),
+        )
+        for split, examples in dataset.splits.items()
+        for example in examples
+    ]
+
+
+def as_stored(run: Run, dataset: Dataset) -> Dataset:
+    """The same clips in the run's own splits and order, whatever they are called now."""
+    stored = run.split()
+    if not stored:
+        return dataset
+    if dataset.task.names != run.record().classes and {row.label for row in stored} == {
+        row.label for row in split_rows(dataset)
+    }:
+        raise JaxtdError(
+            f"{run.path} predicts {some(run.record().classes)}, and the data now gives {some(dataset.task.names)}. "
+            "Put the names and their order back to resume, or use another --workdir."
+        )
+    found: dict[tuple[str, str], deque[Example]] = defaultdict(deque)
+    for example in dataset.examples():
+        found[example.info.digest, example.stored_label()].append(example)
+    splits: dict[str, list[Example]] = {name: [] for name in dataset.splits}
+    for row in stored:
+        if not (copies := found[row.digest, row.label]):
+            raise _other_data(run, stored, split_rows(dataset))
+        splits[row.split].append(copies.popleft())
+    if any(found.values()):
+        raise _other_data(run, stored, split_rows(dataset))
+    _check_split(run, splits)
+    return dataclasses.replace(dataset, splits=splits)
+
+
+def _check_split(run: Run, splits: Mapping[str, Sequence[Example]]) -> None:
+    """The stored split must still be one that the data allows."""
+    held = [(name, example.clip) for name, examples in splits.items() for example in examples]
+    if moved := [clip.media.name for name, clip in held if clip.split in ("val", "test") and clip.split != name]:
+        raise JaxtdError(
+            f"The data now puts {some(moved)} in another split than {run.path} did. Put that back to resume, or use "
+            "another --workdir for a run on the new split."
+        )
+    drawn = defaultdict(set)
+    for name, clip in held:
+        # A split that the data gives may part a group. That is reported as a leak.
+        if clip.group and clip.split not in ("val", "test"):
+            drawn[plainest(clip.group)].add(name)
+    if parted := [group for group, sides in drawn.items() if len(sides) > 1]:
+        raise JaxtdError(
+            f"The data now gives groups, and the split of {run.path} has {counted(len(parted), 'group')} on both sides "
+            f"({some(parted)}), so its scores flatter. Train anew: delete it, or give another --workdir."
+        )
+
+
+def _other_data(run: Run, stored: Sequence[SplitRow], now: Sequence[SplitRow]) -> JaxtdError:
+    names, labels = {row.name for row in now}, {row.digest: row.label for row in now}
+    known = {value for row in stored for value in (row.name, row.digest)}
+    lost = [row.name for row in stored if row.digest not in labels]
+    changes = {
+        "gone or unusable": [name for name in lost if name not in names],
+        "new": [row.name for row in now if row.name not in known and row.digest not in known],
+        "changed": [name for name in lost if name in names],
+        "relabelled": [row.name for row in stored if labels.get(row.digest, row.label) != row.label],
+    }
+    said = "; ".join(f"{kind}: {some(paths)}" for kind, paths in changes.items() if paths)
+    return JaxtdError(
+        f"The data has changed since {run.path} was made ({said or 'the number of copies of a clip'}). Put it back "
+        "to resume, or use another --workdir, with --init to start from this run's weights."
+    )

@@ -1,0 +1,188 @@
+"""`fit`: from a config to a finished run directory."""
+
+import dataclasses
+import os
+import time
+from contextlib import ExitStack, closing, nullcontext
+
+import numpy as np
+
+from jaxtd import tasks
+from jaxtd.annotations.read import Data
+from jaxtd.config.schema import Config
+from jaxtd.data import dataset as datasets
+from jaxtd.data import splits
+from jaxtd.data.dataset import Dataset
+from jaxtd.errors import Interrupted, JaxtdError, counted, some
+from jaxtd.inference import network
+from jaxtd.profiling.profiler import Profiler
+from jaxtd.reports.summary import Summary
+from jaxtd.runs import checkpoints
+from jaxtd.runs.checkpoints import Checkpoint, Progress, Saver
+from jaxtd.runs.directory import Run, SplitRow
+from jaxtd.runs.fileio import JsonObject
+from jaxtd.runs.metrics import MetricsLog
+from jaxtd.runs.record import Record
+from jaxtd.runtime import compilation, startup
+from jaxtd.runtime.terminal import progress, say
+from jaxtd.training import build, callbacks, initialize, loop, resume, summarize
+from jaxtd.training.best_checkpoint import Validator
+from jaxtd.training.build import Components
+from jaxtd.training.callbacks import Callback, MetricsLogger
+from jaxtd.training.plan import Plan, make_plan, suggested_run
+from jaxtd.training.schedule import Schedule
+
+
+def fit(
+    config: Config,
+    workdir: str | os.PathLike[str] | None = None,
+    data: Data | None = None,
+    *,
+    init: str | os.PathLike[str] | None = None,
+    trust_code: bool = False,
+    on_metrics: Callback | None = None,
+) -> JsonObject:
+    """Train, or resume the run in `workdir`, and return what its summary.json holds.
+
+    `data` is a path, or a sequence of (clip, label), in place of `config.data.path`. `init` is a run whose model
+    to start from; `trust_code` allows that model to be custom code. `on_metrics` is called with each line of
+    metrics.jsonl, as a dictionary, on a thread of its own.
+
+    Example:
+        fit(load_config("vgg_gru"), "runs/a", data="videos")["val"]["accuracy"]
+    """
+    with callbacks.relay(on_metrics) as tell, startup.explaining_failures():
+        return fit_since(time.perf_counter(), make_plan(config, data, init, trust_code), workdir, tell)
+
+
+def fit_since(
+    started: float, plan: Plan, workdir: str | os.PathLike[str] | None, tell: Callback = callbacks.ignore
+) -> JsonObject:
+    """`fit`, with the wall time counted from `started`."""
+    run, devices = Run(workdir) if workdir else suggested_run(plan), plan.devices
+    with (
+        run.claimed() if devices.is_first else nullcontext(),
+        closing(Profiler(devices.local, started)) as profiler,
+        compilation.reported_to(profiler.on_compilation),
+    ):
+        if run.exists():
+            resume.check_settings(run, plan.config, plan.init)
+            if kept := resume.earlier_defaults(run, plan.config):
+                flags = ", ".join(f"{key} {value}" for key, value in kept.items())
+                say(f"{run} keeps the defaults that it began with ({flags}). For today's, give another --workdir.")
+            plan = dataclasses.replace(plan, config=resume.as_begun(run, plan.config))
+        with profiler.clock.phase("decode"):
+            dataset = _dataset(plan, run)
+        finished, schedule = Summary.of(run), Schedule.of(plan.config, len(dataset.epoch))
+        if finished and schedule.is_over(finished.steps, finished.validations_since_best):
+            say(
+                f"{run} has finished. For more, raise --train.steps or --train.epochs; to start "
+                "afresh, delete it or give another --workdir."
+            )
+            say(finished.in_words(tasks.of(run.record()), run))
+            return run.summary() or {}
+        record, start = _start(plan, dataset, run)
+        parts = build.components(record, start, dataset, devices, profiler.clock)
+        reached, validation = start.progress, None
+        del start  # its arrays are on the devices
+        # This waits, so every process has read the run before the first one writes to it.
+        if len(steps := set(devices.from_each_process(reached.step))) > 1:
+            raise JaxtdError(
+                f"The processes found different checkpoints in {run.path}, of steps {sorted(steps)}. Keep the run on "
+                "a disk that they all share, and start the job again."
+            )
+        if devices.is_first:
+            earlier = run.record().learnt if run.exists() else {}  # predictions need it until the run ends again
+            run.write_record(dataclasses.replace(record, learnt={**earlier, **record.learnt}))
+            run.write_code(record)
+            run.write_split(resume.split_rows(dataset), run.inherited() or _inherited(plan))
+            run.write_problems(dataset.problems)
+            run.write_summary(None)
+        _announce(parts, run, reached)
+        if not schedule.is_over(reached.step, reached.since_best):
+            reached, validation = _train(parts, run, profiler, reached, tell)
+        return summarize.finish(parts, run, profiler, reached, validation).to_json()
+
+
+def _dataset(plan: Plan, run: Run) -> Dataset:
+    inherited, begun = _inherited(plan), run.record() if run.exists() else None
+    # Folds say for themselves which clips are held out, of those that were never trained on.
+    earlier = [row for row in inherited if row.split == "train"]
+    earlier += plan.init.split() if plan.init and not plan.config.data.folds else []
+    sides, process = splits.sides_of(run.split() or earlier), (plan.devices.process, plan.devices.processes)
+    dataset = resume.as_stored(run, datasets.load(plan.config, plan.pairs, sides, process, begun))
+    trained, rows = splits.sides_of(row for row in inherited if row.split == "train"), resume.split_rows(dataset)
+    held = [row for row in rows if row.split != "train"]
+    if seen := [row.name for row in held if trained.keys() & splits.ties(row.digest, row.groups)]:
+        dataset.leaks.append(
+            f"{plan.init} was trained on {counted(len(seen), 'held-out clip')}, or on others of the same file or group "
+            f"({some(seen)}). Their score will flatter."
+        )
+        dataset.warn(dataset.leaks[-1])
+    if trained and not held and (plan.config.data.val_share or plan.config.data.folds):
+        dataset.warn(
+            f"{plan.init} was trained on the clips that would be held out, or on others of the same file or group, so "
+            "they are trained on here too, and there is no score. Add new recordings, or give --data.test_path."
+        )
+    if plan.config.train.patience and not dataset.splits["val"]:
+        raise JaxtdError("train.patience needs validation clips. Raise data.val_share, or unset it.")
+    return dataset
+
+
+def _inherited(plan: Plan) -> list[SplitRow]:
+    """What the runs before this one were trained on, and the validation clips that chose their checkpoints."""
+    if not plan.init:
+        return []
+    used = ("train", "val") if plan.init.reported_checkpoint() == "best" else ("train",)
+    return [row for row in plan.init.split() if row.split in used] + plan.init.inherited()
+
+
+def _start(plan: Plan, dataset: Dataset, run: Run) -> tuple[Record, Checkpoint]:
+    if not (run.exists() and checkpoints.steps(run.checkpoints)):
+        record, start = initialize.first_checkpoint(plan, dataset)
+        return dataclasses.replace(record, first_format=run.record().first_format) if run.exists() else record, start
+    if not run.split():
+        raise JaxtdError(
+            f"{run.path} holds an imported model. Train on from it with --init {run.path} and another --workdir."
+        )
+    record, start = run.record().with_config(plan.config), checkpoints.load(run.checkpoints, training=True)
+    network.check_weights(record, start.weights, run.path)
+    # Without what the run's end added, so that validation goes on as in an unbroken run.
+    return dataclasses.replace(record, learnt=dataset.learnt()), start
+
+
+def _train(
+    parts: Components, run: Run, profiler: Profiler, start: Progress, tell: Callback
+) -> tuple[Progress, np.ndarray | None]:
+    """Returns where the loop ended, and its last validation."""
+    schedule, loader, trainer, val = parts.schedule, parts.loader, parts.trainer, parts.dataset.splits["val"]
+    is_first, place = trainer.devices.is_first, trainer.devices.split
+    with ExitStack() as stack:
+        saver = stack.enter_context(closing(Saver(run.checkpoints))) if is_first else None
+        training = loader.training(parts.dataset.epoch, trainer.step.config.seed, range(start.step, schedule.steps))
+        batches = stack.enter_context(loader.ahead(training, place))
+        validations = parts.evaluator.batches(val).repeat(schedule.validations_after(start.step))
+        held_out = stack.enter_context(loader.ahead(validations, place)) if val else iter(())
+        show = stack.enter_context(progress("step", schedule.steps, start.step))
+        log = MetricsLog(run, start.step, tell) if is_first else None
+        metric = parts.evaluator.task.metric
+        logger = MetricsLogger(schedule, trainer.step.loss_function, metric, loader.size, profiler, log, show)
+        validator = Validator(trainer, parts.evaluator, val, held_out, saver, logger, start)
+        caught = loop.train(trainer, batches, schedule, validator, logger, profiler, run.tensorboard)
+    if not schedule.is_over(validator.progress.step, validator.progress.since_best):
+        say(f"Interrupted, with a checkpoint of step {validator.saved} in {run.path}. Run the same command to resume.")
+        trainer.devices.barrier()  # the checkpoint is written before any process goes on
+        raise Interrupted(caught)
+    return validator.progress, validator.predicted
+
+
+def _announce(parts: Components, run: Run, start: Progress) -> None:
+    trainer, steps = parts.trainer, parts.schedule.steps
+    sizes = ", ".join(f"{len(examples):,} {split}" for split, examples in parts.dataset.splits.items() if examples)
+    say(f"Predicting {some(parts.record.classes, 5)}; clips: {sizes}. Writing to {run}")
+    frozen = trainer.parameters - trainer.trained_parameters
+    say(
+        f"{f'Resuming at step {start.step:,}:' if start.step else 'Training'} {trainer.trained_parameters:,} parameters"
+        f"{f' ({frozen:,} more are frozen)' if frozen else ''} on {trainer.devices} in {trainer.step.model.dtype}, "
+        f"{counted(steps, 'step')} of {counted(parts.loader.size, 'clip')}."
+    )

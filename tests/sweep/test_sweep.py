@@ -1,0 +1,188 @@
+import csv
+import json
+import shutil
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from jaxtd.cli import main
+from jaxtd.runs.directory import Run
+from jaxtd.runs.sweep import SweepFolder
+from jaxtd.runtime import host
+from jaxtd.sweep import grid, scheduler
+from jaxtd.sweep.pooling import FinishedRun, Result
+from tests.making import TINY, fading, finish, losses, start, summary_of, wait_for
+
+CRASHING = """
+import os
+import flax.linen as nn
+import jaxtd
+
+class Crash(nn.Module):
+    def __call__(self, frames):
+        os._exit(7)
+
+def get_config():
+    return jaxtd.Config(data=jaxtd.DataConfig(size=16), model=jaxtd.ModelConfig(encoder=Crash))
+"""
+
+
+def sweep(capsys, *flags, code=0):
+    assert main(["sweep", "--config", str(TINY), "--workdir", "out", "--json", *map(str, flags)]) == code
+    out, err = capsys.readouterr()
+    return json.loads(out or "null"), err
+
+
+def predictions():
+    return list(csv.DictReader(Path("out/predictions.csv").read_text().splitlines()))
+
+
+def trials(*varied, seeds=1, **overrides):
+    return grid.trials(grid.recipes([str(TINY)], varied, overrides), seeds, SweepFolder("out"))
+
+
+def test_folds_pool_each_clip_once_and_a_failed_run_stops_no_other(videos, capsys):
+    flags = ["--data.path", videos, "--data.folds", 2, "--data.val_share", 0, "--train.steps", 30]
+    whole, err = sweep(capsys, *flags, "--vary", "train.class_weights=none;0,1;1,2,3", code=2)
+    assert "2 of 6 runs failed" in err and "1,2,3/seed0-fold1 failed: train.class_weights needs a weight" in err
+
+    results, rows = {result["name"]: result for result in whole["results"]}, predictions()
+    good, biased = "tiny train.class_weights=none", "tiny train.class_weights=0,1"
+    assert list(results) == [good, "mean", biased] and [len(each["runs"]) for each in results.values()] == [2, 4, 2]
+    assert (results[good]["score"], results[biased]["score"]) == (1, 0.5) and results[biased]["behind"][0] > 0
+    chances = {}
+    for name, result in results.items():
+        own = [row for row in rows if row["recipe"] == name]
+        assert len({row["path"] for row in own}) == len(own) == result["count"] == 20
+        assert result["score"] == metrics.accuracy_score(*([row[key] for row in own] for key in ("label", "predicted")))
+        assert result["interval"][0] < result["score"] <= result["interval"][1]
+        chances[name] = np.array([row["p(darker)"] for row in own], float)
+    np.testing.assert_allclose(chances["mean"], (chances[good] + chances[biased]) / 2, atol=1e-5)
+    held_out = {row.name for row in Run(results[good]["runs"][1]).split() if row.split == "test"}
+    assert {row["path"] for row in rows if row["fold"] == "1"} == held_out
+    page = Path(whole["report"]).read_text()
+    assert all(words in page for words in ("beyond noise", "best of 3 flatters", "ROC", "true ↓", "needs a weight"))
+
+
+def test_seeds_are_averaged_as_scores_and_not_as_predictions(trained):
+    entry = FinishedRun.of(Run(trained))
+    right = np.eye(2)[entry.found.targets]
+    wrong_once = np.vstack([[0.5, 0.5] + 0.1 * (0.5 - right[0]), right[1:]])
+    result = Result.of("a", [[entry._replace(found=entry.found.with_predicted(each))] for each in (right, wrong_once)])
+    assert (result.estimate.score, result.estimate.count) == ((1 + 0.75) / 2, 4)
+
+
+def test_the_grid_is_whole_and_its_parts_share_it_out():
+    every = trials("optim.lr=1e-3, 0.001,3e-4", "data.range=0,9;0,99", seeds=2, **{"data.folds": "3"})
+    chosen = {(t.config.optim.lr, t.config.data.range, t.config.train.seed, t.config.data.fold) for t in every}
+    assert len(every) == len(chosen) == len({trial.run.path for trial in every}) == 24
+    parts = [grid.part_of(every, f"{part}/5") for part in range(5)]
+    assert sorted(t.run.path for part in parts for t in part) == sorted(t.run.path for t in every)
+    assert {trial.run.path.parents[1] for trial in trials("data.path=../a/b,../a_b,<c>")} == {Path("out").absolute()}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--vary optim.lr", "as in optim.lr=1e-3,3e-4"),
+        ("--vary optim.rl=1,2", "Did you mean optim.lr"),
+        ("--vary optim.lr=1,fast", "must be a number"),
+        ("--vary optim.lr=1,2 --optim.lr 3", "given twice"),
+        ("--vary train.seed=1,2", "--seeds N"),
+        ("--vary task.kind=classify,regress", "Sweep them apart"),
+        ("--seeds 0", "1 or more"),
+        ("--seeds 1000000000", "past the limit"),
+        ("--part 2/2", "from 0 to N - 1"),
+    ],
+)
+def test_mistakes_are_refused_before_any_run(capsys, flags, message):
+    assert message in sweep(capsys, *flags.split(), code=2)[1] and not Path("out").exists()
+
+
+def test_a_run_is_not_written_over(trained, capsys):
+    shutil.copytree(trained, "out")
+    assert "is not a sweep" in sweep(capsys, code=2)[1]
+
+
+@pytest.mark.parametrize(
+    ("cards", "overrides", "expected"),
+    [
+        (4, {}, ["0", "1", "2", "3"]),
+        (5, {"devices.count": "2"}, ["0,1", "2,3"]),
+        (8, {"devices.visible": "2,5"}, ["2", "5"]),
+        (4, {"devices.count": "4"}, [None]),
+        (0, {}, [None]),
+    ],
+)
+def test_each_card_takes_its_own_run(monkeypatch, cards, overrides, expected):
+    monkeypatch.setattr(host, "gpus", lambda: cards)
+    monkeypatch.setattr(scheduler, "_has_cuda", lambda: True)
+    assert scheduler.card_sets(trials(**overrides)) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("flags", "header", "cells", "key"),
+    [
+        ("--task.kind regress", "label", lambda n: 50 + 10 * (n % 2), "mean_r2"),
+        (
+            "--task.per_frame true",
+            "label,start_frame,end_frame",
+            lambda n: "lit,0,4" if n % 2 else "lit,7,11",
+            "event_f1",
+        ),
+    ],
+)
+def test_other_tasks_keep_their_runs_scores(capsys, flags, header, cells, key):
+    for n in range(20):
+        np.save(f"{n}.npy", fading(n))
+    Path("list.csv").write_text("\n".join([f"path,{header}", *(f"{n}.npy,{cells(n)}" for n in range(20))]))
+    found, _ = sweep(capsys, "--data.path", "list.csv", "--vary", "train.steps=3,40", *flags.split())
+    assert len(found["results"]) == 3 and len(predictions()) == 3 * 4 * (12 if key == "event_f1" else 1)
+    for result in found["results"]:
+        if result["name"] != "mean":
+            assert result["score"] == pytest.approx(summary_of(result["runs"][0])["val"][key], abs=1e-5)
+
+
+@pytest.mark.slow
+def test_the_last_part_writes_the_whole_and_finished_runs_are_kept(videos, capsys):
+    flags = ["--data.path", videos, "--data.folds", 2]
+    first, _ = sweep(capsys, *flags, "--part", "0/2")
+    assert (first["results"], first["unfinished"]) == ([], ["out/tiny/seed0-fold1"])
+    whole, _ = sweep(capsys, *flags, "--part", "1/2")
+    written = {path: path.stat().st_mtime_ns for path in Path("out").glob("*/*/summary.json")}
+    assert whole["results"][0]["count"] == 20 and sweep(capsys, *flags)[0] == whole
+    assert len(written) == 2 and written == {path: path.stat().st_mtime_ns for path in written}
+    # Fold 0 is another part's, and was made with two folds.
+    assert main(["sweep", "--config", str(TINY), "--workdir", "out", *map(str, flags[:3]), "3", "--part", "2/3"]) == 2
+    assert "data.folds was 2" in Path("out/sweep.json").read_text()
+
+
+@pytest.mark.slow
+def test_runs_go_side_by_side_and_outlive_a_crash(videos):
+    Path("crash.py").write_text(CRASHING)
+    by_name = grid.recipes(["crash.py", str(TINY)], [], {"data.path": str(videos), "devices.count": "1"})
+    folder, events = SweepFolder("out"), []
+    folder.begin()
+    for trial, failure in scheduler.train(
+        grid.trials(by_name, 2, folder), [None, None], lambda *_: events.append("go")
+    ):
+        events.append((trial.recipe, failure))
+    assert events[:2] == ["go", "go"]
+    assert (events.count(("crash", "its process exited with 7.")), events.count(("tiny", None))) == (2, 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_a_checkpoint_to_resume_from(videos, number):
+    flags = ["sweep", "--config", TINY, "--data.path", videos, "--workdir", "out", "--train.eval_every", 10**6]
+    process, run = start(*flags, "--train.steps", 10**6), "out/tiny/seed0"
+    wait_for(lambda: len(losses(run)) > 3, process)
+    process.send_signal(number)
+    assert "resume" in finish(process, 128 + number)[1]
+    (step,) = (int(path.name) for path in Run(run).checkpoints.iterdir() if path.name.isdecimal())
+    assert "report: " in finish(start(*flags, "--train.steps", step + 2))[0]
+    assert f"Resuming at step {step:,}" in Path(f"{run}.log").read_text() and len(losses(run)) == step + 2
