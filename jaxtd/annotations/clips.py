@@ -1,11 +1,11 @@
 """From annotations to clips: the things that are split, decoded and learnt from."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jaxtd.annotations import validation
+from jaxtd.annotations import coders, validation
 from jaxtd.annotations.table import WHOLE, Annotation, Annotations, LabelType, Problem, Span, Value
 from jaxtd.media.spans import Excerpt
 from jaxtd.media.timeline import Media, natural
@@ -19,7 +19,6 @@ class Clip(NamedTuple):
     split: str | None = None
     group: str | None = None
     annotations: tuple[Annotation, ...] = ()
-    observed: tuple[Span, ...] = (WHOLE,)
 
     @property
     def file(self) -> str:
@@ -43,28 +42,50 @@ class Listing:
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     columns: dict[str, str | None] = field(default_factory=dict)
+    has_unread_times: bool = False
 
 
-def to_clips(annotations: Annotations, label_type: LabelType) -> Listing:
-    """Validate the rows, and join those of each clip."""
-    together: dict[tuple[str, str, Span], list[Annotation]] = defaultdict(list)
-    for row in annotations.rows:
-        together[row.origin.source, row.media.name, WHOLE if label_type.per_frame else row.span].append(row)
-    notes = annotations.notes + validation.validate(together.values(), label_type, annotations.columns)
+def to_clips(annotations: Annotations, label_type: LabelType, coder: str | None = None) -> Listing:
+    """Choose among a recording's coders, validate the rows, and join those of each clip."""
+    rows, notes = coders.one_for_each_recording(annotations.rows, label_type, coder)
+    splits = {row.origin.source: row.split for row in rows}
+    together: dict[tuple[str | None, str, Span], list[Annotation]] = defaultdict(list)
+    for row in rows:
+        # Lists join, but a clip that two splits' lists both have stays in each, and is reported as a leak.
+        apart = (
+            row.origin.source if not row.origin.unit else None if label_type.per_frame else splits[row.origin.source]
+        )
+        together[apart, row.media.name, WHOLE if label_type.per_frame else row.span].append(row)
+    notes = annotations.notes + notes + validation.validate(together.values(), label_type)
     # A list may repeat a clip of a class to have it drawn more often.
-    by_clip = ([row] for row in annotations.rows) if label_type.is_one_class else together.values()
-    clips = [_clip(rows, label_type, annotations.observed) for rows in by_clip]
-    return Listing(clips, annotations.classes, annotations.problems, notes, annotations.columns)
+    by_clip = ([row] for row in rows) if label_type.is_one_class else together.values()
+    clips = [_clip(rows, label_type) for rows in by_clip]
+    return Listing(
+        clips, annotations.classes, annotations.problems, notes, annotations.columns, annotations.has_unread_times
+    )
 
 
-def _clip(rows: list[Annotation], label_type: LabelType, observed: Mapping[str, list[Span]]) -> Clip:
+def _clip(rows: list[Annotation], label_type: LabelType) -> Clip:
     media, span = rows[0].media, rows[0].span
     if span != WHOLE and not label_type.per_frame:
         media, rows = Excerpt(media, *span), [row._replace(span=WHOLE) for row in rows]
     present = () if label_type.numbers else {name for row in rows for name, value in row.values if value == 1}
     split = next((row.split for row in rows if row.split), None)
     group = next((row.group for row in rows if row.group), None)
-    return Clip(media, ";".join(sorted(present)), split, group, tuple(rows), tuple(observed.get(media.name, [WHOLE])))
+    return Clip(media, ";".join(sorted(present)), split, group, tuple(rows))
+
+
+def as_recordings(clips: Iterable[Clip]) -> list[Clip]:
+    """With the excerpts of a file put back into it, where they label their own frames and no others."""
+    whole: list[Clip] = []
+    cut: dict[str, list[Annotation]] = defaultdict(list)
+    for clip in clips:
+        if isinstance(part := clip.media, Excerpt):
+            span = Span(part.start, part.end, part.in_frames)
+            cut[clip.file] += [row._replace(span=span, is_frame_label=True) for row in clip.annotations]
+        else:
+            whole.append(clip)
+    return whole + [Clip(rows[0].media, "", annotations=tuple(rows)) for rows in cut.values()]
 
 
 def class_order(labels: Iterable[str], fixed: Iterable[str] = ()) -> list[str]:

@@ -1,10 +1,13 @@
 """What gives the labels of a folder's clips: the names of its folders, or lists or arrays that lie in it."""
 
 import os
+import shlex
+from collections import Counter
+from collections.abc import Collection
 
-from jaxtd.annotations import formats
+from jaxtd.annotations import formats, label_files
 from jaxtd.annotations.formats import class_folders, npz
-from jaxtd.annotations.table import WHOLE, Annotations, LabelType, Value
+from jaxtd.annotations.table import ALL_NUMBERS, WHOLE, Annotations, LabelType, Value, WrongTask
 from jaxtd.annotations.tables import cells, names
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError, some
@@ -22,15 +25,27 @@ def read(root: str, data: DataConfig, label_type: LabelType) -> Annotations:
     try:
         by_folders = class_folders.read(root, data.layout)
     except JaxtdError:
+        if not data.layout and (own := _by_own_files(root, found, data, label_type)):
+            return own
         if data.layout or not found:
             raise
         return _by_lists(root, found, data, label_type)
     if not by_folders.rows and not data.layout and (arrays := npz.side_by_side(root)):
         return npz.read_files(arrays, label_type)
+    classes = Counter(row.values[0].name for row in by_folders.rows)
+    are_classes = len(classes) > 1 and max(classes.values()) > 1 and not all(map(names.split_named, classes))
+    if are_classes and label_type.is_one_class:
+        if label_files.beside([by_folders.rows[0].media.name]):
+            by_folders.notes.append(
+                "the labels are the folders' names, and the files that are named after the videos are not used. If "
+                f"those are the labels, give --data.labels {shlex.quote(root)}."
+            )
+    elif not data.layout and (own := _by_own_files(root, found, data, label_type)):
+        return own
     if not found:
         return classes_for(by_folders, label_type)
     reason, asked = "", data.columns or label_type.columns or not label_type.is_one_class
-    labels = {row.values[0].name for row in by_folders.rows}
+    labels = set(classes)
     are_splits = all(map(names.split_named, labels))
     if not data.layout and (metadata or asked or len(labels) < 2 or are_splits):
         try:
@@ -53,15 +68,29 @@ def read(root: str, data: DataConfig, label_type: LabelType) -> Annotations:
     return classes_for(by_folders, label_type)
 
 
+def _by_own_files(root: str, lists: Collection[str], data: DataConfig, label_type: LabelType) -> Annotations | None:
+    """If the videos have label files of their own, and those outnumber the lists."""
+    pairs, videos = label_files.in_folder(root)
+    if not pairs:
+        return None
+    others = [path for path in lists if path not in pairs]
+    if others and len(pairs) <= len(others):
+        return None
+    annotations = label_files.read(root, pairs, videos, data, label_type)
+    annotations.notes += [f"each video's own label file is used, and not {some(others)}."] if others else []
+    return annotations
+
+
 def classes_for(annotations: Annotations, label_type: LabelType) -> Annotations:
     """For a source that knows only classes. Where numbers are to be predicted, the classes' names must be those."""
     for place, row in enumerate(annotations.rows if label_type.numbers else ()):
         if not cells.is_number(label := row.values[0].name):
-            raise JaxtdError(
-                f"{row.media.name} is of the class {label}, which is no number. Give --task.kind classify, or a list "
-                "with a column of numbers."
+            raise WrongTask(
+                f"{row.media.name} is of the class {label}, which is no number. Give a list with a column of numbers."
             )
-        number = Value(next(iter(label_type.columns), "label"), cells.number(label, None))
+        number = Value(
+            next((name for name in label_type.columns if name not in ALL_NUMBERS), "label"), cells.number(label, None)
+        )
         annotations.rows[place] = row._replace(values=(number,))
     return annotations
 

@@ -3,12 +3,12 @@
 import glob
 import os
 
-from jaxtd.annotations import folder_contents, formats
+from jaxtd.annotations import advice, folder_contents, formats, label_files
 from jaxtd.annotations.clips import Listing, to_clips
 from jaxtd.annotations.folder_contents import classes_for
 from jaxtd.annotations.formats import generated, npz, published, python_values, tfds
 from jaxtd.annotations.formats.python_values import Pairs
-from jaxtd.annotations.table import MAX_CLIPS, Annotations, LabelType
+from jaxtd.annotations.table import MAX_CLIPS, Annotations, LabelType, WrongTask, with_notes
 from jaxtd.annotations.tables import names
 from jaxtd.config import settings
 from jaxtd.config.schema import DataConfig
@@ -52,16 +52,27 @@ def read_clips(
     source: Data | None, data: DataConfig, label_type: LabelType = LabelType(), first_format: int = RECORD_FORMAT
 ) -> Listing:
     """Of a path, of a sequence of (clip, label), or for None, of the built-in generator."""
-    if source is None:
-        annotations = classes_for(generated.read(data, first_format), label_type)
-    elif isinstance(source, str | os.PathLike):
-        annotations = read_annotations(settings.absolute(os.fspath(source)), data, label_type)
-    else:
-        annotations = python_values.read(source, label_type)
+    read = reader(source, data, first_format)
     try:
-        return to_clips(annotations, label_type)
-    except JaxtdError as error:  # an ignored column is often the cause
-        raise JaxtdError(" Also, ".join([str(error), *annotations.notes])) from error
+        return read(label_type)
+    except WrongTask as error:
+        raise WrongTask(f"{error}{advice.other_task(read, label_type)}") from error
+
+
+def reader(source: Data | None, data: DataConfig, first_format: int = RECORD_FORMAT) -> advice.Read:
+    def read(label_type: LabelType) -> Listing:
+        if source is None:
+            annotations = classes_for(generated.read(data, first_format), label_type)
+        elif isinstance(source, str | os.PathLike):
+            annotations = read_annotations(settings.absolute(os.fspath(source)), data, label_type)
+        else:
+            annotations = python_values.read(source, label_type)
+        try:
+            return to_clips(annotations, label_type, data.coder)
+        except JaxtdError as error:
+            raise with_notes(error, annotations.notes) from error
+
+    return read
 
 
 def read_annotations(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
@@ -69,6 +80,8 @@ def read_annotations(path: str, data: DataConfig, label_type: LabelType) -> Anno
         found = _read(path, data, label_type)
     except OSError as error:
         raise JaxtdError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
+    if not found.rows and found.notes and os.path.isfile(path):
+        raise JaxtdError(f"There are no clips in {path}. {' '.join(found.notes[-3:])}")
     if not found.rows:
         reasons = [*(f"{problem.path}: {problem.reason}." for problem in found.problems[:1]), *found.notes[-3:]]
         raise JaxtdError(
@@ -79,6 +92,8 @@ def read_annotations(path: str, data: DataConfig, label_type: LabelType) -> Anno
         raise JaxtdError(f"{path} holds more than the limit of {MAX_CLIPS:,} clips. Use a part of it.")
     if data.columns and not found.columns:
         found.notes.append(f"data.columns is not used for {path}, which is no list.")
+    if data.labels and not any(row.origin.source != path and row.origin.unit for row in found.rows):
+        found.notes.append(f"data.labels is not used for {path}, which is no folder or pattern of videos.")
     if data.layout and (found.columns or not os.path.isdir(path)):
         found.notes.append(f"data.layout is not used for {path}, whose labels do not come from folders.")
     return found
@@ -87,6 +102,8 @@ def read_annotations(path: str, data: DataConfig, label_type: LabelType) -> Anno
 def _read(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
     if path.startswith("tfds:"):
         return classes_for(tfds.read(tfds.locate(path.removeprefix("tfds:"))), label_type)
+    if data.labels and (videos := label_files.videos_at(path)):
+        return label_files.read_named(path, videos, data, label_type)
     if os.path.isdir(path):
         if prepared := tfds.prepared_in(path):
             return classes_for(tfds.read(prepared), label_type)
@@ -94,6 +111,8 @@ def _read(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
             return formats.read_files(dict.fromkeys(first), data, label_type)
         return folder_contents.read(path, data, label_type)
     if not os.path.exists(path):
+        if beside := label_files.read_beside(path, data, label_type):
+            return beside
         if matches := sorted(filter(os.path.isfile, glob.glob(path))):
             return _read_pattern(path, matches, data, label_type)
         raise JaxtdError(f"There is no file or folder {path}. Check the path.")
@@ -102,6 +121,8 @@ def _read(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
     kind = files.suffix(path)
     is_one_array = kind == ".npy" and path not in npz.side_by_side(os.path.dirname(path))
     if kind in files.VIDEO | files.IMAGE or is_one_array or not os.path.isfile(path):
+        if beside := label_files.read_beside(path, data, label_type):
+            return beside
         raise JaxtdError(
             f"{path} is a single clip without a label. Give the folder of class folders, or a list; for an array of "
             "many clips, save their labels beside it as y.npy."

@@ -1,6 +1,7 @@
 """The table of annotations, which every label format is read into."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,7 +12,17 @@ MAX_CLIPS = 10_000_000
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("val", "valid", "validate", "validation", "dev"), "val"
 )
-SEVERAL = "Keep one, or give --task.kind multilabel."
+BACKGROUND = "background"
+ALL_NUMBERS = ("*",)  # as a label type's columns
+
+
+class WrongTask(JaxtdError):
+    """Labels that the task cannot take. `read_clips` adds which task can, once it has tried."""
+
+
+def with_notes(error: JaxtdError, notes: Sequence[str]) -> JaxtdError:
+    """An ignored column or a guessed encoding is often the cause of an error."""
+    return (WrongTask if isinstance(error, WrongTask) else JaxtdError)(" Also, ".join([str(error), *notes]))
 
 
 class LabelType(NamedTuple):
@@ -45,18 +56,18 @@ UNKNOWN = Value("", math.nan)  # of every name
 
 
 class Origin(NamedTuple):
-    """Where a row was written. Rows of one source that name the same clip are joined."""
+    """Where a row was written."""
 
     source: str  # a list or its sheet, or else the clip itself
-    unit: str = ""  # line, row or record
+    unit: str = ""  # line, row or record. Only lists have one
     number: int = 0
 
     @property
     def place(self) -> str:
         return f"{self.unit} {self.number}"
 
-    def error(self, problem: str) -> JaxtdError:
-        return JaxtdError(f"{self.source}, {self.place}: {problem}" if self.unit else f"{self.source}: {problem}")
+    def error(self, problem: str, kind: type[JaxtdError] = JaxtdError) -> JaxtdError:
+        return kind(f"{self.source}, {self.place}: {problem}" if self.unit else f"{self.source}: {problem}")
 
 
 class Annotation(NamedTuple):
@@ -68,6 +79,10 @@ class Annotation(NamedTuple):
     span: Span = WHOLE
     split: str | None = None
     group: str | None = None
+    coder: str = ""  # or observation
+    # A list of events says that nothing happens between them. Frame labels say nothing of the frames that have none.
+    is_frame_label: bool = False
+    is_from_player: bool = False  # its times have been converted from a player's clock
 
     @classmethod
     def of_class(cls, media: Media, label: str, split: str | None = None, group: str | None = None) -> "Annotation":
@@ -84,17 +99,16 @@ class Problem(NamedTuple):
 @dataclass
 class Annotations:
     rows: list[Annotation] = field(default_factory=list)
-    # By file, the stretches that were looked at, where that is not all of it. The rest is unknown.
-    observed: dict[str, list[Span]] = field(default_factory=dict)
     classes: list[str] = field(default_factory=list)  # where the source fixes their order
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # warnings: what is not used, or is read by a doubtful guess
     columns: dict[str, str | None] = field(default_factory=dict)  # a list's, each with its role
+    has_unread_times: bool = False  # some of the ignored columns look like times
 
     def extend(self, other: "Annotations") -> None:
         self.rows += other.rows
-        self.observed |= other.observed
-        self.classes = other.classes or self.classes
+        self.classes = list(dict.fromkeys([*self.classes, *other.classes]))
+        self.has_unread_times |= other.has_unread_times
         self.problems += other.problems
         self.notes += other.notes
         self.columns |= other.columns

@@ -1,6 +1,7 @@
 """From a clip's annotations to its targets: a number for each name, for the clip or for each frame. NaN is unknown."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,11 +9,10 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxtd.annotations.clips import Clip
-from jaxtd.annotations.table import LabelType, Span
+from jaxtd.annotations.table import Annotation, LabelType, Span
 from jaxtd.errors import JaxtdError, some
 
 _ROUNDING = 1e-3  # seconds: lists give times to the millisecond
-_FEWEST_SAMPLES = 8  # evenly spaced rows, for them to count as samples and not as point events
 
 
 class FrameTimes(NamedTuple):
@@ -63,32 +63,33 @@ def to_targets(
 ) -> Float[np.ndarray, "frames names"]:
     """`column_of` gives each name's place."""
     targets = np.full((len(frames.numbers), len(column_of)), np.nan, np.float32)
-    cells = [(frames.within(row.span), row.values) for row in clip.annotations if row.values]
+    cells = [(frames.within(row.span), row) for row in clip.annotations]
     if not label_type.numbers:
-        # A value of 0 comes from a column for each label, and then a label without a column is unknown.
-        by_column = label_type.several and any(value == 0 for _, values in cells for _, value in values)
-        labelled = list({column_of[name] for name, _ in clip.values if name}) if by_column else slice(None)
-        for span in clip.observed:
-            targets[frames.within(span), labelled] = 0
+        _fill_absent(targets, cells, column_of, label_type.several)
     for is_known in (False, True):  # what is known wins
-        for rows, values in cells:
-            for name, value in values:
+        for rows, annotation in cells:
+            for name, value in annotation.values:
                 if math.isnan(value) != is_known:
                     targets[rows, column_of.get(name, slice(None))] = value
-    return targets if label_type.numbers else _held(targets, [rows for rows, _ in cells])
+    return targets
 
 
-def _held(targets: np.ndarray, rows: Sequence[slice]) -> np.ndarray:
-    """Where a list has a row for every n-th frame, each row holds until the next."""
-    if len(rows) < _FEWEST_SAMPLES or any(row.start is None or row.stop - row.start > 1 for row in rows):
-        return targets
-    listed = np.unique([row.start for row in rows if row.stop > row.start])
-    gaps = np.diff(listed)
-    if len(listed) < _FEWEST_SAMPLES or np.ptp(gaps) > 1 or listed[-1] - listed[0] < len(targets) / 2:
-        return targets
-    every = np.arange(len(targets))
-    before = listed[(listed.searchsorted(every, "right") - 1).clip(0)]
-    return targets[np.where(np.abs(every - before) < gaps.max(), before, every)]
+def _fill_absent(
+    targets: np.ndarray, cells: Sequence[tuple[slice, Annotation]], column_of: Mapping[str, int], several: bool
+) -> None:
+    """A label is absent wherever it was looked for, until a row says otherwise."""
+    observed: dict[str, np.ndarray] = {}
+    columns: dict[str, set[int]] = defaultdict(set)
+    for rows, row in cells:
+        if (source := row.origin.source) not in observed:
+            observed[source] = np.full(len(targets), not row.is_frame_label)
+        observed[source][rows] = True
+        columns[source].update(column_of[name] for name, _ in row.values if name)
+    for source, frames in observed.items():
+        targets[np.ix_(frames, list(columns[source]))] = 0
+    # A value of 0 comes from a column for each label, and then a label without a column is unknown.
+    if not (several and any(value == 0 for _, row in cells for _, value in row.values)):
+        targets[np.all([np.ones(len(targets), bool), *observed.values()], 0)] = 0
 
 
 def one_hot(targets: np.ndarray, classes: int) -> Float[np.ndarray, "rows names"]:

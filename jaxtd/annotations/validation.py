@@ -4,23 +4,21 @@ import itertools
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
-from jaxtd.annotations.table import SEVERAL, Annotation, LabelType, Span
-from jaxtd.annotations.tables import cells, names
+from jaxtd.annotations.table import Annotation, LabelType, Span, WrongTask
+from jaxtd.annotations.tables import cells
 from jaxtd.errors import counted, some
 
-_PER_FRAME = "If the rows are of single frames, give --task.per_frame true."
 
-
-def validate(by_clip: Iterable[Sequence[Annotation]], label_type: LabelType, columns: Collection[str]) -> list[str]:
-    """Refuses contradictions, and returns warnings. `columns` are the names of a list's."""
+def validate(by_clip: Iterable[Sequence[Annotation]], label_type: LabelType) -> list[str]:
+    """Refuses contradictions, and returns warnings."""
     repeated, mixed = Counter[str](), defaultdict[str, list[str]](list)
     for rows in by_clip:
         if len(rows) == 1:
             continue
         if label_type.is_one_class:
-            _refuse_second_class(rows, _PER_FRAME if any(map(names.is_position, columns)) else SEVERAL)
+            _refuse_second_class(rows)
             repeated[rows[0].origin.source] += len(rows) - 1
             continue
         _refuse_second_value(rows, label_type)
@@ -42,12 +40,18 @@ def _file(row: Annotation) -> str:
     return os.path.basename(row.media.name)
 
 
-def _refuse_second_class(rows: Sequence[Annotation], fix: str) -> None:
+def _place(row: Annotation, beside: Annotation) -> str:
+    elsewhere = "" if row.origin.source == beside.origin.source else f" of {row.origin.source}"
+    return row.origin.place + elsewhere
+
+
+def _refuse_second_class(rows: Sequence[Annotation]) -> None:
     first = rows[0]
     if other := next((row for row in rows if row.values != first.values), None):
         raise other.origin.error(
-            f"{_file(other)} is {other.values[0].name} here and {first.values[0].name} on {first.origin.place}, which "
-            f"makes several labels. {fix}"
+            f"{_file(other)} is {other.values[0].name} here and {first.values[0].name} on {_place(first, other)}, "
+            "which makes several labels. Keep one.",
+            WrongTask,
         )
 
 
@@ -59,9 +63,10 @@ def _refuse_second_value(rows: Sequence[Annotation], label_type: LabelType) -> N
                 continue
             before, earlier = seen.setdefault((name, row.span), (value, row))
             if value != before:
-                fix = "Keep one, or give each row its `frame`." if label_type.per_frame else f"Keep one. {_PER_FRAME}"
+                fix = "Keep one, or give each row its `frame`." if label_type.per_frame else "Keep one."
                 raise row.origin.error(
-                    f"{name} of {_file(row)} is {value:g} here and {before:g} on {earlier.origin.place}. {fix}"
+                    f"{name} of {_file(row)} is {value:g} here and {before:g} on {_place(earlier, row)}. {fix}",
+                    WrongTask,
                 )
 
 
@@ -69,8 +74,8 @@ def _refuse_second_split(rows: Sequence[Annotation]) -> None:
     given = [row for row in rows if row.split]
     if other := next((row for row in given if row.split != given[0].split), None):
         raise other.origin.error(
-            f"{_file(other)} is in {other.split} here and in {given[0].split} on {given[0].origin.place}. A recording "
-            "stays on one side: give all its rows one split, or cut the file in two."
+            f"{_file(other)} is in {other.split} here and in {given[0].split} on {_place(given[0], other)}. A "
+            "recording stays on one side: give all its rows one split, or cut the file in two."
         )
 
 
@@ -83,8 +88,9 @@ def _refuse_overlaps(rows: Sequence[Annotation]) -> None:
         for name, row in later:
             if name != last_name and (row.span == last.span or (row.span.start or 0) < _end(last) - 1e-3):
                 raise row.origin.error(
-                    f"{name} overlaps {last_name} on {last.origin.place}, so a frame of {_file(row)} has several "
-                    f"labels. {SEVERAL}"
+                    f"{name} overlaps {last_name} on {_place(last, row)}, so a frame of {_file(row)} has several "
+                    "labels. Keep one.",
+                    WrongTask,
                 )
             if _end(row) >= _end(last):
                 last_name, last = name, row

@@ -6,6 +6,10 @@ from jaxtd.runs import fileio
 
 _SETTINGS = (
     "data.root",
+    "data.labels",
+    "data.columns",
+    "data.coder",
+    "data.label_fps",
     "data.cache",
     "data.workers",
     "data.max_bad_share",

@@ -1,16 +1,15 @@
-import io
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jaxtd.cli.arguments import Parser, answer, config_of
+from jaxtd.cli.arguments import Parser, answer, config_of, overrides
 from jaxtd.config import settings
 from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.runs import fileio
 from jaxtd.runtime.terminal import say
 
 if TYPE_CHECKING:
-    from jaxtd.diagnostics.inspect_data import Facts
+    from jaxtd.diagnostics.inspect_data import Events, Facts
 
 
 def declare(parser: Parser) -> None:
@@ -21,8 +20,14 @@ def declare(parser: Parser) -> None:
         metavar="PNG",
         help="write a picture of clips as the model sees them in training",
     )
+    parser.add_argument(
+        "--picture",
+        type=Path,
+        metavar="PNG",
+        help="write a picture of the frames around each label's spans, and of each recording's timeline",
+    )
     parser.add_config()
-    parser.usage = "jaxtd inspect PATH [--sheet PNG] [--config FILE|PRESET] [--section.field VALUE ...]"
+    parser.usage = "jaxtd inspect PATH [--sheet PNG] [--picture PNG] [--config FILE|PRESET] [--section.field VALUE ...]"
 
 
 def run(arguments: Namespace) -> None:
@@ -31,20 +36,31 @@ def run(arguments: Namespace) -> None:
         settings.suggest(config_of(arguments), {"data.cache": "off"}), {"data.path": arguments.path}
     )
     from jaxtd.diagnostics.inspect_data import DataInspector
+    from jaxtd.reports.label_picture import encoded
 
-    inspector = DataInspector(settings.anchor(config))
+    has_task = arguments.config or overrides(arguments).keys() & {"task.kind", "task.per_frame"}
+    inspector = DataInspector(settings.anchor(config), may_detect=not has_task)
     inspector.look_for_leaks()
     facts = inspector.facts()
-    answer(arguments, facts, _in_words(facts, config.data.frames))
+    for path, draw in ((arguments.sheet, inspector.contact_sheet), (arguments.picture, inspector.label_picture)):
+        if path and facts["clips"]:
+            fileio.write_whole(path, encoded(draw(), path.suffix))
+            say(f"Wrote {path}")
+    picture = {"picture": str(arguments.picture)} if arguments.picture and facts["clips"] else {}
+    answer(arguments, {**facts, **picture}, _in_words(facts, config.data.frames))
     if not facts["clips"]:
         raise JaxtdError("No clip is usable. If a list names them, point --data.root at the videos' folder.")
-    if arguments.sheet:
-        picture = io.BytesIO()
-        inspector.contact_sheet().save(
-            picture, "JPEG" if arguments.sheet.suffix.lower() in (".jpg", ".jpeg") else "PNG"
-        )
-        fileio.write_whole(arguments.sheet, picture.getvalue())
-        say(f"Wrote {arguments.sheet}")
+
+
+def _events_in_words(events: "Events | None") -> str:
+    if not events:
+        return ""
+    counts = some([f"{name} ({count:,})" for name, count in events["counts"].items()], 30) or "values"
+    unknown = f"; {events['unknown']:.0%} of the frames are unknown" if events["unknown"] else ""
+    return (
+        f"{counts} in {counted(events['recordings'], 'recording')}{unknown}\n"
+        f"{'':11}To label every frame, train with {events['settings']}"
+    )
 
 
 def _in_words(facts: "Facts", frames: int) -> str:
@@ -64,6 +80,7 @@ def _in_words(facts: "Facts", frames: int) -> str:
         "columns": ", ".join(f"{name} ({role or 'ignored'})" for name, role in facts["columns"].items()),
         "classes": listed(facts["classes"] or facts["listed"], 30),
         "targets": "; ".join(f"{name} {spread(each)}" for name, each in facts["targets"].items()),
+        "events": _events_in_words(facts["events"]),
         "splits": listed(facts["splits"], 3) or "none given",
         "frames": spread(facts["frames"]) + padded,
         "seconds": spread(facts["seconds"]),
@@ -71,5 +88,6 @@ def _in_words(facts: "Facts", frames: int) -> str:
         "duplicates": f"{len(duplicates):,}" + "".join(f"\n  {' = '.join(names)}" for names in duplicates[:20]),
         "problems": f"{len(problems):,}" + "".join(f"\n  {p['path']}: {p['reason']}" for p in problems[:20]),
     }
+    rows["training"] = f"would stop: {facts['refusal']}" if facts["refusal"] and facts["clips"] else ""
     more = ["--json names them all."] if max(len(problems), len(duplicates)) > 20 else []
     return "\n".join([*(f"{name:11}{text}" for name, text in rows.items() if text), *more])

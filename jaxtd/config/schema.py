@@ -27,6 +27,17 @@ class DataConfig:
     test_path: str | None = _setting(None, "Test clips, scored once at the end.", path=True)
     root: str | None = _setting(None, "Folder of a list's videos. Unset: the list's folder.", path=True)
     columns: str | None = _setting(None, "A list's columns by role, as in path=clip,label=tag. Unset: by their names.")
+    labels: str | None = _setting(
+        None, "A folder or pattern of label files, one for each video, matched by name. Unset: beside them.", path=True
+    )
+    coder: str | None = _setting(
+        None, "Whose labels to use where a recording has several coders, observations or lists. * stands for any text."
+    )
+    label_fps: float | None = _setting(
+        None,
+        "The rate at which the labels count frames. Unset: what the export says, or the video's own.",
+        (0.001, 1e6),
+    )
     layout: str | None = _setting(None, "What each level of folders means: group/label or label/group.")
     range: tuple[float, ...] | None = _setting(
         None, "Values that become black and white, as in 0,4095, for data that is not 8-bit. Unset: the training set's."

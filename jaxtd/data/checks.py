@@ -1,14 +1,12 @@
 """Warnings about a data set and its split, and refusals of what nothing can be learnt from."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from jaxtd.annotations.clips import Clip
-from jaxtd.annotations.targets import FrameTimes
 from jaxtd.config.schema import DataConfig
-from jaxtd.data import splits
+from jaxtd.data import examples, splits
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.errors import JaxtdError, counted, some
@@ -54,18 +52,10 @@ def ungrouped(clips: list[Clip], split: list[str], data: DataConfig, whole: bool
     return warnings
 
 
-def past_the_end(examples: Sequence[Example]) -> list[str]:
-    def is_late(example: Example, frames: FrameTimes) -> bool:
-        seconds = math.inf if frames.times is None else max(example.info.seconds or 0, frames.times[-1])
-        spans = (row.span for row in example.clip.annotations if any(name for name, _ in row.values))
-        return any((span.start or 0) >= (example.info.length if span.in_frames else seconds + 1e-3) for span in spans)
-
-    late = [example.clip.media.name for example in examples if example.frames and is_late(example, example.frames)]
-    return [f"some labels of {some(late)} begin after the last frame. Are frames given as seconds?"] if late else []
-
-
-def coverage(task: Task, targets: Mapping[str, np.ndarray]) -> list[str]:
-    """Whether train and val each hold every label. `targets` are by split."""
+def coverage(task: Task, parts: Mapping[str, Sequence[Example]]) -> list[str]:
+    """Whether train and val each hold every label."""
+    none = examples.rows(next(filter(None, parts.values()))[:1])[:0]
+    targets = {split: examples.rows(part) if part else none for split, part in parts.items()}
     return (_of_classes if targets["train"].ndim == 1 else _of_values)(task, targets)
 
 
@@ -92,6 +82,13 @@ def _of_classes(task: Task, targets: Mapping[str, np.ndarray]) -> list[str]:
 def _of_values(task: Task, targets: Mapping[str, np.ndarray]) -> list[str]:
     if unknown := [name for name, known in zip(task.names, np.isfinite(targets["train"]).any(0)) if not known]:
         raise JaxtdError(f"No training clip has a value for {some(unknown)}. Leave it out of --task.targets.")
+    known = targets["train"][:, task.labels]
+    if task.config.task.per_frame and known.size and np.isnan(known).any() and not (known == 0).any():
+        raise JaxtdError(
+            f"Every labelled training frame is {some([task.names[k] for k in task.labels])}, and the others are "
+            "unknown, so there is nothing to tell apart. Label frames without it too, or give its events a start and "
+            "an end."
+        )
     if len(targets["val"]) and not np.isfinite(targets["val"]).any():
         raise JaxtdError("No validation clip has a known target. Label some, or set --data.val_share 0.")
     warnings = []

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxtd import tasks
+from jaxtd.annotations import against_recordings
 from jaxtd.annotations.clips import Clip, Listing
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import list_clips
@@ -21,6 +22,7 @@ from jaxtd.data import checks, examples, splits, timing
 from jaxtd.data.cache.frames import ClipInfo, Found, FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.errors import BadClip, JaxtdError, counted, some
+from jaxtd.media.overrun import PastTheEnd
 from jaxtd.runs.record import RECORD_FORMAT, Learnt, Record
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.tasks.task import Task
@@ -83,6 +85,12 @@ def examine(
 
     infos = cache.prepare([clip.media for clip in listing.clips], training if measure else None)
     usable, noted = usable_of(infos), defaultdict(list)
+    # A few such spans are slips, and are left out. Many show that the whole list is in another unit.
+    past = [info for info in infos if isinstance(info, PastTheEnd)]
+    if past and len(past) >= len(usable):
+        raise JaxtdError(f"{past[0]}.")
+    durations = [(clip, info.duration) for clip, info in usable]
+    listing.notes += against_recordings.check(durations, bool(cache.data.label_fps))
     for clip, info in usable:
         if info.note:
             noted[re.sub(r"\d+", "", info.note)].append((clip.media.name, info.note))
@@ -100,6 +108,10 @@ def report(problems: Sequence[Problem], usable: int, data: DataConfig) -> None:
         warn(f"left out {problem.path}: {problem.reason}")
     if len(problems) > _PROBLEMS_SHOWN:
         warn(f"left out {len(problems) - _PROBLEMS_SHOWN:,} more; `jaxtd inspect --json` names them all.")
+    check_usable(problems, usable, data)
+
+
+def check_usable(problems: Sequence[Problem], usable: int, data: DataConfig) -> None:
     total = usable + len(problems)
     if not usable or len(problems) > data.max_bad_share * total:
         missing = all(problem.reason.startswith("missing") for problem in problems)
@@ -138,9 +150,8 @@ def load(
     generated = given is None and data.path is None
     leaks = checks.leaks(clips, split, group_of)
     warnings = [] if generated else leaks + checks.ungrouped(clips, split, data, config.task.per_frame)
-    warnings += checks.too_long(parts["train"], cache) + checks.past_the_end(made)
-    none = examples.rows(made[:1])[:0]
-    warnings += checks.coverage(task, {name: examples.rows(part) if part else none for name, part in parts.items()})
+    warnings += checks.too_long(parts["train"], cache)
+    warnings += checks.coverage(task, parts)
     dataset = Dataset(cache, task, parts, problems, list(listing.notes), leaks)
     for warning in warnings:
         dataset.warn(warning)

@@ -1,14 +1,17 @@
 """Clips with their targets. For a task with a target for each frame, recordings are cut into windows."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import xxhash
+from jaxtyping import Float
 
 from jaxtd import tasks
 from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.metrics import runs
+from jaxtd.annotations.table import LabelType
 from jaxtd.annotations.targets import FrameTimes, check_known, to_targets
 from jaxtd.data import splits
 from jaxtd.data.cache.frames import ClipInfo
@@ -16,6 +19,7 @@ from jaxtd.data.cache.threads import in_parallel
 from jaxtd.data.sampling import Extent, Sampler
 from jaxtd.data.windows import blended, overlapping_starts
 from jaxtd.errors import BadClip, JaxtdError
+from jaxtd.media.timeline import Media, Timeline
 from jaxtd.tasks.results import Original, ScoredClip
 from jaxtd.tasks.task import Task
 
@@ -65,6 +69,15 @@ class Example(NamedTuple):
         return ScoredClip(self.clip.media.name, self.frames, self.original)
 
 
+class Labelled(NamedTuple):
+    """A recording, with what its annotations say of every frame."""
+
+    media: Media
+    timeline: Timeline
+    frames: FrameTimes
+    values: Float[np.ndarray, "frames names"]  # NaN is unknown
+
+
 def of(usable: Sequence[tuple[Clip, ClipInfo]], task: Task, sampler: Sampler) -> list[Example]:
     clips, label_type = [clip for clip, _ in usable], tasks.label_type(task.config)
     column_of = {name: place for place, name in enumerate(task.names)}
@@ -72,25 +85,41 @@ def of(usable: Sequence[tuple[Clip, ClipInfo]], task: Task, sampler: Sampler) ->
     if not label_type.per_frame:
         return [Example(clip, info, task.targets(to_targets(clip, column_of, label_type))[0]) for clip, info in usable]
     examples = []
-    for (clip, info), timeline in zip(usable, in_parallel(lambda media: media.timeline(), [c.media for c in clips])):
-        if isinstance(timeline, BadClip):
-            raise timeline
-        every, seen = FrameTimes(np.arange(len(timeline.keys)), sampler.times(timeline)), sampler.keep(timeline)[0]
-        try:
-            targets = task.targets(to_targets(clip, column_of, label_type, every))
-        except JaxtdError as error:
-            raise JaxtdError(f"{clip.media.name}: {error}") from error
+    for (clip, info), (_, timeline, every, annotated) in zip(usable, by_frame(clips, task.names, label_type, sampler)):
+        with _naming(clip):
+            targets, seen = task.targets(annotated), sampler.keep(timeline)[0]
         resampled = not sampler.data.fps and sampler.plan(len(timeline.keys), timeline.seconds)[0]
         original = Original(every, targets) if resampled else None
         examples.append(Example(clip, info, _of_seen(targets, seen, task.labels), every.select(seen), None, original))
     return examples
 
 
+def by_frame(
+    clips: Sequence[Clip], names: Sequence[str], label_type: LabelType, sampler: Sampler
+) -> Iterator[Labelled]:
+    column_of = {name: place for place, name in enumerate(names)}
+    for clip, timeline in zip(clips, in_parallel(lambda media: media.timeline(), [clip.media for clip in clips])):
+        if isinstance(timeline, BadClip):
+            raise timeline
+        every = FrameTimes(np.arange(len(timeline.keys)), sampler.times(timeline))
+        with _naming(clip):
+            values = to_targets(clip, column_of, label_type, every)
+        yield Labelled(clip.media, timeline, every, values)
+
+
+@contextlib.contextmanager
+def _naming(clip: Clip) -> Iterator[None]:
+    try:
+        yield
+    except JaxtdError as error:
+        raise JaxtdError(f"{clip.media.name}: {error}") from error
+
+
 def _of_seen(targets: np.ndarray, positions: np.ndarray, labels: range) -> np.ndarray:
-    """An event that falls between two frames that the model sees goes to the earlier, or it would be lost."""
+    """A labelled frame or an event between two frames that the model sees goes to the earlier, or it would be lost."""
     seen = targets[positions]
-    for k in labels:
-        spans = runs(targets[:, k] > 0)
+    for present in (np.isfinite(targets).any(1), *(targets[:, k] > 0 for k in labels)):
+        spans = runs(present)
         following, ending = positions.searchsorted(spans.T)
         for first, place in zip(spans[following == ending, 0], following[following == ending] - 1):
             seen[place] = targets[first]

@@ -1,27 +1,45 @@
 """What a data set holds."""
 
+import itertools
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
 import numpy as np
 from PIL import Image
 
 from jaxtd import tasks
-from jaxtd.annotations.clips import Clip, class_order
+from jaxtd.annotations import advice, against_recordings
+from jaxtd.annotations.clips import Clip, Listing, class_order
+from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.read import list_clips
+from jaxtd.annotations.table import BACKGROUND, LabelType, WrongTask
+from jaxtd.config import settings
+from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
-from jaxtd.data import dataset, examples, splits
+from jaxtd.data import checks, dataset, examples, splits
 from jaxtd.data.cache.frames import FrameCache
+from jaxtd.data.cache.threads import in_parallel
 from jaxtd.data.examples import Example
-from jaxtd.errors import JaxtdError
+from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.evaluation.baselines import BaselineScorer
+from jaxtd.media.spans import Excerpt
+from jaxtd.reports import label_picture
 from jaxtd.reports.learning import SPLITS
 from jaxtd.runtime.terminal import warn
 
 ON_SHEET = 24
+
+
+class Events(TypedDict):
+    """A source's labels, read for each frame."""
+
+    settings: str  # that train on them
+    recordings: int
+    counts: dict[str, int]
+    unknown: float  # the share of frames
 
 
 class Facts(TypedDict):
@@ -38,14 +56,18 @@ class Facts(TypedDict):
     duplicates: list[list[str]]
     problems: list[dict[str, str]]
     columns: dict[str, str | None]
+    events: Events | None
+    refusal: str | None  # why `train` would stop
     warnings: list[str]
 
 
 class DataInspector:
-    def __init__(self, config: Config) -> None:
-        self._config, self._label_type = config, tasks.label_type(config)
-        self._cache, self._listing = FrameCache(config), list_clips(config.data, None, self._label_type)
+    def __init__(self, config: Config, may_detect: bool = False) -> None:
+        self._config, self._listing = _listed(config, may_detect)
+        self._cache, self._label_type = FrameCache(self._config), tasks.label_type(self._config)
         self._usable, self._problems = dataset.examine(self._listing, self._cache)
+        self._refusal: str | None = None
+        self._events = self._by_frame()
 
     def facts(self) -> Facts:
         clips, infos = [clip for clip, _ in self._usable], [info for _, info in self._usable]
@@ -68,7 +90,41 @@ class DataInspector:
             "duplicates": [names for names in copies.values() if len(names) > 1],
             "problems": [problem._asdict() for problem in self._problems],
             "columns": self._listing.columns,
+            "events": self._events and self._count(*self._events),
+            "refusal": self._refusal,
             "warnings": self._listing.notes,
+        }
+
+    def _by_frame(self) -> tuple[LabelType, list[Clip]] | None:
+        """How a list of spans reads as events, though each span has been taken for a clip."""
+        if self._label_type.per_frame:
+            return self._label_type, [clip for clip, _ in self._usable]
+        if not any(isinstance(clip.media, Excerpt) for clip, _ in self._usable):
+            return None
+        for label_type, listing in itertools.islice(_as_events(self._config), 1):
+            timelines = in_parallel(lambda media: media.timeline(), [clip.media for clip in listing.clips])
+            usable = [(c, each.duration) for c, each in zip(listing.clips, timelines) if not isinstance(each, BadClip)]
+            try:
+                against_recordings.check(usable, bool(self._config.data.label_fps))
+            except JaxtdError as error:
+                self._refusal = f"with --task.per_frame true, {error}"
+                return None
+            return label_type, [clip for clip, _ in usable]
+        return None
+
+    def _names(self, clips: Sequence[Clip]) -> list[str]:
+        return class_order({value.name for clip in clips for value in clip.values} - {""}, self._listing.classes)
+
+    def _count(self, label_type: LabelType, clips: list[Clip]) -> Events:
+        names, counts, known, frames = self._names(clips), Counter[str](), 0, 0
+        for each in examples.by_frame(clips, names or [BACKGROUND], label_type, self._cache.sampler):
+            counts.update({name: len(runs(each.values[:, k] > 0)) for k, name in enumerate(names)})
+            known, frames = known + int(np.isfinite(each.values).any(1).sum()), frames + len(each.values)
+        return {
+            "settings": advice.flags(label_type, Listing(clips, names, columns=self._listing.columns)),
+            "recordings": len(clips),
+            "counts": {} if label_type.numbers else {name: n for name, n in counts.items() if name != BACKGROUND},
+            "unknown": 1 - known / frames if frames else 0.0,
         }
 
     def _labels(self, clips: Sequence[Clip]) -> Counter[str]:
@@ -89,14 +145,24 @@ class DataInspector:
             task = tasks.for_clips(self._config, [clip for clip, _ in self._usable], self._listing.classes)
             made = examples.of(self._usable, task, self._cache.sampler)
             sides = list(zip(made, dataset.draw_split(self._usable, self._config, None)[0]))
-        except JaxtdError:  # data that cannot be trained on can still be looked at
+        except JaxtdError as error:  # data that cannot be trained on can still be looked at
+            self._refusal = str(error)
             return
         parts = {split: [example for example, side in sides if side == split] for split in SPLITS}
+        try:
+            dataset.check_usable(self._problems, len(self._usable), self._cache.data)
+            checks.coverage(task, parts)
+        except JaxtdError as error:
+            self._refusal = str(error)
         if parts["train"]:
             scorer = BaselineScorer(task, parts, self._cache)
             for finding, _ in filter(None, map(scorer.leak, scorer.held_out)):
                 self._listing.notes.append(f"{finding.kind}: {finding.text}")
                 warn(self._listing.notes[-1])
+
+    def label_picture(self) -> Image.Image:
+        label_type, clips = self._events or (self._label_type, [clip for clip, _ in self._usable])
+        return label_picture.draw(clips, self._names(clips), label_type, self._cache.sampler)
 
     def contact_sheet(self) -> Image.Image:
         """A training batch of clips from all over the data, from the loader itself."""
@@ -110,6 +176,21 @@ class DataInspector:
         return contact_sheet.draw(
             batch, self._cache.transform, [f"{clip.label}: {clip.media.name.rpartition('/')[2]}" for clip in clips]
         )
+
+
+def _as_events(config: Config) -> Iterator[tuple[LabelType, Listing]]:
+    return advice.fitting(lambda label_type: list_clips(config.data, None, label_type), True, config.task.columns)
+
+
+def _listed(config: Config, may_detect: bool) -> tuple[Config, Listing]:
+    """With `may_detect`, labels that are no classes of clips are taken for events if they can be."""
+    try:
+        return config, list_clips(config.data, None, tasks.label_type(config))
+    except WrongTask:
+        for label_type, listing in _as_events(config) if may_detect else ():
+            task = {"task.kind": advice.kind_of(label_type), "task.per_frame": True}
+            return validate(settings.override(config, task)), listing
+        raise
 
 
 def _spread(values: Sequence[float]) -> dict[str, float] | None:

@@ -118,6 +118,10 @@ def _for_this_machine(stored: Config, data: Data | None) -> Config:
     local["data.workers"] = None
     if data is not None:
         local["data.root"] = None
+        # Other videos may have the same names, and other lists count frames in their own way.
+        path = settings.absolute(os.fspath(data)) if isinstance(data, str | os.PathLike) else ""
+        if not (stored.data.path and os.path.join(path, "").startswith(os.path.join(stored.data.path, ""))):
+            local["data.labels"] = local["data.label_fps"] = None
     if stored.data.cache != "off" and not os.access(stored.data.cache, os.W_OK):
         local["data.cache"] = "auto"
     return settings.override(stored, local)

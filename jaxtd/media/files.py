@@ -22,8 +22,8 @@ _VIDEO = (
 VIDEO = frozenset(f".{ending}" for ending in _VIDEO.split())
 IMAGE = frozenset([".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"])
 SOUND = frozenset([".aac", ".flac", ".m4a", ".mp3", ".opus", ".wav"])
-JSON = frozenset([".json", ".jsonl", ".ndjson"])
-LISTS = JSON | {".csv", ".tsv", ".xlsx", ".xlsm", ".parquet"}
+JSON = frozenset([".json", ".jsonl", ".ndjson", ".boris"])
+LISTS = JSON | {".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".eaf"}
 DICOM = (
     "DICOM, which jaxtd does not read; convert it with pydicom, as in "
     "numpy.save('clip.npy', pydicom.dcmread('clip.dcm').pixel_array)"

@@ -79,11 +79,3 @@ def read_clip(path: str | os.PathLike[str]) -> np.ndarray:
             clip = np.empty((len(timeline.keys), *frame.shape), np.uint8)
         clip[number] = resize.resized(frame, (clip.shape[1], clip.shape[2]), "stretch")
     return clip
-
-
-def seconds_of(path: str) -> float:
-    """A video's seconds, or 0."""
-    try:
-        return media_of(path).timeline().seconds or 0
-    except BadClip:  # reported when the clips are examined
-        return 0

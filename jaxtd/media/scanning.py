@@ -67,6 +67,7 @@ class _Track(NamedTuple):
     number: int
     packets: _Packets
     tick: float  # seconds
+    zero: float | None  # seconds: where the file's earliest track begins, and a player's clock with it
     rate: float
     reorders: bool
     interlaced: bool
@@ -103,6 +104,7 @@ def timeline(path: str) -> Timeline:
         np.arange(len(keys)) if by_count else keys,
         times.times,
         times.clock,
+        start=0.0 if timeless or track.zero is None else max(round(float(keys[0] * track.tick - track.zero), 5), 0.0),
         note="; ".join(filter(None, [*(note for note, holds in notes.items() if holds), times.note])),
         deep=track.deep,
         track=track.number,
@@ -133,6 +135,7 @@ def _scan(path: str) -> _Track:
             stream.index,
             packets,
             tick=float(stream.time_base or 1),
+            zero=None if opened.start_time is None else opened.start_time / av.time_base,
             # A stream without a container may give its own rate, where FFmpeg's is always 25.
             rate=float((codec.framerate if bare else None) or stream.average_rate or stream.guessed_rate or 25),
             reorders=codec.has_b_frames,

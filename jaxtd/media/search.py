@@ -14,7 +14,7 @@ from jaxtd.media.timeline import Media, natural
 # Files that commonly lie beside clips, and are plainly not clips.
 _COMPANIONS = files.LISTS | {
     f".{suffix}"
-    for suffix in ("db", "html", "ini", "log", "md", "pdf", "py", "srt", "txt", "vtt", "xml", "yaml", "yml")
+    for suffix in ("db", "html", "ini", "log", "md", "pdf", "pfsx", "py", "srt", "txt", "vtt", "xml", "yaml", "yml")
 }
 _COUNTER = re.compile(r"(frame|img|image|t)?[\W\d_]*", re.IGNORECASE)  # frame_3_01 may count seconds and frames
 _CLOCK = re.compile(r"\d\d[-_:.hT ]\d\d[-_:.m]\d\d|\d{6}")

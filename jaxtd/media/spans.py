@@ -7,14 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxtd.errors import BadClip, counted
-from jaxtd.media import files
+from jaxtd.media import files, overrun
 from jaxtd.media.timeline import Media, Source, Timeline
 
 _PAST = "it runs past the file's end, so it is shorter than listed"
-_FAR_PAST = (
-    "its end lies far past the file's end, so its times may be frames or milliseconds; if they are frames, name the "
-    "columns start_frame and end_frame, or use data.columns"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,22 +42,20 @@ class Excerpt:
     def timeline(self) -> Timeline:
         whole = _timeline(self.whole, self._version())
         start, end = self.start or 0, np.inf if self.end is None else self.end
+        reach = overrun.Reach(start, start if self.end is None else end, self.in_frames, whole.duration)
         if self.in_frames:
             first, stop = int(max(start, 0)), int(min(end + 1, len(whole.keys)))
-            # Many lists count from 1, or leave the end out.
-            note = _PAST if self.end is not None and end > len(whole.keys) else ""
-            extent = counted(len(whole.keys), "frame")
+            slack, extent = 0.0, counted(len(whole.keys), "frame")  # many lists count from 1, or leave the end out
         elif whole.shown is None:
             raise BadClip(self.name, "it has no timestamps, so seconds cannot apply; give start_frame and end_frame")
         else:
             first, stop = np.searchsorted(whole.shown, [start - 1e-6, end - 1e-6]).tolist()
-            seconds = float(whole.shown[-1]) + whole.interval
-            past = self.end is not None and end > seconds + max(2 * whole.interval, 0.1)
-            note = "" if not past else _FAR_PAST if end > 1.9 * seconds else _PAST
-            extent = f"{seconds:.4g} s"
+            slack, extent = max(2 * whole.interval, 0.1), f"{reach.limit:.4g} s"
+        if reach.is_far_past:
+            raise overrun.PastTheEnd(self.name, f"it {reach.in_words()}. {overrun.likely_unit([reach])}")
         if first >= stop:
-            hint = f"; {note}" if note == _FAR_PAST else ""
-            raise BadClip(self.name, f"no frames between its start and end, in a file of {extent}{hint}")
+            raise BadClip(self.name, f"no frames between its start and end, in a file of {extent}")
+        note = _PAST if reach.end > reach.limit + slack else ""
         return dataclasses.replace(
             whole,
             keys=whole.keys[first:stop],

@@ -20,6 +20,7 @@ class Timeline:
     keys: np.ndarray  # what its media calls each frame, in order
     times: np.ndarray | None = None  # seconds from the first frame, for video
     clock: np.ndarray | None = None  # the same as a player shows them, where that includes pauses
+    start: float = 0.0  # what a player's clock shows at the first frame, if the sound begins earlier
     note: str = ""  # worth a warning, though the clip is usable
     deep: bool = False  # its values are not 8-bit, and `data.range` applies
     raw: bool = False  # asks for a deep clip's own values, in place of uint8
@@ -46,6 +47,19 @@ class Timeline:
     @property
     def seconds(self) -> float | None:
         return None if self.times is None else float(self.times[-1]) + self.interval
+
+    @property
+    def duration(self) -> "Duration":
+        shown = self.shown
+        return Duration(len(self.keys), None if shown is None else float(shown[-1]) + self.interval, self.start)
+
+
+class Duration(NamedTuple):
+    """How far labels may reach."""
+
+    frames: int = 0
+    seconds: float | None = None  # with any pauses
+    start: float = 0.0  # see Timeline
 
 
 class Source(NamedTuple):

@@ -35,7 +35,7 @@ class Run:
         self.path = Path(path).expanduser().absolute()
         self.checkpoints = self.path / "checkpoints"
         self.metrics, self.tensorboard = self.path / "metrics.jsonl", self.path / "tensorboard"
-        self.report = self.path / "report.html"
+        self.report, self.label_picture = self.path / "report.html", self.path / "labels.jpg"
         self._config, self._summary = self.path / "config.json", self.path / "summary.json"
 
     def __str__(self) -> str:

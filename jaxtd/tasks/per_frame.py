@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.metrics import EventCounts
+from jaxtd.annotations.table import BACKGROUND
 from jaxtd.errors import JaxtdError, counted
 from jaxtd.runtime.terminal import shown
 from jaxtd.tasks.classify import Prediction
@@ -22,7 +23,6 @@ from jaxtd.tasks.task import Task
 if TYPE_CHECKING:
     from jax import Array
 
-BACKGROUND = "background"
 EVENT_F1 = Metric("event_f1", "event F1", ".3f")
 
 

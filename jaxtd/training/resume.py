@@ -14,7 +14,7 @@ from jaxtd.data.splits import named_groups
 from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.runs.directory import Run, SplitRow
 
-_PATHS = ("path", "val_path", "test_path", "root")
+_PATHS = ("path", "val_path", "test_path", "root", "labels")
 # What the presets of format 1 set, and today's do not.
 _EARLIER_PRESETS: dict[str, tuple[object, ...]] = {
     "data.max_frames": (32,),

@@ -5,19 +5,22 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from jaxtd import tasks
 from jaxtd.data.cache.frames import FrameCache
+from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
 from jaxtd.evaluation import findings, mistakes
 from jaxtd.evaluation.baselines import BaselineScorer, LookAlike
 from jaxtd.evaluation.figures import figures_of
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.inference.pictures import ForReport
+from jaxtd.media.spans import Excerpt
 from jaxtd.models.weights import Weights
 from jaxtd.profiling import verdict
 from jaxtd.profiling.clock import Clock
 from jaxtd.profiling.profiler import Profiler
 from jaxtd.profiling.verdict import Verdict
-from jaxtd.reports import contact_sheet, pages
+from jaxtd.reports import contact_sheet, label_picture, pages
 from jaxtd.reports.learning import Baselines, Estimate, Finding, Learning
 from jaxtd.reports.summary import Summary
 from jaxtd.runs import fileio
@@ -58,6 +61,7 @@ def finish(parts: Components, run: Run, profiler: Profiler, progress: Progress, 
     clock.switch("other")
     if devices.is_first:
         run.write_record(record)
+        _picture_labels(dataset, run)
     if devices.is_first and found:
         split, shown = list(found.items())[-1]
         run.write_figures([figure._asdict() for figure in figures_of(task_for[split], shown)])
@@ -103,6 +107,13 @@ def finish(parts: Components, run: Run, profiler: Profiler, progress: Progress, 
         say(summary.in_words(task, run))
     devices.barrier()  # a process that leaves early would look dead to the first
     return summary
+
+
+def _picture_labels(dataset: Dataset, run: Run) -> None:
+    clips, label_type = [example.clip for example in dataset.examples()], tasks.label_type(dataset.task.config)
+    if label_type.per_frame or any(isinstance(clip.media, Excerpt) for clip in clips):
+        picture = label_picture.draw(clips, dataset.task.names, label_type, dataset.cache.sampler)
+        fileio.write_whole(run.label_picture, label_picture.encoded(picture, run.label_picture.suffix))
 
 
 def _verdict(parts: Components, clock: Clock) -> Verdict:

@@ -1,14 +1,18 @@
 """What a format's adapter is given."""
 
+import dataclasses
 import functools
 import os
+import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from jaxtd.annotations import tables
-from jaxtd.annotations.table import LabelType
-from jaxtd.annotations.tables import columns, records
+from jaxtd.annotations.table import ALL_NUMBERS, LabelType
+from jaxtd.annotations.tables import columns, records, text
 from jaxtd.annotations.tables.table import Table
 from jaxtd.config.schema import DataConfig
+from jaxtd.errors import JaxtdError, some
 from jaxtd.media import files
 
 
@@ -20,6 +24,7 @@ class LabelFile:
     data: DataConfig
     label_type: LabelType
     split: str | None = None  # of the rows that name none
+    video: str | None = None  # the one that it is named after
     notes: list[str] = field(default_factory=list)  # warnings
 
     @property
@@ -33,6 +38,38 @@ class LabelFile:
         return records.parse(self.path, self.notes) if files.suffix(self.path) in files.JSON else None
 
     @functools.cached_property
+    def text(self) -> str:
+        """Empty for JSON, Parquet and workbooks."""
+        if not tables.is_plain_text(self.path):
+            return ""
+        text.check_rows(self.path, max(text.count(self.path, b"\n\r")) - 1)
+        return text.read(self.path, self.notes)
+
+    @functools.cached_property
     def tables(self) -> list[Table]:
         """One, or one for each sheet of a workbook or each list in a JSON object."""
-        return tables.read(self.path, self.json, columns.header_score(self.data.columns), self.notes)
+        return tables.read(self.path, self.json, self.text, columns.header_score(self.data.columns), self.notes)
+
+    @property
+    def wanted(self) -> list[str]:
+        """The columns, controls or tiers that the settings name as those of the labels."""
+        named = [name.strip() for name in (columns.given(self.data.columns, "label") or "").split(",") if name]
+        return named if self.label_type.columns in ((), ALL_NUMBERS) else list(self.label_type.columns)
+
+    def choose(self, kind: str, names: Sequence[str]) -> list[str]:
+        """Those to use, of a tool's controls or tiers. Each answers a question of its own."""
+        wanted = {name.casefold() for name in self.wanted}
+        chosen = [name for name in names if name.casefold() in wanted] if wanted else list(names)
+        if len(chosen) > 1 and not wanted:
+            raise JaxtdError(
+                f"{self.path} has labels from {len(names)} {kind}: {some(names, 20)}. Choose with --data.columns "
+                f"{shlex.quote(f'label={names[0]}')}. To join several, part their names with commas."
+            )
+        if names and not chosen:
+            self.notes.append(f"{self.path} has no labels from {some(self.wanted)}. Its {kind} are {some(names, 20)}.")
+        return chosen
+
+    def converted(self) -> "LabelFile":
+        """For reading a table that an adapter has made. What the settings say of labels and times has been done."""
+        data = dataclasses.replace(self.data, columns=columns.only(self.data.columns, ("group", "split")))
+        return dataclasses.replace(self, data=data, label_type=self.label_type._replace(columns=()))

@@ -1,85 +1,159 @@
-"""Label Studio's JSON and JSON-MIN exports, and its webhooks' payloads."""
+"""Label Studio's exports as JSON, JSON-MIN and CSV, and its webhooks' payloads."""
 
-import urllib.parse
-from collections.abc import Iterator
+import contextlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
-from jaxtd.annotations.formats import lists
+from jaxtd.annotations import clock, coders
+from jaxtd.annotations.formats import label_studio_tasks, lists
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import Annotations
-from jaxtd.annotations.tables import records
-from jaxtd.annotations.tables.records import Json, as_object, objects_in
-from jaxtd.annotations.tables.table import is_clip_name
-from jaxtd.errors import some
-from jaxtd.media import files
+from jaxtd.annotations.formats.label_studio_tasks import Answer, Result, Task
+from jaxtd.annotations.table import Annotations, Span
+from jaxtd.annotations.tables import cells, locating, names, records
+from jaxtd.annotations.tables.records import Json, objects_in
+from jaxtd.annotations.tables.rows import Row
+from jaxtd.annotations.tables.table import Table
+from jaxtd.errors import JaxtdError, some
 
-_Record = dict[str, Json]
+_OWN = ("path", "label", "coder", "start", "end", "start_frame", "end_frame")
+_UPLOAD = re.compile(r"/data/upload/(?:\d+/)?(?:[0-9a-f]{8}-)?(.+)|.*/upload/\d+/[0-9a-f]{8}-(.+)")
+Remarks = dict[str, list[str]]  # the videos that each is about
 
 
 def read(file: LabelFile) -> Annotations | None:
-    # A webhook's payload has one annotation beside its task.
-    tasks = [
-        as_object(each["task"]) | {"annotations": [each["annotation"]]}
-        if {"task", "annotation"} <= each.keys()
-        else each
-        for each in objects_in(file.json if isinstance(file.json, list) else [file.json])
+    with records.reading(file.path):
+        if not (tasks := label_studio_tasks.read(file)):
+            return None
+        remarks: Remarks = defaultdict(list)
+        answers = _one_answer_each(file, tasks, remarks)
+        found = (result.control for _, _, answer in answers for result in answer.results if result.labels)
+        controls = file.choose("controls", list(dict.fromkeys(found)))
+        rows = [row for each in answers for row in _rows(file, *each, controls, remarks)]
+    file.notes += [
+        f"{file.path}: {remark.replace('{}', some(list(dict.fromkeys(videos))))}" for remark, videos in remarks.items()
     ]
-    if not any(_regions(t) or any("result" in each for each in objects_in(t.get("annotations"))) for t in tasks):
-        return None
-    return lists.read_table(records.table_of(file.path, _records(file.path, tasks, file.notes)), file)
+    if not (rows and (controls or not file.wanted)):
+        return Annotations()
+    table = records.table_of(file.path, rows)
+    table.idle, table.is_from_player = table.header or (), True
+    table.implied = ",".join(f"{role}={role if role in table.idle else 'none'}" for role in (*_OWN, "duration"))
+    return lists.read_table(table, file.converted())
 
 
-def _regions(task: _Record) -> list[_Record]:
-    """Those of the JSON-MIN export, which has them under the name of their control."""
-    return [each for value in task.values() for each in objects_in(value) if "timelinelabels" in each]
+def _one_answer_each(file: LabelFile, tasks: Sequence[Task], remarks: Remarks) -> list[tuple[str, Task, Answer]]:
+    by_video: dict[str, list[tuple[Task, Answer]]] = defaultdict(list)
+    for task, video in zip(tasks, _located(file, [task.video for task in tasks])):
+        by_video[video] += [(task, answer) for answer in task.answers]
+    kept, is_matched = [], False
+    for video, found in by_video.items():
+        # JSON lists the oldest annotation first, and the other formats list it last.
+        found.sort(key=lambda each: (not each[1].is_ground_truth, each[1].number))
+        named: dict[str, tuple[Task, Answer]] = {}
+        for task, answer in found:
+            named[f"{answer.coder} again #{len(named)}" if answer.coder in named else answer.coder] = task, answer
+        chosen = coders.chosen(named, file.data.coder)
+        is_matched |= bool(chosen) and len(named) > 1
+        if not found:
+            remarks["tasks without an annotation are left out: {}."].append(os.path.basename(video))
+        elif len(named) > 1 and not chosen:
+            remark = "of several annotators' labels, only the ground truth or the first is used: {}. "
+            remarks[remark + "Choose with --data.coder NAME."].append(f"{os.path.basename(video)} ({', '.join(named)})")
+        kept += [(video, *named[name]) for name in chosen or list(named)[:1]]
+    rivals = [answer.coder for found in by_video.values() if len(found) > 1 for _, answer in found]
+    if file.data.coder and rivals and not is_matched:
+        known = list(dict.fromkeys(rivals))
+        raise JaxtdError(f"data.coder is {file.data.coder}, but the annotators in {file.path} are {some(known, 10)}.")
+    return kept
 
 
-def _records(path: str, tasks: list[_Record], notes: list[str]) -> Iterator[_Record]:
-    skipped: dict[str, list[str]] = {}
-    for task in tasks:
-        video = _video(task)
-        done = [each for each in objects_in(task.get("annotations")) if not each.get("was_cancelled")]
-        done.sort(key=lambda each: not each.get("ground_truth"))
-        if not (done or _regions(task) or task.get("annotation_id")):
-            skipped.setdefault("tasks without an annotation are left out", []).append(video)
-            continue
-        if len(done) > 1:
-            skipped.setdefault("of several annotations, only the ground truth or the first is used", []).append(video)
-        results = objects_in(done[0].get("result")) if done else [{"value": each} for each in _regions(task)]
-        events: list[_Record] = []
-        for result in results:
-            region = as_object(result.get("value"))
-            labels = region.get("timelinelabels") or region.get("choices")
-            if not isinstance(labels, list):
-                skipped.setdefault(f"results of the type {result.get('type')} are not used", []).append(video)
-                continue
-            for frames in objects_in(region.get("ranges")) or [{}]:
-                span = {f"{end}_frame": _from_zero(frames[end]) for end in ("start", "end") if end in frames}
-                events += [{"label": label, **span} for label in labels]
-        yield from ({"path": video, **event} for event in events or [{"label": ""}])
-    notes += [f"{path}: {remark}: {some(videos)}." for remark, videos in skipped.items()]
-    notes.append(f"{path}: Label Studio counts frames at its project's frameRate. Check that this was the videos' own.")
+def _located(file: LabelFile, videos: list[str]) -> list[str]:
+    table = Table(file.path, None, unit="task", numbers=list(range(1, len(videos) + 1)))
+    uploads = _uploads(file, videos)
+    rows = [Row(place, video, "") for place, video in enumerate(videos) if video not in uploads]
+    found = dict(zip((row.path for row in rows), locating.locate(table, rows, file.videos, file.notes))) | uploads
+    return [found[video] for video in videos]
 
 
-def _video(task: _Record) -> str:
-    data = as_object(task.get("data")) or task
-    for value in (data.get("video"), data.get("video_url"), *data.values()):
-        if isinstance(value, str):
-            url = urllib.parse.urlsplit(value)
-            local = urllib.parse.parse_qs(url.query).get("d")  # /data/local-files/?d=PATH
-            name = (
-                local[0]
-                if local
-                else urllib.parse.unquote(url.path)
-                if url.netloc or value.startswith("/data/")
-                else value
+def _uploads(file: LabelFile, videos: Sequence[str]) -> dict[str, str]:
+    """An upload is stored behind a hash, with underscores for its spaces and without other punctuation."""
+    stored = {video: found[1] or found[2] for video in videos if (found := _UPLOAD.fullmatch(video))}
+    held = defaultdict(list)
+    for folder, _, listed in os.walk(file.videos) if stored else ():
+        for name in listed:
+            held[_as_uploaded(name)].append(os.path.join(folder, name))
+    found_as: dict[str, str] = {}
+    for video, name in stored.items():
+        paths = held.get(_as_uploaded(os.path.basename(video))) or held.get(_as_uploaded(name), [])
+        nearest = [path for path in paths if path.count(os.sep) == min(each.count(os.sep) for each in paths)]
+        if len(nearest) > 1 or (nearest and found_as.setdefault(nearest[0], video) != video):
+            others = (
+                f"also be {nearest[1]}"
+                if len(nearest) > 1
+                else f"be another video, since {found_as[nearest[0]]} has that name too"
             )
-            if is_clip_name(name) and files.suffix(name) not in files.IMAGE:
-                return name
-    raise ValueError(f"Label Studio's task {task.get('id')} names no video")
+            raise JaxtdError(
+                f"{file.path}: the upload {video} could be {nearest[0]}, but could {others}. Give Label Studio's own "
+                "folder of uploads (media/upload) as --data.root."
+            )
+    return {video: path for path, video in found_as.items()}
 
 
-def _from_zero(frame: Json) -> str:
+def _as_uploaded(name: str) -> str:
+    return re.sub(r"[^-\w.]", "", cells.tidy(name.replace(" ", "_")))
+
+
+def _rows(
+    file: LabelFile, video: str, task: Task, answer: Answer, controls: Sequence[str], remarks: Remarks
+) -> Iterator[dict[str, Json]]:
+    unread = [
+        result.kind.replace("timelinelabels", "timelinelabels without ranges")
+        for result in answer.results
+        if not result.labels
+    ]
+    for kind in unread:
+        remarks[f"results of the type {kind} are not read: {{}}."].append(os.path.basename(video))
+    results = [result for result in answer.results if result.labels and result.control in controls]
+    if unread and not results:
+        remarks["tasks with only such results are left out: {}. Label them with TimelineLabels or Choices."].append(
+            os.path.basename(video)
+        )
+        return
+    about = {key: value for key, value in task.data.items() if key not in _OWN and not names.is_position(key)} | {
+        "path": video,
+        "coder": answer.coder,
+    }
+    if not results:
+        yield about | {"label": ""}
+    for result in results:
+        for span in _spans(file, video, task, result, remarks):
+            yield from (about | span | {"label": label} for label in result.labels)
+
+
+def _spans(file: LabelFile, video: str, task: Task, result: Result, remarks: Remarks) -> Iterator[dict[str, Json]]:
+    if not (ranges := objects_in(result.value.get("ranges"))):
+        yield {side: result.value[side] for side in ("start", "end") if side in result.value}
+        return
+    own, rate = clock.of(video), file.data.label_fps or task.rate
+    if not rate:
+        remarks[
+            "the export does not give the project's frameRate for {}, so it is taken to be the video's own. If it "
+            "was not, give it as --data.label_fps. Label Studio takes 24 unless the project sets one."
+        ].append(os.path.basename(video))
+    for frames in ranges:
+        span = Span(_from_zero(frames.get("start")), _from_zero(frames.get("end")), True)
+        # Label Studio's frame is the player's time, multiplied by the project's rate.
+        if own and (own.start > 0.5 / own.rate or not own.is_counted_at(rate or own.rate)):
+            span = clock.in_seconds(span, rate or own.rate)
+            yield {"start": f"{span.start:.6f}", "end": f"{span.end:.6f}"}
+        else:
+            yield {"start_frame": str(span.start), "end_frame": str(span.end)}
+
+
+def _from_zero(frame: Json) -> int:
     """Label Studio's first frame is 1."""
-    if not (isinstance(frame, str) and frame.isdecimal()):
-        raise ValueError(f"{frame!r} is not a frame's number")
-    return str(max(int(frame) - 1, 0))
+    with contextlib.suppress(ValueError, OverflowError):
+        if isinstance(frame, str) and 0 <= float(frame) < 1e12 and float(frame).is_integer():
+            return max(int(float(frame)) - 1, 0)
+    raise ValueError(f"{frame!r} is not a frame's number")

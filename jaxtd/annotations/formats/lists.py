@@ -2,10 +2,12 @@
 
 import dataclasses
 import functools
+import shlex
 from collections.abc import Callable, Iterable
 
+from jaxtd.annotations import clock
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import WHOLE, Annotation, Annotations, Origin, Problem, Span
+from jaxtd.annotations.table import ALL_NUMBERS, WHOLE, Annotation, Annotations, Origin, Problem, Span
 from jaxtd.annotations.tables import columns, labels, locating, names, rows
 from jaxtd.annotations.tables.columns import Column
 from jaxtd.annotations.tables.rows import Row
@@ -47,23 +49,38 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
     if file.split == "test" and _is_unlabelled(table):
         notes.append(f"{table.name} has no labels, so it is not used.")  # as published test lists often do not
         return annotations
-    named = columns.named(table, label_type.columns)
+    named = columns.named(table, () if label_type.columns == ALL_NUMBERS else label_type.columns)
     roles = columns.assign(table, file.data.columns, named, label_type.per_frame, notes)
     targets = labels.target_columns(table, roles, named, label_type)
     columns.need(table, roles, ["path"])
     annotations.columns, annotations.classes = columns.describe(table, roles, targets, notes), [c.name for c in targets]
+    if times := columns.unread_times(table, roles, targets):
+        annotations.has_unread_times, setting = True, shlex.quote("start={},end={}".format(*times))
+        notes.append(f"{table.name}: if {' and '.join(times)} are times, give --data.columns {setting}.")
     found = rows.read(table, roles, label_type.per_frame, notes)
+    is_frame_label = rows.are_frame_labels(table, found, roles, notes)
     found = [row._replace(split=row.split or file.split) for row in found] if file.split else found
     found = labels.with_values(table, found, targets, label_type, notes)
     found = list(find_files(found, roles["path"], file.videos)) if find_files else found
-    media_at, source = functools.cache(media_of), table.name
+    media_at, clock_of, source = functools.cache(media_of), functools.cache(clock.of), table.name
     for row, path in zip(found, locating.locate(table, found, file.videos, notes)):
         if path[-4:].lower() == ".dcm":
             annotations.problems.append(Problem(path, files.DICOM))
             continue
         media, origin = media_at(path), Origin(source, table.unit, table.numbers[row.place])
         span = _span(row, media, origin, file.data.fps) if row.seconds or row.frames else WHOLE
-        annotations.rows.append(Annotation(media, row.values, origin, span, row.split, row.group))
+        if span.in_frames and (rate := file.data.label_fps) and (own := clock_of(path)) and not own.is_counted_at(rate):
+            span = clock.in_seconds(span, rate)
+        if table.is_from_player and span != WHOLE and not span.in_frames and (own := clock_of(path)):
+            if not (converted := own.from_player(span)):
+                notes.append(f"{source}: events that are over before the picture of {path} begins are left out.")
+                continue
+            span = converted
+        annotations.rows.append(
+            Annotation(
+                media, row.values, origin, span, row.split, row.group, row.coder, is_frame_label, table.is_from_player
+            )
+        )
     return annotations
 
 

@@ -5,15 +5,15 @@ import os
 import re
 from collections.abc import Iterator
 
+from jaxtd.annotations import clock
 from jaxtd.annotations.formats import lists
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import SEVERAL, SPLITS, Annotations, LabelType
+from jaxtd.annotations.table import SPLITS, Annotations, LabelType, WrongTask
 from jaxtd.annotations.tables import names, text
 from jaxtd.annotations.tables.columns import Column
 from jaxtd.annotations.tables.rows import Row
 from jaxtd.annotations.tables.table import Table, is_clip_name
 from jaxtd.media import files
-from jaxtd.media.opening import seconds_of
 
 UCF = re.compile(r"(train|test)list0?(\d)\.txt", re.IGNORECASE)
 HMDB = re.compile(r"(.+)_test_split(\d)\.txt", re.IGNORECASE)
@@ -97,7 +97,7 @@ def _mmaction(table: Table, label_type: LabelType, notes: list[str]) -> Iterator
         clip, rest = (" ".join(words[:-count]), words[-count:]) if count else (words[0], words[1:])
         if count and len(rest) > (frames := 0 if is_clip_name(clip) else 1) + 1:
             if not label_type.several:
-                raise table.error(place, f"{clip} has several labels. {SEVERAL}")
+                raise table.error(place, f"{clip} has several labels. Keep one.", WrongTask)
             yield clip, ";".join(rest[frames:]), *rest[:frames]
             continue
         if count and not (is_clip_name(words[0]) and clip != words[0]):
@@ -133,5 +133,6 @@ def _saved_files(rows: list[Row], path: Column, root: str) -> Iterator[Row]:
         start, end = (time or 0 for time in row.seconds or (0, 0))
         trimmed = f"{row.path}_{int(start):06d}_{int(end):06d}"
         file = saved.get(trimmed) or saved.get(row.path) or f"{trimmed}.mp4"
-        whole = trimmed not in saved and row.path in saved and seconds_of(file) > end - start + 2
+        own = clock.of(file) if trimmed not in saved and row.path in saved else None
+        whole = own is not None and own.end > end - start + 2
         yield row._replace(path=file, group=row.path, seconds=row.seconds if whole else None)

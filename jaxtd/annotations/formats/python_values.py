@@ -12,7 +12,7 @@ from typing import Protocol, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxtd.annotations.table import SEVERAL, UNKNOWN, WHOLE, Annotation, Annotations, LabelType, Origin, Span, Value
+from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, LabelType, Origin, Span, Value
 from jaxtd.annotations.tables import cells
 from jaxtd.errors import BadClip, JaxtdError, counted, some
 from jaxtd.media.arrays import Array
@@ -50,7 +50,6 @@ def read(pairs: Pairs, label_type: LabelType) -> Annotations:
             with contextlib.suppress(BadClip):  # reported when the clips are examined
                 if labelled != (frames := len(media.timeline().keys)):
                     uneven.append(f"{media.name} has {labelled:,} for {frames:,}")
-                    annotations.observed[media.name] = [Span(0, labelled - 1, True)]
     annotations.classes = [] if label_type.is_one_class else reader.names
     if uneven:
         annotations.notes.append(
@@ -98,7 +97,7 @@ class LabelReader:
             found = [
                 ((Value(name_of(label, where)),) if self.label_type.is_one_class else self._values(label, where), WHOLE)
             ]
-        return [Annotation(media, values, Origin(where), span) for values, span in found]
+        return [Annotation(media, values, Origin(where), span, is_frame_label=span != WHOLE) for values, span in found]
 
     def _of_frames(self, label: Label, where: str, frames: int | None) -> Iterator[tuple[tuple[Value, ...], Span]]:
         columns = label.items() if isinstance(label, Mapping) else [(None, label)]
@@ -141,8 +140,9 @@ class LabelReader:
         if self.label_type.several:
             names = [part for name in names for part in name.split(";") if part]
         if len(names) > 1 and not self.label_type.several:
-            raise JaxtdError(f"{where} has several labels at once. {SEVERAL}")
-        return tuple(UNKNOWN if cells.is_unlabelled(name) else Value(name) for name in dict.fromkeys(names))
+            raise JaxtdError(f"{where} has several labels at once. Keep one, or set task.kind to multilabel.")
+        unknown = {name for name in names if cells.is_unlabelled(name) or (name == "-1" and self.label_type.per_frame)}
+        return tuple(UNKNOWN if name in unknown else Value(name) for name in dict.fromkeys(names))
 
     def _value(self, value: Label, where: str) -> float:
         try:
@@ -151,6 +151,8 @@ class LabelReader:
             number = math.inf
         if math.isinf(number):
             raise JaxtdError(f"{where} has {value!r} where a number belongs. For names, set task.kind to classify.")
+        if number == -1 and self.label_type.per_frame and not self.label_type.numbers:
+            return math.nan
         if not (self.label_type.numbers or number in (0, 1) or math.isnan(number)):
             raise JaxtdError(
                 f"{where} has {number:g} where 0 or 1 belongs. Give a list of names or a row of 0 and 1, or set "

@@ -5,18 +5,26 @@ from jaxtd.annotations.tables.table import HeaderScore, Table
 from jaxtd.errors import JaxtdError
 from jaxtd.media import files
 
+_WORKBOOKS, _UNREAD = {".xlsx", ".xlsm"}, {".xls", ".xlsb", ".ods", ".numbers"}
 
-def read(path: str, parsed: records.Json, score: HeaderScore, notes: list[str]) -> list[Table]:
-    """`parsed` is the content of a JSON file."""
+
+def is_plain_text(path: str) -> bool:
+    return files.suffix(path) not in {*files.JSON, *_WORKBOOKS, *_UNREAD, ".parquet"}
+
+
+def read(path: str, parsed: records.Json, content: str, score: HeaderScore, notes: list[str]) -> list[Table]:
+    """`parsed` is the content of a JSON file, and `content` that of any other text."""
     kind = files.suffix(path)
-    if kind in (".xls", ".xlsb", ".ods", ".numbers"):
+    if kind in _UNREAD:
         raise JaxtdError(f"{path} is a kind of spreadsheet that is not read. Save it as .xlsx or CSV, and give that.")
     if kind in files.JSON:
         found = records.tables_of(path, parsed, score)
     elif kind == ".parquet":
         found = records.read_parquet(path)
+    elif kind in _WORKBOOKS:
+        found = sheets.read(path, score, notes)
     else:
-        found = (sheets if kind in (".xlsx", ".xlsm") else delimited).read(path, score, notes)
+        found = delimited.read(path, content, score, notes)
     found = [table for table in found if table.rows]
     if not found:
         raise JaxtdError(f"{path} has no rows. Give a list with the columns path,label and a row for each clip.")

@@ -12,6 +12,7 @@ from jaxtd.errors import some
 Test = Callable[[str], bool]
 Parse = Callable[[str], float]
 _FLAGS = dict.fromkeys(("1", "true", "yes", "y", "x"), 1.0) | dict.fromkeys(("0", "false", "no", "n"), 0.0)
+_FLAGS |= dict.fromkeys(("-1", "-1.0", "-1,0"), math.nan)  # not looked at yet
 _NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _ERRORS = ("#value!", "#ref!", "#name?", "#div/0!", "#num!", "#null!", "#wert!", "#valeur!")  # a spreadsheet's
 _MISSING = {
@@ -32,6 +33,7 @@ _SECONDS = {
 _WHOLE = re.compile(r"(\d+)[.,]0+")
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060]")  # as come with pasted text
 _PLAIN = re.compile(r"[0-9]{1,9}(\.[0-9]*)?")
+_PAST_A_DAY = re.compile(r"((?:2[4-9]|[3-9]\d|[1-9]\d\d+):\d\d):00(\.0+)?")
 _QUOTED = re.compile(r"""(['"])(.*?)\1""")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
@@ -105,8 +107,7 @@ def is_flag(cell: str) -> bool:
 
 def flag(cell: str) -> float:
     if not is_flag(cell):
-        other = " For numbers, give --task.kind regress." if is_number(cell) else ""
-        raise ValueError(f"{cell!r} is neither 0 nor 1.{other}")
+        raise ValueError(f"{cell!r} is neither 0 nor 1.")
     return _FLAGS[tidy(cell).lower()]
 
 
@@ -122,10 +123,7 @@ def number(cell: str, delimiter: str | None) -> float:
     if delimiter == "," and "," in cell and _THOUSANDS.fullmatch(cell.lstrip("-")):
         raise ValueError(f"the comma in {cell!r} could mark decimals or thousands. Use a point, or none.")
     if not is_number(cell):
-        raise ValueError(
-            f"{cell!r} is not a number. Give it without a unit or thousands separators; for names, give --task.kind "
-            "classify or multilabel."
-        )
+        raise ValueError(f"{cell!r} is not a number. Give it without a unit or thousands separators.")
     return _float(cell)
 
 
@@ -143,6 +141,14 @@ def split(cell: str) -> str | None:
             "--data.columns split=none."
         )
     return SPLITS.get(cell.lower())
+
+
+def as_typed(written: Collection[str]) -> dict[str, str]:
+    """Excel keeps a typed 23:50, but makes 24:10:00 of 24:10. Beside minutes:seconds, such cells are those too."""
+    clocks = [cell for cell in written if ":" in cell]
+    if not any(cell.count(":") == 1 for cell in clocks):
+        return {}
+    return {cell: found[1] for cell in clocks if (found := _PAST_A_DAY.fullmatch(cell))}
 
 
 def time(cell: str, unit: str, delimiter: str | None) -> float | None:

@@ -1,10 +1,12 @@
 """Which column of a table plays which role, from the header's names and `data.columns`."""
 
+import contextlib
+import operator
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from jaxtd.annotations.table import SPLITS
+from jaxtd.annotations.table import SPLITS, WrongTask
 from jaxtd.annotations.tables import cells
 from jaxtd.annotations.tables.names import (
     key,
@@ -20,7 +22,8 @@ from jaxtd.annotations.tables.table import Table, is_clip_name
 from jaxtd.errors import JaxtdError, did_you_mean, some
 
 TIMES = ("start", "end", "duration")
-ROLES = ("path", "label", "split", "group", *TIMES, "start_frame", "end_frame", "frame", "time")
+_WITHOUT_UNIT = ("path", "label", "split", "group", "coder")
+ROLES = (*_WITHOUT_UNIT, *TIMES, "start_frame", "end_frame", "frame", "time")
 
 
 class Column(NamedTuple):
@@ -70,7 +73,7 @@ def assign(
     """The column of each role that has one, among those that are no `targets`."""
     header, chosen = names(table), _chosen(table.implied) | _chosen(setting)
     if not per_frame and (each := chosen.keys() & {"frame", "time"}):
-        raise JaxtdError(f"data.columns gives a {each.pop()} for each row. Give --task.per_frame true as well.")
+        raise WrongTask(f"data.columns gives a {each.pop()} for each row, but the task has one label for a clip.")
     roles = dict(
         _by_unit(role, _find(table, header, role, name, unit)) for role, (name, unit) in chosen.items() if name
     )
@@ -98,6 +101,8 @@ def assign(
         places = table.filled() - {column.place for column in roles.values()}
         if holding := next((c for c in free if c.place in places and _holds_splits(table, c)), None):
             roles["split"] = holding
+    if "coder" in roles.keys() - chosen.keys() and not _share_a_file(table, roles):
+        del roles["coder"]
     roles = _whole_spans(roles, settled)
     if per_frame and not roles.keys() & {*TIMES, "start_frame", "end_frame", "frame", "time"}:
         found = [(*position, column) for column in free if (position := position_named(column.name))]
@@ -108,7 +113,7 @@ def assign(
     return _with_units(table, roles, notes)
 
 
-def need(table: Table, roles: dict[str, Column], wanted: Sequence[str], advice: str = "") -> None:
+def need(table: Table, roles: dict[str, Column], wanted: Sequence[str]) -> None:
     if not (absent := [role for role in wanted if role not in roles]):
         return
     if table.header is None:
@@ -117,10 +122,9 @@ def need(table: Table, roles: dict[str, Column], wanted: Sequence[str], advice: 
             f"there is no header, and the cells are not just a path and a label: {some(table.rows[0], 8)[:200]}. Start "
             "with a line such as path,label,split or number the columns, as in --data.columns path=1,label=2.",
         )
-    raise JaxtdError(
+    raise (JaxtdError if "path" in absent else WrongTask)(
         f"{table.name} has no {' or '.join(absent)} column; its columns are {some(names(table), 30)[:600]}. "
         f"Name them path,label or choose them with --data.columns {','.join(f'{role}=COLUMN' for role in absent)}."
-        + advice
     )
 
 
@@ -144,13 +148,39 @@ def describe(
     return {header[place]: role_at.get(place) for place in shown}
 
 
+def unread_times(table: Table, roles: dict[str, Column], targets: Sequence[Column]) -> list[str]:
+    """Two ignored columns that look like the start and end of spans, in a list that has none but repeats its files."""
+    paths = table.column(roles["path"].place)
+    if roles.keys() - set(_WITHOUT_UNIT) or len(set(paths)) == len(paths):
+        return []
+    header, taken = names(table), {column.place for column in (*roles.values(), *targets)}
+    for place in (n for n in range(min(len(header), 100) - 1) if not taken & {n, n + 1}):
+        with contextlib.suppress(ValueError, TypeError):
+            starts, ends = (
+                [cells.time(cell, "seconds", None) for cell in table.column(n)[:100]] for n in (place, place + 1)
+            )
+            if all(map(operator.lt, starts, ends)) and len(set(starts)) > 1:  # type: ignore[arg-type]
+                return header[place : place + 2]
+    return []
+
+
+def given(setting: str | None, role: str) -> str | None:
+    """The name that `data.columns` gives for a role."""
+    return _chosen(setting).get(role, (None, None))[0]
+
+
+def only(setting: str | None, roles: Sequence[str]) -> str | None:
+    """`data.columns` with just these roles."""
+    return ",".join(f"{role}={name}" for role, (name, _) in _chosen(setting).items() if role in roles) or None
+
+
 def _chosen(setting: str | None) -> dict[str, tuple[str | None, str | None]]:
     """The column's name and unit for each role in `data.columns`. No name means that the role has no column."""
     chosen: dict[str, tuple[str | None, str | None]] = {}
     # A comma that no ROLE= follows belongs to a column's name.
     for pair in re.split(r",(?=\s*\w+\s*=)", setting.strip(" ,")) if setting else ():
         written, equals, name = (part.strip() for part in pair.partition("="))
-        plain = (written.lower(), None) if written.lower() in ROLES[:4] else None
+        plain = (written.lower(), None) if written.lower() in _WITHOUT_UNIT else None
         role, unit = plain or time_named(written) or position_named(written) or (None, None)
         if not (equals and role) or role in chosen:
             raise JaxtdError(
@@ -163,7 +193,7 @@ def _chosen(setting: str | None) -> dict[str, tuple[str | None, str | None]]:
 
 def _find(table: Table, header: list[str], role: str, name: str, unit: str | None) -> Column:
     place = _place(table, header, name, f"data.columns gives {role}=")
-    return Column(place, header[place], None if role in ROLES[:4] else unit or unit_named(header[place]))
+    return Column(place, header[place], None if role in _WITHOUT_UNIT else unit or unit_named(header[place]))
 
 
 def _place(table: Table, header: list[str], name: str, asked: str) -> int:
@@ -214,6 +244,12 @@ def _fits(table: Table, role: str, column: Column) -> bool:
     if role == "group":  # one subject throughout leaves nothing to hold out
         return len(set(values)) > 1
     return any(re.fullmatch(r"[\d:.,]+ ?s?", cell) for cell in values[:100])
+
+
+def _share_a_file(table: Table, roles: dict[str, Column]) -> bool:
+    """Whether two coders do."""
+    paths = table.column(roles["path"].place) if "path" in roles else ["" for _ in table.rows]
+    return len(set(zip(paths, table.column(roles["coder"].place)))) > len(set(paths))
 
 
 def _holds_splits(table: Table, column: Column) -> bool:

@@ -21,9 +21,7 @@ _DELIMITERS = ",;\t|"
 _WORD = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
 
 
-def read(path: str, score: HeaderScore, notes: list[str]) -> list[Table]:
-    text.check_rows(path, max(text.count(path, b"\n\r")) - 1)
-    content = text.read(path, notes)
+def read(path: str, content: str, score: HeaderScore, notes: list[str]) -> list[Table]:
     head = content[: 1 << 16].split("\n")[:ROWS_ABOVE_HEADER]
     for delimiters in (_DELIMITERS, " "):
         tried = [(score(_cells(line, mark)), above, mark) for above, line in enumerate(head) for mark in delimiters]
@@ -39,7 +37,7 @@ def read(path: str, score: HeaderScore, notes: list[str]) -> list[Table]:
     if first and not best and (delimiter == " " or is_data(first[1], path)):
         table.fill([first])
     elif first:
-        table.header = first[1]
+        table.header_at, table.header = first
     text.check_rows(path, content.count("\n") - above - bool(table.header))
     return [table.fill(rows)]
 

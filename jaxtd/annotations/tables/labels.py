@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter, defaultdict
 
-from jaxtd.annotations.table import SEVERAL, UNKNOWN, LabelType, Value
+from jaxtd.annotations.table import ALL_NUMBERS, BACKGROUND, UNKNOWN, LabelType, Value, WrongTask
 from jaxtd.annotations.tables import cells, columns, names
 from jaxtd.annotations.tables.columns import Column
 from jaxtd.annotations.tables.rows import Row, check_decimals, values
@@ -20,9 +20,7 @@ def target_columns(table: Table, roles: dict[str, Column], named: list[Column], 
         return []
     if named:
         if label_type.is_one_class:
-            raise JaxtdError(
-                f"task.targets names {len(named)} columns. Name one, or give --task.kind multilabel or regress."
-            )
+            raise WrongTask(f"task.targets names {len(named)} columns, but a class is in one.")
         roles.pop("label", None)
         return named
     label = roles.get("label")
@@ -39,12 +37,12 @@ def target_columns(table: Table, roles: dict[str, Column], named: list[Column], 
     free = [column for column in free if not (names.is_position(column.name) or column.name.startswith("column "))]
     flags = [column for column in free if _all(table, column, cells.is_flag)]
     numbers = [column for column in free if _all(table, column, cells.is_number)]
-    if label_type.several and flags:
+    if flags and not (label_type.numbers or label_type.is_one_class):
         roles.pop("label", None)
         return flags
-    if label_type.numbers and len(numbers) == 1:
+    if label_type.numbers and (len(numbers) == 1 or (numbers and label_type.columns == ALL_NUMBERS)):
         return numbers
-    columns.need(table, roles, ("path", "label"), _fitting(header, flags, numbers, label_type))
+    columns.need(table, roles, ("path", "label"))
     return []
 
 
@@ -60,15 +58,6 @@ def with_values(
 def _all(table: Table, column: Column, fits: cells.Test) -> bool:
     written = [cell for cell in set(table.column(column.place)) if not cells.is_missing(cell)]
     return bool(written) and all(map(fits, written))
-
-
-def _fitting(header: list[str], flags: list[Column], numbers: list[Column], label_type: LabelType) -> str:
-    """The task that a list without a column of labels fits, in words."""
-    each = " --task.per_frame true" if not label_type.per_frame and any(map(names.is_position, header)) else ""
-    if len(flags) > 1 and not label_type.numbers:
-        return f" For its columns of 0 and 1, give --task.kind multilabel{each}."
-    chosen = ",".join(column.name for column in numbers[:10])
-    return f" To predict its numbers, give --task.kind regress{each} --task.targets {chosen}." if numbers else ""
 
 
 def _of_classes(table: Table, rows: list[Row], notes: list[str]) -> list[Row]:
@@ -96,9 +85,10 @@ def _of_labels(table: Table, rows: list[Row], label_type: LabelType, notes: list
     """Each row's values, from its cell of labels."""
     first = {row.label: row.place for row in reversed(rows)}
     known = cells.tidied([label for label in first if not cells.is_unlabelled(label)])
+    known = {label: name for label, name in known.items() if not (label_type.per_frame and name in ("-1", "-1.0"))}
     fractions = [name for name in known.values() if re.fullmatch(r"-?\d*\.\d+(e-?\d+)?", name)]
     if len(fractions) > max(len(known) / 2, 2):
-        raise JaxtdError(f"{table.name}: the labels are numbers, such as {some(fractions)}. Give --task.kind regress.")
+        raise WrongTask(f"{table.name}: the labels are numbers, such as {some(fractions)}.")
     if not label_type.several:
         _refuse_several(table, known, first)
     commas = not re.search("[;|]", "".join(known))
@@ -107,6 +97,8 @@ def _of_labels(table: Table, rows: list[Row], label_type: LabelType, notes: list
     found = {label: tuple(map(Value, dict.fromkeys(each))) for label, each in parts.items()}
     if len(widths) == 1 and widths.pop() > 1 and all({"0", "1"}.issuperset(each) for each in parts.values()):
         found = {label: tuple(Value(str(n), int(x)) for n, x in enumerate(each)) for label, each in parts.items()}
+    if label_type.several and table.has_frame_labels:
+        found = {label: tuple(one for one in each if one.name.lower() != BACKGROUND) for label, each in found.items()}
     _check_names(table, {one.name: first[label] for label in found for one in found[label]}, notes)
     if unknown := [label for label in first if label and label not in known]:
         notes.append(f"{table.name}: rows labelled {some(unknown)} count as unknown. If that is a label, spell it out.")
@@ -124,7 +116,13 @@ def _of_columns(
 ) -> list[tuple[Value, ...]]:
     """Each row's values, one for each column. An empty cell is NaN."""
     parse = functools.partial(cells.number, delimiter=table.delimiter) if label_type.numbers else cells.flag
-    found = [values(table, column, functools.partial(_value, column.name, parse)) for column in targets]
+    found = [values(table, column, functools.partial(_value, column.name, parse), WrongTask) for column in targets]
+    written = set() if label_type.numbers else {cell for column in targets for cell in table.column(column.place)}
+    if {"-1", "1"} == set(map(cells.tidy, written)) - {""} and not table.has_frame_labels:
+        raise JaxtdError(
+            f"{table.name}: the labels' columns hold 1 and -1, but no 0. Write 0 where a label is absent, since -1 "
+            "means that nobody looked."
+        )
     for column, each in zip(targets, found):
         check_decimals(table, column, notes)
         if codes := sorted({f"{one.value:g}" for one in each if one and one.value in (-999, -9999, -99999)}):
@@ -135,8 +133,9 @@ def _of_columns(
         if (count := sum(1 for one in each if one and math.isnan(one.value)))
     }
     if gaps:
-        counts = some([f"{name} ({count:,})" for name, count in gaps.items()], 10)
-        notes.append(f"{table.name}: empty cells count as unknown, not as 0: {counts}.")
+        marks = "empty cells and -1" if any(cell.startswith("-1") for cell in written) else "empty cells"
+        counts = [name if table.has_frame_labels else f"{name} ({count:,})" for name, count in gaps.items()]
+        notes.append(f"{table.name}: {marks} count as unknown, not as 0: {some(counts, 10)}.")
     return [tuple(filter(None, row)) for row in zip(*found)]
 
 
@@ -150,8 +149,7 @@ def _refuse_several(table: Table, classes: dict[str, str], first: dict[str, int]
         numbers = re.fullmatch(r"\d+([ ,]+\d+)+|\[[^],]*,.*\]|[(\[{]'.*',? '.*'[)\]}]", name)
         # A comma may belong to a name, as in "Pushing something, then stopping".
         if numbers or re.search("[;|]", name) or (len(parts) > 1 and any(part in classes for part in parts)):
-            decimal = " If it is a number, give --task.kind regress." if re.fullmatch(r"\d+,\d+", name) else ""
-            raise table.error(first[label], f"{label!r} looks like several labels. {SEVERAL}{decimal}")
+            raise table.error(first[label], f"{label!r} looks like several labels. Keep one.", WrongTask)
 
 
 def _check_names(table: Table, first: dict[str, int], notes: list[str]) -> None:

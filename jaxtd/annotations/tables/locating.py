@@ -88,6 +88,11 @@ class _Finder:
 
 def locate(table: Table, rows: Sequence[Row], base: str, notes: list[str]) -> list[str]:
     """Each row's file. One that is not found stays as it is written, and is reported when the clips are examined."""
+    # Reading a large folder for each of its many small label files would take quadratic time.
+    if len(few := {row.path for row in rows}) <= _SAMPLE:
+        exact = {path: os.path.normpath(os.path.join(base, path)) for path in few}
+        if all(map(os.path.isfile, exact.values())):
+            return [exact[row.path] for row in rows]
     finder = _Finder(base)
     found = [finder.find(row.path) for row in rows]
     if rows and not any(matches for _, matches in found) and (paths := _elsewhere(table, rows, finder, notes)):

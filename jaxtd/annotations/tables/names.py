@@ -21,6 +21,7 @@ _NAMES = {
     "split": (
         "split subset set partition splits datasplit traintest traintestsplit mode phase stage usage dataset fold type"
     ),
+    "coder": "coder coderid annotator annotatorid rater raterid observer observerid scorer labeler labeller",
     "group": "group groupid groups "
     + " ".join(
         name + tail
@@ -59,7 +60,7 @@ _PAIRED = re.compile("onset|offset|from|to|until|first|last|in|out|t0|t1|tmin|tm
 
 
 def key(name: str) -> str:
-    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", name.lower()[:80])
+    return re.sub(r"\(.*\)|\[.*\]| - .*ss\.ms.*|[\W_]", "", name.lower()[:80])
 
 
 def role_named(name: str) -> str | None:
@@ -112,7 +113,7 @@ def unit_named(name: str) -> str | None:
 
 def _bracketed(name: str) -> str | None:
     inside = words("".join(re.findall(r"[(\[].*", name[:80].lower())))
-    if re.search(r"m(in)?:s", name.lower()):  # a clock's format, such as h:mm:ss
+    if re.search(r"m(in)?:s|ss\.ms", name.lower()):  # a clock's format, such as h:mm:ss or ELAN's ss.msec
         return "seconds"
     unit = next((_UNIT_OF[word] for word in inside if word in _UNIT_OF), None)
     return None if unit == "seconds" and re.search(r"[(\[].*\d", name[:80]) else unit  # such as (1/100 s)

@@ -21,7 +21,7 @@ def parse(path: str, notes: list[str]) -> Json:
     # A row is an object, an array, or an entry of the one that holds them all.
     text.check_rows(path, max(objects, arrays - 1, (commas + 1) // (objects + arrays or 1)))
     with reading(path):
-        values = list(_values(text.read(path, notes)))
+        values = list(values_in(text.read(path, notes)))
     return values[0] if len(values) == 1 else values
 
 
@@ -69,7 +69,7 @@ def read_parquet(path: str) -> list[Table]:
         raise JaxtdError(f"{path} is not readable Parquet: {error}. Save it again, or as CSV.") from error
 
 
-def _values(content: str) -> Iterator[Json]:
+def values_in(content: str) -> Iterator[Json]:
     """One for JSON, and one a line for JSON Lines, whatever the suffix says."""
     decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=str, parse_int=str, parse_constant=str)
     place = 0

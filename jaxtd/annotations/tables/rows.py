@@ -1,18 +1,21 @@
 """From a table whose columns have roles to rows of values."""
 
+import dataclasses
 import functools
 import itertools
+import shlex
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from jaxtd.annotations.table import Value
+from jaxtd.annotations.table import BACKGROUND, Value, WrongTask
 from jaxtd.annotations.tables import cells
 from jaxtd.annotations.tables.columns import TIMES, Column
 from jaxtd.annotations.tables.table import Table
 from jaxtd.errors import JaxtdError, counted
 
 T = TypeVar("T")
+_NOTHING = {BACKGROUND, "none", "other", "nothing", "idle", "0"}  # labels that no event has
 Bounds = tuple[float | None, float | None]
 _Spans = tuple[list[Bounds | None], list[Bounds | None]]  # each row's in seconds, and in frames
 
@@ -25,6 +28,7 @@ class Row(NamedTuple):
     group: str | None = None
     seconds: Bounds | None = None
     frames: Bounds | None = None  # from 0, both included
+    coder: str = ""
     values: tuple[Value, ...] = ()  # what its label, or its columns of targets, say
 
 
@@ -51,8 +55,10 @@ def read(table: Table, roles: dict[str, Column], points: bool, notes: list[str])
     labels = table.column(roles["label"].place) if "label" in roles else ["" for _ in paths]
     for role in sorted(roles.keys() & {*TIMES, "time"}):
         check_decimals(table, roles[role], notes)
+    table = _as_typed(table, [column.place for role, column in roles.items() if role in (*TIMES, "time")])
+    coders = table.column(roles["coder"].place) if "coder" in roles else ["" for _ in paths]
     if position := roles.get("frame") or roles.get("time"):
-        seconds, frames = _positions(table, position, paths, "label" in roles, notes)
+        seconds, frames = _positions(table, position, paths, notes)
     else:
         seconds, frames = _spans(table, roles, points, notes)
         ends = [column.name for role, column in roles.items() if role.removesuffix("_frame") in TIMES]
@@ -61,10 +67,12 @@ def read(table: Table, roles: dict[str, Column], points: bool, notes: list[str])
                 f"{table.name}: with {ends[0]} alone, each row reaches to its file's beginning or end, and not to the "
                 "next row. For that, give both a start and an end."
             )
-    return list(map(Row, range(len(paths)), paths, labels, splits, groups, seconds, frames))
+    return list(map(Row, range(len(paths)), paths, labels, splits, groups, seconds, frames, coders))
 
 
-def values(table: Table, column: Column | None, parse: Callable[[str], T]) -> list[T | None]:
+def values(
+    table: Table, column: Column | None, parse: Callable[[str], T], kind: type[JaxtdError] = JaxtdError
+) -> list[T | None]:
     """A column's cells, each different one parsed once."""
     if column is None:
         return [None for _ in table.rows]
@@ -73,7 +81,7 @@ def values(table: Table, column: Column | None, parse: Callable[[str], T]) -> li
         try:
             parsed[cell] = parse(cell)
         except ValueError as error:
-            raise table.error(written.index(cell), f"{error} (The column is {column.name}.)") from None
+            raise table.error(written.index(cell), f"{error} (The column is {column.name}.)", kind) from None
     return [parsed[cell] for cell in written]
 
 
@@ -100,7 +108,7 @@ def _check_width(table: Table) -> None:
             )
 
 
-def _positions(table: Table, column: Column, paths: list[str], labelled: bool, notes: list[str]) -> _Spans:
+def _positions(table: Table, column: Column, paths: list[str], notes: list[str]) -> _Spans:
     """For a list with a row for each frame."""
     unit = column.unit or "seconds"
     times = values(table, column, functools.partial(cells.time, unit=unit, delimiter=table.delimiter))
@@ -108,24 +116,38 @@ def _positions(table: Table, column: Column, paths: list[str], labelled: bool, n
         raise table.error(times.index(None), f"the {column.name} is empty. Fill it in, or remove the row.")
     if unit == "frames" and 0 not in times and times.count(1) >= len(set(paths)):
         notes.append(f"{table.name}: every file's {column.name} starts at 1, but frames are counted from 0 here.")
-    if labelled and (apart := _sparse(paths, times, unit == "frames")):
-        notes.append(
-            f"{table.name}: each row labels one frame, and rows are about {apart} apart. Any frames between count as "
-            "having no label. If a label lasts, give it a start and an end."
-        )
     points: list[Bounds | None] = [(time, time) for time in times]
     return ([None for _ in paths], points) if unit == "frames" else (points, [None for _ in paths])
 
 
-def _sparse(paths: list[str], times: list[float | None], in_frames: bool) -> str:
-    """How far apart rows are that skip frames. Many at even steps do not count: tasks hold each until the next."""
-    pairs = itertools.pairwise(sorted({(path, time or 0) for path, time in zip(paths, times)}))
-    steps = [later - time for (path, time), (same, later) in pairs if path == same]
-    frame, unit = (1, "frames") if in_frames else (0.15, "s")  # a frame's length, at most
-    if not steps or (len(steps) + 1 >= 8 and max(steps) - min(steps) <= frame):
-        return ""
-    step = statistics.median_low(steps)
-    return f"{step:g} {unit}" if step > frame else ""
+def are_frame_labels(table: Table, rows: Sequence[Row], roles: dict[str, Column], notes: list[str]) -> bool:
+    """Whether rows with a frame or a time say what their frames show. Otherwise they are point events."""
+    if not (position := roles.get("frame") or roles.get("time")):
+        return table.has_frame_labels
+    pairs = itertools.pairwise(sorted({(row.path, (row.frames or row.seconds or (0,))[0] or 0) for row in rows}))
+    steps = [later - time for (path, time), (same, later) in pairs if path == same] or [0]
+    frame = 1 if "frame" in roles else 0.15  # a frame's length, at most
+    labels = {row.label.lower() for row in rows}
+    if "time" in roles and "label" in roles and not labels & _NOTHING:
+        is_even = len(steps) >= 7 and max(steps) - min(steps) <= frame
+        if len(labels) == 1 or not (is_even or statistics.median_low(steps) <= frame):
+            notes.append(f"{table.name}: each row is read as a point event, with nothing happening between them.")
+            return False
+    if max(steps) > frame:
+        start, end = ("start_frame", "end_frame") if "frame" in roles else ("start", "end")
+        notes.append(
+            f"{table.name}: each row labels one frame, and the frames between rows are unknown. If a label lasts, give "
+            "it a start and an end. If rows are point events, with nothing between them, give --data.columns "
+            f"{shlex.quote(f'{start}={position.name},{end}={position.name}')}."
+        )
+    return True
+
+
+def _as_typed(table: Table, places: list[int]) -> Table:
+    if not (typed := cells.as_typed({cell for place in places for cell in table.column(place)})):
+        return table
+    rows = [tuple(typed.get(cell, cell) if n in places else cell for n, cell in enumerate(row)) for row in table.rows]
+    return dataclasses.replace(table, rows=rows)
 
 
 def _spans(table: Table, roles: dict[str, Column], points: bool, notes: list[str]) -> _Spans:
@@ -163,7 +185,11 @@ def _bounds(table: Table, columns: tuple[Column | None, ...], points: bool, note
         if duration is not None:
             end = round((start or 0) + duration - last, 9)
         if end is not None and end + last <= (start or 0) and not (points and end == start):
-            raise table.error(place, f"the end ({end:g}{mark}) is not after the start ({start or 0:g}{mark}).")
+            raise table.error(
+                place,
+                f"the end ({end:g}{mark}) is not after the start ({start or 0:g}{mark}).",
+                WrongTask if end == start else JaxtdError,
+            )
         found.append(None if start is None and end is None else (start, end))
     named = [column.name for column in columns if column]
     if len(named) > 1 and (halves := [place for place, bounds in enumerate(found) if bounds and None in bounds]):

@@ -2,6 +2,7 @@
 
 import datetime
 import itertools
+import re
 import warnings
 import zipfile
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 _MAX_ROWS = 1 << 20  # Excel's own
 _MAX_CELLS = 50_000_000  # empty ones count: a few bytes can put a cell in column 16,384
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})""")
+_DAY_0 = datetime.datetime(1899, 12, 31)
 
 
 class _Sheet(NamedTuple):
@@ -46,7 +49,8 @@ def _sheets(path: str, computed: bool) -> dict[str, _Sheet]:
     try:
         # openpyxl warns of styles and extensions, which do not matter here.
         with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
-            text.check_bytes(path, sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
+            archive = zipfile.ZipFile(file)
+            text.check_bytes(path, sum(member.file_size for member in archive.infolist()))
             for worksheet in openpyxl.load_workbook(file, read_only=True, data_only=computed).worksheets:
                 worksheet.reset_dimensions()  # many programs store wrong ones
                 sheet = sheets[worksheet.title] = _Sheet([], [])
@@ -56,6 +60,8 @@ def _sheets(path: str, computed: bool) -> dict[str, _Sheet]:
                         raise JaxtdError(f"{path} is past the limit of {_MAX_CELLS:,} cells. Save it as CSV.")
                     sheet.rows.append(tuple(map(_shown, cells)))
                     sheet.formulas.extend((row, column) for column, cell in enumerate(cells) if cell.data_type == "f")
+                # Read-only sheets, which are far quicker, do not list their merged cells.
+                _fill_merged(path, sheet.rows, archive.read(worksheet._worksheet_path))
     except JaxtdError:
         raise
     except Exception as error:  # zip, XML and openpyxl raise many kinds
@@ -65,10 +71,28 @@ def _sheets(path: str, computed: bool) -> dict[str, _Sheet]:
     return sheets
 
 
+def _fill_merged(path: str, rows: list[tuple[str, ...]], xml: bytes) -> None:
+    """A cell that is merged over several rows holds for each of them that is not blank."""
+    from openpyxl.utils import range_boundaries
+
+    count = 0
+    for merged in _MERGED.finditer(xml):
+        left, top, _, bottom = range_boundaries(merged[1].decode())
+        value = rows[top - 1][left - 1 : left] if 0 < top <= len(rows) else ()
+        for number in range(top, min(bottom, len(rows))) if value else ():
+            count += max(left, len(row := rows[number]))
+            if count > _MAX_CELLS:
+                raise JaxtdError(f"{path} is past the limit of {_MAX_CELLS:,} cells. Save it as CSV.")
+            if any(row):
+                rows[number] = (*row[: left - 1], *[""] * (left - 1 - len(row)), *value, *row[left:])
+
+
 def _shown(cell: "ReadOnlyCell") -> str:
     value = cell.value
     if isinstance(value, datetime.time):
         value = datetime.datetime.combine(datetime.date.min, value) - datetime.datetime.min
+    if isinstance(value, datetime.datetime) and value < datetime.datetime(1900, 2, 1):  # 24:10, in a cell for times
+        value -= _DAY_0
     if isinstance(value, datetime.timedelta):
         minutes, seconds = divmod(value.total_seconds(), 60)
         clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}"

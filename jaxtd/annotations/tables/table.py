@@ -25,6 +25,9 @@ class Table:
     delimiter: str | None = None
     implied: str | None = None  # the roles that an annotation tool's format fixes, as `data.columns` would give them
     idle: tuple[str, ...] = ()  # columns of such a format that say nothing about what to learn
+    is_from_player: bool = False  # its seconds are those of a player's clock
+    has_frame_labels: bool = False  # its spans are runs of labelled frames, and not events
+    header_at: int = 0  # the header's number
     rows: list[tuple[str, ...]] = field(default_factory=list)  # a row may stop short of the last column
     titles: list[Numbered] = field(default_factory=list)  # the rows above the header
     numbers: list[int] = field(default_factory=list)  # of each row, in the file
@@ -45,8 +48,8 @@ class Table:
     def where(self, row: int) -> str:
         return f"{self.unit} {self.numbers[row]}"
 
-    def error(self, row: int, problem: str) -> JaxtdError:
-        return JaxtdError(f"{self.name}, {self.where(row)}: {problem}")
+    def error(self, row: int, problem: str, kind: type[JaxtdError] = JaxtdError) -> JaxtdError:
+        return kind(f"{self.name}, {self.where(row)}: {problem}")
 
     def fill(self, rows: Iterable[Numbered]) -> "Table":
         """Add the rows that say something: no blanks, comments, or the header again where lists were joined."""
@@ -68,7 +71,7 @@ class Table:
         scores = [score(cells) for _, cells in head]
         if head and (any(scores) or not is_data(head[0][1], self.path)):
             place = scores.index(max(scores))
-            self.titles, self.header, head = head[:place], head[place][1], head[place + 1 :]
+            self.titles, (self.header_at, self.header), head = head[:place], head[place], head[place + 1 :]
         return self.fill(itertools.chain(head, rows))
 
 

@@ -23,11 +23,11 @@ from jaxtd.data.sampling import Sampler
 from jaxtd.errors import BadClip, JaxtdError, counted, writing
 from jaxtd.media import images, levels
 from jaxtd.media.levels import Levels
-from jaxtd.media.timeline import Media, Timeline
+from jaxtd.media.timeline import Duration, Media, Timeline
 from jaxtd.runtime import host
 from jaxtd.runtime.terminal import amount, progress, say
 
-READING = 2  # raise it when some file is to give other frames than it did
+READING = 3  # raise it when some file is to give other frames than it did
 _JPEG_SHARE = 0.15  # of the raw size, generously
 _ELSEWHERE = "use --data.cache FOLDER, --data.cache_format jpeg or --data.cache off"
 
@@ -47,6 +47,7 @@ class ClipInfo(NamedTuple):
     size: tuple[int, int] = (0, 0)  # of the original ones
     path: str | None = None  # in the cache
     table: int = 0
+    duration: Duration = Duration()
     timeline: Timeline | None = None  # of the kept frames, if not in the cache
 
     @property
@@ -233,7 +234,7 @@ class FrameCache:
         note = "; ".join(filter(None, [timeline.note, levels.note(measured, self.data.range) if measured else ""]))
         info = ClipInfo(
             len(positions), stride, len(timeline.keys), timeline.seconds, media.digest(), note, content, found
-        )
+        )._replace(duration=timeline.duration)
         facts = {key: value for key, value in info._asdict().items() if key not in ("path", "table", "timeline")}
 
         def decoded() -> Iterator[np.ndarray]:
@@ -300,7 +301,9 @@ def _read(path: str | None) -> ClipInfo | None:
 def _info(facts: entries.Description, path: str | None) -> ClipInfo:
     info = ClipInfo(**facts, path=path)
     measured = Levels(*info.levels) if info.levels else None
-    return info._replace(shape=tuple(info.shape), size=(info.size[0], info.size[1]), levels=measured)
+    return info._replace(
+        shape=tuple(info.shape), size=(info.size[0], info.size[1]), levels=measured, duration=Duration(*info.duration)
+    )
 
 
 def _as_jpeg(frame: np.ndarray) -> bytes:

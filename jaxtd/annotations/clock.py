@@ -1,0 +1,59 @@
+"""From an annotation tool's clock, which is a player's, to a video's own time."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxtd.annotations.table import Span
+from jaxtd.errors import BadClip
+from jaxtd.media.opening import media_of
+
+
+class Clock(NamedTuple):
+    """How a player shows a video."""
+
+    start: float  # of the first frame
+    end: float
+    frames: int
+    rate: float  # the usual one
+    is_steady: bool  # no frame is dropped, and the rate does not change
+
+    def is_counted_at(self, rate: float) -> bool:
+        """Whether counting at `rate` gives every frame its own number."""
+        return self.is_steady and abs(rate / self.rate - 1) * self.frames < 0.5
+
+    def from_player(self, span: Span) -> Span | None:
+        """In seconds from the first frame. None if it is over before the picture begins."""
+        if span.in_frames or not self.start:
+            return span
+        if span.end is not None and (span.end < self.start or span.start != span.end == self.start):
+            return None
+        start, end = (None if time is None else max(round(time - self.start, 6), 0) for time in span[:2])
+        return Span(start, end)
+
+
+def in_seconds(frames: Span, rate: float) -> Span:
+    """Frames that were counted at `rate`."""
+    return Span(round((frames.start or 0) / rate, 6), None if frames.end is None else round((frames.end + 1) / rate, 6))
+
+
+def of(path: str) -> Clock | None:
+    """None for a clip without timestamps, or for a bad one, which is reported when the clips are examined."""
+    try:
+        return _measure(path, media_of(path).stamp())
+    except BadClip:
+        return None
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _measure(path: str, stamp: str | None) -> Clock | None:
+    timeline = media_of(path).timeline()
+    if timeline.shown is None or not timeline.interval:
+        return None
+    times, steps = timeline.shown, np.diff(timeline.shown)
+    # Timestamps are rounded, so the median step is off by up to a percent.
+    usual = steps[np.abs(steps / timeline.interval - 1) < 0.25]
+    step = float(usual.mean()) if len(usual) else timeline.interval
+    is_steady = bool(np.abs(times - step * np.arange(len(times))).max() < step / 2)
+    return Clock(timeline.start, timeline.start + float(times[-1]) + step, len(times), 1 / step, is_steady)

@@ -1,0 +1,111 @@
+"""Recordings that several coders, observations or lists label: which of those are used."""
+
+import fnmatch
+import itertools
+import math
+import os
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from jaxtd.annotations.table import Annotation, LabelType
+from jaxtd.errors import JaxtdError, counted, some
+
+_MOST_COMPARED = 50  # sources of one recording, pair by pair. More than that count as rivals
+
+
+class _Source(NamedTuple):
+    file: str
+    coder: str
+
+
+def chosen(coders: Collection[str], setting: str | None) -> list[str]:
+    """Those that the first name in `data.coder` to match any stands for: a whole name, a pattern, or a word of one."""
+    for wanted in filter(None, map(str.strip, [setting, *setting.split(",")] if setting else [])):
+        if wanted in coders:
+            return [wanted]
+        if found := [name for name in coders if fnmatch.fnmatchcase(name.casefold(), wanted.casefold())]:
+            return found
+        word = re.compile(rf"(?<![^\W_]){re.escape(wanted)}(?![^\W_])", re.IGNORECASE)
+        if len(found := list(filter(word.search, coders))) == 1:
+            return found
+    return []
+
+
+def how_to_choose(coders: Sequence[str]) -> str:
+    return f"Choose with --data.coder, as in --data.coder {shlex.quote(coders[0])}"
+
+
+def one_for_each_recording(
+    rows: list[Annotation], label_type: LabelType, setting: str | None
+) -> tuple[list[Annotation], list[str]]:
+    """The rows to use, and warnings. Lists of different labels join; other sources need a choice, unless they agree."""
+    if len({(row.origin.source, row.coder) for row in rows if row.origin.unit}) < 2:
+        return rows, []
+    recordings: dict[str, dict[_Source, list[Annotation]]] = defaultdict(lambda: defaultdict(list))
+    labels_in: dict[str, set[str]] = defaultdict(set)
+    for row in rows:
+        recordings[row.media.name][_Source(row.origin.source, row.coder)].append(row)
+        labels_in[row.origin.source].update(name for name, _ in row.values if name)
+    dropped, joined, settled = set[tuple[str, _Source]](), list[str](), list[str]()
+    for recording, sources in recordings.items():
+        if len(sources) == 1 or len({each[0].split for each in sources.values()} - {None}) > 1:
+            continue
+        if len({frozenset((row.span, row.values) for row in each) for each in sources.values()}) == 1:
+            continue
+        names, file = _names(sources), os.path.basename(recording)
+        if not _are_rivals(sources, labels_in, label_type.per_frame):
+            joined += [f"{file} ({some(list(names))})"] if label_type.per_frame or label_type.several else []
+        elif kept := chosen(names, setting):
+            dropped |= {(recording, source) for name, source in names.items() if name not in kept}
+            settled.append(f"{file} ({' and '.join(kept)})")
+        else:
+            raise JaxtdError(
+                f"{recording} is labelled by {len(names)} coders, observations or lists: {some(list(names), 10)}. "
+                + (f"data.coder is {setting}, which is none of them. " if setting else "")
+                + f"{how_to_choose(list(names))}. Part the names for several recordings with commas. A * stands for "
+                "any text, and all that match it are joined."
+            )
+    notes = [f"of several coders, observations or lists, data.coder chose: {some(settled)}."] if settled else []
+    if joined:
+        notes.append(
+            f"the labels of several lists are joined for {counted(len(joined), 'recording')}: {some(joined)}. Where "
+            "a list does not name a recording, its labels count as absent there."
+        )
+    return [row for row in rows if (row.media.name, (row.origin.source, row.coder)) not in dropped], notes
+
+
+def _names(sources: Collection[_Source]) -> dict[str, _Source]:
+    """The shortest that tell them apart."""
+    if len(by_coder := {source.coder: source for source in sources if source.coder}) == len(sources):
+        return by_coder
+    folder = os.path.commonpath([os.path.dirname(source.file) for source in sources])
+    return {f"{os.path.relpath(source.file, folder)} {source.coder}".strip(): source for source in sources}
+
+
+def _are_rivals(
+    sources: Mapping[_Source, Sequence[Annotation]], labels_in: Mapping[str, set[str]], per_frame: bool
+) -> bool:
+    """Whether two of them answer the same question about the same frames."""
+    return len(sources) > _MOST_COMPARED or any(
+        (labels_in[one.file] & labels_in[other.file] or (one.coder and other.coder and one.coder != other.coder))
+        and _meet(sources[one], sources[other], per_frame)
+        for one, other in itertools.combinations(sources, 2)
+    )
+
+
+def _meet(one: Sequence[Annotation], other: Sequence[Annotation], per_frame: bool) -> bool:
+    # A list of events speaks of the whole recording.
+    if (per_frame and not (one[0].is_frame_label and other[0].is_frame_label)) or (
+        one[0].span.in_frames != other[0].span.in_frames
+    ):
+        return True
+    reached = [-math.inf, -math.inf]
+    spans = [(row.span, side) for side, rows in enumerate((one, other)) for row in rows]
+    for (start, end, in_frames), side in sorted(spans, key=lambda each: each[0].start or 0):
+        if (start or 0) < reached[1 - side]:
+            return True
+        reached[side] = max(reached[side], math.inf if end is None else end + (in_frames or start == end) * 1e-6)
+    return False

@@ -1,0 +1,231 @@
+"""ELAN's .eaf, and its export as tab-delimited text or CSV: a row for each annotation, or a column for each tier."""
+
+import csv
+import io
+import math
+import os
+import re
+import urllib.parse
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, ParseError
+
+from jaxtd.annotations.formats import lists
+from jaxtd.annotations.formats.label_file import LabelFile
+from jaxtd.annotations.table import Annotations
+from jaxtd.annotations.tables import cells, columns, locating, names
+from jaxtd.annotations.tables.rows import Row
+from jaxtd.annotations.tables.table import Numbered, Table, is_clip_name
+from jaxtd.errors import JaxtdError, some
+
+_MEDIA = re.compile(r'"?#(.{1,1000}?) -- offset: (-?\d+)')
+_TIME_COLUMN = re.compile(r"(Begin Time|End Time|Duration) - (.+)")
+_CLOCK = r"\d\d:\d\d:\d\d[.,]\d{1,3}"
+# A tier and a participant, and then times.
+_ROW = re.compile(rf'[^\t\n]+\t(\t[\d.,]+\t[\d.,]+\t|([^\t\n]*\t)?{_CLOCK}\t)|"[^"\n]+",("[^"\n]*",|,)?{_CLOCK},')
+_MARKS = ("", "x", "1", "yes")  # on a tier that is named for its label
+
+
+class _Entry(NamedTuple):
+    number: int
+    tier: str
+    start: float
+    end: float
+    value: str
+    video: str = ""
+
+
+def read(file: LabelFile) -> Annotations | None:
+    head = file.text[:4000].lstrip()
+    if head.startswith("<") and "ANNOTATION_DOCUMENT" in head:
+        return _annotations(file, list(_of_document(file)), "annotation")
+    first = head.partition("\n")[0]
+    is_row = _ROW.match(first) and not (columns.given(file.data.columns, "path") or _names_a_clip(first))
+    if _MEDIA.match(head) or re.match(r'"?(Begin|End) Time - ', head) or is_row:
+        return _annotations(file, list(_of_export(file)), "line")
+    return None
+
+
+def _names_a_clip(line: str) -> bool:
+    return any(map(is_clip_name, re.split('["\t,]', line)))
+
+
+def _annotations(file: LabelFile, entries: list[_Entry], unit: str) -> Annotations:
+    tiers = list(dict.fromkeys(entry.tier for entry in entries))
+    answering = {entry.tier for entry in entries if entry.value.casefold() not in (*_MARKS, entry.tier.casefold())}
+    chosen = set(file.choose("tiers", tiers) if answering or file.wanted else tiers)
+    implied = "path=video,label=annotation,start=start,end=end"
+    table = Table(file.path, ("video", "annotation", "start", "end"), None, unit, None, implied, is_from_player=True)
+    for number, tier, start, end, value, video in entries:
+        if tier in chosen:
+            label = " ".join((value if tier in answering or value == "NA" else tier).split())
+            table.rows.append((video, label, f"{start:.3f}", f"{end:.3f}"))
+            table.numbers.append(number)
+    if not entries:
+        file.notes.append(f"{file.path} has no annotations, so it counts as not labelled yet.")
+    return lists.read_table(table, file.converted())
+
+
+def _path(url: str) -> str:
+    return re.sub("^file:(//)?", "", url)
+
+
+def _located(file: LabelFile, spellings: Sequence[str]) -> str:
+    """ELAN stores where a video was, both from the .eaf and from the root."""
+    paths = [each(_path(url)) for url in spellings for each in (str, urllib.parse.unquote)]
+    for path in dict.fromkeys(paths):
+        if file.video and re.split(r"[/\\]", path)[-1] == os.path.basename(file.video):
+            return file.video
+        table = Table(file.path, None, rows=[(path,)], numbers=[1])
+        if os.path.exists(found := locating.locate(table, [Row(0, path, "")], file.videos, [])[0]):
+            return found
+    return file.video or paths[0]
+
+
+def _no_video(file: LabelFile) -> JaxtdError:
+    return JaxtdError(
+        f"{file.path} is from ELAN, but names no video. Name it after its video, and put it beside that or give its "
+        "folder as --data.labels."
+    )
+
+
+def _of_document(file: LabelFile) -> Iterator[_Entry]:
+    from defusedxml import ElementTree
+
+    try:
+        root = ElementTree.fromstring(file.text.lstrip(), forbid_dtd=True)
+        video, origin = _video_of(file, root)
+        slots = _slots(root)
+        every = {each.get("ANNOTATION_ID"): each for each in root.iterfind("TIER/ANNOTATION/*")}
+        listed = ((tier, each) for tier in root.iterfind("TIER") for each in tier.iterfind("ANNOTATION/*"))
+        for number, (tier, annotation) in enumerate(listed, 1):
+            aligned = annotation
+            for _ in range(20):  # one on a dependent tier has the time of its parent
+                aligned = every[parent] if (parent := aligned.get("ANNOTATION_REF")) else aligned
+            (start, at_least), (at_most, end) = (slots[aligned.attrib[f"TIME_SLOT_REF{n}"]] for n in (1, 2))
+            # Parts of an annotation may have no times of their own.
+            is_timed = start == at_least and end == at_most and "PREVIOUS_ANNOTATION" not in annotation.attrib
+            value = (annotation.findtext("ANNOTATION_VALUE") or "").strip() if is_timed else "NA"
+            yield _Entry(number, tier.get("TIER_ID", ""), start + origin, end + origin, value, video)
+    except (ParseError, ValueError, KeyError, OverflowError) as error:
+        cause = "it declares entities, which are not expanded" if "Forbidden" in repr(error) else repr(error)
+        raise JaxtdError(f"{file.path} is not a readable .eaf: {cause}. Open it in ELAN, and save it again.") from error
+
+
+def _slots(root: Element) -> dict[str, tuple[float, float]]:
+    """The earliest and the latest second that each can stand for."""
+    times = {slot.attrib["TIME_SLOT_ID"]: slot.get("TIME_VALUE") for slot in root.iterfind("TIME_ORDER/TIME_SLOT")}
+    earliest, latest, last = {}, {}, 0.0
+    for name, time in times.items():
+        earliest[name] = last = last if time is None else int(time) / 1000
+    for name, time in reversed(times.items()):
+        latest[name] = last = last if time is None else int(time) / 1000
+    return {name: (earliest[name], latest[name]) for name in times}
+
+
+def _video_of(file: LabelFile, root: Element) -> tuple[str, float]:
+    """The first, and its second at which the annotations' clock starts."""
+    linked = [each for each in root.iterfind("HEADER/MEDIA_DESCRIPTOR") if "audio" not in each.get("MIME_TYPE", "")]
+    if not linked:
+        if not file.video:
+            raise _no_video(file)
+        return file.video, 0.0
+    own = os.path.basename(file.video or "")
+    linked.sort(key=lambda each: not (own and urllib.parse.unquote(each.get("MEDIA_URL", "")).endswith(own)))
+    first, *others = linked
+    if others:
+        unused = [os.path.basename(each.get("MEDIA_URL", "")) for each in others]
+        file.notes.append(f"{file.path}: only one of its videos is used, and not {some(unused)}.")
+    spellings = [*filter(None, [first.get("RELATIVE_MEDIA_URL")]), first.attrib["MEDIA_URL"]]
+    return _located(file, spellings), int(first.get("TIME_ORIGIN", 0)) / 1000
+
+
+def _of_export(file: LabelFile) -> Iterator[_Entry]:
+    linked = [
+        found for line in file.text[:20_000].split("\n") if (found := _MEDIA.match(line)) and is_clip_name(found[1])
+    ]
+    if linked and int(linked[0][2]):
+        raise JaxtdError(
+            f"{file.path}: its video has an offset of {linked[0][2]} ms, and ELAN's text does not say whether that has "
+            "been added to the times. Give the .eaf instead."
+        )
+    video = _located(file, [linked[0][1]]) if linked else file.video
+    rows = _rows(file)
+    has_header = bool(rows) and any(map(_TIME_COLUMN.fullmatch, rows[0][1]))
+    for entry in (_by_tier if has_header else _by_annotation)(file, rows) if rows else ():
+        if not (named := entry.video or video):
+            raise _no_video(file)
+        # An export of several files names the .eaf of each row.
+        yield entry._replace(video=re.sub(r"\.eaf$", "", named))
+
+
+def _rows(file: LabelFile) -> list[Numbered]:
+    delimiter = "\t" if "\t" in file.text else max(",;", key=file.text.count)
+    # Between tabs, ELAN leaves quotes as they are.
+    reader = csv.reader(
+        io.StringIO(file.text), delimiter=delimiter, quoting=csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
+    )
+    try:
+        rows = [(reader.line_num, tuple(re.sub(r'^"(.*)"$', r"\1", cell.strip()) for cell in row)) for row in reader]
+    except csv.Error as error:
+        raise JaxtdError(f"{file.path}, line {reader.line_num}: {error}. Is a quote left open?") from error
+    return [(number, row) for number, row in rows if any(row) and not _MEDIA.match(row[0])]
+
+
+def _cell(row: Sequence[str], place: int | None) -> str:
+    return row[place] if place is not None and place < len(row) else ""
+
+
+def _time(file: LabelFile, number: int, cell: str, unit: str) -> float:
+    try:
+        # ELAN always writes three decimals or fewer, and never marks thousands.
+        time = cells.time(cell.replace(",", "."), unit, None)
+    except ValueError as error:
+        raise JaxtdError(f"{file.path}, line {number}: {error}") from error
+    if time is None:
+        raise JaxtdError(f"{file.path}, line {number}: a time is missing. Export both the begin and the end time.")
+    return time
+
+
+def _by_tier(file: LabelFile, rows: list[Numbered]) -> Iterator[_Entry]:
+    header = rows[0][1]
+    times = {found.groups(): place for place, name in enumerate(header) if (found := _TIME_COLUMN.fullmatch(name))}
+    units = {"ss.msec": "seconds", "hh:mm:ss.ms": "seconds", "msec": "milliseconds"}
+    form = next((form for form in units if {("Begin Time", form), ("End Time", form)} <= times.keys()), None)
+    if form is None:
+        raise JaxtdError(f"{file.path} lacks begin and end times in seconds. Export both as ss.msec, or give the .eaf.")
+    others = [place for place in range(len(header)) if place not in times.values()]
+    given = columns.given(file.data.columns, "path")
+    paths = [n for n in others if header[n] == given or (not given and names.role_named(header[n]) == "path")]
+    paths.sort(key=lambda place: not any(is_clip_name(_cell(row, place)) for _, row in rows[1:2]))
+    for number, row in rows[1:]:
+        ends = (_cell(row, times[side, form]) for side in ("Begin Time", "End Time"))
+        start, end = (_time(file, number, cell, units[form]) for cell in ends)
+        for place in others:
+            if place not in paths and _cell(row, place):
+                yield _Entry(number, header[place], start, end, row[place], _cell(row, next(iter(paths), None)))
+
+
+def _by_annotation(file: LabelFile, rows: list[Numbered]) -> Iterator[_Entry]:
+    """Without a header: the tier, the participant, the begin, end and duration in each format, and the value."""
+
+    def form_of(place: int) -> str:
+        column = [_cell(row, place) for _, row in rows]
+        if not all(re.fullmatch(r"[\d:.,]+", cell) for cell in column):
+            return ""
+        return ":" * column[0].count(":") or ("." if re.search("[.,]", "".join(column)) else "whole")
+
+    forms = [form_of(place) for place in range(16)]
+    begin = 1 if forms[1] not in ("", "whole") or (forms[1] and not forms[3]) else 2
+    count = next((n for n in range(1, 5) if forms[begin] and forms[begin + n] == forms[begin]), 1)
+    unit = "milliseconds" if forms[begin] == forms[begin + count] == "whole" else "seconds"
+    spans = [[_time(file, number, _cell(row, begin + n * count), unit) for n in (0, 1)] for number, row in rows]
+    third = begin + 2 * count
+    has_duration = forms[third] and all(
+        math.isclose(_time(file, number, row[third], unit), end - start, abs_tol=0.002)
+        for (number, row), (start, end) in zip(rows, spans)
+    )
+    value = third + count * bool(has_duration)
+    for (number, row), (start, end) in zip(rows, spans):
+        document = next((cell for cell in row[value + 1 :] if cell.endswith(".eaf")), "")
+        yield _Entry(number, row[0], start, end, _cell(row, value), document)

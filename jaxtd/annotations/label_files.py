@@ -1,0 +1,114 @@
+"""Videos that each have a label file of their own: beside them, in a folder of labels, or in a tool's project."""
+
+import glob
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from jaxtd.annotations import formats, pairing
+from jaxtd.annotations.formats.label_file import LabelFile
+from jaxtd.annotations.table import SPLITS, Annotations, LabelType
+from jaxtd.config.schema import DataConfig
+from jaxtd.errors import JaxtdError, some
+from jaxtd.media import files, search
+from jaxtd.media.opening import kind_of
+
+# By the file that marks a project, the folder of its videos: DeepEthogram's, and SimBA's.
+_PROJECTS = {"project_config.yaml": "DATA", "project_config.ini": "videos", "project_folder": "project_folder/videos"}
+
+
+def videos_at(path: str) -> list[str]:
+    """The clips in a folder, or those that a pattern or a path names."""
+    if not os.path.isdir(path):
+        named = [path] if os.path.exists(path) else sorted(glob.glob(path))
+        return [each for each in named if files.suffix(each) not in pairing.SUFFIXES and kind_of(each) == "clip"]
+    inside = (os.path.join(path, name) for mark, name in _PROJECTS.items() if os.path.exists(os.path.join(path, mark)))
+    return [media.name for media in search.search(next(filter(os.path.isdir, inside), path), search.Skipped())]
+
+
+def read_named(path: str, videos: Sequence[str], data: DataConfig, label_type: LabelType) -> Annotations:
+    """With the files of `data.labels`."""
+    where = str(data.labels)
+    found = list(_under(where)) if os.path.isdir(where) else sorted(glob.glob(where)) or [where]
+    found = [each for each in found if os.path.isfile(each) and files.suffix(each) not in files.VIDEO]
+    if not found:
+        raise JaxtdError(f"data.labels is {where}, but there are no label files there. Check the path.")
+    pairs = pairing.match(found, videos, are_labels=True)
+    if os.path.isdir(where):  # a video's folder may hold its tracks and predictions too
+        certain = pairing.match(found, videos, are_labels=False)
+        labelled = set(certain.values())
+        pairs = {file: video for file, video in pairs.items() if file in certain or video not in labelled}
+    if not pairs:
+        raise JaxtdError(
+            f"None of the label files ({some(found)}) is named after one of the videos ({some(videos)}). The labels of "
+            "cage1.mp4 are in cage1.csv or cage1_labels.csv, for example. Give a list of several videos as data.path."
+        )
+    annotations = read(path, pairs, videos, data, label_type)
+    if others := [each for each in found if each not in pairs]:
+        annotations.notes.append(f"these files in data.labels are not taken for a video's labels: {some(others)}.")
+    return annotations
+
+
+def read_beside(path: str, data: DataConfig, label_type: LabelType) -> Annotations | None:
+    """For a video, or a pattern of videos."""
+    videos = videos_at(path)
+    return read(path, pairs, videos, data, label_type) if (pairs := beside(videos)) else None
+
+
+def beside(videos: Sequence[str]) -> dict[str, str]:
+    listed = [each.path for folder in set(map(os.path.dirname, videos)) for each in files.visible(folder)]
+    pairs = pairing.match(sorted(filter(_may_be_labels, listed)), videos, are_labels=False)
+    # labels.csv is one video's only if no other lies there.
+    is_alone = sum(files.suffix(path) in files.VIDEO for path in listed) == len(videos)
+    return {file: video for file, video in pairs.items() if is_alone or pairing.match([file], [video], False, False)}
+
+
+def in_folder(root: str) -> tuple[dict[str, str], list[str]]:
+    """The label files next to their videos or in a folder that is named for labels, and all the videos."""
+    if not (found := list(filter(_may_be_labels, _under(root)))):
+        return {}, []
+    videos = videos_at(root)
+    folders = set(map(os.path.dirname, videos))
+    placed = [
+        path
+        for path in found
+        if os.path.dirname(path) in folders or pairing.is_about_labels(os.path.relpath(os.path.dirname(path), root))
+    ]
+    return pairing.match(placed, videos, are_labels=False), videos
+
+
+def read(
+    path: str, pairs: Mapping[str, str], videos: Sequence[str], data: DataConfig, label_type: LabelType
+) -> Annotations:
+    """`pairs` gives each label file's video."""
+    top = path if os.path.isdir(path) else os.path.commonpath([os.path.dirname(video) for video in videos])
+
+    def split_of(video: str) -> str | None:
+        folders = os.path.relpath(os.path.dirname(video), top).lower().split(os.sep)
+        return next((SPLITS[name] for name in folders if name in SPLITS), None)
+
+    annotations = formats.read_each(
+        LabelFile(file, data, label_type, split_of(video), video) for file, video in pairs.items()
+    )
+    labelled = {*pairs.values(), *(row.media.name for row in annotations.rows)}
+    if unlabelled := [video for video in videos if video not in labelled]:
+        annotations.notes.append(f"videos without a label file are not used: {some(unlabelled)}.")
+    return annotations
+
+
+def _under(folder: str) -> Iterator[str]:
+    for entry in sorted(files.visible(folder), key=lambda entry: entry.name):
+        if entry.is_dir(follow_symlinks=False) or (entry.is_dir() and not _leads_back(entry.path)):
+            yield from _under(entry.path)
+        elif files.suffix(entry.name) in pairing.SUFFIXES and not entry.name.startswith("~$"):  # Excel's lock
+            yield entry.path
+
+
+def _leads_back(link: str) -> bool:
+    return any(os.path.samefile(link, each) for each in Path(link).parents)
+
+
+def _may_be_labels(path: str) -> bool:
+    """Cameras and download tools leave JSON beside their videos."""
+    kind, name = files.suffix(path), os.path.join(*path.split(os.sep)[-2:])
+    return kind in pairing.SUFFIXES and (kind != ".json" or pairing.is_about_labels(name))

@@ -1,0 +1,162 @@
+"""A picture of where labels lie: the frames around each label's edges, and each recording's timeline."""
+
+import contextlib
+import io
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from jaxtd.annotations.clips import Clip, as_recordings
+from jaxtd.annotations.metrics import runs
+from jaxtd.annotations.table import BACKGROUND, LabelType
+from jaxtd.data import examples
+from jaxtd.data.examples import Labelled
+from jaxtd.data.sampling import Sampler
+from jaxtd.errors import BadClip, counted
+from jaxtd.reports.charts import short
+
+MOST_LABELS, MOST_RECORDINGS, SPANS_SHOWN = 24, 200, 3
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#a6a100")
+_COLUMNS = ("before", "just before", "first frame", "middle", "last frame", "just after", "after")
+_INSIDE = range(2, 5)
+_AROUND_SECONDS, _AROUND_FRAMES = 0.5, 5
+_MARGIN, _LEFT, _CELL, _TILE, _LINE, _LANE = 16, 250, 132, (120, 90), 18, 9
+_WIDTH = _LEFT + len(_COLUMNS) * _CELL + _MARGIN
+_FAINT, _EMPTY = "#666666", "#f1f1f1"
+
+
+class _Event(NamedTuple):
+    recording: Labelled
+    first: int
+    after: int
+
+
+def draw(clips: Sequence[Clip], names: Sequence[str], label_type: LabelType, sampler: Sampler) -> Image.Image:
+    """Numbers have no spans, so for those it shows where they are known."""
+    every = as_recordings(clips)
+    recordings = list(examples.by_frame(_worth_showing(every), names, label_type, sampler))
+    labels = [(k, name) for k, name in enumerate(names) if name != BACKGROUND]
+    shown = labels[:MOST_LABELS]
+    present = [np.isfinite(each.values) if label_type.numbers else each.values > 0 for each in recordings]
+    parts = [
+        _title("Frames around each label. Those with a coloured border should show it, and the others should not.")
+    ]
+    parts.append(_column_names())
+    for place, (k, name) in enumerate(shown):
+        spans = [runs(where[:, k]) for where in present]
+        events = [_Event(each, *span) for each, own in zip(recordings, spans) for span in own.tolist()]
+        chosen = np.linspace(0, len(events) - 1, min(len(events), SPANS_SHOWN)).round().astype(int)
+        parts += [_strip(events[n], k, name, _COLOURS[place % len(_COLOURS)], label_type.numbers) for n in chosen]
+    parts.append(
+        _title("Each recording from start to end. Hatched stretches are unknown, and pale ones have no label.")
+    )
+    parts.append(_key([name for _, name in shown]))
+    columns = [k for k, _ in shown]
+    parts += [_timeline(each, where[:, columns], columns) for each, where in zip(recordings, present)]
+    for noun, count in (("more label", len(labels) - len(shown)), ("more recording", len(every) - len(recordings))):
+        parts += [_title(f"Not shown: {counted(count, noun)}.")] if count else []
+    picture, top = Image.new("RGB", (_WIDTH, sum(part.height for part in parts) + _MARGIN), "white"), 0
+    for part in parts:
+        picture.paste(part, (0, top))
+        top += part.height
+    return picture
+
+
+def encoded(picture: Image.Image, suffix: str) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "JPEG" if suffix.lower() in (".jpg", ".jpeg") else "PNG", quality=88, subsampling=0)
+    return file.getvalue()
+
+
+def _worth_showing(clips: Sequence[Clip]) -> list[Clip]:
+    """One with each label, and then others from all over the list."""
+    first = {value.name: n for n, clip in reversed(list(enumerate(clips))) for value in clip.values if value.value}
+    spread = np.linspace(0, len(clips) - 1, min(len(clips), MOST_RECORDINGS)).astype(int).tolist()
+    return [clips[n] for n in sorted(list(dict.fromkeys([*first.values(), *spread]))[:MOST_RECORDINGS])]
+
+
+def _band(height: int) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+    band = Image.new("RGB", (_WIDTH, height), "white")
+    return band, ImageDraw.Draw(band)
+
+
+def _write(
+    pen: ImageDraw.ImageDraw, at: tuple[float, float], text: str, colour: str = "black", size: int = 13, room: int = 0
+) -> None:
+    """Text that is wider than `room` loses its beginning, since files' names differ at their ends."""
+    font, text = ImageFont.load_default(size), " ".join(text[-200:].split())
+    while room and pen.textlength(text, font) > room:
+        text = "..." + text[4:]
+    pen.text(at, text, colour, font)
+
+
+def _title(text: str) -> Image.Image:
+    band, pen = _band(2 * _LINE + 8)
+    _write(pen, (_MARGIN, _LINE), text, size=15)
+    return band
+
+
+def _column_names() -> Image.Image:
+    band, pen = _band(_LINE)
+    for place, name in enumerate(_COLUMNS):
+        _write(pen, (_LEFT + place * _CELL + 4, 0), name, "black" if place in _INSIDE else _FAINT)
+    return band
+
+
+def _strip(event: _Event, k: int, name: str, colour: str, is_number: bool) -> Image.Image:
+    (media, timeline, frames, values), first, after = event
+    away = max(2, round(_AROUND_SECONDS / timeline.interval)) if timeline.interval else _AROUND_FRAMES
+    numbers = [first - away, first - 1, first, (first + after - 1) // 2, after - 1, after, after - 1 + away]
+    wanted = sorted({number for number in numbers if 0 <= number < len(values)})
+    tiles = {}
+    with contextlib.suppress(BadClip):  # a frame that the model never sees may be damaged
+        for number, frame in zip(wanted, media.frames(timeline.select(np.array(wanted)))):
+            tiles[number] = ImageOps.contain(Image.fromarray(frame), _TILE)
+    height = max((tile.height for tile in tiles.values()), default=0)
+    band, pen = _band(max(height + _LINE + 14, 3 * _LINE))
+    _write(pen, (_MARGIN, 4), name, colour, 15, _LEFT - 2 * _MARGIN)
+    _write(pen, (_MARGIN, 6 + _LINE), short(media.name), _FAINT, room=_LEFT - 2 * _MARGIN)
+    brightest = max((int(np.asarray(tile).max()) for tile in tiles.values()), default=0)
+    for place, number in enumerate(numbers):
+        if tile := tiles.get(number):
+            left, value = _LEFT + place * _CELL + 4, values[number, k]
+            if np.isfinite(value) if is_number else value > 0:
+                pen.rectangle((left - 4, 0, left + tile.width + 3, tile.height + 7), colour)
+            band.paste(tile.point([min(255 * level // max(brightest, 32), 255) for level in range(256)] * 3), (left, 4))
+            when = "" if frames.times is None else f", {frames.times[number]:.2f} s"
+            caption = f"{number:,}: unknown" if np.isnan(value) else f"frame {number:,}{when}"
+            _write(pen, (left, height + 9), caption, _FAINT, 11)
+    return band
+
+
+def _key(names: Sequence[str]) -> Image.Image:
+    band, pen = _band(_LINE * -(-len(names) // len(_COLUMNS)) + 6)
+    for place, name in enumerate(names):
+        left, top = _LEFT + place % len(_COLUMNS) * _CELL, place // len(_COLUMNS) * _LINE
+        pen.rectangle((left, top + 3, left + 10, top + 13), _COLOURS[place % len(_COLOURS)])
+        _write(pen, (left + 16, top), name, room=_CELL - 22)
+    return band
+
+
+def _timeline(recording: Labelled, present: np.ndarray, columns: Sequence[int]) -> Image.Image:
+    """A lane for each label, in the key's order."""
+    lane, width = max(3, min(_LANE, 72 // max(len(columns), 1))), _WIDTH - _LEFT - _MARGIN - 84
+    band, pen = _band(max(lane * len(columns), _LINE) + 8)
+    along, unit = recording.frames.axis()
+    edges = np.append(along, along[-1] + (recording.timeline.interval or np.diff(along, prepend=-1)[-1]))
+    _write(pen, (_MARGIN, 0), short(recording.media.name), _FAINT, room=_LEFT - 2 * _MARGIN)
+    _write(pen, (_LEFT + width + 6, 0), f"{round(edges[-1], 1):,.10g} {'s' if unit == 'seconds' else unit}", _FAINT, 11)
+    # Each frame covers a pixel or more, so that a point event in hours of video still shows.
+    starts = np.minimum(edges[:-1] / edges[-1] * width, width - 1).astype(int)
+    frame_at = (starts.searchsorted(np.arange(width), "right") - 1).clip(0)
+    stripes = (np.arange(width) + np.arange(lane * len(columns))[:, None]) % 6 < 2
+    for place, k in enumerate(columns):
+        labelled, known = present[frame_at, place], np.isfinite(recording.values[frame_at, k])
+        labelled[starts[present[:, place]]] = known[starts[np.isfinite(recording.values[:, k])]] = True
+        top = place * lane
+        pen.rectangle((_LEFT, top, _LEFT + width - 1, top + lane - 1), _EMPTY)
+        pen.bitmap((_LEFT, top), Image.fromarray(stripes[top : top + lane] & ~known), _FAINT)
+        pen.bitmap((_LEFT, top), Image.fromarray(np.tile(labelled, (lane, 1))), _COLOURS[place % len(_COLOURS)])
+    return band
