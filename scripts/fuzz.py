@@ -6,6 +6,7 @@ A failing input is kept, and the exit code is 1.
 """
 
 import argparse
+import datetime
 import faulthandler
 import io
 import json
@@ -110,6 +111,65 @@ def read_list(path: Path, rng: random.Random) -> object:
     return read_clips(path, jaxtd.DataConfig(columns=columns, fps=rng.choice([None, 10])), wanted)
 
 
+def tool_samples(folder: Path) -> list[Path]:
+    """Annotation tools' files, and label files that are named after their video."""
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+    import openpyxl
+
+    from tests.annotations import tools
+
+    tools.video(folder / "a.mov", 0.3 + np.delete(np.arange(60), range(20, 25)) / 10)
+    tools.video(folder / "b.mov", frames=30)
+    events = [("groom", 1, 2.5), ("rear", 4, 7), ("lick", 3, 3)]
+    coded = [tools.observation(name, {"a.mov": 6.3, "b.mov": 3}, events, 4) for name in ("Anna", "Ben")]
+    results = [tools.timeline("groom", 5, 20), tools.segment("rear", 3, 4), tools.box()]
+    tasks = [
+        tools.task("/data/upload/1/0a1b2c3d-a.mov", results, results[:1], fps=24),
+        tools.task("b.mov", [tools.choice("behaviour", "rear")]),
+    ]
+    tiers = {"Behaviour": events[:2]}
+    texts = {
+        "lines.txt": "background\n" * 20 + "groom\n" * 35,
+        "spans.csv": "start,end,behaviour\n1,2.5,groom\n0:03,0:04,rear\n",
+        "numbers.txt": "10 25 G1\n26 54 G2\n",
+        "flags.csv": ",background,groom,rear\n0,1,0,0\n1,0,1,0\n2,0,1,1\n3,-1,-1,-1\n",
+        "phase.txt": "Frame\tPhase\n0\tcut\n25\tsew\n",
+    }
+    book = openpyxl.Workbook()
+    for row in [["start", "end", "label"], [datetime.time(0, 1), datetime.timedelta(hours=24), "groom"], [3, 4]]:
+        book.active.append(row)
+    book.active.merge_cells("C2:C3")
+    book.save(folder / "a_merged.xlsx")
+    return [
+        tools.boris_aggregated(folder / "aggregated.csv", coded[0]),
+        tools.boris_tabular(folder / "tabular.tsv", *coded),
+        tools.boris_project(folder / "project.boris", coded[0], interval=(0.5, 8)),
+        tools.studio_json(folder / "studio.json", *tasks),
+        tools.studio_min(folder / "studio_min.json", *tasks),
+        tools.studio_csv(folder / "studio.csv", *tasks),
+        tools.eaf(folder / "elan.eaf", "a.mov", tiers, 0.5),
+        tools.elan_text(folder / "elan.txt", tiers, linked="a.mov"),
+        tools.elan_text(folder / "a_tiers.txt", tiers, by_tier=True),
+        *(tools.write_text(folder / f"a_{name}", text) for name, text in texts.items()),
+        folder / "a_merged.xlsx",
+    ]
+
+
+def read_to_targets(path: Path, rng: random.Random) -> object:
+    from jaxtd.annotations import against_recordings
+    from jaxtd.annotations.table import LabelType
+    from jaxtd.data import examples
+    from jaxtd.data.sampling import Sampler
+
+    columns = rng.choice([*[None] * 9, "label=behaviour", "start_frame=1,end_frame=2,label=3", "frame=1"])
+    data = jaxtd.DataConfig(columns=columns, coder=rng.choice([None, "2", "*"]), label_fps=rng.choice([None, None, 5]))
+    wanted = LabelType(**rng.choice([{}, {"several": True}, {"several": True}, {"numbers": True}]))
+    clips = read_clips(path, data, wanted := wanted._replace(per_frame=rng.random() < 0.85)).clips
+    against_recordings.check([(clip, clip.media.timeline().duration) for clip in clips], False)
+    names = sorted({value.name for clip in clips for value in clip.values} - {""})
+    return list(examples.by_frame(clips, names, wanted, Sampler(data)))
+
+
 def keras_samples(folder: Path) -> list[Path]:
     saved = (Path(__file__).parents[1] / "tests/fixtures/keras").iterdir()
     shutil.copy(Path(__file__).parents[1] / "tests/fixtures/keras/nested3.weights.h5", folder / "sound")
@@ -124,7 +184,11 @@ def read_keras(path: Path, rng: random.Random) -> object:
     return read(Request(str(path), overrides={"data.size": 12} if "weights" in path.name else {}))
 
 
-READERS = {"lists": Reader(list_samples, read_list), "keras": Reader(keras_samples, read_keras)}
+READERS = {
+    "lists": Reader(list_samples, read_list),
+    "tools": Reader(tool_samples, read_to_targets),
+    "keras": Reader(keras_samples, read_keras),
+}
 
 
 def damaged(content: bytes, rng: random.Random) -> bytes:

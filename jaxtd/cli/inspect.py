@@ -59,7 +59,7 @@ def _events_in_words(events: "Events | None") -> str:
     unknown = f"; {events['unknown']:.0%} of the frames are unknown" if events["unknown"] else ""
     return (
         f"{counts} in {counted(events['recordings'], 'recording')}{unknown}\n"
-        f"{'':11}To label every frame, train with {events['settings']}"
+        f"{'':11}To label every frame, train with --config events {events['settings']}"
     )
 
 

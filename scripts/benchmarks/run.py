@@ -121,6 +121,7 @@ class Benchmark:
                 f"{many['memory'] >> 20} MiB against {few['memory'] >> 20} MiB",
             ],
             ["indexing a list of 250,000 rows", f"{self.call('jaxtd', 'long_list', rows=250_000):.1f} s"],
+            ["indexing 5,000 label files of 1,000 frames", f"{self.call('jaxtd', 'label_files', count=5000):.0f} s"],
         ]
 
     def queue(self) -> Rows:

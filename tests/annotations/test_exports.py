@@ -129,7 +129,7 @@ def test_predicted_events_read_back():
 
 def test_the_tools_own_samples(corpus):
     def count(name):
-        clips = read_clips(corpus / "annotations" / name, DataConfig(), EVENTS).clips
+        clips = read_clips(corpus / "annotations" / name, DataConfig(coder="*"), EVENTS).clips
         return len(clips), sum(len(clip.values) for clip in clips)
 
     assert count("test_export_events_tabular.csv") == count("test_export_events_tabular.tsv") == (1, 4)

@@ -64,9 +64,9 @@ def test_an_event_between_two_seen_frames_is_kept():
     assert np.flatnonzero(targets_of("multilabel", [row("a", 1, 13, 17, True)], fps=5)[:, 0]).tolist() == [2]
 
 
-def test_a_row_for_every_fifth_frame_holds_until_the_next():
-    rows = [row("a" if n < 20 else "b", 1, n, n, True) for n in range(0, 60, 5)]
-    assert targets_of("multilabel", rows).tolist() == [[1, 0]] * 20 + [[0, 1]] * 40
+def test_a_frame_label_between_two_seen_frames_is_kept():
+    rows = [row("a", value, frame, frame, True)._replace(is_frame_label=True) for frame, value in ((7, 0), (20, 1))]
+    np.testing.assert_equal(targets_of("multilabel", rows, fps=5)[:5, 0], [np.nan, 0, np.nan, 1, np.nan])
 
 
 def test_a_label_without_a_column_is_unknown():

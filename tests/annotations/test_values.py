@@ -193,11 +193,11 @@ def test_hundredths_after_a_colon_are_refused():
 @pytest.mark.parametrize(
     ("content", "wanted", "note"),
     [
-        ("path,frame,label\na.mp4,0,x\na.mp4,25,x\na.mp4,50,y", FRAMES, "about 25 frames apart"),
+        ("path,frame,label\na.mp4,0,x\na.mp4,25,x\na.mp4,50,y", FRAMES, "the frames between rows are unknown"),
         ("path;label\na.mp4;1.234\nb.mp4;987,5", NUMBERS, "line 2: 1.234 is read with decimals"),
         ("path\tlabel\na.mp4\t9.5\nb.mp4\t1,234", NUMBERS, "line 3: 1,234 is read with decimals"),
         ("path;label;start;end\na.mp4;x;1;2,5\nb.mp4;y;1;1.200", FRAMES, "1.200 is read with decimals"),
-        ("path,time,label\na.mp4,0,x\na.mp4,12.5,y", FRAMES, "about 12.5 s apart"),
+        ("path,time,label\na.mp4,0,x\na.mp4,12.5,y", FRAMES, "read as a point event"),
         ("path,label,start\na.mp4,x,0\na.mp4,y,12.5", LabelType(), "not to the next row"),
         ("path,label\na.mp4,-999\nb.mp4,55", NUMBERS, "-999 in label is read as a number"),
         ("path,label\na.mp4,x y\nb.mp4,x\nc.mp4,y", SEVERAL, "x y is read as one class"),
@@ -237,11 +237,6 @@ def test_a_video_with_fewer_labels_than_frames_is_named_and_the_rest_is_unknown(
     first, second = (to_targets(clip, {"x": 0, "y": 1}, FRAMES, frames)[:, 0] for clip in listing.clips)
     np.testing.assert_equal([first, second], [[1, 1, 0, np.nan, np.nan, np.nan], [1] * 6])
     assert "a.mp4 has 3 for 6." in listing.notes[0]
-
-
-def test_rows_for_every_fifth_frame_get_no_warning():
-    Path("list.csv").write_text("path,frame,label\n" + "".join(f"a.mp4,{frame},x\n" for frame in range(0, 200, 5)))
-    assert not read_clips("list.csv", DataConfig(), FRAMES).notes
 
 
 def test_a_comma_belongs_to_a_name_where_semicolons_part_them():

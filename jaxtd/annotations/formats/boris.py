@@ -236,6 +236,11 @@ def _lengths(table: Table, observation: _Observation, paths: list[str], notes: l
     if len(listed) == len(paths):
         notes += [f"{problem}."] if differs else []
         return listed
-    if differs or (len(paths) > 1 and not all(measured)):
+    if any(measured) and not all(measured):
+        raise JaxtdError(
+            f"{table.name}: {paths[measured.index(0)]} cannot be read, so where the other videos of {observation.name} "
+            "begin is not known. Put it back, or give the .boris project."
+        )
+    if differs:
         raise JaxtdError(f"{problem}. Give the .boris project, or an export of BORIS 8 or later, which list them all.")
     return measured

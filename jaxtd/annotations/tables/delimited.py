@@ -39,7 +39,11 @@ def read(path: str, content: str, score: HeaderScore, notes: list[str]) -> list[
     elif first:
         table.header_at, table.header = first
     text.check_rows(path, content.count("\n") - above - bool(table.header))
-    return [table.fill(rows)]
+    table.fill(rows)
+    if first and not (best or table.rows) and any(cell[:1].isdigit() for cell in first[1]):  # a lone row of times
+        table.header = None
+        table.fill([first])
+    return [table]
 
 
 def _cells(line: str, delimiter: str) -> tuple[str, ...]:

@@ -32,7 +32,7 @@ def in_parallel(
         try:
             return work(media)
         except BadClip as error:
-            return BadClip(media.name, error.reason)  # a new one, free of the traceback's frames
+            return type(error)(media.name, error.reason)  # a new one, free of the traceback's frames
 
     threads = threads or host.cores()
     pool = ThreadPoolExecutor(threads)
