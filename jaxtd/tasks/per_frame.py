@@ -28,7 +28,7 @@ EVENT_F1 = Metric("event_f1", "event F1", ".3f")
 
 @dataclass(frozen=True)
 class EventScores(LabelScores):
-    frames: int
+    frames: int  # that are known
     frame_f1: float | None
     event_f1: float | None  # over the events of all labels
     event_f1_by_label: ByName
@@ -38,7 +38,7 @@ class EventScores(LabelScores):
         counts = decoder.match(by_frame.probabilities, by_frame.targets, clips)
         return cls(
             **vars(by_frame),
-            frames=len(by_frame.targets),
+            frames=int(np.isfinite(by_frame.targets).any(1).sum()),
             frame_f1=by_frame.macro_f1,
             event_f1=EventCounts(*map(sum, zip(*counts.values()))).f1,
             event_f1_by_label={name: each.f1 for name, each in counts.items()},

@@ -36,7 +36,7 @@ def read_lines(file: LabelFile) -> Annotations | None:
     head = re.split("[,;\t|]", clean[lines[top]]) if top < len(lines) else [""]
     is_header = len(head) > 1 and any(names.role_named(name) or names.time_named(name) for name in head)
     if len(lines) <= top + 1 and (is_header or head == [""]):
-        return _without_rows(file, sum(bool(names.time_named(name)) for name in head) > 1)
+        return _without_rows(file, head)
     if is_header or any(map(is_clip_name, head)) or any(map(_CELLS.search, clean.values())):
         return None
     rest = {clean[line] for line in set(lines[top + 1 :])} - {""}
@@ -59,8 +59,8 @@ def read_lines(file: LabelFile) -> Annotations | None:
     return _of_runs(file, Table(file.path, None), [name], runs, names_flags and not names_label)
 
 
-def _without_rows(file: LabelFile, has_spans: bool) -> Annotations:
-    if has_spans and file.label_type.per_frame:
+def _without_rows(file: LabelFile, header: Sequence[str]) -> Annotations:
+    if sum(bool(names.time_named(name)) for name in header) > 1 and file.label_type.per_frame:
         return Annotations([Annotation(media_of(str(file.video)), (), Origin(file.path, "line", 1), split=file.split)])
     file.notes.append(
         f"{file.path} is empty, so its video counts as not labelled yet. For no events, write start,end,label."
@@ -71,7 +71,8 @@ def _without_rows(file: LabelFile, has_spans: bool) -> Annotations:
 def read_table(file: LabelFile) -> Annotations | None:
     if not file.video or file.tables[1:] or _names_files(table := file.tables[0], file):
         return None
-    table = _with_header(table, file)
+    if not (table := _with_header(table, file)).rows:
+        return _without_rows(file, table.header or ())
     roles = columns.assign(dataclasses.replace(table, implied="path=none"), file.data.columns, [], True, [])
     timed = [column for role, column in roles.items() if role.startswith(("start", "end", "time"))]
     if any(not _holds(table, column.place, cells.is_flag) for column in timed) or (

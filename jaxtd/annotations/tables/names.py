@@ -1,5 +1,6 @@
 """What the name of a column, an array or a folder suggests."""
 
+import functools
 import re
 
 from jaxtd.annotations.table import SPLITS
@@ -59,10 +60,12 @@ _TIME = re.compile(
 _PAIRED = re.compile("onset|offset|from|to|until|first|last|in|out|t0|t1|tmin|tmax")
 
 
+@functools.lru_cache(maxsize=4096)  # every line near the top of every file is tried as a header
 def key(name: str) -> str:
     return re.sub(r"\(.*\)|\[.*\]| - .*ss\.ms.*|[\W_]", "", name.lower()[:80])
 
 
+@functools.lru_cache(maxsize=4096)
 def role_named(name: str) -> str | None:
     """The role that a name usually has, times aside."""
     return next((role for role, ranks in _RANKS.items() if key(name) in ranks), None)
