@@ -82,6 +82,8 @@ def test_a_deepethogram_project(kind, inside):
         (lines().replace("background\n", "\n", 3), [(0, 2)]),
         (lines().replace("background\n", "-1\n", 3), [(0, 2)]),
         ("groom\n" + lines().replace("background", "0").replace("groom", "1"), None),
+        ('Cage 1,\n"groom","rear"\n' + lines().replace("background", '"0","0"').replace("groom", '"1","0"'), None),
+        ("groom,rear\n\n" + lines().replace("background", "0.0e+00,0").replace("groom", "1.0e+00,0"), None),
         ("20-39 groom\n", None),
         ("groom,2,4\n", None),
         ("0:02;0:04;groom\n", None),

@@ -61,9 +61,11 @@ def _rows(
     for time, subject, code, modifier in sorted(
         (_texts(each)[:4] or ["nan"] for each in events), key=lambda e: float(e[0])
     ):
+        if code not in is_state:
+            raise JaxtdError(f"{name} has events of {code}, which is not in the ethogram. Add it there in BORIS.")
         state = (subject, code, modifier)
         started ^= {state}
-        yield *about, time, *state, ("START" if state in started else "STOP") if is_state.get(code) else "POINT"
+        yield *about, time, *state, ("START" if state in started else "STOP") if is_state[code] else "POINT"
     # Coding may be limited to a stretch, and then nobody looked at the rest.
     first, last = map(float, _texts(observation.get("observation time interval")) or "00")
     total = sum(float(str(lengths.get(path, 0))) for path in next(iter(players.values()), []))

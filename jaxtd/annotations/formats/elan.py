@@ -19,10 +19,14 @@ from jaxtd.annotations.tables.table import Numbered, Table, is_clip_name
 from jaxtd.errors import JaxtdError, some
 
 _MEDIA = re.compile(r'"?#(.{1,1000}?) -- offset: (-?\d+)')
-_TIME_COLUMN = re.compile(r"(Begin Time|End Time|Duration) - (.+)")
+_TIME_COLUMN = re.compile(r"(begin|end|duration)(?:.time)?.-.(.+)", re.IGNORECASE)
 _CLOCK = r"\d\d:\d\d:\d\d[.,]\d{1,3}"
 # A tier and a participant, and then times.
-_ROW = re.compile(rf'[^\t\n]+\t(\t[\d.,]+\t[\d.,]+\t|([^\t\n]*\t)?{_CLOCK}\t)|"[^"\n]+",("[^"\n]*",|,)?{_CLOCK},')
+_ROW = re.compile(
+    rf"""(?!{_CLOCK})([^\t,;]+(?P<mark>[\t,;])("")?((?P=mark)"?\d[\d:.]*(,\d+)?"?){{2}}(?P=mark)"""
+    rf"""|[^\t]+\t([^\t]*\t)?{_CLOCK}\t|("[^"]*",){{1,2}}{_CLOCK},)"""
+)
+_HEADER = re.compile(r"Begin.Time.-.(hh:mm|ss\.msec|msec|PAL|NTSC)", re.IGNORECASE)
 _MARKS = ("", "x", "1", "yes")  # on a tier that is named for its label
 
 
@@ -39,15 +43,25 @@ def read(file: LabelFile) -> Annotations | None:
     head = file.text[:4000].lstrip()
     if head.startswith("<") and "ANNOTATION_DOCUMENT" in head:
         return _annotations(file, list(_of_document(file)), "annotation")
-    first = head.partition("\n")[0]
-    is_row = _ROW.match(first) and not (columns.given(file.data.columns, "path") or _names_a_clip(first))
-    if _MEDIA.match(head) or re.match(r'"?(Begin|End) Time - ', head) or is_row:
-        return _annotations(file, list(_of_export(file)), "line")
+    if (top := _first_line(file)) is not None:
+        return _annotations(file, list(_of_export(file, top)), "line")
     return None
 
 
-def _names_a_clip(line: str) -> bool:
-    return any(map(is_clip_name, re.split('["\t,]', line)))
+def _first_line(file: LabelFile) -> int | None:
+    """How many lines of an export are above its table. None if the file is no export."""
+    is_header = columns.header_score(file.data.columns)
+    for number, line in enumerate(file.text[:20_000].split("\n")[:20]):
+        if _MEDIA.match(line):
+            continue
+        if _HEADER.search(line):
+            return number
+        parts = [part.strip('" ') for part in re.split("[\t,;]", line)]
+        if any(map(is_clip_name, parts)) or is_header(parts) or sum(map(bool, map(names.time_named, parts))) > 1:
+            return None
+        if _ROW.match(line) or (file.text.startswith(('"#file', "#file")) and len(parts) > 3):
+            return None if columns.given(file.data.columns, "path") else number
+    return None
 
 
 def _annotations(file: LabelFile, entries: list[_Entry], unit: str) -> Annotations:
@@ -140,7 +154,7 @@ def _video_of(file: LabelFile, root: Element) -> tuple[str, float]:
     return _located(file, spellings), int(first.get("TIME_ORIGIN", 0)) / 1000
 
 
-def _of_export(file: LabelFile) -> Iterator[_Entry]:
+def _of_export(file: LabelFile, top: int) -> Iterator[_Entry]:
     linked = [
         found for line in file.text[:20_000].split("\n") if (found := _MEDIA.match(line)) and is_clip_name(found[1])
     ]
@@ -150,7 +164,7 @@ def _of_export(file: LabelFile) -> Iterator[_Entry]:
             "been added to the times. Give the .eaf instead."
         )
     video = _located(file, [linked[0][1]]) if linked else file.video
-    rows = _rows(file)
+    rows = [row for row in _rows(file) if row[0] > top]
     has_header = bool(rows) and any(map(_TIME_COLUMN.fullmatch, rows[0][1]))
     for entry in (_by_tier if has_header else _by_annotation)(file, rows) if rows else ():
         if not (named := entry.video or video):
@@ -160,7 +174,7 @@ def _of_export(file: LabelFile) -> Iterator[_Entry]:
 
 
 def _rows(file: LabelFile) -> list[Numbered]:
-    delimiter = "\t" if "\t" in file.text else max(",;", key=file.text.count)
+    delimiter = "\t" if "\t" in file.text else ";" if re.search(r'\d"?;"?\d', file.text) else ","
     # Between tabs, ELAN leaves quotes as they are.
     reader = csv.reader(
         io.StringIO(file.text), delimiter=delimiter, quoting=csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
@@ -189,9 +203,13 @@ def _time(file: LabelFile, number: int, cell: str, unit: str) -> float:
 
 def _by_tier(file: LabelFile, rows: list[Numbered]) -> Iterator[_Entry]:
     header = rows[0][1]
-    times = {found.groups(): place for place, name in enumerate(header) if (found := _TIME_COLUMN.fullmatch(name))}
+    times = {
+        (found[1].lower(), found[2].lower()): place
+        for place, name in enumerate(header)
+        if (found := _TIME_COLUMN.fullmatch(name))
+    }
     units = {"ss.msec": "seconds", "hh:mm:ss.ms": "seconds", "msec": "milliseconds"}
-    form = next((form for form in units if {("Begin Time", form), ("End Time", form)} <= times.keys()), None)
+    form = next((form for form in units if {("begin", form), ("end", form)} <= times.keys()), None)
     if form is None:
         raise JaxtdError(f"{file.path} lacks begin and end times in seconds. Export both as ss.msec, or give the .eaf.")
     others = [place for place in range(len(header)) if place not in times.values()]
@@ -199,7 +217,7 @@ def _by_tier(file: LabelFile, rows: list[Numbered]) -> Iterator[_Entry]:
     paths = [n for n in others if header[n] == given or (not given and names.role_named(header[n]) == "path")]
     paths.sort(key=lambda place: not any(is_clip_name(_cell(row, place)) for _, row in rows[1:2]))
     for number, row in rows[1:]:
-        ends = (_cell(row, times[side, form]) for side in ("Begin Time", "End Time"))
+        ends = (_cell(row, times[side, form]) for side in ("begin", "end"))
         start, end = (_time(file, number, cell, units[form]) for cell in ends)
         for place in others:
             if place not in paths and _cell(row, place):

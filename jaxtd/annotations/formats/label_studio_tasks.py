@@ -9,11 +9,13 @@ from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.tables import cells, names, records
 from jaxtd.annotations.tables.records import Json, as_object, objects_in
 from jaxtd.annotations.tables.table import is_clip_name
+from jaxtd.errors import JaxtdError
 from jaxtd.media import files
 
 _Record = dict[str, Json]
 _ABOUT = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
 _RATES = ("fps", "framerate", "videofps")
+_CSV_HEADER = re.compile("annotation.id.*lead.time|lead.time.*annotation.id", re.IGNORECASE)
 _FRAME_RATE = re.compile(r"""framerate\s*=\s*["']([^"']*)""", re.IGNORECASE)
 
 
@@ -62,10 +64,10 @@ def read(file: LabelFile) -> list[Task]:
     ]
     if any("result" in answer for task in listed for answer in objects_in(task.get("annotations"))):
         return list(map(_whole, listed))
-    header = file.text[:10_000].partition("\n")[0]
-    if "annotation_id" in header and "lead_time" in header:
-        table = file.tables[0]
-        return [_minimal(dict(zip(table.header or (), map(_parsed, row))), False) for row in table.rows]
+    if not listed and _CSV_HEADER.search(file.text[:10_000]):
+        table, known = file.tables[0], {names.key(name): name for name in _ABOUT}
+        header = [known.get(names.key(name), name) for name in table.header or ()]
+        return [_minimal(dict(zip(header, map(_parsed, row))), False) for row in table.rows]
     is_minimal = any({"annotation_id", "lead_time"} <= record.keys() or _has_regions(record) for record in listed)
     return [_minimal(record, True) for record in listed] if is_minimal else []
 
@@ -132,7 +134,9 @@ def _task(number: Json, data: _Record, answers: list[Answer], config: str) -> Ta
         *(value for key, value in data.items() if names.key(key) in _RATES),
     ]
     rate = next(filter(None, map(_number, rates)), None) or next(_counted_rates(answers), None)
-    return Task(_video(number, data), data, rate, answers)
+    if not (video := _video(data)):
+        raise JaxtdError(f"Label Studio's task {number or 'without an id'} names no video. Remove it from the export.")
+    return Task(video, data, rate, answers)
 
 
 def _counted_rates(answers: list[Answer]) -> Iterator[float]:
@@ -148,7 +152,7 @@ def _number(value: Json) -> float | None:
     return number if 1e-3 <= number < 1e12 else None
 
 
-def _video(number: Json, data: _Record) -> str:
+def _video(data: _Record) -> str | None:
     for value in (data.get("video"), data.get("video_url"), *data.values()):
         if isinstance(value, str):
             url = urllib.parse.urlsplit(value)
@@ -157,4 +161,4 @@ def _video(number: Json, data: _Record) -> str:
             name = local[0] if local else urllib.parse.unquote(url.path) if is_url else value
             if is_clip_name(name) and files.suffix(name) not in files.IMAGE:
                 return name
-    raise ValueError(f"Label Studio's task {number} names no video")
+    return None

@@ -31,6 +31,7 @@ _SECONDS = {
     "hours": 3600,
 }
 _WHOLE = re.compile(r"(\d+)[.,]0+")
+_SAVETXT = re.compile(r"-?\d(\.\d+)?[eE]\+0\d")  # as NumPy writes any number
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060]")  # as come with pasted text
 _PLAIN = re.compile(r"[0-9]{1,9}(\.[0-9]*)?")
 _PAST_A_DAY = re.compile(r"((?:2[4-9]|[3-9]\d|[1-9]\d\d+):\d\d):00(\.0+)?")
@@ -48,6 +49,8 @@ def is_unlabelled(cell: str) -> bool:
 
 def tidy(cell: str) -> str:
     """One spelling of spaces, accents and whole numbers, which spreadsheets and pandas write as 1.0 or 1,00."""
+    if _SAVETXT.fullmatch(cell) and float(cell).is_integer():
+        return str(int(float(cell)))
     whole = _WHOLE.fullmatch(cell)
     return whole[1] if whole else unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", cell).split()))
 

@@ -164,6 +164,12 @@ def unread_times(table: Table, roles: dict[str, Column], targets: Sequence[Colum
     return []
 
 
+def holds(table: Table, place: int, fits: cells.Test) -> bool:
+    """Whether a column has cells, and all of them fit."""
+    written = [cell for cell in set(table.column(place)) if not cells.is_missing(cell)]
+    return bool(written) and all(map(fits, written))
+
+
 def given(setting: str | None, role: str) -> str | None:
     """The name that `data.columns` gives for a role."""
     return _chosen(setting).get(role, (None, None))[0]

@@ -15,7 +15,11 @@ from jaxtd.errors import JaxtdError, counted, some
 
 def target_columns(table: Table, roles: dict[str, Column], named: list[Column], label_type: LabelType) -> list[Column]:
     """The columns of numbers or of 0 and 1 to predict. None are if `roles` has, or gets, a column of labels."""
-    if len(named) == 1 and not label_type.numbers and not (label_type.several and _all(table, named[0], cells.is_flag)):
+    if (
+        len(named) == 1
+        and not label_type.numbers
+        and not (label_type.several and columns.holds(table, named[0].place, cells.is_flag))
+    ):
         roles["label"] = named[0]
         return []
     if named:
@@ -27,7 +31,11 @@ def target_columns(table: Table, roles: dict[str, Column], named: list[Column], 
     if label and label_type.numbers:
         return [roles.pop("label")]
     # A column named `gesture` may be one of many that hold 0 and 1.
-    if label and (not label_type.several or names.key(label.name) == "label" or not _all(table, label, cells.is_flag)):
+    if label and (
+        not label_type.several
+        or names.key(label.name) == "label"
+        or not columns.holds(table, label.place, cells.is_flag)
+    ):
         return []
     used = {column.place for role, column in roles.items() if role != "label"}
     header = columns.names(table)
@@ -35,8 +43,8 @@ def target_columns(table: Table, roles: dict[str, Column], named: list[Column], 
         Column(place, header[place]) for place in sorted(table.filled() - used) if table.header and place < len(header)
     ]
     free = [column for column in free if not (names.is_position(column.name) or column.name.startswith("column "))]
-    flags = [column for column in free if _all(table, column, cells.is_flag)]
-    numbers = [column for column in free if _all(table, column, cells.is_number)]
+    flags = [column for column in free if columns.holds(table, column.place, cells.is_flag)]
+    numbers = [column for column in free if columns.holds(table, column.place, cells.is_number)]
     if flags and not (label_type.numbers or label_type.is_one_class):
         roles.pop("label", None)
         return flags
@@ -53,11 +61,6 @@ def with_values(
         return _of_classes(table, rows, notes)
     each = _of_columns(table, targets, label_type, notes) if targets else _of_labels(table, rows, label_type, notes)
     return [row._replace(values=found) for row, found in zip(rows, each)]
-
-
-def _all(table: Table, column: Column, fits: cells.Test) -> bool:
-    written = [cell for cell in set(table.column(column.place)) if not cells.is_missing(cell)]
-    return bool(written) and all(map(fits, written))
 
 
 def _of_classes(table: Table, rows: list[Row], notes: list[str]) -> list[Row]:

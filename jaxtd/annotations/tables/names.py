@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 
 from jaxtd.annotations.table import SPLITS
 
@@ -62,7 +63,7 @@ _PAIRED = re.compile("onset|offset|from|to|until|first|last|in|out|t0|t1|tmin|tm
 
 @functools.lru_cache(maxsize=4096)  # every line near the top of every file is tried as a header
 def key(name: str) -> str:
-    return re.sub(r"\(.*\)|\[.*\]| - .*ss\.ms.*|[\W_]", "", name.lower()[:80])
+    return re.sub(r"\(.*\)|\[.*\]| - .*ss\.ms.*|[\W_]", "", unicodedata.normalize("NFKC", name[:80]).lower())
 
 
 @functools.lru_cache(maxsize=4096)
