@@ -107,6 +107,8 @@ class DataInspector:
             try:
                 against_recordings.check(usable, bool(self._config.data.label_fps))
             except JaxtdError as error:
+                if len(self._labels(self._listing.clips)) < 2:  # one label makes no classes, so these are events
+                    raise
                 self._refusal = f"with --task.per_frame true, {error}"
                 return None
             return label_type, [clip for clip, _ in usable]

@@ -11,6 +11,10 @@ from jaxtd.media import files, overrun
 from jaxtd.media.timeline import Media, Source, Timeline
 
 _PAST = "it runs past the file's end, so it is shorter than listed"
+_FAR_PAST = (
+    "its end lies far past the file's end, so its times may be frames or milliseconds; if they are frames, name the "
+    "columns start_frame and end_frame, or use data.columns"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,11 +55,11 @@ class Excerpt:
         else:
             first, stop = np.searchsorted(whole.shown, [start - 1e-6, end - 1e-6]).tolist()
             slack, extent = max(2 * whole.interval, 0.1), f"{reach.limit:.4g} s"
-        if reach.is_far_past:
+        if first >= stop and reach.is_far_past:
             raise overrun.PastTheEnd(self.name, f"it {reach.in_words()}. {overrun.likely_unit([reach])}")
         if first >= stop:
             raise BadClip(self.name, f"no frames between its start and end, in a file of {extent}")
-        note = _PAST if reach.end > reach.limit + slack else ""
+        note = _FAR_PAST if reach.is_far_past else _PAST if reach.end > reach.limit + slack else ""
         return dataclasses.replace(
             whole,
             keys=whole.keys[first:stop],

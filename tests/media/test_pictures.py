@@ -137,12 +137,11 @@ def test_a_span_of_frames_includes_both_ends(kind, tmp_path):
 
 def test_seconds_past_the_end_are_warned_of():
     video = Video(str(write_video("a.mp4", numbered(range(30)))))
-    exact, past = (Excerpt(video, 1, end).timeline() for end in (3.05, 4))
-    assert exact.seconds == past.seconds == pytest.approx(2)
-    assert not exact.note and "runs past" in past.note
-    for start in (1, 10):
-        with pytest.raises(JaxtdError, match="likely to be frames"):
-            Excerpt(video, start, 30).timeline()
+    exact, past, far = (Excerpt(video, 1, end).timeline() for end in (3.05, 4, 30))
+    assert exact.seconds == past.seconds == far.seconds == pytest.approx(2)
+    assert not exact.note and "runs past" in past.note and "may be frames" in far.note
+    with pytest.raises(JaxtdError, match="likely to be frames"):
+        Excerpt(video, 10, 30).timeline()
     assert (
         Excerpt(video, 1, 2.5).name == "a.mp4#t=1,2.5"
         and Excerpt(video, 1, 2.5).digest() == video.digest() + "#t=1,2.5"
