@@ -1,4 +1,5 @@
 import gc
+import importlib.metadata
 import os
 import tempfile
 from pathlib import Path
@@ -8,8 +9,11 @@ import pytest
 # The models are tiny, so optimising their code would take longer than running it.
 os.environ["XLA_FLAGS"] = (
     "--xla_force_host_platform_device_count=8 --xla_backend_optimization_level=0 "
-    "--xla_llvm_disable_expensive_passes=true --xla_cpu_parallel_codegen_split_count=1"
+    "--xla_llvm_disable_expensive_passes=true --xla_cpu_parallel_codegen_split_count=1 "
+    "--xla_cpu_opt_preset=FAST_COMPILE --xla_cpu_enable_concurrency_optimized_scheduler=false"
 )
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # its older code generator is three times as quick
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # One cache for all workers and subprocesses, so that each program compiles once, and never the user's own.
@@ -23,13 +27,16 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run the long tests of real processes")
+    parser.addoption("--thorough", action="store_true", help="also run the costlier variants of tests, as CI does")
+    parser.addoption("--slow", action="store_true", help="also run those, and the long tests of real processes")
 
 
 def pytest_collection_modifyitems(config, items):
     for item in items:
         if "slow" in item.keywords and not config.getoption("--slow"):
             item.add_marker(pytest.mark.skip(reason="needs --slow"))
+        if "thorough" in item.keywords and not (config.getoption("--thorough") or config.getoption("--slow")):
+            item.add_marker(pytest.mark.skip(reason="needs --thorough"))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -49,11 +56,11 @@ def jax_started():
 @pytest.fixture(scope="session", autouse=True)
 def quick_ending():
     """A report's heat maps and the count of FLOPs each build the model again. `whole_report` brings them back."""
-    from jaxtd.inference.pictures import ForReport
+    from jaxtd.inference.pictures import ReportHeatmaps
     from jaxtd.training import build
 
-    real = [(ForReport, "as_base64", ForReport.as_base64), (build, "flops_of", build.flops_of)]
-    ForReport.as_base64, build.flops_of = lambda *_: None, lambda *_: 1
+    real = [(ReportHeatmaps, "as_base64", ReportHeatmaps.as_base64), (build, "flops_of", build.flops_of)]
+    ReportHeatmaps.as_base64, build.flops_of = lambda *_: None, lambda *_: 1
     return real
 
 

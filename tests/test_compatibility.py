@@ -129,7 +129,7 @@ def released(capsys):
     return json.loads(Path("expected.json").read_text()), command
 
 
-@pytest.mark.parametrize("preset", ["motion", "events"])
+@pytest.mark.parametrize("preset", ["motion", pytest.param("events", marks=pytest.mark.thorough)])
 def test_a_run_on_earlier_defaults_predicts_as_it_did_and_its_command_resumes_it(preset, released):
     expected, command = released[0][preset], released[1]
     run = expected["run"]
@@ -152,6 +152,7 @@ def test_a_new_run_from_one_on_earlier_defaults_has_todays(released):
     assert (data.resize, data.min_fps) == ("stretch", 2)
 
 
+@pytest.mark.thorough
 def test_a_sweep_on_earlier_defaults_keeps_its_score_and_gives_them_to_more_seeds(released):
     expected, command = released[0]["sweep"], released[1]
     (result,) = command(f"{expected['command']} --train.steps 3 --seeds 2")[0]["results"]

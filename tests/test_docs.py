@@ -27,7 +27,15 @@ def small(name, overrides=None):
     return config if name == "mine.py" else dataclasses.replace(settings.override(config, SMALL), preset=preset)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+QUICK = ("README.md", "data.md", "labels.md", "python.md")
+EXAMPLES = [
+    pytest.param(page, id=page.name, marks=() if page.name in QUICK else pytest.mark.thorough)
+    for page in PAGES
+    if BLOCK.search(page.read_text())
+]
+
+
+@pytest.mark.parametrize("page", EXAMPLES)
 def test_examples_run(page, videos, monkeypatch):
     for module in (jaxtd, arguments):
         monkeypatch.setattr(module, "load_config", small, raising=False)

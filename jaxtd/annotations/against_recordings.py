@@ -7,7 +7,7 @@ from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.table import WHOLE, Annotation
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media import overrun
-from jaxtd.media.overrun import Reach
+from jaxtd.media.overrun import SpanInRecording
 from jaxtd.media.spans import Excerpt
 from jaxtd.media.timeline import Duration
 
@@ -39,12 +39,12 @@ def check(clips: Measured, rate_is_given: bool) -> list[str]:
     return notes
 
 
-def _reaches(clip: Clip, duration: Duration) -> Iterator[tuple[Annotation, Reach]]:
+def _reaches(clip: Clip, duration: Duration) -> Iterator[tuple[Annotation, SpanInRecording]]:
     for row in clip.annotations:
         # A stretch may be marked as unknown up to any time.
         if row.span != WHOLE and (row.is_frame_label or any(name for name, _ in row.values)):
             start, end, in_frames = row.span
-            yield row, Reach(start or 0, end or start or 0, in_frames, duration)
+            yield row, SpanInRecording(start or 0, end or start or 0, in_frames, duration)
 
 
 def _may_be_shifted(clip: Clip, duration: Duration) -> bool:

@@ -10,7 +10,7 @@ from jaxtd.errors import BadClip
 from jaxtd.media.opening import media_of
 
 
-class Clock(NamedTuple):
+class PlayerClock(NamedTuple):
     """How a player shows a video."""
 
     start: float  # of the first frame
@@ -38,7 +38,7 @@ def in_seconds(frames: Span, rate: float) -> Span:
     return Span(round((frames.start or 0) / rate, 6), None if frames.end is None else round((frames.end + 1) / rate, 6))
 
 
-def of(path: str) -> Clock | None:
+def of(path: str) -> PlayerClock | None:
     """None for a clip without timestamps, or for a bad one, which is reported when the clips are examined."""
     try:
         return _measure(path, media_of(path).stamp())
@@ -47,7 +47,7 @@ def of(path: str) -> Clock | None:
 
 
 @functools.lru_cache(maxsize=1 << 16)
-def _measure(path: str, stamp: str | None) -> Clock | None:
+def _measure(path: str, stamp: str | None) -> PlayerClock | None:
     timeline = media_of(path).timeline()
     if timeline.shown is None or not timeline.interval:
         return None
@@ -56,4 +56,4 @@ def _measure(path: str, stamp: str | None) -> Clock | None:
     usual = steps[np.abs(steps / timeline.interval - 1) < 0.25]
     step = float(usual.mean()) if len(usual) else timeline.interval
     is_steady = bool(np.abs(times - step * np.arange(len(times))).max() < step / 2)
-    return Clock(timeline.start, timeline.start + float(times[-1]) + step, len(times), 1 / step, is_steady)
+    return PlayerClock(timeline.start, timeline.start + float(times[-1]) + step, len(times), 1 / step, is_steady)

@@ -89,9 +89,14 @@ def _are_rivals(
     sources: Mapping[_Source, Sequence[Annotation]], labels_in: Mapping[str, set[str]], per_frame: bool
 ) -> bool:
     """Whether two of them answer the same question about the same frames."""
+
+    def are_for_different_labels(one: _Source, other: _Source) -> bool:
+        ours, theirs = labels_in[one.file], labels_in[other.file]
+        are_people = one.coder and other.coder and one.coder != other.coder
+        return bool(ours and theirs and not (ours & theirs or are_people))
+
     return len(sources) > _MOST_COMPARED or any(
-        (labels_in[one.file] & labels_in[other.file] or (one.coder and other.coder and one.coder != other.coder))
-        and _meet(sources[one], sources[other], per_frame)
+        not are_for_different_labels(one, other) and _meet(sources[one], sources[other], per_frame)
         for one, other in itertools.combinations(sources, 2)
     )
 

@@ -1,9 +1,9 @@
 """What gives the labels of a folder's clips: the names of its folders, or lists or arrays that lie in it."""
 
+import contextlib
 import os
 import shlex
 from collections import Counter
-from collections.abc import Collection
 
 from jaxtd.annotations import formats, label_files
 from jaxtd.annotations.formats import class_folders, npz
@@ -34,13 +34,18 @@ def read(root: str, data: DataConfig, label_type: LabelType) -> Annotations:
         return npz.read_files(arrays, label_type)
     classes = Counter(row.values[0].name for row in by_folders.rows)
     are_classes = len(classes) > 1 and max(classes.values()) > 1 and not all(map(names.split_named, classes))
-    if are_classes and label_type.is_one_class:
+    if are_classes and not label_type.per_frame:
         if label_files.beside([by_folders.rows[0].media.name]):
             by_folders.notes.append(
                 "the labels are the folders' names, and the files that are named after the videos are not used. If "
                 f"those are the labels, give --data.labels {shlex.quote(root)}."
             )
     elif not data.layout and (own := _by_own_files(root, found, data, label_type)):
+        if are_classes:
+            own.notes.append(
+                f"the labels are those of each video's own file, and the folders' names ({some(sorted(classes))}) are "
+                "not used. If they are the classes, give --data.layout label."
+            )
         return own
     if not found:
         return classes_for(by_folders, label_type)
@@ -68,16 +73,21 @@ def read(root: str, data: DataConfig, label_type: LabelType) -> Annotations:
     return classes_for(by_folders, label_type)
 
 
-def _by_own_files(root: str, lists: Collection[str], data: DataConfig, label_type: LabelType) -> Annotations | None:
-    """If the videos have label files of their own, and those outnumber the lists."""
+def _by_own_files(
+    root: str, lists: dict[str, str | None], data: DataConfig, label_type: LabelType
+) -> Annotations | None:
+    """If the videos have label files of their own, and no list beside them can be read."""
     pairs, videos = label_files.in_folder(root)
     if not pairs:
         return None
-    others = [path for path in lists if path not in pairs]
-    if others and len(pairs) <= len(others):
-        return None
+    if others := {path: split for path, split in lists.items() if path not in pairs}:
+        with contextlib.suppress(JaxtdError):
+            if (by_lists := _by_lists(root, others, data, label_type)).rows:
+                return by_lists
+        if len(pairs) <= len(others):
+            return None
     annotations = label_files.read(root, pairs, videos, data, label_type)
-    annotations.notes += [f"each video's own label file is used, and not {some(others)}."] if others else []
+    annotations.notes += [f"each video's own label file is used, and not {some(list(others))}."] if others else []
     return annotations
 
 

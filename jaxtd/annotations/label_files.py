@@ -1,13 +1,17 @@
 """Videos that each have a label file of their own: beside them, in a folder of labels, or in a tool's project."""
 
+import contextlib
+import dataclasses
 import glob
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jaxtd.annotations import formats, pairing
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.table import SPLITS, Annotations, LabelType
+from jaxtd.annotations.tables import text
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media import files, search
@@ -15,6 +19,12 @@ from jaxtd.media.opening import kind_of
 
 # By the file that marks a project, the folder of its videos: DeepEthogram's, and SimBA's.
 _PROJECTS = {"project_config.yaml": "DATA", "project_config.ini": "videos", "project_folder": "project_folder/videos"}
+_LONGEST_CAPTION = 4096  # bytes
+
+
+def project_of(path: str) -> str:
+    """A project's folder, if `path` is the file that marks it."""
+    return os.path.dirname(path) if os.path.basename(path) in _PROJECTS and os.path.isfile(path) else path
 
 
 def videos_at(path: str) -> list[str]:
@@ -38,6 +48,9 @@ def read_named(path: str, videos: Sequence[str], data: DataConfig, label_type: L
         certain = pairing.match(found, videos, are_labels=False)
         labelled = set(certain.values())
         pairs = {file: video for file, video in pairs.items() if file in certain or video not in labelled}
+    if not pairs and os.path.isdir(path):  # they may name their videos themselves
+        with contextlib.suppress(JaxtdError):
+            return formats.read_files(dict.fromkeys(found), dataclasses.replace(data, root=path), label_type)
     if not pairs:
         raise JaxtdError(
             f"None of the label files ({some(found)}) is named after one of the videos ({some(videos)}). The labels of "
@@ -57,7 +70,7 @@ def read_beside(path: str, data: DataConfig, label_type: LabelType) -> Annotatio
 
 def beside(videos: Sequence[str]) -> dict[str, str]:
     listed = [each.path for folder in set(map(os.path.dirname, videos)) for each in files.visible(folder)]
-    pairs = pairing.match(sorted(filter(_may_be_labels, listed)), videos, are_labels=False)
+    pairs = _without_captions(pairing.match(sorted(filter(_may_be_labels, listed)), videos, are_labels=False))
     # labels.csv is one video's only if no other lies there.
     is_alone = sum(files.suffix(path) in files.VIDEO for path in listed) == len(videos)
     return {file: video for file, video in pairs.items() if is_alone or pairing.match([file], [video], False, False)}
@@ -74,7 +87,7 @@ def in_folder(root: str) -> tuple[dict[str, str], list[str]]:
         for path in found
         if os.path.dirname(path) in folders or pairing.is_about_labels(os.path.relpath(os.path.dirname(path), root))
     ]
-    return pairing.match(placed, videos, are_labels=False), videos
+    return _without_captions(pairing.match(placed, videos, are_labels=False)), videos
 
 
 def read(
@@ -112,3 +125,16 @@ def _may_be_labels(path: str) -> bool:
     """Cameras and download tools leave JSON beside their videos."""
     kind, name = files.suffix(path), os.path.join(*path.split(os.sep)[-2:])
     return kind in pairing.SUFFIXES and (kind != ".json" or pairing.is_about_labels(name))
+
+
+def _without_captions(pairs: Mapping[str, str]) -> dict[str, str]:
+    """Labels in time have numbers, or lines that repeat. A few files show which kind they all are."""
+
+    def is_prose(path: str) -> bool:
+        lines = text.read(path, []).strip().split("\n") if os.path.getsize(path) < _LONGEST_CAPTION else ["", ""]
+        return len(set(lines)) == len(lines) and not any(re.search(r"^\W*\d|\d\W+\d|^start", each) for each in lines)
+
+    texts = [path for path in pairs if files.suffix(path) == ".txt"]
+    sample = texts[:: len(texts) // 5 + 1]
+    are_captions = 2 * sum(map(is_prose, sample)) > len(sample)
+    return {path: video for path, video in pairs.items() if not (are_captions and files.suffix(path) == ".txt")}

@@ -67,6 +67,13 @@ def match(label_files: Iterable[str], videos: Iterable[str], are_labels: bool, s
     return found
 
 
+def label_in_name(label_file: str, video: str) -> str:
+    """As groom in cage1_groom.csv."""
+    name, own = (os.path.splitext(os.path.basename(path))[0] for path in (label_file, video))
+    rest = name[len(own) :].strip("-_. ") if name.casefold().startswith(own.casefold()) else ""
+    return "" if is_about_labels(rest) else rest
+
+
 def _stem(path: str) -> str:
     name = os.path.basename(path)
     name = os.path.splitext(name)[0] if files.suffix(name) in CLIP_SUFFIXES else name

@@ -77,7 +77,7 @@ def reader(source: Data | None, data: DataConfig, first_format: int = RECORD_FOR
 
 def read_annotations(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
     try:
-        found = _read(path, data, label_type)
+        found = _read(label_files.project_of(path), data, label_type)
     except OSError as error:
         raise JaxtdError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
     if not found.rows and found.notes and os.path.isfile(path):

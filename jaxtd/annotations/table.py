@@ -96,6 +96,13 @@ class Problem(NamedTuple):
     reason: str
 
 
+class Guess(NamedTuple):
+    """How a file was read where it did not say. All files of a source must be read alike."""
+
+    reading: str
+    file: str
+
+
 @dataclass
 class Annotations:
     rows: list[Annotation] = field(default_factory=list)
@@ -104,8 +111,14 @@ class Annotations:
     notes: list[str] = field(default_factory=list)  # warnings: what is not used, or is read by a doubtful guess
     columns: dict[str, str | None] = field(default_factory=dict)  # a list's, each with its role
     has_unread_times: bool = False  # some of the ignored columns look like times
+    guesses: dict[str, Guess] = field(default_factory=dict)  # by the advice that settles each
 
     def extend(self, other: "Annotations") -> None:
+        for advice, guess in other.guesses.items():
+            if (earlier := self.guesses.setdefault(advice, guess)).reading != guess.reading:
+                raise JaxtdError(
+                    f"{guess.file} has {guess.reading}, but {earlier.file} has {earlier.reading}. {advice}"
+                )
         self.rows += other.rows
         self.classes = list(dict.fromkeys([*self.classes, *other.classes]))
         self.has_unread_times |= other.has_unread_times

@@ -75,7 +75,11 @@ def _in_words(facts: "Facts", frames: int) -> str:
     rows = {
         "clips": (
             f"{facts['clips']:,} usable of {facts['clips'] + len(problems):,}, "
-            f"in {counted(facts['groups'], 'unrelated group')}"
+            + (
+                f"in {counted(facts['groups'], 'group')}"
+                if facts["groups"] < facts["clips"]
+                else "with no groups given"
+            )
         ),
         "columns": ", ".join(f"{name} ({role or 'ignored'})" for name, role in facts["columns"].items()),
         "classes": listed(facts["classes"] or facts["listed"], 30),

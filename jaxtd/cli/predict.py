@@ -25,7 +25,12 @@ _WINDOW, _FRAME = (("start", "end"), ("start_frame", "end_frame")), (("frame", "
 def declare(parser: Parser) -> None:
     clips.declare(parser)
     parser.add_argument("--window", type=int, metavar="N", help="give a timeline, from windows of N frames, as CSV")
-    parser.add_argument("--stride", type=int, metavar="N", help="frames from one window to the next [half a window]")
+    parser.add_argument(
+        "--stride",
+        type=int,
+        metavar="N",
+        help="frames from one window to the next, as the model sees them [half a window]",
+    )
     parser.add_argument("--events", action="store_true", help="give a per-frame run's events, as a list in CSV")
     parser.add_argument("--heatmap", type=Path, metavar="FOLDER", help="draw where the model looks, for each answer")
 

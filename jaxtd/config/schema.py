@@ -90,7 +90,9 @@ class DataConfig:
     )
     cache: str = _setting("auto", "Where decoded frames are kept: auto, off or a folder.", free=True)
     cache_format: Literal["raw", "jpeg"] = _setting(
-        "raw", "jpeg is about a tenth of the size, and lossy: it changes the pixels.", free=True
+        "raw",
+        "jpeg is about a tenth of the size. It changes the pixels, so a run cannot resume in the other format.",
+        free=True,
     )
 
     @property
@@ -131,7 +133,7 @@ class ModelConfig:
     differences: Literal["none", "frames", "features", "signed"] = _setting(
         "none",
         "frames: encode the change between frames. features: give the cell how much their features change, too. "
-        "signed: give it how much and which way, and the features themselves to the head.",
+        "signed: the cell gets the size and direction of each feature's change, and the last layer gets the features.",
     )
     focus: int | None = _setting(
         None, "Crop each difference or flow field to where it moves, and scale that to this side.", (8, 4096)

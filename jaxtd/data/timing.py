@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxtd import transforms
 from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import Config
 from jaxtd.data.cache.frames import ClipInfo
@@ -53,4 +54,4 @@ def parts(config: Config, timing: Timing, clips: int) -> int:
 def _cost(config: Config) -> float:
     """The memory that a frame takes, where the reference model's is 1. A frozen encoder keeps no maps."""
     share = 0.25 if config.model.freeze == "all" else 1
-    return math.prod(config.data.shape) / 224**2 * max(config.model.width, 1 / 8) * share
+    return math.prod(transforms.of(config).shape) / (3 * 224**2) * max(config.model.width, 1 / 8) * share

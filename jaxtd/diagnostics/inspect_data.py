@@ -66,6 +66,7 @@ class DataInspector:
         self._config, self._listing = _listed(config, may_detect)
         self._cache, self._label_type = FrameCache(self._config), tasks.label_type(self._config)
         self._usable, self._problems = dataset.examine(self._listing, self._cache)
+        self._may_detect = may_detect
         self._refusal: str | None = None
         self._events = self._by_frame()
 
@@ -148,19 +149,24 @@ class DataInspector:
             made = examples.of(self._usable, task, self._cache.sampler)
             sides = list(zip(made, dataset.draw_split(self._usable, self._config, None)[0]))
         except JaxtdError as error:  # data that cannot be trained on can still be looked at
-            self._refusal = str(error)
+            self._note_refusal(error)
             return
         parts = {split: [example for example, side in sides if side == split] for split in SPLITS}
         try:
             dataset.check_usable(self._problems, len(self._usable), self._cache.data)
             checks.coverage(task, parts)
         except JaxtdError as error:
-            self._refusal = str(error)
+            self._note_refusal(error)
         if parts["train"]:
             scorer = BaselineScorer(task, parts, self._cache)
             for finding, _ in filter(None, map(scorer.leak, scorer.held_out)):
                 self._listing.notes.append(f"{finding.kind}: {finding.text}")
                 warn(self._listing.notes[-1])
+
+    def _note_refusal(self, error: JaxtdError) -> None:
+        """A list of events need not suit a task with one label for a clip."""
+        if self._label_type.per_frame or not (self._events and self._may_detect):
+            self._refusal = self._refusal or str(error)
 
     def label_picture(self) -> Image.Image:
         label_type, clips = self._events or (self._label_type, [clip for clip, _ in self._usable])

@@ -60,7 +60,9 @@ class BaselineScorer:
         whole = self._by_thumbnail(split)
         copied = whole.of_clips(np.array(places))
         solved, majority = copied.estimate(task), max(self._majority(copied), self._majority(whole))
-        if not (solved.interval and solved.interval.low > majority and closed(solved.score, majority) >= 0.5):
+        if not (
+            solved.interval and solved.interval.low > majority and gain_over_baseline(solved.score, majority) >= 0.5
+        ):
             return None
         pairs = [LookAlike(examples[place], matches[place].nearest, matches[place].similarity) for place in places]
         pairs.sort(key=lambda pair: -pair.similarity)
@@ -87,7 +89,7 @@ class BaselineScorer:
         return answers.with_predicted(np.broadcast_to(self._usual, answers.predicted.shape)).metric(self.task)
 
 
-def closed(score: float | None, baseline: float) -> float:
+def gain_over_baseline(score: float | None, baseline: float) -> float:
     """The share of the way from a baseline to a perfect score."""
     return (score - baseline) / (1 - baseline) if score is not None and baseline < 1 else 0
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from jaxtd.annotations.metrics import runs
 from jaxtd.data.examples import Example, rows
 from jaxtd.errors import some
-from jaxtd.evaluation.baselines import closed
+from jaxtd.evaluation.baselines import gain_over_baseline
 from jaxtd.reports.learning import SPLITS, Estimate, Finding
 from jaxtd.tasks.task import Task
 
@@ -38,7 +38,12 @@ def chance(task: Task, scores: Mapping[str, Estimate]) -> Finding | None:
     """A good score on too few clips is left to its wide interval."""
     for split, held in reversed(list(scores.items())):
         majority, interval = held.baselines.majority, held.interval
-        if majority is None or not interval or interval.low > majority or closed(held.score, majority) >= LEAST_LEARNT:
+        if (
+            majority is None
+            or not interval
+            or interval.low > majority
+            or gain_over_baseline(held.score, majority) >= LEAST_LEARNT
+        ):
             continue
         return Finding(
             "chance",

@@ -11,7 +11,7 @@ from jaxtyping import Float
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.evaluation.predictions import Predictions
-from jaxtd.inference.pictures import ForReport
+from jaxtd.inference.pictures import ReportHeatmaps
 from jaxtd.reports import contact_sheet
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.tasks.regress import scaling
@@ -83,7 +83,7 @@ def worth_showing(mistakes: Sequence[Mistake]) -> list[Mistake]:
 
 
 def pictured(
-    mistakes: Sequence[Mistake], examples: Sequence[Example], cache: FrameCache, heat: ForReport
+    mistakes: Sequence[Mistake], examples: Sequence[Example], cache: FrameCache, heat: ReportHeatmaps
 ) -> list[JsonObject]:
     """With the frames that the model saw, and where it looked."""
     pictured = []

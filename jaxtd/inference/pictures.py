@@ -60,7 +60,7 @@ class Folder:
         return str(path)
 
 
-class ForReport:
+class ReportHeatmaps:
     """A run must not be lost or held up for these: after a failure, or after `seconds`, there are no more."""
 
     def __init__(self, record: Record, weights: HostWeights, cache: FrameCache, seconds: float) -> None:

@@ -9,7 +9,6 @@ from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import Record
 from jaxtd.tasks.regress import scaling
 from jaxtd.tasks.task import Task
-from jaxtd.transforms.pixels import Pixels
 
 FORMAT = 1
 _SAMPLING = ("cover", "min_fps", "max_frames")
@@ -34,7 +33,7 @@ def describe(record: Record, resizes: bool) -> JsonObject:
 
 def resizes_frames(record: Record) -> bool:
     """Whether its ONNX file takes frames as they were decoded. Otherwise it takes what the transform gives."""
-    return isinstance(transforms.of(record.config), Pixels)
+    return transforms.of(record.config).is_picture
 
 
 def record_of(described: JsonObject) -> Record:

@@ -13,7 +13,7 @@ class PastTheEnd(BadClip):
     pass
 
 
-class Reach(NamedTuple):
+class SpanInRecording(NamedTuple):
     """A span, with the recording that it is of."""
 
     start: float
@@ -39,7 +39,7 @@ class Reach(NamedTuple):
         return f"reaches {self.end:.10g} s, far past the end at {self.limit:.5g} s"
 
 
-def likely_unit(spans: Sequence[Reach]) -> str:
+def likely_unit(spans: Sequence[SpanInRecording]) -> str:
     """Advice that names each unit in which all of `spans` would fit their recordings."""
 
     def fit_when_divided_by(factor: float) -> bool:

@@ -46,7 +46,7 @@ class Excerpt:
     def timeline(self) -> Timeline:
         whole = _timeline(self.whole, self._version())
         start, end = self.start or 0, np.inf if self.end is None else self.end
-        reach = overrun.Reach(start, start if self.end is None else end, self.in_frames, whole.duration)
+        reach = overrun.SpanInRecording(start, start if self.end is None else end, self.in_frames, whole.duration)
         if self.in_frames:
             first, stop = int(max(start, 0)), int(min(end + 1, len(whole.keys)))
             slack, extent = 0.0, counted(len(whole.keys), "frame")  # many lists count from 1, or leave the end out

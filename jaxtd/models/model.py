@@ -17,7 +17,7 @@ from jaxtd.config.schema import ModelConfig
 from jaxtd.errors import JaxtdError
 from jaxtd.models import encoders, focus
 from jaxtd.models.encoders.base import Encoder
-from jaxtd.models.head import Head
+from jaxtd.models.temporal import TemporalModel
 from jaxtd.models.time_distributed import TIME, TimeDistributed
 from jaxtd.models.weights import Weights, flat, nested
 from jaxtd.transforms.transform import Transform
@@ -42,7 +42,7 @@ class VideoModel(nn.Module):
     def setup(self) -> None:
         self.encoder = self._encoder()
         axes = (self.train_axis,) if self.train_axis else ()
-        self.temporal = Head(self.config, self.outputs, self.layout, axes, self.per_frame)
+        self.temporal = TemporalModel(self.config, self.outputs, self.layout, axes, self.per_frame)
         nn.share_scope(self, self.temporal)
 
     def __call__(

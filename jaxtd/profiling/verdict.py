@@ -69,7 +69,7 @@ def _compiling(loop: Verdict, whole: Timings) -> Verdict:
     spent = whole.seconds["compile"]
     advice = (
         f"Compiling took {spent:,.1f} s, {spent / sum(whole.seconds.values()):.0%} of the run, and the loop "
-        f"{whole.loop:,.1f} s. It does not grow with the run, and the command line keeps the programs for the next."
+        f"{whole.loop:,.1f} s. It does not grow with the run, and the next run reuses the compiled code."
     )
     return Verdict("compile", "before the first step", loop.busy, advice)
 

@@ -30,7 +30,7 @@ class Chart(NamedTuple):
     scatter: bool = False  # points, with the diagonal, in place of lines
 
 
-class Timeline(NamedTuple):
+class TimelineChart(NamedTuple):
     """Positions and widths are in percent."""
 
     title: str
@@ -70,7 +70,7 @@ def of_figures(figures: Sequence[Figure]) -> list[Chart | None]:
     return [chart(f.title, f.x_label, f.series, scatter=f.kind == "scatter") for f in figures if f.kind != "timeline"]
 
 
-def timeline(figure: Figure) -> Timeline:
+def timeline(figure: Figure) -> TimelineChart:
     """Labels share a row, unless they overlap."""
     rows = []
     for name, spans in figure.series.items():
@@ -79,7 +79,7 @@ def timeline(figure: Figure) -> Timeline:
             rows += [(name, [span for span in placed if span[2] == label]) for label in sorted({s[2] for s in placed})]
         else:
             rows.append((name, placed))
-    return Timeline(figure.title, f"{round(figure.length, 1):,.10g} {figure.x_label}", figure.labels, rows)
+    return TimelineChart(figure.title, f"{round(figure.length, 1):,.10g} {figure.x_label}", figure.labels, rows)
 
 
 def _thinned(points: list[tuple[float, float]]) -> list[tuple[float, float]]:

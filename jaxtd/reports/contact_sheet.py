@@ -10,7 +10,6 @@ from PIL import Image, ImageDraw, ImageOps
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.data.loader import HostBatch
-from jaxtd.transforms.pixels import Pixels
 from jaxtd.transforms.transform import Transform
 
 _CAPTION = 16
@@ -20,7 +19,7 @@ _MOST_FRAMES = 32
 def strip(batch: HostBatch, transform: Transform, row: int = 0) -> Image.Image:
     """A clip's frames side by side, mirrored if the device would mirror them."""
     frames = _thinned(batch.inputs[row][batch.mask[row]])
-    frames = frames if isinstance(transform, Pixels) else transform.picture(frames)  # flow is shown in its own colours
+    frames = frames if transform.is_picture else transform.picture(frames)  # flow is shown in its own colours
     return Image.fromarray(np.concatenate(list(frames[:, :, :: -1 if batch.flip[row] else 1]), axis=1))
 
 

@@ -52,7 +52,7 @@ def one_run(run: Run, summary: Summary | None) -> str:
         figures=charts.of_figures(figures),
         timelines=[charts.timeline(figure) for figure in figures if figure.kind == "timeline"],
         labels=base64.b64encode(run.label_picture.read_bytes()).decode() if run.label_picture.exists() else None,
-        twins=run.look_alikes() if summary else [],
+        look_alikes=run.look_alikes() if summary else [],
         mistakes=run.mistakes() if summary else [],
         changed={k: v for k, v in settings.flatten(record.config).items() if v != settings.FIELDS[k].default},
         record=record,

@@ -12,9 +12,10 @@ from jaxtyping import Int
 from jaxtd.annotations import metrics
 from jaxtd.annotations.clips import Clip
 from jaxtd.errors import JaxtdError, some
+from jaxtd.runtime.notebook import Rows
 from jaxtd.runtime.terminal import shown
 from jaxtd.tasks.losses import CrossEntropy, Outputs, class_weights, log_probabilities
-from jaxtd.tasks.results import BasePrediction, Metric, Rows, ScoredClip, Scores
+from jaxtd.tasks.results import BasePrediction, Metric, ScoredClip, Scores
 from jaxtd.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -63,9 +64,10 @@ class Evaluation(Scores):
 
     def in_words(self, metric: Metric) -> str:
         width, few = max(map(len, ["class", *self.classes])), len(self.classes) <= 12
+        top5 = f"top-5 {self.top5:.1%}, " if len(self.classes) > 5 else ""
         lines = [
             super().in_words(metric),
-            f"top-5 {self.top5:.1%}, mean class accuracy {self.mean_class_accuracy:.1%}, "
+            f"{top5}mean class accuracy {self.mean_class_accuracy:.1%}, "
             f"macro-F1 {self.macro_f1:.3f}, AUC {shown(self.auc, '.3f')}",
             "",
             f"{'class':{width}}  clips  precision  recall{'  predicted as each class' if few else ''}",

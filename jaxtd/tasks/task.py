@@ -31,7 +31,7 @@ class Task(ABC):
     learnt_without: Mapping[str, Learnt] = field(default_factory=dict)  # by path: see `Predictions.cross_fitted`
     takes: ClassVar[LabelType] = LabelType()
     metric: ClassVar[Metric]
-    activation: ClassVar[str] = ""  # what an export calls `activate`
+    activation: ClassVar[str] = ""  # Exports record this as the name of `activate`.
 
     @classmethod
     def names_for(cls, found: Sequence[str], clips: Sequence[Clip]) -> tuple[str, ...]:

@@ -27,7 +27,6 @@ from jaxtd.training.schedule import Schedule
 from jaxtd.training.step import State, Step, shapes_of
 from jaxtd.training.trainer import Trainer
 from jaxtd.transforms.augment import ON_DEVICE
-from jaxtd.transforms.pixels import Pixels
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ def components(record: Record, start: Checkpoint, dataset: Dataset, devices: Dev
                     f"data.{name} is not used, since features are cached. To use it: --model.cache_features false."
                 )
         data = dataclasses.replace(data, augment=None)
-    elif not isinstance(step.model.transform, Pixels):
+    elif not step.model.transform.is_picture:
         for name in filter(lambda name: getattr(data, name), ("flip", *ON_DEVICE)):
             dataset.warn(f"data.{name} is not used, since the model takes no pictures.")
     loader = Loader(inputs, Sampler(data, record.timing), size, devices.share(size))

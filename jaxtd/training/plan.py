@@ -112,5 +112,5 @@ def suggested_run(plan: Plan) -> Run:
     run = Run(f"runs/{name}-{settings.short_hash(plan.config, *init)}")
     others = [] if run.exists() else [Run(path) for path in sorted(run.path.parent.glob(f"{glob.escape(name)}-*"))]
     same = [other for other in others if resume.is_continued_by(other, plan.config, plan.init)]
-    # Of runs from before the defaults changed, it is the one that left the most settings alone.
+    # The run that kept the most of format 1's defaults is the likeliest to be meant.
     return max(same, key=lambda other: len(resume.earlier_defaults(other, plan.config)), default=run)

@@ -62,7 +62,7 @@ def earlier_defaults(run: Run, config: Config) -> dict[str, object]:
     record, now = run.record(), settings.flatten(config)
     if record.first_format > 1:
         return {}
-    stored, given = settings.flatten(record.config), settings.chosen(config) - {"data.min_fps"}  # which it never uses
+    stored, given = settings.flatten(record.config), settings.chosen(config) - {"data.min_fps"}  # Format 1 ignores it.
     earlier = {key: (value,) for key, value in settings.FORMAT_1_DEFAULTS.items()} | _EARLIER_PRESETS
     return {
         key: stored[key] for key, values in earlier.items() if key not in given and now[key] != stored[key] in values

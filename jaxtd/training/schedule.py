@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from jaxtd.config.loading import profiled_steps
 from jaxtd.config.schema import DEFAULT_EPOCHS, Config
 
-FEWEST_STEPS_BETWEEN = 50  # validations, unless the user says otherwise
+FEWEST_STEPS_BETWEEN = 50  # By default, validations are at least this far apart.
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from jaxtd.evaluation import findings, mistakes
 from jaxtd.evaluation.baselines import BaselineScorer, LookAlike
 from jaxtd.evaluation.figures import figures_of
 from jaxtd.evaluation.predictions import Predictions
-from jaxtd.inference.pictures import ForReport
+from jaxtd.inference.pictures import ReportHeatmaps
 from jaxtd.media.spans import Excerpt
 from jaxtd.models.weights import Weights
 from jaxtd.profiling import verdict
@@ -67,7 +67,7 @@ def finish(parts: Components, run: Run, profiler: Profiler, progress: Progress, 
         run.write_figures([figure._asdict() for figure in figures_of(task_for[split], shown)])
         run.write_predictions(shown.table(task))
         run.write_answers(shown.to_arrays())
-        heat = ForReport(
+        heat = ReportHeatmaps(
             record, devices.fetch(weights), dataset.cache, max(HEAT_SECONDS, HEAT_SHARE * clock.read().loop)
         )
         worst = mistakes.worth_showing(mistakes.mistakes_of(task, shown))

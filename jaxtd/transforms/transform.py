@@ -33,6 +33,7 @@ class Transform(ABC):
     dtype: ClassVar[type[np.generic]] = np.uint8  # of kept frames, and of the network's input
     extra_frames: ClassVar[int] = 0  # how many more frames go in than the encoder sees
     uses_previous: ClassVar[bool] = False  # a kept frame depends on the frame before
+    is_picture: ClassVar[bool] = False  # frames are resized to data.size, and can be mirrored, zoomed and shifted
     survives_jpeg: ClassVar[bool] = False
     why_no_export: ClassVar[str] = ""
 

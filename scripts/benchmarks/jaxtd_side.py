@@ -71,7 +71,7 @@ def _step(shape: Shape) -> Callable[[], object]:
     if shape.preset != "finetune_motion":
         trainer, batch = trainer_for(_config(shape), _noise(shape))
         return lambda: trainer.advance(batch).loss.block_until_ready()
-    # What `Features` runs, with random weights.
+    # What `FeatureCache` runs, with random weights.
     plan = make_plan(_config(shape, **{"model.weights": None}), _noise(shape))
     record, begun = initialize.first_checkpoint(plan, dataset.load(plan.config, plan.pairs))
     encode = plan.devices.map(functools.partial(network.model_of(record).run, method="encode"))

@@ -111,7 +111,48 @@ def test_files_without_a_header_are_all_in_one_unit():
     for name, content in (("a", "20 39 groom"), ("b", "2 8 groom")):
         video(f"set/{name}.mov")
         write_text(f"set/{name}.txt", content)
-    with pytest.raises(JaxtdError, match="unlike those of the files before it"):
+    with pytest.raises(JaxtdError, match=r"look like seconds, but .* like frames"):
         frames_of("set")
     found, _ = frames_of("set", columns="start_frame=1,end_frame=2,label=3")
     assert found == {"set/a.mov": GROOM, "set/b.mov": {"groom": [(2, 8)]}}
+
+
+@pytest.mark.parametrize("kind", ["classify", "multilabel"])
+def test_captions_are_no_labels(kind):
+    for name in ("fall/a", "walk/b"):
+        video(f"set/{name}.mov", frames=5)
+        write_text(f"set/{name}.txt", f"A person in {name}.\nFilmed indoors.")
+    assert frames_of("set", kind)[0] == {"set/fall/a.mov": {"fall": [(0, 4)]}, "set/walk/b.mov": {"walk": [(0, 4)]}}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "1,2.0,4.0,groom\n"),
+        ("a.txt", "1-20 background\n21-40 groom\n41-100 background\n"),
+        ("a.csv", '"","groom"\n' + "".join(f'"{n + 1}",{int(20 <= n < 40)}\n' for n in range(100))),
+        ("a_groom.csv", "start,end\n2,4\n"),
+        ("a.csv", "frame,groom,coder\n" + "".join(f"{n},{int(20 <= n < 40)},Anna\n{n},1,Ben\n" for n in range(100))),
+    ],
+)
+def test_other_layouts(name, content):
+    video("set/a.mov")
+    write_text(f"labels/{name}", content)
+    assert frames_of("set", "classify", labels="labels", coder="Anna")[0] == {"set/a.mov": GROOM}
+
+
+def test_a_coder_who_saw_nothing_is_a_coder():
+    video("set/a.mov")
+    write_text("labels/anna/a.csv", SPANS)
+    write_text("labels/ben/a.csv", "start,end,label\n")
+    with pytest.raises(JaxtdError, match="2 coders"):
+        frames_of("set", labels="labels")
+
+
+def test_all_files_of_elan_are_read_from_the_same_tier():
+    for name, tier in (("a", "behaviour"), ("b", "notes")):
+        video(f"set/{name}.mov")
+        tools.eaf(f"set/{name}.eaf", f"{name}.mov", {tier: [("groom", 2, 4)]})
+    with pytest.raises(JaxtdError, match=r"tier notes, but .* tier behaviour"):
+        frames_of("set")
+    assert frames_of("set", columns="label=behaviour")[0] == {"set/a.mov": GROOM}

@@ -120,7 +120,7 @@ def test_the_same_annotator_is_taken_from_every_export(studio):
 
 @STUDIO
 def test_label_studios_other_results(studio):
-    seconds = task("b.mov", [tools.segment("rear", 7, 8)])
+    seconds = task("b.mov", [tools.segment("rear", 7, 8)], duration=10)
     found, notes = frames_of(studio(task("a.mov", [box()]), seconds))
     assert found == {"b.mov": REAR} and "left out: a.mov" in notes
     copied = task("a.mov", [timeline("groom", 21, 40), box(), box("behaviour", "timelinelabels", "timelinelabels")])

@@ -46,6 +46,7 @@ def patch_run(whole_report, tmp_path_factory):
     return run
 
 
+@pytest.mark.thorough
 def test_the_peak_lies_on_the_deciding_patch_and_its_frame_weighs_most(patch_run):
     model, on_patch, heaviest = explainer(jaxtd.Predictor(patch_run)), 0, 0
     for frames, inside in map(patched, range(1000, 1040)):

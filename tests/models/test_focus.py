@@ -47,6 +47,7 @@ def test_heat_is_drawn_where_the_crop_was_taken():
     assert shares[:, :16, 16:].sum() > 0.99 * shares.sum() > 0  # the top right quarter
 
 
+@pytest.mark.thorough
 def test_cached_features_belong_to_their_focus():
     frozen, clips = FOCUS | {"model.freeze": "all", "data.fps": 10, "train.steps": 1}, pairs(8, frames=4)
     for number, (frames, _) in enumerate(clips):

@@ -8,11 +8,11 @@ import jaxtd
 from jaxtd.config.architecture import Layout
 from jaxtd.inference.network import model_of, weight_shapes
 from jaxtd.models.encoders.vgg import VGG
-from jaxtd.models.head import Head
 from jaxtd.models.kernels.batch_norm import MaskedBatchNorm
 from jaxtd.models.readout import Readout
 from jaxtd.models.sequence.cells import GRU, LSTM
 from jaxtd.models.sequence.recurrent import Recurrent
+from jaxtd.models.temporal import TemporalModel
 from jaxtd.models.weights import nested
 from jaxtd.runs.record import Record
 from tests.making import tiny
@@ -142,7 +142,7 @@ def test_batch_statistics_span_frames_and_devices_and_ignore_padding():
 
 
 def test_without_a_cell_the_head_is_linear_in_the_mean_of_the_features():
-    head = Head(jaxtd.ModelConfig(cell="none", readout="mean"), 2, Layout())
+    head = TemporalModel(jaxtd.ModelConfig(cell="none", readout="mean"), 2, Layout())
     features, mask = np.random.default_rng(0).random((1, 4, 3), np.float32), np.array([[True, True, True, False]])
     outputs, variables = head.init_with_output(jax.random.key(0), features, mask, None)
     assert variables["params"].keys() == {"head"}

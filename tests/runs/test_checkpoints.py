@@ -50,6 +50,7 @@ def test_a_damaged_checkpoint_falls_back(tmp_path, damage, capsys):
         checkpoints.load(tmp_path)
 
 
+@pytest.mark.thorough
 def test_training_resumes_past_a_damaged_checkpoint():
     jaxtd.fit(tiny({"train.steps": 8}), "whole", pairs())
     jaxtd.fit(tiny({"train.checkpoint_every": 3}), "run", pairs())

@@ -80,6 +80,7 @@ def test_a_new_task_trains_reports_and_predicts(registered, capsys):
     assert json.loads(capsys.readouterr().out)["count"] == 3
 
 
+@pytest.mark.thorough
 def test_a_built_in_encoders_features_are_kept_and_made_again_when_damaged(videos, monkeypatch):
     frozen = {"model.encoder": "vgg16", "model.width": 1 / 16, "model.freeze": "all", "data.size": 32}
     frozen |= {"data.cache": "cache", "data.max_frames": 4, "devices.count": 2}

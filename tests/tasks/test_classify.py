@@ -4,6 +4,7 @@ import pytest
 from jaxtd import Config, JaxtdError
 from jaxtd.annotations.clips import Clip
 from jaxtd.data import checks
+from jaxtd.data.examples import Example
 from jaxtd.tasks.classify import Classify
 
 TASK = Classify(Config(), ("a", "b"))
@@ -34,5 +35,6 @@ def test_numbered_classes_and_grades_stay_classes(labels):
 
 
 def test_a_class_that_is_never_validated_is_named():
-    (warning,) = checks.coverage(TASK, {"train": np.array([0, 0, 1]), "val": np.array([0]), "test": np.array([])})
+    parts = {"train": [0, 0, 1], "val": [0], "test": []}
+    (warning,) = checks.coverage(TASK, {k: [Example(None, None, np.array(n)) for n in v] for k, v in parts.items()})
     assert "class b is never validated" in warning

@@ -128,7 +128,14 @@ def with_gaps(kind, per_frame):
 
 @pytest.mark.parametrize(
     ("kind", "per_frame"),
-    [("classify", True), ("multilabel", False), ("multilabel", True), ("regress", False), ("regress", True)],
+    [
+        ("classify", True),
+        *(
+            pytest.param(kind, each, marks=pytest.mark.thorough)
+            for kind in ("multilabel", "regress")
+            for each in (False, True)
+        ),
+    ],
 )
 def test_the_loss_is_the_same_on_one_device_and_on_eight(kind, per_frame):
     def loss(devices):

@@ -46,6 +46,7 @@ def test_steps_go_on_while_a_best_is_written_and_it_holds_its_own_steps_weights(
     np.testing.assert_equal(best.weights, expected.weights)
 
 
+@pytest.mark.thorough
 def test_checkpoints_follow_the_clock_and_not_the_validations(monkeypatch):
     steps, chosen = saved_steps(monkeypatch), {"optim.lr": 0, "train.steps": 9, "train.eval_every": 2}
     jaxtd.fit(tiny(chosen), "seldom", pairs())

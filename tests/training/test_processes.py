@@ -56,6 +56,7 @@ def test_killed_and_signalled_runs_resume_with_the_same_losses(videos, unbroken)
     assert losses("run") == unbroken
 
 
+@pytest.mark.thorough
 def test_a_disk_that_takes_no_more_is_named_and_loses_nothing(videos, unbroken):
     jaxtd.fit(tiny(LONG | {"train.steps": 20}), "run", videos)
     process = train(videos)
@@ -75,6 +76,7 @@ def cluster(videos, *more):
     return [train(videos, *flags, "--devices.process_id", n, env=without_devices) for n in range(2)]
 
 
+@pytest.mark.thorough
 def test_two_processes_of_four_devices_equal_one_of_eight_and_resume(videos):
     whole = jaxtd.fit(tiny(LONG | {"train.steps": 12, "devices.count": 8}), "whole", videos)
     for steps in (6, 12):

@@ -49,6 +49,7 @@ def test_edited_code_is_refused_and_the_runs_copy_stays(videos):
     assert Path("run/code/model_encoder.py").read_text() == TINY.read_text()
 
 
+@pytest.mark.thorough
 def test_a_moved_project_evaluates_and_resumes_by_content(videos, monkeypatch):
     shutil.copytree(videos, "old/set"), shutil.copy(TINY, "old/mine.py")
     jaxtd.fit(tiny({"train.steps": 9}), "whole", videos)

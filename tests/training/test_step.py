@@ -47,10 +47,12 @@ def test_eight_devices_give_the_loss_and_gradients_of_one(plain):
     assert_close(gradients(VGG | {"devices.count": 8}), plain)
 
 
+@pytest.mark.thorough
 def test_rematerialising_and_accumulating_give_the_plain_step(plain):
     assert_close(gradients(VGG | {"train.remat": True, "train.accumulate": 2}), plain)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("microbatches", [pytest.param(1, marks=pytest.mark.slow), 2])
 def test_batch_norm_does_not_depend_on_the_devices(microbatches):
     frozen = VGG | {"train.accumulate": microbatches, "model.encoder": "vgg16_bn", "model.freeze": 4}
@@ -88,6 +90,7 @@ def test_the_state_is_donated_and_nothing_is_transferred_implicitly():
         trainer.advance(jax.device_get(batch))
 
 
+@pytest.mark.thorough
 def test_an_overflow_in_float16_skips_the_update():
     trainer, batch = ready(VGG | {"train.precision": "float16", "model.freeze": 4, "devices.count": 2})
     before = trainer.devices.fetch(trainer.state)

@@ -174,7 +174,11 @@ def test_your_own_code_trains_and_reloads_only_when_trusted(videos):
 
 
 @pytest.mark.parametrize(
-    "choices", [{"model.differences": "features"}, {"model.differences": "frames", "data.fps": 10}]
+    "choices",
+    [
+        pytest.param({"model.differences": "features"}, marks=pytest.mark.thorough),
+        {"model.differences": "frames", "data.fps": 10},
+    ],
 )
 def test_cached_features_give_the_encoders_outputs(videos, capsys, choices):
     frozen = {"model.freeze": "all", **choices}

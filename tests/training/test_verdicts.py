@@ -41,6 +41,7 @@ def verdict_of(videos, **overrides):
     return jaxtd.fit(tiny({"train.steps": 16, "data.workers": 1} | overrides), "run", videos)["verdict"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("owner", "name", "cause"), [(files, "stamp", "read"), (video, "_upright", "decode")])
 def test_a_slow_loader_is_named(monkeypatch, videos, owner, name, cause):
     delay(monkeypatch, owner, name, {"read": 0.025, "decode": 0.005}[cause])
@@ -67,6 +68,7 @@ def test_slow_evaluation_is_named(monkeypatch, videos):
     assert (verdict["bound"], verdict["flags"][0]) == ("evaluate", "--train.eval_every")
 
 
+@pytest.mark.thorough
 def test_doctor_finds_the_loader(monkeypatch, videos):
     monkeypatch.setattr(bottleneck, "SECONDS", 0.5)
     delay(monkeypatch, video, "_upright", 0.004)

@@ -103,6 +103,7 @@ def test_a_readout_that_was_asked_for_stays():
     assert [record.config.model.readout for record in chosen] == ["max", "last"]
 
 
+@pytest.mark.thorough
 def test_a_long_window_is_computed_in_parts_with_the_same_results(monkeypatch):
     def first_step():
         parts = assembled(tiny({"data.fps": 10}), [(flash(n, 20), n % 2) for n in range(10)])

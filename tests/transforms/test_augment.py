@@ -73,6 +73,7 @@ def test_targets_of_frames_follow_a_change_of_speed():
     np.testing.assert_array_equal(share.inputs, batch.inputs[16:])
 
 
+@pytest.mark.thorough
 def test_augmentation_does_not_depend_on_the_devices():
     assert_close(gradients(ALL | {"devices.count": 4, "train.accumulate": 2}), gradients(ALL))
 

@@ -55,7 +55,6 @@ def read_each(files: Iterable[LabelFile]) -> Annotations:
             found = next(filter(None, (read(file) for read in FORMATS)), None) or lists.read(file)
         except JaxtdError as error:
             raise with_notes(error, file.notes) from error
-        per_video.check_same_unit(file, found, annotations)
         for note in dict.fromkeys(file.notes):  # thousands of files may have the same one
             noted[note.replace(file.path, "") if file.video else note].append(note)
         annotations.extend(found)

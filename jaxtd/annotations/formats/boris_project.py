@@ -67,7 +67,7 @@ def _rows(
         started ^= {state}
         yield *about, time, *state, ("START" if state in started else "STOP") if is_state[code] else "POINT"
     # Coding may be limited to a stretch, and then nobody looked at the rest.
-    first, last = map(float, _texts(observation.get("observation time interval")) or "00")
+    first, last = map(float, _texts(observation.get("observation time interval")) or ["0", "0"])
     total = sum(float(str(lengths.get(path, 0))) for path in next(iter(players.values()), []))
     for start, end in ((0, first), (last or total, total)) if per_frame else ():
         for edge, status in ((start, "START"), (end, "STOP")) if start < end else ():

@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element, ParseError
 
 from jaxtd.annotations.formats import lists
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import Annotations
+from jaxtd.annotations.table import Annotations, Guess
 from jaxtd.annotations.tables import cells, columns, locating, names
 from jaxtd.annotations.tables.rows import Row
 from jaxtd.annotations.tables.table import Numbered, Table, is_clip_name
@@ -66,7 +66,7 @@ def _first_line(file: LabelFile) -> int | None:
 
 def _annotations(file: LabelFile, entries: list[_Entry], unit: str) -> Annotations:
     tiers = list(dict.fromkeys(entry.tier for entry in entries))
-    answering = {entry.tier for entry in entries if entry.value.casefold() not in (*_MARKS, entry.tier.casefold())}
+    answering = {tier for tier in tiers if _has_labels(tier, [e.value for e in entries if e.tier == tier])}
     chosen = set(file.choose("tiers", tiers) if answering or file.wanted else tiers)
     implied = "path=video,label=annotation,start=start,end=end"
     table = Table(file.path, ("video", "annotation", "start", "end"), None, unit, None, implied, is_from_player=True)
@@ -77,7 +77,17 @@ def _annotations(file: LabelFile, entries: list[_Entry], unit: str) -> Annotatio
             table.numbers.append(number)
     if not entries:
         file.notes.append(f"{file.path} has no annotations, so it counts as not labelled yet.")
-    return lists.read_table(table, file.converted())
+    annotations = lists.read_table(table, file.converted())
+    if tiers and not file.wanted:
+        reading = f"its labels on the tier {tiers[0]}" if answering else "a tier for each label"
+        annotations.guesses["Choose tiers with --data.columns label=NAME,NAME."] = Guess(reading, file.path)
+    return annotations
+
+
+def _has_labels(tier: str, values: Sequence[str]) -> bool:
+    """Whether its annotations' text is the label. Otherwise the tier's name is, and any text is a remark."""
+    marks = sum(value.casefold() in (*_MARKS, tier.casefold()) for value in values)
+    return names.role_named(tier) == "label" or tier == "default" or 2 * marks < len(values)
 
 
 def _path(url: str) -> str:
@@ -195,7 +205,7 @@ def _time(file: LabelFile, number: int, cell: str, unit: str) -> float:
         # ELAN always writes three decimals or fewer, and never marks thousands.
         time = cells.time(cell.replace(",", "."), unit, None)
     except ValueError as error:
-        raise JaxtdError(f"{file.path}, line {number}: {error}") from error
+        raise JaxtdError(f"{file.path}, line {number}: {error} In ELAN, export times as ss.msec.") from error
     if time is None:
         raise JaxtdError(f"{file.path}, line {number}: a time is missing. Export both the begin and the end time.")
     return time

@@ -26,23 +26,33 @@ def read(file: LabelFile, table: Table, roles: dict[str, Column]) -> Annotations
     header = columns.names(table)
     is_indexed = (table.header or ("",))[0] in ("", "Unnamed: 0", "index")
     index = roles["frame"].place if "frame" in roles else 0 if is_indexed else None
-    places, are_flags = _label_columns(file, table, [n for n in range(is_indexed, len(header)) if n != index], roles)
+    taken = (index, roles["coder"].place if "coder" in roles else None)
+    places, are_flags = _label_columns(
+        file, table, [n for n in range(is_indexed, len(header)) if n not in taken], roles
+    )
     frames = None if index is None else _frame_numbers(table, Column(index, header[index]))
-    if frames and min(frames) == 1:
-        file.notes.append(f"{file.path}: its frames start at 1, but are counted from 0 here.")
     chosen = dataclasses.replace(table, header=tuple(header[place] for place in places))
-    return read_cells(file, chosen, [table.column(place) for place in places], are_flags, frames)
+    coders = table.column(roles["coder"].place) if "coder" in roles else None
+    return read_cells(file, chosen, [table.column(place) for place in places], are_flags, frames, coders)
 
 
 def read_cells(
-    file: LabelFile, table: Table, cells_of: Sequence[list[str]], are_flags: bool, frames: list[int] | None = None
+    file: LabelFile,
+    table: Table,
+    cells_of: Sequence[list[str]],
+    are_flags: bool,
+    frames: list[int] | None = None,
+    coders: list[str] | None = None,
 ) -> Annotations:
     """`cells_of` has the cells of each column in the table's header. Without `frames`, the rows count them."""
     if not file.label_type.per_frame:
         raise WrongTask(f"{file.path} has a label for each frame, but the task has one for a clip.")
     frames, header = frames or _counted(file, table), table.header or ()
     label = 4 if len(header) == 1 and not are_flags else "none"
-    implied = f"path=1,start_frame=2,end_frame=3,label={label},group=none,split=none,coder=none,duration=none"
+    implied = f"path=1,start_frame=2,end_frame=3,label={label},group=none,split=none,duration=none"
+    if coders:
+        header, cells_of = (*header, "coder"), [*cells_of, coders]
+    implied += f",coder={3 + len(header) if coders else 'none'}"
     found = Table(file.path, (VIDEO, "first frame", "last frame", *header), table.part, table.unit, None, implied)
     found.has_frame_labels, row = True, 0
     # Within a run, the frame and the row count up together.
@@ -87,7 +97,8 @@ def _label_columns(file: LabelFile, table: Table, free: list[int], roles: dict[s
     if wanted := file.wanted or [name for name in _simba_targets(file.path) if name in header]:
         places = [column.place for column in columns.named(table, wanted)]
         return places, all(_holds_flags(table, place) for place in places)
-    if label and (names.key(label.name) == "label" or not _holds_flags(table, label.place)):
+    is_coordinate = label and names.key(label.name) == "y" and "x" in map(names.key, header)
+    if label and not is_coordinate and (names.key(label.name) == "label" or not _holds_flags(table, label.place)):
         return [label.place], False
     if file.label_type.numbers and (numbers := [n for n in free if columns.holds(table, n, cells.is_number)]):
         return numbers, False

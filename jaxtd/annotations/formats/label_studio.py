@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from jaxtd.annotations import clock, coders
 from jaxtd.annotations.formats import label_studio_tasks, lists
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.formats.label_studio_tasks import Answer, Result, Task
+from jaxtd.annotations.formats.label_studio_tasks import Answer, Result, StudioTask
 from jaxtd.annotations.table import Annotations, Span
 from jaxtd.annotations.tables import cells, locating, names, records
 from jaxtd.annotations.tables.records import Json, objects_in
@@ -38,19 +38,21 @@ def read(file: LabelFile) -> Annotations | None:
         return Annotations()
     table = records.table_of(file.path, rows)
     table.idle, table.is_from_player = table.header or (), True
-    table.implied = ",".join(f"{role}={role if role in table.idle else 'none'}" for role in (*_OWN, "duration"))
+    table.implied = ",".join(f"{role}={role if role in table.idle else 'none'}" for role in _OWN) + ",duration=none"
     return lists.read_table(table, file.converted())
 
 
-def _one_answer_each(file: LabelFile, tasks: Sequence[Task], remarks: Remarks) -> list[tuple[str, Task, Answer]]:
-    by_video: dict[str, list[tuple[Task, Answer]]] = defaultdict(list)
+def _one_answer_each(
+    file: LabelFile, tasks: Sequence[StudioTask], remarks: Remarks
+) -> list[tuple[str, StudioTask, Answer]]:
+    by_video: dict[str, list[tuple[StudioTask, Answer]]] = defaultdict(list)
     for task, video in zip(tasks, _located(file, [task.video for task in tasks])):
         by_video[video] += [(task, answer) for answer in task.answers]
     kept, is_matched = [], False
     for video, found in by_video.items():
         # JSON lists the oldest annotation first, and the other formats list it last.
         found.sort(key=lambda each: (not each[1].is_ground_truth, each[1].number))
-        named: dict[str, tuple[Task, Answer]] = {}
+        named: dict[str, tuple[StudioTask, Answer]] = {}
         for task, answer in found:
             named[f"{answer.coder} again #{len(named)}" if answer.coder in named else answer.coder] = task, answer
         chosen = coders.chosen(named, file.data.coder)
@@ -105,7 +107,7 @@ def _as_uploaded(name: str) -> str:
 
 
 def _rows(
-    file: LabelFile, video: str, task: Task, answer: Answer, controls: Sequence[str], remarks: Remarks
+    file: LabelFile, video: str, task: StudioTask, answer: Answer, controls: Sequence[str], remarks: Remarks
 ) -> Iterator[dict[str, Json]]:
     unread = [
         result.kind.replace("timelinelabels", "timelinelabels without ranges")
@@ -115,8 +117,8 @@ def _rows(
     for kind in unread:
         remarks[f"results of the type {kind} are not read: {{}}."].append(os.path.basename(video))
     results = [result for result in answer.results if result.labels and result.control in controls]
-    if unread and not results:
-        remarks["tasks with only such results are left out: {}. Label them with TimelineLabels or Choices."].append(
+    if answer.results and not results:
+        remarks["tasks whose only results are not read, or are of another control, are left out: {}."].append(
             os.path.basename(video)
         )
         return
@@ -131,7 +133,9 @@ def _rows(
             yield from (about | span | {"label": label} for label in result.labels)
 
 
-def _spans(file: LabelFile, video: str, task: Task, result: Result, remarks: Remarks) -> Iterator[dict[str, Json]]:
+def _spans(
+    file: LabelFile, video: str, task: StudioTask, result: Result, remarks: Remarks
+) -> Iterator[dict[str, Json]]:
     if not (ranges := objects_in(result.value.get("ranges"))):
         yield {side: result.value[side] for side in ("start", "end") if side in result.value}
         return

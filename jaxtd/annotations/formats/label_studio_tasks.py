@@ -45,14 +45,14 @@ class Answer(NamedTuple):
     is_ground_truth: bool = False
 
 
-class Task(NamedTuple):
+class StudioTask(NamedTuple):
     video: str
     data: _Record
     rate: float | None  # at which the project counts frames
     answers: list[Answer]
 
 
-def read(file: LabelFile) -> list[Task]:
+def read(file: LabelFile) -> list[StudioTask]:
     """Empty if the file is not Label Studio's. A `ValueError` says what is wrong with it."""
     listed = objects_in(file.json if isinstance(file.json, list) else [file.json])
     # A webhook's payload has one annotation beside its task and its project.
@@ -84,7 +84,7 @@ def _parsed(cell: str) -> Json:
     return next(records.values_in(cell)) if cell.startswith(("[{", '{"')) else cell
 
 
-def _whole(task: _Record) -> Task:
+def _whole(task: _Record) -> StudioTask:
     answers: list[Answer] = []
     for each in objects_in(task.get("annotations")):
         if not each.get("was_cancelled"):
@@ -100,7 +100,7 @@ def _whole(task: _Record) -> Task:
     return _task(task.get("id"), as_object(task.get("data")) or task, answers, config)
 
 
-def _minimal(record: _Record, is_in_order: bool) -> Task:
+def _minimal(record: _Record, is_in_order: bool) -> StudioTask:
     """A record has the task's data, its id, and then each control's results under that control's name."""
     keys = list(record)
     later = keys[keys.index("id") :] if is_in_order and "id" in keys else keys
@@ -116,7 +116,11 @@ def _minimal(record: _Record, is_in_order: bool) -> Task:
 
 
 def _is_data(key: str, value: Json) -> bool:
-    is_known = names.key(key) in _RATES or names.role_named(key) in ("path", "group", "split")
+    is_known = names.key(key) in (*_RATES, "duration", "frames", "width", "height") or names.role_named(key) in (
+        "path",
+        "group",
+        "split",
+    )
     return is_known or (isinstance(value, str) and ("/" in value or is_clip_name(value)))
 
 
@@ -126,7 +130,7 @@ def _results(control: str, value: Json) -> Iterator[Result]:
         yield Result(control, "videorectangle" if "sequence" in region else next(iter(region), ""), region)
 
 
-def _task(number: Json, data: _Record, answers: list[Answer], config: str) -> Task:
+def _task(number: Json, data: _Record, answers: list[Answer], config: str) -> StudioTask:
     setting = found[1] if (found := _FRAME_RATE.search(config)) else ""
     rates = [
         data.get(setting[1:]) if setting.startswith("$") else setting,
@@ -136,7 +140,7 @@ def _task(number: Json, data: _Record, answers: list[Answer], config: str) -> Ta
     rate = next(filter(None, map(_number, rates)), None) or next(_counted_rates(answers), None)
     if not (video := _video(data)):
         raise JaxtdError(f"Label Studio's task {number or 'without an id'} names no video. Remove it from the export.")
-    return Task(video, data, rate, answers)
+    return StudioTask(video, data, rate, answers)
 
 
 def _counted_rates(answers: list[Answer]) -> Iterator[float]:

@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
+import math
 import shlex
 from collections.abc import Callable, Iterable
 
 from jaxtd.annotations import clock
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import ALL_NUMBERS, WHOLE, Annotation, Annotations, Origin, Problem, Span
+from jaxtd.annotations.table import ALL_NUMBERS, WHOLE, Annotation, Annotations, Guess, Origin, Problem, Span
 from jaxtd.annotations.tables import columns, labels, locating, names, rows
 from jaxtd.annotations.tables.columns import Column
 from jaxtd.annotations.tables.rows import Row
@@ -58,12 +59,20 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
         annotations.has_unread_times, setting = True, shlex.quote("start={},end={}".format(*times))
         notes.append(f"{table.name}: if {' and '.join(times)} are times, give --data.columns {setting}.")
     found = rows.read(table, roles, label_type.per_frame, notes)
-    is_frame_label = rows.are_frame_labels(table, found, roles, notes)
+    is_frame_label = rows.are_frame_labels(table, found, roles, not file.video, notes)
+    if file.video and "time" in roles and len(found) > 3:
+        advice = (
+            "If all rows are point events, give --data.columns start=COLUMN,end=COLUMN, with the time's column twice."
+        )
+        annotations.guesses[advice] = Guess("labels of frames" if is_frame_label else "point events", table.name)
     found = [row._replace(split=row.split or file.split) for row in found] if file.split else found
     found = labels.with_values(table, found, targets, label_type, notes)
     found = list(find_files(found, roles["path"], file.videos)) if find_files else found
     media_at, clock_of, source = functools.cache(media_of), functools.cache(clock.of), table.name
-    for row, path in zip(found, locating.locate(table, found, file.videos, notes)):
+    paths = locating.locate(table, found, file.videos, notes)
+    if file.video or is_frame_label:
+        found = _counted_from_zero(table, found, paths, notes)
+    for row, path in zip(found, paths):
         if path[-4:].lower() == ".dcm":
             annotations.problems.append(Problem(path, files.DICOM))
             continue
@@ -82,6 +91,26 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
             )
         )
     return annotations
+
+
+def _counted_from_zero(table: Table, found: list[Row], paths: list[str], notes: list[str]) -> list[Row]:
+    """R and many benchmarks count frames from 1. That is certain where labels run from 1 to the number of frames."""
+    first: dict[str, float] = {}
+    last: dict[str, float] = {}
+    for row, path in zip(found, paths):
+        if row.frames:
+            first[path] = min(first.get(path, math.inf), row.frames[0] or 0)
+            last[path] = max(last.get(path, 0), row.frames[1] or 0)
+    if set(first.values()) != {1}:
+        return found
+    if not any((own := clock.of(path)) and own.frames == end for path, end in last.items()):
+        notes.append(f"{table.name}: every file starts at 1, but frames are counted from 0 here.")
+        return found
+    notes.append(f"{table.name}: its frames count from 1, so 1 is taken off each.")
+    return [
+        row._replace(frames=((row.frames[0] or 1) - 1, row.frames[1] and row.frames[1] - 1)) if row.frames else row
+        for row in found
+    ]
 
 
 def _span(row: Row, media: Media, origin: Origin, fps: float | None) -> Span:

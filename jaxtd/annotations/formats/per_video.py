@@ -3,22 +3,28 @@
 This is how DeepEthogram, SimBA and most segmentation benchmarks keep labels.
 """
 
+import contextlib
 import dataclasses
+import operator
 import os
 import re
 from collections.abc import Sequence
 
-from jaxtd.annotations import clock, tables
+from jaxtd.annotations import clock, pairing, tables
 from jaxtd.annotations.formats import frame_rows, lists
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import Annotation, Annotations, Origin
+from jaxtd.annotations.table import Annotation, Annotations, Guess, Origin
 from jaxtd.annotations.tables import cells, columns, names
 from jaxtd.annotations.tables.table import ROWS_ABOVE_HEADER, Table, is_clip_name
-from jaxtd.errors import JaxtdError
 from jaxtd.media.opening import media_of
 
 _TIME = re.compile(r"\d[\d.,:]*([eE][-+]\d+)?")
 _SEVERAL_CELLS = re.compile(r'[,\t"]|^-?[\d.:]+(e\+\d+)?[\s;|-]+\S|[;|] *-?[\d.:]+ *($|[;|])| [\d.:]+ +[\d.:]+$')
+_UNITS = {"frame": "frames", "s": "seconds"}
+_SAY_THE_UNIT = (
+    "Say which they are by the columns' numbers, as in --data.columns start_frame=1,end_frame=2,label=3 or "
+    "start=1,end=2,label=3."
+)
 _GUESSED = ("start (no header)", "end (no header)")
 
 
@@ -63,17 +69,6 @@ def read_table(file: LabelFile) -> Annotations | None:
     if len(timed) > 1 or table.implied or any(not columns.holds(table, each.place, cells.is_flag) for each in timed):
         return _of_spans(file, table, roles)
     return frame_rows.read(file, table, roles)
-
-
-def check_same_unit(file: LabelFile, found: Annotations, before: Annotations) -> None:
-    """A unit that was told from the size of the numbers must be the same in all files."""
-    role = found.columns.get(_GUESSED[0])
-    if role and before.columns.get(_GUESSED[0], role) != role:
-        raise JaxtdError(
-            f"{file.path} has no header, and its times look like {'frames' if 'frame' in role else 'seconds'}, unlike "
-            "those of the files before it. Say which they are by the columns' numbers, as in --data.columns "
-            "start_frame=1,end_frame=2,label=3 or start=1,end=2,label=3."
-        )
 
 
 def _without_rows(file: LabelFile, header: Sequence[str]) -> Annotations:
@@ -131,15 +126,15 @@ def _named_by_cells(table: Table, file: LabelFile) -> Table:
         header = list(wanted) if len(wanted) == width else list(map(str, range(width)))
     elif file.data.columns:
         pass
-    elif width > 2 and times[:2] in ([0, 1], [1, 2]) and not _is_label_column(table, times[1]):
-        label = 2 if times[0] == 0 else 0
-        if table.delimiter == " " and label:  # a label may have several words
-            table.rows, header = [(*row[:2], " ".join(row[2:])) for row in table.rows], header[:3]
-        header[label], header[times[0] : times[0] + 2] = "label", _GUESSED
-        in_frames = _are_frames(table, times[1], str(file.video))
-        unit, said = ("frame", "frames from 0") if in_frames else ("s", "seconds")
-        table.implied = f"start_{unit}={times[0] + 1},end_{unit}={times[0] + 2}"
-        file.notes.append(f"{file.path} has no header. Its times are read as {said}.")
+    elif (first := _first_time(table, width, times)) is not None:
+        words = [n for n in range(width) if n not in times]
+        label = words[0] if words else 2 if first == 0 else 0
+        if table.delimiter == " " and label > first:  # a label may have several words
+            table.rows, header = [(*row[:label], " ".join(row[label:])) for row in table.rows], header[: label + 1]
+        header[label], header[first : first + 2] = "label", _GUESSED
+        unit = "frame" if _are_frames(table, first + 1, str(file.video)) else "s"
+        table.implied = f"start_{unit}={first + 1},end_{unit}={first + 2}"
+        file.notes.append(f"{file.path} has no header. Its times are read as {_UNITS[unit]}.")
     elif width == 2 and times[:1] == [0] and not (times == [0, 1] and _rise_together(table)):
         header = ["frame" if columns.holds(table, 0, str.isdecimal) else "time", "label"]
     else:
@@ -147,8 +142,22 @@ def _named_by_cells(table: Table, file: LabelFile) -> Table:
     return dataclasses.replace(table, header=tuple(header))
 
 
-def _is_label_column(table: Table, place: int) -> bool:
-    return len(table.rows) > 1 and columns.holds(table, place, cells.is_flag)
+def _first_time(table: Table, width: int, times: list[int]) -> int | None:
+    """The place of the starts, where only one pair of columns can be spans: in order, and each of some length."""
+
+    def are_spans(place: int) -> bool:
+        with contextlib.suppress(ValueError):
+            starts, ends = (
+                [cells.time(cell, "seconds", None) or 0 for cell in table.column(n)] for n in (place, place + 1)
+            )
+            return all(map(operator.le, starts, ends)) and (len(times) < 3 or starts == sorted(starts))
+        return False
+
+    pairs = [place for place in times if place + 1 in times and width > 2 and (len(times) == 2 or are_spans(place))]
+    if len(table.rows) > 1:  # or it is a frame's number with its labels
+        pairs = [place for place in pairs if not columns.holds(table, place + 1, cells.is_flag)]
+    # Before a label in words, a row may begin with its own number.
+    return pairs[-1] if len(pairs) == 1 or (pairs and len(times) < width) else None
 
 
 def _rise_together(table: Table) -> bool:
@@ -171,6 +180,17 @@ def _of_spans(file: LabelFile, table: Table, roles: dict[str, columns.Column]) -
     words = [n for n in range(width) if n not in taken and columns.holds(table, n, lambda cell: not _is_data(cell))]
     if "label" not in roles and len(words) == 1:
         implied.append(f"label={words[0] + 1}")
-    rows = [(*row[:width], *[""] * (width - len(row)), str(file.video), *row[width:]) for row in table.rows]
-    table = dataclasses.replace(table, header=(*header, frame_rows.VIDEO), implied=",".join(implied), rows=rows)
-    return lists.read_table(table, file)
+    added = {frame_rows.VIDEO: str(file.video)}
+    if len(roles) == width and "label" not in roles and (name := pairing.label_in_name(file.path, str(file.video))):
+        added["label"] = name
+    rows = [(*row[:width], *[""] * (width - len(row)), *added.values(), *row[width:]) for row in table.rows]
+    guessed, table = (
+        table.implied,
+        dataclasses.replace(table, header=(*header, *added), implied=",".join(implied), rows=rows),
+    )
+    annotations = lists.read_table(table, file)
+    if guessed:
+        annotations.guesses[_SAY_THE_UNIT] = Guess(
+            f"times that look like {_UNITS['frame' if 'frame' in guessed else 's']}", file.path
+        )
+    return annotations

@@ -25,7 +25,7 @@ _BY_BEGINNING = {
     r"#.*VGG Image Annotator|#\s*CSV_HEADER\s*=|filename,file_size,file_attributes": _VIA,
     r"(?s)\s*(<\?xml[^>]*>)?\s*<annotations>.*<version>": _CVAT,
     r"(?s)\s*<\?xml[^>]*>\s*<annotation>.*<specification": ("a file of Anvil", f"Export its table as {_SECONDS}"),
-    r"\s*<[?!]?\w": ("XML of another tool than ELAN", f"Export the labels as {_SECONDS}"),
+    r"(?s)\s*<([?!]\w|\w[^>]*>.*(</|/>))": ("XML of another tool than ELAN", f"Export the labels as {_SECONDS}"),
     r"scorer[,;].*\n(individuals|bodyparts)[,;]": ("a file of DeepLabCut, with poses", f"Give labels as {_FRAMES}"),
 }
 _BY_KEYS = {

@@ -58,7 +58,7 @@ def read(table: Table, roles: dict[str, Column], points: bool, notes: list[str])
     table = _as_typed(table, [column.place for role, column in roles.items() if role in (*TIMES, "time")])
     coders = table.column(roles["coder"].place) if "coder" in roles else ["" for _ in paths]
     if position := roles.get("frame") or roles.get("time"):
-        seconds, frames = _positions(table, position, paths, notes)
+        seconds, frames = _positions(table, position, paths)
     else:
         seconds, frames = _spans(table, roles, points, notes)
         ends = [column.name for role, column in roles.items() if role.removesuffix("_frame") in TIMES]
@@ -108,20 +108,23 @@ def _check_width(table: Table) -> None:
             )
 
 
-def _positions(table: Table, column: Column, paths: list[str], notes: list[str]) -> _Spans:
+def _positions(table: Table, column: Column, paths: list[str]) -> _Spans:
     """For a list with a row for each frame."""
     unit = column.unit or "seconds"
     times = values(table, column, functools.partial(cells.time, unit=unit, delimiter=table.delimiter))
     if None in times:
         raise table.error(times.index(None), f"the {column.name} is empty. Fill it in, or remove the row.")
-    if unit == "frames" and 0 not in times and times.count(1) >= len(set(paths)):
-        notes.append(f"{table.name}: every file's {column.name} starts at 1, but frames are counted from 0 here.")
     points: list[Bounds | None] = [(time, time) for time in times]
     return ([None for _ in paths], points) if unit == "frames" else (points, [None for _ in paths])
 
 
-def are_frame_labels(table: Table, rows: Sequence[Row], roles: dict[str, Column], notes: list[str]) -> bool:
-    """Whether rows with a frame or a time say what their frames show. Otherwise they are point events."""
+def are_frame_labels(
+    table: Table, rows: Sequence[Row], roles: dict[str, Column], is_whole: bool, notes: list[str]
+) -> bool:
+    """Whether rows with a frame or a time say what their frames show. Otherwise they are point events.
+
+    `is_whole`: the table has all of the source's labels, and not just one video's.
+    """
     if not (position := roles.get("frame") or roles.get("time")):
         return table.has_frame_labels
     pairs = itertools.pairwise(sorted({(row.path, (row.frames or row.seconds or (0,))[0] or 0) for row in rows}))
@@ -129,8 +132,8 @@ def are_frame_labels(table: Table, rows: Sequence[Row], roles: dict[str, Column]
     frame = 1 if "frame" in roles else 0.15  # a frame's length, at most
     labels = {row.label.lower() for row in rows}
     if "time" in roles and "label" in roles and not labels & _NOTHING:
-        is_even = len(steps) >= 7 and max(steps) - min(steps) <= frame
-        if len(labels) == 1 or not (is_even or statistics.median_low(steps) <= frame):
+        is_even = len(steps) >= 3 and max(steps) - min(steps) <= frame
+        if (len(labels) == 1 and is_whole) or not (is_even or statistics.median_low(steps) <= frame):
             notes.append(f"{table.name}: each row is read as a point event, with nothing happening between them.")
             return False
     if max(steps) > frame:

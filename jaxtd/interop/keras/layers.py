@@ -9,7 +9,7 @@ from jaxtd.config import layers
 from jaxtd.config.layers import Activation, BatchNorm, Conv, Dense, GlobalPool, Pad, Pool, Recurrence, Rescale
 from jaxtd.interop.keras.saved import SavedLayer
 from jaxtd.models.channel_layers import ACTIVATIONS
-from jaxtd.models.head import MERGES
+from jaxtd.models.temporal import MERGES
 from jaxtd.models.weights import HostWeights
 
 _OTHER_NAMES = {"swish": "silu", "hard_swish": "hard_silu"}

@@ -25,7 +25,7 @@ MERGES: dict[str, Callable[[list[Array]], Array]] = {
 }
 
 
-class Head(nn.Module):
+class TemporalModel(nn.Module):
     config: ModelConfig
     outputs: int
     layout: Layout
