@@ -11,6 +11,7 @@ from jaxtd.media.overrun import SpanInRecording
 from jaxtd.media.spans import Excerpt
 from jaxtd.media.timeline import Duration
 
+_SLIPS = 0.005  # the share of frames that may lie between spans which are meant to touch
 Measured = Sequence[tuple[Clip, Duration]]
 
 
@@ -37,6 +38,26 @@ def check(clips: Measured, rate_is_given: bool) -> list[str]:
             "from the first frame. If they were read off a player, take that delay off them."
         )
     return notes
+
+
+def leave_gaps(clips: Measured) -> bool:
+    """Whether there are frames that no row covers, beyond the few that rounding and slips leave between spans."""
+    total = uncovered = 0.0
+    for clip, (frames, seconds, _) in clips:
+        reached, spans = 0.0, []
+        for row in clip.annotations:
+            start, end, in_frames = row.span
+            scale = 1 if in_frames or not seconds else frames / seconds
+            if row.values:
+                spans.append(((start or 0) * scale, frames if end is None else (end + in_frames) * scale))
+            elif row.is_frame_label:  # it says that its frames have no class
+                return True
+        if not all(row.is_frame_label for row in clip.annotations):
+            for first, after in [*sorted(spans), (frames, frames)]:
+                uncovered += gap if (gap := min(first, frames) - reached) > 1.01 or not spans else 0
+                reached = max(reached, after)
+        total += frames
+    return uncovered > _SLIPS * total
 
 
 def _reaches(clip: Clip, duration: Duration) -> Iterator[tuple[Annotation, SpanInRecording]]:

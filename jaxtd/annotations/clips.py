@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jaxtd.annotations import coders, validation
 from jaxtd.annotations.table import WHOLE, Annotation, Annotations, LabelType, Problem, Span, Value
-from jaxtd.media.spans import Excerpt
+from jaxtd.media.spans import Excerpt, file_of
 from jaxtd.media.timeline import Media, natural
 
 
@@ -23,7 +23,7 @@ class Clip(NamedTuple):
     @property
     def file(self) -> str:
         """Clips cut from one file belong together."""
-        return (self.media.whole if isinstance(self.media, Excerpt) else self.media).name
+        return file_of(self.media).name
 
     @property
     def values(self) -> list[Value]:
@@ -82,7 +82,7 @@ def as_recordings(clips: Iterable[Clip]) -> list[Clip]:
     for clip in clips:
         if isinstance(part := clip.media, Excerpt):
             span = Span(part.start, part.end, part.in_frames)
-            cut[clip.file] += [row._replace(span=span, is_frame_label=True) for row in clip.annotations]
+            cut[part.whole.name] += [row._replace(span=span, is_frame_label=True) for row in clip.annotations]
         else:
             whole.append(clip)
     return whole + [Clip(rows[0].media, "", annotations=tuple(rows)) for rows in cut.values()]

@@ -23,7 +23,7 @@ def read(root: str, data: DataConfig, label_type: LabelType) -> Annotations:
     metadata = _metadata(root)
     found = metadata or _lists(root)
     try:
-        by_folders = class_folders.read(root, data.layout)
+        by_folders = class_folders.read(root, data.layout, data.tracks)
     except JaxtdError:
         if not data.layout and (own := _by_own_files(root, found, data, label_type)):
             return own
@@ -35,7 +35,7 @@ def read(root: str, data: DataConfig, label_type: LabelType) -> Annotations:
     classes = Counter(row.values[0].name for row in by_folders.rows)
     are_classes = len(classes) > 1 and max(classes.values()) > 1 and not all(map(names.split_named, classes))
     if are_classes and not label_type.per_frame:
-        if label_files.beside([by_folders.rows[0].media.name]):
+        if not data.tracks and label_files.beside([by_folders.rows[0].media.name]):
             by_folders.notes.append(
                 "the labels are the folders' names, and the files that are named after the videos are not used. If "
                 f"those are the labels, give --data.labels {shlex.quote(root)}."
@@ -77,10 +77,11 @@ def _by_own_files(
     root: str, lists: dict[str, str | None], data: DataConfig, label_type: LabelType
 ) -> Annotations | None:
     """If the videos have label files of their own, and no list beside them can be read."""
-    pairs, videos = label_files.in_folder(root)
+    pairs, videos = label_files.in_folder(root, data.tracks)
     if not pairs:
         return None
-    if others := {path: split for path, split in lists.items() if path not in pairs}:
+    taken = {*pairs, *videos}
+    if others := {path: split for path, split in lists.items() if path not in taken}:
         with contextlib.suppress(JaxtdError):
             if (by_lists := _by_lists(root, others, data, label_type)).rows:
                 return by_lists
@@ -153,7 +154,7 @@ def _by_lists(root: str, found: dict[str, str | None], data: DataConfig, label_t
     # A lone test list is given to be scored, or trained on.
     annotations = formats.read_files(found if len(set(found.values())) > 1 else dict.fromkeys(found), data, label_type)
     annotations.notes += [f"{path} is not used." for path in _lists_in(root) if path not in found]
-    if not data.root:
+    if not (data.root or data.tracks):
         named = {clip.media.name for clip in annotations.rows}
         there = (media.name for media in search.search(root, search.Skipped()))
         if unlisted := [name for name in there if name not in named]:

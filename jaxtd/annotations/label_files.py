@@ -14,7 +14,7 @@ from jaxtd.annotations.table import SPLITS, Annotations, LabelType
 from jaxtd.annotations.tables import text
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError, some
-from jaxtd.media import files, search
+from jaxtd.media import files, search, series
 from jaxtd.media.opening import kind_of
 
 # By the file that marks a project, the folder of its videos: DeepEthogram's, and SimBA's.
@@ -27,11 +27,16 @@ def project_of(path: str) -> str:
     return os.path.dirname(path) if os.path.basename(path) in _PROJECTS and os.path.isfile(path) else path
 
 
-def videos_at(path: str) -> list[str]:
+def videos_at(path: str, of_tracks: bool) -> list[str]:
     """The clips in a folder, or those that a pattern or a path names."""
     if not os.path.isdir(path):
         named = [path] if os.path.exists(path) else sorted(glob.glob(path))
+        if of_tracks:  # a single table is taken for a list
+            return [each for each in named if files.suffix(each) in {".npy", *series.HDF5} or each != path]
         return [each for each in named if files.suffix(each) not in pairing.SUFFIXES and kind_of(each) == "clip"]
+    if of_tracks:
+        found = [media.name for media in search.search_tracks(path)]
+        return [each for each in found if not pairing.is_about_labels(os.path.relpath(os.path.dirname(each), path))]
     inside = (os.path.join(path, name) for mark, name in _PROJECTS.items() if os.path.exists(os.path.join(path, mark)))
     return [media.name for media in search.search(next(filter(os.path.isdir, inside), path), search.Skipped())]
 
@@ -41,6 +46,8 @@ def read_named(path: str, videos: Sequence[str], data: DataConfig, label_type: L
     where = str(data.labels)
     found = list(_under(where)) if os.path.isdir(where) else sorted(glob.glob(where)) or [where]
     found = [each for each in found if os.path.isfile(each) and files.suffix(each) not in files.VIDEO]
+    if data.tracks and (elsewhere := sorted(set(videos) - set(found))):  # both may be tables
+        videos = elsewhere
     if not found:
         raise JaxtdError(f"data.labels is {where}, but there are no label files there. Check the path.")
     pairs = pairing.match(found, videos, are_labels=True)
@@ -64,8 +71,18 @@ def read_named(path: str, videos: Sequence[str], data: DataConfig, label_type: L
 
 def read_beside(path: str, data: DataConfig, label_type: LabelType) -> Annotations | None:
     """For a video, or a pattern of videos."""
-    videos = videos_at(path)
+    videos = videos_at(path, data.tracks)
     return read(path, pairs, videos, data, label_type) if (pairs := beside(videos)) else None
+
+
+def read_without_videos(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
+    """A label file, or a folder of them. Each stands for a video of its own name."""
+    if not os.path.isdir(path):
+        return formats.read_each(
+            [LabelFile(path, data, label_type, None, os.path.abspath(os.sep + "the recording.mp4"))]
+        )
+    named = (LabelFile(each, data, label_type, None, f"{os.path.splitext(each)[0]}.mp4") for each in _under(path))
+    return formats.read_each(named)
 
 
 def beside(videos: Sequence[str]) -> dict[str, str]:
@@ -76,11 +93,11 @@ def beside(videos: Sequence[str]) -> dict[str, str]:
     return {file: video for file, video in pairs.items() if is_alone or pairing.match([file], [video], False, False)}
 
 
-def in_folder(root: str) -> tuple[dict[str, str], list[str]]:
+def in_folder(root: str, of_tracks: bool) -> tuple[dict[str, str], list[str]]:
     """The label files next to their videos or in a folder that is named for labels, and all the videos."""
     if not (found := list(filter(_may_be_labels, _under(root)))):
         return {}, []
-    videos = videos_at(root)
+    videos = videos_at(root, of_tracks)
     folders = set(map(os.path.dirname, videos))
     placed = [
         path

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from jaxtd.annotations.tables.table import CLIP_SUFFIXES
 from jaxtd.errors import JaxtdError, some
-from jaxtd.media import files
+from jaxtd.media import files, series
 
 SUFFIXES = files.LISTS | {".txt", ".lab", ".labels"}
 _LABELS = re.compile(
@@ -16,6 +16,7 @@ _LABELS = re.compile(
     r"transcriptions?|bouts?)(?![a-z])",
     re.IGNORECASE,
 )
+_TRACKED = re.compile(r"(DLC|DeepCut)_.*shuffle.*|\.analysis$")  # what a tracker adds to its video's name
 _BREAK = re.compile(r"[-_. ]+")
 
 
@@ -42,8 +43,9 @@ def match(label_files: Iterable[str], videos: Iterable[str], are_labels: bool, s
     for video in videos:
         by_stem[_stem(video)].append(video)
         by_folder[os.path.dirname(video)].append(video)
+    clips = {video for each in by_folder.values() for video in each}
     found = {}
-    for path in label_files:
+    for path in (each for each in label_files if each not in clips):
         stem, here = _stem(os.path.splitext(path)[0]), by_folder[os.path.dirname(path)]
         named = next(
             (
@@ -76,7 +78,8 @@ def label_in_name(label_file: str, video: str) -> str:
 
 def _stem(path: str) -> str:
     name = os.path.basename(path)
-    name = os.path.splitext(name)[0] if files.suffix(name) in CLIP_SUFFIXES else name
+    name = os.path.splitext(name)[0] if files.suffix(name) in CLIP_SUFFIXES | series.SUFFIXES else name
+    name = _TRACKED.sub("", name)
     return unicodedata.normalize("NFC", name).casefold()
 
 

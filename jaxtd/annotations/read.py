@@ -13,7 +13,7 @@ from jaxtd.annotations.tables import names
 from jaxtd.config import settings
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError
-from jaxtd.media import files
+from jaxtd.media import files, series
 from jaxtd.runs.record import RECORD_FORMAT
 
 Data = str | os.PathLike[str] | Pairs
@@ -102,7 +102,7 @@ def read_annotations(path: str, data: DataConfig, label_type: LabelType) -> Anno
 def _read(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
     if path.startswith("tfds:"):
         return classes_for(tfds.read(tfds.locate(path.removeprefix("tfds:"))), label_type)
-    if data.labels and (videos := label_files.videos_at(path)):
+    if data.labels and (videos := label_files.videos_at(path, data.tracks)):
         return label_files.read_named(path, videos, data, label_type)
     if os.path.isdir(path):
         if prepared := tfds.prepared_in(path):
@@ -120,7 +120,7 @@ def _read(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
         raise JaxtdError(f"{path}: {files.DICOM}.")
     kind = files.suffix(path)
     is_one_array = kind == ".npy" and path not in npz.side_by_side(os.path.dirname(path))
-    if kind in files.VIDEO | files.IMAGE or is_one_array or not os.path.isfile(path):
+    if kind in files.VIDEO | files.IMAGE | series.HDF5 or is_one_array or not os.path.isfile(path):
         if beside := label_files.read_beside(path, data, label_type):
             return beside
         raise JaxtdError(

@@ -18,6 +18,7 @@ COMMANDS = {
     "train": "train a model; the same command again resumes",
     "sweep": "train recipes over settings, folds and seeds, and rank them",
     "eval": "score a run",
+    "score": "compare two lists of labels in time, such as two coders'",
     "predict": "predict for clips, or over a long recording",
     "embed": "write clips' features, for clustering or another model",
     "inspect": "say what a data set holds",

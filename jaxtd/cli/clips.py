@@ -1,5 +1,6 @@
 """What `predict` and `embed` share: their clips, their model, and going on past a clip that cannot be read."""
 
+import argparse
 import os
 from argparse import Namespace
 from collections.abc import Iterator
@@ -20,7 +21,10 @@ if TYPE_CHECKING:
 def declare(parser: Parser) -> None:
     parser.add_run()
     parser.add_argument("clips", nargs="+", metavar="CLIP", help="a file, a folder of images, or a folder to search")
-    parser.add_settings(("train.batch_size", "devices.count", "devices.visible", "devices.memory"))
+    parser.add_settings(
+        ("data.crop", "data.rate", "train.batch_size", "devices.count", "devices.visible", "devices.memory")
+    )
+    parser.add_argument("--crop", dest="data.crop", default=argparse.SUPPRESS, help=argparse.SUPPRESS)
 
 
 def network_of(arguments: Namespace) -> "Network":
@@ -31,17 +35,20 @@ def network_of(arguments: Namespace) -> "Network":
     Run(arguments.run).trusted_record(arguments.trust_code)  # fails before JAX starts
     devices = startup.start(settings.override(Config(), given).devices)
     record, weights = network.load(arguments.run, arguments.checkpoint, arguments.trust_code)
-    return network.Network(record.with_config(settings.override(record.config, given)), weights, devices)
+    return network.Network(network.for_new_clips(arguments.run, record, given), weights, devices)
 
 
-def found_in(paths: list[str]) -> Iterator["Media"]:
+def found_in(arguments: Namespace) -> Iterator["Media"]:
     from jaxtd.media import files, search
     from jaxtd.media.opening import media_of
+    from jaxtd.runs.directory import Run
 
-    for path in paths:
+    of_tracks = Run(arguments.run).record().config.data.tracks
+    for path in arguments.clips:
         skipped = search.Skipped()
         with files.reading(path):
-            found = list(search.search(path, skipped)) if os.path.isdir(path) else [media_of(path)]
+            inside = search.search_tracks(path) if of_tracks else search.search(path, skipped)
+            found = list(inside) if os.path.isdir(path) else [media_of(path)]
         for note in skipped.notes():
             warn(note)
         if not found:

@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> None:
         raise JaxtdError(f"--out is {arguments.out}, but must name an .npz file.")
     if arguments.out.exists() and not _holds_features(arguments.out):
         raise JaxtdError(f"{arguments.out} exists, and holds something other than features. Choose another --out.")
-    found = list(clips.found_in(arguments.clips))
+    found = list(clips.found_in(arguments))
     network, failures = clips.network_of(arguments), clips.Failures(len(found))
     names, rows = [], []
     with startup.explaining_failures(), progress("clips", len(found)) as update:

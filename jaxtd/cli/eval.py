@@ -10,6 +10,8 @@ _SETTINGS = (
     "data.columns",
     "data.coder",
     "data.label_fps",
+    "data.crop",
+    "data.rate",
     "data.cache",
     "data.workers",
     "data.max_bad_share",

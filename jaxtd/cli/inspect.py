@@ -47,19 +47,21 @@ def run(arguments: Namespace) -> None:
             fileio.write_whole(path, encoded(draw(), path.suffix))
             say(f"Wrote {path}")
     picture = {"picture": str(arguments.picture)} if arguments.picture and facts["clips"] else {}
-    answer(arguments, {**facts, **picture}, _in_words(facts, config.data.frames))
+    answer(arguments, {**facts, **picture}, _in_words(facts, inspector.frames))
     if not facts["clips"]:
-        raise JaxtdError("No clip is usable. If a list names them, point --data.root at the videos' folder.")
+        is_missing = all(problem["reason"].startswith("missing") for problem in facts["problems"])
+        fix = "If a list names them, point --data.root at the videos' folder." if is_missing else "See the problems."
+        raise JaxtdError(f"No clip is usable. {fix}")
 
 
-def _events_in_words(events: "Events | None") -> str:
+def _events_in_words(events: "Events | None", preset: str) -> str:
     if not events:
         return ""
     counts = some([f"{name} ({count:,})" for name, count in events["counts"].items()], 30) or "values"
     unknown = f"; {events['unknown']:.0%} of the frames are unknown" if events["unknown"] else ""
     return (
         f"{counts} in {counted(events['recordings'], 'recording')}{unknown}\n"
-        f"{'':11}To label every frame, train with --config events {events['settings']}"
+        f"{'':11}To label every frame, train with --config {preset} {events['settings']}"
     )
 
 
@@ -84,11 +86,12 @@ def _in_words(facts: "Facts", frames: int) -> str:
         "columns": ", ".join(f"{name} ({role or 'ignored'})" for name, role in facts["columns"].items()),
         "classes": listed(facts["classes"] or facts["listed"], 30),
         "targets": "; ".join(f"{name} {spread(each)}" for name, each in facts["targets"].items()),
-        "events": _events_in_words(facts["events"]),
+        "events": _events_in_words(facts["events"], "tracks" if facts["channels"] else "events"),
         "splits": listed(facts["splits"], 3) or "none given",
         "frames": spread(facts["frames"]) + padded,
         "seconds": spread(facts["seconds"]),
         "sizes": listed(facts["sizes"], 5),
+        "channels": some(facts["channels"], 12),
         "duplicates": f"{len(duplicates):,}" + "".join(f"\n  {' = '.join(names)}" for names in duplicates[:20]),
         "problems": f"{len(problems):,}" + "".join(f"\n  {p['path']}: {p['reason']}" for p in problems[:20]),
     }

@@ -38,7 +38,7 @@ def declare(parser: Parser) -> None:
 def run(arguments: Namespace) -> None:
     from jaxtd.inference import pictures
 
-    found = list(clips.found_in(arguments.clips))
+    found = list(clips.found_in(arguments))
     network, failures = clips.network_of(arguments), clips.Failures(len(found))
     folder = arguments.heatmap and pictures.Folder(arguments.heatmap, network, [media.name for media in found])
     in_time = network.per_frame or arguments.events or (arguments.window, arguments.stride) != (None, None)
@@ -58,7 +58,7 @@ def _for_clips(
             failures.add(result)
             continue
         one = task.prediction(result.values)
-        line, text = {"path": media.name, **one.to_json()}, one.in_words()
+        line, text = {**_place(network, media.name), **one.to_json()}, one.in_words()
         if folder:
             line["heatmap"] = folder.of_clip(media.name, result.frames, result.positions)
             text += f", see {line['heatmap']}"
@@ -95,7 +95,7 @@ def _in_time(
                 write(line, cells)
             if line is None:  # as in a list of labels, a row without one says that nothing happens
                 columns = [*(field.name for field in dataclasses.fields(Event)), *(["heatmap"] if folder else [])]
-                write(None, {"path": media.name, **dict.fromkeys(columns)})
+                write(None, {**_place(network, media.name), **dict.fromkeys(columns)})
                 say(f"No events were found in {media.name}.")
         except BadClip as error:
             failures.add(error)
@@ -105,7 +105,7 @@ def _rows(arguments: Namespace, network: "Network", recording: "Recording") -> I
     """Each as JSON, and as the cells of a CSV."""
     from jaxtd.inference import timelines
 
-    path = {"path": recording.media.name}
+    path = _place(network, recording.media.name)
     answers = timelines.timeline(network, recording, arguments.window, arguments.stride)  # checks those two
     if arguments.events:
         for event in timelines.events(network, recording):
@@ -119,6 +119,12 @@ def _rows(arguments: Namespace, network: "Network", recording: "Recording") -> I
         # A CSV needs the frames' numbers only where there are no times.
         cells = first | one.to_cells() | (last if one.start is None else {})
         yield first | last | one.to_json(), cells
+
+
+def _place(network: "Network", name: str) -> JsonObject:
+    """With the crop, so that the answers read back as a list."""
+    crop = network.record.config.data.crop
+    return {"path": name} | ({"crop": ",".join(map(str, crop))} if crop else {})
 
 
 def _rounded(values: JsonObject) -> JsonObject:

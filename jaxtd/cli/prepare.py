@@ -14,13 +14,12 @@ def run(arguments: Namespace) -> None:
     data = config.data
     if data.path is None or data.cache == "off":
         raise JaxtdError("There is nothing to prepare. Give --data.path, and a --data.cache other than off.")
-    from jaxtd import tasks
-    from jaxtd.annotations.read import list_clips
     from jaxtd.data import dataset
     from jaxtd.data.cache.frames import FrameCache
 
+    config, listing = dataset.listed(config)
     cache = FrameCache(config)
-    usable, problems = dataset.examine(list_clips(data, None, tasks.label_type(config)), cache)
+    usable, problems = dataset.examine(listing, cache)
     dataset.report(problems, len(usable), data)
     facts = {
         "clips": len(usable),

@@ -112,6 +112,25 @@ def _rules(config: Config) -> list[tuple[object, str]]:
             "data.flow and model.differences frames both stand for the change between frames. Keep one.",
         ),
         (
+            data.flow_grid and (data.flow or model.differences == "frames" or data.augment),
+            "data.flow_grid goes beside plain frames, so not with data.flow, model.differences frames or data.augment.",
+        ),
+        (
+            data.flow_grid and (data.resize == "crop" or not (data.fps or data.adapt or config.task.per_frame)),
+            "data.flow_grid needs whole frames at a fixed rate. Set data.fps, and do not resize by crop.",
+        ),
+        (
+            data.tracks
+            and (data.flow or data.flow_grid or data.crop or model.differences == "frames" or model.weights),
+            "Tracks are no pictures, so data.flow, data.flow_grid, data.crop, model.weights and model.differences "
+            "frames do not apply. Unset them.",
+        ),
+        (
+            data.tracks and not (model.encoder == "none" or custom.is_code(model.encoder)),
+            f"model.encoder is {model.encoder}, which takes pictures. For tracks, use --model.encoder none.",
+        ),
+        (data.tracks and data.frames < 2, "Tracks need data.frames of 2 or more, to show what moves."),
+        (
             model.focus and not (data.flow or model.differences == "frames"),
             "model.focus crops to where things move. Set model.differences to frames, or use data.flow.",
         ),

@@ -42,6 +42,15 @@ class DataConfig:
     range: tuple[float, ...] | None = _setting(
         None, "Values that become black and white, as in 0,4095, for data that is not 8-bit. Unset: the training set's."
     )
+    crop: tuple[int, int, int, int] | None = _setting(
+        None, "The region that is used, as x,y,width,height in the upright frame's pixels.", (0, 2**16)
+    )
+    rate: float | None = _setting(None, "Frames a second of files that have no timestamps.", (0.001, 1e6))
+    tracks: bool = _setting(False, "The clips are tracks or sensors' readings, and not pictures.")
+    channels: str | None = _setting(None, "The keypoints or columns of tracks to use, as in nose,tail. Unset: all.")
+    adapt: bool = _setting(
+        False, "Choose fps, frames, size and train.steps from the recordings and their labels, unless you give them."
+    )
     frames: int = _setting(
         3, "Frames that the model sees of a short clip, or in each window of a recording.", (1, 4096)
     )
@@ -64,6 +73,9 @@ class DataConfig:
     )
     square_pixels: bool = _setting(True, "Give video whose pixels are not square the shape that a player shows.")
     flow: bool = _setting(False, "The model sees the optical flow between frames. Needs `fps`, and the extra `flow`.")
+    flow_grid: int | tuple[int, int] | None = _setting(
+        None, "Beside the frames, give the model their optical flow, averaged over a grid such as 6x8.", (1, 64)
+    )
     flip: bool = _setting(False, "Mirror half of the training clips. Use it only if left and right cannot matter.")
     zoom: float = _setting(0.0, "Enlarge or shrink training clips, by a factor of up to 1 plus this.", (0, 3))
     shift: float = _setting(0.0, "Move training clips by up to this share of their height and width.", (0, 0.5))
@@ -100,6 +112,11 @@ class DataConfig:
         """`size` as height and width."""
         return (self.size, self.size) if isinstance(self.size, int) else self.size
 
+    @property
+    def own_rate(self) -> float | None:
+        """Of files without timestamps. Unless `adapt` chose `fps`, they are taken to be at that."""
+        return self.rate or (None if self.adapt else self.fps)
+
 
 @dataclass(frozen=True, kw_only=True)
 class TaskConfig:
@@ -107,6 +124,10 @@ class TaskConfig:
 
     kind: str = _setting("classify", "classify (one class), multilabel (any number of labels) or regress (numbers).")
     per_frame: bool = _setting(False, "An answer for each frame of a recording, not one for a clip.")
+    background: Literal["auto"] | bool = _setting(
+        "auto",
+        "Whether frames that no row covers are a class. If not, they are unknown. auto: if the labels leave gaps.",
+    )
     targets: str | None = _setting(None, "The list's columns to predict, as in angle,throttle. Unset: its label.")
 
     @property
@@ -118,7 +139,9 @@ class TaskConfig:
 class ModelConfig:
     """An encoder on each frame, a recurrent cell across frames, and a linear head."""
 
-    encoder: Code = _setting("vgg16", "A built-in encoder, such as vgg16, resnet18 or small, or your own Flax module.")
+    encoder: Code = _setting(
+        "vgg16", "A built-in encoder, such as vgg16, resnet18, small or none, or your own Flax module."
+    )
     width: float = _setting(1.0, "Multiplier of the encoder's channels.", (0.001, 8))
     weights: str | None = _setting(None, "Pretrained encoder: a Hugging Face name, .safetensors or .h5.")
     freeze: Literal["none", "all"] | int = _setting(
@@ -142,13 +165,24 @@ class ModelConfig:
     standardise: bool = _setting(
         False, "Give the cell all its inputs at one scale, by batch norm, so that small ones count."
     )
-    cell: Code = _setting("gru", "What reads the frames' features in order: gru, lstm, none, or your own Flax cell.")
+    instance_norm: bool = _setting(
+        False,
+        "Also give the cell each feature as it stands out within its window, which differs less between subjects.",
+    )
+    cell: Code = _setting(
+        "gru", "What reads the frames' features in order: gru, lstm, tcn, none, or your own Flax cell."
+    )
     hidden: int = _setting(6, "The size of the cell's memory.", (1, 16_384))
-    bidirectional: bool = _setting(False, "Run a second cell backwards in time.")
+    bidirectional: bool = _setting(
+        False, "Use later frames too: by a second cell that runs backwards, or in tcn, by looking both ways."
+    )
     readout: Literal["last", "mean", "max"] = _setting(
         "last", "What a clip's answer rests on: the cell's last output, or the mean or the highest of all."
     )
     dropout: float = _setting(0.0, "Dropout before and after the cell.", (0, 0.99))
+    channel_dropout: float = _setting(
+        0.0, "Share of the features that a training clip loses in all its frames.", (0, 0.99)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,6 +217,11 @@ class TrainConfig:
         "none", "none, balanced, or a weight for each class, as in 1,3.", (0, 1e9)
     )
     label_smoothing: float = _setting(0.0, "Share of each label that is spread evenly over all classes.", (0, 0.9))
+    smoothing: float | None = _setting(
+        None,
+        "Weight of the loss for changing a label from one frame to the next. Unset: 0.15 with tcn, else 0.",
+        (0, 100),
+    )
     loss: Code | None = _setting(None, "Your function (logits, labels) -> a loss for each clip.")
     accumulate: int = _setting(1, "Compute each step in this many microbatches, to save memory.", (1, 4096))
     remat: bool = _setting(False, "Recompute the encoder in the backward pass, to save memory.", free=True)

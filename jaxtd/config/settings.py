@@ -16,6 +16,7 @@ from jaxtd.config.schema import SECTIONS, Config
 from jaxtd.errors import JaxtdError, did_you_mean
 
 Value = Any  # a setting, or its type: the key decides which, and `convert` checks it
+Box = tuple[int, int, int, int]
 FIELDS = {f"{name}.{f.name}": f for name, section in SECTIONS.items() for f in dataclasses.fields(section)}
 # Where runs of format 1 had another default, or behaved so before there was a setting.
 FORMAT_1_DEFAULTS: dict[str, object] = {
@@ -65,7 +66,7 @@ def convert(key: str, value: object) -> Value:
         raise JaxtdError(f"There is no setting {key}.{did_you_mean(key, FIELDS)}")
     if key == "data.cache" and (value is None or str(value).strip().lower() in ("none", "off", "false")):
         return "off"
-    if key == "task.targets" and isinstance(value, list | tuple):
+    if key in ("task.targets", "data.channels") and isinstance(value, list | tuple):
         value = ",".join(map(str, value))
     # Text takes anything, so it is tried last.
     for option in sorted(_options(key), key=lambda option: option is str):
@@ -89,6 +90,8 @@ def describe(key: str) -> str:
             words += typing.get_args(option)
         elif option == tuple[int, int]:
             words.append("HEIGHTxWIDTH")
+        elif option == Box:
+            words.append("X,Y,WIDTH,HEIGHT")
         elif typing.get_origin(option) is tuple:
             words.append("numbers")
         elif option in _KINDS:
@@ -121,6 +124,11 @@ def _as(kind: Value, value: Value) -> Value:
     if kind == tuple[int, int]:
         height, width = (_as(int, side) for side in (re.split("[x×,]", word) if word else value))
         return height if height == width else (height, width)  # one spelling, so that it names one run
+    if kind == Box:
+        x, y, width, height = (_as(int, part) for part in (re.split(r"[,;\s]+", word.strip("()[]")) if word else value))
+        if min(width, height) < 1:
+            raise ValueError
+        return x, y, width, height
     if origin is tuple:
         return tuple(float(part) for part in (value.split(",") if isinstance(value, str) else value))
     if origin is not None and origin is not Literal and callable(value):

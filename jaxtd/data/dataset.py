@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -15,20 +16,23 @@ from jaxtd.annotations import against_recordings
 from jaxtd.annotations.clips import Clip, Listing
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import list_clips
-from jaxtd.annotations.table import Problem
-from jaxtd.config.architecture import Timing
+from jaxtd.annotations.table import BACKGROUND, Problem
+from jaxtd.config import settings
+from jaxtd.config.architecture import Preprocessing, Timing
 from jaxtd.config.schema import Config, DataConfig
-from jaxtd.data import checks, examples, splits, timing
+from jaxtd.data import adapting, checks, examples, splits, timing
 from jaxtd.data.cache.frames import ClipInfo, Found, FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.errors import BadClip, JaxtdError, counted, some
 from jaxtd.media.overrun import PastTheEnd
+from jaxtd.media.timeline import natural
 from jaxtd.runs.record import RECORD_FORMAT, Learnt, Record
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.tasks.task import Task
 
 _PROBLEMS_SHOWN = 20
 _FEWEST_TO_BALANCE = 5
+_MOST_FITTED = 1000  # windows
 Usable = list[tuple[Clip, ClipInfo]]
 
 
@@ -54,8 +58,23 @@ class Dataset:
     def examples(self) -> list[Example]:
         return [example for part in self.splits.values() for example in part]
 
+    def test_groups(self) -> list[str]:
+        """The names of the groups that are held out for the test, or of the files if they have none."""
+        pattern, clips = self.cache.data.group_pattern, [example.clip for example in self.splits["test"]]
+        named = (clip.group or "".join(splits.named_groups(clip, pattern)).removeprefix("name ") for clip in clips)
+        return sorted({name or os.path.basename(clip.file) for name, clip in zip(named, clips)}, key=natural)
+
     def learnt(self) -> Learnt:
-        return self.task.learn(examples.rows(self.splits["train"]))
+        rows = [examples.rows([example]) for example in self.splits["train"]]
+        if self.splits["train"][0].frames:  # an unknown row parts one recording from the next
+            rows = [np.pad(each, [(0, 1), (0, 0)], constant_values=np.nan) for each in rows]
+        return self.task.learn(np.concatenate(rows))
+
+    def preprocessing(self) -> Preprocessing:
+        """For a transform that scales its input by the training clips."""
+        epoch, sampler = self.epoch, self.cache.sampler
+        sample = epoch[:: -(-len(epoch) // _MOST_FITTED)]
+        return self.cache.transform.fitted(self.cache.inputs(e.clip.media, e.info, e.sample(sampler)) for e in sample)
 
     def targets(self) -> np.ndarray:
         """Of an epoch, as batches hold them."""
@@ -123,6 +142,38 @@ def check_usable(problems: Sequence[Problem], usable: int, data: DataConfig) -> 
         )
 
 
+def listed(config: Config, given: Pairs | None = None, begun: Record | None = None) -> tuple[Config, Listing]:
+    """The clips, and the config with what follows from them. A run that has `begun` has settled that already."""
+    listing = list_clips(config.data, given, tasks.label_type(config), begun.first_format if begun else RECORD_FORMAT)
+    if begun:
+        return config, listing
+    if adapting.has_one_label_each(config, listing.clips):
+        say("The labels have no times, so each clip gets one answer.")
+        return listed(settings.override(config, {"task.per_frame": False}), given)
+    return adapting.adapted(config, listing.clips), listing
+
+
+def task_for(config: Config, usable: Usable, order: Sequence[str], begun: Record | None = None) -> Task:
+    clips, background = [clip for clip, _ in usable], config.task.background
+    if begun:
+        background = BACKGROUND in begun.classes
+    elif background == "auto" and config.task.per_frame:
+        background = against_recordings.leave_gaps([(clip, info.duration) for clip, info in usable])
+    task = tasks.for_clips(config, clips, order)
+    task = task if background else task.without_gaps(clips)
+    if (
+        config.task.background is False
+        and config.task.per_frame
+        and task.labels
+        and (task.labels.start or task.takes.several)
+    ):
+        raise JaxtdError(
+            "task.background false needs two classes or more, of which each frame has one, and none named background. "
+            "Leave it at auto, and label what nobody looked at NA."
+        )
+    return task
+
+
 def load(
     config: Config,
     given: Pairs | None = None,
@@ -135,15 +186,15 @@ def load(
     `process` is this one's number and how many there are, which share the decoding. A run that has `begun` keeps what
     it measured then.
     """
+    config, listing = listed(config, given, begun)
     data = config.data
-    listing = list_clips(data, given, tasks.label_type(config), begun.first_format if begun else RECORD_FORMAT)
     tasks.for_clips(config, listing.clips, listing.classes)  # fails before anything is decoded
     cache = FrameCache(config, process, begun.timing if begun else Timing())
     usable, problems = examine(listing, cache, sides, measure=not begun)
     report(problems, len(usable), data)
     usable = usable if begun else timed(config, usable, cache)
     clips = [clip for clip, _ in usable]
-    task = tasks.for_clips(config, clips, listing.classes)
+    task = task_for(config, usable, listing.classes, begun)
     split, group_of = draw_split(usable, config, sides)
     made = examples.of(usable, task, cache.sampler)
     parts = {name: [example for example, side in zip(made, split) if side == name] for name in ("train", "val", "test")}
@@ -163,7 +214,7 @@ def load(
 
 def sample(config: Config, count: int) -> Dataset:
     """Up to `count` clips from all over the data, as training clips, for measuring."""
-    listing = list_clips(config.data, None, tasks.label_type(config))
+    config, listing = listed(config)
     task = tasks.for_clips(config, listing.clips, listing.classes)
     listing.clips = listing.clips[:: -(-len(listing.clips) // count) | 1]
     cache = FrameCache(config)

@@ -88,7 +88,8 @@ def of(usable: Sequence[tuple[Clip, ClipInfo]], task: Task, sampler: Sampler) ->
     for (clip, info), (_, timeline, every, annotated) in zip(usable, by_frame(clips, task.names, label_type, sampler)):
         with _naming(clip):
             targets, seen = task.targets(annotated), sampler.keep(timeline)[0]
-        resampled = not sampler.data.fps and sampler.plan(len(timeline.keys), timeline.seconds)[0]
+        is_asked = sampler.data.fps and not sampler.data.adapt
+        resampled = not is_asked and sampler.plan(len(timeline.keys), timeline.seconds)[0]
         original = Original(every, targets) if resampled else None
         examples.append(Example(clip, info, _of_seen(targets, seen, task.labels), every.select(seen), None, original))
     return examples
@@ -98,7 +99,7 @@ def by_frame(
     clips: Sequence[Clip], names: Sequence[str], label_type: LabelType, sampler: Sampler
 ) -> Iterator[Labelled]:
     column_of = {name: place for place, name in enumerate(names)}
-    for clip, timeline in zip(clips, in_parallel(lambda media: media.timeline(), [clip.media for clip in clips])):
+    for clip, timeline in zip(clips, in_parallel(sampler.timeline, [clip.media for clip in clips])):
         if isinstance(timeline, BadClip):
             raise timeline
         every = FrameTimes(np.arange(len(timeline.keys)), sampler.times(timeline))

@@ -9,9 +9,10 @@ import numpy as np
 
 from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import DataConfig
-from jaxtd.media.timeline import Timeline
+from jaxtd.media.timeline import Media, Timeline
 
 NOMINAL_RATE = 16.0  # of frames without timestamps, where no training clip has a rate either
+ASSUMED_RATE = 30.0  # of those, for choosing data.fps. No time that users see rests on it
 SAME_RATE = 0.1  # rates that differ by a smaller share, such as 24 and 25, count as one
 MUCH_LONGER = 1.5  # times the longest clip of a run's data
 
@@ -94,10 +95,15 @@ class Sampler:
         """A clip's duration, with or without timestamps."""
         return seconds or length / (self.data.fps or self.timing.rate or NOMINAL_RATE)
 
+    def timeline(self, media: Media) -> Timeline:
+        """With times at data.rate, if it has none."""
+        data = self.data
+        return media.timeline().at_rate(data.rate or (ASSUMED_RATE if data.adapt else None), is_timed=bool(data.rate))
+
     def times(self, timeline: Timeline) -> np.ndarray | None:
-        """Each frame's, as users are told them. Frames without timestamps are taken to be at data.fps."""
-        if timeline.shown is None and self.data.fps:
-            return np.arange(len(timeline.keys)) / self.data.fps
+        """Each frame's, as users are told them."""
+        if timeline.shown is None and self.data.own_rate:
+            return np.arange(len(timeline.keys)) / self.data.own_rate
         return timeline.shown
 
     def is_much_longer(self, length: int, seconds: float | None) -> bool:

@@ -80,12 +80,14 @@ def estimator_for(config: Config, card: Card) -> MemoryEstimator:
     devices = Devices(_absent(card, (config.devices.count or 1) * (config.devices.processes or 1)))
     config = make_plan(config, devices=devices).config
     dataset = datasets.sample(config, CLIPS)
+    config = dataset.cache.transform.config
     say(f"Compiling the step for {devices}.")
     record = Record(
         config,
         dataset.task.names,
+        dataset.preprocessing(),
         timing=dataset.cache.timing,
-        learnt=dataset.task.learn(dataset.targets()),
+        learnt=dataset.learnt(),
     )
     try:
         return MemoryEstimator(record, dataset.targets(), devices)

@@ -25,10 +25,13 @@ from jaxtd.data.cache.threads import in_parallel
 from jaxtd.data.examples import Example
 from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.evaluation.baselines import BaselineScorer
-from jaxtd.media.spans import Excerpt
+from jaxtd.media.arrays import Array
+from jaxtd.media.series import Series
+from jaxtd.media.spans import Excerpt, file_of
 from jaxtd.reports import label_picture
 from jaxtd.reports.learning import SPLITS
 from jaxtd.runtime.terminal import warn
+from jaxtd.transforms.tracks import split_channels
 
 ON_SHEET = 24
 
@@ -52,6 +55,7 @@ class Facts(TypedDict):
     frames: dict[str, float] | None
     seconds: dict[str, float] | None
     sizes: dict[str, int]
+    channels: list[str]  # of tracks
     padded: int
     duplicates: list[list[str]]
     problems: list[dict[str, str]]
@@ -70,6 +74,11 @@ class DataInspector:
         self._refusal: str | None = None
         self._events = self._by_frame()
 
+    @property
+    def frames(self) -> int:
+        """That the model takes at once."""
+        return self._config.data.frames
+
     def facts(self) -> Facts:
         clips, infos = [clip for clip, _ in self._usable], [info for _, info in self._usable]
         data, labels = self._cache.data, self._labels(clips)
@@ -85,8 +94,9 @@ class DataInspector:
             "splits": dict(Counter(clip.split for clip in self._listing.clips if clip.split)),
             "groups": len(set(splits.groups(clips, [info.digest for info in infos], data.group_pattern))),
             "frames": _spread([info.length for info in infos]),
-            "seconds": _spread([info.seconds for info in infos if info.seconds is not None]),
-            "sizes": dict(Counter(f"{info.size[1]}x{info.size[0]}" for info in infos).most_common()),
+            "seconds": _spread([info.seconds for info in infos if info.seconds is not None and info.duration.seconds]),
+            "sizes": dict(Counter(f"{info.size[1]}x{info.size[0]}" for info in infos if not data.tracks).most_common()),
+            "channels": list(split_channels(data.channels)) if data.tracks else [],
             "padded": sum(info.kept < data.frames for info in infos),
             "duplicates": [names for names in copies.values() if len(names) > 1],
             "problems": [problem._asdict() for problem in self._problems],
@@ -103,7 +113,7 @@ class DataInspector:
         if not any(isinstance(clip.media, Excerpt) for clip, _ in self._usable):
             return None
         for label_type, listing in itertools.islice(_as_events(self._config), 1):
-            timelines = in_parallel(lambda media: media.timeline(), [clip.media for clip in listing.clips])
+            timelines = in_parallel(self._cache.sampler.timeline, [clip.media for clip in listing.clips])
             usable = [(c, each.duration) for c, each in zip(listing.clips, timelines) if not isinstance(each, BadClip)]
             try:
                 against_recordings.check(usable, bool(self._config.data.label_fps))
@@ -145,7 +155,7 @@ class DataInspector:
         """In the split that training would draw. What it finds joins the warnings."""
         self._usable = self._usable and dataset.timed(self._config, self._usable, self._cache)
         try:
-            task = tasks.for_clips(self._config, [clip for clip, _ in self._usable], self._listing.classes)
+            task = dataset.task_for(self._config, self._usable, self._listing.classes)
             made = examples.of(self._usable, task, self._cache.sampler)
             sides = list(zip(made, dataset.draw_split(self._usable, self._config, None)[0]))
         except JaxtdError as error:  # data that cannot be trained on can still be looked at
@@ -191,14 +201,24 @@ def _as_events(config: Config) -> Iterator[tuple[LabelType, Listing]]:
 
 
 def _listed(config: Config, may_detect: bool) -> tuple[Config, Listing]:
-    """With `may_detect`, labels that are no classes of clips are taken for events if they can be."""
+    """With `may_detect`, labels that are no classes of clips are taken for events, and rows of numbers for tracks."""
     try:
-        return config, list_clips(config.data, None, tasks.label_type(config))
+        found, listing = dataset.listed(config)
     except WrongTask:
-        for label_type, listing in _as_events(config) if may_detect else ():
-            task = {"task.kind": advice.kind_of(label_type), "task.per_frame": True}
-            return validate(settings.override(config, task)), listing
-        raise
+        if not (may_detect and (events := next(_as_events(config), None))):
+            raise
+        task = {"task.kind": advice.kind_of(events[0]), "task.per_frame": True}
+        return _listed(validate(settings.override(config, task)), may_detect)
+    if may_detect and not config.data.tracks and _holds_tracks(listing.clips[0]):
+        return _listed(settings.override(config, {"data.tracks": True, "model.encoder": "none"}), may_detect)
+    return found, listing
+
+
+def _holds_tracks(clip: Clip) -> bool:
+    try:
+        return isinstance(media := file_of(clip.media), Series | Array) and bool(media.timeline().channels)
+    except BadClip:
+        return False
 
 
 def _spread(values: Sequence[float]) -> dict[str, float] | None:

@@ -45,6 +45,7 @@ class BaselineScorer:
 
     def leak(self, split: str) -> tuple[Finding, list[LookAlike]] | None:
         """Where many clips have a look-alike in training, mostly with their label. The closest pairs come first."""
+        # Tracks have no scenery to be known by.
         examples, matches, task = self.parts[split], self._matches[split], self.task
         trained = {self.groups[example.clip.media.name] for example in self.parts["train"]}
         # A named group that was held out is known to be another recording, however alike it looks.
@@ -55,7 +56,7 @@ class BaselineScorer:
             for place, (example, match) in enumerate(zip(examples, matches))
             if match.similarity >= ALIKE and self.groups[example.clip.media.name] not in apart
         ]
-        if len(places) < max(3, LEAST_ALIKE * len(examples)):
+        if self.task.config.data.tracks or len(places) < max(3, LEAST_ALIKE * len(examples)):
             return None
         whole = self._by_thumbnail(split)
         copied = whole.of_clips(np.array(places))

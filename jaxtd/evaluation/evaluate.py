@@ -85,7 +85,8 @@ def evaluate_with(
     if not 1 <= views <= 1000:
         raise JaxtdError(f"The number of views is {views}, but must be from 1 to 1,000.")
     run = Run(path)
-    config = settings.override(_for_this_machine(run.trusted_record(trust_code).config, data), overrides)
+    stored = run.trusted_record(trust_code)
+    config = stored.for_settings(settings.override(_for_this_machine(stored.config, data), overrides))
     devices = Devices(startup.start(config.devices))
     record, weights = network.load(path, checkpoint, trust_code)
     task, cache = tasks.of(record), FrameCache(config, timing=record.timing)

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import flax.linen as nn
 import jax
@@ -10,7 +10,10 @@ import numpy as np
 from flax.linen.module import InterceptorContext
 
 from jaxtd import tasks, transforms
+from jaxtd.config import settings
+from jaxtd.config.loading import validate
 from jaxtd.errors import JaxtdError, some
+from jaxtd.media import crops
 from jaxtd.models.model import VideoModel
 from jaxtd.models.weights import HostWeights, Shapes, Weights
 from jaxtd.runs import checkpoints
@@ -18,6 +21,7 @@ from jaxtd.runs.directory import Run
 from jaxtd.runs.record import Record
 from jaxtd.runtime import startup
 from jaxtd.runtime.devices import Devices
+from jaxtd.runtime.terminal import warn
 from jaxtd.tasks.task import Task
 
 CHUNK = 16  # frames encoded in one call, so that any number of them needs one program
@@ -60,6 +64,14 @@ def load(path: str | os.PathLike[str], checkpoint: str | None, trust_code: bool)
     found = checkpoints.load(run.checkpoints, checkpoint or run.reported_checkpoint())
     check_weights(record, found.weights, run.path)
     return record.at_step(found.progress.step), found.weights
+
+
+def for_new_clips(path: str | os.PathLike[str], record: Record, given: Mapping[str, object]) -> Record:
+    """With settings such as the clips' crop or rate."""
+    config = record.for_settings(validate(settings.override(record.config, given)))
+    if not config.data.crop and any(crops.MARK in row.name for row in Run(path).split()):
+        warn("the run learnt from crops, but is shown whole frames. Give --data.crop X,Y,WIDTH,HEIGHT.")
+    return record.with_config(config)
 
 
 class Network:

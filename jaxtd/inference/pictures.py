@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
+from jaxtd.errors import JaxtdError
 from jaxtd.inference.heatmaps import GradCam
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
@@ -27,6 +28,8 @@ class Folder:
     """Each method writes a picture, and returns its path."""
 
     def __init__(self, path: Path, network: Network, clips: list[str]) -> None:
+        if network.transform.takes_tracks:
+            raise JaxtdError("This run takes tracks, so there is no picture to show heat on. Drop --heatmap.")
         self._path, self._length = path, network.record.window
         self._grad_cam, self._names = GradCam(network.record, network.weights), _names(clips)
         self._spaced = functools.lru_cache(1)(Recording.spaced)
@@ -69,7 +72,7 @@ class ReportHeatmaps:
 
     def as_base64(self, example: Example, frame: int | None) -> str | None:
         """A JPEG, for the clip or for one of its kept frames."""
-        if time.monotonic() > self._until:
+        if time.monotonic() > self._until or self._cache.transform.takes_tracks:
             return None
         data, encoded, focus, names = self._cache.data, BytesIO(), slice(None), []
         if example.frames and frame is not None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jaxtd.config.settings import Box
 from jaxtd.inference import batches, network, timelines
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import ClipLike, Recording
@@ -20,8 +21,17 @@ class Predictor:
         Predictor("runs/a").predict("clip.mp4").probabilities  # {"fight": 0.93, "noFight": 0.07}
     """
 
-    def __init__(self, run: str | os.PathLike[str], *, checkpoint: str | None = None, trust_code: bool = False) -> None:
-        self._network = Network(*network.load(run, checkpoint, trust_code))
+    def __init__(
+        self,
+        run: str | os.PathLike[str],
+        *,
+        checkpoint: str | None = None,
+        trust_code: bool = False,
+        crop: Box | None = None,
+    ) -> None:
+        """`crop` is x, y, width and height, in place of the run's data.crop."""
+        record, weights = network.load(run, checkpoint, trust_code)
+        self._network = Network(network.for_new_clips(run, record, {"data.crop": crop} if crop else {}), weights)
         self._record, self._task = self._network.record, self._network.task
         self.classes = list(self._record.classes)
 
@@ -52,7 +62,7 @@ class Predictor:
         yield from timelines.timeline(self._network, Recording.of(self._record, clip), window, stride)
 
     def events(self, clip: ClipLike) -> list[Event]:
-        """What happens when, by the thresholds that were chosen for this checkpoint."""
+        """What happens when, by the decoding that was chosen for this checkpoint."""
         timelines.decoder_of(self._network)
         return timelines.events(self._network, Recording.of(self._record, clip))
 

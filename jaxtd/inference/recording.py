@@ -25,7 +25,7 @@ class Recording:
 
     def __init__(self, record: Record, media: Media) -> None:
         self._record, self._data, self._sampler = record, record.config.data, Sampler(record.config.data, record.timing)
-        self.media, self.timeline, self._transform = media, media.timeline(), transforms.of(record.config)
+        self.media, self.timeline, self._transform = media, self._sampler.timeline(media), transforms.of(record.config)
         self.length, self._times = len(self.timeline.keys), self._sampler.times(self.timeline)
         for note in filter(None, [self.timeline.note, levels.misfit(media, self.timeline, self._data.range)]):
             warn(f"{media.name}: {note}.")
@@ -71,7 +71,7 @@ class Recording:
     def end_of(self, position: int) -> float | None:
         """When that frame gives way to the next."""
         start = self.time(position)
-        return None if start is None else start + (self.timeline.interval or 1 / (self._data.fps or math.inf))
+        return None if start is None else start + (self.timeline.interval or 1 / (self._data.own_rate or math.inf))
 
     def _check_rate(self) -> None:
         spacing, interval = self._record.frame_spacing, self.timeline.interval

@@ -5,6 +5,7 @@ import math
 import numbers
 import statistics
 from collections import deque
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
@@ -12,12 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxtd.data.windows import hop, window_weights
-from jaxtd.errors import JaxtdError
-from jaxtd.inference.network import Network
-from jaxtd.media import levels
+from jaxtd.errors import JaxtdError, some
+from jaxtd.inference.network import Network, padded
+from jaxtd.media import crops, keypoints, levels
 from jaxtd.media.arrays import Array
 from jaxtd.runtime.terminal import warn
 from jaxtd.tasks.results import BasePrediction
+from jaxtd.transforms.tracks import Tracks
 
 _INTERVALS = 9  # from which the camera's rate is judged
 
@@ -87,24 +89,33 @@ class Stream:
         self._features: deque[jax.Array] = deque(maxlen=window - extra)
         self._places: deque[Place] = deque(maxlen=window)
         self._read: deque[tuple[int, np.ndarray]] = deque(maxlen=3)  # a per-frame run's last windows, by their start
+        # These windows are minutes long, which is too long to wait for a first answer.
+        self._answers_at_once = (
+            network.per_frame and not wait and (record.config.model.cell == "tcn" or self._data.adapt)
+        )
         self._last, self._taken, self._repeats = np.zeros(0), 0, 0
 
-    def push(self, frame: ArrayLike, time: float | None = None) -> BasePrediction | None:
+    def push(self, frame: ArrayLike | Mapping[str, float], time: float | None = None) -> BasePrediction | None:
         """Take the next RGB `[height, width, 3]` or grey frame, and its `time` in seconds if that is known.
+
+        A frame of tracks is a row of readings in the order of the run's data.channels, or has them by name.
 
         Returns the prediction for the window that it completes, or None if it completes none.
         """
         if not isinstance(time, numbers.Real | None):
             raise JaxtdError(f"A frame's time is {time!r}, but must be seconds, such as time.monotonic().")
-        frame, before = self._as_pixels(_checked(frame)), self._selector.place
+        transform, before = self._network.transform, self._selector.place
+        frame = _readings(frame, transform) if isinstance(transform, Tracks) else self._as_pixels(_checked(frame))
         missed, count = self._selector.advance(None if time is None else float(time))
         for _ in range(missed):
             self._take(self._last, before)
         self._last = frame
         for _ in range(count):
             self._take(frame, self._selector.place)
-        if not (missed or count) or self._taken < self._window:
+        if not (missed or count):
             return None
+        if self._taken < self._window:
+            return self._so_far() if self._answers_at_once and self._features else None
         return self._for_a_frame() if self._network.per_frame else self._for_the_window()
 
     def _take(self, frame: np.ndarray, place: Place) -> None:
@@ -112,7 +123,7 @@ class Stream:
         self._repeats = self._repeats + 1 if self._places and self._places[-1] == place else 0
         self._places.append(place)
         self._taken += 1
-        if self._repeats > extra:  # the encoder would see the same again
+        if self._repeats > max(extra, bool(self._network.transform.history)):  # the encoder would see the same again
             self._features.append(self._features[-1])
         else:
             self._kept.append(self._network.transform.crop(self._keep(frame)))
@@ -123,6 +134,7 @@ class Stream:
             self._read.append((start, np.asarray(self._network.read_held(self._features)[0])))
 
     def _as_pixels(self, frame: np.ndarray) -> np.ndarray:
+        frame = crops.cropped(frame, self._data.crop, "the frame") if self._data.crop else frame
         media, limits = Array("the frame", lambda: frame[None]), self._data.range
         if self._selector.place.frame < 0 and (note := levels.misfit(media, media.timeline(), limits)):
             warn(f"the stream's first frame: {note}.")
@@ -135,6 +147,14 @@ class Stream:
             activated, start=self._time(first), end=self._time(last), start_frame=first.frame, end_frame=last.frame
         )
 
+    def _so_far(self) -> BasePrediction:
+        """For the newest frame of a window that is not full yet."""
+        features = padded(
+            np.concatenate([each[0] for each in jax.device_get(list(self._features))]), self._features.maxlen or 0
+        )
+        outputs = self._network.read(features[None], np.arange(self._window)[None] < self._taken)[0]
+        return self._at(self._network.activate(outputs[self._taken - 1]), self._places[-1])
+
     def _for_a_frame(self) -> BasePrediction:
         if not self._wait:
             return self._at(np.asarray(self._network.read_held(self._features)[1])[-1], self._places[-1])
@@ -145,8 +165,8 @@ class Stream:
         return self._at(self._network.activate(blend), self._places[0])
 
     def _time(self, place: Place) -> float | None:
-        """Frames that come without a time are taken to be at data.fps."""
-        return place.frame / self._data.fps if place.time is None and self._data.fps else place.time
+        rate = self._data.own_rate
+        return place.frame / rate if place.time is None and rate else place.time
 
     def _at(self, activated: np.ndarray, place: Place) -> BasePrediction:
         return self._placed(activated, frame=place.frame, time=self._time(place))
@@ -155,11 +175,30 @@ class Stream:
         return dataclasses.replace(self._network.task.prediction(activated), **place)  # type: ignore[arg-type]
 
 
-def _checked(given: ArrayLike) -> np.ndarray:
+def _readings(given: ArrayLike | Mapping[str, float], transform: Tracks) -> np.ndarray:
+    try:
+        row = np.array(list(given.values()) if isinstance(given, Mapping) else given, np.float32).ravel()
+    except (TypeError, ValueError) as error:
+        raise JaxtdError(f"The frame must be numbers, with NaN for what is missing: {error}.") from error
+    if isinstance(given, Mapping):
+        return np.append(row, np.float32(1))[transform.places("the frame", keypoints.named(list(map(str, given))))]
+    if len(row) != len(transform.channels):
+        raise JaxtdError(
+            f"The frame has {len(row)} readings, but the run takes {len(transform.channels)}: "
+            f"{some(transform.channels, 9)}."
+        )
+    return row
+
+
+def _checked(given: object) -> np.ndarray:
     """A copy, since cameras write the next frame into the same memory."""
     frame = np.array(given)
     frame = frame[..., None] if frame.ndim == 2 else frame
     if frame.ndim != 3 or frame.shape[-1] not in (1, 3, 4) or frame.dtype.kind not in "buif" or not frame.size:
-        what = "None, as when a camera gives nothing" if given is None else f"{frame.dtype} of shape {np.shape(given)}"
+        what = (
+            "None, as when a camera gives nothing"
+            if given is None
+            else f"{frame.dtype} of shape {np.array(given).shape}"
+        )
         raise JaxtdError(f"The frame is {what}. Push one picture at a time: [height, width, 3], or [height, width].")
     return frame[..., :3]

@@ -1,17 +1,30 @@
 """What an export says of itself: enough to feed it and to read its outputs without jaxtd."""
 
 import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
 
 from jaxtd import tasks, transforms
 from jaxtd.config.schema import DataConfig
 from jaxtd.data.sampling import MUCH_LONGER, Sampler
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import Record
+from jaxtd.tasks.frames_to_events import TRANSITIONS, VITERBI
 from jaxtd.tasks.regress import scaling
 from jaxtd.tasks.task import Task
 
 FORMAT = 1
 _SAMPLING = ("cover", "min_fps", "max_frames")
+_WHERE_SET = ("crop", "rate", "tracks", "channels", "flow_grid")
+_TRACKS = (
+    "Give float32 [batch, time, channels], in the order of `channels`, with NaN for what is missing and 1 for a "
+    "likelihood that the tracker does not give. The features are derived inside."
+)
+_VITERBI = (
+    "Take the sequence of classes with the highest sum of each frame's log probability and `weight` times the log of "
+    "transitions[class before][class after]."
+)
 
 
 def describe(record: Record, resizes: bool) -> JsonObject:
@@ -25,6 +38,13 @@ def describe(record: Record, resizes: bool) -> JsonObject:
         "sampling": _sampling(record),
         "resizing": "Give RGB frames as they were decoded, of any size." if resizes else _resizing(data),
     }
+    given |= {name: getattr(data, name) for name in _WHERE_SET if getattr(data, name)}
+    if data.tracks:
+        given["resizing"] = _TRACKS
+    elif data.crop:
+        given["resizing"] += " The crop is taken inside." if resizes else " First cut out `crop`: x, y, width, height."
+    if streams := transforms.of(config).streams:
+        given["streams"] = {name: stream._asdict() for name, stream in streams.items()}
     described = {"format": FORMAT, "classes": record.classes, "input": given, "task": _task(tasks.of(record))}
     if config.task.per_frame:
         described["window"] = {"frames": data.frames, "step": max(data.frames // 2, 1), "blending": _BLENDING}
@@ -33,16 +53,24 @@ def describe(record: Record, resizes: bool) -> JsonObject:
 
 def resizes_frames(record: Record) -> bool:
     """Whether its ONNX file takes frames as they were decoded. Otherwise it takes what the transform gives."""
-    return transforms.of(record.config).is_picture
+    return transforms.of(record.config).resizes
 
 
 def record_of(described: JsonObject) -> Record:
     """From a folder's description, all that is needed to export its weights again."""
     given, task = described["input"], described.get("task", {})
-    data = {name: given[name] for name in ("frames", "fps", "size", "resize", "range", *_SAMPLING) if name in given}
+    data = {
+        name: given[name]
+        for name in ("frames", "fps", "size", "resize", "range", *_SAMPLING, *_WHERE_SET)
+        if name in given
+    }
     config = {"data": data, "task": {key: task[key] for key in ("kind", "per_frame") if key in task}}
-    learnt = {name: (rule["threshold"], rule["shortest"]) for name, rule in task.get("events", {}).items()}
+    learnt: dict[str, Sequence[float]] = {
+        name: (rule["threshold"], rule["shortest"]) for name, rule in task.get("events", {}).items()
+    }
     learnt |= zip(described["classes"], zip(task.get("offset", ()), task.get("scale", ())))
+    if decoding := task.get("decoding"):
+        learnt |= {VITERBI: [decoding["weight"]], TRANSITIONS: np.ravel(decoding["transitions"]).tolist()}
     stored = {key: described[key] for key in ("format", "classes", "preprocessing", "layout")}
     stored |= {"config": config | {"model": described["model"]}, "frame_spacing": given.get("frame_spacing")}
     return Record.from_json(stored | {"learnt": learnt, "timing": given.get("timing", {})})
@@ -60,6 +88,14 @@ def _task(task: Task) -> JsonObject:
     if decoder := task.decoder:
         described["events"] = {task.names[k]: decoder.rule(k)._asdict() for k in task.labels}
         described |= {"exclusive_events": True} if decoder.exclusive else {}
+        if (weight := decoder.weight()) is not None:  # which then replaces the thresholds
+            table = np.reshape(task.learnt.get(TRANSITIONS, ()), (len(task.names), -1)).tolist()
+            described["decoding"] = {
+                "method": decoder.method(),
+                "weight": weight,
+                "transitions": table,
+                "how": _VITERBI,
+            }
     if task.activation == "linear":
         described["offset"], described["scale"] = scaling(task).tolist()
     return described | ({"activation": task.activation} if task.activation else {})
@@ -68,6 +104,7 @@ def _task(task: Task) -> JsonObject:
 def _sampling(record: Record) -> str:
     data, window, fps = record.config.data, record.window, record.config.data.fps or record.timing.fps
     rate = f"{fps:g} frames a second" if fps else "the rate of the training videos"
+    rate = f"1 frame in {record.frame_stride:.3g}" if record.counts_frames else rate
     if record.config.task.per_frame:
         return f"Take the whole recording at {rate}, in windows."
     pooling = "highest" if record.config.task.kind == "multilabel" else "mean"

@@ -86,14 +86,19 @@ def _to_folder(load: Load, out: Path) -> list[Path]:
     record, weights = load()
     model, task = network.model_of(record), tasks.of(record)
 
-    def probabilities(frames: jax.Array) -> jax.Array:
-        return task.activate(model.run(weights, frames, jnp.ones(frames.shape[:2], bool)))
+    def probabilities(frames: jax.Array, *streams: jax.Array) -> jax.Array:
+        return task.activate(
+            model.run(weights, model.transform.joined(frames, *streams), jnp.ones(frames.shape[:2], bool))
+        )
 
     # Time is free too, so that a clip shorter than data.frames needs no padding.
     time = "time" if record.config.model.differences == "none" and not model.transform.extra_frames else "changes + 1"
-    shape = (*jax.export.symbolic_shape(f"batch, {time}"), *model.transform.shape)
+    first, each = (
+        jax.export.symbolic_shape(f"batch, {time}"),
+        model.transform.apart(np.zeros(model.transform.shape, model.transform.dtype)),
+    )
     program = jax.export.export(jax.jit(probabilities), platforms=("cpu", "cuda"))(
-        jax.ShapeDtypeStruct(shape, model.transform.dtype)
+        *(jax.ShapeDtypeStruct((*first, *part.shape), part.dtype) for part in each)
     )
     stored = record.to_json()
     description = describe(record, resizes=False) | {

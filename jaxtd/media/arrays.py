@@ -1,4 +1,4 @@
-"""Frames from arrays of `[time, height, width, channels]`, in memory or in a file."""
+"""Arrays in memory or in a file: frames as `[time, height, width, channels]`, or tracks as `[time, channels]`."""
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from jaxtd.errors import BadClip, counted
 from jaxtd.media import files
+from jaxtd.media.series.hdf5 import MOST_CHANNELS
 from jaxtd.media.timeline import Source, Timeline, check_size
 from jaxtd.profiling.stopwatch import timed
 
@@ -50,6 +51,11 @@ class Array:
 
     def timeline(self) -> Timeline:
         clip = self._array()
+        if _is_series(clip):
+            points = (f"{point}.{axis}" for point in range(clip.shape[1]) for axis in "xy")
+            return Timeline(
+                np.arange(len(clip)), channels=tuple(points if clip.ndim == 3 else map(str, range(clip.shape[1])))
+            )
         deep = clip.dtype != np.uint8
         is_mask = not deep and clip[len(clip) // 2].max() == 1 and clip.max() == 1
         note = "; ".join(filter(None, [_axes_note(clip), _MASK if is_mask else ""]))
@@ -59,6 +65,9 @@ class Array:
         clip = self._array()
         if wanted.keys[-1] >= len(clip):
             raise BadClip(self.name, f"it has shrunk to {counted(len(clip), 'frame')}")
+        if _is_series(clip):
+            yield from (clip[key].astype(np.float32).ravel() for key in wanted.keys)
+            return
         if wanted.scale is None and not wanted.raw:
             raise BadClip(
                 self.name,
@@ -76,6 +85,12 @@ class Array:
         with timed("read"):
             clip = np.asarray(self.load())
         shape = clip.shape
+        if _is_series(clip) and clip.size and clip.dtype.kind in "buif":
+            if clip[0].size > MOST_CHANNELS:
+                raise BadClip(
+                    self.name, f"its shape is {shape}, but tracks are [time, up to {MOST_CHANNELS:,} channels]"
+                )
+            return clip
         if clip.ndim == 3 and shape[-1] > 4:  # grey; with fewer columns, it is a single image
             clip = clip[..., None]
         if clip.ndim != 4 or clip.shape[-1] not in (1, 3, 4) or clip.dtype.kind not in "buif":
@@ -88,6 +103,11 @@ class Array:
             raise BadClip(self.name, "empty: it has no frames")
         check_size(self.name, *clip.shape[1:3])
         return clip
+
+
+def _is_series(clip: np.ndarray) -> bool:
+    """`[time, channels]`, or `[time, keypoints, 2]`."""
+    return clip.ndim == 2 or (clip.ndim == 3 and clip.shape[-1] == 2)
 
 
 def _scale(clip: np.ndarray) -> float | None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+import chardet
 import xxhash
 
 from jaxtd.errors import BadClip
@@ -77,6 +78,12 @@ def digest(path: str, name: str) -> str:
                 file.seek((size - 65536) * piece // 31)
                 summed.update(file.read(65536))
     return summed.hexdigest()
+
+
+def encoding_of(raw: bytes) -> str | None:
+    """None if it is no text."""
+    era = chardet.EncodingEra.MODERN_WEB
+    return chardet.detect(raw, encoding_era=era, prefer_superset=True, max_bytes=len(raw) + 1)["encoding"]
 
 
 def is_dicom(path: str) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxtd.errors import BadClip, JaxtdError
-from jaxtd.media import container, files, images, resize, stacks
+from jaxtd.media import container, files, images, resize, series, stacks
 from jaxtd.media.arrays import Array
 from jaxtd.media.timeline import Media
 from jaxtd.media.video import Video
@@ -25,6 +25,8 @@ def media_of(clip: str | os.PathLike[str] | ArrayLike) -> Media:
     suffix = files.suffix(path)
     if suffix == ".npy":
         return Array.from_npy(path)
+    if suffix in series.SUFFIXES:
+        return series.Series(path)
     if suffix not in files.VIDEO and os.path.isdir(path):
         return images.ImageFolder(path)
     if suffix not in files.VIDEO and not os.path.exists(path) and (frames := images.named(path)):
@@ -66,6 +68,8 @@ def read_clip(path: str | os.PathLike[str]) -> np.ndarray:
     """
     media = media_of(path)
     timeline = media.timeline()
+    if timeline.channels:
+        raise JaxtdError(f"{media.name} holds tracks, and no pictures. Give its path to training or to Predictor.")
     if timeline.note:
         warn(f"{media.name}: {timeline.note}")
     for number, frame in enumerate(media.frames(timeline)):

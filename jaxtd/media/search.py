@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from jaxtd.errors import some
-from jaxtd.media import files
+from jaxtd.media import files, series
 from jaxtd.media.images import ImageFiles, ImageFolder, by_clip
 from jaxtd.media.opening import kind_of, media_of
 from jaxtd.media.timeline import Media, natural
@@ -17,6 +17,7 @@ _COMPANIONS = files.LISTS | {
     for suffix in ("db", "html", "ini", "log", "md", "pdf", "pfsx", "py", "srt", "txt", "vtt", "xml", "yaml", "yml")
 }
 _COUNTER = re.compile(r"(frame|img|image|t)?[\W\d_]*", re.IGNORECASE)  # frame_3_01 may count seconds and frames
+_NO_TRACKS = re.compile(r"(?<![a-z])(labels?|annotations?|events|readme|metadata)(?![a-z])", re.IGNORECASE)
 _CLOCK = re.compile(r"\d\d[-_:.hT ]\d\d[-_:.m]\d\d|\d{6}")
 
 
@@ -79,6 +80,22 @@ def search(folder: str, skipped: Skipped, above: tuple[str, ...] = (), named: in
         yield from clips
     elif images or (above and not entries):  # an empty folder is a clip that lost its frames
         yield ImageFolder(folder)
+
+
+def search_tracks(folder: str, above: tuple[str, ...] = ()) -> Iterator[Media]:
+    """Every file of tracks under `folder`. DeepLabCut writes each both as HDF5 and as CSV, beside its video."""
+    if (real := os.path.realpath(folder)) in above:
+        return
+    entries = sorted(files.visible(folder), key=lambda entry: natural(entry.name))
+    binary = {os.path.splitext(entry.name)[0] for entry in entries if files.suffix(entry.name) in series.HDF5}
+    for entry in entries:
+        stem, suffix = os.path.splitext(entry.name)[0], files.suffix(entry.name)
+        if entry.is_dir():
+            yield from search_tracks(entry.path, (*above, real))
+        elif suffix in {".npy", *series.HDF5} or (
+            suffix in series.TEXT and not (stem in binary or _NO_TRACKS.search(stem))
+        ):
+            yield media_of(entry.path)
 
 
 def kind_of_entry(path: str) -> str | None:

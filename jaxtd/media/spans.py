@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxtd.errors import BadClip, counted
 from jaxtd.media import files, overrun
+from jaxtd.media.crops import Cropped
 from jaxtd.media.timeline import Media, Source, Timeline
 
 _PAST = "it runs past the file's end, so it is shorter than listed"
@@ -73,6 +74,11 @@ class Excerpt:
 
     def _version(self) -> object:
         return self.stamp() or object()  # what is in memory may change at any time
+
+
+def file_of(media: Media) -> Media:
+    """Without any span or crop."""
+    return file_of(media.whole) if isinstance(media, Excerpt | Cropped) else media
 
 
 # A recording may have thousands of spans.

@@ -30,6 +30,15 @@ class Timeline:
     by_count: bool = False  # the video's timestamps are unreliable: keys count frames, and there is no seeking
     key_frames: tuple[int, ...] = ()  # where decoding can then start
     forgiving: bool = False  # some of the video's packets may not decode, and have no key
+    channels: tuple[str, ...] = ()  # of tracks or sensors, whose frames are rows of numbers and not pictures
+    is_cropped: bool = False
+    is_timed: bool = True  # false if `times` are only assumed, and so are told to nobody
+
+    def at_rate(self, rate: float | None, is_timed: bool = True) -> "Timeline":
+        """With times at `rate`, if it has none of its own."""
+        if self.times is not None or not rate:
+            return self
+        return dataclasses.replace(self, times=np.arange(len(self.keys)) / rate, is_timed=is_timed)
 
     def select(self, positions: np.ndarray) -> "Timeline":
         return dataclasses.replace(self, keys=self.keys[positions], times=None, clock=None)
@@ -37,7 +46,7 @@ class Timeline:
     @property
     def shown(self) -> np.ndarray | None:
         """The times that users give and are told."""
-        return self.times if self.clock is None else self.clock
+        return None if not self.is_timed else self.times if self.clock is None else self.clock
 
     @property
     def interval(self) -> float:
@@ -88,7 +97,8 @@ class Media(Protocol):
     def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
         """Upright uint8 `[height, width, 3]` RGB frames, one for each key. Keys are distinct and in order.
 
-        With `wanted.raw`, deep frames keep their type, and grey ones may have one channel.
+        With `wanted.raw`, deep frames keep their type, and grey ones may have one channel. A frame of tracks is
+        float32 `[channels]`, with NaN for what is missing.
         """
 
 

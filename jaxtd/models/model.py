@@ -1,6 +1,7 @@
 """The whole network: the transform, an encoder on each frame, and the head."""
 
 import dataclasses
+import math
 import sys
 from collections.abc import Mapping
 from typing import cast
@@ -17,6 +18,7 @@ from jaxtd.config.schema import ModelConfig
 from jaxtd.errors import JaxtdError
 from jaxtd.models import encoders, focus
 from jaxtd.models.encoders.base import Encoder
+from jaxtd.models.sequence.base import STAGES
 from jaxtd.models.temporal import TemporalModel
 from jaxtd.models.time_distributed import TIME, TimeDistributed
 from jaxtd.models.weights import Weights, flat, nested
@@ -42,7 +44,8 @@ class VideoModel(nn.Module):
     def setup(self) -> None:
         self.encoder = self._encoder()
         axes = (self.train_axis,) if self.train_axis else ()
-        self.temporal = TemporalModel(self.config, self.outputs, self.layout, axes, self.per_frame)
+        streams = tuple(math.prod(stream.shape) for stream in self.transform.streams.values())
+        self.temporal = TemporalModel(self.config, self.outputs, self.layout, axes, self.per_frame, streams)
         nn.share_scope(self, self.temporal)
 
     def __call__(
@@ -50,7 +53,7 @@ class VideoModel(nn.Module):
     ) -> Float32[Array, "clips *time outputs"]:
         """`keys` turn dropout on."""
         # Cached features have a row for each frame, and those of the extra frames are fillers.
-        steps = inputs.shape[1] - self.transform.extra_frames
+        steps = mask.shape[1] - self.transform.extra_frames
         return self.read(inputs[:, :steps] if self.cached else self.encode(inputs, mask), mask, keys)
 
     @nn.compact
@@ -60,11 +63,13 @@ class VideoModel(nn.Module):
         crop = jnp.stack(focus.window(images), -1) if self.config.focus else None
         if self.config.focus:
             images = focus.cropped(images, self.config.focus)
-        if self.config.features == "moments" and isinstance(self.encoder, Encoder):
+        if self.config.features == "moments" and images.ndim == 5 and isinstance(self.encoder, Encoder):
             factor = -(-2 * self.encoder.stride() // min(images.shape[2:4]))  # a map of one place says nothing of where
             images = images.repeat(factor, 2).repeat(factor, 3) if factor > 1 else images
         masks = [mask[:, self.transform.extra_frames :]] if isinstance(self.encoder, Encoder) else []
-        maps = TimeDistributed(self.encoder)(images.astype(self.dtype), *masks).astype(jnp.float32)
+        maps = TimeDistributed(self.encoder)(
+            images.astype(np.float32 if self.config.encoder == "none" else self.dtype), *masks
+        ).astype(jnp.float32)
         places = tuple(range(2, maps.ndim - 1))
         if self.config.features == "average":
             maps = maps.mean(places)
@@ -77,10 +82,12 @@ class VideoModel(nn.Module):
 
     def read(self, features: Features, mask: Mask, keys: Array | None = None) -> Array:
         """The outputs for what `encode` gave. `mask` is that of the frames."""
-        extra = self.transform.extra_frames
-        outputs = self.temporal(features, mask[:, extra:], keys)
-        # The first frame has no change leading to it, and takes the answer of the second.
-        return jnp.concatenate([outputs[:, :extra], outputs], 1) if self.per_frame else outputs
+        return self.for_every_frame(self.temporal(features, mask[:, self.transform.extra_frames :], keys))
+
+    @nn.nowrap
+    def for_every_frame(self, outputs: Array) -> Array:
+        """The first frame has no change leading to it, and takes the answer of the second."""
+        return jnp.concatenate([outputs[:, : self.transform.extra_frames], outputs], 1) if self.per_frame else outputs
 
     @nn.nowrap
     def run(self, weights: Mapping[str, object], *inputs: object, method: str = "__call__") -> Array:
@@ -96,7 +103,8 @@ class VideoModel(nn.Module):
             if np.min(size) < smallest:
                 raise JaxtdError(f"{setting} is {size}, but {self.config.encoder} needs at least {smallest}. Raise it.")
         shape = (1, min(data.frames, 2), *self.transform.shape)
-        return flat(self.init(key, jnp.zeros(shape, self.transform.dtype), jnp.ones(shape[:2], bool)))
+        blank = jnp.zeros(shape, self.transform.dtype), jnp.ones(shape[:2], bool)
+        return flat(self.init(key, *blank, mutable=nn.DenyList(("intermediates", STAGES))))
 
     @nn.nowrap
     def _encoder(self) -> nn.Module:

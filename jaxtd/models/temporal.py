@@ -14,7 +14,7 @@ from jaxtd.config.layers import BatchNorm, HeadLayer, Recurrence, named
 from jaxtd.config.schema import ModelConfig
 from jaxtd.models import channel_layers, sequence
 from jaxtd.models.readout import EACH_FRAME, Readout
-from jaxtd.models.sequence.base import SequenceModel
+from jaxtd.models.sequence.base import SequenceModel, WholeSequenceModel
 
 _STANDARDISE = BatchNorm(epsilon=1e-3, momentum=0.9)
 MERGES: dict[str, Callable[[list[Array]], Array]] = {
@@ -31,6 +31,7 @@ class TemporalModel(nn.Module):
     layout: Layout
     axes: tuple[str, ...] = ()  # to share batch statistics over; empty outside training
     per_frame: bool = False
+    streams: tuple[int, ...] = ()  # how many of the last features belong to each stream beside the encoder's
 
     @nn.compact
     def __call__(
@@ -40,6 +41,10 @@ class TemporalModel(nn.Module):
         keys: Key[Array, " clips"] | None,
     ) -> Float32[Array, "clips *time outputs"]:
         config, layout = self.config, self.layout
+        sides: list[Array] = []
+        for number, width in reversed(list(enumerate(self.streams))):
+            features, side = jnp.split(features, [features.shape[-1] - width], -1)
+            sides.insert(0, channel_layers.apply(_STANDARDISE, f"standardise_stream{number}", side, mask, self.axes))
         if config.differences in ("features", "signed"):
             change = jnp.diff(features, axis=1, prepend=features[:, :1])
             features = jnp.concatenate(
@@ -53,14 +58,29 @@ class TemporalModel(nn.Module):
             # A cell would soon learn a few clips by their scenes, so it gets the change, and the head the looks.
             own, features = jnp.split(features, [features.shape[-1] // 3], -1)
             looks = [Readout(readout)(own, mask)]
+        if config.instance_norm:
+            features, *sides = (
+                jnp.concatenate([each, _within_window(each, mask, config.bidirectional)], -1)
+                for each in (features, *sides)
+            )
+        features = jnp.concatenate([features, *sides], -1) if sides else features
         # Newer cards would multiply float32 in TF32's 10 bits, whose error a recurrence compounds.
         with jax.default_matmul_precision("highest"):
             features = self._drop(self._layers(layout.before_cell, "before_cell", features, mask), keys, 0)
-            make = functools.partial(sequence.named(config.cell), config.hidden, options=layout.cell_options)
-            states = _directions(make, readout, config.bidirectional, "", features, mask)
+            features = _dropped(features, keys, 2, config.channel_dropout, (1, features.shape[-1]))
+            states = self._states(features, mask, readout, tuple(side.shape[-1] for side in sides))
             state = self._drop(jnp.concatenate([MERGES[layout.merge](states), *looks], -1), keys, 1)
             state = self._layers(layout.after_cell, "after_cell", state, read)
             return nn.Dense(self.outputs, name="head")(state)
+
+    def _states(self, features: Array, mask: Array, readout: str, streams: tuple[int, ...]) -> list[Array]:
+        """What the readout makes of the sequence model's outputs, for each direction that it runs in."""
+        kind, both = sequence.named(self.config.cell), self.config.bidirectional
+        make = functools.partial(kind, self.config.hidden, options=self.layout.cell_options)
+        if isinstance(kind, type) and issubclass(kind, WholeSequenceModel):
+            whole = functools.partial(make, both_ways=both, streams=streams, answers=self.outputs * self.per_frame)
+            return _directions(whole, readout, False, "", features, mask)
+        return _directions(make, readout, both, "", features, mask)
 
     def _layers(self, layers: tuple[HeadLayer, ...], prefix: str, values: Array, mask: Array) -> Array:
         for name, layer in named(layers, prefix):
@@ -74,12 +94,29 @@ class TemporalModel(nn.Module):
         return values
 
     def _drop(self, values: Array, keys: Array | None, site: int) -> Array:
-        """Dropout with a key for each clip, so that it does not depend on the devices."""
-        if keys is None or not self.config.dropout:
-            return values
-        keep = 1 - self.config.dropout
-        kept = jax.vmap(lambda key: jax.random.bernoulli(jax.random.fold_in(key, site), keep, values.shape[1:]))(keys)
-        return jnp.where(kept, values / keep, 0)
+        return _dropped(values, keys, site, self.config.dropout, values.shape[1:])
+
+
+def _dropped(values: Array, keys: Array | None, site: int, share: float, shape: tuple[int, ...]) -> Array:
+    """Dropout with a key for each clip, so that it does not depend on the devices."""
+    if keys is None or not share:
+        return values
+    kept = jax.vmap(lambda key: jax.random.bernoulli(jax.random.fold_in(key, site), 1 - share, shape))(keys)
+    return jnp.where(kept, values / (1 - share), 0)
+
+
+def _within_window(features: Array, mask: Array, both_ways: bool) -> Array:
+    """Each feature standardised over the window, or without `both_ways`, over its frames so far."""
+    weights = mask[..., None].astype(features.dtype)
+
+    def mean(values: Array) -> Array:
+        total, count = (
+            each.sum(1, keepdims=True) if both_ways else each.cumsum(1) for each in (values * weights, weights)
+        )
+        return total / jnp.maximum(count, 1)
+
+    centred = features - mean(features)
+    return centred * jax.lax.rsqrt(mean(centred * centred) + 0.01)
 
 
 def _directions(

@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from jaxtd.data import examples
 from jaxtd.data.examples import Labelled
 from jaxtd.data.sampling import Sampler
 from jaxtd.errors import BadClip, counted
+from jaxtd.media import keypoints
 from jaxtd.reports.charts import short
 
 MOST_LABELS, MOST_RECORDINGS, SPANS_SHOWN = 24, 200, 3
@@ -112,7 +113,10 @@ def _strip(event: _Event, k: int, name: str, colour: str, is_number: bool) -> Im
     wanted = sorted({number for number in numbers if 0 <= number < len(values)})
     tiles = {}
     with contextlib.suppress(BadClip):  # a frame that the model never sees may be damaged
-        for number, frame in zip(wanted, media.frames(timeline.select(np.array(wanted)))):
+        decoded: Iterable[np.ndarray] = media.frames(timeline.select(np.array(wanted)))
+        if timeline.channels:
+            decoded = keypoints.pictures(np.stack(list(decoded)), timeline.channels)
+        for number, frame in zip(wanted, decoded):
             tiles[number] = ImageOps.contain(Image.fromarray(frame), _TILE)
     height = max((tile.height for tile in tiles.values()), default=0)
     band, pen = _band(max(height + _LINE + 14, 3 * _LINE))

@@ -4,7 +4,8 @@ import dataclasses
 import json
 from dataclasses import dataclass
 
-from jaxtd.errors import counted
+from jaxtd.annotations.segmentation import SegmentScores
+from jaxtd.errors import counted, some
 from jaxtd.profiling import verdict
 from jaxtd.profiling.history import card_in_words
 from jaxtd.profiling.verdict import Verdict
@@ -31,6 +32,7 @@ class Summary:
     stopped_early: bool
     val: JsonObject | None  # the task's scores
     test: JsonObject | None = None
+    test_groups: list[str] | None = None  # that its fold held out
     clips_per_second: float | None
     tflops: float | None
     model_flop_utilisation: float | None
@@ -68,8 +70,12 @@ class Summary:
                 lines.append(
                     f"{SPLITS[split]} {task.metric.headline(scores)}, at step {self.scored_step or self.steps:,}"
                 )
+            if scores and "segment_f1" in scores:
+                segments = SegmentScores(*(scores[field.name] for field in dataclasses.fields(SegmentScores)))
+                lines.append(f"  {segments.segments_in_words()}")
             if self.learning and (held := self.learning.scores.get(split)):
                 lines.append(f"  {held.context_in_words(task)}")
+        lines += [f"  held out: {some(self.test_groups, 20)}"] if self.test_groups else []
         lines += self.learning.in_words() if self.learning else []
         spent = ", ".join(f"{key} {seconds:.1f}" for key, seconds in self.time.items() if seconds >= 0.05)
         lines.append(f"{self.wall_seconds:.1f} s on {counted(self.devices, 'device')}: {spent}")

@@ -28,6 +28,7 @@ class Record:
     tuned: Mapping[str, Learnt] = field(default_factory=dict)  # what was chosen for each checkpoint, by its step
     tuned_on: str | None = None  # the split that chose those
     first_format: int = RECORD_FORMAT  # that the run began in, whose defaults it keeps
+    adapted: tuple[str, ...] = ()  # the settings that it chose from its data
     demonstration: bool = False
     init: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
@@ -44,6 +45,17 @@ class Record:
 
     def with_config(self, config: Config) -> "Record":
         return dataclasses.replace(self, config=config)
+
+    @property
+    def counts_frames(self) -> bool:
+        """Whether it chose every n-th frame of recordings whose rate nobody gave."""
+        return self.config.data.adapt and self.frame_spacing is None
+
+    def for_settings(self, config: Config) -> Config:
+        """`config`, such that giving a rate only now does not change which frames the model sees."""
+        if not (self.counts_frames and config.data.rate):
+            return config
+        return settings.override(config, {"data.fps": config.data.rate / self.frame_stride})
 
     def to_json(self) -> JsonObject:
         plain = dataclasses.asdict(self.with_config(Config()))

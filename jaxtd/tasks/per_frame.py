@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,11 +11,15 @@ import numpy as np
 
 from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.metrics import EventCounts
+from jaxtd.annotations.segmentation import SegmentScores
 from jaxtd.annotations.table import BACKGROUND
+from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, counted
+from jaxtd.runs.record import Learnt
 from jaxtd.runtime.terminal import shown
+from jaxtd.tasks import viterbi
 from jaxtd.tasks.classify import Prediction
-from jaxtd.tasks.frames_to_events import EventDecoder
+from jaxtd.tasks.frames_to_events import TRANSITIONS, EventDecoder
 from jaxtd.tasks.losses import MeanOverKnown, Outputs, class_weights, log_probabilities
 from jaxtd.tasks.multilabel import LabelScores, Multilabel, label_scores, strongest
 from jaxtd.tasks.results import ByName, Metric, ScoredClip, by_name_in_words
@@ -23,6 +28,7 @@ from jaxtd.tasks.task import Task
 if TYPE_CHECKING:
     from jax import Array
 
+SMOOTHING, LARGEST_JUMP = 0.15, 4.0  # as in MS-TCN (Abu Farha and Gall, CVPR 2019)
 EVENT_F1 = Metric("event_f1", "event F1", ".3f")
 
 
@@ -52,8 +58,20 @@ class EventScores(LabelScores):
         return f"{metric.headline(self.to_json())}, {frames}, loss {self.loss:.4f}\n\n{table}"
 
 
+@dataclass(frozen=True)
+class ClassScores(SegmentScores, EventScores):
+    def in_words(self, metric: Metric) -> str:
+        first, _, rest = super().in_words(metric).partition("\n")
+        return f"{first}\n{self.segments_in_words()}\n{rest}"
+
+
 class FrameLabels(Multilabel):
     metric = EVENT_F1
+
+    def loss(self, training_targets: np.ndarray) -> MeanOverKnown:
+        import jax
+
+        return _smoothed(super().loss(training_targets), self.config, jax.nn.log_sigmoid)
 
     @property
     def decoder(self) -> EventDecoder:
@@ -64,7 +82,7 @@ class FrameLabels(Multilabel):
 
 
 class FrameClasses(Task):
-    """What no row covers is background."""
+    """What no row covers is background, if that is the first name, and otherwise unknown."""
 
     metric, activation = EVENT_F1, "softmax"
 
@@ -72,22 +90,31 @@ class FrameClasses(Task):
     def names_for(cls, found: Sequence[str], clips: Sequence[Clip]) -> tuple[str, ...]:
         return BACKGROUND, *(name for name in super().names_for(found, clips) if name != BACKGROUND)
 
+    def without_gaps(self, clips: Sequence[Clip]) -> Task:
+        is_labelled = any(value.name == BACKGROUND for clip in clips for value in clip.values)
+        return self if is_labelled or len(self.names) < 3 else dataclasses.replace(self, names=self.names[1:])
+
     @property
     def labels(self) -> range:
-        return range(1, len(self.names))
+        return range(self.names[0] == BACKGROUND, len(self.names))
 
     def targets(self, annotated: np.ndarray) -> np.ndarray:
-        present = annotated[:, 1:] > 0
+        present = annotated[:, self.labels] > 0
         shared = present.sum(1) > 1
         # People let one span end on the frame where the next begins. Such a frame is unknown; more is a contradiction.
         if len(twice := np.flatnonzero(shared[1:] & shared[:-1])):
-            names = " and ".join(self.names[1 + k] for k in np.flatnonzero(present[twice[0]]))
+            names = " and ".join(self.names[self.labels[k]] for k in np.flatnonzero(present[twice[0]]))
             raise JaxtdError(
                 f"frame {twice[0]:,} is marked as both {names}, but a frame has one class. For behaviours that "
                 "overlap, use --task.kind multilabel."
             )
         unknown = shared | (np.isnan(annotated).any(1) & ~(annotated > 0).any(1))
-        return np.where(unknown[:, None], np.nan, np.column_stack([~present.any(1), present])).astype(np.float32)
+        if self.labels.start:
+            present = np.column_stack([~present.any(1), present])
+        return np.where((unknown | ~present.any(1))[:, None], np.nan, present).astype(np.float32)
+
+    def learn(self, training_targets: np.ndarray) -> Learnt:
+        return {TRANSITIONS: viterbi.transitions(training_targets).ravel().tolist()}
 
     def loss(self, training_targets: np.ndarray) -> MeanOverKnown:
         import jax
@@ -102,7 +129,7 @@ class FrameClasses(Task):
             smoothed = optax.smooth_labels(true, self.config.train.label_smoothing)
             return -(scale * true).sum(-1, keepdims=True) * smoothed * jax.nn.log_softmax(outputs)
 
-        return MeanOverKnown(each, self.config.train.loss)
+        return _smoothed(MeanOverKnown(each, self.config.train.loss), self.config, jax.nn.log_softmax)
 
     def activate(self, outputs: Outputs) -> Outputs:
         if isinstance(outputs, np.ndarray):
@@ -112,16 +139,37 @@ class FrameClasses(Task):
         return jax.nn.softmax(outputs)
 
     def saliency_target(self, outputs: Array) -> Array:
+        if not self.labels.start:
+            return outputs.max(-1) - outputs.mean(-1)
         return strongest(outputs[..., 1:].max(-1, keepdims=True) - outputs[..., :1])
 
     @property
     def decoder(self) -> EventDecoder:
         return EventDecoder(self.names, self.labels, True, self.learnt, self.learnt_without)
 
-    def score(self, predicted: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> EventScores:
+    def score(self, predicted: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> ClassScores:
         loss = -float(np.nanmean((targets * np.log(predicted.clip(1e-30))).sum(1), dtype=np.float64))
         decided = predicted.argmax(1)[:, None] == np.arange(len(self.names))
-        return EventScores.of(label_scores(self, predicted, decided, targets, len(clips), loss), self.decoder, clips)
+        events = EventScores.of(label_scores(self, predicted, decided, targets, len(clips), loss), self.decoder, clips)
+        return ClassScores(**vars(events), **vars(self.decoder.segment_scores(predicted, targets, clips)))
+
+    def metric_of(self, predicted: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> float | None:
+        return EventCounts(*map(sum, zip(*self.decoder.match(predicted, targets, clips).values()))).f1
 
     def prediction(self, predicted: np.ndarray) -> Prediction:
         return Prediction.of(self.names, predicted)
+
+
+def _smoothed(loss: MeanOverKnown, config: Config, log_probabilities: Callable[[Array], Array]) -> MeanOverKnown:
+    """The model also pays for changing its answer from one frame to the next, so that it makes fewer fragments."""
+    import jax
+    import jax.numpy as jnp
+
+    weight = SMOOTHING * (config.model.cell == "tcn") if config.train.smoothing is None else config.train.smoothing
+
+    def each(outputs: Array, true: Array) -> Array:
+        logs = log_probabilities(outputs)
+        before = jax.lax.stop_gradient(jnp.concatenate([logs[:, :1], logs[:, :-1]], 1))
+        return loss.each(outputs, true) + weight * jnp.minimum((logs - before) ** 2, LARGEST_JUMP**2)
+
+    return dataclasses.replace(loss, each=each) if weight else loss

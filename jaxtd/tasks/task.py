@@ -40,6 +40,10 @@ class Task(ABC):
             raise JaxtdError("No clip has a label. Name the list's columns to predict: --task.targets NAME,NAME.")
         return tuple(found)
 
+    def without_gaps(self, clips: Sequence[Clip]) -> Task:
+        """The task for labels that cover every frame."""
+        return self
+
     @property
     def outputs(self) -> int:
         """The size of the last layer."""

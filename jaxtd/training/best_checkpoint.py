@@ -28,6 +28,11 @@ from jaxtd.training.trainer import Trainer
 
 CHECKPOINT_SECONDS = 120.0
 MOST_WINDOWS = 2000  # of training recordings that thresholds are chosen on
+_DECODINGS = {
+    "thresholds": "Thresholds were",
+    "viterbi": "Viterbi decoding was",
+    "argmax": "Taking each frame's likeliest class was",
+}
 
 
 def rank_of(scores: JsonObject, metric: Metric) -> tuple[float, ...]:
@@ -163,10 +168,11 @@ def select(
             for at in weights
         }
         record = dataclasses.replace(record, tuned=tuned, tuned_on=split).at_step(step)
+        how = _DECODINGS[(tasks.of(record).decoder or task.decoder).method()]
         notes.append(
-            "Thresholds were chosen on the validation clips. Each of those is scored with what the others would choose."
+            f"{how} chosen on the validation clips. Each of those is scored with what the others would choose."
             if split == "val"
-            else "Thresholds were chosen on training clips, since there are under two validation clips."
+            else f"{how} chosen on training clips, since there are under two validation clips."
         )
     parts.evaluator.task = tasks.of(record)
     return Reported(record, step, weights[step], validation, notes)

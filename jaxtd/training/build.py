@@ -71,7 +71,7 @@ def components(record: Record, start: Checkpoint, dataset: Dataset, devices: Dev
         data = dataclasses.replace(data, augment=None)
     elif not step.model.transform.is_picture:
         for name in filter(lambda name: getattr(data, name), ("flip", *ON_DEVICE)):
-            dataset.warn(f"data.{name} is not used, since the model takes no pictures.")
+            dataset.warn(f"data.{name} is not used, since the model takes no plain pictures.")
     loader = Loader(inputs, Sampler(data, record.timing), size, devices.share(size))
     evaluator = Evaluator(step.model, tasks.of(record), loader, devices, clock, _parts(record, devices, size))
     return Components(record, dataset, schedule, loader, Trainer(step, devices, start), evaluator)

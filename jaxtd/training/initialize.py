@@ -11,6 +11,7 @@ import jax
 import jaxtd
 from jaxtd.config import settings
 from jaxtd.data.dataset import Dataset
+from jaxtd.data.sampling import ASSUMED_RATE
 from jaxtd.errors import JaxtdError, some
 from jaxtd.inference import network
 from jaxtd.models.pretrained import published
@@ -24,7 +25,7 @@ from jaxtd.training.plan import Plan
 
 
 def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
-    config = settings.override(plan.config, {"data.range": dataset.cache.data.range})
+    config = dataset.cache.transform.config  # with what was measured of the data
     if dataset.cache.sampler.window >= 2 * config.data.frames and "model.readout" not in settings.chosen(config):
         # In a long clip the last state forgets a brief action, and the mean dilutes it.
         config = settings.override(config, {"model.readout": "max"})
@@ -33,6 +34,7 @@ def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
     record = Record(
         config,
         dataset.task.names,
+        dataset.preprocessing(),
         timing=dataset.cache.timing,
         learnt=dataset.learnt(),
         frame_spacing=spacing,
@@ -66,8 +68,9 @@ def versions() -> dict[str, str]:
 def _frame_spacing(dataset: Dataset) -> tuple[float | None, float]:
     """The usual distance between the frames of a training clip: in seconds where that is known, and in frames."""
     sampler = dataset.cache.sampler
-    if fps := sampler.data.fps or sampler.timing.fps:  # frames without timestamps are taken to be at that rate
-        return 1 / fps, 1.0
+    if fps := sampler.data.fps or sampler.timing.fps:
+        is_timed = not sampler.data.adapt or any(example.info.duration.seconds for example in dataset.splits["train"])
+        return 1 / fps if is_timed else None, (sampler.data.rate or (ASSUMED_RATE if sampler.data.adapt else fps)) / fps
     seen = [(example.info, example.extent(sampler).seen) for example in dataset.splits["train"]]
     seconds = [info.seconds / count for info, count in seen if info.seconds]
     stride = statistics.median(info.length / count for info, count in seen)
@@ -78,7 +81,9 @@ def _inherit(record: Record, init: Run, trust_code: bool) -> tuple[Record, HostW
     other = init.trusted_record(trust_code)
     same_cell = other.config.model.cell == record.config.model.cell
     layout = other.layout if same_cell else dataclasses.replace(other.layout, cell_options=())
-    record = dataclasses.replace(record, preprocessing=other.preprocessing, layout=layout)
+    same_input = other.config.data.channels == record.config.data.channels
+    scaling = other.preprocessing if same_input else record.preprocessing
+    record = dataclasses.replace(record, preprocessing=scaling, layout=layout)
     weights, shapes = (
         checkpoints.load(init.checkpoints, init.reported_checkpoint()).weights,
         network.weight_shapes(record),

@@ -30,12 +30,13 @@ _INHERITED = {
         "focus",
         "centre",
         "standardise",
+        "instance_norm",
         "cell",
         "hidden",
         "bidirectional",
         "readout",
     ),
-    "data": ("size", "resize", "frames", "fps", "min_fps", "flow"),
+    "data": ("size", "resize", "frames", "fps", "min_fps", "flow", "flow_grid", "tracks", "channels", "rate", "crop"),
 }
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from jaxtd.annotations.tables.cells import plainest
 from jaxtd.config import custom, settings
 from jaxtd.config.schema import Config
+from jaxtd.data import adapting
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
 from jaxtd.data.splits import named_groups
@@ -73,6 +74,12 @@ def as_begun(run: Run, config: Config) -> Config:
     """A run keeps the defaults that it began with, and what it chose from its data then."""
     record = run.record()
     kept: dict[str, object] = {"data.range": config.data.range or record.config.data.range}
+    given, stored = settings.chosen(config), settings.flatten(record.config)
+    kept |= {key: stored[key] for key in record.adapted if key not in given}
+    if "train.epochs" in given:
+        kept.pop("train.steps", None)
+    if config.data.tracks and adapting.names_the_same(config.data.channels, record.config.data.channels):
+        kept["data.channels"] = stored["data.channels"]
     if record.window >= 2 * config.data.frames and "model.readout" not in settings.chosen(config):
         kept["model.readout"] = record.config.model.readout
     return settings.override(config, earlier_defaults(run, config) | kept)

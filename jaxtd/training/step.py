@@ -16,6 +16,7 @@ from jaxtd.config.schema import ModelConfig, TrainConfig
 from jaxtd.data.loader import Batch
 from jaxtd.errors import JaxtdError
 from jaxtd.models.model import VideoModel
+from jaxtd.models.sequence.base import STAGES
 from jaxtd.models.weights import HostWeights, Shapes, Weights, flat, nested, trained
 from jaxtd.runs.checkpoints import Checkpoint, Progress
 from jaxtd.runtime.devices import AXIS
@@ -141,8 +142,11 @@ class Step:
         params = trained(state.weights, self.model.config)
 
         def loss_of(params: Weights, statistics: Weights, micro: Microbatch) -> tuple[Array, Gradients]:
-            outputs, statistics = self._forward(state.weights | params | statistics, micro.batch, micro.keys)
+            outputs, earlier, statistics = self._forward(state.weights | params | statistics, micro.batch, micro.keys)
             loss = (micro.weights * self.loss_function.losses(outputs, micro.batch.target)).sum()
+            for stage in earlier:
+                loss += (micro.weights * self.loss_function.losses(stage, micro.batch.target)).sum()
+            loss = loss / (1 + len(earlier)) if earlier else loss
             return loss * scale, Gradients(
                 loss, self.loss_function.metrics(outputs, micro.batch.target), {}, statistics
             )
@@ -167,11 +171,17 @@ class Step:
         task_metrics = optax.tree.scale(1 / lax.axis_size(AXIS), task_metrics)
         return Gradients(loss, task_metrics, optax.tree.scale(1 / scale, grads), statistics)
 
-    def _forward(self, weights: Weights, batch: Batch[Array], keys: Array) -> tuple[Array, Weights]:
+    def _forward(self, weights: Weights, batch: Batch[Array], keys: Array) -> tuple[Array, list[Array], Weights]:
+        """The outputs, those of any earlier stages, and batch norm's new statistics."""
         model, inputs = self.model.clone(train_axis=AXIS, remat=self.config.remat), batch.inputs
         if not model.cached:
             inputs = model.transform.augment(inputs, batch.flip, keys)
         outputs, changed = model.apply(
-            nested(weights), inputs, batch.mask, keys, mutable=["batch_stats"], rngs={"dropout": keys[0]}
+            nested(weights), inputs, batch.mask, keys, mutable=["batch_stats", STAGES], rngs={"dropout": keys[0]}
         )
-        return outputs, flat(changed)
+        earlier = jax.tree.leaves(changed.get(STAGES))
+        return (
+            outputs,
+            [model.for_every_frame(stage) for stage in earlier],
+            flat({"batch_stats": changed.get("batch_stats", {})}),
+        )

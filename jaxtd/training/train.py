@@ -10,8 +10,8 @@ import numpy as np
 from jaxtd import tasks
 from jaxtd.annotations.read import Data
 from jaxtd.config.schema import Config
+from jaxtd.data import adapting, splits
 from jaxtd.data import dataset as datasets
-from jaxtd.data import splits
 from jaxtd.data.dataset import Dataset
 from jaxtd.errors import Interrupted, JaxtdError, counted, some
 from jaxtd.inference import network
@@ -73,6 +73,8 @@ def fit_since(
             plan = dataclasses.replace(plan, config=resume.as_begun(run, plan.config))
         with profiler.clock.phase("decode"):
             dataset = _dataset(plan, run)
+        adapted = adapting.open_settings(plan.config)
+        plan = dataclasses.replace(plan, config=dataset.cache.transform.config)
         finished, schedule = Summary.of(run), Schedule.of(plan.config, len(dataset.epoch))
         if finished and schedule.is_over(finished.steps, finished.validations_since_best):
             say(
@@ -82,6 +84,7 @@ def fit_since(
             say(finished.in_words(tasks.of(run.record()), run))
             return run.summary() or {}
         record, start = _start(plan, dataset, run)
+        record = dataclasses.replace(record, adapted=run.record().adapted if run.exists() else adapted)
         parts = build.components(record, start, dataset, devices, profiler.clock)
         reached, validation = start.progress, None
         del start  # its arrays are on the devices
@@ -180,6 +183,8 @@ def _announce(parts: Components, run: Run, start: Progress) -> None:
     trainer, steps = parts.trainer, parts.schedule.steps
     sizes = ", ".join(f"{len(examples):,} {split}" for split, examples in parts.dataset.splits.items() if examples)
     say(f"Predicting {some(parts.record.classes, 5)}; clips: {sizes}. Writing to {run}")
+    if (data := parts.record.config.data).folds and (groups := parts.dataset.test_groups()):
+        say(f"Fold {data.fold} of {data.folds} holds out: {some(groups, 20)}.")
     frozen = trainer.parameters - trainer.trained_parameters
     say(
         f"{f'Resuming at step {start.step:,}:' if start.step else 'Training'} {trainer.trained_parameters:,} parameters"

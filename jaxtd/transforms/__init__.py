@@ -2,10 +2,12 @@
 
 from jaxtd.config.schema import Config
 from jaxtd.transforms.flow import Flow
+from jaxtd.transforms.flow_grid import PixelsAndFlow
 from jaxtd.transforms.pixels import Differences, Pixels
+from jaxtd.transforms.tracks import Tracks
 from jaxtd.transforms.transform import Transform
 
-TRANSFORMS: list[type[Transform]] = [Flow, Differences, Pixels]
+TRANSFORMS: list[type[Transform]] = [Tracks, Flow, PixelsAndFlow, Differences, Pixels]
 
 
 def of(config: Config) -> Transform:

@@ -26,7 +26,7 @@ _MEAN = 80  # that darker frames are raised to, before shrinking rounds their de
 
 
 class Flow(Pixels):
-    extra_frames, uses_previous, survives_jpeg = 1, True, False
+    extra_frames, history, survives_jpeg = 1, 1, False
     why_no_export = (
         "A run with data.flow cannot be exported: its model takes fields of optical flow, which jaxtd computes from "
         "the frames beforehand. Use it through jaxtd.Predictor, or train with --model.differences frames."
@@ -73,7 +73,7 @@ class FlowEstimator:
     """For the frames of one clip, in order: each one's flow from the one before, at `shape`."""
 
     def __init__(self, shape: tuple[int, int]) -> None:
-        self._cv, self._shape = _opencv(), shape
+        self._cv, self._shape = opencv(), shape
         self._finder = self._cv.DISOpticalFlow_create(self._cv.DISOPTICAL_FLOW_PRESET_MEDIUM)
         self._previous: np.ndarray | None = None
         factor = -(-_LEAST_SIDE // min(shape))
@@ -131,9 +131,9 @@ def _between_bars(grey: np.ndarray) -> tuple[slice, slice]:
     return slice(top, height - top), slice(left, width - left)
 
 
-def _opencv() -> ModuleType:
+def opencv() -> ModuleType:
     try:
         import cv2
     except ImportError as error:
-        raise JaxtdError(f"data.flow needs OpenCV ({error}). Install the extra: pip install '.[flow]'") from error
+        raise JaxtdError(f"Optical flow needs OpenCV ({error}). Install the extra: pip install '.[flow]'") from error
     return cv2

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Pixels(Transform):
-    is_picture = survives_jpeg = True
+    is_picture = resizes = survives_jpeg = True
 
     @classmethod
     def applies(cls, config: Config) -> bool:

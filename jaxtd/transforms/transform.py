@@ -7,17 +7,19 @@ from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Bool, Key, UInt8
 
 from jaxtd.config.architecture import Preprocessing
 from jaxtd.config.schema import Config
+from jaxtd.errors import BadClip
 from jaxtd.media import levels
+from jaxtd.media.crops import Cropped
 from jaxtd.media.timeline import Media, Timeline
 
 if TYPE_CHECKING:
@@ -25,6 +27,12 @@ if TYPE_CHECKING:
 
 CENTRE = (0.5, 0.5)
 Keep = Callable[[np.ndarray], np.ndarray]  # from each uint8 RGB frame of one clip, in order, to its kept frame
+Inputs = TypeVar("Inputs", np.ndarray, "Array")
+
+
+class SideStream(NamedTuple):
+    shape: tuple[int, ...]  # for one frame, in float32
+    recipe: str  # for users of an export, who must compute it
 
 
 @dataclass(frozen=True)
@@ -32,9 +40,11 @@ class Transform(ABC):
     config: Config
     dtype: ClassVar[type[np.generic]] = np.uint8  # of kept frames, and of the network's input
     extra_frames: ClassVar[int] = 0  # how many more frames go in than the encoder sees
-    uses_previous: ClassVar[bool] = False  # a kept frame depends on the frame before
-    is_picture: ClassVar[bool] = False  # frames are resized to data.size, and can be mirrored, zoomed and shifted
+    history: ClassVar[int] = 0  # how many of the frames before it a kept frame depends on
+    is_picture: ClassVar[bool] = False  # a kept frame can be mirrored, zoomed and shifted
+    resizes: ClassVar[bool] = False  # frames go to data.size, which an ONNX file can do itself
     survives_jpeg: ClassVar[bool] = False
+    takes_tracks: ClassVar[bool] = False
     why_no_export: ClassVar[str] = ""
 
     @classmethod
@@ -54,6 +64,23 @@ class Transform(ABC):
     @abstractmethod
     def start_clip(self, kept_shape: tuple[int, ...] | None = None) -> Keep:
         """`kept_shape` is what the clip's frames had before, if they have been kept."""
+
+    @property
+    def streams(self) -> dict[str, SideStream]:
+        """What the model takes beside the frames, by name. They join the encoder's features, in this order."""
+        return {}
+
+    def apart(self, inputs: Inputs) -> tuple[Inputs, ...]:
+        """A batch as an export takes it: the frames, and then each of `streams`."""
+        return (inputs,)
+
+    def joined(self, frames: Array, *streams: Array) -> Array | tuple[Array, ...]:
+        """From those, inside an export, what `for_encoder` takes."""
+        return (frames, *streams) if streams else frames
+
+    def fitted(self, windows: Iterable[np.ndarray]) -> Preprocessing:
+        """How to scale the input, given some stretches of the training clips."""
+        return Preprocessing()
 
     def crop(self, kept: np.ndarray, where: tuple[float, float] = CENTRE) -> np.ndarray:
         """One or several kept frames at `shape`, if they are larger. Training draws `where` at random."""
@@ -77,15 +104,23 @@ class Transform(ABC):
     ) -> Iterator[tuple[np.ndarray, tuple[int, int]]]:
         """Each wanted frame as it is kept, and its size as it was decoded. A key may repeat."""
         data, fresh = self.config.data, np.append(True, wanted.keys[1:] != wanted.keys[:-1])
+        if wanted.channels:
+            raise BadClip(
+                media.name,
+                "it holds tracks, and not pictures of [time, height, width, 1, 3 or 4 channels]; for tracks, train "
+                "with --config tracks",
+            )
+        if data.crop and not wanted.is_cropped:
+            media, wanted = Cropped(media, data.crop), dataclasses.replace(wanted, is_cropped=True)
         limits, keep = data.range if wanted.deep else None, self.start_clip(kept_shape)
         # Stretching gives the same shape whatever the pixels' is, so it saves scaling them twice.
-        aspect = wanted.aspect if data.square_pixels and data.resize != "stretch" else 1.0
+        aspect = wanted.aspect if wanted.is_cropped or (data.square_pixels and data.resize != "stretch") else 1.0
         with closing(
             media.frames(dataclasses.replace(wanted.select(fresh), raw=bool(limits), aspect=aspect))
         ) as frames:
             for is_fresh in fresh:
                 if is_fresh:
                     original = levels.to_pixels(next(frames), limits) if limits else next(frames)
-                if is_fresh or self.uses_previous:
+                if is_fresh or self.history:
                     frame = keep(original)
                 yield frame, original.shape[:2]

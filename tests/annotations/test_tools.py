@@ -207,5 +207,5 @@ def test_entities_are_not_expanded(entity):
     ],
 )
 def test_a_format_that_is_not_read_is_named(name, content, tool):
-    with pytest.raises(JaxtdError, match=f"{tool}.*which is not read. .*(CSV|ELAN)"):
+    with pytest.raises(JaxtdError, match=f"{tool}.*which is not read as labels. .*(CSV|ELAN)"):
         frames_of(tools.write_text(name, content))

@@ -26,7 +26,7 @@ def test_no_preset_mirrors_crops_or_otherwise_changes_a_clip(preset):
     assert not any(changes) and data.resize == "stretch" and data.cover
 
 
-@pytest.mark.parametrize("preset", [name for name in presets() if name not in ("events", "flow")])
+@pytest.mark.parametrize("preset", [name for name in presets() if name not in ("events", "flow", "segment", "tracks")])
 def test_a_training_batch_holds_every_second_of_ten_and_the_frames_edges(preset):
     frames = grey_frames(20 + 20 * (np.arange(100) // 10), (18, 32))
     frames[:, :, :2] = 255

@@ -10,13 +10,13 @@ from jaxtd.annotations.tables import cells, names
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media import files
 from jaxtd.media.images import ImageFiles, ImageFolder
-from jaxtd.media.search import Skipped, kind_of_entry, search
+from jaxtd.media.search import Skipped, kind_of_entry, search, search_tracks
 from jaxtd.media.timeline import Media, natural
 
 _LEVELS = ("label", "group", "split", "any")
 
 
-def read(root: str, layout: str | None) -> Annotations:
+def read(root: str, layout: str | None, of_tracks: bool = False) -> Annotations:
     levels = _levels(layout or "label")
     annotations, skipped = Annotations(), Skipped()
     top = _subfolders(root, annotations, skipped)
@@ -31,7 +31,7 @@ def read(root: str, layout: str | None) -> Annotations:
         found = [
             media
             for folder in (top if above == root else _subfolders(above, annotations, skipped))
-            for media in _clips_in(folder, levels, annotations, skipped)
+            for media in (search_tracks(folder) if of_tracks else _clips_in(folder, levels, annotations, skipped))
         ]
         for media in found:
             below.append(media.name[len(os.path.join(above, "")) :].split(os.sep))

@@ -71,5 +71,5 @@ class LabelFile:
 
     def converted(self) -> "LabelFile":
         """For reading a table that an adapter has made. What the settings say of labels and times has been done."""
-        data = dataclasses.replace(self.data, columns=columns.only(self.data.columns, ("group", "split")))
+        data = dataclasses.replace(self.data, columns=columns.only(self.data.columns, ("group", "split", "crop")))
         return dataclasses.replace(self, data=data, label_type=self.label_type._replace(columns=()))

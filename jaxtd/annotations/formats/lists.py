@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import os
 import shlex
 from collections.abc import Callable, Iterable
 
@@ -16,8 +17,10 @@ from jaxtd.annotations.tables.table import Table, is_clip_name
 from jaxtd.errors import some
 from jaxtd.media import files
 from jaxtd.media.arrays import Array
+from jaxtd.media.crops import Cropped
 from jaxtd.media.images import ImageFolder
 from jaxtd.media.opening import media_of
+from jaxtd.media.series import Series
 from jaxtd.media.timeline import Media
 
 # For a format whose rows do not name their files plainly. It is given the rows, their path's column and their folder.
@@ -77,7 +80,7 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
             annotations.problems.append(Problem(path, files.DICOM))
             continue
         media, origin = media_at(path), Origin(source, table.unit, table.numbers[row.place])
-        span = _span(row, media, origin, file.data.fps) if row.seconds or row.frames else WHOLE
+        span = _span(row, media, origin, file.data.own_rate) if row.seconds or row.frames else WHOLE
         if span.in_frames and (rate := file.data.label_fps) and (own := clock_of(path)) and not own.is_counted_at(rate):
             span = clock.in_seconds(span, rate)
         if table.is_from_player and span != WHOLE and not span.in_frames and (own := clock_of(path)):
@@ -85,6 +88,7 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
                 notes.append(f"{source}: events that are over before the picture of {path} begins are left out.")
                 continue
             span = converted
+        media = Cropped(media, row.crop) if row.crop else media
         annotations.rows.append(
             Annotation(
                 media, row.values, origin, span, row.split, row.group, row.coder, is_frame_label, table.is_from_player
@@ -115,6 +119,8 @@ def _counted_from_zero(table: Table, found: list[Row], paths: list[str], notes: 
 
 def _span(row: Row, media: Media, origin: Origin, fps: float | None) -> Span:
     timed = not (isinstance(media, (Array, ImageFolder)) or media.name.lower().endswith((".tif", ".tiff")))
+    if isinstance(media, Series) and row.seconds:
+        timed = clock.of(media.name) is not None or not os.path.exists(media.name)
     if row.frames and not (row.seconds and timed):
         return Span(*row.frames, True)
     start, end = row.seconds or (None, None)
@@ -123,7 +129,7 @@ def _span(row: Row, media: Media, origin: Origin, fps: float | None) -> Span:
     if not fps:
         raise origin.error(
             f"{row.path} has no timestamps, so seconds cannot apply. If these are frames, name the columns "
-            "start_frame and end_frame (or use data.columns); if seconds, give the frames' rate as --data.fps."
+            "start_frame and end_frame (or use data.columns); if seconds, give the frames' rate as --data.rate."
         )
     first = round((start or 0) * fps)
     return Span(first, None if end is None else max(first, round(end * fps) - 1), True)

@@ -9,13 +9,14 @@ from jaxtd.media import files
 
 _SECONDS = "a CSV with the columns path,label,start,end, in seconds"
 _FRAMES = "a CSV with the columns path,label,start_frame,end_frame, or a label file for each video"
+_TRACKS = "Name it in a list with the columns path,label,start_frame,end_frame, and give that, with --config tracks"
 _VIA = "an export of the VGG Image Annotator (VIA)", f"Copy its temporal segments into {_SECONDS}"
 _CVAT = "an export of CVAT", f"Copy each track's or tag's first and last frame into {_FRAMES}"
 _BY_SUFFIX = {
     ".mat": ("a MATLAB file", f"Save its labels as {_FRAMES}"),
     ".jab": ("a project of JAABA", f"Save its bouts as {_FRAMES}"),
     ".annot": ("an annotation of Bento", f"Copy its bouts into {_SECONDS}"),
-    ".slp": ("a project of SLEAP, with poses", f"Give labels as {_FRAMES}"),
+    ".slp": ("a project of SLEAP", f"Export its analysis HDF5. {_TRACKS}"),
     ".odx": ("a file of The Observer", f"Export its event log, and make of that {_SECONDS}"),
     ".opf": ("a project of Datavyu", "Export it as CSV, with the columns path,label,start_ms,end_ms"),
     ".textgrid": ("a TextGrid of Praat", "Import it into ELAN, and give the .eaf"),
@@ -26,7 +27,7 @@ _BY_BEGINNING = {
     r"(?s)\s*(<\?xml[^>]*>)?\s*<annotations>.*<version>": _CVAT,
     r"(?s)\s*<\?xml[^>]*>\s*<annotation>.*<specification": ("a file of Anvil", f"Export its table as {_SECONDS}"),
     r"(?s)\s*<([?!]\w|\w[^>]*>.*(</|/>))": ("XML of another tool than ELAN", f"Export the labels as {_SECONDS}"),
-    r"scorer[,;].*\n(individuals|bodyparts)[,;]": ("a file of DeepLabCut, with poses", f"Give labels as {_FRAMES}"),
+    r"scorer[,;].*\n(individuals|bodyparts)[,;]": ("a file of DeepLabCut, with tracks", _TRACKS),
 }
 _BY_KEYS = {
     ("project", "attribute", "file", "metadata"): _VIA,
@@ -44,4 +45,4 @@ def refuse(file: LabelFile) -> None:
         found = next((each for start, each in _BY_BEGINNING.items() if re.match(start, head.lstrip('"'))), None)
         found = found or next((each for needed, each in _BY_KEYS.items() if keys >= set(needed)), None)
     if found:
-        raise JaxtdError(f"{file.path} is {found[0]}, which is not read. {found[1]}.")
+        raise JaxtdError(f"{file.path} is {found[0]}, which is not read as labels. {found[1]}.")

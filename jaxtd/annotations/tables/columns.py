@@ -22,7 +22,7 @@ from jaxtd.annotations.tables.table import Table, is_clip_name
 from jaxtd.errors import JaxtdError, did_you_mean, some
 
 TIMES = ("start", "end", "duration")
-_WITHOUT_UNIT = ("path", "label", "split", "group", "coder")
+_WITHOUT_UNIT = ("path", "label", "split", "group", "coder", "crop")
 ROLES = (*_WITHOUT_UNIT, *TIMES, "start_frame", "end_frame", "frame", "time")
 
 
@@ -242,6 +242,8 @@ def _names_a_clip(table: Table, place: int) -> bool:
 
 def _fits(table: Table, role: str, column: Column) -> bool:
     """A column that is named for its role plays it. Another name may mean something else, so its cells decide."""
+    if role == "crop":  # or it is wheat
+        return any(re.fullmatch(r"\W*(\d+\W+){2,}\d+\W*", cell) for cell in table.column(column.place))
     if key(column.name) == role or role not in ("split", "group", *TIMES):
         return True
     values = [cell for cell in table.column(column.place) if not cells.is_missing(cell)]

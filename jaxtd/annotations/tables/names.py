@@ -23,6 +23,7 @@ _NAMES = {
     "split": (
         "split subset set partition splits datasplit traintest traintestsplit mode phase stage usage dataset fold type"
     ),
+    "crop": "crop",
     "coder": "coder coderid annotator annotatorid rater raterid observer observerid scorer labeler labeller",
     "group": "group groupid groups "
     + " ".join(

@@ -12,6 +12,8 @@ from jaxtd.annotations.table import BACKGROUND, Value, WrongTask
 from jaxtd.annotations.tables import cells
 from jaxtd.annotations.tables.columns import TIMES, Column
 from jaxtd.annotations.tables.table import Table
+from jaxtd.config import settings
+from jaxtd.config.settings import Box
 from jaxtd.errors import JaxtdError, counted
 
 T = TypeVar("T")
@@ -29,6 +31,7 @@ class Row(NamedTuple):
     seconds: Bounds | None = None
     frames: Bounds | None = None  # from 0, both included
     coder: str = ""
+    crop: Box | None = None
     values: tuple[Value, ...] = ()  # what its label, or its columns of targets, say
 
 
@@ -67,7 +70,29 @@ def read(table: Table, roles: dict[str, Column], points: bool, notes: list[str])
                 f"{table.name}: with {ends[0]} alone, each row reaches to its file's beginning or end, and not to the "
                 "next row. For that, give both a start and an end."
             )
-    return list(map(Row, range(len(paths)), paths, labels, splits, groups, seconds, frames, coders))
+    return list(
+        map(
+            Row,
+            range(len(paths)),
+            paths,
+            labels,
+            splits,
+            groups,
+            seconds,
+            frames,
+            coders,
+            values(table, roles.get("crop"), _crop),
+        )
+    )
+
+
+def _crop(cell: str) -> Box | None:
+    try:
+        return None if cells.is_missing(cell) else settings.convert("data.crop", cell)
+    except JaxtdError:
+        raise ValueError(
+            f"{cell!r} is not a crop. Give x,y,width,height in pixels, in quotes or with spaces."
+        ) from None
 
 
 def values(

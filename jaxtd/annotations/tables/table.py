@@ -13,7 +13,7 @@ from jaxtd.media import files
 HeaderScore = Callable[[Sequence[str]], int]
 Numbered = tuple[int, tuple[str, ...]]
 ROWS_ABOVE_HEADER = 100
-CLIP_SUFFIXES = files.VIDEO | {".npy", ".tif", ".tiff", ".webp", ".png", ".apng", ".dav", ".dcm"}
+CLIP_SUFFIXES = files.VIDEO | {".npy", ".tif", ".tiff", ".webp", ".png", ".apng", ".dav", ".dcm", ".h5"}
 
 
 @dataclass(eq=False)

@@ -3,10 +3,9 @@
 import os
 import re
 
-import chardet
-
 from jaxtd.annotations.table import MAX_CLIPS
 from jaxtd.errors import JaxtdError
+from jaxtd.media import files
 
 MAX_LIST_BYTES = 1 << 30
 
@@ -15,9 +14,7 @@ def read(path: str, notes: list[str]) -> str:
     """The file's text, with every line ending as "\\n"."""
     with open(path, "rb") as file:
         raw = file.read()
-    encoding = chardet.detect(
-        raw, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True, max_bytes=len(raw) + 1
-    )["encoding"]
+    encoding = files.encoding_of(raw)
     text = raw.decode(encoding, "replace").rstrip("\x1a\0") if encoding else "\0"  # old Windows tools end files so
     if "\0" in text:
         raise JaxtdError(f"{path} is not text. Give a list (CSV, JSON or .xlsx), an .npz or a folder.")

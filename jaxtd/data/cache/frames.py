@@ -79,6 +79,7 @@ class FrameCache:
             data.fps and (data.fps, data.frames),
             self.jpeg,
             data.cover and not data.fps and (data.frames, data.min_fps),
+            *([data.crop, data.rate, data.adapt] if data.crop or data.rate or data.adapt else []),
         )
         if self.folder:
             with contextlib.suppress(OSError):
@@ -144,8 +145,8 @@ class FrameCache:
     def frames(self, media: Media, info: ClipInfo, numbers: np.ndarray) -> np.ndarray:
         """The kept frames `numbers`, valid until this thread next reads from the cache."""
         if info.timeline is not None:
-            in_order = self.transform.uses_previous  # the kept frame before counts, whether or not it is asked for
-            read = np.arange(max(numbers[0] - 1, 0), numbers[-1] + 1) if in_order else numbers
+            in_order = self.transform.history  # the kept frames before count, whether or not they are asked for
+            read = np.arange(max(int(numbers[0]) - in_order, 0), numbers[-1] + 1) if in_order else numbers
             decoded = self.transform.kept_frames(media, info.timeline.select(read), info.shape)
             frames = np.stack([frame for frame, _ in decoded])
             return frames[numbers - read[0]] if in_order else frames
@@ -225,7 +226,7 @@ class FrameCache:
     def make(self, media: Media, measured: Levels | None = None) -> ClipInfo:
         """Decode it. A clip that is not 8-bit is only measured, unless it has been."""
         stamp = media.stamp()
-        content, timeline = self._content(media, stamp), media.timeline()
+        content, timeline = self._content(media, stamp), self.sampler.timeline(media)
         positions, stride = self.sampler.keep(timeline)
         retimed = self._is_retimed(len(timeline.keys), timeline.seconds)
         wanted, path = timeline.select(positions), self._path(content, bool(measured), retimed)
@@ -279,7 +280,7 @@ class FrameCache:
     def _size(self, media: Media, ranged: bool) -> int:
         if media.stamp() is None or self._search(media, ranged):
             return 0
-        timeline = media.timeline()
+        timeline = self.sampler.timeline(media)
         if timeline.deep and not ranged:
             return 0
         frame, _ = next(self.transform.kept_frames(media, timeline.select(np.array([0]))))

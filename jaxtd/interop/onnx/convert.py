@@ -16,17 +16,19 @@ from jax import Array
 from jax.core import ShapedArray
 
 from jaxtd import __version__, tasks
+from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError
 from jaxtd.inference import network
 from jaxtd.interop.description import resizes_frames
 from jaxtd.interop.onnx import cells, resize, tracing
-from jaxtd.interop.onnx.graph import OPSET
+from jaxtd.interop.onnx.graph import OPSET, Graph, Value
 from jaxtd.interop.onnx.operations import Unsupported
 from jaxtd.models.readout import Readout
 from jaxtd.models.sequence.recurrent import Recurrent
 from jaxtd.models.time_distributed import TimeDistributed
 from jaxtd.models.weights import HostWeights
 from jaxtd.runs.record import Record
+from jaxtd.transforms.transform import Transform
 
 INPUT, OUTPUTS = "frames", ("prediction", "logits")
 TOLERANCE = 1e-3  # of the largest output, or of 1. Rounding gives about a thousandth of this
@@ -39,22 +41,26 @@ def convert(record: Record, weights: HostWeights, metadata: Mapping[str, str]) -
         raise JaxtdError(f"The weights take over 2 GB, which is more than an ONNX file holds. {_FOLDER}")
     model, task, config = network.model_of(record), tasks.of(record), record.config
 
-    def outputs(weights: HostWeights, frames: Array) -> tuple[Array, Array]:
-        logits = model.run(weights, frames, jnp.ones(frames.shape[:2], bool))
+    def outputs(weights: HostWeights, frames: Array, *streams: Array) -> tuple[Array, Array]:
+        logits = model.run(weights, model.transform.joined(frames, *streams), jnp.ones(frames.shape[:2], bool))
         return task.activate(logits), logits
 
-    def in_onnx(frames: Array) -> tuple[Array, Array]:
+    def in_onnx(frames: Array, *streams: Array) -> tuple[Array, Array]:
         if resizes:
-            write = functools.partial(resize.resized, config.data)
-            frames = tracing.written(write, frames, (*frames.shape[:2], *transform.shape))
+            write = functools.partial(_cropped_and_resized, config.data)
+            frames = tracing.written(write, frames, (*frames.shape[:2], *config.data.shape, 3))
         with nn.intercept_methods(onnx_form):
-            return outputs(weights, frames)
+            return outputs(weights, frames, *streams)
 
     transform, extra, resizes = model.transform, model.transform.extra_frames, resizes_frames(record)
+    own = transform.apart(np.zeros(transform.shape, transform.dtype))[0]
     batch, steps, height, width = jax.export.symbolic_shape("batch, steps, height, width")
-    frames = ShapedArray((batch, steps + extra, *((height, width, 3) if resizes else transform.shape)), transform.dtype)
+    frames = ShapedArray((batch, steps + extra, *((height, width, 3) if resizes else own.shape)), transform.dtype)
+    streams = {
+        name: ShapedArray((*frames.shape[:2], *each.shape), np.float32) for name, each in transform.streams.items()
+    }
     try:
-        graph = tracing.graph_of("jaxtd", in_onnx, {INPUT: frames}, OUTPUTS)
+        graph = tracing.graph_of("jaxtd", in_onnx, {INPUT: frames, **streams}, OUTPUTS)
     except Unsupported as error:
         raise JaxtdError(
             f"model.encoder {config.model.encoder} with task.kind {config.task.kind} has no ONNX form, since it "
@@ -67,13 +73,37 @@ def convert(record: Record, weights: HostWeights, metadata: Mapping[str, str]) -
     onnx.helper.set_model_props(converted, dict(metadata))
     content = converted.SerializeToString()
     onnx.checker.check_model(content)
-    rows, columns = config.data.shape
-    clips = np.random.default_rng(0).integers(0, 256, (2, extra + 3, 2 * rows + 3, 3 * columns - 1, 3), np.uint8)
-    clips[1] //= np.arange(1, extra + 4, dtype=np.uint8)[:, None, None, None]  # noise alone looks all the same
-    seen = np.array([transform.crop(np.array(list(map(transform.start_clip(), clip)))) for clip in clips])
+    clips, seen = _trial_clips(record, transform)
+    first, *others = transform.apart(seen)
     with jax.default_matmul_precision("highest"):
-        _check(content, clips if resizes else seen, jax.jit(outputs)(weights, seen))
+        inputs = {INPUT: clips if resizes else first, **dict(zip(streams, others))}
+        _check(content, inputs, jax.jit(outputs)(weights, first, *others))
     return content
+
+
+def _cropped_and_resized(data: DataConfig, graph: Graph, frames: Value) -> Value:
+    if data.crop:
+        x, y, width, height = data.crop
+        # Gather fails on frames that are too small, where Slice would quietly take less.
+        frames = graph.add(
+            "Gather", graph.add("Gather", frames, np.arange(y, y + height), axis=2), np.arange(x, x + width), axis=3
+        )
+    return resize.resized(data, graph, frames)
+
+
+def _trial_clips(record: Record, transform: Transform) -> tuple[np.ndarray, np.ndarray]:
+    """Two random clips as they are decoded, and as the transform gives them."""
+    data, rng, time = record.config.data, np.random.default_rng(0), transform.extra_frames + 3
+    if transform.takes_tracks:
+        readings = rng.uniform(0, 2, (2, time, transform.shape[-1])).astype(np.float32)
+        readings[0, 1, 0] = np.nan
+        return readings, np.array([list(map(transform.start_clip(), clip)) for clip in readings])
+    (rows, columns), (x, y, width, height) = data.shape, data.crop or (0, 0, 0, 0)
+    sides = (y + height + 2, x + width + 1) if data.crop else (2 * rows + 3, 3 * columns - 1)
+    clips = rng.integers(0, 256, (2, time, *sides, 3), np.uint8)
+    clips[1] //= np.arange(1, time + 1, dtype=np.uint8)[:, None, None, None]  # noise alone looks all the same
+    inside = clips[:, :, y : y + height, x : x + width] if data.crop else clips
+    return clips, np.array([transform.crop(np.array(list(map(transform.start_clip(), clip)))) for clip in inside])
 
 
 def onnx_form(
@@ -107,9 +137,9 @@ def simplified(graph: onnx.GraphProto) -> onnx.ModelProto:
     return model
 
 
-def _check(content: bytes, clips: np.ndarray, expected: Sequence[Array]) -> None:
+def _check(content: bytes, inputs: Mapping[str, np.ndarray], expected: Sequence[Array]) -> None:
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    for found, wanted in zip(session.run(None, {INPUT: clips}), map(np.asarray, expected)):
+    for found, wanted in zip(session.run(None, dict(inputs)), map(np.asarray, expected)):
         if not np.isfinite(wanted).all():
             raise JaxtdError("The run's model gives NaN or infinity. Try --checkpoint best, or train it again.")
         difference = np.abs(found - wanted).max()

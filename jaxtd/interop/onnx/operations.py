@@ -181,6 +181,7 @@ RULES: dict[str, Rule] = {
     **{name: _same(operator) for name, operator in _RENAMED.items()},
     **{f"reduce_{name}": functools.partial(_reduce, f"Reduce{name.title()}") for name in ("sum", "max", "min", "prod")},
     "max": _maximum,
+    "cumsum": lambda graph, equation, x: graph.add("CumSum", x, equation.params["axis"]),
     "square": lambda graph, _, x: graph.add("Mul", x, x),
     "integer_pow": lambda graph, equation, x: graph.add("Pow", x, np.float32(equation.params["y"])),
     "rsqrt": lambda graph, _, x: graph.add("Reciprocal", graph.add("Sqrt", x)),

@@ -1,7 +1,7 @@
 """The built-in encoders. A new one is a file here, and a line in `ENCODERS`."""
 
 from jaxtd.errors import look_up
-from jaxtd.models.encoders import imported, resnet, small, vgg, vit
+from jaxtd.models.encoders import imported, none, resnet, small, vgg, vit
 from jaxtd.models.encoders.base import EncoderEntry
 
 ENCODERS = {
@@ -12,6 +12,7 @@ ENCODERS = {
     "vit_base": vit.BASE,
     "dinov2_small": vit.DINOV2_SMALL,
     "small": small.ENTRY,
+    "none": none.ENTRY,
     "imported": imported.ENTRY,
 }
 

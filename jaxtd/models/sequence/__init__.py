@@ -9,10 +9,12 @@ from jaxtd.errors import look_up
 from jaxtd.models.sequence.base import Identity, SequenceModel
 from jaxtd.models.sequence.cells import GRU, LSTM
 from jaxtd.models.sequence.recurrent import Recurrent
+from jaxtd.models.sequence.tcn import TCN
 
 SEQUENCE_MODELS: dict[str, Callable[..., SequenceModel]] = {
     "gru": functools.partial(Recurrent, make_cell=GRU),
     "lstm": functools.partial(Recurrent, make_cell=LSTM),
+    "tcn": TCN,
     "none": Identity,
 }
 

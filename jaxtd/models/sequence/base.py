@@ -6,6 +6,8 @@ from jaxtyping import Bool, Float32
 
 from jaxtd.config.layers import CellOptions
 
+STAGES = "stages"
+
 
 class SequenceModel(nn.Module):
     hidden: int
@@ -17,6 +19,17 @@ class SequenceModel(nn.Module):
     ) -> Float32[Array, "clips time hidden"]:
         """Padding follows a clip's frames, and must not change their outputs. Its own outputs are not used."""
         raise NotImplementedError
+
+
+class WholeSequenceModel(SequenceModel):
+    """One that is not run twice to see both ways, and that may answer in stages.
+
+    It sows each earlier stage's outputs into `STAGES`, and training gives them the same loss as the last.
+    """
+
+    both_ways: bool = False
+    streams: tuple[int, ...] = ()  # how many of the last features belong to each stream beside the encoder's
+    answers: int = 0  # the outputs for each frame; 0 if a clip has one answer
 
 
 class Identity(SequenceModel):

@@ -1,0 +1,178 @@
+"""Settings that follow from the data: the tracks' channels, and with data.adapt, the rate, window, size and steps."""
+
+import contextlib
+import dataclasses
+import math
+import statistics
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from jaxtd.annotations.clips import Clip
+from jaxtd.annotations.table import BACKGROUND, WHOLE
+from jaxtd.config import settings
+from jaxtd.config.loading import validate
+from jaxtd.config.schema import Config
+from jaxtd.data.cache.threads import in_parallel
+from jaxtd.data.sampling import ASSUMED_RATE, Sampler
+from jaxtd.errors import BadClip, JaxtdError, did_you_mean, some
+from jaxtd.media.timeline import Timeline
+from jaxtd.runtime.terminal import say, warn
+from jaxtd.transforms.tracks import keypoint_of, split_channels
+
+# The frames that the model sees of the median event, and of the shortest tenth. Those of tracks cost far less.
+USUAL_FRAMES, USUAL_ROWS, FEWEST_FRAMES = 18, 25, 2
+EVENTS_IN_A_WINDOW, LONGEST_WINDOW = 8, 1024
+CLIP_FRAMES = 64  # that it sees of a usual clip with one label
+EPOCHS = 20  # at least, however many steps the config has
+MOST_MEASURED = 200  # recordings
+Measured = Sequence[tuple[Clip, Timeline]]
+
+
+def open_settings(config: Config) -> tuple[str, ...]:
+    """Those that are left to the data."""
+    adapted = ["task.per_frame", "data.fps", "data.frames", "data.size", "train.steps"] if config.data.adapt else []
+    given = settings.chosen(config)
+    return tuple(key for key in (*adapted, *(["data.channels"] if config.data.tracks else [])) if key not in given)
+
+
+def has_one_label_each(config: Config, clips: Sequence[Clip]) -> bool:
+    """Whether data.adapt should turn task.per_frame off, since no label says when."""
+    is_open = config.task.per_frame and "task.per_frame" in open_settings(config)
+    return is_open and all(row.span == WHOLE for clip in clips for row in clip.annotations)
+
+
+def adapted(config: Config, clips: Sequence[Clip]) -> Config:
+    """What the caller set is kept. Folds are drawn later, so all get the same."""
+    if not (config.data.adapt or config.data.tracks):
+        return config
+    clips = [clip for clip in clips if clip.split != "test"] or clips
+    sample = clips[:: -(-len(clips) // MOST_MEASURED)]
+    timelines = list(in_parallel(Sampler(config.data).timeline, [clip.media for clip in sample]))
+    measured = [(clip, each) for clip, each in zip(sample, timelines) if not isinstance(each, BadClip)]
+    if not measured:  # they are reported when the clips are examined
+        return config
+    if config.data.tracks:
+        config = settings.override(config, {"data.channels": _channels(config, measured)})
+    if not config.data.adapt:
+        return config
+    given, before = settings.chosen(config), config
+    config = settings.suggest(config, {"data.fps": _fps(config, measured)})
+    config = settings.suggest(config, {"data.frames": _window(config, measured), "data.size": _size(config, measured)})
+    if config.train.steps and "train.epochs" not in given:
+        seen = sum(each.seconds or 0 for _, each in measured) * (config.data.fps or 0) * len(clips) / len(sample)
+        steps = math.ceil(EPOCHS * seen / config.data.frames / config.train.batch_size)
+        config = settings.suggest(config, {"train.steps": max(steps, config.train.steps)})
+    _say(before, config, all(each.is_timed for _, each in measured))
+    return validate(config)
+
+
+def _channels(config: Config, measured: Measured) -> str | None:
+    """Those that most files have, so that a file which lacks one is named and does not cost the others it."""
+    counts = Counter(name for _, timeline in measured for name in timeline.channels)
+    if not counts:
+        raise JaxtdError(
+            f"{measured[0][0].media.name} holds pictures, but this config takes tracks. Name the tracker's files "
+            "instead, or use --config segment."
+        )
+    if commas := [name for name in counts if "," in name]:
+        raise JaxtdError(f"The name of the channel {commas[0]} has a comma. Rename it.")
+    common = [name for name, count in counts.items() if 2 * count >= max(counts.values())]
+    if not (wanted := split_channels(config.data.channels)):
+        if rare := list(dict.fromkeys(keypoint_of(name) for name in counts if name not in common)):
+            warn(f"under half of the files have {some(rare, 10)}, so the model does not see that.")
+        return ",".join(common)
+    chosen = []
+    for name in wanted:
+        if not (found := _named(name, counts)):
+            known = list(dict.fromkeys(map(keypoint_of, counts)))
+            raise JaxtdError(
+                f"data.channels has {name}, but the files have {some(known, 20)}.{did_you_mean(name, known)}"
+            )
+        chosen += found
+    return ",".join(dict.fromkeys(chosen))
+
+
+def _named(name: str, channels: Collection[str]) -> list[str]:
+    """A channel, a keypoint, an animal, or that keypoint of every animal."""
+    return [name] if name in channels else [each for each in channels if f".{name}." in f".{each}."]
+
+
+def names_the_same(setting: str | None, stored: str | None) -> bool:
+    """Whether data.channels, as it was given, stands for those that a run stored."""
+    channels = split_channels(stored)
+    found = [_named(name, channels) for name in split_channels(setting)]
+    return all(found) and {name for each in found for name in each} == set(channels)
+
+
+def _lengths(measured: Measured) -> list[float]:
+    """The seconds of the events that last."""
+    lengths = []
+    for clip, timeline in measured:
+        spans: dict[tuple[object, ...], list[list[float]]] = {}
+        for row in clip.annotations:
+            start, end, in_frames = row.span
+            names = tuple(name for name, value in row.values if value == 1 and name != BACKGROUND)
+            if names and end is not None:
+                scale = timeline.interval if in_frames else 1
+                first, after = (start or 0) * scale, (end + in_frames) * scale
+                runs = spans.setdefault(names, [])
+                if runs and row.is_frame_label and 0 <= first - runs[-1][1] + timeline.interval < 3 * timeline.interval:
+                    runs[-1][1] = after
+                else:
+                    runs.append([first, after])
+        lengths += [after - first for runs in spans.values() for first, after in runs]
+    return lengths
+
+
+def _fps(config: Config, measured: Measured) -> float | None:
+    """A whole fraction of the usual rate, so that the frames which are seen are evenly spaced."""
+    if not (intervals := [timeline.interval for _, timeline in measured if timeline.interval]):
+        return None
+    interval, every = statistics.median_low(intervals), 1.0
+    if not config.task.per_frame:
+        every = statistics.median(timeline.seconds or 0 for _, timeline in measured) / interval / CLIP_FRAMES
+    elif lengths := _lengths(measured):
+        short, usual = np.percentile(lengths, [10, 50]) / interval
+        every = min(usual / (USUAL_ROWS if config.data.tracks else USUAL_FRAMES), short / FEWEST_FRAMES)
+    return max(round(1 / interval / max(int(every + 0.01), 1), 3), 0.001)
+
+
+def _window(config: Config, measured: Measured) -> int:
+    fps = config.data.fps or 1
+    longest = max(timeline.seconds or 0 for _, timeline in measured) * fps
+    wanted = config.data.frames if config.task.per_frame else CLIP_FRAMES
+    if config.task.per_frame and (lengths := _lengths(measured)):
+        wanted = max(wanted, min(round(EVENTS_IN_A_WINDOW * statistics.median(lengths) * fps), LONGEST_WINDOW))
+    return max(16 * math.ceil(min(wanted, longest) / 16), 16)
+
+
+def _size(config: Config, measured: Measured) -> tuple[int, int]:
+    """With the frames' proportions and the config's number of pixels, or the frames' own if that is fewer."""
+    shapes = []
+    for clip, timeline in measured[:: -(-len(measured) // 9)] if not config.data.tracks else ():
+        with contextlib.suppress(BadClip), contextlib.closing(clip.media.frames(_first(timeline))) as frames:
+            crop = config.data.crop if not timeline.is_cropped else None
+            shapes.append((crop[3], crop[2]) if crop else next(frames).shape[:2])
+    if not shapes or any(len(shape) < 2 for shape in shapes):
+        return config.data.shape
+    height, width = sorted(shapes, key=lambda shape: shape[0] / shape[1])[len(shapes) // 2]
+    scale = min(math.sqrt(math.prod(config.data.shape) / height / width), 1)
+    return max(8 * round(height * scale / 8), 32), max(8 * round(width * scale / 8), 32)
+
+
+def _first(timeline: Timeline) -> Timeline:
+    return dataclasses.replace(timeline.select(np.array([0])), raw=timeline.deep)
+
+
+def _say(before: Config, config: Config, is_timed: bool) -> None:
+    data = config.data
+    rate = (
+        f"{data.fps:.3g} frames a second"
+        if is_timed and data.fps
+        else f"1 frame in {ASSUMED_RATE / (data.fps or ASSUMED_RATE):.3g}"
+    )
+    size = "" if data.tracks else " of {}x{} pixels".format(*data.shape)
+    if config != before:
+        say(f"From the recordings and their labels: the model sees {rate}, {data.frames} at once{size}.")

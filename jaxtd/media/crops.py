@@ -1,0 +1,60 @@
+"""A region of another clip's frames, such as one of several cages in view."""
+
+import dataclasses
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxtd.config.settings import Box
+from jaxtd.errors import BadClip
+from jaxtd.media.timeline import Media, Source, Timeline
+
+MARK = "#xywh="  # as in a URL's media fragment
+
+
+@dataclass(frozen=True, slots=True)
+class Cropped:
+    whole: Media
+    box: Box
+
+    @property
+    def name(self) -> str:
+        return self.whole.name + self._part
+
+    @property
+    def _part(self) -> str:
+        return MARK + ",".join(map(str, self.box))
+
+    def source(self) -> Source:
+        paths, part = self.whole.source()
+        return Source(paths, part + self._part)
+
+    def stamp(self) -> str | None:
+        return self.whole.stamp()
+
+    def digest(self) -> str:
+        return self.whole.digest() + self._part
+
+    def timeline(self) -> Timeline:
+        timeline = self.whole.timeline()
+        if timeline.channels:
+            raise BadClip(self.name, "it holds tracks, which have no region to crop; choose them with data.channels")
+        return dataclasses.replace(timeline, is_cropped=True)
+
+    def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
+        with closing(self.whole.frames(wanted)) as frames:
+            for frame in frames:
+                yield cropped(frame, self.box, self.whole.name)
+
+
+def cropped(frame: np.ndarray, box: Box, name: str) -> np.ndarray:
+    x, y, width, height = box
+    if x + width > frame.shape[1] or y + height > frame.shape[0]:
+        raise BadClip(
+            name,
+            f"the crop {x},{y},{width},{height} reaches outside its frames, which are {frame.shape[1]} wide and "
+            f"{frame.shape[0]} high; give x,y,width,height, from the top left corner",
+        )
+    return frame[y : y + height, x : x + width]

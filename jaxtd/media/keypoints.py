@@ -1,0 +1,71 @@
+"""Which channels of a track are a keypoint's coordinates, and what tracks look like."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+_PART = re.compile(r"(.+)[._ ](x|y|p|likelihood|score|confidence)", re.IGNORECASE)
+_SENSOR = re.compile(r"(?<![a-z])(acc|gyr|mag|force|torque|vel|speed|rot|ang|tilt|gaze)", re.IGNORECASE)
+_SIDE = 96
+_COLOURS = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7")
+
+
+class Keypoints(NamedTuple):
+    """The places of each point's channels. Where the tracker gives no likelihood, that is -1."""
+
+    names: tuple[str, ...]
+    x: tuple[int, ...]
+    y: tuple[int, ...]
+    likelihood: tuple[int, ...]
+
+
+def named(columns: Sequence[str]) -> tuple[str, ...]:
+    """With nose_x and nose_p spelt nose.x and nose.likelihood, where they are of a keypoint."""
+    parts = {column: found for column in columns if (found := _PART.fullmatch(column)) and not _SENSOR.search(found[1])}
+    spelt = {
+        column: f"{each[1]}.{each[2].lower() if each[2] in 'xyXY' else 'likelihood'}" for column, each in parts.items()
+    }
+    is_tracked = len(parts) == len(columns) or any(name.endswith(".likelihood") for name in spelt.values())
+    return (
+        tuple(spelt.get(column, column) for column in columns)
+        if is_tracked and of(list(spelt.values()))
+        else tuple(columns)
+    )
+
+
+def of(channels: Sequence[str]) -> Keypoints | None:
+    """None unless every channel is of a point that has both coordinates."""
+    place = {name: number for number, name in enumerate(channels)}
+    names = tuple(name[:-2] for name in channels if name.endswith(".x") and f"{name[:-2]}.y" in place)
+    x, y, likelihood = (tuple(place.get(f"{name}.{part}", -1) for name in names) for part in ("x", "y", "likelihood"))
+    is_whole = names and 2 * len(names) + sum(each >= 0 for each in likelihood) == len(channels)
+    return Keypoints(names, x, y, likelihood) if is_whole else None
+
+
+def pictures(rows: np.ndarray, channels: Sequence[str]) -> np.ndarray:
+    """RGB pictures of some frames, all at one scale: keypoints as dots, and sensors as bars."""
+    points, drawn = of(channels), []
+    xs, ys = (
+        (rows[:, list(points.x)], rows[:, list(points.y)]) if points else (np.arange(rows.shape[1]) + 0 * rows, -rows)
+    )
+    known = np.isfinite(xs + ys)
+    lows = [values[known].min(initial=np.inf) for values in (xs, ys)]
+    spans = [max(values[known].max(initial=-np.inf) - low, 1e-9) for values, low in zip((xs, ys), lows)]
+    spans = [max(spans)] * 2 if points else spans
+    animals = list(dict.fromkeys(name.rpartition(".")[0] for name in points.names)) if points else []
+    for frame, where in enumerate(known):
+        picture = Image.new("RGB", (_SIDE, _SIDE), "#202020")
+        pen = ImageDraw.Draw(picture)
+        for n in np.flatnonzero(where).tolist():
+            x, y = (
+                4 + (_SIDE - 8) * (values[frame, n] - low) / span for values, low, span in zip((xs, ys), lows, spans)
+            )
+            if points:
+                pen.circle((x, y), 2, _COLOURS[animals.index(points.names[n].rpartition(".")[0]) % len(_COLOURS)])
+            else:
+                pen.line((x, y, x, _SIDE), _COLOURS[0])
+        drawn.append(np.asarray(picture))
+    return np.stack(drawn)

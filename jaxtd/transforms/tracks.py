@@ -1,0 +1,215 @@
+"""Tracks and sensors. The device derives features from the kept frames.
+
+A kept frame has two rows: each channel's last known reading, and the frame's own, with NaN where that is missing. A
+hidden keypoint is most likely still where it was last seen, and the second row tells the model that it is hidden.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxtd.config.architecture import Preprocessing
+from jaxtd.config.schema import Config
+from jaxtd.errors import BadClip, some
+from jaxtd.media import keypoints
+from jaxtd.media.keypoints import Keypoints
+from jaxtd.media.timeline import Media, Timeline
+from jaxtd.transforms.transform import Inputs, Keep, Transform
+
+if TYPE_CHECKING:
+    from jax import Array
+
+LIKELY = 0.1  # a keypoint with a lower likelihood counts as missing
+MOST_PAIRS = 600  # of keypoints, which is all of them for up to 35
+_FINITE = 1e30
+Features = list[tuple[Inputs, Inputs]]  # values, and where they are known
+
+
+class Tracks(Transform):
+    dtype, extra_frames, history, takes_tracks = np.float32, 1, sys.maxsize, True
+
+    @classmethod
+    def applies(cls, config: Config) -> bool:
+        return config.data.tracks
+
+    @functools.cached_property
+    def channels(self) -> tuple[str, ...]:
+        return split_channels(self.config.data.channels)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return 2, len(self.channels)
+
+    @property
+    def cache_key(self) -> tuple[object, ...]:
+        return "tracks", self.channels, LIKELY
+
+    def start_clip(self, kept_shape: tuple[int, ...] | None = None) -> Keep:
+        held = np.full(len(self.channels), np.nan, np.float32)
+
+        def keep(row: np.ndarray) -> np.ndarray:
+            with np.errstate(invalid="ignore"):
+                is_known = self._is_known(row)
+            held[is_known] = row[is_known]
+            return np.stack([held, np.where(is_known, row, np.float32(np.nan))])
+
+        return keep
+
+    def apart(self, inputs: Inputs) -> tuple[Inputs, ...]:
+        return (inputs[..., 1, :],)
+
+    def joined(self, rows: Array, *streams: Array) -> Array:
+        """As `start_clip` does, looking twice as far back in each round."""
+        import jax.numpy as jnp
+
+        held = own = jnp.where(self._is_known(rows), rows, np.nan)
+        for step in (2**power for power in range(12)):
+            earlier = jnp.pad(held, [(0, 0), (step, 0), (0, 0)], constant_values=np.nan)[:, :-step]
+            held = jnp.where(jnp.abs(held) < _FINITE, held, earlier)
+        return jnp.stack([held, own], -2)
+
+    def kept_frames(
+        self, media: Media, wanted: Timeline, kept_shape: tuple[int, ...] | None = None
+    ) -> Iterator[tuple[np.ndarray, tuple[int, int]]]:
+        places, counts = (
+            self.places(media.name, wanted.channels),
+            np.unique(wanted.keys, return_index=True, return_counts=True),
+        )
+        keep = self.start_clip()
+        with closing(media.frames(wanted.select(counts[1]))) as rows:
+            for row, count in zip(rows, counts[2]):
+                yield from itertools.repeat((keep(np.append(row, np.float32(1))[places]), (1, len(row))), count)
+
+    def places(self, name: str, own: Sequence[str]) -> list[int]:
+        """Of the run's channels among a file's `own`. A likelihood that the file lacks is -1, and counts as 1."""
+        if not own:
+            raise BadClip(name, "it holds pictures, but the run takes tracks; give the tracker's file for it")
+        place = {channel: number for number, channel in enumerate(own)}
+        if all(map(str.isdecimal, own)) and len(own) == len(self.channels) and not place.keys() >= set(self.channels):
+            return list(range(len(own)))  # an array has no names, so its order counts
+        if missing := [each for each in self.channels if each not in place and not each.endswith(".likelihood")]:
+            lacks, has = (list(dict.fromkeys(map(keypoint_of, names))) for names in (missing, own))
+            raise BadClip(
+                name, f"it lacks {some(lacks, 6)}; it has {some(has, 12)}. data.channels chooses which are used"
+            )
+        return [place.get(channel, -1) for channel in self.channels]
+
+    def fitted(self, windows: Iterable[np.ndarray]) -> Preprocessing:
+        count = total = squares = np.zeros(1)
+        for window in windows:
+            with np.errstate(invalid="ignore", over="ignore"):
+                values, known = self._features(window[None].astype(np.float64))
+            values = np.where(known, values, 0)[0]
+            count, total, squares = count + known[0].sum(0), total + values.sum(0), squares + (values**2).sum(0)
+        mean = total / count.clip(1)
+        deviation = np.sqrt((squares / count.clip(1) - mean**2).clip(0))
+        return Preprocessing(
+            tuple(mean.tolist()), tuple(np.where(deviation > 1e-6 * np.abs(mean), deviation, 1).tolist())
+        )
+
+    def for_encoder(self, inputs: Array, preprocessing: Preprocessing) -> tuple[Array, Array | None]:
+        """What is unknown gets the training data's mean, and other features say that it is unknown."""
+        import jax
+        import jax.numpy as jnp
+
+        with jax.default_matmul_precision("highest"):
+            values, known = self._features(inputs)
+        mean, std = (np.array(each, np.float32) for each in (preprocessing.mean, preprocessing.std))
+        scaled = jnp.where(known, (values - mean) / std, 0)
+        return jnp.sign(scaled) * jnp.log(1 + jnp.abs(scaled)), None  # a tracker's slips lie far out
+
+    def picture(self, kept: np.ndarray) -> np.ndarray:
+        return keypoints.pictures(kept[:, 1], self.channels)
+
+    def _is_known(self, rows: Inputs) -> Inputs:
+        """A keypoint is known if it has both coordinates, and is likely."""
+        xp, is_finite = rows.__array_namespace__(), abs(rows) < _FINITE
+        if not (points := self._points):
+            return is_finite
+        picks, finite = _picks(points, rows.shape[-1]), is_finite.astype(np.float32)
+        # Where the tracker gives no likelihood, the point counts as likely.
+        is_unlikely = (is_finite & (rows < LIKELY)).astype(np.float32) @ picks[2]
+        is_seen = finite @ (picks[0] + picks[1]) - is_unlikely > 1.5
+        return is_finite & (xp.where(is_seen, np.float32(1), np.float32(0)) @ picks.sum(0).T > 0.5)
+
+    def _features(self, kept: Inputs) -> tuple[Inputs, Inputs]:
+        xp, known = kept.__array_namespace__(), abs(kept) < _FINITE
+        rows, was_known, is_known = xp.where(known, kept, 0)[:, :, 0], known[:, :, 0], known[:, :, 1]
+        found = (
+            _of_keypoints(rows, was_known, is_known, self._points)
+            if self._points
+            else _of_sensors(rows, was_known, is_known)
+        )
+        values, masks = zip(*found)
+        return xp.concatenate(values, -1), xp.concatenate(masks, -1)
+
+    @functools.cached_property
+    def _points(self) -> Keypoints | None:
+        return keypoints.of(self.channels)
+
+
+def split_channels(setting: str | None) -> tuple[str, ...]:
+    return tuple(name.strip() for name in (setting or "").split(",") if name.strip())
+
+
+def keypoint_of(channel: str) -> str:
+    name, _, part = channel.rpartition(".")
+    return name if part in ("x", "y", "likelihood") else channel
+
+
+def _of_sensors(rows: Inputs, was_known: Inputs, is_known: Inputs) -> Features[Inputs]:
+    change, both = rows[:, 1:] - rows[:, :-1], is_known[:, 1:] & was_known[:, :-1]
+    return [
+        (rows[:, 1:], was_known[:, 1:]),
+        (change, both),
+        (abs(change), both),
+        _always(is_known[:, 1:].astype(rows.dtype)),
+    ]
+
+
+def _of_keypoints(rows: Inputs, was_known: Inputs, is_known: Inputs, points: Keypoints) -> Features[Inputs]:
+    """None depends on where the animals are, or on which way they face."""
+    xp, picks, pairs = rows.__array_namespace__(), _picks(points, rows.shape[-1]), _pairs(points)
+    x, y, likelihood = (rows @ pick for pick in picks)
+    placed, seen = (each.astype(rows.dtype) @ picks[0] for each in (was_known, is_known))
+    distance, measured = xp.sqrt((x @ pairs) ** 2 + (y @ pairs) ** 2), placed @ abs(pairs) > 1.5
+    moved = xp.sqrt((x[:, 1:] - x[:, :-1]) ** 2 + (y[:, 1:] - y[:, :-1]) ** 2)
+    found = [
+        (xp.log(1 + distance[:, 1:]), measured[:, 1:]),
+        (xp.log(1 + moved), placed[:, :-1] > 0.5),
+        (xp.log(1 + abs(distance[:, 1:] - distance[:, :-1])), measured[:, :-1]),
+        _always(seen[:, 1:]),
+        _always(abs(likelihood * seen)[:, 1:]),
+    ]
+    animals = np.unique([name.rpartition(".")[0] for name in points.names], return_inverse=True)[1]
+    between = np.array([animals[ends[0]] != animals[ends[1]] for ends in map(np.flatnonzero, pairs.T)], bool)
+    if between.any():  # how near the animals come, with whichever parts
+        nearest = xp.where(measured & between, distance, _FINITE)[:, 1:].min(-1, keepdims=True)
+        found.append((xp.log(1 + nearest), nearest < _FINITE / 2))
+    return found
+
+
+def _always(values: Inputs) -> tuple[Inputs, Inputs]:
+    return values, values >= 0
+
+
+@functools.cache
+def _picks(points: Keypoints, channels: int) -> Float[np.ndarray, "3 channels keypoints"]:
+    """The matrices that take x, y and the likelihoods from a row."""
+    return (np.arange(channels)[:, None] == np.array(points[1:])[:, None]).astype(np.float32)
+
+
+def _pairs(points: Keypoints) -> Float[np.ndarray, "keypoints pairs"]:
+    """The matrix that takes differences between keypoints."""
+    each = np.eye(len(points.names), dtype=np.float32)
+    first, second = np.triu_indices(len(each), 1)
+    kept = np.linspace(0, len(first) - 1, min(len(first), MOST_PAIRS)).astype(int)
+    return each[:, first[kept]] - each[:, second[kept]]
