@@ -86,7 +86,7 @@ def _fill_absent(
         observed[source][rows] = True
         columns[source].update(column_of[name] for name, _ in row.values if name)
     for source, frames in observed.items():
-        targets[np.ix_(frames, list(columns[source]))] = 0
+        targets[np.ix_(frames, np.array(sorted(columns[source]), int))] = 0
     # A value of 0 comes from a column for each label, and then a label without a column is unknown.
     if not (several and any(value == 0 for _, row in cells for _, value in row.values)):
         targets[np.all([np.ones(len(targets), bool), *observed.values()], 0)] = 0
