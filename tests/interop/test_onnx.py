@@ -121,9 +121,8 @@ def test_onnx_runtime_matches_predict(case):
     assert (given.type, given.shape) == ("tensor(uint8)", ["batch", "time", "height", "width", 3])
     nodes = onnx.load("model.onnx").graph.node
     operators = [node.op_type for node in nodes]
-    assert {"Conv", record.config.model.cell.upper()} - {"NONE"} <= set(operators) and {
-        node.domain for node in nodes
-    } == {""}
+    assert ("Conv" in operators) == (case != "none") and {node.domain for node in nodes} == {""}
+    assert record.config.model.cell.upper() in ("NONE", *operators)
     assert operators.count("Transpose") <= 11 + operators.count("Einsum")  # none between convolutions
     about = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
     assert (about["format"], about["classes"]) == (1, list(record.classes))
@@ -166,16 +165,16 @@ def test_imported_models_give_keras_probabilities_without_jax(name):
     np.testing.assert_allclose(np.array(found)[:, -expected.shape[1] :], expected, 0, 1e-5)
 
 
-class Sums(Encoder):
+class Cosines(Encoder):
     @nn.compact
     def __call__(self, images, mask):
-        return jnp.cumsum(images, 1)
+        return jnp.cos(images)
 
 
 @pytest.fixture
 def registered(monkeypatch):
     monkeypatch.setitem(encoders.ENCODERS, "patches", patches.ENTRY)
-    monkeypatch.setitem(encoders.ENCODERS, "sums", EncoderEntry(Sums))
+    monkeypatch.setitem(encoders.ENCODERS, "cosines", EncoderEntry(Cosines))
 
 
 def refusal(capsys):
@@ -185,7 +184,8 @@ def refusal(capsys):
 
 def test_a_new_encoder_needs_nothing_more_and_the_metadata_says_how_to_use_it(registered):
     chosen = {"model.encoder": "patches", "task.per_frame": True, "data.fps": 5, "data.range": (0, 4095)}
-    write_run("run", chosen | {"data.resize": "letterbox"}, {"learnt": {"b": (0.3, 2)}})
+    facts = {"learnt": {"b": (0.3, 2)}, "classes": ("background", "b", "c")}
+    write_run("run", chosen | {"data.resize": "letterbox"}, facts)
     assert main(["export", "run", "model.ONNX"]) == main(["export", "run", "folder"]) == 0
     about = {entry.key: json.loads(entry.value) for entry in onnx.load("model.ONNX", "protobuf").metadata_props}
     folder = json.loads(Path("folder/model.json").read_text())
@@ -197,8 +197,8 @@ def test_a_new_encoder_needs_nothing_more_and_the_metadata_says_how_to_use_it(re
 
 
 def test_an_encoder_without_an_onnx_form_is_named(registered, capsys):
-    write_run("run", {"model.encoder": "sums"})
-    assert "model.encoder sums with task.kind classify has no ONNX form, since it uses cumsum" in refusal(capsys)
+    write_run("run", {"model.encoder": "cosines"})
+    assert "model.encoder cosines with task.kind classify has no ONNX form, since it uses cos" in refusal(capsys)
 
 
 def test_custom_code_is_named(capsys):

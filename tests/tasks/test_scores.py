@@ -50,9 +50,8 @@ def test_scores_of_numbers_are_in_their_own_units():
 
 def test_frame_f1_leaves_the_background_out():
     true = (OUTPUTS + rng.normal(size=OUTPUTS.shape)).argmax(1)
-    scores = scored_by(
-        FrameClasses(PER_FRAME, NAMES), OUTPUTS, np.eye(3)[true], [ScoredClip("a", FrameTimes(np.arange(200), None))]
-    )
+    task = FrameClasses(PER_FRAME, ("background", "b", "c"))
+    scores = scored_by(task, OUTPUTS, np.eye(3)[true], [ScoredClip("a", FrameTimes(np.arange(200), None))])
     assert scores.frame_f1 == pytest.approx(metrics.f1_score(true, OUTPUTS.argmax(1), labels=[1, 2], average="macro"))
 
 
