@@ -25,7 +25,7 @@ class Evaluator:
         """Each device takes its clips in so many `parts`, to save memory."""
         self.task, self._loader, self._devices, self._clock = task, loader, devices, clock
         self._compiled = False
-        self._forward = devices.map(functools.partial(_forward, model, parts))
+        self._forward = devices.map(functools.partial(_forward, model.clone(fused=devices.on_cpu), parts))
 
     def batches(self, examples: Sequence[Example], view: float = 0.5) -> grain.MapDataset[HostBatch]:
         return self._loader.evaluation(for_evaluation(examples, self._loader.sampler), view)

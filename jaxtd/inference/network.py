@@ -1,6 +1,7 @@
 """A run's model with its weights, ready on the devices."""
 
 import functools
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 
@@ -24,7 +25,7 @@ from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import warn
 from jaxtd.tasks.task import Task
 
-CHUNK = 16  # frames encoded in one call, so that any number of them needs one program
+CHUNK = 16  # frames of 224², or windows, in one call, so that any number of them needs one program
 
 
 def model_of(record: Record, precision: str = "float32", cached: bool = False) -> VideoModel:
@@ -40,6 +41,14 @@ def model_of(record: Record, precision: str = "float32", cached: bool = False) -
         config.task.per_frame,
         cached,
     )
+
+
+def frames_at_once(record: Record, devices: Devices) -> int:
+    """That each device encodes. It takes more of small frames, since it reads all weights once for each call."""
+    pixels = (record.config.model.focus or 0) ** 2 or math.prod(record.config.data.shape)
+    frames = CHUNK * min(max(224**2 // pixels, 1), 4)
+    # Several CPU devices share the same cores, and would only encode more padding. A card needs more to be full.
+    return -(-frames // len(devices.local)) if devices.on_cpu else 4 * frames
 
 
 def weight_shapes(record: Record) -> Shapes:
@@ -80,12 +89,11 @@ class Network:
     def __init__(self, record: Record, weights: HostWeights, devices: Sequence[jax.Device] = ()) -> None:
         self.devices = Devices(devices or startup.start())
         first, count = self.devices.local[0], len(self.devices.local)
-        model = model_of(record, startup.precision(record.config.train.precision, first))
+        model = model_of(record, startup.precision(record.config.train.precision, first)).clone(fused=self.devices.on_cpu)
         self.record, self.transform, self.task = record, model.transform, tasks.of(record)
         self.per_frame = model.per_frame
         self.weights = jax.device_put(weights, first)
-        # Several CPU devices share the same cores, and would only encode more padding.
-        self._each = -(-CHUNK // count) if self.devices.on_cpu else CHUNK
+        self._each = frames_at_once(record, self.devices)
         self.chunk = self._each * count
 
         encode, read = (functools.partial(model.run, method=method) for method in ("encode", "read"))

@@ -39,6 +39,7 @@ class VideoModel(nn.Module):
     per_frame: bool = False  # outputs for each frame
     cached: bool = False  # a frozen encoder's features come in place of frames
     remat: bool = False
+    fused: bool = False  # it runs on the CPU, and no gradient is wanted
     train_axis: str | None = None  # the axis of devices while training, and None otherwise
 
     def setup(self) -> None:
@@ -112,7 +113,7 @@ class VideoModel(nn.Module):
         if not custom.is_code(config.encoder):
             axes = (TIME, self.train_axis) if training else ()
             frozen = {"none": 0, "all": sys.maxsize}.get(str(config.freeze), config.freeze)
-            return encoders.entry(config.encoder).module(config.width, axes, frozen, self.remat, self.layout)
+            return encoders.entry(config.encoder).module(config.width, axes, frozen, self.remat, self.layout, self.fused)
         kind = custom.resolve(config.encoder)
         if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
             raise JaxtdError(f"model.encoder is {config.encoder}, which is no subclass of flax.linen.Module.")

@@ -52,6 +52,9 @@ class Benchmark:
         self.chart = steps.chart(races)
         return steps.table(races)
 
+    def encoders(self) -> Rows:
+        return steps.encoders(self.pythons, self.compiled, self.scratch, self.rounds)
+
     def starting(self) -> Rows:
         return steps.starting(self.pythons, self.scratch)
 
@@ -196,7 +199,7 @@ def made_videos(folder: Path, count: int = 200) -> str:
 
 
 def main() -> None:
-    sections = ["step", "starting", "compiling", "files", "loader", "queue", "accounting", "reuse", "predicting"]
+    sections = ["step", "encoders", "starting", "compiling", "files", "loader", "queue", "accounting", "reuse", "predicting"]
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     parser.add_argument("--videos", help="class folders of video files [200 generated ones]")

@@ -11,7 +11,7 @@ from typing import Any
 
 # Fresh pages for each step would cost the peers time, so glibc keeps what they free. jaxtd gets no such help.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
-PEERS = ("torch", "keras")
+PEERS = ("torch", "keras", "runtime")
 
 
 class Side:

@@ -1,5 +1,6 @@
 """The step beside the peers': its time for each shape, and what starting the reference model takes."""
 
+import itertools
 import statistics
 import sys
 from dataclasses import dataclass, field
@@ -63,6 +64,25 @@ def table(races: dict[str, list[Runner]]) -> Rows:
         peers = f"{torch.seconds:.3f} s,{torch.name.partition(',')[2]}", f"{keras.seconds:.3f} s"
         rows.append([shape, *peers, *(f"{one.seconds:.3f} s, **{fastest / one.seconds:.2f}x**" for one in ours)])
     return rows
+
+
+def encoders(pythons: Pythons, cache: Path, folder: Path, rounds: int) -> Rows:
+    rows: Rows = []
+    for encoder, size in itertools.product(("resnet18", "mobilenetv3_large"), (224, 112)):
+        model = {"encoder": encoder, "size": size}
+        frames = Side(pythons.ours[0], "encoder", "save", cache, folder=str(folder), **model).result()
+        runners = []
+        for runtime in ("onnxruntime", "openvino", None):  # one by one, since each times its arrangements
+            side = (pythons.peers, "runtime") if runtime else (pythons.ours[0], "encoder")
+            given = {"runtime": runtime, "folder": str(folder)} if runtime else model
+            runners.append(Runner(Side(*side, "turns", cache, **given)))
+            runners[-1].side.turn()
+        for _, runner in itertools.product(range(rounds), runners):
+            runner.times += runner.side.turn()
+        header = ["frames a second", *(runner.side.result() for runner in runners)]
+        *peers, ours = (frames / runner.seconds for runner in runners)
+        rows.append([f"{encoder}, {size}²", *(f"{p:,.0f}" for p in peers), f"{ours:,.0f}, **{ours / max(peers):.2f}x**"])
+    return [header, *rows]
 
 
 def starting(pythons: Pythons, scratch: Path) -> Rows:

@@ -113,7 +113,7 @@ def test_nan_is_not_swallowed_by_relu_or_the_pool(library):
 def test_wrong_shapes_are_refused_at_the_boundary(library, function, arguments, result, complaint):
     arrays = [np.zeros(shape, np.float32) for shape in arguments]
     with pytest.raises(Exception, match=complaint):
-        jax.block_until_ready(native._call(library, function, [native._floats(*result)], *arrays))
+        jax.block_until_ready(native.call(library, function, [native.floats(*result)], *arrays))
 
 
 def test_eight_busy_devices_finish_and_agree_with_one(library):

@@ -32,10 +32,10 @@ def test_vgg_features(name):
     assert_features(loaded(name.split(".")[0], FIXTURES / "encoders" / name, 1 / 32), image, name)
 
 
-@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "resnet50.a1_in1k"])
-def test_resnet_features_with_real_weights(name):
+@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "resnet50.a1_in1k", "mobilenetv3_large_100.ra_in1k"])
+def test_features_with_real_weights(name):
     try:
-        network = loaded(name.split(".")[0], f"timm/{name}", 1)
+        network = loaded(name.split(".")[0].removesuffix("_100"), f"timm/{name}", 1)
     except JaxtdError as error:
         if "Cannot get" not in str(error):
             raise

@@ -38,6 +38,7 @@ class Encoder(nn.Module):
     frozen: int = 0  # blocks whose batch norm keeps its running statistics
     remat: bool = False
     layout: Layout = Layout()
+    fused: bool = False  # it runs on the CPU, and no gradient is wanted
 
     def smallest_frame(self) -> int:
         return 1

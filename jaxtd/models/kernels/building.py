@@ -24,7 +24,7 @@ from jaxtd.runs import fileio
 from jaxtd.runtime import host, terminal
 
 SOURCES = Path(__file__).with_name("cpp")
-FUNCTIONS = ("winograd", "winograd_backward", "direct", "direct_backward", "pool", "pool_backward", "moments")
+FUNCTIONS = ("winograd", "winograd_backward", "direct", "direct_backward", "pool", "pool_backward", "moments", "frozen")
 FLAGS = ("-std=c++17", "-O2", "-ffp-contract=fast", "-fPIC", "-fvisibility=hidden", "-pthread", "-DNDEBUG")
 # Fastest first: each one's flags, and what NumPy must have found in the processor.
 INSTRUCTION_SETS = {

@@ -32,11 +32,11 @@ def stack(library: Library, images: Array, layers: Sequence[Layer], affine: Affi
         if affine:
             sums, squares = (totals[:, : len(shift)] for totals in _moments(library, maps))
             gain, shift = affine(number, sums, squares, maps.shape[1] * maps.shape[2])
-        return _padded(library, jnp.stack([gain, shift]), 1)
+        return padded(library, jnp.stack([gain, shift]), 1)
 
     maps = _first_conv(library, images, layers[0][0], 1)
     for number, (kernel, _) in enumerate(layers[1:]):
-        maps = _winograd(library, maps, _padded(library, kernel, 2), activation(number, maps))
+        maps = _winograd(library, maps, padded(library, kernel, 2), activation(number, maps))
     pooled = _pool(library, affine is not None, maps, activation(len(layers) - 1, maps))
     return pooled[..., : layers[-1][0].shape[-1]]
 
@@ -44,17 +44,17 @@ def stack(library: Library, images: Array, layers: Sequence[Layer], affine: Affi
 def _first_conv(library: Library, images: Array, kernel: Array, stride: int) -> Array:
     if (len(kernel), stride) == (3, 1) and images.shape[-1] > FEW_CHANNELS:
         no_activation = jnp.zeros(0, np.float32)  # an empty NumPy constant crashes JAX 0.11 on several devices
-        return _winograd(library, _padded(library, images, 1), _padded(library, kernel, 2), no_activation)
-    return _direct(library, stride, images.astype(jnp.float32), _padded(library, kernel, 1))
+        return _winograd(library, padded(library, images, 1), padded(library, kernel, 2), no_activation)
+    return _direct(library, stride, images.astype(jnp.float32), padded(library, kernel, 1))
 
 
-def _padded(library: Library, array: Array, axes: int) -> Array:
+def padded(library: Library, array: Array, axes: int) -> Array:
     """As float32, with its last `axes` in whole vectors."""
     widths = [(0, -size % library.lanes if n >= array.ndim - axes else 0, 0) for n, size in enumerate(array.shape)]
     return lax.pad(array.astype(jnp.float32), np.float32(0), widths)
 
 
-def _call(
+def call(
     library: Library, function: str, shapes: Sequence[ShapeDtypeStruct], *arrays: Array | np.ndarray, stride: int = 1
 ) -> Sequence[Array]:
     return jax.ffi.ffi_call(library.target(function), shapes, vmap_method="sequential")(
@@ -62,17 +62,17 @@ def _call(
     )
 
 
-def _floats(*shape: int) -> ShapeDtypeStruct:
+def floats(*shape: int) -> ShapeDtypeStruct:
     return ShapeDtypeStruct(shape, np.float32)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _winograd(library: Library, maps: Array, kernel: Array, activation: Array) -> Array:
-    return _call(library, "winograd", [_floats(*maps.shape[:3], kernel.shape[3])], maps, kernel, activation)[0]
+    return call(library, "winograd", [floats(*maps.shape[:3], kernel.shape[3])], maps, kernel, activation)[0]
 
 
 def _winograd_backward(library: Library, saved: tuple[Array, ...], grad: Array) -> tuple[Array, ...]:
-    return tuple(_call(library, "winograd_backward", [_floats(*array.shape) for array in saved], *saved, grad))
+    return tuple(call(library, "winograd_backward", [floats(*array.shape) for array in saved], *saved, grad))
 
 
 _winograd.defvjp(lambda library, *arrays: (_winograd(library, *arrays), arrays), _winograd_backward)
@@ -81,8 +81,8 @@ _winograd.defvjp(lambda library, *arrays: (_winograd(library, *arrays), arrays),
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def _direct(library: Library, stride: int, maps: Array, kernel: Array) -> Array:
     count, height, width, _ = maps.shape
-    shape = _floats(count, -(-height // stride), -(-width // stride), kernel.shape[3])
-    return _call(library, "direct", [shape], maps, kernel, stride=stride)[0]
+    shape = floats(count, -(-height // stride), -(-width // stride), kernel.shape[3])
+    return call(library, "direct", [shape], maps, kernel, stride=stride)[0]
 
 
 def _direct_backward(library: Library, stride: int, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
@@ -97,7 +97,7 @@ def _direct_backward(library: Library, stride: int, saved: tuple[Array, Array], 
             (tap - side // 2, size - 1 - (out - 1) * stride - tap + side // 2, stride - 1) for tap, size, out in spans
         ]
         for_maps += lax.pad(shares[taps], np.float32(0), [(0, 0, 0), *widths, (0, 0, 0)])
-    return for_maps, _call(library, "direct_backward", [_floats(*kernel.shape)], maps, grad, stride=stride)[0]
+    return for_maps, call(library, "direct_backward", [floats(*kernel.shape)], maps, grad, stride=stride)[0]
 
 
 _direct.defvjp(lambda library, stride, *arrays: (_direct(library, stride, *arrays), arrays), _direct_backward)
@@ -111,15 +111,15 @@ def _pool(library: Library, has_gain: bool, maps: Array, activation: Array) -> A
 def _pool_forward(library: Library, has_gain: bool, maps: Array, activation: Array) -> tuple[Array, tuple[Array, ...]]:
     count, height, width, channels = maps.shape
     shapes = [ShapeDtypeStruct((count, height // 2, width // 2, channels), kind) for kind in (np.float32, np.uint8)]
-    pooled, winners = _call(library, "pool", shapes, maps, activation)
+    pooled, winners = call(library, "pool", shapes, maps, activation)
     # Only a gain's gradient needs the maps. Otherwise their size is enough, and their memory is free at once.
     return pooled, (maps if has_gain else jnp.zeros((0, height, width, channels), np.float32), activation, winners)
 
 
 def _pool_backward(library: Library, has_gain: bool, saved: tuple[Array, ...], grad: Array) -> tuple[Array, ...]:
     maps, activation, _ = saved
-    shapes = [_floats(len(grad), *maps.shape[1:]), _floats(*activation.shape)]
-    return tuple(_call(library, "pool_backward", shapes, *saved, grad))
+    shapes = [floats(len(grad), *maps.shape[1:]), floats(*activation.shape)]
+    return tuple(call(library, "pool_backward", shapes, *saved, grad))
 
 
 _pool.defvjp(_pool_forward, _pool_backward)
@@ -127,7 +127,7 @@ _pool.defvjp(_pool_forward, _pool_backward)
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _moments(library: Library, maps: Array) -> tuple[Array, ...]:
-    return tuple(_call(library, "moments", [_floats(len(maps), maps.shape[3])] * 2, maps))
+    return tuple(call(library, "moments", [floats(len(maps), maps.shape[3])] * 2, maps))
 
 
 def _moments_backward(library: Library, maps: Array, grads: tuple[Array, ...]) -> tuple[Array]:

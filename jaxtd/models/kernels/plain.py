@@ -15,9 +15,11 @@ Affine = Callable[[int, Array, Array, int], tuple[Array, Array]]
 
 
 def plain_conv(images: Array, kernel: Array, stride: int = 1) -> Array:
+    """A kernel with one input is depthwise."""
     padding, layout = [(len(kernel) // 2, len(kernel) // 2)] * 2, ("NHWC", "HWIO", "NHWC")
+    groups, kernel = images.shape[-1] // kernel.shape[2], kernel.astype(images.dtype)
     return lax.conv_general_dilated(
-        images, kernel.astype(images.dtype), (stride, stride), padding, dimension_numbers=layout
+        images, kernel, (stride, stride), padding, dimension_numbers=layout, feature_group_count=groups
     )
 
 

@@ -25,7 +25,7 @@ _TORCH_NAMES = {
     "mean": "running_mean",
     "var": "running_var",
 }
-_NOT_ENCODER = re.compile(r"(fc|head|classifier|pre_logits|pooler)\..*|.*num_batches_tracked|.*mask_token")
+_NOT_ENCODER = re.compile(r"(fc|head|conv_head|classifier|pre_logits|pooler)\..*|.*num_batches_tracked|.*mask_token")
 _WRAPPER = re.compile(r"^(module\.)?(vit\.|dinov2\.)?")
 
 

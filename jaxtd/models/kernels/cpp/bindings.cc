@@ -31,6 +31,9 @@ class Array {
 
   float* Floats(std::initializer_list<Index> sizes) const { return static_cast<float*>(Data(ffi::F32, sizes)); }
   float* Maps(Shape s) const { return Floats({s.images, s.height, s.width, s.channels}); }
+  const std::int32_t* Table(Index rows, Index columns) const {
+    return static_cast<std::int32_t*>(Data(ffi::S32, {rows, columns}));
+  }
   std::uint8_t* Bytes(Shape s) const {
     return static_cast<std::uint8_t*>(Data(ffi::U8, {s.images, s.height, s.width, s.channels}));
   }
@@ -146,12 +149,61 @@ void MomentsForward(const Call& call) {
   Moments(call.workers, shape, call.In(0).Maps(shape), call.Out(0).Floats(sizes), call.Out(1).Floats(sizes));
 }
 
+// A row of the table is: whether a unit begins, role, stride, depthwise, pooled, nonlinearity.
+FrozenLayer ReadFrozen(const std::int32_t* row, Array kernel, Array affine, Index inputs) {
+  const Index side = kernel.shape().height, stride = row[2], outputs = WholeVectors(kernel.shape().channels);
+  const bool depthwise = row[3];
+  Require(0 <= row[1] && row[1] <= FrozenLayer::kExcite && 0 <= row[5] && row[5] <= 3, "a layer is of no known kind");
+  Require(side % 2 == 1 && stride > 0, "the side must be odd, and the stride positive");
+  Require(!depthwise || (inputs == outputs && (side == 3 || side == 5) && stride <= 2),
+          "a depthwise layer keeps its channels, and has a side of 3 or 5 and a stride of 1 or 2");
+  const Activation rows = ReadActivation(affine, outputs);
+  const float* weights = kernel.Floats({side, side, depthwise ? 1 : inputs, outputs});
+  const Epilogue epilogue{rows.gain, rows.shift, nullptr, Nonlinearity(row[5])};
+  return {FrozenLayer::Role(row[1]), side, stride, inputs, outputs, depthwise, bool(row[4]), weights, epilogue};
+}
+
+// From images, a table of layers, and each layer's kernel and its gain and shift.
+void FrozenForward(const Call& call) {
+  const Index count = Index(call.arguments.size()) / 2 - 1;
+  const std::int32_t* row = call.In(1).Table(count, 6);
+  Require(count > 0 && row[0], "the first layer must begin a unit");
+  std::vector<Unit> units;
+  Shape shape = call.In(0).shape(), shortcut = shape;
+  for (Index n = 0; n < count; ++n, row += 6) {
+    if (row[0]) units.emplace_back(), shortcut = shape;
+    Unit& unit = units.back();
+    const bool excites = row[1] == FrozenLayer::kExcite, is_last = n + 1 == count || row[6];
+    Require(!excites || (unit.size() > 1 && unit.back().role == FrozenLayer::kSqueeze &&
+                         unit[unit.size() - 2].role == FrozenLayer::kPlain),
+            "an excitation must follow a plain layer and a squeeze");
+    FrozenLayer layer =
+        ReadFrozen(row, call.In(2 * n + 2), call.In(2 * n + 3), excites ? unit.back().outputs : shape.channels);
+    Require(!excites || layer.outputs == shape.channels, "an excitation must gate every channel");
+    Require(layer.role != FrozenLayer::kSqueeze || shape.channels % kLanes == 0, "channels must come in whole vectors");
+    unit.push_back(layer);
+    layer.role = FrozenLayer::kPlain;
+    if (row[1] == FrozenLayer::kProjection) {
+      Require(row[0], "a projection must begin its unit");
+      shortcut = ResultOf({layer}, shape);
+    } else if (row[1] == FrozenLayer::kPlain || row[1] == FrozenLayer::kResidual) {
+      shape = ResultOf({layer}, shape);
+    }
+    Require(!is_last || row[1] == FrozenLayer::kPlain || row[1] == FrozenLayer::kResidual, "a unit must end in maps");
+    const bool fits = shape.height == shortcut.height && shape.width == shortcut.width &&
+                      shape.channels == shortcut.channels && !layer.pooled;
+    Require(row[1] != FrozenLayer::kResidual || fits, "a shortcut's shape does not agree with its unit's");
+  }
+  const Shape images = call.In(0).shape();
+  RunFrozen(call.workers, units, images, call.In(0).Maps(images), call.Out(0).Maps(shape));
+}
+
 XLA_FFI_Error* Handle(XLA_FFI_CallFrame* frame, void (*function)(const Call&)) {
   const auto run = [function](ffi::ThreadPool pool, Index stride, ffi::RemainingArgs arguments,
                               ffi::RemainingRets results) {
     try {
       const auto schedule = [&pool](std::function<void()> work) { pool.Schedule(std::move(work)); };
-      function({{pool.num_threads(), schedule}, arguments, results, stride});
+      function({{std::max<Index>(pool.num_threads(), 1), schedule}, arguments, results, stride});
       return ffi::Error::Success();
     } catch (const std::invalid_argument& error) {
       return ffi::Error::InvalidArgument(std::string("jaxtd's native convolution: ") + error.what());
@@ -174,6 +226,7 @@ XLA_FFI_Error* direct(XLA_FFI_CallFrame* frame) { return Handle(frame, DirectFor
 XLA_FFI_Error* direct_backward(XLA_FFI_CallFrame* frame) { return Handle(frame, DirectKernelGradient); }
 XLA_FFI_Error* pool(XLA_FFI_CallFrame* frame) { return Handle(frame, PoolForward); }
 XLA_FFI_Error* pool_backward(XLA_FFI_CallFrame* frame) { return Handle(frame, PoolBackward); }
+XLA_FFI_Error* frozen(XLA_FFI_CallFrame* frame) { return Handle(frame, FrozenForward); }
 XLA_FFI_Error* moments(XLA_FFI_CallFrame* frame) { return Handle(frame, MomentsForward); }
 }
 #pragma GCC visibility pop

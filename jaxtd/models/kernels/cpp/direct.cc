@@ -53,23 +53,12 @@ void GatherPatches(const DirectLayer& layer, Range pixels, float* patches) {
   }
 }
 
-// Calls `use(task, pixels, patches, is_first_of_task)` for every block of the result's pixels.
-template <typename Use>
-void EachBlock(const Workers& workers, const DirectLayer& layer, Index tasks, Use use) {
-  const Index pixels = layer.ResultShape().pixels();
-  workers.Each(tasks, [&](Index task) {
-    const Scratch patches(kPixelsInBlock * PatchStride(layer));
-    const Range blocks = Range{0, CeilDiv(pixels, kPixelsInBlock)}.Part(task, tasks);
-    for (Index block = blocks.begin; block < blocks.end; ++block) {
-      const Range some = Piece(block, kPixelsInBlock, pixels);
-      GatherPatches(layer, some, patches.data());
-      use(task, some, patches.data(), block == blocks.begin);
+void Finish(Epilogue epilogue, Range pixels, Range columns, Index outputs, float* result) {
+  for (Index pixel = pixels.begin; pixel < pixels.end; ++pixel) {
+    for (Index c = columns.begin, at = pixel * outputs + c; c < columns.end; c += kLanes, at += kLanes) {
+      Store(result + at, epilogue(Load(result + at), c, at));
     }
-  });
-}
-
-Index Tasks(const DirectLayer& layer) {
-  return std::min(CeilDiv(layer.ResultShape().pixels(), kPixelsInBlock), kMostTasks);
+  }
 }
 
 }  // namespace
@@ -77,18 +66,36 @@ Index Tasks(const DirectLayer& layer) {
 void DirectLayer::Forward(const Workers& workers, const float* kernel, float* result) const {
   const Index depth = PatchSize(*this), patch_stride = PatchStride(*this), panels = CeilDiv(outputs, kPanel);
   const Scratch packed(panels * depth * kPanel);
-  workers.Each(panels, [&](Index panel) {
-    const Index first = panel * kPanel, columns = std::min(kPanel, outputs - first);
-    for (Index k = 0; k < depth; ++k) {
-      std::copy_n(kernel + k * outputs + first, columns, packed.data() + (panel * depth + k) * kPanel);
+  workers.Each(CeilDiv(depth, kDepthInProduct), [&](Index part) {
+    const Range rows = Piece(part, kDepthInProduct, depth);
+    for (Index k = rows.begin; k < rows.end; ++k) {
+      for (Index c = 0; c < outputs; c += kLanes) {
+        Store(packed.data() + (c / kPanel * depth + k) * kPanel + c % kPanel, Load(kernel + k * outputs + c));
+      }
     }
   });
-  EachBlock(workers, *this, Tasks(*this), [&](Index, Range pixels, const float* patches, bool) {
-    for (Index k = 0; k < depth; k += kDepthInProduct) {
-      for (Index first = 0; first < outputs; first += kPanel) {
-        const ProductSize size{pixels.size(), std::min(kDepthInProduct, depth - k), std::min(kPanel, outputs - first)};
-        Multiply({patches + k, patch_stride, 1}, {packed.data() + first * depth + k * kPanel, kPanel},
-                 {result + pixels.begin * outputs + first, outputs}, size, k > 0);
+  // Where the pixels are few, each block is shared out by panels too.
+  const Index pixels = ResultShape().pixels(), blocks = CeilDiv(pixels, kPixelsInBlock);
+  const Index shares = workers.threads == 1 ? 1 : std::min(CeilDiv(8 * workers.threads, blocks), CeilDiv(panels, 4));
+  const Index tasks = std::min(blocks, kMostTasks);
+  const bool is_pointwise = side == 1 && stride == 1;  // the maps are the patches
+  workers.Each(tasks * shares, [&](Index task) {
+    const Scratch gathered(is_pointwise ? 0 : kPixelsInBlock * patch_stride);
+    const Range own = Range{0, blocks}.Part(task / shares, tasks);
+    const Range own_panels = Range{0, panels}.Part(task % shares, shares);
+    for (Index block = own.begin; block < own.end; ++block) {
+      const Range some = Piece(block, kPixelsInBlock, pixels);
+      if (!is_pointwise) GatherPatches(*this, some, gathered.data());
+      const float* patches = is_pointwise ? maps + some.begin * depth : gathered.data();
+      for (Index k = 0; k < depth; k += kDepthInProduct) {
+        for (Index panel = own_panels.begin; panel < own_panels.end; ++panel) {
+          const Range columns = Piece(panel, kPanel, outputs);
+          Multiply({patches + k, is_pointwise ? depth : patch_stride, 1},
+                   {packed.data() + (panel * depth + k) * kPanel, kPanel},
+                   {result + some.begin * outputs + columns.begin, outputs},
+                   {some.size(), std::min(kDepthInProduct, depth - k), columns.size()}, k > 0);
+          if (epilogue.gain && k + kDepthInProduct >= depth) Finish(epilogue, some, columns, outputs, result);
+        }
       }
     }
   });
@@ -96,13 +103,20 @@ void DirectLayer::Forward(const Workers& workers, const float* kernel, float* re
 
 void DirectLayer::KernelGradient(const Workers& workers, const float* result_gradient, float* gradient) const {
   const Index depth = PatchSize(*this), patch_stride = PatchStride(*this), weights = depth * outputs;
-  const Index tasks = std::min(Tasks(*this), std::max<Index>(kPartialWeights / weights & ~1, 2));
+  const Index pixels = ResultShape().pixels(), blocks = CeilDiv(pixels, kPixelsInBlock);
+  const Index tasks = std::min({blocks, kMostTasks, std::max<Index>(kPartialWeights / weights & ~1, 2)});
   const Scratch partial(tasks * weights);
-  EachBlock(workers, *this, tasks, [&](Index task, Range pixels, const float* patches, bool is_first) {
-    for (Index first = 0; first < outputs; first += kPanel) {
-      const ProductSize size{depth, pixels.size(), std::min(kPanel, outputs - first)};
-      Multiply({patches, 1, patch_stride}, {result_gradient + pixels.begin * outputs + first, outputs},
-               {partial.data() + task * weights + first, outputs}, size, !is_first);
+  workers.Each(tasks, [&](Index task) {
+    const Scratch patches(kPixelsInBlock * patch_stride);
+    const Range own = Range{0, blocks}.Part(task, tasks);
+    for (Index block = own.begin; block < own.end; ++block) {
+      const Range some = Piece(block, kPixelsInBlock, pixels);
+      GatherPatches(*this, some, patches.data());
+      for (Index first = 0; first < outputs; first += kPanel) {
+        const ProductSize size{depth, some.size(), std::min(kPanel, outputs - first)};
+        Multiply({patches.data(), 1, patch_stride}, {result_gradient + some.begin * outputs + first, outputs},
+                 {partial.data() + task * weights + first, outputs}, size, block > own.begin);
+      }
     }
   });
   AddUp(workers, partial.data(), tasks, weights, weights, gradient);

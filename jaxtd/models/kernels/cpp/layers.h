@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "vectors.h"
 #include "workers.h"
@@ -22,6 +23,24 @@ struct Activation {
   const float *gain = nullptr, *shift = nullptr;
 };
 
+enum class Nonlinearity { kNone, kRelu, kHardSwish, kHardSigmoid };
+
+// nonlinearity(result × gain + shift + shortcut), which a frozen layer applies as it writes. Without a gain, nothing.
+struct Epilogue {
+  const float *gain = nullptr, *shift = nullptr, *shortcut = nullptr;
+  Nonlinearity nonlinearity = Nonlinearity::kNone;
+
+  JAXTD_INLINE Vector operator()(Vector value, Index channel, Index offset) const {
+    if (!gain) return value;
+    value = value * Load(gain + channel) + Load(shift + channel);
+    if (shortcut) value += Load(shortcut + offset);
+    if (nonlinearity == Nonlinearity::kNone) return value;
+    if (nonlinearity == Nonlinearity::kRelu) return Relu(value);
+    const Vector ramp = Relu(value * (1.0f / 6) + 0.5f), gate = ramp > 1 ? Vector{} + 1 : ramp;
+    return nonlinearity == Nonlinearity::kHardSwish ? value * gate : gate;
+  }
+};
+
 // Where a layer's gradients go.
 struct Gradients {
   float *maps, *kernel, *gain, *shift;
@@ -33,6 +52,7 @@ struct WinogradLayer {
   Index outputs;
   const float *maps, *kernel;
   Activation activation;
+  Epilogue epilogue = {};
 
   void Forward(const Workers& workers, float* result) const;
   void Backward(const Workers& workers, const float* result_gradient, Gradients gradients) const;
@@ -43,12 +63,17 @@ struct DirectLayer {
   Shape shape;
   Index outputs, side, stride;
   const float* maps;
+  Epilogue epilogue = {};
 
   Shape ResultShape() const {
     return {shape.images, CeilDiv(shape.height, stride), CeilDiv(shape.width, stride), outputs};
   }
   void Forward(const Workers& workers, const float* kernel, float* result) const;
   void KernelGradient(const Workers& workers, const float* result_gradient, float* gradient) const;
+  // Each channel by itself, with a kernel [side, side, 1, channels], a side of 3 or 5 and a stride of 1 or 2.
+  void Depthwise(const Workers& workers, const float* kernel, float* result) const;
+  // The same as Forward, in a third of the arithmetic, for a side of 7, a stride of 2 and at most 4 channels.
+  void Stem(const Workers& workers, const float* kernel, float* result) const;
 };
 
 // A 2 × 2 max pool of the activated maps. `winners` holds the place in its square that each result came from.
@@ -62,6 +87,23 @@ struct PoolLayer {
   void Backward(const Workers& workers, const float* result_gradient, const std::uint8_t* winners,
                 Gradients gradients) const;
 };
+
+// A 3 × 3 max pool with a stride of 2, padded by 1.
+void OverlappingPool(const Workers& workers, Shape shape, const float* maps, float* result);
+
+// One layer of a network that needs no gradient. models/kernels/frozen.py explains the roles.
+struct FrozenLayer {
+  enum Role { kPlain, kProjection, kResidual, kSqueeze, kExcite } role;
+  Index side, stride, inputs, outputs;
+  bool depthwise, pooled;
+  const float* kernel;
+  Epilogue epilogue;
+};
+
+using Unit = std::vector<FrozenLayer>;
+
+Shape ResultOf(const Unit& unit, Shape shape);
+void RunFrozen(const Workers& workers, const std::vector<Unit>& units, Shape shape, const float* maps, float* result);
 
 // Each image's sums and sums of squares, as [images, channels].
 void Moments(const Workers& workers, Shape shape, const float* maps, float* sums, float* squares);

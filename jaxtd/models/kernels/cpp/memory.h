@@ -7,7 +7,7 @@
 
 namespace jaxtd {
 
-// Uninitialised floats, borrowed from blocks that are kept between calls. Their size does not grow with the batch.
+// Uninitialised floats, borrowed from blocks that are kept between calls. Their size is bounded, whatever the batch.
 class Scratch {
  public:
   explicit Scratch(Index size);

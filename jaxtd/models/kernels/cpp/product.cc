@@ -14,13 +14,14 @@ struct Product {
 };
 
 // Computes from `row` on, `Rows` at a time, and what is left over in smaller steps.
-template <int Rows, int Vectors>
+template <int Rows, int Vectors, bool Fetches>
 void MultiplyRows(const Product& product, Index row) {
   const auto [left, right, result, size, accumulate] = product;
   for (; row + Rows <= size.rows; row += Rows) {
     Vector sums[Rows][Vectors] = {};
-    const float *a = left.data + row * left.row_stride, *b = right.data;
-    for (Index k = size.depth; k > 0; --k, a += left.column_stride, b += right.row_stride) {
+    const float *a = left.data + row * left.row_stride, *b = right.data, *next = a + left.ahead;
+    for (Index k = size.depth; k > 0; --k, a += left.column_stride, b += right.row_stride, next += Rows) {
+      if constexpr (Fetches) Prefetch(next);
       JAXTD_UNROLL
       for (int r = 0; r < Rows; ++r) {
         JAXTD_UNROLL
@@ -37,14 +38,17 @@ void MultiplyRows(const Product& product, Index row) {
     }
   }
   if constexpr (Rows > 1) {
-    if (row < size.rows) MultiplyRows<(Rows > 4 ? 4 : Rows / 2), Vectors>(product, row);
+    if (row < size.rows) MultiplyRows<(Rows > 4 ? 4 : Rows / 2), Vectors, Fetches>(product, row);
   }
 }
 
 template <int Vectors>
 void MultiplyVectors(const Product& product) {
-  if (product.size.columns == Vectors * kLanes)
-    return MultiplyRows<Vectors == 1 ? kRowsOfOneVector : kRowsAtOnce, Vectors>(product, 0);
+  constexpr int kRows = Vectors == 1 ? kRowsOfOneVector : kRowsAtOnce;
+  if (product.size.columns == Vectors * kLanes) {
+    if (product.left.ahead) return MultiplyRows<kRows, Vectors, true>(product, 0);
+    return MultiplyRows<kRows, Vectors, false>(product, 0);
+  }
   if constexpr (Vectors > 1) MultiplyVectors<Vectors - 1>(product);
 }
 

@@ -19,6 +19,7 @@ constexpr Index kRowsAtOnce = kLanes == 16 ? 8 : 6;
 struct Strided {
   const float* data;
   Index row_stride, column_stride;
+  Index ahead = 0;  // to the dense rows that the next product reads, which are fetched during this one
 };
 
 template <typename Float>

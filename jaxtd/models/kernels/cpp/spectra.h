@@ -77,7 +77,7 @@ class Prefetcher {
 // The spectra of `tiles` by M, which takes either the tiles or the windows around them.
 template <int Side, const auto& M>
 void MapsToSpectra(Shape shape, const float* maps, Activation activation, Range tiles, Range channels, Spectra to) {
-  constexpr int kBorder = (M.kColumns - Side) / 2;
+  constexpr int kBorder = (M.kColumns - Side + 1) / 2;
   Tile<Side> tile(shape, tiles.begin);
   for (Index t = 0; t < tiles.size(); ++t, tile.Next()) {
     for (Index c = channels.begin; c < channels.end; c += kLanes) {
@@ -94,11 +94,28 @@ void MapsToSpectra(Shape shape, const float* maps, Activation activation, Range 
   }
 }
 
-// Writes `tiles` of `result`. If they are the gradient for activated `maps`, it is taken back through the activation,
-// and added to the gradients of that.
+// Writes `tiles` of `result`, by M.
+template <const auto& M>
+void SpectraToMaps(Spectra from, Range tiles, Range channels, Shape shape, Epilogue epilogue, float* result) {
+  Tile<M.kRows> tile(shape, tiles.begin);
+  for (Index t = 0; t < tiles.size(); ++t, tile.Next()) {
+    for (Index c = channels.begin; c < channels.end; c += kLanes) {
+      const float* spectrum = from.data + t * from.row_stride + c - channels.begin;
+      Transform<M>([&](int row, int column)
+                       JAXTD_INLINE { return Load(spectrum + (row * M.kColumns + column) * from.point_stride); },
+                   [&](int row, int column, Vector value) JAXTD_INLINE {
+                     const Index offset = tile.Offset(row, column) + c;
+                     if (tile.Has(row, column)) Store(result + offset, epilogue(value, c, offset));
+                   });
+    }
+  }
+}
+
+// Writes `tiles` of the gradient for `maps`. If those are activated, it is taken back through the activation, and added
+// to the gradients of that.
 template <int Side>
-void SpectraToMaps(Spectra from, Range tiles, Range channels, Shape shape, const float* maps, Activation activation,
-                   Gradients result) {
+void SpectraToGradients(Spectra from, Range tiles, Range channels, Shape shape, const float* maps,
+                        Activation activation, Gradients result) {
   constexpr auto& M = Transforms<Side>::kToTile;
   Tile<Side> tile(shape, tiles.begin);
   for (Index t = 0; t < tiles.size(); ++t, tile.Next()) {

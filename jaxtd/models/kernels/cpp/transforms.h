@@ -68,11 +68,11 @@ constexpr Matrix<N, N> Interpolation() {
   return result;
 }
 
-template <int Side>
+template <int Side, int Taps = kTaps>
 struct Transforms {
-  static constexpr int kWindow = Side + kTaps - 1;
+  static constexpr int kWindow = Side + Taps - 1;
   static constexpr auto kFromWindow = Interpolation<kWindow>();          // Bᵀ
-  static constexpr auto kFromKernel = Evaluation<kWindow, kTaps>(true);  // G
+  static constexpr auto kFromKernel = Evaluation<kWindow, Taps>(true);  // G
   static constexpr auto kFromTile = Evaluation<kWindow, Side>(false);    // A
   static constexpr auto kToKernel = kFromKernel.Transposed();
   static constexpr auto kToTile = kFromTile.Transposed();

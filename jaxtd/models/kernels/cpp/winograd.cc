@@ -154,17 +154,20 @@ class Pass {
     const Index tiles = block.size(), depth = Band(band).size(), columns = Panel(panel).size();
     // With one band, the products are too short to hide the wait for memory, unless it begins now.
     const Range now = bands_ == 1 ? block : Range{0, 0};
+    const float* shortcut = band + 1 == bands_ ? layer_.epilogue.shortcut : nullptr;
     const Range next = {now.end, std::min(now.end + now.size(), tiles_)}, next_input = panel + 1 < panels_ ? now : next;
     Prefetcher<Side> needed[] = {
         {target_shape_, target_.maps, now, Panel(panel)},
+        {target_shape_, shortcut, shortcut ? block : Range{0, 0}, Panel(panel)},
         {source_shape_, source_, next, Band(0).Part(panel, panels_)},
         {layer_.shape, layer_.maps, backward_ ? next_input : Range{0, 0}, Panel((panel + 1) % panels_)}};
     for (Index point = 0; point < kSpectrum; ++point) {
       for (auto& maps : needed) maps.Fetch(CeilDiv(tiles, kSpectrum));
       if (!backward_ && !HasSmallKernel(layer_))
         PrefetchKernel(layer_, Band(band + 1).Part(point, kSpectrum), Panel(panel));
-      Multiply({source.Point(point), band_size_, 1}, kernel.At(point), target.At(point), {tiles, depth, columns},
-               band > 0);
+      // The spectra of many bands outgrow the second cache.
+      const Strided rows{source.Point(point), band_size_, 1, bands_ > 1 ? source.point_stride : 0};
+      Multiply(rows, kernel.At(point), target.At(point), {tiles, depth, columns}, band > 0);
       if (!backward_) continue;
       Multiply({source.Point(point), 1, band_size_}, input.At(point), sums.At(point), {depth, tiles, columns},
                add_to_sums);
@@ -172,8 +175,11 @@ class Pass {
   }
 
   void EndPanel(Range block, Index panel, float* room, Gradients target) const {
-    const Activation activation = backward_ ? layer_.activation : Activation{};
-    SpectraToMaps<Side>(TargetSpectra(room, 0), block, Panel(panel), target_shape_, layer_.maps, activation, target);
+    const Spectra spectra = TargetSpectra(room, 0);
+    if (!backward_) {
+      return SpectraToMaps<T::kToTile>(spectra, block, Panel(panel), target_shape_, layer_.epilogue, target.maps);
+    }
+    SpectraToGradients<Side>(spectra, block, Panel(panel), target_shape_, layer_.maps, layer_.activation, target);
   }
 
   Range Band(Index n) const { return Piece(n, kBand, source_shape_.channels); }

@@ -35,6 +35,16 @@ struct Workers {
   // Calls `task` with each number below `count`. The caller works too, and waits only for tasks that are running, so
   // it finishes even if every other thread is taken. Throws std::bad_alloc if a task did.
   void Each(Index count, const std::function<void(Index)>& task) const;
+
+  // For many small pieces of work, which a task takes several of.
+  template <typename Work>
+  void EachRow(Index rows, Work work) const {
+    const Index tasks = std::min(rows, kMostTasks);
+    Each(tasks, [&](Index task) {
+      const Range own = Range{0, rows}.Part(task, tasks);
+      for (Index row = own.begin; row < own.end; ++row) work(row);
+    });
+  }
 };
 
 // `total[i]` becomes the sum of `parts[part * stride + i]`, for each `i` below `size`.

@@ -1,0 +1,151 @@
+// A whole network that needs no gradient, in one call.
+//
+// Where maps are larger than kernels, each thread takes a few images through several units, so that the maps stay in
+// its cache. Where kernels are larger, all threads work on one layer for many images, so that a kernel is read once.
+#include <algorithm>
+#include <memory>
+
+#include "layers.h"
+#include "memory.h"
+
+namespace jaxtd {
+namespace {
+
+constexpr Index kPixelsAtOnce = 16 * 224 * 224;  // bounds the memory, however many images there are
+constexpr Index kFewChannels = 4;
+
+// Maps, and the memory that they lie in if it is not the caller's.
+struct Maps {
+  Shape shape;
+  const float* data;
+  std::shared_ptr<Scratch> memory = nullptr;
+};
+
+Index Size(Shape shape) { return shape.pixels() * shape.channels; }
+
+Shape ResultOf(const FrozenLayer& layer, Shape shape) {
+  const Index stride = layer.stride * (layer.pooled ? 2 : 1);
+  return {shape.images, CeilDiv(shape.height, stride), CeilDiv(shape.width, stride), layer.outputs};
+}
+
+bool IsOnMainPath(const FrozenLayer& layer) {
+  return layer.role == FrozenLayer::kPlain || layer.role == FrozenLayer::kResidual;
+}
+
+// To `result`, or if that is null, to memory of its own.
+Maps Convolve(const Workers& workers, const FrozenLayer& layer, const Maps& maps, const float* shortcut = nullptr,
+              float* result = nullptr) {
+  DirectLayer direct{maps.shape, layer.outputs, layer.side, layer.stride, maps.data, layer.epilogue};
+  direct.epilogue.shortcut = shortcut;
+  const Shape shape = ResultOf(layer, maps.shape);
+  const auto memory = std::make_shared<Scratch>(result ? 0 : Size(shape));
+  const Scratch unpooled(layer.pooled ? Size(direct.ResultShape()) : 0);
+  result = result ? result : memory->data();
+  float* to = layer.pooled ? unpooled.data() : result;
+  if (layer.depthwise) {
+    direct.Depthwise(workers, layer.kernel, to);
+  } else if (layer.side == 3 && layer.stride == 1 && layer.inputs % kLanes == 0) {
+    WinogradLayer{maps.shape, layer.outputs, maps.data, layer.kernel, {}, direct.epilogue}.Forward(workers, to);
+  } else if (layer.side == 7 && layer.stride == 2 && layer.inputs <= kFewChannels) {
+    direct.Stem(workers, layer.kernel, to);
+  } else {
+    direct.Forward(workers, layer.kernel, to);
+  }
+  if (layer.pooled) OverlappingPool(workers, direct.ResultShape(), to, result);
+  return {shape, result, memory};
+}
+
+Maps Means(const Workers& workers, const Maps& maps) {
+  const Shape shape = maps.shape;
+  const auto memory = std::make_shared<Scratch>(2 * shape.images * shape.channels);
+  float* sums = memory->data();
+  Moments(workers, shape, maps.data, sums, sums + shape.images * shape.channels);
+  for (Index i = 0; i < shape.images * shape.channels; i += kLanes) {
+    Store(sums + i, Load(sums + i) / float(shape.height * shape.width));
+  }
+  return {{shape.images, 1, 1, shape.channels}, sums, memory};
+}
+
+void Gate(const Workers& workers, Shape shape, const float* gates, float* maps) {
+  workers.EachRow(shape.images * shape.height, [=](Index row) {
+    const float* own = gates + row / shape.height * shape.channels;
+    for (Index x = 0; x < shape.width; ++x) {
+      float* pixel = maps + shape.Offset(0, row, x);
+      for (Index c = 0; c < shape.channels; c += kLanes) Store(pixel + c, Load(pixel + c) * Load(own + c));
+    }
+  });
+}
+
+Maps RunUnit(const Workers& workers, const Unit& unit, Maps maps, float* result) {
+  Maps shortcut = maps, squeezed = maps;
+  for (const FrozenLayer& layer : unit) {
+    if (layer.role == FrozenLayer::kProjection) {
+      shortcut = Convolve(workers, layer, shortcut);
+    } else if (layer.role == FrozenLayer::kSqueeze) {
+      squeezed = Convolve(workers, layer, Means(workers, maps));
+    } else if (layer.role == FrozenLayer::kExcite) {
+      Gate(workers, maps.shape, Convolve(workers, layer, squeezed).data, maps.memory->data());
+    } else {
+      const float* added = layer.role == FrozenLayer::kResidual ? shortcut.data : nullptr;
+      maps = Convolve(workers, layer, maps, added, &layer == &unit.back() ? result : nullptr);
+    }
+  }
+  return maps;
+}
+
+// The fewest images, in a power of two, whose largest maps outweigh the unit's largest kernel.
+Index ImagesAtOnce(const Unit& unit, Shape shape) {
+  Index kernel = 0, maps = 1, images = 1;
+  shape.images = 1;
+  for (const FrozenLayer& layer : unit) {
+    kernel = std::max(kernel, layer.side * layer.side * (layer.depthwise ? 1 : layer.inputs) * layer.outputs);
+    if (IsOnMainPath(layer)) maps = std::max(maps, Size(shape = ResultOf(layer, shape)));
+  }
+  while (images * maps < kernel) images *= 2;
+  return images;
+}
+
+void RunSlice(const Workers& workers, const std::vector<Unit>& units, Maps maps, float* result) {
+  for (auto first = units.begin(); first != units.end();) {
+    const Index images = maps.shape.images, group = ImagesAtOnce(*first, maps.shape), groups = CeilDiv(images, group);
+    Shape shape = maps.shape;
+    auto after = first;
+    while (after != units.end() && ImagesAtOnce(*after, shape) <= group) shape = ResultOf(*after++, shape);
+    const auto memory = std::make_shared<Scratch>(after == units.end() ? 0 : Size(shape));
+    float* target = after == units.end() ? result : memory->data();
+    const auto run = [&](const Workers& team, Range some) {
+      Maps own{maps.shape, maps.data + maps.shape.Offset(some.begin, 0, 0)};
+      own.shape.images = some.size();
+      for (auto unit = first; unit != after; ++unit) {
+        own = RunUnit(team, *unit, own, unit + 1 == after ? target + shape.Offset(some.begin, 0, 0) : nullptr);
+      }
+    };
+    if (groups % workers.threads == 0 || groups >= 4 * workers.threads) {
+      workers.Each(groups, [&](Index number) { run({1, nullptr}, Range{0, images}.Part(number, groups)); });
+    } else {
+      run(workers, {0, images});
+    }
+    maps = {shape, target, memory}, first = after;
+  }
+}
+
+}  // namespace
+
+Shape ResultOf(const Unit& unit, Shape shape) {
+  for (const FrozenLayer& layer : unit) shape = IsOnMainPath(layer) ? ResultOf(layer, shape) : shape;
+  return shape;
+}
+
+void RunFrozen(const Workers& workers, const std::vector<Unit>& units, Shape shape, const float* maps, float* result) {
+  Shape target = shape;
+  for (const Unit& unit : units) target = ResultOf(unit, target);
+  const Index most = std::max(kPixelsAtOnce / (shape.height * shape.width), 2 * workers.threads);
+  const Index slices = CeilDiv(shape.images, most);
+  for (Index slice = 0; slice < slices; ++slice) {
+    const Range some = Range{0, shape.images}.Part(slice, slices);
+    const Maps own{{some.size(), shape.height, shape.width, shape.channels}, maps + shape.Offset(some.begin, 0, 0)};
+    RunSlice(workers, units, own, result + target.Offset(some.begin, 0, 0));
+  }
+}
+
+}  // namespace jaxtd

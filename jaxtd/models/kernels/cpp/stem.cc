@@ -1,0 +1,79 @@
+// A ResNet's first convolution, by Winograd's method.
+//
+// With each square of 2 × 2 pixels laid out as the channels of one, a 7 × 7 kernel with a stride of 2 becomes a 4 × 4
+// kernel with a stride of 1, whose first row and column of pixels are zero.
+#include <algorithm>
+
+#include "layers.h"
+#include "memory.h"
+#include "spectra.h"
+
+namespace jaxtd {
+namespace {
+
+constexpr int kSide = 4;
+using T = Transforms<kSide, 4>;
+constexpr Index kSpectrum = T::kWindow * T::kWindow, kBlock = kRowsAtOnce;
+
+void SpaceToDepth(const Workers& workers, Shape shape, const float* maps, Shape squares, float* to) {
+  workers.EachRow(squares.images * squares.height, [=](Index row) {
+    float* square = to + squares.Offset(0, row, 0);
+    std::fill_n(square, squares.width * squares.channels, 0.0f);
+    const Index image = row / squares.height, top = row % squares.height * 2, pair = 2 * shape.channels;
+    for (Index y = top; y < std::min(top + 2, shape.height); ++y, square += pair) {
+      const float *from = maps + shape.Offset(image, y, 0), *end = from + shape.width * shape.channels;
+      for (float* place = square; from < end; place += squares.channels) {
+        for (Index i = 0; i < pair && from < end; ++i) place[i] = *from++;
+      }
+    }
+  });
+}
+
+void KernelToSpectra(const float* kernel, Index inputs, Index outputs, Spectra to) {
+  for (Index k = 0; k < 4 * inputs; ++k) {
+    const Index down = k / inputs / 2, across = k / inputs % 2;
+    for (Index c = 0; c < outputs; c += kLanes) {
+      Transform<T::kFromKernel>(
+          [&](int row, int column) JAXTD_INLINE {
+            const Index y = 2 * row + down - 1, x = 2 * column + across - 1;
+            return y < 0 || x < 0 ? Vector{} : Load(kernel + ((y * 7 + x) * inputs + k % inputs) * outputs + c);
+          },
+          [&](int row, int column, Vector value)
+              JAXTD_INLINE { Store(to.Point(row * T::kWindow + column) + k * to.row_stride + c, value); });
+    }
+  }
+}
+
+}  // namespace
+
+void DirectLayer::Stem(const Workers& workers, const float* kernel, float* result) const {
+  const Index depth = 4 * shape.channels, padded = CeilDiv(depth, kLanes) * kLanes;
+  const Shape target = ResultShape(), source{target.images, target.height, target.width, padded};
+  const Scratch squares(source.pixels() * padded), transformed(kSpectrum * Spectra::PointStride(depth, outputs));
+  const Spectra weights{transformed.data(), outputs, Spectra::PointStride(depth, outputs)};
+  SpaceToDepth(workers, shape, maps, source, squares.data());
+  KernelToSpectra(kernel, shape.channels, outputs, weights);
+
+  const Index tiles = target.images * CeilDiv(target.height, kSide) * CeilDiv(target.width, kSide);
+  const Index blocks = CeilDiv(tiles, kBlock), tasks = std::min(blocks, 4 * workers.threads);
+  workers.Each(tasks, [&](Index task) {
+    const Index in_stride = Spectra::PointStride(kBlock, padded), out_stride = Spectra::PointStride(kBlock, kPanel);
+    const Scratch room(kSpectrum * (in_stride + out_stride));
+    const Spectra in{room.data(), padded, in_stride}, out{in.Point(kSpectrum), kPanel, out_stride};
+    const Range own = Range{0, blocks}.Part(task, tasks);
+    for (Index number = own.begin; number < own.end; ++number) {
+      const Range block = Piece(number, kBlock, tiles);
+      MapsToSpectra<kSide, T::kFromWindow>(source, squares.data(), {}, block, {0, padded}, in);
+      for (Index panel = 0; panel < CeilDiv(outputs, kPanel); ++panel) {
+        const Range columns = Piece(panel, kPanel, outputs);
+        for (Index point = 0; point < kSpectrum; ++point) {
+          Multiply({in.Point(point), padded, 1}, {weights.Point(point) + columns.begin, outputs}, out.At(point),
+                   {block.size(), depth, columns.size()}, false);
+        }
+        SpectraToMaps<T::kToTile>(out, block, columns, target, epilogue, result);
+      }
+    }
+  });
+}
+
+}  // namespace jaxtd
