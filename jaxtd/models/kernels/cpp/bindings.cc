@@ -157,6 +157,7 @@ FrozenLayer ReadFrozen(const std::int32_t* row, Array kernel, Array affine, Inde
   Require(side % 2 == 1 && stride > 0, "the side must be odd, and the stride positive");
   Require(!depthwise || (inputs == outputs && (side == 3 || side == 5) && stride <= 2),
           "a depthwise layer keeps its channels, and has a side of 3 or 5 and a stride of 1 or 2");
+  Require(!row[4] || (side == 7 && stride == 2 && !depthwise), "a pool must follow a side of 7 and a stride of 2");
   const Activation rows = ReadActivation(affine, outputs);
   const float* weights = kernel.Floats({side, side, depthwise ? 1 : inputs, outputs});
   const Epilogue epilogue{rows.gain, rows.shift, nullptr, Nonlinearity(row[5])};

@@ -43,8 +43,8 @@ void FilterRow(const DirectLayer layer, const float* kernel, Index image, Index 
 }  // namespace
 
 void DirectLayer::Depthwise(const Workers& workers, const float* kernel, float* result) const {
-  const auto filter = side == 3 ? (stride == 1 ? FilterRow<3, 1> : FilterRow<3, 2>)
-                                : (stride == 1 ? FilterRow<5, 1> : FilterRow<5, 2>);
+  const auto filter =
+      side == 3 ? (stride == 1 ? FilterRow<3, 1> : FilterRow<3, 2>) : (stride == 1 ? FilterRow<5, 1> : FilterRow<5, 2>);
   const Index height = ResultShape().height;
   workers.EachRow(shape.images * height, [&](Index row) { filter(*this, kernel, row / height, row % height, result); });
 }

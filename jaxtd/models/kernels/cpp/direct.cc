@@ -53,14 +53,6 @@ void GatherPatches(const DirectLayer& layer, Range pixels, float* patches) {
   }
 }
 
-void Finish(Epilogue epilogue, Range pixels, Range columns, Index outputs, float* result) {
-  for (Index pixel = pixels.begin; pixel < pixels.end; ++pixel) {
-    for (Index c = columns.begin, at = pixel * outputs + c; c < columns.end; c += kLanes, at += kLanes) {
-      Store(result + at, epilogue(Load(result + at), c, at));
-    }
-  }
-}
-
 }  // namespace
 
 void DirectLayer::Forward(const Workers& workers, const float* kernel, float* result) const {
@@ -90,11 +82,11 @@ void DirectLayer::Forward(const Workers& workers, const float* kernel, float* re
       for (Index k = 0; k < depth; k += kDepthInProduct) {
         for (Index panel = own_panels.begin; panel < own_panels.end; ++panel) {
           const Range columns = Piece(panel, kPanel, outputs);
+          const Index first = some.begin * outputs + columns.begin;
           Multiply({patches + k, is_pointwise ? depth : patch_stride, 1},
-                   {packed.data() + (panel * depth + k) * kPanel, kPanel},
-                   {result + some.begin * outputs + columns.begin, outputs},
-                   {some.size(), std::min(kDepthInProduct, depth - k), columns.size()}, k > 0);
-          if (epilogue.gain && k + kDepthInProduct >= depth) Finish(epilogue, some, columns, outputs, result);
+                   {packed.data() + (panel * depth + k) * kPanel, kPanel}, {result + first, outputs},
+                   {some.size(), std::min(kDepthInProduct, depth - k), columns.size()}, k > 0,
+                   k + kDepthInProduct < depth ? Epilogue{} : epilogue.From(columns.begin, first));
         }
       }
     }

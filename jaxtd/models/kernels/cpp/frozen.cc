@@ -12,7 +12,6 @@ namespace jaxtd {
 namespace {
 
 constexpr Index kPixelsAtOnce = 16 * 224 * 224;  // bounds the memory, however many images there are
-constexpr Index kFewChannels = 4;
 
 // Maps, and the memory that they lie in if it is not the caller's.
 struct Maps {
@@ -39,19 +38,16 @@ Maps Convolve(const Workers& workers, const FrozenLayer& layer, const Maps& maps
   direct.epilogue.shortcut = shortcut;
   const Shape shape = ResultOf(layer, maps.shape);
   const auto memory = std::make_shared<Scratch>(result ? 0 : Size(shape));
-  const Scratch unpooled(layer.pooled ? Size(direct.ResultShape()) : 0);
   result = result ? result : memory->data();
-  float* to = layer.pooled ? unpooled.data() : result;
   if (layer.depthwise) {
-    direct.Depthwise(workers, layer.kernel, to);
+    direct.Depthwise(workers, layer.kernel, result);
+  } else if (layer.pooled) {
+    direct.Stem(workers, layer.kernel, result);
   } else if (layer.side == 3 && layer.stride == 1 && layer.inputs % kLanes == 0) {
-    WinogradLayer{maps.shape, layer.outputs, maps.data, layer.kernel, {}, direct.epilogue}.Forward(workers, to);
-  } else if (layer.side == 7 && layer.stride == 2 && layer.inputs <= kFewChannels) {
-    direct.Stem(workers, layer.kernel, to);
+    WinogradLayer{maps.shape, layer.outputs, maps.data, layer.kernel, {}, direct.epilogue}.Forward(workers, result);
   } else {
-    direct.Forward(workers, layer.kernel, to);
+    direct.Forward(workers, layer.kernel, result);
   }
-  if (layer.pooled) OverlappingPool(workers, direct.ResultShape(), to, result);
   return {shape, result, memory};
 }
 
@@ -93,7 +89,7 @@ Maps RunUnit(const Workers& workers, const Unit& unit, Maps maps, float* result)
   return maps;
 }
 
-// The fewest images, in a power of two, whose largest maps outweigh the unit's largest kernel.
+// The fewest images, in a power of two, whose largest maps are twice the unit's largest kernel.
 Index ImagesAtOnce(const Unit& unit, Shape shape) {
   Index kernel = 0, maps = 1, images = 1;
   shape.images = 1;
@@ -101,7 +97,7 @@ Index ImagesAtOnce(const Unit& unit, Shape shape) {
     kernel = std::max(kernel, layer.side * layer.side * (layer.depthwise ? 1 : layer.inputs) * layer.outputs);
     if (IsOnMainPath(layer)) maps = std::max(maps, Size(shape = ResultOf(layer, shape)));
   }
-  while (images * maps < kernel) images *= 2;
+  while (images * maps < 2 * kernel) images *= 2;
   return images;
 }
 

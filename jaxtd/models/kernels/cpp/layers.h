@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "vectors.h"
+#include "product.h"
 #include "workers.h"
 
 namespace jaxtd {
@@ -21,24 +21,6 @@ struct Shape {
 // With null pointers, the maps are read as they are.
 struct Activation {
   const float *gain = nullptr, *shift = nullptr;
-};
-
-enum class Nonlinearity { kNone, kRelu, kHardSwish, kHardSigmoid };
-
-// nonlinearity(result × gain + shift + shortcut), which a frozen layer applies as it writes. Without a gain, nothing.
-struct Epilogue {
-  const float *gain = nullptr, *shift = nullptr, *shortcut = nullptr;
-  Nonlinearity nonlinearity = Nonlinearity::kNone;
-
-  JAXTD_INLINE Vector operator()(Vector value, Index channel, Index offset) const {
-    if (!gain) return value;
-    value = value * Load(gain + channel) + Load(shift + channel);
-    if (shortcut) value += Load(shortcut + offset);
-    if (nonlinearity == Nonlinearity::kNone) return value;
-    if (nonlinearity == Nonlinearity::kRelu) return Relu(value);
-    const Vector ramp = Relu(value * (1.0f / 6) + 0.5f), gate = ramp > 1 ? Vector{} + 1 : ramp;
-    return nonlinearity == Nonlinearity::kHardSwish ? value * gate : gate;
-  }
 };
 
 // Where a layer's gradients go.
@@ -72,7 +54,7 @@ struct DirectLayer {
   void KernelGradient(const Workers& workers, const float* result_gradient, float* gradient) const;
   // Each channel by itself, with a kernel [side, side, 1, channels], a side of 3 or 5 and a stride of 1 or 2.
   void Depthwise(const Workers& workers, const float* kernel, float* result) const;
-  // The same as Forward, in a third of the arithmetic, for a side of 7, a stride of 2 and at most 4 channels.
+  // For a side of 7 and a stride of 2: Forward, and then a 3 × 3 max pool with a stride of 2, padded by 1.
   void Stem(const Workers& workers, const float* kernel, float* result) const;
 };
 
@@ -87,9 +69,6 @@ struct PoolLayer {
   void Backward(const Workers& workers, const float* result_gradient, const std::uint8_t* winners,
                 Gradients gradients) const;
 };
-
-// A 3 × 3 max pool with a stride of 2, padded by 1.
-void OverlappingPool(const Workers& workers, Shape shape, const float* maps, float* result);
 
 // One layer of a network that needs no gradient. models/kernels/frozen.py explains the roles.
 struct FrozenLayer {

@@ -18,14 +18,29 @@ constexpr bool kKeepBlocks = false;
 constexpr bool kKeepBlocks = true;
 #endif
 
-// Never destroyed, since XLA's threads may outlive static destructors.
-auto& mutex = *new std::mutex;
-auto& idle = *new std::multimap<Index, float*>;
+constexpr Index kMostInOwnBlock = 1 << 20;
+
+struct Pool {
+  std::mutex mutex;
+  std::multimap<Index, float*> idle;
+
+  ~Pool() {
+    for (const auto& block : idle) operator delete(block.second, kAlignment);
+  }
+};
+
+// A small block stays with its thread, in whose cache it may still be.
+Pool& PoolFor(Index size) {
+  static Pool& shared = *new Pool;  // never destroyed, since XLA's threads may outlive static destructors
+  thread_local Pool own;
+  return size <= kMostInOwnBlock ? own : shared;
+}
 
 }  // namespace
 
 Scratch::Scratch(Index size) : size_(size) {
   if (size == 0) return;
+  auto& [mutex, idle] = PoolFor(size);
   const std::lock_guard lock(mutex);
   if (const auto fitting = idle.lower_bound(size); fitting != idle.end()) {
     size_ = fitting->first;
@@ -44,6 +59,7 @@ Scratch::Scratch(Index size) : size_(size) {
 
 Scratch::~Scratch() {
   if (kKeepBlocks && data_) {
+    auto& [mutex, idle] = PoolFor(size_);
     const std::lock_guard lock(mutex);
     idle.emplace(size_, data_);
   } else {

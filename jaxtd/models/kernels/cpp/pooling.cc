@@ -84,27 +84,6 @@ void PoolLayer::Backward(const Workers& workers, const float* result_gradient, c
   AddUp(workers, partial.data() + channels, tasks, 2 * channels, channels, gradients.shift);
 }
 
-void OverlappingPool(const Workers& workers, Shape shape, const float* maps, float* result) {
-  const Shape pooled{shape.images, CeilDiv(shape.height, 2), CeilDiv(shape.width, 2), shape.channels};
-  workers.EachRow(pooled.images * pooled.height, [=](Index row) {
-    const Index image = row / pooled.height, y = row % pooled.height * 2;
-    // At an edge, the middle pixel stands in for the one that is missing.
-    const Index ys[] = {std::max<Index>(y - 1, 0), y, std::min(y + 1, shape.height - 1)};
-    for (Index x = 0; x < shape.width; x += 2) {
-      const Index xs[] = {std::max<Index>(x - 1, 0), x, std::min(x + 1, shape.width - 1)};
-      for (Index c = 0; c < shape.channels; c += kLanes) {
-        Vector best = Load(maps + shape.Offset(image, y, x) + c);
-        JAXTD_UNROLL
-        for (int place = 0; place < 9; ++place) {
-          const Vector value = Load(maps + shape.Offset(image, ys[place / 3], xs[place % 3]) + c);
-          best = (value > best) | (value != value) ? value : best;
-        }
-        Store(result + pooled.Offset(0, row, x / 2) + c, best);
-      }
-    }
-  });
-}
-
 void Moments(const Workers& workers, Shape shape, const float* maps, float* sums, float* squares) {
   const Index tasks = std::min(shape.images, kMostTasks), channels = shape.channels;
   workers.Each(tasks, [=](Index task) {

@@ -30,12 +30,37 @@ struct RowMajor {
   operator RowMajor<const float>() const { return {data, row_stride}; }
 };
 
+enum class Nonlinearity { kNone, kRelu, kHardSwish, kHardSigmoid };
+
+// nonlinearity(result × gain + shift + shortcut), which a frozen layer applies as it writes. Without a gain, nothing.
+struct Epilogue {
+  const float *gain = nullptr, *shift = nullptr, *shortcut = nullptr;
+  Nonlinearity nonlinearity = Nonlinearity::kNone;
+
+  // For the part of the result that begins there.
+  Epilogue From(Index channel, Index offset) const {
+    return gain ? Epilogue{gain + channel, shift + channel, shortcut ? shortcut + offset : nullptr, nonlinearity}
+                : *this;
+  }
+
+  JAXTD_INLINE Vector operator()(Vector value, Index channel, Index offset) const {
+    if (!gain) return value;
+    value = value * Load(gain + channel) + Load(shift + channel);
+    if (shortcut) value += Load(shortcut + offset);
+    if (nonlinearity == Nonlinearity::kNone) return value;
+    if (nonlinearity == Nonlinearity::kRelu) return Relu(value);
+    const Vector ramp = Relu(value * (1.0f / 6) + 0.5f), gate = ramp > 1 ? Vector{} + 1 : ramp;
+    return nonlinearity == Nonlinearity::kHardSwish ? value * gate : gate;
+  }
+};
+
 struct ProductSize {
   Index rows, depth, columns;  // the columns are whole vectors, and at most a panel
 };
 
-// result[rows, columns] = left[rows, depth] × right[depth, columns], or += that.
+// result[rows, columns] = left[rows, depth] × right[depth, columns], or += that. Then the epilogue, whose
+// shortcut lies as the result does.
 void Multiply(const Strided& left, RowMajor<const float> right, RowMajor<float> result, const ProductSize& size,
-              bool accumulate);
+              bool accumulate, const Epilogue& epilogue = {});
 
 }  // namespace jaxtd

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "layers.h"
 #include "product.h"
@@ -99,13 +100,14 @@ template <const auto& M>
 void SpectraToMaps(Spectra from, Range tiles, Range channels, Shape shape, Epilogue epilogue, float* result) {
   Tile<M.kRows> tile(shape, tiles.begin);
   for (Index t = 0; t < tiles.size(); ++t, tile.Next()) {
+    const Index corner = tile.Offset(0, 0), line = shape.width * shape.channels;
+    const Index rows = shape.height - tile.y, columns = shape.width - tile.x;
     for (Index c = channels.begin; c < channels.end; c += kLanes) {
-      const float* spectrum = from.data + t * from.row_stride + c - channels.begin;
-      Transform<M>([&](int row, int column)
-                       JAXTD_INLINE { return Load(spectrum + (row * M.kColumns + column) * from.point_stride); },
+      const float* next = from.data + t * from.row_stride + c - channels.begin;
+      Transform<M>([&](int, int) JAXTD_INLINE { return Load(std::exchange(next, next + from.point_stride)); },
                    [&](int row, int column, Vector value) JAXTD_INLINE {
-                     const Index offset = tile.Offset(row, column) + c;
-                     if (tile.Has(row, column)) Store(result + offset, epilogue(value, c, offset));
+                     const Index offset = corner + row * line + column * shape.channels + c;
+                     if (row < rows && column < columns) Store(result + offset, epilogue(value, c, offset));
                    });
     }
   }

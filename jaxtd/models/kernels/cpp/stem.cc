@@ -1,4 +1,4 @@
-// A ResNet's first convolution, by Winograd's method.
+// A ResNet's first convolution, by Winograd's method, and the max pool after it.
 //
 // With each square of 2 × 2 pixels laid out as the channels of one, a 7 × 7 kernel with a stride of 2 becomes a 4 × 4
 // kernel with a stride of 1, whose first row and column of pixels are zero.
@@ -44,6 +44,24 @@ void KernelToSpectra(const float* kernel, Index inputs, Index outputs, Spectra t
   }
 }
 
+// NaN passes, so that a run which has diverged shows it.
+JAXTD_INLINE inline Vector Max(Vector a, Vector b) { return (a > b) | (a != a) ? a : b; }
+
+// One line of a 3 × 3 max pool with a stride of 2. At an edge, the middle pixel stands in for the one that is missing.
+void Pool(const float* above, const float* middle, const float* below, Shape shape, float* to) {
+  for (Index c = 0; c < shape.channels; c += kLanes) {
+    const auto column = [&](Index x) JAXTD_INLINE {
+      const Index at = std::min(x, shape.width - 1) * shape.channels + c;
+      return Max(Max(Load(above + at), Load(middle + at)), Load(below + at));
+    };
+    Vector left = column(0);
+    for (Index x = 0; x < shape.width; x += 2) {
+      const Vector right = column(x + 1);
+      Store(to + x / 2 * shape.channels + c, Max(Max(std::exchange(left, right), column(x)), right));
+    }
+  }
+}
+
 }  // namespace
 
 void DirectLayer::Stem(const Workers& workers, const float* kernel, float* result) const {
@@ -54,24 +72,36 @@ void DirectLayer::Stem(const Workers& workers, const float* kernel, float* resul
   SpaceToDepth(workers, shape, maps, source, squares.data());
   KernelToSpectra(kernel, shape.channels, outputs, weights);
 
-  const Index tiles = target.images * CeilDiv(target.height, kSide) * CeilDiv(target.width, kSide);
-  const Index blocks = CeilDiv(tiles, kBlock), tasks = std::min(blocks, 4 * workers.threads);
+  // A task pools each row of tiles while it is in the cache. For that it needs the last line of the row before.
+  const Index across = CeilDiv(target.width, kSide), down = CeilDiv(target.height, kSide), rows = target.images * down;
+  const Index tasks = workers.threads == 1 ? 1 : std::min(CeilDiv(rows, 4), 2 * workers.threads);
+  const Index line = target.width * outputs, pooled_line = CeilDiv(target.width, 2) * outputs;
   workers.Each(tasks, [&](Index task) {
     const Index in_stride = Spectra::PointStride(kBlock, padded), out_stride = Spectra::PointStride(kBlock, kPanel);
-    const Scratch room(kSpectrum * (in_stride + out_stride));
+    const Scratch room(kSpectrum * (in_stride + out_stride)), lines((1 + kSide) * line);
     const Spectra in{room.data(), padded, in_stride}, out{in.Point(kSpectrum), kPanel, out_stride};
-    const Range own = Range{0, blocks}.Part(task, tasks);
-    for (Index number = own.begin; number < own.end; ++number) {
-      const Range block = Piece(number, kBlock, tiles);
-      MapsToSpectra<kSide, T::kFromWindow>(source, squares.data(), {}, block, {0, padded}, in);
-      for (Index panel = 0; panel < CeilDiv(outputs, kPanel); ++panel) {
-        const Range columns = Piece(panel, kPanel, outputs);
-        for (Index point = 0; point < kSpectrum; ++point) {
-          Multiply({in.Point(point), padded, 1}, {weights.Point(point) + columns.begin, outputs}, out.At(point),
-                   {block.size(), depth, columns.size()}, false);
+    const Range own = Range{0, rows}.Part(task, tasks);
+    for (Index row = own.begin - (own.begin % down > 0); row < own.end; ++row) {
+      const Index top = row % down * kSide;
+      const Shape strip{1, std::min<Index>(kSide, target.height - top), target.width, outputs};
+      for (Index number = 0; number < CeilDiv(across, kBlock); ++number) {
+        const Range block = Piece(number, kBlock, across), tiles{row * across + block.begin, row * across + block.end};
+        MapsToSpectra<kSide, T::kFromWindow>(source, squares.data(), {}, tiles, {0, padded}, in);
+        for (Index panel = 0; panel < CeilDiv(outputs, kPanel); ++panel) {
+          const Range columns = Piece(panel, kPanel, outputs);
+          for (Index point = 0; point < kSpectrum; ++point) {
+            Multiply({in.Point(point), padded, 1}, {weights.Point(point) + columns.begin, outputs}, out.At(point),
+                     {block.size(), depth, columns.size()}, false);
+          }
+          SpectraToMaps<T::kToTile>(out, block, columns, strip, epilogue, lines.data() + line);
         }
-        SpectraToMaps<T::kToTile>(out, block, columns, target, epilogue, result);
       }
+      for (Index y = 0; row >= own.begin && y < strip.height; y += 2) {
+        const float* middle = lines.data() + (1 + y) * line;
+        float* to = result + (row / down * CeilDiv(target.height, 2) + (top + y) / 2) * pooled_line;
+        Pool(top + y ? middle - line : middle, middle, y + 1 < strip.height ? middle + line : middle, strip, to);
+      }
+      std::copy_n(lines.data() + strip.height * line, line, lines.data());
     }
   });
 }

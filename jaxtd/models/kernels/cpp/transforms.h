@@ -71,31 +71,55 @@ constexpr Matrix<N, N> Interpolation() {
 template <int Side, int Taps = kTaps>
 struct Transforms {
   static constexpr int kWindow = Side + Taps - 1;
-  static constexpr auto kFromWindow = Interpolation<kWindow>();          // Bᵀ
+  static constexpr auto kFromWindow = Interpolation<kWindow>();         // Bᵀ
   static constexpr auto kFromKernel = Evaluation<kWindow, Taps>(true);  // G
-  static constexpr auto kFromTile = Evaluation<kWindow, Side>(false);    // A
+  static constexpr auto kFromTile = Evaluation<kWindow, Side>(false);   // A
   static constexpr auto kToKernel = kFromKernel.Transposed();
   static constexpr auto kToTile = kFromTile.Transposed();
 };
 
-// M times a column. Once it is unrolled, no trace is left of the zeros and the ones.
+// The rows, or the columns, of the points p and -p differ only in their signs. The first has an odd number.
+template <int Rows, int Columns>
+constexpr bool BeginsPair(const Matrix<Rows, Columns>& m, int row) {
+  if (row % 2 == 0 || row + 1 >= Rows) return false;
+  for (int j = 0; j < Columns; ++j) {
+    if (m.at[row][j] != m.at[row + 1][j] && m.at[row][j] != -m.at[row + 1][j]) return false;
+  }
+  return true;
+}
+
+// M times a column. Once it is unrolled, no trace is left of the zeros and the ones, and a pair shares its products.
 template <const auto& M, typename Read, typename Write>
 JAXTD_INLINE inline void TransformLine(Read read, Write write) {
+  static constexpr auto kPairs = [] {
+    struct {
+      bool rows[M.kRows + 1] = {}, columns[M.kColumns + 1] = {};  // each begins with a place for -1
+    } pairs;
+    for (int i = 0; M.kRows >= M.kColumns && i < M.kRows; ++i) pairs.rows[i + 1] = BeginsPair(M, i);
+    for (int j = 0; M.kRows < M.kColumns && j < M.kColumns; ++j) pairs.columns[j + 1] = BeginsPair(M.Transposed(), j);
+    return pairs;
+  }();
   Vector line[M.kColumns];
   JAXTD_UNROLL
   for (int j = 0; j < M.kColumns; ++j) line[j] = read(j);
   JAXTD_UNROLL
   for (int i = 0; i < M.kRows; ++i) {
-    Vector sum = -Vector{};  // adding to -0 is exact, so the compiler drops that addition
+    if (kPairs.rows[i]) continue;
+    Vector same = -Vector{}, opposite = -Vector{};  // adding to -0 is exact, so the compiler drops that addition
     JAXTD_UNROLL
     for (int j = M.kColumns - 1; j >= 0; --j) {
-      if (M.at[i][j] != 0) sum += M.at[i][j] * line[j];
+      if (M.at[i][j] == 0 || kPairs.columns[j]) continue;
+      Vector value = line[j];
+      if (kPairs.columns[j + 1]) value += M.at[i][j] == M.at[i][j + 1] ? line[j + 1] : -line[j + 1];
+      (kPairs.rows[i + 1] && M.at[i][j] != M.at[i + 1][j] ? opposite : same) += M.at[i][j] * value;
     }
-    write(i, sum);
+    write(i, same + opposite);
+    if (kPairs.rows[i + 1]) write(i + 1, same - opposite);
   }
 }
 
-// M X Mᵀ, for a vector of channels. `read(row, column)` gives X, and `write(row, column, value)` takes the result.
+// M X Mᵀ, for a vector of channels. `read(row, column)` gives X, row by row, and `write(row, column, value)` takes the
+// result.
 template <const auto& M, typename Read, typename Write>
 JAXTD_INLINE inline void Transform(Read read, Write write) {
   Vector half[M.kColumns][M.kRows];

@@ -1,0 +1,82 @@
+"""Whole encoders in one native call, against the same encoders in XLA, layer by layer."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+from jaxtd.models import encoders
+from jaxtd.models.kernels import building, frozen
+from jaxtd.models.kernels.frozen import Layer, Role
+from tests.models.references import normal
+
+USABLE = [name for name, (_, needs) in building.INSTRUCTION_SETS.items() if all(map(building.features.get, needs))]
+CASES = [
+    ("resnet18", 0.3, (3, 45, 77)),
+    ("mobilenetv3_large", 0.4, (5, 61, 39)),
+    pytest.param("resnet18", 0.1, (1, 1, 2), marks=pytest.mark.thorough),
+    pytest.param("resnet18", 0.75, (18, 224, 224), marks=pytest.mark.thorough),
+    pytest.param("resnet50", 0.2, (4, 50, 34), marks=pytest.mark.thorough),
+    pytest.param("mobilenetv3_large", 1, (2, 130, 9), marks=pytest.mark.thorough),
+]
+
+
+def weight(name, shape):
+    rng = np.random.default_rng(shape)
+    if len(shape) > 1:
+        return rng.normal(0, np.prod(shape[:-1]) ** -0.5, shape).astype(np.float32)
+    return rng.uniform(-0.5 if name in ("bias", "mean") else 0.5, 1.5, shape).astype(np.float32)
+
+
+@functools.cache
+def by_xla(name, width, shape):
+    module, inputs = encoders.entry(name).module(width), (normal(0, *shape, 3), np.ones(shape[0], bool))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAXTD_KERNELS", "xla")
+        shapes = jax.eval_shape(module.init, jax.random.key(0), *inputs)
+        variables = jax.tree.map_with_path(lambda path, each: weight(path[-1].key, each.shape), shapes)
+        return module, variables, inputs, np.asarray(jax.jit(module.apply)(variables, *inputs))
+
+
+@pytest.mark.parametrize(("name", "width", "shape"), CASES)
+@pytest.mark.parametrize("instructions", ["", *(pytest.param(n, marks=pytest.mark.thorough) for n in USABLE[1:])])
+def test_a_fused_encoder_equals_xlas_with_every_instruction_set(name, width, shape, instructions, monkeypatch):
+    module, variables, inputs, expected = by_xla(name, width, shape)
+    if instructions:
+        monkeypatch.setenv("JAXTD_KERNELS", instructions)
+    fused = jax.jit(module.clone(fused=True).apply)
+    assert "_frozen" in fused.lower(variables, *inputs).as_text()
+    found = np.asarray(fused(variables, *inputs))
+    np.testing.assert_allclose(found, expected, 0, 1e-4 * np.abs(expected).max())
+    if shape[0] == 3:  # Which frames share a call changes no bit.
+        assert (np.asarray(fused(variables, *(array[1:2] for array in inputs))) == found[1:2]).all()
+
+
+def layer(inputs, outputs, role=Role.PLAIN, side=1, **more):
+    return Layer(normal(0, side, side, inputs, outputs), normal(1, outputs), normal(2, outputs), None, role, **more)
+
+
+@pytest.mark.parametrize(
+    ("unit", "complaint"),
+    [
+        ([layer(32, 16)], "shapes do not agree"),
+        ([layer(16, 32, Role.RESIDUAL)], "a shortcut's shape"),
+        ([layer(16, 16, Role.RESIDUAL, stride=2)], "a shortcut's shape"),
+        ([layer(1, 16, side=7, depthwise=True)], "a side of 3 or 5"),
+        ([layer(16, 16, pooled=True)], "a pool must follow"),
+        ([layer(16, 16, Role.EXCITE), layer(16, 16)], "must follow a plain layer and a squeeze"),
+        ([layer(16, 16), layer(16, 16, Role.SQUEEZE)], "must end in maps"),
+    ],
+)
+def test_a_network_that_does_not_fit_together_is_refused(unit, complaint):
+    with pytest.raises(Exception, match=complaint):
+        jax.block_until_ready(frozen.run(building.library(), normal(0, 1, 4, 4, 16), [unit]))
+
+
+def test_nan_passes_the_stem():
+    images = normal(0, 2, 9, 9, 3)
+    images[0, 4, 4, 0] = np.nan
+    stem = layer(3, 8, side=7, stride=2, pooled=True)._replace(nonlinearity="relu")
+    maps = np.asarray(frozen.run(building.library(), images, [[stem]]))
+    assert np.isnan(maps[0, 1, 1]).all() and np.isfinite(maps[1]).all()
