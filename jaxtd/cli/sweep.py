@@ -25,11 +25,12 @@ def declare(parser: Parser) -> None:
 def run(arguments: Namespace) -> None:
     from jaxtd.runs.sweep import SweepFolder
     from jaxtd.sweep import grid
-    from jaxtd.sweep.run import sweep
 
     folder = SweepFolder(arguments.workdir)
     recipes = grid.recipes(arguments.config, arguments.vary, overrides(arguments))
     every = grid.trials(recipes, arguments.seeds, folder)
+    from jaxtd.sweep.run import sweep
+
     ranking = sweep(every, grid.part_of(every, arguments.part), folder)
     answer(arguments, ranking.to_json(folder), ranking.in_words(folder))
     if ranking.failed:

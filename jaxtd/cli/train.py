@@ -12,6 +12,9 @@ def declare(parser: Parser) -> None:
 
 def run(arguments: Namespace) -> None:
     config = config_of(arguments)
+    from jaxtd.training.names import check_names
+
+    check_names(config)
     from jaxtd.runtime import startup
     from jaxtd.training.plan import make_plan
     from jaxtd.training.train import fit_since

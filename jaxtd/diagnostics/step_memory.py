@@ -54,12 +54,12 @@ class MemoryEstimator:
         return trainer.mapped(self.step, self._devices).lower(*stacked)
 
     def compile(self, clips: int) -> Program:
-        lowered = self.lower(clips)
-        compiled, inputs = lowered.compile(), lowered.args_info[0][1].inputs
+        compiled = self.lower(clips).compile()
+        inputs = build.shapes_on_a_device(self._record, self.step, self._target, clips)[1].inputs
         sizes = compiled.memory_analysis()
         assert sizes is not None
         held = sizes.argument_size_in_bytes + 2 * sizes.output_size_in_bytes - sizes.alias_size_in_bytes
-        waiting = (AHEAD + 3) * math.prod(inputs.shape[1:]) * inputs.dtype.itemsize
+        waiting = (AHEAD + 3) * math.prod(inputs.shape) * inputs.dtype.itemsize
         on_gpu = self._devices.local[0].platform == "gpu"
         kernels = hlo.kernels(compiled.as_text() or "") if on_gpu else []
         return Program(clips, held + sizes.temp_size_in_bytes + waiting, kernels)

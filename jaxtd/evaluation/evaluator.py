@@ -27,6 +27,10 @@ class Evaluator:
         self._compiled = False
         self._forward = devices.map(functools.partial(_forward, model.clone(fused=devices.on_cpu), parts))
 
+    def compile(self, weights: Weights, batch: Batch[Array]) -> None:
+        """It reads only their shapes and places."""
+        self._forward.compile(weights, batch)
+
     def batches(self, examples: Sequence[Example], view: float = 0.5) -> grain.MapDataset[HostBatch]:
         return self._loader.evaluation(for_evaluation(examples, self._loader.sampler), view)
 

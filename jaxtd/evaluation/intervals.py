@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from jaxtd.annotations.metrics import Interval
 
@@ -30,6 +29,8 @@ class Jackknife(NamedTuple):
         known = self.without[np.isfinite(self.without)]
         if len(known) < 2 or not np.isfinite(self.score):
             return None
+        from scipy import special  # It takes a quarter of a second to import.
+
         variance = (len(known) - 1) * np.mean((known - self.score) ** 2)
         reach = float(special.stdtrit(len(known) - 1, 0.975) * np.sqrt(variance))
         return Interval(self.score - reach, self.score + reach)

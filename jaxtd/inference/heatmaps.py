@@ -23,6 +23,7 @@ from jaxtd.models.time_distributed import TIME
 from jaxtd.models.weights import HostWeights, Weights
 from jaxtd.reports.heatmap import Heat
 from jaxtd.runs.record import Record
+from jaxtd.runtime.programs import Program
 
 SIDE = 7  # of a map that can show a place; the last of VGG and ResNet has it at 224 pixels
 STOPS = 6  # at which the gradient is taken
@@ -45,7 +46,7 @@ class GradCam:
     def __init__(self, record: Record, weights: Weights | HostWeights) -> None:
         self._model = model_of(record, "float32")  # float16's gradients would underflow
         self._record, self._task, self._weights = record, tasks.of(record), jax.device_put(weights)
-        self._shares = jax.jit(self._gradient)
+        self._shares = Program(self._gradient)
 
     def heat(self, frames: np.ndarray, length: int | None = None, focus: slice = slice(None)) -> Heat:
         """For one clip or window as the model takes it, which is padded to `length`.

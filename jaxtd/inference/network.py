@@ -52,7 +52,7 @@ def frames_at_once(record: Record, devices: Devices) -> int:
 
 
 def weight_shapes(record: Record) -> Shapes:
-    return jax.eval_shape(lambda key: model_of(record).new_weights(key), jax.random.key(0))
+    return model_of(record).shapes()
 
 
 def check_weights(record: Record, weights: HostWeights, source: object) -> None:
@@ -89,7 +89,9 @@ class Network:
     def __init__(self, record: Record, weights: HostWeights, devices: Sequence[jax.Device] = ()) -> None:
         self.devices = Devices(devices or startup.start())
         first, count = self.devices.local[0], len(self.devices.local)
-        model = model_of(record, startup.precision(record.config.train.precision, first)).clone(fused=self.devices.on_cpu)
+        model = model_of(record, startup.precision(record.config.train.precision, first)).clone(
+            fused=self.devices.on_cpu
+        )
         self.record, self.transform, self.task = record, model.transform, tasks.of(record)
         self.per_frame = model.per_frame
         self.weights = jax.device_put(weights, first)

@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import math
 import os
 import re
 import time
@@ -64,11 +65,11 @@ class Folder:
 
 
 class ReportHeatmaps:
-    """A run must not be lost or held up for these: after a failure, or after `seconds`, there are no more."""
+    """These must not cost a run: after a failure, or `seconds` after the first, there are no more."""
 
     def __init__(self, record: Record, weights: HostWeights, cache: FrameCache, seconds: float) -> None:
         self._grad_cam = functools.cache(lambda: GradCam(record, weights))
-        self._cache, self._until = cache, time.monotonic() + seconds
+        self._cache, self._seconds, self._until = cache, seconds, math.inf
 
     def as_base64(self, example: Example, frame: int | None) -> str | None:
         """A JPEG, for the clip or for one of its kept frames."""
@@ -87,6 +88,7 @@ class ReportHeatmaps:
             warn(f"the report goes without heat maps: {error!r:.200}")
             self._until = 0
             return None
+        self._until = min(self._until, time.monotonic() + self._seconds)
         return base64.b64encode(encoded.getvalue()).decode()
 
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxtd.config.layers import Activation, BatchNorm, ChannelLayer, Dense, Rescale
+from jaxtd.models import initializers
 from jaxtd.models.kernels.batch_norm import MaskedBatchNorm, batch_statistics, moments
 
 ACTIVATIONS: dict[str, Callable[..., Array]] = {
@@ -53,7 +54,7 @@ def apply(layer: ChannelLayer, name: str, values: Array, mask: Array, axes: tupl
     """Inside a compact module. `axes` are those to share batch statistics over, and empty outside training."""
     match layer:
         case Dense(units):
-            return nn.Dense(units, dtype=values.dtype, name=name)(values)
+            return initializers.Dense(units, dtype=values.dtype, name=name)(values)
         case BatchNorm():
             return KerasBatchNorm(axes, layer, name=name)(values, mask)
         case Rescale(scale, offset):

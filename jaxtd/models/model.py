@@ -3,12 +3,14 @@
 import dataclasses
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import cast
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.core import meta
 from jax import Array
 from jaxtyping import Bool, Float32, Key, Shaped
 
@@ -18,15 +20,18 @@ from jaxtd.config.schema import ModelConfig
 from jaxtd.errors import JaxtdError
 from jaxtd.models import encoders, focus
 from jaxtd.models.encoders.base import Encoder
+from jaxtd.models.initializers import Drawn
 from jaxtd.models.sequence.base import STAGES
 from jaxtd.models.temporal import TemporalModel
 from jaxtd.models.time_distributed import TIME, TimeDistributed
-from jaxtd.models.weights import Weights, flat, nested
+from jaxtd.models.weights import HostWeights, Shapes, Weights, flat, nested
 from jaxtd.transforms.transform import Transform
 
 Inputs = Shaped[Array, "clips time ..."]  # as the transform gives them
 Features = Float32[Array, "clips time features"]
 Mask = Bool[Array, "clips time"]  # false for the padding of short clips
+_KEY = jax.ShapeDtypeStruct((2,), np.uint32)
+_traced: dict[str, Shapes] = {}
 
 
 class VideoModel(nn.Module):
@@ -96,7 +101,39 @@ class VideoModel(nn.Module):
         return cast(Array, self.apply(nested(weights), *inputs, method=method))
 
     @nn.nowrap
-    def new_weights(self, key: Array) -> Weights:
+    def shapes(self) -> Shapes:
+        return meta.unbox(self._boxed_shapes())
+
+    @nn.nowrap
+    def new_weights(self, seed: int, taken: Collection[str] = ()) -> HostWeights:
+        """All but those that are `taken` from elsewhere. Only a module with Flax's own initialisers needs a program."""
+        weights, left = {}, []
+        for name, box in self._boxed_shapes().items():
+            if name not in taken and isinstance(box, Drawn):
+                rng = np.random.default_rng([seed, *name.encode()])
+                weights[name] = box.draw(rng, box.value.shape).astype(np.float32, copy=False)
+            elif name not in taken:
+                left.append(name)
+
+        def draw(bits: Array) -> Weights:
+            """XLA drops the drawing of the rest."""
+            every = meta.unbox(self._boxed(bits))
+            return {name: every[name] for name in left}
+
+        return weights | (jax.device_get(jax.jit(draw)(np.array([0, seed], np.uint32))) if left else {})
+
+    @nn.nowrap
+    def _boxed_shapes(self) -> Shapes:
+        """Tracing takes long, so the folds and seeds of a model share it. Custom code can change under its name."""
+        data, is_custom = self.transform.config.data, any(map(custom.is_code, (self.config.encoder, self.config.cell)))
+        inputs = type(self.transform), dataclasses.replace(data, fold=0), self.preprocessing.order
+        key = repr((self.config, self.outputs, self.layout, self.per_frame, self.cached, inputs))
+        if is_custom or key not in _traced:
+            _traced[key] = jax.eval_shape(self._boxed, _KEY)
+        return _traced[key]
+
+    @nn.nowrap
+    def _boxed(self, key: Array) -> Weights:
         data = self.transform.config.data
         if not custom.is_code(self.config.encoder):
             smallest = encoders.entry(self.config.encoder).module(layout=self.layout, parent=None).smallest_frame()
@@ -105,7 +142,13 @@ class VideoModel(nn.Module):
                 raise JaxtdError(f"{setting} is {size}, but {self.config.encoder} needs at least {smallest}. Raise it.")
         shape = (1, min(data.frames, 2), *self.transform.shape)
         blank = jnp.zeros(shape, self.transform.dtype), jnp.ones(shape[:2], bool)
-        return flat(self.init(key, *blank, mutable=nn.DenyList(("intermediates", STAGES))))
+        return flat(
+            self.init(
+                jax.random.wrap_key_data(key, impl="threefry2x32"),
+                *blank,
+                mutable=nn.DenyList(("intermediates", STAGES)),
+            )
+        )
 
     @nn.nowrap
     def _encoder(self) -> nn.Module:
@@ -113,7 +156,9 @@ class VideoModel(nn.Module):
         if not custom.is_code(config.encoder):
             axes = (TIME, self.train_axis) if training else ()
             frozen = {"none": 0, "all": sys.maxsize}.get(str(config.freeze), config.freeze)
-            return encoders.entry(config.encoder).module(config.width, axes, frozen, self.remat, self.layout, self.fused)
+            return encoders.entry(config.encoder).module(
+                config.width, axes, frozen, self.remat, self.layout, self.fused
+            )
         kind = custom.resolve(config.encoder)
         if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
             raise JaxtdError(f"model.encoder is {config.encoder}, which is no subclass of flax.linen.Module.")

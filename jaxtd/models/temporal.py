@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float32, Key
 from jaxtd.config.architecture import Layout
 from jaxtd.config.layers import BatchNorm, HeadLayer, Recurrence, named
 from jaxtd.config.schema import ModelConfig
-from jaxtd.models import channel_layers, sequence
+from jaxtd.models import channel_layers, initializers, sequence
 from jaxtd.models.readout import EACH_FRAME, Readout
 from jaxtd.models.sequence.base import SequenceModel, WholeSequenceModel
 
@@ -71,7 +71,7 @@ class TemporalModel(nn.Module):
             states = self._states(features, mask, readout, tuple(side.shape[-1] for side in sides))
             state = self._drop(jnp.concatenate([MERGES[layout.merge](states), *looks], -1), keys, 1)
             state = self._layers(layout.after_cell, "after_cell", state, read)
-            return nn.Dense(self.outputs, name="head")(state)
+            return initializers.Dense(self.outputs, name="head")(state)
 
     def _states(self, features: Array, mask: Array, readout: str, streams: tuple[int, ...]) -> list[Array]:
         """What the readout makes of the sequence model's outputs, for each direction that it runs in."""

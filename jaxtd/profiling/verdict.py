@@ -1,17 +1,26 @@
 """From measurements to what limits a loop, and what to change."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jaxtd.config.schema import DataConfig
-from jaxtd.profiling.clock import Timings
+from jaxtd.profiling.clock import SETUP_KEYS, Timings
 from jaxtd.runtime.terminal import shown
 
 # The share of the loop from which a key is called its limit. Validation is useful work, so it may take more.
 _LIMITS = {"input": 0.05, "checkpoint": 0.05, "other": 0.1, "evaluate": 0.25}
 _LEAST_SETUP_SECONDS = 10.0  # less is not worth advice, however short a trial run's loop
+_TO_SHORTEN = {
+    "start-up": "It is mostly importing JAX and reading weights. A sweep pays for it once.",
+    "decoding": "The cache keeps the frames for the next run. More cores would shorten it.",
+    "encoding": "The cache keeps the features. A smaller --data.size or a lighter encoder would shorten it.",
+    "compiling": "The next run of this model reuses the compiled code, whatever its fold, seed or learning rate.",
+    "training": "Fewer --train.epochs, a smaller model or more devices would shorten it.",
+    "scoring": "A larger --train.eval_every, or fewer held-out clips, would shorten it.",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,8 @@ class Verdict:
     advice: str
     flags: list[str] = field(default_factory=list)
     predicted_clips_per_second: float | None = None
+    stages: dict[str, float] = field(default_factory=dict)  # seconds, from the command to the report
+    largest: str | None = None  # of those
 
 
 class _Finding(NamedTuple):
@@ -63,6 +74,21 @@ def judge(evidence: Measurements | None) -> Verdict:
     if whole and key and whole.seconds[key] > max(whole.loop, _LEAST_SETUP_SECONDS):
         return _compiling(loop, whole) if key == "compile" else _setup(evidence, key, whole)
     return loop
+
+
+def with_stages(verdict: Verdict, trained: Timings, ended: Timings) -> Verdict:
+    """From the clock at the end of the loop, and at the end of the run."""
+    training = trained.loop - trained.seconds["evaluate"]
+    stages = dict(zip(_TO_SHORTEN, [*map(ended.seconds.__getitem__, SETUP_KEYS), training, ended.loop - training]))
+    return dataclasses.replace(verdict, stages=stages, largest=max(stages, key=stages.__getitem__))
+
+
+def stages_in_words(verdict: Verdict) -> str:
+    if not verdict.largest:
+        return ""
+    share = verdict.stages[verdict.largest] / sum(verdict.stages.values())
+    spent = ", ".join(f"{stage} {seconds:,.1f} s" for stage, seconds in verdict.stages.items())
+    return f"time: {spent}\n  The largest part is {verdict.largest}, with {share:.0%}. {_TO_SHORTEN[verdict.largest]}"
 
 
 def _compiling(loop: Verdict, whole: Timings) -> Verdict:

@@ -78,7 +78,8 @@ class Summary:
         lines += [f"  held out: {some(self.test_groups, 20)}"] if self.test_groups else []
         lines += self.learning.in_words() if self.learning else []
         spent = ", ".join(f"{key} {seconds:.1f}" for key, seconds in self.time.items() if seconds >= 0.05)
-        lines.append(f"{self.wall_seconds:.1f} s on {counted(self.devices, 'device')}: {spent}")
+        lines.append(f"{self.wall_seconds:.1f} s on {counted(self.devices, 'device')}")
+        lines.append(verdict.stages_in_words(self.verdict) or f"time: {spent}")
         if self.tflops:
             lines.append(
                 f"{self.tflops:.3g} TFLOP/s; model FLOP utilisation {shown(self.model_flop_utilisation, '.0%')}"

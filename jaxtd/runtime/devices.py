@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TypeVar, cast
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +12,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
 from jaxtd.errors import counted
+from jaxtd.runtime.programs import Placement, Program
 
 AXIS = "devices"
-Function = TypeVar("Function", bound=Callable[..., object])
 
 
 class Devices:
@@ -30,11 +30,15 @@ class Devices:
         devices = counted(self.count, f"{'CPU' if self.on_cpu else self.local[0].device_kind} device")
         return f"{devices} in {self.processes} processes" if self.processes > 1 else devices
 
-    def map(self, function: Function, donate: tuple[int, ...] = (), local: bool = False) -> Function:
+    def map(self, function: Callable[..., PyTree], donate: tuple[int, ...] = (), local: bool = False) -> Program:
         """Over the devices of all processes, or with `local`, over this one's."""
         everyone = [d for process in range(self.processes) for d in jax.local_devices(process)[: len(self.local)]]
         devices = self.local if local or self.processes == 1 else everyone
-        return cast(Function, jax.pmap(function, AXIS, devices=devices, donate_argnums=donate))
+
+        def mapped(flat: Callable[..., object], donated: tuple[int, ...]) -> jax.stages.Wrapped:
+            return cast(jax.stages.Wrapped, jax.pmap(flat, AXIS, devices=devices, donate_argnums=donated))
+
+        return Program(function, Placement(mapped, self.replicate, [(AXIS, len(devices))], tuple(devices)), donate)
 
     def share(self, batch_size: int) -> range:
         """The rows of each batch that this process loads."""

@@ -14,8 +14,9 @@ from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
 from jaxtd.runs.directory import Run
 from jaxtd.runs.sweep import SweepFolder
-from jaxtd.sweep.ranking import MEAN
+from jaxtd.sweep import MEAN
 from jaxtd.training import resume
+from jaxtd.training.names import check_names
 
 MOST_RUNS = 10_000
 _NOT_VARIED = {"train.seed": "--seeds N", "data.fold": "--data.folds K", "data.folds": "one --data.folds"}
@@ -38,6 +39,8 @@ def recipes(configs: Sequence[str], varied: Sequence[str], overrides: Mapping[st
             chosen = dict(zip(axes, values))
             words = [name, *(f"{key}={value}" for key, value in chosen.items())]
             found[" ".join(words)] = load_config(config, {**overrides, **chosen})
+    for config_of_recipe in found.values():
+        check_names(config_of_recipe)
     titles = sorted({tasks.kind(config).metric.title for config in found.values()})
     if len(titles) > 1:
         raise JaxtdError(f"Some recipes are scored by {titles[0]}, and some by {titles[1]}. Sweep them apart.")

@@ -11,9 +11,8 @@ from jaxtd.reports.learning import SPLITS, interval_in_words
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.runtime.terminal import shown
+from jaxtd.sweep import MEAN
 from jaxtd.sweep.pooling import FinishedRun, Result
-
-MEAN = "mean"  # the name of the mean of the recipes' predictions
 
 
 def rank(recipes: Mapping[str, Sequence[Sequence[FinishedRun]]]) -> list[Result]:

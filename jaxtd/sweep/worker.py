@@ -43,11 +43,8 @@ def _train(config: Config, run: Run) -> Failure:
                 for stream in (sys.stdout, sys.stderr):
                     stream.flush()
                     os.dup2(file.fileno(), stream.fileno())
-        import jax
-
         from jaxtd.training.train import fit
 
-        jax.clear_caches()  # the last run's programs
         fit(config, run.path)
     except JaxtdError as error:
         print(f"error: {error}", file=sys.stderr)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import special
 
 from jaxtd.annotations import metrics
 from jaxtd.annotations.table import LabelType
@@ -64,7 +63,7 @@ class Multilabel(Task):
 
     def activate(self, outputs: Outputs) -> Outputs:
         if isinstance(outputs, np.ndarray):
-            return special.expit(outputs)
+            return np.exp(-np.logaddexp(0, -outputs))
         import jax
 
         return jax.nn.sigmoid(outputs)

@@ -1,10 +1,13 @@
 """Validating during training, and choosing the checkpoint and the thresholds that a run reports."""
 
+import contextlib
 import dataclasses
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -64,7 +67,21 @@ class Validator:
         self.predicted: np.ndarray | None = None  # in the latest validation
         self.diverged = False  # the weights gave outputs that are not finite
 
-    def warm_up(self, batch: Batch[Array]) -> None:
+    @contextlib.contextmanager
+    def compiling(self, batch: Batch[Array]) -> Iterator[None]:
+        """Compile the evaluation on another core, while the first step compiles within this."""
+        # The step takes the weights' memory, so the other thread gets their shapes.
+        shapes = jax.tree.map(
+            lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=each.sharding),
+            (self._trainer.state.weights, batch),
+        )
+        with ThreadPoolExecutor(1, "compiling") as pool:
+            if self._trainer.devices.processes == 1:  # several must compile in the same order
+                pool.submit(self._evaluator.compile, *shapes)  # a failure shows again in `_warm_up`
+            yield
+        self._warm_up(batch)
+
+    def _warm_up(self, batch: Batch[Array]) -> None:
         """Compile now what the first validation would otherwise hold the steps up for."""
         self._evaluator.send(self._trainer.state.weights, [batch], lambda _: None)
         if self._saver:

@@ -21,7 +21,6 @@ from jaxtd.data.examples import Example
 from jaxtd.data.loader import prefetched
 from jaxtd.errors import writing
 from jaxtd.inference import network
-from jaxtd.inference.network import CHUNK
 from jaxtd.models.weights import HostWeights, in_encoder
 from jaxtd.profiling.clock import AHEAD
 from jaxtd.runs import checkpoints
@@ -30,7 +29,7 @@ from jaxtd.runtime import host, startup
 from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import progress, say
 
-Chunk = tuple[Example, int]  # and the first of its kept frames
+MOST_HELD = 128 << 20  # bytes of features in memory, where they are quicker to take than from their files
 
 
 def caches_features(config: Config) -> bool:
@@ -47,7 +46,8 @@ class FeatureCache:
     ) -> None:
         config, self._cache, self._devices = record.config, cache, devices
         precision = startup.precision(config.train.precision, devices.local[0])
-        self._model = network.model_of(record, precision)
+        self._model = network.model_of(record, precision).clone(fused=devices.on_cpu)
+        self._each = network.frames_at_once(record, devices)
         self._weights = {name: array for name, array in weights.items() if in_encoder(name)}
         self._encode = devices.map(functools.partial(self._model.run, method="encode"), local=True)
         # Custom code can change under the same name, so its features last for one run.
@@ -69,6 +69,7 @@ class FeatureCache:
             "data.speed, but no other augmentation; --model.cache_features false brings it back."
         )
         self._tables: dict[str, tuple[str, int]] = {}
+        self._held, self._room = dict[str, np.ndarray](), MOST_HELD
         self.shape: tuple[int, ...] = ()
         distinct = list({example.info.key: example for example in examples}.values())
         # Each process takes a share, and then whatever the others have not put within its reach.
@@ -77,12 +78,19 @@ class FeatureCache:
         self._compute(self._missing(distinct))
 
     def fill(self, out: np.ndarray, example: Example, numbers: np.ndarray, where: tuple[float, float]) -> None:
+        key, size = example.info.key, 4 * example.info.kept * self.shape[0]
+        if key not in self._held and size <= self._room:
+            self._room -= size
+            self._held[key] = self._read(example, np.arange(example.info.kept)).copy()
+        out[: len(numbers)] = self._held[key][numbers] if key in self._held else self._read(example, numbers)
+
+    def _read(self, example: Example, numbers: np.ndarray) -> np.ndarray:
         try:
             stored = entries.read(*self._tables[example.info.key], numbers.tolist())
         except entries.Damaged:
             deque(self._written([example]), maxlen=0)
             stored = entries.read(*self._tables[example.info.key], numbers.tolist())
-        out[: len(numbers)] = stored.joined.view(np.float32).reshape(len(numbers), -1)
+        return stored.joined.view(np.float32).reshape(len(numbers), -1)
 
     def _path(self, example: Example) -> str:
         return entries.entry_path(self._folder, self._cache.identity(example.info), self._identity)
@@ -105,35 +113,39 @@ class FeatureCache:
                     update(done)
 
     def _written(self, examples: Sequence[Example]) -> Iterator[None]:
-        """Yields as each example's features reach the cache."""
-        chunks = [(example, first) for example in examples for first in range(0, example.info.kept, CHUNK)]
-        with contextlib.closing(self._encoded(chunks)) as encoded:
+        """Yields as each example's features reach the cache. Clips follow each other in a call, so that it is full."""
+        # With differences, a frame's features are those of the change to the next, and the last frame comes twice.
+        extra = self._model.transform.extra_frames
+        starts = np.cumsum([0, *(example.info.kept + extra for example in examples)])
+        with contextlib.closing(self._encoded(examples, starts)) as rows:
             for example in examples:
-                first, kept = next(encoded), example.info.kept
-                rows = itertools.chain(first, itertools.chain.from_iterable(encoded))  # to the disk as they come
-                with writing(self._folder, "use --data.cache FOLDER"):
-                    described = {"features": first.shape[1]}
-                    self._note(example, entries.write(self._path(example), itertools.islice(rows, kept), described))
+                first = next(rows)
+                own = itertools.chain([first], itertools.islice(rows, example.info.kept - 1))
+                with writing(self._folder, "use --data.cache FOLDER"):  # to the disk as they come
+                    self._note(example, entries.write(self._path(example), own, {"features": len(first)}))
+                deque(itertools.islice(rows, extra), maxlen=0)  # changes from one clip to the next
                 yield
 
-    def _encoded(self, chunks: Sequence[Chunk]) -> Generator[np.ndarray, None, None]:
-        """A chunk to each device, with the frames loaded ahead of them and the results read behind them."""
-        devices, count = self._devices, len(self._devices.local)
-        weights, pending = devices.replicate(self._weights), deque[jax.Array]()
-        groups = grain.MapDataset.range(0, len(chunks), count).map(lambda n: self._frames(chunks[n : n + count]))
-        with prefetched(groups, devices.split, min(host.cores(), 8)) as placed:
+    def _encoded(self, examples: Sequence[Example], starts: np.ndarray) -> Generator[np.ndarray, None, None]:
+        """A row for each frame, with the frames loaded ahead of the devices and the results read behind them."""
+        devices, pending = self._devices, deque[jax.Array]()
+        weights, firsts = devices.replicate(self._weights), range(0, starts[-1], self._each * len(devices.local))
+        batches = grain.MapDataset.source(firsts).map(lambda first: self._frames(examples, starts, first))
+        with prefetched(batches, devices.split, min(host.cores(), 8)) as placed:
             for frames, mask in placed:
                 pending.append(self._encode(weights, frames, mask))
                 if len(pending) > AHEAD:
-                    yield from np.asarray(pending.popleft())[:, 0]  # sync, on an earlier group
+                    yield from np.concatenate(np.asarray(pending.popleft())[:, 0])  # sync, on an earlier batch
         for features in pending:
-            yield from np.asarray(features)[:, 0]
+            yield from np.concatenate(np.asarray(features)[:, 0])
 
-    def _frames(self, chunks: Sequence[Chunk]) -> tuple[np.ndarray, np.ndarray]:
-        transform, length = self._cache.transform, CHUNK + self._model.transform.extra_frames
+    def _frames(self, examples: Sequence[Example], starts: np.ndarray, first: int) -> tuple[np.ndarray, np.ndarray]:
+        transform, length = self._cache.transform, self._each + self._model.transform.extra_frames
         frames = np.zeros((len(self._devices.local), length, *transform.shape), transform.dtype)
-        for row, (example, first) in zip(frames, chunks):
-            # With differences, a frame's features are those of the change to the next; the last one's are a filler.
-            numbers = np.arange(first, first + length).clip(max=example.info.kept - 1)
-            row[:] = self._cache.inputs(example.clip.media, example.info, numbers)
+        for device, row in enumerate(frames):
+            places = first + device * self._each + np.arange(length)
+            owners = starts.searchsorted(places, "right") - 1
+            for owner in np.unique(owners[owners < len(examples)]):
+                (clip, info, *_), own = examples[owner], owners == owner
+                row[own] = self._cache.inputs(clip.media, info, (places[own] - starts[owner]).clip(max=info.kept - 1))
         return frames, np.ones(frames.shape[:2], bool)

@@ -6,8 +6,6 @@ import platform
 import statistics
 import sys
 
-import jax
-
 import jaxtd
 from jaxtd.config import settings
 from jaxtd.data.dataset import Dataset
@@ -15,7 +13,7 @@ from jaxtd.data.sampling import ASSUMED_RATE
 from jaxtd.errors import JaxtdError, some
 from jaxtd.inference import network
 from jaxtd.models.pretrained import published
-from jaxtd.models.weights import HostWeights, Weights, in_encoder
+from jaxtd.models.weights import HostWeights, in_encoder
 from jaxtd.runs import checkpoints
 from jaxtd.runs.checkpoints import Checkpoint, Progress
 from jaxtd.runs.directory import Run
@@ -50,14 +48,7 @@ def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
     if config.model.weights:
         encoder, preprocessing = published.load(config.model, network.weight_shapes(record))
         record, taken = dataclasses.replace(record, preprocessing=preprocessing), taken | encoder
-
-    @jax.jit
-    def missing(key: jax.Array) -> Weights:
-        """XLA drops the drawing of the rest."""
-        drawn = network.model_of(record).new_weights(key)
-        return {name: array for name, array in drawn.items() if name not in taken}
-
-    return record, Checkpoint(Progress(), jax.device_get(missing(jax.random.key(config.train.seed))) | taken, {})
+    return record, Checkpoint(Progress(), network.model_of(record).new_weights(config.train.seed, taken) | taken, {})
 
 
 def versions() -> dict[str, str]:

@@ -4,7 +4,7 @@ import functools
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,9 +59,9 @@ def train(
             with clock.phase("input"):
                 batch = next(batches)
             with clock.phase("compile" if number == first else "other"):
-                metrics = trainer.advance(batch)
+                with validator.compiling(batch) if number == first else nullcontext():
+                    metrics = trainer.advance(batch)
                 if number == first:
-                    validator.warm_up(batch)
                     sync.warm_up()
                 clock.sent(metrics.loss, then=functools.partial(log, number, metrics))
             profiler.loop_began()

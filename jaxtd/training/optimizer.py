@@ -5,9 +5,11 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxtd.config.schema import OptimConfig
 from jaxtd.models.weights import Weights, in_encoder
+from jaxtd.runtime.programs import argument
 
 # Adam moves every weight by about the rate, so a unit with n inputs moves by n times that. At 25,088 inputs the
 # cell saturates within a few steps; its rate is lowered to that of a unit with this many.
@@ -25,15 +27,14 @@ class Optimizer(NamedTuple):
 
 def schedule(config: OptimConfig, steps: int) -> optax.Schedule:
     """The rate of update `count`, from 0."""
-    length = max(steps - config.warmup, 1)
-    decay = {
-        "constant": optax.constant_schedule(1.0),
-        "linear": optax.linear_schedule(1.0, 0.0, length),
-        "cosine": optax.cosine_decay_schedule(1.0, length),
-    }[config.schedule]
-    decay = optax.join_schedules([optax.constant_schedule(1.0), decay], [config.warmup])
-    # Unlike in Optax's warm-ups, the first update has a rate above 0.
-    return lambda count: config.lr * jnp.minimum((count + 1) / max(config.warmup, 1), 1) * decay(count)
+
+    def rate(count: ArrayLike) -> Array:
+        done = jnp.clip((count - argument(config.warmup)) / argument(max(steps - config.warmup, 1)), 0, 1)
+        decay = {"constant": 1, "linear": 1 - done, "cosine": (1 + jnp.cos(jnp.pi * done)) / 2}[config.schedule]
+        # Unlike in Optax's warm-ups, the first update has a rate above 0.
+        return argument(config.lr) * jnp.minimum((count + 1) / argument(max(config.warmup, 1)), 1) * decay
+
+    return rate
 
 
 def build(config: OptimConfig, steps: int) -> Optimizer:

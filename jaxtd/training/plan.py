@@ -5,19 +5,19 @@ import math
 import os
 from dataclasses import dataclass
 
-from jaxtd import tasks
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import Data
-from jaxtd.config import custom, settings
+from jaxtd.config import settings
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import DEFAULT_EPOCHS, Config
 from jaxtd.errors import JaxtdError
-from jaxtd.models import encoders, sequence
+from jaxtd.models import sequence
 from jaxtd.runs.directory import Run
 from jaxtd.runtime import startup
 from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import say
 from jaxtd.training import resume
+from jaxtd.training.names import check_names
 
 DEMONSTRATION = {"data.size": 32, "train.batch_size": 8, "train.steps": 100}
 # What --init takes from its run, unless the caller set it.
@@ -69,7 +69,8 @@ def make_plan(
             keys = [key for key in keys if (key, theirs[key]) not in settings.FORMAT_1_DEFAULTS.items()]
         config = settings.suggest(config, {key: theirs[key] for key in keys} | {"model.weights": None})
         config = settings.suggest(config, {"data.range": config.data.range or theirs["data.range"]})
-    _check_names(config)
+    check_names(config)
+    sequence.named(config.model.cell)  # Custom code fails here, if it cannot be found.
     devices = devices or Devices(startup.start(config.devices))
     shares, demonstration = devices.count * config.train.accumulate, False
     if config.data.path is None and pairs is None and devices.on_cpu and not init:
@@ -83,13 +84,6 @@ def make_plan(
         )
     config = settings.anchor(validate(config))
     return Plan(config, pairs, devices, demonstration, Run(init) if init else None, trust_code)
-
-
-def _check_names(config: Config) -> None:
-    tasks.kind(config)
-    sequence.named(config.model.cell)
-    if not custom.is_code(config.model.encoder):
-        encoders.entry(config.model.encoder)
 
 
 def _demonstrate(config: Config, shares: int) -> tuple[Config, bool]:

@@ -20,6 +20,7 @@ from jaxtd.models.sequence.base import STAGES
 from jaxtd.models.weights import HostWeights, Shapes, Weights, flat, nested, trained
 from jaxtd.runs.checkpoints import Checkpoint, Progress
 from jaxtd.runtime.devices import AXIS
+from jaxtd.runtime.programs import argument
 from jaxtd.tasks.losses import Loss
 from jaxtd.training.optimizer import Optimizer
 
@@ -135,7 +136,7 @@ class Step:
     def gradients(self, state: State, batch: Batch[Array], scale: Array | float = 1.0) -> Gradients:
         clips, count = len(batch.mask), self.config.accumulate
         # Keys follow the step and the clip's place in the whole batch, so the devices do not matter.
-        key = jax.random.fold_in(jax.random.key(self.config.seed), state.step)
+        key = jax.random.fold_in(jax.random.key(argument(self.config.seed, np.uint32)), state.step)
         keys = jax.vmap(jax.random.fold_in, (None, 0))(key, lax.axis_index(AXIS) * clips + jnp.arange(clips))
         weights = self.loss_function.weights(batch.target)
         whole = Microbatch(batch, weights / jnp.maximum(lax.psum(weights.sum(), AXIS), 1e-30), keys)

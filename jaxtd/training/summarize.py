@@ -33,14 +33,14 @@ from jaxtd.training import best_checkpoint, build
 from jaxtd.training.build import Components
 
 LOOK_ALIKES_SHOWN = 6
-HEAT_SECONDS, HEAT_SHARE = 10, 0.02  # for heat maps: this long, or this share of the loop
+HEAT_SECONDS, HEAT_SHARE = 2, 0.02  # for the heat maps after the first: this long, or this share of the loop
 MOST_TRAINING_SCORED = 200  # clips, or windows
 
 
 def finish(parts: Components, run: Run, profiler: Profiler, progress: Progress, last: np.ndarray | None) -> Summary:
     """`last` holds the last step's validation predictions, if the loop has them."""
     dataset, trainer, evaluator, clock = parts.dataset, parts.trainer, parts.evaluator, profiler.clock
-    devices, steady = trainer.devices, clock.steady()
+    devices, steady, trained = trainer.devices, clock.steady(), clock.read()
     profiler.sampler.close()
     with clock.phase("evaluate"):
         scorer = BaselineScorer(evaluator.task, dataset.splits, dataset.cache)
@@ -98,7 +98,7 @@ def finish(parts: Components, run: Run, profiler: Profiler, progress: Progress, 
         clips_per_second=verdict.rate(steady, parts.loader.size),
         tflops=tflops,
         model_flop_utilisation=tflops / peak / devices.count if tflops and peak else None,
-        verdict=judged,
+        verdict=verdict.with_stages(judged, trained, clock.read()),
         learning=learning,
         **account._replace(warnings=dataset.warnings + account.warnings)._asdict(),
     )

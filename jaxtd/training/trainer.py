@@ -3,7 +3,6 @@
 import statistics
 import time
 from collections.abc import Callable
-from typing import cast
 
 import jax
 from jax import Array
@@ -12,14 +11,15 @@ from jaxtd.data.loader import Batch
 from jaxtd.models.weights import is_frozen, trained
 from jaxtd.runs.checkpoints import Checkpoint, Progress
 from jaxtd.runtime.devices import Devices, without_transfers
+from jaxtd.runtime.programs import Program
 from jaxtd.training.step import Metrics, Step, from_checkpoint, to_checkpoint
 
 _ENOUGH_STEPS = 50  # for a median
 
 
-def mapped(step: Step, devices: Devices) -> jax.stages.Wrapped:
+def mapped(step: Step, devices: Devices) -> Program:
     """The program that training runs."""
-    return cast(jax.stages.Wrapped, devices.map(step.train, donate=(0,)))
+    return devices.map(step.train, donate=(0,))
 
 
 class Trainer:

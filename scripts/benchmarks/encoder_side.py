@@ -51,7 +51,9 @@ def save(encoder: str, size: int, folder: str) -> int:
         maps = add("Add", maps, shortcut) if shortcut else maps
         if layer.nonlinearity == "hard_sigmoid":
             return add("HardSigmoid", maps, alpha=1 / 6)
-        maps = add({"relu": "Relu", "hard_swish": "HardSwish"}[layer.nonlinearity], maps) if layer.nonlinearity else maps
+        maps = (
+            add({"relu": "Relu", "hard_swish": "HardSwish"}[layer.nonlinearity], maps) if layer.nonlinearity else maps
+        )
         return add("MaxPool", maps, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4) if layer.pooled else maps
 
     variables = {kind: each["encoder"] for kind, each in nested(made.weights).items()}

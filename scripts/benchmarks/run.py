@@ -199,7 +199,18 @@ def made_videos(folder: Path, count: int = 200) -> str:
 
 
 def main() -> None:
-    sections = ["step", "encoders", "starting", "compiling", "files", "loader", "queue", "accounting", "reuse", "predicting"]
+    sections = [
+        "step",
+        "encoders",
+        "starting",
+        "compiling",
+        "files",
+        "loader",
+        "queue",
+        "accounting",
+        "reuse",
+        "predicting",
+    ]
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     parser.add_argument("--videos", help="class folders of video files [200 generated ones]")

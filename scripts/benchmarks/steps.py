@@ -81,7 +81,9 @@ def encoders(pythons: Pythons, cache: Path, folder: Path, rounds: int) -> Rows:
             runner.times += runner.side.turn()
         header = ["frames a second", *(runner.side.result() for runner in runners)]
         *peers, ours = (frames / runner.seconds for runner in runners)
-        rows.append([f"{encoder}, {size}²", *(f"{p:,.0f}" for p in peers), f"{ours:,.0f}, **{ours / max(peers):.2f}x**"])
+        rows.append(
+            [f"{encoder}, {size}²", *(f"{p:,.0f}" for p in peers), f"{ours:,.0f}, **{ours / max(peers):.2f}x**"]
+        )
     return [header, *rows]
 
 

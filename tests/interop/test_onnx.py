@@ -171,10 +171,13 @@ class Cosines(Encoder):
         return jnp.cos(images)
 
 
+COSINES = EncoderEntry(Cosines)
+
+
 @pytest.fixture
 def registered(monkeypatch):
-    monkeypatch.setitem(encoders.ENCODERS, "patches", patches.ENTRY)
-    monkeypatch.setitem(encoders.ENCODERS, "cosines", EncoderEntry(Cosines))
+    monkeypatch.setitem(encoders.ENCODERS, "patches", f"{patches.__name__}:ENTRY")
+    monkeypatch.setitem(encoders.ENCODERS, "cosines", f"{__name__}:COSINES")
 
 
 def refusal(capsys):

@@ -5,6 +5,7 @@ import functools
 import jax
 import numpy as np
 import pytest
+from flax.core import meta
 
 from jaxtd.models import encoders
 from jaxtd.models.kernels import building, frozen
@@ -34,7 +35,7 @@ def by_xla(name, width, shape):
     module, inputs = encoders.entry(name).module(width), (normal(0, *shape, 3), np.ones(shape[0], bool))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAXTD_KERNELS", "xla")
-        shapes = jax.eval_shape(module.init, jax.random.key(0), *inputs)
+        shapes = meta.unbox(jax.eval_shape(module.init, jax.random.key(0), *inputs))
         variables = jax.tree.map_with_path(lambda path, each: weight(path[-1].key, each.shape), shapes)
         return module, variables, inputs, np.asarray(jax.jit(module.apply)(variables, *inputs))
 

@@ -3,7 +3,7 @@
 import flax.linen as nn
 import numpy as np
 
-from jaxtd.models.encoders.base import Encoder
+from jaxtd.models.encoders.base import Encoder, EncoderEntry
 from jaxtd.transforms.transform import Transform
 
 
@@ -22,3 +22,6 @@ class Dense(Encoder):
     @nn.compact
     def __call__(self, values, mask):
         return nn.tanh(nn.Dense(4, name="block1")(values))
+
+
+ENTRY = EncoderEntry(Dense)

@@ -14,7 +14,6 @@ from jaxtd.cli import main
 from jaxtd.data import dataset
 from jaxtd.errors import JaxtdError
 from jaxtd.models import encoders, sequence
-from jaxtd.models.encoders.base import EncoderEntry
 from jaxtd.training.feature_cache import FeatureCache
 from tests.making import fading, losses, pairs, tiny, write_video
 from tests.seams import counting, patches, row_means, subtitles, two_frames
@@ -24,12 +23,12 @@ LEARNING = {"train.steps": 80, "optim.lr": 0.02}
 
 @pytest.fixture
 def registered(monkeypatch):
-    monkeypatch.setitem(encoders.ENCODERS, "patches", patches.ENTRY)
+    monkeypatch.setitem(encoders.ENCODERS, "patches", f"{patches.__name__}:ENTRY")
     monkeypatch.setitem(tasks.TASKS, "count", counting.Count)
-    monkeypatch.setitem(sequence.SEQUENCE_MODELS, "two_frames", two_frames.TwoFrames)
+    monkeypatch.setitem(sequence.SEQUENCE_MODELS, "two_frames", f"{two_frames.__name__}:TwoFrames")
     monkeypatch.setattr(formats, "FORMATS", [subtitles.read, *formats.FORMATS])
     monkeypatch.setattr(transforms, "TRANSFORMS", [row_means.RowMeans, *transforms.TRANSFORMS])
-    monkeypatch.setitem(encoders.ENCODERS, "dense", EncoderEntry(row_means.Dense))
+    monkeypatch.setitem(encoders.ENCODERS, "dense", f"{row_means.__name__}:ENTRY")
 
 
 def exported(clip):

@@ -7,6 +7,7 @@ import flax.linen as nn
 from jax import Array
 
 from jaxtd.config.architecture import Layout, Preprocessing
+from jaxtd.models import initializers
 
 IMAGENET = Preprocessing((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
 
@@ -20,14 +21,14 @@ class Kernel(nn.Module):
     @nn.compact
     def __call__(self, inputs: int) -> Array:
         shape = (self.side, self.side, inputs, self.features)
-        return self.param("kernel", nn.initializers.variance_scaling(2, "fan_in", "normal"), shape)
+        return self.param("kernel", initializers.he_normal, shape)
 
 
 class BiasedKernel(Kernel):
     @nn.compact
     def __call__(self, inputs: int) -> tuple[Array, Array]:  # type: ignore[override]
         # With a bias of 0, a blank patch would sit on ReLU's kink, where rounding decides the gradient.
-        return super().__call__(inputs), self.param("bias", nn.initializers.constant(0.01), (self.features,))
+        return super().__call__(inputs), self.param("bias", initializers.constant(0.01), (self.features,))
 
 
 class Encoder(nn.Module):

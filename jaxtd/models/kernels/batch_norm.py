@@ -6,6 +6,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxtd.models import initializers
+
 
 class Norm(NamedTuple):
     """One layer's weights and running statistics."""
@@ -63,10 +65,10 @@ class MaskedBatchNorm(nn.Module):
     @nn.compact
     def read(self, channels: int) -> Norm:
         return Norm(
-            self.param("scale", nn.initializers.ones, (channels,)),
-            self.param("bias", nn.initializers.zeros, (channels,)),
-            self.variable("batch_stats", "mean", jnp.zeros, (channels,)).value,
-            self.variable("batch_stats", "var", jnp.ones, (channels,)).value,
+            self.param("scale", initializers.ones, (channels,)),
+            self.param("bias", initializers.zeros, (channels,)),
+            self.variable("batch_stats", "mean", initializers.zeros, None, (channels,)).value,
+            self.variable("batch_stats", "var", initializers.ones, None, (channels,)).value,
         )
 
     def keep(self, norm: Norm) -> None:

@@ -1,11 +1,7 @@
 """Pretrained encoders from safetensors (timm, torchvision, transformers) or Keras's .h5. Nothing is unpickled."""
 
-import contextlib
-import json
-import os
 import re
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import safetensors
@@ -16,6 +12,7 @@ from jaxtd.errors import JaxtdError, some
 from jaxtd.models import encoders
 from jaxtd.models.encoders.vgg import VGG16
 from jaxtd.models.pretrained import keras_files
+from jaxtd.models.pretrained.locating import locate
 from jaxtd.models.weights import HostWeights, Shapes, in_encoder
 
 CAFFE = Preprocessing((103.939, 116.779, 123.68), (1.0, 1.0, 1.0), "bgr")
@@ -34,7 +31,7 @@ def load(config: ModelConfig, shapes: Shapes) -> tuple[HostWeights, Preprocessin
     source, entry = str(config.weights), encoders.entry(config.encoder)
     if entry.torch_layer is None:
         raise JaxtdError(f"No published weights fit {config.encoder}. Unset model.weights, or use --init.")
-    path, described = _locate(source)
+    path, described = locate(source)
     preprocessing = described or entry.preprocessing
     wanted = {name: shape.shape for name, shape in shapes.items() if in_encoder(name)}
     if path.lower().endswith((".h5", ".hdf5")):
@@ -59,49 +56,9 @@ def load(config: ModelConfig, shapes: Shapes) -> tuple[HostWeights, Preprocessin
     return {name: np.ascontiguousarray(tensors[theirs], np.float32) for name, theirs in names.items()}, preprocessing
 
 
-def _locate(source: str) -> tuple[str, Preprocessing | None]:
-    if source.lower().endswith((".pt", ".pth", ".bin", ".pkl", ".ckpt")):
-        raise JaxtdError(
-            f"{source} is a pickle, which could run code. Convert it: "
-            "safetensors.torch.save_file(model.state_dict(), 'model.safetensors')"
-        )
-    if os.path.isfile(source):
-        return source, _preprocessing(os.path.dirname(source))
-    if os.path.isfile(inside := os.path.join(source, "model.safetensors")):
-        return _locate(inside)
-    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) or source.lower().endswith((".safetensors", ".h5", ".hdf5")):
-        raise JaxtdError(
-            f"There is no file {source}. Give a .safetensors or .h5 file, or a name such as timm/resnet18.a1_in1k."
-        )
-    import huggingface_hub.errors
-
-    try:
-        path = huggingface_hub.hf_hub_download(source, "model.safetensors")
-        huggingface_hub.hf_hub_download(source, "config.json")
-        with contextlib.suppress(huggingface_hub.errors.EntryNotFoundError):  # timm's models have none
-            huggingface_hub.hf_hub_download(source, "preprocessor_config.json")
-        return path, _preprocessing(os.path.dirname(path))
-    except Exception as error:  # the hub's client raises its HTTP library's errors too
-        raise JaxtdError(
-            f"Cannot get {source} from Hugging Face ({str(error).strip().partition(chr(10))[0]}). Check the name, or "
-            "download its model.safetensors elsewhere and give that file."
-        ) from error
-
-
-def _preprocessing(folder: str) -> Preprocessing | None:
-    """What the description by timm or transformers says, if there is one."""
-    for name, keys in (("config.json", ("mean", "std")), ("preprocessor_config.json", ("image_mean", "image_std"))):
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-            stored = json.loads(Path(folder, name).read_bytes())
-            stored = stored.get("pretrained_cfg", stored)
-            mean, std = (tuple(round(255 * value, 6) for value in stored[key]) for key in keys)
-            return Preprocessing(mean, std)
-    return None
-
-
 def _safetensors(path: str) -> dict[str, np.ndarray]:
     try:
-        with safetensors.safe_open(path, "flax") as file:
+        with safetensors.safe_open(path, "numpy") as file:
             names = {_WRAPPER.sub("", key): key for key in file.keys()}  # noqa: SIM118
             tensors = {
                 name: np.asarray(file.get_tensor(key))

@@ -3,16 +3,11 @@
 from typing import ClassVar
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxtd.models import initializers
 from jaxtd.models.channel_layers import ACTIVATIONS
-
-
-def orthogonal_gates(key: Array, shape: tuple[int, int]) -> Array:
-    hidden, keys = shape[0], jax.random.split(key, shape[1] // shape[0])
-    return jnp.concatenate([nn.initializers.orthogonal()(key, (hidden, hidden)) for key in keys], axis=1)
 
 
 class Cell(nn.Module):
@@ -35,12 +30,12 @@ class GRU(Cell):
 
     @nn.compact
     def __call__(self, state: Array, projected: Array) -> tuple[Array, Array]:
-        kernel = self.param("kernel", orthogonal_gates, (self.hidden, 3 * self.hidden))
+        kernel = self.param("kernel", initializers.orthogonal_gates, (self.hidden, 3 * self.hidden))
         for_gates, for_candidate = kernel[:, : 2 * self.hidden], kernel[:, 2 * self.hidden :]
         gate, activation = ACTIVATIONS[self.gate], ACTIVATIONS[self.activation]
         update, reset = jnp.split(gate(projected[:, : 2 * self.hidden] + state @ for_gates), 2, -1)
         if self.reset_after:
-            recalled = reset * (state @ for_candidate + self.param("bias", nn.initializers.zeros, (self.hidden,)))
+            recalled = reset * (state @ for_candidate + self.param("bias", initializers.zeros, (self.hidden,)))
         else:
             recalled = (reset * state) @ for_candidate
         state = update * state + (1 - update) * activation(projected[:, 2 * self.hidden :] + recalled)
@@ -58,7 +53,7 @@ class LSTM(Cell):
     @nn.compact
     def __call__(self, carry: tuple[Array, Array], projected: Array) -> tuple[tuple[Array, Array], Array]:
         memory, state = carry
-        kernel = self.param("kernel", orthogonal_gates, (self.hidden, 4 * self.hidden))
+        kernel = self.param("kernel", initializers.orthogonal_gates, (self.hidden, 4 * self.hidden))
         write, forget, candidate, read = jnp.split(projected + state @ kernel, 4, -1)
         gate, activation = ACTIVATIONS[self.gate], ACTIVATIONS[self.activation]
         memory = gate(forget) * memory + gate(write) * activation(candidate)

@@ -1,5 +1,6 @@
 """A cell run across frames under `nn.scan`. Padding leaves the state as it was."""
 
+import functools
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -8,8 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxtd.models import initializers
 from jaxtd.models.sequence.base import SequenceModel
-from jaxtd.models.sequence.cells import GRU, Cell
+from jaxtd.models.sequence.cells import GRU, LSTM, Cell
 
 Carry = TypeVar("Carry")
 
@@ -21,7 +23,7 @@ class Recurrent(SequenceModel):
     def __call__(self, features: Array, mask: Array) -> Array:
         cell = self.make_cell(self.hidden, **dict(self.options), name="cell")
         if isinstance(cell, Cell):
-            features = nn.Dense(cell.gates * cell.hidden, name="inputs")(features)
+            features = initializers.Dense(cell.gates * cell.hidden, name="inputs")(features)
 
         def advance(cell: nn.Module, carry: Carry, frame: Array, is_frame: Array) -> tuple[Carry, Array]:
             advanced, output = cell(carry, frame)
@@ -36,3 +38,6 @@ class Recurrent(SequenceModel):
             reverse=self.reverse,
         )
         return scan(cell, cell.initialize_carry(jax.random.key(0), features[:, 0].shape), features, mask)[1]
+
+
+WITH_LSTM = functools.partial(Recurrent, make_cell=LSTM)

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxtd.models import initializers
 from jaxtd.models.sequence.base import STAGES, WholeSequenceModel
 
 STAGE_COUNT = 2
 LAYERS = 6  # of a stage, which then sees 127 frames
-_SMALL = nn.initializers.variance_scaling(1 / LAYERS, "fan_in", "uniform")  # so that the sum keeps its size
+_SMALL = initializers.variance_scaling(1 / LAYERS)  # so that the sum keeps its size
 
 
 class TCN(WholeSequenceModel):
@@ -28,7 +29,7 @@ class TCN(WholeSequenceModel):
                 for n, each in enumerate(streams)
             ]
             if self.answers and (number < STAGE_COUNT or len(streams) > 1):
-                answer = nn.Dense(self.answers, name=f"answer{number}")
+                answer = initializers.Dense(self.answers, name=f"answer{number}")
                 for each in streams:
                     self.sow(STAGES, "outputs", answer(each))
         return jnp.stack(streams).mean(0)
@@ -40,12 +41,12 @@ class Stage(nn.Module):
 
     @nn.compact
     def __call__(self, features: Array, mask: Array) -> Array:
-        values, time = nn.Dense(self.hidden, name="inputs")(features), features.shape[1]
+        values, time = initializers.Dense(self.hidden, name="inputs")(features), features.shape[1]
         for layer in range(LAYERS):
             step, before = 2**layer, 2**layer * (1 if self.both_ways else 2)
             padded = jnp.pad(jnp.where(mask[..., None], values, 0), [(0, 0), (before, 2 * step - before), (0, 0)])
             # As one product, which a CPU computes far faster than a dilated convolution.
             taps = jnp.concatenate([lax.slice_in_dim(padded, n * step, n * step + time, axis=1) for n in range(3)], -1)
-            change = nn.relu(nn.Dense(self.hidden, name=f"conv{layer}")(taps))
-            values += nn.Dense(self.hidden, kernel_init=_SMALL, name=f"mix{layer}")(change)
+            change = nn.relu(initializers.Dense(self.hidden, name=f"conv{layer}")(taps))
+            values += initializers.Dense(self.hidden, kernel_init=_SMALL, name=f"mix{layer}")(change)
         return values
