@@ -15,7 +15,7 @@ from jaxtd.runtime import startup
 from jaxtd.runtime.terminal import printable
 
 COMMANDS = {
-    "train": "train a model; the same command again resumes",
+    "train": "choose a recipe and train it, or train a given one; the same command again resumes",
     "sweep": "train recipes over settings, folds and seeds, and rank them",
     "eval": "score a run",
     "score": "compare two lists of labels in time, such as two coders'",

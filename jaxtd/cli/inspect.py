@@ -1,3 +1,4 @@
+import shlex
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -47,11 +48,25 @@ def run(arguments: Namespace) -> None:
             fileio.write_whole(path, encoded(draw(), path.suffix))
             say(f"Wrote {path}")
     picture = {"picture": str(arguments.picture)} if arguments.picture and facts["clips"] else {}
-    answer(arguments, {**facts, **picture}, _in_words(facts, inspector.frames))
+    plan = [] if arguments.config or not facts["clips"] else _plan(overrides(arguments) | {"data.path": arguments.path})
+    lines = [f"{'' if n else 'plan':11}{line}" for n, line in enumerate(plan)]
+    answer(arguments, {**facts, **picture, "plan": plan}, "\n".join([_in_words(facts, inspector.frames), *lines]))
     if not facts["clips"]:
         is_missing = all(problem["reason"].startswith("missing") for problem in facts["problems"])
         fix = "If a list names them, point --data.root at the videos' folder." if is_missing else "See the problems."
         raise JaxtdError(f"No clip is usable. {fix}")
+
+
+def _plan(given: dict[str, str]) -> list[str]:
+    """What `train` would do without a config."""
+    from jaxtd.search import job, recipes
+
+    try:
+        found = job.read(given, job.MINUTES, job.power())
+        names = [recipe.name for recipe in recipes.for_job(found)]
+    except JaxtdError:  # The facts say why.
+        return []
+    return [*found.in_words(), f"`jaxtd train --data.path {shlex.quote(given['data.path'])}` tries {some(names, 9)}."]
 
 
 def _events_in_words(events: "Events | None", preset: str) -> str:
@@ -61,7 +76,7 @@ def _events_in_words(events: "Events | None", preset: str) -> str:
     unknown = f"; {events['unknown']:.0%} of the frames are unknown" if events["unknown"] else ""
     return (
         f"{counts} in {counted(events['recordings'], 'recording')}{unknown}\n"
-        f"{'':11}To label every frame, train with --config {preset} {events['settings']}"
+        f"{'':11}To label every frame with a recipe of your choice: --config {preset} {events['settings']}"
     )
 
 

@@ -1,12 +1,13 @@
 """From a config file or preset to a checked `Config`."""
 
 import dataclasses
+import json
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from jaxtd.config import custom, settings
+from jaxtd.config import custom, ensembles, settings
 from jaxtd.config.schema import Config, Preset
 from jaxtd.errors import JaxtdError, did_you_mean
 
@@ -41,11 +42,13 @@ def load_config(config: str | os.PathLike[str], overrides: Mapping[str, object] 
     if not isinstance(loaded, Config):
         raise JaxtdError(f"{path} must define get_config(), returning a jaxtd.Config.")
     overrides = overrides or {}
+    # A file that calls load_config has chosen what it overrides, as a flag would.
+    given = {*overrides, *(() if loaded.preset.values is None else settings.chosen(loaded))}
     if overrides.keys() & {"data.frames", "data.max_frames"}:  # whoever asks for a number of frames gets that number
         overrides = {"data.min_fps": 0, **overrides}
     loaded = settings.override(loaded, overrides)
     loaded = settings.override(loaded, settings.flatten(loaded))  # each in its proper type
-    values = {key: value for key, value in settings.flatten(loaded).items() if key not in overrides}
+    values = {key: value for key, value in settings.flatten(loaded).items() if key not in {*given, *overrides}}
     return validate(dataclasses.replace(loaded, preset=Preset(path.stem, values)))
 
 
@@ -70,7 +73,17 @@ def validate(config: Config) -> Config:
     for broken, message in _rules(config):
         if broken:
             raise JaxtdError(message)
+    for member in ensembles.members(config):
+        validate(member)
+    given_decoding(config)
     return config
+
+
+def given_decoding(config: Config) -> dict[str, tuple[float, ...]]:
+    try:
+        return {name: tuple(map(float, rule)) for name, rule in json.loads(config.task.decoding or "{}").items()}
+    except (ValueError, TypeError, AttributeError):
+        raise JaxtdError('task.decoding must be JSON, as in {"fall": [0.5, 3]}. Unset it to have it chosen.') from None
 
 
 def profiled_steps(config: Config) -> range:
@@ -129,6 +142,11 @@ def _rules(config: Config) -> list[tuple[object, str]]:
             data.tracks and not (model.encoder == "none" or custom.is_code(model.encoder)),
             f"model.encoder is {model.encoder}, which takes pictures. For tracks, use --model.encoder none.",
         ),
+        (
+            model.temperature != 1 and config.task.kind == "regress",
+            "model.temperature calibrates probabilities, and numbers have none. Set it to 1.",
+        ),
+        (model.ensemble and devices.coordinator, "model.ensemble trains on one machine. Unset devices.coordinator."),
         (data.tracks and data.frames < 2, "Tracks need data.frames of 2 or more, to show what moves."),
         (
             model.focus and not (data.flow or model.differences == "frames"),

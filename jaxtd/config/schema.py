@@ -90,6 +90,7 @@ class DataConfig:
         (1, 65_536),
     )
     val_share: float = _setting(0.2, "Share of clips held out for validation, if none are given.", (0, 0.9))
+    merge_val: bool = _setting(False, "Treat the validation clips that the data names as training clips.")
     folds: int | None = _setting(None, "Cross-validate in this many folds.", (2, 1000))
     fold: int = _setting(0, "The fold, from 0, that is held out as test clips.", (0, 999))
     split_seed: int = _setting(0, "Seed of the split and the folds.", (0, 2**32 - 1))
@@ -129,6 +130,9 @@ class TaskConfig:
         "Whether frames that no row covers are a class. If not, they are unknown. auto: if the labels leave gaps.",
     )
     targets: str | None = _setting(None, "The list's columns to predict, as in angle,throttle. Unset: its label.")
+    decoding: str | None = _setting(
+        None, "How frames become events, as the search for a recipe writes it. Unset: chosen after training."
+    )
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -182,6 +186,10 @@ class ModelConfig:
     dropout: float = _setting(0.0, "Dropout before and after the cell.", (0, 0.99))
     channel_dropout: float = _setting(
         0.0, "Share of the features that a training clip loses in all its frames.", (0, 0.99)
+    )
+    temperature: float = _setting(1.0, "Outputs are divided by this, which calibrates probabilities.", (0.01, 1000))
+    ensemble: str | None = _setting(
+        None, "Average several models. For each, the settings of its own, as in 'train.seed=1; model.cell=tcn'."
     )
 
 

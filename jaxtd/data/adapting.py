@@ -47,25 +47,35 @@ def adapted(config: Config, clips: Sequence[Clip]) -> Config:
     """What the caller set is kept. Folds are drawn later, so all get the same."""
     if not (config.data.adapt or config.data.tracks):
         return config
+    if not open_settings(config) and not config.data.tracks:
+        return config
     clips = [clip for clip in clips if clip.split != "test"] or clips
-    sample = clips[:: -(-len(clips) // MOST_MEASURED)]
-    timelines = list(in_parallel(Sampler(config.data).timeline, [clip.media for clip in sample]))
-    measured = [(clip, each) for clip, each in zip(sample, timelines) if not isinstance(each, BadClip)]
-    if not measured:  # they are reported when the clips are examined
+    if not (measured := measure(config, clips)):  # they are reported when the clips are examined
         return config
     if config.data.tracks:
         config = settings.override(config, {"data.channels": _channels(config, measured)})
     if not config.data.adapt:
         return config
     given, before = settings.chosen(config), config
-    config = settings.suggest(config, {"data.fps": _fps(config, measured)})
-    config = settings.suggest(config, {"data.frames": _window(config, measured), "data.size": _size(config, measured)})
+    config = settings.suggest(config, {"data.fps": fps_for(config, measured)})
+    config = settings.suggest(config, {"data.frames": window_for(config, measured)})
+    if not config.data.tracks:
+        size = fitted_size(usual_shape(config, measured), math.prod(config.data.shape))
+        config = settings.suggest(config, {"data.size": size})
     if config.train.steps and "train.epochs" not in given:
-        seen = sum(each.seconds or 0 for _, each in measured) * (config.data.fps or 0) * len(clips) / len(sample)
+        seen = sum(each.seconds or 0 for _, each in measured) * (config.data.fps or 0) * len(clips) / len(measured)
         steps = math.ceil(EPOCHS * seen / config.data.frames / config.train.batch_size)
         config = settings.suggest(config, {"train.steps": max(steps, config.train.steps)})
     _say(before, config, all(each.is_timed for _, each in measured))
     return validate(config)
+
+
+def measure(config: Config, clips: Sequence[Clip]) -> Measured:
+    """Some from all over, without the test clips."""
+    clips = [clip for clip in clips if clip.split != "test"] or clips
+    sample = clips[:: -(-len(clips) // MOST_MEASURED)]
+    timelines = in_parallel(Sampler(config.data).timeline, [clip.media for clip in sample])
+    return [(clip, each) for clip, each in zip(sample, timelines) if not isinstance(each, BadClip)]
 
 
 def _channels(config: Config, measured: Measured) -> str | None:
@@ -126,7 +136,7 @@ def _lengths(measured: Measured) -> list[float]:
     return lengths
 
 
-def _fps(config: Config, measured: Measured) -> float | None:
+def fps_for(config: Config, measured: Measured) -> float | None:
     """A whole fraction of the usual rate, so that the frames which are seen are evenly spaced."""
     if not (intervals := [timeline.interval for _, timeline in measured if timeline.interval]):
         return None
@@ -139,7 +149,7 @@ def _fps(config: Config, measured: Measured) -> float | None:
     return max(round(1 / interval / max(int(every + 0.01), 1), 3), 0.001)
 
 
-def _window(config: Config, measured: Measured) -> int:
+def window_for(config: Config, measured: Measured) -> int:
     fps = config.data.fps or 1
     longest = max(timeline.seconds or 0 for _, timeline in measured) * fps
     wanted = config.data.frames if config.task.per_frame else CLIP_FRAMES
@@ -148,18 +158,22 @@ def _window(config: Config, measured: Measured) -> int:
     return max(16 * math.ceil(min(wanted, longest) / 16), 16)
 
 
-def _size(config: Config, measured: Measured) -> tuple[int, int]:
-    """With the frames' proportions and the config's number of pixels, or the frames' own if that is fewer."""
+def usual_shape(config: Config, measured: Measured) -> tuple[int, int]:
+    """Of the frames, as they are decoded and cropped."""
     shapes = []
-    for clip, timeline in measured[:: -(-len(measured) // 9)] if not config.data.tracks else ():
+    for clip, timeline in measured[:: -(-len(measured) // 9)]:
         with contextlib.suppress(BadClip), contextlib.closing(clip.media.frames(_first(timeline))) as frames:
             crop = config.data.crop if not timeline.is_cropped else None
             shapes.append((crop[3], crop[2]) if crop else next(frames).shape[:2])
     if not shapes or any(len(shape) < 2 for shape in shapes):
         return config.data.shape
-    height, width = sorted(shapes, key=lambda shape: shape[0] / shape[1])[len(shapes) // 2]
-    scale = min(math.sqrt(math.prod(config.data.shape) / height / width), 1)
-    return max(8 * round(height * scale / 8), 32), max(8 * round(width * scale / 8), 32)
+    return sorted(shapes, key=lambda shape: shape[0] / shape[1])[len(shapes) // 2]
+
+
+def fitted_size(shape: tuple[int, int], pixels: int, least: int = 32) -> tuple[int, int]:
+    """With these proportions and that many pixels, or the frames' own if that is fewer."""
+    scale = min(math.sqrt(pixels / math.prod(shape)), 1)
+    return max(8 * round(shape[0] * scale / 8), least), max(8 * round(shape[1] * scale / 8), least)
 
 
 def _first(timeline: Timeline) -> Timeline:

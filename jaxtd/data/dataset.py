@@ -6,7 +6,7 @@ import functools
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -145,6 +145,8 @@ def check_usable(problems: Sequence[Problem], usable: int, data: DataConfig) -> 
 def listed(config: Config, given: Pairs | None = None, begun: Record | None = None) -> tuple[Config, Listing]:
     """The clips, and the config with what follows from them. A run that has `begun` has settled that already."""
     listing = list_clips(config.data, given, tasks.label_type(config), begun.first_format if begun else RECORD_FORMAT)
+    if config.data.merge_val:
+        listing.clips = [clip._replace(split="train") if clip.split == "val" else clip for clip in listing.clips]
     if begun:
         return config, listing
     if adapting.has_one_label_each(config, listing.clips):
@@ -180,13 +182,15 @@ def load(
     sides: Mapping[str, str] | None = None,
     process: tuple[int, int] = (0, 1),
     begun: Record | None = None,
+    choose: Callable[[list[Clip]], list[Clip]] = list,
 ) -> Dataset:
     """`sides` are the splits that an earlier run gave: see `splits.sides_of`. Its clips and their relatives keep them.
 
     `process` is this one's number and how many there are, which share the decoding. A run that has `begun` keeps what
-    it measured then.
+    it measured then. `choose` picks the clips to use, and may give them their splits.
     """
     config, listing = listed(config, given, begun)
+    listing.clips = choose(listing.clips)
     data = config.data
     tasks.for_clips(config, listing.clips, listing.classes)  # fails before anything is decoded
     cache = FrameCache(config, process, begun.timing if begun else Timing())
@@ -239,7 +243,7 @@ def draw_split(usable: Usable, config: Config, sides: Mapping[str, str] | None) 
     """Each clip's side, and its group."""
     clips, digests = [clip for clip, _ in usable], [info.digest for _, info in usable]
     data, group_of = config.data, splits.groups(clips, digests, config.data.group_pattern)
-    split = splits.assign(clips if tasks.label_type(config).is_one_class else _by_rarest_label(clips), group_of, data)
+    split = splits.assign(balanced_by(clips, config), group_of, data)
     if sides:
         split = _keeping_sides(
             split,
@@ -250,8 +254,10 @@ def draw_split(usable: Usable, config: Config, sides: Mapping[str, str] | None) 
     return split, group_of
 
 
-def _by_rarest_label(clips: list[Clip]) -> list[Clip]:
-    """What a split balances where clips have several labels. Their combinations are often all different."""
+def balanced_by(clips: list[Clip], config: Config) -> list[Clip]:
+    """With the label that a split balances. Of several it is the rarest, since their combinations often all differ."""
+    if tasks.label_type(config).is_one_class:
+        return clips
     counts = Counter(name for clip in clips for name in clip.label.split(";"))
     rarest = [min(clip.label.split(";"), key=lambda name: (counts[name], name)) for clip in clips]
     sizes = Counter(rarest)

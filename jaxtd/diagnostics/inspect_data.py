@@ -25,12 +25,11 @@ from jaxtd.data.cache.threads import in_parallel
 from jaxtd.data.examples import Example
 from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.evaluation.baselines import BaselineScorer
-from jaxtd.media.arrays import Array
-from jaxtd.media.series import Series
-from jaxtd.media.spans import Excerpt, file_of
+from jaxtd.media.spans import Excerpt
 from jaxtd.reports import label_picture
 from jaxtd.reports.learning import SPLITS
 from jaxtd.runtime.terminal import warn
+from jaxtd.search.job import holds_tracks
 from jaxtd.transforms.tracks import split_channels
 
 ON_SHEET = 24
@@ -209,16 +208,9 @@ def _listed(config: Config, may_detect: bool) -> tuple[Config, Listing]:
             raise
         task = {"task.kind": advice.kind_of(events[0]), "task.per_frame": True}
         return _listed(validate(settings.override(config, task)), may_detect)
-    if may_detect and not config.data.tracks and _holds_tracks(listing.clips[0]):
+    if may_detect and not config.data.tracks and holds_tracks(listing.clips[0]):
         return _listed(settings.override(config, {"data.tracks": True, "model.encoder": "none"}), may_detect)
     return found, listing
-
-
-def _holds_tracks(clip: Clip) -> bool:
-    try:
-        return isinstance(media := file_of(clip.media), Series | Array) and bool(media.timeline().channels)
-    except BadClip:
-        return False
 
 
 def _spread(values: Sequence[float]) -> dict[str, float] | None:

@@ -25,7 +25,7 @@ from jaxtd.evaluation.predictions import Predictions
 from jaxtd.inference import batches, network
 from jaxtd.inference.recording import too_long
 from jaxtd.profiling.clock import Clock
-from jaxtd.runs.directory import Run, SplitRow
+from jaxtd.runs.directory import OUT_OF_FOLD, Run, SplitRow
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import Record
 from jaxtd.runtime import startup
@@ -86,6 +86,8 @@ def evaluate_with(
         raise JaxtdError(f"The number of views is {views}, but must be from 1 to 1,000.")
     run = Run(path)
     stored = run.trusted_record(trust_code)
+    if data is None and run.has_answers(OUT_OF_FOLD) and not _held_out_rows(run.split()):
+        return _out_of_fold(run, stored)
     config = stored.for_settings(settings.override(_for_this_machine(stored.config, data), overrides))
     devices = Devices(startup.start(config.devices))
     record, weights = network.load(path, checkpoint, trust_code)
@@ -101,7 +103,7 @@ def evaluate_with(
         warn(f"the labels of {some(edited)} have changed since the run was made. The new ones are used.")
     windows = len(examples.for_evaluation(scored, cache.sampler))
     size = batches.batch_size(record.with_config(config), windows, devices.count)
-    model = network.model_of(record, startup.precision(config.train.precision, devices.local[0]))
+    model = network.whole_model(record, startup.precision(config.train.precision, devices.local[0]))
     with startup.explaining_failures(), contextlib.closing(Clock()) as clock:
         evaluator = Evaluator(model, task, Loader(FrameInputs(cache), cache.sampler, size), devices, clock)
         predicted = evaluator.predict(devices.replicate(weights), scored, views)
@@ -111,6 +113,13 @@ def evaluate_with(
     seen = _are_seen(run, record, scored, is_own)
     unseen = found.of_clips(np.flatnonzero(~seen)).scores(task) if seen.any() and not seen.all() else None
     return Outcome(task, found, found.scores(task), int(seen.sum()), unseen)
+
+
+def _out_of_fold(run: Run, record: Record) -> Outcome:
+    say("The model learnt from all its clips. These are their scores in cross-validation, by models that had not.")
+    found, task = Predictions.from_arrays(run.answers(OUT_OF_FOLD)), tasks.of(record)
+    task = found.cross_fitted(task) if task.decoder else task
+    return Outcome(task, found, found.scores(task), 0, None)
 
 
 def _for_this_machine(stored: Config, data: Data | None) -> Config:

@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jaxtd.data.examples import Example, for_evaluation, joined
 from jaxtd.data.loader import Batch, HostBatch, Loader
-from jaxtd.models.model import VideoModel
+from jaxtd.models.ensemble import Model
 from jaxtd.models.weights import Weights
 from jaxtd.profiling.clock import AHEAD, Clock
 from jaxtd.runtime.devices import AXIS, Devices, without_transfers
@@ -20,7 +20,7 @@ from jaxtd.tasks.task import Task
 
 class Evaluator:
     def __init__(
-        self, model: VideoModel, task: Task, loader: Loader, devices: Devices, clock: Clock, parts: int = 1
+        self, model: Model, task: Task, loader: Loader, devices: Devices, clock: Clock, parts: int = 1
     ) -> None:
         """Each device takes its clips in so many `parts`, to save memory."""
         self.task, self._loader, self._devices, self._clock = task, loader, devices, clock
@@ -72,7 +72,7 @@ class Evaluator:
         return self.task.activate(outputs).mean(0)
 
 
-def _forward(model: VideoModel, parts: int, weights: Weights, batch: Batch[Array]) -> Array:
+def _forward(model: Model, parts: int, weights: Weights, batch: Batch[Array]) -> Array:
     """The outputs of the whole batch, on every device."""
     if parts == 1:
         outputs = model.run(weights, batch.inputs, batch.mask)

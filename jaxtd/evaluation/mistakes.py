@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ from jaxtyping import Float
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.evaluation.predictions import Predictions
-from jaxtd.inference.pictures import ReportHeatmaps
 from jaxtd.reports import contact_sheet
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.tasks.regress import scaling
@@ -20,6 +19,7 @@ from jaxtd.tasks.task import Task
 
 WORST_SHOWN, CONFUSIONS_SHOWN = 8, 3
 FRAMES_AROUND = 4  # a frame that was mistaken, in its picture
+Heatmap = Callable[[Example, int | None], str | None]  # a JPEG in base64, for a clip or one of its kept frames
 
 
 class Mistake(NamedTuple):
@@ -83,7 +83,7 @@ def worth_showing(mistakes: Sequence[Mistake]) -> list[Mistake]:
 
 
 def pictured(
-    mistakes: Sequence[Mistake], examples: Sequence[Example], cache: FrameCache, heat: ReportHeatmaps
+    mistakes: Sequence[Mistake], examples: Sequence[Example], cache: FrameCache, heat: Heatmap
 ) -> list[JsonObject]:
     """With the frames that the model saw, and where it looked."""
     pictured = []
@@ -95,6 +95,6 @@ def pictured(
         else:
             numbers = example.sample(cache.sampler)
         said = {"label": label, "predicted": predicted, "probability": probability, "frame": frame}
-        jpeg = heat.as_base64(example, place) or contact_sheet.as_base64(example, numbers, cache)
+        jpeg = heat(example, place) or contact_sheet.as_base64(example, numbers, cache)
         pictured.append({"path": example.clip.media.name, **said, "jpeg": jpeg})
     return pictured

@@ -4,7 +4,7 @@ Grad-CAM's mean gradient is the same thing where the head averages the map, and 
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
@@ -16,11 +16,12 @@ from flax.linen.module import InterceptorContext
 from jax import Array, lax
 from jaxtyping import Float
 
-from jaxtd import tasks
+from jaxtd import tasks, transforms
 from jaxtd.inference.network import model_of, padded
+from jaxtd.models.ensemble import weights_of
 from jaxtd.models.focus import uncropped
 from jaxtd.models.time_distributed import TIME
-from jaxtd.models.weights import HostWeights, Weights
+from jaxtd.models.weights import Weights
 from jaxtd.reports.heatmap import Heat
 from jaxtd.runs.record import Record
 from jaxtd.runtime.programs import Program
@@ -43,7 +44,11 @@ class Map(NamedTuple):
 
 
 class GradCam:
-    def __init__(self, record: Record, weights: Weights | HostWeights) -> None:
+    def __init__(self, record: Record, weights: Mapping[str, object]) -> None:
+        """An ensemble shows where its first model looks."""
+        self._whole = transforms.of(record.config)
+        if record.members:
+            record, weights = record.of_members()[0], weights_of(0, 0, weights)
         self._model = model_of(record, "float32")  # float16's gradients would underflow
         self._record, self._task, self._weights = record, tasks.of(record), jax.device_put(weights)
         self._shares = Program(self._gradient)
@@ -54,6 +59,7 @@ class GradCam:
         Of a run with an answer for each frame, those in `focus` are explained.
         """
         length, transform = length or self._record.window, self._model.transform
+        frames = self._whole.of_part(transform, frames)
         mask, explained = np.arange(length) < len(frames), np.isin(np.arange(length), np.arange(len(frames))[focus])
         shares = np.asarray(self._shares(self._weights, padded(frames, length)[None], mask, explained))
         # A change is shown on the frame that it leads to.

@@ -5,16 +5,15 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 
-import flax.linen as nn
 import jax
 import numpy as np
-from flax.linen.module import InterceptorContext
 
 from jaxtd import tasks, transforms
 from jaxtd.config import settings
 from jaxtd.config.loading import validate
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media import crops
+from jaxtd.models.ensemble import Ensemble, Model
 from jaxtd.models.model import VideoModel
 from jaxtd.models.weights import HostWeights, Shapes, Weights
 from jaxtd.runs import checkpoints
@@ -43,6 +42,20 @@ def model_of(record: Record, precision: str = "float32", cached: bool = False) -
     )
 
 
+def whole_model(record: Record, precision: str = "float32") -> Model:
+    """For predicting. Unlike `model_of`, it may be an ensemble."""
+    if not record.members:
+        return model_of(record, precision)
+    members = record.of_members()
+
+    def combine(outputs: list[jax.Array]) -> jax.Array:
+        mean = jax.numpy.stack([tasks.of(member).activate(own) for member, own in zip(members, outputs)]).mean(0)
+        return tasks.of(record).outputs_for(mean) / record.config.model.temperature
+
+    models = [model_of(member, precision) for member in members]
+    return Ensemble(models, [member.encoder for member in record.members], transforms.of(record.config), combine)
+
+
 def frames_at_once(record: Record, devices: Devices) -> int:
     """That each device encodes. It takes more of small frames, since it reads all weights once for each call."""
     pixels = (record.config.model.focus or 0) ** 2 or math.prod(record.config.data.shape)
@@ -52,7 +65,7 @@ def frames_at_once(record: Record, devices: Devices) -> int:
 
 
 def weight_shapes(record: Record) -> Shapes:
-    return model_of(record).shapes()
+    return whole_model(record).shapes()
 
 
 def check_weights(record: Record, weights: HostWeights, source: object) -> None:
@@ -89,23 +102,23 @@ class Network:
     def __init__(self, record: Record, weights: HostWeights, devices: Sequence[jax.Device] = ()) -> None:
         self.devices = Devices(devices or startup.start())
         first, count = self.devices.local[0], len(self.devices.local)
-        model = model_of(record, startup.precision(record.config.train.precision, first)).clone(
-            fused=self.devices.on_cpu
-        )
+        precision = startup.precision(record.config.train.precision, first)
+        model = whole_model(record, precision).clone(fused=self.devices.on_cpu)
         self.record, self.transform, self.task = record, model.transform, tasks.of(record)
         self.per_frame = model.per_frame
         self.weights = jax.device_put(weights, first)
         self._each = frames_at_once(record, self.devices)
         self.chunk = self._each * count
 
+        headless = model.clone(headless=True)
         encode, read = (functools.partial(model.run, method=method) for method in ("encode", "read"))
         self._encode, self._activate = jax.jit(encode), jax.jit(self.task.activate)
-        self._read = {False: jax.jit(read), True: jax.jit(_without_head(read))}
+        self._read = {False: jax.jit(read), True: jax.jit(functools.partial(headless.run, method="read"))}
         self._read_held = jax.jit(functools.partial(_read_held, model, self.task))
         self._encode_on_all = self.devices.map(encode, local=True)
         self._run_on_all: dict[bool, Callable[..., jax.Array]] = {
             False: self.devices.map(functools.partial(_activated, model, self.task), local=True),
-            True: self.devices.map(_without_head(model.run), local=True),
+            True: self.devices.map(headless.run, local=True),
         }
 
     def encode(self, frames: np.ndarray) -> jax.Array:
@@ -144,28 +157,16 @@ class Network:
         return self.devices.replicate(self.weights)
 
 
-def _activated(model: VideoModel, task: Task, weights: Weights, clips: jax.Array, mask: jax.Array) -> jax.Array:
+def _activated(model: Model, task: Task, weights: Weights, clips: jax.Array, mask: jax.Array) -> jax.Array:
     return jax.vmap(task.activate)(model.run(weights, clips, mask))
 
 
 def _read_held(
-    model: VideoModel, task: Task, weights: Weights, features: tuple[jax.Array, ...]
+    model: Model, task: Task, weights: Weights, features: tuple[jax.Array, ...]
 ) -> tuple[jax.Array, jax.Array]:
-    mask = np.ones((1, len(features) + model.transform.extra_frames), bool)
+    mask = jax.numpy.ones((1, len(features) + model.transform.extra_frames), bool)
     outputs = model.run(weights, jax.numpy.concatenate(features, 1), mask, method="read")[0]
     return outputs, task.activate(outputs)
-
-
-def _without_head(run: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
-    def skip(call: Callable[..., object], arguments: tuple, options: dict, at: InterceptorContext) -> object:
-        is_head = at.method_name == "__call__" and at.module.path == ("head",)
-        return arguments[0] if is_head else call(*arguments, **options)
-
-    def embed(*arguments: object) -> jax.Array:
-        with nn.intercept_methods(skip):
-            return run(*arguments)
-
-    return embed
 
 
 def padded(rows: np.ndarray, length: int) -> np.ndarray:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from jaxtd.config.settings import Box
-from jaxtd.inference import batches, network, timelines
+from jaxtd.inference import batches, inputs, network, timelines
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import ClipLike, Recording
 from jaxtd.inference.stream import Stream
@@ -50,6 +50,16 @@ class Predictor:
         if self._network.per_frame:
             return timelines.embeddings(self._network, recording)
         return batches.of_recording(self._network, recording, embed=True).values.copy()
+
+    def inputs(self, clip: ClipLike) -> dict[str, np.ndarray]:
+        """What the run's ONNX file takes for a clip of one window, by name, each as `[1, time, ...]`."""
+        recording, transform = Recording.of(self._record, clip), self._network.transform
+        positions = recording.spaced() if self._network.per_frame else recording.sampled()[0]
+        values = inputs.values_of(transform, recording.clip(positions)[None])
+        return {
+            each.name: recording.decoded(positions)[None] if each.is_resized else own
+            for each, own in zip(inputs.inputs_of(transform, resizing=True), values)
+        }
 
     def timeline(
         self, clip: ClipLike, *, window: int | None = None, stride: int | None = None

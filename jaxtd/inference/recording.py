@@ -65,6 +65,13 @@ class Recording:
     def clip(self, positions: np.ndarray) -> np.ndarray:
         return np.stack(list(self.frames(positions)))
 
+    def decoded(self, positions: np.ndarray) -> np.ndarray:
+        """As 8-bit RGB, before any crop or resizing."""
+        distinct, places = np.unique(positions, return_inverse=True)
+        limits = self._data.range if self.timeline.deep else None
+        frames = self.media.frames(dataclasses.replace(self.timeline.select(distinct), raw=bool(limits)))
+        return np.stack([levels.to_pixels(frame, limits) if limits else frame for frame in frames])[places]
+
     def time(self, position: int) -> float | None:
         return None if self._times is None else float(self._times[position])
 

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtd import tasks, transforms
 from jaxtd.config.schema import DataConfig
 from jaxtd.data.sampling import MUCH_LONGER, Sampler
+from jaxtd.inference.inputs import inputs_of
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import Record
 from jaxtd.tasks.frames_to_events import TRANSITIONS, VITERBI
@@ -16,7 +17,7 @@ from jaxtd.tasks.task import Task
 
 FORMAT = 1
 _SAMPLING = ("cover", "min_fps", "max_frames")
-_WHERE_SET = ("crop", "rate", "tracks", "channels", "flow_grid")
+_WHERE_SET = ("crop", "rate", "tracks", "channels", "flow", "flow_grid")
 _TRACKS = (
     "Give float32 [batch, time, channels], in the order of `channels`, with NaN for what is missing and 1 for a "
     "likelihood that the tracker does not give. The features are derived inside."
@@ -27,9 +28,10 @@ _VITERBI = (
 )
 
 
-def describe(record: Record, resizes: bool) -> JsonObject:
-    """`resizes`: the export takes frames of any size."""
-    config, data = record.config, record.config.data
+def describe(record: Record, resizing: bool) -> JsonObject:
+    """With `resizing`, the export takes frames of any size, if it takes frames."""
+    config, data, inputs = record.config, record.config.data, inputs_of(transforms.of(record.config), resizing)
+    resizes = any(each.is_resized for each in inputs)
     given = {name: getattr(data, name) for name in ("frames", "fps", "size", "resize", "range", *_SAMPLING)}
     given |= {
         "fewest_frames": transforms.of(config).extra_frames + 1,
@@ -43,17 +45,14 @@ def describe(record: Record, resizes: bool) -> JsonObject:
         given["resizing"] = _TRACKS
     elif data.crop:
         given["resizing"] += " The crop is taken inside." if resizes else " First cut out `crop`: x, y, width, height."
-    if streams := transforms.of(config).streams:
-        given["streams"] = {name: stream._asdict() for name, stream in streams.items()}
+    if streams := [each for each in inputs if each.recipe]:
+        given["streams"] = {e.name: {"shape": e.shape, "type": e.dtype.name, "recipe": e.recipe} for e in streams}
+    if not resizing and len(inputs) > 1:
+        given["order"] = {each.name: each.shape for each in inputs}
     described = {"format": FORMAT, "classes": record.classes, "input": given, "task": _task(tasks.of(record))}
     if config.task.per_frame:
         described["window"] = {"frames": data.frames, "step": max(data.frames // 2, 1), "blending": _BLENDING}
     return described
-
-
-def resizes_frames(record: Record) -> bool:
-    """Whether its ONNX file takes frames as they were decoded. Otherwise it takes what the transform gives."""
-    return transforms.of(record.config).resizes
 
 
 def record_of(described: JsonObject) -> Record:
@@ -73,6 +72,7 @@ def record_of(described: JsonObject) -> Record:
         learnt |= {VITERBI: [decoding["weight"]], TRANSITIONS: np.ravel(decoding["transitions"]).tolist()}
     stored = {key: described[key] for key in ("format", "classes", "preprocessing", "layout")}
     stored |= {"config": config | {"model": described["model"]}, "frame_spacing": given.get("frame_spacing")}
+    stored |= {"members": described.get("members", [])}
     return Record.from_json(stored | {"learnt": learnt, "timing": given.get("timing", {})})
 
 

@@ -10,12 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 
-from jaxtd import tasks, transforms
+from jaxtd import tasks
 from jaxtd.config import custom
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
 from jaxtd.inference import network
-from jaxtd.interop.description import FORMAT, describe, record_of, resizes_frames
+from jaxtd.inference.inputs import for_the_model, inputs_of
+from jaxtd.interop.description import FORMAT, describe, record_of
 from jaxtd.models.weights import HostWeights
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import Run
@@ -35,8 +36,6 @@ def export(source: str | os.PathLike[str], out: Path, checkpoint: str | None, tr
         load = functools.partial(_from_folder, run.path, record, trust_code)
     else:
         record, load = run.record(), functools.partial(network.load, source, checkpoint, trust_code)
-    if reason := transforms.of(record.config).why_no_export:
-        raise JaxtdError(reason)
     return _to_onnx(load, record.config, out) if out.suffix.lower() == ".onnx" else _to_folder(load, out)
 
 
@@ -73,7 +72,7 @@ def _to_onnx(load: Load, config: Config, out: Path) -> list[Path]:
             f"Exporting to ONNX needs {error.name}. Install the onnx extra, in jaxtd's folder: pip install '.[onnx]'."
         ) from error
     record, weights = load()
-    metadata = {key: fileio.to_json(value) for key, value in describe(record, resizes_frames(record)).items()}
+    metadata = {key: fileio.to_json(value) for key, value in describe(record, resizing=True).items()}
     fileio.write_whole(out, convert(record, weights, metadata))
     return [out]
 
@@ -84,28 +83,29 @@ def _to_folder(load: Load, out: Path) -> list[Path]:
     if any(file.exists() for file in files):
         raise JaxtdError(f"{out} already holds a model. Remove it, or export to another folder.")
     record, weights = load()
-    model, task = network.model_of(record), tasks.of(record)
+    model, task = network.whole_model(record), tasks.of(record)
+    inputs = inputs_of(model.transform, resizing=False)
 
-    def probabilities(frames: jax.Array, *streams: jax.Array) -> jax.Array:
-        return task.activate(
-            model.run(weights, model.transform.joined(frames, *streams), jnp.ones(frames.shape[:2], bool))
-        )
+    def probabilities(*given: jax.Array) -> jax.Array:
+        named = {each.name: array for each, array in zip(inputs, given)}
+        frames = for_the_model(model.transform, inputs, named, lambda _, array: array)
+        return task.activate(model.run(weights, frames, jnp.ones(given[0].shape[:2], bool)))
 
     # Time is free too, so that a clip shorter than data.frames needs no padding.
-    time = "time" if record.config.model.differences == "none" and not model.transform.extra_frames else "changes + 1"
-    first, each = (
-        jax.export.symbolic_shape(f"batch, {time}"),
-        model.transform.apart(np.zeros(model.transform.shape, model.transform.dtype)),
+    changes = any(each.config.model.differences != "none" for each in (record, *record.of_members()))
+    first = jax.export.symbolic_shape(
+        "batch, changes + 1" if changes or model.transform.extra_frames else "batch, time"
     )
     program = jax.export.export(jax.jit(probabilities), platforms=("cpu", "cuda"))(
-        *(jax.ShapeDtypeStruct((*first, *part.shape), part.dtype) for part in each)
+        *(jax.ShapeDtypeStruct((*first, *each.shape), each.dtype) for each in inputs)
     )
     stored = record.to_json()
-    description = describe(record, resizes=False) | {
+    description = describe(record, resizing=False) | {
         "model": stored["config"]["model"],
         "preprocessing": stored["preprocessing"],
         "layout": stored["layout"],
     }
+    description |= {"members": stored["members"]} if record.members else {}
     tensors = {name: np.ascontiguousarray(array) for name, array in weights.items()}
     fileio.write_whole(files[0], safetensors.numpy.save(tensors, {"jaxtd_format": str(FORMAT)}))
     fileio.write_whole(files[1], bytes(program.serialize()))

@@ -45,13 +45,16 @@ class VideoModel(nn.Module):
     cached: bool = False  # a frozen encoder's features come in place of frames
     remat: bool = False
     fused: bool = False  # it runs on the CPU, and no gradient is wanted
+    headless: bool = False  # it gives what the last layer would see
     train_axis: str | None = None  # the axis of devices while training, and None otherwise
 
     def setup(self) -> None:
         self.encoder = self._encoder()
         axes = (self.train_axis,) if self.train_axis else ()
         streams = tuple(math.prod(stream.shape) for stream in self.transform.streams.values())
-        self.temporal = TemporalModel(self.config, self.outputs, self.layout, axes, self.per_frame, streams)
+        self.temporal = TemporalModel(
+            self.config, self.outputs, self.layout, axes, self.per_frame, streams, self.headless
+        )
         nn.share_scope(self, self.temporal)
 
     def __call__(

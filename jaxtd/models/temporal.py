@@ -32,6 +32,7 @@ class TemporalModel(nn.Module):
     axes: tuple[str, ...] = ()  # to share batch statistics over; empty outside training
     per_frame: bool = False
     streams: tuple[int, ...] = ()  # how many of the last features belong to each stream beside the encoder's
+    headless: bool = False  # it gives what the last layer would see
 
     @nn.compact
     def __call__(
@@ -71,7 +72,10 @@ class TemporalModel(nn.Module):
             states = self._states(features, mask, readout, tuple(side.shape[-1] for side in sides))
             state = self._drop(jnp.concatenate([MERGES[layout.merge](states), *looks], -1), keys, 1)
             state = self._layers(layout.after_cell, "after_cell", state, read)
-            return initializers.Dense(self.outputs, name="head")(state)
+            if self.headless:
+                return state
+            outputs = initializers.Dense(self.outputs, name="head")(state)
+            return outputs if self.axes or config.temperature == 1 else outputs / config.temperature
 
     def _states(self, features: Array, mask: Array, readout: str, streams: tuple[int, ...]) -> list[Array]:
         """What the readout makes of the sequence model's outputs, for each direction that it runs in."""

@@ -21,6 +21,7 @@ _TO_SHORTEN = {
     "training": "Fewer --train.epochs, a smaller model or more devices would shorten it.",
     "scoring": "A larger --train.eval_every, or fewer held-out clips, would shorten it.",
 }
+CLOCK_KEYS = dict(zip(_TO_SHORTEN, (*SETUP_KEYS, "compute", "evaluate")))  # the nearest to each stage
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from jaxtd import tasks
 from jaxtd.config import settings
 from jaxtd.errors import counted
 from jaxtd.profiling.history import card_in_words
+from jaxtd.profiling.verdict import stages_in_words
 from jaxtd.reports import charts, comparison
 from jaxtd.reports.charts import Figure, short
 from jaxtd.reports.learning import SPLITS, interval_in_words
@@ -92,6 +93,7 @@ def _environment() -> jinja2.Environment:
         "MOST_CLASSES": MOST_CLASSES,
         "confusions": _confusions,
         "counted": counted,
+        "stages_in_words": stages_in_words,
     }
     return environment
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from jaxtd.annotations.segmentation import SegmentScores
@@ -38,6 +39,7 @@ class Summary:
     model_flop_utilisation: float | None
     verdict: Verdict
     learning: Learning | None = None  # an earlier version's run has none
+    search: JsonObject | None = None  # how the recipe was chosen, if it was
     wall_seconds: float
     time: dict[str, float]
     gpus: JsonObject | None
@@ -60,12 +62,25 @@ class Summary:
             del fields["test"]
         return json.loads(to_json({"format": FORMAT, **fields}))  # as it reads back: lists, and null for NaN
 
+    def with_time_of(self, others: Sequence["Summary"], more: Mapping[str, float], wall: float) -> "Summary":
+        """For a command that also made `others`, and spent `more` seconds by stage."""
+        every = (self, *others)
+        rest = max(wall - sum(more.values()) - sum(each.wall_seconds for each in every), 0)
+        stages = {stage: sum(each.verdict.stages.get(stage, 0) for each in every) for stage in verdict.CLOCK_KEYS}
+        time = {key: sum(each.time[key] for each in every) for key in self.time}
+        for stage, seconds in [*more.items(), ("start-up", rest)]:
+            stages[stage] += seconds
+            time[verdict.CLOCK_KEYS[stage]] += seconds
+        judged = dataclasses.replace(self.verdict, stages=stages, largest=max(stages, key=stages.__getitem__))
+        return dataclasses.replace(self, verdict=judged, time=time, wall_seconds=sum(time.values()))
+
     def cards(self) -> list[JsonObject]:
         return self.gpus["cards"] if self.gpus else []
 
     def in_words(self, task: Task, run: Run) -> str:
         lines = [f"Stopped early: no better validation since step {self.best_step}."] if self.stopped_early else []
-        for split, scores in (("val", self.val), ("test", self.test)):
+        lines += self.search["explanation"] if self.search else []
+        for split, scores in (("val", None if self.search else self.val), ("test", self.test)):
             if scores:
                 lines.append(
                     f"{SPLITS[split]} {task.metric.headline(scores)}, at step {self.scored_step or self.steps:,}"
@@ -73,7 +88,7 @@ class Summary:
             if scores and "segment_f1" in scores:
                 segments = SegmentScores(*(scores[field.name] for field in dataclasses.fields(SegmentScores)))
                 lines.append(f"  {segments.segments_in_words()}")
-            if self.learning and (held := self.learning.scores.get(split)):
+            if scores and self.learning and (held := self.learning.scores.get(split)):
                 lines.append(f"  {held.context_in_words(task)}")
         lines += [f"  held out: {some(self.test_groups, 20)}"] if self.test_groups else []
         lines += self.learning.in_words() if self.learning else []

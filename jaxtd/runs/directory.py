@@ -18,6 +18,8 @@ from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import FORMAT, RECORD_FORMAT, Record
 
 SPLIT_FORMAT = 2
+SWEEP_RESULTS, SWEEP_MODEL = "sweep.json", "best.model"
+ANSWERS, OUT_OF_FOLD = "answers.npz", "out_of_fold.npz"
 
 
 class SplitRow(NamedTuple):
@@ -33,6 +35,9 @@ class SplitRow(NamedTuple):
 class Run:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
+        if (self.path / SWEEP_RESULTS).exists() and (self.path / SWEEP_MODEL).exists():
+            self.path /= SWEEP_MODEL  # A sweep stands for its best model.
+        self.search, self.chosen_config = self.path / "search", self.path / "config.py"
         self.checkpoints = self.path / "checkpoints"
         self.metrics, self.tensorboard = self.path / "metrics.jsonl", self.path / "tensorboard"
         self.report, self.label_picture = self.path / "report.html", self.path / "labels.jpg"
@@ -46,6 +51,8 @@ class Run:
 
     def record(self) -> Record:
         """The stored record. It may name custom code, but nothing is imported: see `trusted_record`."""
+        if not self.exists() and (self.search.exists() or (self.path / SWEEP_RESULTS).exists()):
+            raise JaxtdError(f"{self.path} has no model yet. Run its command again; what has finished is not repeated.")
         if not self.exists():
             raise JaxtdError(f"{self.path} is not a run: it has no config.json. Give a folder that `jaxtd train` made.")
         try:
@@ -111,8 +118,14 @@ class Run:
         if pairs or self.look_alikes():
             fileio.write_json(self.path / "twins.json", {"format": FORMAT, "pairs": pairs})
 
-    def answers(self) -> dict[str, np.ndarray]:
-        path = self.path / "answers.npz"
+    def member(self, number: int) -> "Run":
+        return Run(self.path / "members" / str(number))
+
+    def has_answers(self, name: str) -> bool:
+        return (self.path / name).exists()
+
+    def answers(self, name: str = ANSWERS) -> dict[str, np.ndarray]:
+        path = self.path / name
         try:
             with np.load(path) as stored:
                 arrays, newer = dict(stored), stored["format"] > FORMAT
@@ -124,10 +137,10 @@ class Run:
             raise JaxtdError(f"{path} is from a newer jaxtd. Upgrade jaxtd to open it.")
         return arrays
 
-    def write_answers(self, arrays: Mapping[str, np.ndarray]) -> None:
+    def write_answers(self, arrays: Mapping[str, np.ndarray], name: str = ANSWERS) -> None:
         packed = io.BytesIO()
         np.savez_compressed(packed, format=FORMAT, **arrays)  # type: ignore[arg-type]
-        fileio.write_whole(self.path / "answers.npz", packed.getvalue())
+        fileio.write_whole(self.path / name, packed.getvalue())
 
     def figures(self) -> list[JsonObject]:
         return self._read("figures.json").get("figures", [])

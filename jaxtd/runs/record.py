@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from jaxtd.config import layers, settings
+from jaxtd.config import ensembles, layers, settings
 from jaxtd.config.architecture import Layout, Preprocessing, Timing
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
@@ -13,6 +13,16 @@ from jaxtd.runs.fileio import Json, JsonObject
 FORMAT = 1  # of the files that have none of their own
 RECORD_FORMAT = 2
 Learnt = Mapping[str, Sequence[float]]
+
+
+@dataclass(frozen=True)
+class Member:
+    """What one model of an ensemble has of its own, beside its settings."""
+
+    preprocessing: Preprocessing
+    layout: Layout
+    learnt: Learnt
+    encoder: int  # the first member that has the same frozen encoder, which alone keeps its weights
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,7 @@ class Record:
     tuned_on: str | None = None  # the split that chose those
     first_format: int = RECORD_FORMAT  # that the run began in, whose defaults it keeps
     adapted: tuple[str, ...] = ()  # the settings that it chose from its data
+    members: tuple[Member, ...] = ()  # of model.ensemble
     demonstration: bool = False
     init: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
@@ -38,6 +49,12 @@ class Record:
     def window(self) -> int:
         """The frames that the model takes at once."""
         return self.timing.window or self.config.data.frames
+
+    def of_members(self) -> list["Record"]:
+        pairs = zip(ensembles.members(self.config), self.members, strict=True)
+        return [
+            Record(c, self.classes, m.preprocessing, m.layout, timing=self.timing, learnt=m.learnt) for c, m in pairs
+        ]
 
     def at_step(self, step: int) -> "Record":
         """With the thresholds that were chosen for that checkpoint."""
@@ -69,6 +86,10 @@ class Record:
         fields["first_format"], fields["timing"] = stored.get("first_format", 1), Timing(**stored.get("timing", {}))
         fields["preprocessing"] = Preprocessing(**fields["preprocessing"])
         fields["layout"] = _layout(fields["layout"])
+        fields["members"] = tuple(
+            Member(Preprocessing(**each["preprocessing"]), _layout(each["layout"]), each["learnt"], each["encoder"])
+            for each in fields.get("members", ())
+        )
         return cls(**fields)
 
 

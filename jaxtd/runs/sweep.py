@@ -11,7 +11,7 @@ import xxhash
 
 from jaxtd.errors import JaxtdError, some, writing
 from jaxtd.runs import fileio
-from jaxtd.runs.directory import Run
+from jaxtd.runs.directory import SWEEP_MODEL, SWEEP_RESULTS, Run
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import FORMAT
 
@@ -20,7 +20,8 @@ class SweepFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
         self.report, self.predictions = self.path / "report.html", self.path / "predictions.csv"
-        self._results = self.path / "sweep.json"
+        self._results = self.path / SWEEP_RESULTS
+        self.model = self.path / SWEEP_MODEL
 
     def run(self, recipe: str, seed: int, fold: int | None) -> Run:
         name = recipe.replace(" ", ",")

@@ -1,5 +1,6 @@
 """What this process may use of the machine, within its affinity and its container's limits."""
 
+import importlib.util
 import math
 import os
 from collections.abc import Iterator
@@ -23,6 +24,12 @@ def memory() -> int:
     info = psutil.Process().memory_info()
     held = info.rss - getattr(info, "shared", 0)  # mapped files give way
     return min([psutil.virtual_memory().available, *(max(limit[0] - held, 0) for limit in limits)])
+
+
+def has_cuda() -> bool:
+    """Without starting JAX, which would take the cards."""
+    plugins = (importlib.util.find_spec(f"jax_cuda{version}_plugin") for version in (12, 13))
+    return os.environ.get("JAX_PLATFORMS") != "cpu" and any(plugins)
 
 
 def gpus() -> int:

@@ -41,7 +41,7 @@ ON_ONE_DEVICE = Placement(lambda function, donate: jax.jit(function, donate_argn
 class _Traced(NamedTuple):
     function: jax.stages.Wrapped
     lowered: jax.stages.Lowered
-    constants: list[jax.Array]
+    constants: Sequence[object]
     outputs: jax.tree_util.PyTreeDef
 
 
@@ -64,7 +64,8 @@ class Program:
 
     def compile(self, *arguments: PyTree) -> None:
         """Ahead of the first call, as on another thread."""
-        self._for(arguments)[0].lowered.compile()
+        traced, leaves = self._for(arguments)
+        traced.function.lower(traced.constants, *leaves).compile()
 
     def _for(self, arguments: tuple[PyTree, ...]) -> tuple[_Traced, list[list[jax.Array]]]:
         leaves, trees = zip(*map(jax.tree.flatten, arguments))
@@ -98,4 +99,4 @@ class Program:
             _programs[key] = first = _programs.pop(key, function)
             if len(_programs) > MOST_PROGRAMS:
                 del _programs[next(iter(_programs))]
-        return traced._replace(function=first, lowered=first.lower(constants, *leaves))
+        return traced._replace(function=first)

@@ -9,7 +9,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 
 from rich.console import Console
@@ -18,6 +18,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 PLAIN_LINE_SECONDS = 5.0
 NOTEBOOK_SECONDS = 0.25  # between two drawings of its bar
 Show = Callable[[int, str, bool], None]
+_overall: list[Callable[[str], None]] = []
 
 
 @functools.cache
@@ -62,9 +63,11 @@ def shown(value: float | None, spec: str, unit: str = "") -> str:
 @contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
     """Yields `update(done, detail="", line=False)`. `line` marks one to keep: as a plain line, or a notebook's bar."""
+    if _overall:
+        yield lambda count, detail="", line=False: _overall[-1](f"{title} {count}/{total}")
+        return
     first: list[tuple[float, int]] = []  # the first update, which may have waited for a compilation
-    on_terminal = sys.stderr.isatty() and _console().is_interactive
-    with (_notebook_bar if _in_notebook() else _bar if on_terminal else _lines)(title, total, done) as show:
+    with _display()(title, total, done) as show:
 
         def update(count: int, detail: str = "", line: bool = False) -> None:
             now = time.monotonic()
@@ -76,6 +79,26 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., No
             show(count, detail, line)
 
         yield update
+
+
+@contextmanager
+def overall(started: float, seconds: float) -> Iterator[Callable[[str], None]]:
+    """One display for a command that has so long. Within it, `progress` only says what is being done."""
+    with _display()("seconds", round(seconds), 0) as show:
+
+        def doing(what: str) -> None:
+            used = min(round(time.perf_counter() - started), round(seconds))
+            show(used, f"{what}; at most {timedelta(seconds=round(seconds) - used)} left", False)
+
+        _overall.append(doing)
+        try:
+            yield doing
+        finally:
+            _overall.pop()
+
+
+def _display() -> Callable[[str, int, int], AbstractContextManager[Show]]:
+    return _notebook_bar if _in_notebook() else _bar if sys.stderr.isatty() and _console().is_interactive else _lines
 
 
 @contextmanager

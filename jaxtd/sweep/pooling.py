@@ -106,12 +106,15 @@ class Result:
     def by_clip(self) -> Jackknife:
         return _mean([each.found.with_predicted(each.decided).jackknife_by_clip(self.task) for each in self.repeats])
 
-    @functools.cached_property
-    def estimate(self) -> Estimate:
+    @property
+    def baselines(self) -> Baselines:
         held = [finished.learning.scores[finished.split] for finished in self.runs]
         each = np.array([dataclasses.astuple(one.baselines) for one in held], float)
-        means = np.ma.average(np.ma.masked_invalid(each), 0, [one.count for one in held]).tolist()
-        return self.repeats[0].found.estimate(self.task, Baselines(*means), self.jackknife)
+        return Baselines(*np.ma.average(np.ma.masked_invalid(each), 0, [one.count for one in held]).tolist())
+
+    @functools.cached_property
+    def estimate(self) -> Estimate:
+        return self.repeats[0].found.estimate(self.task, self.baselines, self.jackknife)
 
     @functools.cached_property
     def scores(self) -> Scores:

@@ -11,7 +11,7 @@ from jaxtd.reports.summary import Summary
 from jaxtd.runs import fileio
 from jaxtd.runs.sweep import SweepFolder, failure_of, log_of, write_failure
 from jaxtd.runtime.terminal import say, warn
-from jaxtd.sweep import ranking, report, scheduler
+from jaxtd.sweep import model, ranking, report, scheduler
 from jaxtd.sweep.grid import Trial
 from jaxtd.sweep.pooling import FinishedRun
 from jaxtd.sweep.ranking import Ranking
@@ -21,7 +21,7 @@ from jaxtd.training import resume
 def sweep(every: Sequence[Trial], own: Sequence[Trial], folder: SweepFolder) -> Ranking:
     """Train `own`, which is all or a part of `every`."""
     folder.begin()
-    sets = scheduler.card_sets(every)
+    sets = scheduler.card_sets([trial.config for trial in every])[: len(own) or 1]
     say(f"{counted(len(own), 'run')}, {len(sets)} at a time. Each one's messages go to a .log beside its folder.")
 
     def starting(trial: Trial, cards: str | None) -> None:
@@ -29,7 +29,7 @@ def sweep(every: Sequence[Trial], own: Sequence[Trial], folder: SweepFolder) -> 
             say(f"training {trial.run}" + (f" on GPU {cards}" if cards else ""))
 
     try:
-        with closing(scheduler.train(own, sets, starting)) as ended:
+        with closing(scheduler.Pool(sets)) as pool, closing(pool.train(own, starting)) as ended:
             for done, (trial, failure) in enumerate(ended, 1):
                 write_failure(trial.run, failure)
                 if failure:
@@ -44,6 +44,8 @@ def sweep(every: Sequence[Trial], own: Sequence[Trial], folder: SweepFolder) -> 
         fileio.write_whole(folder.predictions, fileio.to_csv(ranked.predictions()))
         fileio.write_whole(folder.report, report.page(ranked, folder))
         folder.write_results(ranked.to_json(folder))
+        if ranked.results and not ranked.unfinished:
+            model.write(ranked, folder)
     return ranked
 
 

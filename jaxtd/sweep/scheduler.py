@@ -1,7 +1,6 @@
 """Processes that take runs one after another, each on cards of its own. A crash costs only the run under way."""
 
 import contextlib
-import importlib.util
 import multiprocessing
 import os
 import signal
@@ -10,11 +9,13 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from multiprocessing import connection
 
 from jaxtd.config import settings
-from jaxtd.config.schema import DevicesConfig
+from jaxtd.config.schema import Config, DevicesConfig
 from jaxtd.errors import Interrupted
 from jaxtd.runtime import host
 from jaxtd.sweep.grid import Trial
 from jaxtd.sweep.worker import Failure, serve
+
+WATCH_SECONDS = 0.5
 
 
 class Worker:
@@ -29,7 +30,7 @@ class Worker:
 
     def begin(self, trial: Trial) -> None:
         with contextlib.suppress(OSError):  # `outcome` says that it has died
-            self.pipe.send((trial.config, trial.run))
+            self.pipe.send(trial)
 
     def outcome(self) -> Failure:
         try:
@@ -52,45 +53,65 @@ class Worker:
         self._process.join()
 
 
-def card_sets(every: Sequence[Trial]) -> list[str | None]:
+def card_sets(every: Sequence[Config]) -> list[str | None]:
     """A `devices.visible` for each run at a time. A run takes `devices.count` cards, or one."""
-    asked = {trial.config.devices.visible for trial in every}
-    if len(asked) != 1 or not _has_cuda():
+    asked = {config.devices.visible for config in every}
+    if len(asked) != 1 or not host.has_cuda():
         return [None]
-    (visible,), each = asked, max(trial.config.devices.count or 1 for trial in every)
+    (visible,), each = asked, max(config.devices.count or 1 for config in every)
     cards = visible.split(",") if visible else [str(index) for index in range(host.gpus())]
     sets: list[str | None] = [",".join(cards[start : start + each]) for start in range(0, len(cards) - each + 1, each)]
     return sets if len(cards) > each else [None]
 
 
-def train(
-    every: Sequence[Trial], sets: Sequence[str | None], starting: Callable[[Trial, str | None], None]
-) -> Generator[tuple[Trial, Failure], None, None]:
-    """Yields each run as it ends. At a signal, those under way first write their checkpoints."""
-    waiting, workers, busy = deque(every), dict[int, Worker](), dict[int, Trial]()
-    try:
-        with _interrupted_by_sigterm():
-            while waiting or busy:
-                for place in [place for place in range(len(sets)) if place not in busy][: len(waiting)]:
-                    busy[place] = waiting.popleft()
-                    trial = _placed(busy[place], sets[place], min(len(sets), len(every)))
-                    if (old := workers.get(place)) and not (old.is_alive() and old.devices == trial.config.devices):
-                        workers.pop(place).close()
-                    if place not in workers:
-                        workers[place] = Worker(trial.config.devices)
-                    workers[place].begin(trial)
-                    starting(trial, sets[place])
-                ready = connection.wait([workers[place].pipe for place in busy])
-                for place in [place for place in busy if workers[place].pipe in ready]:
-                    yield busy.pop(place), workers[place].outcome()
-    except BaseException as stop:
-        # A terminal or a scheduler may have sent them ours too, and the same signal twice skips the checkpoint.
-        for worker in workers.values():
-            worker.interrupt(signal.SIGINT if isinstance(stop, Interrupted) else signal.SIGTERM)
-        raise
-    finally:
-        for worker in workers.values():
-            worker.close()
+class Pool:
+    """Its processes last from one call to the next, and keep their compiled programs."""
+
+    def __init__(self, sets: Sequence[str | None]) -> None:
+        self._sets, self.size, self._workers = sets, len(sets), dict[int, Worker]()
+
+    def train(
+        self,
+        every: Sequence[Trial],
+        starting: Callable[[Trial, str | None], None] = lambda *_: None,
+        watch: Callable[[Trial], Failure] = lambda _: None,
+    ) -> Generator[tuple[Trial, Failure], None, None]:
+        """Yields each run as it ends. At a signal, those under way first write their checkpoints.
+
+        `watch` is asked about each run under way now and then, and ends it by giving a reason.
+        """
+        waiting, workers, busy = deque(every), self._workers, dict[int, Trial]()
+        try:
+            with _interrupted_by_sigterm():
+                while waiting or busy:
+                    for place in [place for place in range(self.size) if place not in busy][: len(waiting)]:
+                        busy[place] = waiting.popleft()
+                        self._begin(place, trial := _placed(busy[place], self._sets[place], self.size))
+                        starting(trial, self._sets[place])
+                    ready = connection.wait([workers[place].pipe for place in busy], WATCH_SECONDS)
+                    for place in list(busy):
+                        if workers[place].pipe in ready:
+                            yield busy.pop(place), workers[place].outcome()
+                        elif reason := watch(busy[place]):
+                            workers[place].interrupt(signal.SIGKILL)
+                            workers.pop(place).close()
+                            yield busy.pop(place), reason
+        except BaseException as stop:
+            # A terminal or a scheduler may have sent them ours too, and the same signal twice skips the checkpoint.
+            for worker in workers.values():
+                worker.interrupt(signal.SIGINT if isinstance(stop, Interrupted) else signal.SIGTERM)
+            raise
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.popitem()[1].close()
+
+    def _begin(self, place: int, trial: Trial) -> None:
+        if (old := self._workers.get(place)) and not (old.is_alive() and old.devices == trial.config.devices):
+            self._workers.pop(place).close()
+        if place not in self._workers:
+            self._workers[place] = Worker(trial.config.devices)
+        self._workers[place].begin(trial)
 
 
 def _placed(trial: Trial, cards: str | None, sharing: int) -> Trial:
@@ -99,12 +120,6 @@ def _placed(trial: Trial, cards: str | None, sharing: int) -> Trial:
     threads = trial.config.data.workers
     own = {"devices.visible": cards, "data.workers": max(host.cores() // sharing, 1) if threads is None else threads}
     return trial._replace(config=settings.override(trial.config, own))
-
-
-def _has_cuda() -> bool:
-    """Without starting JAX, which would take the cards."""
-    plugins = (importlib.util.find_spec(f"jax_cuda{version}_plugin") for version in (12, 13))
-    return os.environ.get("JAX_PLATFORMS") != "cpu" and any(plugins)
 
 
 @contextlib.contextmanager

@@ -1,31 +1,32 @@
 """Inside a worker's process. JAX is imported only once the process is set up for it."""
 
 import contextlib
+import dataclasses
 import multiprocessing
 import os
 import signal
 import sys
 import threading
+import time
 import traceback
 from multiprocessing.connection import Connection
 
-from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, writing
-from jaxtd.runs.directory import Run
 from jaxtd.runs.sweep import log_of
 from jaxtd.runtime import startup
+from jaxtd.sweep.grid import Trial
 
 Failure = str | None
 
 
 def serve(pipe: Connection) -> None:
-    """Answer each config and run with why it failed, or None."""
+    """Answer each trial with why it failed, or None."""
     startup.own_process()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job begins by ignoring it
     threading.Thread(target=_end_with_the_sweep, daemon=True).start()
     with contextlib.suppress(EOFError, OSError, KeyboardInterrupt):
         while True:
-            pipe.send(_train(*pipe.recv()))
+            pipe.send(_train(pipe.recv()))
 
 
 def _end_with_the_sweep() -> None:
@@ -34,18 +35,24 @@ def _end_with_the_sweep() -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _train(config: Config, run: Run) -> Failure:
+def _train(trial: Trial) -> Failure:
     try:
-        log = log_of(run)
+        log = trial.log or log_of(trial.run)
         with writing(log):
             log.parent.mkdir(exist_ok=True)
             with open(log, "ab") as file:
                 for stream in (sys.stdout, sys.stderr):
                     stream.flush()
                     os.dup2(file.fileno(), stream.fileno())
-        from jaxtd.training.train import fit
+        started = time.perf_counter()
+        from jaxtd.training.plan import make_plan
+        from jaxtd.training.train import fit_since
 
-        fit(config, run.path)
+        with startup.explaining_failures():
+            plan = make_plan(trial.config)
+            if trial.fold:
+                plan = dataclasses.replace(plan, choose=trial.fold, is_part=True, keeps_weights=False)
+            fit_since(started, plan, trial.run.path)
     except JaxtdError as error:
         print(f"error: {error}", file=sys.stderr)
         return str(error)

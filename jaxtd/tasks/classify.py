@@ -14,7 +14,7 @@ from jaxtd.annotations.clips import Clip
 from jaxtd.errors import JaxtdError, some
 from jaxtd.runtime.notebook import Rows
 from jaxtd.runtime.terminal import shown
-from jaxtd.tasks.losses import CrossEntropy, Outputs, class_weights, log_probabilities
+from jaxtd.tasks.losses import CrossEntropy, Outputs, class_weights, log_probabilities, safe_log
 from jaxtd.tasks.results import BasePrediction, Metric, ScoredClip, Scores
 from jaxtd.tasks.task import Task
 
@@ -112,6 +112,10 @@ class Classify(Task):
 
     def activate(self, outputs: Outputs) -> Outputs:
         return outputs.__array_namespace__().exp(log_probabilities(outputs))
+
+    def outputs_for(self, predicted: Outputs) -> Outputs:
+        logs = safe_log(predicted)
+        return logs[..., 1:] - logs[..., :1] if self.outputs == 1 else logs
 
     def saliency_target(self, outputs: Array) -> Array:
         logs = log_probabilities(outputs)

@@ -134,6 +134,11 @@ def log_probabilities(logits: Outputs) -> Outputs:
     return jax.nn.log_softmax(logits)
 
 
+def safe_log(probabilities: Outputs, least: float = 1e-30) -> Outputs:
+    xp = probabilities.__array_namespace__()
+    return xp.log(xp.maximum(probabilities, least))
+
+
 def class_weights(config: Config, names: Sequence[str], balanced: np.ndarray) -> np.ndarray:
     """What train.class_weights asks for."""
     given = config.train.class_weights

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtd.annotations import metrics
 from jaxtd.annotations.table import LabelType
 from jaxtd.runtime.terminal import shown
-from jaxtd.tasks.losses import MeanOverKnown, Outputs, class_weights
+from jaxtd.tasks.losses import MeanOverKnown, Outputs, class_weights, safe_log
 from jaxtd.tasks.results import BasePrediction, ByName, Metric, ScoredClip, Scores, by_name_in_words, mean_of_known
 from jaxtd.tasks.task import Task
 
@@ -67,6 +67,10 @@ class Multilabel(Task):
         import jax
 
         return jax.nn.sigmoid(outputs)
+
+    def outputs_for(self, predicted: Outputs) -> Outputs:
+        # Near 1, float32 has few digits left, and an export would round them in another way.
+        return safe_log(predicted, 1e-4) - safe_log(1 - predicted, 1e-4)
 
     def pool(self, outputs: np.ndarray) -> np.ndarray:
         """A label applies to a clip if it does to any part of it."""

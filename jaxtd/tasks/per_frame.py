@@ -12,15 +12,15 @@ import numpy as np
 from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.metrics import EventCounts
 from jaxtd.annotations.segmentation import SegmentScores
-from jaxtd.annotations.table import BACKGROUND
+from jaxtd.annotations.table import BACKGROUND, WrongTask
 from jaxtd.config.schema import Config
-from jaxtd.errors import JaxtdError, counted
+from jaxtd.errors import counted
 from jaxtd.runs.record import Learnt
 from jaxtd.runtime.terminal import shown
 from jaxtd.tasks import viterbi
 from jaxtd.tasks.classify import Prediction
 from jaxtd.tasks.frames_to_events import TRANSITIONS, EventDecoder
-from jaxtd.tasks.losses import MeanOverKnown, Outputs, class_weights, log_probabilities
+from jaxtd.tasks.losses import MeanOverKnown, Outputs, class_weights, log_probabilities, safe_log
 from jaxtd.tasks.multilabel import LabelScores, Multilabel, label_scores, strongest
 from jaxtd.tasks.results import ByName, Metric, ScoredClip, by_name_in_words
 from jaxtd.tasks.task import Task
@@ -104,7 +104,7 @@ class FrameClasses(Task):
         # People let one span end on the frame where the next begins. Such a frame is unknown; more is a contradiction.
         if len(twice := np.flatnonzero(shared[1:] & shared[:-1])):
             names = " and ".join(self.names[self.labels[k]] for k in np.flatnonzero(present[twice[0]]))
-            raise JaxtdError(
+            raise WrongTask(
                 f"frame {twice[0]:,} is marked as both {names}, but a frame has one class. For behaviours that "
                 "overlap, use --task.kind multilabel."
             )
@@ -137,6 +137,9 @@ class FrameClasses(Task):
         import jax
 
         return jax.nn.softmax(outputs)
+
+    def outputs_for(self, predicted: Outputs) -> Outputs:
+        return safe_log(predicted)
 
     def saliency_target(self, outputs: Array) -> Array:
         if not self.labels.start:

@@ -65,6 +65,10 @@ class Regress(Task):
         mean, deviation = scaling(self)
         return outputs * deviation + mean
 
+    def outputs_for(self, predicted: Outputs) -> Outputs:
+        mean, deviation = scaling(self)
+        return (predicted - mean) / deviation
+
     def score(self, predicted: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> NumberScores:
         r2: ByName = dict.fromkeys(self.names)
         mae, rmse = r2.copy(), r2.copy()

@@ -71,6 +71,10 @@ class Task(ABC):
         It must take NumPy's arrays too, since during training a computation on the devices would wait for the steps.
         """
 
+    def outputs_for(self, predicted: Outputs) -> Outputs:
+        """The reverse of `activate`."""
+        raise JaxtdError(f"Models of task.kind {self.config.task.kind} cannot be averaged. Use one of them.")
+
     def pool(self, outputs: Float[np.ndarray, "parts outputs"]) -> Float[np.ndarray, " outputs"]:
         """The outputs for a clip, from those for its parts."""
         return outputs.mean(0)

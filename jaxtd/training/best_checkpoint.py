@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxtd import tasks
+from jaxtd.config.loading import given_decoding
 from jaxtd.data.examples import Example, rows
 from jaxtd.data.loader import Batch
 from jaxtd.errors import JaxtdError
@@ -146,7 +147,7 @@ class Reported(NamedTuple):
 
 
 def select(
-    parts: Components, run: Run, progress: Progress, last: np.ndarray | None, groups: Mapping[str, str]
+    parts: Components, run: Run, progress: Progress, last: np.ndarray | None, groups: Mapping[str, str], tunes: bool
 ) -> Reported:
     """`last` holds the last step's validation predictions, if the loop has them. `groups` are by the clips' names."""
     record, task, train, val = (
@@ -177,7 +178,9 @@ def select(
         notes.append(
             "The validation clips chose this checkpoint, so their score is no score on new data. Test clips give one."
         )
-    if task.decoder:
+    if task.decoder and record.config.task.decoding:
+        record = dataclasses.replace(record, learnt={**record.learnt, **given_decoding(record.config)})
+    elif task.decoder and tunes:
         # One recording cannot both choose and be scored.
         split, tuning = ("val", val) if len(val) > 1 else ("train", training_sample(parts, MOST_WINDOWS, least=1))
         tuned = {

@@ -30,7 +30,9 @@ def schedule(config: OptimConfig, steps: int) -> optax.Schedule:
 
     def rate(count: ArrayLike) -> Array:
         done = jnp.clip((count - argument(config.warmup)) / argument(max(steps - config.warmup, 1)), 0, 1)
-        decay = {"constant": 1, "linear": 1 - done, "cosine": (1 + jnp.cos(jnp.pi * done)) / 2}[config.schedule]
+        decay = {"constant": jnp.ones(()), "linear": 1 - done, "cosine": (1 + jnp.cos(jnp.pi * done)) / 2}[
+            config.schedule
+        ]
         # Unlike in Optax's warm-ups, the first update has a rate above 0.
         return argument(config.lr) * jnp.minimum((count + 1) / argument(max(config.warmup, 1)), 1) * decay
 

@@ -3,8 +3,10 @@
 import glob
 import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import Data
 from jaxtd.config import settings
@@ -48,6 +50,9 @@ class Plan:
     demonstration: bool
     init: Run | None
     trust_code: bool
+    choose: Callable[[list[Clip]], list[Clip]] = list  # the clips that it uses, of those listed
+    is_part: bool = False  # of an ensemble or a search, which has the thresholds and the pictures
+    keeps_weights: bool = True
 
 
 def make_plan(
@@ -63,6 +68,8 @@ def make_plan(
         config = settings.override(config, {"data.path": data if pairs is None else None})
     if init:
         other = Run(init).trusted_record(trust_code)
+        if other.members or config.model.ensemble:
+            raise JaxtdError(f"--init takes a single model. For one of an ensemble's, give {Run(init).member(0)}.")
         theirs = settings.flatten(other.config)
         keys = [f"{section}.{name}" for section, names in _INHERITED.items() for name in names]
         if other.first_format == 1:  # its defaults cut off parts of a clip, which a new run must not

@@ -25,7 +25,7 @@ from jaxtd.runs.metrics import MetricsLog
 from jaxtd.runs.record import Record
 from jaxtd.runtime import compilation, startup
 from jaxtd.runtime.terminal import progress, say
-from jaxtd.training import build, callbacks, initialize, loop, resume, summarize
+from jaxtd.training import build, callbacks, ensemble, initialize, loop, resume, summarize
 from jaxtd.training.best_checkpoint import Validator
 from jaxtd.training.build import Components
 from jaxtd.training.callbacks import Callback, MetricsLogger
@@ -60,6 +60,8 @@ def fit_since(
 ) -> JsonObject:
     """`fit`, with the wall time counted from `started`."""
     run, devices = Run(workdir) if workdir else suggested_run(plan), plan.devices
+    if plan.config.model.ensemble:
+        return ensemble.fit(started, plan, run, lambda own, its: fit_since(time.perf_counter(), own, its.path, tell))
     with (
         run.claimed() if devices.is_first else nullcontext(),
         closing(Profiler(devices.local, started)) as profiler,
@@ -103,8 +105,8 @@ def fit_since(
             run.write_summary(None)
         _announce(parts, run, reached)
         if not schedule.is_over(reached.step, reached.since_best):
-            reached, validation = _train(parts, run, profiler, reached, tell)
-        return summarize.finish(parts, run, profiler, reached, validation).to_json()
+            reached, validation = _train(parts, run, profiler, reached, tell, plan.keeps_weights)
+        return summarize.finish(parts, run, profiler, reached, validation, plan.is_part).to_json()
 
 
 def _dataset(plan: Plan, run: Run) -> Dataset:
@@ -113,7 +115,7 @@ def _dataset(plan: Plan, run: Run) -> Dataset:
     earlier = [row for row in inherited if row.split == "train"]
     earlier += plan.init.split() if plan.init and not plan.config.data.folds else []
     sides, process = splits.sides_of(run.split() or earlier), (plan.devices.process, plan.devices.processes)
-    dataset = resume.as_stored(run, datasets.load(plan.config, plan.pairs, sides, process, begun))
+    dataset = resume.as_stored(run, datasets.load(plan.config, plan.pairs, sides, process, begun, plan.choose))
     trained, rows = splits.sides_of(row for row in inherited if row.split == "train"), resume.split_rows(dataset)
     held = [row for row in rows if row.split != "train"]
     if seen := [row.name for row in held if trained.keys() & splits.ties(row.digest, row.groups)]:
@@ -155,13 +157,13 @@ def _start(plan: Plan, dataset: Dataset, run: Run) -> tuple[Record, Checkpoint]:
 
 
 def _train(
-    parts: Components, run: Run, profiler: Profiler, start: Progress, tell: Callback
+    parts: Components, run: Run, profiler: Profiler, start: Progress, tell: Callback, saves: bool
 ) -> tuple[Progress, np.ndarray | None]:
     """Returns where the loop ended, and its last validation."""
     schedule, loader, trainer, val = parts.schedule, parts.loader, parts.trainer, parts.dataset.splits["val"]
     is_first, place = trainer.devices.is_first, trainer.devices.split
     with ExitStack() as stack:
-        saver = stack.enter_context(closing(Saver(run.checkpoints))) if is_first else None
+        saver = stack.enter_context(closing(Saver(run.checkpoints))) if is_first and saves else None
         training = loader.training(parts.dataset.epoch, trainer.step.config.seed, range(start.step, schedule.steps))
         batches = stack.enter_context(loader.ahead(training, place))
         validations = parts.evaluator.batches(val).repeat(schedule.validations_after(start.step))

@@ -27,9 +27,11 @@ _MEAN = 80  # that darker frames are raised to, before shrinking rounds their de
 
 class Flow(Pixels):
     extra_frames, history, survives_jpeg = 1, 1, False
-    why_no_export = (
-        "A run with data.flow cannot be exported: its model takes fields of optical flow, which jaxtd computes from "
-        "the frames beforehand. Use it through jaxtd.Predictor, or train with --model.differences frames."
+    resizes, input_name = False, "flow_picture"
+    recipe = (
+        "For each frame that the model sees, the optical flow from the one before as a picture of the run's size: the "
+        "motion to the right, the motion downwards, and the frame in grey. jaxtd.Predictor(run).inputs(clip) gives it. "
+        "Without jaxtd, copy FlowEstimator from its transforms/flow.py, which needs only NumPy and OpenCV."
     )
 
     @classmethod

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
@@ -45,7 +45,8 @@ class Transform(ABC):
     resizes: ClassVar[bool] = False  # frames go to data.size, which an ONNX file can do itself
     survives_jpeg: ClassVar[bool] = False
     takes_tracks: ClassVar[bool] = False
-    why_no_export: ClassVar[str] = ""
+    input_name: ClassVar[str] = "frames"  # in an export
+    recipe: ClassVar[str] = ""  # for users of an export, if they must compute that input
 
     @classmethod
     @abstractmethod
@@ -69,6 +70,14 @@ class Transform(ABC):
     def streams(self) -> dict[str, SideStream]:
         """What the model takes beside the frames, by name. They join the encoder's features, in this order."""
         return {}
+
+    @property
+    def parts(self) -> Sequence[Transform]:
+        """The ways in which it keeps a frame. Only an ensemble has several."""
+        return (self,)
+
+    def of_part(self, part: Transform, inputs: Inputs) -> Inputs:
+        return inputs
 
     def apart(self, inputs: Inputs) -> tuple[Inputs, ...]:
         """A batch as an export takes it: the frames, and then each of `streams`."""

@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import json
 import shutil
@@ -119,8 +120,8 @@ def test_a_run_is_not_written_over(trained, capsys):
 )
 def test_each_card_takes_its_own_run(monkeypatch, cards, overrides, expected):
     monkeypatch.setattr(host, "gpus", lambda: cards)
-    monkeypatch.setattr(scheduler, "_has_cuda", lambda: True)
-    assert scheduler.card_sets(trials(**overrides)) == expected
+    monkeypatch.setattr(host, "has_cuda", lambda: True)
+    assert scheduler.card_sets([trial.config for trial in trials(**overrides)]) == expected
 
 
 @pytest.mark.slow
@@ -167,10 +168,9 @@ def test_runs_go_side_by_side_and_outlive_a_crash(videos):
     by_name = grid.recipes(["crash.py", str(TINY)], [], {"data.path": str(videos), "devices.count": "1"})
     folder, events = SweepFolder("out"), []
     folder.begin()
-    for trial, failure in scheduler.train(
-        grid.trials(by_name, 2, folder), [None, None], lambda *_: events.append("go")
-    ):
-        events.append((trial.recipe, failure))
+    with contextlib.closing(scheduler.Pool([None, None])) as pool:
+        for trial, failure in pool.train(grid.trials(by_name, 2, folder), lambda *_: events.append("go")):
+            events.append((trial.recipe, failure))
     assert events[:2] == ["go", "go"]
     assert (events.count(("crash", "its process exited with 7.")), events.count(("tiny", None))) == (2, 2)
 

@@ -5,7 +5,7 @@ import dataclasses
 import io
 import shutil
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -177,9 +177,9 @@ class FrameCache:
         """Without `measures`, clips that are not 8-bit are only measured."""
 
         def make(media: Media) -> ClipInfo:
-            return self._search(media, bool(measures)) or self.make(media, measures.get(media.name))
+            return self.search(media, bool(measures)) or self.make(media, measures.get(media.name))
 
-        known = in_parallel(lambda media: self._look_up(media, bool(measures)), clips, chunk=256)
+        known = in_parallel(lambda media: self.look_up(media, bool(measures)), clips, chunk=256)
         found = {number: info for number, info in enumerate(known) if info is not None}
         missing = [number for number in in_turn(clips, *self._process) if number not in found]
         if self.folder and missing:
@@ -214,12 +214,19 @@ class FrameCache:
             info = _read(self._path(content or "", ranged, retimed=True))
         return info._replace(content=content) if info and content else None
 
-    def _look_up(self, media: Media, ranged: bool) -> ClipInfo | None:
+    def adopt(self, info: ClipInfo, frames: Iterable[np.ndarray], ranged: bool) -> None:
+        """Keep frames that were decoded for another cache, which `info` is from."""
+        facts = {key: value for key, value in info._asdict().items() if key not in ("path", "table", "timeline")}
+        with writing(str(self.folder), _ELSEWHERE):
+            path = self._path(info.content, ranged, self._is_retimed(info.length, info.seconds))
+            entries.write(str(path), frames, facts | {"shape": self.transform.shape})
+
+    def look_up(self, media: Media, ranged: bool) -> ClipInfo | None:
         """Without reading the clip."""
         stamp = media.stamp() if self.folder else None
         return self._stored(hashes.recall(self.folder, media, stamp), ranged) if self.folder and stamp else None
 
-    def _search(self, media: Media, ranged: bool) -> ClipInfo | None:
+    def search(self, media: Media, ranged: bool) -> ClipInfo | None:
         """Without decoding it: its content may be known under another name."""
         return self._stored(self._content(media, media.stamp()), ranged)
 
@@ -278,7 +285,7 @@ class FrameCache:
         )
 
     def _size(self, media: Media, ranged: bool) -> int:
-        if media.stamp() is None or self._search(media, ranged):
+        if media.stamp() is None or self.search(media, ranged):
             return 0
         timeline = self.sampler.timeline(media)
         if timeline.deep and not ranged:

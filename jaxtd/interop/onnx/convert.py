@@ -19,9 +19,9 @@ from jaxtd import __version__, tasks
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError
 from jaxtd.inference import network
-from jaxtd.interop.description import resizes_frames
+from jaxtd.inference.inputs import Input, for_the_model, inputs_of, values_of
 from jaxtd.interop.onnx import cells, resize, tracing
-from jaxtd.interop.onnx.graph import OPSET, Graph, Value
+from jaxtd.interop.onnx.graph import OPSET, Graph, Size, Value
 from jaxtd.interop.onnx.operations import Unsupported
 from jaxtd.models.readout import Readout
 from jaxtd.models.sequence.recurrent import Recurrent
@@ -30,7 +30,7 @@ from jaxtd.models.weights import HostWeights
 from jaxtd.runs.record import Record
 from jaxtd.transforms.transform import Transform
 
-INPUT, OUTPUTS = "frames", ("prediction", "logits")
+OUTPUTS = ("prediction", "logits")
 TOLERANCE = 1e-3  # of the largest output, or of 1. Rounding gives about a thousandth of this
 MOST_BYTES = 2_000_000_000  # protobuf's limit is 2 GiB
 _FOLDER = "Export to a folder instead, for JAX."
@@ -39,28 +39,26 @@ _FOLDER = "Export to a folder instead, for JAX."
 def convert(record: Record, weights: HostWeights, metadata: Mapping[str, str]) -> bytes:
     if sum(array.nbytes for array in weights.values()) > MOST_BYTES:
         raise JaxtdError(f"The weights take over 2 GB, which is more than an ONNX file holds. {_FOLDER}")
-    model, task, config = network.model_of(record), tasks.of(record), record.config
+    model, task, config = network.whole_model(record), tasks.of(record), record.config
+    transform, inputs = model.transform, inputs_of(model.transform, resizing=True)
+    batch, steps, height, width = jax.export.symbolic_shape("batch, steps, height, width")
+    first: tuple[Size, ...] = batch, steps + transform.extra_frames
+    kinds = {e.name: ShapedArray((*first, *((height, width, 3) if e.is_resized else e.shape)), e.dtype) for e in inputs}
 
-    def outputs(weights: HostWeights, frames: Array, *streams: Array) -> tuple[Array, Array]:
-        logits = model.run(weights, model.transform.joined(frames, *streams), jnp.ones(frames.shape[:2], bool))
+    def outputs(weights: HostWeights, frames: Array) -> tuple[Array, Array]:
+        logits = model.run(weights, frames, jnp.ones(jax.tree.leaves(frames)[0].shape[:2], bool))
         return task.activate(logits), logits
 
-    def in_onnx(frames: Array, *streams: Array) -> tuple[Array, Array]:
-        if resizes:
-            write = functools.partial(_cropped_and_resized, config.data)
-            frames = tracing.written(write, frames, (*frames.shape[:2], *config.data.shape, 3))
-        with nn.intercept_methods(onnx_form):
-            return outputs(weights, frames, *streams)
+    def resized(each: Input, frames: Array) -> Array:
+        write = functools.partial(_cropped_and_resized, each.part.config.data)
+        return tracing.written(write, frames, (*first, *each.shape))
 
-    transform, extra, resizes = model.transform, model.transform.extra_frames, resizes_frames(record)
-    own = transform.apart(np.zeros(transform.shape, transform.dtype))[0]
-    batch, steps, height, width = jax.export.symbolic_shape("batch, steps, height, width")
-    frames = ShapedArray((batch, steps + extra, *((height, width, 3) if resizes else own.shape)), transform.dtype)
-    streams = {
-        name: ShapedArray((*frames.shape[:2], *each.shape), np.float32) for name, each in transform.streams.items()
-    }
+    def in_onnx(*given: Array) -> tuple[Array, Array]:
+        with nn.intercept_methods(onnx_form):
+            return outputs(weights, for_the_model(transform, inputs, dict(zip(kinds, given)), resized))
+
     try:
-        graph = tracing.graph_of("jaxtd", in_onnx, {INPUT: frames, **streams}, OUTPUTS)
+        graph = tracing.graph_of("jaxtd", in_onnx, kinds, OUTPUTS)
     except Unsupported as error:
         raise JaxtdError(
             f"model.encoder {config.model.encoder} with task.kind {config.task.kind} has no ONNX form, since it "
@@ -74,10 +72,9 @@ def convert(record: Record, weights: HostWeights, metadata: Mapping[str, str]) -
     content = converted.SerializeToString()
     onnx.checker.check_model(content)
     clips, seen = _trial_clips(record, transform)
-    first, *others = transform.apart(seen)
+    given = {each.name: clips if each.is_resized else own for each, own in zip(inputs, values_of(transform, seen))}
     with jax.default_matmul_precision("highest"):
-        inputs = {INPUT: clips if resizes else first, **dict(zip(streams, others))}
-        _check(content, inputs, jax.jit(outputs)(weights, first, *others))
+        _check(content, given, jax.jit(outputs)(weights, seen))
     return content
 
 

@@ -1,0 +1,67 @@
+"""A sweep's best result as one run, so that the sweep's folder predicts, streams and exports."""
+
+import dataclasses
+import shutil
+
+from jaxtd import tasks
+from jaxtd.config import ensembles, settings
+from jaxtd.errors import JaxtdError, counted
+from jaxtd.runs import checkpoints
+from jaxtd.runs.directory import OUT_OF_FOLD, Run, SplitRow
+from jaxtd.runs.sweep import SweepFolder
+from jaxtd.runtime import startup
+from jaxtd.runtime.terminal import say, warn
+from jaxtd.sweep import MEAN
+from jaxtd.sweep.pooling import FinishedRun, Result
+from jaxtd.sweep.ranking import Ranking
+
+_EARLIEST = ("train", "val", "test")
+
+
+def write(ranking: Ranking, folder: SweepFolder) -> None:
+    """The ranking stands even if this fails."""
+    best = next(each for each in ranking.results if each.name != MEAN or len(_usable(each)) == len(each.runs))
+    if best is not ranking.results[0]:
+        say("The recipes see different frames, or are too many, for their mean to be one model.")
+    runs, partial = _usable(best), Run(folder.model.with_suffix(".partial"))
+    try:
+        shutil.rmtree(partial.path, ignore_errors=True)
+        _write(best, runs, partial)
+        shutil.rmtree(folder.model, ignore_errors=True)
+        partial.path.rename(folder.model)
+    except (JaxtdError, OSError) as error:
+        warn(f"the sweep's folder cannot be used as a model, though each of its runs can. {error}")
+    else:
+        say(f"For eval, predict and export, the folder stands for {best.name}, from {counted(len(runs), 'run')}.")
+
+
+def _usable(result: Result) -> list[FinishedRun]:
+    first = result.runs[0].task
+    same = [
+        e for e in result.runs if e.task.names == first.names and ensembles.fit_together(first.config, e.task.config)
+    ]
+    return same[: ensembles.MOST_MEMBERS]
+
+
+def _write(result: Result, runs: list[FinishedRun], model: Run) -> None:
+    startup.start_on_cpu()
+    from jaxtd.training.ensemble import joined
+
+    record, checkpoint = joined([finished.run for finished in runs])
+    record = record.with_config(settings.override(record.config, {"data.folds": None, "data.fold": 0}))
+    found = result.repeats[0].found
+    if runs[0].task.config.data.folds and len(found.clips) > len(runs[0].found.clips):
+        record = dataclasses.replace(record, learnt={**record.learnt, **found.tuned(tasks.of(record))}, tuned_on=None)
+        model.write_answers(found.to_arrays(), OUT_OF_FOLD)
+    # A clip that any of the runs trained on is no new clip for their mean.
+    rows: dict[tuple[str, str], SplitRow] = {}
+    for row in (row for finished in runs for row in finished.run.split()):
+        rows[row.name, row.label] = min(
+            rows.get((row.name, row.label), row), row, key=lambda r: _EARLIEST.index(r.split)
+        )
+    if model.has_answers(OUT_OF_FOLD):
+        rows = {key: row._replace(split="train") for key, row in rows.items()}
+    model.write_record(record)
+    model.write_code(record)
+    model.write_split(list(rows.values()))
+    checkpoints.save(model.checkpoints, checkpoint)

@@ -1,0 +1,94 @@
+"""What a model's held-out predictions come to: scores, reasons to doubt them, and the report's pictures."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxtd import tasks
+from jaxtd.data.cache.frames import FrameCache
+from jaxtd.data.dataset import Dataset
+from jaxtd.data.examples import Example
+from jaxtd.evaluation import findings
+from jaxtd.evaluation.baselines import BaselineScorer, LookAlike
+from jaxtd.evaluation.predictions import Predictions
+from jaxtd.evaluation.storing import write_predictions
+from jaxtd.inference.pictures import ReportHeatmaps
+from jaxtd.media.spans import Excerpt
+from jaxtd.reports import contact_sheet, label_picture
+from jaxtd.reports.learning import Baselines, Estimate, Finding, Learning
+from jaxtd.runs import fileio
+from jaxtd.runs.directory import Run
+from jaxtd.runs.fileio import JsonObject
+from jaxtd.runs.record import Record
+from jaxtd.tasks.task import Task
+
+LOOK_ALIKES_SHOWN = 6
+HEAT_SECONDS = 2.0  # for the heat maps after the first
+
+
+class Assessment(NamedTuple):
+    found: dict[str, Predictions]  # by split
+    tasks: dict[str, Task]  # with the thresholds that each split is scored by
+    scores: dict[str, JsonObject]
+    learning: Learning
+    look_alikes: list[LookAlike]
+
+
+def assess(
+    record: Record,
+    dataset: Dataset,
+    scorer: BaselineScorer,
+    found: dict[str, Predictions],
+    on_training: Callable[[], Estimate | None],
+) -> Assessment:
+    task = scorer.task
+    task_for = {split: each.cross_fitted(task) if split == record.tuned_on else task for split, each in found.items()}
+    scores = {split: each.scores(task_for[split]).to_json() for split, each in found.items()}
+    estimates = {split: each.estimate(task_for[split], scorer.baselines(split)) for split, each in found.items()}
+    return Assessment(found, task_for, scores, *_learning(scorer, estimates, dataset.leaks, on_training))
+
+
+def write(run: Run, assessed: Assessment, dataset: Dataset, heat: ReportHeatmaps) -> None:
+    _picture_labels(dataset, run)
+    for split, shown in list(assessed.found.items())[-1:]:
+        write_predictions(run, assessed.tasks[split], shown, dataset.splits[split], dataset.cache, heat.as_base64)
+        run.write_look_alikes([_pictured_pair(pair, dataset.cache) for pair in assessed.look_alikes])
+
+
+def _picture_labels(dataset: Dataset, run: Run) -> None:
+    clips, label_type = [example.clip for example in dataset.examples()], tasks.label_type(dataset.task.config)
+    if label_type.per_frame or any(isinstance(clip.media, Excerpt) for clip in clips):
+        picture = label_picture.draw(clips, dataset.task.names, label_type, dataset.cache.sampler)
+        fileio.write_whole(run.label_picture, label_picture.encoded(picture, run.label_picture.suffix))
+
+
+def _learning(
+    scorer: BaselineScorer,
+    scores: dict[str, Estimate],
+    known: Sequence[str],
+    on_training: Callable[[], Estimate | None],
+) -> tuple[Learning, list[LookAlike]]:
+    """`known` are the leaks that the split itself shows."""
+    task = scorer.task
+    leaks = [leak for split in scores if (leak := scorer.leak(split))]
+    found = [
+        *(finding for finding, _ in leaks),
+        *(Finding("leak", text) for text in known),
+        findings.gap(task, scores, bool(leaks or known)),
+        findings.chance(task, scores),
+        findings.overfit(task, scores, on_training),
+        findings.rare_class(task, scorer.parts),
+    ]
+    baselines = next((held.baselines for held in scores.values()), Baselines())
+    # From the closest to the least close, so that the reader can judge them all.
+    look_alikes = [pair for _, every in leaks for pair in every[:: -(-len(every) // LOOK_ALIKES_SHOWN)]]
+    return Learning(scores, baselines, [finding for finding in found if finding]), look_alikes
+
+
+def _pictured_pair(pair: LookAlike, cache: FrameCache) -> JsonObject:
+    def side(example: Example) -> JsonObject:
+        jpeg = contact_sheet.as_base64(example, np.zeros(1, int), cache)
+        return {"path": example.clip.media.name, "label": example.clip.label, "jpeg": jpeg}
+
+    return {"held_out": side(pair.held_out), "training": side(pair.training), "similarity": pair.similarity}
