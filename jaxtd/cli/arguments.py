@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import typing
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
@@ -26,13 +27,14 @@ class Parser(argparse.ArgumentParser):
             group = groups[section] = groups.get(section) or self.add_argument_group(section)
             default = "" if field.default is None else f" [{str(field.default).lower()}]"
             choices = f" ({settings.describe(key)})" if "Literal" in str(field.type) else ""
+            is_switch = bool in (field.type, *typing.get_args(field.type))
             group.add_argument(
                 f"--{key}",
                 default=argparse.SUPPRESS,
                 metavar="X",
                 help=(field.metadata["help"] + choices + default).replace("%", "%%"),
-                nargs="?" if field.type is bool else None,
-                const="true" if field.type is bool else None,
+                nargs="?" if is_switch else None,
+                const="true" if is_switch else None,
             )
 
     def add_config(self, required: bool = False) -> None:

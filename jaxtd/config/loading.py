@@ -121,11 +121,11 @@ def _rules(config: Config) -> list[tuple[object, str]]:
             "data.flow needs frames at a fixed rate. Set data.fps, as in 10, and data.frames of 2 or more.",
         ),
         (
-            data.flow and model.differences == "frames",
+            data.flow and model.encodes_differences,
             "data.flow and model.differences frames both stand for the change between frames. Keep one.",
         ),
         (
-            data.flow_grid and (data.flow or model.differences == "frames" or data.augment),
+            data.flow_grid and (data.flow or model.encodes_differences or data.augment),
             "data.flow_grid goes beside plain frames, so not with data.flow, model.differences frames or data.augment.",
         ),
         (
@@ -133,8 +133,7 @@ def _rules(config: Config) -> list[tuple[object, str]]:
             "data.flow_grid needs whole frames at a fixed rate. Set data.fps, and do not resize by crop.",
         ),
         (
-            data.tracks
-            and (data.flow or data.flow_grid or data.crop or model.differences == "frames" or model.weights),
+            data.tracks and (data.flow or data.flow_grid or data.crop or model.encodes_differences or model.weights),
             "Tracks are no pictures, so data.flow, data.flow_grid, data.crop, model.weights and model.differences "
             "frames do not apply. Unset them.",
         ),
@@ -149,7 +148,7 @@ def _rules(config: Config) -> list[tuple[object, str]]:
         (model.ensemble and devices.coordinator, "model.ensemble trains on one machine. Unset devices.coordinator."),
         (data.tracks and data.frames < 2, "Tracks need data.frames of 2 or more, to show what moves."),
         (
-            model.focus and not (data.flow or model.differences == "frames"),
+            model.focus and not (data.flow or model.encodes_differences),
             "model.focus crops to where things move. Set model.differences to frames, or use data.flow.",
         ),
         (

@@ -157,17 +157,20 @@ class ModelConfig:
     features: Literal["flatten", "average", "max", "moments"] = _setting(
         "flatten", "How a frame's last map becomes a vector. moments: each channel's average, and where it lies."
     )
-    differences: Literal["none", "frames", "features", "signed"] = _setting(
+    differences: Literal["none", "frames", "features", "both", "signed"] = _setting(
         "none",
         "frames: encode the change between frames. features: give the cell how much their features change, too. "
+        "both: frames, and then features. "
         "signed: the cell gets the size and direction of each feature's change, and the last layer gets the features.",
     )
     focus: int | None = _setting(
         None, "Crop each difference or flow field to where it moves, and scale that to this side.", (8, 4096)
     )
     centre: bool = _setting(False, "Give the encoder each frame less its mean, and that mean to the cell alone.")
-    standardise: bool = _setting(
-        False, "Give the cell all its inputs at one scale, by batch norm, so that small ones count."
+    standardise: Literal["readout"] | bool = _setting(
+        False,
+        "Give the cell all its inputs at one scale, by batch norm, so that small ones count. "
+        "readout: do that for the last layer instead.",
     )
     instance_norm: bool = _setting(
         False,
@@ -191,6 +194,10 @@ class ModelConfig:
     ensemble: str | None = _setting(
         None, "Average several models. For each, the settings of its own, as in 'train.seed=1; model.cell=tcn'."
     )
+
+    @property
+    def encodes_differences(self) -> bool:
+        return self.differences in ("frames", "both")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -46,12 +46,12 @@ class TemporalModel(nn.Module):
         for number, width in reversed(list(enumerate(self.streams))):
             features, side = jnp.split(features, [features.shape[-1] - width], -1)
             sides.insert(0, channel_layers.apply(_STANDARDISE, f"standardise_stream{number}", side, mask, self.axes))
-        if config.differences in ("features", "signed"):
+        if config.differences in ("features", "both", "signed"):
             change = jnp.diff(features, axis=1, prepend=features[:, :1])
             features = jnp.concatenate(
                 [features, jnp.abs(change), *([change] if config.differences == "signed" else [])], -1
             )
-        if config.standardise:
+        if config.standardise is True:
             features = channel_layers.apply(_STANDARDISE, "standardise", features, mask, self.axes)
         readout, read = (EACH_FRAME, mask) if self.per_frame else (config.readout, mask.any(1))
         looks = []
@@ -70,7 +70,10 @@ class TemporalModel(nn.Module):
             features = self._drop(self._layers(layout.before_cell, "before_cell", features, mask), keys, 0)
             features = _dropped(features, keys, 2, config.channel_dropout, (1, features.shape[-1]))
             states = self._states(features, mask, readout, tuple(side.shape[-1] for side in sides))
-            state = self._drop(jnp.concatenate([MERGES[layout.merge](states), *looks], -1), keys, 1)
+            state = jnp.concatenate([MERGES[layout.merge](states), *looks], -1)
+            if config.standardise == "readout":
+                state = channel_layers.apply(_STANDARDISE, "standardise", state, read, self.axes)
+            state = self._drop(state, keys, 1)
             state = self._layers(layout.after_cell, "after_cell", state, read)
             if self.headless:
                 return state

@@ -15,6 +15,7 @@ from jaxtd.errors import JaxtdError
 from jaxtd.search.job import WINDOW, Job, Settings
 
 FEWEST_STEPS = 200
+RIDGE = 200  # the weight of the penalty on a linear model, against the sum of its losses
 SMALL_FRAMES = 64 * 64  # pixels, up to which a network that learnt from photographs is of little use
 LONG_SEARCH = 20  # minutes on two cores, from which larger encoders are tried
 _LARGER = {"resnet50": "timm/resnet50.a1_in1k", "dinov2_small": "facebook/dinov2-small"}
@@ -99,14 +100,20 @@ def _candidates(job: Job) -> Iterator[tuple[str, str, str, Settings]]:
             frozen = {"data.frames": 32, "model.differences": "features", "model.bidirectional": True}
             yield "finetune", "a GRU on pretrained features", "finetune", size(120 * 160) | frozen
         return
+    # A few hundred clips are too few for more than a linear model on what a pretrained network finds.
+    linear: Settings = {"model.cell": "none", "model.standardise": "readout", "model.dropout": 0, "train.epochs": 20}
+    linear |= {"optim.name": "adam", "optim.lr": 3e-3, "optim.weight_decay": RIDGE / len(job.training)}
+    moving = linear | {"model.features": "average", "model.differences": "both"}
+    light = {"model.encoder": "mobilenetv3_large", "model.weights": "timm/mobilenetv3_large_100.ra_in1k"}
+    if can_crop := math.prod(shape) > 176**2:
+        yield "focus-light", "MobileNetV3 on where things move", "finetune_focus", size(256**2) | moving | light
     if is_large:
-        yield "probe", "a linear model on pretrained features", "probe", size(176**2) | {"train.epochs": 30}
-    if has_opencv() and is_large:
-        yield "flow", "a small network on optical flow", "flow", {}
-    if is_large:
-        yield "finetune_motion", "pretrained features of the frames' differences", "finetune_motion", size(176**2)
-    if math.prod(shape) > 176**2:
-        yield "finetune_focus", "pretrained features of where things move", "finetune_focus", size(256**2)
+        yield "differences", "ResNet-18 on the frames' differences", "finetune_motion", size(176**2) | moving
+        yield "probe", "ResNet-18 on the frames", "probe", size(176**2) | linear
+    if is_large and has_opencv():
+        yield "flow", "a small network on optical flow", "flow", {"train.steps": 450}
+    if can_crop:
+        yield "focus", "ResNet-18 on where things move", "finetune_focus", size(256**2) | moving
     plain = {"model.features": "moments", "model.differences": "signed", "model.standardise": True}
     yield "small", "a small network on the frames", "regress", size(40 * 40, 8) | plain | {"train.batch_size": 16}
     yield "motion", "a small network on the frames' differences", "motion", size(48 * 48)
@@ -130,7 +137,7 @@ def _config(job: Job, preset: str, own: Settings) -> Config:
     windows = len(job.training) * (math.ceil(job.frames / frames) if job.per_frame else 1)
     steps = math.ceil((config.train.epochs or adapting.EPOCHS) * windows / config.train.batch_size)
     length = {} if "train.epochs" in job.settings else {"train.steps": max(steps, config.train.steps or FEWEST_STEPS)}
-    own = {key: value for key, value in own.items() if key != "train.epochs"}
+    own = {key: value for key, value in own.items() if key not in ("train.epochs", "train.steps")}
     return settings.anchor(
         load_config(preset, {"data.min_fps": 2, **own, "data.frames": frames, **length, **job.settings})
     )

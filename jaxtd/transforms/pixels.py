@@ -74,7 +74,7 @@ class Differences(Pixels):
 
     @classmethod
     def applies(cls, config: Config) -> bool:
-        return config.model.differences == "frames"
+        return config.model.encodes_differences
 
     def for_encoder(self, inputs: Array, preprocessing: Preprocessing) -> tuple[Array, Array | None]:
         images, means = super().for_encoder(inputs, preprocessing)
