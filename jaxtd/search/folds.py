@@ -1,6 +1,5 @@
 """Folds that do not leak: by the groups that the data gives, or else with clips that look alike kept together."""
 
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from jaxtd.runtime import host
 
 CLUSTERS, THUMBNAIL, FRAMES = 12, (16, 12), 9
 MOST_CLUSTERED = 3000  # Clustering takes memory by the square, so the others join their nearest.
-MOST_OF_A_CLASS = 0.5  # in one cluster. More means that the class is a place, and could not be learnt without it
+MOST_OF_A_CLASS = 0.9  # in one cluster. More means that the class is a place, and could not be learnt without it
 
 
 @dataclass(frozen=True)
@@ -85,16 +84,17 @@ def look_alikes(thumbnails: Float[np.ndarray, "clips size"], ties: Sequence[int]
     units = np.zeros((unit_of.max() + 1, thumbnails.shape[1]))
     np.add.at(units, unit_of, thumbnails / np.bincount(unit_of)[unit_of, None])
     sample = units[:: -(-len(units) // MOST_CLUSTERED)]
-    tree, nearest, count = hierarchy.ward(sample), vq.vq(units, sample)[0], CLUSTERS
-    while count < len(sample):
-        found = hierarchy.fcluster(tree, count, "maxclust")[nearest][unit_of].tolist()
-        members = defaultdict[str, list[int]](list)
-        for name, cluster in zip(classes or [""] * len(found), found):
-            members[name].append(cluster)
-        if all(max(Counter(own).values()) <= max(MOST_OF_A_CLASS * len(own), 2) for own in members.values()):
-            return found
-        count *= 2
-    return list(ties)
+    tree, nearest = hierarchy.ward(sample), vq.vq(units, sample)[0]
+    names, found = np.array(classes or [""] * len(ties)), np.zeros(len(ties), int)
+    is_open, count = np.ones(len(ties), bool), CLUSTERS
+    while is_open.any():
+        finer = hierarchy.fcluster(tree, count, "maxclust")[nearest][unit_of] if count < len(sample) else unit_of
+        found[is_open] = found.max() + 1 + finer[is_open]
+        # Only a cluster that holds nearly all of a class is cut finer.
+        sizes = {name: np.bincount(found[names == name]) for name in set(names)}
+        whole = [own.argmax() for own in sizes.values() if own.max() > max(MOST_OF_A_CLASS * own.sum(), 1)]
+        is_open, count = np.isin(found, whole) & (count < len(sample)), 2 * count
+    return found.tolist()
 
 
 def _thumbnails(examples: Sequence[Example], cache: FrameCache) -> np.ndarray:

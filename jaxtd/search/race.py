@@ -125,11 +125,14 @@ class Race:
             frames = config.data.frames if self.job.per_frame else frames
             passes = 2 * (config.train.steps or 0) * config.train.batch_size * frames * len(self.folds or [0])
             return recipe.encoding_seconds(passes, self.power)
-        fits = [each.seconds for each in self._finishers()]
-        if not (fits or config.model.weights):  # It may be the only one that there is time for.
+        if not (self.options or config.model.weights):  # It may be the only one that there is time for.
             return -float("inf")
+        alike = [
+            e for e in self.candidates if e.runs and bool(e.recipe.config.model.weights) == bool(config.model.weights)
+        ]
+        fit = min((each.seconds for each in alike), default=FIRST_SECONDS)
         encoding = recipe.encoding_seconds(frames * len(self.job.listing.clips), self.power)
-        return FIRST_SECONDS + encoding + (len(self.folds) / self.pool.size + 1) * min(fits, default=FIRST_SECONDS) / 2
+        return FIRST_SECONDS + encoding + (len(self.folds) / self.pool.size + 1) * fit * 0.75
 
     def _as_shortened(self, recipe: Recipe) -> Recipe:
         steps = self.folder.steps(recipe.name)
