@@ -43,6 +43,8 @@ class Listing:
     notes: list[str] = field(default_factory=list)
     columns: dict[str, str | None] = field(default_factory=dict)
     has_unread_times: bool = False
+    about: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    rate: float | None = None
 
 
 def to_clips(annotations: Annotations, label_type: LabelType, coder: str | None = None) -> Listing:
@@ -60,9 +62,8 @@ def to_clips(annotations: Annotations, label_type: LabelType, coder: str | None 
     # A list may repeat a clip of a class to have it drawn more often.
     by_clip = ([row] for row in rows) if label_type.is_one_class else together.values()
     clips = [_clip(rows, label_type) for rows in by_clip]
-    return Listing(
-        clips, annotations.classes, annotations.problems, notes, annotations.columns, annotations.has_unread_times
-    )
+    rest = annotations.columns, annotations.has_unread_times, annotations.about, annotations.rate
+    return Listing(clips, annotations.classes, annotations.problems, notes, *rest)
 
 
 def _clip(rows: list[Annotation], label_type: LabelType) -> Clip:

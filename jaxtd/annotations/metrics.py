@@ -52,6 +52,24 @@ def auc(scores: np.ndarray, positive: np.ndarray) -> float:
     return float(below.mean() / 2 / len(negatives))
 
 
+class Agreement(NamedTuple):
+    """Of a measure that two coders took of the same recordings."""
+
+    mean: float  # the first coder's
+    bias: float  # by which the second's is higher
+    limits: Interval | None  # Bland and Altman's, within which 95% of the differences lie
+    concordance: float | None  # Lin's: 1 only if the two are equal
+
+    @classmethod
+    def of(cls, first: np.ndarray, second: np.ndarray) -> "Agreement":
+        bias, spread = float((second - first).mean()), first.var() + second.var()
+        if len(first) < 3:
+            return cls(float(first.mean()), bias, None, None)
+        reach = 1.96 * float((second - first).std(ddof=1))
+        concordance = float(2 * np.cov(first, second, bias=True)[0, 1] / (spread + bias**2)) if spread else None
+        return cls(float(first.mean()), bias, Interval(bias - reach, bias + reach), concordance)
+
+
 class EventCounts(NamedTuple):
     paired: int
     predicted: int

@@ -1,7 +1,7 @@
 """The table of annotations, which every label format is read into."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -112,6 +112,9 @@ class Annotations:
     columns: dict[str, str | None] = field(default_factory=dict)  # a list's, each with its role
     has_unread_times: bool = False  # some of the ignored columns look like times
     guesses: dict[str, Guess] = field(default_factory=dict)  # by the advice that settles each
+    # By recording, its cell in each of a list's other columns; None where its rows differ.
+    about: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    rate: float | None = None  # frames a second, where a list gives both frames and seconds
 
     def extend(self, other: "Annotations") -> None:
         for advice, guess in other.guesses.items():
@@ -125,3 +128,15 @@ class Annotations:
         self.problems += other.problems
         self.notes += other.notes
         self.columns |= other.columns
+        self.rate = self.rate or other.rate
+        for name, cells in other.about.items():
+            self.note_about(name, cells)
+
+    def note_about(self, name: str, cells: Mapping[str, str | None]) -> None:
+        """People often fill such a column in only a recording's first row, so an empty cell contradicts nothing."""
+        own = self.about.setdefault(name, {})
+        for column, cell in cells.items():
+            if own.setdefault(column, cell) == "":
+                own[column] = cell
+            elif cell not in ("", own[column]):
+                own[column] = None

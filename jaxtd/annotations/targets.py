@@ -46,6 +46,11 @@ class FrameTimes(NamedTuple):
         times = [None] * len(self.numbers) if self.times is None else self.times.round(4).tolist()
         return zip(self.numbers.tolist(), times)
 
+    def edges(self, in_seconds: bool = True) -> np.ndarray:
+        """Where each begins, and where the last ends: in seconds if there are any, and otherwise in frames."""
+        along = self.axis()[0] if in_seconds else self.numbers
+        return np.append(along, 2 * along[-1] - along[-2] if len(along) > 1 else along[0] + 1)
+
     def axis(self) -> tuple[np.ndarray, str]:
         return (self.numbers, "frames") if self.times is None else (self.times, "seconds")
 

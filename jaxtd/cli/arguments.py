@@ -1,17 +1,19 @@
 """The flags that commands share, including one for each setting, and their way of printing."""
 
 import argparse
+import os
 import re
 import typing
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from jaxtd.config import settings
 from jaxtd.config.loading import load_config, presets
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, did_you_mean
-from jaxtd.runs.fileio import to_json
-from jaxtd.runtime.terminal import printable
+from jaxtd.runs import fileio
+from jaxtd.runtime.terminal import printable, say
 
 
 class Parser(argparse.ArgumentParser):
@@ -81,7 +83,24 @@ def config_of(arguments: argparse.Namespace) -> Config:
     return load_config(arguments.config or "vgg_gru", overrides(arguments))
 
 
+def check_output(path: Path | None, *inputs: str) -> None:
+    if path and path.exists() and any(os.path.exists(each) and path.samefile(each) for each in inputs):
+        raise JaxtdError(f"{path} is one of the command's inputs, and would be lost. Give another name.")
+
+
 def answer(arguments: argparse.Namespace, data: object, text: str) -> None:
     """Print a result: `data` as a line of JSON under --json, and otherwise `text`."""
     if arguments.json or text:
-        print(to_json(data) if arguments.json else printable(text), file=arguments.stdout, flush=True)
+        print(fileio.to_json(data) if arguments.json else printable(text), file=arguments.stdout, flush=True)
+
+
+def answer_table(arguments: argparse.Namespace, rows: Sequence[fileio.JsonObject]) -> None:
+    """Write rows to --out, or else print them as CSV. Under --json each is also a line."""
+    table = [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
+    if arguments.out:
+        fileio.write_table(arguments.out, table)
+        say(f"Wrote {arguments.out}")
+    for row in rows if arguments.json else ():
+        answer(arguments, row, "")
+    if not (arguments.json or arguments.out):
+        answer(arguments, None, fileio.to_csv(table).rstrip("\n"))

@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 def declare(parser: Parser) -> None:
     parser.add_run()
     parser.add_argument("clips", nargs="+", metavar="CLIP", help="a file, a folder of images, or a folder to search")
+    declare_settings(parser)
+
+
+def declare_settings(parser: Parser) -> None:
     parser.add_settings(
         ("data.crop", "data.rate", "train.batch_size", "devices.count", "devices.visible", "devices.memory")
     )

@@ -1,16 +1,17 @@
 import dataclasses
+import os
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jaxtd.cli import clips
-from jaxtd.cli.arguments import Parser, answer
+from jaxtd.cli.arguments import Parser
+from jaxtd.cli.output import Answer, Output
 from jaxtd.errors import BadClip
-from jaxtd.runs import fileio
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runtime import startup
-from jaxtd.runtime.terminal import say
+from jaxtd.runtime.terminal import progress, say
 
 if TYPE_CHECKING:
     from jaxtd.inference.network import Network
@@ -33,72 +34,103 @@ def declare(parser: Parser) -> None:
     )
     parser.add_argument("--events", action="store_true", help="give a per-frame run's events, as a list in CSV")
     parser.add_argument("--heatmap", type=Path, metavar="FOLDER", help="draw where the model looks, for each answer")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="write the answers there. With --events, .boris is for BORIS, .eaf for ELAN and .json for Label Studio",
+    )
+    parser.add_argument(
+        "--video", type=Path, metavar="MP4", help="write the recording with its answers; for several, give a folder"
+    )
 
 
 def run(arguments: Namespace) -> None:
-    from jaxtd.inference import pictures
+    from jaxtd.inference import pictures, timelines
 
     found = list(clips.found_in(arguments))
+    out = Output(arguments, found)
     network, failures = clips.network_of(arguments), clips.Failures(len(found))
     folder = arguments.heatmap and pictures.Folder(arguments.heatmap, network, [media.name for media in found])
-    in_time = network.per_frame or arguments.events or (arguments.window, arguments.stride) != (None, None)
-    with startup.explaining_failures():
-        (_in_time if in_time else _for_clips)(arguments, network, found, folder, failures)
+    if arguments.events:
+        timelines.decoder_of(network)
+    in_time = network.per_frame or (arguments.window, arguments.stride) != (None, None)
+    memory = None
+    if found[1:] and not folder:
+        from jaxtd.inference.remembering import Memory
+
+        asked = [arguments.events, arguments.window, arguments.stride, str(arguments.video), bool(arguments.out)]
+        memory = Memory(network, [*asked, os.getcwd()])
+    kept = {media.name for media in found if memory and out.has_video(media) and memory.recall(media)}
+    if kept:
+        say(f"{len(kept):,} of {len(found):,} were done before, and are not predicted again.")
+    left = [media for media in found if media.name not in kept]
+    fresh = (_in_time if in_time else _for_clips)(arguments, network, left, folder, out)
+    with (
+        startup.explaining_failures(),
+        out.opened(network),
+        progress("predicting", len(found) * bool(found[1:])) as update,
+    ):
+        for done, media in enumerate(found, 1):
+            try:
+                rows = memory.recall(media) if memory and media.name in kept else None
+                if rows is None and media.name in kept:
+                    raise BadClip(media.name, "it changed while the others were being predicted")
+                if rows is None:
+                    rows = next(fresh)
+                    rows = memory.keep(media, rows) if memory else rows
+                out.write(media, rows)
+            except BadClip as error:
+                failures.add(error)
+            if found[1:]:
+                update(done)
     failures.check()
 
 
 def _for_clips(
-    arguments: Namespace, network: "Network", found: list["Media"], folder: "Folder | None", failures: clips.Failures
-) -> None:
+    arguments: Namespace, network: "Network", found: list["Media"], folder: "Folder | None", out: Output
+) -> Iterator[Iterator[Answer]]:
     from jaxtd.inference import batches
+    from jaxtd.inference.recording import Recording
 
-    task = network.task
-    for media, result in zip(found, batches.results(network, found)):
+    def answers(media: "Media", result: "batches.Result | BadClip") -> Iterator[Answer]:
         if isinstance(result, BadClip):
-            failures.add(result)
-            continue
-        one = task.prediction(result.values)
-        line, text = {**_place(network, media.name), **one.to_json()}, one.in_words()
+            raise result
+        one = network.task.prediction(result.values)
+        place, text = _place(network, media.name), one.in_words()
         if folder:
-            line["heatmap"] = folder.of_clip(media.name, result.frames, result.positions)
-            text += f", see {line['heatmap']}"
-        answer(arguments, line, f"{media.name}: {text}")
+            place["heatmap"] = folder.of_clip(media.name, result.frames, result.positions)
+            text += f", see {place['heatmap']}"
+        if arguments.video:
+            place["video"] = out.write_video(network, Recording(network.record, media))
+        yield place | one.to_json(), (place | one.to_cells()) if arguments.out else f"{media.name}: {text}"
+
+    return map(answers, found, batches.results(network, found))
 
 
 def _in_time(
-    arguments: Namespace, network: "Network", found: list["Media"], folder: "Folder | None", failures: clips.Failures
-) -> None:
-    from jaxtd.inference import timelines
+    arguments: Namespace, network: "Network", found: list["Media"], folder: "Folder | None", out: Output
+) -> Iterator[Iterator[Answer]]:
     from jaxtd.inference.recording import Recording
     from jaxtd.tasks.frames_to_events import Event
 
-    if arguments.events:
-        timelines.decoder_of(network)
-    header: list[str] = []
+    def answers(media: "Media") -> Iterator[Answer]:
+        recording, line = Recording(network.record, media), None
+        video = {"video": out.write_video(network, recording)} if arguments.video else {}
+        for line, cells in _rows(arguments, network, recording):
+            if folder:
+                line["heatmap"] = cells["heatmap"] = (
+                    folder.of_frame(recording, line["frame"])
+                    if "frame" in line
+                    else folder.of_span(recording, line["start_frame"], line["end_frame"], arguments.window)
+                )
+            yield line | video, cells
+        if line is None:  # as in a list of labels, a row without one says that nothing happens
+            columns = [*(field.name for field in dataclasses.fields(Event)), *(["heatmap"] if folder else [])]
+            yield None, {**_place(network, media.name), **dict.fromkeys(columns)}
+            say(f"No events were found in {media.name}.")
 
-    def write(line: JsonObject | None, cells: JsonObject) -> None:
-        rows = [cells.values()] if header == list(cells) else [cells, cells.values()]
-        if line or not arguments.json:
-            answer(arguments, line, fileio.to_csv(rows).rstrip("\n"))
-        header[:] = cells
-
-    for media in found:
-        try:
-            recording, line = Recording(network.record, media), None
-            for line, cells in _rows(arguments, network, recording):
-                if folder:
-                    line["heatmap"] = cells["heatmap"] = (
-                        folder.of_frame(recording, line["frame"])
-                        if "frame" in line
-                        else folder.of_span(recording, line["start_frame"], line["end_frame"], arguments.window)
-                    )
-                write(line, cells)
-            if line is None:  # as in a list of labels, a row without one says that nothing happens
-                columns = [*(field.name for field in dataclasses.fields(Event)), *(["heatmap"] if folder else [])]
-                write(None, {**_place(network, media.name), **dict.fromkeys(columns)})
-                say(f"No events were found in {media.name}.")
-        except BadClip as error:
-            failures.add(error)
+    return map(answers, found)
 
 
 def _rows(arguments: Namespace, network: "Network", recording: "Recording") -> Iterator[tuple[JsonObject, JsonObject]]:

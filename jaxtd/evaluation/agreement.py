@@ -1,6 +1,5 @@
 """How well two lists of labels agree, frame by frame. It needs no model, and no recordings."""
 
-import contextlib
 import itertools
 import math
 import os
@@ -9,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxtd.annotations import against_recordings, label_files, segmentation
-from jaxtd.annotations.clips import Clip, Listing, class_order, to_clips
-from jaxtd.annotations.read import reader
+from jaxtd.annotations import against_recordings, segmentation
+from jaxtd.annotations.clips import Clip, class_order
+from jaxtd.annotations.read import read_in_time
 from jaxtd.annotations.table import BACKGROUND, LabelType
 from jaxtd.annotations.targets import FrameTimes, to_targets
 from jaxtd.config.schema import Config, DataConfig
@@ -31,7 +30,7 @@ def compare(
     truth: str, predicted: str, data: Sequence[DataConfig], background: str | bool
 ) -> tuple[segmentation.SegmentScores, JsonObject]:
     """`data` says how to read each list. Also returns the `classes`, and the counts of `recordings` and `frames`."""
-    listings = [_read(path, each) for path, each in zip((truth, predicted), data)]
+    listings = [read_in_time(path, each, EACH_FRAME) for path, each in zip((truth, predicted), data)]
     for note in (note for listing in listings for note in listing.notes):
         warn(note)
     pairs = _paired(listings[0].clips, listings[1].clips, truth, predicted)
@@ -53,16 +52,6 @@ def compare(
     ]
     scores = segmentation.score(recordings, len(task.names) - skip, None if skip else 0)
     return scores, {"classes": task.names[skip:], "recordings": len(pairs), "frames": int(np.sum(scores.confusion))}
-
-
-def _read(path: str, data: DataConfig) -> Listing:
-    try:
-        return reader(path, data)(EACH_FRAME)
-    except JaxtdError:
-        with contextlib.suppress(JaxtdError, OSError):
-            if (own := label_files.read_without_videos(os.path.abspath(path), data, EACH_FRAME)).rows:
-                return to_clips(own, EACH_FRAME, data.coder)
-        raise
 
 
 def _classes(targets: np.ndarray, gaps_are_unknown: bool) -> np.ndarray:

@@ -8,7 +8,7 @@ from jaxtd.annotations import metrics
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.reports.charts import Figure, short
-from jaxtd.tasks.results import ScoredClip
+from jaxtd.tasks.results import ScoredClip, rows_of
 from jaxtd.tasks.task import Task
 
 MOST_NAMES, MOST_RECORDINGS = 8, 6
@@ -44,7 +44,24 @@ def _of_labels(task: Task, found: Predictions) -> list[Figure]:
             ]
             predicted = [event[:3] for event in decoder.events(found.predicted[rows], path)]
             figures.append(_timeline(path, frames, labels, {"true": spans, "predicted": predicted}))
+        figures += _totals(task, decoder.as_frames(found.predicted, found.clips), found)
     return figures
+
+
+def _totals(task: Task, decided: np.ndarray, found: Predictions) -> list[Figure]:
+    """A point for each recording and label: what a coder's table would hold, and what the model's would."""
+    times, counts = ({task.names[k]: list[tuple[float, float]]() for k in task.labels} for _ in range(2))
+    is_timed = all(clip.frames and clip.frames.times is not None for clip in found.clips)
+    for (_, frames, _), rows in zip(found.clips, rows_of(found.clips)):
+        assert frames
+        lengths = np.diff(frames.edges(is_timed))
+        for k in task.labels:
+            if (known := np.isfinite(found.targets[rows, k])).any():
+                both = found.targets[rows, k] > 0.5, (decided[rows, k] > 0) & known
+                times[task.names[k]].append((round(float(lengths @ both[0]), 3), round(float(lengths @ both[1]), 3)))
+                counts[task.names[k]].append((len(metrics.runs(both[0])), len(metrics.runs(both[1]))))
+    unit = "seconds" if is_timed else "frames"
+    return [Figure("totals", what, "labelled", series) for what, series in ((unit, times), ("bouts", counts))]
 
 
 def _of_numbers(task: Task, found: Predictions) -> list[Figure]:
@@ -66,8 +83,8 @@ def _timeline(
     path: str, frames: FrameTimes, labels: list[str], rows: Mapping[str, Sequence[tuple[int, int, str]]]
 ) -> Figure:
     """`rows` hold spans as their first frame, the one after their last, and their label."""
-    along, unit = frames.axis()
-    edges = np.append(along, 2 * along[-1] - along[-2] if len(along) > 1 else 1).round(3).tolist()
+    _, unit = frames.axis()
+    edges = frames.edges().round(3).tolist()
     series = {
         name: [(edges[first], edges[after], labels.index(label)) for first, after, label in spans[:_MOST_SPANS]]
         for name, spans in rows.items()

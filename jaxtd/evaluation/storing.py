@@ -1,13 +1,17 @@
 """What a run keeps of the predictions that its report shows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.evaluation import mistakes
 from jaxtd.evaluation.figures import figures_of
 from jaxtd.evaluation.predictions import Predictions
+from jaxtd.media.crops import MARK
+from jaxtd.runs import fileio
 from jaxtd.runs.directory import Run
+from jaxtd.tasks.frames_to_events import EventDecoder
+from jaxtd.tasks.results import rows_of
 from jaxtd.tasks.task import Task
 
 
@@ -21,6 +25,39 @@ def write_predictions(
 ) -> None:
     run.write_figures([figure._asdict() for figure in figures_of(task, found)])
     run.write_predictions(found.table(task))
+    if task.decoder:
+        fileio.write_whole(run.events, fileio.to_csv(_events(task.decoder, found, examples)))
     run.write_answers(found.to_arrays())
     worst = mistakes.worth_showing(mistakes.mistakes_of(task, found))
     run.write_mistakes(mistakes.pictured(worst, examples, cache, heat))
+
+
+def _events(decoder: EventDecoder, found: Predictions, examples: Sequence[Example]) -> Iterator[list[object]]:
+    """As `predict --events` lists them, with each recording's group."""
+    has_crops, has_groups = any(MARK in clip.path for clip in found.clips), any(e.clip.group for e in examples)
+    yield [
+        "path",
+        *["crop"] * has_crops,
+        "label",
+        "score",
+        "start_frame",
+        "end_frame",
+        "start",
+        "end",
+        *["group"] * has_groups,
+    ]
+    for (name, frames, _), rows, example in zip(found.clips, rows_of(found.clips), examples):
+        assert frames
+        (path, _, crop), (length, seconds, _) = name.partition(MARK), example.info.duration
+        before, group = [path, *[crop] * has_crops], [example.clip.group] * has_groups
+        numbers, events = [*frames.numbers.tolist(), length], decoder.events(found.predicted[rows], name)
+        times = (
+            [None] * len(numbers)
+            if frames.times is None
+            else [*frames.times.round(4).tolist(), seconds and round(seconds, 4)]
+        )
+        for first, after, label, score in events:
+            last = max(numbers[after] - 1, numbers[first])
+            yield [*before, label, round(score, 4), numbers[first], last, times[first], times[after], *group]
+        if not events:
+            yield [*before, *[None] * 6, *group]

@@ -3,10 +3,7 @@
 import base64
 import functools
 import math
-import os
-import re
 import time
-from collections import Counter
 from io import BytesIO
 from pathlib import Path
 
@@ -18,6 +15,7 @@ from jaxtd.errors import JaxtdError
 from jaxtd.inference.heatmaps import GradCam
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
+from jaxtd.media.files import short_names
 from jaxtd.models.weights import HostWeights
 from jaxtd.reports import heatmap
 from jaxtd.runs import fileio
@@ -32,7 +30,7 @@ class Folder:
         if network.transform.takes_tracks:
             raise JaxtdError("This run takes tracks, so there is no picture to show heat on. Drop --heatmap.")
         self._path, self._length = path, network.record.window
-        self._grad_cam, self._names = GradCam(network.record, network.weights), _names(clips)
+        self._grad_cam, self._names = GradCam(network.record, network.weights), short_names(clips)
         self._spaced = functools.lru_cache(1)(Recording.spaced)
         self._window = functools.lru_cache(1)(self._draw_window)
 
@@ -96,15 +94,3 @@ def _around(low: int, after: int, length: int, count: int) -> tuple[np.ndarray, 
     """The window, among `count` frames, that has these in its middle; and where in it they are."""
     start = max(min((low + after - length) // 2, count - length), 0)
     return np.arange(start, min(start + length, count)), slice(max(low - start, 0), after - start)
-
-
-def _names(clips: list[str]) -> dict[str, str]:
-    """File names from what tells the clips' paths apart. No two are equal, even where case does not count."""
-    paths = {clip: os.path.abspath(clip) for clip in clips}
-    root, names, used = os.path.commonpath([os.path.dirname(path) for path in paths.values()]), {}, Counter[str]()
-    for clip, path in paths.items():
-        # A file's name has at most 255 bytes.
-        name = re.sub(r"[^\w.-]", "_", os.path.relpath(path, root)).encode()[-200:].decode(errors="ignore")
-        used[name.casefold()] += 1
-        names[clip] = name if (count := used[name.casefold()]) == 1 else f"{name}~{count}"
-    return names

@@ -26,6 +26,7 @@ class Recording:
     def __init__(self, record: Record, media: Media) -> None:
         self._record, self._data, self._sampler = record, record.config.data, Sampler(record.config.data, record.timing)
         self.media, self.timeline, self._transform = media, self._sampler.timeline(media), transforms.of(record.config)
+        self.kept_rows: np.ndarray | None = None  # see `timelines.activated`
         self.length, self._times = len(self.timeline.keys), self._sampler.times(self.timeline)
         for note in filter(None, [self.timeline.note, levels.misfit(media, self.timeline, self._data.range)]):
             warn(f"{media.name}: {note}.")
@@ -78,7 +79,18 @@ class Recording:
     def end_of(self, position: int) -> float | None:
         """When that frame gives way to the next."""
         start = self.time(position)
-        return None if start is None else start + (self.timeline.interval or 1 / (self._data.own_rate or math.inf))
+        if start is None:
+            return None
+        usual = start + (self.timeline.interval or 1 / (self._data.own_rate or math.inf))
+        return min(usual, self.time(position + 1) or usual) if position + 1 < self.length else usual
+
+    def player_edges(self) -> np.ndarray | None:
+        """On a player's clock, when each frame appears, and when the last one ends."""
+        return (
+            None
+            if self._times is None
+            else self.timeline.start + np.append(self._times, self.end_of(self.length - 1) or 0)
+        )
 
     def _check_rate(self) -> None:
         spacing, interval = self._record.frame_spacing, self.timeline.interval

@@ -55,12 +55,17 @@ def decoder_of(network: Network) -> EventDecoder:
 def events(network: Network, recording: Recording) -> list[Event]:
     seen = recording.spaced()
     edges, found = np.append(seen, recording.length).tolist(), []
-    for first, after, label, score in decoder_of(network).events(
-        np.concatenate(list(_activated(network, recording, seen)))
-    ):
+    for first, after, label, score in decoder_of(network).events(activated(network, recording)):
         start, end = edges[first], max(edges[after] - 1, edges[first])
         found.append(Event(label, score, start, end, recording.time(start), recording.end_of(end)))
     return found
+
+
+def activated(network: Network, recording: Recording) -> np.ndarray:
+    """A per-frame run's answer for each frame that it sees. The recording keeps them, so that it is decoded once."""
+    if recording.kept_rows is None:
+        recording.kept_rows = np.concatenate(list(_activated(network, recording, recording.spaced())))
+    return recording.kept_rows
 
 
 def embeddings(network: Network, recording: Recording) -> np.ndarray:
@@ -73,7 +78,8 @@ def embeddings(network: Network, recording: Recording) -> np.ndarray:
 def _by_frame(network: Network, recording: Recording) -> Iterator[BasePrediction]:
     """Frames that the model does not see, at data.fps, take the answer of the last one that it did."""
     seen = recording.spaced()
-    rows = itertools.chain.from_iterable(_activated(network, recording, seen))
+    kept = recording.kept_rows
+    rows = itertools.chain.from_iterable(_activated(network, recording, seen) if kept is None else [kept])
     for first, after, row in zip(seen, np.append(seen[1:], recording.length), rows):
         prediction = network.task.prediction(row)
         for frame in range(first, after):

@@ -2,8 +2,10 @@
 
 import functools
 import os
+import re
 import stat
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -101,3 +103,15 @@ def once(work: Callable[[K, object], T]) -> Callable[[K, object], T]:
             return remembered(file, version)
 
     return ask
+
+
+def short_names(clips: list[str]) -> dict[str, str]:
+    """File names from what tells the clips' paths apart. No two are equal, even where case does not count."""
+    paths = {clip: os.path.abspath(clip) for clip in clips}
+    root, names, used = os.path.commonpath([os.path.dirname(path) for path in paths.values()]), {}, Counter[str]()
+    for clip, path in paths.items():
+        # A file's name has at most 255 bytes.
+        name = re.sub(r"[^\w.-]", "_", os.path.relpath(path, root)).encode()[-200:].decode(errors="ignore")
+        used[name.casefold()] += 1
+        names[clip] = name if (count := used[name.casefold()]) == 1 else f"{name}~{count}"
+    return names

@@ -45,27 +45,39 @@ def of(channels: Sequence[str]) -> Keypoints | None:
     return Keypoints(names, x, y, likelihood) if is_whole else None
 
 
-def pictures(rows: np.ndarray, channels: Sequence[str]) -> np.ndarray:
-    """RGB pictures of some frames, all at one scale: keypoints as dots, and sensors as bars."""
-    points, drawn = of(channels), []
-    xs, ys = (
-        (rows[:, list(points.x)], rows[:, list(points.y)]) if points else (np.arange(rows.shape[1]) + 0 * rows, -rows)
-    )
-    known = np.isfinite(xs + ys)
-    lows = [values[known].min(initial=np.inf) for values in (xs, ys)]
-    spans = [max(values[known].max(initial=-np.inf) - low, 1e-9) for values, low in zip((xs, ys), lows)]
+def pictures(
+    rows: np.ndarray, channels: Sequence[str], side: int = _SIDE, like: np.ndarray | None = None
+) -> np.ndarray:
+    """RGB pictures of some frames: keypoints as dots, and sensors as bars. The rows `like` fill such a picture."""
+    points, drawn, like = of(channels), [], rows if like is None else like
+
+    def places(some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (
+            (some[:, list(points.x)], some[:, list(points.y)])
+            if points
+            else (np.arange(some.shape[1]) + 0 * some, -some)
+        )
+
+    (xs, ys), extents = places(rows), [values[np.isfinite(sum(places(like)))] for values in places(like)]
+    known, lows = np.isfinite(xs + ys), [values.min(initial=np.inf) for values in extents]
+    spans = [max(values.max(initial=-np.inf) - low, 1e-9) for values, low in zip(extents, lows)]
     spans = [max(spans)] * 2 if points else spans
     animals = list(dict.fromkeys(name.rpartition(".")[0] for name in points.names)) if points else []
     for frame, where in enumerate(known):
-        picture = Image.new("RGB", (_SIDE, _SIDE), "#202020")
+        picture = Image.new("RGB", (side, side), "#202020")
         pen = ImageDraw.Draw(picture)
         for n in np.flatnonzero(where).tolist():
             x, y = (
-                4 + (_SIDE - 8) * (values[frame, n] - low) / span for values, low, span in zip((xs, ys), lows, spans)
+                4 + (side - 8) * np.nan_to_num((values[frame, n] - low) / span).clip(-1, 2)
+                for values, low, span in zip((xs, ys), lows, spans)
             )
             if points:
-                pen.circle((x, y), 2, _COLOURS[animals.index(points.names[n].rpartition(".")[0]) % len(_COLOURS)])
+                pen.circle(
+                    (x, y),
+                    max(side / 96, 2),
+                    _COLOURS[animals.index(points.names[n].rpartition(".")[0]) % len(_COLOURS)],
+                )
             else:
-                pen.line((x, y, x, _SIDE), _COLOURS[0])
+                pen.line((x, y, x, side), _COLOURS[0])
         drawn.append(np.asarray(picture))
     return np.stack(drawn)

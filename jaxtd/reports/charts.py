@@ -6,13 +6,14 @@ from typing import Literal, NamedTuple
 
 WIDTH, HEIGHT, LEFT, BOTTOM, MARGIN = 460, 230, 46, 36, 12
 _MOST_POINTS = 300
+PLAIN = ("lines", "scatter")  # the kinds of figure that have no section of their own
 
 Points = Sequence[Sequence[float | None]]
 Ticks = list[tuple[float, str]]
 
 
 class Figure(NamedTuple):
-    kind: Literal["lines", "scatter", "timeline"]
+    kind: Literal["lines", "scatter", "timeline", "totals"]
     title: str
     x_label: str
     # Points (x, y) by name; in a timeline, rows of spans (start, end, the label's place in `labels`).
@@ -49,10 +50,10 @@ def chart(
         return None
     all_x, all_y = ([point[axis] for points in lines.values() for point in points] for axis in (0, 1))
     if scatter:
-        xs = ys = _ticks(min(all_x + all_y), max(all_x + all_y))
+        xs = ys = ticks(min(all_x + all_y), max(all_x + all_y))
     else:
-        xs = _ticks(0, max(all_x), least_step=1 if all(float(x).is_integer() for x in all_x) else 0)
-        ys = _ticks(min(0, *all_y), top or max(all_y))
+        xs = ticks(0, max(all_x), least_step=1 if all(float(x).is_integer() for x in all_x) else 0)
+        ys = ticks(min(0, *all_y), top or max(all_y))
 
     def across(x: float) -> float:
         return round(LEFT + (x - xs[0]) / (xs[-1] - xs[0]) * (WIDTH - LEFT - 2 * MARGIN), 1)
@@ -67,7 +68,7 @@ def chart(
 
 
 def of_figures(figures: Sequence[Figure]) -> list[Chart | None]:
-    return [chart(f.title, f.x_label, f.series, scatter=f.kind == "scatter") for f in figures if f.kind != "timeline"]
+    return [chart(f.title, f.x_label, f.series, scatter=f.kind == "scatter") for f in figures if f.kind in PLAIN]
 
 
 def timeline(figure: Figure) -> TimelineChart:
@@ -88,7 +89,7 @@ def _thinned(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
     return [(group[-1][0], sum(y for _, y in group) / len(group)) for group in groups]
 
 
-def _ticks(low: float, high: float, least_step: float = 0) -> list[float]:
+def ticks(low: float, high: float, least_step: float = 0) -> list[float]:
     span = high - low if high > low else 1
     unit = 10.0 ** math.floor(math.log10(span / 5))
     step = max(next(unit * factor for factor in (1, 2, 5, 10) if unit * factor * 5 >= span), least_step)

@@ -16,10 +16,10 @@ from jaxtd.data.examples import Labelled
 from jaxtd.data.sampling import Sampler
 from jaxtd.errors import BadClip, counted
 from jaxtd.media import keypoints
+from jaxtd.reports import palette
 from jaxtd.reports.charts import short
 
 MOST_LABELS, MOST_RECORDINGS, SPANS_SHOWN = 24, 200, 3
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#a6a100")
 _COLUMNS = ("before", "just before", "first frame", "middle", "last frame", "just after", "after")
 _INSIDE = range(2, 5)
 _AROUND_SECONDS, _AROUND_FRAMES = 0.5, 5
@@ -49,7 +49,7 @@ def draw(clips: Sequence[Clip], names: Sequence[str], label_type: LabelType, sam
         spans = [runs(where[:, k]) for where in present]
         events = [_Event(each, *span) for each, own in zip(recordings, spans) for span in own.tolist()]
         chosen = np.linspace(0, len(events) - 1, min(len(events), SPANS_SHOWN)).round().astype(int)
-        parts += [_strip(events[n], k, name, _COLOURS[place % len(_COLOURS)], label_type.numbers) for n in chosen]
+        parts += [_strip(events[n], k, name, palette.colour(place), label_type.numbers) for n in chosen]
     parts.append(
         _title("Each recording from start to end. Hatched stretches are unknown, and pale ones have no label.")
     )
@@ -139,7 +139,7 @@ def _key(names: Sequence[str]) -> Image.Image:
     band, pen = _band(_LINE * -(-len(names) // len(_COLUMNS)) + 6)
     for place, name in enumerate(names):
         left, top = _LEFT + place % len(_COLUMNS) * _CELL, place // len(_COLUMNS) * _LINE
-        pen.rectangle((left, top + 3, left + 10, top + 13), _COLOURS[place % len(_COLOURS)])
+        pen.rectangle((left, top + 3, left + 10, top + 13), palette.colour(place))
         _write(pen, (left + 16, top), name, room=_CELL - 22)
     return band
 
@@ -162,5 +162,5 @@ def _timeline(recording: Labelled, present: np.ndarray, columns: Sequence[int]) 
         top = place * lane
         pen.rectangle((_LEFT, top, _LEFT + width - 1, top + lane - 1), _EMPTY)
         pen.bitmap((_LEFT, top), Image.fromarray(stripes[top : top + lane] & ~known), _FAINT)
-        pen.bitmap((_LEFT, top), Image.fromarray(np.tile(labelled, (lane, 1))), _COLOURS[place % len(_COLOURS)])
+        pen.bitmap((_LEFT, top), Image.fromarray(np.tile(labelled, (lane, 1))), palette.colour(place))
     return band

@@ -5,13 +5,15 @@ import functools
 from collections.abc import Sequence
 
 import jinja2
+import numpy as np
 
 from jaxtd import tasks
+from jaxtd.annotations.metrics import Agreement
 from jaxtd.config import settings
 from jaxtd.errors import counted
 from jaxtd.profiling.history import card_in_words
 from jaxtd.profiling.verdict import stages_in_words
-from jaxtd.reports import charts, comparison
+from jaxtd.reports import charts, comparison, methods
 from jaxtd.reports.charts import Figure, short
 from jaxtd.reports.learning import SPLITS, interval_in_words
 from jaxtd.reports.summary import Summary
@@ -30,6 +32,7 @@ def one_run(run: Run, summary: Summary | None) -> str:
     task = tasks.of(record)
     metric = task.metric
     figures = [Figure(**figure) for figure in run.figures()] if summary else []
+    totals = [figure for figure in figures if figure.kind == "totals"]
     load = {f"GPU {card['index']}": card["samples"] for card in cards}
     return render(
         "run.html",
@@ -52,6 +55,16 @@ def one_run(run: Run, summary: Summary | None) -> str:
         ],
         figures=charts.of_figures(figures),
         timelines=[charts.timeline(figure) for figure in figures if figure.kind == "timeline"],
+        totals=[
+            charts.chart(f"Predicted {f.title} in each recording", f.x_label, f.series, scatter=True) for f in totals
+        ],
+        agreement=[
+            (name, figure.title, len(points), Agreement.of(*np.array(points, float).T))
+            for figure in totals
+            for name, points in figure.series.items()
+            if points
+        ],
+        methods=methods.paragraph(record, task, summary) if summary else None,
         labels=base64.b64encode(run.label_picture.read_bytes()).decode() if run.label_picture.exists() else None,
         look_alikes=run.look_alikes() if summary else [],
         mistakes=run.mistakes() if summary else [],

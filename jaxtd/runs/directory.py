@@ -37,6 +37,8 @@ class Run:
         self.path = Path(path).expanduser().absolute()
         if (self.path / SWEEP_RESULTS).exists() and (self.path / SWEEP_MODEL).exists():
             self.path /= SWEEP_MODEL  # A sweep stands for its best model.
+        self.name = self.path.parent.name if self.path.name == SWEEP_MODEL else self.path.name
+        self.review, self.events = self.path / "review.html", self.path / "events.csv"
         self.search, self.chosen_config = self.path / "search", self.path / "config.py"
         self.checkpoints = self.path / "checkpoints"
         self.metrics, self.tensorboard = self.path / "metrics.jsonl", self.path / "tensorboard"

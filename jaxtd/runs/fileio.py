@@ -1,13 +1,15 @@
 """Writing files so that a crash leaves the old or the new, and so that names stay text."""
 
+import contextlib
 import csv
 import io
 import json
 import math
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from jaxtd.errors import JaxtdError, writing
 
@@ -16,21 +18,44 @@ JsonObject = dict[str, Json]
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
-    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    with replacing(path) as file:
+        file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that appears under its name only once it is whole."""
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists() and not path.is_file():  # such as /dev/stdout
-            path.write_bytes(data)
+            with open(path, "wb") as file:
+                yield file
             return
         partial = path.with_name(f".{path.name}.partial")
         try:
-            with open(partial, "wb") as file:
-                file.write(data)
+            with open(partial, "w+b") as file:
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             os.replace(partial, path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def write_table(path: Path, rows: Sequence[Sequence[object]]) -> None:
+    """A workbook, or else CSV. Excel takes CSV for UTF-8 only after a byte order mark."""
+    if path.suffix.lower() != ".xlsx":
+        text = to_csv(rows)
+        return write_whole(path, text if text.isascii() else f"\ufeff{text}")
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append([re.sub("[\x00-\x1f]", " ", cell) if isinstance(cell, str) else cell for cell in row])
+    for cell in (cell for row in book.active for cell in row if isinstance(cell.value, str)):
+        cell.data_type = "s"  # and never a formula
+    with replacing(path) as file:
+        book.save(file)
 
 
 def to_json(value: Json, indent: int | None = None) -> str:
@@ -71,4 +96,5 @@ def to_csv(rows: Iterable[Iterable[object]]) -> str:
 
 
 def _is_formula(cell: object) -> bool:
-    return isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) and not cell[1:].isdecimal()
+    is_risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return is_risky and not re.fullmatch(r"[-+]\d*\.?\d+(e[-+]?\d+)?", str(cell))

@@ -14,7 +14,9 @@ MOST_RESULTS = 6  # of a sweep, whose confusion and curves are shown
 
 def page(ranking: Ranking, folder: SweepFolder) -> str:
     best = ranking.results[:MOST_RESULTS]
-    figures = [[f for f in figures_of(result.task, result.repeats[0].found) if f.kind != "timeline"] for result in best]
+    figures = [
+        [f for f in figures_of(result.task, result.repeats[0].found) if f.kind in charts.PLAIN] for result in best
+    ]
     together = None
     if best and all(len(each) == 1 and each[0].kind == "lines" and len(each[0].series) == 1 for each in figures):
         # One curve for each recipe, as with two classes: they share a chart.

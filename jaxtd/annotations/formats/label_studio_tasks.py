@@ -1,5 +1,6 @@
 """Label Studio's tasks, which are the same whichever way they were exported."""
 
+import os
 import re
 import urllib.parse
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from jaxtd.media import files
 
 _Record = dict[str, Json]
 _ABOUT = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
+MODEL_VERSION = "jaxtd"  # of the predictions that `predict` writes
 _RATES = ("fps", "framerate", "videofps")
 _CSV_HEADER = re.compile("annotation.id.*lead.time|lead.time.*annotation.id", re.IGNORECASE)
 _FRAME_RATE = re.compile(r"""framerate\s*=\s*["']([^"']*)""", re.IGNORECASE)
@@ -64,6 +66,11 @@ def read(file: LabelFile) -> list[StudioTask]:
     ]
     if any("result" in answer for task in listed for answer in objects_in(task.get("annotations"))):
         return list(map(_whole, listed))
+    if any(
+        each.get("model_version") == MODEL_VERSION for task in listed for each in objects_in(task.get("predictions"))
+    ):
+        file.notes.append(f"{file.path} holds jaxtd's predictions, which nobody has checked yet.")
+        return [_whole(task | {"annotations": task.get("predictions")}) for task in listed]
     if not listed and _CSV_HEADER.search(file.text[:10_000]):
         table, known = file.tables[0], {names.key(name): name for name in _ABOUT}
         header = [known.get(names.key(name), name) for name in table.header or ()]
@@ -157,6 +164,8 @@ def _number(value: Json) -> float | None:
 
 
 def _video(data: _Record) -> str | None:
+    if isinstance(path := data.get("path"), str) and os.path.isabs(path) and os.path.exists(path):
+        return path
     for value in (data.get("video"), data.get("video_url"), *data.values()):
         if isinstance(value, str):
             url = urllib.parse.urlsplit(value)

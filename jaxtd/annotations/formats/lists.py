@@ -25,6 +25,7 @@ from jaxtd.media.timeline import Media
 
 # For a format whose rows do not name their files plainly. It is given the rows, their path's column and their folder.
 FindFiles = Callable[[list[Row], Column, str], Iterable[Row]]
+_CARRIED = (None, "group", "split")  # the roles of columns that describe a recording
 
 
 def read(file: LabelFile, prepare: Callable[[Table], Table] = lambda table: table) -> Annotations:
@@ -75,6 +76,11 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
     paths = locating.locate(table, found, file.videos, notes)
     if file.video or is_frame_label:
         found = _counted_from_zero(table, found, paths, notes)
+    others = {
+        name: table.column(place)
+        for place, name in enumerate(table.header or ())
+        if label_type.per_frame and name not in table.idle and annotations.columns.get(name, "") in _CARRIED
+    }
     for row, path in zip(found, paths):
         if path[-4:].lower() == ".dcm":
             annotations.problems.append(Problem(path, files.DICOM))
@@ -89,6 +95,8 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
                 continue
             span = converted
         media = Cropped(media, row.crop) if row.crop else media
+        if others:
+            annotations.note_about(media.name, {name: cells[row.place] for name, cells in others.items()})
         annotations.rows.append(
             Annotation(
                 media, row.values, origin, span, row.split, row.group, row.coder, is_frame_label, table.is_from_player

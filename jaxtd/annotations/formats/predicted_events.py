@@ -17,11 +17,14 @@ _COLUMNS = ("path", "label", "score", "start_frame", "end_frame", "start", "end"
 def read(file: LabelFile) -> Annotations | None:
     if not all(set(_COLUMNS) <= set(table.header or ()) for table in file.tables):
         return None
-    return lists.read(file, lambda table: _by_frames(table, file.notes))
+    rates: list[float] = []
+    annotations = lists.read(file, lambda table: _by_frames(table, file.notes, rates))
+    is_one_rate = rates and max(rates) < 1.001 * min(rates)
+    return dataclasses.replace(annotations, rate=round(statistics.median(rates), 3)) if is_one_rate else annotations
 
 
-def _by_frames(table: Table, notes: list[str]) -> Table:
-    """A row's frames win over its seconds."""
+def _by_frames(table: Table, notes: list[str], rates: list[float]) -> Table:
+    """A row's frames win over its seconds. `rates` gains the frames a second that each recording's rows imply."""
     path, label, _, first, last, start, end = map((table.header or ()).index, _COLUMNS)
     rows, ends = [], defaultdict(list)
     for place, written in enumerate(table.rows):
@@ -34,6 +37,7 @@ def _by_frames(table: Table, notes: list[str]) -> Table:
                     ends[row[path]].append((place, int(frame) + after, cells.number(time, None)))
             row[start] = row[end] = ""
         rows.append(tuple(row))
+    rates += [frame / time for _, frame, time in (max(each, key=lambda end: end[2]) for each in ends.values()) if time]
     if differing := sorted({place for each in ends.values() for place in _off_the_rate(each)}):
         notes.append(
             f"{table.name}: in {counted(len(differing), 'row')} the seconds do not fit the frames, the first on "

@@ -4,6 +4,7 @@ import functools
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import cast
 
 import flax.linen as nn
 import jax
@@ -42,7 +43,7 @@ def convert(record: Record, weights: HostWeights, metadata: Mapping[str, str]) -
     model, task, config = network.whole_model(record), tasks.of(record), record.config
     transform, inputs = model.transform, inputs_of(model.transform, resizing=True)
     batch, steps, height, width = jax.export.symbolic_shape("batch, steps, height, width")
-    first: tuple[Size, ...] = batch, steps + transform.extra_frames
+    first = cast("tuple[Size, Size]", (batch, steps + transform.extra_frames))
     kinds = {e.name: ShapedArray((*first, *((height, width, 3) if e.is_resized else e.shape)), e.dtype) for e in inputs}
 
     def outputs(weights: HostWeights, frames: Array) -> tuple[Array, Array]:

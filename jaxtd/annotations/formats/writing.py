@@ -1,0 +1,167 @@
+"""Events as the files that annotation tools open: a BORIS project, ELAN's documents and Label Studio's tasks."""
+
+import datetime
+import json
+import math
+import mimetypes
+import os
+import urllib.parse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+import numpy as np
+
+from jaxtd.annotations.formats.label_studio_tasks import MODEL_VERSION
+from jaxtd.errors import JaxtdError
+from jaxtd.media.files import short_names
+from jaxtd.runs.fileio import JsonObject
+
+CONTROL = "behaviour"  # the name of ELAN's tier, and of Label Studio's control
+
+
+class FoundSpan(NamedTuple):
+    label: str
+    first: int  # frames
+    after: int
+    score: float
+
+
+class LabelledRecording(NamedTuple):
+    path: str  # absolute
+    edges: np.ndarray  # on a player's clock: when each frame appears, and when the last one ends
+    spans: Sequence[FoundSpan]
+
+    @property
+    def rate(self) -> float:
+        return round((len(self.edges) - 1) / float(self.edges[-1] - self.edges[0]), 6)
+
+
+Files = dict[Path, str]
+Writer = Callable[[Path, Sequence[LabelledRecording], Sequence[str]], Files]  # given the labels
+
+
+def boris(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[str]) -> Files:
+    now, observations = datetime.datetime.now().isoformat(timespec="seconds"), dict[str, JsonObject]()
+    for name, (path, edges, spans) in zip(short_names([each.path for each in recordings]).values(), recordings):
+        # A state starts and stops by two events of the same code. Where two states touch, the stop comes first.
+        marks = sorted((at, at == span.first, span.label) for span in spans for at in (span.first, span.after))
+        rate = LabelledRecording(path, edges, spans).rate
+        facts = {"length": round(float(edges[-1]), 3), "fps": rate, "hasVideo": True, "hasAudio": False}
+        observations[name] = {
+            "file": {str(player): [path] * (player == 1) for player in range(1, 9)},
+            "type": "MEDIA",
+            "date": now,
+            "description": "Predicted by jaxtd",
+            "time offset": 0.0,
+            "events": [[round(float(edges[at]), 3), "", label, "", "", at] for at, _, label in marks],
+            "observation time interval": [0, 0],
+            "independent_variables": {},
+            "visualize_spectrogram": False,
+            "visualize_waveform": False,
+            "close_behaviors_between_videos": False,
+            "media_info": {key: {path: value} for key, value in facts.items()} | {"offset": {"1": 0.0}},
+        }
+    blank: JsonObject = dict.fromkeys(("key", "description", "color", "category", "excluded", "coding map"), "")
+    blank["modifiers"] = {}
+    project = {
+        "time_format": "hh:mm:ss",
+        "project_date": now,
+        "project_name": out.stem,
+        "project_description": "",
+        "project_format_version": "7.0",
+        "behaviors_conf": {str(n): {"type": "State event", "code": label, **blank} for n, label in enumerate(labels)},
+        "observations": observations,
+        "behavioral_categories": [],
+        "behaviors_coding_map": [],
+        **{key: {} for key in ("subjects_conf", "independent_variables", "coding_map", "converters")},
+    }
+    return {out: json.dumps(project, indent=1)}
+
+
+def elan(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[str]) -> Files:
+    """A document is of one recording, so several go into a folder with the name of `out`."""
+    names = short_names([each.path for each in recordings]).values()
+    paths = [out.with_suffix("") / f"{name}.eaf" for name in names] if recordings[1:] else [out]
+    # A tier's annotations cannot overlap.
+    ordered = (sorted(each.spans, key=lambda span: span.first) for each in recordings)
+    overlap = any(one.after > other.first for spans in ordered for one, other in zip(spans, spans[1:]))
+    return {path: _document(path, each, labels if overlap else ()) for path, each in zip(paths, recordings)}
+
+
+def _document(out: Path, recording: LabelledRecording, tiers: Sequence[str]) -> str:
+    schema = {
+        "xmlns:xsi": "http://www.w3.org/2001/XMLSchema-instance",
+        "xsi:noNamespaceSchemaLocation": "http://www.mpi.nl/tools/elan/EAFv3.0.xsd",
+    }
+    date = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
+    root = Element("ANNOTATION_DOCUMENT", schema, AUTHOR="jaxtd", DATE=date, FORMAT="3.0", VERSION="3.0")
+    header = SubElement(root, "HEADER", MEDIA_FILE="", TIME_UNITS="milliseconds")
+    kind = mimetypes.guess_type(recording.path)[0] or ""
+    SubElement(
+        header,
+        "MEDIA_DESCRIPTOR",
+        MEDIA_URL=f"file://{recording.path}",
+        MIME_TYPE=kind if kind.startswith("video/") else "video/*",
+        RELATIVE_MEDIA_URL=os.path.join(".", os.path.relpath(recording.path, out.absolute().parent)),
+    )
+    SubElement(header, "PROPERTY", NAME="lastUsedAnnotationId").text = str(len(recording.spans))
+    order = SubElement(root, "TIME_ORDER")
+    for at, slot in sorted(
+        (at, 2 * n + end) for n, span in enumerate(recording.spans) for end, at in enumerate(span[1:3], 1)
+    ):
+        SubElement(order, "TIME_SLOT", TIME_SLOT_ID=f"ts{slot}", TIME_VALUE=str(round(1000 * recording.edges[at])))
+    made = {
+        name: SubElement(root, "TIER", LINGUISTIC_TYPE_REF="default-lt", TIER_ID=name) for name in tiers or [CONTROL]
+    }
+    for n, span in enumerate(recording.spans):
+        slots = {"TIME_SLOT_REF1": f"ts{2 * n + 1}", "TIME_SLOT_REF2": f"ts{2 * n + 2}"}
+        annotation = SubElement(made[span.label if tiers else CONTROL], "ANNOTATION")
+        aligned = SubElement(annotation, "ALIGNABLE_ANNOTATION", slots, ANNOTATION_ID=f"a{n + 1}")
+        SubElement(aligned, "ANNOTATION_VALUE").text = span.label
+    SubElement(
+        root, "LINGUISTIC_TYPE", GRAPHIC_REFERENCES="false", LINGUISTIC_TYPE_ID="default-lt", TIME_ALIGNABLE="true"
+    )
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'
+
+
+def label_studio(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[str]) -> Files:
+    """As predictions, which Label Studio offers to an annotator to accept or correct."""
+    tasks = []
+    for recording in recordings:
+        rate, ticks = _counted(recording)
+        results = [
+            {
+                "id": f"jaxtd{n}",
+                "from_name": CONTROL,
+                "to_name": "video",
+                "type": "timelinelabels",
+                "score": round(score, 4),
+                "value": {"ranges": [{"start": ticks[first] + 1, "end": ticks[after]}], "timelinelabels": [label]},
+            }
+            for n, (label, first, after, score) in enumerate(recording.spans)
+        ]
+        url = "/data/local-files/?d=" + urllib.parse.quote(os.fsencode(recording.path.lstrip("/")))
+        data = {"video": url, "fps": rate, "path": recording.path}
+        tasks.append({"data": data, "predictions": [{"model_version": MODEL_VERSION, "result": results}]})
+    return {out: json.dumps(tasks, indent=1)}
+
+
+def _counted(recording: LabelledRecording) -> tuple[float, list[int]]:
+    """Label Studio counts frames by the clock. This is a rate that gives each its own number, and those numbers."""
+    edges, rate = recording.edges, recording.rate
+    if np.abs(edges * rate - np.arange(len(edges))).max() < 0.25:
+        return rate, list(range(len(edges)))
+    rate = math.ceil(1 / max(float(np.diff(edges).min()) - 0.002, 0.001))
+    return rate, np.floor(edges * rate + 1e-6).astype(int).tolist()
+
+
+WRITERS: dict[str, Writer] = {".boris": boris, ".eaf": elan, ".json": label_studio}
+
+
+def check_timed(name: str, times: np.ndarray | None) -> np.ndarray:
+    if times is None:
+        raise JaxtdError(f"{name} has no timestamps, and annotation tools need seconds. Give its rate as --data.rate.")
+    return times

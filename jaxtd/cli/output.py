@@ -1,0 +1,113 @@
+"""Where `predict`'s answers go: the screen, a file that appears only when whole, an annotation tool's, or a video."""
+
+import contextlib
+import os
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from jaxtd.cli.arguments import answer, check_output
+from jaxtd.errors import JaxtdError
+from jaxtd.runs import fileio
+from jaxtd.runs.fileio import JsonObject
+from jaxtd.runtime.terminal import say
+
+if TYPE_CHECKING:
+    from jaxtd.annotations.formats.writing import LabelledRecording
+    from jaxtd.inference.network import Network
+    from jaxtd.inference.recording import Recording
+    from jaxtd.media.timeline import Media
+
+Answer = tuple[JsonObject | None, JsonObject | str]  # as a line of JSON, and as the cells of a CSV or in words
+_TOOLS = {".boris": "BORIS", ".eaf": "ELAN", ".json": "Label Studio"}
+
+
+class Output:
+    def __init__(self, arguments: Namespace, found: list["Media"]) -> None:
+        from jaxtd.media.files import short_names
+
+        self._arguments, names = arguments, [media.name for media in found]
+        self._tool = _TOOLS.get(arguments.out.suffix.lower()) if arguments.out else None
+        self._file: BinaryIO | None = None
+        self._header, self._labelled = list[str](), list["LabelledRecording"]()
+        if self._tool and not arguments.events:
+            raise JaxtdError(
+                f"{arguments.out} would be a file for {self._tool}, which needs --events. Or write a .csv."
+            )
+        if arguments.out and not self._tool and arguments.out.suffix.lower() not in (".csv", ""):
+            raise JaxtdError(f"--out is {arguments.out}, but must end in .csv, .boris, .eaf or .json.")
+        # Someone may have corrected it since.
+        if self._tool and (
+            arguments.out.exists() or (self._tool == "ELAN" and any(arguments.out.with_suffix("").glob("*.eaf")))
+        ):
+            raise JaxtdError(
+                f"{arguments.out} was written before, and may hold corrections. Remove it, or give another name."
+            )
+        self._videos: dict[str, Path] = {}
+        if video := arguments.video:
+            is_file = video.suffix.lower() == ".mp4"
+            if (is_file and names[1:]) or (video.suffix and not is_file and not video.is_dir()):
+                raise JaxtdError("--video takes a file ending in .mp4 for one recording, or else a folder.")
+            self._videos = {
+                name: video if is_file else video / f"{short}.mp4" for name, short in short_names(names).items()
+            }
+        inputs = {os.path.realpath(name) for name in names}
+        for path in (arguments.out, *self._videos.values()):
+            check_output(path, *([str(path)] if path and os.path.realpath(path) in inputs else []))
+
+    def has_video(self, media: "Media") -> bool:
+        """Or needs none."""
+        return not self._videos or self._videos[media.name].exists()
+
+    def write_video(self, network: "Network", recording: "Recording") -> str:
+        from jaxtd.inference import annotating
+        from jaxtd.reports import overlay
+
+        said = annotating.along(network, recording, self._arguments.window, self._arguments.stride)
+        with fileio.replacing(path := self._videos[recording.media.name]) as file:
+            overlay.write(file, recording.media, network.record.config.data, said)
+        say(f"Wrote {path}")
+        return str(path)
+
+    @contextlib.contextmanager
+    def opened(self, network: "Network") -> Iterator[None]:
+        self._network, out = network, self._arguments.out
+        if self._tool:
+            from jaxtd.annotations.formats.writing import WRITERS
+
+            yield
+            labels = [network.task.names[k] for k in network.task.labels]
+            files = WRITERS[out.suffix.lower()](out, self._labelled, labels) if self._labelled else {}
+            for path, text in files.items():
+                fileio.write_whole(path, text)
+                say(f"Wrote {path}, for {self._tool}")
+        elif out:
+            with fileio.replacing(out) as self._file:
+                yield
+            say(f"Wrote {out}")
+        else:
+            yield
+
+    def write(self, media: "Media", answers: Iterable[Answer]) -> None:
+        if self._tool:
+            self._collect(media, answers := list(answers))
+        for line, cells in answers:
+            text = cells if isinstance(cells, str) else self._as_csv(cells)
+            if self._file:
+                self._file.write(f"{text}\n".encode(errors="backslashreplace"))
+            if line or not self._arguments.json:
+                answer(self._arguments, line, "" if self._arguments.out else text)
+
+    def _as_csv(self, cells: JsonObject) -> str:
+        rows = [cells.values()] if self._header == list(cells) else [cells, cells.values()]
+        self._header = list(cells)
+        return fileio.to_csv(rows).rstrip("\n")
+
+    def _collect(self, media: "Media", answers: Iterable[Answer]) -> None:
+        from jaxtd.annotations.formats.writing import FoundSpan, LabelledRecording, check_timed
+        from jaxtd.inference.recording import Recording
+
+        edges = check_timed(media.name, Recording(self._network.record, media).player_edges())
+        spans = [FoundSpan(e["label"], e["start_frame"], e["end_frame"] + 1, e["score"]) for e, _ in answers if e]
+        self._labelled.append(LabelledRecording(os.path.abspath(media.name), edges, spans))

@@ -1,0 +1,37 @@
+from argparse import Namespace
+from pathlib import Path
+
+from jaxtd.cli import clips
+from jaxtd.cli.arguments import Parser, answer_table, check_output
+from jaxtd.errors import JaxtdError
+from jaxtd.runs import fileio
+from jaxtd.runtime.terminal import say
+
+
+def declare(parser: Parser) -> None:
+    parser.add_run("a sweep with folds, or a run that was trained without --config")
+    parser.add_argument("clips", nargs="*", metavar="UNLABELLED", help="recordings or folders to pick stretches from")
+    parser.add_argument("--top", type=int, default=20, metavar="N", help="how many of each kind [20]")
+    parser.add_argument("--out", type=Path, metavar="CSV|XLSX", help="write the list there, and not to the screen")
+    clips.declare_settings(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from jaxtd.evaluation import review
+    from jaxtd.runs.directory import Run
+
+    if not 1 <= arguments.top <= 1000:
+        raise JaxtdError(f"--top is {arguments.top}, but must be from 1 to 1,000.")
+    reviewed = Run(arguments.run)
+    record, found = reviewed.record(), review.held_out(reviewed)
+    check_output(arguments.out, *filter(None, [record.config.data.path]))
+    rows, videos = review.described(list(review.suspects(record, found, arguments.top)), record.config.data)
+    if arguments.clips:
+        unlabelled, network = list(clips.found_in(arguments)), clips.network_of(arguments)
+        more = review.described(review.unsure(network, found, unlabelled, arguments.top), network.record.config.data)
+        rows, videos = rows + more[0], videos + more[1]
+    if not any(row["crop"] for row in rows):
+        rows = [{key: value for key, value in row.items() if key != "crop"} for row in rows]
+    fileio.write_whole(reviewed.review, review.page(reviewed, rows, videos))
+    answer_table(arguments, rows)
+    say(f"To watch them, open {reviewed}/{reviewed.review.name}")

@@ -1,0 +1,110 @@
+"""Ranking stretches for a person to look at: labels that are likely wrong, and places where the model is unsure."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxtd.annotations.metrics import runs
+from jaxtd.annotations.targets import one_hot
+from jaxtd.evaluation.predictions import Predictions
+from jaxtd.tasks.results import rows_of
+from jaxtd.tasks.task import Task
+
+# A model misses and invents events more often than it confidently takes one label for another.
+AGAINST_NOTHING = 0.6
+FULL_LENGTH = 0.6  # of a usual event. Shorter disagreements are mostly about where an event's edge lies
+LEAST_ERRORS = 2  # of the usual size, for a number to be suspect
+NOTHING = "nothing"
+
+
+class Stretch(NamedTuple):
+    urgency: float  # from 0 to 1
+    clip: int
+    first: int  # among the clip's rows
+    after: int
+    label: str | None
+    predicted: str
+
+
+def usual_length(task: Task, found: Predictions) -> float:
+    """Of an event, in rows."""
+    if not (found.clips[0].frames and task.labels):
+        return 10 if found.clips[0].frames else 1
+    lengths = [np.diff(runs(found.targets[rows, k] > 0.5))[:, 0] for rows in rows_of(found.clips) for k in task.labels]
+    return float(np.median(every)) if len(every := np.concatenate(lengths)) else 1
+
+
+def suspects(task: Task, found: Predictions) -> list[Stretch]:
+    """Where a model that had not seen the clip is sure of something else, the surest first."""
+    true, usual, every = one_hot(found.targets, len(task.names)), usual_length(task, found), []
+    error = np.sqrt(np.nanmean((true - found.predicted) ** 2, 0)).clip(1e-30)
+    for clip, rows in enumerate(rows_of(found.clips)):
+        own = true[rows], found.predicted[rows]
+        for first, after, margin, *names in (
+            _of_numbers(task, *own, error) if task.takes.numbers else _of_labels(task, *own)
+        ):
+            weight = AGAINST_NOTHING if found.clips[0].frames and NOTHING in names else 1
+            every.append(Stretch(margin * weight, clip, first, after, names[0], names[1]))
+    weighted = [
+        each._replace(urgency=each.urgency * min((each.after - each.first) / usual / FULL_LENGTH, 1)) for each in every
+    ]
+    return sorted(weighted, key=lambda each: -each.urgency)
+
+
+def _of_labels(task: Task, true: np.ndarray, said: np.ndarray) -> Iterator[tuple[int, int, float, str, str]]:
+    def named(row: np.ndarray) -> str:
+        return ", ".join(task.names[k] for k in task.labels if row[k]) or NOTHING
+
+    known, labelled = np.isfinite(true), true > 0.5
+    if task.takes.several:
+        decided, margins = (said >= 0.5) & known, 2 * np.nan_to_num(np.abs(true - said)).max(1) - 1
+    else:
+        decided = (said.argmax(1)[:, None] == np.arange(len(task.names))) & known
+        margins = said.max(1) - (said * labelled).sum(1)
+    # Within a stretch the label stays the same. It is judged whole if the model doubts most of it.
+    edges = [
+        0,
+        *(np.flatnonzero((labelled[1:] != labelled[:-1]).any(1) | (known[1:] != known[:-1]).any(1)) + 1),
+        len(true),
+    ]
+    differs = (decided != labelled).any(1)
+    for start, end in zip(map(int, edges), map(int, edges[1:])):
+        doubted, is_whole = start + runs(differs[start:end]), differs[start:end].mean() > 0.5
+        for first, after in [(start, end)] if is_whole else doubted.tolist():
+            places = first + np.flatnonzero(differs[first:after])
+            rivals, which = np.unique(decided[places], axis=0, return_inverse=True)
+            # Of the answers within it, the one that counts most against the label.
+            weights = np.bincount(which.ravel(), margins[places]) * [
+                AGAINST_NOTHING if named(each) == NOTHING else 1 for each in rivals
+            ]
+            margin = float(margins[places].sum()) / (after - first)
+            yield first, after, margin, named(labelled[first]), named(rivals[weights.argmax()])
+
+
+def _of_numbers(
+    task: Task, true: np.ndarray, said: np.ndarray, usual: np.ndarray
+) -> Iterator[tuple[int, int, float, str, str]]:
+    errors = np.nan_to_num(np.abs(true - said) / usual).max(1)
+    for first, after in runs(errors > LEAST_ERRORS).tolist():
+        worst = first + int(errors[first:after].argmax())
+        words = (task.prediction(values[worst]).in_words() for values in (true, said))
+        yield first, after, 1 - LEAST_ERRORS / float(errors[first:after].mean()), next(words), next(words)
+
+
+def unsure(task: Task, clip: int, predicted: np.ndarray, length: int) -> list[Stretch]:
+    """Stretches of `length` rows that do not overlap. Each further one of a recording counts less, for variety."""
+    if task.takes.several:
+        doubt = 1 - np.abs(2 * predicted - 1).min(1)
+    else:
+        doubt = 1 - np.diff(np.sort(predicted, 1)[:, -2:])[:, 0]
+    length, found = min(length, len(doubt)), list[Stretch]()
+    sums = np.append(0, doubt.cumsum(dtype=np.float64))
+    means = (sums[length:] - sums[:-length]) / length
+    while len(found) < 20 and means.max() >= 0:
+        first = int(means.argmax())
+        mean = predicted[first : first + length].mean(0)
+        rivals = " or ".join(task.names[k] for k in np.argsort(np.abs(mean - 0.5) if task.takes.several else -mean)[:2])
+        found.append(Stretch(float(means[first]) * 0.9 ** len(found), clip, first, first + length, None, rivals))
+        means[max(first - length + 1, 0) : first + length] = -1
+    return found

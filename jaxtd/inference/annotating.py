@@ -1,0 +1,36 @@
+"""What a model says along a recording, in the form that is drawn on it."""
+
+import numpy as np
+
+from jaxtd.annotations.targets import FrameTimes
+from jaxtd.inference import timelines
+from jaxtd.inference.network import Network
+from jaxtd.inference.recording import Recording
+from jaxtd.reports.overlay import Annotated, Lane
+from jaxtd.tasks.results import ScoredClip
+from jaxtd.tasks.task import Task
+
+
+def along(network: Network, recording: Recording, window: int | None = None, stride: int | None = None) -> Annotated:
+    if network.per_frame:
+        return of_rows(network.task, recording.spaced(), timelines.activated(network, recording))
+    answers = list(timelines.timeline(network, recording, window, stride))
+    rows = np.array([list((getattr(one, "values", None) or vars(one)["probabilities"]).values()) for one in answers])
+    middles = np.array([((one.start_frame or 0) + (one.end_frame or 0)) / 2 for one in answers])
+    # Each frame shows the window whose middle is nearest.
+    return of_rows(network.task, np.append(0, np.ceil((middles[1:] + middles[:-1]) / 2)).astype(int), rows)
+
+
+def of_rows(task: Task, frames: np.ndarray, rows: np.ndarray, title: str = "") -> Annotated:
+    """`rows` are the task's predictions, each from one of `frames` on."""
+    if not task.labels:
+        return Annotated(frames, [], [], lambda row: task.prediction(rows[row]).in_words())
+    if task.decoder:
+        present = task.decoder.as_frames(rows, [ScoredClip("", FrameTimes(frames, None))]) > 0
+    else:
+        present = rows >= 0.5 if task.takes.several else rows.argmax(1)[:, None] == np.arange(len(task.names))
+
+    def caption(row: int) -> str:
+        return ", ".join(f"{task.names[k]} {rows[row, k]:.0%}" for k in np.flatnonzero(present[row])) or "no label"
+
+    return Annotated(frames, [task.names[k] for k in task.labels], [Lane(title, present[:, task.labels])], caption)

@@ -1,0 +1,67 @@
+"""Each recording's answers, kept in the cache, so that a night's predictions go on where they were stopped."""
+
+import contextlib
+import itertools
+import json
+import zlib
+from collections.abc import Iterable, Iterator
+
+import jax
+import xxhash
+
+import jaxtd
+from jaxtd.config import custom
+from jaxtd.data.cache import entries, pruning
+from jaxtd.data.cache.frames import READING
+from jaxtd.errors import BadClip
+from jaxtd.inference.network import Network
+from jaxtd.media.timeline import Media
+from jaxtd.runs import checkpoints
+from jaxtd.runs.fileio import Json
+from jaxtd.runtime import host
+
+_ROWS_AT_ONCE = 1000
+
+
+class Memory:
+    """An answer is used again only for the same file, weights, settings and question."""
+
+    def __init__(self, network: Network, question: object) -> None:
+        config, self._folder = network.record.config, host.cache_home()
+        files = filter(None, map(custom.file_of, custom.used(config).values()))
+        code = [xxhash.xxh3_128_hexdigest(file.read_bytes()) for file in files if file.exists()]
+        weights, device = checkpoints.checksum(jax.device_get(network.weights)), network.devices.local[0].device_kind
+        self._key = [jaxtd.__version__, READING, weights, repr(network.record), code, device, question]
+        self._is_on = config.data.cache != "off"
+        pruning.hold(self._folder, self)
+
+    def recall(self, media: Media) -> Iterator[Json] | None:
+        if not (path := self._path(media)):
+            return None
+        try:
+            stored = entries.describe(path)
+            for number in range(stored["parts"]):  # All are checked before the first is given out.
+                entries.read(path, stored["table"], [number])
+        except entries.Damaged:
+            return None
+        parts = (entries.read(path, stored["table"], [n]).joined.tobytes() for n in range(stored["parts"]))
+        return itertools.chain.from_iterable(map(json.loads, map(zlib.decompress, parts)))
+
+    def keep(self, media: Media, rows: Iterable[Json]) -> Iterator[Json]:
+        """Returns them, once all are there. A cache that cannot be written loses only the chance to resume."""
+        path, rows = self._path(media), iter(rows)
+        parts = [
+            zlib.compress(json.dumps(some).encode(), 1)
+            for some in iter(lambda: list(itertools.islice(rows, _ROWS_AT_ONCE)), [])
+        ]
+        if path and path == self._path(media):
+            with contextlib.suppress(OSError):
+                entries.write(path, parts, {"features": 0, "parts": len(parts)})
+        return itertools.chain.from_iterable(map(json.loads, map(zlib.decompress, parts)))
+
+    def _path(self, media: Media) -> str | None:
+        try:
+            stamp = media.stamp() if self._is_on else None
+        except BadClip:
+            return None
+        return stamp and entries.entry_path(self._folder, "answers", self._key, media.name, stamp)

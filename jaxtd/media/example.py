@@ -1,0 +1,64 @@
+"""Made-up recordings of a mouse in an arena, with their labels, for the tutorial."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import av
+import numpy as np
+
+from jaxtd.runs import fileio
+
+RATE, SECONDS, HEIGHT, WIDTH = 10, 40, 48, 64
+LABELLED, NEW = 8, 4
+# How often a mouse chooses each behaviour after a rest.
+HABITS = {"saline": {"walk": 0.5, "groom": 0.2, "rear": 0.3}, "drug": {"walk": 0.25, "groom": 0.55, "rear": 0.2}}
+Bout = tuple[str, int, int]  # its first frame, and the one after its last
+
+
+def write(folder: Path) -> None:
+    """One label is wrong on purpose, for `review` to find."""
+    rows: list[list[object]] = [["path", "label", "start", "end", "treatment"]]
+    for number in range(LABELLED + NEW):
+        treatment, rng = list(HABITS)[number % 2], np.random.default_rng(number)
+        name, bouts = f"{'videos' if number < LABELLED else 'new'}/mouse{number + 1}.mp4", list(_bouts(rng, treatment))
+        with fileio.replacing(folder / name) as file, av.open(file, "w", "mp4") as container:
+            stream = container.add_stream("libx264", RATE, {"crf": "16"}, width=WIDTH, height=HEIGHT)
+            assert isinstance(stream, av.VideoStream)
+            for frame in _frames(rng, bouts):
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
+            container.mux(stream.encode())
+        if number == 2:
+            bouts[3] = "walk" if bouts[3][0] == "rear" else "rear", *bouts[3][1:]
+        rows += [
+            [name, label, first / RATE, after / RATE, treatment] for label, first, after in bouts if number < LABELLED
+        ]
+    fileio.write_whole(folder / "labels.csv", fileio.to_csv(rows))
+
+
+def _bouts(rng: np.random.Generator, treatment: str) -> Iterator[Bout]:
+    habits, after = HABITS[treatment], 0
+    while (first := after + int(rng.integers(6, 20))) < RATE * SECONDS - 30:
+        after = first + int(rng.integers(14, 30))
+        yield str(rng.choice(list(habits), p=list(habits.values()))), first, after
+
+
+def _frames(rng: np.random.Generator, bouts: list[Bout]) -> Iterator[np.ndarray]:
+    doing = {frame: label for label, first, after in bouts for frame in range(first, after)}
+    grid = np.arange(WIDTH) + 1j * np.arange(HEIGHT)[:, None]
+    middle, floor = complex(WIDTH, HEIGHT) / 2, rng.uniform(170, 200) + rng.normal(0, 3, grid.shape)
+    place, heading = middle, np.exp(2j * np.pi * rng.random())
+    for frame in range(RATE * SECONDS):
+        label = doing.get(frame)
+        if label == "walk":
+            away = abs(place - middle) / 16  # The further out it is, the more it turns back.
+            heading = heading * np.exp(0.3j * rng.normal()) + 0.6 * away**4 * (middle - place) / max(
+                abs(place - middle), 1
+            )
+            heading /= abs(heading)
+            place += 2 * heading
+        own, length = (grid - place) / heading, 5 if label == "rear" else 8
+        nose = length * np.exp(0.9j * (-1) ** frame if label == "groom" else 0)
+        body = np.hypot(own.real / length, own.imag / (5 if label == "rear" else 4))
+        inside = np.clip(4 * (1 - np.minimum(body, np.abs(own - nose) / 3)), 0, 1)
+        shade = floor * (1 - inside) + (90 if label == "rear" else 45) * inside
+        yield (shade + rng.normal(0, 2, grid.shape)).clip(0, 255).astype(np.uint8)

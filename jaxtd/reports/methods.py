@@ -1,0 +1,111 @@
+"""A paragraph for a paper's methods, and what it should cite."""
+
+from typing import NamedTuple
+
+from jaxtd.config import ensembles
+from jaxtd.config.schema import Config
+from jaxtd.errors import counted
+from jaxtd.reports.learning import SPLITS, interval_in_words
+from jaxtd.reports.summary import Summary
+from jaxtd.runs.record import Record
+from jaxtd.runtime.terminal import shown
+from jaxtd.tasks.task import Task
+
+_RESNET = "He", 2016, "Deep residual learning for image recognition. CVPR."
+_VGG = "Simonyan", 2015, "Very deep convolutional networks for large-scale image recognition. ICLR."
+_PAPERS = {
+    "jax": ("Bradbury", 2018, "JAX: composable transformations of Python+NumPy programs. Software."),
+    "resnet18": _RESNET,
+    "resnet50": _RESNET,
+    "vgg16": _VGG,
+    "vgg16_bn": _VGG,
+    "mobilenetv3_large": ("Howard", 2019, "Searching for MobileNetV3. ICCV."),
+    "vit_base": ("Dosovitskiy", 2021, "An image is worth 16x16 words. ICLR."),
+    "dinov2_small": ("Oquab", 2024, "DINOv2: learning robust visual features without supervision. TMLR."),
+    "gru": ("Cho", 2014, "Learning phrase representations using RNN encoder-decoder. EMNLP."),
+    "lstm": ("Hochreiter", 1997, "Long short-term memory. Neural Computation 9(8)."),
+    "tcn": ("Abu Farha", 2019, "MS-TCN: multi-stage temporal convolutional network for action segmentation. CVPR."),
+    "flow": ("Kroeger", 2016, "Fast optical flow using dense inverse search. ECCV."),
+    "picking": ("Tsamardinos", 2018, "Bootstrapping the out-of-sample predictions. Machine Learning 107."),
+}
+_CELLS = {
+    "gru": "a gated recurrent unit",
+    "lstm": "an LSTM",
+    "tcn": "a temporal convolutional network",
+    "none": "a linear layer",
+}
+_ENCODERS = {"resnet18": "ResNet-18", "resnet50": "ResNet-50", "mobilenetv3_large": "MobileNetV3", "vit_base": "ViT-B"}
+_ENCODERS |= {"vgg16": "VGG16", "vgg16_bn": "VGG16", "dinov2_small": "DINOv2", "small": "a small convolutional network"}
+_DECODINGS = {
+    "thresholds": "a threshold and a least length for each label",
+    "viterbi": "Viterbi decoding",
+    "argmax": "each frame's likeliest class",
+}
+
+
+class Methods(NamedTuple):
+    text: str
+    references: list[str]
+
+
+class _Citing:
+    def __init__(self) -> None:
+        self.references: set[str] = set()
+
+    def __call__(self, key: object) -> str:
+        if key not in _PAPERS:
+            return ""
+        author, year, title = _PAPERS[str(key)]
+        self.references.add(f"{author} et al. ({year}). {title}")
+        return f" ({author} et al., {year})"
+
+
+def paragraph(record: Record, task: Task, summary: Summary) -> Methods:
+    cite, config, versions = _Citing(), record.config, record.versions
+    models = list(dict.fromkeys(_model(each, cite) for each in ensembles.members(config) or [config]))
+    rate = f", at {1 / record.frame_spacing:.3g} frames a second" if record.frame_spacing else ""
+    several = f"averaged the predictions of {len(record.members)} networks:" if record.members else "was"
+    sentences = [
+        f"Each {'frame' if config.task.per_frame else 'clip'} was labelled with jaxtd {versions.get('jaxtd', '')}, "
+        f"on JAX {versions.get('jax', '')}{cite('jax')} and Flax {versions.get('flax', '')}{rate}.",
+        f"The model {several} {'; and '.join(models)}.",
+    ]
+    if task.decoder:
+        sentences.append(f"Frames were joined into events by {_DECODINGS[task.decoder.method()]}.")
+    if summary.search and (tried := sum(bool(each["folds"]) for each in summary.search["tried"])):
+        sentences.append(
+            f"It was chosen among {counted(tried, 'recipe')} by the cross-validated loss, and then trained on all "
+            f"training data. The cross-validated score was corrected for that choice{cite('picking')}."
+        )
+    for split, held in summary.learning.scores.items() if summary.learning else ():
+        name, (_, title, spec, *_) = (
+            "cross-validated" if summary.search and split == "val" else SPLITS[split],
+            task.metric,
+        )
+        interval = f" (95% jackknife interval {interval_in_words(held.interval, spec)})" if held.interval else ""
+        sentences.append(f"The {name} {title} was {shown(held.score, spec)}{interval}, on {held.clips_in_words()}.")
+    return Methods(" ".join(sentences), sorted(cite.references))
+
+
+def _model(config: Config, cite: _Citing) -> str:
+    data, model = config.data, config.model
+    cell = _CELLS.get(str(model.cell), "a custom recurrent cell") + cite(model.cell)
+    if data.tracks:
+        return f"{cell} on features derived from the tracks"
+    seen = (
+        f"the optical flow{cite('flow')} between frames"
+        if data.flow
+        else "the differences between frames"
+        if model.encodes_differences
+        else "frames"
+    )
+    frozen = f"{' frozen' if model.freeze == 'all' else ''} weights {model.weights}" if model.weights else ""
+    encoder = (
+        _ENCODERS.get(str(model.encoder), "a custom encoder")
+        + cite(model.encoder)
+        + (f", with the{frozen}," if frozen else "")
+    )
+    beside = f", beside their optical flow{cite('flow')}" if data.flow_grid else ""
+    return "{} on the features that {} finds in {} of {} × {} pixels{}".format(
+        cell, encoder, seen, *data.shape[::-1], beside
+    )

@@ -1,0 +1,160 @@
+"""A recording as H.264, with a caption and a moving timeline below it. Only a few frames are ever in memory."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from fractions import Fraction
+from typing import BinaryIO, NamedTuple
+
+import av
+import numpy as np
+from jaxtyping import Bool
+from PIL import Image, ImageColor, ImageDraw, ImageFont
+
+from jaxtd.config.schema import DataConfig
+from jaxtd.data.sampling import ASSUMED_RATE, Sampler
+from jaxtd.media import keypoints, levels
+from jaxtd.media.crops import Cropped
+from jaxtd.media.timeline import Media, Timeline
+from jaxtd.reports import palette
+from jaxtd.runtime.terminal import printable
+from jaxtd.transforms.tracks import LIKELY
+
+LEAST_WIDTH, SECONDS_SHOWN = 480, 20
+_TICK = Fraction(1, 90_000)
+_DARK, _LANE = (24, 24, 24), (58, 58, 58)
+
+
+class Lane(NamedTuple):
+    title: str
+    present: Bool[np.ndarray, "rows labels"]
+
+
+class Annotated(NamedTuple):
+    """What is said of a recording. A row holds from its frame until the next row's."""
+
+    frames: np.ndarray
+    labels: Sequence[str]
+    lanes: Sequence[Lane]
+    caption: Callable[[int], str]  # of a row
+
+
+def write(
+    file: BinaryIO, media: Media, data: DataConfig, said: Annotated, part: slice = slice(None), widest: int = 4096
+) -> None:
+    """The frames `part`, at their own times."""
+    timeline = Sampler(data).timeline(media)
+    times = (
+        np.arange(len(timeline.keys)) / (data.own_rate or ASSUMED_RATE) if timeline.times is None else timeline.times
+    )
+    positions, step = np.arange(len(times))[part], float(np.median(np.diff(times))) if len(times) > 1 else 1.0
+    pictures = _pictures(media, timeline, positions, data)
+    with closing(pictures), av.open(file, "w", "mp4") as container:
+        rate = Fraction(1 / (step or 1)).limit_denominator(1001)
+        stream = container.add_stream("libx264", rate, {"crf": "21", "preset": "veryfast"})
+        assert isinstance(stream, av.VideoStream)
+        stream.pix_fmt, stream.codec_context.time_base, last = "yuv420p", _TICK, -1
+        for position, picture in zip(positions.tolist(), pictures):
+            if position == positions[0]:
+                width = 2 * (min(max(picture.shape[1], LEAST_WIDTH), widest) // 2)
+                height = 2 * max(round(picture.shape[0] * width / picture.shape[1] / 2), 1)
+                panel = _Panel(said, times[said.frames], float(times[-1]) + step, width)
+                canvas = np.empty((height + panel.height, width, 3), np.uint8)
+                stream.height, stream.width = canvas.shape[:2]
+            if picture.shape[:2] != (height, width):
+                picture = np.asarray(Image.fromarray(picture).resize((width, height), Image.Resampling.BILINEAR))
+            canvas[:height] = picture
+            panel.draw(canvas[height:], float(times[position]))
+            frame = av.VideoFrame.from_ndarray(canvas, "rgb24")
+            frame.pts = last = max(round((times[position] - times[positions[0]]) / _TICK), last + 1)
+            frame.time_base = _TICK
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+
+
+def _pictures(
+    media: Media, timeline: Timeline, positions: np.ndarray, data: DataConfig
+) -> Generator[np.ndarray, None, None]:
+    if timeline.channels:
+        channels = timeline.channels
+        like = _likely(
+            list(media.frames(timeline.select(np.arange(0, len(timeline.keys), len(timeline.keys) // 2000 + 1)))),
+            channels,
+        )
+        with closing(media.frames(timeline.select(positions))) as rows:
+            while some := list(itertools.islice(rows, 16)):
+                yield from keypoints.pictures(_likely(some, channels), channels, LEAST_WIDTH, like)
+        return
+    media, limits = (
+        Cropped(media, data.crop) if data.crop and not timeline.is_cropped else media,
+        data.range if timeline.deep else None,
+    )
+    with closing(media.frames(dataclasses.replace(timeline.select(positions), raw=bool(limits)))) as frames:
+        yield from (levels.to_pixels(frame, limits) if limits else frame for frame in frames)
+
+
+def _likely(rows: Sequence[np.ndarray], channels: Sequence[str]) -> np.ndarray:
+    """Without the points that the model does not see either."""
+    stacked, points = np.stack(rows), keypoints.of(channels)
+    for x, likelihood in zip(points.x, points.likelihood) if points else ():
+        if likelihood >= 0:
+            stacked[stacked[:, likelihood] < LIKELY, x] = np.nan
+    return stacked
+
+
+class _Panel:
+    """The caption, the lanes with the present in their middle, and the labels' key."""
+
+    def __init__(self, said: Annotated, starts: np.ndarray, end: float, width: int) -> None:
+        self._said, self._starts, self._end, self._width = said, starts, end, width
+        self._line = line = 2 * max(width // 60, 10)
+        self._font, self._caption = ImageFont.load_default(0.7 * line), functools.lru_cache(256)(self._text)
+        self._left = max(
+            (round(self._font.getlength(lane.title)) + line for lane in said.lanes if lane.title), default=0
+        )
+        self._offsets = np.linspace(-0.5, 0.5, width - self._left) * min(SECONDS_SHOWN, 2 * end)
+        self._colours = np.array(
+            [*map(ImageColor.getrgb, map(palette.colour, range(len(said.labels)))), _LANE, _DARK], np.uint8
+        )
+        self._numbers = [_numbers(lane.present) for lane in said.lanes]
+        key = self._key() if said.lanes else np.zeros((0, width, 3), np.uint8)
+        self._blank = np.concatenate([self._text(""), *(self._text(lane.title) for lane in said.lanes), key])
+        self.height = len(self._blank)
+
+    def draw(self, out: np.ndarray, now: float) -> None:
+        line, times = self._line, now + self._offsets
+        out[:] = self._blank
+        out[:line] = self._caption(self._said.caption(max(int(self._starts.searchsorted(now + 1e-6)) - 1, 0)))
+        rows, is_outside = (self._starts.searchsorted(times, "right") - 1).clip(0), (times < 0) | (times > self._end)
+        for place, numbers in enumerate(self._numbers, 1):
+            shown = np.where(is_outside[:, None], -1, numbers[rows]).T
+            lane = out[place * line + 1 : (place + 1) * line - 1, self._left :]
+            lane[:] = self._colours[shown][np.arange(len(lane)) * len(shown) // len(lane)]
+        middle = self._left + len(times) // 2
+        out[line : line * (1 + len(self._numbers)), middle - 1 : middle + 1] = 255
+
+    def _text(self, text: str) -> np.ndarray:
+        image = Image.new("RGB", (self._width, self._line), _DARK)
+        ImageDraw.Draw(image).text((self._line / 3, self._line / 2), printable(text), "white", self._font, "lm")
+        return np.asarray(image)
+
+    def _key(self) -> np.ndarray:
+        line, x, y, places = self._line, 0.0, 0, []
+        for label in map(printable, self._said.labels[:24]):
+            length = self._font.getlength(label) + 1.5 * line
+            x, y = (0.0, y + line) if x and x + length > self._width else (x, y)
+            places.append((x + line / 3, y + line / 2, label))
+            x += length
+        pen = ImageDraw.Draw(image := Image.new("RGB", (self._width, y + line), _DARK))
+        for number, (x, middle, label) in enumerate(places):
+            pen.rectangle((x, middle - line / 4, x + line / 2, middle + line / 4), palette.colour(number))
+            pen.text((x + 0.7 * line, middle), label, "white", self._font, "lm")
+        return np.asarray(image)
+
+
+def _numbers(present: np.ndarray) -> np.ndarray:
+    """For each row, the colour of each strip of its lane. Labels get a strip each only if they overlap."""
+    each = np.where(present, np.arange(present.shape[1], dtype=np.int16), np.int16(-2))
+    return each if (present.sum(1) > 1).any() else each.max(1, keepdims=True, initial=-2)
