@@ -1,5 +1,6 @@
 import gc
 import importlib.metadata
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -75,6 +76,19 @@ def whole_report(quick_ending):
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def call(capsys):
+    """A command's output; its lines of JSON under --json; or with another `code`, its error."""
+    from jaxtd.cli import main
+
+    def call(*arguments, code=0):
+        assert main(list(map(str, arguments))) == code
+        out, err = capsys.readouterr()
+        return err if code else [json.loads(line) for line in out.splitlines()] if "--json" in arguments else out
+
+    return call
 
 
 @pytest.fixture(scope="session")

@@ -189,8 +189,8 @@ def stored_task(name, steps):
     return jaxtd.load_config("vgg_gru", chosen), [(clip, label(n)) for n, clip in enumerate(clips)]
 
 
-def predicted(run, clip):
-    found = jaxtd.Predictor(run).predict(clip)
+def predicted(run, clip, **options):
+    found = jaxtd.Predictor(run, **options).predict(clip)
     each = found if isinstance(found, list) else [found]
     return [value for one in each for value in (getattr(one, "values", None) or one.probabilities).values()]
 
@@ -203,7 +203,7 @@ def write_run(path, chosen, fields=None):
     config = validate(settings.override(jaxtd.Config(), _NARROW | chosen))
     record, rng, weights = Record(config, **{"classes": ("a", "b", "c")} | (fields or {})), np.random.default_rng(0), {}
     for name, kind in network.weight_shapes(record).items():
-        if name.endswith("_3/scale"):  # or ResNet-50's sixteen sums would saturate the cell
+        if name.endswith("_3/scale") and config.model.encoder == "resnet50":  # or its sums would saturate the cell
             values = rng.uniform(0.1, 0.3, kind.shape)
         elif name.endswith("standardise/var"):  # a ResNet's features are large
             values = rng.uniform(200, 400, kind.shape)

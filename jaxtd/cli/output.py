@@ -49,9 +49,8 @@ class Output:
             is_file = video.suffix.lower() == ".mp4"
             if (is_file and names[1:]) or (video.suffix and not is_file and not video.is_dir()):
                 raise JaxtdError("--video takes a file ending in .mp4 for one recording, or else a folder.")
-            self._videos = {
-                name: video if is_file else video / f"{short}.mp4" for name, short in short_names(names).items()
-            }
+            shorts = short_names(names, suffixes=False)
+            self._videos = {name: video if is_file else video / f"{shorts[name]}.mp4" for name in names}
         inputs = {os.path.realpath(name) for name in names}
         for path in (arguments.out, *self._videos.values()):
             check_output(path, *([str(path)] if path and os.path.realpath(path) in inputs else []))

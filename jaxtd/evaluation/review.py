@@ -143,13 +143,9 @@ def _row(item: Item, data: DataConfig) -> JsonObject:
 
 def _video(item: Item, data: DataConfig) -> str:
     timeline, file = Sampler(data).timeline(item.media), io.BytesIO()
-    (first, after), rate = (
-        item.frames(len(timeline.keys)),
-        1 / (timeline.interval or 1 / (data.own_rate or ASSUMED_RATE)),
-    )
+    first, after = item.frames(len(timeline.keys))
+    rate = 1 / timeline.interval if timeline.interval else data.own_rate or ASSUMED_RATE
     start = max(first - round(AROUND_SECONDS * rate), 0)
-    part = slice(
-        start, min(after + round(AROUND_SECONDS * rate), max(start + round(LONGEST_SECONDS * rate), first + 1))
-    )
-    overlay.write(file, item.media, data, item.said, part, overlay.LEAST_WIDTH)
+    stop = min(after + round(AROUND_SECONDS * rate), max(start + round(LONGEST_SECONDS * rate), first + 1))
+    overlay.write(file, item.media, data, item.said, slice(start, stop), overlay.SMALL_WIDTH)
     return base64.b64encode(file.getvalue()).decode()

@@ -105,13 +105,14 @@ def once(work: Callable[[K, object], T]) -> Callable[[K, object], T]:
     return ask
 
 
-def short_names(clips: list[str]) -> dict[str, str]:
+def short_names(clips: list[str], suffixes: bool = True) -> dict[str, str]:
     """File names from what tells the clips' paths apart. No two are equal, even where case does not count."""
     paths = {clip: os.path.abspath(clip) for clip in clips}
     root, names, used = os.path.commonpath([os.path.dirname(path) for path in paths.values()]), {}, Counter[str]()
     for clip, path in paths.items():
+        own = os.path.relpath(path if suffixes else os.path.splitext(path)[0], root)
         # A file's name has at most 255 bytes.
-        name = re.sub(r"[^\w.-]", "_", os.path.relpath(path, root)).encode()[-200:].decode(errors="ignore")
+        name = re.sub(r"[^\w.-]", "_", own).encode()[-200:].decode(errors="ignore")
         used[name.casefold()] += 1
         names[clip] = name if (count := used[name.casefold()]) == 1 else f"{name}~{count}"
     return names

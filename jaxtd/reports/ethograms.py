@@ -46,7 +46,7 @@ def picture(recordings: Sequence[Ethogram], names: Sequence[str], suffix: str) -
 
 
 def _shapes(recordings: Sequence[Ethogram], names: Sequence[str]) -> Iterator[_Box | _Text]:
-    titles = [_fitted(name, 26) for name in short_names([each.name for each in recordings]).values()]
+    titles = [_fitted(name, 26) for name in short_names([each.name for each in recordings], False).values()]
     labels, longest = [_fitted(name, 20) for name in names], max(float(each.edges[-1]) for each in recordings) or 1
     left = 2 * _MARGIN + _LETTER * (max(map(len, titles)) + max(map(len, labels), default=0)) + 4
     scale, y = (_WIDTH - 2 * _MARGIN - left) / longest, float(_MARGIN)

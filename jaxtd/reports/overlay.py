@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 from jaxtyping import Bool
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
@@ -22,8 +23,10 @@ from jaxtd.reports import palette
 from jaxtd.runtime.terminal import printable
 from jaxtd.transforms.tracks import LIKELY
 
-LEAST_WIDTH, SECONDS_SHOWN = 480, 20
+LEAST_WIDTH, SMALL_WIDTH, SECONDS_SHOWN = 320, 480, 20  # Tracks, and the videos in a page, are small.
+QUALITY = {"crf": "21", "preset": "veryfast"}
 _TICK = Fraction(1, 90_000)
+_BT601 = 6  # FFmpeg converts by these colours, and a player would guess others for a large picture.
 _DARK, _LANE = (24, 24, 24), (58, 58, 58)
 
 
@@ -46,51 +49,50 @@ def write(
 ) -> None:
     """The frames `part`, at their own times."""
     timeline = Sampler(data).timeline(media)
-    times = (
-        np.arange(len(timeline.keys)) / (data.own_rate or ASSUMED_RATE) if timeline.times is None else timeline.times
-    )
+    counted = np.arange(len(timeline.keys)) / (data.own_rate or ASSUMED_RATE)
+    times = counted if timeline.times is None else timeline.times
     positions, step = np.arange(len(times))[part], float(np.median(np.diff(times))) if len(times) > 1 else 1.0
     pictures = _pictures(media, timeline, positions, data)
     with closing(pictures), av.open(file, "w", "mp4") as container:
         rate = Fraction(1 / (step or 1)).limit_denominator(1001)
-        stream = container.add_stream("libx264", rate, {"crf": "21", "preset": "veryfast"})
+        stream = container.add_stream("libx264", rate, QUALITY)
         assert isinstance(stream, av.VideoStream)
-        stream.pix_fmt, stream.codec_context.time_base, last = "yuv420p", _TICK, -1
+        codec, scaler, converter, last = stream.codec_context, VideoReformatter(), VideoReformatter(), -1
+        codec.pix_fmt, codec.time_base, codec.colorspace, codec.thread_type = "yuv420p", _TICK, _BT601, "AUTO"
         for position, picture in zip(positions.tolist(), pictures):
             if position == positions[0]:
                 width = 2 * (min(max(picture.shape[1], LEAST_WIDTH), widest) // 2)
                 height = 2 * max(round(picture.shape[0] * width / picture.shape[1] / 2), 1)
                 panel = _Panel(said, times[said.frames], float(times[-1]) + step, width)
                 canvas = np.empty((height + panel.height, width, 3), np.uint8)
-                stream.height, stream.width = canvas.shape[:2]
+                codec.height, codec.width = canvas.shape[:2]
             if picture.shape[:2] != (height, width):
-                picture = np.asarray(Image.fromarray(picture).resize((width, height), Image.Resampling.BILINEAR))
+                picture = scaler.reformat(_frame(picture), width, height, threads=1).to_ndarray()
             canvas[:height] = picture
             panel.draw(canvas[height:], float(times[position]))
-            frame = av.VideoFrame.from_ndarray(canvas, "rgb24")
+            frame = converter.reformat(_frame(canvas), format="yuv420p", threads=1)
             frame.pts = last = max(round((times[position] - times[positions[0]]) / _TICK), last + 1)
             frame.time_base = _TICK
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
 
 
+def _frame(pixels: np.ndarray) -> av.VideoFrame:
+    return av.VideoFrame.from_numpy_buffer(np.require(pixels, requirements="CW"), "rgb24")
+
+
 def _pictures(
     media: Media, timeline: Timeline, positions: np.ndarray, data: DataConfig
 ) -> Generator[np.ndarray, None, None]:
     if timeline.channels:
-        channels = timeline.channels
-        like = _likely(
-            list(media.frames(timeline.select(np.arange(0, len(timeline.keys), len(timeline.keys) // 2000 + 1)))),
-            channels,
-        )
+        channels, sample = timeline.channels, np.arange(0, len(timeline.keys), len(timeline.keys) // 2000 + 1)
+        like = _likely(list(media.frames(timeline.select(sample))), channels)
         with closing(media.frames(timeline.select(positions))) as rows:
             while some := list(itertools.islice(rows, 16)):
-                yield from keypoints.pictures(_likely(some, channels), channels, LEAST_WIDTH, like)
+                yield from keypoints.pictures(_likely(some, channels), channels, SMALL_WIDTH, like)
         return
-    media, limits = (
-        Cropped(media, data.crop) if data.crop and not timeline.is_cropped else media,
-        data.range if timeline.deep else None,
-    )
+    media = Cropped(media, data.crop) if data.crop and not timeline.is_cropped else media
+    limits = data.range if timeline.deep else None
     with closing(media.frames(dataclasses.replace(timeline.select(positions), raw=bool(limits)))) as frames:
         yield from (levels.to_pixels(frame, limits) if limits else frame for frame in frames)
 

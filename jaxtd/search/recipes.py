@@ -93,6 +93,8 @@ def _candidates(job: Job) -> Iterator[tuple[str, str, str, Settings]]:
             yield "segment", f"a TCN on {about}", "segment", size(120 * 160) | grid
             yield "segment-gru", f"a GRU on {about}", "segment", size(120 * 160) | grid | {"model.cell": "gru"}
         yield "events", "a small network on the frames", "events", size(32 * 32, 8)
+        blind = size(32 * 32, 8) | {"model.features": "max"}
+        yield "events-anywhere", "a small network that ignores where things are", "events", blind
         return
     if job.per_frame:
         yield "regress", "a small network on the frames", "regress", size(48 * 64, 8)

@@ -21,6 +21,7 @@ class Shape(NamedTuple):
 SHAPES = {
     "reference": Shape(2, 3, 224, 1),
     "half width": Shape(4, 5, 112, 0.5),
+    "odd size": Shape(4, 5, 90, 0.5),
     "narrow": Shape(16, 4, 64, 0.25),
     "small frames": Shape(8, 3, 32, 1),
     "motion": Shape(16, 9, 64, 0.125, "motion"),

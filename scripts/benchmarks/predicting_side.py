@@ -2,7 +2,10 @@
 
 import contextlib
 import io
+import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +20,8 @@ from common import labelled_videos, serve
 import jaxtd
 from jaxtd import cli
 from jaxtd.inference import network
+from jaxtd.media.video import Video
+from jaxtd.reports import overlay
 from jaxtd.runs import checkpoints
 from jaxtd.runs.directory import Run
 from jaxtd.runs.record import Record
@@ -85,17 +90,75 @@ def _command(words: list[str]) -> None:
         raise SystemExit(f"jaxtd {words[0]} failed.")
 
 
+def _video(path: Path, count: int, width: int = 128, height: int = 96, rate: int = 25) -> Path:
+    """A drifting texture."""
+    texture = (
+        np.random.default_rng(0).integers(0, 256, (height // 8, width // 8, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+    )
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", rate=rate, width=width, height=height, options={"preset": "ultrafast"})
+        for shift in range(count):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(texture, shift, 1), "rgb24")))
+        container.mux(stream.encode())
+    return path
+
+
+def busy(minutes: int) -> dict[str, float]:
+    """The share of the cores' time that `predict` uses on a long video, from the start of its process."""
+    with _run("vgg_gru", RESNET | {"task.per_frame": True, "data.fps": 10, "data.frames": 32}) as run:
+        for seconds in (10, 60 * minutes):  # The first fills the cache of compiled programs.
+            video = _video(Path(run, f"{seconds}.mp4"), 25 * seconds, 320, 240)
+            command, before = [sys.executable, "-m", "jaxtd", "predict", run, video], os.times()
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            after = os.times()
+    used, passed = sum(after[2:4]) - sum(before[2:4]), after.elapsed - before.elapsed
+    return {"share": used / passed / len(os.sched_getaffinity(0)), "seconds": passed}
+
+
+def _overlaid(video: Path, count: int, each_frame: Callable[[int], object] = lambda _: None) -> None:
+    def caption(row: int) -> str:
+        each_frame(row)
+        return f"groom {row % 100}%"
+
+    lane = overlay.Lane("", np.eye(3, dtype=bool)[np.arange(count) // 20 % 3])
+    said = overlay.Annotated(np.arange(count), ["groom", "rear", "walk"], [lane], caption)
+    with open(video.with_name("overlay.mp4"), "w+b") as file:
+        overlay.write(file, Video(str(video)), jaxtd.DataConfig(), said)
+
+
+def _encoded_again(video: Path) -> None:
+    """With the overlay's own settings, and no conversion to RGB."""
+    with av.open(str(video)) as source, av.open(str(video.with_name("plain.mp4")), "w") as container:
+        old = source.streams.video[0].codec_context
+        stream = container.add_stream("libx264", 25, overlay.QUALITY, width=old.width, height=old.height)
+        old.thread_type = stream.codec_context.thread_type = "AUTO"
+        for frame in source.decode(video=0):
+            frame.pict_type = av.video.frame.PictureType.NONE
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+
+
+def overlay_speed(width: int, height: int, count: int) -> list[float]:
+    """Frames a second of the overlay, and of encoding the video again."""
+    with tempfile.TemporaryDirectory() as folder:
+        video = _video(Path(folder, "a.mp4"), count, width, height)
+        return [count / _seconds(_overlaid, video, count), count / _seconds(_encoded_again, video)]
+
+
+def overlay_memory(count: int) -> list[int]:
+    """The most anonymous memory in the first tenth of a video, and in all of it."""
+    process, samples = psutil.Process(), []
+    with tempfile.TemporaryDirectory() as folder:
+        video = _video(Path(folder, "a.mp4"), count, 320, 240, 10)
+        _overlaid(video, count, lambda row: row % 100 or samples.append(process.memory_info()))
+    used = [sample.rss - sample.shared for sample in samples]
+    return [max(used[: len(used) // 10]), max(used)]
+
+
 def memory(frames: list[int]) -> list[int]:
     """The most anonymous memory while the preset `events` goes through a video of each length."""
-    texture = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8).repeat(8, 0).repeat(8, 1)
     with _run("events", {}) as run:
-        videos = [Path(run, f"{count}.mp4") for count in frames]
-        for video, count in zip(videos, frames):
-            with av.open(str(video), "w") as container:
-                stream = container.add_stream("libx264", rate=25, width=128, height=96, options={"preset": "ultrafast"})
-                for shift in range(count):
-                    container.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(texture, shift, 1), "rgb24")))
-                container.mux(stream.encode())
+        videos = [_video(Path(run, f"{count}.mp4"), count) for count in frames]
         predictor, process = jaxtd.Predictor(run), psutil.Process()
 
         def most(video: Path) -> int:

@@ -184,6 +184,22 @@ class Benchmark:
             ["anonymous memory for each frame of 1 minute, and of 10", f"{short >> 20} MiB, {long >> 20} MiB"],
         ]
 
+    def recordings(self) -> Rows:
+        busy = self.call("predicting", "busy", minutes=10)
+        rows = [
+            [
+                "the cores' use while `predict` goes through 10 minutes",
+                f"{busy['share']:.0%} of {busy['seconds']:.0f} s",
+            ]
+        ]
+        for width, height, count in ((320, 240, 3000), (640, 360, 1500), (1920, 1080, 250)):
+            ours, plain = self.call("predicting", "overlay_speed", width=width, height=height, count=count)
+            rates = f"{ours:,.0f} / {plain:,.0f} frames/s = {ours / plain:.2f}"
+            rows.append([f"`--video` against encoding the video again, {width} × {height}", rates])
+        early, late = self.call("predicting", "overlay_memory", count=36_000)
+        rows.append(["its anonymous memory after 6 minutes, and after an hour", f"{early >> 20} MiB, {late >> 20} MiB"])
+        return [["measure", "result"], *rows]
+
 
 def made_videos(folder: Path, count: int = 200) -> str:
     """Clips of 2 s at 640 × 360: a drifting texture, in H.264."""
@@ -210,6 +226,7 @@ def main() -> None:
         "accounting",
         "reuse",
         "predicting",
+        "recordings",
     ]
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)

@@ -12,16 +12,6 @@ from jaxtd.cli import COMMANDS, main
 from tests.making import TINY, class_folders, fading, write_video
 
 
-@pytest.fixture
-def call(capsys):
-    def call(*arguments, code=0):
-        assert main(list(map(str, arguments))) == code
-        out, err = capsys.readouterr()
-        return err if code else [json.loads(line) for line in out.splitlines()] if "--json" in arguments else out
-
-    return call
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -57,6 +47,18 @@ def test_help_imports_no_jax():
         "--data.frames"
         in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
     )
+
+
+def test_lists_and_mistaken_settings_need_no_jax():
+    Path("a.csv").write_text("path,label,start,end\na.mp4,groom,1,2\na.mp4,rear,3,4\n")
+    script = (
+        "import sys; from jaxtd.cli import main\n"
+        "assert main(['score', 'a.csv', 'a.csv']) == main(['bouts', 'a.csv']) == main(['cache']) == 0\n"
+        "for flags in ('--data.size big', '--model.encoder resnet19', '--model.cell gur'):\n"
+        "    assert main(['train', '--config', 'vgg_gru', *flags.split()]) == 2\n"
+        "assert 'jax' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_train_eval_and_predict_agree(call, videos):

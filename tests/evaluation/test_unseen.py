@@ -59,7 +59,7 @@ def test_each_checkpoint_has_thresholds_of_its_own_and_eval_repeats_the_reported
     clips, labels = zip(*recordings(12))
     np.savez("set.npz", x=clips, y=labels)
     summary = jaxtd.fit(
-        tiny(EVENTS | {"data.val_share": 0.5, "train.eval_every": 2, "optim.lr": 0.2}), "run", "set.npz"
+        tiny(EVENTS | {"data.val_share": 0.5, "train.eval_every": 2, "optim.lr": 0.3}), "run", "set.npz"
     )
     record = Run("run").record()
     assert summary["best_step"] < 40 and record.tuned.keys() == {"40", str(summary["best_step"])}

@@ -21,7 +21,7 @@ from jaxtd.interop.onnx import convert, operations
 from jaxtd.models import encoders
 from jaxtd.models.encoders.base import Encoder, EncoderEntry
 from jaxtd.runs.directory import Run
-from tests.making import FIXTURES, TINY, write_run
+from tests.making import FIXTURES, TINY, moving, write_run
 from tests.seams import patches
 
 KERAS_LIKE = Layout(
@@ -68,6 +68,7 @@ CASES = {
         {"model.encoder": "resnet50", "data.size": 40, "model.features": "average", "model.differences": "frames"},
         {},
     ),
+    "mobilenetv3_large": ({"model.encoder": "mobilenetv3_large", "model.width": 1 / 8, "data.size": (32, 48)}, {}),
     "focus": ({"model.differences": "frames", "model.focus": 12, "data.size": (40, 24)}, {}),
     "no-cell": (
         {"model.cell": "none", "model.readout": "mean", "model.features": "max", "task.kind": "multilabel"},
@@ -123,7 +124,8 @@ def test_onnx_runtime_matches_predict(case):
     operators = [node.op_type for node in nodes]
     assert ("Conv" in operators) == (case != "none") and {node.domain for node in nodes} == {""}
     assert record.config.model.cell.upper() in ("NONE", *operators)
-    assert operators.count("Transpose") <= 11 + operators.count("Einsum")  # none between convolutions
+    gates = 8 * (case == "mobilenetv3_large")  # Its squeeze-and-excitation turns a vector each.
+    assert operators.count("Transpose") <= 11 + operators.count("Einsum") + gates  # none between convolutions
     about = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
     assert (about["format"], about["classes"]) == (1, list(record.classes))
     if "window" in about:
@@ -209,9 +211,16 @@ def test_custom_code_is_named(capsys):
     assert "Custom code cannot be exported to ONNX: model.encoder " in refusal(capsys)
 
 
-def test_flow_is_named(capsys):
+def test_flow_is_an_input_with_its_recipe():
     write_run("run", {"data.flow": True, "data.fps": 10, "data.size": 32})
-    assert "data.flow cannot be exported" in refusal(capsys)
+    assert main(["export", "run", "model.onnx"]) == 0
+    session, predictor = onnxruntime.InferenceSession("model.onnx"), jaxtd.Predictor("run")
+    assert [each.name for each in session.get_inputs()] == ["flow_picture"]
+    assert "FlowEstimator" in session.get_modelmeta().custom_metadata_map["input"]
+    clips = moving(3, 0, frames=4), moving(-2, 2, frames=4)
+    found = [session.run(None, predictor.inputs(clip))[0][0] for clip in clips]
+    np.testing.assert_allclose(found, [numbers(predictor.predict(clip)) for clip in clips], 0, 1e-4)
+    assert np.ptp(found, axis=0).max() > 1e-3
 
 
 def test_nothing_is_written_unless_it_matches(registered, monkeypatch, capsys):

@@ -48,7 +48,8 @@ def test_indexing_and_products_with_free_sizes():
 
 def recurrent(kind, readout, reverse, **options):
     module = sequence.named(kind)(4, reverse, tuple(options.items()))
-    shapes, rng = jax.eval_shape(module.init, jax.random.key(0), VALUES, VALUES[..., 0] > 0), np.random.default_rng(1)
+    shapes = nn.meta.unbox(jax.eval_shape(module.init, jax.random.key(0), VALUES, VALUES[..., 0] > 0))
+    rng = np.random.default_rng(1)
     weights = jax.tree.map(lambda shape: rng.normal(0, 0.2, shape.shape).astype(np.float32), shapes)
 
     def read(x):

@@ -23,7 +23,7 @@ KEY = jax.random.key(0)
 
 def randomised(tree):
     rng = np.random.default_rng(0)
-    return jax.tree.map(lambda leaf: 0.4 * rng.standard_normal(leaf.shape, np.float32), tree)
+    return jax.tree.map(lambda leaf: 0.4 * rng.standard_normal(leaf.shape, np.float32), nn.meta.unbox(tree))
 
 
 def test_the_reference_model_has_its_parameters():
@@ -144,6 +144,6 @@ def test_batch_statistics_span_frames_and_devices_and_ignore_padding():
 def test_without_a_cell_the_head_is_linear_in_the_mean_of_the_features():
     head = TemporalModel(jaxtd.ModelConfig(cell="none", readout="mean"), 2, Layout())
     features, mask = np.random.default_rng(0).random((1, 4, 3), np.float32), np.array([[True, True, True, False]])
-    outputs, variables = head.init_with_output(jax.random.key(0), features, mask, None)
+    outputs, variables = nn.meta.unbox(head.init_with_output(jax.random.key(0), features, mask, None))
     assert variables["params"].keys() == {"head"}
     np.testing.assert_allclose(outputs, features[:, :3].mean(1) @ variables["params"]["head"]["kernel"], atol=1e-6)

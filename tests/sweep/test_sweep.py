@@ -15,7 +15,7 @@ from jaxtd.runs.sweep import SweepFolder
 from jaxtd.runtime import host
 from jaxtd.sweep import grid, scheduler
 from jaxtd.sweep.pooling import FinishedRun, Result
-from tests.making import TINY, fading, finish, losses, start, summary_of, wait_for
+from tests.making import TINY, fading, finish, losses, predicted, start, summary_of, wait_for
 
 CRASHING = """
 import os
@@ -66,6 +66,10 @@ def test_folds_pool_each_clip_once_and_a_failed_run_stops_no_other(videos, capsy
     assert {row["path"] for row in rows if row["fold"] == "1"} == held_out
     page = Path(whole["report"]).read_text()
     assert all(words in page for words in ("beyond noise", "best of 3 flatters", "ROC", "true ↓", "needs a weight"))
+
+    clip = videos / "darker/1.mp4"
+    each = [predicted(run, clip, trust_code=True) for run in results[good]["runs"]]
+    np.testing.assert_allclose(predicted("out", clip, trust_code=True), np.mean(each, 0), atol=1e-5)
 
 
 def test_seeds_are_averaged_as_scores_and_not_as_predictions(trained):

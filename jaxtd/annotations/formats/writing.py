@@ -42,9 +42,13 @@ Files = dict[Path, str]
 Writer = Callable[[Path, Sequence[LabelledRecording], Sequence[str]], Files]  # given the labels
 
 
+def _names(recordings: Sequence[LabelledRecording]) -> list[str]:
+    return list(short_names([each.path for each in recordings], suffixes=False).values())
+
+
 def boris(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[str]) -> Files:
     now, observations = datetime.datetime.now().isoformat(timespec="seconds"), dict[str, JsonObject]()
-    for name, (path, edges, spans) in zip(short_names([each.path for each in recordings]).values(), recordings):
+    for name, (path, edges, spans) in zip(_names(recordings), recordings):
         # A state starts and stops by two events of the same code. Where two states touch, the stop comes first.
         marks = sorted((at, at == span.first, span.label) for span in spans for at in (span.first, span.after))
         rate = LabelledRecording(path, edges, spans).rate
@@ -82,8 +86,7 @@ def boris(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[s
 
 def elan(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[str]) -> Files:
     """A document is of one recording, so several go into a folder with the name of `out`."""
-    names = short_names([each.path for each in recordings]).values()
-    paths = [out.with_suffix("") / f"{name}.eaf" for name in names] if recordings[1:] else [out]
+    paths = [out.with_suffix("") / f"{name}.eaf" for name in _names(recordings)] if recordings[1:] else [out]
     # A tier's annotations cannot overlap.
     ordered = (sorted(each.spans, key=lambda span: span.first) for each in recordings)
     overlap = any(one.after > other.first for spans in ordered for one, other in zip(spans, spans[1:]))

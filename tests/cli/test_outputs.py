@@ -1,0 +1,122 @@
+"""What `predict` and `review` write for a night's recordings."""
+
+import csv
+import shutil
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+
+import jaxtd
+from jaxtd.inference import timelines
+from jaxtd.runs.directory import Run
+from tests.annotations import tools
+from tests.making import grey_frames, tiny, write_video
+
+LEVELS = {"background": 120, "bright": 220, "dark": 20}
+SWAPPED = 10, 15  # the frames of a wrong label in the first recording
+
+
+def states(seed):
+    order = np.random.default_rng(seed).permutation(["bright", "dark"] * 2)
+    return [state for label in order for state in [label] * 6 + ["background"] * 4]
+
+
+def record(path, seed, **options):
+    return write_video(path, grey_frames([LEVELS[state] + seed for state in states(seed)], (16, 16)), **options)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder, rows = tmp_path_factory.mktemp("lights"), [["path", "label", "start_frame", "end_frame", "split"]]
+    for seed in range(8):
+        name = record(folder / f"{seed}.mp4", seed).name
+        rows += [[name, states(seed)[at], at, at + 5, "val" if seed < 3 else "train"] for at in range(0, 40, 10)]
+    rows[2][1] = "dark" if rows[2][1] == "bright" else "bright"
+    chosen = {"task.per_frame": True, "data.frames": 8, "train.steps": 80, "optim.lr": 0.03}
+    jaxtd.fit(tiny(chosen), folder / "run", tools.write_rows(folder / "list.csv", rows))
+    return folder / "run"
+
+
+@pytest.fixture
+def predict(run, call):
+    return lambda *flags, code=0: call("predict", run, *flags, "--trust-code", code=code)
+
+
+def test_a_stopped_night_goes_on_where_it_was_and_never_leaves_half_a_file(predict, monkeypatch):
+    for seed in range(4):
+        record(f"night/{seed}.mp4", 10 + seed)
+    Path("night/1.mp4").write_bytes(b"cut short")
+    Path("events.csv").write_text("earlier")
+    real, seen = timelines.events, []
+
+    def events(network, recording):
+        seen.append(Path(recording.media.name).stem)
+        if seen == ["0", "2", "3"]:
+            raise KeyboardInterrupt
+        return real(network, recording)
+
+    monkeypatch.setattr(timelines, "events", events)
+    predict("night", "--events", "--out", "events.csv", code=130)
+    assert Path("events.csv").read_text() == "earlier" and len(list(Path().iterdir())) == 2
+    record("night/0.mp4", 20)
+    assert "night/1.mp4" in predict("night", "--events", "--out", "events.csv", code=2)
+    assert seen[3:] == ["0", "3"]
+    rows = [row for row in csv.DictReader(Path("events.csv").read_text().splitlines())]
+    assert [row["label"] for row in rows] == [label for seed in (20, 12, 13) for label in states(seed)[::10]]
+
+
+@pytest.mark.parametrize("out", ["events.boris", "events.eaf", "events.json"])
+def test_a_tools_file_has_the_predicted_frames_and_is_never_written_over(predict, out):
+    record("new.mp4", 9, times=[0.1 * n + 0.3 * (n > 17) for n in range(40)])
+    predict("new.mp4", "--events", "--out", "events.csv")
+    predict("new.mp4", "--events", "--out", out)
+    found = tools.frames_of(out)[0]
+    assert found == tools.frames_of("events.csv")[0] and sum(map(len, found["new.mp4"].values())) == 4
+    assert "may hold corrections" in predict("new.mp4", "--events", "--out", out, code=2)
+
+
+def test_the_overlay_keeps_each_frame_and_its_time_and_shows_its_label(predict):
+    times = [0.1 * n + 0.3 * (n > 17) for n in range(40)]
+    record("new.mp4", 9, times=times)
+    predict("new.mp4", "--video", "seen.mp4")
+    with av.open("seen.mp4") as container:
+        codec = container.streams.video[0].codec_context
+        assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
+        frames = [(frame.time, frame.to_ndarray(format="rgb24")) for frame in container.decode(video=0)]
+    assert [time for time, _ in frames] == pytest.approx(times, abs=1e-3)
+    assert [image[:320].mean() for _, image in frames] == pytest.approx([LEVELS[s] + 9 for s in states(9)], abs=4)
+    colours = {"bright": (0, 0x72, 0xB2), "dark": (0xE6, 0x9F, 0)}
+    for at in range(2, 40, 10):  # just right of the mark for the present
+        np.testing.assert_allclose(frames[at][1][350, 165], colours[states(9)[at]], atol=40)
+    assert "would be lost" in predict("new.mp4", "--video", "new.mp4", code=2)
+
+
+def test_review_finds_the_wrong_label_and_what_the_model_has_not_seen(run, call):
+    shutil.copytree(run, "run")
+    record("new/plain.mp4", 9)
+    write_video("new/dim.mp4", grey_frames([120] * 20 + list(range(50, 90, 2)), (16, 16)))
+    before = {path: path.read_bytes() for path in run.parent.glob("*.*")}
+    rows = call("review", "run", "new", "--top", 3, "--trust-code", "--json")
+    wrong, unsure = rows[0], next(row for row in rows if row["kind"] == "unsure")
+    assert (wrong["kind"], Path(wrong["path"]).name, wrong["start_frame"], wrong["end_frame"]) == (
+        "suspect",
+        "0.mp4",
+        *SWAPPED,
+    )
+    assert wrong["predicted"] == states(0)[SWAPPED[0]] != wrong["label"]
+    assert Path(unsure["path"]).name == "dim.mp4" and unsure["end_frame"] > 20
+    assert Path("run/review.html").read_text().count("<video") == len(rows)
+    assert before == {path: path.read_bytes() for path in run.parent.glob("*.*")}
+
+
+def test_the_report_compares_totals_and_ends_with_methods(run, call):
+    figures = [each for each in Run(run).figures() if each["kind"] == "totals"]
+    predicted = call("bouts", run / "events.csv", "--json")
+    for figure, key in zip(figures, ("seconds", "count"), strict=True):
+        for label, points in figure["series"].items():
+            assert [y for _, y in points] == pytest.approx([row[key] for row in predicted if row["label"] == label])
+    assert [x for x, _ in figures[1]["series"]["bright"]][1:] == [2, 2]
+    page = (run / "report.html").read_text()
+    assert "Can the model replace the coder?" in page and f"jaxtd {jaxtd.__version__}, on JAX" in page

@@ -1,0 +1,57 @@
+"""Several models in one run, against the mean of each alone."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import jaxtd
+from jaxtd.config import ensembles
+from tests.making import moving, tiny, write_video
+
+NARROW = {"model.encoder": "small", "model.width": 1 / 16, "model.freeze": "all", "data.fps": 10, "data.cover": False}
+MEMBERS = "data.size=8 model.cell=none model.readout=mean; data.size=24,32 data.flow=true; model.differences=frames"
+
+
+def numbers(prediction):
+    return list(prediction.probabilities.values())
+
+
+def test_configs_come_back_from_the_one_that_stands_for_them():
+    each = [tiny({"data.size": (8, 12)}), tiny({"optim.lr": 0.5, "model.readout": "mean"})]
+    assert ensembles.members(ensembles.joined(each)) == each
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("optim.lr=1", "from 2"), ("optim.lr;optim.lr", "KEY=VALUE"), ("data.frames=2;data.frames=3", "must share")],
+)
+def test_mistakes_are_named(text, message):
+    with pytest.raises(jaxtd.JaxtdError, match=message):
+        ensembles.members(tiny({"model.ensemble": text}))
+
+
+@pytest.mark.thorough
+def test_every_use_of_an_ensemble_gives_the_mean_of_its_models(call, videos):
+    summary = jaxtd.fit(tiny(NARROW | {"model.ensemble": MEMBERS}), "run", videos)
+    path, predictor = write_video("a.mp4", moving(3, 1, frames=4)), jaxtd.Predictor("run")
+    alone = [numbers(jaxtd.Predictor(member).predict(path)) for member in sorted(Path("run/members").iterdir())]
+    mean, clip = np.mean(alone, 0), jaxtd.read_clip(path)
+    assert len(alone) == 3 and np.ptp(alone, axis=0).max() > 1e-2
+    np.testing.assert_allclose(numbers(predictor.predict(path)), mean, atol=1e-5)
+    assert jaxtd.evaluate("run").loss == pytest.approx(summary["val"]["loss"], abs=1e-4)
+
+    stream = predictor.stream()
+    streamed = [each for number, frame in enumerate([*clip, clip[-1]]) if (each := stream.push(frame, number / 10))]
+    np.testing.assert_allclose(numbers(streamed[0]), numbers(next(predictor.timeline(path, stride=1))), atol=1e-4)
+    assert predictor.embed(path).ndim == 1
+    call("predict", "run", path, "--heatmap", "maps")
+
+    call("export", "run", "model.onnx")
+    exported = onnxruntime.InferenceSession("model.onnx").run(None, predictor.inputs(path))[0][0]
+    np.testing.assert_allclose(exported, mean, atol=1e-4)
+    call("export", "run", "folder")
+    call("export", "folder", "again.onnx")
+    again = onnxruntime.InferenceSession("again.onnx").run(None, predictor.inputs(path))[0][0]
+    np.testing.assert_allclose(again, mean, atol=1e-4)
