@@ -228,14 +228,14 @@ def sample(config: Config, count: int) -> Dataset:
     return Dataset(cache, task, {"train": made, "val": [], "test": []}, problems, [])
 
 
-def timed(config: Config, usable: Usable, cache: FrameCache) -> Usable:
+def timed(config: Config, usable: Usable, cache: FrameCache, tell: Callable[[str], object] = say) -> Usable:
     """Measure the clips' lengths and rates into `cache.timing`."""
     measured = timing.measure(config, [info for _, info in usable])
     infos = cache.retime(measured, [(clip.media, info) for clip, info in usable])
     if measured.window:
-        say(f"The model takes up to {measured.window:,} frames at once, so that it sees the whole of a clip.")
+        tell(f"The model takes up to {measured.window:,} frames at once, so that it sees the whole of a clip.")
     if measured.fps and any(cache.sampler.plan(info.length, info.seconds)[0] for info in infos):
-        say(f"The recordings' rates differ, so the model sees all at {measured.fps:.4g} frames a second.")
+        tell(f"The recordings' rates differ, so the model sees all at {measured.fps:.4g} frames a second.")
     return [(clip, info) for (clip, _), info in zip(usable, infos)]
 
 

@@ -152,7 +152,7 @@ class DataInspector:
 
     def look_for_leaks(self) -> None:
         """In the split that training would draw. What it finds joins the warnings."""
-        self._usable = self._usable and dataset.timed(self._config, self._usable, self._cache)
+        self._usable = self._usable and dataset.timed(self._config, self._usable, self._cache, lambda _: None)
         try:
             task = dataset.task_for(self._config, self._usable, self._listing.classes)
             made = examples.of(self._usable, task, self._cache.sampler)

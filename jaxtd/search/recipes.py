@@ -19,6 +19,7 @@ RIDGE = 200  # the weight of the penalty on a linear model, against the sum of i
 SMALL_FRAMES = 64 * 64  # pixels, up to which a network that learnt from photographs is of little use
 LONG_SEARCH = 20  # minutes on two cores, from which larger encoders are tried
 _LARGER = {"resnet50": "timm/resnet50.a1_in1k", "dinov2_small": "facebook/dinov2-small"}
+_MOVED: Settings = {"data.shift": 0.15, "data.zoom": 0.15}
 _GIGAFLOPS = {"resnet18": 3.6, "resnet50": 12.0, "dinov2_small": 24.0, "mobilenetv3_large": 1.8}  # as if, at 224²
 _GIGAFLOPS_A_SECOND = 330  # on two cores
 
@@ -37,6 +38,12 @@ class Recipe(NamedTuple):
 
 def has_opencv() -> bool:
     return importlib.util.find_spec("cv2") is not None
+
+
+def lacks_flow(job: Job) -> bool:
+    """Whether optical flow would be tried if OpenCV were there."""
+    suits = not (job.per_frame and job.settings["task.kind"] == "regress")
+    return suits and math.prod(job.shape or [0]) > SMALL_FRAMES and not has_opencv()
 
 
 def for_job(job: Job) -> list[Recipe]:
@@ -61,6 +68,7 @@ def variations(job: Job, leader: Recipe, minutes: float) -> Iterator[Recipe]:
     model, changes = leader.config.model, list[tuple[str, str, Settings]]()
     if job.shape and not model.weights:
         changes.append(("mirrored", "with mirrored clips", {"data.flip": True}))
+        changes.append(("moved", "with shifted and zoomed clips", _MOVED))
     if model.weights and minutes >= LONG_SEARCH:
         changes += [(name, f"with {name}", {"model.encoder": name, "model.weights": _LARGER[name]}) for name in _LARGER]
     if model.weights:
@@ -69,7 +77,7 @@ def variations(job: Job, leader: Recipe, minutes: float) -> Iterator[Recipe]:
     else:
         changes.append(("again", "from other first weights", {"train.seed": leader.config.train.seed + 1}))
     for name, about, change in changes:
-        if not change.keys() & job.settings.keys():
+        if not change.keys() & job.settings.keys() and not change.items() <= settings.flatten(leader.config).items():
             with contextlib.suppress(JaxtdError):
                 config = validate(settings.override(leader.config, change))
                 yield Recipe(f"{leader.name}-{name}", f"{leader.about}, {about}", config)
@@ -93,8 +101,8 @@ def _candidates(job: Job) -> Iterator[tuple[str, str, str, Settings]]:
             yield "segment", f"a TCN on {about}", "segment", size(120 * 160) | grid
             yield "segment-gru", f"a GRU on {about}", "segment", size(120 * 160) | grid | {"model.cell": "gru"}
         yield "events", "a small network on the frames", "events", size(32 * 32, 8)
-        blind = size(32 * 32, 8) | {"model.features": "max"}
-        yield "events-anywhere", "a small network that ignores where things are", "events", blind
+        blind = size(32 * 32, 8) | _MOVED | {"model.features": "max", "data.flip": True}
+        yield "events-anywhere", "a small network that ignores places and mirroring", "events", blind
         return
     if job.per_frame:
         yield "regress", "a small network on the frames", "regress", size(48 * 64, 8)

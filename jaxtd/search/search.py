@@ -90,7 +90,7 @@ def _recipes(
         raise JaxtdError(reason)
     if reason:
         notes.append(f"Only recipes that need no download are tried. {reason}")
-    if job.shape and not recipes.has_opencv():
+    if recipes.lacks_flow(job):
         notes.append("Optical flow, which often wins, is not tried without its extra: pip install '.[flow]'")
     for note in notes:
         warn(note)
