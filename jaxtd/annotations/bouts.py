@@ -17,6 +17,7 @@ from jaxtd.annotations.targets import FrameTimes, to_targets
 from jaxtd.errors import BadClip, JaxtdError
 
 MOST_BINS = 100_000  # of a recording
+_DIGITS = 9  # of a second, to which times are rounded so that spans that touch have one edge
 
 
 class Ethogram(NamedTuple):
@@ -26,6 +27,7 @@ class Ethogram(NamedTuple):
     edges: Float[np.ndarray, " pieces+1"]  # seconds
     values: Float[np.ndarray, "pieces labels"]  # 1, 0, or NaN where nobody looked
     is_whole: bool  # false if the recording is not there, and is taken to end where its labels do
+    subject: str | None = None  # if it has several
 
     def stretches(self, where: np.ndarray) -> Float[np.ndarray, "stretches 2"]:
         return self.edges[runs(where)]
@@ -54,10 +56,12 @@ def ethogram(clip: Clip, names: Sequence[str], label_type: LabelType, rate: floa
         timeline = None
     if timeline and timeline.shown is not None:
         frames = FrameTimes(np.arange(len(timeline.keys)), timeline.shown)
-        end = round(timeline.duration.seconds or 0, 6)
+        end = round(timeline.duration.seconds or 0, _DIGITS)
         spans = [_in_recording(row, frames, end) for row in clip.annotations]
     elif rate or not (timeline or any(row.span.in_frames or row.is_frame_label for row in clip.annotations)):
         spans = [_at_rate(row, rate or 1) for row in clip.annotations]
+        if endless := [row for row in clip.annotations if row.span.end is None and row.span.start and not timeline]:
+            raise endless[0].origin.error(f"the bout has no end, and {clip.media.name} is not there. Give --data.root.")
         end = max((time for span in spans for time in span if time < math.inf), default=0)
     else:
         lacks = "has no timestamps" if timeline else "is not there"
@@ -83,19 +87,19 @@ def _is_point(row: Annotation) -> bool:
 def _in_recording(row: Annotation, frames: FrameTimes, end: float) -> tuple[float, float]:
     """Frames last until the next one. Seconds stay as they were written."""
     if not (row.span.in_frames or row.is_frame_label):
-        return round(row.span.start or 0, 6), end if row.span.end is None else round(row.span.end, 6)
+        return round(row.span.start or 0, _DIGITS), end if row.span.end is None else round(row.span.end, _DIGITS)
     first, after, _ = frames.within(row.span).indices(len(frames.numbers))
     assert frames.times is not None
-    start, stop = (round(float(frames.times[n]), 6) if n < len(frames.times) else end for n in (first, after))
+    start, stop = (round(float(frames.times[n]), _DIGITS) if n < len(frames.times) else end for n in (first, after))
     return start, stop
 
 
 def _at_rate(row: Annotation, rate: float) -> tuple[float, float]:
     start, end, in_frames = row.span
-    first = round((start or 0) / (rate if in_frames else 1), 6)
+    first = round((start or 0) / (rate if in_frames else 1), _DIGITS)
     if end is None:
         return first, math.inf
-    return first, round((end + 1) / rate if in_frames else end + (start == end and row.is_frame_label) / rate, 6)
+    return first, round((end + 1) / rate if in_frames else end + (start == end and row.is_frame_label) / rate, _DIGITS)
 
 
 def table(recording: Ethogram, names: Sequence[str], width: float | None) -> Iterator[Row]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from jaxtd.annotations import formats, pairing
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.table import SPLITS, Annotations, LabelType
-from jaxtd.annotations.tables import text
+from jaxtd.annotations.tables import columns, text
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media import files, search, series
@@ -78,9 +78,9 @@ def read_beside(path: str, data: DataConfig, label_type: LabelType) -> Annotatio
 def read_without_videos(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
     """A label file, or a folder of them. Each stands for a video of its own name."""
     if not os.path.isdir(path):
-        return formats.read_each(
-            [LabelFile(path, data, label_type, None, os.path.abspath(os.sep + "the recording.mp4"))]
-        )
+        file = LabelFile(path, data, label_type, None, os.path.abspath(os.sep + "the recording.mp4"))
+        is_list = any("path" in columns.assign(table, None, [], False, []) for table in file.tables if table.header)
+        return Annotations() if is_list else formats.read_each([file])
     named = (LabelFile(each, data, label_type, None, f"{os.path.splitext(each)[0]}.mp4") for each in _under(path))
     return formats.read_each(named)
 

@@ -1,4 +1,5 @@
 import dataclasses
+import re
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,12 +12,12 @@ from jaxtd.runs import fileio
 from jaxtd.runtime.terminal import say, warn
 
 if TYPE_CHECKING:
-    from jaxtd.annotations.clips import Listing
+    from jaxtd.annotations.clips import Clip, Listing
     from jaxtd.annotations.table import LabelType
 
 
 def declare(parser: Parser) -> None:
-    parser.add_argument("list", metavar="LIST", help="labels in time, or the events that predict found")
+    parser.add_argument("list", metavar="LIST", help="labels in time, the events that predict found, or a run")
     parser.add_argument("--bin", type=float, metavar="SECONDS", help="give a row for each stretch of this length")
     parser.add_argument("--out", type=Path, metavar="CSV|XLSX", help="write the table there, and not to the screen")
     parser.add_argument("--picture", type=Path, metavar="SVG|PNG", help="draw each recording's ethogram")
@@ -27,22 +28,35 @@ def run(arguments: Namespace) -> None:
     from jaxtd.annotations import bouts
     from jaxtd.annotations.clips import class_order
     from jaxtd.annotations.table import BACKGROUND
+    from jaxtd.runs.directory import Run
 
     if arguments.bin is not None and not 0 < arguments.bin < float("inf"):
         raise JaxtdError(f"--bin is {arguments.bin:g}, but must be a number of seconds above 0.")
-    check_output(arguments.out, arguments.list)
     data = settings.anchor(settings.override(Config(), overrides(arguments))).data
-    label_type, listing = _read(arguments.list, data)
+    trained = Run(arguments.list)
+    path = str(trained.events) if trained.exists() and trained.events.exists() else arguments.list
+    label_type, listing = _read(path, data)
+    if subject := _subjects_column(listing):
+        given = ",".join(filter(None, [data.columns, None if listing.columns[subject] else f"group={subject}"]))
+        label_type, listing = _read(path, dataclasses.replace(data, columns=given or None))
+    for note in listing.notes:
+        if not re.search("these columns are ignored|name several groups", note):  # They are carried along.
+            warn(note)
+    check_output(arguments.out, path, *{row.origin.source for clip in listing.clips for row in clip.annotations})
     names = class_order({value.name for clip in listing.clips for value in clip.values} - {""}, listing.classes)
-    found = [bouts.ethogram(clip, names, label_type, data.rate or listing.rate) for clip in listing.clips]
+    clips = [each for clip in listing.clips for each in (_by_subject(clip) if subject else [clip])]
+    found = [bouts.ethogram(clip, names, label_type, data.rate or listing.rate) for clip in clips]
     labels = [n for n, name in enumerate(names) if name != BACKGROUND]
     found, names = [each._replace(values=each.values[:, labels]) for each in found], [names[n] for n in labels]
     if not names:
         raise JaxtdError(f"{arguments.list} has no events, so there are no bouts to count.")
     if missing := [each.name for each in found if not each.is_whole]:
         warn(f"without {some(missing)}, the time that was observed is not known. For shares, give --data.root.")
-    carried = _carried(listing, [field.name for field in dataclasses.fields(bouts.Row)])
-    rows = [vars(row) | carried[each.name] for each in found for row in bouts.table(each, names, arguments.bin)]
+    carried, rows = _carried(listing, [field.name for field in dataclasses.fields(bouts.Row)], subject), []
+    for clip, each in zip(clips, found):
+        own = carried[each.name] | ({subject: clip.group} if subject else {})
+        rows += [vars(row) | own for row in bouts.table(each, names, arguments.bin)]
+    found = [each._replace(subject=clip.group if subject else None) for clip, each in zip(clips, found)]
     if arguments.picture:
         from jaxtd.reports import ethograms
 
@@ -60,15 +74,32 @@ def _read(path: str, data: DataConfig) -> tuple["LabelType", "Listing"]:
     if not found or found[0].numbers:
         notes = read_in_time(path, data, LabelType(per_frame=True)).notes if not found else []
         raise JaxtdError(" ".join([f"{path} has no labels with a start and an end, which bouts need.", *notes]))
-    for note in found[1].notes:
-        if "these columns are ignored" not in note:  # They are carried along.
-            warn(note)
+    if any(column.startswith("p(") for column in found[1].columns):
+        raise JaxtdError(f"{path} has probabilities. Give what `predict --events` writes, or a run's folder.")
     return found
 
 
-def _carried(listing: "Listing", taken: list[str]) -> dict[str, dict[str, str | None]]:
+def _subjects_column(listing: "Listing") -> str | None:
+    """Where a recording's rows are of several animals, whose bouts must not be merged."""
+    varying = {column for cells in listing.about.values() for column, cell in cells.items() if cell is None}
+    named = (column for column, role in listing.columns.items() if role == "group" or column.lower() == "subject")
+    return next((column for column in named if column in varying), None)
+
+
+def _by_subject(clip: "Clip") -> list["Clip"]:
+    """A row without a label, as for a stretch that nobody looked at, holds for all."""
+    rows = clip.annotations
+    subjects = dict.fromkeys(row.group for row in rows if any(value.name for value in row.values)) or {None: None}
+    shared = [row for row in rows if not any(value.name for value in row.values)]
+    return [
+        clip._replace(group=each, annotations=tuple(dict.fromkeys([*(r for r in rows if r.group == each), *shared])))
+        for each in subjects
+    ]
+
+
+def _carried(listing: "Listing", taken: list[str], subject: str | None) -> dict[str, dict[str, str | None]]:
     """By recording, its cells in the list's other columns."""
-    columns = list(dict.fromkeys(column for cells in listing.about.values() for column in cells))
+    columns = list(dict.fromkeys(column for cells in listing.about.values() for column in cells if column != subject))
     if varying := [c for c in columns if any(cells.get(c, "") is None for cells in listing.about.values())]:
         warn(f"these columns differ between the rows of one recording, so are not carried along: {some(varying, 20)}.")
     names = {column: f"{column} (list)" if column in taken else column for column in columns if column not in varying}

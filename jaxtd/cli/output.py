@@ -3,15 +3,16 @@
 import contextlib
 import os
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from jaxtd.cli.arguments import answer, check_output
+from jaxtd.data.cache import outputs
 from jaxtd.errors import JaxtdError
 from jaxtd.runs import fileio
 from jaxtd.runs.fileio import JsonObject
-from jaxtd.runtime.terminal import say
+from jaxtd.runtime.terminal import say, warn
 
 if TYPE_CHECKING:
     from jaxtd.annotations.formats.writing import LabelledRecording
@@ -37,13 +38,6 @@ class Output:
             )
         if arguments.out and not self._tool and arguments.out.suffix.lower() not in (".csv", ""):
             raise JaxtdError(f"--out is {arguments.out}, but must end in .csv, .boris, .eaf or .json.")
-        # Someone may have corrected it since.
-        if self._tool and (
-            arguments.out.exists() or (self._tool == "ELAN" and any(arguments.out.with_suffix("").glob("*.eaf")))
-        ):
-            raise JaxtdError(
-                f"{arguments.out} was written before, and may hold corrections. Remove it, or give another name."
-            )
         self._videos: dict[str, Path] = {}
         if video := arguments.video:
             is_file = video.suffix.lower() == ".mp4"
@@ -51,20 +45,23 @@ class Output:
                 raise JaxtdError("--video takes a file ending in .mp4 for one recording, or else a folder.")
             shorts = short_names(names, suffixes=False)
             self._videos = {name: video if is_file else video / f"{shorts[name]}.mp4" for name in names}
+        documents = arguments.out.with_suffix("").glob("*.eaf") if self._tool == "ELAN" else ()
         inputs = {os.path.realpath(name) for name in names}
-        for path in (arguments.out, *self._videos.values()):
-            check_output(path, *([str(path)] if path and os.path.realpath(path) in inputs else []))
+        for path in filter(None, (arguments.out, *documents, *self._videos.values())):
+            check_output(path, *([str(path)] if os.path.realpath(path) in inputs else []))
+            outputs.check_replaceable(path)
+        self.origin: Callable[[Media], str | None] = lambda _: None  # what a recording's answers follow from
 
     def has_video(self, media: "Media") -> bool:
         """Or needs none."""
-        return not self._videos or self._videos[media.name].exists()
+        return not self._videos or outputs.origin_of(self._videos[media.name]) == self.origin(media)
 
     def write_video(self, network: "Network", recording: "Recording") -> str:
         from jaxtd.inference import annotating
         from jaxtd.reports import overlay
 
         said = annotating.along(network, recording, self._arguments.window, self._arguments.stride)
-        with fileio.replacing(path := self._videos[recording.media.name]) as file:
+        with outputs.replacing(path := self._videos[recording.media.name], self.origin(recording.media) or "") as file:
             overlay.write(file, recording.media, network.record.config.data, said)
         say(f"Wrote {path}")
         return str(path)
@@ -75,14 +72,17 @@ class Output:
         if self._tool:
             from jaxtd.annotations.formats.writing import WRITERS
 
+            if network.record.config.data.tracks:
+                warn(f"{self._tool} cannot play tracks. Link each recording's video to its events there.")
             yield
             labels = [network.task.names[k] for k in network.task.labels]
             files = WRITERS[out.suffix.lower()](out, self._labelled, labels) if self._labelled else {}
             for path, text in files.items():
-                fileio.write_whole(path, text)
+                with outputs.replacing(path) as file:
+                    file.write(text.encode(errors="backslashreplace"))
                 say(f"Wrote {path}, for {self._tool}")
         elif out:
-            with fileio.replacing(out) as self._file:
+            with outputs.replacing(out) as self._file:
                 yield
             say(f"Wrote {out}")
         else:

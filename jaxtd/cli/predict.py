@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from jaxtd.cli import clips
 from jaxtd.cli.arguments import Parser
-from jaxtd.cli.output import Answer, Output
 from jaxtd.errors import BadClip
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runtime import startup
 from jaxtd.runtime.terminal import progress, say
 
 if TYPE_CHECKING:
+    from jaxtd.cli.output import Answer, Output
     from jaxtd.inference.network import Network
     from jaxtd.inference.pictures import Folder
     from jaxtd.inference.recording import Recording
@@ -46,10 +46,12 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from jaxtd.cli.output import Output
+
+    found = [media for media in clips.found_in(arguments) if not _is_own_video(arguments, media)]
+    out = Output(arguments, found)
     from jaxtd.inference import pictures, timelines
 
-    found = list(clips.found_in(arguments))
-    out = Output(arguments, found)
     network, failures = clips.network_of(arguments), clips.Failures(len(found))
     folder = arguments.heatmap and pictures.Folder(arguments.heatmap, network, [media.name for media in found])
     if arguments.events:
@@ -61,6 +63,7 @@ def run(arguments: Namespace) -> None:
 
         asked = [arguments.events, arguments.window, arguments.stride, str(arguments.video), bool(arguments.out)]
         memory = Memory(network, [*asked, os.getcwd()])
+        out.origin = memory.entry
     kept = {media.name for media in found if memory and out.has_video(media) and memory.recall(media)}
     if kept:
         say(f"{len(kept):,} of {len(found):,} were done before, and are not predicted again.")
@@ -87,13 +90,22 @@ def run(arguments: Namespace) -> None:
     failures.check()
 
 
+def _is_own_video(arguments: Namespace, media: "Media") -> bool:
+    """The folder for --video may lie in one that is searched."""
+    from jaxtd.data.cache import outputs
+
+    folder, path = arguments.video and arguments.video.resolve(), Path(media.name).resolve()
+    is_searched = path.parent == folder and not {folder, path} & {Path(each).resolve() for each in arguments.clips}
+    return is_searched and outputs.origin_of(path) is not None
+
+
 def _for_clips(
-    arguments: Namespace, network: "Network", found: list["Media"], folder: "Folder | None", out: Output
-) -> Iterator[Iterator[Answer]]:
+    arguments: Namespace, network: "Network", found: list["Media"], folder: "Folder | None", out: "Output"
+) -> Iterator[Iterator["Answer"]]:
     from jaxtd.inference import batches
     from jaxtd.inference.recording import Recording
 
-    def answers(media: "Media", result: "batches.Result | BadClip") -> Iterator[Answer]:
+    def answers(media: "Media", result: "batches.Result | BadClip") -> Iterator["Answer"]:
         if isinstance(result, BadClip):
             raise result
         one = network.task.prediction(result.values)
@@ -109,12 +121,12 @@ def _for_clips(
 
 
 def _in_time(
-    arguments: Namespace, network: "Network", found: list["Media"], folder: "Folder | None", out: Output
-) -> Iterator[Iterator[Answer]]:
+    arguments: Namespace, network: "Network", found: list["Media"], folder: "Folder | None", out: "Output"
+) -> Iterator[Iterator["Answer"]]:
     from jaxtd.inference.recording import Recording
     from jaxtd.tasks.frames_to_events import Event
 
-    def answers(media: "Media") -> Iterator[Answer]:
+    def answers(media: "Media") -> Iterator["Answer"]:
         recording, line = Recording(network.record, media), None
         video = {"video": out.write_video(network, recording)} if arguments.video else {}
         for line, cells in _rows(arguments, network, recording):

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from jaxtd.config import custom, settings
 from jaxtd.config.schema import Config
@@ -19,13 +19,7 @@ _MAY_DIFFER = ("model.", "optim.", "train.", *(f"data.{name}" for name in _SEEIN
 
 def members(config: Config) -> list[Config]:
     """Empty for a single model."""
-    words = shlex.shlex(config.model.ensemble or "", posix=True, punctuation_chars=";")
-    words.whitespace_split, words.commenters = True, ""
-    try:
-        each = [list(own) for is_gap, own in itertools.groupby(words, lambda word: word == ";") if not is_gap]
-        changes = [dict(word.split("=", 1) for word in own) for own in each]
-    except ValueError:
-        raise JaxtdError("model.ensemble must be settings as KEY=VALUE, with ; between the models.") from None
+    changes = _changes(config)
     if config.model.ensemble and not 2 <= len(changes) <= MOST_MEMBERS:
         raise JaxtdError(f"model.ensemble needs from 2 to {MOST_MEMBERS} models, with ; between them.")
     found = [_chosen(settings.override(config, own | _OF_THE_WHOLE), list(own)) for own in changes]
@@ -34,6 +28,27 @@ def members(config: Config) -> list[Config]:
     if any(custom.used(member) != custom.used(config) for member in found):
         raise JaxtdError("model.ensemble's models must share their custom code. Give that for the whole.")
     return found
+
+
+def without(config: Config, keys: Collection[str]) -> Config:
+    """All its models then take those settings from the whole."""
+    lengths = ("train.steps", "train.epochs")
+    dropped, changes = {*keys, *(lengths if set(lengths) & set(keys) else ())}, _changes(config)
+    if not any(dropped & own.keys() for own in changes):
+        return config
+    kept = [[f"{key}={value}" for key, value in own.items() if key not in dropped] for own in changes]
+    texts = [shlex.join(own or [f"train.seed={config.train.seed + n}"]) for n, own in enumerate(kept)]
+    return settings.override(config, {"model.ensemble": "; ".join(texts)})
+
+
+def _changes(config: Config) -> list[dict[str, str]]:
+    words = shlex.shlex(config.model.ensemble or "", posix=True, punctuation_chars=";")
+    words.whitespace_split, words.commenters = True, ""
+    try:
+        each = [list(own) for is_gap, own in itertools.groupby(words, lambda word: word == ";") if not is_gap]
+        return [dict(word.split("=", 1) for word in own) for own in each]
+    except ValueError:
+        raise JaxtdError("model.ensemble must be settings as KEY=VALUE, with ; between the models.") from None
 
 
 def fit_together(one: Config, other: Config) -> bool:

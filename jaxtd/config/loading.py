@@ -47,6 +47,7 @@ def load_config(config: str | os.PathLike[str], overrides: Mapping[str, object] 
     if overrides.keys() & {"data.frames", "data.max_frames"}:  # whoever asks for a number of frames gets that number
         overrides = {"data.min_fps": 0, **overrides}
     loaded = settings.override(loaded, overrides)
+    loaded = loaded if "model.ensemble" in overrides else ensembles.without(loaded, overrides)
     loaded = settings.override(loaded, settings.flatten(loaded))  # each in its proper type
     values = {key: value for key, value in settings.flatten(loaded).items() if key not in {*given, *overrides}}
     return validate(dataclasses.replace(loaded, preset=Preset(path.stem, values)))

@@ -180,13 +180,14 @@ def _first(timeline: Timeline) -> Timeline:
     return dataclasses.replace(timeline.select(np.array([0])), raw=timeline.deep)
 
 
+def rate_in_words(fps: float | None, is_timed: bool) -> str:
+    if is_timed and fps:
+        return f"{fps:.3g} frames a second"
+    return "every frame" if (fps or ASSUMED_RATE) == ASSUMED_RATE else f"1 frame in {ASSUMED_RATE / (fps or 1):.3g}"
+
+
 def _say(before: Config, config: Config, is_timed: bool) -> None:
-    data = config.data
-    rate = (
-        f"{data.fps:.3g} frames a second"
-        if is_timed and data.fps
-        else f"1 frame in {ASSUMED_RATE / (data.fps or ASSUMED_RATE):.3g}"
-    )
+    data, rate = config.data, rate_in_words(config.data.fps, is_timed)
     size = "" if data.tracks else " of {}x{} pixels".format(*data.shape)
     if config != before:
         say(f"From the recordings and their labels: the model sees {rate}, {data.frames} at once{size}.")

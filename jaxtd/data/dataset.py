@@ -155,8 +155,11 @@ def listed(config: Config, given: Pairs | None = None, begun: Record | None = No
     return adapting.adapted(config, listing.clips), listing
 
 
-def task_for(config: Config, usable: Usable, order: Sequence[str], begun: Record | None = None) -> Task:
-    clips, background = [clip for clip, _ in usable], config.task.background
+def task_for(
+    config: Config, usable: Usable, order: Sequence[str], begun: Record | None = None, others: Sequence[Clip] = ()
+) -> Task:
+    """The labels of `others` count too, so that runs on parts of the data have the same classes."""
+    clips, background = [*(clip for clip, _ in usable), *others], config.task.background
     if begun:
         background = BACKGROUND in begun.classes
     elif background == "auto" and config.task.per_frame:
@@ -190,15 +193,15 @@ def load(
     it measured then. `choose` picks the clips to use, and may give them their splits.
     """
     config, listing = listed(config, given, begun)
-    listing.clips = choose(listing.clips)
-    data = config.data
-    tasks.for_clips(config, listing.clips, listing.classes)  # fails before anything is decoded
+    tasks.for_clips(config, every := listing.clips, listing.classes)  # fails before anything is decoded
+    listing.clips, data = choose(every), config.data
+    chosen = {clip.media.name for clip in listing.clips}
     cache = FrameCache(config, process, begun.timing if begun else Timing())
     usable, problems = examine(listing, cache, sides, measure=not begun)
     report(problems, len(usable), data)
     usable = usable if begun else timed(config, usable, cache)
     clips = [clip for clip, _ in usable]
-    task = task_for(config, usable, listing.classes, begun)
+    task = task_for(config, usable, listing.classes, begun, [clip for clip in every if clip.media.name not in chosen])
     split, group_of = draw_split(usable, config, sides)
     made = examples.of(usable, task, cache.sampler)
     parts = {name: [example for example, side in zip(made, split) if side == name] for name in ("train", "val", "test")}

@@ -14,7 +14,7 @@ from jaxtd.config.schema import DataConfig
 from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.evaluation import stretches
-from jaxtd.evaluation.predictions import Predictions
+from jaxtd.evaluation.predictions import Predictions, pooled
 from jaxtd.evaluation.stretches import Stretch
 from jaxtd.inference import annotating, batches, timelines
 from jaxtd.inference.network import Network
@@ -47,13 +47,13 @@ class Item(NamedTuple):
 
 
 def held_out(run: Run) -> Predictions:
+    """Of the folds, and of the test clips."""
+    parts = [Predictions.from_arrays(run.answers(name)) for name in (OUT_OF_FOLD, ANSWERS) if run.has_answers(name)]
+    if not parts:
+        raise JaxtdError(f"{run} has no held-out predictions. Train without --config, or sweep with --data.folds.")
     if not run.has_answers(OUT_OF_FOLD):
-        if not run.has_answers(ANSWERS):
-            raise JaxtdError(
-                f"{run} has no predictions for labelled clips. Train without --config, or sweep with --data.folds."
-            )
         say("Only this run's held-out clips can be reviewed. To review all, train without --config.")
-    return Predictions.from_arrays(run.answers(OUT_OF_FOLD if run.has_answers(OUT_OF_FOLD) else ANSWERS))
+    return parts[0] if parts[-1].clips[0].path in {clip.path for clip in parts[0].clips} else pooled(parts)
 
 
 def suspects(record: Record, found: Predictions, most: int) -> Iterator[Item]:
@@ -147,5 +147,10 @@ def _video(item: Item, data: DataConfig) -> str:
     rate = 1 / timeline.interval if timeline.interval else data.own_rate or ASSUMED_RATE
     start = max(first - round(AROUND_SECONDS * rate), 0)
     stop = min(after + round(AROUND_SECONDS * rate), max(start + round(LONGEST_SECONDS * rate), first + 1))
-    overlay.write(file, item.media, data, item.said, slice(start, stop), overlay.SMALL_WIDTH)
+
+    def caption(row: int) -> str:
+        is_inside = item.said.lanes and item.stretch.first <= row < item.stretch.after
+        return item.said.caption(row) + "   (check this)" * bool(is_inside)
+
+    overlay.write(file, item.media, data, item.said._replace(caption=caption), slice(start, stop), overlay.SMALL_WIDTH)
     return base64.b64encode(file.getvalue()).decode()

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from jaxtd.annotations.metrics import runs
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.evaluation import mistakes
@@ -10,7 +13,6 @@ from jaxtd.evaluation.predictions import Predictions
 from jaxtd.media.crops import MARK
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import Run
-from jaxtd.tasks.frames_to_events import EventDecoder
 from jaxtd.tasks.results import rows_of
 from jaxtd.tasks.task import Task
 
@@ -26,38 +28,35 @@ def write_predictions(
     run.write_figures([figure._asdict() for figure in figures_of(task, found)])
     run.write_predictions(found.table(task))
     if task.decoder:
-        fileio.write_whole(run.events, fileio.to_csv(_events(task.decoder, found, examples)))
+        fileio.write_whole(run.events, fileio.to_csv(_events(task, found, examples)))
     run.write_answers(found.to_arrays())
     worst = mistakes.worth_showing(mistakes.mistakes_of(task, found))
     run.write_mistakes(mistakes.pictured(worst, examples, cache, heat))
 
 
-def _events(decoder: EventDecoder, found: Predictions, examples: Sequence[Example]) -> Iterator[list[object]]:
+def _events(task: Task, found: Predictions, examples: Sequence[Example]) -> Iterator[list[object]]:
     """As `predict --events` lists them, with each recording's group."""
     has_crops, has_groups = any(MARK in clip.path for clip in found.clips), any(e.clip.group for e in examples)
-    yield [
-        "path",
-        *["crop"] * has_crops,
-        "label",
-        "score",
-        "start_frame",
-        "end_frame",
-        "start",
-        "end",
-        *["group"] * has_groups,
-    ]
+    columns = ["label", "score", "start_frame", "end_frame", "start", "end"]
+    yield ["path", *["crop"] * has_crops, *columns, *["group"] * has_groups]
     for (name, frames, _), rows, example in zip(found.clips, rows_of(found.clips), examples):
         assert frames
         (path, _, crop), (length, seconds, _) = name.partition(MARK), example.info.duration
         before, group = [path, *[crop] * has_crops], [example.clip.group] * has_groups
-        numbers, events = [*frames.numbers.tolist(), length], decoder.events(found.predicted[rows], name)
-        times = (
-            [None] * len(numbers)
-            if frames.times is None
-            else [*frames.times.round(4).tolist(), seconds and round(seconds, 4)]
-        )
+        numbers, events = [*frames.numbers.tolist(), length], _where_labelled(task, found, rows, name)
+        ending = seconds and round(seconds, 4)
+        times = [None] * len(numbers) if frames.times is None else [*frames.times.round(4).tolist(), ending]
         for first, after, label, score in events:
             last = max(numbers[after] - 1, numbers[first])
-            yield [*before, label, round(score, 4), numbers[first], last, times[first], times[after], *group]
+            yield [*before, label, score, numbers[first], last, times[first], times[after], *group]
         if not events:
-            yield [*before, *[None] * 6, *group]
+            yield [*before, *[None] * len(columns), *group]
+
+
+def _where_labelled(task: Task, found: Predictions, rows: slice, name: str) -> list[tuple[int, int, str, float | None]]:
+    """What nobody labelled stays unknown, so that the events can be set against the labels."""
+    assert task.decoder
+    known, events = np.isfinite(found.targets[rows]).any(1), list[tuple[int, int, str, float | None]]()
+    for first, after, label, score in task.decoder.events(found.predicted[rows], name):
+        events += [(start, end, label, round(score, 4)) for start, end in (first + runs(known[first:after])).tolist()]
+    return sorted([*events, *((start, end, "NA", None) for start, end in runs(~known).tolist())], key=lambda e: e[0])

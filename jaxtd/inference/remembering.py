@@ -36,7 +36,7 @@ class Memory:
         pruning.hold(self._folder, self)
 
     def recall(self, media: Media) -> Iterator[Json] | None:
-        if not (path := self._path(media)):
+        if not (path := self.entry(media)):
             return None
         try:
             stored = entries.describe(path)
@@ -49,17 +49,17 @@ class Memory:
 
     def keep(self, media: Media, rows: Iterable[Json]) -> Iterator[Json]:
         """Returns them, once all are there. A cache that cannot be written loses only the chance to resume."""
-        path, rows = self._path(media), iter(rows)
+        path, rows = self.entry(media), iter(rows)
         parts = [
             zlib.compress(json.dumps(some).encode(), 1)
             for some in iter(lambda: list(itertools.islice(rows, _ROWS_AT_ONCE)), [])
         ]
-        if path and path == self._path(media):
+        if path and path == self.entry(media):
             with contextlib.suppress(OSError):
                 entries.write(path, parts, {"features": 0, "parts": len(parts)})
         return itertools.chain.from_iterable(map(json.loads, map(zlib.decompress, parts)))
 
-    def _path(self, media: Media) -> str | None:
+    def entry(self, media: Media) -> str | None:
         try:
             stamp = media.stamp() if self._is_on else None
         except BadClip:

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 _PART = re.compile(r"(.+)[._ ](x|y|p|likelihood|score|confidence)", re.IGNORECASE)
 _SENSOR = re.compile(r"(?<![a-z])(acc|gyr|mag|force|torque|vel|speed|rot|ang|tilt|gaze)", re.IGNORECASE)
 _SIDE = 96
-_COLOURS = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7")
+_COLOURS = ("#ffffff", "#f0e442", "#7fe5e5", "#ff8f8f")  # unlike those of labels
 
 
 class Keypoints(NamedTuple):

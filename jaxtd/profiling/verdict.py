@@ -13,11 +13,12 @@ from jaxtd.runtime.terminal import shown
 # The share of the loop from which a key is called its limit. Validation is useful work, so it may take more.
 _LIMITS = {"input": 0.05, "checkpoint": 0.05, "other": 0.1, "evaluate": 0.25}
 _LEAST_SETUP_SECONDS = 10.0  # less is not worth advice, however short a trial run's loop
+_REUSED = "On one machine, the next `jaxtd train` of this model reuses the compiled code"
 _TO_SHORTEN = {
     "start-up": "It is mostly importing JAX and reading weights. A sweep pays for it once.",
     "decoding": "The cache keeps the frames for the next run. More cores would shorten it.",
     "encoding": "The cache keeps the features. A smaller --data.size or a lighter encoder would shorten it.",
-    "compiling": "The next run of this model reuses the compiled code, whatever its fold, seed or learning rate.",
+    "compiling": f"{_REUSED}, whatever its fold, seed or learning rate.",
     "training": "Fewer --train.epochs, a smaller model or more devices would shorten it.",
     "scoring": "A larger --train.eval_every, or fewer held-out clips, would shorten it.",
 }
@@ -70,7 +71,8 @@ def judge(evidence: Measurements | None) -> Verdict:
     whole = evidence.whole
     loop = _loop(evidence)
     # Compiling is paid once, so a loop that waits for its data is the more useful thing to name.
-    keys = ("decode", "encode", *(["compile"] if loop.bound in ("compute", "other") else []))
+    is_slight = whole and evidence.steady.seconds[str(loop.bound)] < 0.01 * whole.seconds["compile"]
+    keys = ("decode", "encode", *(["compile"] if loop.bound in ("compute", "other") or is_slight else []))
     key = max(keys, key=whole.seconds.__getitem__) if whole else None
     if whole and key and whole.seconds[key] > max(whole.loop, _LEAST_SETUP_SECONDS):
         return _compiling(loop, whole) if key == "compile" else _setup(evidence, key, whole)
@@ -96,7 +98,7 @@ def _compiling(loop: Verdict, whole: Timings) -> Verdict:
     spent = whole.seconds["compile"]
     advice = (
         f"Compiling took {spent:,.1f} s, {spent / sum(whole.seconds.values()):.0%} of the run, and the loop "
-        f"{whole.loop:,.1f} s. It does not grow with the run, and the next run reuses the compiled code."
+        f"{whole.loop:,.1f} s. It does not grow with the run. {_REUSED}."
     )
     return Verdict("compile", "before the first step", loop.busy, advice)
 
@@ -216,10 +218,8 @@ def _input(evidence: Measurements, key: str) -> _Finding:
     workers = max(evidence.workers, 1)
     making = costs["read"] + costs["decode"] + costs["augment"]
     if costs["transfer"] > making / workers:
-        advice = (
-            f"{waited}: copying one to them takes {costs['transfer']:.3f} s. Check the link's width in nvidia-smi -q."
-        )
-        return _Finding("transfer", advice)
+        remedy = "A larger batch needs fewer copies" if evidence.on_cpu else "Check the link's width in nvidia-smi -q"
+        return _Finding("transfer", f"{waited}: copying one to them takes {costs['transfer']:.3f} s. {remedy}.")
     cause = max(("read", "decode", "augment"), key=costs.__getitem__)
     doing = {"read": "reading", "decode": "decoding", "augment": "data.augment"}[cause]
     facts = (

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from jaxtd.annotations.bouts import Ethogram
 from jaxtd.errors import JaxtdError
@@ -46,7 +46,8 @@ def picture(recordings: Sequence[Ethogram], names: Sequence[str], suffix: str) -
 
 
 def _shapes(recordings: Sequence[Ethogram], names: Sequence[str]) -> Iterator[_Box | _Text]:
-    titles = [_fitted(name, 26) for name in short_names([each.name for each in recordings], False).values()]
+    shorts = short_names([each.name for each in recordings], suffixes=False)
+    titles = [_fitted(", ".join(filter(None, [shorts[each.name], each.subject])), 26) for each in recordings]
     labels, longest = [_fitted(name, 20) for name in names], max(float(each.edges[-1]) for each in recordings) or 1
     left = 2 * _MARGIN + _LETTER * (max(map(len, titles)) + max(map(len, labels), default=0)) + 4
     scale, y = (_WIDTH - 2 * _MARGIN - left) / longest, float(_MARGIN)
@@ -92,7 +93,7 @@ def _svg(shapes: Sequence[_Box | _Text], height: int) -> bytes:
 
 
 def _png(shapes: Sequence[_Box | _Text], height: int) -> bytes:
-    image, font = Image.new("RGB", (_WIDTH * _SCALE, height * _SCALE), "white"), ImageFont.load_default(_FONT * _SCALE)
+    image, font = Image.new("RGB", (_WIDTH * _SCALE, height * _SCALE), "white"), palette.font(_FONT * _SCALE)
     pen, encoded = ImageDraw.Draw(image), io.BytesIO()
     for shape in shapes:
         x, y = round(shape.x * _SCALE), round(shape.y * _SCALE)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 from jaxtd.annotations.clips import Clip, as_recordings
 from jaxtd.annotations.metrics import runs
@@ -87,7 +87,7 @@ def _write(
     pen: ImageDraw.ImageDraw, at: tuple[float, float], text: str, colour: str = "black", size: int = 13, room: int = 0
 ) -> None:
     """Text that is wider than `room` loses its beginning, since files' names differ at their ends."""
-    font, text = ImageFont.load_default(size), " ".join(text[-200:].split())
+    font, text = palette.font(size), " ".join(text[-200:].split())
     while room and pen.textlength(text, font) > room:
         text = "..." + text[4:]
     pen.text(at, text, colour, font)

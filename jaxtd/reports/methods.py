@@ -11,22 +11,28 @@ from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import shown
 from jaxtd.tasks.task import Task
 
-_RESNET = "He", 2016, "Deep residual learning for image recognition. CVPR."
-_VGG = "Simonyan", 2015, "Very deep convolutional networks for large-scale image recognition. ICLR."
+_RESNET = "He et al.", 2016, "Deep residual learning for image recognition. CVPR."
+_VGG = "Simonyan and Zisserman", 2015, "Very deep convolutional networks for large-scale image recognition. ICLR."
 _PAPERS = {
-    "jax": ("Bradbury", 2018, "JAX: composable transformations of Python+NumPy programs. Software."),
+    "jax": ("Bradbury et al.", 2018, "JAX: composable transformations of Python+NumPy programs. Software."),
     "resnet18": _RESNET,
     "resnet50": _RESNET,
     "vgg16": _VGG,
     "vgg16_bn": _VGG,
-    "mobilenetv3_large": ("Howard", 2019, "Searching for MobileNetV3. ICCV."),
-    "vit_base": ("Dosovitskiy", 2021, "An image is worth 16x16 words. ICLR."),
-    "dinov2_small": ("Oquab", 2024, "DINOv2: learning robust visual features without supervision. TMLR."),
-    "gru": ("Cho", 2014, "Learning phrase representations using RNN encoder-decoder. EMNLP."),
-    "lstm": ("Hochreiter", 1997, "Long short-term memory. Neural Computation 9(8)."),
-    "tcn": ("Abu Farha", 2019, "MS-TCN: multi-stage temporal convolutional network for action segmentation. CVPR."),
-    "flow": ("Kroeger", 2016, "Fast optical flow using dense inverse search. ECCV."),
-    "picking": ("Tsamardinos", 2018, "Bootstrapping the out-of-sample predictions. Machine Learning 107."),
+    "mobilenetv3_large": ("Howard et al.", 2019, "Searching for MobileNetV3. ICCV."),
+    "vit_base": ("Dosovitskiy et al.", 2021, "An image is worth 16x16 words. ICLR."),
+    "dinov2_small": ("Oquab et al.", 2024, "DINOv2: learning robust visual features without supervision. TMLR."),
+    "gru": ("Cho et al.", 2014, "Learning phrase representations using RNN encoder-decoder. EMNLP."),
+    "lstm": ("Hochreiter and Schmidhuber", 1997, "Long short-term memory. Neural Computation 9(8)."),
+    "tcn": (
+        "Abu Farha and Gall",
+        2019,
+        "MS-TCN: multi-stage temporal convolutional network for action segmentation. CVPR.",
+    ),
+    "flow": ("Kroeger et al.", 2016, "Fast optical flow using dense inverse search. ECCV."),
+    "limits": ("Bland and Altman", 1986, "Statistical methods for assessing agreement. The Lancet 327."),
+    "concordance": ("Lin", 1989, "A concordance correlation coefficient to evaluate reproducibility. Biometrics 45."),
+    "picking": ("Tsamardinos et al.", 2018, "Bootstrapping the out-of-sample predictions. Machine Learning 107."),
 }
 _CELLS = {
     "gru": "a gated recurrent unit",
@@ -56,8 +62,8 @@ class _Citing:
         if key not in _PAPERS:
             return ""
         author, year, title = _PAPERS[str(key)]
-        self.references.add(f"{author} et al. ({year}). {title}")
-        return f" ({author} et al., {year})"
+        self.references.add(f"{author} ({year}). {title}")
+        return f" ({author}, {year})"
 
 
 def paragraph(record: Record, task: Task, summary: Summary) -> Methods:
@@ -70,20 +76,22 @@ def paragraph(record: Record, task: Task, summary: Summary) -> Methods:
         f"on JAX {versions.get('jax', '')}{cite('jax')} and Flax {versions.get('flax', '')}{rate}.",
         f"The model {several} {'; and '.join(models)}.",
     ]
-    if task.decoder:
-        sentences.append(f"Frames were joined into events by {_DECODINGS[task.decoder.method()]}.")
     if summary.search and (tried := sum(bool(each["folds"]) for each in summary.search["tried"])):
         sentences.append(
-            f"It was chosen among {counted(tried, 'recipe')} by the cross-validated loss, and then trained on all "
-            f"training data. The cross-validated score was corrected for that choice{cite('picking')}."
+            f"The model was chosen among {counted(tried, 'recipe')} by the cross-validated loss, and then trained "
+            f"on all training data. The cross-validated score was corrected for that choice{cite('picking')}."
         )
     for split, held in summary.learning.scores.items() if summary.learning else ():
-        name, (_, title, spec, *_) = (
-            "cross-validated" if summary.search and split == "val" else SPLITS[split],
-            task.metric,
-        )
+        name = "cross-validated" if summary.search and split == "val" else SPLITS[split]
+        _, title, spec, *_ = task.metric
+        clips = held.clips_in_words().replace("clip", "recording" if config.task.per_frame else "clip")
         interval = f" (95% jackknife interval {interval_in_words(held.interval, spec)})" if held.interval else ""
-        sentences.append(f"The {name} {title} was {shown(held.score, spec)}{interval}, on {held.clips_in_words()}.")
+        sentences.append(f"The {name} {title} was {shown(held.score, spec)}{interval}, on {clips}.")
+    if task.decoder:
+        sentences.append(
+            f"Frames were joined into events by {_DECODINGS[task.decoder.method()]}. Totals were compared with the "
+            f"labels' by limits of agreement{cite('limits')} and by concordance{cite('concordance')}."
+        )
     return Methods(" ".join(sentences), sorted(cite.references))
 
 

@@ -12,7 +12,7 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 from jaxtyping import Bool
-from PIL import Image, ImageColor, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw
 
 from jaxtd.config.schema import DataConfig
 from jaxtd.data.sampling import ASSUMED_RATE, Sampler
@@ -78,7 +78,7 @@ def write(
 
 
 def _frame(pixels: np.ndarray) -> av.VideoFrame:
-    return av.VideoFrame.from_numpy_buffer(np.require(pixels, requirements="CW"), "rgb24")
+    return av.VideoFrame.from_numpy_buffer(np.require(pixels, requirements=["C", "W"]), "rgb24")
 
 
 def _pictures(
@@ -112,7 +112,7 @@ class _Panel:
     def __init__(self, said: Annotated, starts: np.ndarray, end: float, width: int) -> None:
         self._said, self._starts, self._end, self._width = said, starts, end, width
         self._line = line = 2 * max(width // 60, 10)
-        self._font, self._caption = ImageFont.load_default(0.7 * line), functools.lru_cache(256)(self._text)
+        self._font, self._caption = palette.font(0.7 * line), functools.lru_cache(256)(self._text)
         self._left = max(
             (round(self._font.getlength(lane.title)) + line for lane in said.lanes if lane.title), default=0
         )
@@ -128,7 +128,8 @@ class _Panel:
     def draw(self, out: np.ndarray, now: float) -> None:
         line, times = self._line, now + self._offsets
         out[:] = self._blank
-        out[:line] = self._caption(self._said.caption(max(int(self._starts.searchsorted(now + 1e-6)) - 1, 0)))
+        said = self._said.caption(max(int(self._starts.searchsorted(now + 1e-6)) - 1, 0))
+        out[:line] = self._caption(f"{int(now) // 60}:{int(now) % 60:02}   {said}")
         rows, is_outside = (self._starts.searchsorted(times, "right") - 1).clip(0), (times < 0) | (times > self._end)
         for place, numbers in enumerate(self._numbers, 1):
             shown = np.where(is_outside[:, None], -1, numbers[rows]).T

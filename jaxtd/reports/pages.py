@@ -13,7 +13,7 @@ from jaxtd.config import settings
 from jaxtd.errors import counted
 from jaxtd.profiling.history import card_in_words
 from jaxtd.profiling.verdict import stages_in_words
-from jaxtd.reports import charts, comparison, methods
+from jaxtd.reports import charts, comparison, methods, palette
 from jaxtd.reports.charts import Figure, short
 from jaxtd.reports.learning import SPLITS, interval_in_words
 from jaxtd.reports.summary import Summary
@@ -106,6 +106,7 @@ def _environment() -> jinja2.Environment:
         "MOST_CLASSES": MOST_CLASSES,
         "confusions": _confusions,
         "counted": counted,
+        "colour": palette.colour,
         "stages_in_words": stages_in_words,
     }
     return environment

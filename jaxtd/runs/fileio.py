@@ -44,6 +44,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def write_table(path: Path, rows: Sequence[Sequence[object]]) -> None:
     """A workbook, or else CSV. Excel takes CSV for UTF-8 only after a byte order mark."""
+    if path.suffix.lower() not in (".csv", ".xlsx", ""):
+        raise JaxtdError(f"{path} must end in .csv or .xlsx.")
     if path.suffix.lower() != ".xlsx":
         text = to_csv(rows)
         return write_whole(path, text if text.isascii() else f"\ufeff{text}")

@@ -79,17 +79,21 @@ class Program:
         shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[len(axes) :], leaf.dtype), arguments)
         closed, outputs = jax.make_jaxpr(self._function, axis_env=list(axes), return_shape=True)(*shapes)
         jaxpr, leaves = closed.jaxpr, [jax.tree.leaves(each) for each in arguments]
+        # NumPy cannot hold a random key, so such a constant stays in the program.
+        keys = {n: each for n, each in enumerate(closed.consts) if jnp.issubdtype(each.dtype, jax.dtypes.prng_key)}
 
         def flat(constants: list[jax.Array], *leaves: list[jax.Array]) -> list[jax.Array]:
-            return jaxpr_as_fun(ClosedJaxpr(jaxpr, constants))(*(leaf for some in leaves for leaf in some))
+            whole = ClosedJaxpr(jaxpr, [keys.get(n, each) for n, each in enumerate(constants)])
+            return jaxpr_as_fun(whole)(*(leaf for some in leaves for leaf in some))
 
         flat.__name__ = getattr(self._function, "func", self._function).__name__
         function = wrap(flat, tuple(number + 1 for number in self._donate))
-        values, mapped = [np.asarray(each) for each in closed.consts], leaves[0][0].shape[: len(axes)]
+        values = [np.asarray(False if n in keys else each) for n, each in enumerate(closed.consts)]
+        mapped = leaves[0][0].shape[: len(axes)]
         constants = put(values) if run else [jax.ShapeDtypeStruct(mapped + v.shape, v.dtype) for v in values]
         traced = _Traced(function, function.lower(constants, *leaves), constants, jax.tree.structure(outputs))
         # A call back into Python is in the text by its number alone.
-        if not run or "callback" in (text := traced.lowered.as_text()):
+        if not run or keys or "callback" in (text := traced.lowered.as_text()):
             return traced
         # The text leaves out the arguments that are not used.
         whole = partial_eval.convert_constvars_jaxpr(jaxpr)

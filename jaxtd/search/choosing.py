@@ -85,7 +85,20 @@ def options(candidates: Sequence[Candidate], folds: Sequence[int], drawn: Folds)
                 first.result.shares_rows(other.result) for other in others
             ):
                 found.append(Option.of([option.members[0] for option in (first, *others)], folds, drawn))
+    found = [option for option in found if not _gives_up_a_target(option, alone)]
     return sorted(found, key=lambda option: option.loss * option.price)
+
+
+def _gives_up_a_target(option: Option, alone: Sequence[Option]) -> bool:
+    """Mirroring may help with a speed and spoil an angle, and the user may care only for the angle."""
+
+    def errors(each: Option) -> np.ndarray:
+        return np.nanmean((each.found.predicted - each.found.targets) ** 2, 0)
+
+    varied = {member.recipe.varies for member in option.members}
+    plain = [each for each in alone if each.members[0].recipe.name in varied and each.result.shares_rows(option.result)]
+    is_several = option.task.takes.numbers and len(option.task.names) > 1
+    return is_several and any((errors(option) > errors(each)).any() for each in plain)
 
 
 def expected(winner: Option, task: Task, every: Sequence[Option]) -> tuple[Estimate, float]:

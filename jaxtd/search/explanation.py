@@ -54,7 +54,8 @@ def lines(rows: Sequence[JsonObject], winner: Option, drawn: Folds, expected: Es
     found = [f"Recipes were tried on {folds}, in which {drawn.basis}."]
     for row in rows:
         scores = f"{title} {shown(row['score'], spec)}, loss {shown(row['loss'], '.3f')}; " if row["folds"] else ""
-        found.append(f"  {row['about']}: {scores}{row['outcome']}")
+        fewer = f"on {counted(row['folds'], 'fold')}, " if 0 < row["folds"] < done else ""
+        found.append(f"  {row['about']}: {fewer}{scores}{row['outcome']}")
     names = [member.recipe.name for member in winner.members]
     who = f"The mean of {', '.join(names[:-1])} and {names[-1]}" if names[1:] else f"The recipe {names[0]}"
     found.append(f"{who} won, with the lowest loss on clips that it had not seen: {winner.loss:.3f}.")

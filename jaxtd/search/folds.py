@@ -13,7 +13,7 @@ from jaxtd.data import splits
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.dataset import Dataset, balanced_by
 from jaxtd.data.examples import Example
-from jaxtd.errors import counted
+from jaxtd.errors import counted, some
 from jaxtd.runtime import host
 
 CLUSTERS, THUMBNAIL, FRAMES = 12, (16, 12), 9
@@ -51,28 +51,34 @@ class Folds:
 
 
 def draw(dataset: Dataset, wanted: int) -> Folds:
-    """There are fewer than `wanted` if the groups are fewer."""
+    """There are fewer than `wanted` if the groups are fewer, and just one if some fold could learn only one class."""
     examples, data = dataset.examples(), dataset.cache.data
     clips, digests = [example.clip for example in examples], [example.info.digest for example in examples]
     labels = [clip.label for clip in balanced_by(clips, dataset.task.config)]
     groups = splits.groups(clips, digests, data.group_pattern)
     basis = f"the data's {counted(len(set(groups)), 'group')} are kept apart"
-    if len(set(groups)) == 1 or not any(splits.named_groups(clip, data.group_pattern) for clip in clips):
-        groups = splits.groups([clip._replace(group=None) for clip in clips], digests, None)
-        basis = "each file is kept whole"
+    files = splits.groups([clip._replace(group=None) for clip in clips], digests, None)
+    named = sum(bool(splits.named_groups(clip, data.group_pattern)) for clip in clips)
+    if len(set(groups)) == 1 or named < len(clips) / 2:
+        groups, basis = groups if len(set(groups)) > 1 else files, "each file is kept whole"
         if not data.tracks and len(set(groups)) > CLUSTERS:
             classes = labels if examples[0].target.ndim == 0 else []
             groups = look_alikes(_thumbnails(examples, dataset.cache), groups, classes)
             basis = f"clips that look alike are kept together, in {counted(len(set(groups)), 'group')}"
     count = min(wanted, len(set(groups)))
+    basis = basis if count > 1 else "there is one recording"
     parts = np.unique(
         splits.stratified_parts(labels, groups, [1 / count] * count, data.split_seed), return_inverse=True
     )[1]
     # Half of each fold's files, so that every fold's training shrinks alike.
-    files = splits.groups([clip._replace(group=None) for clip in clips], digests, None)
     units = groups if len(set(groups)) >= 4 * count and not basis.startswith("clips") else files
     halves = splits.stratified_parts([f"{part} {label}" for part, label in zip(parts, labels)], units, [0.5, 0.5], 1)
     names = [clip.media.name for clip in clips]
+    for part in range(count if count > 1 and examples[0].target.ndim == 0 else 0):
+        if len(left := {label for label, own in zip(labels, parts) if own != part}) < 2:
+            basis = f"all clips of {some(sorted(set(labels) - left))} belong together, as one group or file"
+            parts = np.zeros_like(parts)
+            break
     return Folds(dict(zip(names, parts.tolist())), dict(zip(names, groups)), dict(zip(names, map(bool, halves))), basis)
 
 

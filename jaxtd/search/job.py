@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import re
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,7 @@ from jaxtd.annotations import advice
 from jaxtd.annotations.clips import Clip, Listing
 from jaxtd.annotations.read import list_clips
 from jaxtd.annotations.table import WHOLE, LabelType, WrongTask
+from jaxtd.annotations.tables import cells
 from jaxtd.config import settings
 from jaxtd.config.loading import load_config
 from jaxtd.config.schema import Config
@@ -71,15 +73,16 @@ class Job:
     def in_words(self) -> list[str]:
         kind, names = self.settings["task.kind"], sorted({v.name for c in self.training for v in c.values} - {""})
         what = {"classify": "one of", "multilabel": "any of", "regress": "the value of"}.get(str(kind), f"{kind} of")
+        named = f"{what} {some(names, 6)}" if kind != "regress" or re.search(r"[^\W\d]", "".join(names)) else "numbers"
         unit = "recording" if self.per_frame else "clip"
         source = "tracks" if self.shape is None else "video of {1}x{0} pixels".format(*self.shape)
         is_timed = all(timeline.is_timed for _, timeline in self.measured)
-        rate = f"{self.fps:.3g} frames a second" if is_timed else f"1 frame in {adapting.ASSUMED_RATE / self.fps:.3g}"
+        rate = adapting.rate_in_words(self.fps, is_timed)
         tests = len(self.listing.clips) - len(self.training)
         aside = f" {counted(tests, f'test {unit}')} play no part in the choice." if tests else ""
         return [
-            f"For each {'frame' if self.per_frame else 'clip'}, predict {what} {some(names, 6)}. There are "
-            f"{counted(len(self.training), unit)} to learn from, as {source}, seen at {rate}.{aside}",
+            f"For each {'frame' if self.per_frame else 'clip'}, predict {named}. There are "
+            f"{counted(len(self.training), unit)} to learn from, as {source}. The model sees {rate}.{aside}",
             *self.choices,
         ]
 
@@ -92,7 +95,7 @@ def power() -> float:
 def read(given: Mapping[str, object], minutes: float, power: float) -> Job:
     """`given` are the user's settings."""
     found, listing, choices = _task(given)
-    if "data.tracks" not in given and holds_tracks(listing.clips[0]):
+    if "data.tracks" not in given and any(map(holds_tracks, listing.clips[:: len(listing.clips) // 5 + 1])):
         found["data.tracks"] = True
     shared: Settings = {
         "data.adapt": True,
@@ -137,6 +140,8 @@ def _task(given: Mapping[str, object]) -> tuple[Settings, Listing, list[str]]:
         return {}, listing, []
     # One span in each file is how published sets trim their clips. More of them are events.
     (found, listing), choices = readings[0], []
+    if found["task.kind"] == "multilabel" and all(map(_is_one_number, listing.clips)):  # too many to be classes
+        found, listing = next((each for each in readings if each[0]["task.kind"] == "regress"), readings[0])
     spans = Counter(clip.file for clip in listing.clips if isinstance(clip.media, Excerpt))
     if spans and (events := next((each for each in readings if each[0]["task.per_frame"]), None)):
         if max(spans.values()) > 1:
@@ -150,6 +155,10 @@ def _task(given: Mapping[str, object]) -> tuple[Settings, Listing, list[str]]:
     if found["task.kind"] != "regress" and "regress" in rivals:
         choices.append("The labels are taken as names. If they are measurements, give --task.kind regress.")
     return {**tracks, **found}, listing, choices
+
+
+def _is_one_number(clip: Clip) -> bool:
+    return len(clip.values) == 1 and cells.is_number(clip.values[0].name)
 
 
 def _readings(config: Config, given: Mapping[str, object]) -> Iterator[tuple[Settings, Listing]]:
@@ -197,5 +206,8 @@ def _fps(config: Config, measured: adapting.Measured, clips: int, minutes: float
         shape = adapting.usual_shape(config, measured)
         affordable = max(affordable * max(160 * 120 / math.prod(shape), 1), suited / 4)
         return round(own / math.ceil(own / min(suited, affordable) - 0.01), 3)
-    wanted = max(min(CLIP_FPS, max(CLIP_FRAMES / usual, 2), affordable), FEWEST_FRAMES / usual)
+    # Frames without timestamps have usually been thinned already. Even a short clip needs two to show motion.
+    most = CLIP_FPS if all(timeline.is_timed for _, timeline in measured) else own
+    wanted = min(most, max(CLIP_FRAMES / usual, 2, 2 / max(sorted(seconds)[len(seconds) // 10], 1 / own)), affordable)
+    wanted = max(wanted, FEWEST_FRAMES / usual)
     return float(f"{min(wanted, own):.3g}")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from jaxtd import transforms
 from jaxtd.annotations.clips import Clip
+from jaxtd.annotations.table import BACKGROUND
 from jaxtd.config import settings
 from jaxtd.data import dataset as datasets
 from jaxtd.data.cache import together
@@ -89,4 +90,7 @@ def decode(job: Job, recipes: Sequence[Recipe]) -> tuple[list[Recipe], Dataset]:
     if limits := dataset.cache.data.range:
         recipes = [each._replace(config=settings.override(each.config, {"data.range": limits})) for each in recipes]
         together.prepare([recipe.config for recipe in recipes], media)
+    if job.per_frame and job.settings["task.kind"] == "classify":  # A part of the recordings may leave no gaps.
+        background = {"task.background": job.settings.get("task.background", BACKGROUND in dataset.task.names)}
+        recipes = [each._replace(config=settings.override(each.config, background)) for each in recipes]
     return list(recipes), dataset

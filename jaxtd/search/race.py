@@ -42,6 +42,7 @@ class Race:
     candidates: list[Candidate] = field(default_factory=list)
     folds: list[int] = field(default_factory=list)  # that every finisher has run
     options: list[Option] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def run(self, recipes: Iterable[Recipe]) -> None:
         for recipe in itertools.takewhile(lambda _: not self.is_solved, recipes):
@@ -108,6 +109,8 @@ class Race:
                 break
             if (failure := self._train(candidate, some)) and self.folds:
                 return failure
+            if failure.startswith("failed"):
+                self.notes.append(f"The score leaves out fold {some[0] + 1} and those after it, since it {failure}")
             waiting = [] if failure else waiting[len(some) :]
         self.folds = self.folds or sorted(candidate.runs)
         return "" if candidate.runs.keys() >= set(self.folds) else _OUT_OF_TIME
@@ -139,7 +142,7 @@ class Race:
         return recipe._replace(config=settings.override(recipe.config, {"train.steps": steps})) if steps else recipe
 
     def _trial(self, candidate: Candidate, fold: int, halved: bool = False) -> Trial:
-        name, _, config = candidate.recipe
+        name, config = candidate.recipe.name, candidate.recipe.config
         own: dict[str, object] = {"data.folds": None}
         if config.train.steps and "train.steps" not in self.job.settings:
             own["train.steps"] = max(round(config.train.steps * self._share), 1)
@@ -188,7 +191,7 @@ class Race:
         )
 
     def _shorten(self, candidate: Candidate, share: float) -> bool:
-        name, _, config = candidate.recipe
+        name, config = candidate.recipe.name, candidate.recipe.config
         if self._is_fixed(candidate) or (share < SHORTEST and self.options):
             return False
         self.folder.shorten(name, max(round(0.9 * share * (config.train.steps or 0)), 10))

@@ -51,7 +51,7 @@ def search(given: Mapping[str, object], minutes: float, workdir: str | None, sta
             decoding = time.perf_counter()
             found, dataset = preparing.decode(job, found)
             decoding = time.perf_counter() - decoding
-            _check_data(run, folder, dataset)
+            _check_data(run, folder, job, dataset)
             if (summary := Summary.of(run)) and summary.search:
                 say(f"{run} has finished. To search again, delete it or give another --workdir.")
             else:
@@ -97,9 +97,12 @@ def _recipes(
     return found, notes, per_clip
 
 
-def _check_data(run: Run, folder: SearchFolder, dataset: Dataset) -> None:
+def _check_data(run: Run, folder: SearchFolder, job: Job, dataset: Dataset) -> None:
     rows = [(e.clip.media.name, e.info.digest, e.stored_label(), e.clip.group) for e in dataset.examples()]
-    digest = xxhash.xxh3_128_hexdigest(json.dumps(rows).encode())
+    tests = [
+        (c.media.name, [(r.span, r.values) for r in c.annotations]) for c in job.listing.clips if c.split == "test"
+    ]
+    digest = xxhash.xxh3_128_hexdigest(json.dumps([rows, tests], default=float).encode())
     if folder.state.setdefault("data", digest) != digest:
         raise JaxtdError(f"The data has changed or moved since {run} began. Put it back, or use another --workdir.")
 
@@ -122,7 +125,7 @@ def _choose(
     drawn = folds.draw(dataset, wanted)
     if drawn.count < 2:
         fileio.write_whole(run.chosen_config, explanation.config_file(found[0].config))
-        reason = f"With one recording nothing can be held out, so {found[0].about} is trained, and has no score."
+        reason = f"Nothing can be held out, since {drawn.basis}. So {found[0].about} is trained, and has no score."
         folder.note(choice={"explanation": [reason, *notes], "tried": []})
         return
     race = Race(job, drawn, folder, pool, deadline, jobs.power(), show)
@@ -143,7 +146,7 @@ def _choose(
     expected, gain = choosing.expected(winner, scoring, race.options)
     rows = explanation.tried(race.candidates, winner, drawn)
     lines = explanation.lines(rows, winner, drawn, expected, gain)
-    lines += [explanation.learning_curve(winner, leader, half, drawn), *notes]
+    lines += [explanation.learning_curve(winner, leader, half, drawn), *race.notes, *notes]
     fileio.write_whole(run.chosen_config, explanation.config_file(_final_config(winner, job)))
     run.write_answers(winner.found.to_arrays(), OUT_OF_FOLD)
     choice = {"explanation": lines, "tried": rows, "chosen": [member.recipe.name for member in winner.members]}
@@ -177,6 +180,9 @@ def _conclude(run: Run, folder: SearchFolder, dataset: Dataset, decoding: float,
     """The last run's summary and report, with the cross-validation in the place of a validation."""
     summary, state, task = Summary.of(run), folder.state, tasks.of(run.record())
     assert summary and summary.learning
+    for warning in summary.warnings:  # The last run wrote them only to its log.
+        if warning not in dataset.warnings:
+            warn(warning)
     learning, trials = summary.learning, map(Summary.of, folder.runs())
     if "expected" in state:
         stored = {"scores": {"val": state["expected"]}, "baselines": state["expected"]["baselines"], "findings": []}

@@ -59,9 +59,9 @@ def finish(
     elif devices.is_first and not is_part:
         seconds = max(assessment.HEAT_SECONDS, HEAT_SHARE * clock.read().loop)
         assessment.write(run, assessed, dataset, ReportHeatmaps(record, devices.fetch(weights), dataset.cache, seconds))
-    judged = _verdict(parts, clock)  # last, since it may train on
     target = dataset.epoch[0].usual_target(dataset.cache.sampler)
     flops = 0 if is_part else build.flops_of(parts.record, trainer.step, target, devices.count)
+    judged = _verdict(parts, clock)  # last, since it may train on
     tflops = flops * steady.steps / steady.loop / 1e12 if steady and flops else None
     card, precision = devices.local[0].device_kind, trainer.step.model.dtype.name
     peak, account = cards.peak_tflops(card, precision), profiler.account()

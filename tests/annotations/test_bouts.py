@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import json
 import xml.dom.minidom
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import openpyxl
 import pytest
 from PIL import Image
 
+from jaxtd.cli import main
 from tests.annotations import tools
 
 LABELS = ("groom", "rear")
@@ -131,3 +133,44 @@ def test_frames_without_a_rate_are_refused_and_with_one_are_seconds(call):
     assert "--data.rate" in call("bouts", path, code=2)
     (row,) = call("bouts", path, "--data.rate", 20, "--json")
     assert (row["seconds"], row["latency"], row["share"]) == (1, 0.5, None)
+
+
+def test_a_list_of_tracks_in_seconds_asks_for_the_rate_unless_its_other_rows_give_it(call):
+    for name in "ab":
+        np.save(f"{name}.npy", np.zeros((300, 4)))
+    tools.write_rows("list.csv", [["path", "label", "start", "end"], ["a.npy", "x", 1, 2], ["b.npy", "x", 5, 8]])
+    assert "--data.rate" in call("bouts", "list.csv", code=2)
+    header = ["path", "label", "score", "start_frame", "end_frame", "start", "end"]
+    tools.write_rows("list.csv", [header, ["a.npy", "x", 1, 30, 59, 1, 2], ["b.npy", "x", "", "", "", 5, 8]])
+    assert [(row["seconds"], row["observed"]) for row in call("bouts", "list.csv", "--json")] == [(1, 10), (3, 10)]
+
+
+def test_a_patterns_files_are_not_written_over(listed, call):
+    assert "would be lost" in call("bouts", "li*.csv", "--out", listed, code=2)
+
+
+def test_each_subject_has_its_own_bouts_and_boris_keeps_its_variables(call):
+    tools.video("a.mov"), tools.video("b.mov")
+    rows = [
+        ["a.mov", "sniff", 1, 4, "resident"],
+        ["a.mov", "sniff", 3, 5, "intruder"],
+        ["b.mov", "sniff", 1, 2, "alone"],
+    ]
+    tools.write_rows("list.csv", [["path", "label", "start", "end", "Subject"], *rows])
+    tools.boris_project("p.boris", *(tools.observation(n, {f"{n}.mov": 10}, [("sniff", 1, 2)]) for n in "ab"))
+    project = json.loads(Path("p.boris").read_text())
+    for name, observation in project["observations"].items():
+        own = [row for row in rows if row[0].startswith(name)]
+        observation["events"] = [[at, row[4], "sniff", "", ""] for row in own for at in row[2:4]]
+        observation["independent_variables"] = {"dose": f"dose {name}"}
+    Path("p.boris").write_text(json.dumps(project))
+    for path in ("list.csv", "p.boris"):
+        found = call("bouts", path, "--json", "--picture", "e.svg")
+        assert [(row["Subject"], row["seconds"]) for row in found] == [("resident", 3), ("intruder", 2), ("alone", 1)]
+    assert [row["dose"] for row in found] == ["dose a", "dose a", "dose b"]
+
+
+def test_a_label_that_a_comma_divides_is_named(capsys):
+    rows = [["a.mp4", "sniff, anogenital", 1, 4], ["a.mp4", "rear", 3, 5]]
+    assert main(["bouts", tools.write_rows("list.csv", [["path", "label", "start", "end"], *rows])]) == 0
+    assert "read as several labels" in capsys.readouterr().err

@@ -33,6 +33,7 @@ def run(tmp_path_factory):
     for seed in range(8):
         name = record(folder / f"{seed}.mp4", seed).name
         rows += [[name, states(seed)[at], at, at + 5, "val" if seed < 3 else "train"] for at in range(0, 40, 10)]
+    rows.append(["1.mp4", "NA", 36, 39, "val"])
     rows[2][1] = "dark" if rows[2][1] == "bright" else "bright"
     chosen = {"task.per_frame": True, "data.frames": 8, "train.steps": 80, "optim.lr": 0.03}
     jaxtd.fit(tiny(chosen), folder / "run", tools.write_rows(folder / "list.csv", rows))
@@ -48,7 +49,8 @@ def test_a_stopped_night_goes_on_where_it_was_and_never_leaves_half_a_file(predi
     for seed in range(4):
         record(f"night/{seed}.mp4", 10 + seed)
     Path("night/1.mp4").write_bytes(b"cut short")
-    Path("events.csv").write_text("earlier")
+    predict("night/2.mp4", "--events", "--out", "events.csv")
+    earlier = Path("events.csv").read_text()
     real, seen = timelines.events, []
 
     def events(network, recording):
@@ -59,7 +61,7 @@ def test_a_stopped_night_goes_on_where_it_was_and_never_leaves_half_a_file(predi
 
     monkeypatch.setattr(timelines, "events", events)
     predict("night", "--events", "--out", "events.csv", code=130)
-    assert Path("events.csv").read_text() == "earlier" and len(list(Path().iterdir())) == 2
+    assert Path("events.csv").read_text() == earlier and len(list(Path().iterdir())) == 2
     record("night/0.mp4", 20)
     assert "night/1.mp4" in predict("night", "--events", "--out", "events.csv", code=2)
     assert seen[3:] == ["0", "3"]
@@ -68,13 +70,33 @@ def test_a_stopped_night_goes_on_where_it_was_and_never_leaves_half_a_file(predi
 
 
 @pytest.mark.parametrize("out", ["events.boris", "events.eaf", "events.json"])
-def test_a_tools_file_has_the_predicted_frames_and_is_never_written_over(predict, out):
+def test_a_tools_file_has_the_predicted_frames_and_corrections_are_never_written_over(predict, out):
     record("new.mp4", 9, times=[0.1 * n + 0.3 * (n > 17) for n in range(40)])
     predict("new.mp4", "--events", "--out", "events.csv")
     predict("new.mp4", "--events", "--out", out)
     found = tools.frames_of(out)[0]
     assert found == tools.frames_of("events.csv")[0] and sum(map(len, found["new.mp4"].values())) == 4
-    assert "may hold corrections" in predict("new.mp4", "--events", "--out", out, code=2)
+    for path in (out, "events.csv"):
+        Path(path).write_text(Path(path).read_text().replace("dark", "dim"))
+        assert "would be lost" in predict("new.mp4", "--events", "--out", path, code=2)
+
+
+def test_videos_replace_only_earlier_ones_and_are_made_again_for_another_question(predict):
+    for seed in range(2):
+        record(f"night/{seed}.mp4", seed)
+    original = record("originals/1.mp4", 5).read_bytes()
+    assert "would be lost" in predict("night", "--video", "originals", code=2)
+    assert Path("originals/1.mp4").read_bytes() == original
+
+    def made():
+        predict("night", "--video", "night/seen")
+        return {path.name: path.stat().st_mtime_ns for path in Path("night/seen").iterdir()}
+
+    first = made()
+    assert made() == first and len(first) == 2
+    shutil.copy("night/seen/0.mp4", "night/seen/1.mp4")
+    made()
+    assert Path("night/seen/0.mp4").read_bytes() != Path("night/seen/1.mp4").read_bytes()
 
 
 def test_the_overlay_keeps_each_frame_and_its_time_and_shows_its_label(predict):
@@ -113,7 +135,9 @@ def test_review_finds_the_wrong_label_and_what_the_model_has_not_seen(run, call)
 
 def test_the_report_compares_totals_and_ends_with_methods(run, call):
     figures = [each for each in Run(run).figures() if each["kind"] == "totals"]
-    predicted = call("bouts", run / "events.csv", "--json")
+    predicted = call("bouts", run, "--json")
+    assert [row["observed"] for row in predicted[::2]] == [4, 3.6, 4]
+    assert "predict --events" in call("bouts", run / "predictions.csv", code=2)
     for figure, key in zip(figures, ("seconds", "count"), strict=True):
         for label, points in figure["series"].items():
             assert [y for _, y in points] == pytest.approx([row[key] for row in predicted if row["label"] == label])

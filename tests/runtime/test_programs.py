@@ -1,10 +1,12 @@
 """Runs of one model share their compiled programs."""
 
+import jax
 import numpy as np
 import pytest
 
 import jaxtd
 from jaxtd.runtime import compilation
+from jaxtd.runtime.programs import Program
 from tests.making import fading, losses, tiny
 
 FROZEN = {"model.encoder": "small", "model.width": 1 / 16, "model.freeze": "all", "model.hidden": 7, "data.folds": 8}
@@ -37,3 +39,12 @@ def test_a_shared_program_takes_each_runs_own_values():
         jaxtd.fit(tiny({"optim.lr": rate, "data.val_share": 0}), name, data(False))
     assert losses("first") == losses("again") and losses("first")[0] == losses("slow")[0]
     assert np.abs(np.subtract(losses("first"), losses("slow"))).max() > 1e-2
+
+
+def test_a_function_may_close_over_a_random_key():
+    for key in map(jax.random.key, range(2)):
+
+        def noisy(values, key=key):
+            return values + jax.random.normal(key, (3,))
+
+        np.testing.assert_allclose(Program(noisy)(np.ones(3, np.float32)), noisy(1), atol=1e-6)

@@ -1,5 +1,7 @@
 """What the search reads from the data, and how it draws folds."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import jaxtd
 from jaxtd.search import folds, preparing, recipes
 from jaxtd.search import job as jobs
 from tests.annotations import tools
+from tests.making import fading, write_video
 
 
 def job_of(rows, given=None):
@@ -43,6 +46,7 @@ def test_the_task_is_read_from_the_list(rows, kind, per_frame, said):
 def test_arrays_of_channels_are_tracks():
     for n in range(4):
         np.save(f"{n}.npy", np.random.default_rng(n).normal(size=(50, 5)))
+    Path("0.npy").write_bytes(b"")
     path = tools.write_rows("list.csv", [["path", "label"], *([f"{n}.npy", "ab"[n % 2]] for n in range(4))])
     assert all(each.config.data.tracks for each in recipes.for_job(jobs.read({"data.path": path}, 10, 1)))
 
@@ -78,3 +82,29 @@ def test_clips_of_one_scene_stay_together_unless_a_class_is_a_scene():
     assert len(set(zip(scene, found))) == 20 and len(set(found)) == folds.CLUSTERS
     found = np.array(folds.look_alikes(thumbnails, range(200), ["a" if each else "b" for each in scene]))
     assert len(set(found[scene == 0])) > 1
+
+
+@pytest.mark.parametrize("given", [{"model.encoder": "resnet50"}, {"model.weights": "timm/resnet50.a1_in1k"}])
+def test_an_encoder_or_its_weights_bring_the_other(given):
+    found = recipes.for_job(job_of(listed(["label"], lambda n, _: ["ab"[n % 2]]), given))
+    assert {(e.config.model.encoder, e.config.model.weights) for e in found} == {("resnet50", "timm/resnet50.a1_in1k")}
+    assert all("resnet50" in each.about for each in found)
+
+
+def test_whole_numbers_that_never_repeat_are_measurements_and_arrays_keep_their_frames():
+    for n in range(18):
+        np.save(f"{n}.npy", fading(n, 16))
+    path = tools.write_rows("list.csv", [["path", "label"], *([f"{n}.npy", 10 + 7 * n] for n in range(18))])
+    job = jobs.read({"data.path": path}, 10, 1)
+    assert (job.settings["task.kind"], round(job.frames)) == ("regress", 16)
+
+
+def test_every_part_of_the_data_has_all_classes_and_a_class_in_one_group_cannot_be_held_out():
+    rows = [[write_video(f"{n}.mp4", fading(n)), "ab"[n < 2] if n < 7 else "only tested", n // 2] for n in range(8)]
+    splits = [[*row, "train" if n < 6 else "test"] for n, row in enumerate(rows)]
+    path = tools.write_rows("list.csv", [["path", "label", "group", "split"], *splits])
+    job = jobs.read({"data.path": path}, 10, 1)
+    _, dataset = preparing.decode(job, recipes.for_job(job))
+    drawn = folds.draw(dataset, 3)
+    assert list(dataset.task.names) == ["a", "b", "only tested"]
+    assert drawn.count == 1 and "all clips of b belong together" in drawn.basis

@@ -55,3 +55,12 @@ def test_every_use_of_an_ensemble_gives_the_mean_of_its_models(call, videos):
     call("export", "folder", "again.onnx")
     again = onnxruntime.InferenceSession("again.onnx").run(None, predictor.inputs(path))[0][0]
     np.testing.assert_allclose(again, mean, atol=1e-4)
+
+
+def test_a_flag_outranks_what_a_files_models_set():
+    models = "train.steps=3 data.size=8; train.epochs=2 data.size=9"
+    Path("both.py").write_text(
+        f"import jaxtd\nget_config = lambda: jaxtd.load_config('vgg_gru', {{'model.ensemble': {models!r}}})"
+    )
+    members = ensembles.members(jaxtd.load_config("both.py", {"train.steps": 7}))
+    assert [(each.train.steps, each.data.size) for each in members] == [(7, 8), (7, 9)]

@@ -20,9 +20,11 @@ def table_of(file: LabelFile) -> Table | None:
         return None
     behaviours = map(as_object, as_object(project["behaviors_conf"]).values())
     is_state = {str(each.get("code")): "state" in str(each.get("type")).lower() for each in behaviours}
-    table, empty = Table(file.path, _HEADER, unit="event"), []
-    for name, value in as_object(project["observations"]).items():
-        observation = as_object(value)
+    observations = {name: as_object(value) for name, value in as_object(project["observations"]).items()}
+    variables = {name: as_object(each.get("independent_variables")) for name, each in observations.items()}
+    others = list(dict.fromkeys(column for each in variables.values() for column in each))
+    table, empty = Table(file.path, (*_HEADER, *others), unit="event"), []
+    for name, observation in observations.items():
         if observation.get("media_creation_date_as_offset"):
             raise JaxtdError(
                 f"{file.path}: the times of {name} are dates, from when its videos were made. In BORIS, shift its "
@@ -30,7 +32,7 @@ def table_of(file: LabelFile) -> Table | None:
             )
         with records.reading(file.path):
             rows = list(_rows(name, observation, is_state, file.label_type.per_frame))
-        table.rows += rows
+        table.rows += [(*row, *(str(variables[name].get(column, "")) for column in others)) for row in rows]
         table.numbers += range(len(table.numbers) + 1, len(table.rows) + 1)
         empty += [] if rows else [name]
     if empty:

@@ -18,9 +18,14 @@ def read(file: LabelFile) -> Annotations | None:
     if not all(set(_COLUMNS) <= set(table.header or ()) for table in file.tables):
         return None
     rates: list[float] = []
-    annotations = lists.read(file, lambda table: _by_frames(table, file.notes, rates))
-    is_one_rate = rates and max(rates) < 1.001 * min(rates)
-    return dataclasses.replace(annotations, rate=round(statistics.median(rates), 3)) if is_one_rate else annotations
+    for table in file.tables:
+        _by_frames(table, [], rates)
+    rate = round(statistics.median(rates), 3) if rates and max(rates) < 1.001 * min(rates) else None
+    if rate and file.data.rate and abs(file.data.rate / rate - 1) > 0.01:
+        file.notes.append(f"{file.path} was written at {rate:g} frames a second, and data.rate is {file.data.rate:g}.")
+    # For tracks, rows that have only seconds need the rate of the others.
+    file = file if file.data.own_rate else dataclasses.replace(file, data=dataclasses.replace(file.data, rate=rate))
+    return dataclasses.replace(lists.read(file, lambda table: _by_frames(table, file.notes, [])), rate=rate)
 
 
 def _by_frames(table: Table, notes: list[str], rates: list[float]) -> Table:

@@ -155,7 +155,8 @@ def label_studio(out: Path, recordings: Sequence[LabelledRecording], labels: Seq
 def _counted(recording: LabelledRecording) -> tuple[float, list[int]]:
     """Label Studio counts frames by the clock. This is a rate that gives each its own number, and those numbers."""
     edges, rate = recording.edges, recording.rate
-    if np.abs(edges * rate - np.arange(len(edges))).max() < 0.25:
+    # It takes a rate below 1 for the seconds of a frame.
+    if rate >= 1 and np.abs(edges * rate - np.arange(len(edges))).max() < 0.25:
         return rate, list(range(len(edges)))
     rate = math.ceil(1 / max(float(np.diff(edges).min()) - 0.002, 0.001))
     return rate, np.floor(edges * rate + 1e-6).astype(int).tolist()

@@ -96,6 +96,9 @@ def _of_labels(table: Table, rows: list[Row], label_type: LabelType, notes: list
         _refuse_several(table, known, first)
     commas = not re.search("[;|]", "".join(known))
     parts = {label: cells.labels(name, commas) if label_type.several else [name] for label, name in known.items()}
+    uses = Counter(part for each in parts.values() for part in each)
+    if whole := [name for name, each in parts.items() if commas and each[1:] and max(map(uses.__getitem__, each)) == 1]:
+        notes.append(f"{table.name}: {some(whole)} is read as several labels. If it is one, write it without a comma.")
     widths = {len(each) for each in parts.values()}
     found = {label: tuple(map(Value, dict.fromkeys(each))) for label, each in parts.items()}
     if len(widths) == 1 and widths.pop() > 1 and all({"0", "1"}.issuperset(each) for each in parts.values()):

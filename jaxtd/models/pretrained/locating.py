@@ -48,6 +48,8 @@ def _preprocessing(folder: str) -> Preprocessing | None:
     for name, keys in (("config.json", ("mean", "std")), ("preprocessor_config.json", ("image_mean", "image_std"))):
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
             stored = json.loads(Path(folder, name).read_bytes())
+            if stored.get("architecture", "").startswith("tf_"):  # Their arrays fit, and would give other features.
+                raise JaxtdError(f"{stored['architecture']} pads as TensorFlow does. Use timm's weights without tf_.")
             stored = stored.get("pretrained_cfg", stored)
             mean, std = (tuple(round(255 * value, 6) for value in stored[key]) for key in keys)
             return Preprocessing(mean, std)
