@@ -60,6 +60,7 @@ def frames_at_once(record: Record, devices: Devices) -> int:
     """That each device encodes. It takes more of small frames, since it reads all weights once for each call."""
     pixels = (record.config.model.focus or 0) ** 2 or math.prod(record.config.data.shape)
     frames = CHUNK * min(max(224**2 // pixels, 1), 4)
+    frames *= 2 if str(record.config.model.encoder).startswith("resnet") else 1  # Its maps are small.
     # Several CPU devices share the same cores, and would only encode more padding. A card needs more to be full.
     return -(-frames // len(devices.local)) if devices.on_cpu else 4 * frames
 

@@ -112,7 +112,7 @@ class _Panel:
     def __init__(self, said: Annotated, starts: np.ndarray, end: float, width: int) -> None:
         self._said, self._starts, self._end, self._width = said, starts, end, width
         self._line = line = 2 * max(width // 60, 10)
-        self._font, self._caption = palette.font(0.7 * line), functools.lru_cache(256)(self._text)
+        self._font, self._caption = palette.font(0.7 * line), functools.lru_cache(512)(self._text)
         self._left = max(
             (round(self._font.getlength(lane.title)) + line for lane in said.lanes if lane.title), default=0
         )
@@ -128,8 +128,9 @@ class _Panel:
     def draw(self, out: np.ndarray, now: float) -> None:
         line, times = self._line, now + self._offsets
         out[:] = self._blank
-        said = self._said.caption(max(int(self._starts.searchsorted(now + 1e-6)) - 1, 0))
-        out[:line] = self._caption(f"{int(now) // 60}:{int(now) % 60:02}   {said}")
+        said, indent = self._said.caption(max(int(self._starts.searchsorted(now + 1e-6)) - 1, 0)), 3 * line
+        out[:line] = self._caption(f"{int(now) // 60}:{int(now) % 60:02}")
+        out[:line, indent:] = self._caption(said)[:, :-indent]
         rows, is_outside = (self._starts.searchsorted(times, "right") - 1).clip(0), (times < 0) | (times > self._end)
         for place, numbers in enumerate(self._numbers, 1):
             shown = np.where(is_outside[:, None], -1, numbers[rows]).T

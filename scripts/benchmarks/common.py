@@ -54,6 +54,7 @@ def take_turns(step: Callable[[], object], seconds: float = 0.7) -> None:
     """For each line of input, print the times of at least one step. The first turn compiles and warms up."""
     step()
     for _ in sys.stdin:
+        step()  # While this side waited, a virtual machine may have given its free memory back to the host.
         times: list[float] = []
         while sum(times) < seconds:
             started = time.perf_counter()

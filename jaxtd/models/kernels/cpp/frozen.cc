@@ -11,7 +11,7 @@
 namespace jaxtd {
 namespace {
 
-constexpr Index kPixelsAtOnce = 16 * 224 * 224;  // bounds the memory, however many images there are
+constexpr Index kPixelsAtOnce = 32 * 224 * 224;  // bounds the memory, however many images there are
 
 // Maps, and the memory that they lie in if it is not the caller's.
 struct Maps {
