@@ -1,4 +1,4 @@
-"""A recording as H.264, with a caption and a moving timeline below it. Only a few frames are ever in memory."""
+"""A recording as H.264, with a caption and a moving timeline on top, where a player's controls do not hide them."""
 
 import dataclasses
 import functools
@@ -68,8 +68,8 @@ def write(
                 codec.height, codec.width = canvas.shape[:2]
             if picture.shape[:2] != (height, width):
                 picture = scaler.reformat(_frame(picture), width, height, threads=1).to_ndarray()
-            canvas[:height] = picture
-            panel.draw(canvas[height:], float(times[position]))
+            canvas[panel.height :] = picture
+            panel.draw(canvas[: panel.height], float(times[position]))
             frame = converter.reformat(_frame(canvas), format="yuv420p", threads=1)
             frame.pts = last = max(round((times[position] - times[positions[0]]) / _TICK), last + 1)
             frame.time_base = _TICK

@@ -108,10 +108,10 @@ def test_the_overlay_keeps_each_frame_and_its_time_and_shows_its_label(predict):
         assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
         frames = [(frame.time, frame.to_ndarray(format="rgb24")) for frame in container.decode(video=0)]
     assert [time for time, _ in frames] == pytest.approx(times, abs=1e-3)
-    assert [image[:320].mean() for _, image in frames] == pytest.approx([LEVELS[s] + 9 for s in states(9)], abs=4)
+    assert [image[-320:].mean() for _, image in frames] == pytest.approx([LEVELS[s] + 9 for s in states(9)], abs=4)
     colours = {"bright": (0, 0x72, 0xB2), "dark": (0xE6, 0x9F, 0)}
     for at in range(2, 40, 10):  # just right of the mark for the present
-        np.testing.assert_allclose(frames[at][1][350, 165], colours[states(9)[at]], atol=40)
+        np.testing.assert_allclose(frames[at][1][30, 165], colours[states(9)[at]], atol=40)
     assert "would be lost" in predict("new.mp4", "--video", "new.mp4", code=2)
 
 
