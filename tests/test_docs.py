@@ -13,6 +13,7 @@ import jaxtd
 from jaxtd.cli import arguments, main
 from jaxtd.config import settings
 from jaxtd.config.loading import load_config
+from jaxtd.sweep import grid
 from tests.making import FIXTURES, ROOT, fading, write_video
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -37,7 +38,7 @@ EXAMPLES = [
 
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_examples_run(page, videos, monkeypatch):
-    for module in (jaxtd, arguments):
+    for module in (jaxtd, arguments, grid):
         monkeypatch.setattr(module, "load_config", small, raising=False)
     Path("videos").symlink_to(videos)
     shutil.copy(videos / "darker/1.mp4", "clip.mp4")

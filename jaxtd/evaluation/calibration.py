@@ -20,7 +20,7 @@ def losses(task: Task, found: Predictions) -> Float[np.ndarray, " rows"]:
         each = -np.log(np.abs(1 - true - said).clip(1e-7)) / len(task.names)
     else:
         each = -true * np.log(said.clip(1e-7))
-    return np.nansum(each, 1, np.float64)
+    return np.asarray(np.nansum(each, 1, np.float64))
 
 
 def loss(task: Task, found: Predictions) -> float:

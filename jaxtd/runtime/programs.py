@@ -96,9 +96,9 @@ class Program:
         if not run or keys or "callback" in (text := traced.lowered.as_text()):
             return traced
         # The text leaves out the arguments that are not used.
-        whole = partial_eval.convert_constvars_jaxpr(jaxpr)
-        used = partial_eval.dce_jaxpr(whole, [True] * len(whole.outvars))[1]
-        key = place, hashlib.sha256(text.encode()).digest(), str([used, whole.in_avals, list(map(len, leaves))])
+        used = partial_eval.dce_jaxpr_consts(jaxpr, [True] * len(jaxpr.outvars))[1:]
+        kinds = [each.aval for each in (*jaxpr.constvars, *jaxpr.invars)]
+        key = place, hashlib.sha256(text.encode()).digest(), str([used, kinds, list(map(len, leaves))])
         with _lock:
             _programs[key] = first = _programs.pop(key, function)
             if len(_programs) > MOST_PROGRAMS:

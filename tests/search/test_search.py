@@ -47,5 +47,5 @@ def test_a_killed_search_resumes_and_ends_as_one_run_that_its_config_gives_again
     finish(start("train", "--config", "run/config.py", "--workdir", "again", "--devices.count", 1))
     first, again = (list(jaxtd.Predictor(run).predict("0.mp4").probabilities.values()) for run in ("run", "again"))
     np.testing.assert_allclose(first, again, atol=1e-6)
-    assert call("review", "run", "--json") == []
+    assert sorted(int(Path(row["path"]).stem) for row in call("review", "run", "--json")) == [24, 25, 26, 27]
     assert "other settings" in call("train", *flags, "--data.flip", "true", code=2)
