@@ -17,10 +17,10 @@ MIB = 2**20
 
 COMPILE = """
 import json, sys, jaxtd
-from jaxtd.diagnostics import absent
+from jaxtd.diagnostics import absent_card
 from jaxtd.runtime import cards
-sizer = absent.sizer_for(jaxtd.load_config("vgg_gru", json.loads(sys.argv[2])), cards.named(sys.argv[1]))
-kernels = sizer.program.kernels
+estimator = absent_card.estimator_for(jaxtd.load_config("vgg_gru", json.loads(sys.argv[2])), cards.named(sys.argv[1]))
+kernels = estimator.program.kernels
 print(json.dumps({
     "convolutions": [kernel.writes[0].dtype for kernel in kernels if kernel.is_cudnn_convolution],
     "moved": sum(kernel.moved_bytes for kernel in kernels),
