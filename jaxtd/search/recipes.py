@@ -101,7 +101,9 @@ def variations(job: Job, leader: Recipe, minutes: float) -> Iterator[Recipe]:
         learning = {"model.freeze": 4, "optim.encoder_lr_scale": 0.1}
         changes.append(("unfrozen", "whose encoder's last block learns too", dict(learning)))
     else:
-        changes.append(("again", "from other first weights", {"train.seed": leader.config.train.seed + 1}))
+        # For numbers it goes first: a mean of two lowers the squared error, and mirroring may turn a sign.
+        place = 0 if job.settings["task.kind"] == "regress" else len(changes)
+        changes.insert(place, ("again", "from other first weights", {"train.seed": leader.config.train.seed + 1}))
     for name, about, change in changes:
         if not change.keys() & job.settings.keys() and not change.items() <= settings.flatten(leader.config).items():
             with contextlib.suppress(JaxtdError):
