@@ -21,7 +21,7 @@ from jaxtd.runtime.terminal import say
 from jaxtd.training import resume
 from jaxtd.training.names import check_names
 
-DEMONSTRATION = {"data.size": 32, "train.batch_size": 8, "train.steps": 100}
+DEMONSTRATION = {"data.size": 32, "train.batch_size": 8, "train.steps": 160}
 # What --init takes from its run, unless the caller set it.
 _INHERITED = {
     "model": (
