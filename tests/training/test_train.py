@@ -133,7 +133,7 @@ def test_the_demonstration_yields_to_flags(capsys):
         plan = make_plan(jaxtd.load_config("vgg_gru", overrides), data)
         return plan.demonstration, plan.config.data.size, plan.config.train.steps, plan.config.model.width
 
-    assert planned({}) == (True, 32, 100, 1)
+    assert planned({}) == (True, 32, 160, 1)
     assert capsys.readouterr().err.count("demonstration") == 1
     assert planned({"data.size": 224, "train.epochs": 30}) == (True, 224, None, 1)
     assert planned({}, "videos") == (False, 224, None, 1)
