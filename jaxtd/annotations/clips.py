@@ -47,6 +47,10 @@ class Listing:
     rate: float | None = None
 
 
+def without_test(clips: Iterable[Clip]) -> list[Clip]:
+    return [clip for clip in clips if clip.split != "test"]
+
+
 def to_clips(annotations: Annotations, label_type: LabelType, coder: str | None = None) -> Listing:
     """Choose among a recording's coders, validate the rows, and join those of each clip."""
     rows, notes = coders.one_for_each_recording(annotations.rows, label_type, coder)

@@ -36,9 +36,10 @@ def run(arguments: Namespace) -> None:
     trained = Run(arguments.list)
     path = str(trained.events) if trained.exists() and trained.events.exists() else arguments.list
     label_type, listing = _read(path, data)
-    if subject := _subjects_column(listing):
-        given = ",".join(filter(None, [data.columns, None if listing.columns[subject] else f"group={subject}"]))
-        label_type, listing = _read(path, dataclasses.replace(data, columns=given or None))
+    subject = _subjects_column(listing)
+    if subject and not listing.columns[subject]:  # A row keeps its subject only as its group.
+        given = ",".join(filter(None, [data.columns, f"group={subject}"]))
+        label_type, listing = _read(path, dataclasses.replace(data, columns=given))
     for note in listing.notes:
         if not re.search("these columns are ignored|name several groups", note):  # They are carried along.
             warn(note)

@@ -48,7 +48,7 @@ def declare(parser: Parser) -> None:
 def run(arguments: Namespace) -> None:
     from jaxtd.cli.output import Output
 
-    found = [media for media in clips.found_in(arguments) if not _is_own_video(arguments, media)]
+    found = [media for media in clips.found_in(arguments) if not (arguments.video and _is_own_video(arguments, media))]
     out = Output(arguments, found)
     from jaxtd.inference import pictures, timelines
 
@@ -76,13 +76,14 @@ def run(arguments: Namespace) -> None:
     ):
         for done, media in enumerate(found, 1):
             try:
-                rows = memory.recall(media) if memory and media.name in kept else None
-                if rows is None and media.name in kept:
+                if not memory:
+                    out.write(media, next(fresh))
+                elif media.name not in kept:
+                    out.write(media, memory.keep(media, next(fresh)))
+                elif (rows := memory.recall(media)) is not None:
+                    out.write(media, rows)
+                else:
                     raise BadClip(media.name, "it changed while the others were being predicted")
-                if rows is None:
-                    rows = next(fresh)
-                    rows = memory.keep(media, rows) if memory else rows
-                out.write(media, rows)
             except BadClip as error:
                 failures.add(error)
             if found[1:]:
@@ -94,7 +95,7 @@ def _is_own_video(arguments: Namespace, media: "Media") -> bool:
     """The folder for --video may lie in one that is searched."""
     from jaxtd.data.cache import outputs
 
-    folder, path = arguments.video and arguments.video.resolve(), Path(media.name).resolve()
+    folder, path = arguments.video.resolve(), Path(media.name).resolve()
     is_searched = path.parent == folder and not {folder, path} & {Path(each).resolve() for each in arguments.clips}
     return is_searched and outputs.origin_of(path) is not None
 

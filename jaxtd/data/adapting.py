@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from jaxtd.annotations.clips import Clip
+from jaxtd.annotations.clips import Clip, without_test
 from jaxtd.annotations.table import BACKGROUND, WHOLE
 from jaxtd.config import settings
 from jaxtd.config.loading import validate
@@ -49,7 +49,7 @@ def adapted(config: Config, clips: Sequence[Clip]) -> Config:
         return config
     if not open_settings(config) and not config.data.tracks:
         return config
-    clips = [clip for clip in clips if clip.split != "test"] or clips
+    clips = without_test(clips) or clips
     if not (measured := measure(config, clips)):  # they are reported when the clips are examined
         return config
     if config.data.tracks:
@@ -72,7 +72,7 @@ def adapted(config: Config, clips: Sequence[Clip]) -> Config:
 
 def measure(config: Config, clips: Sequence[Clip]) -> Measured:
     """Some from all over, without the test clips."""
-    clips = [clip for clip in clips if clip.split != "test"] or clips
+    clips = without_test(clips) or clips
     sample = clips[:: -(-len(clips) // MOST_MEASURED)]
     timelines = in_parallel(Sampler(config.data).timeline, [clip.media for clip in sample])
     return [(clip, each) for clip, each in zip(sample, timelines) if not isinstance(each, BadClip)]

@@ -70,8 +70,7 @@ class Recording:
         """As 8-bit RGB, before any crop or resizing."""
         distinct, places = np.unique(positions, return_inverse=True)
         limits = self._data.range if self.timeline.deep else None
-        frames = self.media.frames(dataclasses.replace(self.timeline.select(distinct), raw=bool(limits)))
-        return np.stack([levels.to_pixels(frame, limits) if limits else frame for frame in frames])[places]
+        return np.stack(list(levels.decoded(self.media, self.timeline.select(distinct), limits)))[places]
 
     def time(self, position: int) -> float | None:
         return None if self._times is None else float(self._times[position])

@@ -58,7 +58,8 @@ def pictures(
             else (np.arange(some.shape[1]) + 0 * some, -some)
         )
 
-    (xs, ys), extents = places(rows), [values[np.isfinite(sum(places(like)))] for values in places(like)]
+    (xs, ys), filling = places(rows), places(like)
+    extents = [values[np.isfinite(sum(filling))] for values in filling]
     known, lows = np.isfinite(xs + ys), [values.min(initial=np.inf) for values in extents]
     spans = [max(values.max(initial=-np.inf) - low, 1e-9) for values, low in zip(extents, lows)]
     spans = [max(spans)] * 2 if points else spans

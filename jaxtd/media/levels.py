@@ -1,7 +1,7 @@
 """From values that are not 8-bit to pixels, by one range for all clips: the level itself may be the signal."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
@@ -97,6 +97,12 @@ def misfit(media: Media, timeline: Timeline, limits: Sequence[float] | None) -> 
     if limits and timeline.deep:
         return note(measure(media, timeline), limits)
     return _EIGHT_BIT if limits and tuple(limits) not in ((0, 1), (0, 255)) else ""
+
+
+def decoded(media: Media, wanted: Timeline, limits: Sequence[float] | None) -> Generator[np.ndarray, None, None]:
+    """As 8-bit RGB, at their own size. `limits` are the range of a clip that is not 8-bit."""
+    with closing(media.frames(dataclasses.replace(wanted, raw=bool(limits)))) as frames:
+        yield from (to_pixels(frame, limits) if limits else frame for frame in frames)
 
 
 def to_pixels(frame: np.ndarray, limits: Sequence[float]) -> np.ndarray:

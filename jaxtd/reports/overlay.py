@@ -1,6 +1,5 @@
 """A recording as H.264, with a caption and a moving timeline on top, where a player's controls do not hide them."""
 
-import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Generator, Sequence
@@ -92,9 +91,7 @@ def _pictures(
                 yield from keypoints.pictures(_likely(some, channels), channels, SMALL_WIDTH, like)
         return
     media = Cropped(media, data.crop) if data.crop and not timeline.is_cropped else media
-    limits = data.range if timeline.deep else None
-    with closing(media.frames(dataclasses.replace(timeline.select(positions), raw=bool(limits)))) as frames:
-        yield from (levels.to_pixels(frame, limits) if limits else frame for frame in frames)
+    yield from levels.decoded(media, timeline.select(positions), data.range if timeline.deep else None)
 
 
 def _likely(rows: Sequence[np.ndarray], channels: Sequence[str]) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
-from jaxtd.annotations.clips import Clip
+from jaxtd.annotations.clips import Clip, without_test
 from jaxtd.data import splits
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.dataset import Dataset, balanced_by
@@ -28,7 +28,7 @@ class Sides:
     by_name: Mapping[str, str]
 
     def __call__(self, clips: list[Clip]) -> list[Clip]:
-        own = [clip for clip in clips if clip.split != "test" and clip.media.name in self.by_name]
+        own = [clip for clip in without_test(clips) if clip.media.name in self.by_name]
         return [clip._replace(split=self.by_name[clip.media.name]) for clip in own]
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from jaxtd import tasks
 from jaxtd.annotations import advice
-from jaxtd.annotations.clips import Clip, Listing
+from jaxtd.annotations.clips import Clip, Listing, without_test
 from jaxtd.annotations.read import list_clips
 from jaxtd.annotations.table import WHOLE, LabelType, WrongTask
 from jaxtd.annotations.tables import cells
@@ -59,7 +59,7 @@ class Job:
 
     @functools.cached_property
     def training(self) -> list[Clip]:
-        return [clip for clip in self.listing.clips if clip.split != "test"]
+        return without_test(self.listing.clips)
 
     @property
     def fps(self) -> float:
@@ -110,7 +110,7 @@ def read(given: Mapping[str, object], minutes: float, power: float) -> Job:
         raise JaxtdError(f"None of the clips can be read. `jaxtd inspect {config.data.path}` says why.")
     shape = None if config.data.tracks else adapting.usual_shape(config, measured)
     if "data.fps" not in given:
-        shared["data.fps"] = _fps(config, measured, len(listing.clips), minutes * power)
+        shared["data.fps"] = _fps(config, measured, shape, len(listing.clips), minutes * power)
     return Job(shared, listing, measured, shape, choices)
 
 
@@ -194,16 +194,17 @@ def _suits(config: Config, listing: Listing) -> bool:
     return True
 
 
-def _fps(config: Config, measured: adapting.Measured, clips: int, minutes: float) -> float | None:
+def _fps(
+    config: Config, measured: adapting.Measured, shape: tuple[int, int] | None, clips: int, minutes: float
+) -> float | None:
     suited = adapting.fps_for(config, measured)
-    if config.data.tracks or not suited:
+    if shape is None or not suited:
         return suited or CLIP_FPS
     seconds = [timeline.seconds or 0 for _, timeline in measured]
     own, usual = 1 / statistics.median_low(t.interval for _, t in measured if t.interval), statistics.median(seconds)
     affordable = FRAMES_A_MINUTE * minutes / (clips * statistics.fmean(seconds))
     if config.task.per_frame:
         # Small frames cost little, and a much lower rate would lose events.
-        shape = adapting.usual_shape(config, measured)
         affordable = max(affordable * max(160 * 120 / math.prod(shape), 1), suited / 4)
         return round(own / math.ceil(own / min(suited, affordable) - 0.01), 3)
     # Frames without timestamps have usually been thinned already. Even a short clip needs two to show motion.

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 
 from jaxtd import transforms
-from jaxtd.annotations.clips import Clip
+from jaxtd.annotations.clips import without_test
 from jaxtd.annotations.table import BACKGROUND
 from jaxtd.config import settings
 from jaxtd.data import dataset as datasets
@@ -77,15 +77,11 @@ def downloadable(recipes: Sequence[Recipe], seconds: float) -> tuple[list[Recipe
 
 def decode(job: Job, recipes: Sequence[Recipe]) -> tuple[list[Recipe], Dataset]:
     """The training clips, for all recipes. Also returns those with the data's range, if it is not 8-bit."""
-
-    def training(clips: list[Clip]) -> list[Clip]:
-        return [clip for clip in clips if clip.split != "test"]
-
     media = [clip.media for clip in job.training]
     together.prepare([recipe.config for recipe in recipes], media)
     plainest = min(recipes, key=lambda recipe: bool(recipe.config.data.flow))
     dataset = datasets.load(
-        settings.override(plainest.config, {"data.val_share": 0, "data.folds": None}), choose=training
+        settings.override(plainest.config, {"data.val_share": 0, "data.folds": None}), choose=without_test
     )
     if limits := dataset.cache.data.range:
         recipes = [each._replace(config=settings.override(each.config, {"data.range": limits})) for each in recipes]

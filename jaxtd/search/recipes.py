@@ -98,8 +98,8 @@ def variations(job: Job, leader: Recipe, minutes: float) -> Iterator[Recipe]:
             (name, f"with {name}", {"model.encoder": name, "model.weights": _WEIGHTS[name]}) for name in _LARGER
         ]
     if model.weights:
-        learning = {"model.freeze": 4, "optim.encoder_lr_scale": 0.1}
-        changes.append(("unfrozen", "whose encoder's last block learns too", dict(learning)))
+        learning: Settings = {"model.freeze": 4, "optim.encoder_lr_scale": 0.1}
+        changes.append(("unfrozen", "whose encoder's last block learns too", learning))
     else:
         # For numbers it goes first: a mean of two lowers the squared error, and mirroring may turn a sign.
         place = 0 if job.settings["task.kind"] == "regress" else len(changes)

@@ -8,7 +8,7 @@ from contextlib import closing
 import numpy as np
 
 from jaxtd import tasks, transforms
-from jaxtd.annotations.clips import Clip
+from jaxtd.annotations.clips import without_test
 from jaxtd.config import ensembles, settings
 from jaxtd.config.loading import given_decoding
 from jaxtd.data import dataset as datasets
@@ -82,7 +82,7 @@ def fit(started: float, plan: Plan, run: Run, fit_one: Callable[[Plan, Run], Jso
         decoding = time.perf_counter() - decoding
         for config, own in zip(configs, runs):
             # The test clips are scored once, by the whole.
-            part = dataclasses.replace(plan, config=config, is_part=True, choose=_without_test)
+            part = dataclasses.replace(plan, config=config, is_part=True, choose=without_test)
             fit_one(part, own)
         whole = {"model.temperature": plan.config.model.temperature, "task.decoding": plan.config.task.decoding}
         is_same = run.exists() and whole.items() <= settings.flatten(run.record().config).items()
@@ -91,10 +91,6 @@ def fit(started: float, plan: Plan, run: Run, fit_one: Callable[[Plan, Run], Jso
         if summary := Summary.of(run):
             say(summary.in_words(tasks.of(run.record()), run))
         return run.summary() or {}
-
-
-def _without_test(clips: list[Clip]) -> list[Clip]:
-    return [clip for clip in clips if clip.split != "test"]
 
 
 def _conclude(

@@ -48,11 +48,11 @@ def _names(recordings: Sequence[LabelledRecording]) -> list[str]:
 
 def boris(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[str]) -> Files:
     now, observations = datetime.datetime.now().isoformat(timespec="seconds"), dict[str, JsonObject]()
-    for name, (path, edges, spans) in zip(_names(recordings), recordings):
+    for name, recording in zip(_names(recordings), recordings):
+        path, edges, spans = recording
         # A state starts and stops by two events of the same code. Where two states touch, the stop comes first.
         marks = sorted((at, at == span.first, span.label) for span in spans for at in (span.first, span.after))
-        rate = LabelledRecording(path, edges, spans).rate
-        facts = {"length": round(float(edges[-1]), 3), "fps": rate, "hasVideo": True, "hasAudio": False}
+        facts = {"length": round(float(edges[-1]), 3), "fps": recording.rate, "hasVideo": True, "hasAudio": False}
         observations[name] = {
             "file": {str(player): [path] * (player == 1) for player in range(1, 9)},
             "type": "MEDIA",
