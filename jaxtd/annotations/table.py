@@ -13,6 +13,7 @@ SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "tes
     ("val", "valid", "validate", "validation", "dev"), "val"
 )
 BACKGROUND = "background"
+NOT_KNOWN = "NA"  # the label that jaxtd writes for a stretch that was not measured, or not looked at
 ALL_NUMBERS = ("*",)  # as a label type's columns
 
 
@@ -83,6 +84,7 @@ class Annotation(NamedTuple):
     # A list of events says that nothing happens between them. Frame labels say nothing of the frames that have none.
     is_frame_label: bool = False
     is_from_player: bool = False  # its times have been converted from a player's clock
+    subject: str = ""  # the animal that did it. A row without one that has no label, or is unknown, holds for all
 
     @classmethod
     def of_class(cls, media: Media, label: str, split: str | None = None, group: str | None = None) -> "Annotation":
