@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jaxtd.annotations import coders, validation
+from jaxtd.annotations import coders, groups, validation
 from jaxtd.annotations.table import WHOLE, Annotation, Annotations, LabelType, Problem, Span, Value
 from jaxtd.media.spans import Excerpt, file_of
 from jaxtd.media.timeline import Media, natural
@@ -64,19 +64,20 @@ def to_clips(annotations: Annotations, label_type: LabelType, coder: str | None 
         together[apart, row.media.name, WHOLE if label_type.per_frame else row.span].append(row)
     notes = annotations.notes + notes + validation.validate(together.values(), label_type)
     # A list may repeat a clip of a class to have it drawn more often.
-    by_clip = ([row] for row in rows) if label_type.is_one_class else together.values()
-    clips = [_clip(rows, label_type) for rows in by_clip]
+    by_clip = [[row] for row in rows] if label_type.is_one_class else list(together.values())
+    group_of, group_notes = groups.of_clips(by_clip)
+    notes += group_notes
+    clips = [_clip(rows, group, label_type) for rows, group in zip(by_clip, group_of)]
     rest = annotations.columns, annotations.has_unread_times, annotations.about, annotations.rate
     return Listing(clips, annotations.classes, annotations.problems, notes, *rest)
 
 
-def _clip(rows: list[Annotation], label_type: LabelType) -> Clip:
+def _clip(rows: list[Annotation], group: str | None, label_type: LabelType) -> Clip:
     media, span = rows[0].media, rows[0].span
     if span != WHOLE and not label_type.per_frame:
         media, rows = Excerpt(media, *span), [row._replace(span=WHOLE) for row in rows]
     present = () if label_type.numbers else {name for row in rows for name, value in row.values if value == 1}
     split = next((row.split for row in rows if row.split), None)
-    group = next((row.group for row in rows if row.group), None)
     return Clip(media, ";".join(sorted(present)), split, group, tuple(rows))
 
 

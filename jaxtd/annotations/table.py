@@ -85,6 +85,12 @@ class Annotation(NamedTuple):
     is_frame_label: bool = False
     is_from_player: bool = False  # its times have been converted from a player's clock
     subject: str = ""  # the animal that did it. A row without one that has no label, or is unknown, holds for all
+    is_for_the_rest: bool = False  # it is unknown and has no times, so it holds only where no other row lies
+
+    @property
+    def is_unknown(self) -> bool:
+        """Whether it says of its span that nothing is known."""
+        return len(self.values) == 1 and not self.values[0].name
 
     @classmethod
     def of_class(cls, media: Media, label: str, split: str | None = None, group: str | None = None) -> "Annotation":

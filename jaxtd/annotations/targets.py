@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxtd.annotations.clips import Clip
-from jaxtd.annotations.table import Annotation, LabelType, Span
+from jaxtd.annotations.table import WHOLE, Annotation, LabelType, Span
 from jaxtd.errors import JaxtdError, some
 
 _ROUNDING = 1e-3  # seconds: lists give times to the millisecond
@@ -66,16 +66,24 @@ def check_known(clips: Iterable[Clip], names: Sequence[str]) -> None:
 def to_targets(
     clip: Clip, column_of: Mapping[str, int], label_type: LabelType, frames: FrameTimes = ONE_ROW
 ) -> Float[np.ndarray, "frames names"]:
-    """`column_of` gives each name's place."""
+    """`column_of` gives each name's place. A row that is unknown wins over those that it overlaps."""
     targets = np.full((len(frames.numbers), len(column_of)), np.nan, np.float32)
-    cells = [(frames.within(row.span), row) for row in clip.annotations]
+    cells = [(frames.within(row.span), row) for row in clip.annotations if not row.is_for_the_rest]
     if not label_type.numbers:
         _fill_absent(targets, cells, column_of, label_type.several)
-    for is_known in (False, True):  # what is known wins
+    if len(cells) < len(clip.annotations):
+        is_covered = np.zeros(len(targets), bool)
+        for rows, row in cells:
+            is_covered[rows] |= bool(row.values) or row.span != WHOLE
+        targets[~is_covered] = np.nan
+    for is_known in (False, True):  # an empty cell only lacks what another row may give
         for rows, annotation in cells:
             for name, value in annotation.values:
                 if math.isnan(value) != is_known:
                     targets[rows, column_of.get(name, slice(None))] = value
+    for rows, row in cells:
+        if row.is_unknown and frames is not ONE_ROW:
+            targets[rows] = np.nan
     return targets
 
 

@@ -3,17 +3,16 @@
 import itertools
 import math
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from jaxtd.annotations.table import Annotation, LabelType, Span, WrongTask
-from jaxtd.annotations.tables import cells
-from jaxtd.errors import counted, some
+from jaxtd.errors import counted
 
 
 def validate(by_clip: Iterable[Sequence[Annotation]], label_type: LabelType) -> list[str]:
     """Refuses contradictions, and returns warnings."""
-    repeated, mixed = Counter[str](), defaultdict[str, list[str]](list)
+    repeated = Counter[str]()
     for rows in by_clip:
         if len(rows) == 1:
             continue
@@ -25,15 +24,7 @@ def validate(by_clip: Iterable[Sequence[Annotation]], label_type: LabelType) -> 
         if label_type.per_frame and not (label_type.several or label_type.numbers):
             _refuse_overlaps(rows)
         _refuse_second_split(rows)
-        if len(set(map(cells.plainest, {row.group for row in rows if row.group}))) > 1:
-            mixed[rows[0].origin.source].append(_file(rows[0]))
-    return [
-        *(f"{source}: an earlier row's clip is repeated in {counted(n, 'row')}." for source, n in repeated.items()),
-        *(
-            f"{source}: the rows of {some(files)} name several groups, and only the first is used."
-            for source, files in mixed.items()
-        ),
-    ]
+    return [f"{source}: an earlier row's clip is repeated in {counted(n, 'row')}." for source, n in repeated.items()]
 
 
 def _file(row: Annotation) -> str:

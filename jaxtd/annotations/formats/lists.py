@@ -63,6 +63,8 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
         annotations.has_unread_times, setting = True, shlex.quote("start={},end={}".format(*times))
         notes.append(f"{table.name}: if {' and '.join(times)} are times, give --data.columns {setting}.")
     found = rows.read(table, roles, label_type.per_frame, notes)
+    if subject := columns.subject(table, file.data.columns, roles, targets):
+        found = rows.with_subjects(table, found, subject)
     is_frame_label = rows.are_frame_labels(table, found, roles, not file.video, notes)
     if file.video and "time" in roles and len(found) > 3:
         advice = (
@@ -97,11 +99,11 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
         media = Cropped(media, row.crop) if row.crop else media
         if others:
             annotations.note_about(media.name, {name: cells[row.place] for name, cells in others.items()})
-        annotations.rows.append(
-            Annotation(
-                media, row.values, origin, span, row.split, row.group, row.coder, is_frame_label, table.is_from_player
-            )
+        annotation = Annotation(
+            media, row.values, origin, span, row.split, row.group, row.coder, is_frame_label, table.is_from_player
         )
+        is_for_the_rest = label_type.per_frame and annotation.is_unknown and not span.start and span.end is None
+        annotations.rows.append(annotation._replace(subject=row.subject, is_for_the_rest=is_for_the_rest))
     return annotations
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from jaxtd.annotations.table import SPLITS, WrongTask
 from jaxtd.annotations.tables import cells
 from jaxtd.annotations.tables.names import (
+    is_subject,
     key,
     may_be_group,
     needs_partner,
@@ -22,7 +23,7 @@ from jaxtd.annotations.tables.table import Table, is_clip_name
 from jaxtd.errors import JaxtdError, did_you_mean, some
 
 TIMES = ("start", "end", "duration")
-_WITHOUT_UNIT = ("path", "label", "split", "group", "coder", "crop")
+_WITHOUT_UNIT = ("path", "label", "split", "group", "subject", "coder", "crop")
 ROLES = (*_WITHOUT_UNIT, *TIMES, "start_frame", "end_frame", "frame", "time")
 
 
@@ -71,7 +72,9 @@ def assign(
     table: Table, setting: str | None, targets: Sequence[Column], per_frame: bool, notes: list[str]
 ) -> dict[str, Column]:
     """The column of each role that has one, among those that are no `targets`."""
-    header, chosen = names(table), _chosen(table.implied) | _chosen(setting)
+    header = names(table)
+    chosen = _chosen(table.implied) | _chosen(setting)
+    chosen.pop("subject", None)  # its column may give the groups too
     if not per_frame and (each := chosen.keys() & {"frame", "time"}):
         raise WrongTask(f"data.columns gives a {each.pop()} for each row, but the task has one label for a clip.")
     roles = dict(
@@ -101,7 +104,7 @@ def assign(
         places = table.filled() - {column.place for column in roles.values()}
         if holding := next((c for c in free if c.place in places and _holds_splits(table, c)), None):
             roles["split"] = holding
-    if "coder" in roles.keys() - chosen.keys() and not _share_a_file(table, roles):
+    if "coder" in roles.keys() - chosen.keys() and not _differs_within_a_file(table, roles, roles["coder"]):
         del roles["coder"]
     roles = _whole_spans(roles, settled)
     if per_frame and not roles.keys() & {*TIMES, "start_frame", "end_frame", "frame", "time"}:
@@ -111,6 +114,19 @@ def assign(
         ]:
             roles[role] = column._replace(unit=unit)
     return _with_units(table, roles, notes)
+
+
+def subject(table: Table, setting: str | None, roles: dict[str, Column], targets: Sequence[Column]) -> Column | None:
+    """The column that says who did it. Of several, one that tells the rows of a file apart is preferred."""
+    header = names(table)
+    chosen = _chosen(table.implied) | _chosen(setting)
+    if "subject" in chosen:
+        name, _ = chosen["subject"]
+        return _find(table, header, "subject", name, None) if name else None
+    taken = {column.place for role, column in roles.items() if role != "group"} | {column.place for column in targets}
+    found = [Column(place, name) for place, name in enumerate(header) if place not in taken and is_subject(name)]
+    found.sort(key=lambda column: (not _differs_within_a_file(table, roles, column), rank("group", column.name)))
+    return found[0] if found else None
 
 
 def need(table: Table, roles: dict[str, Column], wanted: Sequence[str]) -> None:
@@ -254,10 +270,9 @@ def _fits(table: Table, role: str, column: Column) -> bool:
     return any(re.fullmatch(r"[\d:.,]+ ?s?", cell) for cell in values[:100])
 
 
-def _share_a_file(table: Table, roles: dict[str, Column]) -> bool:
-    """Whether two coders do."""
+def _differs_within_a_file(table: Table, roles: dict[str, Column], column: Column) -> bool:
     paths = table.column(roles["path"].place) if "path" in roles else ["" for _ in table.rows]
-    return len(set(zip(paths, table.column(roles["coder"].place)))) > len(set(paths))
+    return len(set(zip(paths, table.column(column.place)))) > len(set(paths))
 
 
 def _holds_splits(table: Table, column: Column) -> bool:

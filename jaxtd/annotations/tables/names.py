@@ -8,6 +8,7 @@ from jaxtd.annotations.table import SPLITS
 
 # Names are compared in lower case, without punctuation or what is in brackets. Earlier ones win.
 _PEOPLE = "subject patient participant person individual animal mouse rat actor signer speaker performer user"
+_TAILS = ("", "id", "s", "name", "no", "number", "code")
 _NAMES = {
     "path": (
         "path filepath videopath clippath file filename videofile video videoname clip youtubeid videofilename "
@@ -27,12 +28,15 @@ _NAMES = {
     "coder": "coder coderid annotator annotatorid rater raterid observer observerid scorer labeler labeller",
     "group": "group groupid groups "
     + " ".join(
-        name + tail
-        for name in [*_PEOPLE.split(), "subj", "session", "recording", "sourcevideo"]
-        for tail in ("", "id", "s", "name", "no", "number", "code")
+        name + tail for name in [*_PEOPLE.split(), "subj", "session", "recording", "sourcevideo"] for tail in _TAILS
     ),
 }
 _RANKS = {role: {name: rank for rank, name in enumerate(known.split())} for role, known in _NAMES.items()}
+_SUBJECTS = {
+    name + tail
+    for name in [*_PEOPLE.split(), "subj", "focal", "focalanimal", "focalsubject", "agent", "who"]
+    for tail in _TAILS
+}
 _MAYBE_GROUP = re.compile(
     "(source|camera|cam|scene|site|location|video|case|study|trial|driver|player|user|p)(id|name)?"
 )
@@ -76,6 +80,11 @@ def role_named(name: str) -> str | None:
 def rank(role: str, name: str) -> int:
     ranks = _RANKS.get(role, {})
     return ranks.get(key(name), len(ranks))
+
+
+def is_subject(name: str) -> bool:
+    """Whether a column says who did what a row labels."""
+    return key(name) in _SUBJECTS
 
 
 def may_be_group(name: str) -> bool:

@@ -33,6 +33,7 @@ class Row(NamedTuple):
     coder: str = ""
     crop: Box | None = None
     values: tuple[Value, ...] = ()  # what its label, or its columns of targets, say
+    subject: str = ""
 
 
 def read(table: Table, roles: dict[str, Column], points: bool, notes: list[str]) -> list[Row]:
@@ -84,6 +85,20 @@ def read(table: Table, roles: dict[str, Column], points: bool, notes: list[str])
             values(table, roles.get("crop"), _crop),
         )
     )
+
+
+def with_subjects(table: Table, rows: list[Row], column: Column) -> list[Row]:
+    """Each subject has one spelling."""
+    written = [cell if not cells.is_missing(cell) else "" for cell in table.column(column.place)]
+    spelling = {cells.plainest(cell): cells.tidy(cell) for cell in sorted(set(written), reverse=True)}
+    subject_of = {cell: spelling[cells.plainest(cell)] for cell in set(written)}
+    rows = [row._replace(subject=subject_of[written[row.place]]) for row in rows]
+    named = {(row.path, row.crop, row.subject) for row in rows if row.subject}
+    only = {(path, crop): subject for path, crop, subject in named}
+    if len(only) < len(named):
+        return rows
+    # Where each recording has one subject, people often name it in only the first row.
+    return [row._replace(subject=only.get((row.path, row.crop), "")) if row.label else row for row in rows]
 
 
 def _crop(cell: str) -> Box | None:

@@ -1,0 +1,49 @@
+"""The one group of each clip, also where its rows name several, as those of two animals in one cage do."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+
+from jaxtd.annotations.table import Annotation
+from jaxtd.annotations.tables.cells import plainest
+
+
+def of_clips(by_clip: Sequence[Sequence[Annotation]]) -> tuple[list[str | None], list[str]]:
+    """Groups that meet in a clip become one, so that none of them can lie on both sides of a split. Also warnings."""
+    named = [{row.group for row in rows if row.group} for rows in by_clip]
+    if all(len(names) < 2 for names in named):
+        return [min(names, default=None) for names in named], []
+    plain = [set(map(plainest, names)) for names in named]
+    if all(len(names) < 2 for names in plain):
+        return [min(names, default=None) for names in named], []
+    found = _joined(plain)
+    are_subjects = all(plainest(row.group) == plainest(row.subject) for rows in by_clip for row in rows if row.group)
+    if len(set(found) - {None}) > 1 or not are_subjects:
+        return found, []
+    # A name that most recordings share is a part that an animal plays, such as the intruder's.
+    uses = Counter(name for names in plain for name in names)
+    parts = {name for name, count in uses.items() if 2 * count > len(plain)}
+    found = _joined([names - parts for names in plain])
+    if len(set(found) - {None}) > 1:
+        return found, []
+    note = (
+        "all recordings are linked by the subjects that they share, so those give no groups. If some recordings "
+        "belong together, name them alike in a column `group`."
+    )
+    return [None for _ in by_clip], [note] if len(by_clip) > 1 else []
+
+
+def _joined(by_clip: Sequence[Collection[str]]) -> list[str | None]:
+    """For each clip, its names and all that other clips link them to, as in ann+bob."""
+    beside: dict[str, set[str]] = defaultdict(set)
+    for names in by_clip:
+        for name in names:
+            beside[name].update(names)
+    group_of: dict[str, str] = {}
+    for first in beside:
+        if first in group_of:
+            continue
+        linked = {first}
+        while further := {other for name in linked for other in beside[name]} - linked:
+            linked |= further
+        group_of |= dict.fromkeys(linked, "+".join(sorted(linked)))
+    return [group_of[min(names)] if names else None for names in by_clip]
