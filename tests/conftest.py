@@ -21,6 +21,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="jaxtd-tests-")
     os.environ["JAXTD_CACHE"] = _cache.name
+    os.environ["XDG_STATE_HOME"] = f"{_cache.name}/state"
     if _kept := os.environ.get("JAXTD_TEST_PROGRAMS"):  # compiled programs and kernels, from one run to the next
         for _name in ("compiled", "kernels"):
             Path(_kept, _name).mkdir(parents=True, exist_ok=True)

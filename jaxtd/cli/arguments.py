@@ -6,14 +6,24 @@ import re
 import typing
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
+from jaxtd.cli import inputs
 from jaxtd.config import settings
 from jaxtd.config.loading import load_config, presets
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, did_you_mean
 from jaxtd.runs import fileio
+from jaxtd.runs.outputs import Outputs
 from jaxtd.runtime.terminal import printable, say
+
+TABLES = (".csv", ".xlsx", "")  # the endings that `answer_table` takes
+
+
+class Output(NamedTuple):
+    flag: str
+    suffixes: Sequence[str]
+    is_file: bool
 
 
 class Parser(argparse.ArgumentParser):
@@ -21,6 +31,49 @@ class Parser(argparse.ArgumentParser):
         super().__init__(prog, description=description, allow_abbrev=False)
         self._negative_number_matcher = re.compile(r"-\.?\d")  # so that -20,40 is a value, not a flag
         self.add_argument("--json", action="store_true", help="print only JSON on standard output")
+        # By their names in the parsed arguments.
+        self.inputs: dict[str, inputs.Finder] = {}
+        self.outputs: dict[str, Output] = {}
+
+    def add_input(
+        self,
+        flag: str,
+        metavar: str,
+        help: str | None = None,
+        *,
+        files: inputs.Finder = inputs.of_file,
+        nargs: str | None = None,
+        repeats: bool = False,
+        required: bool = False,
+    ) -> None:
+        """A path that is read. `files` finds all that it stands for, which no output may then replace."""
+        action = self.add_argument(
+            flag, metavar=metavar, help=help, nargs=nargs, action="append" if repeats else "store"
+        )
+        action.required |= required
+        self.inputs[action.dest] = files
+
+    def add_output(
+        self,
+        flag: str,
+        metavar: str,
+        help: str | None = None,
+        *,
+        suffixes: Sequence[str] = (),
+        is_file: bool = True,
+        default: str | None = None,
+        required: bool = False,
+    ) -> None:
+        """A path to write with `arguments.outputs`. If it is not simply a file, the command claims the files itself."""
+        if not self.outputs:
+            self.add_argument(
+                "--overwrite",
+                action="store_true",
+                help="replace a file that jaxtd did not write, or that was edited since; never one of the inputs",
+            )
+        action = self.add_argument(flag, type=_path, default=default, metavar=metavar, help=help)
+        action.required |= required
+        self.outputs[action.dest] = Output(flag, suffixes, is_file)
 
     def add_settings(self, keys: Iterable[str] = settings.FIELDS) -> None:
         groups: dict[str, argparse._ArgumentGroup] = {}
@@ -40,12 +93,13 @@ class Parser(argparse.ArgumentParser):
             )
 
     def add_config(self, required: bool = False) -> None:
-        self.add_argument(
+        self.add_input(
             "--config",
-            required=required,
-            metavar="FILE|PRESET",
-            help=f"a config file, or one of {', '.join(presets())}. "
+            "FILE|PRESET",
+            f"a config file, or one of {', '.join(presets())}. "
             "probe and all the finetune presets keep a pretrained encoder frozen",
+            files=inputs.of_config,
+            required=required,
         )
         self.add_settings()
         config = "--config FILE|PRESET" if required else "[--config FILE|PRESET]"
@@ -54,8 +108,8 @@ class Parser(argparse.ArgumentParser):
     def add_trust(self) -> None:
         self.add_argument("--trust-code", action="store_true", help="allow the run's custom model code to be imported")
 
-    def add_run(self, help: str = "a run's directory") -> None:
-        self.add_argument("run", metavar="RUN", help=help)
+    def add_run(self, help: str = "a run's directory", files: inputs.Finder = inputs.of_run) -> None:
+        self.add_input("run", "RUN", help, files=files)
         self.add_argument("--checkpoint", choices=("latest", "best"), help="[the one that the run reported]")
         self.add_trust()
 
@@ -69,10 +123,34 @@ class Parser(argparse.ArgumentParser):
                 same = [other for other in known if other.endswith(f".{field}")]
                 hint = f" Did you mean {' or '.join(same)}?" if same else did_you_mean(flag, known)
                 self.error(f"there is no flag {flag}.{hint}")
-        return self.parse_args(argv)
+        arguments = self.parse_args(argv)
+        arguments.outputs = self._guard(arguments)
+        return arguments
+
+    def _guard(self, arguments: argparse.Namespace) -> Outputs:
+        outputs = Outputs(getattr(arguments, "overwrite", False))
+        given = {key: value for key, value in overrides(arguments).items() if value is not None}
+        outputs.protect(inputs.of_given(given))
+        for name, files in self.inputs.items():
+            paths = getattr(arguments, name) or []
+            for path in paths if isinstance(paths, list) else [paths]:
+                outputs.protect(files(path, given))
+        for name, output in self.outputs.items():
+            path = getattr(arguments, name)
+            if path and output.is_file:
+                outputs.claim(path)
+            if path and output.suffixes and path.suffix.lower() not in output.suffixes:
+                endings = " or ".join(filter(None, output.suffixes))
+                raise JaxtdError(f"{output.flag} is {path}, but must end in {endings}.")
+        return outputs
 
     def error(self, message: str) -> NoReturn:
         raise JaxtdError(f"{message}{'' if message.endswith(('.', '?')) else '.'} See `{self.prog} --help`.")
+
+
+def _path(text: str) -> Path:
+    """A shell leaves the ~ in --out=~/file."""
+    return Path(os.path.expanduser(text))
 
 
 def overrides(arguments: argparse.Namespace) -> dict[str, str]:
@@ -98,7 +176,7 @@ def answer_table(arguments: argparse.Namespace, rows: Sequence[fileio.JsonObject
     """Write rows to --out, or else print them as CSV. Under --json each is also a line."""
     table = [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
     if arguments.out:
-        fileio.write_table(arguments.out, table)
+        arguments.outputs.write(arguments.out, fileio.to_table(table, arguments.out.suffix))
         say(f"Wrote {arguments.out}")
     for row in rows if arguments.json else ():
         answer(arguments, row, "")

@@ -13,7 +13,7 @@ def declare(parser: Parser) -> None:
         "--prune", action="store_true", help="remove what is long unused, or made from files that changed or went"
     )
     parser.add_argument("--clear", action="store_true", help="remove all that jaxtd has put there")
-    parser.add_argument("--config", metavar="FILE|PRESET", help="a config that names the cache")
+    parser.add_input("--config", "FILE|PRESET", "a config that names the cache")
     parser.add_settings(["data.cache"])
 
 

@@ -3,13 +3,16 @@
 import argparse
 import os
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from jaxtd.cli import inputs
 from jaxtd.cli.arguments import Parser, overrides
 from jaxtd.config import settings
 from jaxtd.config.schema import Config
 from jaxtd.errors import BadClip, JaxtdError, counted, some
+from jaxtd.runs import authorship
 from jaxtd.runtime import startup
 from jaxtd.runtime.terminal import warn
 
@@ -20,7 +23,7 @@ if TYPE_CHECKING:
 
 def declare(parser: Parser) -> None:
     parser.add_run()
-    parser.add_argument("clips", nargs="+", metavar="CLIP", help="a file, a folder of images, or a folder to search")
+    parser.add_input("clips", "CLIP", "a file, a folder of images, or a folder to search", nargs="+")
     declare_settings(parser)
 
 
@@ -42,37 +45,67 @@ def network_of(arguments: Namespace) -> "Network":
     return network.Network(network.for_new_clips(arguments.run, record, given), weights, devices)
 
 
-def found_in(arguments: Namespace) -> Iterator["Media"]:
+def found_in(arguments: Namespace, outputs: Sequence[Path | None] = ()) -> list["Media"]:
+    """A folder that is searched may hold what an earlier command wrote to `outputs`, which is no clip."""
     from jaxtd.media import files, search
     from jaxtd.media.opening import media_of
     from jaxtd.runs.directory import Run
 
     of_tracks = Run(arguments.run).record().config.data.tracks
+    named = set(map(os.path.realpath, arguments.clips))
+    written = {os.path.realpath(path) for path in outputs if path} - named
+    clips: list[Media] = []
     for path in arguments.clips:
         skipped = search.Skipped()
         with files.reading(path):
             inside = search.search_tracks(path) if of_tracks else search.search(path, skipped)
             found = list(inside) if os.path.isdir(path) else [media_of(path)]
+        found = [media for media in found if os.path.realpath(media.name) in named or not _is_among(written, media)]
         for note in skipped.notes():
             warn(note)
         if not found:
             raise JaxtdError(f"There are no clips in {path}. Give videos, folders of images or .npy files.")
-        yield from found
+        clips += found
+    arguments.outputs.protect(inputs.of_media(clips))
+    return clips
+
+
+def _is_among(outputs: set[str], media: "Media") -> bool:
+    """Whether jaxtd wrote it, as one of these files or into one of these folders."""
+    real = os.path.realpath(media.name)
+    if outputs.isdisjoint([real, os.path.dirname(real)]):
+        return False
+    try:
+        return all(authorship.origin_of(Path(path)) is not None for path in media.source().paths)
+    except BadClip:
+        return False
 
 
 class Failures:
     """The other clips are still worth their answers."""
 
     def __init__(self, clips: int) -> None:
-        self._clips, self._reasons = clips, list[str]()
+        self._clips = clips
+        self._reasons: list[str] = []
+        self.names: list[str] = []
 
-    def add(self, error: BadClip) -> None:
+    def add(self, media: "Media", error: BadClip) -> None:
         self._reasons.append(str(error))
+        self.names.append(media.name)
         if self._clips > 1:
             warn(str(error))
 
-    def check(self) -> None:
+    def check(self, advice: str = "") -> None:
         if self._reasons:
-            raise JaxtdError(
-                f"{len(self._reasons)} of {counted(self._clips, 'clip')} could not be read: {some(self._reasons, 1)}."
+            count = f"{len(self._reasons)} of {counted(self._clips, 'clip')}"
+            raise JaxtdError(f"{count} could not be read: {some(self._reasons, 1)}. {advice}".rstrip())
+
+    def check_nothing_is_lost(self, arguments: Namespace, has_answers: Callable[[list[str]], bool]) -> None:
+        """Before --out is replaced. `has_answers` says whether it holds those of any of these clips."""
+        if len(self.names) == self._clips:
+            self.check()
+        if self.names and os.path.isfile(arguments.out) and not arguments.overwrite and has_answers(self.names):
+            self.check(
+                f"{arguments.out} is left as it was, since it has earlier answers that would be lost. Give another "
+                "--out, or add --overwrite."
             )

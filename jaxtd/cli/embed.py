@@ -1,5 +1,6 @@
+import functools
 import io
-import zipfile
+import os
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,8 +8,7 @@ from typing import TYPE_CHECKING
 
 from jaxtd.cli import clips
 from jaxtd.cli.arguments import Parser, answer
-from jaxtd.errors import BadClip, JaxtdError, counted
-from jaxtd.runs import fileio
+from jaxtd.errors import BadClip, counted
 from jaxtd.runtime import startup
 from jaxtd.runtime.terminal import progress
 
@@ -23,47 +23,46 @@ FORMAT = 1
 
 def declare(parser: Parser) -> None:
     clips.declare(parser)
-    parser.add_argument("--out", type=Path, default=Path("features.npz"), metavar="NPZ", help="[features.npz]")
+    parser.add_output("--out", "NPZ", "[features.npz]", suffixes=[".npz"], default="features.npz")
 
 
 def run(arguments: Namespace) -> None:
     import numpy as np
 
-    if arguments.out.suffix.lower() != ".npz":
-        raise JaxtdError(f"--out is {arguments.out}, but must name an .npz file.")
-    if arguments.out.exists() and not _holds_features(arguments.out):
-        raise JaxtdError(f"{arguments.out} exists, and holds something other than features. Choose another --out.")
-    found = list(clips.found_in(arguments))
+    found = clips.found_in(arguments)
     network, failures = clips.network_of(arguments), clips.Failures(len(found))
     names, rows = [], []
     with startup.explaining_failures(), progress("clips", len(found)) as update:
         for done, (media, result) in enumerate(zip(found, _embedded(network, found)), 1):
             if isinstance(result, BadClip):
-                failures.add(result)
+                failures.add(media, result)
             else:
                 names.append(media.name)
                 rows.append(result)
             update(done)
-    if rows:
-        features, packed = np.concatenate(rows), io.BytesIO()
-        arrays = {"format": np.array(FORMAT), "features": features, "paths": np.repeat(names, list(map(len, rows)))}
-        if network.per_frame:
-            arrays["frames"] = np.concatenate([np.arange(len(some)) for some in rows])
-        np.savez(packed, **arrays)  # type: ignore[arg-type]
-        fileio.write_whole(arguments.out, packed.getvalue())
-        answer(
-            arguments,
-            {"path": str(arguments.out), "clips": len(names), "shape": features.shape},
-            f"Wrote the features of {counted(len(names), 'clip')} to {arguments.out}, with shape {features.shape}.",
-        )
+    failures.check_nothing_is_lost(arguments, functools.partial(_has_any, arguments.out))
+    features = np.concatenate(rows)
+    arrays = {"format": np.array(FORMAT), "features": features, "paths": np.repeat(names, list(map(len, rows)))}
+    if network.per_frame:
+        arrays["frames"] = np.concatenate([np.arange(len(some)) for some in rows])
+    packed = io.BytesIO()
+    np.savez(packed, **arrays)  # type: ignore[arg-type]
+    arguments.outputs.write(arguments.out, packed.getvalue())
+    answer(
+        arguments,
+        {"path": str(arguments.out), "clips": len(names), "shape": features.shape},
+        f"Wrote the features of {counted(len(names), 'clip')} to {arguments.out}, with shape {features.shape}.",
+    )
     failures.check()
 
 
-def _holds_features(path: Path) -> bool:
-    if not zipfile.is_zipfile(path):
+def _has_any(path: Path, names: list[str]) -> bool:
+    import numpy as np
+
+    if not path.stat().st_size:
         return False
-    with zipfile.ZipFile(path) as archive:
-        return {"features.npy", "paths.npy", "format.npy"} <= set(archive.namelist())
+    with np.load(path) as earlier:
+        return not set(map(os.path.abspath, names)).isdisjoint(map(os.path.abspath, earlier.get("paths", [])))
 
 
 def _embedded(network: "Network", found: list["Media"]) -> "Iterator[np.ndarray | BadClip]":

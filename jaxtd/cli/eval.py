@@ -1,6 +1,6 @@
 from argparse import Namespace
-from pathlib import Path
 
+from jaxtd.cli import inputs
 from jaxtd.cli.arguments import Parser, answer, overrides
 from jaxtd.runs import fileio
 
@@ -23,11 +23,11 @@ _SETTINGS = (
 
 
 def declare(parser: Parser) -> None:
-    parser.add_run()
-    parser.add_argument(
-        "--data.path", metavar="P", help="score all of P [the run's test clips, else its validation clips]"
+    parser.add_run(files=inputs.of_run_and_its_data)
+    parser.add_input(
+        "--data.path", "P", "score all of P [the run's test clips, else its validation clips]", files=inputs.of_labels
     )
-    parser.add_argument("--predictions", type=Path, metavar="CSV", help="write each clip's probabilities")
+    parser.add_output("--predictions", "CSV", "write each clip's probabilities")
     parser.add_argument("--views", type=int, default=1, metavar="N", help="average N views, spread in time [1]")
     parser.add_settings(_SETTINGS)
 
@@ -39,5 +39,5 @@ def run(arguments: Namespace) -> None:
     path = given.pop("data.path")
     outcome = evaluate_with(arguments.run, path, given, arguments.checkpoint, arguments.views, arguments.trust_code)
     if arguments.predictions:
-        fileio.write_whole(arguments.predictions, fileio.to_csv(outcome.predictions.table(outcome.task)))
+        arguments.outputs.write(arguments.predictions, fileio.to_csv(outcome.predictions.table(outcome.task)))
     answer(arguments, outcome.to_json(), outcome.in_words())

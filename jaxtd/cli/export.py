@@ -1,21 +1,21 @@
 from argparse import Namespace
-from pathlib import Path
 
 from jaxtd.cli.arguments import Parser, answer
 
 
 def declare(parser: Parser) -> None:
     parser.add_run("a run's directory, or an exported folder to rebuild")
-    parser.add_argument(
+    parser.add_output(
         "out",
-        type=Path,
-        metavar="OUT",
-        help="a file ending in .onnx, or a folder for model.safetensors, model.jax and model.json",
+        "OUT",
+        "a file ending in .onnx, or a folder for model.safetensors, model.jax and model.json",
+        is_file=False,
     )
 
 
 def run(arguments: Namespace) -> None:
     from jaxtd.interop.export import export
 
-    files = list(map(str, export(arguments.run, arguments.out, arguments.checkpoint, arguments.trust_code)))
+    written = export(arguments.run, arguments.out, arguments.checkpoint, arguments.trust_code, arguments.outputs)
+    files = list(map(str, written))
     answer(arguments, {"files": files}, f"Wrote {', '.join(files)}")

@@ -1,12 +1,11 @@
 import shlex
 from argparse import Namespace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from jaxtd.cli import inputs
 from jaxtd.cli.arguments import Parser, answer, config_of, overrides
 from jaxtd.config import settings
 from jaxtd.errors import JaxtdError, counted, some
-from jaxtd.runs import fileio
 from jaxtd.runtime.terminal import say
 
 if TYPE_CHECKING:
@@ -14,18 +13,10 @@ if TYPE_CHECKING:
 
 
 def declare(parser: Parser) -> None:
-    parser.add_argument("path", metavar="PATH", help="anything that data.path takes")
-    parser.add_argument(
-        "--sheet",
-        type=Path,
-        metavar="PNG",
-        help="write a picture of clips as the model sees them in training",
-    )
-    parser.add_argument(
-        "--picture",
-        type=Path,
-        metavar="PNG",
-        help="write a picture of the frames around each label's spans, and of each recording's timeline",
+    parser.add_input("path", "PATH", "anything that data.path takes", files=inputs.of_labels)
+    parser.add_output("--sheet", "PNG", "write a picture of clips as the model sees them in training")
+    parser.add_output(
+        "--picture", "PNG", "write a picture of the frames around each label's spans, and of each recording's timeline"
     )
     parser.add_config()
     parser.usage = "jaxtd inspect PATH [--sheet PNG] [--picture PNG] [--config FILE|PRESET] [--section.field VALUE ...]"
@@ -36,6 +27,7 @@ def run(arguments: Namespace) -> None:
     config = settings.override(
         settings.suggest(config_of(arguments), {"data.cache": "off"}), {"data.path": arguments.path}
     )
+    arguments.outputs.protect(inputs.of_settings(config))
     from jaxtd.diagnostics.inspect_data import DataInspector
     from jaxtd.reports.label_picture import encoded
 
@@ -43,10 +35,11 @@ def run(arguments: Namespace) -> None:
     inspector = DataInspector(settings.anchor(config), may_detect=not has_task)
     inspector.look_for_leaks()
     facts = inspector.facts()
-    for path, draw in ((arguments.sheet, inspector.contact_sheet), (arguments.picture, inspector.label_picture)):
-        if path and facts["clips"]:
-            fileio.write_whole(path, encoded(draw(), path.suffix))
-            say(f"Wrote {path}")
+    drawings = ((arguments.sheet, inspector.contact_sheet), (arguments.picture, inspector.label_picture))
+    pictures = {path: encoded(draw(), path.suffix) for path, draw in drawings if path and facts["clips"]}
+    arguments.outputs.write_together(pictures)
+    for path in pictures:
+        say(f"Wrote {path}")
     picture = {"picture": str(arguments.picture)} if arguments.picture and facts["clips"] else {}
     plan = [] if arguments.config or not facts["clips"] else _plan(overrides(arguments) | {"data.path": arguments.path})
     lines = [f"{'' if n else 'plan':11}{line}" for n, line in enumerate(plan)]

@@ -1,17 +1,20 @@
 """Where `predict`'s answers go: the screen, a file that appears only when whole, an annotation tool's, or a video."""
 
 import contextlib
+import csv
+import json
 import os
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from jaxtd.cli.arguments import answer, check_output
-from jaxtd.data.cache import outputs
+from jaxtd.cli.arguments import answer
+from jaxtd.cli.clips import Failures
 from jaxtd.errors import JaxtdError
-from jaxtd.runs import fileio
+from jaxtd.runs import authorship, fileio
 from jaxtd.runs.fileio import JsonObject
+from jaxtd.runs.outputs import Outputs
 from jaxtd.runtime.terminal import say, warn
 
 if TYPE_CHECKING:
@@ -30,14 +33,13 @@ class Output:
 
         self._arguments, names = arguments, [media.name for media in found]
         self._tool = _TOOLS.get(arguments.out.suffix.lower()) if arguments.out else None
+        self._outputs: Outputs = arguments.outputs
         self._file: BinaryIO | None = None
         self._header, self._labelled = list[str](), list["LabelledRecording"]()
         if self._tool and not arguments.events:
             raise JaxtdError(
                 f"{arguments.out} would be a file for {self._tool}, which needs --events. Or write a .csv."
             )
-        if arguments.out and not self._tool and arguments.out.suffix.lower() not in (".csv", ""):
-            raise JaxtdError(f"--out is {arguments.out}, but must end in .csv, .boris, .eaf or .json.")
         self._videos: dict[str, Path] = {}
         if video := arguments.video:
             is_file = video.suffix.lower() == ".mp4"
@@ -45,29 +47,31 @@ class Output:
                 raise JaxtdError("--video takes a file ending in .mp4 for one recording, or else a folder.")
             shorts = short_names(names, suffixes=False)
             self._videos = {name: video if is_file else video / f"{shorts[name]}.mp4" for name in names}
-        documents = arguments.out.with_suffix("").glob("*.eaf") if self._tool == "ELAN" else ()
-        inputs = {os.path.realpath(name) for name in names}
-        for path in filter(None, (arguments.out, *documents, *self._videos.values())):
-            check_output(path, *([str(path)] if os.path.realpath(path) in inputs else []))
-            outputs.check_replaceable(path)
+            if not is_file:
+                self._outputs.claim_folder(video)
+        self._outputs.claim(*self._videos.values())
+        if self._tool == "ELAN" and names[1:]:
+            folder = arguments.out.with_suffix("")
+            self._outputs.claim(*(folder / f"{name}.eaf" for name in short_names(names, suffixes=False).values()))
         self.origin: Callable[[Media], str | None] = lambda _: None  # what a recording's answers follow from
 
     def has_video(self, media: "Media") -> bool:
         """Or needs none."""
-        return not self._videos or outputs.origin_of(self._videos[media.name]) == self.origin(media)
+        return not self._videos or authorship.origin_of(self._videos[media.name]) == self.origin(media)
 
     def write_video(self, network: "Network", recording: "Recording") -> str:
         from jaxtd.inference import annotating
         from jaxtd.reports import overlay
 
         said = annotating.along(network, recording, self._arguments.window, self._arguments.stride)
-        with outputs.replacing(path := self._videos[recording.media.name], self.origin(recording.media) or "") as file:
+        path = self._videos[recording.media.name]
+        with self._outputs.replacing(path, self.origin(recording.media) or "") as file:
             overlay.write(file, recording.media, network.record.config.data, said)
         say(f"Wrote {path}")
         return str(path)
 
     @contextlib.contextmanager
-    def opened(self, network: "Network") -> Iterator[None]:
+    def opened(self, network: "Network", failures: Failures) -> Iterator[None]:
         self._network, out = network, self._arguments.out
         if self._tool:
             from jaxtd.annotations.formats.writing import WRITERS
@@ -75,22 +79,33 @@ class Output:
             if network.record.config.data.tracks:
                 warn(f"{self._tool} cannot play tracks. Link each recording's video to its events there.")
             yield
+            failures.check_nothing_is_lost(self._arguments, self._has_answers)
             labels = [network.task.names[k] for k in network.task.labels]
-            files = WRITERS[out.suffix.lower()](out, self._labelled, labels) if self._labelled else {}
-            for path, text in files.items():
-                with outputs.replacing(path) as file:
-                    file.write(text.encode(errors="backslashreplace"))
+            for path, text in WRITERS[out.suffix.lower()](out, self._labelled, labels).items():
+                self._outputs.write(path, text)
                 say(f"Wrote {path}, for {self._tool}")
         elif out:
-            with outputs.replacing(out) as self._file:
+            with self._outputs.replacing(out) as self._file:
                 yield
+                failures.check_nothing_is_lost(self._arguments, self._has_answers)
             say(f"Wrote {out}")
         else:
             yield
 
+    def _has_answers(self, names: list[str]) -> bool:
+        """Whether the earlier --out has those of any of these recordings."""
+        paths = set(map(os.path.abspath, names))
+        with open(self._arguments.out, encoding="utf-8", errors="replace", newline="") as file:
+            if not self._tool:
+                return any(os.path.abspath(row[0]) in paths for row in csv.reader(file) if row)
+            text = file.read()
+        return any(json.dumps(path) in text or f'//{path}"' in text for path in paths)
+
     def write(self, media: "Media", answers: Iterable[Answer]) -> None:
+        if self._arguments.out:  # A file gets all of a recording's answers, or none.
+            answers = list(answers)
         if self._tool:
-            self._collect(media, answers := list(answers))
+            self._collect(media, answers)
         for line, cells in answers:
             text = cells if isinstance(cells, str) else self._as_csv(cells)
             if self._file:

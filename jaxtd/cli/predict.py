@@ -2,7 +2,6 @@ import dataclasses
 import os
 from argparse import Namespace
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jaxtd.cli import clips
@@ -33,27 +32,28 @@ def declare(parser: Parser) -> None:
         help="frames from one window to the next, as the model sees them [half a window]",
     )
     parser.add_argument("--events", action="store_true", help="give a per-frame run's events, as a list in CSV")
-    parser.add_argument("--heatmap", type=Path, metavar="FOLDER", help="draw where the model looks, for each answer")
-    parser.add_argument(
+    parser.add_output("--heatmap", "FOLDER", "draw where the model looks, for each answer", is_file=False)
+    parser.add_output(
         "--out",
-        type=Path,
-        metavar="FILE",
-        help="write the answers there. With --events, .boris is for BORIS, .eaf for ELAN and .json for Label Studio",
+        "FILE",
+        "write the answers there. With --events, .boris is for BORIS, .eaf for ELAN and .json for Label Studio",
+        suffixes=(".csv", ".boris", ".eaf", ".json", ""),
     )
-    parser.add_argument(
-        "--video", type=Path, metavar="MP4", help="write the recording with its answers; for several, give a folder"
+    parser.add_output(
+        "--video", "MP4", "write the recording with its answers; for several, give a folder", is_file=False
     )
 
 
 def run(arguments: Namespace) -> None:
     from jaxtd.cli.output import Output
 
-    found = [media for media in clips.found_in(arguments) if not (arguments.video and _is_own_video(arguments, media))]
+    found = clips.found_in(arguments, [arguments.out, arguments.video, arguments.heatmap])
     out = Output(arguments, found)
     from jaxtd.inference import pictures, timelines
 
     network, failures = clips.network_of(arguments), clips.Failures(len(found))
-    folder = arguments.heatmap and pictures.Folder(arguments.heatmap, network, [media.name for media in found])
+    names = [media.name for media in found]
+    folder = arguments.heatmap and pictures.Folder(arguments.heatmap, network, names, arguments.outputs)
     if arguments.events:
         timelines.decoder_of(network)
     in_time = network.per_frame or (arguments.window, arguments.stride) != (None, None)
@@ -63,7 +63,7 @@ def run(arguments: Namespace) -> None:
 
         asked = [arguments.events, arguments.window, arguments.stride, str(arguments.video), bool(arguments.out)]
         memory = Memory(network, [*asked, os.getcwd()])
-        out.origin = memory.entry
+        out.origin = memory.key
     kept = {media.name for media in found if memory and out.has_video(media) and memory.recall(media)}
     if kept:
         say(f"{len(kept):,} of {len(found):,} were done before, and are not predicted again.")
@@ -71,7 +71,7 @@ def run(arguments: Namespace) -> None:
     fresh = (_in_time if in_time else _for_clips)(arguments, network, left, folder, out)
     with (
         startup.explaining_failures(),
-        out.opened(network),
+        out.opened(network, failures),
         progress("predicting", len(found) * bool(found[1:])) as update,
     ):
         for done, media in enumerate(found, 1):
@@ -85,19 +85,10 @@ def run(arguments: Namespace) -> None:
                 else:
                     raise BadClip(media.name, "it changed while the others were being predicted")
             except BadClip as error:
-                failures.add(error)
+                failures.add(media, error)
             if found[1:]:
                 update(done)
     failures.check()
-
-
-def _is_own_video(arguments: Namespace, media: "Media") -> bool:
-    """The folder for --video may lie in one that is searched."""
-    from jaxtd.data.cache import outputs
-
-    folder, path = arguments.video.resolve(), Path(media.name).resolve()
-    is_searched = path.parent == folder and not {folder, path} & {Path(each).resolve() for each in arguments.clips}
-    return is_searched and outputs.origin_of(path) is not None
 
 
 def _for_clips(

@@ -1,17 +1,17 @@
+import os
 from argparse import Namespace
 from pathlib import Path
 
+from jaxtd.cli import inputs
 from jaxtd.cli.arguments import Parser, answer
 from jaxtd.runs import fileio
 from jaxtd.runtime.terminal import shown
 
 
 def declare(parser: Parser) -> None:
-    parser.add_argument("runs", nargs="+", metavar="RUN")
-    parser.add_argument(
-        "--out", type=Path, metavar="HTML", help="[RUN/report.html, or for several runs, ./report.html]"
-    )
-    parser.add_argument("--csv", type=Path, metavar="FILE", help="write the table of groups")
+    parser.add_input("runs", "RUN", files=inputs.of_run, nargs="+")
+    parser.add_output("--out", "HTML", "[RUN/report.html, or for several runs, ./report.html]", is_file=False)
+    parser.add_output("--csv", "FILE", "write the table of groups")
 
 
 def run(arguments: Namespace) -> None:
@@ -23,9 +23,16 @@ def run(arguments: Namespace) -> None:
     metric = comparison.metric_of(runs)
     rows, alone = comparison.compare(runs), len(runs) == 1
     out = arguments.out or (runs[0].report if alone else Path("report.html"))
-    fileio.write_whole(out, pages.one_run(runs[0], Summary.of(runs[0])) if alone else pages.many_runs(runs))
+    is_runs_own = alone and os.path.realpath(out) == os.path.realpath(runs[0].report)
+    if not is_runs_own:
+        arguments.outputs.claim(out)
+    page = pages.one_run(runs[0], Summary.of(runs[0])) if alone else pages.many_runs(runs)
+    contents = {} if is_runs_own else {out: page}
     if arguments.csv:
-        fileio.write_whole(arguments.csv, fileio.to_csv([list(rows[0]), *(list(row.values()) for row in rows)]))
+        contents[arguments.csv] = fileio.to_csv([list(rows[0]), *(list(row.values()) for row in rows)])
+    arguments.outputs.write_together(contents)
+    if is_runs_own:
+        fileio.write_whole(runs[0].report, page)
     lines = []
     for row in rows:
         parts = [f"{key}={value}" for key, value in row.items() if "." in key or key == "init"]

@@ -1,18 +1,17 @@
 from argparse import Namespace
-from pathlib import Path
 
-from jaxtd.cli import clips
-from jaxtd.cli.arguments import Parser, answer_table, check_output
+from jaxtd.cli import clips, inputs
+from jaxtd.cli.arguments import TABLES, Parser, answer_table
 from jaxtd.errors import JaxtdError
 from jaxtd.runs import fileio
 from jaxtd.runtime.terminal import say
 
 
 def declare(parser: Parser) -> None:
-    parser.add_run("a sweep with folds, or a run that was trained without --config")
-    parser.add_argument("clips", nargs="*", metavar="UNLABELLED", help="recordings or folders to pick stretches from")
+    parser.add_run("a sweep with folds, or a run that was trained without --config", inputs.of_run_and_its_data)
+    parser.add_input("clips", "UNLABELLED", "recordings or folders to pick stretches from", nargs="*")
     parser.add_argument("--top", type=int, default=20, metavar="N", help="how many of each kind [20]")
-    parser.add_argument("--out", type=Path, metavar="CSV|XLSX", help="write the list there, and not to the screen")
+    parser.add_output("--out", "CSV|XLSX", "write the list there, and not to the screen", suffixes=TABLES)
     clips.declare_settings(parser)
 
 
@@ -24,10 +23,10 @@ def run(arguments: Namespace) -> None:
         raise JaxtdError(f"--top is {arguments.top}, but must be from 1 to 1,000.")
     reviewed = Run(arguments.run)
     record, found = reviewed.record(), review.held_out(reviewed)
-    check_output(arguments.out, *filter(None, [record.config.data.path]))
+    unlabelled = clips.found_in(arguments, [arguments.out])
     rows, videos = review.described(list(review.suspects(record, found, arguments.top)), record.config.data)
     if arguments.clips:
-        unlabelled, network = list(clips.found_in(arguments)), clips.network_of(arguments)
+        network = clips.network_of(arguments)
         more = review.described(review.unsure(network, found, unlabelled, arguments.top), network.record.config.data)
         rows, videos = rows + more[0], videos + more[1]
     if not any(row["crop"] for row in rows):

@@ -18,7 +18,7 @@ from jaxtd.inference.recording import Recording
 from jaxtd.media.files import short_names
 from jaxtd.models.weights import HostWeights
 from jaxtd.reports import heatmap
-from jaxtd.runs import fileio
+from jaxtd.runs.outputs import Outputs
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
 
@@ -26,11 +26,15 @@ from jaxtd.runtime.terminal import warn
 class Folder:
     """Each method writes a picture, and returns its path."""
 
-    def __init__(self, path: Path, network: Network, clips: list[str]) -> None:
+    def __init__(self, path: Path, network: Network, clips: list[str], outputs: Outputs) -> None:
         if network.transform.takes_tracks:
             raise JaxtdError("This run takes tracks, so there is no picture to show heat on. Drop --heatmap.")
         self._path, self._length = path, network.record.window
         self._grad_cam, self._names = GradCam(network.record, network.weights), short_names(clips)
+        self._outputs = outputs
+        outputs.claim_folder(path)
+        names = set(self._names.values())
+        outputs.claim(*(earlier for earlier in path.glob("*.png") if earlier.stem.partition("@")[0] in names))
         self._spaced = functools.lru_cache(1)(Recording.spaced)
         self._window = functools.lru_cache(1)(self._draw_window)
 
@@ -58,7 +62,7 @@ class Folder:
     def _write(self, name: str, found: heatmap.Heat, positions: np.ndarray) -> str:
         path, encoded = self._path / f"{name}.png", BytesIO()
         heatmap.picture(found, [f"frame {n}" for n in positions]).save(encoded, "PNG", compress_level=1)
-        fileio.write_whole(path, encoded.getvalue())
+        self._outputs.write(path, encoded.getvalue())
         return str(path)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import os
 import zlib
 from collections.abc import Iterable, Iterator
 
@@ -58,6 +59,11 @@ class Memory:
             with contextlib.suppress(OSError):
                 entries.write(path, parts, {"features": 0, "parts": len(parts)})
         return itertools.chain.from_iterable(map(json.loads, map(zlib.decompress, parts)))
+
+    def key(self, media: Media) -> str | None:
+        """One word for all that the answers follow from."""
+        path = self.entry(media)
+        return path and os.path.basename(path)
 
     def entry(self, media: Media) -> str | None:
         try:

@@ -20,6 +20,7 @@ from jaxtd.interop.description import FORMAT, describe, record_of
 from jaxtd.models.weights import HostWeights
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import Run
+from jaxtd.runs.outputs import Outputs
 from jaxtd.runs.record import Record
 from jaxtd.runtime import startup
 
@@ -27,16 +28,24 @@ _FILES = ("model.safetensors", "model.jax", "model.json")
 Load = Callable[[], tuple[Record, HostWeights]]
 
 
-def export(source: str | os.PathLike[str], out: Path, checkpoint: str | None, trust_code: bool) -> list[Path]:
+def export(
+    source: str | os.PathLike[str], out: Path, checkpoint: str | None, trust_code: bool, outputs: Outputs
+) -> list[Path]:
     """`source` is a run, or an earlier export's folder, whose program JAX promises to read for only six months."""
     run = Run(source)
     load: Load
     if not run.exists() and (run.path / _FILES[2]).exists():
+        outputs.protect(run.path / name for name in _FILES)
         record = _described(run.path / _FILES[2])
         load = functools.partial(_from_folder, run.path, record, trust_code)
     else:
         record, load = run.record(), functools.partial(network.load, source, checkpoint, trust_code)
-    return _to_onnx(load, record.config, out) if out.suffix.lower() == ".onnx" else _to_folder(load, out)
+    is_onnx = out.suffix.lower() == ".onnx"
+    files = [out] if is_onnx else [out / name for name in _FILES]
+    outputs.claim(*files)
+    contents = [_to_onnx(load, record.config)] if is_onnx else _to_folder(load)
+    outputs.write_together(dict(zip(files, contents)))
+    return files
 
 
 def _described(path: Path) -> Record:
@@ -57,9 +66,7 @@ def _from_folder(folder: Path, record: Record, trust_code: bool) -> tuple[Record
     return record, weights
 
 
-def _to_onnx(load: Load, config: Config, out: Path) -> list[Path]:
-    if os.path.lexists(out):
-        raise JaxtdError(f"{out} exists already. Remove it, or export under another name.")
+def _to_onnx(load: Load, config: Config) -> bytes:
     if code := [f"{key} {name}" for key, name in custom.used(config).items() if key.startswith("model.")]:
         raise JaxtdError(
             f"Custom code cannot be exported to ONNX: {', '.join(code)}. Export to a folder instead, for JAX."
@@ -73,15 +80,11 @@ def _to_onnx(load: Load, config: Config, out: Path) -> list[Path]:
         ) from error
     record, weights = load()
     metadata = {key: fileio.to_json(value) for key, value in describe(record, resizing=True).items()}
-    fileio.write_whole(out, convert(record, weights, metadata))
-    return [out]
+    return convert(record, weights, metadata)
 
 
-def _to_folder(load: Load, out: Path) -> list[Path]:
-    """Write the weights, the program with its weights and normalisation inside, and a description."""
-    files = [out / name for name in _FILES]
-    if any(file.exists() for file in files):
-        raise JaxtdError(f"{out} already holds a model. Remove it, or export to another folder.")
+def _to_folder(load: Load) -> list[bytes]:
+    """The weights, the program with its weights and normalisation inside, and a description."""
     record, weights = load()
     model, task = network.whole_model(record), tasks.of(record)
     inputs = inputs_of(model.transform, resizing=False)
@@ -107,7 +110,8 @@ def _to_folder(load: Load, out: Path) -> list[Path]:
     }
     description |= {"members": stored["members"]} if record.members else {}
     tensors = {name: np.ascontiguousarray(array) for name, array in weights.items()}
-    fileio.write_whole(files[0], safetensors.numpy.save(tensors, {"jaxtd_format": str(FORMAT)}))
-    fileio.write_whole(files[1], bytes(program.serialize()))
-    fileio.write_json(files[2], description)
-    return files
+    return [
+        safetensors.numpy.save(tensors, {"jaxtd_format": str(FORMAT)}),
+        bytes(program.serialize()),
+        f"{fileio.to_json(description, indent=2)}\n".encode(),
+    ]

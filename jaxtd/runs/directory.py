@@ -51,6 +51,15 @@ class Run:
     def exists(self) -> bool:
         return self._config.exists()
 
+    def files(self) -> Iterator[Path]:
+        """All that is there under the names that a run, or the sweep that it stands for, gives."""
+        places = [self.path / name for name in _NAMES] if self.exists() else []
+        if self.path.name == SWEEP_MODEL:
+            places += [self.path.parent / name for name in (SWEEP_RESULTS, "predictions.csv", "report.html")]
+            places += self.path.parent.glob("*/seed*")
+        for place in places:
+            yield from (path for path in (place, *place.rglob("*")) if path.is_file())
+
     def record(self) -> Record:
         """The stored record. It may name custom code, but nothing is imported: see `trusted_record`."""
         if not self.exists() and (self.search.exists() or (self.path / SWEEP_RESULTS).exists()):
@@ -191,6 +200,11 @@ class Run:
                     self.path.rmdir()
 
 
+_NAMES = (
+    *("config.json", "summary.json", "split.json", "mistakes.json", "twins.json", "figures.json", "metrics.jsonl"),
+    *(ANSWERS, OUT_OF_FOLD, "checkpoints", "tensorboard", "code", "search", "members"),
+    *("events.csv", "predictions.csv", "problems.csv", "config.py", "report.html", "review.html", "labels.jpg"),
+)
 _OURS = (
     "checkpoints",
     "metrics.jsonl",

@@ -2,11 +2,13 @@
 
 import contextlib
 import csv
+import hashlib
 import io
 import json
 import math
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,36 +21,60 @@ JsonObject = dict[str, Json]
 
 def write_whole(path: Path, content: str | bytes) -> None:
     with replacing(path) as file:
-        file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+        file.write(to_bytes(content))
+
+
+def to_bytes(content: str | bytes) -> bytes:
+    return content.encode(errors="backslashreplace") if isinstance(content, str) else content
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that appears under its name only once it is whole."""
+    """A file that appears under its name only once it is whole. Links to it and its permissions stay."""
     with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists() and not path.is_file():  # such as /dev/stdout
             with open(path, "wb") as file:
                 yield file
             return
-        partial = path.with_name(f".{path.name}.partial")
+        target = Path(os.path.realpath(path))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{target.name}.partial")
+        partial.unlink(missing_ok=True)  # after a kill
         try:
-            with open(partial, "w+b") as file:
+            with open(partial, "x+b") as file:
+                with contextlib.suppress(OSError):  # The file is new, or its disk has no permissions.
+                    shutil.copymode(target, partial)
+                    shutil.chown(partial, group=target.stat().st_gid)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(partial, path)
+            os.replace(partial, target)
         finally:
             partial.unlink(missing_ok=True)
 
 
-def write_table(path: Path, rows: Sequence[Sequence[object]]) -> None:
+def digest(file: BinaryIO) -> str:
+    file.seek(0)
+    summed = hashlib.sha256()
+    while block := file.read(1 << 20):
+        summed.update(block)
+    return summed.hexdigest()[:32]
+
+
+def digest_of(path: Path) -> str | None:
+    """None unless it is a file that can be read."""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with open(path, "rb") as file:
+                return digest(file)
+    return None
+
+
+def to_table(rows: Sequence[Sequence[object]], suffix: str) -> bytes:
     """A workbook, or else CSV. Excel takes CSV for UTF-8 only after a byte order mark."""
-    if path.suffix.lower() not in (".csv", ".xlsx", ""):
-        raise JaxtdError(f"{path} must end in .csv or .xlsx.")
-    if path.suffix.lower() != ".xlsx":
+    if suffix.lower() != ".xlsx":
         text = to_csv(rows)
-        return write_whole(path, text if text.isascii() else f"\ufeff{text}")
+        return to_bytes(text if text.isascii() else f"\ufeff{text}")
     import openpyxl
 
     book = openpyxl.Workbook()
@@ -56,8 +82,9 @@ def write_table(path: Path, rows: Sequence[Sequence[object]]) -> None:
         book.active.append([re.sub("[\x00-\x1f]", " ", cell) if isinstance(cell, str) else cell for cell in row])
     for cell in (cell for row in book.active for cell in row if isinstance(cell.value, str)):
         cell.data_type = "s"  # and never a formula
-    with replacing(path) as file:
-        book.save(file)
+    packed = io.BytesIO()
+    book.save(packed)
+    return packed.getvalue()
 
 
 def to_json(value: Json, indent: int | None = None) -> str:

@@ -54,6 +54,13 @@ def cache_home() -> Path:
     return Path(os.environ.get("JAXTD_CACHE") or platformdirs.user_cache_dir("jaxtd")).expanduser().absolute()
 
 
+def state_home() -> Path:
+    """For the little that must outlive the cache."""
+    import platformdirs
+
+    return Path(platformdirs.user_state_dir("jaxtd"))
+
+
 def _limits(controller: str, *names: str) -> Iterator[list[int]]:
     """The numbers in these files, for this process's cgroup and each parent that sets a limit.
 

@@ -89,7 +89,7 @@ def test_an_export_runs_without_jaxtd_and_matches_predict(tmp_path, encoder, dif
         checkpoints.load(tmp_path / "run/checkpoints").weights,
     )
     assert stored.keys() == weights.keys() and all(np.array_equal(stored[name], weights[name]) for name in weights)
-    assert main(["export", "run", "out"]) == 2
+    assert main(["export", "out", "out"]) == 2
 
 
 def test_a_timeline_without_timestamps_uses_trainings_spacing_in_frames(trained):
