@@ -11,6 +11,9 @@ from jaxtd.config import custom, ensembles, settings
 from jaxtd.config.schema import Config, Preset
 from jaxtd.errors import JaxtdError, did_you_mean
 
+# What a search tunes for one model of one data set, and so holds for no other.
+UNTUNED: dict[str, object] = {"model.temperature": 1.0, "task.decoding": None}
+
 
 def presets() -> dict[str, Path]:
     here = Path(__file__).parent
@@ -42,6 +45,8 @@ def load_config(config: str | os.PathLike[str], overrides: Mapping[str, object] 
     if not isinstance(loaded, Config):
         raise JaxtdError(f"{path} must define get_config(), returning a jaxtd.Config.")
     overrides = overrides or {}
+    if "data.path" in overrides:
+        loaded = for_data(loaded, overrides["data.path"])
     # A file that calls load_config has chosen what it overrides, as a flag would.
     given = {*overrides, *(() if loaded.preset.values is None else settings.chosen(loaded))}
     if overrides.keys() & {"data.frames", "data.max_frames"}:  # whoever asks for a number of frames gets that number
@@ -51,6 +56,13 @@ def load_config(config: str | os.PathLike[str], overrides: Mapping[str, object] 
     loaded = settings.override(loaded, settings.flatten(loaded))  # each in its proper type
     values = {key: value for key, value in settings.flatten(loaded).items() if key not in {*given, *overrides}}
     return validate(dataclasses.replace(loaded, preset=Preset(path.stem, values)))
+
+
+def for_data(config: Config, path: object) -> Config:
+    """For the data at `path`, or for None, in memory. What was tuned for the config's own data is dropped."""
+    is_same = path is not None and settings.absolute(str(path)) == settings.absolute(config.data.path or "")
+    untuned = UNTUNED if config.data.path and not is_same else {}
+    return settings.override(config, {**untuned, "data.path": path})
 
 
 def validate(config: Config) -> Config:

@@ -46,8 +46,9 @@ def ungrouped(clips: list[Clip], split: list[str], data: DataConfig, whole: bool
     drawn = any(name != (clip.split or "train") for clip, name in zip(clips, split))
     if drawn and len(unmatched) == len(clips) and not (segmented or whole or clips[0].group):
         warnings.append(
-            "no groups are known, so clips of one recording may fall on both sides of the split, and the score may "
-            "flatter. Give a list with a `group` column, or --data.group_pattern."
+            "no groups are known, so only clips that look alike are kept on one side of the split. If others are of "
+            "one recording or subject, the score may flatter. Give a list with a `group` column, or "
+            "--data.group_pattern."
         )
     return warnings
 

@@ -20,7 +20,7 @@ from jaxtd.annotations.table import BACKGROUND, Problem
 from jaxtd.config import settings
 from jaxtd.config.architecture import Preprocessing, Timing
 from jaxtd.config.schema import Config, DataConfig
-from jaxtd.data import adapting, checks, examples, splits, timing
+from jaxtd.data import adapting, checks, examples, scenes, splits, timing
 from jaxtd.data.cache.frames import ClipInfo, Found, FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.errors import BadClip, JaxtdError, counted, some
@@ -246,7 +246,9 @@ def draw_split(usable: Usable, config: Config, sides: Mapping[str, str] | None) 
     """Each clip's side, and its group."""
     clips, digests = [clip for clip, _ in usable], [info.digest for _, info in usable]
     data, group_of = config.data, splits.groups(clips, digests, config.data.group_pattern)
-    split = splits.assign(balanced_by(clips, config), group_of, data)
+    given = {clip.split for clip in clips}
+    is_drawn = data.folds or (data.val_share and "val" not in given)
+    split = splits.assign(balanced_by(clips, config), kept_together(usable, config) if is_drawn else group_of, data)
     if sides:
         split = _keeping_sides(
             split,
@@ -255,6 +257,20 @@ def draw_split(usable: Usable, config: Config, sides: Mapping[str, str] | None) 
             [splits.side_among(sides, *pair, data.group_pattern) for pair in zip(clips, digests)],
         )
     return split, group_of
+
+
+def kept_together(usable: Usable, config: Config) -> list[int]:
+    """Each clip's group for drawing a split: as the data ties it, and where that names no groups, by its scene."""
+    clips = [clip for clip, _ in usable]
+    group_of = splits.groups(clips, [info.digest for _, info in usable], config.data.group_pattern)
+    places = [place for place, clip in enumerate(clips) if clip.split in (None, "train")]
+    if not scenes.are_unnamed([clips[place] for place in places], config.data):
+        return group_of
+    classes = [clips[place].label for place in places] if tasks.label_type(config).is_one_class else []
+    ties = [group_of[place] for place in places]
+    for place, scene in zip(places, scenes.groups([usable[place] for place in places], ties, classes, config.data)):
+        group_of[place] = places[scene]
+    return group_of
 
 
 def balanced_by(clips: list[Clip], config: Config) -> list[Clip]:

@@ -24,6 +24,7 @@ class Evaluator:
     ) -> None:
         """Each device takes its clips in so many `parts`, to save memory."""
         self.task, self._loader, self._devices, self._clock = task, loader, devices, clock
+        self.sampler = loader.sampler
         self._compiled = False
         self._forward = devices.map(functools.partial(_forward, model.clone(fused=devices.on_cpu), parts))
 

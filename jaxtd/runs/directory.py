@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxtd.config import custom, settings
 from jaxtd.errors import JaxtdError, some, writing
-from jaxtd.runs import checkpoints, fileio
+from jaxtd.runs import checkpoints, fileio, moving
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import FORMAT, RECORD_FORMAT, Record
 
@@ -67,9 +67,15 @@ class Run:
         if not self.exists():
             raise JaxtdError(f"{self.path} is not a run: it has no config.json. Give a folder that `jaxtd train` made.")
         try:
-            return Record.from_json(fileio.read_json(self._config, RECORD_FORMAT))
+            record = Record.from_json(fileio.read_json(self._config, RECORD_FORMAT))
+            return record.with_config(moving.located(record.config, self._locator()))
         except (KeyError, TypeError, AttributeError) as error:
             raise JaxtdError(f"{self._config} is damaged ({error!r}). Restore it, or use another run.") from error
+
+    def _locator(self) -> moving.Locate:
+        stored = self._read(self._config.name, RECORD_FORMAT)
+        before = stored.get("workdir") or (self.summary() or {}).get("workdir")
+        return moving.locator(before, self.path, stored["config"]["data"]["path"] if stored else None)
 
     def trusted_record(self, trust_code: bool) -> Record:
         """The record for using the model: without training's code, and with the run's own copy of the model's."""
@@ -87,7 +93,7 @@ class Run:
         return "best" if train.patience and train.restore_best and checkpoints.has_best(self.checkpoints) else "latest"
 
     def write_record(self, record: Record) -> None:
-        fileio.write_json(self._config, record.to_json())
+        fileio.write_json(self._config, {**record.to_json(), "workdir": str(self.path)})
 
     def write_code(self, record: Record) -> None:
         for key, name in custom.used(record.config).items():
@@ -99,7 +105,10 @@ class Run:
 
     def split(self) -> list[SplitRow]:
         """Empty for an imported model."""
-        return [SplitRow(*row) for row in self._read("split.json", SPLIT_FORMAT).get("clips", [])]
+        locate = self._locator()
+        return [
+            SplitRow(locate(name), *rest) for name, *rest in self._read("split.json", SPLIT_FORMAT).get("clips", [])
+        ]
 
     def inherited(self) -> list[SplitRow]:
         """The clips that the runs before this one, by --init, were trained on."""
@@ -146,7 +155,8 @@ class Run:
             ) from error
         if newer:
             raise JaxtdError(f"{path} is from a newer jaxtd. Upgrade jaxtd to open it.")
-        return arrays
+        locate = self._locator()
+        return arrays | {"paths": np.array([locate(name) for name in arrays["paths"].tolist()])}
 
     def write_answers(self, arrays: Mapping[str, np.ndarray], name: str = ANSWERS) -> None:
         packed = io.BytesIO()

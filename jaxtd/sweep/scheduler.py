@@ -6,7 +6,7 @@ import os
 import signal
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from multiprocessing import connection
+from multiprocessing import connection, resource_tracker
 
 from jaxtd.config import settings
 from jaxtd.config.schema import Config, DevicesConfig
@@ -25,7 +25,13 @@ class Worker:
         context = multiprocessing.get_context("spawn")
         self.devices, (self.pipe, theirs) = devices, context.Pipe()
         self._process = context.Process(target=serve, args=(theirs,))
-        self._process.start()
+        # It inherits the blocked signal, so Ctrl-C cannot reach it before it is ready to end quietly.
+        resource_tracker.ensure_running()  # Starting that unblocks the signal.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            self._process.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
         theirs.close()
 
     def begin(self, trial: Trial) -> None:

@@ -25,8 +25,10 @@ def serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job begins by ignoring it
     threading.Thread(target=_end_with_the_sweep, daemon=True).start()
     with contextlib.suppress(EOFError, OSError, KeyboardInterrupt):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         while True:
             pipe.send(_train(pipe.recv()))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The sweep passes on the Ctrl-C that the terminal has sent too.
 
 
 def _end_with_the_sweep() -> None:

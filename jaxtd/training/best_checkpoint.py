@@ -2,18 +2,20 @@
 
 import contextlib
 import dataclasses
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxtd import tasks
 from jaxtd.config.loading import given_decoding
-from jaxtd.data.examples import Example, rows
+from jaxtd.data.examples import Example, for_evaluation, rows
 from jaxtd.data.loader import Batch
 from jaxtd.errors import JaxtdError
 from jaxtd.evaluation.evaluator import Evaluator
@@ -107,6 +109,8 @@ class Validator:
                 self.predicted = self._evaluator.predicted([outputs], self._examples)
                 clips = [example.scored() for example in self._examples]
                 scores = task.score(self.predicted, rows(self._examples), clips).to_json()
+                if self._trainer.step.config.loss:
+                    scores["loss"] = self._own_loss(np.concatenate(outputs))
                 rank = rank_of(scores, task.metric)
                 is_best = progress.best_score is None or rank > progress.best_score
                 if is_best:
@@ -121,6 +125,22 @@ class Validator:
 
         # A step's loss comes before its update, so the weights are tried before they are kept.
         self._evaluator.send(weights, [batch], conclude)
+
+    def _own_loss(self, outputs: np.ndarray) -> float:
+        """The user's, on the validation clips' windows, and averaged as in training."""
+        sampler = self._evaluator.sampler
+        loss = self._trainer.step.loss_function
+        size = self._trainer.step.config.batch_size
+        targets = np.array([window.usual_target(sampler) for window in for_evaluation(self._examples, sampler)])
+        total = weight = 0.0
+        # In batches, since a loss may set the clips of one against each other.
+        for start in range(0, len(targets), size):
+            true = jnp.asarray(targets[start : start + size])
+            weights = loss.weights(true)
+            losses = loss.losses(jnp.asarray(outputs[start : start + len(true)]), true)
+            total += float(jnp.where(weights > 0, weights * losses, 0).sum())
+            weight += float(weights.sum())
+        return total / weight if weight else math.nan
 
     def most_since_best(self) -> int:
         """What `since_best` will be if no validation under way is a new best."""

@@ -10,7 +10,7 @@ from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import Data
 from jaxtd.config import settings
-from jaxtd.config.loading import validate
+from jaxtd.config.loading import UNTUNED, for_data, validate
 from jaxtd.config.schema import DEFAULT_EPOCHS, Config
 from jaxtd.errors import JaxtdError
 from jaxtd.models import sequence
@@ -65,7 +65,7 @@ def make_plan(
     """`data` is a path, or a sequence of (clip, label). Without `devices`, JAX is started for the config's own."""
     config, pairs = validate(config), None if isinstance(data, str | os.PathLike) else data
     if data is not None:
-        config = settings.override(config, {"data.path": data if pairs is None else None})
+        config = for_data(config, data if pairs is None else None)
     if init:
         other = Run(init).trusted_record(trust_code)
         if other.members or config.model.ensemble:
@@ -74,6 +74,8 @@ def make_plan(
         keys = [f"{section}.{name}" for section, names in _INHERITED.items() for name in names]
         if other.first_format == 1:  # its defaults cut off parts of a clip, which a new run must not
             keys = [key for key in keys if (key, theirs[key]) not in settings.FORMAT_1_DEFAULTS.items()]
+        ours = settings.flatten(config)
+        config = settings.override(config, {key: value for key, value in UNTUNED.items() if ours[key] == theirs[key]})
         config = settings.suggest(config, {key: theirs[key] for key in keys} | {"model.weights": None})
         config = settings.suggest(config, {"data.range": config.data.range or theirs["data.range"]})
     check_names(config)

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxtd import tasks
 from jaxtd.annotations.read import Data
+from jaxtd.config.loading import given_decoding
 from jaxtd.config.schema import Config
 from jaxtd.data import adapting, splits
 from jaxtd.data import dataset as datasets
@@ -128,6 +129,12 @@ def _dataset(plan: Plan, run: Run) -> Dataset:
         dataset.warn(
             f"{plan.init} was trained on the clips that would be held out, or on others of the same file or group, so "
             "they are trained on here too, and there is no score. Add new recordings, or give --data.test_path."
+        )
+    named = {name for name in given_decoding(plan.config) if not name.startswith("(")}
+    if named - set(dataset.task.names):
+        raise JaxtdError(
+            f"task.decoding was chosen for {some(sorted(named))}, and the data has {some(dataset.task.names)}. To have "
+            "it chosen again, give --task.decoding none --model.temperature 1."
         )
     if plan.config.train.patience and not dataset.splits["val"]:
         raise JaxtdError("train.patience needs validation clips. Raise data.val_share, or unset it.")

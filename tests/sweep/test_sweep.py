@@ -1,11 +1,13 @@
 import contextlib
 import csv
 import json
+import os
 import shutil
 import signal
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from sklearn import metrics
 
@@ -190,3 +192,16 @@ def test_a_signal_leaves_a_checkpoint_to_resume_from(videos, number):
     (step,) = (int(path.name) for path in Run(run).checkpoints.iterdir() if path.name.isdecimal())
     assert "report: " in finish(start(*flags, "--train.steps", step + 2))[0]
     assert f"Resuming at step {step:,}" in Path(f"{run}.log").read_text() and len(losses(run)) == step + 2
+
+
+@pytest.mark.thorough
+def test_ctrl_c_as_a_worker_starts_leaves_no_traceback(videos):
+    process = start("sweep", "--config", TINY, "--data.path", videos, "--workdir", "out", start_new_session=True)
+
+    def is_importing():
+        children = psutil.Process(process.pid).children()
+        return any("spawn_main" in " ".join(each.cmdline()) and each.cpu_times().user > 0.05 for each in children)
+
+    wait_for(is_importing, process)
+    os.killpg(process.pid, signal.SIGINT)
+    assert "resume" in finish(process, 130)[1]

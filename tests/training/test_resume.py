@@ -57,12 +57,16 @@ def test_a_moved_project_evaluates_and_resumes_by_content(videos, monkeypatch):
     name = Path(jaxtd.fit(jaxtd.load_config("mine.py"), data="set")["workdir"]).name
     monkeypatch.chdir("..")
     monkeypatch.chdir(Path("old").rename("new"))
-    Path("set/darker/1.mp4").rename("set/darker/last.mp4")
     run = Path("runs", name)
+    loss = pytest.approx(summary_of(run)["val"]["loss"], rel=1e-5)
+    assert jaxtd.evaluate(run, trust_code=True).loss == loss
+    assert all(Path(path).exists() for path in Run(run).answers()["paths"])
+    Path("set/darker/1.mp4").rename("set/darker/last.mp4")
+    Path("set").rename("clips")
     with pytest.raises(JaxtdError, match="no longer at"):
         jaxtd.evaluate(run, trust_code=True)
-    assert jaxtd.evaluate(run, "set", trust_code=True).loss == pytest.approx(summary_of(run)["val"]["loss"], rel=1e-5)
-    jaxtd.fit(jaxtd.load_config("mine.py", {"train.steps": 9}), data="set")
+    assert jaxtd.evaluate(run, "clips", trust_code=True).loss == loss
+    jaxtd.fit(jaxtd.load_config("mine.py", {"train.steps": 9}), data="clips")
     assert losses(run) == losses("../whole")
 
 

@@ -1,0 +1,130 @@
+"""Which clips look alike. Where the data names no groups, those stay on one side of every split."""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+from PIL import Image
+
+from jaxtd.annotations.clips import Clip
+from jaxtd.config.schema import DataConfig
+from jaxtd.data import splits
+from jaxtd.data.cache import entries
+from jaxtd.data.cache.frames import READING, ClipInfo, folder_of
+from jaxtd.data.cache.threads import in_parallel
+from jaxtd.errors import BadClip
+from jaxtd.media.crops import Cropped
+from jaxtd.media.timeline import Media
+
+CLUSTERS = 12
+FEWEST = 13  # files, for their looks to say which belong together
+THUMBNAIL = (16, 12)
+LOOKED_AT = (0, 8, 16, 32)  # frames, of which the first that is not blank stands for the clip
+LEAST_ALIKE = 0.4  # the correlation of two thumbnails. Below it, a cluster's clips are not tied
+MOST_CLUSTERED = 3000  # Clustering takes memory by the square, so the others join their nearest.
+MOST_OF_A_CLASS = 0.9  # in one cluster. More means that the class is a place, and could not be learnt without it
+
+
+def are_unnamed(clips: Sequence[Clip], data: DataConfig) -> bool:
+    """Whether the data leaves it open which clips belong together. Tracks have no scenery to be known by."""
+    named = sum(bool(splits.named_groups(clip, data.group_pattern)) for clip in clips)
+    return not data.tracks and named < len(clips) / 2
+
+
+def groups(
+    usable: Sequence[tuple[Clip, ClipInfo]], ties: Sequence[int], classes: Sequence[str], data: DataConfig
+) -> list[int]:
+    """`ties` with look-alikes joined, each group under the number of its first clip.
+
+    The thumbnails come from the files themselves, so that every recipe gets the same split.
+    """
+    if len(set(ties)) < FEWEST:
+        return _by_first(ties)
+    contents = {clip.media.name: info.content for clip, info in usable}
+    folder = folder_of(data)
+    found = in_parallel(
+        lambda media: _cached(media, contents[media.name], folder, data), [clip.media for clip, _ in usable], chunk=16
+    )
+    blank = np.zeros(np.prod(THUMBNAIL), np.float32)
+    thumbnails = np.stack([blank if isinstance(each, BadClip) else each for each in found])
+    return _by_first(clusters(thumbnails, ties, classes).tolist())
+
+
+def _by_first(group_of: Sequence[int]) -> list[int]:
+    first: dict[int, int] = {}
+    return [first.setdefault(group, place) for place, group in enumerate(group_of)]
+
+
+def clusters(thumbnails: Float[np.ndarray, "clips size"], ties: Sequence[int], classes: Sequence[str]) -> np.ndarray:
+    """Each clip's, by Ward's linkage. Clips with the same tie share one."""
+    from scipy.cluster import hierarchy, vq
+
+    unit_of = np.unique(ties, return_inverse=True)[1]
+    units = np.zeros((unit_of.max() + 1, thumbnails.shape[1]))
+    np.add.at(units, unit_of, _normalised(thumbnails))
+    units = _normalised(units)
+    # Sorted, so that the order of a list's rows does not matter.
+    sample = units[np.lexsort(units.T)][:: -(-len(units) // MOST_CLUSTERED)]
+    tree = hierarchy.ward(sample)
+    nearest = vq.vq(units, sample)[0]
+    is_alike = (units * sample[nearest]).sum(1) >= LEAST_ALIKE
+    names = np.array(classes or [""] * len(ties))
+    found = np.zeros(len(ties), int)
+    is_open = np.ones(len(ties), bool)
+    count = CLUSTERS
+    while is_open.any():
+        finer = len(sample) + np.arange(len(units))
+        if count < len(sample):
+            parts = _alike_parts(sample, hierarchy.fcluster(tree, count, "maxclust"))
+            finer = np.where(is_alike, parts[nearest], finer)
+        found[is_open] = found.max() + 1 + finer[unit_of][is_open]
+        # Only a cluster that holds nearly all of a class is cut finer.
+        sizes = [np.bincount(found[names == name]) for name in set(names)]
+        whole = [own.argmax() for own in sizes if own.max() > max(MOST_OF_A_CLASS * own.sum(), 1)]
+        is_open = np.isin(found, whole) & (count < len(sample))
+        count *= 2
+    return found
+
+
+def _alike_parts(sample: np.ndarray, cluster_of: np.ndarray) -> np.ndarray:
+    """Ward's linkage joins the nearest, however unlike they are."""
+    from scipy.sparse import csgraph
+
+    are_tied = (sample @ sample.T >= LEAST_ALIKE) & (cluster_of[:, None] == cluster_of)
+    return csgraph.connected_components(are_tied, directed=False)[1]
+
+
+def _normalised(rows: np.ndarray) -> np.ndarray:
+    """So that a product is a correlation. A blank picture becomes zero, and so like none."""
+    centred = rows - rows.mean(1, keepdims=True)
+    lengths = np.linalg.norm(centred, axis=1, keepdims=True)
+    return centred / np.where(lengths > 1e-6 * np.abs(rows).sum(1, keepdims=True), lengths, np.inf)
+
+
+def _cached(media: Media, content: str, folder: Path | None, data: DataConfig) -> np.ndarray:
+    if not (folder and content):
+        return _thumbnail(media, data)
+    path = entries.entry_path(folder, "thumbnail", READING, content, data.crop)
+    with contextlib.suppress(entries.Damaged):
+        return entries.read(path, entries.describe(path)["table"], [0]).joined.view(np.float32).copy()
+    thumbnail = _thumbnail(media, data)
+    with contextlib.suppress(OSError):  # A cache that cannot be written costs only time.
+        entries.write(path, [thumbnail], {"features": len(thumbnail)})
+    return thumbnail
+
+
+def _thumbnail(media: Media, data: DataConfig) -> np.ndarray:
+    timeline = media.timeline()
+    if data.crop and not timeline.is_cropped:
+        media = Cropped(media, data.crop)
+    positions = np.array([position for position in LOOKED_AT if position < len(timeline.keys)])
+    with contextlib.closing(media.frames(dataclasses.replace(timeline.select(positions), raw=timeline.deep))) as frames:
+        for frame in frames:
+            grey = np.nan_to_num(frame[..., frame.shape[-1] // 2].astype(np.float32), posinf=0, neginf=0)
+            small = np.asarray(Image.fromarray(grey).resize(THUMBNAIL, Image.Resampling.BOX)).ravel()
+            if _normalised(small[None]).any():
+                break
+    return small
