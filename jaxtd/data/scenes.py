@@ -20,10 +20,11 @@ from jaxtd.media.crops import Cropped
 from jaxtd.media.timeline import Media
 
 CLUSTERS = 12
-FEWEST = 13  # files, for their looks to say which belong together
+FEWEST = 6  # files, for their looks to say which belong together
 THUMBNAIL = (16, 12)
 LOOKED_AT = (0, 8, 16, 32)  # frames, of which the first that is not blank stands for the clip
-LEAST_ALIKE = 0.4  # the correlation of two thumbnails. Below it, a cluster's clips are not tied
+TWINS = 0.9  # the correlation of two thumbnails, from which they share a cluster
+LEAST_ALIKE = 0.4  # below it, the clips of a cluster are not tied
 MOST_CLUSTERED = 3000  # Clustering takes memory by the square, so the others join their nearest.
 MOST_OF_A_CLASS = 0.9  # in one cluster. More means that the class is a place, and could not be learnt without it
 
@@ -50,7 +51,7 @@ def groups(
     )
     blank = np.zeros(np.prod(THUMBNAIL), np.float32)
     thumbnails = np.stack([blank if isinstance(each, BadClip) else each for each in found])
-    return _by_first(clusters(thumbnails, ties, classes).tolist())
+    return _by_first(clusters(thumbnails, ties, classes, (data.folds or 1) + 2).tolist())
 
 
 def _by_first(group_of: Sequence[int]) -> list[int]:
@@ -58,8 +59,10 @@ def _by_first(group_of: Sequence[int]) -> list[int]:
     return [first.setdefault(group, place) for place, group in enumerate(group_of)]
 
 
-def clusters(thumbnails: Float[np.ndarray, "clips size"], ties: Sequence[int], classes: Sequence[str]) -> np.ndarray:
-    """Each clip's, by Ward's linkage. Clips with the same tie share one."""
+def clusters(
+    thumbnails: Float[np.ndarray, "clips size"], ties: Sequence[int], classes: Sequence[str], fewest: int = 3
+) -> np.ndarray:
+    """Each clip's, by Ward's linkage. Clips with the same tie share one. There are at least `fewest`."""
     from scipy.cluster import hierarchy, vq
 
     unit_of = np.unique(ties, return_inverse=True)[1]
@@ -69,31 +72,38 @@ def clusters(thumbnails: Float[np.ndarray, "clips size"], ties: Sequence[int], c
     # Sorted, so that the order of a list's rows does not matter.
     sample = units[np.lexsort(units.T)][:: -(-len(units) // MOST_CLUSTERED)]
     tree = hierarchy.ward(sample)
+    likeness = sample @ sample.T
     nearest = vq.vq(units, sample)[0]
     is_alike = (units * sample[nearest]).sum(1) >= LEAST_ALIKE
-    names = np.array(classes or [""] * len(ties))
-    found = np.zeros(len(ties), int)
-    is_open = np.ones(len(ties), bool)
-    count = CLUSTERS
+
+    def cut(count: int, twins: np.ndarray | bool = False) -> np.ndarray:
+        if count >= len(sample):
+            return unit_of
+        cluster_of = hierarchy.fcluster(tree, count, "maxclust")
+        # Ward's linkage joins the nearest, however unlike they are.
+        parts = _components(((cluster_of[:, None] == cluster_of) & (likeness >= LEAST_ALIKE)) | twins)
+        return np.where(is_alike, parts[nearest], len(sample) + np.arange(len(units)))[unit_of]
+
+    count = max(CLUSTERS, fewest)
+    found = cut(min(count, len(sample) - 1), likeness >= TWINS)
+    is_open = _hold_a_class(found, classes) | (len(set(found)) < fewest)
     while is_open.any():
-        finer = len(sample) + np.arange(len(units))
-        if count < len(sample):
-            parts = _alike_parts(sample, hierarchy.fcluster(tree, count, "maxclust"))
-            finer = np.where(is_alike, parts[nearest], finer)
-        found[is_open] = found.max() + 1 + finer[unit_of][is_open]
-        # Only a cluster that holds nearly all of a class is cut finer.
-        sizes = [np.bincount(found[names == name]) for name in set(names)]
-        whole = [own.argmax() for own in sizes if own.max() > max(MOST_OF_A_CLASS * own.sum(), 1)]
-        is_open = np.isin(found, whole) & (count < len(sample))
+        found = np.where(is_open, found.max() + 1 + cut(count), found)
+        is_open = _hold_a_class(found, classes) & (count < len(sample))
         count *= 2
     return found
 
 
-def _alike_parts(sample: np.ndarray, cluster_of: np.ndarray) -> np.ndarray:
-    """Ward's linkage joins the nearest, however unlike they are."""
+def _hold_a_class(cluster_of: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+    """Which clips lie in a cluster that has nearly all of a class, or without classes, of the clips."""
+    names = np.array(classes or [""] * len(cluster_of))
+    sizes = [np.bincount(cluster_of[names == name]) for name in set(names)]
+    return np.isin(cluster_of, [own.argmax() for own in sizes if own.max() > max(MOST_OF_A_CLASS * own.sum(), 1)])
+
+
+def _components(are_tied: np.ndarray) -> np.ndarray:
     from scipy.sparse import csgraph
 
-    are_tied = (sample @ sample.T >= LEAST_ALIKE) & (cluster_of[:, None] == cluster_of)
     return csgraph.connected_components(are_tied, directed=False)[1]
 
 

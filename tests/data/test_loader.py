@@ -104,7 +104,7 @@ def test_two_runs_can_fill_one_cache(data):
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(batches, [data, data])
     assert_same(first, second)
-    assert len(entries()) == 20 and not os.listdir("cache/frames-v1/partial")
+    assert len(entries()) == 2 * 20 and not os.listdir("cache/frames-v1/partial")  # frames, and a thumbnail
 
 
 def test_jpeg_is_close_and_marked_as_lossy(data, capsys):

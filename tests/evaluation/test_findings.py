@@ -10,7 +10,7 @@ import pytest
 import jaxtd
 from jaxtd.annotations.metrics import Interval
 from jaxtd.cli import main
-from jaxtd.data import dataset
+from jaxtd.data import dataset, scenes
 from jaxtd.evaluation import findings, lookalikes
 from jaxtd.evaluation.baselines import BaselineScorer
 from jaxtd.reports.learning import Baselines, Estimate
@@ -37,11 +37,17 @@ def yardstick_of(data, overrides=None):
     return BaselineScorer(loaded.task, loaded.splits, loaded.cache)
 
 
+@pytest.fixture
+def scenes_go_unseen(monkeypatch):
+    """As where look-alikes escape the clustering."""
+    monkeypatch.setattr(scenes, "are_unnamed", lambda *_: False)
+
+
 def kinds(summary):
     return [finding["kind"] for finding in summary["learning"]["findings"]]
 
 
-def test_learning_scenes_by_heart_is_a_leak_and_a_gap_and_the_pattern_mends_it(capsys):
+def test_learning_scenes_by_heart_is_a_leak_and_a_gap_and_the_pattern_mends_it(capsys, scenes_go_unseen):
     rows = [(scene, take, "ab"[scene % 2], "train") for scene in range(12) for take in range(10)]
     # The test clips are new scenes, with each label once.
     rows += [(scene, take, "ab"[take], "test") for scene in range(100, 130) for take in range(2)]
@@ -85,13 +91,13 @@ def test_labels_without_meaning_are_overfitted():
         ({"task.per_frame": True}, lambda scene: "abc"[scene % 3]),
     ],
 )
-def test_every_task_finds_a_leak(overrides, label):
+def test_every_task_finds_a_leak(overrides, label, scenes_go_unseen):
     scorer = yardstick_of(listed([(s, take, label(s)) for s in range(12) for take in range(8)]), overrides)
     assert scorer.baselines("val").thumbnail == pytest.approx(1) and scorer.baselines("val").majority < 0.6
     assert "--data.group_pattern" in scorer.leak("val")[0].text
 
 
-def test_twins_whose_labels_differ_are_no_leak():
+def test_twins_whose_labels_differ_are_no_leak(scenes_go_unseen):
     rows = [(scene, take, "ab"[take % 2]) for scene in range(3) for take in range(40)]
     assert yardstick_of(listed(rows)).leak("val") is None
 
@@ -133,7 +139,7 @@ def test_the_search_in_blocks_equals_all_pairs(monkeypatch):
     np.testing.assert_allclose(products, (queries @ known.T).max(1), rtol=1e-5)
 
 
-def test_real_splits(corpus):
+def test_real_splits(corpus, scenes_go_unseen):
     small = {"data.resize": "stretch", "data.size": 64, "data.max_frames": 4}
     assert yardstick_of(corpus / "arid6.csv", small).leak("val")
     fight = yardstick_of(corpus / "surveillance-fight.csv", small | {"data.folds": 5})

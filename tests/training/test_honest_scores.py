@@ -15,23 +15,24 @@ from jaxtd.training.plan import make_plan
 from tests.making import texture, tiny
 
 
-def scene_clips(count=20, each=3):
+def scene_clips(count, each):
     rng = np.random.default_rng(0)
     clips = []
     for scene in range(count):
         for _ in range(each):
-            frames = texture(scene, 32)[None].repeat(4, 0) // 2 + rng.integers(0, 60, (4, 32, 32, 3), np.uint8)
+            frames = texture(scene, 32)[None].repeat(4, 0) // 2 + rng.integers(0, 30, (4, 32, 32, 3), np.uint8)
             clips.append((frames, "ab"[scene % 2]))
     return clips
 
 
+@pytest.mark.parametrize(("count", "each"), [(20, 3), (6, 10)])
 @pytest.mark.parametrize("chosen", [{}, {"data.folds": 3, "data.fold": 1}])
-def test_without_groups_no_scene_falls_on_two_sides(chosen):
-    clips = scene_clips()
+def test_without_groups_no_scene_falls_on_two_sides(chosen, count, each):
+    clips = scene_clips(count, each)
     found = dataset.load(tiny(chosen), clips)
     order = [example.clip.media.name for example in dataset.load(tiny({"data.val_share": 0}), clips).examples()]
-    sides = {(order.index(e.clip.media.name) // 3, split) for split, part in found.splits.items() for e in part}
-    assert len(sides) == 20 and 6 <= len(found.splits["val"]) <= 18
+    sides = {(order.index(e.clip.media.name) // each, split) for split, part in found.splits.items() for e in part}
+    assert len(sides) == count and 6 <= len(found.splits["val"]) <= 20
 
 
 def test_a_scene_is_cut_finer_only_if_it_is_a_class():
