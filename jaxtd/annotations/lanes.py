@@ -4,7 +4,7 @@ Each class has a lane, and the lanes lie end to end on one axis. So one sorted a
 """
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from jaxtd.annotations.metrics import Spans, runs
 
@@ -15,6 +15,12 @@ NO_SPANS: Spans = np.zeros((0, 2), int)
 def placed(spans: Spans, classes: Int[np.ndarray, " events"]) -> Spans:
     """Each span in the lane of its class."""
     return spans + LANE * classes[:, None]
+
+
+def of_columns(marks: Bool[np.ndarray, "pieces classes"], edges: np.ndarray) -> Spans:
+    """The runs in each column. Piece n reaches from frame `edges[n]` to before `edges[n + 1]`."""
+    classes, pieces = np.nonzero(np.diff(marks.T, prepend=False, append=False))
+    return placed(edges[pieces].reshape(-1, 2), classes[::2])
 
 
 def classes_of(spans: Spans) -> Int[np.ndarray, " events"]:

@@ -1,35 +1,85 @@
 import dataclasses
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from jaxtd.cli.arguments import Parser, answer, overrides
 from jaxtd.config import settings
 from jaxtd.config.schema import Config
 from jaxtd.errors import counted
+from jaxtd.runtime.terminal import shown
 
-MOST_CLASSES = 24  # for the confusion to be printed
+if TYPE_CHECKING:
+    from jaxtd.evaluation.agreement import Comparison
+
+MOST_CLASSES = 24  # for the tables of classes to be printed
 
 
 def declare(parser: Parser) -> None:
-    parser.add_argument("truth", metavar="TRUTH", help="labels in time, in any format that training takes")
-    parser.add_argument("predicted", metavar="PREDICTED", help="the same: the output of predict, or a second coder's")
+    parser.add_argument("truth", metavar="TRUTH", help="labels in time. Alone, its coders are compared")
+    second = parser.add_argument("predicted", metavar="[PREDICTED]", help="the output of predict, or a second coder's")
+    second.required = False  # With nargs="?", argparse would refuse a flag between the two lists.
     parser.add_argument("--coders", nargs=2, metavar="NAME", help="whose labels to take of each, if they have several")
     parser.add_settings(("data.rate", "data.root", "data.columns", "data.label_fps", "task.background"))
 
 
 def run(arguments: Namespace) -> None:
-    from jaxtd.evaluation.agreement import compare
+    from jaxtd.evaluation import agreement, codings
 
     config = settings.anchor(settings.override(Config(), overrides(arguments)))
-    data = [dataclasses.replace(config.data, coder=coder) for coder in arguments.coders or (None, None)]
-    scores, about = compare(arguments.truth, arguments.predicted, data, config.task.background)
-    lines = [
-        f"{counted(about['recordings'], 'recording')}, {counted(about['frames'], 'frame')}",
-        scores.segments_in_words(),
-    ]
-    if len(names := about["classes"]) <= MOST_CLASSES:
-        width, each = max(map(len, ["true", *names])), len(str(about["frames"])) + 1
-        lines += ["", f"{'true':{width}}  frames predicted as each class, in the same order"]
-        lines += [
-            f"{name:{width}} " + "".join(f"{n:{each}}" for n in row) for name, row in zip(names, scores.confusion)
+    if arguments.predicted or arguments.coders:
+        paths = [arguments.truth, arguments.predicted or arguments.truth]
+        compared = codings.of_lists(paths, arguments.coders, config.data)
+    else:
+        compared = codings.of_coders(arguments.truth, config.data)
+    # Where a prediction leaves a gap, it is wrong and not unknown.
+    truths = 1 if arguments.predicted else len(compared)
+    found = agreement.compare(compared, config.data, truths if config.task.background is False else 0)
+    about = {key: value for key, value in vars(found).items() if key != "pairs"}
+    if arguments.predicted:
+        scores = found.pairs[0].scores
+        lines = [*_extent(found), scores.segments_in_words(), *_by_label(found), *_confusion(found)]
+        answer(arguments, dataclasses.asdict(scores) | about, "\n".join(lines))
+    else:
+        pairs = [
+            {"coders": pair.coders, **dataclasses.asdict(pair.scores), "by_label": pair.by_label}
+            for pair in found.pairs
         ]
-    answer(arguments, dataclasses.asdict(scores) | about, "\n".join(lines))
+        names = [coding.name for coding in compared]
+        lines = [
+            *_extent(found),
+            f"kappa {shown(found.kappa, '.3f')} among {counted(len(names), 'coder')}",
+            *(f"{' and '.join(pair.coders)}: {pair.scores.segments_in_words()}" for pair in found.pairs),
+            *_by_label(found),
+        ]
+        answer(arguments, {"coders": names, **about, "pairs": pairs}, "\n".join(lines))
+
+
+def _extent(found: "Comparison") -> list[str]:
+    lines = [f"{counted(found.recordings, 'recording')}, {counted(found.frames, 'frame')}"]
+    if found.unknown_frames:
+        seconds = "" if found.unknown_seconds is None else f" ({found.unknown_seconds:,.2f} s)"
+        lines.append(f"left out as unknown: {counted(found.unknown_frames, 'frame')}{seconds}")
+    if found.not_found:
+        lines.append(f"not there, and so compared up to the last label: {counted(found.not_found, 'recording')}")
+    return lines
+
+
+def _by_label(found: "Comparison") -> list[str]:
+    if not 0 < len(found.by_label) <= MOST_CLASSES:
+        return []
+    width = max(map(len, ["label", *found.by_label]))
+    rows = [f"{name:{width}} {shown(kappa, '.3f'):>6}" for name, kappa in found.by_label.items()]
+    return ["", f"{'label':{width}}  kappa", *rows]
+
+
+def _confusion(found: "Comparison") -> list[str]:
+    if not 0 < len(found.classes) <= MOST_CLASSES:
+        return []
+    confusion = found.pairs[0].scores.confusion
+    width = max(map(len, ["true", *found.classes]))
+    digits = len(str(found.frames)) + 1
+    lines = ["", f"{'true':{width}}  frames predicted as each class, in the same order"]
+    lines += [f"{name:{width}} " + "".join(f"{n:{digits}}" for n in row) for name, row in zip(found.classes, confusion)]
+    if overlapping := found.frames - sum(map(sum, confusion)):
+        lines.append(f"The table leaves out {counted(overlapping, 'frame')} with several labels.")
+    return lines

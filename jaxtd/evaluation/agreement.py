@@ -1,124 +1,242 @@
-"""How well two lists of labels agree, frame by frame. It needs no model, and no recordings."""
+"""How well lists or coders agree, frame by frame. It needs no model, and no recordings."""
 
+import dataclasses
 import itertools
 import math
-import os
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxtd.annotations import against_recordings, segmentation
+from jaxtd.annotations import against_recordings, in_time, lanes
 from jaxtd.annotations.clips import Clip, class_order
-from jaxtd.annotations.read import read_in_time
-from jaxtd.annotations.table import BACKGROUND, LabelType
+from jaxtd.annotations.metrics import Spans
+from jaxtd.annotations.segmentation import FrameCounts, Pair, SegmentScores, score_spans
+from jaxtd.annotations.table import BACKGROUND, WHOLE
+from jaxtd.annotations.tables import cells
 from jaxtd.annotations.targets import FrameTimes, to_targets
-from jaxtd.config.schema import Config, DataConfig
-from jaxtd.data.sampling import Sampler
-from jaxtd.errors import BadClip, JaxtdError, counted, some
-from jaxtd.media.crops import Cropped
-from jaxtd.runs.fileio import JsonObject
+from jaxtd.config.schema import DataConfig
+from jaxtd.errors import JaxtdError, some
+from jaxtd.evaluation.codings import Coding, in_common
 from jaxtd.runtime.terminal import warn
-from jaxtd.tasks.per_frame import FrameClasses
 
-EACH_FRAME = LabelType(per_frame=True)
 STEPS_A_SECOND = 100  # at which seconds are compared, where there is neither a recording nor data.rate
 MOST_FRAMES = 20_000_000  # of a recording that is not there
+_MOST_CELLS = 2**18  # of the targets that are in memory at once
 
 
-def compare(
-    truth: str, predicted: str, data: Sequence[DataConfig], background: str | bool
-) -> tuple[segmentation.SegmentScores, JsonObject]:
-    """`data` says how to read each list. Also returns the `classes`, and the counts of `recordings` and `frames`."""
-    listings = [read_in_time(path, each, EACH_FRAME) for path, each in zip((truth, predicted), data)]
-    for note in (note for listing in listings for note in listing.notes):
-        warn(note)
-    pairs = _paired(listings[0].clips, listings[1].clips, truth, predicted)
-    found = class_order({value.name for pair in pairs for clip in pair for value in clip.values} - {"", BACKGROUND})
-    task, sampler = FrameClasses(Config(), (BACKGROUND, *found)), Sampler(data[0])
-    column_of, recordings = {name: place for place, name in enumerate(task.names)}, []
-    for pair in pairs:
-        frames = _frames(pair, sampler)
-        try:
-            true, said = (task.targets(to_targets(clip, column_of, EACH_FRAME, frames)) for clip in pair)
-        except JaxtdError as error:
-            raise JaxtdError(f"{pair[0].media.name}: {error}") from error
-        recordings.append((_classes(true, background is False), _classes(said, False)))
-    if unsaid := sum(int(((a != segmentation.UNKNOWN) & (b == segmentation.UNKNOWN)).sum()) for a, b in recordings):
-        warn(f"{predicted} says nothing about {counted(unsaid, 'frame')} that {truth} labels, so those are not scored.")
-    skip = int(not any((classes == 0).any() for pair in recordings for classes in pair))
-    recordings = [
-        (np.maximum(a - skip, segmentation.UNKNOWN), np.maximum(b - skip, segmentation.UNKNOWN)) for a, b in recordings
-    ]
-    scores = segmentation.score(recordings, len(task.names) - skip, None if skip else 0)
-    return scores, {"classes": task.names[skip:], "recordings": len(pairs), "frames": int(np.sum(scores.confusion))}
+class PairScores(NamedTuple):
+    coders: tuple[str, str]
+    scores: SegmentScores
+    by_label: dict[str, float | None]  # kappa
 
 
-def _classes(targets: np.ndarray, gaps_are_unknown: bool) -> np.ndarray:
-    classes = targets.argmax(1)
-    return np.where(np.isnan(targets[:, 0]) | (gaps_are_unknown & (classes == 0)), segmentation.UNKNOWN, classes)
+@dataclass(frozen=True)
+class Comparison:
+    """Frames and seconds count once for each subject."""
+
+    classes: list[str]
+    pairs: list[PairScores]
+    kappa: float | None  # Cohen's for two coders, and Fleiss's for more
+    by_label: dict[str, float | None]  # likewise, of each label's presence
+    recordings: int  # without those that are unknown throughout
+    frames: int  # in which all labels are known to everyone
+    unknown_frames: int  # the others
+    unknown_seconds: float | None  # None if some of them have no times
+    not_found: int  # recordings that are not there, and are taken to end where their labels do
 
 
-def _paired(true: Sequence[Clip], said: Sequence[Clip], truth: str, predicted: str) -> list[tuple[Clip, Clip]]:
-    """By path; and where the lists lie in different folders, by as much of the paths' ends as tells them apart."""
-    # A run's data.crop is in its predictions, and not in the list that it learnt from.
-    both_crop = all(any(isinstance(clip.media, Cropped) for clip in clips) for clips in (true, said))
+class _Frames(NamedTuple):
+    """A recording's."""
 
-    def name_of(clip: Clip) -> str:
-        return os.path.basename(clip.media.name if both_crop else clip.file)
+    times: FrameTimes
+    edges: np.ndarray | None  # the seconds at which each begins, and the last ends
+    is_found: bool
 
-    by_name = defaultdict(list)
-    for clip in said:
-        by_name[name_of(clip)].append(clip)
+
+class _Coded(NamedTuple):
+    """One subject in one recording, in lanes."""
+
+    present: list[Spans]  # by each coder
+    unknown: Spans  # to any of them
+    length: int
+
+
+def compare(codings: Sequence[Coding], data: DataConfig, without_background: int = 0) -> Comparison:
+    """Over the time that all have coded. In the first `without_background` codings, time without a label is unknown."""
+    recordings = in_common(codings)
+    labels = _labels(codings, recordings)
+    lane_of = {name: lane for lane, name in enumerate([BACKGROUND, *labels])}
+    rate = data.rate or next((coding.rate for coding in codings if coding.rate), None)
+    coded: list[_Coded] = []
+    unknown_seconds: list[float | None] = []
+    compared = not_found = 0
+    for clips, subjects in zip(recordings, _by_subject(codings, recordings)):
+        frames = _frames(clips, rate, bool(data.label_fps))
+        own = [_coded(each, lane_of, frames.times, without_background) for each in subjects]
+        coded += own
+        unknown_seconds += [_seconds(_unknown_frames(each), frames) for each in own]
+        not_found += not frames.is_found
+        compared += any(lanes.total(each.unknown) < max(each.length, 1) * len(lane_of) for each in own)
+    unknown_frames = sum(lanes.total(_unknown_frames(each)) for each in coded)
+    has_background = any((lanes.classes_of(spans) == 0).any() for each in coded for spans in each.present)
+    first_class = 0 if has_background else 1
+
+    def by_label(counts: FrameCounts) -> dict[str, float | None]:
+        return {name: counts.kappa(lane_of[name]) for name in labels}
+
     pairs = []
-    for clip in true:
-        rivals = by_name[name_of(clip)]
-        shared = [_shared_end(clip.media.name, other.media.name) for other in rivals]
-        if shared and shared.count(max(shared)) == 1:
-            pairs.append((max(shared), clip, rivals[shared.index(max(shared))]))
-    best = {other.media.name: (clip, other) for _, clip, other in sorted(pairs, key=lambda each: each[0])}
-    if not best:
-        names = [some([os.path.basename(clip.media.name) for clip in clips]) for clips in (true, said)]
-        raise JaxtdError(
-            f"The lists have no recording in common: {truth} has {names[0]}, and {predicted} has {names[1]}."
-        )
-    if os.path.dirname(os.path.abspath(truth)) == os.path.dirname(os.path.abspath(predicted)) and os.path.isfile(truth):
-        for one, other in [pair for pair in best.values() if pair[0].file != pair[1].file][:1]:
-            warn(f"recordings are matched by name, so {other.file} is taken for {one.file}.")
-    for side, (clips, path) in enumerate(((true, truth), (said, predicted))):
-        used = {pair[side].media.name for pair in best.values()}
-        if alone := [clip.media.name for clip in clips if clip.media.name not in used]:
-            warn(
-                f"only {path} has {some(alone)}, which is not scored. A row without a label says that nothing happens."
-            )
-    return sorted(best.values(), key=lambda pair: pair[0].media.name)
-
-
-def _shared_end(one: str, other: str) -> int:
-    parts = zip(reversed(one.split(os.sep)), reversed(other.split(os.sep)))
-    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], parts)))
-
-
-def _frames(pair: tuple[Clip, Clip], sampler: Sampler) -> FrameTimes:
-    """The recording's own, if it is there. Otherwise it ends where the labels do."""
-    for clip in pair:
-        try:
-            timeline = sampler.timeline(clip.media)
-        except BadClip:
-            continue
-        against_recordings.check([(each, timeline.duration) for each in pair], bool(sampler.data.label_fps))
-        return FrameTimes(np.arange(len(timeline.keys)), sampler.times(timeline))
-    spans, name = (
-        [row.span for clip in pair for row in clip.annotations if any(each is not None for each in row.span[:2])],
-        pair[0].media.name,
+    counts_of_pairs = []
+    for one, other in itertools.combinations(range(len(codings)), 2):
+        both = (Pair(each.present[one], each.present[other], each.unknown, each.length) for each in coded)
+        scores, counts = score_spans(both, len(lane_of), background=0)
+        scores = dataclasses.replace(scores, confusion=[row[first_class:] for row in scores.confusion[first_class:]])
+        pairs.append(PairScores((codings[one].name, codings[other].name), scores, by_label(counts)))
+        counts_of_pairs.append(counts)
+    overall = FrameCounts.of_coders(counts_of_pairs)
+    return Comparison(
+        classes=list(lane_of)[first_class:],
+        pairs=pairs,
+        kappa=overall.kappa(),
+        by_label=by_label(overall),
+        recordings=compared,
+        frames=sum(each.length for each in coded) - unknown_frames,
+        unknown_frames=unknown_frames,
+        unknown_seconds=None if None in unknown_seconds else round(sum(filter(None, unknown_seconds)), 6),
+        not_found=not_found,
     )
-    if len({span.in_frames for span in spans}) > 1 and not sampler.data.rate:
-        raise JaxtdError(f"{name} is not there, and its labels mix seconds and frames. Give its rate as --data.rate.")
-    rate = sampler.data.rate or STEPS_A_SECOND
-    ends = [
-        (max(start or 0, end or 0) + 1 if in_frames else max(start or 0, end or 0) * rate)
-        for start, end, in_frames in spans
+
+
+def _labels(codings: Sequence[Coding], recordings: Sequence[Sequence[Clip]]) -> list[str]:
+    """Spellings are checked across the lists as they are within one."""
+    own = [
+        {value.name for clips in recordings for value in clips[side].values} - {"", BACKGROUND}
+        for side in range(len(codings))
     ]
-    if (count := max(math.ceil(max(ends, default=1) - 1e-6), 1)) > MOST_FRAMES:
+    labels = class_order(name for names in own for name in names)
+    where = " and ".join(dict.fromkeys(coding.path for coding in codings))
+    if same := cells.alike(labels, str.casefold):
+        raise JaxtdError(f"{where}: the labels {same} differ only in case. Spell them alike, or apart.")
+    if len({coding.path for coding in codings}) > 1:
+        already_named = {doubt for names in own for doubt in cells.doubts(class_order(names))}
+        for doubt in cells.doubts(labels):
+            if doubt not in already_named:
+                warn(f"{where}: {doubt}")
+    return labels
+
+
+def _by_subject(codings: Sequence[Coding], recordings: Sequence[Sequence[Clip]]) -> Iterator[list[list[Clip]]]:
+    """For each recording, and each subject in it, the clip of each coding."""
+    written = [{row.subject for clip in coding.clips for row in clip.annotations} - {""} for coding in codings]
+    plain = {name: cells.plainest(name) for names in written for name in names}
+    if silent := [coding.name for coding, names in zip(codings, written) if not names]:
+        if any(len({row.subject for row in clip.annotations} - {""}) > 1 for clips in recordings for clip in clips):
+            warn(f"{some(silent)} names no subjects, so a behaviour counts whoever did it.")
+        plain = {}
+    else:
+        shared = set.intersection(*({plain[name] for name in names} for names in written))
+        for coding, names in zip(codings, written):
+            if own := sorted(name for name in names if plain[name] not in shared):
+                warn(f"not all name the subject {some(own)}, as {coding.name} does. If it has other names, use one.")
+
+    def renamed(clip: Clip) -> Clip:
+        rows = clip.annotations
+        if not any(row.subject for row in rows):
+            return clip
+        return clip._replace(annotations=tuple(row._replace(subject=plain.get(row.subject, "")) for row in rows))
+
+    recordings = [list(map(renamed, clips)) for clips in recordings]
+    watched = in_time.subjects_of([row for clip in clips for row in clip.annotations] for clips in recordings)
+    for clips, subjects in zip(recordings, watched):
+        yield [[in_time.of_subject(clip, subject) for clip in clips] for subject in subjects]
+
+
+def _frames(clips: Sequence[Clip], rate: float | None, label_rate_is_given: bool) -> _Frames:
+    """The recording's own, if it is there. Otherwise it ends where the labels do."""
+    name = clips[0].media.name
+    rows = [row for clip in clips for row in clip.annotations]
+    spans = [row.span for row in rows if row.span != WHOLE]
+    in_seconds = any(not span.in_frames for span in spans)
+    if timeline := next(filter(None, (in_time.timeline_of(clip.media, rate) for clip in clips)), None):
+        if in_seconds and timeline.shown is None:
+            raise JaxtdError(f"{name} has no timestamps, and labels in seconds. Give its rate as --data.rate.")
+        for note in against_recordings.check([(clip, timeline.duration) for clip in clips], label_rate_is_given):
+            warn(note)
+        edges = None if timeline.shown is None else np.append(timeline.shown, timeline.duration.seconds or 0)
+        return _Frames(FrameTimes(np.arange(len(timeline.keys)), timeline.shown), edges, True)
+    if in_seconds and any(span.in_frames for span in spans) and not rate:
+        raise JaxtdError(f"{name} is not there, and its labels mix seconds and frames. Give its rate as --data.rate.")
+    steps = rate or STEPS_A_SECOND
+    # A label without times gives the recording one frame. Without any label, no frame of it is known to exist.
+    count = int(any(row.values for row in rows))
+    for start, end, in_frames in spans:
+        reach = max(start or 0, end or 0)
+        count = max(count, int(reach) + 1 if in_frames else math.ceil(reach * steps - 1e-6) + (start == end))
+    if count > MOST_FRAMES:
         raise JaxtdError(f"The labels of {name} reach past the limit of {MOST_FRAMES:,} frames. Check their unit.")
-    return FrameTimes(np.arange(count), np.arange(count) / rate)
+    edges = np.arange(count + 1) / steps
+    return _Frames(FrameTimes(np.arange(count), edges[:-1]), edges if rate or in_seconds else None, False)
+
+
+def _coded(clips: Sequence[Clip], lane_of: Mapping[str, int], frames: FrameTimes, without_background: int) -> _Coded:
+    present, unknown = [], []
+    for side, clip in enumerate(clips):
+        own, own_unknown = _in_lanes(clip, lane_of, frames, has_background=side >= without_background)
+        shared = _shared_ends(own)
+        present.append(own)
+        unknown += [own_unknown, *(shared + lane * lanes.LANE for lane in lane_of.values() if len(shared))]
+    return _Coded(present, lanes.covered(*unknown), len(frames.numbers))
+
+
+def _in_lanes(clip: Clip, lane_of: Mapping[str, int], frames: FrameTimes, has_background: bool) -> tuple[Spans, Spans]:
+    """Where each class is present, and where it is unknown.
+
+    Nothing changes between the edges of rows, so targets are made for those pieces, and for only some at a time.
+    """
+    rows, length = clip.annotations, len(frames.numbers)
+    bounds = np.array([frames.within(row.span).indices(length)[:2] for row in rows], int).reshape(-1, 2)
+    edges = np.unique(np.append(bounds, [0, length]))
+    firsts, afters = edges.searchsorted(bounds).T
+    # Wherever a row lies, it shows which labels its list looked for.
+    kinds = {(row.origin.source, row.is_frame_label, row.values): row for row in rows if row.span != WHOLE}
+    elsewhere = [in_time.on_pieces(row, 0, 0) for row in kinds.values()]
+    present, unknown = [], []
+    step = max(_MOST_CELLS // len(lane_of), 1)
+    for first in range(0, len(edges) - 1, step):
+        pieces = np.arange(first, min(first + step, len(edges) - 1))
+        inside = np.flatnonzero((firsts <= pieces[-1]) & (afters > first))
+        own = (*elsewhere, *(in_time.on_pieces(rows[n], int(firsts[n]), int(afters[n])) for n in inside))
+        targets = to_targets(clip._replace(annotations=own), lane_of, in_time.OVERLAPPING, FrameTimes(pieces, None))
+        _fill_background(targets, has_background)
+        present.append(lanes.of_columns(targets > 0, edges[first:]))
+        unknown.append(lanes.of_columns(np.isnan(targets), edges[first:]))
+    return lanes.covered(*present), lanes.covered(*unknown)
+
+
+def _fill_background(targets: np.ndarray, has_background: bool) -> None:
+    """The first class is present where no label is."""
+    is_labelled = (targets[:, 1:] > 0).any(1)
+    is_unsure = np.isnan(targets[:, 1:]).any(1) if targets.shape[1] > 1 else np.isnan(targets[:, 0])
+    targets[:, 0] = np.where(is_labelled, 0, np.where(is_unsure, np.nan, 1))
+    if not has_background:
+        targets[~is_labelled] = np.nan
+
+
+def _shared_ends(present: Spans) -> Spans:
+    """People let one span end on the frame where the next begins. If no others overlap, such frames are unknown."""
+    spans = lanes.frames_of(present)
+    overlaps = lanes.covered(spans, times=2)
+    longer = spans[np.diff(spans)[:, 0] > 1]
+    are_ends = np.isin(overlaps[:, 0], longer[:, 0]) & np.isin(overlaps[:, 1], longer[:, 1])
+    return overlaps if are_ends.all() and lanes.total(overlaps) == len(overlaps) else lanes.NO_SPANS
+
+
+def _unknown_frames(coded: _Coded) -> Spans:
+    return lanes.covered(lanes.frames_of(coded.unknown))
+
+
+def _seconds(spans: Spans, frames: _Frames) -> float | None:
+    if frames.edges is None:
+        return None if len(spans) else 0
+    return float(np.diff(frames.edges[spans]).sum())

@@ -49,6 +49,16 @@ def test_scores_equal_plain_references(seed):
     assert scores.confusion == metrics.confusion_matrix(true, said, labels=range(4)).tolist()
 
 
+def test_a_recording_without_segments_has_no_edit_score_and_no_f1():
+    nothing = np.zeros(10, int)
+    event = np.arange(10) // 5
+    scores = segmentation.score([*[(nothing, nothing)] * 9, (event, nothing)], 2, 0)
+    assert [scores.edit, *scores.segment_f1.values()] == [0] * 4
+    assert scores.frame_accuracy == pytest.approx(0.95)
+    assert segmentation.score([(event, event), (nothing, event)], 2, 0).edit == 0.5
+    assert segmentation.score([(nothing, nothing)], 2, 0).edit is None
+
+
 def scored(capsys, *words):
     assert main(["score", *map(str, words), "--json"]) == 0
     return json.loads(capsys.readouterr().out)

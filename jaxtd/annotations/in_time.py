@@ -1,0 +1,74 @@
+"""Labels in time as `bouts` and `score` take them: they may overlap, and their recordings need not be there."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Sequence
+
+from jaxtd.annotations import label_files
+from jaxtd.annotations.clips import Clip
+from jaxtd.annotations.read import read_annotations
+from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, LabelType, Span, WrongTask
+from jaxtd.config import settings
+from jaxtd.config.schema import DataConfig
+from jaxtd.errors import BadClip, JaxtdError
+from jaxtd.media.timeline import Media, Timeline
+
+OVERLAPPING = LabelType(several=True, per_frame=True)
+
+
+def read(path: str, data: DataConfig) -> Annotations:
+    """The rows of all coders. A cell is one label, unless the list shows that it holds several."""
+    try:
+        return _read(path, data, LabelType(per_frame=True))
+    except WrongTask:
+        return _read(path, data, OVERLAPPING)
+
+
+def _read(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
+    try:
+        return read_annotations(settings.absolute(path), data, label_type)
+    except JaxtdError:
+        with contextlib.suppress(JaxtdError, OSError):
+            if (alone := label_files.read_without_videos(os.path.abspath(path), data, label_type)).rows:
+                return alone
+        raise
+
+
+def timeline_of(media: Media, rate: float | None) -> Timeline | None:
+    """None if the recording is not there. `rate` is for one without timestamps."""
+    try:
+        return media.timeline().at_rate(rate)
+    except BadClip:
+        return None
+
+
+def has_label(row: Annotation) -> bool:
+    return any(value.name for value in row.values)
+
+
+def on_pieces(row: Annotation, first: int, after: int) -> Annotation:
+    """The row, with its span as the numbers of the pieces that its recording has been cut into."""
+    return row if row.span == WHOLE else row._replace(span=Span(first, after - 1, in_frames=True))
+
+
+def subjects_of(recordings: Iterable[Sequence[Annotation]]) -> list[list[str]]:
+    """Those who were watched in each. An empty name stands for the labels that name nobody.
+
+    If one recording has all of the several names, they are parts such as resident and intruder, which every recording
+    has.
+    """
+    found = [list(dict.fromkeys(row.subject for row in rows if row.subject or has_label(row))) for rows in recordings]
+    everyone = list(dict.fromkeys(subject for subjects in found for subject in subjects if subject))
+    if len(everyone) > 1 and any(set(everyone) <= set(subjects) for subjects in found):
+        # Labels that name nobody may be those of any part, so such a recording gets no zeros for the parts.
+        return [subjects if "" in subjects else everyone for subjects in found]
+    return [subjects or [""] for subjects in found]
+
+
+def of_subject(clip: Clip, subject: str) -> Clip:
+    """With that subject's rows, and those that hold for all."""
+    rows = [row for row in clip.annotations if row.subject == subject or not (row.subject or has_label(row))]
+    # A list of events says that a subject without rows did nothing. Labels of frames say nothing of it.
+    if not rows and all(row.is_frame_label for row in clip.annotations):
+        rows = [Annotation(clip.media, (UNKNOWN,), clip.annotations[0].origin)]
+    return clip._replace(annotations=tuple(rows))
