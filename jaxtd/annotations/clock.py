@@ -3,10 +3,12 @@
 import functools
 from typing import NamedTuple
 
+import av
 import numpy as np
 
 from jaxtd.annotations.table import Span
 from jaxtd.errors import BadClip
+from jaxtd.media import container
 from jaxtd.media.opening import media_of
 
 
@@ -44,6 +46,15 @@ def of(path: str) -> PlayerClock | None:
         return _measure(path, media_of(path).stamp())
     except BadClip:
         return None
+
+
+def stated_seconds(path: str) -> float:
+    """The length that a video's header gives, with its sound. 0 if it gives none."""
+    try:
+        with container.opened(path) as opened:
+            return (opened.duration or 0) / av.time_base
+    except BadClip:
+        return 0
 
 
 @functools.lru_cache(maxsize=1 << 16)

@@ -73,6 +73,12 @@ def test_boris_events_that_cannot_be_placed(two_files):
         read("o.csv", TABULAR.replace("8.000", "12.000"))
 
 
+def test_an_older_export_without_its_videos_keeps_each_event_in_its_file():
+    found, notes = read("o.csv", TABULAR)
+    assert found == {"a.mp4": [("groom", 1, 2.5), ("jump", 3, 3), ("eat", 3.5, 5)], "b.mp4": [("groom", 6, 7)]}
+    assert "from the start of the observation" in notes
+
+
 REGIONS = [
     {"ranges": [{"start": 1, "end": 10}, {"start": 20, "end": 20}], "timelinelabels": ["car"]},
     {"ranges": [{"start": 5, "end": 15}], "timelinelabels": ["ball"]},

@@ -17,7 +17,8 @@ import numpy as np
 import jaxtd
 from jaxtd import tasks
 from jaxtd.annotations.metrics import runs
-from jaxtd.annotations.read import list_clips
+from jaxtd.annotations.read import list_clips, read_clips
+from jaxtd.annotations.table import LabelType
 from jaxtd.data import dataset, examples
 from jaxtd.data.cache.frames import FrameCache
 
@@ -145,6 +146,35 @@ def boris_project(path, *observations, interval=(0, 0)):
     }
     project = {"project_format_version": "7.0", "behaviors_conf": dict(enumerate(ethogram)), "observations": stored}
     return write_text(path, json.dumps(project))
+
+
+def boris_edited(path, subjects=(), behaviours=(), **changes):
+    """Declares further subjects and states in a project, and changes its observations, each named by a keyword."""
+    project = json.loads(Path(path).read_text())
+    project["subjects_conf"] = {str(n): {"key": "", "name": name, "description": ""} for n, name in enumerate(subjects)}
+    for code in behaviours:
+        project["behaviors_conf"][str(len(project["behaviors_conf"]))] = {"type": "State event", "code": code}
+    for name, change in changes.items():
+        project["observations"][name] |= change
+    return write_text(path, json.dumps(project))
+
+
+def boris_marks(*states):
+    """A project's events, from (subject, behaviour, start, end)."""
+    return sorted([at, subject, code, "", "", "NA"] for subject, code, *times in states for at in times)
+
+
+def rows_of(path, **data):
+    """By recording, each row's subject, label, start and end. Also the labels that the source declares."""
+    listing = read_clips(path, jaxtd.DataConfig(**data), LabelType(several=True, per_frame=True))
+    found = {
+        os.path.relpath(clip.media.name): {
+            (row.subject, "?" if row.is_unknown else ";".join(name for name, _ in row.values), *row.span[:2])
+            for row in clip.annotations
+        }
+        for clip in listing.clips
+    }
+    return found, listing.classes
 
 
 def timeline(label, first, last, control="behaviour"):

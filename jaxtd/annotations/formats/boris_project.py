@@ -1,76 +1,121 @@
-"""A BORIS project, as the table that exporting its events would give."""
+"""A BORIS project."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 
+from jaxtd.annotations.formats.boris_observations import Coding, Event, Observation, Stretch
 from jaxtd.annotations.formats.label_file import LabelFile
+from jaxtd.annotations.table import Origin
 from jaxtd.annotations.tables import records
 from jaxtd.annotations.tables.records import Json, as_object
-from jaxtd.annotations.tables.table import Table
 from jaxtd.errors import JaxtdError, some
 
-_HEADER = (
-    *("Observation id", "Source", "Time offset (s)", "Media duration (s)"),
-    *("Time", "Subject", "Behavior", "Modifiers", "Behavior type"),
-)
+PREDICTED = "Predicted by jaxtd"  # the description that marks an observation as one that `predict` wrote
 
 
-def table_of(file: LabelFile) -> Table | None:
+def read(file: LabelFile) -> Coding | None:
     project = as_object(file.json)
     if not {"observations", "behaviors_conf"} <= project.keys():
         return None
-    behaviours = map(as_object, as_object(project["behaviors_conf"]).values())
-    is_state = {str(each.get("code")): "state" in str(each.get("type")).lower() for each in behaviours}
-    observations = {name: as_object(value) for name, value in as_object(project["observations"]).items()}
-    variables = {name: as_object(each.get("independent_variables")) for name, each in observations.items()}
-    others = list(dict.fromkeys(column for each in variables.values() for column in each))
-    table, empty = Table(file.path, (*_HEADER, *others), unit="event"), []
-    for name, observation in observations.items():
-        if observation.get("media_creation_date_as_offset"):
-            raise JaxtdError(
-                f"{file.path}: the times of {name} are dates, from when its videos were made. In BORIS, shift its "
-                "events so that they count from the start of the first video."
-            )
-        with records.reading(file.path):
-            rows = list(_rows(name, observation, is_state, file.label_type.per_frame))
-        table.rows += [(*row, *(str(variables[name].get(column, "")) for column in others)) for row in rows]
-        table.numbers += range(len(table.numbers) + 1, len(table.rows) + 1)
-        empty += [] if rows else [name]
-    if empty:
-        file.notes.append(f"{file.path}: observations without events count as not coded yet: {some(empty)}.")
-    return table
+    ethogram = map(as_object, as_object(project["behaviors_conf"]).values())
+    is_state = {str(each.get("code")): "state" in str(each.get("type")).lower() for each in ethogram}
+    stored = _coded_videos(file, {name: as_object(each) for name, each in as_object(project["observations"]).items()})
+    variables = list(
+        dict.fromkeys(name for each in stored.values() for name in as_object(each.get("independent_variables")))
+    )
+    observations, events_so_far = [], 0
+    with records.reading(file.path):
+        for name, each in stored.items():
+            origin = Origin(file.path, "event", events_so_far + 1)
+            observations.append(_observation(name, each, origin, is_state, variables))
+            events_so_far += len(_items(each.get("events")))
+    subjects = [str(as_object(each).get("name") or "") for each in as_object(project.get("subjects_conf")).values()]
+    # Where no event says who did it, nothing is known of the single animals.
+    names_subjects = any(event.subject for each in observations for event in each.events)
+    watched = list(filter(None, subjects)) if names_subjects else []
+    return Coding(observations, ("Modifiers", *variables), watched, list(is_state))
+
+
+def _items(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else []
 
 
 def _texts(value: Json) -> list[str]:
-    return list(map(str, value)) if isinstance(value, list) else []
+    return list(map(str, _items(value)))
 
 
-def _rows(
-    name: str, observation: dict[str, Json], is_state: dict[str, bool], per_frame: bool
-) -> Iterator[tuple[str, ...]]:
-    events = observation.get("events")
-    if not (isinstance(events, list) and events):
-        return
-    players = {number: _texts(paths) for number, paths in sorted(as_object(observation.get("file")).items()) if paths}
-    lengths, offset = as_object(as_object(observation.get("media_info")).get("length")), observation.get("time offset")
-    about = (
-        name,
-        "|".join(f"player #{number}:{';'.join(paths)}" for number, paths in players.items()) or "NA",
-        str(offset or 0),
-        "|".join(";".join(str(lengths.get(path, "NA")) for path in paths) for paths in players.values()),
-    )
-    # A state's events are its starts and stops in turn.
-    started = set[tuple[str, ...]]()
-    for time, subject, code, modifier in sorted(
-        (_texts(each)[:4] or ["nan"] for each in events), key=lambda e: float(e[0])
-    ):
+def _players(observation: Mapping[str, Json]) -> list[list[str]]:
+    return [paths for _, listed in sorted(as_object(observation.get("file")).items()) if (paths := _texts(listed))]
+
+
+def _coded_videos(file: LabelFile, observations: Mapping[str, dict[str, Json]]) -> dict[str, dict[str, Json]]:
+    """BORIS makes observations before anyone has watched them, so only jaxtd's own may lack events."""
+    kept, uncoded, without_video = {}, list[str](), list[str]()
+    for name, observation in observations.items():
+        if not (_items(observation.get("events")) or PREDICTED in str(observation.get("description"))):
+            uncoded.append(name)
+        elif not (players := _players(observation)):
+            without_video.append(name)
+        else:
+            kept[name] = observation
+            if players[1:]:
+                file.notes.append(f"{file.path}: only the videos of player 1 are used, and not those beside them.")
+    if uncoded:
+        file.notes.append(
+            f"{file.path}: observations without events count as not coded yet: {some(uncoded)}. If one was watched "
+            "and nothing happened, mark it with a point event such as `start`."
+        )
+    if without_video:
+        file.notes.append(f"{file.path}: observations without a video are left out: {some(without_video)}.")
+    return kept
+
+
+def _observation(
+    name: str, stored: Mapping[str, Json], origin: Origin, is_state: Mapping[str, bool], variables: list[str]
+) -> Observation:
+    if stored.get("media_creation_date_as_offset"):
+        raise JaxtdError(
+            f"{origin.source}: the times of {name} are dates, from when its videos were made. In BORIS, shift its "
+            "events so that they count from the start of the first video."
+        )
+    own_variables = as_object(stored.get("independent_variables"))
+    described = tuple(str(own_variables.get(variable) or "") for variable in variables)
+    events = sorted(_events(name, stored, origin, is_state, described), key=lambda event: event.start)
+    files = _players(stored)[0]
+    length_of = as_object(as_object(stored.get("media_info")).get("length"))
+    lengths = [_seconds(length_of[path]) for path in files] if all(map(length_of.get, files)) else []
+    first, last = map(_seconds, _items(stored.get("observation time interval")) or ["0", "0"])
+    if last and last <= first:
+        raise JaxtdError(f"{origin.source}: the time interval of {name} ends before it starts. Fix it in BORIS.")
+    offset = _seconds(stored.get("time offset"))
+    return Observation(name, origin, events, files, lengths, offset, ("", *described), Stretch(first, last or math.inf))
+
+
+def _seconds(written: Json) -> float:
+    if not abs(seconds := float(str(written or 0))) < 1e12:
+        raise ValueError(f"{written} is not a time")
+    return seconds
+
+
+def _events(
+    name: str, stored: Mapping[str, Json], first: Origin, is_state: Mapping[str, bool], described: tuple[str, ...]
+) -> Iterator[Event]:
+    """A state's marks are its starts and stops in turn."""
+    marks = []
+    for number, mark in enumerate(_items(stored.get("events")), first.number):
+        time, subject, code, modifiers = _texts(mark)[:4]
         if code not in is_state:
             raise JaxtdError(f"{name} has events of {code}, which is not in the ethogram. Add it there in BORIS.")
-        state = (subject, code, modifier)
-        started ^= {state}
-        yield *about, time, *state, ("START" if state in started else "STOP") if is_state[code] else "POINT"
-    # Coding may be limited to a stretch, and then nobody looked at the rest.
-    first, last = map(float, _texts(observation.get("observation time interval")) or ["0", "0"])
-    total = sum(float(str(lengths.get(path, 0))) for path in next(iter(players.values()), []))
-    for start, end in ((0, first), (last or total, total)) if per_frame else ():
-        for edge, status in ((start, "START"), (end, "STOP")) if start < end else ():
-            yield *about, f"{edge + float(str(offset or 0)):.3f}", "", "", "", status
+        at = _seconds(time)
+        marks.append(Event(first._replace(number=number), at, at, subject, code, (modifiers, *described)))
+    started: dict[tuple[str, ...], Event] = {}
+    for event in sorted(marks, key=lambda each: each.start):
+        state = (event.subject, event.behaviour, *event.cells)
+        if not is_state[event.behaviour]:
+            yield event
+        elif state in started:
+            yield started.pop(state)._replace(end=event.end)
+        else:
+            started[state] = event
+    for event in started.values():
+        raise event.origin.error(f"START has no STOP ({event.behaviour} of {name}). Fix the unpaired events in BORIS.")

@@ -13,6 +13,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
 
+from jaxtd.annotations.formats.boris_project import PREDICTED
 from jaxtd.annotations.formats.label_studio_tasks import MODEL_VERSION
 from jaxtd.errors import JaxtdError
 from jaxtd.media.files import short_names
@@ -57,7 +58,7 @@ def boris(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[s
             "file": {str(player): [path] * (player == 1) for player in range(1, 9)},
             "type": "MEDIA",
             "date": now,
-            "description": "Predicted by jaxtd",
+            "description": PREDICTED,
             "time offset": 0.0,
             "events": [[round(float(edges[at]), 3), "", label, "", "", at] for at, _, label in marks],
             "observation time interval": [0, 0],

@@ -1,0 +1,152 @@
+"""The tables of events and of aggregated events that BORIS exports."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from jaxtd.annotations.formats.boris_observations import Coding, Event, Observation
+from jaxtd.annotations.table import Origin
+from jaxtd.annotations.tables import cells, names
+from jaxtd.annotations.tables.columns import Column
+from jaxtd.annotations.tables.rows import values
+from jaxtd.annotations.tables.table import Table
+from jaxtd.errors import JaxtdError, some
+
+_FILES = ("mediafilename", "mediafilepath", "mediafile", "source")
+_TIMES = ("time", "start", "stop")
+_PLAYER = re.compile(r"\|?\s*player #\d+:\s*|\|", re.IGNORECASE)
+_NOBODY = "No focal subject"  # BORIS's name for an empty subject
+
+
+def is_export(table: Table) -> bool:
+    keys = set(map(names.key, table.header or ()))
+    return (
+        {"subject", "behavior"} <= keys
+        and bool(keys & {"status", "behaviortype"})
+        and bool(keys & {"time", "start"})
+        and bool(keys & set(_FILES))
+    )
+
+
+def read(table: Table, notes: list[str]) -> Coding:
+    export = _Export(table, notes)
+    observations = export.observations()
+    casts = [dict.fromkeys(event.subject for event in each.events if event.subject) for each in observations]
+    everyone = list(dict.fromkeys(subject for cast in casts for subject in cast))
+    # An export does not declare its subjects. Those that never all meet are animals of different recordings.
+    watched = everyone if len(everyone) in map(len, casts) else []
+    return Coding(observations, export.other_columns, watched, [])
+
+
+class _Export:
+    def __init__(self, table: Table, notes: list[str]) -> None:
+        header = table.header or ()
+        self._table = table
+        self._notes = notes
+        self._column = {names.key(name): Column(place, name) for place, name in reversed(list(enumerate(header)))}
+        self._file_key = next(key for key in _FILES if key in self._column)
+        self._times = {key: values(table, self._column[key], _time) for key in _TIMES if key in self._column}
+        own = (*_TIMES, self._file_key, "observationid", "subject", "behavior")
+        self._others = [place for place, name in enumerate(header) if names.key(name) not in own]
+        self.other_columns = tuple(header[place] for place in self._others)
+
+    def observations(self) -> list[Observation]:
+        """Those that have videos."""
+        rows_of = defaultdict(list)
+        for row in range(len(self._table.rows)):
+            rows_of[self._about(row, "observationid")].append(row)
+        found = {name: self._observation(name, rows) for name, rows in rows_of.items()}
+        if without := [name for name, observation in found.items() if not observation]:
+            self._notes.append(f"{self._table.name}: observations without a video are left out: {some(without)}.")
+        return list(filter(None, found.values()))
+
+    def _observation(self, name: str, rows: list[int]) -> Observation | None:
+        if not (files := self._files(rows)):
+            return None
+        is_aggregated = {"start", "stop"} <= self._times.keys()
+        events = sorted(map(self._aggregated, rows) if is_aggregated else self._paired(rows), key=lambda e: e.start)
+        durations = self._cell(rows[0], "mediaduration" if "mediaduration" in self._column else "totallength")
+        of_first_player = next(filter(None, _PLAYER.split(durations)), "").replace(",", ".")
+        lengths = list(map(float, re.findall(r"\d{1,9}(?:\.\d+)?", of_first_player)))
+        # BORIS writes what describes the observation before the subject.
+        described = zip(self._others, events[0].cells)
+        own_cells = tuple(cell if place < self._column["subject"].place else "" for place, cell in described)
+        return Observation(name, events[0].origin, events, files, lengths, self._offset(rows[0]), own_cells)
+
+    def _files(self, rows: list[int]) -> list[str]:
+        """Older exports do not list an observation's files, so its rows have to."""
+        source = self._cell(rows[0], "source")
+        first, *others = [each for each in _PLAYER.split(source) if each] or [""]
+        starts = self._times.get("start") or self._times["time"]
+        named = (self._cell(row, self._file_key) for row in sorted(rows, key=lambda row: starts[row] or 0))
+        by_rows = [path for path in dict.fromkeys(named) if path not in ("", "NA", "Not found")]
+        listed = [path.strip() for path in first.split(";") if "." in path] or self._above("player1")
+        files = listed if listed and (source or set(by_rows) <= set(listed)) else by_rows
+        if files and others:
+            self._notes.append(f"{self._table.name}: only the videos of player 1 are used, and not those beside them.")
+        return files
+
+    def _offset(self, row: int) -> float:
+        if cells.is_missing(offset := self._about(row, "timeoffset")):
+            return 0.0
+        if not cells.is_number(offset):
+            raise self._table.error(row, f"the time offset is {offset!r}. Give it in seconds.")
+        return cells.number(offset, None)
+
+    def _aggregated(self, row: int) -> Event:
+        start, stop = (self._times[key][row] for key in ("start", "stop"))
+        if start is None:
+            raise self._table.error(row, "the event has no start. Fix it in BORIS.")
+        if stop is None and self._cell(row, "behaviortype").upper() != "POINT":
+            raise self._unpaired(row, "START has no STOP")
+        if stop is not None and stop < start:
+            raise self._table.error(row, f"the stop ({stop:g} s) is before the start ({start:g} s).")
+        return self._event(row, start, start if stop is None else stop)
+
+    def _paired(self, rows: list[int]) -> Iterator[Event]:
+        """A state's START and STOP are rows of their own."""
+        times = self._times.get("time") or self._times["start"]
+        identity = [key for key in self._column if key in ("subject", "behavior") or key.startswith("modifier")]
+        started: dict[tuple[str, ...], tuple[int, float]] = {}
+        for row in rows:
+            if (time := times[row]) is None:
+                raise self._table.error(row, "the event has no time. Fix it in BORIS.")
+            state = tuple(self._cell(row, key) for key in identity)
+            status = self._cell(row, "status" if "status" in self._column else "behaviortype").upper()
+            if status == "POINT":
+                yield self._event(row, time, time)
+            elif status == "START" and state not in started:
+                started[state] = row, time
+            elif status == "STOP" and state in started and started[state][1] <= time:
+                yield self._event(*started.pop(state), time)
+            else:
+                raise self._unpaired(row, f"{status or 'the event'} has no partner")
+        for row, _ in started.values():
+            raise self._unpaired(row, "START has no STOP")
+
+    def _unpaired(self, row: int, problem: str) -> JaxtdError:
+        event = " of ".join(filter(None, (self._cell(row, key) for key in ("behavior", "observationid"))))
+        return self._table.error(row, f"{problem} ({event}). Fix the unpaired events in BORIS.")
+
+    def _event(self, row: int, start: float, end: float) -> Event:
+        origin = Origin(self._table.name, self._table.unit, self._table.numbers[row])
+        subject = "" if (written := self._cell(row, "subject")) == _NOBODY else written
+        others = tuple(self._cell_at(row, place) for place in self._others)
+        return Event(origin, start, end, subject, self._cell(row, "behavior"), others, self._cell(row, self._file_key))
+
+    def _cell_at(self, row: int, place: int) -> str:
+        return "".join(self._table.rows[row][place : place + 1])
+
+    def _cell(self, row: int, key: str) -> str:
+        return self._cell_at(row, self._column[key].place) if key in self._column else ""
+
+    def _above(self, key: str) -> list[str]:
+        """What older exports say above their header."""
+        return [row[1] for _, row in self._table.titles if len(row) > 1 and names.key(row[0]) == key]
+
+    def _about(self, row: int, key: str) -> str:
+        return self._cell(row, key) or "".join(self._above(key))
+
+
+def _time(cell: str) -> float | None:
+    return None if cells.is_missing(cell) else cells.number(cell, None)
