@@ -96,10 +96,67 @@ def test_label_studios_frames_are_time_times_the_projects_rate(studio):
     video("a.mov", rate=30, frames=300)
     video("b.mov", np.delete(np.arange(240) / 24, range(48, 72)), 24)
     path = studio(task("a.mov", [timeline("groom", 145, 192)], fps=24), task("b.mov", [timeline("groom", 121, 144)]))
-    found, notes = frames_of(path, cover=False)
+    with pytest.raises(JaxtdError, match=r"frames of b.mov\..*frameRate.* at 24 if.*--data.label_fps"):
+        frames_of(path, cover=False)
+    found, _ = frames_of(path, cover=False, label_fps=24)
     assert found == {"a.mov": {"groom": [(180, 239)]}, "b.mov": {"groom": [(96, 119)]}}
-    assert "frameRate for b.mov," in notes
     assert frames_of(path, cover=False, label_fps=48)[0]["a.mov"] == {"groom": [(90, 119)]}
+
+
+@STUDIO
+def test_a_box_shows_the_rate_that_the_project_counted_at(studio):
+    counted = box()
+    counted["value"]["framesCount"] = 240
+    groom = timeline("groom", 49, 96)
+    path = studio(task("a.mov", [groom, counted]), task("b.mov", [groom]))
+    assert frames_of(path)[0] == {"a.mov": GROOM, "b.mov": GROOM}
+    assert frames_of(studio(task("a.mov", [groom, counted], fps=10)))[0] == {"a.mov": GROOM}
+
+
+@pytest.mark.parametrize(
+    ("setting", "first", "last"), [("", 49, 96), ('frameRate="$none"', 49, 96), ('frameRate="0.2"', 11, 20)]
+)
+def test_a_templates_rate_outranks_the_tasks(setting, first, last):
+    project = {"label_config": f'<View><Video name="video" value="$clip" {setting}/></View>'}
+    data = {"original": "b.mov", "clip": "a.mov", "fps": 10}
+    payload = {"annotation": {"result": [timeline("groom", first, last)]}, "task": {"data": data}, "project": project}
+    assert frames_of(tools.write_text("l.json", json.dumps(payload)))[0] == {"a.mov": GROOM}
+
+
+def test_frames_of_a_missing_video_go_by_the_projects_rate():
+    path = tools.studio_json("l.json", task("gone.mov", [timeline("groom", 49, 96)]))
+    with pytest.raises(JaxtdError, match=r"--data\.label_fps"):
+        tools.rows_of(path, rate=10)
+    assert tools.rows_of(path, rate=10, label_fps=24)[0] == {"gone.mov": {("", "groom", 2, 4)}}
+
+
+@STUDIO
+def test_the_video_that_was_played_outranks_a_path_beside_it(studio):
+    data = {"path": str(Path("b.mov").absolute()), "video": "a.mov", "fps": 10}
+    assert frames_of(studio((data, [[timeline("groom", 21, 40)]])))[0] == {"a.mov": GROOM}
+
+
+@pytest.mark.parametrize(
+    "unfinished",
+    [
+        {"annotations": []},
+        {"annotations": [{"result": [], "was_cancelled": True}]},
+        {"annotations": [{"result": [], "skipped": True}]},
+        {"annotations": [], "drafts": [{"result": [timeline("rear", 71, 80)]}]},
+    ],
+)
+def test_an_unfinished_task_is_not_background(unfinished):
+    done = {"data": {"video": "a.mov", "fps": 10}, "annotations": [{"result": [timeline("groom", 21, 40)]}]}
+    other = {"data": {"video": "b.mov", "fps": 10}, **unfinished}
+    assert frames_of(tools.write_text("l.json", json.dumps([done, other])))[0] == {"a.mov": GROOM}
+    with pytest.raises(JaxtdError, match=r"without an annotation are left out: b\.mov"):
+        frames_of(tools.write_text("l.json", json.dumps([other])))
+
+
+def test_a_csvs_task_without_an_annotation_has_no_label():
+    header = ["annotation_id", "annotator", "id", "lead_time", "mood", "video"]
+    path = tools.write_rows("l.csv", [header, [7, 1, 1, 2.5, "calm", "a.mov"], ["", "", 2, "", "wild", "b.mov"]])
+    assert [clip.label for clip in read_clips(path, DataConfig()).clips] == ["calm"]
 
 
 def test_a_webhook_has_its_projects_rate():
@@ -110,7 +167,7 @@ def test_a_webhook_has_its_projects_rate():
 
 @STUDIO
 def test_the_same_annotator_is_taken_from_every_export(studio):
-    path = studio(task("a.mov", [timeline("groom", 21, 40)], [timeline("rear", 71, 80)]))
+    path = studio(task("a.mov", [timeline("groom", 21, 40)], [timeline("rear", 71, 80)], fps=10))
     found, notes = frames_of(path)
     assert found == {"a.mov": GROOM} and "a.mov (1, 2). Choose with --data.coder" in notes
     assert frames_of(path, coder="2")[0] == {"a.mov": REAR}
@@ -130,7 +187,7 @@ def test_label_studios_other_results(studio):
 
 @STUDIO
 def test_two_controls_are_named(studio):
-    path = studio(task("a.mov", [timeline("groom", 21, 40), choice("quality", "sharp")]))
+    path = studio(task("a.mov", [timeline("groom", 21, 40), choice("quality", "sharp")], fps=10))
     with pytest.raises(JaxtdError, match=r"controls: behaviour, quality. Choose with --data.columns label=behaviour"):
         frames_of(path)
     assert frames_of(path, columns="label=behaviour")[0] == {"a.mov": GROOM}
@@ -146,7 +203,7 @@ def test_uploads_are_found_by_the_names_that_they_had(studio):
     video("cage 1.mov")
     video("day/cage (2).mov")
     groom = [timeline("groom", 21, 40)]
-    path = studio(*(task(f"/data/upload/3/0a1b2c3{n}-cage_{n}.mov", groom) for n in (1, 2)))
+    path = studio(*(task(f"/data/upload/3/0a1b2c3{n}-cage_{n}.mov", groom, fps=10) for n in (1, 2)))
     assert frames_of(path)[0] == {"cage 1.mov": GROOM, "day/cage (2).mov": GROOM}
     video("cage_1.mov")
     with pytest.raises(JaxtdError, match="could also be"):
@@ -176,6 +233,28 @@ def test_two_tiers_are_named(elan):
         frames_of(path)
     assert frames_of(path, columns="label=Ben")[0] == {"a.mov": REAR}
     assert frames_of(path, columns="label=Anna,Ben")[0] == {"a.mov": GROOM | REAR}
+
+
+@pytest.mark.parametrize(
+    "elan", [lambda tiers: tools.eaf("a.eaf", "a.mov", tiers), lambda tiers: tools.elan_text("a.txt", tiers)]
+)
+def test_text_on_a_labels_tier_is_a_remark_unless_it_is_another_label(elan):
+    tiers = {"groom": [("x", 1, 2), ("fast", 2, 3), ("Rear", 5, 6)], "rear": [("x", 7, 8)]}
+    found, notes = frames_of(elan(tiers))
+    assert found == {"a.mov": {"groom": [(10, 29)], "rear": [(50, 59), (70, 79)]}} and "not used: fast" in notes
+
+
+def test_a_tiers_vocabulary_declares_its_labels():
+    document = Path(tools.eaf("l.eaf", "a.mov", {"Behaviour": [("groom", 2, 4)]})).read_text()
+    entries = (
+        f'<CV_ENTRY_ML CVE_ID="{x}"><CVE_VALUE LANG_REF="und">{x}</CVE_VALUE></CV_ENTRY_ML>' for x in ("groom", "dig")
+    )
+    vocabulary = f'<CONTROLLED_VOCABULARY CV_ID="ethogram">{"".join(entries)}</CONTROLLED_VOCABULARY>'
+    linked = f'TIME_ALIGNABLE="true" CONTROLLED_VOCABULARY_REF="ethogram"/>{vocabulary}'
+    assert tools.rows_of(tools.write_text("l.eaf", document.replace('TIME_ALIGNABLE="true"/>', linked)))[1] == [
+        "dig",
+        "groom",
+    ]
 
 
 def test_a_dependent_tier_has_its_parents_times():

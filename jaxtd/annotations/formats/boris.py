@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from jaxtd.annotations import clock, coders
 from jaxtd.annotations.formats import boris_export, boris_project, lists
 from jaxtd.annotations.formats.boris_observations import Coding, Part, Stretch, parts_of
+from jaxtd.annotations.formats.declared import declared_classes
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.table import Annotations, WrongTask
-from jaxtd.annotations.tables import cells, columns, locating, names
+from jaxtd.annotations.tables import columns, locating, names
 from jaxtd.annotations.tables.rows import Row
 from jaxtd.annotations.tables.table import Table
 from jaxtd.errors import counted, some
-from jaxtd.media.timeline import natural
 
 _HEADER = ("Start (s)", "Stop (s)", "Media file name", "Observation id", "Behavior", "Subject")
 _ROLES = "start=1,end=2,path=3,coder=4,label=5,subject=6,group=none,split=none"
@@ -49,9 +49,8 @@ def _annotations(coding: Coding, source: Table, file: LabelFile) -> Annotations:
         annotations.rows = [
             row._replace(subject="") if row.values and row.origin.number in nobodys else row for row in annotations.rows
         ]
-    if file.label_type.per_frame and annotations.columns.get("Behavior") == "label":
-        declared = {cells.tidy(code) for code in coding.behaviours if not cells.is_unlabelled(code)}
-        annotations.classes = sorted(declared, key=natural)
+    if annotations.columns.get("Behavior") == "label":
+        annotations.classes = declared_classes(coding.behaviours, file.label_type)
     return annotations
 
 

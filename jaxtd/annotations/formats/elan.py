@@ -2,17 +2,19 @@
 
 import csv
 import io
+import json
 import math
 import os
 import re
 import urllib.parse
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
-from jaxtd.annotations.formats import lists
+from jaxtd.annotations.formats import elan_tiers, lists
+from jaxtd.annotations.formats.declared import declared_classes
+from jaxtd.annotations.formats.elan_tiers import Document, Entry
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import Annotations, Guess
+from jaxtd.annotations.table import NOT_KNOWN, Annotations
 from jaxtd.annotations.tables import cells, columns, locating, names
 from jaxtd.annotations.tables.rows import Row
 from jaxtd.annotations.tables.table import Numbered, Table, is_clip_name
@@ -27,24 +29,16 @@ _ROW = re.compile(
     rf"""|[^\t]+\t([^\t]*\t)?{_CLOCK}\t|("[^"]*",){{1,2}}{_CLOCK},)"""
 )
 _HEADER = re.compile(r"Begin.Time.-.(hh:mm|ss\.msec|msec|PAL|NTSC)", re.IGNORECASE)
-_MARKS = ("", "x", "1", "yes")  # on a tier that is named for its label
-
-
-class _Entry(NamedTuple):
-    number: int
-    tier: str
-    start: float
-    end: float
-    value: str
-    video: str = ""
 
 
 def read(file: LabelFile) -> Annotations | None:
     head = file.text[:4000].lstrip()
     if head.startswith("<") and "ANNOTATION_DOCUMENT" in head:
-        return _annotations(file, list(_of_document(file)), "annotation")
+        return _annotations(file, _of_document(file), "annotation")
     if (top := _first_line(file)) is not None:
-        return _annotations(file, list(_of_export(file, top)), "line")
+        entries = list(_of_export(file, top))
+        tiers = list(dict.fromkeys(entry.tier for entry in entries))
+        return _annotations(file, Document(entries, tiers, {}), "line")
     return None
 
 
@@ -64,30 +58,23 @@ def _first_line(file: LabelFile) -> int | None:
     return None
 
 
-def _annotations(file: LabelFile, entries: list[_Entry], unit: str) -> Annotations:
-    tiers = list(dict.fromkeys(entry.tier for entry in entries))
-    answering = {tier for tier in tiers if _has_labels(tier, [e.value for e in entries if e.tier == tier])}
-    chosen = set(file.choose("tiers", tiers) if answering or file.wanted else tiers)
+def _annotations(file: LabelFile, document: Document, unit: str) -> Annotations:
+    entries, declared, guess = elan_tiers.labelled(document, file)
     implied = "path=video,label=annotation,start=start,end=end"
     table = Table(file.path, ("video", "annotation", "start", "end"), None, unit, None, implied, is_from_player=True)
-    for number, tier, start, end, value, video in entries:
-        if tier in chosen:
-            label = " ".join((value if tier in answering or value == "NA" else tier).split())
-            table.rows.append((video, label, f"{start:.3f}", f"{end:.3f}"))
-            table.numbers.append(number)
-    if not entries:
+    table.rows = [(entry.video, entry.text, f"{entry.start:.3f}", f"{entry.end:.3f}") for entry in entries]
+    table.numbers = [entry.number for entry in entries]
+    if not entries and document.predicted_video and (declared or not file.wanted):
+        if file.label_type.per_frame:  # it was watched, and nothing happened
+            table.rows = [(document.predicted_video, "", "", "")]
+            table.numbers = [1]
+    elif not document.entries:
         file.notes.append(f"{file.path} has no annotations, so it counts as not labelled yet.")
     annotations = lists.read_table(table, file.converted())
-    if tiers and not file.wanted:
-        reading = f"its labels on the tier {tiers[0]}" if answering else "a tier for each label"
-        annotations.guesses["Choose tiers with --data.columns label=NAME,NAME."] = Guess(reading, file.path)
+    annotations.classes = declared_classes(declared, file.label_type)
+    if guess:
+        annotations.guesses["Choose tiers with --data.columns label=NAME,NAME."] = guess
     return annotations
-
-
-def _has_labels(tier: str, values: Sequence[str]) -> bool:
-    """Whether its annotations' text is the label. Otherwise the tier's name is, and any text is a remark."""
-    marks = sum(value.casefold() in (*_MARKS, tier.casefold()) for value in values)
-    return names.role_named(tier) == "label" or tier == "default" or 2 * marks < len(values)
 
 
 def _path(url: str) -> str:
@@ -113,27 +100,50 @@ def _no_video(file: LabelFile) -> JaxtdError:
     )
 
 
-def _of_document(file: LabelFile) -> Iterator[_Entry]:
+def _of_document(file: LabelFile) -> Document:
     from defusedxml import ElementTree
 
     try:
         root = ElementTree.fromstring(file.text.lstrip(), forbid_dtd=True)
         video, origin = _video_of(file, root)
-        slots = _slots(root)
-        every = {each.get("ANNOTATION_ID"): each for each in root.iterfind("TIER/ANNOTATION/*")}
-        listed = ((tier, each) for tier in root.iterfind("TIER") for each in tier.iterfind("ANNOTATION/*"))
-        for number, (tier, annotation) in enumerate(listed, 1):
-            aligned = annotation
-            for _ in range(20):  # one on a dependent tier has the time of its parent
-                aligned = every[parent] if (parent := aligned.get("ANNOTATION_REF")) else aligned
-            (start, at_least), (at_most, end) = (slots[aligned.attrib[f"TIME_SLOT_REF{n}"]] for n in (1, 2))
-            # Parts of an annotation may have no times of their own.
-            is_timed = start == at_least and end == at_most and "PREVIOUS_ANNOTATION" not in annotation.attrib
-            value = (annotation.findtext("ANNOTATION_VALUE") or "").strip() if is_timed else "NA"
-            yield _Entry(number, tier.get("TIER_ID", ""), start + origin, end + origin, value, video)
-    except (ParseError, ValueError, KeyError, OverflowError) as error:
+        tiers = [tier.get("TIER_ID", "") for tier in root.iterfind("TIER")]
+        document = Document(list(_entries(root, video, origin)), tiers, _vocabularies(root))
+        labels = root.findtext(f"HEADER/PROPERTY[@NAME='{elan_tiers.LABELS_PROPERTY}']")
+        if labels or root.get("AUTHOR") == elan_tiers.AUTHOR:
+            return document._replace(predicted_video=video, predicted_labels=list(map(str, json.loads(labels or "[]"))))
+        return document
+    except (ParseError, ValueError, KeyError, TypeError, OverflowError) as error:
         cause = "it declares entities, which are not expanded" if "Forbidden" in repr(error) else repr(error)
         raise JaxtdError(f"{file.path} is not a readable .eaf: {cause}. Open it in ELAN, and save it again.") from error
+
+
+def _entries(root: Element, video: str, origin: float) -> Iterator[Entry]:
+    slots = _slots(root)
+    every = {each.get("ANNOTATION_ID"): each for each in root.iterfind("TIER/ANNOTATION/*")}
+    listed = ((tier, each) for tier in root.iterfind("TIER") for each in tier.iterfind("ANNOTATION/*"))
+    for number, (tier, annotation) in enumerate(listed, 1):
+        aligned = annotation
+        for _ in range(20):  # one on a dependent tier has the time of its parent
+            aligned = every[parent] if (parent := aligned.get("ANNOTATION_REF")) else aligned
+        (start, at_least), (at_most, end) = (slots[aligned.attrib[f"TIME_SLOT_REF{n}"]] for n in (1, 2))
+        # Parts of an annotation may have no times of their own.
+        is_timed = start == at_least and end == at_most and "PREVIOUS_ANNOTATION" not in annotation.attrib
+        text = (annotation.findtext("ANNOTATION_VALUE") or "").strip() if is_timed else NOT_KNOWN
+        yield Entry(number, tier.get("TIER_ID", ""), start + origin, end + origin, text, video)
+
+
+def _vocabularies(root: Element) -> dict[str, list[str]]:
+    """By tier. A vocabulary in several languages does not say which of them are the labels."""
+    texts = {
+        each.get("CV_ID"): [entry.text or "" for entry in (*each.iter("CVE_VALUE"), *each.iter("CV_ENTRY"))]
+        for each in root.iterfind("CONTROLLED_VOCABULARY")
+        if len({entry.get("LANG_REF") for entry in each.iter("CVE_VALUE")}) < 2
+    }
+    of_type = {
+        each.get("LINGUISTIC_TYPE_ID"): texts.get(each.get("CONTROLLED_VOCABULARY_REF"), [])
+        for each in root.iterfind("LINGUISTIC_TYPE")
+    }
+    return {tier.get("TIER_ID", ""): of_type.get(tier.get("LINGUISTIC_TYPE_REF"), []) for tier in root.iterfind("TIER")}
 
 
 def _slots(root: Element) -> dict[str, tuple[float, float]]:
@@ -164,7 +174,7 @@ def _video_of(file: LabelFile, root: Element) -> tuple[str, float]:
     return _located(file, spellings), int(first.get("TIME_ORIGIN", 0)) / 1000
 
 
-def _of_export(file: LabelFile, top: int) -> Iterator[_Entry]:
+def _of_export(file: LabelFile, top: int) -> Iterator[Entry]:
     linked = [
         found for line in file.text[:20_000].split("\n") if (found := _MEDIA.match(line)) and is_clip_name(found[1])
     ]
@@ -211,7 +221,7 @@ def _time(file: LabelFile, number: int, cell: str, unit: str) -> float:
     return time
 
 
-def _by_tier(file: LabelFile, rows: list[Numbered]) -> Iterator[_Entry]:
+def _by_tier(file: LabelFile, rows: list[Numbered]) -> Iterator[Entry]:
     header = rows[0][1]
     times = {
         (found[1].lower(), found[2].lower()): place
@@ -231,10 +241,10 @@ def _by_tier(file: LabelFile, rows: list[Numbered]) -> Iterator[_Entry]:
         start, end = (_time(file, number, cell, units[form]) for cell in ends)
         for place in others:
             if place not in paths and _cell(row, place):
-                yield _Entry(number, header[place], start, end, row[place], _cell(row, next(iter(paths), None)))
+                yield Entry(number, header[place], start, end, row[place], _cell(row, next(iter(paths), None)))
 
 
-def _by_annotation(file: LabelFile, rows: list[Numbered]) -> Iterator[_Entry]:
+def _by_annotation(file: LabelFile, rows: list[Numbered]) -> Iterator[Entry]:
     """Without a header: the tier, the participant, the begin, end and duration in each format, and the value."""
 
     def form_of(place: int) -> str:
@@ -256,4 +266,4 @@ def _by_annotation(file: LabelFile, rows: list[Numbered]) -> Iterator[_Entry]:
     value = third + count * bool(has_duration)
     for (number, row), (start, end) in zip(rows, spans):
         document = next((cell for cell in row[value + 1 :] if cell.endswith(".eaf")), "")
-        yield _Entry(number, row[0], start, end, _cell(row, value), document)
+        yield Entry(number, row[0], start, end, _cell(row, value), document)

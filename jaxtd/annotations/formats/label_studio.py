@@ -1,6 +1,7 @@
 """Label Studio's exports as JSON, JSON-MIN and CSV, and its webhooks' payloads."""
 
 import contextlib
+import math
 import os
 import re
 from collections import defaultdict
@@ -8,8 +9,9 @@ from collections.abc import Iterator, Sequence
 
 from jaxtd.annotations import clock, coders
 from jaxtd.annotations.formats import label_studio_tasks, lists
+from jaxtd.annotations.formats.declared import declared_classes
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.formats.label_studio_tasks import Answer, Result, StudioTask
+from jaxtd.annotations.formats.label_studio_tasks import CONTROL, DEFAULT_RATE, LABELS_KEY, Answer, Result, StudioTask
 from jaxtd.annotations.table import Annotations, Span
 from jaxtd.annotations.tables import cells, locating, names, records
 from jaxtd.annotations.tables.records import Json, objects_in
@@ -39,7 +41,10 @@ def read(file: LabelFile) -> Annotations | None:
     table = records.table_of(file.path, rows)
     table.idle, table.is_from_player = table.header or (), True
     table.implied = ",".join(f"{role}={role if role in table.idle else 'none'}" for role in _OWN) + ",duration=none"
-    return lists.read_table(table, file.converted())
+    annotations = lists.read_table(table, file.converted())
+    predicted = (label for task in tasks for label in task.predicted_labels)
+    annotations.classes = declared_classes(predicted if controls in ([], [CONTROL]) else (), file.label_type)
+    return annotations
 
 
 def _one_answer_each(
@@ -48,6 +53,8 @@ def _one_answer_each(
     by_video: dict[str, list[tuple[StudioTask, Answer]]] = defaultdict(list)
     for task, video in zip(tasks, _located(file, [task.video for task in tasks])):
         by_video[video] += [(task, answer) for answer in task.answers]
+        if task.has_draft:
+            remarks["drafts are not used: {}. Submit them in Label Studio."].append(os.path.basename(video))
     kept, is_matched = [], False
     for video, found in by_video.items():
         # JSON lists the oldest annotation first, and the other formats list it last.
@@ -122,37 +129,46 @@ def _rows(
             os.path.basename(video)
         )
         return
-    about = {key: value for key, value in task.data.items() if key not in _OWN and not names.is_position(key)} | {
-        "path": video,
-        "coder": answer.coder,
-    }
+    described = {key: value for key, value in task.data.items() if key not in (*_OWN, LABELS_KEY)}
+    about = {key: value for key, value in described.items() if not names.is_position(key)}
+    about |= {"path": video, "coder": answer.coder}
     if not results:
         yield about | {"label": ""}
     for result in results:
-        for span in _spans(file, video, task, result, remarks):
+        for span in _spans(file, video, task, result):
             yield from (about | span | {"label": label} for label in result.labels)
 
 
-def _spans(
-    file: LabelFile, video: str, task: StudioTask, result: Result, remarks: Remarks
-) -> Iterator[dict[str, Json]]:
+def _spans(file: LabelFile, video: str, task: StudioTask, result: Result) -> Iterator[dict[str, Json]]:
     if not (ranges := objects_in(result.value.get("ranges"))):
         yield {side: result.value[side] for side in ("start", "end") if side in result.value}
         return
-    own, rate = clock.of(video), file.data.label_fps or task.rate
-    if not rate:
-        remarks[
-            "the export does not give the project's frameRate for {}, so it is taken to be the video's own. If it "
-            "was not, give it as --data.label_fps. Label Studio takes 24 unless the project sets one."
-        ].append(os.path.basename(video))
+    rate = _rate_to_convert(file, video, task)
     for frames in ranges:
         span = Span(_from_zero(frames.get("start")), _from_zero(frames.get("end")), True)
-        # Label Studio's frame is the player's time, multiplied by the project's rate.
-        if own and (own.start > 0.5 / own.rate or not own.is_counted_at(rate or own.rate)):
-            span = clock.in_seconds(span, rate or own.rate)
+        if rate:
+            span = clock.in_seconds(span, rate)
             yield {"start": f"{span.start:.6f}", "end": f"{span.end:.6f}"}
         else:
             yield {"start_frame": str(span.start), "end_frame": str(span.end)}
+
+
+def _rate_to_convert(file: LabelFile, video: str, task: StudioTask) -> float | None:
+    """Label Studio's frame is the player's time, multiplied by this rate. None where it is the video's own frame."""
+    own = clock.of(video)
+    video_rate = own.rate if own else file.data.own_rate
+    if not (rate := file.data.label_fps or task.rate):
+        if not video_rate:  # nothing will be placed in time
+            return None
+        raise JaxtdError(
+            f"{file.path} does not say at what rate Label Studio counted the frames of {os.path.basename(video)}. It "
+            f"counts at the frameRate of the project's <Video> tag, or at {DEFAULT_RATE} if that has none, whatever "
+            f"the video's own rate (here {video_rate:.5g}). Look under Settings, Labeling Interface, and give that "
+            f"number, as in --data.label_fps {DEFAULT_RATE}."
+        )
+    if own:
+        return None if own.start <= 0.5 / own.rate and own.is_counted_at(rate) else rate
+    return None if os.path.exists(video) and math.isclose(video_rate or rate, rate, rel_tol=1e-5) else rate
 
 
 def _from_zero(frame: Json) -> int:

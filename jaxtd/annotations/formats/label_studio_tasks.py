@@ -16,8 +16,13 @@ from jaxtd.media import files
 _Record = dict[str, Json]
 _ABOUT = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
 MODEL_VERSION = "jaxtd"  # of the predictions that `predict` writes
+CONTROL = "behaviour"  # that they are for
+LABELS_KEY = "jaxtd_labels"  # in the data of its tasks: all that the model looked for
+DEFAULT_RATE = 24  # of a template that sets none
 _RATES = ("fps", "framerate", "videofps")
 _CSV_HEADER = re.compile("annotation.id.*lead.time|lead.time.*annotation.id", re.IGNORECASE)
+_VIDEO_TAG = re.compile(r"<Video\s[^>]*", re.IGNORECASE)
+_VIDEO_KEY = re.compile(r"""\svalue\s*=\s*["']\$([^"']*)""", re.IGNORECASE)
 _FRAME_RATE = re.compile(r"""framerate\s*=\s*["']([^"']*)""", re.IGNORECASE)
 
 
@@ -52,10 +57,43 @@ class StudioTask(NamedTuple):
     data: _Record
     rate: float | None  # at which the project counts frames
     answers: list[Answer]
+    predicted_labels: list[str]  # if jaxtd wrote it
+    has_draft: bool = False  # changes that nobody has submitted
+
+
+class _Count(NamedTuple):
+    """The frames that the player counted in a video's duration, to within one. A box stores it."""
+
+    seconds: float
+    frames: float
+
+    def fits(self, rate: float) -> bool:
+        return abs(rate * self.seconds - self.frames) <= 1
+
+    @property
+    def rate(self) -> float:
+        whole = round(self.frames / self.seconds)
+        return whole if whole and self.fits(whole) else self.frames / self.seconds
+
+
+def local_url(path: str) -> str:
+    """Where Label Studio serves a file, if its document root is the root folder."""
+    return "/data/local-files/?d=" + urllib.parse.quote(os.fsencode(path.lstrip("/")))
 
 
 def read(file: LabelFile) -> list[StudioTask]:
     """Empty if the file is not Label Studio's. A `ValueError` says what is wrong with it."""
+    tasks = _tasks(file)
+    if any(names.key(key) in _RATES for task in tasks for key in task.data):
+        return tasks
+    # Where no task has a rate of its own, the project has one for all.
+    counts = [count for task in tasks for count in _counts(task.answers)]
+    if counts and all(count.fits(max(counts).rate) for count in counts):
+        return [task._replace(rate=task.rate or max(counts).rate) for task in tasks]
+    return tasks
+
+
+def _tasks(file: LabelFile) -> list[StudioTask]:
     listed = objects_in(file.json if isinstance(file.json, list) else [file.json])
     # A webhook's payload has one annotation beside its task and its project.
     listed = [
@@ -66,17 +104,21 @@ def read(file: LabelFile) -> list[StudioTask]:
     ]
     if any("result" in answer for task in listed for answer in objects_in(task.get("annotations"))):
         return list(map(_whole, listed))
-    if any(
-        each.get("model_version") == MODEL_VERSION for task in listed for each in objects_in(task.get("predictions"))
-    ):
+    if any(map(_own_predictions, listed)) and not any(task.get("drafts") for task in listed):
         file.notes.append(f"{file.path} holds jaxtd's predictions, which nobody has checked yet.")
-        return [_whole(task | {"annotations": task.get("predictions")}) for task in listed]
+        return [_whole(task | {"annotations": list(_own_predictions(task))}) for task in listed]
+    if listed and all(as_object(task.get("data")) and task.get("annotations") == [] for task in listed):
+        return list(map(_whole, listed))
     if not listed and _CSV_HEADER.search(file.text[:10_000]):
-        table, known = file.tables[0], {names.key(name): name for name in _ABOUT}
+        table, known = file.tables[0], {names.key(name): name for name in (*_ABOUT, LABELS_KEY)}
         header = [known.get(names.key(name), name) for name in table.header or ()]
         return [_minimal(dict(zip(header, map(_parsed, row))), False) for row in table.rows]
     is_minimal = any({"annotation_id", "lead_time"} <= record.keys() or _has_regions(record) for record in listed)
     return [_minimal(record, True) for record in listed] if is_minimal else []
+
+
+def _own_predictions(task: _Record) -> list[_Record]:
+    return [each for each in objects_in(task.get("predictions")) if each.get("model_version") == MODEL_VERSION]
 
 
 def _has_regions(record: _Record) -> bool:
@@ -94,7 +136,7 @@ def _parsed(cell: str) -> Json:
 def _whole(task: _Record) -> StudioTask:
     answers: list[Answer] = []
     for each in objects_in(task.get("annotations")):
-        if not each.get("was_cancelled"):
+        if not (each.get("was_cancelled") or each.get("skipped")):
             results = [
                 Result(str(result.get("from_name") or ""), str(result.get("type")), as_object(result.get("value")))
                 for result in objects_in(each.get("result"))
@@ -104,7 +146,8 @@ def _whole(task: _Record) -> StudioTask:
             number = _number(each.get("id")) or len(answers) + 1
             answers.append(Answer(str(coder or len(answers) + 1), number, results, bool(each.get("ground_truth"))))
     config = str(as_object(task.get("project")).get("label_config"))
-    return _task(task.get("id"), as_object(task.get("data")) or task, answers, config)
+    found = _task(task.get("id"), as_object(task.get("data")) or task, answers, config)
+    return found._replace(has_draft=bool(task.get("drafts")))
 
 
 def _minimal(record: _Record, is_in_order: bool) -> StudioTask:
@@ -114,12 +157,14 @@ def _minimal(record: _Record, is_in_order: bool) -> StudioTask:
     controls = [
         key
         for key, value in record.items()
-        if key not in _ABOUT and (objects_in(value) or (key in later and not _is_data(key, value)))
+        if key not in (*_ABOUT, LABELS_KEY) and (objects_in(value) or (key in later and not _is_data(key, value)))
     ]
     results = [result for key in controls for result in _results(key, record[key])]
     answer = Answer(str(record.get("annotator") or 1), _number(record.get("annotation_id")) or 0, results)
     data = {key: value for key, value in record.items() if key not in (*controls, *_ABOUT)}
-    return _task(record.get("id"), data, [answer] if results or record.get("annotation_id") else [], "")
+    # A task that nobody has opened is exported too, with an empty annotation_id.
+    is_done = not cells.is_missing(str(record["annotation_id"])) if "annotation_id" in record else bool(results)
+    return _task(record.get("id"), data, [answer] if is_done else [], "")
 
 
 def _is_data(key: str, value: Json) -> bool:
@@ -138,24 +183,35 @@ def _results(control: str, value: Json) -> Iterator[Result]:
 
 
 def _task(number: Json, data: _Record, answers: list[Answer], config: str) -> StudioTask:
-    setting = found[1] if (found := _FRAME_RATE.search(config)) else ""
-    rates = [
-        data.get(setting[1:]) if setting.startswith("$") else setting,
-        "24" if "<Video" in config and not found else None,
-        *(value for key, value in data.items() if names.key(key) in _RATES),
-    ]
-    rate = next(filter(None, map(_number, rates)), None) or next(_counted_rates(answers), None)
-    if not (video := _video(data)):
+    tag = found[0] if (found := _VIDEO_TAG.search(config)) else ""
+    if not (video := _video(data, tag)):
         raise JaxtdError(f"Label Studio's task {number or 'without an id'} names no video. Remove it from the export.")
-    return StudioTask(video, data, rate, answers)
+    stored = data.get(LABELS_KEY)
+    labels = next(records.values_in(stored), None) if isinstance(stored, str) else stored  # a CSV has it as text
+    predicted = list(map(str, labels)) if isinstance(labels, list) else []
+    return StudioTask(video, data, _rate(data, answers, tag), answers, predicted)
 
 
-def _counted_rates(answers: list[Answer]) -> Iterator[float]:
-    """A box says how many frames the player counted in the video's duration, to within one."""
+def _rate(data: _Record, answers: list[Answer], tag: str) -> float | None:
+    """`tag` is the template's for the video, which only a webhook's payload has."""
+    if tag:
+        setting = found[1] if (found := _FRAME_RATE.search(tag)) else ""
+        return _as_played(data.get(setting[1:]) if setting.startswith("$") else setting) or DEFAULT_RATE
+    stated = next(filter(None, (_as_played(value) for key, value in data.items() if names.key(key) in _RATES)), None)
+    # A template need not use the task's rate, and a box shows whether it did.
+    count = max(_counts(answers), default=None)
+    return count.rate if count and not (stated and count.fits(stated)) else stated
+
+
+def _as_played(setting: Json) -> float | None:
+    """Label Studio takes a rate below 1 for the seconds of a frame."""
+    return max(rate, 1 / rate) if (rate := _number(setting)) else None
+
+
+def _counts(answers: list[Answer]) -> Iterator[_Count]:
     for value in (result.value for answer in answers for result in answer.results):
         if (frames := _number(value.get("framesCount"))) and (seconds := _number(value.get("duration"))):
-            whole = round(frames / seconds)
-            yield whole if whole and abs(whole * seconds - frames) <= 1 else frames / seconds
+            yield _Count(seconds, frames)
 
 
 def _number(value: Json) -> float | None:
@@ -163,10 +219,14 @@ def _number(value: Json) -> float | None:
     return number if 1e-3 <= number < 1e12 else None
 
 
-def _video(data: _Record) -> str | None:
-    if isinstance(path := data.get("path"), str) and os.path.isabs(path) and os.path.exists(path):
-        return path
-    for value in (data.get("video"), data.get("video_url"), *data.values()):
+def _video(data: _Record, tag: str) -> str | None:
+    """What was played. Only in jaxtd's own tasks does `path` say where that is on this machine."""
+    path = data.get("path")
+    is_absolute = isinstance(path, str) and os.path.isabs(path) and os.path.exists(path)
+    if is_absolute and (LABELS_KEY in data or data.get("video") == local_url(str(path))):
+        return str(path)
+    played = _VIDEO_KEY.findall(tag)
+    for value in map(data.get, (*played, "video", "video_url", *sorted(data, key=lambda key: key == "path"))):
         if isinstance(value, str):
             url = urllib.parse.urlsplit(value)
             is_url = url.netloc or value.startswith("/data/")
@@ -174,4 +234,4 @@ def _video(data: _Record) -> str | None:
             name = local[0] if local else urllib.parse.unquote(url.path) if is_url else value
             if is_clip_name(name) and files.suffix(name) not in files.IMAGE:
                 return name
-    return None
+    return str(path) if is_absolute else None

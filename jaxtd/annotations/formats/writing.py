@@ -5,7 +5,6 @@ import json
 import math
 import mimetypes
 import os
-import urllib.parse
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,19 +13,19 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import numpy as np
 
 from jaxtd.annotations.formats.boris_project import PREDICTED
-from jaxtd.annotations.formats.label_studio_tasks import MODEL_VERSION
+from jaxtd.annotations.formats.elan_tiers import AUTHOR, LABELS_PROPERTY, MAIN_TIER
+from jaxtd.annotations.formats.label_studio_tasks import CONTROL, LABELS_KEY, MODEL_VERSION, local_url
+from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.errors import JaxtdError
 from jaxtd.media.files import short_names
 from jaxtd.runs.fileio import JsonObject
-
-CONTROL = "behaviour"  # the name of ELAN's tier, and of Label Studio's control
 
 
 class FoundSpan(NamedTuple):
     label: str
     first: int  # frames
     after: int
-    score: float
+    score: float | None  # None for a stretch that is not known
 
 
 class LabelledRecording(NamedTuple):
@@ -47,8 +46,15 @@ def _names(recordings: Sequence[LabelledRecording]) -> list[str]:
     return list(short_names([each.path for each in recordings], suffixes=False).values())
 
 
+def _with_unknown(labels: Sequence[str], recordings: Sequence[LabelledRecording]) -> list[str]:
+    """A tool shows only the labels that its file declares."""
+    is_needed = any(span.label == NOT_KNOWN for recording in recordings for span in recording.spans)
+    return [*labels, NOT_KNOWN] if is_needed and NOT_KNOWN not in labels else list(labels)
+
+
 def boris(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[str]) -> Files:
-    now, observations = datetime.datetime.now().isoformat(timespec="seconds"), dict[str, JsonObject]()
+    now = datetime.datetime.now().isoformat(timespec="seconds")
+    observations: dict[str, JsonObject] = {}
     for name, recording in zip(_names(recordings), recordings):
         path, edges, spans = recording
         # A state starts and stops by two events of the same code. Where two states touch, the stop comes first.
@@ -70,13 +76,14 @@ def boris(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[s
         }
     blank: JsonObject = dict.fromkeys(("key", "description", "color", "category", "excluded", "coding map"), "")
     blank["modifiers"] = {}
+    states = [{"type": "State event", "code": label, **blank} for label in _with_unknown(labels, recordings)]
     project = {
         "time_format": "hh:mm:ss",
         "project_date": now,
         "project_name": out.stem,
         "project_description": "",
         "project_format_version": "7.0",
-        "behaviors_conf": {str(n): {"type": "State event", "code": label, **blank} for n, label in enumerate(labels)},
+        "behaviors_conf": {str(n): state for n, state in enumerate(states)},
         "observations": observations,
         "behavioral_categories": [],
         "behaviors_coding_map": [],
@@ -91,16 +98,17 @@ def elan(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[st
     # A tier's annotations cannot overlap.
     ordered = (sorted(each.spans, key=lambda span: span.first) for each in recordings)
     overlap = any(one.after > other.first for spans in ordered for one, other in zip(spans, spans[1:]))
-    return {path: _document(path, each, labels if overlap else ()) for path, each in zip(paths, recordings)}
+    tiers = _with_unknown(labels, recordings) if overlap else []
+    return {path: _document(path, each, labels, tiers) for path, each in zip(paths, recordings)}
 
 
-def _document(out: Path, recording: LabelledRecording, tiers: Sequence[str]) -> str:
+def _document(out: Path, recording: LabelledRecording, labels: Sequence[str], tiers: Sequence[str]) -> str:
     schema = {
         "xmlns:xsi": "http://www.w3.org/2001/XMLSchema-instance",
         "xsi:noNamespaceSchemaLocation": "http://www.mpi.nl/tools/elan/EAFv3.0.xsd",
     }
     date = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
-    root = Element("ANNOTATION_DOCUMENT", schema, AUTHOR="jaxtd", DATE=date, FORMAT="3.0", VERSION="3.0")
+    root = Element("ANNOTATION_DOCUMENT", schema, AUTHOR=AUTHOR, DATE=date, FORMAT="3.0", VERSION="3.0")
     header = SubElement(root, "HEADER", MEDIA_FILE="", TIME_UNITS="milliseconds")
     kind = mimetypes.guess_type(recording.path)[0] or ""
     SubElement(
@@ -111,17 +119,18 @@ def _document(out: Path, recording: LabelledRecording, tiers: Sequence[str]) -> 
         RELATIVE_MEDIA_URL=os.path.join(".", os.path.relpath(recording.path, out.absolute().parent)),
     )
     SubElement(header, "PROPERTY", NAME="lastUsedAnnotationId").text = str(len(recording.spans))
+    SubElement(header, "PROPERTY", NAME=LABELS_PROPERTY).text = json.dumps(list(labels))
     order = SubElement(root, "TIME_ORDER")
     for at, slot in sorted(
         (at, 2 * n + end) for n, span in enumerate(recording.spans) for end, at in enumerate(span[1:3], 1)
     ):
         SubElement(order, "TIME_SLOT", TIME_SLOT_ID=f"ts{slot}", TIME_VALUE=str(round(1000 * recording.edges[at])))
     made = {
-        name: SubElement(root, "TIER", LINGUISTIC_TYPE_REF="default-lt", TIER_ID=name) for name in tiers or [CONTROL]
+        name: SubElement(root, "TIER", LINGUISTIC_TYPE_REF="default-lt", TIER_ID=name) for name in tiers or [MAIN_TIER]
     }
     for n, span in enumerate(recording.spans):
         slots = {"TIME_SLOT_REF1": f"ts{2 * n + 1}", "TIME_SLOT_REF2": f"ts{2 * n + 2}"}
-        annotation = SubElement(made[span.label if tiers else CONTROL], "ANNOTATION")
+        annotation = SubElement(made[span.label if tiers else MAIN_TIER], "ANNOTATION")
         aligned = SubElement(annotation, "ALIGNABLE_ANNOTATION", slots, ANNOTATION_ID=f"a{n + 1}")
         SubElement(aligned, "ANNOTATION_VALUE").text = span.label
     SubElement(
@@ -142,13 +151,12 @@ def label_studio(out: Path, recordings: Sequence[LabelledRecording], labels: Seq
                 "from_name": CONTROL,
                 "to_name": "video",
                 "type": "timelinelabels",
-                "score": round(score, 4),
+                **({} if score is None else {"score": round(score, 4)}),
                 "value": {"ranges": [{"start": ticks[first] + 1, "end": ticks[after]}], "timelinelabels": [label]},
             }
             for n, (label, first, after, score) in enumerate(recording.spans)
         ]
-        url = "/data/local-files/?d=" + urllib.parse.quote(os.fsencode(recording.path.lstrip("/")))
-        data = {"video": url, "fps": rate, "path": recording.path}
+        data = {"video": local_url(recording.path), "fps": rate, "path": recording.path, LABELS_KEY: list(labels)}
         tasks.append({"data": data, "predictions": [{"model_version": MODEL_VERSION, "result": results}]})
     return {out: json.dumps(tasks, indent=1)}
 
