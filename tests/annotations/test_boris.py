@@ -1,5 +1,6 @@
 """Who was watched in a BORIS observation, for what, and when."""
 
+import json
 from pathlib import Path
 
 import av
@@ -8,6 +9,7 @@ import pytest
 
 from jaxtd import DataConfig, JaxtdError
 from jaxtd.annotations.read import read_clips
+from jaxtd.cli import main
 from tests.annotations import tools
 from tests.annotations.tools import boris_edited, boris_marks, boris_project, frames_of, observation, rows_of, video
 
@@ -84,9 +86,17 @@ def test_joined_observations_keep_each_others_background():
     for coder in (None, "*"):
         assert frames_of(halves([1, 5], [6, 0]), coder=coder)[0] == {"a.mov": both | {"?": [(0, 9), (50, 59)]}}
     assert frames_of("l.boris", coder="late")[0] == {"a.mov": {"rear": [(70, 79)], "?": [(0, 59)]}}
-    assert frames_of(halves([1, 6], [5, 9]), coder="*")[0] == {"a.mov": both | {"?": [(0, 9), (90, 99)]}}
+    assert frames_of(halves([1, 6], [5, 9]), coder="*l*")[0] == {"a.mov": both | {"?": [(0, 9), (90, 99)]}}
     with pytest.raises(JaxtdError, match="early, late"):
         frames_of("l.boris")
+
+
+def test_two_observations_are_compared_where_both_looked(capsys):
+    anna = observation("Anna", {"a.mov": 10}, [("groom", 0, 1), ("groom", 3, 4)])
+    ben = observation("Ben", {"a.mov": 10}, [("groom", 3, 4), ("groom", 8, 9)])
+    path = boris_edited(boris_project("l.boris", anna, ben), Anna={INTERVAL: [0, 6]}, Ben={INTERVAL: [2, 0]})
+    assert main(["score", path, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["kappa"] == 1
 
 
 def test_an_observation_that_nobody_coded_is_not_background():

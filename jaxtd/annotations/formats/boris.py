@@ -108,7 +108,9 @@ def _joined(parts: Sequence[Part], setting: str | None) -> Iterator[tuple[str, l
         observations = list(dict.fromkeys(part.observation.name for part in own))
         pairs = itertools.pairwise(sorted(part.coded for part in own))
         take_turns = all(earlier.end <= later.start for earlier, later in pairs)
-        joined = coders.chosen(observations, setting) or (observations if take_turns else [])
+        # `score` asks for all of them in order to compare them, so those stay apart where they share any time.
+        chosen = [] if setting == "*" else coders.chosen(observations, setting)
+        joined = chosen or (observations if take_turns else [])
         if joined:
             yield " and ".join(joined), [part for part in own if part.observation.name in joined]
         yield from ((part.observation.name, [part]) for part in own if part.observation.name not in joined)
