@@ -9,14 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jaxtd.annotations import against_recordings
+from jaxtd.annotations import in_time
 from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.metrics import runs
-from jaxtd.annotations.table import Annotation, LabelType, Span
+from jaxtd.annotations.table import Annotation
 from jaxtd.annotations.targets import FrameTimes, to_targets
-from jaxtd.errors import BadClip, JaxtdError
+from jaxtd.errors import JaxtdError
+from jaxtd.media.timeline import Timeline
 
 MOST_BINS = 100_000  # of a recording
+_ROUNDING = 1e-3  # seconds: tools give times to the millisecond
 _DIGITS = 9  # of a second, to which times are rounded so that spans that touch have one edge
 
 
@@ -26,68 +28,80 @@ class Ethogram(NamedTuple):
     name: str
     edges: Float[np.ndarray, " pieces+1"]  # seconds
     values: Float[np.ndarray, "pieces labels"]  # 1, 0, or NaN where nobody looked
-    is_whole: bool  # false if the recording is not there, and is taken to end where its labels do
+    is_whole: bool  # false if the recording is not there, and may have been watched for longer than its labels reach
     subject: str | None = None  # if it has several
 
     def stretches(self, where: np.ndarray) -> Float[np.ndarray, "stretches 2"]:
         return self.edges[runs(where)]
 
+    @property
+    def unknown_seconds(self) -> float:
+        """In which some label is unknown."""
+        return float(np.diff(self.edges) @ np.isnan(self.values).any(1))
+
 
 @dataclass(frozen=True)
 class Row:
+    """A bin that nobody observed has no figures. Unknown time ends a bout, and what follows it is another."""
+
     path: str
     label: str
     bin_start: float
     bin_end: float
-    count: int  # of the bouts that start in the bin
-    seconds: float  # within the bin
+    count: int | None  # of the bouts that start in the bin
+    seconds: float | None  # within the bin
     mean_bout: float | None  # the whole length of the bouts that start in it
     share: float | None  # of the observed time
     latency: float | None  # from the bin's start to the first bout that starts in it
     observed: float | None  # seconds
 
 
-def ethogram(clip: Clip, names: Sequence[str], label_type: LabelType, rate: float | None) -> Ethogram:
-    """`rate` is for a recording that has no timestamps, or is not there."""
-    try:
-        timeline = clip.media.timeline().at_rate(rate)
-        against_recordings.check([(clip, timeline.duration)], False)
-    except BadClip:
-        timeline = None
+def ethogram(clip: Clip, names: Sequence[str], timeline: Timeline | None, rate: float | None) -> Ethogram:
+    """Without a `timeline`, the recording is not there, and `rate` turns its frames into seconds."""
+    spans, end = _in_seconds(clip, timeline, rate)
+    points = {first for row, (first, last) in zip(clip.annotations, spans) if first == last and _is_point(row)}
+    # One more piece stands for all that follows the end.
+    times = {0.0, end, math.inf, *(time for span in spans for time in span if time <= end)}
+    edges = np.sort([*times, *(time for time in points if time <= end)])
+    rows = []
+    for row, (first, last) in zip(clip.annotations, spans):
+        low, after = edges.searchsorted([first, last]).tolist()
+        rows.append(in_time.on_pieces(row, low, low + 1 if first == last and _is_point(row) else after))
+    column_of = {name: column for column, name in enumerate(names)}
+    pieces = FrameTimes(np.arange(len(edges) - 1), None)
+    values = to_targets(clip._replace(annotations=tuple(rows)), column_of, in_time.OVERLAPPING, pieces)
+    is_whole = timeline is not None or bool(np.isnan(values[-1]).all())
+    return Ethogram(clip.media.name, edges[:-1], values[:-1], is_whole)
+
+
+def _in_seconds(clip: Clip, timeline: Timeline | None, rate: float | None) -> tuple[list[tuple[float, float]], float]:
+    """Each row's start and end, and the recording's end."""
+    rows = clip.annotations
+    name = clip.media.name
     if timeline and timeline.shown is not None:
         frames = FrameTimes(np.arange(len(timeline.keys)), timeline.shown)
         end = round(timeline.duration.seconds or 0, _DIGITS)
-        spans = [_in_recording(row, frames, end) for row in clip.annotations]
-    elif rate or not (timeline or any(row.span.in_frames or row.is_frame_label for row in clip.annotations)):
-        spans = [_at_rate(row, rate or 1) for row in clip.annotations]
-        if endless := [row for row in clip.annotations if row.span.end is None and row.span.start and not timeline]:
-            raise endless[0].origin.error(f"the bout has no end, and {clip.media.name} is not there. Give --data.root.")
-        end = max((time for span in spans for time in span if time < math.inf), default=0)
-    else:
+        return [_in_recording(row, frames, end) for row in rows], end
+    if timeline or (not rate and any(row.span.in_frames or row.is_frame_label for row in rows)):
         lacks = "has no timestamps" if timeline else "is not there"
-        raise JaxtdError(f"{clip.media.name} {lacks}, so its frames have no seconds. Give its rate as --data.rate.")
-    inside = [(row, first, min(last, end)) for row, (first, last) in zip(clip.annotations, spans) if first <= end]
-    points = {first for row, first, last in inside if first == last and _is_point(row)}
-    edges = np.sort([*{0.0, end, *(time for _, *ends in inside for time in ends)}, *points])
-    rows = []
-    for row, first, last in inside:
-        low, after = edges.searchsorted([first, last]).tolist()
-        rows.append(row._replace(span=Span(low, low if first == last and _is_point(row) else after - 1, True)))
-    pieces, column_of = FrameTimes(np.arange(len(edges) - 1), None), {name: n for n, name in enumerate(names)}
-    # A row past the end still says that the rest was looked at.
-    rows += [row._replace(span=Span(0, -1, True)) for row, (first, _) in zip(clip.annotations, spans) if first > end]
-    values = to_targets(clip._replace(annotations=tuple(rows)), column_of, label_type, pieces)
-    return Ethogram(clip.media.name, edges, values, timeline is not None)
+        raise JaxtdError(f"{name} {lacks}, so its frames have no seconds. Give its rate as --data.rate.")
+    if endless := [row for row in rows if row.span.end is None and any(value > 0 for _, value in row.values)]:
+        raise endless[0].origin.error(f"the bout has no end, and {name} is not there. Give --data.root.")
+    spans = [_at_rate(row, rate or 1) for row in rows]
+    return spans, max((time for span in spans for time in span if time < math.inf), default=0)
 
 
 def _is_point(row: Annotation) -> bool:
-    return not row.span.in_frames and row.span.start == row.span.end is not None
+    return in_time.has_label(row) and not row.span.in_frames and row.span.start == row.span.end is not None
 
 
 def _in_recording(row: Annotation, frames: FrameTimes, end: float) -> tuple[float, float]:
     """Frames last until the next one. Seconds stay as they were written."""
     if not (row.span.in_frames or row.is_frame_label):
-        return round(row.span.start or 0, _DIGITS), end if row.span.end is None else round(row.span.end, _DIGITS)
+        start, stop = (round(time, _DIGITS) for time in (row.span.start or 0, row.span.end or 0))
+        # An end that was rounded down leaves no sliver of observed time.
+        reaches_end = row.span.end is None or (start < stop and 0 < end - stop <= _ROUNDING)
+        return start, max(start, end) if reaches_end else stop
     first, after, _ = frames.within(row.span).indices(len(frames.numbers))
     assert frames.times is not None
     start, stop = (round(float(frames.times[n]), _DIGITS) if n < len(frames.times) else end for n in (first, after))
@@ -104,7 +118,8 @@ def _at_rate(row: Annotation, rate: float) -> tuple[float, float]:
 
 def table(recording: Ethogram, names: Sequence[str], width: float | None) -> Iterator[Row]:
     """A row for each label and each bin of `width` seconds; without that, for the whole recording."""
-    edges, end = recording.edges, float(recording.edges[-1])
+    edges = recording.edges
+    end = float(edges[-1])
     count = max(math.ceil(end / width - 1e-6), 1) if width else 1
     if count > MOST_BINS:
         raise JaxtdError(f"--bin {width:g} cuts {recording.name} into more than {MOST_BINS:,} bins. Raise it.")
@@ -116,9 +131,14 @@ def table(recording: Ethogram, names: Sequence[str], width: float | None) -> Ite
 
     for name, values in zip(names, recording.values.T):
         bouts = recording.stretches(values > 0)
-        seconds, observed = seconds_in_bins(values > 0), seconds_in_bins(values >= 0)
+        seconds = seconds_in_bins(values > 0)
+        observed = seconds_in_bins(values >= 0)
         starting = np.split(bouts, bouts[:, 0].searchsorted(limits[1:-1] - 1e-7))
         for (start, stop), own, spent, seen in zip(itertools.pairwise(limits.tolist()), starting, seconds, observed):
+            # A recording that is not there and has no events was still watched, though for a time that is not known.
+            if not (seen or len(own)) and (end or recording.is_whole):
+                yield Row(recording.name, name, start, round(stop, 6), None, None, None, None, None, 0.0)
+                continue
             mean = round(float(np.diff(own).mean()), 6) if len(own) else None
             latency = round(max(float(own[0, 0]) - start, 0), 6) if len(own) else None
             whole = seen if recording.is_whole else None

@@ -36,8 +36,7 @@ class _Text(NamedTuple):
 
 
 def picture(recordings: Sequence[Ethogram], names: Sequence[str], suffix: str) -> bytes:
-    if suffix.lower() not in (".svg", ".png"):
-        raise JaxtdError(f"The picture must end in .svg or .png, and not in {suffix or 'nothing'}.")
+    """As SVG if that is the suffix, and otherwise as PNG."""
     if len(recordings) * len(names) > MOST_LANES:
         raise JaxtdError(f"The picture would have over {MOST_LANES:,} lanes. Draw it from a list of fewer recordings.")
     shapes = list(_shapes(recordings, names))

@@ -1,0 +1,118 @@
+"""From a list or a run to the ethogram of each recording and subject, and to the table of their bouts."""
+
+import dataclasses
+from typing import NamedTuple
+
+from jaxtd.annotations import against_recordings, bouts, in_time
+from jaxtd.annotations.clips import Listing, class_order, to_clips
+from jaxtd.annotations.table import BACKGROUND, WHOLE, with_notes
+from jaxtd.annotations.tables import names
+from jaxtd.config.schema import DataConfig
+from jaxtd.errors import JaxtdError, some
+from jaxtd.media.files import short_names
+from jaxtd.runs.directory import Run
+from jaxtd.runs.fileio import JsonObject
+from jaxtd.runtime.terminal import warn
+
+
+class Ethograms(NamedTuple):
+    listing: Listing
+    labels: list[str]
+    recordings: list[bouts.Ethogram]  # one for each subject
+
+
+def read(path: str, data: DataConfig) -> Ethograms:
+    """`path` has labels in time, or is a run, which stands for its events."""
+    listing = _listing(path, data)
+    found = {value.name for clip in listing.clips for value in clip.values}
+    labels = class_order({*found, *listing.classes} - {"", BACKGROUND}, listing.classes)
+    if not labels:
+        warn(f"{path} has no events and names no behaviours, so the table's labels are empty.")
+        labels = [""]
+    rate = data.rate or listing.rate
+    watched = in_time.subjects_of(clip.annotations for clip in listing.clips)
+    has_subjects = any(len(subjects) > 1 for subjects in watched)
+    recordings = []
+    measured = []
+    for clip, subjects in zip(listing.clips, watched):
+        if timeline := in_time.timeline_of(clip.media, rate):
+            measured.append((clip, timeline.duration))
+        for subject in subjects:
+            # The background has a column while the targets are made, since a row may name it.
+            own = bouts.ethogram(in_time.of_subject(clip, subject), [*labels, BACKGROUND], timeline, rate)
+            recordings.append(own._replace(values=own.values[:, :-1], subject=subject if has_subjects else None))
+    for note in against_recordings.check(measured, bool(data.label_fps)):
+        warn(note)
+    _say_what_is_unknown(recordings)
+    return Ethograms(listing, labels, recordings)
+
+
+def _listing(path: str, data: DataConfig) -> Listing:
+    run = Run(path)
+    is_run = run.exists() and run.events.exists()
+    annotations = in_time.read(str(run.events) if is_run else path, data)
+    if is_run:
+        annotations.classes = list(run.record().classes)
+    if any(column.startswith("p(") for column in annotations.columns):
+        raise JaxtdError(f"{path} has probabilities. Give what `predict --events` writes, or a run's folder.")
+    labelled = [row for row in annotations.rows if in_time.has_label(row)]
+    try:
+        if annotations.has_unread_times or (labelled and all(row.span == WHOLE for row in annotations.rows)):
+            raise JaxtdError(f"{path} has no labels with a start and an end, which bouts need.")
+        listing = to_clips(annotations, in_time.OVERLAPPING, data.coder)
+    except JaxtdError as error:
+        raise with_notes(error, annotations.notes) from error
+    for note in listing.notes:
+        if "these columns are ignored" not in note:  # They are carried along.
+            warn(note)
+    return listing
+
+
+def _say_what_is_unknown(recordings: list[bouts.Ethogram]) -> None:
+    short = short_names([each.name for each in recordings])
+    unknown: dict[str, float] = {}
+    for each in recordings:
+        if seconds := each.unknown_seconds:
+            unknown[each.name] = max(seconds, unknown.get(each.name, 0))
+    if unknown:
+        longest = sorted(unknown, key=unknown.__getitem__, reverse=True)
+        where = some([f"{short[name]} ({round(unknown[name], 3):,.10g} s)" for name in longest], 10)
+        warn(f"{round(sum(unknown.values()), 3):,.10g} s are unknown, and do not count as observed: {where}.")
+    if missing := list(dict.fromkeys(each.name for each in recordings if not each.is_whole)):
+        warn(f"without {some(missing)}, the time that was observed is not known. For shares, give --data.root.")
+
+
+def rows(found: Ethograms, width: float | None) -> list[JsonObject]:
+    """For each recording, subject, label and bin of `width` seconds, with the list's other columns."""
+    subject = _subjects_column(found.listing) if any(each.subject for each in found.recordings) else None
+    carried = _carried(found.listing, subject)
+    return [
+        vars(row) | carried[each.name] | ({subject: each.subject or None} if subject else {})
+        for each in found.recordings
+        for row in bouts.table(each, found.labels, width)
+    ]
+
+
+def _subjects_column(listing: Listing) -> str:
+    """The table names it as the list does."""
+    varying = _varying(listing)
+    return min(filter(names.is_subject, listing.columns), key=lambda name: name not in varying, default="subject")
+
+
+def _varying(listing: Listing) -> set[str]:
+    """The columns that differ between the rows of a recording."""
+    return {column for cells in listing.about.values() for column, cell in cells.items() if cell is None}
+
+
+def _carried(listing: Listing, subject: str | None) -> dict[str, dict[str, str | None]]:
+    """By recording, its cells in the list's other columns."""
+    columns = list(dict.fromkeys(column for cells in listing.about.values() for column in cells if column != subject))
+    varying = _varying(listing)
+    if lost := [column for column in columns if column in varying]:
+        warn(f"these columns differ between the rows of one recording, so are not carried along: {some(lost, 20)}.")
+    taken = {field.name for field in dataclasses.fields(bouts.Row)}
+    headers = {column: f"{column} (list)" if column in taken else column for column in columns if column not in varying}
+    about = {clip.media.name: listing.about.get(clip.media.name, {}) for clip in listing.clips}
+    return {
+        path: {header: cells.get(column) or None for column, header in headers.items()} for path, cells in about.items()
+    }
