@@ -12,7 +12,7 @@ from jaxtyping import Float
 from jaxtd.annotations import in_time
 from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.metrics import runs
-from jaxtd.annotations.table import Annotation
+from jaxtd.annotations.table import BACKGROUND, Annotation
 from jaxtd.annotations.targets import FrameTimes, to_targets
 from jaxtd.errors import JaxtdError
 from jaxtd.media.timeline import Timeline
@@ -29,7 +29,7 @@ class Ethogram(NamedTuple):
     edges: Float[np.ndarray, " pieces+1"]  # seconds
     values: Float[np.ndarray, "pieces labels"]  # 1, 0, or NaN where nobody looked
     is_whole: bool  # false if the recording is not there, and may have been watched for longer than its labels reach
-    subject: str | None = None  # if it has several
+    subject: str  # or empty
 
     def stretches(self, where: np.ndarray) -> Float[np.ndarray, "stretches 2"]:
         return self.edges[runs(where)]
@@ -56,22 +56,35 @@ class Row:
     observed: float | None  # seconds
 
 
-def ethogram(clip: Clip, names: Sequence[str], timeline: Timeline | None, rate: float | None) -> Ethogram:
-    """Without a `timeline`, the recording is not there, and `rate` turns its frames into seconds."""
-    spans, end = _in_seconds(clip, timeline, rate)
+def ethograms(
+    clip: Clip, subjects: Sequence[str], names: Sequence[str], timeline: Timeline | None, rate: float | None
+) -> Iterator[Ethogram]:
+    """Of each subject. Without a `timeline`, the recording is not there, and `rate` turns its frames into seconds."""
+    _, end = _in_seconds(clip, timeline, rate)
+    for subject in subjects:
+        own = in_time.of_subject(clip, subject)
+        spans, _ = _in_seconds(own, timeline, rate)
+        edges, values = _pieces(own, spans, end, names)
+        is_whole = timeline is not None or bool(np.isnan(values[-1]).all())
+        yield Ethogram(clip.media.name, edges[:-1], values[:-1], is_whole, subject)
+
+
+def _pieces(
+    clip: Clip, spans: Sequence[tuple[float, float]], end: float, names: Sequence[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """An ethogram's edges and values, with one more piece for all that follows the end."""
     points = {first for row, (first, last) in zip(clip.annotations, spans) if first == last and _is_point(row)}
-    # One more piece stands for all that follows the end.
     times = {0.0, end, math.inf, *(time for span in spans for time in span if time <= end)}
     edges = np.sort([*times, *(time for time in points if time <= end)])
     rows = []
     for row, (first, last) in zip(clip.annotations, spans):
         low, after = edges.searchsorted([first, last]).tolist()
         rows.append(in_time.on_pieces(row, low, low + 1 if first == last and _is_point(row) else after))
-    column_of = {name: column for column, name in enumerate(names)}
+    # A row may name the background, which has no bouts.
+    column_of = {name: column for column, name in enumerate([*names, BACKGROUND])}
     pieces = FrameTimes(np.arange(len(edges) - 1), None)
     values = to_targets(clip._replace(annotations=tuple(rows)), column_of, in_time.OVERLAPPING, pieces)
-    is_whole = timeline is not None or bool(np.isnan(values[-1]).all())
-    return Ethogram(clip.media.name, edges[:-1], values[:-1], is_whole)
+    return edges, values[:, :-1]
 
 
 def _in_seconds(clip: Clip, timeline: Timeline | None, rate: float | None) -> tuple[list[tuple[float, float]], float]:

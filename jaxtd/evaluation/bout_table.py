@@ -31,16 +31,14 @@ def read(path: str, data: DataConfig) -> Ethograms:
         labels = [""]
     rate = data.rate or listing.rate
     watched = in_time.subjects_of(clip.annotations for clip in listing.clips)
-    has_subjects = any(len(subjects) > 1 for subjects in watched)
-    recordings = []
+    recordings: list[bouts.Ethogram] = []
     measured = []
     for clip, subjects in zip(listing.clips, watched):
         if timeline := in_time.timeline_of(clip.media, rate):
             measured.append((clip, timeline.duration))
-        for subject in subjects:
-            # The background has a column while the targets are made, since a row may name it.
-            own = bouts.ethogram(in_time.of_subject(clip, subject), [*labels, BACKGROUND], timeline, rate)
-            recordings.append(own._replace(values=own.values[:, :-1], subject=subject if has_subjects else None))
+        recordings += bouts.ethograms(clip, subjects, labels, timeline, rate)
+    if len(recordings) == len(listing.clips):  # A recording's only subject is carried like any other column.
+        recordings = [each._replace(subject="") for each in recordings]
     for note in against_recordings.check(measured, bool(data.label_fps)):
         warn(note)
     _say_what_is_unknown(recordings)

@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
 from jaxtd.cli import main
@@ -29,8 +31,8 @@ def expected(states, width):
         observed = len(inside) - inside.count(None)
         yield {
             "bin_start": start / 1000,
-            "count": len(begun),
-            "seconds": inside.count(1) / 1000,
+            "count": len(begun) if observed else None,
+            "seconds": inside.count(1) / 1000 if observed else None,
             "mean_bout": sum(length for _, length in begun) / len(begun) / 1000 if begun else None,
             "share": inside.count(1) / observed if observed else None,
             "latency": (begun[0][0] - start) / 1000 if begun else None,
@@ -170,7 +172,104 @@ def test_each_subject_has_its_own_bouts_and_boris_keeps_its_variables(call):
     assert [row["dose"] for row in found] == ["dose a", "dose a", "dose b"]
 
 
-def test_a_label_that_a_comma_divides_is_named(capsys):
-    rows = [["a.mp4", "sniff, anogenital", 1, 4], ["a.mp4", "rear", 3, 5]]
-    assert main(["bouts", tools.write_rows("list.csv", [["path", "label", "start", "end"], *rows])]) == 0
-    assert "read as several labels" in capsys.readouterr().err
+def events(*lines, header="path,label,start,end"):
+    return tools.write_text("list.csv", "\n".join([header, *lines, ""]))
+
+
+def figures(rows, *keys):
+    return [tuple(row[key] for key in keys) for row in rows]
+
+
+def test_a_comma_divides_a_label_only_where_a_part_is_a_label(call):
+    found = call("bouts", events('a.mp4,"sniff, anogenital",1,4', "a.mp4,rear,3,5"), "--json")
+    assert figures(found, "label", "seconds") == [("rear", 2), ("sniff, anogenital", 3)]
+    found = call("bouts", events('a.mp4,"sniff, rear",1,4', "a.mp4,rear,3,5"), "--json")
+    assert figures(found, "label", "seconds") == [("rear", 4), ("sniff", 3)]
+
+
+def test_unknown_time_wins_over_a_bout_and_is_said_and_drawn(call, capsys):
+    tools.video("a.mov"), tools.video("b.mov")
+    path = events("a.mov,groom,1,7", "a.mov,NA,2,6", "a.mov,rear,3,4", "b.mov,NA,,")
+    found = figures(call("bouts", path, "--json"), "count", "seconds", "share", "latency", "observed")
+    assert found == [(2, 2, 0.333333, 1, 6), (0, 0, 0, None, 6), *[(None, None, None, None, 0)] * 2]
+    binned = figures(call("bouts", path, "--bin", 2, "--json")[:5], "count", "seconds")
+    assert binned == [(1, 1), (None, None), (None, None), (1, 1), (0, 0)]
+    assert main(["bouts", path, "--picture", "e.svg"]) == 0
+    assert "14 s are unknown, and do not count as observed: b.mov (10 s), a.mov (4 s)" in capsys.readouterr().err
+    boxes = [
+        [box.getAttribute("fill"), float(box.getAttribute("x")), float(box.getAttribute("width"))]
+        for box in xml.dom.minidom.parse("e.svg").getElementsByTagName("rect")
+    ]
+    (_, left, width), *lane = boxes[1:5]
+    assert [fill for fill, _, _ in lane] == ["#bdbdbd", "#0072b2", "#0072b2"]
+    places = [((x - left) / width, length / width) for _, x, length in lane]
+    np.testing.assert_allclose(places, [(0.2, 0.4), (0.1, 0.1), (0.6, 0.1)], atol=1e-3)
+
+
+def test_an_end_that_was_rounded_down_leaves_no_observed_time(call):
+    np.save("a.npy", np.zeros((100, 4)))
+    found = call("bouts", events("a.npy,NA,0,3.333", "a.npy,x,1,2"), "--data.rate", 30, "--json")
+    assert figures(found, "count", "observed") == [(None, 0)]
+
+
+def test_recordings_that_are_not_there_keep_zeros_and_unknowns_apart(call):
+    path = events("a.mp4,x,1,2", "a.mp4,NA,4,", "empty.mp4,,,", "unknown.mp4,NA,,")
+    found = figures(call("bouts", path, "--json"), "count", "seconds", "observed")
+    assert found == [(1, 1, 4), (0, 0, None), (None, None, 0)]
+    assert "no end" in call("bouts", events("a.mp4,x,1,2", "a.mp4,y,0,"), code=2)
+
+
+def test_a_list_without_any_event_has_zeros(call):
+    tools.video("a.mov")
+    flagged = events("a.mov,0,10,0,0", header="path,start,end,groom,rear")
+    assert figures(call("bouts", flagged, "--json"), "label", "count") == [("groom", 0), ("rear", 0)]
+    assert figures(call("bouts", events("a.mov,NA,0,4"), "--json"), "label", "count", "observed") == [("", 0, 6)]
+
+
+def test_parts_that_every_recording_has_keep_their_zeros_and_individuals_are_not_invented(call):
+    header = "path,label,start,end,animal"
+    parts = events("a.mp4,x,0,1,resident", "a.mp4,x,0,4,intruder", "b.mp4,x,0,3,resident", "c.mp4,,,,", header=header)
+    assert [row["seconds"] for row in call("bouts", parts, "--json")] == [1, 4, 3, 0, 0, 0]
+    binned = figures(call("bouts", parts, "--bin", 2, "--json")[:4], "animal", "seconds")
+    assert binned == [("resident", 1), ("resident", 0), ("intruder", 2), ("intruder", 2)]
+    individuals = events("a.mp4,x,0,1,m1", "a.mp4,x,0,2,m2", "b.mp4,x,0,3,m3", "b.mp4,,,,m4", header=header)
+    found = figures(call("bouts", individuals, "--json"), "animal", "seconds")
+    assert found == [("m1", 1), ("m2", 2), ("m3", 3), ("m4", 0)]
+
+
+def test_a_project_keeps_its_zeros_and_its_interval(corpus, call):
+    found = call("bouts", corpus / "awkward-tracks/coders/project.boris", "--json")
+    second = {(r["Subject"], r["label"]): (r["seconds"], r["observed"]) for r in found if "cage2" in r["path"]}
+    assert second.pop(("resident", "groom")) == (6, 10)
+    assert set(second.values()) == {(0, 10)} and {("intruder", "groom"), ("resident", "attack")} <= set(second)
+
+
+MILLISECONDS = st.integers(0, 10_000)
+ANIMALS = ("resident", "intruder")
+
+
+@settings(max_examples=60, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    changes=st.tuples(*[st.dictionaries(MILLISECONDS, st.sampled_from([*LABELS, ""]), max_size=8)] * len(ANIMALS)),
+    unknown=st.lists(st.tuples(MILLISECONDS, st.integers(1, 6000), st.sampled_from([*ANIMALS, ""])), max_size=4),
+    width=st.none() | st.integers(300, 12_000),
+)
+def test_no_label_exceeds_the_observed_time_and_exclusive_shares_add_up_to_at_most_1(call, changes, unknown, width):
+    np.save("a.npy", np.zeros((100, 2)))
+    rows = [f"a.npy,,,,{animal}" for animal in ANIMALS]
+    rows += [f"a.npy,NA,{start / 1000},{(start + length) / 1000},{who}" for start, length, who in unknown]
+    for animal, label_from in zip(ANIMALS, changes):
+        for start, end in itertools.pairwise(sorted(label_from)):
+            rows += [f"a.npy,{label_from[start]},{start / 1000},{end / 1000},{animal}"] if label_from[start] else []
+    path = events(*rows, header="path,label,start,end,subject")
+    found = call("bouts", path, "--data.rate", 10, "--json", *(["--bin", width / 1000] if width else []))
+    for animal, start in itertools.product(ANIMALS, range(0, 10_000, width or 10_000)):
+        is_known = np.ones(10_000, bool)
+        for first, length, who in unknown:
+            is_known[first : first + length] &= who not in (animal, "")
+        observed = is_known[start : start + (width or 10_000)].sum() / 1000
+        own = [row for row in found if (row["subject"], row["bin_start"]) == (animal, start / 1000)]
+        assert own and sum(row["share"] or 0 for row in own) <= 1 + 1e-6
+        for row in own:
+            assert row["observed"] == pytest.approx(observed, abs=1.1e-3)
+            assert row["seconds"] <= row["observed"] if row["observed"] else row["seconds"] is row["count"] is None
