@@ -63,7 +63,10 @@ def of_coders(path: str, data: DataConfig) -> list[Coding]:
 
 
 def _read(path: str, data: DataConfig) -> Annotations:
+    # Label Studio's reader keeps only the coders who are asked for, whereas BORIS's joins those into one.
     annotations = in_time.read(path, dataclasses.replace(data, coder="*"))
+    if annotations.columns.get("Observation id") == "coder":
+        annotations = in_time.read(path, dataclasses.replace(data, coder=None))
     for note in annotations.notes:
         warn(note)
     return annotations

@@ -210,3 +210,20 @@ def test_real_raters_whose_spans_overlap(corpus, score, name):
     assert found["by_label"] == pytest.approx({x: fleiss(present[:, n]) for n, x in enumerate(labels)}, abs=2e-3)
     first_pair = dict(zip(labels, map(cohen_kappa_score, *present[:2])))
     assert found["pairs"][0]["by_label"] == pytest.approx(first_pair, abs=2e-3)
+
+
+def test_the_coders_of_a_boris_project_are_found_by_a_word_of_their_observations(score):
+    tools.video("a.mov")
+    coded = {"a Anna": [("x", 0, 2)], "a Ben": [("x", 1, 4)]}
+    path = tools.boris_project("p.boris", *(tools.observation(name, {"a.mov": 10}, coded[name]) for name in coded))
+    kappa = cohen_kappa_score(list("xx--------"), list("-xxx------"))
+    assert [score(path)["kappa"], score(path, "--coders", "Anna", "Ben")["kappa"]] == pytest.approx([kappa] * 2)
+
+
+def test_all_annotators_of_label_studio_are_compared(score):
+    def result(start, end):
+        return [{"from_name": "c", "type": "labels", "value": {"start": start, "end": end, "labels": ["x"]}}]
+
+    tools.video("a.mov")
+    found = score(tools.studio_json("tasks.json", ({"video": "a.mov"}, [result(0, 2), result(1, 4)])))
+    assert found["kappa"] == pytest.approx(cohen_kappa_score(list("xx--------"), list("-xxx------")))
