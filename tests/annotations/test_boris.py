@@ -119,6 +119,15 @@ def test_a_state_without_a_stop_is_no_point():
         frames_of(tools.write_text("l.csv", text.replace("4.000,2.000", "NA,NA")))
 
 
+def test_an_export_has_one_offset_for_an_observation():
+    day = observation("day", {"a.mov": 10, "b.mov": 10}, [*GROOM, ("rear", 7, 8)], offset=1.25)
+    text = Path(tools.boris_aggregated("l.csv", day)).read_text()
+    found = {"a.mov": {"groom": [(20, 39)], "rear": [(70, 79)]}, "b.mov": {}}
+    assert frames_of(tools.write_text("l.csv", text.replace(",1.25,", ",,", 1))) == (found, "")
+    with pytest.raises(JaxtdError, match="line 3: the time offset differs"):
+        frames_of(tools.write_text("l.csv", text.replace(",1.25,", ",2,", 1)))
+
+
 def test_a_video_that_is_not_as_it_was_coded_is_refused():
     with pytest.raises(JaxtdError, match=r"day lasts 15 s, but its videos .* last 10 s"):
         frames_of(boris_project("l.boris", observation("day", {"a.mov": 15}, GROOM)))

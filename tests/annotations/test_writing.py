@@ -35,14 +35,14 @@ def test_events_come_back_on_their_frames(suffix, seed):
     assert tools.frames_of(path)[0] == {"a b.mov": wanted}
 
 
-def predicted(suffix, **spans_of):
+def predicted(suffix, labels=("groom", "rear", "dig"), **spans_of):
     """Writes the spans of some videos of 10 s, and gives the path or pattern to read them by."""
     recordings = []
     for name, spans in spans_of.items():
         tools.video(f"{name}.mov")
         found = [FoundSpan(*span, None if span[0] == NOT_KNOWN else 0.9) for span in spans]
         recordings.append(LabelledRecording(os.path.abspath(f"{name}.mov"), np.arange(101) / 10, found))
-    files = WRITERS[suffix](Path(f"out{suffix}"), recordings, ["groom", "rear", "dig"])
+    files = WRITERS[suffix](Path(f"out{suffix}"), recordings, labels)
     for path, text in files.items():
         tools.write_text(path, text)
     return "out/*.eaf" if len(files) > 1 else f"out{suffix}"
@@ -66,6 +66,12 @@ def test_time_that_was_not_measured_comes_back_unknown(suffix, spans):
     path = predicted(suffix, a=[*spans, (NOT_KNOWN, 92, 98)], b=[(NOT_KNOWN, 0, 100)])
     assert tools.frames_of(path)[0] == {"a.mov": frames(spans) | {"?": [(92, 97)]}, "b.mov": {"?": [(0, 99)]}}
     assert tools.rows_of(path)[1] == ["dig", "groom", "rear"]
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_comma_does_not_divide_a_label(suffix):
+    spans = [("sniff, nose", 10, 30), ("rear", 20, 40)]
+    assert tools.frames_of(predicted(suffix, ["sniff, nose", "rear"], a=spans))[0] == {"a.mov": frames(spans)}
 
 
 def corrected(path, retyped=(), deleted=(), ends=(), added=()):

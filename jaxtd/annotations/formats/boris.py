@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from jaxtd.annotations import clock, coders
 from jaxtd.annotations.formats import boris_export, boris_project, lists
 from jaxtd.annotations.formats.boris_observations import Coding, Part, Stretch, parts_of
-from jaxtd.annotations.formats.declared import declared_classes
+from jaxtd.annotations.formats.declared import as_cell, declared_classes
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.table import Annotations, WrongTask
 from jaxtd.annotations.tables import columns, locating, names
@@ -96,7 +96,9 @@ def _as_list(coding: Coding, parts: Sequence[Part], source: Table, file: LabelFi
 
 
 def _is_constant(table: Table, place: int) -> bool:
-    return len(set(table.column(place))) < 2
+    """The empty cells of a row that is no event do not count."""
+    behaviours = table.column(_HEADER.index("Behavior"))
+    return len({cell for cell, behaviour in zip(table.column(place), behaviours) if cell or behaviour}) < 2
 
 
 def _joined(parts: Sequence[Part], setting: str | None) -> Iterator[tuple[str, list[Part]]]:
@@ -125,7 +127,8 @@ def _rows(
     events = [event for part in parts for event in part.events]
     for event in events:
         times = f"{event.start:.3f}", f"{event.end:.3f}"
-        yield event.origin.number, (*times, path, coder, event.behaviour, event.subject, *event.cells)
+        behaviour = as_cell(event.behaviour, file.label_type)
+        yield event.origin.number, (*times, path, coder, behaviour, event.subject, *event.cells)
     if not file.label_type.per_frame:
         return
     active = {event.subject for event in events}

@@ -71,7 +71,7 @@ class _Export:
         # BORIS writes what describes the observation before the subject.
         described = zip(self._others, events[0].cells)
         own_cells = tuple(cell if place < self._column["subject"].place else "" for place, cell in described)
-        return Observation(name, events[0].origin, events, files, lengths, self._offset(rows[0]), own_cells)
+        return Observation(name, events[0].origin, events, files, lengths, self._offset(rows), own_cells)
 
     def _files(self, rows: list[int]) -> list[str]:
         """Older exports do not list an observation's files, so its rows have to."""
@@ -86,12 +86,18 @@ class _Export:
             self._notes.append(f"{self._table.name}: only the videos of player 1 are used, and not those beside them.")
         return files
 
-    def _offset(self, row: int) -> float:
-        if cells.is_missing(offset := self._about(row, "timeoffset")):
-            return 0.0
-        if not cells.is_number(offset):
-            raise self._table.error(row, f"the time offset is {offset!r}. Give it in seconds.")
-        return cells.number(offset, None)
+    def _offset(self, rows: list[int]) -> float:
+        offsets = set[float]()
+        for row in rows:
+            if cells.is_number(written := self._about(row, "timeoffset")):
+                offsets.add(cells.number(written, None))
+            elif not cells.is_missing(written):
+                raise self._table.error(row, f"the time offset is {written!r}. Give it in seconds.")
+            if len(offsets) > 1:
+                raise self._table.error(
+                    row, "the time offset differs from that of the observation's other rows. Fix it."
+                )
+        return max(offsets, default=0.0)
 
     def _aggregated(self, row: int) -> Event:
         start, stop = (self._times[key][row] for key in ("start", "stop"))

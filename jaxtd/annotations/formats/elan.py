@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, ParseError
 
 from jaxtd.annotations.formats import elan_tiers, lists
-from jaxtd.annotations.formats.declared import declared_classes
+from jaxtd.annotations.formats.declared import as_cell, declared_classes
 from jaxtd.annotations.formats.elan_tiers import Document, Entry
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.table import NOT_KNOWN, Annotations
@@ -62,8 +62,10 @@ def _annotations(file: LabelFile, document: Document, unit: str) -> Annotations:
     entries, declared, guess = elan_tiers.labelled(document, file)
     implied = "path=video,label=annotation,start=start,end=end"
     table = Table(file.path, ("video", "annotation", "start", "end"), None, unit, None, implied, is_from_player=True)
-    table.rows = [(entry.video, entry.text, f"{entry.start:.3f}", f"{entry.end:.3f}") for entry in entries]
-    table.numbers = [entry.number for entry in entries]
+    for entry in entries:
+        label = as_cell(entry.text, file.label_type) if entry.text in declared else entry.text
+        table.rows.append((entry.video, label, f"{entry.start:.3f}", f"{entry.end:.3f}"))
+        table.numbers.append(entry.number)
     if not entries and document.predicted_video and (declared or not file.wanted):
         if file.label_type.per_frame:  # it was watched, and nothing happened
             table.rows = [(document.predicted_video, "", "", "")]

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from jaxtd.annotations import clock, coders
 from jaxtd.annotations.formats import label_studio_tasks, lists
-from jaxtd.annotations.formats.declared import declared_classes
+from jaxtd.annotations.formats.declared import as_cell, declared_classes
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.formats.label_studio_tasks import CONTROL, DEFAULT_RATE, LABELS_KEY, Answer, Result, StudioTask
 from jaxtd.annotations.table import Annotations, Span
@@ -43,7 +43,8 @@ def read(file: LabelFile) -> Annotations | None:
     table.implied = ",".join(f"{role}={role if role in table.idle else 'none'}" for role in _OWN) + ",duration=none"
     annotations = lists.read_table(table, file.converted())
     predicted = (label for task in tasks for label in task.predicted_labels)
-    annotations.classes = declared_classes(predicted if controls in ([], [CONTROL]) else (), file.label_type)
+    if all(control.casefold() == CONTROL for control in controls):
+        annotations.classes = declared_classes(predicted, file.label_type)
     return annotations
 
 
@@ -136,7 +137,7 @@ def _rows(
         yield about | {"label": ""}
     for result in results:
         for span in _spans(file, video, task, result):
-            yield from (about | span | {"label": label} for label in result.labels)
+            yield from (about | span | {"label": as_cell(str(label), file.label_type)} for label in result.labels)
 
 
 def _spans(file: LabelFile, video: str, task: StudioTask, result: Result) -> Iterator[dict[str, Json]]:
