@@ -48,16 +48,13 @@ def test_an_event_without_a_subject_is_given_to_no_animal():
     assert rows_of(boris_edited(cages(), ["rat"], one=mixed))[0]["a.mov"] == {*expected, ("rat", "groom", 5, 6)}
 
 
-@pytest.mark.parametrize(("in_b", "watched"), [("ann", {("bob", "", None, None)}), ("cy", set())])
-def test_an_exports_animals_are_watched_everywhere_only_if_they_all_meet(in_b, watched):
-    one = observation("one", {"a.mov": 10}, [("groom", 2, 4), ("groom", 5, 6)])
-    text = Path(tools.boris_aggregated("l.csv", one, observation("two", {"b.mov": 10}, GROOM))).read_text()
-    for subject in ("ann", "bob", in_b):
+def test_an_exports_rows_have_their_subjects():
+    day = observation("day", {"a.mov": 10}, [("groom", 2, 4), ("groom", 5, 6), ("rear", 7, 8)])
+    text = Path(tools.boris_aggregated("l.csv", day)).read_text()
+    for subject in ("ann", "bob"):
         text = text.replace("No focal subject", subject, 1)
-    assert rows_of(tools.write_text("l.csv", text))[0] == {
-        "a.mov": {("ann", "groom", 2, 4), ("bob", "groom", 5, 6)},
-        "b.mov": {(in_b, "groom", 2, 4), *watched},
-    }
+    found = {("ann", "groom", 2, 4), ("bob", "groom", 5, 6), ("", "rear", 7, 8)}
+    assert rows_of(tools.write_text("l.csv", text))[0] == {"a.mov": found}
 
 
 def test_events_are_cut_to_the_interval():

@@ -30,12 +30,7 @@ def is_export(table: Table) -> bool:
 
 def read(table: Table, notes: list[str]) -> Coding:
     export = _Export(table, notes)
-    observations = export.observations()
-    casts = [dict.fromkeys(event.subject for event in each.events if event.subject) for each in observations]
-    everyone = list(dict.fromkeys(subject for cast in casts for subject in cast))
-    # An export does not declare its subjects. Those that never all meet are animals of different recordings.
-    watched = everyone if len(everyone) in map(len, casts) else []
-    return Coding(observations, export.other_columns, watched, [])
+    return Coding(export.observations(), export.other_columns, subjects=[], behaviours=[])
 
 
 class _Export:
