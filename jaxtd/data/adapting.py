@@ -9,14 +9,17 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from jaxtd import tasks
 from jaxtd.annotations.clips import Clip, without_test
 from jaxtd.annotations.table import BACKGROUND, WHOLE
 from jaxtd.config import settings
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
+from jaxtd.data import label_channels
 from jaxtd.data.cache.threads import in_parallel
 from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.errors import BadClip, JaxtdError, did_you_mean, some
+from jaxtd.media import keypoints
 from jaxtd.media.timeline import Timeline
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.transforms.tracks import keypoint_of, split_channels
@@ -43,17 +46,18 @@ def has_one_label_each(config: Config, clips: Sequence[Clip]) -> bool:
     return is_open and all(row.span == WHOLE for clip in clips for row in clip.annotations)
 
 
-def adapted(config: Config, clips: Sequence[Clip]) -> Config:
-    """What the caller set is kept. Folds are drawn later, so all get the same."""
+def adapted(config: Config, clips: Sequence[Clip], declared: Sequence[str] = ()) -> Config:
+    """What the caller set is kept. Folds are drawn later, so all get the same. `declared` classes may have no row."""
     if not (config.data.adapt or config.data.tracks):
         return config
     if not open_settings(config) and not config.data.tracks:
         return config
+    names = {*declared, *(value.name for clip in clips for value in clip.values)}
     clips = without_test(clips) or clips
     if not (measured := measure(config, clips)):  # they are reported when the clips are examined
         return config
     if config.data.tracks:
-        config = settings.override(config, {"data.channels": _channels(config, measured)})
+        config = settings.override(config, {"data.channels": _channels(config, measured, names)})
     if not config.data.adapt:
         return config
     given, before = settings.chosen(config), config
@@ -78,7 +82,33 @@ def measure(config: Config, clips: Sequence[Clip]) -> Measured:
     return [(clip, each) for clip, each in zip(sample, timelines) if not isinstance(each, BadClip)]
 
 
-def _channels(config: Config, measured: Measured) -> str | None:
+def _channels(config: Config, measured: Measured, names: Collection[str]) -> str:
+    """Never those that hold the labels or targets `names`."""
+    channels = _wanted_channels(config, measured)
+    labels = label_channels.among(channels, names, tasks.label_type(config).numbers, lambda c: _readings(c, measured))
+    if labels and config.data.channels:
+        raise JaxtdError(f"data.channels has {some(labels)}, which would show the model its labels. Leave that out.")
+    if labels == channels:
+        raise JaxtdError(f"The only columns are {some(labels)}, which hold the labels. Give files with readings.")
+    if labels:
+        warn(f"these columns are named like the labels, so the model does not see them: {some(labels, 10)}.")
+        channels = list(keypoints.named([name for name in channels if name not in labels]))
+    if not keypoints.of(channels) and any(name.endswith(".likelihood") for name in channels):
+        warn("the files have keypoints beside other columns, so all are read as sensors. Pick some in data.channels.")
+    return ",".join(channels)
+
+
+def _readings(channel: str, measured: Measured) -> np.ndarray:
+    """In the first file that has it."""
+    for clip, timeline in measured:
+        if channel in timeline.channels:
+            place = timeline.channels.index(channel)
+            with contextlib.suppress(BadClip):
+                return np.array([row[place] for row in clip.media.frames(timeline)])
+    return np.zeros(0)
+
+
+def _wanted_channels(config: Config, measured: Measured) -> list[str]:
     """Those that most files have, so that a file which lacks one is named and does not cost the others it."""
     counts = Counter(name for _, timeline in measured for name in timeline.channels)
     if not counts:
@@ -92,7 +122,7 @@ def _channels(config: Config, measured: Measured) -> str | None:
     if not (wanted := split_channels(config.data.channels)):
         if rare := list(dict.fromkeys(keypoint_of(name) for name in counts if name not in common)):
             warn(f"under half of the files have {some(rare, 10)}, so the model does not see that.")
-        return ",".join(common)
+        return common
     chosen = []
     for name in wanted:
         if not (found := _named(name, counts)):
@@ -101,12 +131,14 @@ def _channels(config: Config, measured: Measured) -> str | None:
                 f"data.channels has {name}, but the files have {some(known, 20)}.{did_you_mean(name, known)}"
             )
         chosen += found
-    return ",".join(dict.fromkeys(chosen))
+    return list(dict.fromkeys(chosen))
 
 
 def _named(name: str, channels: Collection[str]) -> list[str]:
     """A channel, a keypoint, an animal, or that keypoint of every animal."""
-    return [name] if name in channels else [each for each in channels if f".{name}." in f".{each}."]
+    if name in channels:
+        return [name]
+    return [each for each in map(keypoints.spelt, channels) if f".{name}." in f".{each}."]
 
 
 def names_the_same(setting: str | None, stored: str | None) -> bool:

@@ -20,13 +20,13 @@ from jaxtd.annotations.table import BACKGROUND, Problem
 from jaxtd.config import settings
 from jaxtd.config.architecture import Preprocessing, Timing
 from jaxtd.config.schema import Config, DataConfig
-from jaxtd.data import adapting, checks, examples, scenes, splits, timing
+from jaxtd.data import absence, adapting, checks, examples, scenes, splits, timing
 from jaxtd.data.cache.frames import ClipInfo, Found, FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.errors import BadClip, JaxtdError, counted, some
 from jaxtd.media.overrun import PastTheEnd
 from jaxtd.media.timeline import natural
-from jaxtd.runs.record import RECORD_FORMAT, Learnt, Record
+from jaxtd.runs.record import RECORD_FORMAT, Absence, Learnt, Record
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.tasks.task import Task
 
@@ -34,16 +34,18 @@ _PROBLEMS_SHOWN = 20
 _FEWEST_TO_BALANCE = 5
 _MOST_FITTED = 1000  # windows
 Usable = list[tuple[Clip, ClipInfo]]
+Parts = dict[str, list[Example]]
 
 
 @dataclass(frozen=True)
 class Dataset:
     cache: FrameCache
     task: Task
-    splits: dict[str, list[Example]]  # train, val and test; any but train may be empty
+    splits: Parts  # train, val and test; any but train may be empty
     problems: list[Problem]
     warnings: list[str]
     leaks: list[str] = dataclasses.field(default_factory=list)  # those of the warnings that make a score flatter
+    absence: Absence | None = None
 
     @functools.cached_property
     def epoch(self) -> list[Example]:
@@ -152,7 +154,7 @@ def listed(config: Config, given: Pairs | None = None, begun: Record | None = No
     if adapting.has_one_label_each(config, listing.clips):
         say("The labels have no times, so each clip gets one answer.")
         return listed(settings.override(config, {"task.per_frame": False}), given)
-    return adapting.adapted(config, listing.clips), listing
+    return adapting.adapted(config, listing.clips, listing.classes), listing
 
 
 def task_for(
@@ -205,18 +207,36 @@ def load(
     split, group_of = draw_split(usable, config, sides)
     made = examples.of(usable, task, cache.sampler)
     parts = {name: [example for example, side in zip(made, split) if side == name] for name in ("train", "val", "test")}
+    shown = begun.absence if begun else absence.learn(parts["train"], task)
+    if shown:  # A run that began without a record of it goes on learning from the same frames.
+        parts, unmeasured = _only_measured(parts, shown, task)
+        for note in unmeasured:
+            warn(note)
+        listing.notes += unmeasured
     generated = given is None and data.path is None
     leaks = checks.leaks(clips, split, group_of)
     warnings = [] if generated else leaks + checks.ungrouped(clips, split, data, config.task.per_frame)
     warnings += checks.too_long(parts["train"], cache)
     warnings += checks.coverage(task, parts)
-    dataset = Dataset(cache, task, parts, problems, list(listing.notes), leaks)
+    dataset = Dataset(cache, task, parts, problems, list(listing.notes), leaks, shown)
     for warning in warnings:
         dataset.warn(warning)
     if problems:
         paths = some([problem.path for problem in problems])
         dataset.warnings.append(f"left out {counted(len(problems), 'clip')}: {paths}. problems.csv has the reasons.")
     return dataset
+
+
+def _only_measured(parts: Parts, shown: Absence, task: Task) -> tuple[Parts, list[str]]:
+    """With notes on what was not measured."""
+    for name in dict.fromkeys(shown.classes.values()):
+        say(f"In the training data, time in which nothing is seen is {name}, so the run predicts that there.")
+    kept = {split: absence.applied(part, shown, task) for split, part in parts.items()}
+    training = kept["train"]
+    if training.notes and not (training.examples and np.isfinite(examples.rows(training.examples)).any()):
+        raise JaxtdError(f"Nothing that is labelled for training was measured: {training.notes[0]} Check the files.")
+    notes = [note for each in kept.values() for note in each.notes]
+    return {split: each.examples for split, each in kept.items()}, notes
 
 
 def sample(config: Config, count: int) -> Dataset:

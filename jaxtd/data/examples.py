@@ -13,9 +13,10 @@ from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.table import LabelType
 from jaxtd.annotations.targets import FrameTimes, check_known, to_targets
-from jaxtd.data import splits
+from jaxtd.data import measured, splits
 from jaxtd.data.cache.frames import ClipInfo
 from jaxtd.data.cache.threads import in_parallel
+from jaxtd.data.measured import Faults, Verdicts
 from jaxtd.data.sampling import Extent, Sampler
 from jaxtd.data.windows import blended, overlapping_starts
 from jaxtd.errors import BadClip, JaxtdError
@@ -34,6 +35,10 @@ class Example(NamedTuple):
     frames: FrameTimes | None = None  # in the latter case, which those are
     starts: range | None = None  # of a window: the frames that it may begin on
     original: Original | None = None  # of a recording that is seen at the run's rate, and not at its own
+    faults: Faults | None = None
+    verdicts: Verdicts | None = None  # if they are not all `MEASURED`
+    labelled: np.ndarray | None = None  # the targets as the labels give them, if some were not measured
+    is_absent: np.ndarray | None = None  # for each kept frame of a clip with one label: see `measured.absent`
 
     def extent(self, sampler: Sampler) -> Extent:
         info = self.info
@@ -61,9 +66,8 @@ class Example(NamedTuple):
     def stored_label(self) -> str:
         """With a digest of the targets, unless they are just a class, so that a change to those shows too."""
         label, is_class = self.clip.label, not self.target.ndim
-        return (
-            label if is_class or not self.clip.values else f"{label}#{xxhash.xxh3_64_hexdigest(self.target.tobytes())}"
-        )
+        target = self.target if self.labelled is None else self.labelled
+        return label if is_class or not self.clip.values else f"{label}#{xxhash.xxh3_64_hexdigest(target.tobytes())}"
 
     def scored(self) -> ScoredClip:
         return ScoredClip(self.clip.media.name, self.frames, self.original)
@@ -83,7 +87,7 @@ def of(usable: Sequence[tuple[Clip, ClipInfo]], task: Task, sampler: Sampler) ->
     column_of = {name: place for place, name in enumerate(task.names)}
     check_known(clips, task.names)
     if not label_type.per_frame:
-        return [Example(clip, info, task.targets(to_targets(clip, column_of, label_type))[0]) for clip, info in usable]
+        return [_of_clip(clip, info, task.targets(to_targets(clip, column_of, label_type))) for clip, info in usable]
     examples = []
     for (clip, info), (_, timeline, every, annotated) in zip(usable, by_frame(clips, task.names, label_type, sampler)):
         with _naming(clip):
@@ -91,8 +95,19 @@ def of(usable: Sequence[tuple[Clip, ClipInfo]], task: Task, sampler: Sampler) ->
         is_asked = sampler.data.fps and not sampler.data.adapt
         resampled = not is_asked and sampler.plan(len(timeline.keys), timeline.seconds)[0]
         original = Original(every, targets) if resampled else None
-        examples.append(Example(clip, info, _of_seen(targets, seen, task.labels), every.select(seen), None, original))
+        faults = Faults.along(_faults(info, len(seen)), seen, measured.times_of(every.times, len(every.numbers)))
+        targets = _of_seen(targets, seen, task.labels)
+        examples.append(Example(clip, info, targets, every.select(seen), original=original, faults=faults))
     return examples
+
+
+def _of_clip(clip: Clip, info: ClipInfo, targets: np.ndarray) -> Example:
+    return Example(clip, info, targets[0], faults=Faults.of_clip(_faults(info, 1)))
+
+
+def _faults(info: ClipInfo, count: int) -> np.ndarray:
+    """A clip that has not been decoded has `count` frames without any."""
+    return measured.unpacked(info.faults) if info.faults else np.zeros(count, np.uint8)
 
 
 def by_frame(
@@ -130,6 +145,18 @@ def _of_seen(targets: np.ndarray, positions: np.ndarray, labels: range) -> np.nd
 def rows(examples: Sequence[Example]) -> np.ndarray:
     """The targets of all clips, or of all their frames."""
     return np.concatenate([example.target if example.frames else example.target[None] for example in examples])
+
+
+def verdicts(examples: Sequence[Example]) -> Verdicts:
+    """For each of `rows`."""
+    return np.concatenate(
+        [
+            np.full(len(example.target) if example.frames else 1, measured.MEASURED)
+            if example.verdicts is None
+            else example.verdicts
+            for example in examples
+        ]
+    )
 
 
 def group_names(examples: Sequence[Example], pattern: str | None) -> dict[str, str]:
@@ -176,4 +203,7 @@ def joined(outputs: np.ndarray, examples: Sequence[Example], sampler: Sampler, t
 def _windows(example: Example, sampler: Sampler) -> list[Example]:
     extent = example.extent(sampler)
     starts = overlapping_starts(extent.kept, sampler.window) if example.frames else sampler.starts(extent)
-    return [example._replace(starts=range(start, start + 1)) for start in starts] or [example]
+    windows = [example._replace(starts=range(start, start + 1)) for start in starts] or [example]
+    if example.is_absent is None:
+        return windows
+    return [window for window in windows if not example.is_absent[window.sample(sampler)].all()] or windows

@@ -10,11 +10,11 @@ import numpy as np
 from jaxtd import tasks
 from jaxtd.annotations.clips import Clip, Listing
 from jaxtd.annotations.read import Data, list_clips, read_clips
-from jaxtd.annotations.table import LabelType
+from jaxtd.annotations.table import LabelType, Problem
 from jaxtd.annotations.targets import check_known
 from jaxtd.config import settings
 from jaxtd.config.schema import Config
-from jaxtd.data import dataset, examples, splits
+from jaxtd.data import absence, dataset, examples, splits
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.dataset import Usable
 from jaxtd.data.examples import Example
@@ -24,6 +24,7 @@ from jaxtd.evaluation.evaluator import Evaluator
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.inference import batches, network
 from jaxtd.inference.recording import too_long
+from jaxtd.media import crops, levels
 from jaxtd.profiling.clock import Clock
 from jaxtd.runs.directory import OUT_OF_FOLD, Run, SplitRow
 from jaxtd.runs.fileio import JsonObject
@@ -91,11 +92,21 @@ def evaluate_with(
     config = stored.for_settings(settings.override(_for_this_machine(stored.config, data), overrides))
     devices = Devices(startup.start(config.devices))
     record, weights = network.load(path, checkpoint, trust_code)
-    task, cache = tasks.of(record), FrameCache(config, timing=record.timing)
+    task = tasks.of(record)
     if views > 1 and config.task.per_frame:
         raise JaxtdError("This run scores every frame, so there are no other views to take. Drop --views.")
-    usable, is_own = (_held_out(run, cache), True) if data is None else _given(run, data, cache, task)
-    scored = examples.of(usable, task, cache.sampler)
+    if data is None:
+        cache = FrameCache(config, timing=record.timing)
+        usable = _held_out(run, record, cache)
+        is_own = True
+    else:
+        listing = read_clips(data, config.data, tasks.label_type(config))
+        check_known(listing.clips, task.names)  # fails before anything is decoded
+        if not all(crops.box_in(clip.media.name) for clip in listing.clips):
+            config = network.with_crop(config, run)
+        cache = FrameCache(config, timing=record.timing_for_new_clips)
+        usable, is_own = _given(run, _usable(listing, record, cache), cache, task)
+    scored = _measured(examples.of(usable, task, cache.sampler), record, task)
     for example in [e for e in scored if too_long(record, e.info.length, e.info.seconds)][:1]:
         warn(f"{example.clip.media.name} {too_long(record, example.info.length, example.info.seconds)}")
     labels = {row.name: row.label for row in run.split()} if data is None else {}
@@ -137,7 +148,7 @@ def _for_this_machine(stored: Config, data: Data | None) -> Config:
     return settings.override(stored, local)
 
 
-def _held_out(run: Run, cache: FrameCache) -> Usable:
+def _held_out(run: Run, record: Record, cache: FrameCache) -> Usable:
     wanted, reading = _held_out_rows(run.split()), tasks.label_type(cache.transform.config)
     if not wanted:
         raise JaxtdError(f"{run.path} has no test or validation clips of its own. Give some with --data.path.")
@@ -152,18 +163,16 @@ def _held_out(run: Run, cache: FrameCache) -> Usable:
             f"The run's held-out clips cannot be found again: {some(gone)}. Put them back, or give the clips to "
             "score (--data.path, or in Python, `data`)."
         )
-    usable = _usable(Listing([_as_stored(clips[row.name], row, reading) for row in wanted]), cache)
+    usable = _usable(Listing([_as_stored(clips[row.name], row, reading) for row in wanted]), record, cache)
     digests = {row.name: row.digest for row in wanted}
     if changed := [clip.media.name for clip, info in usable if digests[clip.media.name] != info.digest]:
         warn(f"changed since the run was made: {some(changed)}.")
     return usable
 
 
-def _given(run: Run, data: Data, cache: FrameCache, task: Task) -> tuple[Usable, bool]:
+def _given(run: Run, usable: Usable, cache: FrameCache, task: Task) -> tuple[Usable, bool]:
     """And whether they are the run's own held-out clips."""
-    listing = read_clips(data, cache.data, tasks.label_type(task.config))
-    check_known(listing.clips, task.names)  # fails before anything is decoded
-    usable, rows = _usable(listing, cache), run.split()
+    rows = run.split()
     found = {info.digest: (clip, info) for clip, info in usable}
     trained, wanted = {row.digest for row in rows if row.split == "train"}, _held_out_rows(rows)
     if (
@@ -221,7 +230,26 @@ def _held_out_rows(rows: Sequence[SplitRow]) -> list[SplitRow]:
     return [row for row in rows if row.split == "test"] or [row for row in rows if row.split == "val"]
 
 
-def _usable(listing: Listing, cache: FrameCache) -> Usable:
-    usable, problems = dataset.examine(listing, cache, measure=False)
+def _usable(listing: Listing, record: Record, cache: FrameCache) -> Usable:
+    """Without the clips that `predict` would refuse, or could not answer for."""
+    decoded, problems = dataset.examine(listing, cache, measure=False)
+    usable = []
+    for clip, info in decoded:
+        reason = levels.refusal(info.levels, cache.data.range, record.saw_eight_bit)
+        if info.length <= cache.transform.extra_frames:
+            reason = "the run looks at motion, and a single frame has none"
+        if reason:
+            problems.append(Problem(clip.media.name, reason))
+        else:
+            usable.append((clip, info))
     dataset.report(problems, len(usable), cache.data)
     return usable
+
+
+def _measured(made: Sequence[Example], record: Record, task: Task) -> list[Example]:
+    scored, notes = absence.applied(made, record.absence, task)
+    if notes and not (scored and np.isfinite(examples.rows(scored)).any()):
+        raise JaxtdError(f"Nothing that is labelled was measured, so there is no score: {notes[0]} Check the files.")
+    for note in notes:
+        warn(note)
+    return scored

@@ -9,7 +9,8 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from jaxtd.data.examples import Example, for_evaluation, joined
+from jaxtd.data import measured
+from jaxtd.data.examples import Example, for_evaluation, joined, verdicts
 from jaxtd.data.loader import Batch, HostBatch, Loader
 from jaxtd.models.ensemble import Model
 from jaxtd.models.weights import Weights
@@ -70,7 +71,7 @@ class Evaluator:
     def predicted(self, by_view: Sequence[Sequence[np.ndarray]], examples: Sequence[Example]) -> np.ndarray:
         sampler = self._loader.sampler
         outputs = np.stack([joined(np.concatenate(batches), examples, sampler, self.task) for batches in by_view])
-        return self.task.activate(outputs).mean(0)
+        return measured.with_classes(self.task.activate(outputs).mean(0), verdicts(examples))
 
 
 def _forward(model: Model, parts: int, weights: Weights, batch: Batch[Array]) -> Array:

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float, Shaped
+from jaxtyping import Bool, Float, Shaped
 
 from jaxtd.annotations.targets import FrameTimes
-from jaxtd.data.examples import Example, rows
+from jaxtd.data import measured
+from jaxtd.data.examples import Example, rows, verdicts
 from jaxtd.evaluation import intervals
 from jaxtd.evaluation.intervals import Jackknife
 from jaxtd.reports.learning import Baselines, Estimate, known
@@ -28,12 +29,20 @@ class Predictions:
     targets: Shaped[np.ndarray, "rows ..."]
     clips: Sequence[ScoredClip]
     groups: Shaped[np.ndarray, " clips"]
+    unmeasured: Bool[np.ndarray, " rows"] | None = None  # None if all were measured. Their targets are unknown
 
     @classmethod
     def of(cls, examples: Sequence[Example], predicted: np.ndarray, groups: Mapping[str, str]) -> "Predictions":
         """`groups` are by the clips' names."""
         named = np.array([groups[example.clip.media.name] for example in examples])
-        return cls(predicted, rows(examples), [example.scored() for example in examples], named)
+        unmeasured = verdicts(examples) == measured.UNMEASURED
+        scored = [example.scored() for example in examples]
+        return cls(predicted, rows(examples), scored, named, unmeasured if unmeasured.any() else None)
+
+    @functools.cached_property
+    def answers(self) -> Float[np.ndarray, "rows names"]:
+        """As `predict` gives them, with NaN where nothing was measured."""
+        return self.predicted if self.unmeasured is None else measured.with_unknown(self.predicted, self.unmeasured)
 
     @functools.cached_property
     def lengths(self) -> np.ndarray:
@@ -46,14 +55,16 @@ class Predictions:
     def of_clips(self, places: np.ndarray) -> "Predictions":
         ends, lengths = self.lengths.cumsum()[places], self.lengths[places]
         own = np.arange(lengths.sum()) + np.repeat(ends - lengths.cumsum(), lengths)
-        return Predictions(self.predicted[own], self.targets[own], [self.clips[n] for n in places], self.groups[places])
+        clips = [self.clips[n] for n in places]
+        unmeasured = None if self.unmeasured is None else self.unmeasured[own]
+        return Predictions(self.predicted[own], self.targets[own], clips, self.groups[places], unmeasured)
 
     def scores(self, task: Task) -> Scores:
-        return task.score(self.predicted, self.targets, self.clips)
+        return task.score(self.answers, self.targets, self.clips)
 
     def metric(self, task: Task) -> float:
         """NaN if the clips leave it undefined."""
-        value = task.metric_of(self.predicted, self.targets, self.clips)
+        value = task.metric_of(self.answers, self.targets, self.clips)
         return np.nan if value is None else value
 
     def jackknife(self, task: Task) -> Jackknife:
@@ -63,7 +74,7 @@ class Predictions:
         return intervals.jackknife(lambda places: self.of_clips(places).metric(task), np.arange(len(self.groups)))
 
     def tuned(self, task: Task) -> Learnt:
-        return task.decoder.tune(self.predicted, self.targets, self.clips) if task.decoder else {}
+        return task.decoder.tune(self.answers, self.targets, self.clips) if task.decoder else {}
 
     def cross_fitted(self, task: Task) -> Task:
         """For scoring the clips that `task` was tuned on: each gets what the other groups alone would choose."""
@@ -94,7 +105,7 @@ class Predictions:
         header = ["path", "frame", "time"] if self.clips[0].frames else ["path"]
         table: list[list[object]] = [[*header, *(f"true({n})" if n in header else n for n in names), *said]]
         for (path, frames, original), own in zip(self.clips, rows_of(self.clips)):
-            true, predicted = self.targets[own], self.predicted[own]
+            true, predicted = self.targets[own], self.answers[own]
             if frames and original:  # as `predict` does, a frame that was not seen takes the last answer
                 predicted = predicted[frames.numbers.searchsorted(original.frames.numbers, "right") - 1]
                 frames, true = original
@@ -105,6 +116,8 @@ class Predictions:
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = {"predicted": self.predicted, "targets": self.targets, "groups": self.groups}
         arrays["paths"] = np.array([one.path for one in self.clips])
+        if self.unmeasured is not None:
+            arrays["unmeasured"] = self.unmeasured
         if every := [frames for _, frames, _ in self.clips if frames]:
             times = [np.full(len(numbers), np.nan) if times is None else times for numbers, times in every]
             arrays |= {"lengths": self.lengths, "times": np.concatenate(times)}
@@ -118,16 +131,20 @@ class Predictions:
             cut = (np.split(arrays[name], arrays["lengths"].cumsum()[:-1]) for name in ("frames", "times"))
             every = [FrameTimes(numbers, None if np.isnan(times[0]) else times) for numbers, times in zip(*cut)]
         clips = [ScoredClip(path, frames) for path, frames in zip(arrays["paths"].tolist(), every)]
-        return cls(arrays["predicted"], arrays["targets"], clips, arrays["groups"])
+        return cls(arrays["predicted"], arrays["targets"], clips, arrays["groups"], arrays.get("unmeasured"))
 
 
 def pooled(parts: Sequence[Predictions]) -> Predictions:
     """In the order of their paths."""
+    unmeasured = np.concatenate(
+        [np.zeros(len(part.predicted), bool) if part.unmeasured is None else part.unmeasured for part in parts]
+    )
     whole = Predictions(
         np.concatenate([part.predicted for part in parts]),
         np.concatenate([part.targets for part in parts]),
         [clip for part in parts for clip in part.clips],
         np.concatenate([part.groups for part in parts]),
+        unmeasured if unmeasured.any() else None,
     )
     return whole.of_clips(np.argsort([one.path for one in whole.clips], kind="stable"))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jaxtd.annotations.metrics import runs
+from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.evaluation import mistakes
@@ -54,9 +55,11 @@ def _events(task: Task, found: Predictions, examples: Sequence[Example]) -> Iter
 
 
 def _where_labelled(task: Task, found: Predictions, rows: slice, name: str) -> list[tuple[int, int, str, float | None]]:
-    """What nobody labelled stays unknown, so that the events can be set against the labels."""
+    """What nobody labelled, or nothing measured, stays unknown, so that the events can be set against the labels."""
     assert task.decoder
     known, events = np.isfinite(found.targets[rows]).any(1), list[tuple[int, int, str, float | None]]()
-    for first, after, label, score in task.decoder.events(found.predicted[rows], name):
+    for first, after, label, score in task.decoder.events(found.answers[rows], name):
         events += [(start, end, label, round(score, 4)) for start, end in (first + runs(known[first:after])).tolist()]
-    return sorted([*events, *((start, end, "NA", None) for start, end in runs(~known).tolist())], key=lambda e: e[0])
+    return sorted(
+        [*events, *((start, end, NOT_KNOWN, None) for start, end in runs(~known).tolist())], key=lambda e: e[0]
+    )

@@ -7,7 +7,7 @@ from jaxtd.inference import timelines
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
 from jaxtd.reports.overlay import Annotated, Lane
-from jaxtd.tasks.results import ScoredClip
+from jaxtd.tasks.results import NOT_MEASURED, ScoredClip
 from jaxtd.tasks.task import Task
 
 
@@ -15,14 +15,16 @@ def along(network: Network, recording: Recording, window: int | None = None, str
     if network.per_frame:
         return of_rows(network.task, recording.spaced(), timelines.activated(network, recording))
     answers = list(timelines.timeline(network, recording, window, stride))
-    rows = np.array([list((getattr(one, "values", None) or vars(one)["probabilities"]).values()) for one in answers])
+    by_name = [getattr(one, "values", None) or vars(one)["probabilities"] for one in answers]
+    rows = np.array([list(each.values()) for each in by_name], float)
     middles = np.array([((one.start_frame or 0) + (one.end_frame or 0)) / 2 for one in answers])
     # Each frame shows the window whose middle is nearest.
     return of_rows(network.task, np.append(0, np.ceil((middles[1:] + middles[:-1]) / 2)).astype(int), rows)
 
 
 def of_rows(task: Task, frames: np.ndarray, rows: np.ndarray, title: str = "") -> Annotated:
-    """`rows` are the task's predictions, each from one of `frames` on."""
+    """`rows` are the task's predictions, each from one of `frames` on. They are NaN where nothing was measured."""
+    is_unknown = np.isnan(rows[:, 0])
     if not task.labels:
         return Annotated(frames, [], [], lambda row: task.prediction(rows[row]).in_words())
     if task.decoder:
@@ -30,7 +32,12 @@ def of_rows(task: Task, frames: np.ndarray, rows: np.ndarray, title: str = "") -
     else:
         present = rows >= 0.5 if task.takes.several else rows.argmax(1)[:, None] == np.arange(len(task.names))
 
+    present[is_unknown] = False
+
     def caption(row: int) -> str:
+        if is_unknown[row]:
+            return NOT_MEASURED
         return ", ".join(f"{task.names[k]} {rows[row, k]:.0%}" for k in np.flatnonzero(present[row])) or "no label"
 
-    return Annotated(frames, [task.names[k] for k in task.labels], [Lane(title, present[:, task.labels])], caption)
+    lane = Lane(title, present[:, task.labels], is_unknown)
+    return Annotated(frames, [task.names[k] for k in task.labels], [lane], caption)

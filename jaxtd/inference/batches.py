@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxtd.data import timing
+from jaxtd.data import measured, timing
 from jaxtd.data.cache.threads import in_parallel
 from jaxtd.errors import BadClip
 from jaxtd.inference import windows
@@ -21,10 +21,28 @@ from jaxtd.runs.record import Record
 class Result(NamedTuple):
     frames: np.ndarray  # that the model saw
     positions: np.ndarray  # of those
-    values: np.ndarray  # the activated outputs, or the embedding
+    values: np.ndarray  # the activated outputs, or the embedding. The former are NaN if nothing was measured
 
 
-Decoded = tuple[np.ndarray, np.ndarray] | tuple[Recording, list[np.ndarray]] | BadClip
+class Window(NamedTuple):
+    """A clip that the model takes at once."""
+
+    frames: np.ndarray
+    positions: np.ndarray
+    verdict: measured.Verdicts | None  # None for an embedding
+
+    @classmethod
+    def of(cls, recording: Recording, positions: np.ndarray, embed: bool) -> "Window":
+        faults = bytearray()
+        frames = recording.clip(positions, faults)
+        return cls(frames, positions, None if embed else recording.verdict(faults))
+
+    def result(self, values: np.ndarray) -> Result:
+        told = values if self.verdict is None else measured.answers(values[None], self.verdict)[0]
+        return Result(self.frames, self.positions, told)
+
+
+Decoded = Window | tuple[Recording, list[np.ndarray]] | BadClip
 
 
 def results(network: Network, clips: Sequence[Media], embed: bool = False) -> Iterator[Result | BadClip]:
@@ -35,21 +53,22 @@ def results(network: Network, clips: Sequence[Media], embed: bool = False) -> It
     def decode(media: Media) -> Decoded:
         recording = Recording(record, media)
         sampled = recording.sampled()
-        return (recording, sampled) if sampled[1:] else (recording.clip(sampled[0]), sampled[0])
+        return (recording, sampled) if sampled[1:] else Window.of(recording, sampled[0], embed)
 
     def send(batch: list[Decoded]) -> jax.Array:
         frames = np.zeros((size, record.window, *network.transform.shape), network.transform.dtype)
         mask = np.zeros(frames.shape[:2], bool)
         for row, one in enumerate(batch):
-            if not isinstance(one, BadClip) and isinstance(one[0], np.ndarray):
-                frames[row, : len(one[0])], mask[row, : len(one[0])] = one[0], True
+            if isinstance(one, Window):
+                frames[row, : len(one.frames)] = one.frames
+                mask[row, : len(one.frames)] = True
         return network.send(frames, mask, embed)
 
     def arrived(batch: list[Decoded], outputs: jax.Array) -> Iterator[Result | BadClip]:
         for one, row in zip(batch, np.asarray(outputs).reshape(size, -1)):  # sync
             match one:
-                case np.ndarray() as frames, np.ndarray() as positions:
-                    yield Result(frames, positions, row)
+                case Window():
+                    yield one.result(row)
                 case Recording() as recording, list() as sampled:
                     try:
                         yield _of_windows(network, recording, sampled, embed)
@@ -77,9 +96,9 @@ def of_recording(network: Network, recording: Recording, embed: bool = False) ->
     sampled = recording.sampled()
     if sampled[1:]:
         return _of_windows(network, recording, sampled, embed)
-    frames = recording.clip(sampled[0])
-    outputs = network.of_clip(frames, embed)
-    return Result(frames, sampled[0], outputs if embed else network.activate(outputs))
+    window = Window.of(recording, sampled[0], embed)
+    outputs = network.of_clip(window.frames, embed)
+    return window.result(outputs if embed else network.activate(outputs))
 
 
 def _of_windows(network: Network, recording: Recording, sampled: list[np.ndarray], embed: bool) -> Result:
@@ -92,8 +111,15 @@ def _of_windows(network: Network, recording: Recording, sampled: list[np.ndarray
         fresh.append(window[shared:])
         starts.append(count - shared)
         count += length - shared
-    frames = recording.frames(np.concatenate(fresh))
+    faults = bytearray()
+    frames = recording.frames(np.concatenate(fresh), faults)
     outputs = np.stack(list(windows.outputs(network, frames, starts, length, network.record.window, embed)))
+    is_absent = measured.absent(faults, network.record.absence)
+    shown = [number for number, start in enumerate(starts) if not is_absent[start : start + length].all()]
+    if shown:
+        outputs = outputs[shown]
+        sampled = [sampled[number] for number in shown]
     pooled = outputs.mean(0) if embed else network.task.pool(outputs)
     telling = sampled[(outputs @ pooled).argmax()]
-    return Result(recording.clip(telling), telling, pooled if embed else network.activate(pooled))
+    chosen = Window(recording.clip(telling), telling, None if embed else recording.verdict(faults))
+    return chosen.result(pooled if embed else network.activate(pooled))

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtd import tasks, transforms
 from jaxtd.config import settings
 from jaxtd.config.loading import validate
+from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media import crops
 from jaxtd.models.ensemble import Ensemble, Model
@@ -21,7 +22,7 @@ from jaxtd.runs.directory import Run
 from jaxtd.runs.record import Record
 from jaxtd.runtime import startup
 from jaxtd.runtime.devices import Devices
-from jaxtd.runtime.terminal import warn
+from jaxtd.runtime.terminal import say
 from jaxtd.tasks.task import Task
 
 CHUNK = 16  # frames of 224², or windows, in one call, so that any number of them needs one program
@@ -92,9 +93,23 @@ def load(path: str | os.PathLike[str], checkpoint: str | None, trust_code: bool)
 def for_new_clips(path: str | os.PathLike[str], record: Record, given: Mapping[str, object]) -> Record:
     """With settings such as the clips' crop or rate."""
     config = record.for_settings(validate(settings.override(record.config, given)))
-    if not config.data.crop and any(crops.MARK in row.name for row in Run(path).split()):
-        warn("the run learnt from crops, but is shown whole frames. Give --data.crop X,Y,WIDTH,HEIGHT.")
-    return record.with_config(config)
+    return record.with_config(with_crop(config, Run(path)))
+
+
+def with_crop(config: Config, run: Run) -> Config:
+    """For whole frames. A run that learnt only from crops cannot answer for those, so it needs a crop."""
+    boxes = {crops.box_in(row.name) for row in run.split() if row.split == "train"}
+    if config.data.crop or not boxes or None in boxes:
+        return config
+    if len(boxes) > 1:
+        known = some([",".join(map(str, box)) for box in sorted(filter(None, boxes))], 4).replace(", ", "; ")
+        raise JaxtdError(
+            f"The run learnt from crops ({known}), so it cannot answer for whole frames. Say which region to look "
+            "at: --data.crop X,Y,WIDTH,HEIGHT, a list's column `crop`, or in Python, Predictor's `crop`."
+        )
+    (box,) = filter(None, boxes)
+    say(f"The run learnt from the crop {','.join(map(str, box))}, so it looks there. --data.crop gives another.")
+    return settings.override(config, {"data.crop": box})
 
 
 class Network:

@@ -3,13 +3,15 @@
 import dataclasses
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxtd import transforms
-from jaxtd.data import sampling
+from jaxtd.annotations.table import NOT_KNOWN
+from jaxtd.data import measured, sampling
+from jaxtd.data.measured import UNMEASURED, Faults, Verdicts
 from jaxtd.data.sampling import Sampler
 from jaxtd.media import levels
 from jaxtd.media.opening import media_of
@@ -18,22 +20,23 @@ from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
 
 ClipLike = str | os.PathLike[str] | ArrayLike
+_WORTH_TELLING = 0.25  # of a clip that gets one answer
 
 
 class Recording:
     """Positions count its frames from 0. Nothing is held but their times."""
 
     def __init__(self, record: Record, media: Media) -> None:
-        self._record, self._data, self._sampler = record, record.config.data, Sampler(record.config.data, record.timing)
+        self._record = record
+        self._data = record.config.data
+        self._sampler = Sampler(self._data, record.timing_for_new_clips)
         self.media, self.timeline, self._transform = media, self._sampler.timeline(media), transforms.of(record.config)
         self.kept_rows: np.ndarray | None = None  # see `timelines.activated`
         self.length, self._times = len(self.timeline.keys), self._sampler.times(self.timeline)
-        for note in filter(None, [self.timeline.note, levels.misfit(media, self.timeline, self._data.range)]):
+        self._has_told = False
+        misfit = levels.misfit(media, self.timeline, self._data.range, record.saw_eight_bit)
+        for note in filter(None, [self.timeline.note, misfit]):
             warn(f"{media.name}: {note}.")
-        if self.length <= self._transform.extra_frames:
-            warn(f"{media.name}: the run looks at motion, and a single frame has none, so its answer means nothing.")
-        if record.config.task.per_frame and not (self._data.fps or record.timing.fps):
-            self._check_rate()
 
     @classmethod
     def of(cls, record: Record, clip: ClipLike) -> "Recording":
@@ -59,12 +62,37 @@ class Recording:
             return sampling.on_grid(timeline, fps, np.arange(sampling.grid_length(timeline, fps)))
         return np.arange(0, self.length, record.frame_stride).astype(int)
 
-    def frames(self, positions: np.ndarray) -> Iterator[np.ndarray]:
-        kept = self._transform.kept_frames(self.media, self.timeline.select(positions))
-        return (self._transform.crop(frame) for frame, _ in kept)
+    def frames(self, positions: np.ndarray, faults: bytearray | None = None) -> Iterator[np.ndarray]:
+        """`faults` gains each one's as it is decoded."""
+        for kept in self._transform.kept_frames(self.media, self.timeline.select(positions)):
+            if faults is not None:
+                faults.append(kept.fault)
+            yield self._transform.crop(kept.frame)
 
-    def clip(self, positions: np.ndarray) -> np.ndarray:
-        return np.stack(list(self.frames(positions)))
+    def clip(self, positions: np.ndarray, faults: bytearray | None = None) -> np.ndarray:
+        return np.stack(list(self.frames(positions, faults)))
+
+    def verdicts(self, positions: np.ndarray, found: Sequence[int] | np.ndarray) -> Verdicts:
+        """For the frames at `positions`, from the faults that were `found` in them. It says how much is unknown."""
+        if self._lacks_motion():
+            return np.full(len(positions), UNMEASURED)
+        faults = Faults.along(found, positions, measured.times_of(self._times, self.length))
+        verdicts = faults.verdicts(self._record.absence, self._record.classes)
+        if words := measured.in_words(faults, verdicts, self._times is not None):
+            self._tell(f"{words}, so that time is {NOT_KNOWN}")
+        return verdicts
+
+    def verdict(self, found: Sequence[int]) -> Verdicts:
+        """For the one answer that it gets from frames with these faults."""
+        if self._lacks_motion():
+            return np.array([UNMEASURED])
+        faults = Faults.of_clip(found)
+        verdicts = faults.verdicts(self._record.absence, self._record.classes)
+        if causes := measured.causes(faults, verdicts):
+            self._tell(f"nothing in it was measured ({causes}), so its answer is {NOT_KNOWN}")
+        elif (share := measured.absent(found, self._record.absence).mean()) >= _WORTH_TELLING:
+            self._tell(f"{share:.0%} of it was not measured, so its answer holds only for the rest")
+        return verdicts
 
     def decoded(self, positions: np.ndarray) -> np.ndarray:
         """As 8-bit RGB, before any crop or resizing."""
@@ -91,13 +119,16 @@ class Recording:
             else self.timeline.start + np.append(self._times, self.end_of(self.length - 1) or 0)
         )
 
-    def _check_rate(self) -> None:
-        spacing, interval = self._record.frame_spacing, self.timeline.interval
-        if spacing and interval and abs(interval / spacing - 1) > 0.25:
-            warn(
-                f"{self.media.name} has {1 / interval:.3g} frames a second, and the run was trained on "
-                f"{1 / spacing:.3g}. To take recordings of any rate, train with --data.fps."
-            )
+    def _lacks_motion(self) -> bool:
+        is_single = self.length <= self._transform.extra_frames
+        if is_single:
+            self._tell(f"the run looks at motion, and a single frame has none, so its answer is {NOT_KNOWN}")
+        return is_single
+
+    def _tell(self, note: str) -> None:
+        if not self._has_told:
+            warn(f"{self.media.name}: {note}.")
+        self._has_told = True
 
 
 def too_long(record: Record, length: int, seconds: float | None) -> str:

@@ -12,11 +12,16 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxtd.data import measured
+from jaxtd.data.measured import Faults, Verdicts
+from jaxtd.data.sampling import ASSUMED_RATE
 from jaxtd.data.windows import hop, window_weights
 from jaxtd.errors import JaxtdError, some
 from jaxtd.inference.network import Network, padded
 from jaxtd.media import crops, keypoints, levels
 from jaxtd.media.arrays import Array
+from jaxtd.media.faults import Fault
+from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
 from jaxtd.tasks.results import BasePrediction
 from jaxtd.transforms.tracks import Tracks
@@ -35,7 +40,8 @@ class FrameSelector:
     def __init__(self, spacing: float | None, stride: float, window: int) -> None:
         self._spacing, self._stride, self._window = spacing, stride, window
         self._intervals: deque[float] = deque(maxlen=_INTERVALS)
-        self._points, self._origin, self._warned = 0, 0.0, False
+        self._points = 0
+        self._origin = 0.0
         self.place = Place(-1, None)
 
     def advance(self, time: float | None) -> tuple[int, int]:
@@ -51,11 +57,11 @@ class FrameSelector:
         interval, since = statistics.median(self._intervals), time - self._origin
         if len(self._intervals) < 3:  # a slow first frame is not the camera's rate
             interval = min(interval, self._spacing)
-        if not self._warned and len(self._intervals) == _INTERVALS and interval > self._spacing * max(self._window, 8):
-            self._warned = True
-            warn(
-                f"frames come {interval:.3g} s apart, and training's were {self._spacing:.3g} s apart, so a window "
-                "shows no motion. Is `time` in seconds?"
+        if self.place.frame == _INTERVALS and interval > self._spacing * max(self._window, 8):
+            self.place = before
+            raise JaxtdError(
+                f"Frames come {interval:.3g} s apart, and training's were {self._spacing:.3g} s apart, so a window "
+                "shows no motion. Give `time` in seconds, and push frames about as often as in training."
             )
         missed = self._reach(math.ceil((since - 0.49 * interval) / self._spacing))
         return missed, self._reach(math.ceil((since + 0.51 * interval) / self._spacing))
@@ -73,6 +79,42 @@ class FrameSelector:
                 f"A frame's time is {time}, after {before}. Give seconds that never go back, such as "
                 "time.monotonic(), and start a new stream for a new recording."
             )
+
+
+class RecentFaults:
+    """What was measured of a stream's last window. A stretch is unknown once it has lasted too long to be bridged."""
+
+    def __init__(self, record: Record, window: int) -> None:
+        self._record = record
+        self._window = window
+        self._interval = 1 / (record.config.data.own_rate or ASSUMED_RATE)
+        # These hold the window, and enough frames before it to tell how long a stretch has lasted.
+        self._times: deque[float] = deque()  # of the frames that came
+        self._taken: deque[tuple[int, Fault]] = deque()  # the frames that the model saw, by their numbers
+        self._first = 0  # the number of the oldest frame
+
+    def came(self, place: Place) -> None:
+        self._times.append(place.frame * self._interval if place.time is None else place.time)
+
+    def took(self, place: Place, fault: Fault) -> None:
+        self._taken.append((place.frame, fault))
+        while len(self._taken) > self._window + _INTERVALS and self._is_old(self._taken[1][0]):
+            self._taken.popleft()
+        while self._first < self._taken[0][0]:
+            self._times.popleft()
+            self._first += 1
+
+    def verdicts(self) -> Verdicts:
+        """For the window's frames."""
+        numbers, found = np.array(self._taken).T
+        faults = Faults.along(found, numbers - self._first, np.array(self._times))
+        return faults.verdicts(self._record.absence, self._record.classes)[-self._window :]
+
+    def _is_old(self, frame: int) -> bool:
+        """Also by a count of frames, since a gap in the clock shows only against their usual spacing."""
+        start = self._taken[-self._window][0]
+        seconds = self._times[start - self._first] - self._times[frame - self._first]
+        return seconds > 2 * measured.BRIDGED_SECONDS and start - frame > _INTERVALS
 
 
 class Stream:
@@ -94,6 +136,9 @@ class Stream:
             network.per_frame and not wait and (record.config.model.cell == "tcn" or self._data.adapt)
         )
         self._last, self._taken, self._repeats = np.zeros(0), 0, 0
+        self._check = network.transform.start_checking()
+        self._faults = RecentFaults(record, window)
+        self._fault = Fault.NONE  # of the frame that was taken last
 
     def push(self, frame: ArrayLike | Mapping[str, float], time: float | None = None) -> BasePrediction | None:
         """Take the next RGB `[height, width, 3]` or grey frame, and its `time` in seconds if that is known.
@@ -107,6 +152,7 @@ class Stream:
         transform, before = self._network.transform, self._selector.place
         frame = _readings(frame, transform) if isinstance(transform, Tracks) else self._as_pixels(_checked(frame))
         missed, count = self._selector.advance(None if time is None else float(time))
+        self._faults.came(self._selector.place)
         for _ in range(missed):
             self._take(self._last, before)
         self._last = frame
@@ -123,6 +169,9 @@ class Stream:
         self._repeats = self._repeats + 1 if self._places and self._places[-1] == place else 0
         self._places.append(place)
         self._taken += 1
+        if not self._repeats:
+            self._fault = self._check(frame)
+        self._faults.took(place, self._fault)
         if self._repeats > max(extra, bool(self._network.transform.history)):  # the encoder would see the same again
             self._features.append(self._features[-1])
         else:
@@ -136,16 +185,21 @@ class Stream:
     def _as_pixels(self, frame: np.ndarray) -> np.ndarray:
         frame = crops.cropped(frame, self._data.crop, "the frame") if self._data.crop else frame
         media, limits = Array("the frame", lambda: frame[None]), self._data.range
-        if self._selector.place.frame < 0 and (note := levels.misfit(media, media.timeline(), limits)):
+        saw_eight_bit = self._network.record.saw_eight_bit
+        if self._selector.place.frame < 0 and (note := levels.misfit(media, media.timeline(), limits, saw_eight_bit)):
             warn(f"the stream's first frame: {note}.")
         return levels.to_pixels(frame, limits) if limits else next(media.frames(media.timeline()))
 
     def _for_the_window(self) -> BasePrediction:
         first, last = self._places[0], self._places[-1]
         activated = np.asarray(self._network.read_held(self._features)[1])
-        return self._placed(
-            activated, start=self._time(first), end=self._time(last), start_frame=first.frame, end_frame=last.frame
-        )
+        span = {
+            "start": self._time(first),
+            "end": self._time(last),
+            "start_frame": first.frame,
+            "end_frame": last.frame,
+        }
+        return self._placed(activated, measured.of_window(self._faults.verdicts()), span)
 
     def _so_far(self) -> BasePrediction:
         """For the newest frame of a window that is not full yet."""
@@ -153,26 +207,31 @@ class Stream:
             np.concatenate([each[0] for each in jax.device_get(list(self._features))]), self._features.maxlen or 0
         )
         outputs = self._network.read(features[None], np.arange(self._window)[None] < self._taken)[0]
-        return self._at(self._network.activate(outputs[self._taken - 1]), self._places[-1])
+        return self._at(self._network.activate(outputs[self._taken - 1]), -1)
 
     def _for_a_frame(self) -> BasePrediction:
         if not self._wait:
-            return self._at(np.asarray(self._network.read_held(self._features)[1])[-1], self._places[-1])
+            return self._at(np.asarray(self._network.read_held(self._features)[1])[-1], -1)
         # The window's first frame is the latest that no window to come will hold.
         first, weights = self._taken - self._window, window_weights(self._window)
         held = [(first - start, outputs) for start, outputs in self._read if first - start < self._window]
         blend = np.average([outputs[at] for at, outputs in held], 0, [weights[at] for at, _ in held])
-        return self._at(self._network.activate(blend), self._places[0])
+        return self._at(self._network.activate(blend), 0)
 
     def _time(self, place: Place) -> float | None:
         rate = self._data.own_rate
         return place.frame / rate if place.time is None and rate else place.time
 
-    def _at(self, activated: np.ndarray, place: Place) -> BasePrediction:
-        return self._placed(activated, frame=place.frame, time=self._time(place))
+    def _at(self, activated: np.ndarray, row: int) -> BasePrediction:
+        """For that frame of the window."""
+        place = self._places[row]
+        return self._placed(
+            activated, self._faults.verdicts()[[row]], {"frame": place.frame, "time": self._time(place)}
+        )
 
-    def _placed(self, activated: np.ndarray, **place: float | None) -> BasePrediction:
-        return dataclasses.replace(self._network.task.prediction(activated), **place)  # type: ignore[arg-type]
+    def _placed(self, activated: np.ndarray, verdict: Verdicts, place: Mapping[str, float | None]) -> BasePrediction:
+        prediction = self._network.task.prediction(measured.answers(activated[None], verdict)[0])
+        return dataclasses.replace(prediction, **place)  # type: ignore[arg-type]
 
 
 def _readings(given: ArrayLike | Mapping[str, float], transform: Tracks) -> np.ndarray:

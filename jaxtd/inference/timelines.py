@@ -1,16 +1,19 @@
 """Answers along a recording: for windows, for each frame, and as events."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
+from jaxtd.annotations.metrics import runs
+from jaxtd.annotations.table import NOT_KNOWN
+from jaxtd.data import measured
 from jaxtd.data.windows import blended, overlapping_starts
 from jaxtd.errors import JaxtdError
 from jaxtd.inference import windows
 from jaxtd.inference.network import Network, padded
 from jaxtd.inference.recording import Recording
+from jaxtd.media.faults import Fault
 from jaxtd.tasks.frames_to_events import Event, EventDecoder
 from jaxtd.tasks.results import BasePrediction
 
@@ -53,48 +56,57 @@ def decoder_of(network: Network) -> EventDecoder:
 
 
 def events(network: Network, recording: Recording) -> list[Event]:
-    seen = recording.spaced()
-    edges, found = np.append(seen, recording.length).tolist(), []
-    for first, after, label, score in decoder_of(network).events(activated(network, recording)):
-        start, end = edges[first], max(edges[after] - 1, edges[first])
-        found.append(Event(label, score, start, end, recording.time(start), recording.end_of(end)))
-    return found
+    """In order, with one of the label NA for each stretch that was not measured."""
+    rows = activated(network, recording)
+    edges = np.append(recording.spaced(), recording.length).tolist()
+
+    def event(first: int, after: int, label: str, score: float | None) -> Event:
+        start = edges[first]
+        end = max(edges[after] - 1, start)
+        # Unknown time lasts until the next frame, however late that comes.
+        is_followed = score is None and end + 1 < recording.length
+        ending = recording.time(end + 1) if is_followed else recording.end_of(end)
+        return Event(label, score, start, end, recording.time(start), ending)
+
+    found = [event(*each) for each in decoder_of(network).events(rows)]
+    unknown = [event(first, after, NOT_KNOWN, None) for first, after in runs(np.isnan(rows[:, 0])).tolist()]
+    return sorted(found + unknown, key=lambda each: each.start_frame)
 
 
 def activated(network: Network, recording: Recording) -> np.ndarray:
-    """A per-frame run's answer for each frame that it sees. The recording keeps them, so that it is decoded once."""
+    """A per-frame run's answer for each frame that it sees, with NaN where nothing was measured.
+
+    The recording keeps them, so that it is decoded once.
+    """
     if recording.kept_rows is None:
-        recording.kept_rows = np.concatenate(list(_activated(network, recording, recording.spaced())))
+        seen = recording.spaced()
+        size = network.record.config.data.frames
+        faults = bytearray()
+        parts = _blended(network, recording.frames(seen, faults), len(seen))
+        rows = np.concatenate([network.activate(padded(outputs, size))[: len(outputs)] for outputs in parts])
+        recording.kept_rows = measured.answers(rows, recording.verdicts(seen, faults))
     return recording.kept_rows
 
 
 def embeddings(network: Network, recording: Recording) -> np.ndarray:
     """A row for each frame, as `_by_frame` has an answer."""
     seen = recording.spaced()
-    rows = np.concatenate(list(_blended(network, recording, seen, embed=True)))
+    rows = np.concatenate(list(_blended(network, recording.frames(seen), len(seen), embed=True)))
     return rows.repeat(np.diff(seen, append=recording.length), 0)
 
 
 def _by_frame(network: Network, recording: Recording) -> Iterator[BasePrediction]:
     """Frames that the model does not see, at data.fps, take the answer of the last one that it did."""
     seen = recording.spaced()
-    kept = recording.kept_rows
-    rows = itertools.chain.from_iterable(_activated(network, recording, seen) if kept is None else [kept])
-    for first, after, row in zip(seen, np.append(seen[1:], recording.length), rows):
+    for first, after, row in zip(seen, np.append(seen[1:], recording.length), activated(network, recording)):
         prediction = network.task.prediction(row)
         for frame in range(first, after):
             yield dataclasses.replace(prediction, frame=frame, time=recording.time(frame))
 
 
-def _activated(network: Network, recording: Recording, seen: np.ndarray) -> Iterator[np.ndarray]:
-    for outputs in _blended(network, recording, seen):
-        yield network.activate(padded(outputs, network.record.config.data.frames))[: len(outputs)]
-
-
-def _blended(network: Network, recording: Recording, seen: np.ndarray, embed: bool = False) -> Iterator[np.ndarray]:
-    size, count = network.record.config.data.frames, len(seen)
-    starts = overlapping_starts(count, size)
-    outputs = windows.outputs(network, recording.frames(seen), starts, min(size, count), size, embed)
+def _blended(network: Network, frames: Iterator[np.ndarray], count: int, embed: bool = False) -> Iterator[np.ndarray]:
+    size = network.record.config.data.frames
+    outputs = windows.outputs(network, frames, overlapping_starts(count, size), min(size, count), size, embed)
     return blended(outputs, count, size)
 
 
@@ -110,7 +122,18 @@ def _by_window(network: Network, recording: Recording, window: int, stride: int 
     for start in starts:
         is_needed[start : start + length] = True
     needed, side_by_side = positions[is_needed], (is_needed.cumsum() - 1)[starts].tolist()
-    for start, row in zip(starts, windows.outputs(network, recording.frames(needed), side_by_side, length, window)):
+    faults = bytearray()
+    outputs = list(windows.outputs(network, recording.frames(needed, faults), side_by_side, length, window))
+    verdicts = recording.verdicts(positions, _with_skipped(np.array(faults), is_needed))
+    for start, row in zip(starts, outputs):
+        told = measured.answers(network.activate(row)[None], measured.of_window(verdicts[start : start + length]))[0]
         first, last = positions[[start, start + length - 1]].tolist()
         span = {"start": recording.time(first), "end": recording.time(last), "start_frame": first, "end_frame": last}
-        yield dataclasses.replace(network.task.prediction(network.activate(row)), **span)
+        yield dataclasses.replace(network.task.prediction(told), **span)
+
+
+def _with_skipped(faults: np.ndarray, is_decoded: np.ndarray) -> np.ndarray:
+    """A frame that was skipped is taken to have a fault if the decoded ones on both sides have one."""
+    before = is_decoded.cumsum() - 1
+    after = (before + ~is_decoded).clip(max=len(faults) - 1)
+    return np.where(faults[after] == Fault.NONE, Fault.NONE, faults[before])

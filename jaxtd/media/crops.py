@@ -1,6 +1,7 @@
 """A region of another clip's frames, such as one of several cages in view."""
 
 import dataclasses
+import re
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
@@ -47,6 +48,12 @@ class Cropped:
         with closing(self.whole.frames(wanted)) as frames:
             for frame in frames:
                 yield cropped(frame, self.box, self.whole.name)
+
+
+def box_in(name: str) -> Box | None:
+    """The crop of the clip that has this name."""
+    found = re.search(rf"{MARK}(\d+),(\d+),(\d+),(\d+)", name)
+    return (int(found[1]), int(found[2]), int(found[3]), int(found[4])) if found else None
 
 
 def cropped(frame: np.ndarray, box: Box, name: str) -> np.ndarray:

@@ -24,9 +24,9 @@ from jaxtd.profiling.stopwatch import timed
 _FORMATS = ["JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF", "AVIF"]
 _SUBFILE_TYPE, _THUMBNAIL_OR_MASK = 254, 0b101  # a TIFF tag, and its bits
 _DECIMALS = re.compile(r"(?<![\d.])(\d+)\.(\d+)(?![\d]|\.\d)")
-_YEAR_LAST = re.compile(r"(?<!\d)([0-3]\d[-_.]){2}(19|20)\d\d(?!\d)")
+_YEAR_LAST = re.compile(r"(?<!\d)([0-3]\d)[-_.]([0-3]\d)[-_.]((?:19|20)\d\d)(?!\d)")
 _UNLIKE = "its images are not all named alike, but all are read as frames; move away any thumbnails, masks or copies"
-_DATES = "its images are ordered by their names, whose dates have the year last; rename them as in 2021-01-31"
+_DATES = "the dates in its images' names may have the day or the month first; rename them as in 2021-01-31"
 
 
 @contextmanager
@@ -157,7 +157,22 @@ class ImageFolder:
         names = [name for name in names if not name.startswith(("flow_x_", "flow_y_"))] or names
         if not names:
             raise BadClip(self.name, "empty: the folder holds no images")
-        return [os.path.join(self.name, name) for name in _in_order(names)]
+        return [os.path.join(self.name, name) for name in _by_date(self.name, names) or _in_order(names)]
+
+
+def _by_date(clip: str, names: list[str]) -> list[str]:
+    """Their order, if they have several dates with the year last. Otherwise it is empty."""
+    dates = [found.groups() for found in map(_YEAR_LAST.search, names) if found]
+    if len(dates) < len(names) or len(set(dates)) < 2:
+        return []
+    orders = [
+        sorted(names, key=lambda name: natural(_YEAR_LAST.sub(year_first, name)))
+        for month, year_first in enumerate((r"\3-\1-\2", r"\3-\2-\1"))
+        if all(int(date[month]) <= 12 for date in dates)
+    ]
+    if orders and orders[0] != orders[-1]:
+        raise BadClip(clip, _DATES)
+    return orders[0] if orders else []
 
 
 def _in_order(names: list[str]) -> list[str]:
@@ -172,10 +187,7 @@ def _in_order(names: list[str]) -> list[str]:
 
 def _names_note(paths: Sequence[str]) -> str:
     names = [os.path.basename(path).lower() for path in paths]
-    if len({re.sub(r"\d+", "0", name) for name in names}) > 1:
-        return _UNLIKE
-    dates = {found and found[0] for found in map(_YEAR_LAST.search, names)}
-    return _DATES if len(dates) > 1 and None not in dates else ""
+    return _UNLIKE if len({re.sub(r"\d+", "0", name) for name in names}) > 1 else ""
 
 
 @dataclass(frozen=True, slots=True)

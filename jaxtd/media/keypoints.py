@@ -24,16 +24,20 @@ class Keypoints(NamedTuple):
 
 def named(columns: Sequence[str]) -> tuple[str, ...]:
     """With nose_x and nose_p spelt nose.x and nose.likelihood, where they are of a keypoint."""
-    parts = {column: found for column in columns if (found := _PART.fullmatch(column)) and not _SENSOR.search(found[1])}
-    spelt = {
-        column: f"{each[1]}.{each[2].lower() if each[2] in 'xyXY' else 'likelihood'}" for column, each in parts.items()
-    }
-    is_tracked = len(parts) == len(columns) or any(name.endswith(".likelihood") for name in spelt.values())
-    return (
-        tuple(spelt.get(column, column) for column in columns)
-        if is_tracked and of(list(spelt.values()))
-        else tuple(columns)
-    )
+    parts = [spelt(column) for column in columns if _part(column)]
+    is_tracked = len(parts) == len(columns) or any(name.endswith(".likelihood") for name in parts)
+    return tuple(map(spelt, columns) if is_tracked and of(parts) else columns)
+
+
+def spelt(column: str) -> str:
+    """As it is named if it is of a keypoint."""
+    part = _part(column)
+    return f"{part[1]}.{part[2].lower() if part[2] in 'xyXY' else 'likelihood'}" if part else column
+
+
+def _part(column: str) -> re.Match[str] | None:
+    found = _PART.fullmatch(column)
+    return found if found and not _SENSOR.search(found[1]) else None
 
 
 def of(channels: Sequence[str]) -> Keypoints | None:

@@ -14,6 +14,7 @@ _FRAMES = 32  # measured of each clip
 _NOT_FINITE = "it holds NaN or infinite values, which become black or white"
 _OUTSIDE = "it lies mostly outside the range, so is black or white; check its units, or train with a wider data.range"
 _EIGHT_BIT = "it is 8-bit, so it is taken as it is, though the run was trained on deeper values under data.range"
+_ONLY_DEEP = "it is 8-bit, but the run was trained only on deeper values; give the recording with its own values"
 _FLAT = "its values span so little of the range that it is nearly one grey; check its units, or narrow data.range"
 
 
@@ -92,11 +93,31 @@ def note(clip: Levels, limits: Sequence[float] | None) -> str:
     return "; ".join(text for text, holds in notes.items() if holds)
 
 
-def misfit(media: Media, timeline: Timeline, limits: Sequence[float] | None) -> str:
+def misfit(media: Media, timeline: Timeline, limits: Sequence[float] | None, saw_eight_bit: bool | None) -> str:
     """The note for a clip that meets a trained run's range."""
-    if limits and timeline.deep:
-        return note(measure(media, timeline), limits)
-    return _EIGHT_BIT if limits and tuple(limits) not in ((0, 1), (0, 255)) else ""
+    own = measure(media, timeline) if limits and timeline.deep else None
+    if reason := refusal(own, limits, saw_eight_bit):
+        raise BadClip(media.name, reason)
+    if own:
+        return note(own, limits)
+    return _EIGHT_BIT if saw_eight_bit is None and _is_deep(limits) else ""
+
+
+def refusal(clip: Levels | None, limits: Sequence[float] | None, saw_eight_bit: bool | None) -> str:
+    """Why a trained run cannot answer for a clip with these levels, if it cannot. One that is 8-bit has none."""
+    if not clip:
+        return _ONLY_DEEP if saw_eight_bit is False and _is_deep(limits) else ""
+    # A clip of one value throughout is blank, and not in other units.
+    if limits and clip.low < clip.high and (clip.high <= limits[0] or clip.low >= limits[1]):
+        return (
+            f"its values, from {clip.low:.6g} to {clip.high:.6g}, lie outside the run's range of {limits[0]:.6g} to "
+            f"{limits[1]:.6g}; give it in the units of training, or train with a wider data.range"
+        )
+    return ""
+
+
+def _is_deep(limits: Sequence[float] | None) -> bool:
+    return limits is not None and tuple(limits) not in ((0, 1), (0, 255))
 
 
 def decoded(media: Media, wanted: Timeline, limits: Sequence[float] | None) -> Generator[np.ndarray, None, None]:

@@ -26,7 +26,6 @@ _TRACKS = "it has several video tracks, and only the default one is read"
 _HEADLESS = "it starts between key frames, so it is read, and timed, from the first frame that can be decoded"
 _DAMAGED = "it is damaged: some frames are missing, and those up to the next key frame may be smeared"
 _JOINED = "it is several files end to end, and only the first is read; keep them apart, or join them with FFmpeg"
-_NO_RATE = "it does not say its frame rate, and is taken to have 25 a second; if not, put it in an MP4 with its rate"
 
 
 @dataclass
@@ -74,6 +73,7 @@ class _Track(NamedTuple):
     broadcast: bool  # see timestamps.mend
     avi: bool
     timeless: bool
+    has_rate: bool
     deep: bool
     aspect: float
     notes: dict[str, bool]
@@ -102,7 +102,7 @@ def timeline(path: str) -> Timeline:
     one_for_each = decoded and len(decoded.key_frames) == sum(packets.key) and not (track.avi or damaged)
     return Timeline(
         np.arange(len(keys)) if by_count else keys,
-        times.times,
+        times.times if track.has_rate else None,
         times.clock,
         start=0.0 if timeless or track.zero is None else max(round(float(keys[0] * track.tick - track.zero), 5), 0.0),
         note="; ".join(filter(None, [*(note for note, holds in notes.items() if holds), times.note])),
@@ -144,6 +144,7 @@ def _scan(path: str) -> _Track:
             avi=avi,
             # AVI stores no presentation times; with B-frames, FFmpeg's guesses come out of order.
             timeless=bare or (avi and codec.has_b_frames) or _NONE in packets.pts,
+            has_rate=not bare or bool(codec.framerate and codec.name != "mjpeg"),
             deep=deep,
             aspect=aspect if 1 / _MOST_ASPECT <= aspect <= _MOST_ASPECT else 1.0,
             notes={
@@ -151,7 +152,6 @@ def _scan(path: str) -> _Track:
                 _DEEP_COLOUR: not deep and any(part.bits > 12 for part in parts),
                 _TRACKS: len(moving) > 1,
                 _JOINED: container.is_followed(opened, packets.furthest),
-                _NO_RATE: bare and len(packets.pts) > 1 and (not codec.framerate or codec.name == "mjpeg"),
             },
         )
 

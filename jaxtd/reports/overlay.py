@@ -27,11 +27,13 @@ QUALITY = {"crf": "21", "preset": "veryfast"}
 _TICK = Fraction(1, 90_000)
 _BT601 = 6  # FFmpeg converts by these colours, and a player would guess others for a large picture.
 _DARK, _LANE = (24, 24, 24), (58, 58, 58)
+_HATCH = (170, 170, 170)
 
 
 class Lane(NamedTuple):
     title: str
     present: Bool[np.ndarray, "rows labels"]
+    is_unknown: Bool[np.ndarray, " rows"] | None = None  # These rows are hatched.
 
 
 class Annotated(NamedTuple):
@@ -118,6 +120,7 @@ class _Panel:
             [*map(ImageColor.getrgb, map(palette.colour, range(len(said.labels)))), _LANE, _DARK], np.uint8
         )
         self._numbers = [_numbers(lane.present) for lane in said.lanes]
+        self._stripes = np.indices((line - 2, width - self._left)).sum(0) % (line // 2) < line // 8
         key = self._key() if said.lanes else np.zeros((0, width, 3), np.uint8)
         self._blank = np.concatenate([self._text(""), *(self._text(lane.title) for lane in said.lanes), key])
         self.height = len(self._blank)
@@ -129,10 +132,12 @@ class _Panel:
         out[:line] = self._caption(f"{int(now) // 60}:{int(now) % 60:02}")
         out[:line, indent:] = self._caption(said)[:, :-indent]
         rows, is_outside = (self._starts.searchsorted(times, "right") - 1).clip(0), (times < 0) | (times > self._end)
-        for place, numbers in enumerate(self._numbers, 1):
+        for place, (numbers, drawn) in enumerate(zip(self._numbers, self._said.lanes), 1):
             shown = np.where(is_outside[:, None], -1, numbers[rows]).T
             lane = out[place * line + 1 : (place + 1) * line - 1, self._left :]
             lane[:] = self._colours[shown][np.arange(len(lane)) * len(shown) // len(lane)]
+            if drawn.is_unknown is not None:
+                lane[self._stripes & drawn.is_unknown[rows] & ~is_outside] = _HATCH
         middle = self._left + len(times) // 2
         out[line : line * (1 + len(self._numbers)), middle - 1 : middle + 1] = 255
 

@@ -26,6 +26,14 @@ class Member:
 
 
 @dataclass(frozen=True)
+class Absence:
+    """What training showed of frames with a fault, by the fault's name. Under any other fault, time is unknown."""
+
+    ordinary: tuple[str, ...] = ()  # the model answers as it does anywhere
+    classes: Mapping[str, str] = field(default_factory=dict)  # the fault is that class
+
+
+@dataclass(frozen=True)
 class Record:
     config: Config
     classes: tuple[str, ...]
@@ -40,6 +48,8 @@ class Record:
     first_format: int = RECORD_FORMAT  # that the run began in, whose defaults it keeps
     adapted: tuple[str, ...] = ()  # the settings that it chose from its data
     members: tuple[Member, ...] = ()  # of model.ensemble
+    absence: Absence | None = None  # None where the run did not record it
+    saw_eight_bit: bool | None = None  # among its pictures; None where the run did not record it
     demonstration: bool = False
     init: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
@@ -49,6 +59,14 @@ class Record:
     def window(self) -> int:
         """The frames that the model takes at once."""
         return self.timing.window or self.config.data.frames
+
+    @property
+    def timing_for_new_clips(self) -> Timing:
+        """A run with an answer for each frame sees them at training's rate, even if training fixed none."""
+        is_open = self.config.task.per_frame and not (self.config.data.fps or self.timing.fps)
+        if is_open and self.frame_spacing:
+            return dataclasses.replace(self.timing, fps=1 / self.frame_spacing)
+        return self.timing
 
     def of_members(self) -> list["Record"]:
         pairs = zip(ensembles.members(self.config), self.members, strict=True)
@@ -86,6 +104,7 @@ class Record:
         fields["first_format"], fields["timing"] = stored.get("first_format", 1), Timing(**stored.get("timing", {}))
         fields["preprocessing"] = Preprocessing(**fields["preprocessing"])
         fields["layout"] = _layout(fields["layout"])
+        fields["absence"] = Absence(**fields["absence"]) if fields.get("absence") else None
         fields["members"] = tuple(
             Member(Preprocessing(**each["preprocessing"]), _layout(each["layout"]), each["learnt"], each["encoder"])
             for each in fields.get("members", ())

@@ -11,11 +11,21 @@ from jaxtyping import Int
 
 from jaxtd.annotations import metrics
 from jaxtd.annotations.clips import Clip
+from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.errors import JaxtdError, some
 from jaxtd.runtime.notebook import Rows
 from jaxtd.runtime.terminal import shown
 from jaxtd.tasks.losses import CrossEntropy, Outputs, class_weights, log_probabilities, safe_log
-from jaxtd.tasks.results import BasePrediction, Metric, ScoredClip, Scores
+from jaxtd.tasks.results import (
+    NOT_MEASURED,
+    BasePrediction,
+    ByName,
+    Metric,
+    ScoredClip,
+    Scores,
+    by_name,
+    probability_cells,
+)
 from jaxtd.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -26,18 +36,20 @@ MOST_CLASSES = 24  # for a notebook to show the confusion matrix
 
 @dataclass(frozen=True)
 class Prediction(BasePrediction):
-    label: str
-    probabilities: dict[str, float]  # by class, in the run's order
+    label: str  # NA where nothing was measured
+    probabilities: ByName  # by class, in the run's order; all None for NA
 
     @classmethod
     def of(cls, names: Sequence[str], probabilities: np.ndarray) -> Prediction:
-        return cls(names[int(probabilities.argmax())], dict(zip(names, probabilities.tolist())))
+        label = NOT_KNOWN if np.isnan(probabilities).any() else names[int(probabilities.argmax())]
+        return cls(label, by_name(names, probabilities))
 
     def to_cells(self) -> dict[str, object]:
-        return {"label": self.label} | {f"p({name})": f"{p:.6g}" for name, p in self.probabilities.items()}
+        return {"label": self.label} | probability_cells(self.probabilities)
 
     def in_words(self) -> str:
-        return f"{self.label} ({self.probabilities[self.label]:.1%})"
+        probability = self.probabilities.get(self.label)
+        return NOT_MEASURED if probability is None else f"{self.label} ({probability:.1%})"
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ TRANSITIONS, VITERBI = "(transitions)", "(viterbi)"
 
 @dataclass(frozen=True)
 class Event:
-    label: str
-    score: float  # the mean probability of its frames
+    label: str  # NA for a stretch that was not measured
+    score: float | None  # the mean probability of its frames; None for NA
     start_frame: int
     end_frame: int  # included
     start: float | None  # seconds, where there are timestamps
@@ -74,7 +74,7 @@ class EventDecoder:
         return "thresholds" if weight is None else "viterbi" if weight else "argmax"
 
     def events(self, probabilities: Float[np.ndarray, "frames names"], path: str = "") -> list[FoundEvent]:
-        """Of one recording, in order."""
+        """Of one recording, in order. None reaches into frames whose probabilities are NaN."""
         return sorted(
             FoundEvent(first, after, self.names[k], float(probabilities[first:after, k].mean()))
             for k, spans in self._spans(probabilities, path).items()
@@ -108,9 +108,12 @@ class EventDecoder:
         if (weight := self.weight(path)) is None:
             evidence = self._evidence(probabilities)
             return {k: self.rule(k, path).spans(evidence[:, k]) for k in self.labels}
-        classes = probabilities.argmax(1)
+        is_known = ~np.isnan(probabilities[:, 0])
+        classes = np.where(is_known, probabilities.argmax(1), -1)
         if weight:
-            classes = viterbi.decoded(probabilities, np.reshape(self.rules[TRANSITIONS], (len(self.names), -1)), weight)
+            table = np.reshape(self.rules[TRANSITIONS], (len(self.names), -1))
+            for first, after in runs(is_known).tolist():
+                classes[first:after] = viterbi.decoded(probabilities[first:after], table, weight)
         return {k: runs(classes == k) for k in self.labels}
 
     def as_frames(self, probabilities: np.ndarray, clips: Sequence[ScoredClip]) -> np.ndarray:

@@ -9,10 +9,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxtd.annotations import metrics
-from jaxtd.annotations.table import LabelType
+from jaxtd.annotations.table import NOT_KNOWN, LabelType
 from jaxtd.runtime.terminal import shown
 from jaxtd.tasks.losses import MeanOverKnown, Outputs, class_weights, safe_log
-from jaxtd.tasks.results import BasePrediction, ByName, Metric, ScoredClip, Scores, by_name_in_words, mean_of_known
+from jaxtd.tasks.results import (
+    NOT_MEASURED,
+    BasePrediction,
+    ByName,
+    Metric,
+    ScoredClip,
+    Scores,
+    by_name,
+    by_name_in_words,
+    mean_of_known,
+    probability_cells,
+)
 from jaxtd.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -21,13 +32,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Labels(BasePrediction):
-    labels: list[str]  # whose probability is at least a half
-    probabilities: dict[str, float]
+    labels: list[str]  # whose probability is at least a half; only NA where nothing was measured
+    probabilities: ByName  # all None for NA
 
     def to_cells(self) -> dict[str, object]:
-        return {"labels": ";".join(self.labels)} | {f"p({name})": f"{p:.6g}" for name, p in self.probabilities.items()}
+        return {"labels": ";".join(self.labels)} | probability_cells(self.probabilities)
 
     def in_words(self) -> str:
+        if None in self.probabilities.values():
+            return NOT_MEASURED
         return ", ".join(f"{name} ({self.probabilities[name]:.1%})" for name in self.labels) or "no label"
 
 
@@ -84,8 +97,8 @@ class Multilabel(Task):
         return label_scores(self, predicted, predicted >= 0.5, targets, len(clips), loss)
 
     def prediction(self, predicted: np.ndarray) -> Labels:
-        probabilities = dict(zip(self.names, predicted.tolist()))
-        return Labels([name for name, p in probabilities.items() if p >= 0.5], probabilities)
+        present = [name for name, p in zip(self.names, predicted.tolist()) if p >= 0.5]
+        return Labels([NOT_KNOWN] if np.isnan(predicted).any() else present, by_name(self.names, predicted))
 
 
 def label_scores(

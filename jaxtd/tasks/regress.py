@@ -10,7 +10,17 @@ from jaxtd.annotations.table import LabelType
 from jaxtd.errors import JaxtdError
 from jaxtd.runs.record import Learnt
 from jaxtd.tasks.losses import MeanOverKnown, Outputs
-from jaxtd.tasks.results import BasePrediction, ByName, Metric, ScoredClip, Scores, by_name_in_words, mean_of_known
+from jaxtd.tasks.results import (
+    NOT_MEASURED,
+    BasePrediction,
+    ByName,
+    Metric,
+    ScoredClip,
+    Scores,
+    by_name,
+    by_name_in_words,
+    mean_of_known,
+)
 from jaxtd.tasks.task import Task
 
 _PLACES = ("path", "frame", "time", "start", "end", "start_frame", "end_frame", "heatmap")  # predict's own columns
@@ -18,10 +28,14 @@ _PLACES = ("path", "frame", "time", "start", "end", "start_frame", "end_frame", 
 
 @dataclass(frozen=True)
 class Values(BasePrediction):
-    values: dict[str, float]
+    values: ByName  # all None where nothing was measured
 
     def to_cells(self) -> dict[str, object]:
-        return {f"predicted {n}" if n in _PLACES else n: float(f"{value:.6g}") for n, value in self.values.items()}
+        rounded = {name: None if value is None else float(f"{value:.6g}") for name, value in self.values.items()}
+        return {f"predicted {name}" if name in _PLACES else name: value for name, value in rounded.items()}
+
+    def in_words(self) -> str:
+        return NOT_MEASURED if None in self.values.values() else super().in_words()
 
 
 @dataclass(frozen=True)
@@ -82,7 +96,7 @@ class Regress(Task):
         return NumberScores(len(clips), loss, mean_of_known(r2), r2, mae, rmse, targets, predicted)
 
     def prediction(self, predicted: np.ndarray) -> Values:
-        return Values(dict(zip(self.names, predicted.tolist())))
+        return Values(by_name(self.names, predicted))
 
 
 def scaling(task: Task) -> Float[np.ndarray, "2 names"]:

@@ -1,19 +1,22 @@
 """What all scores and predictions share: their forms as JSON and as words."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.errors import counted
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runtime.notebook import HtmlTables
 from jaxtd.runtime.terminal import shown
 
-ByName = dict[str, float | None]  # a score for each label or target; None where it is undefined
+ByName = dict[str, float | None]  # a number for each label or target; None where it is undefined or unknown
+NOT_MEASURED = f"{NOT_KNOWN} (not measured)"
 
 
 class Metric(NamedTuple):
@@ -89,6 +92,14 @@ class BasePrediction(HtmlTables):
 
     def in_words(self) -> str:
         return ", ".join(f"{header} {cell}" for header, cell in self.to_cells().items())
+
+
+def by_name(names: Sequence[str], predicted: np.ndarray) -> ByName:
+    return {name: None if math.isnan(value) else value for name, value in zip(names, predicted.tolist())}
+
+
+def probability_cells(probabilities: ByName) -> dict[str, object]:
+    return {f"p({name})": None if p is None else f"{p:.6g}" for name, p in probabilities.items()}
 
 
 def mean_of_known(values: Mapping[str, float | None]) -> float | None:

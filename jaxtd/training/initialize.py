@@ -35,6 +35,8 @@ def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
         dataset.preprocessing(),
         timing=dataset.cache.timing,
         learnt=dataset.learnt(),
+        absence=dataset.absence,
+        saw_eight_bit=any(not example.info.levels for example in dataset.examples()),
         frame_spacing=spacing,
         frame_stride=stride,
         demonstration=plan.demonstration,

@@ -20,9 +20,10 @@ from jaxtd.config.architecture import Preprocessing
 from jaxtd.config.schema import Config
 from jaxtd.errors import BadClip, some
 from jaxtd.media import keypoints
+from jaxtd.media.faults import Fault
 from jaxtd.media.keypoints import Keypoints
 from jaxtd.media.timeline import Media, Timeline
-from jaxtd.transforms.transform import Inputs, Keep, Transform
+from jaxtd.transforms.transform import Check, Inputs, Keep, Kept, Transform
 
 if TYPE_CHECKING:
     from jax import Array
@@ -63,6 +64,24 @@ class Tracks(Transform):
 
         return keep
 
+    def start_checking(self) -> Check:
+        points = self._points
+        # A tracker gives a likelihood even where it saw nothing.
+        readings = np.array([not name.endswith(".likelihood") for name in self.channels])
+        animals = np.array([keypoint_of(name).rpartition(".")[0] if points else "" for name in self.channels])
+        unseen = set(animals.tolist())
+
+        def check(row: np.ndarray) -> Fault:
+            with np.errstate(invalid="ignore"):
+                is_known = self._is_known(row) & readings
+            if not is_known.any():
+                return Fault.NO_READING
+            if unseen:
+                unseen.difference_update(animals[is_known].tolist())
+            return Fault.NO_ANIMAL if unseen else Fault.NONE
+
+        return check
+
     def apart(self, inputs: Inputs) -> tuple[Inputs, ...]:
         return (inputs[..., 1, :],)
 
@@ -76,23 +95,24 @@ class Tracks(Transform):
             held = jnp.where(jnp.abs(held) < _FINITE, held, earlier)
         return jnp.stack([held, own], -2)
 
-    def kept_frames(
-        self, media: Media, wanted: Timeline, kept_shape: tuple[int, ...] | None = None
-    ) -> Iterator[tuple[np.ndarray, tuple[int, int]]]:
+    def kept_frames(self, media: Media, wanted: Timeline, kept_shape: tuple[int, ...] | None = None) -> Iterator[Kept]:
         places, counts = (
             self.places(media.name, wanted.channels),
             np.unique(wanted.keys, return_index=True, return_counts=True),
         )
         keep = self.start_clip()
+        check = self.start_checking()
         with closing(media.frames(wanted.select(counts[1]))) as rows:
             for row, count in zip(rows, counts[2]):
-                yield from itertools.repeat((keep(np.append(row, np.float32(1))[places]), (1, len(row))), count)
+                chosen = np.append(row, np.float32(1))[places]
+                yield from itertools.repeat(Kept(keep(chosen), (1, len(row)), check(chosen)), count)
 
     def places(self, name: str, own: Sequence[str]) -> list[int]:
         """Of the run's channels among a file's `own`. A likelihood that the file lacks is -1, and counts as 1."""
         if not own:
             raise BadClip(name, "it holds pictures, but the run takes tracks; give the tracker's file for it")
-        place = {channel: number for number, channel in enumerate(own)}
+        # Beside another column, such as one of labels, a file's keypoints keep their own spelling.
+        place = {channel: number for names in (map(keypoints.spelt, own), own) for number, channel in enumerate(names)}
         if all(map(str.isdecimal, own)) and len(own) == len(self.channels) and not place.keys() >= set(self.channels):
             return list(range(len(own)))  # an array has no names, so its order counts
         if missing := [each for each in self.channels if each not in place and not each.endswith(".likelihood")]:

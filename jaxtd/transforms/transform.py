@@ -20,6 +20,7 @@ from jaxtd.config.schema import Config
 from jaxtd.errors import BadClip
 from jaxtd.media import levels
 from jaxtd.media.crops import Cropped
+from jaxtd.media.faults import Fault, PictureChecker
 from jaxtd.media.timeline import Media, Timeline
 
 if TYPE_CHECKING:
@@ -27,7 +28,14 @@ if TYPE_CHECKING:
 
 CENTRE = (0.5, 0.5)
 Keep = Callable[[np.ndarray], np.ndarray]  # from each uint8 RGB frame of one clip, in order, to its kept frame
+Check = Callable[[np.ndarray], Fault]  # from the same frames to their faults
 Inputs = TypeVar("Inputs", np.ndarray, "Array")
+
+
+class Kept(NamedTuple):
+    frame: np.ndarray
+    size: tuple[int, int]  # as it was decoded
+    fault: Fault
 
 
 class SideStream(NamedTuple):
@@ -65,6 +73,9 @@ class Transform(ABC):
     @abstractmethod
     def start_clip(self, kept_shape: tuple[int, ...] | None = None) -> Keep:
         """`kept_shape` is what the clip's frames had before, if they have been kept."""
+
+    def start_checking(self) -> Check:
+        return PictureChecker()
 
     @property
     def streams(self) -> dict[str, SideStream]:
@@ -108,10 +119,8 @@ class Transform(ABC):
         values = np.nan_to_num(kept.reshape(len(kept), kept.shape[1], -1, 1).astype(np.float32))
         return ((values - values.min()) / (np.ptp(values) or 1) * 255).astype(np.uint8).repeat(3, -1)
 
-    def kept_frames(
-        self, media: Media, wanted: Timeline, kept_shape: tuple[int, ...] | None = None
-    ) -> Iterator[tuple[np.ndarray, tuple[int, int]]]:
-        """Each wanted frame as it is kept, and its size as it was decoded. A key may repeat."""
+    def kept_frames(self, media: Media, wanted: Timeline, kept_shape: tuple[int, ...] | None = None) -> Iterator[Kept]:
+        """Each wanted frame as it is kept. A key may repeat."""
         data, fresh = self.config.data, np.append(True, wanted.keys[1:] != wanted.keys[:-1])
         if wanted.channels:
             raise BadClip(
@@ -122,6 +131,7 @@ class Transform(ABC):
         if data.crop and not wanted.is_cropped:
             media, wanted = Cropped(media, data.crop), dataclasses.replace(wanted, is_cropped=True)
         limits, keep = data.range if wanted.deep else None, self.start_clip(kept_shape)
+        check = self.start_checking()
         # Stretching gives the same shape whatever the pixels' is, so it saves scaling them twice.
         aspect = wanted.aspect if wanted.is_cropped or (data.square_pixels and data.resize != "stretch") else 1.0
         with closing(
@@ -130,6 +140,7 @@ class Transform(ABC):
             for is_fresh in fresh:
                 if is_fresh:
                     original = levels.to_pixels(next(frames), limits) if limits else next(frames)
+                    fault = check(original)
                 if is_fresh or self.history:
                     frame = keep(original)
-                yield frame, original.shape[:2]
+                yield Kept(frame, original.shape[:2], fault)

@@ -98,7 +98,7 @@ def test_deep_grey_frames_take_the_runs_range(capsys):
     assert capsys.readouterr().err.count("it is 8-bit") == 1
 
 
-def test_bad_frames_and_times_are_named_and_leave_the_stream_usable(at_ten_a_second, capsys):
+def test_bad_frames_and_times_are_named_and_leave_the_stream_usable(at_ten_a_second):
     stream, frames = at_ten_a_second.stream(), noise(12)
     stream.push(frames[0], 5.0)
     for frame, time, cause in [
@@ -113,5 +113,5 @@ def test_bad_frames_and_times_are_named_and_leave_the_stream_usable(at_ten_a_sec
         with pytest.raises(JaxtdError, match=cause):
             stream.push(frame, time)
     assert [w.end_frame for w in pushed(stream, frames[:3], [5.1, 5.2, 5.3])] == [3]
-    pushed(at_ten_a_second.stream(), frames, np.arange(12) * 40)
-    assert capsys.readouterr().err.count("in seconds?") == 1
+    with pytest.raises(JaxtdError, match="Give `time` in seconds"):
+        pushed(at_ten_a_second.stream(), frames, np.arange(12) * 40)

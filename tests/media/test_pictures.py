@@ -170,6 +170,8 @@ def frames_named(names):
         "0.0.png 0.04.png 0.1.png 0.12.png 0.2.png 10.0.png",
         "t1.2.png t1.9.png t1.10.png t1.11.png t2.0.png",
         "cam1.5.png cam1.15.png",
+        "31-12-2020.png 01-01-2021.png 13-01-2021.png 02-02-2021.png",
+        "12-31-2020.png 01-13-2021.png 02-01-2021.png",
     ],
 )
 def test_frames_named_for_their_times_are_in_order(names):
@@ -184,11 +186,15 @@ def test_frames_named_for_their_times_are_in_order(names):
         ("1.jpg 2.jpg thumbnail.jpg", "not all named alike"),
         ("1.jpg 2.jpg 1.png 2.png", "not all named alike"),
         ("1_rgb.png 2_rgb.png 1_depth.png 2_depth.png", "not all named alike"),
-        ("31-12-2020.png 01-01-2021.png", "year last"),
     ],
 )
 def test_images_that_may_be_no_one_sequence_are_named(names, note):
     assert note in frames_named(names).timeline().note
+
+
+def test_dates_that_may_have_the_day_or_the_month_first_are_refused():
+    with pytest.raises(JaxtdError, match="day or the month first"):
+        frames_named("01-02-2021.png 02-01-2021.png").timeline()
 
 
 def test_long_arrays_with_time_last_and_masks_are_named():

@@ -164,9 +164,14 @@ def test_a_stream_without_a_container_has_its_own_rate(name, codec, rate):
     assert not assert_reads(write_video(name, numbered(range(40)), rate, **CODECS[codec]), range(40), 40 / rate).note
 
 
-def test_a_stream_without_a_rate_says_so():
+def test_a_stream_without_a_rate_has_only_the_times_that_are_given():
     path = write_video("a.mjpeg", numbered(range(9)), codec="mjpeg", pixels="yuvj420p")
-    assert "frame rate" in assert_reads(path, range(9)).note
+    media = Video(str(path))
+    timeline = media.timeline()
+    assert numbers_of(media.frames(timeline)) == list(range(9))
+    assert numbers_of(media.frames(timeline.select(np.array([1, 4, 8])))) == [1, 4, 8]
+    assert timeline.seconds is None
+    assert timeline.at_rate(10).seconds == pytest.approx(0.9)
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])

@@ -40,12 +40,14 @@ def test_the_training_clips_range_is_stored_and_used_again(capsys):
     predictor, clip = jaxtd.Predictor("run", trust_code=True), np.load("set/test/warm/1.npy")
     by_hand = np.rint((clip.clip(2000, 2499) - 2000) / 499 * 255).astype(np.uint8)
     found = predictor.predict("set/test/warm/1.npy")
-    assert found.label == "warm" and found.probabilities == pytest.approx(predictor.predict(by_hand).probabilities)
+    assert found.label == "warm"
+    assert (predictor.inputs(clip)["frames"][0, ..., 0] == by_hand[[0, 2, 3, 5]]).all()
+    with pytest.raises(JaxtdError, match="it is 8-bit"):
+        predictor.predict(by_hand)
     alone = jaxtd.evaluate("run", [(clip, "warm")], trust_code=True)
     assert alone.loss == pytest.approx(-np.log(found.probabilities["warm"]), abs=1e-4)
-    capsys.readouterr()
-    predictor.predict(clip / 100)
-    assert "outside the range" in capsys.readouterr().err
+    with pytest.raises(JaxtdError, match="outside the run's range"):
+        predictor.predict(clip / 100)
     with pytest.raises(JaxtdError, match=r"data\.range was"):
         jaxtd.fit(config(21, **{"data.range": "0,4095"}), "run", "set")
     assert make_plan(config(1), "set", "run", True).config.data.range == (2000, 2499)

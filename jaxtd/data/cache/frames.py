@@ -19,6 +19,7 @@ from jaxtd.config.schema import Config, DataConfig
 from jaxtd.data.cache import entries, hashes, pruning
 from jaxtd.data.cache.memory_maps import Maps
 from jaxtd.data.cache.threads import in_parallel, in_turn
+from jaxtd.data.measured import Packed, packed
 from jaxtd.data.sampling import Sampler
 from jaxtd.errors import BadClip, JaxtdError, counted, writing
 from jaxtd.media import images, levels
@@ -27,7 +28,7 @@ from jaxtd.media.timeline import Duration, Media, Timeline
 from jaxtd.runtime import host
 from jaxtd.runtime.terminal import amount, progress, say
 
-READING = 3  # raise it when some file is to give other frames than it did
+READING = 4  # raise it when some file is to give other frames than it did
 _JPEG_SHARE = 0.15  # of the raw size, generously
 _ELSEWHERE = "use --data.cache FOLDER, --data.cache_format jpeg or --data.cache off"
 
@@ -49,6 +50,7 @@ class ClipInfo(NamedTuple):
     table: int = 0
     duration: Duration = Duration()
     timeline: Timeline | None = None  # of the kept frames, if not in the cache
+    faults: Packed = ()  # of the kept frames
 
     @property
     def key(self) -> str:
@@ -148,7 +150,7 @@ class FrameCache:
             in_order = self.transform.history  # the kept frames before count, whether or not they are asked for
             read = np.arange(max(int(numbers[0]) - in_order, 0), numbers[-1] + 1) if in_order else numbers
             decoded = self.transform.kept_frames(media, info.timeline.select(read), info.shape)
-            frames = np.stack([frame for frame, _ in decoded])
+            frames = np.stack([kept.frame for kept in decoded])
             return frames[numbers - read[0]] if in_order else frames
         try:
             stored = entries.read(str(info.path), info.table, numbers.tolist())
@@ -247,10 +249,13 @@ class FrameCache:
 
         def decoded() -> Iterator[np.ndarray]:
             kept = () if only_measure else self.transform.kept_frames(media, wanted)
-            for number, (frame, size) in enumerate(kept):
-                if number == 0:
+            faults = bytearray()
+            for frame, size, fault in kept:
+                if not faults:
                     facts.update(size=size if timeline.aspect == 1 else _shown_size(media, timeline), shape=frame.shape)
+                faults.append(fault)
                 yield frame
+            facts.update(faults=packed(faults))
             if media.stamp() != stamp:
                 raise BadClip(media.name, "it changed while it was being read")
 
@@ -290,7 +295,7 @@ class FrameCache:
         timeline = self.sampler.timeline(media)
         if timeline.deep and not ranged:
             return 0
-        frame, _ = next(self.transform.kept_frames(media, timeline.select(np.array([0]))))
+        frame = next(self.transform.kept_frames(media, timeline.select(np.array([0])))).frame
         return frame.nbytes * len(self.sampler.keep(timeline)[0])
 
 
@@ -308,6 +313,7 @@ def _read(path: str | None) -> ClipInfo | None:
 
 def _info(facts: entries.Description, path: str | None) -> ClipInfo:
     info = ClipInfo(**facts, path=path)
+    info = info._replace(faults=tuple(map(tuple, info.faults)))
     measured = Levels(*info.levels) if info.levels else None
     return info._replace(
         shape=tuple(info.shape), size=(info.size[0], info.size[1]), levels=measured, duration=Duration(*info.duration)

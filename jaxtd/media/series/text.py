@@ -187,9 +187,6 @@ def _plain(path: str, header: list[str], rows: list[list[str]]) -> _Layout:
     note = f"these columns hold labels or words, so the model does not see them: {some(ignored, 10)}" if ignored else ""
     layout = _Layout(0, None, len(header), places, keypoints.named([header[place] for place in places]), note=note)
     layout = layout._replace(counter=next((n for n, key in enumerate(keys) if _FRAME.fullmatch(key)), None))
-    if not keypoints.of(layout.channels) and any(name.endswith(".likelihood") for name in layout.channels):
-        note = "it has keypoints beside other columns, so all are read as sensors; pick the keypoints in data.channels"
-        layout = layout._replace(note=note)
     if not time:
         return layout
     steps = np.diff([_number("".join(row[time[0] :][:1])) or 0 for row in rows])

@@ -1,0 +1,163 @@
+"""Which stretches of a recording were not measured. Training, scoring, prediction and streams all ask here."""
+
+import itertools
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxtd.annotations.metrics import runs
+from jaxtd.data.sampling import ASSUMED_RATE
+from jaxtd.media.faults import Fault
+from jaxtd.runs.record import Absence
+
+# A stretch is bridged if it lasts no longer than either. The frames count where the model sees few in a second.
+BRIDGED_SECONDS, BRIDGED_FRAMES = 1.0, 2
+# A key frame, and the one after it, differ a little even in frozen video. That many must repeat on both sides.
+_REFRESHED_FRAMES, _REPEATED_FRAMES = 2, 3
+_ROUNDING = 1e-3  # seconds
+# A row's verdict is one of these, or the place of the class that stands for its fault.
+MEASURED, UNMEASURED = -1, -2
+Verdicts = Int[np.ndarray, " rows"]
+Packed = Sequence[Sequence[int]]  # each fault, and how many frames in a row have it
+# A run that did not record what its training showed may have learnt from any of these.
+_UNRECORDED = Absence(ordinary=(Fault.NO_ANIMAL.name, Fault.BLANK.name, Fault.FROZEN.name))
+_CAUSES = {
+    Fault.NO_READING: "no keypoint or reading",
+    Fault.NO_ANIMAL: "an animal that is never seen",
+    Fault.BLACK: "black frames",
+    Fault.BLANK: "blank frames",
+    Fault.FROZEN: "frozen frames",
+    Fault.GAP: "a gap in its clock",
+}
+
+
+class Faults(NamedTuple):
+    """Of the frames that the model sees of one recording."""
+
+    kinds: Int[np.ndarray, " rows"]
+    seconds: Float[np.ndarray, " rows"]  # until the next of them
+    bridged: float  # seconds
+
+    @classmethod
+    def along(cls, found: Sequence[int] | np.ndarray, positions: np.ndarray, times: np.ndarray) -> "Faults":
+        """From the fault that was `found` at each of `positions`, which may repeat, and the `times` of all frames."""
+        distinct, firsts, places = np.unique(positions, return_index=True, return_inverse=True)
+        kinds = _settled(np.asarray(found, np.uint8)[firsts])
+        steps = np.diff(times)
+        interval = float(np.median(steps)) if len(steps) else 0.0
+        gaps = np.flatnonzero(steps - interval > _bridged(interval))
+        # A gap has no frame of its own, so the last one before it stands for it.
+        kinds[(distinct.searchsorted(gaps, "right") - 1).clip(0)] = Fault.GAP
+        seconds = np.diff(times[positions], append=times[-1] + interval)
+        spacing = np.diff(times[distinct])
+        return cls(kinds[places], seconds, _bridged(float(np.median(spacing)) if len(spacing) else 0.0))
+
+    @classmethod
+    def of_clip(cls, found: Sequence[int] | np.ndarray) -> "Faults":
+        """One row, for a clip that gets one answer. It has a fault only if all its frames have one."""
+        kinds = _settled(np.asarray(found, np.uint8))
+        mildest = kinds.max() if kinds.all() else Fault.NONE
+        return cls(np.array([mildest], np.uint8), np.ones(1), BRIDGED_SECONDS)
+
+    def lasting(self, kinds: Collection[Fault], share: float = 1.0) -> Bool[np.ndarray, " rows"]:
+        """Where those faults last longer than that share of what is bridged, or leave nothing to bridge from."""
+        is_faulty = np.isin(self.kinds, list(kinds))
+        if is_faulty.all():
+            return is_faulty
+        spans = runs(is_faulty)
+        edges = np.append(0, self.seconds.cumsum())[spans]
+        for first, after in spans[edges[:, 1] - edges[:, 0] <= share * self.bridged].tolist():
+            is_faulty[first:after] = False
+        return is_faulty
+
+    def verdicts(self, absence: Absence | None, names: Sequence[str]) -> Verdicts:
+        """For a run that predicts `names`, and whose training showed `absence`."""
+        absence = absence or _UNRECORDED
+        is_absent = self.lasting([kind for kind in _CAUSES if kind.name not in absence.ordinary])
+        verdicts = np.where(is_absent, UNMEASURED, MEASURED)
+        for kind, name in absence.classes.items():
+            verdicts[is_absent & (self.kinds == Fault[kind])] = names.index(name)
+        return verdicts
+
+
+def times_of(times: np.ndarray | None, length: int) -> np.ndarray:
+    """Of a recording's frames, at an assumed rate if it has no `times`."""
+    return np.arange(length) / ASSUMED_RATE if times is None else times
+
+
+def packed(found: Iterable[int]) -> Packed:
+    return tuple((int(kind), sum(1 for _ in alike)) for kind, alike in itertools.groupby(found))
+
+
+def unpacked(found: Packed) -> np.ndarray:
+    return np.repeat([kind for kind, _ in found], [count for _, count in found]).astype(np.uint8)
+
+
+def absent(found: Sequence[int] | np.ndarray, absence: Absence | None) -> Bool[np.ndarray, " frames"]:
+    """Which frames of a clip show nothing that the run knows. Its one answer leaves out windows of only those."""
+    absence = absence or _UNRECORDED
+    unknown = [kind for kind in _CAUSES if kind.name not in (*absence.ordinary, *absence.classes)]
+    return np.isin(_settled(np.asarray(found, np.uint8)), unknown)
+
+
+def with_classes(predicted: Float[np.ndarray, "rows names"], verdicts: Verdicts) -> np.ndarray:
+    """With certainty for a class wherever its fault is."""
+    is_class = verdicts[:, None] == np.arange(predicted.shape[1])
+    return np.where(verdicts[:, None] >= 0, is_class, predicted)
+
+
+def with_unknown(rows: np.ndarray, is_unknown: np.ndarray) -> np.ndarray:
+    return np.where(is_unknown[:, None], np.nan, rows)
+
+
+def answers(predicted: Float[np.ndarray, "rows names"], verdicts: Verdicts) -> np.ndarray:
+    """What is told of the model's predictions. NaN is unknown."""
+    return with_unknown(with_classes(predicted, verdicts), verdicts == UNMEASURED)
+
+
+def of_window(verdicts: Verdicts) -> Verdicts:
+    """One verdict from those of its frames. An answer that reached into unknown time would claim to know it."""
+    if (verdicts == UNMEASURED).any():
+        return np.array([UNMEASURED])
+    distinct, counts = np.unique(verdicts, return_counts=True)
+    return distinct[[counts.argmax()]]
+
+
+def causes(faults: Faults, verdicts: Verdicts) -> str:
+    return ", ".join(_CAUSES[Fault(kind)] for kind in np.unique(faults.kinds[verdicts == UNMEASURED]))
+
+
+def in_words(faults: Faults, verdicts: Verdicts, is_timed: bool) -> str:
+    """How much of a recording is unknown, and why. It is empty if all was measured."""
+    if not (verdicts == UNMEASURED).any():
+        return ""
+    unknown = faults.seconds[verdicts == UNMEASURED].sum()
+    whole = faults.seconds.sum()
+    amount = f"{unknown:,.1f} of its {whole:,.1f} s"
+    if not is_timed:
+        amount = f"{unknown * ASSUMED_RATE:,.0f} of its {whole * ASSUMED_RATE:,.0f} frames"
+    return f"{amount} were not measured ({causes(faults, verdicts)})"
+
+
+def _bridged(interval: float) -> float:
+    return max(BRIDGED_SECONDS, BRIDGED_FRAMES * interval) + _ROUNDING
+
+
+def _settled(found: np.ndarray) -> np.ndarray:
+    """With the faults that depend on the frames around them decided."""
+    kinds = found.copy()
+    if (found == Fault.NONE).any():
+        kinds[found == Fault.NO_ANIMAL] = Fault.NONE
+    is_frozen = found == Fault.FROZEN
+    is_steady = found == Fault.STEADY
+    # The first frame has none to repeat.
+    if is_frozen.any() and (is_frozen | is_steady)[1:].all() and is_frozen.sum() >= is_steady.sum():
+        return np.full_like(found, Fault.FROZEN)
+    kinds[is_steady] = Fault.NONE
+    repeats = runs(is_frozen)
+    for (_, after), (first, _) in itertools.pairwise(repeats[repeats[:, 1] - repeats[:, 0] >= _REPEATED_FRAMES]):
+        if is_steady[after:first].sum() <= _REFRESHED_FRAMES and (is_frozen | is_steady)[after:first].all():
+            kinds[after:first] = Fault.FROZEN
+    return kinds

@@ -1,0 +1,217 @@
+"""Time in which nothing was measured is unknown, in every form of answer."""
+
+import csv
+import json
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+
+import jaxtd
+from jaxtd import JaxtdError
+from jaxtd.config.architecture import Preprocessing
+from jaxtd.runs.directory import Run, SplitRow
+from jaxtd.runs.record import Absence
+from tests.inference.test_stream import pushed
+from tests.inference.untrained import noise, numbers, untrained
+from tests.making import texture, write_run, write_video
+
+RATS = [f"{rat}.nose.{part}" for rat in "ab" for part in ("x", "y", "likelihood")]
+PER_FRAME = {"task.per_frame": True, "data.rate": 10}
+TRACKS = {"data.tracks": True, "model.encoder": "none", "data.frames": 16}
+UNSCALED = Preprocessing((0.0,), (1.0,))
+
+
+@pytest.fixture(scope="module")
+def of_rats():
+    return untrained(PER_FRAME | TRACKS | {"data.channels": RATS}, preprocessing=UNSCALED, absence=Absence())
+
+
+@pytest.fixture(scope="module")
+def of_video():
+    return untrained(PER_FRAME, absence=Absence())
+
+
+def rats(frames=100):
+    rows = np.random.default_rng(0).uniform(0, 9, (frames, 6)).astype(np.float32)
+    rows[:, 2::3] = 0.9
+    return rows
+
+
+def unknown(predictor, clip):
+    """The first and last frames of each NA event, once it is checked that nothing else is said of them."""
+    events = predictor.events(clip)
+    spans = [(event.start_frame, event.end_frame) for event in events if event.label == "NA"]
+    frames = [frame for first, last in spans for frame in range(first, last + 1)]
+    for event in events:
+        assert (event.score is None) == (event.label == "NA")
+        assert event.label == "NA" or not set(frames) & set(range(event.start_frame, event.end_frame + 1))
+    answers = predictor.predict(clip)
+    assert [one.frame for one in answers if one.label == "NA"] == frames
+    assert all(set(numbers(answers[frame])) == {None} for frame in frames)
+    return spans
+
+
+def test_a_long_stretch_without_a_keypoint_is_unknown_and_a_short_one_is_bridged(of_rats, capsys):
+    rows = rats()
+    rows[10:20] = np.nan  # exactly 1 s
+    rows[40:50] = np.nan
+    rows[50:60, 2::3] = 0.01  # unlikely
+    rows[70:90, :3] = np.nan  # the other rat is still seen
+    assert unknown(of_rats, rows) == [(40, 59)]
+    assert "2.0 of its 10.0 s were not measured" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("frames", [3, 100])
+def test_a_track_without_any_reading_is_one_unknown_stretch(of_rats, frames):
+    assert unknown(of_rats, np.full((frames, 6), np.nan)) == [(0, frames - 1)]
+
+
+def test_a_recording_in_which_one_animal_is_never_seen_is_unknown(of_rats):
+    rows = rats()
+    rows[:60, 3:] = np.nan
+    assert unknown(of_rats, rows) == []
+    rows[:, 3:] = np.nan
+    assert unknown(of_rats, rows) == [(0, 99)]
+
+
+def test_a_stream_gives_the_same_unknown_frames(of_rats):
+    rows = rats(140)
+    rows[10:15] = rows[40:90] = np.nan
+    assert [one.frame for one in pushed(of_rats.stream(), rows) if one.label == "NA"] == list(range(40, 90))
+    # Without waiting, a stretch is known to be long only after its first second.
+    assert [one.frame for one in pushed(of_rats.stream(wait=False), rows) if one.label == "NA"] == list(range(50, 90))
+
+
+@pytest.mark.parametrize("fps", [None, 5])
+def test_a_gap_in_a_sensors_clock_is_unknown_until_the_next_reading(fps, call):
+    settings = TRACKS | {"task.per_frame": True, "data.channels": "level", "data.fps": fps}
+    write_run("run", settings, {"preprocessing": UNSCALED})
+    times = np.concatenate([np.arange(0, 31), np.arange(36, 61), np.arange(260, 300)]) / 10
+    Path("a.csv").write_text("time_s,level\n" + "".join(f"{time},{np.sin(time)}\n" for time in times))
+    call("predict", "run", "a.csv", "--events", "--out", "said.csv")
+    rows = list(csv.DictReader(Path("said.csv").read_text().splitlines()))
+    assert [(row["start"], row["end"], row["score"]) for row in rows if row["label"] == "NA"] == [("6.0", "26.0", "")]
+    assert all(float(row["end"]) <= 6 or float(row["start"]) >= 26 for row in rows if row["label"] != "NA")
+
+
+def filmed(frames=90):
+    """A scene that pans, with a sensor's noise."""
+    scene = texture(0, 256).astype(float)
+    grain = np.random.default_rng(0).normal(0, 3, (frames, 48, 64, 1))
+    return (np.array([scene[:48, n : n + 64] for n in range(frames)]) + grain).clip(0, 255).astype(np.uint8)
+
+
+def test_black_and_frozen_video_is_unknown_after_compression(of_video):
+    frames = filmed(120)
+    frames[10:15] = frames[30:50] = 0
+    frames[70:110] = frames[69]
+    black, frozen = unknown(of_video, write_video("a.mp4", frames, crf="23", g="30"))
+    assert black == (30, 49)
+    assert 70 <= frozen[0] <= 78 and 106 <= frozen[1] <= 109  # The codec refines the first few.
+
+
+def test_dark_still_and_slow_video_is_measured(of_video):
+    still = texture(0, 64)[:48] + np.random.default_rng(0).normal(0, 3, (40, 48, 64, 1))
+    assert unknown(of_video, write_video("still.mp4", still.clip(0, 255).astype(np.uint8), crf="18")) == []
+    assert unknown(of_video, filmed() // 16) == []
+    assert unknown(of_video, filmed()[::6].repeat(6, 0)) == []
+
+
+def test_a_gap_in_a_videos_timestamps_is_unknown(of_video):
+    times = np.append(np.arange(30), np.arange(80, 110)) / 10
+    (gap,) = [event for event in of_video.events(write_video("a.mp4", filmed(60), times=times)) if event.label == "NA"]
+    assert (gap.start, gap.end) == pytest.approx((2.9, 8))
+
+
+def test_a_run_that_did_not_record_its_training_takes_only_black_for_unknown():
+    frames = filmed()
+    frames[:20] = 0
+    frames[30:50] = 128
+    frames[60:] = frames[59]
+    assert unknown(untrained(PER_FRAME), frames) == [(0, 19)]
+
+
+@pytest.mark.parametrize("kind", ["classify", "multilabel", "regress"])
+def test_a_clip_or_a_window_that_was_not_measured_has_no_answer(kind, call):
+    write_run("run", {"task.kind": kind, "data.rate": 10}, {"absence": Absence()})
+    frames = noise(60)
+    np.save("frozen.npy", frames[[0] * 9])
+    frames[20:40] = 0
+    np.save("part.npy", frames)
+    np.save("black.npy", frames[20:40])
+    expected = {"classify": {"label": "NA"}, "multilabel": {"labels": ["NA"]}, "regress": {}}[kind]
+    expected["values" if kind == "regress" else "probabilities"] = dict.fromkeys("abc")
+    said = call("predict", "run", "black.npy", "frozen.npy", "part.npy", "--json")
+    assert [expected.items() <= line.items() for line in said] == [True, True, False]
+    windows = call("predict", "run", "part.npy", "--window", 4, "--stride", 1, "--json")
+    assert [line["start_frame"] for line in windows if expected.items() <= line.items()] == list(range(17, 40))
+    json.dumps(windows, allow_nan=False)
+
+
+def test_one_answer_for_a_long_clip_leaves_out_its_black_windows():
+    write_run("run", {"data.fps": 10, "data.cover": True}, {"absence": Absence()})
+    frames = noise(8)
+    padded = np.concatenate([frames, np.zeros_like(frames)])
+    expected = numbers(jaxtd.Predictor("run").predict(frames))
+    assert numbers(jaxtd.Predictor("run").predict(padded)) == pytest.approx(expected, abs=1e-6)
+    scores = jaxtd.evaluate("run", [(padded, "a"), (padded[8:], "b")])
+    assert scores.probabilities.tolist() == [pytest.approx(expected, abs=1e-5)]
+
+
+def test_a_single_frame_has_no_answer_from_a_run_that_looks_at_motion():
+    assert untrained({"model.differences": "frames"}).predict(noise(1)).label == "NA"
+
+
+def test_the_video_hatches_unknown_time(call):
+    write_run("run", PER_FRAME, {"absence": Absence()})
+    frames = noise(60)
+    frames[20:] = 0
+    np.save("a.npy", frames)
+    call("predict", "run", "a.npy", "--video", "said.mp4")
+    with av.open("said.mp4") as video:
+        lane = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)][40][24:36, 120:150].astype(int)
+    assert np.ptp(lane, axis=2).max() < 20  # It is grey, and so of no label.
+    assert np.ptp(lane) > 60
+
+
+def test_a_run_without_a_fixed_rate_sees_a_faster_recording_at_its_own():
+    predictor = untrained({"task.per_frame": True, "data.cover": False}, frame_spacing=0.1)
+    frames = noise(12)
+    usual = predictor.predict(write_video("usual.mp4", frames, 10, crf="0"))
+    fast = predictor.predict(write_video("fast.mp4", frames.repeat(3, 0), 30, crf="0"))
+    np.testing.assert_allclose(list(map(numbers, fast[::3])), list(map(numbers, usual)), atol=1e-5)
+
+
+def test_a_clip_in_other_units_than_the_runs_is_refused():
+    predictor = untrained({"data.range": "1000,3550"}, saw_eight_bit=False)
+    with pytest.raises(JaxtdError, match="outside the run's range"):
+        predictor.predict(noise(4) / 10)
+    with pytest.raises(JaxtdError, match="8-bit"):
+        predictor.predict(noise(4))
+
+
+def learnt_from(*boxes):
+    write_run("run", {})
+    Run("run").write_split([SplitRow(f"a.mp4#xywh={box}", "a", "train", box) for box in boxes])
+
+
+def test_a_run_that_learnt_from_one_crop_looks_there():
+    learnt_from("4,0,12,16")
+    frames = noise(4)
+    expected = numbers(jaxtd.Predictor("run", crop=(0, 0, 12, 16)).predict(frames[:, :16, 4:16]))
+    assert numbers(jaxtd.Predictor("run").predict(frames)) == pytest.approx(expected, abs=1e-6)
+    assert numbers(pushed(jaxtd.Predictor("run").stream(), frames)[0]) == pytest.approx(expected, abs=1e-5)
+    assert jaxtd.evaluate("run", [(frames, "a")]).probabilities[0] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_run_that_learnt_from_several_crops_refuses_whole_frames():
+    learnt_from("0,0,12,16", "12,0,12,16")
+    with pytest.raises(JaxtdError, match="cannot answer for whole frames"):
+        jaxtd.Predictor("run")
+    with pytest.raises(JaxtdError, match="cannot answer for whole frames"):
+        jaxtd.evaluate("run", [(noise(4), "a")])
+    np.save("a.npy", noise(4))
+    Path("list.csv").write_text('path,label,crop\na.npy,a,"12,0,12,16"\n')
+    assert jaxtd.evaluate("run", "list.csv").count == 1
