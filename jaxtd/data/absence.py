@@ -8,7 +8,7 @@ import numpy as np
 from jaxtd.annotations.targets import one_hot
 from jaxtd.data import examples, measured
 from jaxtd.data.examples import Example
-from jaxtd.data.measured import MEASURED, UNMEASURED, Faults
+from jaxtd.data.measured import MEASURED, UNMEASURED
 from jaxtd.errors import counted, some
 from jaxtd.media.faults import Fault
 from jaxtd.runs.record import Absence
@@ -29,22 +29,33 @@ class Measured(NamedTuple):
 
 
 def learn(training: Sequence[Example], task: Task) -> Absence:
-    faults = [example.faults for example in training if example.faults]
-    if not any(each.kinds.any() for each in faults):
+    if not any(kind for example in training for kind, _ in example.info.faults):
         return Absence()
+    faults = [example.faults for example in training if example.faults]
     targets = one_hot(examples.rows(training), len(task.names))
     is_known = np.isfinite(targets).any(1)
-    present = targets[:, task.labels] > 0
+    present = targets[is_known][:, task.labels] > 0
     ordinary = []
     classes = {}
     for kind in _LEARNABLE:
-        is_faulty = np.concatenate([each.lasting([kind]) for each in faults]) & is_known
+        is_faulty = np.concatenate([each.lasting([kind]) for each in faults])[is_known]
         labels = _labels_for(is_faulty, present)
-        # The model can see a frozen picture or a lone animal, and it can tell several such labels apart.
-        if len(labels) == 1 and kind not in (Fault.FROZEN, Fault.NO_ANIMAL):
-            classes[kind.name] = task.names[task.labels[labels[0]]]
-        elif labels or _is_ordinary(kind, faults, is_faulty[is_known], present[is_known], task):
+        # Stillness and a lone animal are left to the model, even where a label stands for them.
+        if kind == Fault.FROZEN:
+            pauses = [each.lasting([kind], _PAUSE).any() for each in faults]
+            is_ordinary = bool(labels or np.mean(pauses) >= STILL_SHARE)
+        elif kind == Fault.NO_ANIMAL:
+            is_ordinary = bool(is_faulty.any() if task.takes.numbers else present[is_faulty].any())
+        elif kind == Fault.NO_READING:
+            is_ordinary = len(labels) > 1
+        else:
+            shares = np.concatenate([_shares(example, kind) for example in training])[is_known]
+            elsewhere = shares[~present[:, labels].any(1)].sum()
+            is_ordinary = len(labels) > 1 or elsewhere > BLANK_SHARE * len(shares)
+        if is_ordinary:
             ordinary.append(kind.name)
+        elif labels:
+            classes[kind.name] = task.names[task.labels[labels[0]]]
     return Absence(tuple(ordinary), classes)
 
 
@@ -55,12 +66,10 @@ def _labels_for(is_faulty: np.ndarray, present: np.ndarray) -> list[int]:
     return labels.tolist() if is_covered else []
 
 
-def _is_ordinary(kind: Fault, faults: Sequence[Faults], is_faulty: np.ndarray, present: np.ndarray, task: Task) -> bool:
-    if kind == Fault.FROZEN:
-        return bool(np.mean([each.lasting([kind], _PAUSE).any() for each in faults]) >= STILL_SHARE)
-    if kind == Fault.NO_ANIMAL:  # Somebody has labelled what the others do without it.
-        return bool(is_faulty.any() if task.takes.numbers else present[is_faulty].any())
-    return kind != Fault.NO_READING and bool(is_faulty.sum() > BLANK_SHARE * len(is_faulty))
+def _shares(example: Example, kind: Fault) -> np.ndarray:
+    """How much of each of its rows has that fault, however briefly."""
+    has_it = measured.unpacked(example.info.faults) == kind
+    return has_it if example.frames else has_it.mean(keepdims=True)
 
 
 def applied(made: Sequence[Example], absence: Absence | None, task: Task) -> Measured:
@@ -72,19 +81,20 @@ def applied(made: Sequence[Example], absence: Absence | None, task: Task) -> Mea
     notes = []
     left_out = []
     for example in made:
-        assert example.faults
+        faults = example.faults
+        assert faults
         name = example.clip.media.name
-        verdicts = example.faults.verdicts(absence, task.names)
+        verdicts = faults.verdicts(absence, task.names)
         if not example.frames and any(kind for kind, _ in example.info.faults):
             example = example._replace(is_absent=measured.absent(measured.unpacked(example.info.faults), absence))
         if (verdicts == MEASURED).all():
             kept.append(example)
         elif example.frames:
             kept.append(_without_unmeasured(example, verdicts))
-            words = measured.in_words(example.faults, verdicts, example.frames.times is not None)
+            words = measured.in_words(faults, verdicts, example.frames.times is not None)
             notes += [f"{name}: {words}"] if words else []
         elif verdicts[0] == UNMEASURED:
-            left_out.append(f"{name} ({measured.causes(example.faults, verdicts)})")
+            left_out.append(f"{name} ({measured.causes(faults, verdicts)})")
         else:
             kept.append(example._replace(verdicts=verdicts))
     if notes:
