@@ -31,7 +31,7 @@ class Measured(NamedTuple):
 def learn(training: Sequence[Example], task: Task) -> Absence:
     if not any(kind for example in training for kind, _ in example.info.faults):
         return Absence()
-    faults = [example.faults for example in training if example.faults]
+    faults = [example.faults() for example in training]
     targets = one_hot(examples.rows(training), len(task.names))
     is_known = np.isfinite(targets).any(1)
     present = targets[is_known][:, task.labels] > 0
@@ -81,8 +81,7 @@ def applied(made: Sequence[Example], absence: Absence | None, task: Task) -> Mea
     notes = []
     left_out = []
     for example in made:
-        faults = example.faults
-        assert faults
+        faults = example.faults()
         name = example.clip.media.name
         verdicts = faults.verdicts(absence, task.names)
         if not example.frames and any(kind for kind, _ in example.info.faults):

@@ -35,7 +35,7 @@ class Example(NamedTuple):
     frames: FrameTimes | None = None  # in the latter case, which those are
     starts: range | None = None  # of a window: the frames that it may begin on
     original: Original | None = None  # of a recording that is seen at the run's rate, and not at its own
-    faults: Faults | None = None
+    times: np.ndarray | None = None  # of all a recording's frames, where it has any
     verdicts: Verdicts | None = None  # if they are not all `MEASURED`
     labelled: np.ndarray | None = None  # the targets as the labels give them, if some were not measured
     is_absent: np.ndarray | None = None  # for each kept frame of a clip with one label: see `measured.absent`
@@ -69,6 +69,12 @@ class Example(NamedTuple):
         target = self.target if self.labelled is None else self.labelled
         return label if is_class or not self.clip.values else f"{label}#{xxhash.xxh3_64_hexdigest(target.tobytes())}"
 
+    def faults(self) -> Faults:
+        found = measured.unpacked(self.info.faults)
+        if self.frames is None:
+            return Faults.of_clip(found)
+        return Faults.along(found, self.frames.numbers, measured.times_of(self.times, self.info.length))
+
     def scored(self) -> ScoredClip:
         return ScoredClip(self.clip.media.name, self.frames, self.original)
 
@@ -87,7 +93,7 @@ def of(usable: Sequence[tuple[Clip, ClipInfo]], task: Task, sampler: Sampler) ->
     column_of = {name: place for place, name in enumerate(task.names)}
     check_known(clips, task.names)
     if not label_type.per_frame:
-        return [_of_clip(clip, info, task.targets(to_targets(clip, column_of, label_type))) for clip, info in usable]
+        return [Example(clip, info, task.targets(to_targets(clip, column_of, label_type))[0]) for clip, info in usable]
     examples = []
     for (clip, info), (_, timeline, every, annotated) in zip(usable, by_frame(clips, task.names, label_type, sampler)):
         with _naming(clip):
@@ -95,19 +101,9 @@ def of(usable: Sequence[tuple[Clip, ClipInfo]], task: Task, sampler: Sampler) ->
         is_asked = sampler.data.fps and not sampler.data.adapt
         resampled = not is_asked and sampler.plan(len(timeline.keys), timeline.seconds)[0]
         original = Original(every, targets) if resampled else None
-        faults = Faults.along(_faults(info, len(seen)), seen, measured.times_of(every.times, len(every.numbers)))
         targets = _of_seen(targets, seen, task.labels)
-        examples.append(Example(clip, info, targets, every.select(seen), original=original, faults=faults))
+        examples.append(Example(clip, info, targets, every.select(seen), original=original, times=every.times))
     return examples
-
-
-def _of_clip(clip: Clip, info: ClipInfo, targets: np.ndarray) -> Example:
-    return Example(clip, info, targets[0], faults=Faults.of_clip(_faults(info, 1)))
-
-
-def _faults(info: ClipInfo, count: int) -> np.ndarray:
-    """A clip that has not been decoded has `count` frames without any."""
-    return measured.unpacked(info.faults) if info.faults else np.zeros(count, np.uint8)
 
 
 def by_frame(
