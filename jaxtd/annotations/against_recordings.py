@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 
+from jaxtd.annotations import coverage
 from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.table import WHOLE, Annotation
 from jaxtd.errors import JaxtdError, some
@@ -11,7 +12,6 @@ from jaxtd.media.overrun import SpanInRecording
 from jaxtd.media.spans import Excerpt
 from jaxtd.media.timeline import Duration
 
-_SLIPS = 0.005  # the share of frames that may lie between spans which are meant to touch
 Measured = Sequence[tuple[Clip, Duration]]
 
 
@@ -41,23 +41,13 @@ def check(clips: Measured, rate_is_given: bool) -> list[str]:
 
 
 def leave_gaps(clips: Measured) -> bool:
-    """Whether there are frames that no row covers, beyond the few that rounding and slips leave between spans."""
-    total = uncovered = 0.0
-    for clip, (frames, seconds, _) in clips:
-        reached, spans = 0.0, []
-        for row in clip.annotations:
-            start, end, in_frames = row.span
-            scale = 1 if in_frames or not seconds else frames / seconds
-            if row.values:
-                spans.append(((start or 0) * scale, frames if end is None else (end + in_frames) * scale))
-            elif row.is_frame_label:  # it says that its frames have no class
-                return True
-        if not all(row.is_frame_label for row in clip.annotations):
-            for first, after in [*sorted(spans), (frames, frames)]:
-                uncovered += gap if (gap := min(first, frames) - reached) > 1.01 or not spans else 0
-                reached = max(reached, after)
-        total += frames
-    return uncovered > _SLIPS * total
+    """Whether the labels need a background."""
+    return coverage.leave_gaps([(clip.annotations, duration) for clip, duration in clips])
+
+
+def leeway(frames: int) -> float:
+    """Programs disagree by a few frames on a video's length."""
+    return max(5, frames / 100)
 
 
 def _reaches(clip: Clip, duration: Duration) -> Iterator[tuple[Annotation, SpanInRecording]]:
@@ -80,8 +70,7 @@ def _may_be_shifted(clip: Clip, duration: Duration) -> bool:
 def _counts_of_frames(clips: Measured, rate_is_given: bool) -> list[str]:
     """For lists with a label for every frame. Those of a copy at another rate would drift ever further off."""
     counts = [(clip, count, duration) for clip, duration in clips if (count := _frames_labelled(clip))]
-    # Programs disagree by a few frames on a video's length.
-    uneven = [each for each in counts if abs(each[1] - each[2].frames) > max(5, each[2].frames / 100)]
+    uneven = [each for each in counts if abs(each[1] - each[2].frames) > leeway(each[2].frames)]
     if not uneven:
         return []
     shares = [count / duration.frames for _, count, duration in counts]

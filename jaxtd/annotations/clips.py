@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jaxtd.annotations import coders, groups, validation
+from jaxtd.annotations import coders, coverage, groups, overlaps, validation
 from jaxtd.annotations.table import WHOLE, Annotation, Annotations, LabelType, Problem, Span, Value
 from jaxtd.media.spans import Excerpt, file_of
 from jaxtd.media.timeline import Media, natural
@@ -54,7 +54,10 @@ def without_test(clips: Iterable[Clip]) -> list[Clip]:
 def to_clips(annotations: Annotations, label_type: LabelType, coder: str | None = None) -> Listing:
     """Choose among a recording's coders, validate the rows, and join those of each clip."""
     rows, notes = coders.one_for_each_recording(annotations.rows, label_type, coder)
-    splits = {row.origin.source: row.split for row in rows}
+    splits: dict[str, str | None] = {}  # of each source, if all its rows have the same
+    for row in rows:
+        if splits.setdefault(row.origin.source, row.split) != row.split:
+            splits[row.origin.source] = None
     together: dict[tuple[str | None, str, Span], list[Annotation]] = defaultdict(list)
     for row in rows:
         # Lists join, but a clip that two splits' lists both have stays in each, and is reported as a leak.
@@ -65,6 +68,9 @@ def to_clips(annotations: Annotations, label_type: LabelType, coder: str | None 
     notes = annotations.notes + notes + validation.validate(together.values(), label_type)
     # A list may repeat a clip of a class to have it drawn more often.
     by_clip = [[row] for row in rows] if label_type.is_one_class else list(together.values())
+    if label_type.per_frame and not label_type.numbers:
+        notes += [] if label_type.several else overlaps.settle(by_clip)
+        notes += [] if label_type.has_background else coverage.mark_partly_labelled(by_clip)
     group_of, group_notes = groups.of_clips(by_clip)
     notes += group_notes
     clips = [_clip(rows, group, label_type) for rows, group in zip(by_clip, group_of)]

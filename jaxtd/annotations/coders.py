@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from jaxtd.annotations.table import Annotation, LabelType
+from jaxtd.annotations.table import WHOLE, Annotation, LabelType, Span, Value
 from jaxtd.errors import JaxtdError, counted, some
 
 _MOST_COMPARED = 50  # sources of one recording, pair by pair. More than that count as rivals
@@ -49,15 +49,23 @@ def one_for_each_recording(
     for row in rows:
         recordings[row.media.name][_Source(row.origin.source, row.coder)].append(row)
         labels_in[row.origin.source].update(name for name, _ in row.values if name)
-    dropped, joined, settled = set[tuple[str, _Source]](), list[str](), list[str]()
+    dropped = set[tuple[str, _Source]]()
+    joined = list[str]()
+    settled = list[str]()
+    partners: dict[str, set[str]] = defaultdict(set)  # for each list, those of other labels that it is joined with
     for recording, sources in recordings.items():
-        if len(sources) == 1 or len({each[0].split for each in sources.values()} - {None}) > 1:
+        if (
+            len(sources) == 1
+            or len({frozenset(row.split for row in each if row.split) for each in sources.values()} - {frozenset()}) > 1
+        ):
             continue
-        if len({frozenset((row.span, row.values) for row in each) for each in sources.values()}) == 1:
+        if len({frozenset((row.span, row.values, row.subject) for row in each) for each in sources.values()}) == 1:
             continue
         names, file = _names(sources), os.path.basename(recording)
         if not _are_rivals(sources, labels_in, label_type.per_frame):
             joined += [f"{file} ({some(list(names))})"] if label_type.per_frame or label_type.several else []
+            for one, other in itertools.permutations(sources, 2):
+                partners[one.file] |= set() if labels_in[one.file] & labels_in[other.file] else {other.file}
         elif kept := chosen(names, setting):
             dropped |= {(recording, source) for name, source in names.items() if name not in kept}
             settled.append(f"{file} ({' and '.join(kept)})")
@@ -72,9 +80,31 @@ def one_for_each_recording(
     if joined:
         notes.append(
             f"the labels of several lists are joined for {counted(len(joined), 'recording')}: {some(joined)}. Where "
-            "a list does not name a recording, its labels count as absent there."
+            "a list does not name a recording, its labels are unknown there."
         )
-    return [row for row in rows if (row.media.name, (row.origin.source, row.coder)) not in dropped], notes
+    used = [row for row in rows if (row.media.name, (row.origin.source, row.coder)) not in dropped]
+    return used + (_not_looked_for(used, partners, labels_in, label_type) if joined else []), notes
+
+
+def _not_looked_for(
+    rows: Sequence[Annotation],
+    partners: Mapping[str, set[str]],
+    labels_in: Mapping[str, set[str]],
+    label_type: LabelType,
+) -> list[Annotation]:
+    """Rows that make a list's labels unknown in the clips that only its partners name."""
+    by_clip: dict[tuple[str, Span], dict[str, Annotation]] = defaultdict(dict)
+    for row in rows:
+        by_clip[row.media.name, WHOLE if label_type.per_frame else row.span].setdefault(row.origin.source, row)
+    found = []
+    for (_, span), by_source in by_clip.items():
+        lacking = {label for source in by_source for other in partners.get(source, ()) for label in labels_in[other]}
+        lacking -= {label for source in by_source for label in labels_in[source]}
+        if lacking:
+            values = tuple(Value(label, math.nan) for label in sorted(lacking))
+            first = next(iter(by_source.values()))
+            found.append(first._replace(values=values, span=span, subject="", is_for_the_rest=False))
+    return found
 
 
 def _names(sources: Collection[_Source]) -> dict[str, _Source]:
@@ -103,9 +133,9 @@ def _are_rivals(
 
 def _meet(one: Sequence[Annotation], other: Sequence[Annotation], per_frame: bool) -> bool:
     # A list of events speaks of the whole recording.
-    if (per_frame and not (one[0].is_frame_label and other[0].is_frame_label)) or (
-        one[0].span.in_frames != other[0].span.in_frames
-    ):
+    if per_frame and not all(row.is_frame_label for row in (*one, *other)):
+        return True
+    if len({row.span.in_frames for row in (*one, *other)}) > 1:
         return True
     reached = [-math.inf, -math.inf]
     spans = [(row.span, side) for side, rows in enumerate((one, other)) for row in rows]

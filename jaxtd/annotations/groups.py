@@ -1,16 +1,24 @@
 """The one group of each clip, also where its rows name several, as those of two animals in one cage do."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
 from jaxtd.annotations.table import Annotation
 from jaxtd.annotations.tables.cells import plainest
+from jaxtd.media import search
+from jaxtd.media.spans import file_of
 
 
 def of_clips(by_clip: Sequence[Sequence[Annotation]]) -> tuple[list[str | None], list[str]]:
     """Groups that meet in a clip become one, so that none of them can lie on both sides of a split. Also warnings."""
+    found, notes = _by_rows(by_clip)
+    return _with_twins(found, [file_of(rows[0].media).name for rows in by_clip]), notes
+
+
+def _by_rows(by_clip: Sequence[Sequence[Annotation]]) -> tuple[list[str | None], list[str]]:
     named = [{row.group for row in rows if row.group} for rows in by_clip]
-    if all(len(names) < 2 for names in named):
+    if all(len(names) < 2 for names in named):  # nearly always, and there may be millions
         return [min(names, default=None) for names in named], []
     plain = [set(map(plainest, names)) for names in named]
     if all(len(names) < 2 for names in plain):
@@ -30,6 +38,32 @@ def of_clips(by_clip: Sequence[Sequence[Annotation]]) -> tuple[list[str | None],
         "belong together, name them alike in a column `group`."
     )
     return [None for _ in by_clip], [note] if len(by_clip) > 1 else []
+
+
+def _with_twins(groups: list[str | None], paths: Sequence[str]) -> list[str | None]:
+    """Files that hold one recording's tracks, such as the filtered and the unfiltered, are in one group."""
+    by_name: dict[str, dict[str, str]] = defaultdict(dict)
+    for path in set(paths):
+        if stem := search.unfiltered_stem(path):
+            by_name[os.path.basename(stem)][path] = stem
+    recording_of: dict[str, str] = {}
+    for name, stems in by_name.items():
+        uses = Counter(stems.values())
+        if len(stems) == 2 and sum(map(search.is_filtered, stems)) == 1:  # perhaps in two folders
+            recording_of |= dict.fromkeys(stems, name)
+        else:
+            recording_of |= {path: stem for path, stem in stems.items() if uses[stem] > 1}
+    if not recording_of:
+        return groups
+    given: dict[str, set[str]] = defaultdict(set)
+    for path, group in zip(paths, groups):
+        if group and path in recording_of:
+            given[recording_of[path]].add(plainest(group))
+    names = [{plainest(group)} if group else set() for group in groups]
+    for own, path in zip(names, paths):
+        if path in recording_of:
+            own |= given[recording_of[path]] or {recording_of[path]}
+    return _joined(names)
 
 
 def _joined(by_clip: Sequence[Collection[str]]) -> list[str | None]:

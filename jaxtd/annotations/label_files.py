@@ -32,7 +32,8 @@ def videos_at(path: str, of_tracks: bool) -> list[str]:
     if not os.path.isdir(path):
         named = [path] if os.path.exists(path) else sorted(glob.glob(path))
         if of_tracks:  # a single table is taken for a list
-            return [each for each in named if files.suffix(each) in {".npy", *series.HDF5} or each != path]
+            tracks = [each for each in named if files.suffix(each) in {".npy", *series.HDF5} or each != path]
+            return search.without_unfiltered(tracks)
         return [each for each in named if files.suffix(each) not in pairing.SUFFIXES and kind_of(each) == "clip"]
     if of_tracks:
         found = [media.name for media in search.search_tracks(path)]

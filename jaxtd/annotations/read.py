@@ -14,7 +14,7 @@ from jaxtd.annotations.tables import names
 from jaxtd.config import settings
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError
-from jaxtd.media import files, series
+from jaxtd.media import files, search, series
 from jaxtd.runs.record import RECORD_FORMAT
 
 Data = str | os.PathLike[str] | Pairs
@@ -102,6 +102,8 @@ def read_annotations(path: str, data: DataConfig, label_type: LabelType) -> Anno
         )
     if len(found.rows) > MAX_CLIPS:
         raise JaxtdError(f"{path} holds more than the limit of {MAX_CLIPS:,} clips. Use a part of it.")
+    if data.tracks and not os.path.isfile(path):
+        found.notes += search.note_on_filtered({row.media.name for row in found.rows})
     if data.columns and not found.columns:
         found.notes.append(f"data.columns is not used for {path}, which is no list.")
     if data.labels and not any(row.origin.source != path and row.origin.unit for row in found.rows):

@@ -14,6 +14,7 @@ SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "tes
 )
 BACKGROUND = "background"
 NOT_KNOWN = "NA"  # the label that jaxtd writes for a stretch that was not measured, or not looked at
+ROUNDING = 1e-3  # seconds: lists give times to the millisecond
 ALL_NUMBERS = ("*",)  # as a label type's columns
 
 
@@ -33,6 +34,7 @@ class LabelType(NamedTuple):
     numbers: bool = False  # values are measurements
     per_frame: bool = False  # a clip is a whole recording, and rows label its parts
     columns: tuple[str, ...] = ()  # to read in place of the label's
+    has_background: bool = False  # the user says that nothing happens where no row lies
 
     @property
     def is_one_class(self) -> bool:
@@ -91,6 +93,10 @@ class Annotation(NamedTuple):
     def is_unknown(self) -> bool:
         """Whether it says of its span that nothing is known."""
         return len(self.values) == 1 and not self.values[0].name
+
+    def for_the_rest(self) -> "Annotation":
+        """A row that makes its recording unknown wherever no row lies."""
+        return self._replace(values=(UNKNOWN,), span=WHOLE, subject="", is_for_the_rest=True)
 
     @classmethod
     def of_class(cls, media: Media, label: str, split: str | None = None, group: str | None = None) -> "Annotation":

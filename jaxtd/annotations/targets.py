@@ -9,10 +9,8 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxtd.annotations.clips import Clip
-from jaxtd.annotations.table import WHOLE, Annotation, LabelType, Span
+from jaxtd.annotations.table import ROUNDING, WHOLE, Annotation, LabelType, Span
 from jaxtd.errors import JaxtdError, some
-
-_ROUNDING = 1e-3  # seconds: lists give times to the millisecond
 
 
 class FrameTimes(NamedTuple):
@@ -31,7 +29,7 @@ class FrameTimes(NamedTuple):
                 "its labels are in seconds, but it has no timestamps. Give start_frame and end_frame instead."
             )
         start, end = span.start or 0, np.inf if span.end is None else span.end
-        slack = 0 if span.in_frames else _ROUNDING
+        slack = 0 if span.in_frames else ROUNDING
         first, after = along.searchsorted([start - slack, end + 1 if span.in_frames else end - slack]).tolist()
         if first < after or span.in_frames:
             return slice(first, after)
@@ -76,15 +74,20 @@ def to_targets(
         for rows, row in cells:
             is_covered[rows] |= bool(row.values) or row.span != WHOLE
         targets[~is_covered] = np.nan
-    for is_known in (False, True):  # an empty cell only lacks what another row may give
-        for rows, annotation in cells:
-            for name, value in annotation.values:
-                if math.isnan(value) != is_known:
-                    targets[rows, column_of.get(name, slice(None))] = value
+    said = [(rows, row.span, name, value) for rows, row in cells for name, value in row.values]
+    for rows, _, name, value in sorted(said, key=lambda each: _weight(each[1], each[3], label_type)):
+        targets[rows, column_of.get(name, slice(None))] = value
     for rows, row in cells:
         if row.is_unknown and frames is not ONE_ROW:
             targets[rows] = np.nan
     return targets
+
+
+def _weight(span: Span, value: float, label_type: LabelType) -> tuple[float, ...]:
+    """Which value holds where rows meet, whatever their order: a label over its absence, and of numbers the later."""
+    if math.isnan(value):  # An empty cell only lacks what another row may give.
+        return ()
+    return (span.start or 0, value) if label_type.numbers else (value,)
 
 
 def _fill_absent(

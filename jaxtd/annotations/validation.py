@@ -1,6 +1,5 @@
 """What makes annotations contradict one another, whatever format they came from."""
 
-import itertools
 import math
 import os
 from collections import Counter
@@ -21,8 +20,6 @@ def validate(by_clip: Iterable[Sequence[Annotation]], label_type: LabelType) -> 
             repeated[rows[0].origin.source] += len(rows) - 1
             continue
         _refuse_second_value(rows, label_type)
-        if label_type.per_frame and not (label_type.several or label_type.numbers):
-            _refuse_overlaps(rows)
         _refuse_second_split(rows)
     return [f"{source}: an earlier row's clip is repeated in {counted(n, 'row')}." for source, n in repeated.items()]
 
@@ -68,24 +65,3 @@ def _refuse_second_split(rows: Sequence[Annotation]) -> None:
             f"{_file(other)} is in {other.split} here and in {given[0].split} on {_place(given[0], other)}. A "
             "recording stays on one side: give all its rows one split, or cut the file in two."
         )
-
-
-def _refuse_overlaps(rows: Sequence[Annotation]) -> None:
-    """Spans may touch, even in one frame: many lists leave the end out."""
-    present = [(name, row) for row in rows for name, value in row.values if value == 1]
-    present.sort(key=lambda each: (each[1].span.in_frames, each[1].span.start or 0))
-    for _, same_unit in itertools.groupby(present, lambda each: each[1].span.in_frames):
-        (last_name, last), *later = same_unit  # the last is the row that reaches furthest so far
-        for name, row in later:
-            if name != last_name and (row.span == last.span or (row.span.start or 0) < _end(last) - 1e-3):
-                raise row.origin.error(
-                    f"{name} overlaps {last_name} on {_place(last, row)}, so a frame of {_file(row)} has several "
-                    "labels. Keep one.",
-                    WrongTask,
-                )
-            if _end(row) >= _end(last):
-                last_name, last = name, row
-
-
-def _end(row: Annotation) -> float:
-    return math.inf if row.span.end is None else row.span.end

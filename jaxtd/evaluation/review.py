@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxtd import tasks
 from jaxtd.annotations.read import list_clips
+from jaxtd.annotations.tables import reviewed
 from jaxtd.config.schema import DataConfig
 from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.errors import BadClip, JaxtdError
@@ -71,7 +72,7 @@ def suspects(record: Record, found: Predictions, most: int) -> Iterator[Item]:
         labelled = (
             [Lane("label", found.targets[own][:, task.labels] > 0.5), *said.lanes] if frames and task.labels else []
         )
-        yield Item("suspect", each, media[path], said._replace(lanes=labelled))
+        yield Item(reviewed.SUSPECT, each, media[path], said._replace(lanes=labelled))
 
 
 def unsure(network: Network, found: Predictions, clips: Sequence[Media], most: int) -> list[Item]:
@@ -94,7 +95,7 @@ def unsure(network: Network, found: Predictions, clips: Sequence[Media], most: i
                 continue
             said = annotating.of_rows(task, frames, rows, "model")
             said = said if network.per_frame else said._replace(lanes=[])
-            items += [Item("unsure", each, media, said) for each in stretches.unsure(task, number, rows, length)]
+            items += [Item(reviewed.UNSURE, each, media, said) for each in stretches.unsure(task, number, rows, length)]
             items = sorted(items, key=lambda item: -item.stretch.urgency)[:most]
             update(number + 1)
     return items
@@ -128,7 +129,7 @@ def _row(item: Item, data: DataConfig) -> JsonObject:
     times, inner = sampler.times(whole), media.whole if isinstance(media, Excerpt) else media
     step = whole.interval or 1 / (data.own_rate or ASSUMED_RATE)
     return {
-        "kind": item.kind,
+        reviewed.KIND: item.kind,
         "path": os.path.abspath(file_of(media).name),
         "crop": ",".join(map(str, inner.box)) if isinstance(inner, Cropped) else None,
         "start_frame": first,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtd.annotations.metrics import runs
+from jaxtd.annotations.tables.reviewed import NOTHING
 from jaxtd.annotations.targets import one_hot
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.tasks.results import rows_of
@@ -15,7 +16,6 @@ from jaxtd.tasks.task import Task
 AGAINST_NOTHING = 0.6
 FULL_LENGTH = 0.6  # of a usual event. Shorter disagreements are mostly about where an event's edge lies
 LEAST_ERRORS = 2  # of the usual size, for a number to be suspect
-NOTHING = "nothing"
 
 
 class Stretch(NamedTuple):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from jaxtd.errors import some
@@ -18,6 +18,8 @@ _COMPANIONS = files.LISTS | {
 }
 _COUNTER = re.compile(r"(frame|img|image|t)?[\W\d_]*", re.IGNORECASE)  # frame_3_01 may count seconds and frames
 _NO_TRACKS = re.compile(r"(?<![a-z])(labels?|annotations?|events|readme|metadata)(?![a-z])", re.IGNORECASE)
+_TRACKS = {".npy", *series.HDF5, *series.TEXT}
+_FILTERED = "_filtered"
 _CLOCK = re.compile(r"\d\d[-_:.hT ]\d\d[-_:.m]\d\d|\d{6}")
 
 
@@ -83,19 +85,46 @@ def search(folder: str, skipped: Skipped, above: tuple[str, ...] = (), named: in
 
 
 def search_tracks(folder: str, above: tuple[str, ...] = ()) -> Iterator[Media]:
-    """Every file of tracks under `folder`. DeepLabCut writes each both as HDF5 and as CSV, beside its video."""
+    """Every recording's tracks under `folder`. DeepLabCut writes them as HDF5 and as CSV, and again once filtered."""
     if (real := os.path.realpath(folder)) in above:
         return
     entries = sorted(files.visible(folder), key=lambda entry: natural(entry.name))
     binary = {os.path.splitext(entry.name)[0] for entry in entries if files.suffix(entry.name) in series.HDF5}
+    wanted = set(without_unfiltered([entry.path for entry in entries]))
     for entry in entries:
         stem, suffix = os.path.splitext(entry.name)[0], files.suffix(entry.name)
         if entry.is_dir():
             yield from search_tracks(entry.path, (*above, real))
+        elif entry.path not in wanted:
+            continue
         elif suffix in {".npy", *series.HDF5} or (
             suffix in series.TEXT and not (stem in binary or _NO_TRACKS.search(stem))
         ):
             yield media_of(entry.path)
+
+
+def is_filtered(path: str) -> bool:
+    return files.suffix(path) in _TRACKS and os.path.splitext(path)[0].endswith(_FILTERED)
+
+
+def unfiltered_stem(path: str) -> str | None:
+    """What all files of one recording's tracks have in common. None for other files."""
+    return os.path.splitext(path)[0].removesuffix(_FILTERED) if files.suffix(path) in _TRACKS else None
+
+
+def without_unfiltered(paths: Sequence[str]) -> list[str]:
+    """Without the tracks whose filtered twin is among `paths`."""
+    filtered = {unfiltered_stem(path) for path in paths if is_filtered(path)}
+    return [path for path in paths if is_filtered(path) or unfiltered_stem(path) not in filtered]
+
+
+def note_on_filtered(paths: Collection[str]) -> list[str]:
+    """Says which of the tracks that were found stand for an unfiltered twin."""
+    filtered = sorted(filter(is_filtered, paths))
+    beside = (entry.path for folder in set(map(os.path.dirname, filtered)) for entry in files.visible(folder))
+    unused = {unfiltered_stem(path) for path in beside if not is_filtered(path) and path not in paths}
+    twins = [os.path.basename(path) for path in filtered if unfiltered_stem(path) in unused]
+    return [f"filtered tracks are used, and not the unfiltered files beside them: {some(twins)}."] if twins else []
 
 
 def kind_of_entry(path: str) -> str | None:

@@ -26,7 +26,10 @@ def kind(config: Config) -> type[Task]:
 
 
 def label_type(config: Config) -> LabelType:
-    return kind(config).takes._replace(per_frame=config.task.per_frame, columns=config.task.columns)
+    task = config.task
+    return kind(config).takes._replace(
+        per_frame=task.per_frame, columns=task.columns, has_background=task.background is True
+    )
 
 
 def for_clips(config: Config, clips: Sequence[Clip], order: Sequence[str]) -> Task:

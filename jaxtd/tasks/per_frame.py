@@ -12,7 +12,7 @@ import numpy as np
 from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.metrics import EventCounts
 from jaxtd.annotations.segmentation import SegmentScores
-from jaxtd.annotations.table import BACKGROUND, WrongTask
+from jaxtd.annotations.table import BACKGROUND
 from jaxtd.config.schema import Config
 from jaxtd.errors import counted
 from jaxtd.runs.record import Learnt
@@ -100,14 +100,7 @@ class FrameClasses(Task):
 
     def targets(self, annotated: np.ndarray) -> np.ndarray:
         present = annotated[:, self.labels] > 0
-        shared = present.sum(1) > 1
-        # People let one span end on the frame where the next begins. Such a frame is unknown; more is a contradiction.
-        if len(twice := np.flatnonzero(shared[1:] & shared[:-1])):
-            names = " and ".join(self.names[self.labels[k]] for k in np.flatnonzero(present[twice[0]]))
-            raise WrongTask(
-                f"frame {twice[0]:,} is marked as both {names}, but a frame has one class. For behaviours that "
-                "overlap, use --task.kind multilabel."
-            )
+        shared = present.sum(1) > 1  # as when two rows are rounded to one frame
         unknown = shared | (np.isnan(annotated).any(1) & ~(annotated > 0).any(1))
         if self.labels.start:
             present = np.column_stack([~present.any(1), present])

@@ -130,7 +130,8 @@ def test_predicted_events_read_back():
         {"a.mp4": [("x", 10, 19), ("x", 5, 6)], "b.npy": [("=y", 3, 4)]},
         "",
     )
-    assert "seconds do not fit the frames" in read("e.csv", content.replace("1,2", "1,3"))[1]
+    with pytest.raises(JaxtdError, match="line 2: the frames and seconds disagree"):
+        read("e.csv", content.replace("1,2", "1,3"))
 
 
 def test_the_tools_own_samples(corpus):

@@ -43,10 +43,10 @@ def test_a_second_level_is_warned_of_and_the_layout_reads_it(pattern, layout):
     assert len(clips) == 6 and {(label, group) for _, label, _, group in clips} == expected and not notes
 
 
-@pytest.mark.parametrize(("pattern", "layout"), [("{}/{}/1.mp4", "label/split"), ("{1}_set/{0}/1.mp4", "split/label")])
+@pytest.mark.parametrize(("pattern", "layout"), [("{}/{}/1.mp4", "label/split"), ("{1}_set/{0}/1.mp4", None)])
 def test_splits_at_another_level_or_by_other_names(pattern, layout):
     make(*(pattern.format(label, split) for label in "ab" for split in ("train", "test")))
-    assert f"--data.layout {layout}" in index()[1]
+    assert f"--data.layout {layout}" in index()[1] if layout else not index()[1]
     assert {clip[1:3] for clip in index(layout=layout)[0]} == {(a, b) for a in "ab" for b in ("train", "test")}
 
 
@@ -212,11 +212,30 @@ def test_arrays_side_by_side():
 @pytest.mark.parametrize(
     ("paths", "note"),
     [
-        ("train/Fall/1.mp4 train/walk/2.mp4 test/fall/3.mp4", "different classes: fall and Fall"),
-        ("fall/1.mp4 walk/2.mp4 unlabeled/3.mp4", "unlabeled is read as a class"),
+        ("sit_down/1.mp4 sit-down/2.mp4", "different classes: sit-down and sit_down"),
         ("fall/1.mp4 walk/2.mp4 test/3.mp4", "test is read as a class, not as a split"),
     ],
 )
 def test_folders_that_may_be_no_classes_are_named(paths, note):
     make(*paths.split())
     assert note in index()[1]
+
+
+@pytest.mark.parametrize(
+    ("paths", "message"),
+    [
+        ("train/Fall/1.mp4 train/walk/2.mp4 test/fall/3.mp4", "fall and Fall differ only in case"),
+        ("train_set/1.mp4 test_set/2.mp4", "look like splits"),
+    ],
+)
+def test_folders_that_are_no_classes_are_refused(paths, message):
+    make(*paths.split())
+    with pytest.raises(JaxtdError, match=message):
+        index()
+
+
+def test_clips_that_have_no_label_yet_make_no_class():
+    make("fall/1.mp4", "walk/2.mp4", "unlabeled/3.mp4")
+    clips, notes = index()
+    assert [clip[1] for clip in clips] == ["fall", "walk"]
+    assert "in unlabeled have no label yet" in notes

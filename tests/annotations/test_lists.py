@@ -4,6 +4,7 @@ import datetime
 import io
 import json
 import os
+import zipfile
 from collections import Counter
 from pathlib import Path
 
@@ -194,7 +195,7 @@ def test_a_workbook_reads_as_it_shows():
         [],
         ["Video", "Class", "Start", "End"],
         [7, 1.0, datetime.time(1, 20), datetime.time(0, 1, 30, 500_000)],
-        ["b.mp4", "run", 0.1 + 0.2, "=C5+1"],
+        ["b.mp4", "run", 0.1 + 0.2],
     ]
     book = workbook(About=[["made by", "us"], ["in", 2026]], Clips=rows)
     book["Clips"]["A4"].number_format, book["Clips"]["C4"].number_format = "000", "h:mm"
@@ -203,7 +204,21 @@ def test_a_workbook_reads_as_it_shows():
     listing = read_clips("l.xlsx", DataConfig())
     found = [(os.path.relpath(clip.media.name), clip.label) for clip in listing.clips]
     assert found == [("007#t=80,90.5", "1"), ("b.mp4#t=0.3,", "run")]
-    assert "no result is stored for 1 formula" in listing.notes[0] and "not About" in listing.notes[1]
+    assert "not About" in listing.notes[0]
+
+
+def test_a_formula_without_its_result_is_no_empty_end():
+    workbook(Clips=[["path", "label", "start", "end"], ["a.mp4", "x", 1, "=C2+1"]]).save("l.xlsx")
+    with pytest.raises(JaxtdError, match=r"row 2: .*not a time.*no result is stored for 1 formula"):
+        read_clips("l.xlsx", DataConfig())
+
+
+def test_a_formula_whose_result_is_empty_is_an_empty_cell():
+    workbook(Clips=[["path", "label", "start", "end"], ["a.mp4", "x", 1, '=""']]).save("written.xlsx")
+    with zipfile.ZipFile("written.xlsx") as written, zipfile.ZipFile("l.xlsx", "w") as saved:
+        for name in written.namelist():  # as Excel stores it
+            saved.writestr(name, written.read(name).replace(b'<c r="D2">', b'<c r="D2" t="str">'))
+    assert read_clips("l.xlsx", DataConfig()).clips[0].media.name.endswith("a.mp4#t=1,")
 
 
 def test_sheets_may_be_splits():
@@ -211,10 +226,15 @@ def test_sheets_may_be_splits():
     assert [clip[1:3] for clip in read_clips("l.xlsx", DataConfig()).clips] == [("x", "train"), ("y", "test")]
 
 
-def test_rows_lost_in_an_open_quote_or_above_the_header_are_named():
-    read('z.mp4,run\npath,label,note\na.mp4,run,"odd\nb.mp4,sit,\nc.mp4,sit,\n')
-    notes = " ".join(read_clips("list.csv", DataConfig()).notes)
-    assert "line 1 names a clip" in notes and "line 3: a quoted cell" in notes
+def test_rows_above_the_header_are_named():
+    read("z.mp4,run\npath,label\na.mp4,run\n")
+    assert "line 1 names a clip" in read_clips("list.csv", DataConfig()).notes[0]
+
+
+def test_an_open_quote_loses_no_rows():
+    with pytest.raises(JaxtdError, match="line 2: a quoted cell runs over the rows below"):
+        read('path,label,note\na.mp4,run,"odd\nb.mp4,sit,\nc.mp4,sit,\n')
+    assert len(read('path,label,note\na.mp4,run,"odd\ndark, blurred, short"\nc.mp4,sit,\n')) == 2
 
 
 def test_labels_that_are_spelt_nearly_alike_are_named():

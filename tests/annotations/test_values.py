@@ -194,27 +194,50 @@ def test_hundredths_after_a_colon_are_refused():
     ("content", "wanted", "note"),
     [
         ("path,frame,label\na.mp4,0,x\na.mp4,25,x\na.mp4,50,y", FRAMES, "the frames between rows are unknown"),
-        ("path;label\na.mp4;1.234\nb.mp4;987,5", NUMBERS, "line 2: 1.234 is read with decimals"),
-        ("path\tlabel\na.mp4\t9.5\nb.mp4\t1,234", NUMBERS, "line 3: 1,234 is read with decimals"),
-        ("path;label;start;end\na.mp4;x;1;2,5\nb.mp4;y;1;1.200", FRAMES, "1.200 is read with decimals"),
         ("path,time,label\na.mp4,0,x\na.mp4,12.5,y", FRAMES, "read as a point event"),
-        ("path,label,start\na.mp4,x,0\na.mp4,y,12.5", LabelType(), "not to the next row"),
-        ("path,label\na.mp4,-999\nb.mp4,55", NUMBERS, "-999 in label is read as a number"),
+        ("path,label\na.mp4,-999\nb.mp4,55", NUMBERS, "-999 count as unknown"),
         ("path,label\na.mp4,x y\nb.mp4,x\nc.mp4,y", SEVERAL, "x y is read as one class"),
         ("path,label\na.mp4,sit_down\nb.mp4,sit down", LabelType(), "different classes: sit_down and sit down"),
-        ("path,label\na.mp4,x\nb.mp4,Unlabeled", LabelType(), "Unlabeled is read as a class"),
+        ("path,label\na.mp4,x\nb.mp4,Unlabeled", LabelType(), "left out: Unlabeled (1, from line 3)"),
         (
             "path,label\na.mp4,x\nb.mp4,#NV\nc.mp4,—",
             LabelType(),
             "unlabelled rows are left out: #NV (1, from line 3), —",
         ),
-        ("a.mp4,train\nb.mp4,test", LabelType(), "test is read as a class, not as a split"),
+        ("a.mp4,walk\nb.mp4,test", LabelType(), "test is read as a class, not as a split"),
     ],
 )
 def test_doubtful_labels_are_named(content, wanted, note):
     Path("list.csv").write_text(content)
     (found,) = read_clips("list.csv", DataConfig(), wanted).notes
     assert note in found
+
+
+@pytest.mark.parametrize(
+    ("content", "wanted", "message"),
+    [
+        ("path;label\na.mp4;1.234\nb.mp4;987,5", NUMBERS, "line 2: the mark in 1.234"),
+        ("path\tlabel\na.mp4\t9.5\nb.mp4\t1,234", NUMBERS, "line 3: the mark in 1,234"),
+        ("path;label;start;end\na.mp4;x;1;2,5\nb.mp4;y;1;1.200", FRAMES, "line 3: the mark in 1.200"),
+        ("path,label,start\na.mp4,x,0\na.mp4,y,12.5", LabelType(), "only start.*start=start,end=start"),
+        ("path,label,von,bis\na.mp4,x,2,4\na.mp4,y,7,8", SEVERAL._replace(per_frame=True), "start=von,end=bis"),
+        ("path,label,split\na.mp4,x,#REF!", LabelType(), "line 2: the split"),
+        ("a.mp4,train\nb.mp4,test", LabelType(), "names of splits"),
+    ],
+)
+def test_what_would_be_misread_is_refused(content, wanted, message):
+    with pytest.raises(JaxtdError, match=message):
+        read(content, wanted)
+
+
+def test_a_code_for_missing_is_no_number_unless_the_others_are_like_it():
+    assert read("path,label\na.mp4,-999\nb.mp4,55", NUMBERS)["a.mp4"] == [("label", None)]
+    assert read("path,label\na.mp4,-999\nb.mp4,-950", NUMBERS)["a.mp4"] == [("label", -999)]
+
+
+def test_a_video_with_far_more_labels_than_frames_is_refused():
+    with pytest.raises(JaxtdError, match=r"has 6 frames, but data\[0\] has labels for 12"):
+        read_clips([(write_video("a.mp4", fading(0, frames=6)), list("xy" * 6))], DataConfig(), FRAMES)
 
 
 def test_invisible_characters_make_no_other_class():

@@ -38,10 +38,19 @@ def read(root: str, layout: str | None, of_tracks: bool = False) -> Annotations:
             _add(media, below[-1], levels, split, annotations)
     _refuse_single_images(annotations.rows, below)
     annotations.notes += skipped.notes()
+    if layout is None and _are_named_for_splits({parts[0] for parts in below}):
+        if all(len(parts) > 2 for parts in below):
+            return read(root, "split/label", of_tracks)
+        raise JaxtdError(
+            f"The folders in {root} look like splits, but hold no folder for each class. Add those, or give a list of "
+            "labels. If they are the classes themselves, give --data.layout label."
+        )
+    classes = dict.fromkeys(row.values[0].name for row in annotations.rows)
+    if same := cells.alike(classes, str.casefold):
+        raise JaxtdError(f"{root}: the classes {same} differ only in case. Spell their folders alike, or apart.")
     if layout is None and (doubt := _doubt(below)):
         annotations.notes.append(f"{root}: {doubt} If the folders are read rightly, --data.layout label says so.")
     else:
-        classes = dict.fromkeys(row.values[0].name for row in annotations.rows)
         annotations.notes += [f"{root}: {doubt}" for doubt in cells.doubts(classes)]
     return annotations
 
@@ -68,6 +77,12 @@ def _are_splits(folders: list[str]) -> bool:
     train = folders[splits.index("train")]
     first = next(search(train, Skipped(), named=0), None)
     return first is None or os.path.dirname(first.name) != train
+
+
+def _are_named_for_splits(folders: set[str]) -> bool:
+    """As train_set and test_set are."""
+    splits = set(map(names.split_named, folders))
+    return len(splits) > 1 and None not in splits
 
 
 def _subfolders(folder: str, annotations: Annotations, skipped: Skipped) -> list[str]:
@@ -121,6 +136,10 @@ def _add(media: Media, parts: list[str], levels: list[str], split: str | None, a
     if "split" in name_of and not (split := names.split_named(name_of["split"])):
         annotations.problems.append(Problem(media.name, f"its folder {name_of['split']} is not train, val or test"))
         return
+    if cells.is_not_yet_labelled(name_of["label"]):
+        note = f"the clips in {name_of['label']} have no label yet, and are not used. If it is a class, rename it."
+        annotations.notes += [] if note in annotations.notes else [note]
+        return
     group = "/".join(part for level, part in named if level == "group")
     annotations.rows.append(Annotation.of_class(media, name_of["label"], split, group or None))
 
@@ -129,8 +148,6 @@ def _doubt(below: list[list[str]]) -> str | None:
     """What the folders' names may say beyond the classes that are read from the top level."""
     tops = sorted({parts[0] for parts in below}, key=natural)
     read = f"the classes are read from the top folders ({some(tops)})"
-    if len(tops) > 1 and all(map(names.split_named, tops)):
-        return f"{read}, which look like splits. Name them train, val and test, or give --data.layout split/label."
     nested = Counter((parts[0], parts[1]) for parts in below if len(parts) > 2)
     tops_of = defaultdict(set)
     for top, second in nested:

@@ -5,16 +5,16 @@ import functools
 import math
 import os
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
-from jaxtd.annotations import clock
+from jaxtd.annotations import clock, coverage
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.table import ALL_NUMBERS, WHOLE, Annotation, Annotations, Guess, Origin, Problem, Span
-from jaxtd.annotations.tables import columns, labels, locating, names, rows
+from jaxtd.annotations.tables import columns, labels, locating, names, remarks, reviewed, rows
 from jaxtd.annotations.tables.columns import Column
 from jaxtd.annotations.tables.rows import Row
 from jaxtd.annotations.tables.table import Table, is_clip_name
-from jaxtd.errors import some
+from jaxtd.errors import JaxtdError, some
 from jaxtd.media import files
 from jaxtd.media.arrays import Array
 from jaxtd.media.crops import Cropped
@@ -28,9 +28,13 @@ FindFiles = Callable[[list[Row], Column, str], Iterable[Row]]
 _CARRIED = (None, "group", "split")  # the roles of columns that describe a recording
 
 
-def read(file: LabelFile, prepare: Callable[[Table], Table] = lambda table: table) -> Annotations:
+def read(file: LabelFile) -> Annotations:
+    return read_tables(file.tables, file)
+
+
+def read_tables(found: Sequence[Table], file: LabelFile) -> Annotations:
     """Of several tables, those named for a split are used, or else the first with a path and a label."""
-    score, found = columns.header_score(file.data.columns), file.tables
+    score = columns.header_score(file.data.columns)
     used = {table: split for table in found if (split := names.split_named(table.part or ""))}
     if "train" not in used.values() or len(used) < 2:
         used = {max(found, key=lambda table: score(table.header or ()) > len(columns.ROLES)): ""}
@@ -41,7 +45,7 @@ def read(file: LabelFile, prepare: Callable[[Table], Table] = lambda table: tabl
         )
     annotations = Annotations()
     for table, split in used.items():
-        annotations.extend(read_table(prepare(table), dataclasses.replace(file, split=split or file.split)))
+        annotations.extend(read_table(table, dataclasses.replace(file, split=split or file.split)))
     return annotations
 
 
@@ -56,12 +60,16 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
         return annotations
     named = columns.named(table, () if label_type.columns == ALL_NUMBERS else label_type.columns)
     roles = columns.assign(table, file.data.columns, named, label_type.per_frame, notes)
+    table = remarks.dropped(table, roles, file.videos, notes)
     targets = labels.target_columns(table, roles, named, label_type)
     columns.need(table, roles, ["path"])
     annotations.columns, annotations.classes = columns.describe(table, roles, targets, notes), [c.name for c in targets]
     if times := columns.unread_times(table, roles, targets):
         annotations.has_unread_times, setting = True, shlex.quote("start={},end={}".format(*times))
-        notes.append(f"{table.name}: if {' and '.join(times)} are times, give --data.columns {setting}.")
+        advice = f"if {' and '.join(times)} are times, give --data.columns {setting}."
+        if label_type.per_frame:
+            raise JaxtdError(f"{table.name} has no start and end, which labels in time need; {advice}")
+        notes.append(f"{table.name}: {advice}")
     found = rows.read(table, roles, label_type.per_frame, notes)
     if subject := columns.subject(table, file.data.columns, roles, targets):
         found = rows.with_subjects(table, found, subject)
@@ -73,6 +81,7 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
         annotations.guesses[advice] = Guess("labels of frames" if is_frame_label else "point events", table.name)
     found = [row._replace(split=row.split or file.split) for row in found] if file.split else found
     found = labels.with_values(table, found, targets, label_type, notes)
+    found = reviewed.with_the_rest_unknown(table, found) if label_type.per_frame else found
     found = list(find_files(found, roles["path"], file.videos)) if find_files else found
     media_at, clock_of, source = functools.cache(media_of), functools.cache(clock.of), table.name
     paths = locating.locate(table, found, file.videos, notes)
@@ -117,7 +126,7 @@ def _counted_from_zero(table: Table, found: list[Row], paths: list[str], notes: 
             last[path] = max(last.get(path, 0), row.frames[1] or 0)
     if set(first.values()) != {1}:
         return found
-    if not any((own := clock.of(path)) and own.frames == end for path, end in last.items()):
+    if not any((own := coverage.duration_of(media_of(path))) and own.frames == end for path, end in last.items()):
         notes.append(f"{table.name}: every file starts at 1, but frames are counted from 0 here.")
         return found
     notes.append(f"{table.name}: its frames count from 1, so 1 is taken off each.")

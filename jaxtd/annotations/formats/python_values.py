@@ -12,6 +12,7 @@ from typing import Protocol, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxtd.annotations import against_recordings
 from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, LabelType, Origin, Span, Value
 from jaxtd.annotations.tables import cells
 from jaxtd.errors import BadClip, JaxtdError, counted, some
@@ -48,7 +49,12 @@ def read(pairs: Pairs, label_type: LabelType) -> Annotations:
         if label_type.per_frame and frames is None and (labelled := _count(pair[1])):
             # Programs disagree by a frame or two on a video's length, so this is no error, as it is for an array.
             with contextlib.suppress(BadClip):  # reported when the clips are examined
-                if labelled != (frames := len(media.timeline().keys)):
+                if labelled > (frames := len(media.timeline().keys)) + against_recordings.leeway(frames):
+                    raise JaxtdError(
+                        f"{media.name} has {frames:,} frames, but {name} has labels for {labelled:,}. Give one for "
+                        "each frame."
+                    )
+                if labelled != frames:
                     uneven.append(f"{media.name} has {labelled:,} for {frames:,}")
     annotations.classes = [] if label_type.is_one_class else reader.names
     if uneven:

@@ -19,9 +19,10 @@ _MISSING = {
     *("", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "\\n", "-", "--", "–", "—", "?", "??", "???"),
     *("#n/a", "#na", "#nv", "#n/d", "#n/b", "#н/д", *_ERRORS),
 }
-_NOT_YET = frozenset(["-1", ".", "unlabeled", "unlabelled", "unsorted", "undefined", "tbd", "todo"])
 # Of those, the spellings that people also give to a class.
 _ALSO_CLASSES = frozenset(["none", "None", "NONE", "Null", "na", "Na", "Nan", "nat", "Nat", "NAT"])
+_NOT_YET = frozenset(["unlabeled", "unlabelled", "unsorted", "tbd", "todo"])
+_PERHAPS_NOT_YET = frozenset(["-1", ".", "undefined"])
 _SECONDS = {
     "seconds": 1,
     "milliseconds": 1e-3,
@@ -44,7 +45,11 @@ def is_missing(cell: str) -> bool:
 
 
 def is_unlabelled(cell: str) -> bool:
-    return is_missing(cell) and cell not in _ALSO_CLASSES
+    return (is_missing(cell) and cell not in _ALSO_CLASSES) or is_not_yet_labelled(cell)
+
+
+def is_not_yet_labelled(name: str) -> bool:
+    return name.lower() in _NOT_YET
 
 
 def tidy(cell: str) -> str:
@@ -72,7 +77,7 @@ def alike(names: Iterable[str], plain: Callable[[str], str] = plainest) -> str:
 def doubts(classes: Collection[str]) -> list[str]:
     """Why some of these names may not be the classes that they are read as."""
     found, known = [], set(classes)
-    if marks := [name for name in classes if name.lower() in _NOT_YET or (is_missing(name) and name != "-")]:
+    if marks := [name for name in classes if name.lower() in _PERHAPS_NOT_YET or (is_missing(name) and name != "-")]:
         found.append(f"{some(marks)} is read as a class. If it means unlabelled, write NA, or leave those clips out.")
     # A train is also a vehicle.
     if splits := [name for name in classes if SPLITS.get(name.lower()) in ("val", "test")]:
@@ -138,7 +143,7 @@ def in_thousands(written: Collection[str]) -> str | None:
 
 
 def split(cell: str) -> str | None:
-    if not is_missing(cell) and cell.lower() not in SPLITS:
+    if cell.lower() in _ERRORS or not (is_missing(cell) or cell.lower() in SPLITS):
         raise ValueError(
             f"the split is {cell!r}, but must be train, val or test. If the column holds something else, give "
             "--data.columns split=none."

@@ -3,12 +3,14 @@
 import contextlib
 import operator
 import re
+import shlex
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from jaxtd.annotations.table import SPLITS, WrongTask
 from jaxtd.annotations.tables import cells
 from jaxtd.annotations.tables.names import (
+    has_unknown_unit,
     is_subject,
     key,
     may_be_group,
@@ -315,6 +317,11 @@ def _with_units(table: Table, roles: dict[str, Column], notes: list[str]) -> dic
     for role, column in times.items():
         if role.startswith("start") and key(column.name).startswith("offset"):
             notes.append(f"{table.name}: {column.name} is read as the start. If it is the end, say so in data.columns.")
+        if column.unit is None and has_unknown_unit(column.name):
+            raise JaxtdError(
+                f"{table.name}: the unit of {column.name} is not known. Convert it to seconds, or give the unit, as in "
+                f"--data.columns {shlex.quote(f'{role}_ms={column.name}')} (or _s, _min, _frames)."
+            )
         if column.unit is None and (shared != "seconds" or re.search(r"[(\[]", column.name)):
             notes.append(
                 f"{table.name}: {column.name} is read as {shared}. If that is wrong, give the unit, as in "

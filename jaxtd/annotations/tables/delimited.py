@@ -87,6 +87,11 @@ def _spaced(content: str, above: int) -> Iterator[Numbered]:
             yield number, words
 
 
+def _is_like(line: list[str], row: list[str]) -> bool:
+    """Whether a line names a file where the row does, or repeats one of its cells."""
+    return any(is_clip_name(cell.strip()) or (cell and cell == other) for cell, other in zip(line, row))
+
+
 def _records(table: Table, content: str, above: int, notes: list[str]) -> Iterator[Numbered]:
     lines, delimiter = io.StringIO(content), str(table.delimiter)
     for _ in range(above):
@@ -97,9 +102,13 @@ def _records(table: Table, content: str, above: int, notes: list[str]) -> Iterat
         for cells in reader:
             following = above + reader.line_num + 1
             if following > number + 1 and table.header:
-                inside = (line for cell in cells for line in cell.split("\n")[1:])
-                if any(line.count(delimiter) >= len(table.header) - 1 for line in inside):
-                    swallowed.append(number)
+                inside = (line.split(delimiter) for cell in cells for line in cell.split("\n")[1:])
+                like_rows = [line for line in inside if len(line) >= len(table.header)]
+                if any(_is_like(line, cells) for line in like_rows):
+                    raise JaxtdError(
+                        f"{table.path}, line {number}: a quoted cell runs over the rows below. Close its quote."
+                    )
+                swallowed += [number] if like_rows else []
             yield number, tuple(map(str.strip, cells))
             number = following
     except csv.Error as error:

@@ -5,12 +5,14 @@ import math
 import re
 from collections import Counter, defaultdict
 
-from jaxtd.annotations.table import ALL_NUMBERS, BACKGROUND, UNKNOWN, LabelType, Value, WrongTask
+from jaxtd.annotations.table import ALL_NUMBERS, BACKGROUND, SPLITS, UNKNOWN, LabelType, Value, WrongTask
 from jaxtd.annotations.tables import cells, columns, names
 from jaxtd.annotations.tables.columns import Column
 from jaxtd.annotations.tables.rows import Row, check_decimals, values
 from jaxtd.annotations.tables.table import Table
 from jaxtd.errors import JaxtdError, counted, some
+
+_CODES = (-999, -9999, -99999)  # that statistics programs write for a number that is missing
 
 
 def target_columns(table: Table, roles: dict[str, Column], named: list[Column], label_type: LabelType) -> list[Column]:
@@ -129,20 +131,28 @@ def _of_columns(
             f"{table.name}: the labels' columns hold 1 and -1, but no 0. Write 0 where a label is absent, since -1 "
             "means that nobody looked."
         )
+    marks = ["empty cells", *(["-1"] if any(cell.startswith("-1") for cell in written) else [])]
     for column, each in zip(targets, found):
-        check_decimals(table, column, notes)
-        if codes := sorted({f"{one.value:g}" for one in each if one and one.value in (-999, -9999, -99999)}):
-            notes.append(f"{table.name}: {some(codes)} in {column.name} is read as a number. If unknown, empty it.")
+        check_decimals(table, column)
+        if codes := _codes_for_unknown({one.value for one in each if one}):
+            each[:] = [Value(column.name, math.nan) if one and one.value in codes else one for one in each]
+            marks += [f"{code:g}" for code in codes]
     gaps = {
         column.name: count
         for column, each in zip(targets, found)
         if (count := sum(1 for one in each if one and math.isnan(one.value)))
     }
     if gaps:
-        marks = "empty cells and -1" if any(cell.startswith("-1") for cell in written) else "empty cells"
+        unknown = " and ".join(dict.fromkeys(marks))
         counts = [name if table.has_frame_labels else f"{name} ({count:,})" for name, count in gaps.items()]
-        notes.append(f"{table.name}: {marks} count as unknown, not as 0: {some(counts, 10)}.")
+        notes.append(f"{table.name}: {unknown} count as unknown, not as 0: {some(counts, 10)}.")
     return [tuple(filter(None, row)) for row in zip(*found)]
+
+
+def _codes_for_unknown(numbers: set[float]) -> list[float]:
+    """Those of the usual codes that lie far below all the other numbers."""
+    lowest = min((number for number in numbers.difference(_CODES) if not math.isnan(number)), default=0)
+    return [code for code in _CODES if code in numbers and code < 2 * lowest]
 
 
 def _value(name: str, parse: cells.Parse, cell: str) -> Value:
@@ -165,4 +175,9 @@ def _check_names(table: Table, first: dict[str, int], notes: list[str]) -> None:
     for earlier, later, *_ in (each for each in spellings.values() if len(each) > 1):
         problem = f"the labels {later!r} and {earlier!r} differ only in case. Spell them alike, or apart."
         raise table.error(first[later], problem)
+    if len({SPLITS.get(name.lower()) for name in first}) > 1 and all(name.lower() in SPLITS for name in first):
+        raise JaxtdError(
+            f"{table.name}: the labels ({some(sorted(first))}) are the names of splits. Add a column of labels, under "
+            "a header such as path,label,split."
+        )
     notes += [f"{table.name}: {doubt}" for doubt in cells.doubts(sorted(first, key=first.__getitem__))]

@@ -125,6 +125,11 @@ def unit_named(name: str) -> str | None:
     return _bracketed(name) or (time_named(name) or (None, None))[1] or _UNIT_OF.get("".join(words(name)[-1:]))
 
 
+def has_unknown_unit(name: str) -> bool:
+    """Whether a time's name gives a unit that cannot be converted, as in Start (ticks) or End (1/100 s)."""
+    return bool(re.search(r"[(\[].*(\d|%|\b(ticks?|samples?|bins?|epochs?|days?|cs|ds)\b)", name[:80].lower()))
+
+
 def _bracketed(name: str) -> str | None:
     inside = words("".join(re.findall(r"[(\[].*", name[:80].lower())))
     if re.search(r"m(in)?:s|ss\.ms", name.lower()):  # a clock's format, such as h:mm:ss or ELAN's ss.msec

@@ -49,28 +49,25 @@ def read(table: Table, roles: dict[str, Column], points: bool, notes: list[str])
     splits = values(table, roles.get("split"), cells.split)
     groups = values(table, roles.get("group"), lambda cell: None if cells.is_missing(cell) else cell)
     for role, given, outcome in (("split", splits, "count as training clips"), ("group", groups, "are in none")):
-        if role in roles and None in given and any(given):
+        # A recording's rows share what one of them gives.
+        settled = {path for path, cell in zip(paths, given) if cell and points}
+        if any(given) and (lacking := [n for n, cell in enumerate(given) if not cell and paths[n] not in settled]):
             notes.append(
-                f"{table.name}: there is no {roles[role].name} in {counted(given.count(None), 'row')}, the first on "
-                f"{table.where(given.index(None))}. Such rows {outcome}."
+                f"{table.name}: there is no {roles[role].name} in {counted(len(lacking), 'row')}, the first on "
+                f"{table.where(lacking[0])}. Such rows {outcome}."
             )
     if alike := cells.alike(filter(None, groups)):
         notes.append(f"{table.name}: these spellings are read as one group: {alike}. If they differ, rename one.")
     labels = table.column(roles["label"].place) if "label" in roles else ["" for _ in paths]
     for role in sorted(roles.keys() & {*TIMES, "time"}):
-        check_decimals(table, roles[role], notes)
+        check_decimals(table, roles[role])
     table = _as_typed(table, [column.place for role, column in roles.items() if role in (*TIMES, "time")])
     coders = table.column(roles["coder"].place) if "coder" in roles else ["" for _ in paths]
     if position := roles.get("frame") or roles.get("time"):
         seconds, frames = _positions(table, position, paths)
     else:
         seconds, frames = _spans(table, roles, points, notes)
-        ends = [column.name for role, column in roles.items() if role.removesuffix("_frame") in TIMES]
-        if len(ends) == 1 and len(set(paths)) < len(paths):
-            notes.append(
-                f"{table.name}: with {ends[0]} alone, each row reaches to its file's beginning or end, and not to the "
-                "next row. For that, give both a start and an end."
-            )
+        seconds, frames = _only_whole_spans(table, roles, (seconds, frames), points, notes)
     return list(
         map(
             Row,
@@ -125,13 +122,14 @@ def values(
     return [parsed[cell] for cell in written]
 
 
-def check_decimals(table: Table, column: Column, notes: list[str]) -> None:
+def check_decimals(table: Table, column: Column) -> None:
     written = table.column(column.place)
     # Between commas, a number with a comma is checked by itself.
     if table.delimiter != "," and (cell := cells.in_thousands(dict.fromkeys(written))):
-        notes.append(
-            f"{table.name}, {table.where(written.index(cell))}: {cell} is read with decimals, though the rest of "
-            f"{column.name} has another mark for those. If it marks thousands, leave it out."
+        raise table.error(
+            written.index(cell),
+            f"the mark in {cell} could be for decimals or thousands, since the rest of {column.name} has another for "
+            "decimals. Write it like the rest, without a mark for thousands.",
         )
 
 
@@ -204,13 +202,73 @@ def _spans(table: Table, roles: dict[str, Column], points: bool, notes: list[str
             f"{table.name}: the columns {given} mix frames and seconds. Give both ends in one unit, or choose columns "
             "with --data.columns."
         )
-    spans = _bounds(table, seconds, points, notes), _bounds(table, frames, points, notes)
+    spans = _bounds(table, seconds, points), _bounds(table, frames, points)
     if any(frames) and any(map(all, zip(*spans))):
         notes.append(f"{table.name}: of {given}, videos go by the times, and other clips by the frames.")
     return spans
 
 
-def _bounds(table: Table, columns: tuple[Column | None, ...], points: bool, notes: list[str]) -> list[Bounds | None]:
+def _only_whole_spans(table: Table, roles: dict[str, Column], spans: _Spans, points: bool, notes: list[str]) -> _Spans:
+    """Refuses a label whose start or end was left out. Only an empty end has a meaning: it lasts to the file's end."""
+    times = {role: column for role, column in roles.items() if role.removesuffix("_frame") in TIMES}
+    if not times:
+        return spans
+    paths = table.column(roles["path"].place)
+    labels = table.column(roles["label"].place) if "label" in roles else ["a label" for _ in paths]
+    # Of two units, one that has both ends is enough.
+    seconds = [None if _is_whole(other) and not _is_whole(own) else own for own, other in zip(*spans)]
+    frames = [None if _is_whole(other) and not _is_whole(own) else own for other, own in zip(*spans)]
+    bounds = [one or other for one, other in zip(seconds, frames)]
+    if len(times) == 1:
+        (column,) = times.values()
+        _refuse_one_time_for_each(table, column, [path for path, own in zip(paths, bounds) if own])
+        return seconds, frames
+    written = {role: table.column(column.place) for role, column in times.items()}
+    timed_paths = {path for path, own in zip(paths, bounds) if own}
+    timed_labels = {label for label, own in zip(labels, bounds) if own}
+    open_ended = []
+    for place, own in enumerate(bounds):
+        if _is_whole(own) or cells.is_unlabelled(labels[place]):
+            continue
+        marked = [role for role in times if written[role][place] and cells.is_missing(written[role][place])]
+        if own is None:
+            is_event = labels[place] in timed_labels and labels[place].lower() not in _NOTHING
+            if not (is_event and (paths[place] in timed_paths or (points and marked))):
+                continue  # It labels the whole file.
+        if own is None or own[0] is None:
+            lacking = next((role for role in times if role.startswith("start")), None)
+            fix = "Fill it in, with 0 for the file's beginning, or remove the row."
+        elif ends := [role for role in times if role == "duration" or (role in marked and role.startswith("end"))]:
+            lacking = ends[0]
+            fix = "Fill it in, or remove the row. An empty end lasts until the file ends."
+        else:
+            open_ended.append(place)
+            continue
+        if lacking:
+            raise table.error(place, f"the {times[lacking].name} is {written[lacking][place] or 'empty'}. {fix}")
+    if open_ended:
+        notes.append(
+            f"{table.name}: there is no end in {counted(len(open_ended), 'row')}, the first on "
+            f"{table.where(open_ended[0])}. Such rows last until their file ends."
+        )
+    return seconds, frames
+
+
+def _is_whole(bounds: Bounds | None) -> bool:
+    return bounds is not None and None not in bounds
+
+
+def _refuse_one_time_for_each(table: Table, column: Column, paths: list[str]) -> None:
+    """Rows with one time each may be points, or last until the next row."""
+    if len(set(paths)) < len(paths):
+        setting = shlex.quote(f"start={column.name},end={column.name}")
+        raise JaxtdError(
+            f"{table.name} has only {column.name}, so it does not say how long each row lasts. Give both a start and "
+            f"an end, or for point events, --data.columns {setting}."
+        )
+
+
+def _bounds(table: Table, columns: tuple[Column | None, ...], points: bool) -> list[Bounds | None]:
     unit = next((column.unit for column in columns if column), None)
     if unit is None:
         return [None for _ in table.rows]
@@ -234,10 +292,4 @@ def _bounds(table: Table, columns: tuple[Column | None, ...], points: bool, note
                 WrongTask if end == start else JaxtdError,
             )
         found.append(None if start is None and end is None else (start, end))
-    named = [column.name for column in columns if column]
-    if len(named) > 1 and (halves := [place for place, bounds in enumerate(found) if bounds and None in bounds]):
-        notes.append(
-            f"{table.name}: there is only one of {' and '.join(named)} in {counted(len(halves), 'row')}, the first on "
-            f"{table.where(halves[0])}. Such rows reach to the file's beginning or end."
-        )
     return found

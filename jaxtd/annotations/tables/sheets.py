@@ -17,12 +17,14 @@ if TYPE_CHECKING:
 _MAX_ROWS = 1 << 20  # Excel's own
 _MAX_CELLS = 50_000_000  # empty ones count: a few bytes can put a cell in column 16,384
 _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})""")
+_NO_RESULT = "#VALUE!"  # which, unlike an empty cell, is refused as a time
 _DAY_0 = datetime.datetime(1899, 12, 31)
 
 
 class _Sheet(NamedTuple):
     rows: list[tuple[str, ...]]
     formulas: list[tuple[int, int]]  # row and column
+    empty_texts: list[tuple[int, int]]  # formulas whose stored result is an empty text
 
 
 def read(path: str, score: HeaderScore, notes: list[str]) -> list[Table]:
@@ -31,14 +33,19 @@ def read(path: str, score: HeaderScore, notes: list[str]) -> list[Table]:
         # Programs other than spreadsheets save formulas without their results.
         written, sheets = sheets, _sheets(path, computed=True)
         for name, sheet in written.items():
-            if empty := [(row, column) for row, column in sheet.formulas if not sheets[name].rows[row][column]]:
+            rows = sheets[name].rows
+            missing = sorted(set(sheet.formulas) - set(sheets[name].empty_texts))
+            missing = [(row, column) for row, column in missing if not rows[row][column]]
+            for row, column in missing:
+                rows[row] = (*rows[row][:column], _NO_RESULT, *rows[row][column + 1 :])
+            if missing:
                 notes.append(
-                    f"{path} ({name}): no result is stored for {counted(len(empty), 'formula')}, read as empty, the "
-                    f"first in row {empty[0][0] + 1}. If there should be one, open and save the file in a spreadsheet."
+                    f"{path} ({name}): no result is stored for {counted(len(missing), 'formula')}, read as "
+                    f"{_NO_RESULT}, the first in row {missing[0][0] + 1}. Open and save the file in a spreadsheet."
                 )
     return [
-        Table(path, None, name if len(sheets) > 1 else None, "row").fill_with_header(enumerate(rows, 1), score)
-        for name, (rows, _) in sheets.items()
+        Table(path, None, name if len(sheets) > 1 else None, "row").fill_with_header(enumerate(sheet.rows, 1), score)
+        for name, sheet in sheets.items()
     ]
 
 
@@ -53,13 +60,14 @@ def _sheets(path: str, computed: bool) -> dict[str, _Sheet]:
             text.check_bytes(path, sum(member.file_size for member in archive.infolist()))
             for worksheet in openpyxl.load_workbook(file, read_only=True, data_only=computed).worksheets:
                 worksheet.reset_dimensions()  # many programs store wrong ones
-                sheet = sheets[worksheet.title] = _Sheet([], [])
+                sheet = sheets[worksheet.title] = _Sheet([], [], [])
                 for row, cells in enumerate(itertools.islice(worksheet.iter_rows(), _MAX_ROWS)):
                     count += len(cells) + 1
                     if count > _MAX_CELLS:
                         raise JaxtdError(f"{path} is past the limit of {_MAX_CELLS:,} cells. Save it as CSV.")
                     sheet.rows.append(tuple(map(_shown, cells)))
                     sheet.formulas.extend((row, column) for column, cell in enumerate(cells) if cell.data_type == "f")
+                    sheet.empty_texts.extend((row, n) for n, cell in enumerate(cells) if cell.data_type == "str")
                 # Read-only sheets, which are far quicker, do not list their merged cells.
                 _fill_merged(path, sheet.rows, archive.read(worksheet._worksheet_path))
     except JaxtdError:

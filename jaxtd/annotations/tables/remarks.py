@@ -1,0 +1,77 @@
+"""Rows that people add to a list and that label nothing: totals, means, footers and the headings of its parts."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Collection
+
+from jaxtd.annotations.tables import cells, locating
+from jaxtd.annotations.tables.columns import TIMES, Column
+from jaxtd.annotations.tables.rows import Row
+from jaxtd.annotations.tables.table import Table
+from jaxtd.errors import some
+
+_TOTAL = "(sub ?|grand )?totals?|totale|totaal|gesamt|gesamtergebnis|summe|somme|suma|итого|合计|合計|总计"
+_FIGURE = "sum|mean|average|avg|median|sd|std|stdev|sem|min|max|count|n|overall|summary|mittelwert|moyenne"
+# A spreadsheet's subtotals are named as in "day1.mp4 Total".
+_SUMMARY = re.compile(rf"({_TOTAL}|{_FIGURE})(\s*[:=(].*|\.| [^./\\]*)?|.* ({_TOTAL}|sum|average|count)", re.IGNORECASE)
+_SUFFIX = re.compile(r"\.[^\W\d_]\w{0,4}$")
+
+
+def dropped(table: Table, roles: dict[str, Column], folder: str, notes: list[str]) -> Table:
+    """The table without them. A row whose file is there under `folder` is no footer, whatever that is called."""
+    if "path" not in roles:
+        return table
+    paths = table.column(roles["path"].place)
+    labels = _column(table, roles.get("label"))
+    start = roles.get("start") or roles.get("start_frame") or roles.get("frame") or roles.get("time")
+    starts = _column(table, start)
+    odd = _odd_paths(set(paths) - {""})
+    usual_labels = {label for path, label in zip(paths, labels) if label and path not in odd}
+    # A file that is missing is reported later, so a row that labels something stays.
+    labelled = {
+        path
+        for path, label, first in zip(paths, labels, starts)
+        if label and (first or label in usual_labels or not (start or re.search("[ :]", path)))
+    }
+    no_files = {path for path in odd if path not in labelled or _SUMMARY.fullmatch(path)}
+    no_files -= _found(table, paths, labels, folder) if no_files else set()
+    timed_labels = {label for label, first in zip(labels, starts) if not cells.is_missing(first)}
+    times = [column.place for role, column in roles.items() if role.removesuffix("_frame") in TIMES]
+
+    def is_remark(place: int) -> bool:
+        row = table.rows[place]
+        if not paths[place]:
+            return any(map(_SUMMARY.fullmatch, row))
+        if timed_labels and labels[place] not in timed_labels and _SUMMARY.fullmatch(labels[place]):
+            return True
+        return paths[place] in no_files or (0 in times and bool(_SUMMARY.fullmatch(row[0])))
+
+    remarks = dict.fromkeys(filter(is_remark, range(len(paths))))
+    if not remarks or len(remarks) == len(paths):
+        return table
+    named = [f"{table.where(place)} ({next(filter(None, table.rows[place]))[:40]})" for place in remarks]
+    notes.append(f"{table.name}: totals and remarks are not used: {some(named, 10)}.")
+    kept = [place for place in range(len(paths)) if place not in remarks]
+    return dataclasses.replace(table, rows=[table.rows[n] for n in kept], numbers=[table.numbers[n] for n in kept])
+
+
+def _column(table: Table, column: Column | None) -> list[str]:
+    return table.column(column.place) if column else ["" for _ in table.rows]
+
+
+def _odd_paths(paths: Collection[str]) -> set[str]:
+    """Those that do not look like the names of the list's files."""
+    bare = {path for path in paths if not _SUFFIX.search(path)}
+    summaries = {path for path in bare if _SUMMARY.fullmatch(path)}
+    sentences = {path for path in bare - summaries if " " in path}
+    words = bare - summaries - sentences
+    if len(words) <= len(paths) - len(bare) > 0:  # the files are named with their suffixes
+        return bare
+    return summaries | (sentences if len(sentences) < len(words) else set())
+
+
+def _found(table: Table, paths: list[str], labels: list[str], folder: str) -> set[str]:
+    rows = [Row(place, path, label) for place, (path, label) in enumerate(zip(paths, labels)) if path]
+    located = dict(zip((row.path for row in rows), locating.locate(table, rows, folder, [])))
+    return {path for path, file in located.items() if os.path.exists(file)}
