@@ -47,18 +47,21 @@ def of_lists(paths: Sequence[str], wanted: Sequence[str] | None, data: DataConfi
 
 
 def of_coders(path: str, data: DataConfig) -> list[Coding]:
-    """Of every coder in one list."""
+    """Of every coder in one list who can be compared with another."""
     annotations = _read(path, data)
     recordings = _by_coder(annotations)
-    if all(len(rows_of) < 2 for rows_of in recordings):
+    sharing = sorted({name for rows_of in recordings if len(rows_of) > 1 for name in rows_of})
+    if not sharing:
         raise JaxtdError(
             f"No recording in {path} has labels from two coders. Name the coders in a column `coder`, or give a second "
             "list to compare it with."
         )
-    everyone = sorted({name for rows_of in recordings for name in rows_of})
+    alone = [rows[0].media.name for rows_of in recordings for name, rows in rows_of.items() if name not in sharing]
+    if alone:
+        warn(f"these recordings are left out, since their coders share none with another: {some(alone, 10)}.")
     return [
         _coding(name, path, annotations, [row for rows_of in recordings for row in rows_of.get(name, ())])
-        for name in everyone
+        for name in sharing
     ]
 
 
@@ -169,7 +172,7 @@ def in_common(codings: Sequence[Coding]) -> list[list[Clip]]:
         used = {clips[side].media.name for clips in recordings}
         if alone := [clip.media.name for clip in coding.clips if clip.media.name not in used]:
             warn(
-                f"{coding.name} has {counted(len(alone), 'recording')} that not all have coded, which are left out: "
+                f"{coding.name} has {counted(len(alone), 'recording')} that not all have coded. Left out: "
                 f"{some(alone, 10)}. A row without a label says that a recording was watched and nothing happened."
             )
     return recordings

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import shutil
 import xml.dom.minidom
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from jaxtd.cli import main
+from jaxtd.runs.directory import Run
 from tests.annotations import tools
 
 LABELS = ("groom", "rear")
@@ -226,12 +228,22 @@ def test_a_list_without_any_event_has_zeros(call):
     assert figures(call("bouts", events("a.mov,NA,0,4"), "--json"), "label", "count", "observed") == [("", 0, 6)]
 
 
+def test_a_run_has_zeros_for_what_it_never_found(call):
+    run = Run(shutil.copytree(Path(__file__).parents[1] / "fixtures/tasks1/events", "run"))
+    tools.video("a.mov")
+    run.events.write_text("path,label,score,start_frame,end_frame,start,end\n../a.mov,,,,,,\n")
+    found = figures(call("bouts", "run", "--json"), "label", "count", "observed")
+    assert found and found == [(name, 0, 10) for name in run.record().classes[1:]]
+
+
 def test_parts_that_every_recording_has_keep_their_zeros_and_individuals_are_not_invented(call):
     header = "path,label,start,end,animal"
     parts = events("a.mp4,x,0,1,resident", "a.mp4,x,0,4,intruder", "b.mp4,x,0,3,resident", "c.mp4,,,,", header=header)
     assert [row["seconds"] for row in call("bouts", parts, "--json")] == [1, 4, 3, 0, 0, 0]
     binned = figures(call("bouts", parts, "--bin", 2, "--json")[:4], "animal", "seconds")
     assert binned == [("resident", 1), ("resident", 0), ("intruder", 2), ("intruder", 2)]
+    away = events("a.mp4,x,0,1,resident", "a.mp4,x,0,4,intruder", "b.mp4,NA,,,intruder", header=header)
+    assert [row["seconds"] for row in call("bouts", away, "--json")] == [1, 4, 0, None]
     individuals = events("a.mp4,x,0,1,m1", "a.mp4,x,0,2,m2", "b.mp4,x,0,3,m3", "b.mp4,,,,m4", header=header)
     found = figures(call("bouts", individuals, "--json"), "animal", "seconds")
     assert found == [("m1", 1), ("m2", 2), ("m3", 3), ("m4", 0)]

@@ -44,7 +44,7 @@ def fleiss(ratings):
 
 
 def test_a_recording_that_one_person_coded_is_left_out_and_named(score, printed):
-    rows = ["a.mp4,x,0,1,Anna", "a.mp4,x,3,4,Ben", "b.mp4,x,0,4,Anna", "c.mp4,x,0,4,Ben"]
+    rows = ["a.mp4,x,0,1,Anna", "a.mp4,x,3,4,Ben", "b.mp4,x,0,4,Anna", "c.mp4,x,0,4,Ben", "d.mp4,,,,"]
     path = listed("l.csv", *rows, header=f"{HEADER},coder")
     for words in ([path, "--coders", "Anna", "Ben", path], [path, "--coders", "anna", "ben"], [path]):
         found = score(*words)
