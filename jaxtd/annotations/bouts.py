@@ -12,13 +12,12 @@ from jaxtyping import Float
 from jaxtd.annotations import in_time
 from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.metrics import runs
-from jaxtd.annotations.table import BACKGROUND, Annotation
+from jaxtd.annotations.table import BACKGROUND, ROUNDING, Annotation
 from jaxtd.annotations.targets import FrameTimes, to_targets
 from jaxtd.errors import JaxtdError
 from jaxtd.media.timeline import Timeline
 
 MOST_BINS = 100_000  # of a recording
-_ROUNDING = 1e-3  # seconds: tools give times to the millisecond
 _DIGITS = 9  # of a second, to which times are rounded so that spans that touch have one edge
 
 
@@ -113,7 +112,7 @@ def _in_recording(row: Annotation, frames: FrameTimes, end: float) -> tuple[floa
     if not (row.span.in_frames or row.is_frame_label):
         start, stop = (round(time, _DIGITS) for time in (row.span.start or 0, row.span.end or 0))
         # An end that was rounded down leaves no sliver of observed time.
-        reaches_end = row.span.end is None or (start < stop and 0 < end - stop <= _ROUNDING)
+        reaches_end = row.span.end is None or (start < stop and 0 < end - stop <= ROUNDING)
         return start, max(start, end) if reaches_end else stop
     first, after, _ = frames.within(row.span).indices(len(frames.numbers))
     assert frames.times is not None

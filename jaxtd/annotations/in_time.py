@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterable, Sequence
 
 from jaxtd.annotations import label_files
-from jaxtd.annotations.clips import Clip
+from jaxtd.annotations.clips import Clip, Listing, to_clips
 from jaxtd.annotations.read import read_annotations
 from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, LabelType, Span, WrongTask
 from jaxtd.config import settings
-from jaxtd.config.schema import DataConfig
+from jaxtd.config.schema import DataConfig, TaskConfig
 from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.media.timeline import Media, Timeline
 
@@ -32,6 +32,11 @@ def _read(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
             if (alone := label_files.read_without_videos(os.path.abspath(path), data, label_type)).rows:
                 return alone
         raise
+
+
+def to_recordings(annotations: Annotations, coder: str | None, task: TaskConfig) -> Listing:
+    """A clip for each recording, with the rows of all its subjects."""
+    return to_clips(annotations, OVERLAPPING._replace(has_background=task.background is True), coder)
 
 
 def timeline_of(media: Media, rate: float | None) -> Timeline | None:

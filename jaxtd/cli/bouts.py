@@ -15,6 +15,7 @@ def declare(parser: Parser) -> None:
     parser.add_output("--out", "CSV|XLSX", "write the table there, and not to the screen", suffixes=TABLES)
     parser.add_output("--picture", "SVG|PNG", "draw each recording's ethogram", suffixes=(".svg", ".png"))
     parser.add_settings(("data.rate", "data.root", "data.labels", "data.columns", "data.coder", "data.label_fps"))
+    parser.add_settings(("task.background",))
 
 
 def run(arguments: Namespace) -> None:
@@ -22,8 +23,8 @@ def run(arguments: Namespace) -> None:
 
     if arguments.bin is not None and not 0 < arguments.bin < math.inf:
         raise JaxtdError(f"--bin is {arguments.bin:g}, but must be a number of seconds above 0.")
-    data = settings.anchor(settings.override(Config(), overrides(arguments))).data
-    found = bout_table.read(arguments.list, data)
+    config = settings.anchor(settings.override(Config(), overrides(arguments)))
+    found = bout_table.read(arguments.list, config)
     arguments.outputs.protect(inputs.of_listing(found.listing))
     rows = bout_table.rows(found, arguments.bin)
     if arguments.picture:

@@ -28,12 +28,10 @@ def run(arguments: Namespace) -> None:
     config = settings.anchor(settings.override(Config(), overrides(arguments)))
     if arguments.predicted or arguments.coders:
         paths = [arguments.truth, arguments.predicted or arguments.truth]
-        compared = codings.of_lists(paths, arguments.coders, config.data)
+        compared = codings.of_lists(paths, arguments.coders, config)
     else:
-        compared = codings.of_coders(arguments.truth, config.data)
-    # Where a prediction leaves a gap, it is wrong and not unknown.
-    truths = 1 if arguments.predicted else len(compared)
-    found = agreement.compare(compared, config.data, truths if config.task.background is False else 0)
+        compared = codings.of_coders(arguments.truth, config)
+    found = agreement.compare(compared, config, has_prediction=bool(arguments.predicted))
     about = {key: value for key, value in vars(found).items() if key != "pairs"}
     if arguments.predicted:
         scores = found.pairs[0].scores

@@ -16,7 +16,7 @@ from jaxtd.annotations.segmentation import FrameCounts, Pair, SegmentScores, sco
 from jaxtd.annotations.table import BACKGROUND, WHOLE
 from jaxtd.annotations.tables import cells
 from jaxtd.annotations.targets import FrameTimes, to_targets
-from jaxtd.config.schema import DataConfig
+from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some
 from jaxtd.evaluation.codings import Coding, in_common
 from jaxtd.runtime.terminal import warn
@@ -63,8 +63,12 @@ class _Coded(NamedTuple):
     length: int
 
 
-def compare(codings: Sequence[Coding], data: DataConfig, without_background: int = 0) -> Comparison:
-    """Over the time that all have coded. In the first `without_background` codings, time without a label is unknown."""
+def compare(codings: Sequence[Coding], config: Config, has_prediction: bool) -> Comparison:
+    """Over the time that all have coded. With `has_prediction`, the last is one."""
+    data = config.data
+    # Even without a background, a gap in a prediction is wrong and not unknown.
+    backgrounds = [config.task.background is not False for _ in codings]
+    backgrounds[-1] |= has_prediction
     recordings = in_common(codings)
     labels = _labels(codings, recordings)
     lane_of = {name: lane for lane, name in enumerate([BACKGROUND, *labels])}
@@ -74,7 +78,7 @@ def compare(codings: Sequence[Coding], data: DataConfig, without_background: int
     compared = not_found = 0
     for clips, subjects in zip(recordings, _by_subject(codings, recordings)):
         frames = _frames(clips, rate, bool(data.label_fps))
-        own = [_coded(each, lane_of, frames.times, without_background) for each in subjects]
+        own = [_coded(each, lane_of, frames.times, backgrounds) for each in subjects]
         coded += own
         unknown_seconds += [_seconds(_unknown_frames(each), frames) for each in own]
         not_found += not frames.is_found
@@ -179,10 +183,10 @@ def _frames(clips: Sequence[Clip], rate: float | None, label_rate_is_given: bool
     return _Frames(FrameTimes(np.arange(count), edges[:-1]), edges if rate or in_seconds else None, False)
 
 
-def _coded(clips: Sequence[Clip], lane_of: Mapping[str, int], frames: FrameTimes, without_background: int) -> _Coded:
+def _coded(clips: Sequence[Clip], lane_of: Mapping[str, int], frames: FrameTimes, backgrounds: list[bool]) -> _Coded:
     present, unknown = [], []
-    for side, clip in enumerate(clips):
-        own, own_unknown = _in_lanes(clip, lane_of, frames, has_background=side >= without_background)
+    for clip, has_background in zip(clips, backgrounds):
+        own, own_unknown = _in_lanes(clip, lane_of, frames, has_background)
         shared = _shared_ends(own)
         present.append(own)
         unknown += [own_unknown, *(shared + lane * lanes.LANE for lane in lane_of.values() if len(shared))]

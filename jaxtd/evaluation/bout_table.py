@@ -4,10 +4,10 @@ import dataclasses
 from typing import NamedTuple
 
 from jaxtd.annotations import against_recordings, bouts, in_time
-from jaxtd.annotations.clips import Listing, class_order, to_clips
+from jaxtd.annotations.clips import Listing, class_order
 from jaxtd.annotations.table import BACKGROUND, WHOLE, with_notes
 from jaxtd.annotations.tables import names
-from jaxtd.config.schema import DataConfig
+from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media.files import short_names
 from jaxtd.runs.directory import Run
@@ -21,9 +21,10 @@ class Ethograms(NamedTuple):
     recordings: list[bouts.Ethogram]  # one for each subject
 
 
-def read(path: str, data: DataConfig) -> Ethograms:
+def read(path: str, config: Config) -> Ethograms:
     """`path` has labels in time, or is a run, which stands for its events."""
-    listing = _listing(path, data)
+    data = config.data
+    listing = _listing(path, config)
     found = {value.name for clip in listing.clips for value in clip.values}
     labels = class_order({*found, *listing.classes} - {"", BACKGROUND}, listing.classes)
     if not labels:
@@ -36,6 +37,8 @@ def read(path: str, data: DataConfig) -> Ethograms:
     for clip, subjects in zip(listing.clips, watched):
         if timeline := in_time.timeline_of(clip.media, rate):
             measured.append((clip, timeline.duration))
+        if config.task.background is False:
+            clip = clip._replace(annotations=(*clip.annotations, clip.annotations[0].for_the_rest()))
         recordings += bouts.ethograms(clip, subjects, labels, timeline, rate)
     if len(recordings) == len(listing.clips):  # A recording's only subject is carried like any other column.
         recordings = [each._replace(subject="") for each in recordings]
@@ -45,10 +48,10 @@ def read(path: str, data: DataConfig) -> Ethograms:
     return Ethograms(listing, labels, recordings)
 
 
-def _listing(path: str, data: DataConfig) -> Listing:
+def _listing(path: str, config: Config) -> Listing:
     run = Run(path)
     is_run = run.exists() and run.events.exists()
-    annotations = in_time.read(str(run.events) if is_run else path, data)
+    annotations = in_time.read(str(run.events) if is_run else path, config.data)
     if is_run:
         annotations.classes = list(run.record().classes)
     if any(column.startswith("p(") for column in annotations.columns):
@@ -57,7 +60,7 @@ def _listing(path: str, data: DataConfig) -> Listing:
     try:
         if annotations.has_unread_times or (labelled and all(row.span == WHOLE for row in annotations.rows)):
             raise JaxtdError(f"{path} has no labels with a start and an end, which bouts need.")
-        listing = to_clips(annotations, in_time.OVERLAPPING, data.coder)
+        listing = in_time.to_recordings(annotations, config.data.coder, config.task)
     except JaxtdError as error:
         raise with_notes(error, annotations.notes) from error
     for note in listing.notes:

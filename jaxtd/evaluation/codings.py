@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from jaxtd.annotations import coders, in_time
-from jaxtd.annotations.clips import Clip, to_clips
+from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.table import Annotation, Annotations
 from jaxtd.annotations.tables import cells, names
-from jaxtd.config.schema import DataConfig
+from jaxtd.config.schema import Config, DataConfig
 from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.media.crops import Cropped
 from jaxtd.runtime.terminal import warn
@@ -28,12 +28,12 @@ class Coding(NamedTuple):
     rate: float | None  # frames a second, where the list gives that
 
 
-def of_lists(paths: Sequence[str], wanted: Sequence[str] | None, data: DataConfig) -> list[Coding]:
+def of_lists(paths: Sequence[str], wanted: Sequence[str] | None, config: Config) -> list[Coding]:
     """Of two lists, or of one list twice. `wanted` has the name of a coder for each."""
-    lists = {path: _read(path, data) for path in dict.fromkeys(paths)}
+    lists = {path: _read(path, config.data) for path in dict.fromkeys(paths)}
     if not wanted:
-        return [_of_list(path, lists[path]) for path in paths]
-    codings = [_of_coder(path, lists[path], name) for path, name in zip(paths, wanted)]
+        return [_of_list(path, lists[path], config) for path in paths]
+    codings = [_of_coder(path, lists[path], name, config) for path, name in zip(paths, wanted)]
     first, second = (
         {row.origin for clip in coding.clips for row in clip.annotations if row.coder or in_time.has_label(row)}
         for coding in codings
@@ -46,9 +46,9 @@ def of_lists(paths: Sequence[str], wanted: Sequence[str] | None, data: DataConfi
     return codings
 
 
-def of_coders(path: str, data: DataConfig) -> list[Coding]:
+def of_coders(path: str, config: Config) -> list[Coding]:
     """Of every coder in one list who can be compared with another."""
-    annotations = _read(path, data)
+    annotations = _read(path, config.data)
     recordings = _by_coder(annotations)
     sharing = sorted({name for rows_of in recordings if len(rows_of) > 1 for name in rows_of})
     if not sharing:
@@ -60,42 +60,39 @@ def of_coders(path: str, data: DataConfig) -> list[Coding]:
     if alone:
         warn(f"these recordings are left out, since their coders share none with another: {some(alone, 10)}.")
     return [
-        _coding(name, path, annotations, [row for rows_of in recordings for row in rows_of.get(name, ())])
+        _coding(name, path, annotations, [row for rows_of in recordings for row in rows_of.get(name, ())], config)
         for name in sharing
     ]
 
 
 def _read(path: str, data: DataConfig) -> Annotations:
-    # Label Studio's reader keeps only the coders who are asked for, whereas BORIS's joins those into one.
     annotations = in_time.read(path, dataclasses.replace(data, coder="*"))
-    if annotations.columns.get("Observation id") == "coder":
-        annotations = in_time.read(path, dataclasses.replace(data, coder=None))
     for note in annotations.notes:
         warn(note)
     return annotations
 
 
-def _coding(name: str, path: str, annotations: Annotations, rows: list[Annotation]) -> Coding:
+def _coding(name: str, path: str, annotations: Annotations, rows: list[Annotation], config: Config) -> Coding:
     """The choice among coders has been made, so the rows are all joined."""
-    clips = to_clips(Annotations(rows), in_time.OVERLAPPING, "*").clips
-    return Coding(name, path, clips, annotations.rate)
+    listing = in_time.to_recordings(Annotations(rows), "*", config.task)
+    for note in listing.notes:
+        warn(note)
+    return Coding(name, path, listing.clips, annotations.rate)
 
 
-def _of_list(path: str, annotations: Annotations) -> Coding:
+def _of_list(path: str, annotations: Annotations, config: Config) -> Coding:
     try:
-        rows, notes = coders.one_for_each_recording(annotations.rows, in_time.OVERLAPPING, None)
+        coders.one_for_each_recording(annotations.rows, in_time.OVERLAPPING, None)
     except JaxtdError as error:
         rivals = max(_by_coder(annotations), key=len)
         raise JaxtdError(
             f"{path} has several coders, observations or lists for one recording: {some(list(rivals), 10)}. Give a "
             "name for each of the two lists with --coders, or give this list alone for the agreement among its coders."
         ) from error
-    for note in notes:
-        warn(note)
-    return _coding(path, path, annotations, rows)
+    return _coding(path, path, annotations, annotations.rows, config)
 
 
-def _of_coder(path: str, annotations: Annotations, wanted: str) -> Coding:
+def _of_coder(path: str, annotations: Annotations, wanted: str, config: Config) -> Coding:
     recordings = _by_coder(annotations)
     everyone = sorted({name for rows_of in recordings for name in rows_of})
     # A whole name is never taken for a word of another name.
@@ -107,14 +104,14 @@ def _of_coder(path: str, annotations: Annotations, wanted: str) -> Coding:
         for row in rows_of.get(name, ())
     ]
     if rows:
-        return _coding(wanted, path, annotations, rows)
+        return _coding(wanted, path, annotations, rows, config)
     if any(_coders_of_rows(annotations)) or any(len(rows_of) > 1 for rows_of in recordings):
         raise JaxtdError(
             f"--coders names {wanted}, but the coders in {path} are {some(everyone, 10)}. Give one of those, or '*' "
             "for all of a list's labels."
         )
     warn(f"{path} names no coders, so the name {wanted} is not used.")
-    return _of_list(path, annotations)
+    return _of_list(path, annotations, config)
 
 
 def _coders_of_rows(annotations: Annotations) -> list[str]:

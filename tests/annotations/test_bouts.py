@@ -221,6 +221,15 @@ def test_recordings_that_are_not_there_keep_zeros_and_unknowns_apart(call):
     assert "no end" in call("bouts", events("a.mp4,x,1,2", "a.mp4,y,0,"), code=2)
 
 
+def test_the_background_can_be_ruled_in_or_out(call):
+    for name in "abc":
+        tools.video(f"{name}.mov")
+    path = events("a.mov,x,0,4", "a.mov,y,4,10", "b.mov,x,0,6", "b.mov,y,6,10", "c.mov,x,2,3")
+    assert call("bouts", path, "--json")[-1]["observed"] == 1
+    assert call("bouts", path, "--json", "--task.background", "true")[-1]["observed"] == 10
+    assert call("bouts", events("c.mov,x,2,3"), "--json", "--task.background", "false")[-1]["observed"] == 1
+
+
 def test_a_list_without_any_event_has_zeros(call):
     tools.video("a.mov")
     flagged = events("a.mov,0,10,0,0", header="path,start,end,groom,rear")
