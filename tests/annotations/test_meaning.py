@@ -258,6 +258,25 @@ def test_a_mistyped_correction_is_not_passed_over():
         listed(PREDICTED + WRITTEN.replace("0.1,0.5", "0.1,0..7"))
 
 
+@pytest.mark.parametrize("decimals", [2, 3, 4])
+@pytest.mark.parametrize("rate", [10, 29.97, 60])
+def test_rounded_seconds_are_no_correction_and_hide_none(rate, decimals):
+    def content(edited=None):
+        rows = [
+            f"v.npy,a,1,{first},{last + 7 * (n == edited)},{first / rate:.{decimals}f},{(last + 1) / rate:.{decimals}f}"
+            for n, (first, last) in enumerate(spans)
+        ]
+        return PREDICTED + "\n".join(rows)
+
+    np.save("v.npy", np.zeros((9, 3)))
+    for seed in range(10):
+        edges = sorted(random.Random(seed).sample(range(1, 20_000), 8))
+        spans = list(zip(edges[::2], edges[1::2]))
+        assert [row.span[:2] for row in listed(content()).clips[0].annotations] == spans
+        with pytest.raises(JaxtdError, match=f"line {seed % 4 + 2}: the frames and seconds disagree"):
+            listed(content(seed % 4))
+
+
 def test_tracks_check_one_anothers_rate():
     for name in "uv":
         np.save(f"{name}.npy", np.zeros((60, 3)))

@@ -1,6 +1,7 @@
 """The output of `predict --events` or `review`, perhaps corrected. Its rows give each span in frames and in seconds."""
 
 import dataclasses
+import math
 import os
 import statistics
 from collections import defaultdict
@@ -21,6 +22,7 @@ from jaxtd.media.opening import media_of
 _COLUMNS = ("path", "label", "score", "start_frame", "end_frame", "start", "end")
 _SIDES = ("start", "end")
 _WRITTEN_WITHIN = 6e-4  # seconds, of the frame's time that they were rounded from
+_SHOWN_WITHIN = 5.1e-3  # the same, once a spreadsheet has saved them with two decimals
 # A recording that is not there may have had an uneven rate. Its edges may be off by so many times the usual error,
 # up to so many frames.
 _USUAL_ERRORS = 6
@@ -41,6 +43,7 @@ class _Clock(NamedTuple):
 
     rate: float
     times: np.ndarray | None = None  # and when the last one ends
+    measured_at: float = math.inf  # the time that gave the rate. Beyond it, its rounding adds up
     slack: float = 0  # in frames
     is_missing: bool = False
 
@@ -59,7 +62,8 @@ class _Clock(NamedTuple):
 
     def is_a_frames_time(self, time: float) -> bool:
         if self.times is None:
-            return abs(time - round(time * self.rate) / self.rate) < _WRITTEN_WITHIN
+            nearest = round(time * self.rate) / self.rate
+            return abs(time - nearest) < _WRITTEN_WITHIN * (1 + time / self.measured_at)
         return bool(np.abs(np.append(self.times, self.times + 1 / self.rate) - time).min() < _WRITTEN_WITHIN)
 
 
@@ -135,14 +139,19 @@ def _clock_of(path: str, edges: Sequence[tuple[int, float]]) -> _Clock | None:
     later = [(frame, time) for frame, time in edges if frame and time]
     if not later:
         return None
-    usual = statistics.median_low(frame / time for frame, time in later)
-    # The latest time has lost least to rounding.
-    frame, time = max((frame, time) for frame, time in later if abs(frame / time / usual - 1) < 1e-4 + 1e-4 / time)
-    rate = frame / time
+    usual_frame, usual_time = sorted(later, key=lambda edge: edge[0] / edge[1])[(len(later) - 1) // 2]
+    rounding = _SHOWN_WITHIN if all(round(time, 2) == time for _, time in later) else _WRITTEN_WITHIN
+    alike = [
+        (frame, time)
+        for frame, time in later
+        if abs(time - frame * usual_time / usual_frame) < rounding * (1 + frame / usual_frame)
+    ]
+    last_frame, last_time = max(alike)  # which has lost least to rounding
+    rate = last_frame / last_time
     if os.path.exists(path):
-        return _Clock(rate)
+        return _Clock(rate, measured_at=last_time)
     usual_error = sorted(abs(time * rate - frame) for frame, time in later)[(len(later) - 1) // 3]
-    return _Clock(rate, None, min(_USUAL_ERRORS * usual_error, _MOST_UNEVEN), is_missing=True)
+    return _Clock(rate, None, last_time, min(_USUAL_ERRORS * usual_error, _MOST_UNEVEN), is_missing=True)
 
 
 def _corrected(table: Table, edges: Sequence[_Edge], own: _Clock) -> list[_Edge]:

@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter, defaultdict
 
-from jaxtd.annotations.table import ALL_NUMBERS, BACKGROUND, SPLITS, UNKNOWN, LabelType, Value, WrongTask
+from jaxtd.annotations.table import ALL_NUMBERS, BACKGROUND, NOT_KNOWN, SPLITS, UNKNOWN, LabelType, Value, WrongTask
 from jaxtd.annotations.tables import cells, columns, names
 from jaxtd.annotations.tables.columns import Column
 from jaxtd.annotations.tables.rows import Row, check_decimals, values
@@ -108,7 +108,8 @@ def _of_labels(table: Table, rows: list[Row], label_type: LabelType, notes: list
     if label_type.several and table.has_frame_labels:
         found = {label: tuple(one for one in each if one.name.lower() != BACKGROUND) for label, each in found.items()}
     _check_names(table, {one.name: first[label] for label in found for one in found[label]}, notes)
-    if unknown := [label for label in first if label and label not in known]:
+    usual = ("", NOT_KNOWN) if label_type.per_frame else ("",)
+    if unknown := [label for label in first if label not in usual and label not in known]:
         notes.append(f"{table.name}: rows labelled {some(unknown)} count as unknown. If that is a label, spell it out.")
     bare = [row.place for row in rows if not (row.label or row.seconds or row.frames)]
     if bare and not label_type.per_frame:
