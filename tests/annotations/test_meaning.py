@@ -173,6 +173,12 @@ def test_a_time_that_was_left_out_is_not_made_up(header, times, problem, label_t
         listed(f"path,label,{header}\nv.mp4,a,1,2\nv.mp4,a,{times}", label_type)
 
 
+@pytest.mark.parametrize("label_type", [LabelType(), CLASSES])
+def test_an_event_without_times_does_not_fill_its_recording(label_type):
+    with pytest.raises(JaxtdError, match="line 4: the start is n/a"):
+        listed(HEADER + "v.mp4,a,1,2\nv.mp4,a,3,4\nw.mp4,a,n/a,n/a", label_type)
+
+
 def test_empty_times_that_have_a_meaning_keep_it():
     clips = listed(HEADER + "u.mp4,a,7,\nv.mp4,,,\nw.mp4,a,,\nx.mp4,NA,,3").clips
     assert list(map(drawn, clips)) == [".......aaa", "..........", "aaaaaaaaaa", "???......."]

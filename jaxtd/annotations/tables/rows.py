@@ -226,6 +226,7 @@ def _only_whole_spans(table: Table, roles: dict[str, Column], spans: _Spans, poi
     written = {role: table.column(column.place) for role, column in times.items()}
     timed_paths = {path for path, own in zip(paths, bounds) if own}
     timed_labels = {label for label, own in zip(labels, bounds) if own}
+    holds_events = points or len(timed_paths) < sum(map(bool, bounds))
     open_ended = []
     for place, own in enumerate(bounds):
         if _is_whole(own) or cells.is_unlabelled(labels[place]):
@@ -233,7 +234,7 @@ def _only_whole_spans(table: Table, roles: dict[str, Column], spans: _Spans, poi
         marked = [role for role in times if written[role][place] and cells.is_missing(written[role][place])]
         if own is None:
             is_event = labels[place] in timed_labels and labels[place].lower() not in _NOTHING
-            if not (is_event and (paths[place] in timed_paths or (points and marked))):
+            if not (is_event and (paths[place] in timed_paths or (holds_events and marked))):
                 continue  # It labels the whole file.
         if own is None or own[0] is None:
             lacking = next((role for role in times if role.startswith("start")), None)
