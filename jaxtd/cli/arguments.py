@@ -1,10 +1,11 @@
 """The flags that commands share, including one for each setting, and their way of printing."""
 
 import argparse
+import contextlib
 import os
 import re
 import typing
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -14,6 +15,7 @@ from jaxtd.config.loading import load_config, presets
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, did_you_mean
 from jaxtd.runs import fileio
+from jaxtd.runs.ledger import Ledger
 from jaxtd.runs.outputs import Outputs
 from jaxtd.runtime.terminal import printable, say
 
@@ -164,6 +166,23 @@ def config_of(arguments: argparse.Namespace) -> Config:
 def check_output(path: Path | None, *inputs: str) -> None:
     if path and path.exists() and any(os.path.exists(each) and path.samefile(each) for each in inputs):
         raise JaxtdError(f"{path} is one of the command's inputs, and would be lost. Give another name.")
+
+
+@contextlib.contextmanager
+def writing_into(arguments: argparse.Namespace, ledger: Ledger, paths: Sequence[Path]) -> Iterator[None]:
+    """For files that a run or a sweep writes itself. With --overwrite it may replace them, unless they are inputs."""
+    for path in ledger.foreign(paths):
+        arguments.outputs.check_is_no_input(path)
+    with ledger.releasing(paths if arguments.overwrite else []):
+        yield
+
+
+@contextlib.contextmanager
+def rewriting_page(arguments: argparse.Namespace, ledger: Ledger, page: Path) -> Iterator[None]:
+    """A run's page is the one file of a run that the commands which read it may replace."""
+    with ledger.releasing([page] if arguments.overwrite else []):
+        ledger.check([page])
+        yield
 
 
 def answer(arguments: argparse.Namespace, data: object, text: str) -> None:

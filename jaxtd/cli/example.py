@@ -1,23 +1,23 @@
 from argparse import Namespace
-from pathlib import Path
 
 from jaxtd.cli.arguments import Parser, answer
 from jaxtd.errors import JaxtdError
 
 
 def declare(parser: Parser) -> None:
-    parser.add_argument("folder", type=Path, metavar="FOLDER", help="a new one")
+    parser.add_output("folder", "FOLDER", "a new one", is_file=False)
 
 
 def run(arguments: Namespace) -> None:
     from jaxtd.media import example
 
     folder = arguments.folder
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    is_in_use = folder.is_dir() and any(folder.iterdir()) and not (folder / example.LABELS).exists()
+    if is_in_use and not arguments.overwrite:  # Made-up recordings must not get among real ones.
         raise JaxtdError(f"{folder} is there already. Give a new folder.")
-    example.write(folder)
+    arguments.outputs.write_samples({folder / name: content for name, content in example.files().items()})
     text = (
-        f"Wrote {example.LABELLED} recordings to {folder}/videos, their labels to {folder}/labels.csv, and "
+        f"Wrote {example.LABELLED} recordings to {folder}/videos, their labels to {folder}/{example.LABELS}, and "
         f"{example.NEW} without labels to {folder}/new."
     )
-    answer(arguments, {"folder": str(folder), "labels": str(folder / "labels.csv")}, text)
+    answer(arguments, {"folder": str(folder), "labels": str(folder / example.LABELS)}, text)

@@ -1,15 +1,15 @@
 import math
 from argparse import Namespace
 
-from jaxtd.cli.arguments import Parser, answer, overrides
+from jaxtd.cli.arguments import Parser, answer, overrides, writing_into
 from jaxtd.errors import JaxtdError
 from jaxtd.runtime.terminal import warn
 
 
 def declare(parser: Parser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a Keras .h5 or .keras file")
-    parser.add_argument("--workdir", required=True, metavar="RUN")
-    parser.add_argument("--architecture", metavar="JSON", help="for weights alone: the file from model.to_json()")
+    parser.add_input("model", "MODEL", "a Keras .h5 or .keras file")
+    parser.add_output("--workdir", "RUN", is_file=False, required=True)
+    parser.add_input("--architecture", "JSON", "for weights alone: the file from model.to_json()")
     parser.add_argument("--classes", metavar="A,B", help="their names, in the order of the outputs [0,1,...]")
     parser.add_argument(
         "--channels", choices=("rgb", "bgr"), default="rgb", help="the order that a colour model expects [rgb]"
@@ -37,7 +37,8 @@ def run(arguments: Namespace) -> None:
         arguments.channels,
     )
     made = Run(arguments.workdir)
-    record, _, warnings = import_keras(request, made)
+    with writing_into(arguments, made.ledger(), made.results):
+        record, _, warnings = import_keras(request, made, arguments.overwrite)
     for warning in warnings:
         warn(warning)
     data, pixels = record.config.data, record.preprocessing

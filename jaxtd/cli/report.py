@@ -3,7 +3,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from jaxtd.cli import inputs
-from jaxtd.cli.arguments import Parser, answer
+from jaxtd.cli.arguments import Parser, answer, rewriting_page
 from jaxtd.runs import fileio
 from jaxtd.runtime.terminal import shown
 
@@ -24,15 +24,17 @@ def run(arguments: Namespace) -> None:
     rows, alone = comparison.compare(runs), len(runs) == 1
     out = arguments.out or (runs[0].report if alone else Path("report.html"))
     is_runs_own = alone and os.path.realpath(out) == os.path.realpath(runs[0].report)
-    if not is_runs_own:
-        arguments.outputs.claim(out)
     page = pages.one_run(runs[0], Summary.of(runs[0])) if alone else pages.many_runs(runs)
-    contents = {} if is_runs_own else {out: page}
-    if arguments.csv:
-        contents[arguments.csv] = fileio.to_csv([list(rows[0]), *(list(row.values()) for row in rows)])
-    arguments.outputs.write_together(contents)
+    table = fileio.to_csv([list(rows[0]), *(list(row.values()) for row in rows)]) if arguments.csv else ""
+    tables = {arguments.csv: table} if arguments.csv else {}
     if is_runs_own:
-        fileio.write_whole(runs[0].report, page)
+        arguments.outputs.check_is_not_claimed(out)
+        with rewriting_page(arguments, runs[0].ledger(), runs[0].report):
+            arguments.outputs.write_together(tables)
+            fileio.write_whole(runs[0].report, page)
+    else:
+        arguments.outputs.claim(out)
+        arguments.outputs.write_together({out: page, **tables})
     lines = []
     for row in rows:
         parts = [f"{key}={value}" for key, value in row.items() if "." in key or key == "init"]

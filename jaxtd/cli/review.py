@@ -1,10 +1,14 @@
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from jaxtd.cli import clips, inputs
-from jaxtd.cli.arguments import TABLES, Parser, answer_table
+from jaxtd.cli.arguments import TABLES, Parser, answer_table, rewriting_page
 from jaxtd.errors import JaxtdError
 from jaxtd.runs import fileio
 from jaxtd.runtime.terminal import say
+
+if TYPE_CHECKING:
+    from jaxtd.runs.directory import Run
 
 
 def declare(parser: Parser) -> None:
@@ -16,12 +20,18 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from jaxtd.evaluation import review
     from jaxtd.runs.directory import Run
 
     if not 1 <= arguments.top <= 1000:
         raise JaxtdError(f"--top is {arguments.top}, but must be from 1 to 1,000.")
     reviewed = Run(arguments.run)
+    with rewriting_page(arguments, reviewed.ledger(), reviewed.review):
+        _review(arguments, reviewed)
+
+
+def _review(arguments: Namespace, reviewed: "Run") -> None:
+    from jaxtd.evaluation import review
+
     record, found = reviewed.record(), review.held_out(reviewed)
     unlabelled = clips.found_in(arguments, [arguments.out])
     rows, videos = review.described(list(review.suspects(record, found, arguments.top)), record.config.data)

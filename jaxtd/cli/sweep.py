@@ -1,12 +1,19 @@
+import contextlib
 from argparse import Namespace
 
-from jaxtd.cli.arguments import Parser, answer, overrides
+from jaxtd.cli import inputs
+from jaxtd.cli.arguments import Parser, answer, overrides, writing_into
 from jaxtd.errors import JaxtdError, counted, some
 
 
 def declare(parser: Parser) -> None:
-    parser.add_argument(
-        "--config", action="append", required=True, metavar="FILE|PRESET", help="a recipe; give it once for each"
+    parser.add_input(
+        "--config",
+        "FILE|PRESET",
+        "a recipe; give it once for each",
+        files=inputs.of_config,
+        repeats=True,
+        required=True,
     )
     parser.add_argument(
         "--vary",
@@ -16,7 +23,7 @@ def declare(parser: Parser) -> None:
         help="try each value, as in optim.lr=1e-3,3e-4; put ; between values that hold commas",
     )
     parser.add_argument("--seeds", type=int, default=1, metavar="N", help="train each N times [1]")
-    parser.add_argument("--workdir", required=True, metavar="DIR", help="for the runs, the report and the predictions")
+    parser.add_output("--workdir", "DIR", "for the runs, the report and the predictions", is_file=False, required=True)
     parser.add_argument("--part", default="0/1", metavar="I/N", help="do only part I of N, from 0, as in a job array")
     parser.add_settings()
     parser.usage = "jaxtd sweep --config A [--config B ...] --workdir DIR [options] [--section.field VALUE ...]"
@@ -31,7 +38,17 @@ def run(arguments: Namespace) -> None:
     every = grid.trials(recipes, arguments.seeds, folder)
     from jaxtd.sweep.run import sweep
 
-    ranking = sweep(every, grid.part_of(every, arguments.part), folder)
+    own = grid.part_of(every, arguments.part)
+    for config in {trial.recipe: trial.config for trial in every}.values():
+        arguments.outputs.protect(inputs.named_by(config))  # --vary may name files too.
+    results = [folder.report, folder.predictions]
+    for path in results:
+        arguments.outputs.check_is_no_input(path)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(writing_into(arguments, folder.ledger(), results))
+        for trial in own:
+            stack.enter_context(writing_into(arguments, trial.run.ledger(), trial.run.results))
+        ranking = sweep(every, own, folder)
     answer(arguments, ranking.to_json(folder), ranking.in_words(folder))
     if ranking.failed:
         raise JaxtdError(

@@ -1,6 +1,8 @@
+import contextlib
 from argparse import Namespace
 
-from jaxtd.cli.arguments import Parser, answer, config_of, overrides
+from jaxtd.cli import inputs
+from jaxtd.cli.arguments import Parser, answer, config_of, overrides, writing_into
 from jaxtd.config import settings
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
@@ -12,8 +14,8 @@ def declare(parser: Parser) -> None:
     parser.add_argument(
         "--minutes", type=float, metavar="M", help="without --config: the time to choose and train in [10]"
     )
-    parser.add_argument("--workdir", metavar="RUN", help="the run's directory [runs/CONFIG-HASH]")
-    parser.add_argument("--init", metavar="RUN", help="with --config: start from this run's model")
+    parser.add_output("--workdir", "RUN", "the run's directory [runs/CONFIG-HASH]", is_file=False)
+    parser.add_input("--init", "RUN", "with --config: start from this run's model", files=inputs.of_run)
     parser.add_trust()
     parser.usage = (
         "jaxtd train --data.path DATA [--minutes M | --config FILE|PRESET] [options] [--section.field VALUE ...]"
@@ -31,13 +33,16 @@ def run(arguments: Namespace) -> None:
 def _fit(arguments: Namespace, config: Config) -> JsonObject:
     if arguments.minutes is not None:
         raise JaxtdError("--minutes bounds the search for a recipe, and --config gives one. Keep one of them.")
+    from jaxtd.runs.directory import Run
     from jaxtd.runtime import startup
-    from jaxtd.training.plan import make_plan
+    from jaxtd.training.plan import make_plan, suggested_run
     from jaxtd.training.train import fit_since
 
     with startup.explaining_failures():
         plan = make_plan(config, None, arguments.init, arguments.trust_code)
-        return fit_since(arguments.started, plan, arguments.workdir)
+        made = Run(arguments.workdir) if arguments.workdir else suggested_run(plan)
+        with writing_into(arguments, made.ledger(), made.results if plan.devices.is_first else []):
+            return fit_since(arguments.started, plan, made.path)
 
 
 def _search(arguments: Namespace, config: Config) -> JsonObject:
@@ -47,6 +52,12 @@ def _search(arguments: Namespace, config: Config) -> JsonObject:
         raise JaxtdError("--init, model.ensemble and devices.coordinator need a --config.")
     if arguments.minutes is not None and not 0 < arguments.minutes <= 100_000:
         raise JaxtdError(f"--minutes is {arguments.minutes:g}, but must be above 0, and at most 100,000.")
+    from jaxtd.runs.directory import Run
     from jaxtd.search import job, search
 
-    return search.search(overrides(arguments), arguments.minutes or job.MINUTES, arguments.workdir, arguments.started)
+    workdir = arguments.workdir and str(arguments.workdir)
+    with contextlib.ExitStack() as stack:
+        if workdir:
+            made = Run(workdir)
+            stack.enter_context(writing_into(arguments, made.ledger(), [*made.results, made.chosen_config]))
+        return search.search(overrides(arguments), arguments.minutes or job.MINUTES, workdir, arguments.started)

@@ -10,7 +10,7 @@ import os
 from pathlib import Path
 from typing import BinaryIO
 
-from jaxtd.runs import fileio
+from jaxtd.runs import atomic
 from jaxtd.runtime import host
 
 _ATTRIBUTE = "user.jaxtd"
@@ -31,7 +31,7 @@ def note(file: BinaryIO, digest: str, origin: str) -> None:
 
 def origin_of(path: Path) -> str | None:
     """What the file was made from, as its writer put it. None unless it is just as jaxtd wrote it."""
-    digest = fileio.digest_of(path)
+    digest = atomic.digest_of(path)
     if digest is None:
         return None
     lines = _listed(digest)

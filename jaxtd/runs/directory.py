@@ -13,13 +13,25 @@ import numpy as np
 
 from jaxtd.config import custom, settings
 from jaxtd.errors import JaxtdError, some, writing
-from jaxtd.runs import checkpoints, fileio, moving
+from jaxtd.runs import checkpoints, fileio, ledger, moving
 from jaxtd.runs.fileio import JsonObject
+from jaxtd.runs.ledger import Ledger
 from jaxtd.runs.record import FORMAT, RECORD_FORMAT, Record
 
 SPLIT_FORMAT = 2
 SWEEP_RESULTS, SWEEP_MODEL = "sweep.json", "best.model"
 ANSWERS, OUT_OF_FOLD = "answers.npz", "out_of_fold.npz"
+SEARCH_STATE = "search.json"
+# The files that are for people, who may edit them.
+_RESULTS = ("events.csv", "predictions.csv", "problems.csv", "report.html", "labels.jpg")
+_EDITABLE = (*_RESULTS, "review.html", "config.py")
+# Those that a run reads back, and so cannot share with anything else in its folder.
+_STATE = (
+    *("summary.json", "split.json", "mistakes.json", "twins.json", "figures.json", "metrics.jsonl"),
+    *(ANSWERS, OUT_OF_FOLD, "checkpoints"),
+)
+_FOLDERS = ("tensorboard", "code", "search", "members")
+_CODE = ("data.augment", "model.encoder", "model.cell", "train.loss")
 
 
 class SplitRow(NamedTuple):
@@ -44,6 +56,7 @@ class Run:
         self.metrics, self.tensorboard = self.path / "metrics.jsonl", self.path / "tensorboard"
         self.report, self.label_picture = self.path / "report.html", self.path / "labels.jpg"
         self._config, self._summary = self.path / "config.json", self.path / "summary.json"
+        self.results = [self.path / name for name in _RESULTS]  # what training writes for people
 
     def __str__(self) -> str:
         return str(self.path.relative_to(Path.cwd()) if self.path.is_relative_to(Path.cwd()) else self.path)
@@ -53,12 +66,42 @@ class Run:
 
     def files(self) -> Iterator[Path]:
         """All that is there under the names that a run, or the sweep that it stands for, gives."""
-        places = [self.path / name for name in _NAMES] if self.exists() else []
+        places = (
+            [self.path / name for name in (self._config.name, ledger.NAME, *_EDITABLE, *_STATE, *_FOLDERS)]
+            if self.exists()
+            else []
+        )
         if self.path.name == SWEEP_MODEL:
             places += [self.path.parent / name for name in (SWEEP_RESULTS, "predictions.csv", "report.html")]
             places += self.path.parent.glob("*/seed*")
         for place in places:
             yield from (path for path in (place, *place.rglob("*")) if path.is_file())
+
+    def foreign_files(self) -> list[Path]:
+        """What people have put into the folder, or edited there."""
+        own = {*self.files(), *self.path.glob(".*")}
+        added = [path for path in self.path.rglob("*") if path.is_file() and path not in own]
+        return added + self.ledger().foreign(self.path / name for name in _EDITABLE)
+
+    def ledger(self) -> Ledger:
+        was_searching = (self.search / SEARCH_STATE).exists()
+        earlier = _EDITABLE if self.exists() else [self.chosen_config.name] if was_searching else []
+        return Ledger(self.path, _EDITABLE, earlier)
+
+    def check_writable(self) -> None:
+        """That training here would replace nothing of anyone else's."""
+        if self.path.exists() and not self.path.is_dir():
+            raise JaxtdError(f"{self.path} is not a run, but a file. Choose another --workdir.")
+        if not self.exists():
+            places = [*(self.path / name for name in (*_STATE, SWEEP_RESULTS)), *map(self.code_copy, _CODE)]
+            places += [self.path / name for name in _FOLDERS if not (self.path / name).is_dir()]
+            if (self.search / SEARCH_STATE).exists():  # A search writes this before its model.
+                places.remove(self.path / OUT_OF_FOLD)
+            if foreign := [str(path.relative_to(self.path)) for path in places if os.path.lexists(path)]:
+                raise JaxtdError(f"{self.path} is not a run, but holds {some(foreign)}. Choose another --workdir.")
+        self.ledger().check(self.results)
+        if self.path.parent.name == "members" and (ensemble := Run(self.path.parent.parent)).exists():
+            ensemble.check_writable()
 
     def record(self) -> Record:
         """The stored record. It may name custom code, but nothing is imported: see `trusted_record`."""
@@ -93,6 +136,13 @@ class Run:
         return "best" if train.patience and train.restore_best and checkpoints.has_best(self.checkpoints) else "latest"
 
     def write_record(self, record: Record) -> None:
+        """Training begins with this, so it is also where a finished run is checked before it goes further."""
+        data = record.config.data
+        lists = [path for path in (data.path, data.val_path, data.test_path) if path and os.path.isfile(path)]
+        if taken := [path for path in self.results if path.exists() and any(map(path.samefile, lists))]:
+            raise JaxtdError(f"{taken[0]} holds the run's labels, which would be lost. Choose another --workdir.")
+        self.check_writable()
+        self.ledger().begin()
         fileio.write_json(self._config, {**record.to_json(), "workdir": str(self.path)})
 
     def write_code(self, record: Record) -> None:
@@ -186,10 +236,8 @@ class Run:
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the directory against a second trainer. The system frees it however this process ends."""
-        if self.path.exists() and not self.exists():
-            foreign = [p.name for p in self.path.iterdir() if p.name in _OURS] if self.path.is_dir() else ["a file"]
-            if foreign:
-                raise JaxtdError(f"{self.path} is not a run, but holds {some(foreign)}. Choose another --workdir.")
+        if not (self.exists() and self._summary.exists()):  # A finished run may have nothing more to write.
+            self.check_writable()
         made = not self.path.exists()
         lock = filelock.FileLock(self.path / ".lock", timeout=0)
         with writing(self.path, "choose another --workdir"):
@@ -208,19 +256,3 @@ class Run:
                 with contextlib.suppress(OSError):
                     (self.path / ".lock").unlink(missing_ok=True)
                     self.path.rmdir()
-
-
-_NAMES = (
-    *("config.json", "summary.json", "split.json", "mistakes.json", "twins.json", "figures.json", "metrics.jsonl"),
-    *(ANSWERS, OUT_OF_FOLD, "checkpoints", "tensorboard", "code", "search", "members"),
-    *("events.csv", "predictions.csv", "problems.csv", "config.py", "report.html", "review.html", "labels.jpg"),
-)
-_OURS = (
-    "checkpoints",
-    "metrics.jsonl",
-    "summary.json",
-    "split.json",
-    "report.html",
-    "predictions.csv",
-    "problems.csv",
-)

@@ -1,73 +1,32 @@
-"""Writing files so that a crash leaves the old or the new, and so that names stay text."""
+"""Writing a run's files, and the JSON and tables in them, in which names stay text."""
 
-import contextlib
 import csv
-import hashlib
 import io
 import json
 import math
-import os
 import re
-import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-from jaxtd.errors import JaxtdError, writing
+from jaxtd.errors import JaxtdError
+from jaxtd.runs import atomic
+from jaxtd.runs.ledger import Ledger
 
 Json = Any  # what json.loads gives: checked where it is read
 JsonObject = dict[str, Json]
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
-    with replacing(path) as file:
-        file.write(to_bytes(content))
+    """For a file in one of jaxtd's own folders. What a user names is written by `Outputs`."""
+    raw = to_bytes(content)
+    Ledger(path.parent).before_writing(path, raw)
+    with atomic.replacing(path) as file:
+        file.write(raw)
 
 
 def to_bytes(content: str | bytes) -> bytes:
     return content.encode(errors="backslashreplace") if isinstance(content, str) else content
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that appears under its name only once it is whole. Links to it and its permissions stay."""
-    with writing(path):
-        if path.exists() and not path.is_file():  # such as /dev/stdout
-            with open(path, "wb") as file:
-                yield file
-            return
-        target = Path(os.path.realpath(path))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{target.name}.partial")
-        partial.unlink(missing_ok=True)  # after a kill
-        try:
-            with open(partial, "x+b") as file:
-                with contextlib.suppress(OSError):  # The file is new, or its disk has no permissions.
-                    shutil.copymode(target, partial)
-                    shutil.chown(partial, group=target.stat().st_gid)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(partial, target)
-        finally:
-            partial.unlink(missing_ok=True)
-
-
-def digest(file: BinaryIO) -> str:
-    file.seek(0)
-    summed = hashlib.sha256()
-    while block := file.read(1 << 20):
-        summed.update(block)
-    return summed.hexdigest()[:32]
-
-
-def digest_of(path: Path) -> str | None:
-    """None unless it is a file that can be read."""
-    with contextlib.suppress(OSError):
-        if path.is_file():
-            with open(path, "rb") as file:
-                return digest(file)
-    return None
 
 
 def to_table(rows: Sequence[Sequence[object]], suffix: str) -> bytes:

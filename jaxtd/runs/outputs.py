@@ -1,13 +1,14 @@
 """The one writer of a command's outputs: whole or not at all, never onto an input, and over another's only if told."""
 
 import contextlib
+import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
 from jaxtd.errors import JaxtdError, writing
-from jaxtd.runs import authorship, fileio
+from jaxtd.runs import atomic, authorship, fileio
 
 Paths = Iterable[str | os.PathLike[str]]
 
@@ -31,8 +32,7 @@ class Outputs:
     def claim(self, *paths: Path) -> None:
         """Refuse now what could not be written later."""
         for path in paths:
-            _check_is_not_taken(path, self._files)
-            _check_is_not_taken(path, self._folders)
+            self.check_is_not_claimed(path)
             if os.path.isdir(path):
                 raise JaxtdError(f"{path} is a folder. Give the name of a file.")
             _check_writable(path)
@@ -45,6 +45,10 @@ class Outputs:
         self.check_is_no_input(path)
         _check_writable(path / "file")
         self._folders[os.path.realpath(path)] = path
+
+    def check_is_not_claimed(self, path: Path) -> None:
+        _check_is_not_taken(path, self._files)
+        _check_is_not_taken(path, self._folders)
 
     def check_is_no_input(self, path: Path) -> None:
         if (identity := _identity(path)) is None:
@@ -60,7 +64,7 @@ class Outputs:
         self.check_is_no_input(path)
         if self.overwrite or not path.stat().st_size or authorship.origin_of(path) is not None:
             return
-        if not new_digest or new_digest != fileio.digest_of(path):
+        if not new_digest or new_digest != atomic.digest_of(path):
             raise JaxtdError(
                 f"{path} exists already, and is not as jaxtd wrote it, so your own work would be lost. Give another "
                 "name, or add --overwrite to replace it."
@@ -69,10 +73,10 @@ class Outputs:
     @contextlib.contextmanager
     def replacing(self, path: Path, origin: str = "") -> Iterator[BinaryIO]:
         """`origin` stands for what the file is made from: see `authorship.origin_of`."""
-        with fileio.replacing(path) as file:
+        with atomic.replacing(path) as file:
             yield file
             if file.readable():  # A terminal or a pipe is not.
-                digest = fileio.digest(file)
+                digest = atomic.digest(file)
                 # Someone may have saved their work there in the meantime.
                 self.check_replaceable(path, digest)
                 authorship.note(file, digest, origin)
@@ -87,6 +91,15 @@ class Outputs:
                 file = stack.enter_context(self.replacing(path))
                 file.write(fileio.to_bytes(content))
                 file.flush()
+
+    def write_samples(self, contents: Mapping[Path, bytes]) -> None:
+        """Files that stand for a user's own data, and so are theirs from the start."""
+        for path, content in contents.items():
+            _check_writable(path)
+            self.check_replaceable(path, atomic.digest(io.BytesIO(content)))
+        for path, content in contents.items():
+            with atomic.replacing(path) as file:
+                file.write(content)
 
 
 def _check_is_not_taken(path: Path, taken: dict[str, Path]) -> None:

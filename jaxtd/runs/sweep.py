@@ -13,6 +13,7 @@ from jaxtd.errors import JaxtdError, some, writing
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import SWEEP_MODEL, SWEEP_RESULTS, Run
 from jaxtd.runs.fileio import JsonObject
+from jaxtd.runs.ledger import Ledger
 from jaxtd.runs.record import FORMAT
 
 
@@ -22,6 +23,7 @@ class SweepFolder:
         self.report, self.predictions = self.path / "report.html", self.path / "predictions.csv"
         self._results = self.path / SWEEP_RESULTS
         self.model = self.path / SWEEP_MODEL
+        self._models = [self.model, self.model.with_suffix(".partial")]  # which are deleted whole
 
     def run(self, recipe: str, seed: int, fold: int | None) -> Run:
         name = recipe.replace(" ", ",")
@@ -33,17 +35,39 @@ class SweepFolder:
         """Those that have begun."""
         return [run for run in map(Run, sorted(self.run(recipe, 0, None).path.parent.glob("seed*"))) if run.exists()]
 
+    def ledger(self) -> Ledger:
+        names = [self.report.name, self.predictions.name]
+        return Ledger(self.path, names, names if self._results.exists() else [])
+
+    def check_is_free(self, *more: Path) -> None:
+        """That a folder in which nothing has begun holds none of the names that will be written to or deleted."""
+        places = [*more, *self.path.glob("*/seed[0-9]*.log"), *self.path.glob("*/seed[0-9]*.failed")]
+        if foreign := [str(path.relative_to(self.path)) for path in places if os.path.lexists(path)]:
+            raise JaxtdError(f"{self.path} is not a sweep, but holds {some(foreign)}. Choose another --workdir.")
+
     def begin(self) -> None:
         with self.alone():
             if self._results.exists():
                 fileio.read_json(self._results, FORMAT)
-            elif foreign := [path.name for path in (self.report, self.predictions) if path.exists()]:
-                raise JaxtdError(f"{self.path} is not a sweep, but holds {some(foreign)}. Choose another --workdir.")
             else:
+                self.check_is_free(*self._models, self.path / "split.json")  # The latter marks a run.
+            self.ledger().check([self.report, self.predictions])
+            self._check_models()
+            self.ledger().begin()
+            if not self._results.exists():
                 self.write_results({"results": []})
 
     def write_results(self, results: JsonObject) -> None:
+        """The model is replaced next, and someone may have saved a file in it since the sweep began."""
         fileio.write_json(self._results, {"format": FORMAT, **results})
+        self._check_models()
+
+    def _check_models(self) -> None:
+        for model in map(Run, self._models):
+            if foreign := [str(path.relative_to(model.path)) for path in model.foreign_files()]:
+                raise JaxtdError(
+                    f"The sweep makes {model.path} anew, so {some(foreign)} in it would be lost. Move that elsewhere."
+                )
 
     @contextlib.contextmanager
     def alone(self) -> Iterator[None]:

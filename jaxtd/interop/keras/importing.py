@@ -1,5 +1,6 @@
 """Turning a saved Keras model into a run."""
 
+import dataclasses
 import json
 import re
 import sys
@@ -21,7 +22,7 @@ from jaxtd.interop.keras.saved import SavedLayer
 from jaxtd.models.pretrained import keras_files
 from jaxtd.models.pretrained.keras_files import KerasFile
 from jaxtd.models.weights import HostWeights
-from jaxtd.runs import checkpoints
+from jaxtd.runs import checkpoints, fileio
 from jaxtd.runs.directory import Run
 from jaxtd.runs.record import Record
 from jaxtd.runtime import startup
@@ -58,14 +59,26 @@ class Imported(NamedTuple):
     warnings: list[str]  # what the file says and is not used, and what it does not say
 
 
-def import_keras(request: Request, run: Run) -> Imported:
-    if run.exists():
+def import_keras(request: Request, run: Run, overwrite: bool = False) -> Imported:
+    """The same model may be imported again. With `overwrite` it replaces another import, but never a trained run."""
+    earlier = run.record() if run.exists() else None
+    if earlier and (run.split() or earlier.members or checkpoints.steps(run.checkpoints) not in ([], [0])):
         raise JaxtdError(f"{run} is a run already. Choose another --workdir.")
     imported = read(request)
+    if earlier and checkpoints.steps(run.checkpoints) and not (overwrite or _is_stored(imported, run)):
+        raise JaxtdError(f"{run} is a run already, of another import. Choose another --workdir, or add --overwrite.")
     with run.claimed():
         run.write_record(imported.record)
         checkpoints.save(run.checkpoints, checkpoints.Checkpoint(checkpoints.Progress(), imported.weights, {}))
     return imported
+
+
+def _is_stored(imported: Imported, run: Run) -> bool:
+    stored = run.record()
+    record = dataclasses.replace(imported.record, versions=stored.versions, command=stored.command)
+    if fileio.to_json(record.to_json()) != fileio.to_json(stored.to_json()):
+        return False
+    return checkpoints.checksum(checkpoints.load(run.checkpoints).weights) == checkpoints.checksum(imported.weights)
 
 
 def read(request: Request) -> Imported:
