@@ -2,22 +2,43 @@
 
 import difflib
 import errno
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from typing import TypeVar
 
 T = TypeVar("T")
+# The system's errors that say nothing of the file: it is short of something, or a network disk does not answer.
+_SHORTAGES = (errno.EINTR, errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOLCK)
+_NO_ANSWER = (errno.EBUSY, errno.ETIMEDOUT, errno.ESTALE, errno.ENOTCONN, errno.ECONNRESET, errno.EHOSTDOWN)
+_PAUSES = (0.0, 0.05, 0.5)  # the seconds before each further try
 
 
 class JaxtdError(Exception):
     """A problem that the user can mend. The message names the cause and the fix."""
 
 
+class PassingFault(JaxtdError):
+    """A clip could not be read just now, which is no reason to leave it out."""
+
+
 class BadClip(JaxtdError):
-    """One clip cannot be used; the others may be fine."""
+    """One clip cannot be used; the others may be fine.
+
+    Readers make one of whatever their library raises. If that was a passing fault, a `PassingFault` is raised instead.
+    """
 
     def __init__(self, name: str, reason: str) -> None:
+        fault = sys.exception()
+        if isinstance(fault, PassingFault):
+            raise fault
+        if is_passing(fault):
+            raise PassingFault(
+                f"{name} could not be read just now ({fault!r:.200}). Run the command again, with fewer other programs "
+                "or a smaller --data.workers. If it is always this file, it may be damaged: leave it out."
+            ) from fault
         super().__init__(f"{name}: {reason}")
         self.name, self.reason = name, reason
 
@@ -28,6 +49,25 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal: int) -> None:
         super().__init__()
         self.signal = signal
+
+
+def is_passing(error: BaseException | None) -> bool:
+    """Whether it lies with the machine or the interpreter, and not with what was being read."""
+    if isinstance(error, OSError):
+        return error.errno in _SHORTAGES + _NO_ANSWER
+    return isinstance(error, SystemError | MemoryError)
+
+
+def with_retries(work: Callable[[], T]) -> T:
+    """Try again, a few times, after a passing fault."""
+    for pause in _PAUSES:
+        try:
+            return work()
+        except Exception as error:
+            if not (isinstance(error, PassingFault) or is_passing(error)):
+                raise
+        time.sleep(pause)
+    return work()
 
 
 def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str:

@@ -15,7 +15,7 @@ def run(arguments: Namespace) -> None:
     is_in_use = folder.is_dir() and any(folder.iterdir()) and not (folder / example.LABELS).exists()
     if is_in_use and not arguments.overwrite:  # Made-up recordings must not get among real ones.
         raise JaxtdError(f"{folder} is there already. Give a new folder.")
-    arguments.outputs.write_samples({folder / name: content for name, content in example.files().items()})
+    example.write(folder, arguments.outputs)
     text = (
         f"Wrote {example.LABELLED} recordings to {folder}/videos, their labels to {folder}/{example.LABELS}, and "
         f"{example.NEW} without labels to {folder}/new."

@@ -1,5 +1,6 @@
 """Arrays in memory or in a file: frames as `[time, height, width, channels]`, or tracks as `[time, channels]`."""
 
+import threading
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 
@@ -7,7 +8,7 @@ import numpy as np
 import xxhash
 from numpy.typing import ArrayLike
 
-from jaxtd.errors import BadClip, counted
+from jaxtd.errors import BadClip, counted, with_retries
 from jaxtd.media import files
 from jaxtd.media.series.hdf5 import MOST_CHANNELS
 from jaxtd.media.timeline import Source, Timeline, check_size
@@ -15,6 +16,8 @@ from jaxtd.profiling.stopwatch import timed
 
 _MASK = "it is uint8 with only 0 and 1, so it is all but black; save it as bool, or multiply it by 255"
 _PROPORTIONS = (1, 4 / 3, 16 / 9)  # of most cameras' frames
+# NumPy reads a header with Python's own parser, which in 3.11 fails now and then if two threads are in it.
+_parsing = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,14 +30,14 @@ class Array:
     def from_npy(cls, path: str) -> "Array":
         def load() -> np.ndarray:
             try:
-                with files.reading(path):
+                with files.reading(path), _parsing:
                     return np.lib.format.open_memmap(path, "r")
+            except BadClip:
+                raise
             except Exception as error:  # NumPy's header parser raises many kinds
-                raise (
-                    error if isinstance(error, BadClip) else BadClip(path, f"not a readable .npy: {error}")
-                ) from None
+                raise BadClip(path, f"not a readable .npy: {error}") from None
 
-        return cls(path, load, path)
+        return cls(path, lambda: with_retries(load), path)
 
     def source(self) -> Source:
         return Source((self.file,), self.name.removeprefix(self.file)) if self.file else Source(())

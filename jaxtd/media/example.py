@@ -1,12 +1,13 @@
 """Made-up recordings of a mouse in an arena, with their labels, for the tutorial."""
 
-import io
 from collections.abc import Iterator
+from pathlib import Path
 
 import av
 import numpy as np
 
 from jaxtd.runs import fileio
+from jaxtd.runs.outputs import Outputs
 
 RATE, SECONDS, HEIGHT, WIDTH = 10, 40, 48, 64
 LABELLED, NEW = 8, 4
@@ -16,27 +17,26 @@ HABITS = {"saline": {"walk": 0.5, "groom": 0.2, "rear": 0.3}, "drug": {"walk": 0
 Bout = tuple[str, int, int]  # its first frame, and the one after its last
 
 
-def files() -> dict[str, bytes]:
-    """By their names. One label is wrong on purpose, for `review` to find."""
+def write(folder: Path, outputs: Outputs) -> None:
+    """One label is wrong on purpose, for `review` to find."""
     rows: list[list[object]] = [["path", "label", "start", "end", "treatment"]]
-    made: dict[str, bytes] = {}
-    for number in range(LABELLED + NEW):
+    names = [f"{'videos' if number < LABELLED else 'new'}/mouse{number + 1}.mp4" for number in range(LABELLED + NEW)]
+    outputs.claim(*(folder / name for name in (*names, LABELS)))
+    for number, name in enumerate(names):
         treatment, rng = list(HABITS)[number % 2], np.random.default_rng(number)
-        name, bouts = f"{'videos' if number < LABELLED else 'new'}/mouse{number + 1}.mp4", list(_bouts(rng, treatment))
-        file = io.BytesIO()
-        with av.open(file, "w", "mp4") as container:
+        bouts = list(_bouts(rng, treatment))
+        with outputs.replacing(folder / name) as file, av.open(file, "w", "mp4") as container:
             stream = container.add_stream("libx264", RATE, {"crf": "16"}, width=WIDTH, height=HEIGHT)
             assert isinstance(stream, av.VideoStream)
             for frame in _frames(rng, bouts):
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
             container.mux(stream.encode())
-        made[name] = file.getvalue()
         if number == 2:
             bouts[3] = "walk" if bouts[3][0] == "rear" else "rear", *bouts[3][1:]
         rows += [
             [name, label, first / RATE, after / RATE, treatment] for label, first, after in bouts if number < LABELLED
         ]
-    return made | {LABELS: fileio.to_csv(rows).encode()}
+    outputs.write(folder / LABELS, fileio.to_csv(rows))
 
 
 def _bouts(rng: np.random.Generator, treatment: str) -> Iterator[Bout]:

@@ -99,9 +99,12 @@ class Run:
                 places.remove(self.path / OUT_OF_FOLD)
             if foreign := [str(path.relative_to(self.path)) for path in places if os.path.lexists(path)]:
                 raise JaxtdError(f"{self.path} is not a run, but holds {some(foreign)}. Choose another --workdir.")
+        self._check_results()
+
+    def _check_results(self) -> None:
         self.ledger().check(self.results)
         if self.path.parent.name == "members" and (ensemble := Run(self.path.parent.parent)).exists():
-            ensemble.check_writable()
+            ensemble.ledger().check(ensemble.results)
 
     def record(self) -> Record:
         """The stored record. It may name custom code, but nothing is imported: see `trusted_record`."""
@@ -141,7 +144,7 @@ class Run:
         lists = [path for path in (data.path, data.val_path, data.test_path) if path and os.path.isfile(path)]
         if taken := [path for path in self.results if path.exists() and any(map(path.samefile, lists))]:
             raise JaxtdError(f"{taken[0]} holds the run's labels, which would be lost. Choose another --workdir.")
-        self.check_writable()
+        self._check_results()
         self.ledger().begin()
         fileio.write_json(self._config, {**record.to_json(), "workdir": str(self.path)})
 

@@ -1,7 +1,6 @@
 """The one writer of a command's outputs: whole or not at all, never onto an input, and over another's only if told."""
 
 import contextlib
-import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -91,15 +90,6 @@ class Outputs:
                 file = stack.enter_context(self.replacing(path))
                 file.write(fileio.to_bytes(content))
                 file.flush()
-
-    def write_samples(self, contents: Mapping[Path, bytes]) -> None:
-        """Files that stand for a user's own data, and so are theirs from the start."""
-        for path, content in contents.items():
-            _check_writable(path)
-            self.check_replaceable(path, atomic.digest(io.BytesIO(content)))
-        for path, content in contents.items():
-            with atomic.replacing(path) as file:
-                file.write(content)
 
 
 def _check_is_not_taken(path: Path, taken: dict[str, Path]) -> None:

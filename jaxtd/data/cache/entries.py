@@ -19,12 +19,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
+from jaxtd.data.cache import bound, layout
 from jaxtd.profiling.stopwatch import timed
 
-FORMAT = 1
-FOLDER = f"frames-v{FORMAT}"
+FOLDER = layout.FRAMES
 Description = dict[str, Any]  # JSON
-_MAGIC = b"jaxtd%03d" % FORMAT
+_MAGIC = b"jaxtd%03d" % layout.FORMAT
 _ROW = struct.Struct("<QQQ")  # a frame's offset, length and checksum
 _TRAILER = struct.Struct("<QQ8s")  # the description's length and checksum, and the magic
 _thread = threading.local()
@@ -56,6 +56,7 @@ def write(path: str, frames: Iterable[bytes | np.ndarray], description: Descript
             description = description | {"table": file.tell()}
             text = json.dumps(description).encode()
             file.write(b"".join(rows) + text + _TRAILER.pack(len(text), xxhash.xxh3_64_intdigest(text), _MAGIC))
+        bound.note_written(Path(path).parents[2], partial.stat())
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
@@ -66,7 +67,7 @@ def describe(path: str, using: bool = True) -> Description:
     """`using` it keeps it from being pruned."""
     try:
         with open(path, "rb") as file:
-            if using and time.time() - os.fstat(file.fileno()).st_mtime > 86_400:
+            if using:
                 with contextlib.suppress(OSError):
                     os.utime(file.fileno())
             file.seek(-_TRAILER.size, os.SEEK_END)

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import xxhash
 
+from jaxtd.data.cache import layout
 from jaxtd.media import files
 from jaxtd.media.timeline import Media
 
-FOLDER = "names-v1"
+FOLDER = layout.NAMES
 
 
 class FileHash(NamedTuple):

@@ -1,38 +1,20 @@
-"""What a cache folder holds, and removing from it. Only files with the names that jaxtd gives are touched."""
+"""What a cache folder holds, and removing from it."""
 
 import contextlib
 import fcntl
 import gc
 import os
-import re
 import time
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-from jaxtd.data.cache import entries, hashes
+from jaxtd.data.cache import bound, entries, hashes, layout
+from jaxtd.data.cache.layout import File
 from jaxtd.errors import JaxtdError, writing
 
 UNUSED_DAYS = 30
 _LOCK = "jaxtd.lock"
-_KEY = "[0-9a-f]{2}/[0-9a-f]{30}"
-_OURS = [
-    ("frames", entries.FOLDER, _KEY),
-    ("partial", entries.FOLDER, "partial/[0-9a-f]{32}"),
-    ("names", hashes.FOLDER, _KEY),
-    ("compiled", "compiled", "[^/]+-[0-9a-f]{64}-(cache|atime)"),
-    ("compiled", "compiled", r"xla_gpu_per_fusion_autotune_cache_dir/[^/]+\.textproto"),
-    ("compiled", "kernels", r"\w+-[0-9a-f]{8,}\.so"),
-]
-
-
-class File(NamedTuple):
-    path: Path
-    kind: str  # frames, features, compiled, levels, names, or partial for what is half written or damaged
-    size: int
-    used: float
-    content: str = ""  # of the clip that it was made from, if it says
 
 
 def hold(folder: Path, owner: object) -> None:
@@ -41,32 +23,29 @@ def hold(folder: Path, owner: object) -> None:
         lock = os.open(folder / _LOCK, os.O_RDONLY | os.O_CREAT, 0o666)
         weakref.finalize(owner, os.close, lock)
         fcntl.flock(lock, fcntl.LOCK_SH)
+    with contextlib.suppress(OSError):
+        bound.mark_job(folder, owner)
 
 
 def contents(folder: Path) -> list[File]:
-    found = []
-    for kind, below, pattern in _OURS:
-        for parent, _, files in os.walk(folder / below):  # which follows no links
-            for path in (Path(parent, name) for name in files):
-                if re.fullmatch(pattern, path.relative_to(folder / below).as_posix()) and not path.is_symlink():
-                    with contextlib.suppress(FileNotFoundError):  # a running job renames files
-                        found.append(_file(path, kind))
-    return found
+    return [_described(file) if file.kind == "frames" else file for file in layout.files(folder)]
 
 
-def _file(path: Path, kind: str) -> File:
-    status = path.stat()
-    # Entries are touched when used. JAX only reads its programs.
-    used = max(status.st_mtime, status.st_atime) if kind == "compiled" else status.st_mtime
-    content = ""
-    if kind == "frames":
-        try:
-            description = entries.describe(str(path), using=False)
-            kind = "features" if "features" in description else kind if description["table"] else "levels"
-            content = description.get("content", "")
-        except entries.Damaged:
-            kind = "partial" if os.access(path, os.R_OK) else kind
-    return File(path, kind, status.st_size, used, content)
+def _described(entry: File) -> File:
+    try:
+        description = entries.describe(str(entry.path), using=False)
+    except entries.Damaged:
+        return entry._replace(kind="partial") if os.access(entry.path, os.R_OK) else entry
+    kind = "features" if "features" in description else "frames" if description["table"] else "levels"
+    return entry._replace(kind=kind, content=description.get("content", ""))
+
+
+def prunable(folder: Path, held: list[File]) -> list[File]:
+    """What is stale, and then what is past the cache's limit."""
+    old = set(stale(held))
+    oldest_first = [file._replace(used=0) if file in old else file for file in held]
+    over = {file.path for file in bound.excess(folder, oldest_first)}
+    return [file for file in held if file in old or file.path in over]
 
 
 def stale(held: list[File]) -> list[File]:
@@ -86,7 +65,7 @@ def remove(folder: Path, everything: bool) -> list[File]:
         return []
     with writing(folder, "ask its owner"), _alone(folder):
         held = contents(folder)
-        removed = held if everything else stale(held)
+        removed = held if everything else prunable(folder, held)
         for file in removed:
             file.path.unlink(missing_ok=True)
         for parent in {file.path.parent for file in removed if file.kind != "compiled"}:

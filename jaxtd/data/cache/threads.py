@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from jaxtd.errors import BadClip
+from jaxtd.errors import BadClip, with_retries
 from jaxtd.media.timeline import Media
 from jaxtd.runtime import host
 
@@ -30,7 +30,7 @@ def in_parallel(
 
     def attempt(media: Media) -> T | BadClip:
         try:
-            return work(media)
+            return with_retries(lambda: work(media))
         except BadClip as error:
             return type(error)(media.name, error.reason)  # a new one, free of the traceback's frames
 

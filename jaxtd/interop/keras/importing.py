@@ -65,7 +65,9 @@ def import_keras(request: Request, run: Run, overwrite: bool = False) -> Importe
     if earlier and (run.split() or earlier.members or checkpoints.steps(run.checkpoints) not in ([], [0])):
         raise JaxtdError(f"{run} is a run already. Choose another --workdir.")
     imported = read(request)
-    if earlier and checkpoints.steps(run.checkpoints) and not (overwrite or _is_stored(imported, run)):
+    if earlier and checkpoints.steps(run.checkpoints) and not overwrite:
+        if _is_stored(imported, run):
+            return imported
         raise JaxtdError(f"{run} is a run already, of another import. Choose another --workdir, or add --overwrite.")
     with run.claimed():
         run.write_record(imported.record)
