@@ -163,11 +163,6 @@ def config_of(arguments: argparse.Namespace) -> Config:
     return load_config(arguments.config or "vgg_gru", overrides(arguments))
 
 
-def check_output(path: Path | None, *inputs: str) -> None:
-    if path and path.exists() and any(os.path.exists(each) and path.samefile(each) for each in inputs):
-        raise JaxtdError(f"{path} is one of the command's inputs, and would be lost. Give another name.")
-
-
 @contextlib.contextmanager
 def writing_into(arguments: argparse.Namespace, ledger: Ledger, paths: Sequence[Path]) -> Iterator[None]:
     """For files that a run or a sweep writes itself. With --overwrite it may replace them, unless they are inputs."""

@@ -19,9 +19,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import xxhash
 
-from jaxtd.errors import JaxtdError, writing
+from jaxtd.errors import JaxtdError, PassingFault, is_passing, writing
 from jaxtd.runs import fileio
 from jaxtd.runs.record import FORMAT
+from jaxtd.runtime import late_errors
 from jaxtd.runtime.terminal import amount, warn
 
 if TYPE_CHECKING:
@@ -63,8 +64,10 @@ def load(folder: Path, which: str = "latest", training: bool = False) -> Checkpo
             if which == "latest":
                 return _read(folder / str(step), training)
             best = _progress(folder / str(step))[0].best_step
+        except PassingFault:
+            raise
         except JaxtdError as error:
-            warn(f"{error} Trying the one before.")
+            warn(f"{error} Trying the one before." if step > steps(folder)[0] else str(error))
             continue
         if best is None:
             raise JaxtdError(f"{folder.parent} was never validated, so it has no best checkpoint. Use the latest.")
@@ -141,6 +144,8 @@ def _checkpointer() -> "Checkpointer":
     import jax
     import orbax.checkpoint as ocp
 
+    # When one array fails, Orbax closes its event loop, to which TensorStore still hands the others.
+    late_errors.ignore("BaseEventLoop.call_soon_threadsafe")
     # Each process reads for itself and only the first writes, so none waits for another.
     me = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(me, {me}, barrier_sync_key_prefix=f"process{me}")
@@ -159,13 +164,18 @@ def _write(folder: Path, parts: dict[str, Arrays]) -> None:
             _checkpointer().save(
                 folder.absolute() / name, {key.replace("/", "."): array for key, array in arrays.items()}
             )
-        except ValueError as error:  # how TensorStore reports the system's errors
-            found = re.search(r"os_error_code='(\d+)'", str(error))
-            if not found:
-                raise
-            raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
+        except ValueError as error:
+            if cause := _system_error(error):
+                raise cause from error
+            raise
         finally:
             logging.getLogger("absl").removeFilter(_is_no_error)
+
+
+def _system_error(error: Exception) -> OSError | None:
+    """TensorStore reports one only within its message."""
+    found = re.search(r"os_error_code='(\d+)'", str(error))
+    return OSError(int(found[1]), os.strerror(int(found[1]))) if found else None
 
 
 def _is_no_error(record: logging.LogRecord) -> bool:
@@ -202,6 +212,8 @@ def _read(path: Path, training: bool) -> Checkpoint:
             stored = _checkpointer().restore(path.absolute() / name)
             parts[name] = {key.replace(".", "/"): np.asarray(array) for key, array in stored.items()}
         except Exception as error:  # Orbax and TensorStore raise many kinds for a damaged file
+            if is_passing(cause := _system_error(error) or error):  # Training would delete it as damaged.
+                raise PassingFault(f"{path} could not be read just now ({cause!r}). Run the command again.") from error
             raise JaxtdError(f"The checkpoint {path} is damaged ({str(error)[:120]}).") from error
         if checksum(parts[name]) != sums.get(name):
             raise JaxtdError(f"The checkpoint {path} is damaged (its checksum differs).")

@@ -5,13 +5,15 @@ import io
 import json
 import math
 import re
+import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxtd.errors import JaxtdError
+from jaxtd.errors import JaxtdError, writing
 from jaxtd.runs import atomic
 from jaxtd.runs.ledger import Ledger
+from jaxtd.runtime import late_errors
 
 Json = Any  # what json.loads gives: checked where it is read
 JsonObject = dict[str, Json]
@@ -35,6 +37,7 @@ def to_table(rows: Sequence[Sequence[object]], suffix: str) -> bytes:
         text = to_csv(rows)
         return to_bytes(text if text.isascii() else f"\ufeff{text}")
     import openpyxl
+    from openpyxl.writer.excel import ExcelWriter
 
     book = openpyxl.Workbook()
     for row in rows:
@@ -42,7 +45,12 @@ def to_table(rows: Sequence[Sequence[object]], suffix: str) -> bytes:
     for cell in (cell for row in book.active for cell in row if isinstance(cell.value, str)):
         cell.data_type = "s"  # and never a formula
     packed = io.BytesIO()
-    book.save(packed)
+    late_errors.ignore("WorksheetWriter.get_stream")
+    with (
+        writing("the folder for temporary files", "write a .csv"),  # openpyxl keeps each sheet there for a moment.
+        zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive,
+    ):
+        ExcelWriter(book, archive).save()
     return packed.getvalue()
 
 

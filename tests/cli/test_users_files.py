@@ -4,17 +4,18 @@ import importlib
 import os
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 import jaxtd
-from jaxtd.cli import COMMANDS, main
+from jaxtd.cli import COMMANDS
 from jaxtd.cli.arguments import Parser
 from jaxtd.config import settings
 from jaxtd.runs.directory import Run
-from tests.making import FIXTURES, TINY, fading, tiny, write_video
+from tests.making import FIXTURES, JAXTD, TINY, fading, tiny, write_video
 
 RESULTS = ["events.csv", "predictions.csv", "problems.csv", "report.html", "labels.jpg"]
 RUN = ["run/config.json", "run/events.csv", "run/predictions.csv", "run/checkpoints/2/progress.json"]
@@ -61,6 +62,7 @@ FOLDERS = {
 }
 # What the arguments that are no paths show in --help. A new kind must be added here, or declared as a path.
 NO_PATHS = {"N", "M", "S", "SECONDS", "NAME", "KEY=A,B", "I/N", "A,B", "X[,Y,Z]", "-- COMMAND", "COLUMN"}
+ONLY_READ = {"TRUTH", "[PREDICTED]"}  # the lists of `score`, which writes nothing
 
 
 def parser_of(name):
@@ -98,9 +100,10 @@ def project(stored_project):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_path_is_declared_as_an_input_or_an_output(name):
     parser = parser_of(name)
+    known = NO_PATHS if parser.outputs else NO_PATHS | ONLY_READ
     for action in parser._actions:
         if action.nargs != 0 and not action.choices and action.dest not in settings.FIELDS:
-            assert action.dest in parser.inputs | parser.outputs or action.metavar in NO_PATHS, action.dest
+            assert action.dest in parser.inputs | parser.outputs or action.metavar in known, action.dest
             assert action.dest in parser.inputs | parser.outputs or action.type is not Path, action.dest
     assert bool(parser.outputs) == (name in USES) == ("--overwrite" in parser._option_string_actions)
     used = [parser.parse_args([*shlex.split(use.line), *required_outputs(parser)]) for use in USES.get(name, [])]
@@ -229,11 +232,14 @@ def test_answers_for_a_clip_that_can_no_longer_be_read_are_kept(project, call, c
     assert Path(out).read_bytes() == fewer
 
 
-def test_a_full_disk_is_named_without_a_traceback(project, capfd):
+@pytest.mark.parametrize("limit", ["", "ulimit -f 4;"], ids=["the workbook's disk", "the temporary folder's"])
+def test_a_full_disk_is_named_without_a_traceback(limit):
+    Path("list.csv").write_text("path,label,start,end\n" + "".join(f"{n}.mp4,a,1,2\n" for n in range(100)))
     Path("full.xlsx").symlink_to("/dev/full")
-    assert main(["bouts", "list.csv", "--out", "full.xlsx"]) == 2
-    error = capfd.readouterr().err
-    assert "Free some space" in error and "Traceback" not in error
+    line = f"{limit} {shlex.join(JAXTD)} bouts list.csv --out full.xlsx"
+    ended = subprocess.run(line, shell=True, capture_output=True, text=True, check=False)
+    assert ended.returncode == 2 and "Traceback" not in ended.stderr
+    assert ended.stderr.splitlines()[-1].startswith("error: Cannot write to")
 
 
 @pytest.mark.parametrize(

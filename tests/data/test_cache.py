@@ -1,6 +1,7 @@
 """What the cache recognises, shares and removes."""
 
 import dataclasses
+import errno
 import json
 import os
 import shutil
@@ -11,11 +12,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jaxtd import DataConfig
+from jaxtd import DataConfig, JaxtdError
 from jaxtd.cli import main
 from jaxtd.config.schema import Config
-from jaxtd.data.cache import memory_maps, threads
+from jaxtd.data.cache import entries, memory_maps, threads
 from jaxtd.data.cache.frames import FrameCache
+from jaxtd.errors import BadClip
 from jaxtd.media.opening import media_of
 from jaxtd.media.spans import Excerpt
 from tests.making import grey_frames, levels_of, numbered, numbers_of, write_video
@@ -178,3 +180,104 @@ def test_nothing_is_removed_under_a_running_job(command):
     assert "running job" in command("--clear", code=2) and command()["entries"] == 1
     del cache
     assert command("--clear")["removed"]["entries"] == 1
+
+
+def small_disk(monkeypatch, room):
+    def usage(_):
+        used = sum(path.stat().st_size for path in Path("cache").glob("frames-v1/*/*"))
+        return shutil._ntuple_diskusage(room, used, room - used)
+
+    monkeypatch.setattr(shutil, "disk_usage", usage)
+
+
+def clips_of_100_kb(count):
+    for number in range(count):
+        np.save(str(number), grey_frames([number + 2] * 11, (48, 64)))
+    return [f"{number}.npy" for number in range(count)]
+
+
+def read_as_a_job(*clips):
+    read(*clips)
+    # The files' clock is coarse, so let it move on.
+    for path in Path("cache").glob("frames-v1/??/*"):
+        os.utime(path, (0, path.stat().st_mtime - 10))
+
+
+def test_the_cache_keeps_to_a_quarter_of_the_disk_by_dropping_what_was_used_least_recently(
+    monkeypatch, command, decoded
+):
+    small_disk(monkeypatch, 1_800_000)
+    clips = clips_of_100_kb(6)
+    Path("cache").mkdir()
+    Path("cache/notes.txt").write_text("mine")
+    for number in (0, 1, 2, 3, 0, 4, 5):
+        read_as_a_job(clips[number])
+        assert command()["bytes"] <= 450_000
+    assert command()["limit"] == pytest.approx(450_000, abs=1000) and Path("cache/notes.txt").exists()
+    decoded.clear()
+    read(clips[0], clips[3], clips[4], clips[5])
+    assert not decoded
+
+
+def test_what_a_running_job_needs_stays_even_past_the_limit(monkeypatch, command, decoded):
+    small_disk(monkeypatch, 1_800_000)
+    clips = clips_of_100_kb(8)
+    read_as_a_job(clips[0])
+    running, media = FrameCache(Config(data=DATA)), list(map(media_of, clips[:6]))
+    infos = running.prepare(media)
+    read(clips[6])
+    assert all(os.path.exists(info.path) for info in infos) and len(decoded) == 7
+    del running
+    read_as_a_job(clips[6])
+    read(clips[7])
+    assert command()["bytes"] <= 450_000
+
+
+def test_entries_of_unknown_size_stop_short_of_filling_the_disk(monkeypatch):
+    small_disk(monkeypatch, 1_000_000)
+    running = FrameCache(Config(data=DATA))
+    with pytest.raises(OSError, match="nearly full"):
+        for number in range(100):
+            entries.write(entries.entry_path(running.folder, number), [bytes(10_000)], {})
+    assert 0 < shutil.disk_usage("cache").free < 100_000
+
+
+FAULTS = [SystemError("recursion depth mismatch"), MemoryError(), OSError(errno.EMFILE, "Too many open files")]
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=repr)
+@pytest.mark.parametrize("kind", ["array", "images"])
+def test_a_passing_fault_is_tried_again_and_never_drops_a_clip(monkeypatch, kind, fault):
+    np.save("a.npy", grey_frames([5, 9]))
+    write_folder("b", grey_frames([5, 9]))
+    clip, owner, name = ("a.npy", np.lib.format, "open_memmap") if kind == "array" else ("b", Image, "open")
+    real, faults = getattr(owner, name), [fault] * 2
+
+    def failing(*given, **options):
+        if faults:
+            raise faults.pop()
+        return real(*given, **options)
+
+    monkeypatch.setattr(owner, name, failing)
+    monkeypatch.setattr("jaxtd.errors._PAUSES", (0, 0, 0))
+    data = dataclasses.replace(DATA, cache="off")
+    assert levels_of(read(clip, data=data)[0]) == [5, 9]
+    faults += [fault] * 1000
+    with pytest.raises((JaxtdError, MemoryError)) as raised:
+        FrameCache(Config(data=data)).prepare([media_of(clip)])
+    assert not isinstance(raised.value, BadClip)
+
+
+def test_threads_never_parse_headers_at_once(monkeypatch):
+    clips, real, inside, most = clips_of_100_kb(8), np.lib.format.open_memmap, [], []
+
+    def watched(*given):
+        inside.append(given)
+        time.sleep(0.002)
+        most.append(len(inside))
+        inside.pop()
+        return real(*given)
+
+    monkeypatch.setattr(np.lib.format, "open_memmap", watched)
+    list(threads.in_parallel(lambda media: media.timeline(), list(map(media_of, clips)), 8))
+    assert max(most) == 1

@@ -198,6 +198,8 @@ def test_outputs_without_a_softmax_are_logits_unless_the_loss_says_otherwise():
     assert "logits" in read(rewritten(lambda text: linear(text, "categorical_crossentropy"))).warnings[-1]
     with pytest.raises(JaxtdError, match="trained on numbers"):
         read(rewritten(lambda text: linear(text, "mse")))
+    with pytest.raises(JaxtdError, match="name its classes with --classes"):
+        read(rewritten(lambda text: linear(text, None)))
 
 
 def test_weights_alone_import_where_the_shapes_leave_one_answer(capsys):

@@ -2,7 +2,10 @@ import errno
 import json
 import resource
 import shutil
+import subprocess
+import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -57,6 +60,29 @@ def test_training_resumes_past_a_damaged_checkpoint():
     shutil.rmtree("run/checkpoints/6/training")
     jaxtd.fit(tiny({"train.steps": 8, "train.checkpoint_every": 3}), "run", pairs())
     assert losses("run") == losses("whole")
+
+
+def test_no_traceback_follows_a_cut_checkpoint():
+    weights = {f"params/{n}": np.random.default_rng(n).random(100_000, np.float32) for n in range(40)}
+    checkpoints.save(Path("cut"), Checkpoint(Progress(1), weights, {}))
+    for path in Path("cut").rglob("d/*"):
+        if path.stat().st_size > 100_000:
+            path.write_bytes(path.read_bytes()[:1000])
+    script = (
+        "import pathlib, time, jaxtd; from jaxtd.runs import checkpoints\n"
+        "try: checkpoints.load(pathlib.Path('cut'))\n"
+        "except jaxtd.JaxtdError: time.sleep(0.3)"
+    )
+    said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr
+    assert len(said.splitlines()) == 1 and "is damaged" in said
+
+
+def test_a_lack_of_memory_is_not_taken_for_damage(tmp_path, monkeypatch):
+    save(tmp_path, 1)
+    save(tmp_path, 2)
+    monkeypatch.setattr(checkpoints, "_checkpointer", mock.Mock(side_effect=[MemoryError, checkpoints._checkpointer()]))
+    with pytest.raises(JaxtdError, match="just now"):
+        checkpoints.load(tmp_path)
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(tmp_path, monkeypatch):

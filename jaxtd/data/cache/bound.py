@@ -14,6 +14,7 @@ import threading
 import time
 import uuid
 import weakref
+from collections import Counter
 from pathlib import Path
 
 from jaxtd.data.cache import layout
@@ -25,7 +26,8 @@ MOST_SHARE = 0.95  # of the same, for what running jobs need
 _STEP = 1 / 16  # of the limit: what may be written before the folder is counted again
 _JOB = "jaxtd.job-"
 _counting = threading.Lock()
-_allowed: dict[Path, float] = {}  # by folder, the bytes that this process may write until then
+_counted: dict[Path, int] = {}  # by folder, its size when this process last counted it
+_written = Counter[Path]()  # the bytes that this process has added since
 _told: set[Path] = set()
 
 
@@ -45,15 +47,17 @@ def mark_job(folder: Path, owner: object) -> None:
 
 def note_written(folder: Path, entry: os.stat_result) -> None:
     """Raises an OSError rather than let a job fill the disk."""
+    folder = folder.absolute()
     with _counting:
-        _allowed[folder] = _allowed.get(folder, 0) - entry.st_size
-        if _allowed[folder] >= 0:
+        _written[folder] += entry.st_size
+        if folder in _counted and _written[folder] <= _STEP * limit(folder, _counted[folder]):
             return
         size = make_room(folder, used_before=entry.st_mtime)
         most = limit(folder, size)
         if size > most * MOST_SHARE / SHARE:
             raise OSError(errno.ENOSPC, f"running jobs need {amount(size)} of the cache, and the disk is nearly full")
-        _allowed[folder] = _STEP * most
+        _counted[folder] = size
+        _written[folder] = 0
         if size > most and folder not in _told:
             _told.add(folder)
             say(f"Running jobs need more than the cache's {amount(most)} in {folder}. A later job will trim it.")
@@ -77,7 +81,7 @@ def excess(folder: Path, held: list[File], needed: float = 0, used_before: float
     over = size + needed - (1 - _STEP) * limit(folder, size)
     chosen = []
     for file in sorted(held, key=lambda file: (file.kind == "names", file.used)) if over > 0 else []:
-        if over > 0 and file.used < used_before:
+        if over > 0 and file.used < used_before and file.kind != "partial":
             chosen.append(file)
             over -= file.size
     return chosen
@@ -86,7 +90,7 @@ def excess(folder: Path, held: list[File], needed: float = 0, used_before: float
 def _oldest_job(folder: Path) -> float:
     """When it began. The marks of killed jobs are removed."""
     oldest = math.inf
-    for path in folder.glob(f"{_JOB}*"):
+    for path in folder.glob(_JOB + "[0-9a-f]" * 32):
         with contextlib.suppress(OSError):
             began = path.stat().st_mtime
             if _is_held(path):

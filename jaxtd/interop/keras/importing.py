@@ -30,6 +30,7 @@ from jaxtd.runtime import startup
 # What a description of the wrong form raises, here or in tracing its layers.
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, AssertionError, RecursionError)
 _REGRESSION = re.compile(r"mean_?(squared|absolute)|^(mse|mae|mape|msle)$|huber|log_?cosh", re.IGNORECASE)
+_CLASSIFICATION = re.compile("crossentropy|hinge|focal|kl_?d|kullback", re.IGNORECASE)
 # What acts only in Keras's training, how to tell, and what stands for it here.
 _TRAINING: list[tuple[str, Callable[[SavedLayer], object], str]] = [
     ("dropout", lambda layer: layer.kind in layers.DROPOUTS or _says(layer, "dropout"), "--model.dropout"),
@@ -118,6 +119,11 @@ def _read(request: Request, file: KerasFile) -> Imported:
     if converted.gives_logits:
         if _REGRESSION.search(file.loss):
             raise JaxtdError(f"The model was trained on numbers, with {file.loss}. Only classifiers are imported.")
+        if not (request.classes or _CLASSIFICATION.search(file.loss)):
+            raise JaxtdError(
+                "The last layer has no softmax or sigmoid, and no loss says whether its outputs are numbers or the "
+                "logits of classes. Only classifiers are imported. If it is one, name its classes with --classes."
+            )
         warnings.append("The last layer has no softmax or sigmoid, so its outputs are read as logits of classes.")
     elif _REGRESSION.search(file.loss):
         warnings.append(f"The model was trained with {file.loss}, but its outputs are read as classes, not as numbers.")
