@@ -55,7 +55,7 @@ class Outputs:
         while self._unlisted_inputs:
             self._inputs.update(map(_identity, self._unlisted_inputs.pop()))
         if identity in self._inputs:
-            raise JaxtdError(f"{path} is one of the command's inputs, and would be lost. Give another name.")
+            raise JaxtdError(f"{path} is one of the command's inputs, and would be lost. Write somewhere else.")
 
     def check_replaceable(self, path: Path, new_digest: str | None = None) -> None:
         if not os.path.isfile(path):

@@ -15,7 +15,7 @@ from PIL import Image
 from jaxtd import DataConfig, JaxtdError
 from jaxtd.cli import main
 from jaxtd.config.schema import Config
-from jaxtd.data.cache import entries, memory_maps, threads
+from jaxtd.data.cache import bound, entries, memory_maps, threads
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.errors import BadClip
 from jaxtd.media.opening import media_of
@@ -227,7 +227,9 @@ def test_what_a_running_job_needs_stays_even_past_the_limit(monkeypatch, command
     infos = running.prepare(media)
     read(clips[6])
     assert all(os.path.exists(info.path) for info in infos) and len(decoded) == 7
+    assert bound.available(running.folder) == pytest.approx(1_800_000 - 7 * 102_000, abs=5000)
     del running
+    assert bound.available(Path("cache")) == pytest.approx(1_800_000, abs=5000)
     read_as_a_job(clips[6])
     read(clips[7])
     assert command()["bytes"] <= 450_000

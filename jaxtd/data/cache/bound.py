@@ -52,7 +52,7 @@ def note_written(folder: Path, entry: os.stat_result) -> None:
         _written[folder] += entry.st_size
         if folder in _counted and _written[folder] <= _STEP * limit(folder, _counted[folder]):
             return
-        size = make_room(folder, used_before=entry.st_mtime)
+        size = _trim(folder, used_before=entry.st_mtime)
         most = limit(folder, size)
         if size > most * MOST_SHARE / SHARE:
             raise OSError(errno.ENOSPC, f"running jobs need {amount(size)} of the cache, and the disk is nearly full")
@@ -63,11 +63,17 @@ def note_written(folder: Path, entry: os.stat_result) -> None:
             say(f"Running jobs need more than the cache's {amount(most)} in {folder}. A later job will trim it.")
 
 
-def make_room(folder: Path, needed: float = 0, used_before: float = math.inf) -> int:
-    """For `needed` more bytes, as far as running jobs allow. Returns the size that is left."""
+def available(folder: Path) -> int:
+    """The bytes that a job can have: those that are free, and those that no running job needs."""
+    began = _oldest_job(folder)
+    return shutil.disk_usage(folder).free + sum(file.size for file in layout.files(folder) if file.used < began)
+
+
+def _trim(folder: Path, used_before: float) -> int:
+    """As far as running jobs allow. Returns the size that is left."""
     held = list(layout.files(folder))
     size = sum(file.size for file in held)
-    for file in excess(folder, held, needed, min(used_before, _oldest_job(folder))):
+    for file in excess(folder, held, min(used_before, _oldest_job(folder))):
         with contextlib.suppress(OSError):  # It may be another user's.
             if file.path.stat().st_mtime <= file.used:  # or else a job has just taken it up
                 file.path.unlink()
@@ -75,10 +81,10 @@ def make_room(folder: Path, needed: float = 0, used_before: float = math.inf) ->
     return size
 
 
-def excess(folder: Path, held: list[File], needed: float = 0, used_before: float = math.inf) -> list[File]:
+def excess(folder: Path, held: list[File], used_before: float = math.inf) -> list[File]:
     """Those to remove. Names go last: they are small, and without them every recording is read again."""
     size = sum(file.size for file in held)
-    over = size + needed - (1 - _STEP) * limit(folder, size)
+    over = size - (1 - _STEP) * limit(folder, size)
     chosen = []
     for file in sorted(held, key=lambda file: (file.kind == "names", file.used)) if over > 0 else []:
         if over > 0 and file.used < used_before and file.kind != "partial":

@@ -124,7 +124,7 @@ def _read_from(file: int, table: int, numbers: list[int]) -> StoredFrames:
 
 def sweep(folder: Path) -> None:
     """Remove what killed runs left half written. A recent file may be another run's."""
-    for partial in (folder / FOLDER / "partial").glob("*"):
+    for partial in (folder / FOLDER / "partial").glob("[0-9a-f]" * 32):
         with contextlib.suppress(OSError):
             if time.time() - partial.stat().st_mtime > 3600:
                 partial.unlink()
