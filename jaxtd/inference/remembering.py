@@ -20,6 +20,7 @@ from jaxtd.media.timeline import Media
 from jaxtd.runs import checkpoints
 from jaxtd.runs.fileio import Json
 from jaxtd.runtime import host
+from jaxtd.runtime.terminal import collecting_warnings, warn
 
 _ROWS_AT_ONCE = 1000
 
@@ -45,19 +46,26 @@ class Memory:
                 entries.read(path, stored["table"], [number])
         except entries.Damaged:
             return None
-        parts = (entries.read(path, stored["table"], [n]).joined.tobytes() for n in range(stored["parts"]))
-        return itertools.chain.from_iterable(map(json.loads, map(zlib.decompress, parts)))
+
+        def rows() -> Iterator[Json]:
+            for warning in stored.get("warnings", []):  # such as how much of it was not measured
+                warn(warning)
+            for number in range(stored["parts"]):
+                yield from json.loads(zlib.decompress(entries.read(path, stored["table"], [number]).joined.tobytes()))
+
+        return rows()
 
     def keep(self, media: Media, rows: Iterable[Json]) -> Iterator[Json]:
         """Returns them, once all are there. A cache that cannot be written loses only the chance to resume."""
         path, rows = self.entry(media), iter(rows)
-        parts = [
-            zlib.compress(json.dumps(some).encode(), 1)
-            for some in iter(lambda: list(itertools.islice(rows, _ROWS_AT_ONCE)), [])
-        ]
+        with collecting_warnings() as warnings:
+            parts = [
+                zlib.compress(json.dumps(some).encode(), 1)
+                for some in iter(lambda: list(itertools.islice(rows, _ROWS_AT_ONCE)), [])
+            ]
         if path and path == self.entry(media):
             with contextlib.suppress(OSError):
-                entries.write(path, parts, {"features": 0, "parts": len(parts)})
+                entries.write(path, parts, {"features": 0, "parts": len(parts), "warnings": warnings})
         return itertools.chain.from_iterable(map(json.loads, map(zlib.decompress, parts)))
 
     def key(self, media: Media) -> str | None:

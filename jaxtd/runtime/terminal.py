@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 
 from rich.console import Console
@@ -19,6 +20,7 @@ PLAIN_LINE_SECONDS = 5.0
 NOTEBOOK_SECONDS = 0.25  # between two drawings of its bar
 Show = Callable[[int, str, bool], None]
 _overall: list[Callable[[str], None]] = []
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
 @functools.cache
@@ -44,6 +46,19 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     _console().print(printable(f"warning: {message}"), style="yellow")
+    if (collected := _collected.get()) is not None:
+        collected.append(message)
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """The list gets those that this thread gives, which are still shown."""
+    collected: list[str] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
 
 
 def amount(size: float) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import jaxtd
+from jaxtd.cli import main
 from jaxtd.inference import timelines
 from jaxtd.runs.directory import Run
 from tests.annotations import tools
@@ -144,3 +145,14 @@ def test_the_report_compares_totals_and_ends_with_methods(run, call):
     assert [x for x, _ in figures[1]["series"]["bright"]][1:] == [2, 2]
     page = (run / "report.html").read_text()
     assert "Can the model replace the coder?" in page and f"jaxtd {jaxtd.__version__}, on JAX" in page
+
+
+def test_unmeasured_time_is_passed_on_and_named_again_when_the_answers_are_recalled(run, capsys):
+    record("night/0.mp4", 9)
+    write_video("night/1.mp4", grey_frames([120, 220] * 5 + [0] * 30, (16, 16)))
+    for _ in range(2):
+        assert main(["predict", str(run), "night", "--events", "--out", "events.csv", "--trust-code"]) == 0
+        said = capsys.readouterr().err
+        assert "night/1.mp4: 3.0 of its 4.0 s were not measured" in said
+        assert Path("events.csv").read_text().splitlines()[-1] == "night/1.mp4,NA,,10,39,1.0,4.0"
+    assert "done before" in said
