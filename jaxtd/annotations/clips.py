@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jaxtd.annotations import coders, coverage, groups, overlaps, validation
+from jaxtd.annotations import coders, coverage, groups, intervals, overlaps, validation
 from jaxtd.annotations.table import WHOLE, Annotation, Annotations, LabelType, Problem, Span, Value
 from jaxtd.media.spans import Excerpt, file_of
 from jaxtd.media.timeline import Media, natural
@@ -67,7 +67,7 @@ def to_clips(annotations: Annotations, label_type: LabelType, coder: str | None 
         together[apart, row.media.name, WHOLE if label_type.per_frame else row.span].append(row)
     notes = annotations.notes + notes + validation.validate(together.values(), label_type)
     # A list may repeat a clip of a class to have it drawn more often.
-    by_clip = [[row] for row in rows] if label_type.is_one_class else list(together.values())
+    by_clip = [[row] for row in rows] if label_type.is_one_class else list(map(intervals.joined, together.values()))
     if label_type.per_frame and not label_type.numbers:
         notes += [] if label_type.several else overlaps.settle(by_clip)
         notes += [] if label_type.has_background else coverage.mark_partly_labelled(by_clip)

@@ -88,6 +88,7 @@ class Annotation(NamedTuple):
     is_from_player: bool = False  # its times have been converted from a player's clock
     subject: str = ""  # the animal that did it. A row without one that has no label, or is unknown, holds for all
     is_for_the_rest: bool = False  # it is unknown and has no times, so it holds only where no other row lies
+    is_outside_interval: bool = False  # it is unknown since its observation did not cover it, though another may
 
     @property
     def is_unknown(self) -> bool:

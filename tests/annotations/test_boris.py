@@ -83,7 +83,7 @@ def test_joined_observations_keep_each_others_background():
     for coder in (None, "*"):
         assert frames_of(halves([1, 5], [6, 0]), coder=coder)[0] == {"a.mov": both | {"?": [(0, 9), (50, 59)]}}
     assert frames_of("l.boris", coder="late")[0] == {"a.mov": {"rear": [(70, 79)], "?": [(0, 59)]}}
-    assert frames_of(halves([1, 6], [5, 9]), coder="*l*")[0] == {"a.mov": both | {"?": [(0, 9), (90, 99)]}}
+    assert frames_of(halves([1, 6], [5, 9]), coder="*")[0] == {"a.mov": both | {"?": [(0, 9), (90, 99)]}}
     with pytest.raises(JaxtdError, match="early, late"):
         frames_of("l.boris")
 

@@ -43,6 +43,7 @@ def _annotations(coding: Coding, source: Table, file: LabelFile) -> Annotations:
     if not file.label_type.per_frame:
         parts = _without_points(parts, source, file.notes)
     annotations = lists.read_table(_as_list(coding, parts, source, file), file)
+    annotations.rows = [row._replace(is_outside_interval=row.origin.number == _NO_EVENT) for row in annotations.rows]
     if not columns.given(file.data.columns, "subject"):
         # In a list, a recording's only subject holds for all its rows. In BORIS, an event may be nobody's.
         nobodys = {event.origin.number for part in parts for event in part.events if not event.subject}
@@ -102,7 +103,7 @@ def _is_constant(table: Table, place: int) -> bool:
 
 
 def _joined(parts: Sequence[Part], setting: str | None) -> Iterator[tuple[str, list[Part]]]:
-    """Observations that label one file together, under their name. Others stand alone, until one of them is chosen."""
+    """Observations that take turns on a file are no rivals, and share a name unless the setting chooses among them."""
     of_file: dict[str, list[Part]] = defaultdict(list)
     for part in parts:
         of_file[part.path].append(part)
@@ -110,12 +111,10 @@ def _joined(parts: Sequence[Part], setting: str | None) -> Iterator[tuple[str, l
         observations = list(dict.fromkeys(part.observation.name for part in own))
         pairs = itertools.pairwise(sorted(part.coded for part in own))
         take_turns = all(earlier.end <= later.start for earlier, later in pairs)
-        # `score` asks for all of them in order to compare them, so those stay apart where they share any time.
-        chosen = [] if setting == "*" else coders.chosen(observations, setting)
-        joined = chosen or (observations if take_turns else [])
-        if joined:
-            yield " and ".join(joined), [part for part in own if part.observation.name in joined]
-        yield from ((part.observation.name, [part]) for part in own if part.observation.name not in joined)
+        if take_turns and (setting == "*" or not coders.chosen(observations, setting)):
+            yield " and ".join(observations), own
+        else:
+            yield from ((part.observation.name, [part]) for part in own)
 
 
 def _rows(
