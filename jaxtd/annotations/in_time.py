@@ -16,12 +16,12 @@ from jaxtd.media.timeline import Media, Timeline
 OVERLAPPING = LabelType(several=True, per_frame=True)
 
 
-def read(path: str, data: DataConfig) -> Annotations:
+def read(path: str, data: DataConfig, as_written: bool = False) -> Annotations:
     """The rows of all coders. A cell is one label, unless the list shows that it holds several."""
     try:
-        return _read(path, data, LabelType(per_frame=True))
+        return _read(path, data, LabelType(per_frame=True, as_written=as_written))
     except WrongTask:
-        return _read(path, data, OVERLAPPING)
+        return _read(path, data, OVERLAPPING._replace(as_written=as_written))
 
 
 def _read(path: str, data: DataConfig, label_type: LabelType) -> Annotations:

@@ -1,6 +1,5 @@
 """The one way from a data path to clips: read its annotations, validate them, and join them. Nothing is decoded."""
 
-import contextlib
 import glob
 import os
 
@@ -74,17 +73,6 @@ def reader(source: Data | None, data: DataConfig, first_format: int = RECORD_FOR
             raise with_notes(error, annotations.notes) from error
 
     return read
-
-
-def read_in_time(path: str, data: DataConfig, label_type: LabelType) -> Listing:
-    """For commands that need no recordings, and so also take a folder of label files alone."""
-    try:
-        return reader(path, data)(label_type)
-    except JaxtdError:
-        with contextlib.suppress(JaxtdError, OSError):
-            if (own := label_files.read_without_videos(os.path.abspath(path), data, label_type)).rows:
-                return to_clips(own, label_type, data.coder)
-        raise
 
 
 def read_annotations(path: str, data: DataConfig, label_type: LabelType) -> Annotations:

@@ -35,6 +35,7 @@ class LabelType(NamedTuple):
     per_frame: bool = False  # a clip is a whole recording, and rows label its parts
     columns: tuple[str, ...] = ()  # to read in place of the label's
     has_background: bool = False  # the user says that nothing happens where no row lies
+    as_written: bool = False  # for counting bouts: seconds stay seconds, and the other columns are carried along
 
     @property
     def is_one_class(self) -> bool:

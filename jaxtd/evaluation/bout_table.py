@@ -51,7 +51,7 @@ def read(path: str, config: Config) -> Ethograms:
 def _listing(path: str, config: Config) -> Listing:
     run = Run(path)
     is_run = run.exists() and run.events.exists()
-    annotations = in_time.read(str(run.events) if is_run else path, config.data)
+    annotations = in_time.read(str(run.events) if is_run else path, config.data, as_written=True)
     if is_run:
         annotations.classes = list(run.record().classes)
     if any(column.startswith("p(") for column in annotations.columns):
@@ -64,8 +64,7 @@ def _listing(path: str, config: Config) -> Listing:
     except JaxtdError as error:
         raise with_notes(error, annotations.notes) from error
     for note in listing.notes:
-        if "these columns are ignored" not in note:  # They are carried along.
-            warn(note)
+        warn(note)
     return listing
 
 

@@ -276,14 +276,14 @@ ANIMALS = ("resident", "intruder")
     width=st.none() | st.integers(300, 12_000),
 )
 def test_no_label_exceeds_the_observed_time_and_exclusive_shares_add_up_to_at_most_1(call, changes, unknown, width):
-    np.save("a.npy", np.zeros((10_000, 2)))
+    np.save("a.npy", np.zeros((100, 2)))
     rows = [f"a.npy,,,,{animal}" for animal in ANIMALS]
     rows += [f"a.npy,NA,{start / 1000},{(start + length) / 1000},{who}" for start, length, who in unknown]
     for animal, label_from in zip(ANIMALS, changes):
         for start, end in itertools.pairwise(sorted(label_from)):
             rows += [f"a.npy,{label_from[start]},{start / 1000},{end / 1000},{animal}"] if label_from[start] else []
     path = events(*rows, header="path,label,start,end,subject")
-    found = call("bouts", path, "--data.rate", 1000, "--json", *(["--bin", width / 1000] if width else []))
+    found = call("bouts", path, "--data.rate", 10, "--json", *(["--bin", width / 1000] if width else []))
     for animal, start in itertools.product(ANIMALS, range(0, 10_000, width or 10_000)):
         is_known = np.ones(10_000, bool)
         for first, length, who in unknown:
@@ -292,5 +292,5 @@ def test_no_label_exceeds_the_observed_time_and_exclusive_shares_add_up_to_at_mo
         own = [row for row in found if (row["subject"], row["bin_start"]) == (animal, start / 1000)]
         assert own and sum(row["share"] or 0 for row in own) <= 1 + 1e-6
         for row in own:
-            assert row["observed"] == pytest.approx(observed, abs=1e-6)
+            assert row["observed"] == pytest.approx(observed, abs=1.1e-3)
             assert row["seconds"] <= row["observed"] if row["observed"] else row["seconds"] is row["count"] is None

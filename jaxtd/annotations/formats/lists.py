@@ -63,7 +63,8 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
     table = remarks.dropped(table, roles, file.videos, notes)
     targets = labels.target_columns(table, roles, named, label_type)
     columns.need(table, roles, ["path"])
-    annotations.columns, annotations.classes = columns.describe(table, roles, targets, notes), [c.name for c in targets]
+    annotations.columns = columns.describe(table, roles, targets, [] if label_type.as_written else notes)
+    annotations.classes = [column.name for column in targets]
     if times := columns.unread_times(table, roles, targets):
         annotations.has_unread_times, setting = True, shlex.quote("start={},end={}".format(*times))
         advice = f"if {' and '.join(times)} are times, give --data.columns {setting}."
@@ -97,7 +98,7 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
             annotations.problems.append(Problem(path, files.DICOM))
             continue
         media, origin = media_at(path), Origin(source, table.unit, table.numbers[row.place])
-        span = _span(row, media, origin, file.data.own_rate) if row.seconds or row.frames else WHOLE
+        span = _span(row, media, origin, file) if row.seconds or row.frames else WHOLE
         if span.in_frames and (rate := file.data.label_fps) and (own := clock_of(path)) and not own.is_counted_at(rate):
             span = clock.in_seconds(span, rate)
         if table.is_from_player and span != WHOLE and not span.in_frames and (own := clock_of(path)):
@@ -136,14 +137,15 @@ def _counted_from_zero(table: Table, found: list[Row], paths: list[str], notes: 
     ]
 
 
-def _span(row: Row, media: Media, origin: Origin, fps: float | None) -> Span:
+def _span(row: Row, media: Media, origin: Origin, file: LabelFile) -> Span:
+    fps = file.data.own_rate
     timed = not (isinstance(media, (Array, ImageFolder)) or media.name.lower().endswith((".tif", ".tiff")))
     if isinstance(media, Series) and row.seconds:
         timed = clock.of(media.name) is not None or not os.path.exists(media.name)
     if row.frames and not (row.seconds and timed):
         return Span(*row.frames, True)
     start, end = row.seconds or (None, None)
-    if timed:
+    if timed or (fps and file.label_type.as_written):
         return Span(start, end)
     if not fps:
         raise origin.error(
