@@ -2,7 +2,8 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from jaxtd.cli import clips, inputs
-from jaxtd.cli.arguments import TABLES, Parser, answer_table, rewriting_page
+from jaxtd.cli.arguments import TABLES, Parser, answer_table, overrides, rewriting_page
+from jaxtd.config import settings
 from jaxtd.errors import JaxtdError
 from jaxtd.runs import fileio
 from jaxtd.runtime.terminal import say
@@ -17,6 +18,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--top", type=int, default=20, metavar="N", help="how many of each kind [20]")
     parser.add_output("--out", "CSV|XLSX", "write the list there, and not to the screen", suffixes=TABLES)
     clips.declare_settings(parser)
+    parser.add_settings(("data.label_fps",))
 
 
 def run(arguments: Namespace) -> None:
@@ -33,6 +35,8 @@ def _review(arguments: Namespace, reviewed: "Run") -> None:
     from jaxtd.evaluation import review
 
     record, found = reviewed.record(), review.held_out(reviewed)
+    if rate := overrides(arguments).get("data.label_fps"):
+        record = record.with_config(settings.override(record.config, {"data.label_fps": rate}))
     unlabelled = clips.found_in(arguments, [arguments.out])
     rows, videos = review.described(list(review.suspects(record, found, arguments.top)), record.config.data)
     if arguments.clips:

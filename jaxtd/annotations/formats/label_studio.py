@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from jaxtd.annotations import clock, coders
-from jaxtd.annotations.formats import label_studio_tasks, lists
+from jaxtd.annotations.formats import label_studio_rate, label_studio_tasks, lists
 from jaxtd.annotations.formats.declared import as_cell, declared_classes
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.formats.label_studio_tasks import CONTROL, DEFAULT_RATE, LABELS_KEY, Answer, Result, StudioTask
@@ -29,7 +29,7 @@ def read(file: LabelFile) -> Annotations | None:
         if not (tasks := label_studio_tasks.read(file)):
             return None
         remarks: Remarks = defaultdict(list)
-        answers = _one_answer_each(file, tasks, remarks)
+        answers = _with_implied_rates(file, _one_answer_each(file, tasks, remarks), remarks)
         found = (result.control for _, _, answer in answers for result in answer.results if result.labels)
         controls = file.choose("controls", list(dict.fromkeys(found)))
         rows = [row for each in answers for row in _rows(file, *each, controls, remarks)]
@@ -76,6 +76,21 @@ def _one_answer_each(
         known = list(dict.fromkeys(rivals))
         raise JaxtdError(f"data.coder is {file.data.coder}, but the annotators in {file.path} are {some(known, 10)}.")
     return kept
+
+
+def _with_implied_rates(
+    file: LabelFile, answers: list[tuple[str, StudioTask, Answer]], remarks: Remarks
+) -> list[tuple[str, StudioTask, Answer]]:
+    edges: dict[str, set[int]] = defaultdict(set)
+    for video, task, answer in answers:
+        if not (file.data.label_fps or task.rate):
+            for frames in (each for result in answer.results for each in objects_in(result.value.get("ranges"))):
+                edges[video] |= {_from_zero(frames.get("start")), _from_zero(frames.get("end")) + 1}
+    rates = label_studio_rate.implied(edges)
+    for video, rate in rates.items():
+        remark = f"it states no rate, and its frames show that they were counted at {rate:.5g} a second: {{}}."
+        remarks[remark].append(os.path.basename(video))
+    return [(video, task._replace(rate=task.rate or rates.get(video)), answer) for video, task, answer in answers]
 
 
 def _located(file: LabelFile, videos: list[str]) -> list[str]:
