@@ -16,6 +16,13 @@ def of_clips(by_clip: Sequence[Sequence[Annotation]]) -> tuple[list[str | None],
     return _with_twins(found, [file_of(rows[0].media).name for rows in by_clip]), notes
 
 
+def filmed_together(by_recording: Sequence[Collection[str]]) -> list[str]:
+    """All the subjects, if one recording has them all. They are then parts, such as resident and intruder."""
+    everyone = list(dict.fromkeys(subject for subjects in by_recording for subject in subjects if subject))
+    are_parts = len(everyone) > 1 and any(set(everyone) <= set(subjects) for subjects in by_recording)
+    return everyone if are_parts else []
+
+
 def _by_rows(by_clip: Sequence[Sequence[Annotation]]) -> tuple[list[str | None], list[str]]:
     named = [{row.group for row in rows if row.group} for rows in by_clip]
     if all(len(names) < 2 for names in named):  # nearly always, and there may be millions

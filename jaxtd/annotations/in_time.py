@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterable, Sequence
 
-from jaxtd.annotations import label_files
+from jaxtd.annotations import groups, label_files
 from jaxtd.annotations.clips import Clip, Listing, to_clips
 from jaxtd.annotations.read import read_annotations
 from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, LabelType, Span, WrongTask
@@ -63,8 +63,7 @@ def subjects_of(recordings: Iterable[Sequence[Annotation]]) -> list[list[str]]:
     has.
     """
     found = [list(dict.fromkeys(row.subject for row in rows if row.subject or has_label(row))) for rows in recordings]
-    everyone = list(dict.fromkeys(subject for subjects in found for subject in subjects if subject))
-    if len(everyone) > 1 and any(set(everyone) <= set(subjects) for subjects in found):
+    if everyone := groups.filmed_together(found):
         # Labels that name nobody may be those of any part, so such a recording gets no zeros for the parts.
         return [subjects if "" in subjects else everyone for subjects in found]
     return [subjects or [""] for subjects in found]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
+from jaxtd.annotations import groups
 from jaxtd.annotations.formats.boris_observations import Coding, Event, Observation, Stretch
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.table import Origin
@@ -29,10 +30,8 @@ def read(file: LabelFile) -> Coding | None:
             origin = Origin(file.path, "event", events_so_far + 1)
             observations.append(_observation(name, each, origin, is_state, variables))
             events_so_far += len(_items(each.get("events")))
-    subjects = [str(as_object(each).get("name") or "") for each in as_object(project.get("subjects_conf")).values()]
-    # Where no event says who did it, nothing is known of the single animals.
-    names_subjects = any(event.subject for each in observations for event in each.events)
-    watched = list(filter(None, subjects)) if names_subjects else []
+    # A project declares the animals of all its cages, so only the events show who was filmed with whom.
+    watched = groups.filmed_together([[event.subject for event in each.events] for each in observations])
     return Coding(observations, ("Modifiers", *variables), watched, list(is_state))
 
 

@@ -60,15 +60,17 @@ def _first_line(file: LabelFile) -> int | None:
 
 def _annotations(file: LabelFile, document: Document, unit: str) -> Annotations:
     entries, declared, guess = elan_tiers.labelled(document, file)
-    implied = "path=video,label=annotation,start=start,end=end"
-    table = Table(file.path, ("video", "annotation", "start", "end"), None, unit, None, implied, is_from_player=True)
+    implied = "path=video,label=annotation,start=start,end=end,subject=participant,group=none"
+    header = ("video", "annotation", "start", "end", "participant")
+    table = Table(file.path, header, None, unit, None, implied, is_from_player=True)
+    table.idle = () if any(entry.participant for entry in entries) else ("participant",)
     for entry in entries:
         label = as_cell(entry.text, file.label_type) if entry.text in declared else entry.text
-        table.rows.append((entry.video, label, f"{entry.start:.3f}", f"{entry.end:.3f}"))
+        table.rows.append((entry.video, label, f"{entry.start:.3f}", f"{entry.end:.3f}", entry.participant))
         table.numbers.append(entry.number)
     if not entries and document.predicted_video and (declared or not file.wanted):
         if file.label_type.per_frame:  # it was watched, and nothing happened
-            table.rows = [(document.predicted_video, "", "", "")]
+            table.rows = [(document.predicted_video, "", "", "", "")]
             table.numbers = [1]
     elif not document.entries:
         file.notes.append(f"{file.path} has no annotations, so it counts as not labelled yet.")
@@ -131,7 +133,9 @@ def _entries(root: Element, video: str, origin: float) -> Iterator[Entry]:
         # Parts of an annotation may have no times of their own.
         is_timed = start == at_least and end == at_most and "PREVIOUS_ANNOTATION" not in annotation.attrib
         text = (annotation.findtext("ANNOTATION_VALUE") or "").strip() if is_timed else NOT_KNOWN
-        yield Entry(number, tier.get("TIER_ID", ""), start + origin, end + origin, text, video)
+        yield Entry(
+            number, tier.get("TIER_ID", ""), start + origin, end + origin, text, video, tier.get("PARTICIPANT", "")
+        )
 
 
 def _vocabularies(root: Element) -> dict[str, list[str]]:
@@ -268,4 +272,4 @@ def _by_annotation(file: LabelFile, rows: list[Numbered]) -> Iterator[Entry]:
     value = third + count * bool(has_duration)
     for (number, row), (start, end) in zip(rows, spans):
         document = next((cell for cell in row[value + 1 :] if cell.endswith(".eaf")), "")
-        yield Entry(number, row[0], start, end, _cell(row, value), document)
+        yield Entry(number, row[0], start, end, _cell(row, value), document, row[1] if begin == 2 else "")

@@ -25,6 +25,7 @@ class Entry(NamedTuple):
     end: float
     text: str
     video: str = ""
+    participant: str = ""
 
 
 class Document(NamedTuple):
@@ -82,6 +83,9 @@ def _is_named_for_label(tier: str, texts: Sequence[str], document: Document) -> 
 def _chosen(used: Sequence[str], named: Sequence[str], document: Document, file: LabelFile) -> list[str]:
     """Of the tiers that have annotations."""
     with_texts = [tier for tier in used if tier not in named]
+    participants = {entry.participant for entry in document.entries} - {""}
+    if not (file.wanted or document.predicted_video) and len(participants) == len(used) == len(with_texts):
+        return list(used)  # Each animal has its own tier.
     if file.wanted or (with_texts and not document.predicted_video):
         return file.choose("tiers", used)
     if added := [tier for tier in with_texts if tier != MAIN_TIER]:
@@ -107,4 +111,6 @@ def _declared(document: Document, chosen: Sequence[str], named: Sequence[str], f
 def _guess(chosen: Sequence[str], named: Sequence[str], document: Document, file: LabelFile) -> Guess | None:
     if not chosen or file.wanted or document.predicted_video:
         return None
+    if chosen[0] not in named and chosen[1:]:
+        return Guess("a tier for each participant", file.path)
     return Guess("a tier for each label" if chosen[0] in named else f"its labels on the tier {chosen[0]}", file.path)
