@@ -112,6 +112,29 @@ def settle(recordings: Sequence[list[Annotation]]) -> list[str]:
     return [f"frames with two classes count as unknown, in {counted(len(slips), 'place')}: {places}."]
 
 
+def unknown_slips(recordings: Sequence[Sequence[Annotation]]) -> tuple[list[list[Annotation]], list[str]]:
+    """Where labels may overlap: each recording's unknown rows, and a warning. There are none if some overlaps are real.
+
+    Subjects do not exclude one another, and a point takes no time.
+    """
+    found: list[list[Annotation]] = [[] for _ in recordings]
+    by_subject: dict[tuple[int, str], list[Annotation]] = defaultdict(list)
+    for number, rows in enumerate(recordings):
+        for row in rows:
+            if sum(value == 1 for _, value in row.values) > 1:
+                return found, []
+            if row.span.in_frames or row.span.end is None or row.span.start != row.span.end:
+                by_subject[number, row.subject].append(row)
+    counts = list(map(len, by_subject.values()))
+    try:
+        notes = settle(list(by_subject.values()))
+    except WrongTask:
+        return found, []
+    for ((number, _), own), count in zip(by_subject.items(), counts):
+        found[number] += own[count:]
+    return found, notes
+
+
 def _file(row: Annotation) -> str:
     return os.path.basename(row.media.name)
 

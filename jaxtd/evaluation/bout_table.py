@@ -3,7 +3,7 @@
 import dataclasses
 from typing import NamedTuple
 
-from jaxtd.annotations import against_recordings, bouts, in_time
+from jaxtd.annotations import against_recordings, bouts, in_time, overlaps
 from jaxtd.annotations.clips import Listing, class_order
 from jaxtd.annotations.table import BACKGROUND, WHOLE, with_notes
 from jaxtd.annotations.tables import names
@@ -63,6 +63,10 @@ def _listing(path: str, config: Config) -> Listing:
         listing = in_time.to_recordings(annotations, config.data.coder, config.task)
     except JaxtdError as error:
         raise with_notes(error, annotations.notes) from error
+    if not is_run:  # A model makes no slips of the hand.
+        unknown, notes = overlaps.unknown_slips([clip.annotations for clip in listing.clips])
+        listing.clips = [c._replace(annotations=(*c.annotations, *more)) for c, more in zip(listing.clips, unknown)]
+        listing.notes += notes
     for note in listing.notes:
         warn(note)
     return listing
