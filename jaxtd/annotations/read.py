@@ -116,7 +116,7 @@ def _read(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
         if beside := label_files.read_beside(path, data, label_type):
             return beside
         if matches := sorted(filter(os.path.isfile, glob.glob(path))):
-            return _read_pattern(path, matches, data, label_type)
+            return _read_pattern(matches, data, label_type)
         raise JaxtdError(f"There is no file or folder {path}. Check the path.")
     if os.path.isfile(path) and files.is_dicom(path):
         raise JaxtdError(f"{path}: {files.DICOM}.")
@@ -132,12 +132,9 @@ def _read(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
     return formats.read_files({path: None}, data, label_type)
 
 
-def _read_pattern(pattern: str, paths: list[str], data: DataConfig, label_type: LabelType) -> Annotations:
-    found = formats.read_files(dict.fromkeys(paths), data, label_type)
-    splits = {names.split_named(os.path.basename(path)) for path in paths} - {None}
-    if len(splits) > 1 and not any(row.split for row in found.rows):
-        found.notes.append(
-            f"the lists of {pattern} are joined, and their names are not read as splits. For that, give their folder, "
-            "or data.val_path and data.test_path."
-        )
-    return found
+def _read_pattern(paths: list[str], data: DataConfig, label_type: LabelType) -> Annotations:
+    """Lists that are named for training and for another split are those splits, unless folds are to be drawn."""
+    split_of = {path: names.split_named(os.path.basename(path)) for path in paths}
+    named = set(split_of.values())
+    are_splits = "train" in named and named & {"val", "test"} and not data.folds
+    return formats.read_files(split_of if are_splits else dict.fromkeys(paths), data, label_type)

@@ -23,7 +23,16 @@ def named_groups(clip: Clip, pattern: str | None) -> list[str]:
     name = os.path.basename(clip.file)
     found = re.search(pattern, name) if pattern else None if clip.group else _UCF.match(name)
     matched = found and ("/".join(part or "" for part in found.groups()) if found.groups() else found[0])
-    return [group for group in (clip.group and plainest(clip.group), matched and f"name {matched}") if group]
+    groups = (clip.group and plainest(clip.group), *_parts_of_group(clip), matched and f"name {matched}")
+    return [group for group in groups if group]
+
+
+def _parts_of_group(clip: Clip) -> list[str]:
+    """Those of its rows' groups that were joined into its own, as ann is in ann+bob. Another list may name them."""
+    if not clip.group or "+" not in clip.group:
+        return []
+    own = {plainest(group) for group in {row.group for row in clip.annotations} if group} - {plainest(clip.group)}
+    return sorted(name for name in own if f"+{name}+" in f"+{clip.group}+")
 
 
 def ties(digest: str, named: Sequence[str]) -> list[str]:

@@ -58,7 +58,7 @@ def test_boris_times_become_each_files_own(content, two_files):
         "a.mp4": [("groom", 1, 2.5), ("jump", 3, 3), ("eat", 3.5, 4)],
         "b.mp4": [("eat", 0, 1), ("groom", 2, 3)],
     }
-    assert "ignored: Subject." in notes
+    assert "ignored: Subject." not in notes
     found, notes = read("o.csv", content, LabelType())
     assert found == {"a.mp4#t=1,2.5": "groom", "a.mp4#t=3.5,4": "eat", "b.mp4#t=0,1": "eat", "b.mp4#t=2,3": "groom"}
     assert "1 point event (jump)" in notes

@@ -25,7 +25,9 @@ from jaxtd.media.timeline import Media
 
 # For a format whose rows do not name their files plainly. It is given the rows, their path's column and their folder.
 FindFiles = Callable[[list[Row], Column, str], Iterable[Row]]
-_CARRIED = (None, "group", "split")  # the roles of columns that describe a recording
+_CONVENTIONS = 1.5  # frames, by which lists differ that count from 1 or leave a span's end out
+_TYPED_WITHIN = 0.051  # seconds, with one decimal
+_CARRIED = (None, "group", "split", "subject")  # the roles of columns that describe a recording
 
 
 def read(file: LabelFile) -> Annotations:
@@ -61,9 +63,12 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
     named = columns.named(table, () if label_type.columns == ALL_NUMBERS else label_type.columns)
     roles = columns.assign(table, file.data.columns, named, label_type.per_frame, notes)
     table = remarks.dropped(table, roles, file.videos, notes)
-    targets = labels.target_columns(table, roles, named, label_type)
+    is_chosen = columns.given(file.data.columns, "label") and not (named or label_type.several or label_type.numbers)
+    targets = [] if is_chosen else labels.target_columns(table, roles, named, label_type)
     columns.need(table, roles, ["path"])
-    annotations.columns = columns.describe(table, roles, targets, [] if label_type.as_written else notes)
+    subject = columns.subject(table, file.data.columns, roles, targets)
+    used = {"subject": subject} | roles if subject and label_type.per_frame else roles
+    annotations.columns = columns.describe(table, used, targets, [] if label_type.as_written else notes)
     annotations.classes = [column.name for column in targets]
     if times := columns.unread_times(table, roles, targets):
         annotations.has_unread_times, setting = True, shlex.quote("start={},end={}".format(*times))
@@ -72,7 +77,7 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
             raise JaxtdError(f"{table.name} has no start and end, which labels in time need; {advice}")
         notes.append(f"{table.name}: {advice}")
     found = rows.read(table, roles, label_type.per_frame, notes)
-    if subject := columns.subject(table, file.data.columns, roles, targets):
+    if subject:
         found = rows.with_subjects(table, found, subject)
     is_frame_label = rows.are_frame_labels(table, found, roles, not file.video, notes)
     if file.video and "time" in roles and len(found) > 3:
@@ -98,6 +103,8 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
             annotations.problems.append(Problem(path, files.DICOM))
             continue
         media, origin = media_at(path), Origin(source, table.unit, table.numbers[row.place])
+        if row.seconds and row.frames:
+            _check_agreement(row, origin, clock_of(path), file)
         span = _span(row, media, origin, file) if row.seconds or row.frames else WHOLE
         if span.in_frames and (rate := file.data.label_fps) and (own := clock_of(path)) and not own.is_counted_at(rate):
             span = clock.in_seconds(span, rate)
@@ -135,6 +142,23 @@ def _counted_from_zero(table: Table, found: list[Row], paths: list[str], notes: 
         row._replace(frames=((row.frames[0] or 1) - 1, row.frames[1] and row.frames[1] - 1)) if row.frames else row
         for row in found
     ]
+
+
+def _check_agreement(row: Row, origin: Origin, own: clock.PlayerClock | None, file: LabelFile) -> None:
+    """Refuses a row whose frames and seconds differ, since either may be a correction."""
+    rate = file.data.label_fps or (own.is_steady and own.rate if own else file.data.own_rate)
+    if not (rate and row.frames and row.seconds):
+        return
+    for side, frame, time in zip(("start", "end"), row.frames, row.seconds):
+        if frame is None or time is None:
+            continue
+        meant = (frame + (side == "end")) / rate
+        if abs(meant - time) > max(_CONVENTIONS / rate, _TYPED_WITHIN):
+            raise origin.error(
+                f"the frames and seconds disagree: the {side} is {time:g} s, but frame {frame:.0f} means {meant:.3f} "
+                "s. Empty the cells that are wrong, or remove their columns. If the frames were counted at another "
+                "rate, give it as --data.label_fps."
+            )
 
 
 def _span(row: Row, media: Media, origin: Origin, file: LabelFile) -> Span:

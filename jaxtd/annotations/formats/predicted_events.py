@@ -68,7 +68,7 @@ class _Clock(NamedTuple):
 
 
 def read(file: LabelFile) -> Annotations | None:
-    if not all(set(_COLUMNS) <= set(map(_plain, table.header or ())) for table in file.tables):
+    if not all(map(_is_predicted, file.tables)):
         return None
     rates: list[float] = []
     tables = [_in_one_unit(table, file, rates) for table in file.tables]
@@ -80,6 +80,12 @@ def read(file: LabelFile) -> Annotations | None:
     return dataclasses.replace(lists.read_tables(tables, file), rate=rate)
 
 
+def _is_predicted(table: Table) -> bool:
+    """Without its scores, a list is known by the order of the other columns."""
+    header = list(map(_plain, table.header or ()))
+    return set(_COLUMNS) <= set(header) or header == [name for name in _COLUMNS if name != "score"]
+
+
 def _plain(name: str) -> str:
     return next((column for column in _COLUMNS if names.key(column) == names.key(name) and "(" not in name), name)
 
@@ -88,7 +94,7 @@ def _in_one_unit(table: Table, file: LabelFile, rates: list[float]) -> Table:
     """Each row keeps its frames, or its seconds if only those can be right. `rates` gains each recording's."""
     header = table.header or ()
     column = {_plain(name): Column(place, name) for place, name in enumerate(header)}
-    table = remarks.dropped(table, {name: column[name] for name in _COLUMNS}, file.videos, file.notes)
+    table = remarks.dropped(table, {name: column[name] for name in _COLUMNS if name in column}, file.videos, file.notes)
     written = [[*row, *("" for _ in range(len(row), len(header)))] for row in table.rows]
     for row in written:
         for place in (column["path"].place, column["label"].place):  # written so that a spreadsheet does not run it
@@ -118,7 +124,8 @@ def _in_one_unit(table: Table, file: LabelFile, rates: list[float]) -> Table:
             elif own and edge.frame is not None:
                 row[column[f"{edge.side}_frame"].place] = ""
                 row[column[edge.side].place] = f"{own.time_of(edge.frame):.4f}"
-    return dataclasses.replace(table, rows=list(map(tuple, written)), idle=(column["score"].name, "kind", "predicted"))
+    idle = (*(name for name in header if _plain(name) == "score"), "kind", "predicted")
+    return dataclasses.replace(table, rows=list(map(tuple, written)), idle=idle)
 
 
 def _edges(table: Table, column: dict[str, Column]) -> list[_Edge]:

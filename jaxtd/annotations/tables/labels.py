@@ -34,7 +34,7 @@ def target_columns(table: Table, roles: dict[str, Column], named: list[Column], 
         return [roles.pop("label")]
     # A column named `gesture` may be one of many that hold 0 and 1.
     if label and (
-        not label_type.several
+        not (label_type.several or names.key(label.name) == "y")
         or names.key(label.name) == "label"
         or not columns.holds(table, label.place, cells.is_flag)
     ):
@@ -47,6 +47,11 @@ def target_columns(table: Table, roles: dict[str, Column], named: list[Column], 
     free = [column for column in free if not (names.is_position(column.name) or column.name.startswith("column "))]
     flags = [column for column in free if columns.holds(table, column.place, cells.is_flag)]
     numbers = [column for column in free if columns.holds(table, column.place, cells.is_number)]
+    if label and not label_type.several:
+        # For whole clips, y is the usual name of the class, unless it is one letter among others.
+        if not any(flag != label and (label_type.per_frame or len(flag.name) == 1) for flag in flags):
+            return []
+        del roles["label"]
     if flags and not (label_type.numbers or label_type.is_one_class):
         roles.pop("label", None)
         return flags
@@ -108,8 +113,7 @@ def _of_labels(table: Table, rows: list[Row], label_type: LabelType, notes: list
     if label_type.several and table.has_frame_labels:
         found = {label: tuple(one for one in each if one.name.lower() != BACKGROUND) for label, each in found.items()}
     _check_names(table, {one.name: first[label] for label in found for one in found[label]}, notes)
-    usual = ("", NOT_KNOWN) if label_type.per_frame else ("",)
-    if unknown := [label for label in first if label not in usual and label not in known]:
+    if unknown := [label for label in first if label not in ("", NOT_KNOWN) and label not in known]:
         notes.append(f"{table.name}: rows labelled {some(unknown)} count as unknown. If that is a label, spell it out.")
     bare = [row.place for row in rows if not (row.label or row.seconds or row.frames)]
     if bare and not label_type.per_frame:

@@ -24,6 +24,7 @@ _FRAME = re.compile(r"|unnamed: 0|frames?([\W_]?(idx|index|number|num|no|id))?")
 _COUNTER = re.compile(f"{_FRAME.pattern}|index|idx|id|sample")
 # A model that saw these would score perfectly, and be useless.
 _LABEL = re.compile(r"(.*[\W_])?(labels?|class|target|activity|behaviou?r|gesture|annotation|subject)([\W_]?id)?")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!)")
 _MISSING = frozenset(["", "na", "n/a", "nan", "null", "none", "-", "?", "#n/a"])
 
 
@@ -90,9 +91,25 @@ def _rows(path: str, layout: _Layout) -> Iterator[tuple[int, str]]:
         for number, line in itertools.islice(lines, layout.above, None):
             if not line.strip():
                 blanks += [(number, "nan\n")] if layout.width == 1 else []  # a lone cell that is empty
-            elif line[0] != "#":
+            elif not _is_comment(line):
                 yield from (*blanks, (number, line))
                 blanks = []
+
+
+def _is_comment(line: str) -> bool:
+    return line[0] == "#" and not _SPREADSHEET_ERROR.match(line)
+
+
+def _is_spoilt_row(cells: list[str]) -> bool:
+    """Whether cells that stand above numbers, and are not all numbers, are measurements and not names."""
+    if any(map(_SPREADSHEET_ERROR.match, cells)):
+        return True
+    words = [cell.lower() for cell in cells if _number(cell) is None]
+    if all(_TIME.fullmatch(word) or _COUNTER.fullmatch(word) or _LABEL.fullmatch(word) for word in words):
+        return False  # Channels may be named by numbers, such as wavelengths.
+    numbers = [number for cell in cells if (number := _number(cell)) is not None and not math.isnan(number)]
+    are_numbered = len(numbers) > 1 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+    return len(numbers) >= len(words) and not (are_numbered and _number(cells[0]) is None and words[0].isalpha())
 
 
 def _cell(line: str, layout: _Layout, place: int) -> str:
@@ -138,7 +155,9 @@ def _time(path: str, number: int, cell: str) -> float:
 
 def _layout(path: str) -> _Layout:
     with _lines(path) as lines:
-        head = [(number, line) for number, line in itertools.islice(lines, _HEAD) if line.strip() and line[0] != "#"]
+        head = [
+            (number, line) for number, line in itertools.islice(lines, _HEAD) if line.strip() and not _is_comment(line)
+        ]
     # Beside semicolons or tabs, a comma marks decimals.
     delimiter = next((mark for mark in "\t;," if 2 * sum(mark in line for _, line in head) > len(head)), None)
     rows = [_cells(line, delimiter) for _, line in head]
@@ -162,6 +181,8 @@ def _layout(path: str) -> _Layout:
     worded = [n for n in full if any(_number("".join(rows[n][k : k + 1])) is None for k in numeric) or n < is_numbered]
     read = next((n for n in full if n not in worded and any(rows[n])), len(rows))
     above = [n for n in worded if n < read]
+    while above and _is_spoilt_row(["".join(rows[above[-1]][k : k + 1]) for k in numeric]):
+        above.pop()
     if not numeric:
         raise BadClip(path, "it has no rows of numbers, so it holds no tracks")
     named = max(above, key=lambda n: len(set(rows[n]) - {""}), default=None)

@@ -1,0 +1,132 @@
+"""Files that could be read in two ways, and what settles it."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from jaxtd import DataConfig, JaxtdError
+from jaxtd.annotations.formats import label_studio_rate
+from jaxtd.annotations.read import list_clips, read_clips
+from jaxtd.annotations.table import LabelType
+from jaxtd.config.schema import Config
+from jaxtd.data import splits
+from jaxtd.errors import BadClip
+from jaxtd.evaluation import bout_table
+from jaxtd.media.series import text
+from tests.annotations import tools
+from tests.annotations.tools import rows_of, video, write_text
+
+IN_TIME = LabelType(per_frame=True)
+
+
+@pytest.fixture(autouse=True)
+def two_videos(in_own_folder):
+    video("a.mov")
+    video("b.mov")
+
+
+def test_animals_of_separate_cages_get_no_zeros_in_the_others():
+    project = tools.boris_project(
+        "l.boris", *(tools.observation(name, {f"{name}.mov": 10}, [("groom", 2, 4)]) for name in "ab")
+    )
+    events = {name: {"events": tools.boris_marks((f"mouse {name}", "groom", 2, 4))} for name in "ab"}
+    found, _ = rows_of(tools.boris_edited(project, ["mouse a", "mouse b", "mouse c"], **events))
+    assert found == {"a.mov": {("mouse a", "groom", 2, 4)}, "b.mov": {("mouse b", "groom", 2, 4)}}
+
+
+def test_elans_participant_is_the_subject():
+    tools.eaf("a.eaf", "a.mov", {"one": [("groom", 2, 4)], "two": [("rear", 3, 5)]})
+    document = Path("a.eaf").read_text()
+    for tier, animal in (("one", "ann"), ("two", "bob")):
+        document = document.replace(f'TIER_ID="{tier}"', f'PARTICIPANT="{animal}" TIER_ID="{tier}"')
+    assert rows_of(write_text("a.eaf", document))[0] == {"a.mov": {("ann", "groom", 2, 4), ("bob", "rear", 3, 5)}}
+
+
+def test_what_is_used_is_not_warned_of():
+    path = write_text("l.csv", "path,label,start,end,who\na.mov,groom,1,9,ann\na.mov,NA,0,1,ann\n")
+    listing = read_clips(path, DataConfig(), IN_TIME)
+    assert listing.columns["who"] == "subject" and not listing.notes
+    path = write_text("l.csv", "path,label\na.mov,groom\nb.mov,NA\n")
+    assert not read_clips(path, DataConfig(), LabelType(several=True)).notes
+
+
+def test_y_among_other_flags_is_one_of_them():
+    path = write_text("l.csv", "path,start,end,x,y\na.mov,0,5,1,0\na.mov,5,10,0,1\n")
+    assert read_clips(path, DataConfig(), IN_TIME).clips[0].label == "x;y"
+    path = write_text("l.csv", "path,x,y\na.mov,1,0\nb.mov,0,1\n")
+    with pytest.raises(JaxtdError, match="no label column"):
+        read_clips(path, DataConfig())
+    assert [clip.label for clip in read_clips(path, DataConfig(columns="label=y")).clips] == ["0", "1"]
+
+
+@pytest.mark.parametrize(("start", "seconds", "observed"), [(4.8, [4.8, 5], 9.8), (2, [5, 8], 10)])
+def test_bouts_take_a_slip_for_unknown_and_a_real_overlap_for_both(start, seconds, observed):
+    path = write_text("l.csv", f"path,label,start,end\na.mov,groom,0,5\na.mov,rear,{start},10\n")
+    rows = bout_table.rows(bout_table.read(path, Config()), None)
+    assert [row["seconds"] for row in rows] == pytest.approx(seconds)
+    assert [row["observed"] for row in rows] == pytest.approx([observed, observed])
+
+
+def test_a_test_list_that_names_one_of_a_joined_group_leaks():
+    write_text("one.csv", "path,label,start,end,group\na.mov,groom,0,5,ann\na.mov,rear,5,10,bob\n")
+    write_text("two.csv", "path,label,start,end,group\nb.mov,groom,0,10,Ann\n")
+    clips = list_clips(DataConfig(path="one.csv", test_path="two.csv"), None, IN_TIME).clips
+    assert splits.leaks(["train", "test"], splits.groups(clips, ["1", "2"], None)) == [(1, 0)]
+
+
+@pytest.mark.parametrize("top", ["0.5,oops,0.7", "x,y,z\n0.5,oops,0.7", "x,y,z\n#DIV/0!,0.6,0.7"])
+def test_a_bad_cell_in_the_first_row_of_a_series_is_named(top):
+    path = write_text("s.csv", f"{top}\n" + "0.1,0.2,0.3\n" * 5)
+    with pytest.raises(BadClip, match=f"line {len(top.splitlines())} has .* where a number belongs"):
+        list(text.blocks(path))
+
+
+@pytest.mark.parametrize("header", ["time,410.5,470.5", "acc,1,2", "x,y,z"])
+def test_a_header_may_have_numbers(header):
+    path = write_text("s.csv", f"{header}\n" + "".join(f"0.{n},0.2,0.3\n" for n in range(5)))
+    assert len(np.concatenate(list(text.blocks(path)))) == 5
+
+
+@pytest.mark.parametrize(
+    "header", ["path,label,start_frame,end_frame,start,end", "file,tag,first_frame,last_frame,from,to"]
+)
+def test_frames_and_seconds_that_disagree_are_refused(header):
+    path = write_text("l.csv", f"{header}\na.mov,groom,10,19,1.0,2.0\na.mov,groom,40,69,4.0,6.0\n")
+    with pytest.raises(JaxtdError, match="line 3: the frames and seconds disagree"):
+        read_clips(path, DataConfig(), IN_TIME)
+
+
+@pytest.mark.parametrize(("folds", "expected"), [(None, ["test", "train"]), (2, [None, None])])
+def test_a_patterns_lists_are_the_splits_that_they_are_named_for(folds, expected):
+    write_text("train.csv", "path,label\na.mov,groom\n")
+    write_text("test.csv", "path,label\nb.mov,groom\n")
+    assert [clip.split for clip in read_clips("t*.csv", DataConfig(folds=folds)).clips] == expected
+
+
+@pytest.mark.parametrize(
+    ("filmed_at", "edges", "expected"),
+    [
+        (24, {7, 31}, 24),
+        (30, {7, 97}, 30),
+        (30, {7, 31}, None),
+        (60, {7, 47}, None),
+        (10, {7, 100}, 10),
+        (10, {7, 240}, 24),
+        (10, {7, 131}, None),
+        (10, {20, 40, 70, 80}, 10),
+        (10, {20, 40}, None),
+        (10, {20, 40, 70, 81}, None),
+    ],
+)
+def test_frames_may_show_label_studios_rate(filmed_at, edges, expected):
+    video("c.mov", rate=filmed_at)
+    path = str(Path("c.mov").absolute())
+    assert label_studio_rate.implied({path: edges}).get(path) == pytest.approx(expected)
+
+
+def test_an_export_is_read_at_the_rate_that_it_shows():
+    answer = {"id": 1, "result": [tools.timeline("groom", 121, 240)]}
+    path = write_text("l.json", json.dumps([{"id": 1, "data": {"video": "a.mov"}, "annotations": [answer]}]))
+    assert ("", "groom", 5, 10) in rows_of(path)[0]["a.mov"]
