@@ -61,7 +61,8 @@ def found_in(arguments: Namespace, outputs: Sequence[Path | None] = ()) -> list[
             inside = search.search_tracks(path) if of_tracks else search.search(path, skipped)
             found = list(inside) if os.path.isdir(path) else [media_of(path)]
         found = [media for media in found if os.path.realpath(media.name) in named or not _is_among(written, media)]
-        for note in skipped.notes():
+        searched = {media.name for media in found} if of_tracks and os.path.isdir(path) else set()
+        for note in (*skipped.notes(), *search.note_on_filtered(searched)):
             warn(note)
         if not found:
             raise JaxtdError(f"There are no clips in {path}. Give videos, folders of images or .npy files.")

@@ -13,6 +13,7 @@ from jaxtd.tasks.task import Task
 
 MOST_NAMES, MOST_RECORDINGS = 8, 6
 _MOST_POINTS, _MOST_SPANS = 300, 2000
+_UNKNOWN = "not known"
 
 
 def figures_of(task: Task, found: Predictions) -> list[Figure]:
@@ -42,10 +43,18 @@ def _of_labels(task: Task, found: Predictions) -> list[Figure]:
             spans = [
                 (a, b, task.names[k]) for k in task.labels for a, b in metrics.runs(targets[rows, k] > 0.5).tolist()
             ]
-            predicted = [event[:3] for event in decoder.events(found.predicted[rows], path)]
-            figures.append(_timeline(path, frames, labels, {"true": spans, "predicted": predicted}))
-        figures += _totals(task, decoder.as_frames(found.predicted, found.clips), found)
+            predicted = [event[:3] for event in decoder.events(found.answers[rows], path)]
+            spans += _unknown(targets[rows])
+            predicted += _unknown(found.answers[rows])
+            has_unknown = any(label == _UNKNOWN for _, _, label in spans + predicted)
+            drawn = [*labels, _UNKNOWN] if has_unknown else labels
+            figures.append(_timeline(path, frames, drawn, {"true": spans, "predicted": predicted}))
+        figures += _totals(task, decoder.as_frames(found.answers, found.clips), found)
     return figures
+
+
+def _unknown(rows: np.ndarray) -> list[tuple[int, int, str]]:
+    return [(first, after, _UNKNOWN) for first, after in metrics.runs(np.isnan(rows).all(1)).tolist()]
 
 
 def _totals(task: Task, decided: np.ndarray, found: Predictions) -> list[Figure]:
@@ -65,7 +74,7 @@ def _totals(task: Task, decided: np.ndarray, found: Predictions) -> list[Figure]
 
 
 def _of_numbers(task: Task, found: Predictions) -> list[Figure]:
-    pairs = list(zip(task.names, found.targets.T, found.predicted.T))[:MOST_NAMES]
+    pairs = list(zip(task.names, found.targets.T, found.answers.T))[:MOST_NAMES]
     figures = [Figure("scatter", f"{name}: predicted against true", "true", {"": _points(*xy)}) for name, *xy in pairs]
     name, true, values = pairs[0]
     for path, frames, rows in _recordings(found.clips):

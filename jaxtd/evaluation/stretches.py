@@ -93,14 +93,19 @@ def _of_numbers(
 
 
 def unsure(task: Task, clip: int, predicted: np.ndarray, length: int) -> list[Stretch]:
-    """Stretches of `length` rows that do not overlap. Each further one of a recording counts less, for variety."""
+    """Measured stretches of `length` rows that do not overlap. Each further one counts less, for variety."""
     if task.takes.several:
         doubt = 1 - np.abs(2 * predicted - 1).min(1)
     else:
         doubt = 1 - np.diff(np.sort(predicted, 1)[:, -2:])[:, 0]
-    length, found = min(length, len(doubt)), list[Stretch]()
-    sums = np.append(0, doubt.cumsum(dtype=np.float64))
-    means = (sums[length:] - sums[:-length]) / length
+    is_measured = np.isfinite(predicted).all(1)
+    if not is_measured.any():
+        return []
+    length = min(length, int(np.diff(runs(is_measured)).max()))
+    sums = np.append(0, np.nan_to_num(doubt).cumsum(dtype=np.float64))
+    gaps = np.append(0, (~is_measured).cumsum())
+    means = np.where(gaps[length:] == gaps[:-length], (sums[length:] - sums[:-length]) / length, -1)
+    found: list[Stretch] = []
     while len(found) < 20 and means.max() >= 0:
         first = int(means.argmax())
         mean = predicted[first : first + length].mean(0)

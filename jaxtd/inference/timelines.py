@@ -89,9 +89,11 @@ def activated(network: Network, recording: Recording) -> np.ndarray:
 
 
 def embeddings(network: Network, recording: Recording) -> np.ndarray:
-    """A row for each frame, as `_by_frame` has an answer."""
+    """A row for each frame, as `_by_frame` has an answer. It is NaN where nothing was measured."""
     seen = recording.spaced()
-    rows = np.concatenate(list(_blended(network, recording.frames(seen), len(seen), embed=True)))
+    faults = bytearray()
+    rows = np.concatenate(list(_blended(network, recording.frames(seen, faults), len(seen), embed=True)))
+    rows = measured.with_unknown(rows, recording.verdicts(seen, faults) == measured.UNMEASURED)
     return rows.repeat(np.diff(seen, append=recording.length), 0)
 
 

@@ -1,5 +1,6 @@
 """Writing a model for use without jaxtd: one ONNX file, or a folder for JAX."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable
@@ -39,7 +40,7 @@ def export(
         record = _described(run.path / _FILES[2])
         load = functools.partial(_from_folder, run.path, record, trust_code)
     else:
-        record, load = run.record(), functools.partial(network.load, source, checkpoint, trust_code)
+        record, load = run.record(), functools.partial(_from_run, run, checkpoint, trust_code)
     is_onnx = out.suffix.lower() == ".onnx"
     files = [out] if is_onnx else [out / name for name in _FILES]
     outputs.claim(*files)
@@ -53,6 +54,13 @@ def _described(path: Path) -> Record:
         return record_of(fileio.read_json(path, FORMAT))
     except (KeyError, TypeError, AttributeError) as error:
         raise JaxtdError(f"{path} is damaged ({error!r}). Restore it, or export the run again.") from error
+
+
+def _from_run(run: Run, checkpoint: str | None, trust_code: bool) -> tuple[Record, HostWeights]:
+    record, weights = network.load(run.path, checkpoint, trust_code)
+    with contextlib.suppress(JaxtdError):  # After learning from several crops, it takes whichever it is given.
+        record = record.with_config(network.with_crop(record.config, run))
+    return record, weights
 
 
 def _from_folder(folder: Path, record: Record, trust_code: bool) -> tuple[Record, HostWeights]:

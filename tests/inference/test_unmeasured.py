@@ -2,7 +2,9 @@
 
 import csv
 import json
+from argparse import Namespace
 from pathlib import Path
+from unittest import mock
 
 import av
 import numpy as np
@@ -10,9 +12,15 @@ import pytest
 
 import jaxtd
 from jaxtd import JaxtdError
+from jaxtd.annotations.targets import FrameTimes
+from jaxtd.cli import clips, main
 from jaxtd.config.architecture import Preprocessing
+from jaxtd.evaluation import figures, stretches
+from jaxtd.evaluation.predictions import Predictions
+from jaxtd.interop.description import record_of
 from jaxtd.runs.directory import Run, SplitRow
 from jaxtd.runs.record import Absence
+from jaxtd.tasks.results import ScoredClip
 from tests.inference.test_stream import pushed
 from tests.inference.untrained import noise, numbers, untrained
 from tests.making import texture, write_run, write_video
@@ -215,3 +223,48 @@ def test_a_run_that_learnt_from_several_crops_refuses_whole_frames():
     np.save("a.npy", noise(4))
     Path("list.csv").write_text('path,label,crop\na.npy,a,"12,0,12,16"\n')
     assert jaxtd.evaluate("run", "list.csv").count == 1
+
+
+def test_unmeasured_frames_have_no_features(of_rats):
+    rows = rats()
+    rows[40:60] = np.nan
+    assert np.flatnonzero(np.isnan(of_rats.embed(rows)).any(1)).tolist() == list(range(40, 60))
+
+
+def test_only_measured_stretches_are_offered_for_labelling(of_rats):
+    rows = np.full((30, 3), 1 / 3)
+    rows[10:20] = np.nan
+    task = of_rats._network.task
+    for length in (10, 25):
+        assert sorted(each[2:4] for each in stretches.unsure(task, 0, rows, length)) == [(0, 10), (20, 30)]
+    assert stretches.unsure(task, 0, rows[10:20], 5) == []
+
+
+def test_the_report_draws_unmeasured_time_as_unknown(of_rats):
+    task = of_rats._network.task
+    predicted = np.zeros((30, len(task.names)), np.float32)
+    predicted[:, task.labels[0]] = 1
+    unmeasured = np.arange(30) // 10 == 1
+    targets = np.where(unmeasured[:, None], np.nan, predicted)
+    scored = [ScoredClip("a.npy", FrameTimes(np.arange(30), np.arange(30) / 10))]
+    found = Predictions(predicted, targets, scored, np.array(["a"]), unmeasured)
+    (timeline,) = (each for each in figures.figures_of(task, found) if each.kind == "timeline")
+    assert timeline.labels[-1] == "not known"
+    for spans in timeline.series.values():
+        assert sorted(spans) == [(0, 1, 0), (1, 2, len(task.labels)), (2, 3, 0)]
+
+
+def test_an_export_takes_the_one_crop_that_its_run_learnt_from():
+    learnt_from("4,0,12,16")
+    assert main(["export", "run", "exported"]) == 0
+    assert record_of(json.loads(Path("exported/model.json").read_text())).config.data.crop == (4, 0, 12, 16)
+
+
+def test_a_search_for_tracks_names_the_twins_that_it_leaves_out(capsys):
+    write_run("run", PER_FRAME | TRACKS | {"data.channels": RATS}, {"preprocessing": UNSCALED})
+    Path("cages").mkdir()
+    for name in ("one.csv", "one_filtered.csv"):
+        np.savetxt(f"cages/{name}", rats(), delimiter=",", header=",".join(RATS), comments="")
+    found = clips.found_in(Namespace(run="run", clips=["cages"], outputs=mock.Mock()))
+    assert [Path(media.name).name for media in found] == ["one_filtered.csv"]
+    assert "not the unfiltered files beside them: one_filtered.csv" in capsys.readouterr().err
