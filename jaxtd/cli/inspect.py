@@ -52,11 +52,11 @@ def run(arguments: Namespace) -> None:
 
 def _plan(given: dict[str, str]) -> list[str]:
     """What `train` would do without a config."""
-    from jaxtd.search import job, recipes
+    from jaxtd.selection import job, recipes
 
     try:
-        found = job.read(given, job.MINUTES, job.power())
-        names = [recipe.name for recipe in recipes.for_job(found)]
+        found = job.read(given)
+        names = [recipe.name for recipe in recipes.for_job(found)[0]]
     except JaxtdError:  # The facts say why.
         return []
     return [*found.in_words(), f"`jaxtd train --data.path {shlex.quote(given['data.path'])}` tries {some(names, 9)}."]

@@ -53,11 +53,12 @@ def _search(arguments: Namespace, config: Config) -> JsonObject:
     if arguments.minutes is not None and not 0 < arguments.minutes <= 100_000:
         raise JaxtdError(f"--minutes is {arguments.minutes:g}, but must be above 0, and at most 100,000.")
     from jaxtd.runs.directory import Run
-    from jaxtd.search import job, search
+    from jaxtd.selection import job, search
 
     workdir = arguments.workdir and str(arguments.workdir)
     with contextlib.ExitStack() as stack:
         if workdir:
             made = Run(workdir)
             stack.enter_context(writing_into(arguments, made.ledger(), [*made.results, made.chosen_config]))
-        return search.search(overrides(arguments), arguments.minutes or job.MINUTES, workdir, arguments.started)
+        minutes = arguments.minutes or job.MINUTES
+        return search.search(overrides(arguments), minutes, workdir, arguments.started).to_json()

@@ -39,3 +39,4 @@ class Layout:
     after_cell: tuple[HeadLayer, ...] = ()
     cell_options: CellOptions = ()
     merge: str = "concat"  # of the cell's two directions
+    centres: int = 0  # of a solved head's kernel

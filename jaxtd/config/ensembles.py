@@ -9,7 +9,7 @@ from jaxtd.config import custom, settings
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
 
-MOST_MEMBERS = 16
+MOST_MEMBERS = 64
 _OF_THE_WHOLE = {"model.ensemble": None, "model.temperature": 1.0, "task.decoding": None}
 _FRAMES = ("frames", "fps", "min_fps", "cover", "max_frames", "rate", "adapt", "crop", "range", "tracks", "channels")
 _SHARED = ("task.kind", "task.per_frame", "data.resize", "data.square_pixels", *(f"data.{name}" for name in _FRAMES))

@@ -159,6 +159,18 @@ def _rules(config: Config) -> list[tuple[object, str]]:
             "model.temperature calibrates probabilities, and numbers have none. Set it to 1.",
         ),
         (model.ensemble and devices.coordinator, "model.ensemble trains on one machine. Unset devices.coordinator."),
+        (
+            model.is_solved and model.freeze != "all" and model.encoder not in ("none", "histograms"),
+            "model.cell ridge takes no steps, so the encoder cannot learn. Give --model.freeze all.",
+        ),
+        (
+            model.is_solved and not (model.cache_features and (data.fps or data.adapt or config.task.per_frame)),
+            "model.cell ridge needs frames at a fixed rate, and their features cached. Set data.fps, as in 10.",
+        ),
+        (
+            model.is_solved and (train.loss or train.class_weights != "none" or data.augment or devices.coordinator),
+            "model.cell ridge is solved in one process, without train.loss, train.class_weights or data.augment.",
+        ),
         (data.tracks and data.frames < 2, "Tracks need data.frames of 2 or more, to show what moves."),
         (
             model.focus and not (data.flow or model.encodes_differences),

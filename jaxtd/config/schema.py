@@ -177,7 +177,9 @@ class ModelConfig:
         "Also give the cell each feature as it stands out within its window, which differs less between subjects.",
     )
     cell: Code = _setting(
-        "gru", "What reads the frames' features in order: gru, lstm, tcn, none, or your own Flax cell."
+        "gru",
+        "What reads the frames' features in order: gru, lstm, tcn, none, or your own Flax cell. "
+        "ridge pools them, and is solved in seconds, without steps.",
     )
     hidden: int = _setting(6, "The size of the cell's memory.", (1, 16_384))
     bidirectional: bool = _setting(
@@ -191,9 +193,14 @@ class ModelConfig:
         0.0, "Share of the features that a training clip loses in all its frames.", (0, 0.99)
     )
     temperature: float = _setting(1.0, "Outputs are divided by this, which calibrates probabilities.", (0.01, 1000))
+    share: float = _setting(1.0, "For a model of `ensemble`: its weight in their mean.", (1e-6, 1e6))
     ensemble: str | None = _setting(
         None, "Average several models. For each, the settings of its own, as in 'train.seed=1; model.cell=tcn'."
     )
+
+    @property
+    def is_solved(self) -> bool:
+        return self.cell == "ridge"
 
     @property
     def encodes_differences(self) -> bool:
@@ -225,6 +232,8 @@ class TrainConfig:
         None, f"Length in epochs. With `steps` unset too: {DEFAULT_EPOCHS}.", (1, 10**6), free=True
     )
     seed: int = _setting(0, "Seed of the weights, the order and the augmentation.", (0, 2**32 - 1))
+    folds: int = _setting(5, "Of the training clips, for `leave_out` and for choosing a ridge's penalty.", (2, 1000))
+    leave_out: int | None = _setting(None, "Train without this one of `folds`, counted from 0.", (0, 999))
     precision: Literal["auto", "float32", "bfloat16", "float16"] = _setting(
         "auto", "Of the encoder's arithmetic; weights stay float32. auto: what is fast on the device."
     )

@@ -144,9 +144,13 @@ def check_usable(problems: Sequence[Problem], usable: int, data: DataConfig) -> 
         )
 
 
-def listed(config: Config, given: Pairs | None = None, begun: Record | None = None) -> tuple[Config, Listing]:
+def listed(config: Config, given: Pairs | Listing | None = None, begun: Record | None = None) -> tuple[Config, Listing]:
     """The clips, and the config with what follows from them. A run that has `begun` has settled that already."""
-    listing = list_clips(config.data, given, tasks.label_type(config), begun.first_format if begun else RECORD_FORMAT)
+    if isinstance(given, Listing):
+        listing = dataclasses.replace(given, notes=list(given.notes))
+    else:
+        first_format = begun.first_format if begun else RECORD_FORMAT
+        listing = list_clips(config.data, given, tasks.label_type(config), first_format)
     if config.data.merge_val:
         listing.clips = [clip._replace(split="train") if clip.split == "val" else clip for clip in listing.clips]
     if begun:
@@ -183,7 +187,7 @@ def task_for(
 
 def load(
     config: Config,
-    given: Pairs | None = None,
+    given: Pairs | Listing | None = None,
     sides: Mapping[str, str] | None = None,
     process: tuple[int, int] = (0, 1),
     begun: Record | None = None,
@@ -237,6 +241,29 @@ def _only_measured(parts: Parts, shown: Absence, task: Task) -> tuple[Parts, lis
         raise JaxtdError(f"Nothing that is labelled for training was measured: {training.notes[0]} Check the files.")
     notes = [note for each in kept.values() for note in each.notes]
     return {split: each.examples for split, each in kept.items()}, notes
+
+
+def with_test(dataset: Dataset, listing: Listing) -> Dataset:
+    """For a data set that was loaded without the test clips of `listing`."""
+    tests = Listing([clip for clip in listing.clips if clip.split == "test"])
+    if not tests.clips:
+        return dataset
+    cache = dataset.cache
+    usable, problems = examine(tests, cache, measure=False)
+    report(problems, len(usable) + len(dataset.examples()), cache.data)
+    made = absence.applied(examples.of(usable, dataset.task, cache.sampler), dataset.absence, dataset.task)
+    parts = dataset.splits | {"test": made.examples}
+    clips = [example.clip for part in parts.values() for example in part]
+    digests = [example.info.digest for part in parts.values() for example in part]
+    sides = [side for side, part in parts.items() for _ in part]
+    leaks = checks.leaks(clips, sides, splits.groups(clips, digests, cache.data.group_pattern))
+    warnings = dataset.warnings + tests.notes
+    whole = dataclasses.replace(
+        dataset, splits=parts, problems=dataset.problems + problems, warnings=warnings, leaks=leaks
+    )
+    for warning in made.notes + leaks:
+        whole.warn(warning)
+    return whole
 
 
 def sample(config: Config, count: int) -> Dataset:

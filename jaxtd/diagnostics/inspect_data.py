@@ -29,7 +29,7 @@ from jaxtd.media.spans import Excerpt
 from jaxtd.reports import label_picture
 from jaxtd.reports.learning import SPLITS
 from jaxtd.runtime.terminal import warn
-from jaxtd.search.job import holds_tracks
+from jaxtd.selection.job import holds_tracks
 from jaxtd.transforms.tracks import split_channels
 
 ON_SHEET = 24

@@ -1,5 +1,6 @@
 """What held-out clips score without a model, and whether look-alikes give them away."""
 
+import dataclasses
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -9,7 +10,9 @@ import numpy as np
 from jaxtd.annotations.targets import one_hot
 from jaxtd.data import splits
 from jaxtd.data.cache.frames import FrameCache
+from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example, group_names, rows
+from jaxtd.data.folds import Folds
 from jaxtd.evaluation import lookalikes
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.reports.learning import SPLITS, Baselines, Finding, known
@@ -88,6 +91,17 @@ class BaselineScorer:
 
     def _majority(self, answers: Predictions) -> float:
         return answers.with_predicted(np.broadcast_to(self._usual, answers.predicted.shape)).metric(self.task)
+
+
+def over_folds(task: Task, dataset: Dataset, folds: Folds) -> Baselines:
+    """Each fold is held against the others, and counts by its clips."""
+    training = dataset.splits["train"]
+    found = []
+    for fold in range(folds.count):
+        parts = {"train": folds.without(fold, training), "val": folds.within(fold, training), "test": []}
+        found.append(dataclasses.astuple(BaselineScorer(task, parts, dataset.cache).baselines("val")))
+    known = np.ma.masked_invalid(np.array(found, float))
+    return Baselines(*np.ma.average(known, 0, np.bincount(folds.fold_of)).tolist())
 
 
 def gain_over_baseline(score: float | None, baseline: float) -> float:

@@ -1,46 +1,55 @@
 """How good predictions are as probabilities, and the temperature that makes them best."""
 
+import functools
+
 import numpy as np
 from jaxtyping import Float
 
 from jaxtd.annotations.targets import one_hot
-from jaxtd.evaluation.predictions import Predictions
 from jaxtd.tasks.task import Task
 
 # Below 1 sharpens. A few held-out clips that are all right would ask for certainty, so it stops at a half.
-TEMPERATURES = 2 ** (np.arange(-4, 21) / 4)
+TEMPERATURES = (2 ** (np.arange(-4, 21) / 4)).round(3).tolist()
 
 
-def losses(task: Task, found: Predictions) -> Float[np.ndarray, " rows"]:
+def losses(task: Task, predicted: np.ndarray, targets: np.ndarray) -> Float[np.ndarray, " rows"]:
     """The cross-entropy, or for numbers the squared error in variances. It is 0 where the target is unknown."""
-    true, said = one_hot(found.targets, len(task.names)), found.predicted
+    true = one_hot(targets, len(task.names))
     if task.takes.numbers:
-        each = (said - true) ** 2 / np.nanvar(true, 0).clip(1e-30) / len(task.names)
+        each = (predicted - true) ** 2 / np.nanvar(true, 0).clip(1e-30) / len(task.names)
     elif task.takes.several:
-        each = -np.log(np.abs(1 - true - said).clip(1e-7)) / len(task.names)
+        each = -np.log(np.abs(1 - true - predicted).clip(1e-7)) / len(task.names)
     else:
-        each = -true * np.log(said.clip(1e-7))
+        each = -true * np.log(predicted.clip(1e-7))
     return np.asarray(np.nansum(each, 1, np.float64))
 
 
-def loss(task: Task, found: Predictions) -> float:
-    known = np.isfinite(found.targets.reshape(len(found.targets), -1)).any(1).sum()
-    return float(losses(task, found).sum() / max(known, 1)) if np.isfinite(found.predicted).all() else np.inf
+def loss(task: Task, predicted: np.ndarray, targets: np.ndarray) -> float:
+    is_known = np.isfinite(targets.reshape(len(targets), -1)).any(1)
+    if not np.isfinite(predicted[is_known]).all():
+        return np.inf
+    return float(losses(task, predicted, targets).sum() / max(is_known.sum(), 1))
 
 
-def loss_of_guessing(task: Task, found: Predictions) -> float:
-    usual = np.nanmean(one_hot(found.targets, len(task.names)), 0)
-    return loss(task, found.with_predicted(np.broadcast_to(np.nan_to_num(usual), found.predicted.shape)))
+def gain(task: Task, predicted: np.ndarray, targets: np.ndarray) -> float:
+    """The share of the way from guessing to a loss of 0."""
+    usual = np.nan_to_num(np.nanmean(one_hot(targets, len(task.names)), 0))
+    return 1 - loss(task, predicted, targets) / max(loss(task, np.broadcast_to(usual, predicted.shape), targets), 1e-12)
 
 
-def calibrated(task: Task, found: Predictions) -> tuple[Predictions, float]:
-    """And the temperature that gives them."""
-    if task.takes.numbers:
-        return found, 1.0
-    outputs = task.outputs_for(found.predicted)
+def tempered(task: Task, predicted: np.ndarray, temperature: float) -> np.ndarray:
+    return predicted if temperature == 1 else task.activate(task.outputs_for(predicted) / temperature)
 
-    def at(temperature: float) -> Predictions:
-        return found.with_predicted(task.activate(outputs / temperature))
 
-    best = min((round(float(each), 3) for each in TEMPERATURES), key=lambda each: loss(task, at(each)))
-    return at(best), best
+def best_temperature(task: Task, predicted: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
+    """And the loss under it. The loss has one minimum, so going downhill from 1 finds it."""
+
+    @functools.cache
+    def loss_at(place: int) -> float:
+        return loss(task, tempered(task, predicted, TEMPERATURES[place]), targets)
+
+    place = TEMPERATURES.index(1)
+    for step in () if task.takes.numbers else (1, -1):
+        while 0 <= place + step < len(TEMPERATURES) and loss_at(place + step) < loss_at(place):
+            place += step
+    return TEMPERATURES[place], loss_at(place)

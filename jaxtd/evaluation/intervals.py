@@ -24,6 +24,10 @@ class Jackknife(NamedTuple):
         """For the same clips."""
         return Jackknife(self.score - other.score, self.without - other.without)
 
+    def over_folds(self) -> "Jackknife":
+        """Each fold's clips also teach the models that the others are scored with, which can double the variance."""
+        return Jackknife(self.score, self.score + np.sqrt(2) * (self.without - self.score))
+
     def interval(self) -> Interval | None:
         """Of a quantity without bounds, such as a difference."""
         known = self.without[np.isfinite(self.without)]

@@ -50,7 +50,9 @@ def whole_model(record: Record, precision: str = "float32") -> Model:
     members = record.of_members()
 
     def combine(outputs: list[jax.Array]) -> jax.Array:
-        mean = jax.numpy.stack([tasks.of(member).activate(own) for member, own in zip(members, outputs)]).mean(0)
+        shares = np.array([member.config.model.share for member in members])
+        each = [tasks.of(member).activate(own) for member, own in zip(members, outputs)]
+        mean = jax.numpy.stack([float(share) * own for share, own in zip(shares / shares.sum(), each)]).sum(0)
         return tasks.of(record).outputs_for(mean) / record.config.model.temperature
 
     models = [model_of(member, precision) for member in members]
@@ -85,7 +87,7 @@ def load(path: str | os.PathLike[str], checkpoint: str | None, trust_code: bool)
     run = Run(path)
     record = run.trusted_record(trust_code)
     startup.start()
-    found = checkpoints.load(run.checkpoints, checkpoint or run.reported_checkpoint())
+    found = checkpoints.load(run.checkpoints, checkpoint or run.reported_checkpoint(), only=record.step)
     check_weights(record, found.weights, run.path)
     return record.at_step(found.progress.step), found.weights
 

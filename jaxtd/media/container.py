@@ -12,7 +12,7 @@ import av
 from av.container import InputContainer
 from av.video.frame import PictureType
 
-from jaxtd.errors import BadClip
+from jaxtd.errors import BadClip, is_passing
 from jaxtd.media import files
 from jaxtd.media.timeline import MAX_PIXELS, check_size
 from jaxtd.profiling.stopwatch import timed
@@ -141,7 +141,7 @@ def decode(
         try:
             frames = codec.decode(packet)
         except av.FFmpegError as error:
-            if errors is None:
+            if errors is None or is_passing(error):
                 raise
             errors.append(str(error))
             continue

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxtd.errors import BadClip, JaxtdError
+from jaxtd.errors import BadClip, JaxtdError, is_passing
 from jaxtd.media import container, files, images, resize, series, stacks
 from jaxtd.media.arrays import Array
 from jaxtd.media.timeline import Media
@@ -47,7 +47,9 @@ def kind_of(path: str) -> Literal["clip", "image", "dicom", "other"]:
             with open(path, "rb") as file, images.decoding(path, "it"):
                 return "clip" if images.is_stack(images.opened(file, path)) else "image"
         return "dicom" if files.is_dicom(path) else "clip" if _is_video(path) else "other"
-    except (BadClip, OSError):
+    except (BadClip, OSError) as error:
+        if is_passing(error):
+            raise
         return "image" if suffix in files.IMAGE else "other"
 
 

@@ -22,6 +22,7 @@ from jaxtd.models import encoders, focus
 from jaxtd.models.encoders.base import Encoder
 from jaxtd.models.initializers import Drawn
 from jaxtd.models.sequence.base import STAGES
+from jaxtd.models.solved import SolvedHead
 from jaxtd.models.temporal import TemporalModel
 from jaxtd.models.time_distributed import TIME, TimeDistributed
 from jaxtd.models.weights import HostWeights, Shapes, Weights, flat, nested
@@ -52,8 +53,10 @@ class VideoModel(nn.Module):
         self.encoder = self._encoder()
         axes = (self.train_axis,) if self.train_axis else ()
         streams = tuple(math.prod(stream.shape) for stream in self.transform.streams.values())
-        self.temporal = TemporalModel(
-            self.config, self.outputs, self.layout, axes, self.per_frame, streams, self.headless
+        self.temporal = (
+            SolvedHead(self.config, self.outputs, self.layout, self.per_frame, self.headless)
+            if self.config.is_solved
+            else TemporalModel(self.config, self.outputs, self.layout, axes, self.per_frame, streams, self.headless)
         )
         nn.share_scope(self, self.temporal)
 

@@ -86,6 +86,13 @@ def with_stages(verdict: Verdict, trained: Timings, ended: Timings) -> Verdict:
     return dataclasses.replace(verdict, stages=stages, largest=max(stages, key=stages.__getitem__))
 
 
+def of_stages(whole: Timings) -> Verdict:
+    """For work that is no one loop, the stage that took longest is what limited it."""
+    timed = with_stages(judge(None), whole, whole)
+    stage = str(timed.largest)
+    return dataclasses.replace(timed, bound=CLOCK_KEYS[stage], cause=stage, busy=whole.busy, advice=_TO_SHORTEN[stage])
+
+
 def stages_in_words(verdict: Verdict) -> str:
     if not verdict.largest:
         return ""
@@ -147,6 +154,8 @@ def rate(steady: Timings | None, batch_size: int | None) -> float | None:
 def in_words(verdict: Verdict, clips_per_second: float | None) -> str:
     if verdict.bound is None:
         return f"verdict: none. {verdict.advice}"
+    if verdict.cause == verdict.largest:  # The line on time has the advice.
+        return f"verdict: limited by {verdict.cause}"
     lines = [
         f"verdict: limited by {verdict.bound} ({verdict.cause}); devices busy {verdict.busy:.0%}, "
         f"{shown(clips_per_second, ',.1f')} clips/s",

@@ -51,6 +51,14 @@ class Estimate:
         majority, thumbnail = (shown(score, task.metric.spec) for score in astuple(self.baselines))
         return f"baselines: {task.metric.baseline} {majority}, most alike training clip {thumbnail}"
 
+    def expectation_in_words(self, task: Task) -> str:
+        """For a score over folds, each of which had the model that the others chose."""
+        return (
+            f"On new data, expect {task.metric.title} {shown(self.score, task.metric.spec)}, with a 95% interval of "
+            f"{interval_in_words(self.interval, task.metric.spec)}. That is from {self.clips_in_words()}, and allows "
+            f"for the choosing; {self.baselines_in_words(task)}."
+        )
+
     def context_in_words(self, task: Task) -> str:
         interval = f"95% interval {interval_in_words(self.interval, task.metric.spec)}, over {self.basis()}"
         return f"{interval if self.interval else 'too few clips for an interval'}; {self.baselines_in_words(task)}"

@@ -32,16 +32,23 @@ _PAPERS = {
     "flow": ("Kroeger et al.", 2016, "Fast optical flow using dense inverse search. ECCV."),
     "limits": ("Bland and Altman", 1986, "Statistical methods for assessing agreement. The Lancet 327."),
     "concordance": ("Lin", 1989, "A concordance correlation coefficient to evaluate reproducibility. Biometrics 45."),
-    "picking": ("Tsamardinos et al.", 2018, "Bootstrapping the out-of-sample predictions. Machine Learning 107."),
+    "blending": ("Caruana et al.", 2004, "Ensemble selection from libraries of models. ICML."),
+    "ridge": (
+        "Dempster et al.",
+        2021,
+        "MiniRocket: a very fast (almost) deterministic transform. KDD.",
+    ),
 }
 _CELLS = {
     "gru": "a gated recurrent unit",
     "lstm": "an LSTM",
     "tcn": "a temporal convolutional network",
     "none": "a linear layer",
+    "ridge": "kernel ridge regression of statistics and random convolutions",
 }
 _ENCODERS = {"resnet18": "ResNet-18", "resnet50": "ResNet-50", "mobilenetv3_large": "MobileNetV3", "vit_base": "ViT-B"}
 _ENCODERS |= {"vgg16": "VGG16", "vgg16_bn": "VGG16", "dinov2_small": "DINOv2", "small": "a small convolutional network"}
+_ENCODERS |= {"histograms": "a set of histograms", "none": "no encoder"}
 _DECODINGS = {
     "thresholds": "a threshold and a least length for each label",
     "viterbi": "Viterbi decoding",
@@ -70,16 +77,16 @@ def paragraph(record: Record, task: Task, summary: Summary) -> Methods:
     cite, config, versions = _Citing(), record.config, record.versions
     models = list(dict.fromkeys(_model(each, cite) for each in ensembles.members(config) or [config]))
     rate = f", at {1 / record.frame_spacing:.3g} frames a second" if record.frame_spacing else ""
-    several = f"averaged the predictions of {len(record.members)} networks:" if record.members else "was"
+    several = f"averaged the predictions of {len(record.members)} models:" if record.members else "was"
     sentences = [
         f"Each {'frame' if config.task.per_frame else 'clip'} was labelled with jaxtd {versions.get('jaxtd', '')}, "
         f"on JAX {versions.get('jax', '')}{cite('jax')} and Flax {versions.get('flax', '')}{rate}.",
         f"The model {several} {'; and '.join(models)}.",
     ]
-    if summary.search and (tried := sum(bool(each["folds"]) for each in summary.search["tried"])):
+    if summary.search and (tried := sum(bool(each.folds) for each in summary.search.tried)):
         sentences.append(
-            f"The model was chosen among {counted(tried, 'recipe')} by the cross-validated loss, and then trained "
-            f"on all training data. The cross-validated score was corrected for that choice{cite('picking')}."
+            f"The model was chosen among {counted(tried, 'recipe')} by the cross-validated loss{cite('blending')}. The "
+            "cross-validated score allows for that choice."
         )
     for split, held in summary.learning.scores.items() if summary.learning else ():
         name = "cross-validated" if summary.search and split == "val" else SPLITS[split]

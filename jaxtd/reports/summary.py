@@ -10,6 +10,7 @@ from jaxtd.errors import counted, some
 from jaxtd.profiling import verdict
 from jaxtd.profiling.history import card_in_words
 from jaxtd.profiling.verdict import Verdict
+from jaxtd.reports.choice import Choice
 from jaxtd.reports.learning import SPLITS, Learning
 from jaxtd.runs.directory import Run
 from jaxtd.runs.fileio import JsonObject, to_json
@@ -28,18 +29,18 @@ class Summary:
     precision: str
     steps: int
     scored_step: int | None = None  # of the checkpoint that `val` and `test` are for, if not the last
-    best_step: int | None
-    validations_since_best: int
-    stopped_early: bool
-    val: JsonObject | None  # the task's scores
+    best_step: int | None = None
+    validations_since_best: int = 0
+    stopped_early: bool = False
+    val: JsonObject | None = None  # the task's scores
     test: JsonObject | None = None
     test_groups: list[str] | None = None  # that its fold held out
-    clips_per_second: float | None
-    tflops: float | None
-    model_flop_utilisation: float | None
+    clips_per_second: float | None = None
+    tflops: float | None = None
+    model_flop_utilisation: float | None = None
     verdict: Verdict
     learning: Learning | None = None  # an earlier version's run has none
-    search: JsonObject | None = None  # how the recipe was chosen, if it was
+    search: Choice | None = None  # how the recipe was chosen, if it was
     wall_seconds: float
     time: dict[str, float]
     gpus: JsonObject | None
@@ -54,6 +55,7 @@ class Summary:
         fields = {f.name: stored[f.name] for f in dataclasses.fields(cls) if f.name in stored}
         fields["verdict"] = Verdict(**stored["verdict"])
         fields["learning"] = Learning.from_json(stored["learning"]) if stored.get("learning") else None
+        fields["search"] = Choice.from_json(stored["search"]) if stored.get("search") else None
         return cls(**fields)
 
     def to_json(self) -> JsonObject:
@@ -79,12 +81,13 @@ class Summary:
 
     def in_words(self, task: Task, run: Run) -> str:
         lines = [f"Stopped early: no better validation since step {self.best_step}."] if self.stopped_early else []
-        lines += self.search["explanation"] if self.search else []
+        lines += self.search.explanation if self.search else []
+        if self.search and self.learning and (crossed := self.learning.scores.get("val")):
+            lines.append(crossed.expectation_in_words(task))
         for split, scores in (("val", None if self.search else self.val), ("test", self.test)):
             if scores:
-                lines.append(
-                    f"{SPLITS[split]} {task.metric.headline(scores)}, at step {self.scored_step or self.steps:,}"
-                )
+                at = f", at step {self.scored_step or self.steps:,}" if self.steps and not self.search else ""
+                lines.append(f"{SPLITS[split]} {task.metric.headline(scores)}{at}")
             if scores and "segment_f1" in scores:
                 segments = SegmentScores(*(scores[field.name] for field in dataclasses.fields(SegmentScores)))
                 lines.append(f"  {segments.segments_in_words()}")

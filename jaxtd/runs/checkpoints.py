@@ -55,10 +55,12 @@ def has_best(folder: Path) -> bool:
     return False
 
 
-def load(folder: Path, which: str = "latest", training: bool = False) -> Checkpoint:
+def load(folder: Path, which: str = "latest", training: bool = False, only: int | None = None) -> Checkpoint:
     """The latest checkpoint that is whole, or the best one that it names."""
     if which not in ("latest", "best"):
         raise JaxtdError(f"The checkpoint is {which!r}, but must be latest or best.")
+    if only in steps(folder) and which == "latest":  # A later one belongs to a record that is not written yet.
+        return _read(folder / str(only), training)
     for step in reversed(steps(folder)):
         try:
             if which == "latest":
@@ -77,8 +79,8 @@ def load(folder: Path, which: str = "latest", training: bool = False) -> Checkpo
     raise JaxtdError(f"{folder.parent} has no checkpoint yet. Let it train until its first one.")
 
 
-def save(folder: Path, checkpoint: Checkpoint) -> None:
-    """Write one, then remove all but it, the one before it and their best."""
+def save(folder: Path, checkpoint: Checkpoint, in_use: int | None = None) -> None:
+    """Write one, then remove all but it, the one before it, their best, and the one that is `in_use`."""
     progress, partial = checkpoint.progress, folder / "partial"
     parts = {name: arrays for name in ("weights", "training") if (arrays := getattr(checkpoint, name))}
     with writing(folder, "move the run; its last checkpoint is intact"):
@@ -94,12 +96,17 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
             os.rename(partial, folder / str(progress.step))
         finally:
             shutil.rmtree(partial, ignore_errors=True)
-        keep = {*steps(folder)[-2:], progress.best_step}
+        keep = {*steps(folder)[-2:], progress.best_step, in_use}
         for step in steps(folder)[-2:-1]:
             with contextlib.suppress(JaxtdError):
                 keep.add(_progress(folder / str(step))[0].best_step)
         for step in set(steps(folder)) - keep:
             _remove(folder, step)
+
+
+def keep_only(folder: Path, kept: int) -> None:
+    for step in set(steps(folder)) - {kept}:
+        _remove(folder, step)
 
 
 class Saver:

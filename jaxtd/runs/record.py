@@ -50,6 +50,7 @@ class Record:
     members: tuple[Member, ...] = ()  # of model.ensemble
     absence: Absence | None = None  # None where the run did not record it
     saw_eight_bit: bool | None = None  # among its pictures; None where the run did not record it
+    step: int | None = None  # of its one checkpoint, for a model that was stored whole
     demonstration: bool = False
     init: str | None = None
     versions: dict[str, str] = field(default_factory=dict)

@@ -1,54 +1,78 @@
-"""The folder in which a run keeps its search for a recipe: a sweep's runs, and what the search has decided."""
+"""The folder in which a search keeps what it has settled, and each recipe that it has finished."""
 
+import io
+import zipfile
 from collections.abc import Mapping
+from pathlib import Path
 
-from jaxtd.errors import JaxtdError
+import numpy as np
+
+from jaxtd.config import settings
+from jaxtd.errors import JaxtdError, some
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import SEARCH_STATE, Run
-from jaxtd.runs.fileio import Json, JsonObject
-from jaxtd.runs.record import FORMAT
-from jaxtd.runs.sweep import SweepFolder
+
+FORMAT = 2
 
 
 class SearchFolder:
     def __init__(self, run: Run) -> None:
-        self.path, self._file, self._owner = run.search, run.search / SEARCH_STATE, run
-        self.final_log = self.path / "final.log"
-        self.state: JsonObject = fileio.read_json(self._file, FORMAT) if self._file.exists() else {}
+        self.path = run.search
+        self._run = run
+        self._file = run.search / SEARCH_STATE
+        stored = fileio.read_json(self._file, FORMAT) if self._file.exists() else {}
+        self._given: dict[str, str] | None = stored.get("given")
+        # Format 1 kept other work in progress, so such a search begins again unless it has finished.
+        is_current = stored.get("format") == FORMAT
+        self.data: str | None = stored.get("data") if is_current else None  # a digest of the clips and their labels
+        self.fps: float | None = stored.get("fps") if is_current else None
 
-    def check(self, given: Mapping[str, object]) -> None:
-        """That the folder is new, or this command's own."""
-        if self._owner.exists() and not self.state:
-            raise JaxtdError(f"{self._owner} was trained with --config. Give that to resume it, or another --workdir.")
-        if not self.state:
-            SweepFolder(self.path).check_is_free(self.final_log)
-        if not self._owner.summary():
-            self._owner.check_writable()
-        if "choice" not in self.state:
-            self._owner.ledger().check([self._owner.chosen_config])
-        old = self.state.get("given", given)
-        if changed := [
-            f"{key} was {old.get(key)}" for key in {*old, *given} if str(old.get(key)) != str(given.get(key))
-        ]:
+    def check(self, given: Mapping[str, str]) -> None:
+        """That the folder is new, or this command's own. The data is known by its content, so it may have moved."""
+        if self._given is None and self._run.exists():
+            raise JaxtdError(f"{self._run} was trained with --config. Give that to resume it, or another --workdir.")
+        if self._given is None and (foreign := [path.name for path in self.path.glob("*.npz")]):
+            raise JaxtdError(f"{self.path} is not a search, but holds {some(foreign)}. Choose another --workdir.")
+        if not self._run.summary():
+            self._run.check_writable()
+            self._run.ledger().check([self._run.chosen_config])
+        old = given if self._given is None else self._given
+        keys = sorted(key for key in {*old, *given} if not settings.FIELDS[key].metadata["path"])
+        if changed := [f"{key} was {old.get(key)}" for key in keys if old.get(key) != given.get(key)]:
             raise JaxtdError(
-                f"{self._owner} was made with other settings: {'; '.join(sorted(changed))}. Use its settings to "
-                "resume, or another --workdir for a new run."
+                f"{self._run} was made with other settings: {'; '.join(changed)}. Use its settings to resume, or "
+                "another --workdir for a new run."
             )
 
-    def note(self, **facts: Json) -> None:
-        self._owner.ledger().begin()
-        self.state |= {"format": FORMAT, **facts}
-        fileio.write_json(self._file, self.state)
+    def is_moved_from(self, given: Mapping[str, str]) -> bool:
+        """Whether it is a search with these settings, whose data is no longer where it was."""
+        try:
+            self.check(given)
+        except JaxtdError:
+            return False
+        before = (self._given or {}).get("data.path")
+        if before == given["data.path"]:  # It has been resumed since the move.
+            return True
+        return settings.is_gone(before) and Path(str(before)).name == Path(given["data.path"]).name
 
-    def run(self, recipe: str, fold: int) -> Run:
-        return SweepFolder(self.path).run(recipe, 0, fold)
+    def begin(self, given: Mapping[str, str], data: str, fps: float) -> None:
+        if self.data not in (None, data):
+            raise JaxtdError(f"The data has changed since {self._run} began. Put it back, or use another --workdir.")
+        self._run.ledger().begin()
+        fileio.write_json(self._file, {"format": FORMAT, "given": dict(given), "data": data, "fps": fps})
 
-    def runs(self) -> list[Run]:
-        return [Run(path) for path in sorted(self.path.glob("*/seed*")) if path.is_dir()]
+    def write_recipe(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+        packed = io.BytesIO()
+        np.savez(packed, format=FORMAT, **arrays)  # type: ignore[arg-type]
+        fileio.write_whole(self.path / f"{name}.npz", packed.getvalue())
 
-    def steps(self, recipe: str) -> int | None:
-        """If it was shortened to fit the time."""
-        return self.state.get("steps", {}).get(recipe)
+    def recipe(self, name: str) -> dict[str, np.ndarray] | None:
+        """None unless it has finished. One that is damaged is tried again."""
+        try:
+            with np.load(self.path / f"{name}.npz") as stored:
+                return dict(stored)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            return None
 
-    def shorten(self, recipe: str, steps: int) -> None:
-        self.note(steps=self.state.get("steps", {}) | {recipe: steps})
+    def remove_recipe(self, name: str) -> None:
+        (self.path / f"{name}.npz").unlink(missing_ok=True)

@@ -19,8 +19,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 PLAIN_LINE_SECONDS = 5.0
 NOTEBOOK_SECONDS = 0.25  # between two drawings of its bar
 Show = Callable[[int, str, bool], None]
-_overall: list[Callable[[str], None]] = []
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+Watch = Callable[[str, int], Callable[[int], None]]  # from the title and total of a progress to what takes its counts
+_overall: list[Watch] = []
 
 
 @functools.cache
@@ -79,7 +80,8 @@ def shown(value: float | None, spec: str, unit: str = "") -> str:
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
     """Yields `update(done, detail="", line=False)`. `line` marks one to keep: as a plain line, or a notebook's bar."""
     if _overall:
-        yield lambda count, detail="", line=False: _overall[-1](f"{title} {count}/{total}")
+        reached = _overall[-1](title, total)
+        yield lambda count, detail="", line=False: reached(count)
         return
     first: list[tuple[float, int]] = []  # the first update, which may have waited for a compilation
     with _display()(title, total, done) as show:
@@ -97,15 +99,15 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., No
 
 
 @contextmanager
-def overall(started: float, seconds: float) -> Iterator[Callable[[str], None]]:
-    """One display for a command that has so long. Within it, `progress` only says what is being done."""
+def overall(started: float, seconds: float, watch: Watch) -> Iterator[Callable[[str], None]]:
+    """One display for a command that has so long. Within it, `progress` only tells `watch`."""
     with _display()("seconds", round(seconds), 0) as show:
 
         def doing(what: str) -> None:
             used = min(round(time.perf_counter() - started), round(seconds))
             show(used, f"{what}; at most {timedelta(seconds=round(seconds) - used)} left", False)
 
-        _overall.append(doing)
+        _overall.append(watch)
         try:
             yield doing
         finally:

@@ -3,12 +3,11 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from jaxtd import tasks
-from jaxtd.annotations.clips import Clip
 from jaxtd.config import settings
 from jaxtd.config.loading import load_config
 from jaxtd.config.schema import Config
@@ -27,8 +26,6 @@ class Trial(NamedTuple):
     recipe: str
     config: Config
     run: Run
-    fold: Callable[[list[Clip]], list[Clip]] | None = None  # picks its clips, if it is only there to be scored
-    log: Path | None = None  # by default, beside the run
 
 
 def recipes(configs: Sequence[str], varied: Sequence[str], overrides: Mapping[str, str]) -> dict[str, Config]:

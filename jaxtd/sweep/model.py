@@ -1,13 +1,10 @@
 """A sweep's best result as one run, so that the sweep's folder predicts, streams and exports."""
 
-import dataclasses
 import shutil
 
-from jaxtd import tasks
 from jaxtd.config import ensembles, settings
 from jaxtd.errors import JaxtdError, counted
-from jaxtd.runs import checkpoints
-from jaxtd.runs.directory import OUT_OF_FOLD, Run, SplitRow
+from jaxtd.runs.directory import Run, SplitRow
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.runtime import startup
 from jaxtd.runtime.terminal import say, warn
@@ -15,6 +12,7 @@ from jaxtd.sweep import MEAN
 from jaxtd.sweep.pooling import FinishedRun, Result
 from jaxtd.sweep.ranking import Ranking
 
+MOST_RUNS = 16  # in one model, since each makes predicting slower
 _EARLIEST = ("train", "val", "test")
 
 
@@ -26,7 +24,7 @@ def write(ranking: Ranking, folder: SweepFolder) -> None:
     runs, partial = _usable(best), Run(folder.model.with_suffix(".partial"))
     try:
         shutil.rmtree(partial.path, ignore_errors=True)
-        _write(best, runs, partial)
+        _store(best, runs, partial)
         shutil.rmtree(folder.model, ignore_errors=True)
         partial.path.rename(folder.model)
     except (JaxtdError, OSError) as error:
@@ -40,28 +38,25 @@ def _usable(result: Result) -> list[FinishedRun]:
     same = [
         e for e in result.runs if e.task.names == first.names and ensembles.fit_together(first.config, e.task.config)
     ]
-    return same[: ensembles.MOST_MEMBERS]
+    return same[:MOST_RUNS]
 
 
-def _write(result: Result, runs: list[FinishedRun], model: Run) -> None:
+def _store(result: Result, runs: list[FinishedRun], model: Run) -> None:
     startup.start_on_cpu()
-    from jaxtd.training.ensemble import joined
+    from jaxtd.training import ensemble, finish
 
-    record, checkpoint = joined([finished.run for finished in runs])
+    record, weights = ensemble.joined([ensemble.Trained.of(finished.run) for finished in runs])
     record = record.with_config(settings.override(record.config, {"data.folds": None, "data.fold": 0}))
     found = result.repeats[0].found
-    if runs[0].task.config.data.folds and len(found.clips) > len(runs[0].found.clips):
-        record = dataclasses.replace(record, learnt={**record.learnt, **found.tuned(tasks.of(record))}, tuned_on=None)
-        model.write_answers(found.to_arrays(), OUT_OF_FOLD)
+    has_folds = runs[0].task.config.data.folds and len(found.clips) > len(runs[0].found.clips)
+    if has_folds:
+        record = finish.tuned(record, found)
     # A clip that any of the runs trained on is no new clip for their mean.
     rows: dict[tuple[str, str], SplitRow] = {}
     for row in (row for finished in runs for row in finished.run.split()):
         rows[row.name, row.label] = min(
             rows.get((row.name, row.label), row), row, key=lambda r: _EARLIEST.index(r.split)
         )
-    if model.has_answers(OUT_OF_FOLD):
+    if has_folds:
         rows = {key: row._replace(split="train") for key, row in rows.items()}
-    model.write_record(record)
-    model.write_code(record)
-    model.write_split(list(rows.values()))
-    checkpoints.save(model.checkpoints, checkpoint)
+    finish.store(model, record, weights, list(rows.values()), found if has_folds else None)

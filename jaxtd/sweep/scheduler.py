@@ -15,8 +15,6 @@ from jaxtd.runtime import host
 from jaxtd.sweep.grid import Trial
 from jaxtd.sweep.worker import Failure, serve
 
-WATCH_SECONDS = 0.5
-
 
 class Worker:
     """JAX's devices are fixed once it starts, so a run that asks for others gets a new process."""
@@ -80,12 +78,8 @@ class Pool:
         self,
         every: Sequence[Trial],
         starting: Callable[[Trial, str | None], None] = lambda *_: None,
-        watch: Callable[[Trial], Failure] = lambda _: None,
     ) -> Generator[tuple[Trial, Failure], None, None]:
-        """Yields each run as it ends. At a signal, those under way first write their checkpoints.
-
-        `watch` is asked about each run under way now and then, and ends it by giving a reason.
-        """
+        """Yields each run as it ends. At a signal, those under way first write their checkpoints."""
         waiting, workers, busy = deque(every), self._workers, dict[int, Trial]()
         try:
             with _interrupted_by_sigterm():
@@ -94,14 +88,10 @@ class Pool:
                         busy[place] = waiting.popleft()
                         self._begin(place, trial := _placed(busy[place], self._sets[place], self.size))
                         starting(trial, self._sets[place])
-                    ready = connection.wait([workers[place].pipe for place in busy], WATCH_SECONDS)
+                    ready = connection.wait([workers[place].pipe for place in busy])
                     for place in list(busy):
                         if workers[place].pipe in ready:
                             yield busy.pop(place), workers[place].outcome()
-                        elif reason := watch(busy[place]):
-                            workers[place].interrupt(signal.SIGKILL)
-                            workers.pop(place).close()
-                            yield busy.pop(place), reason
         except BaseException as stop:
             # A terminal or a scheduler may have sent them ours too, and the same signal twice skips the checkpoint.
             for worker in workers.values():

@@ -1,7 +1,6 @@
 """Inside a worker's process. JAX is imported only once the process is set up for it."""
 
 import contextlib
-import dataclasses
 import multiprocessing
 import os
 import signal
@@ -39,7 +38,7 @@ def _end_with_the_sweep() -> None:
 
 def _train(trial: Trial) -> Failure:
     try:
-        log = trial.log or log_of(trial.run)
+        log = log_of(trial.run)
         with writing(log):
             log.parent.mkdir(exist_ok=True)
             with open(log, "ab") as file:
@@ -51,10 +50,7 @@ def _train(trial: Trial) -> Failure:
         from jaxtd.training.train import fit_since
 
         with startup.explaining_failures():
-            plan = make_plan(trial.config)
-            if trial.fold:
-                plan = dataclasses.replace(plan, choose=trial.fold, is_part=True, keeps_weights=False)
-            fit_since(started, plan, trial.run.path)
+            fit_since(started, make_plan(trial.config), trial.run.path)
     except JaxtdError as error:
         print(f"error: {error}", file=sys.stderr)
         return str(error)

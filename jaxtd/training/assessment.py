@@ -40,19 +40,33 @@ def assess(
     dataset: Dataset,
     scorer: BaselineScorer,
     found: dict[str, Predictions],
+    out_of_fold: tuple[Predictions, Baselines] | None,
     on_training: Callable[[], Estimate | None],
 ) -> Assessment:
+    """Predictions `out_of_fold` take the place of a validation."""
     task = scorer.task
-    task_for = {split: each.cross_fitted(task) if split == record.tuned_on else task for split, each in found.items()}
+    baselines = {split: scorer.baselines(split) for split in found}
+    tuned_on = record.tuned_on
+    if out_of_fold:
+        found = {"val": out_of_fold[0], **found}
+        baselines["val"] = out_of_fold[1]
+        tuned_on = "val" if task.decoder else None
+    task_for = {split: each.cross_fitted(task) if split == tuned_on else task for split, each in found.items()}
     scores = {split: each.scores(task_for[split]).to_json() for split, each in found.items()}
-    estimates = {split: each.estimate(task_for[split], scorer.baselines(split)) for split, each in found.items()}
+    jackknives = {split: each.jackknife(task_for[split]) for split, each in found.items()}
+    if out_of_fold:
+        jackknives["val"] = jackknives["val"].over_folds()
+    estimates = {
+        split: each.estimate(task_for[split], baselines[split], jackknives[split]) for split, each in found.items()
+    }
     return Assessment(found, task_for, scores, *_learning(scorer, estimates, dataset.leaks, on_training))
 
 
 def write(run: Run, assessed: Assessment, dataset: Dataset, heat: ReportHeatmaps) -> None:
     _picture_labels(dataset, run)
     for split, shown in list(assessed.found.items())[-1:]:
-        write_predictions(run, assessed.tasks[split], shown, dataset.splits[split], dataset.cache, heat.as_base64)
+        examples = dataset.splits[split] or dataset.splits["train"]
+        write_predictions(run, assessed.tasks[split], shown, examples, dataset.cache, heat.as_base64)
         run.write_look_alikes([_pictured_pair(pair, dataset.cache) for pair in assessed.look_alikes])
 
 
@@ -71,7 +85,7 @@ def _learning(
 ) -> tuple[Learning, list[LookAlike]]:
     """`known` are the leaks that the split itself shows."""
     task = scorer.task
-    leaks = [leak for split in scores if (leak := scorer.leak(split))]
+    leaks = [leak for split in scorer.held_out if (leak := scorer.leak(split))]
     found = [
         *(finding for finding, _ in leaks),
         *(Finding("leak", text) for text in known),

@@ -1,44 +1,39 @@
-"""Validating during training, and choosing the checkpoint and the thresholds that a run reports."""
+"""Validating during training, and choosing the checkpoint that a run reports."""
 
 import contextlib
-import dataclasses
+import functools
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxtd import tasks
-from jaxtd.config.loading import given_decoding
+from jaxtd.config.schema import TrainConfig
 from jaxtd.data.examples import Example, for_evaluation, rows
 from jaxtd.data.loader import Batch
 from jaxtd.errors import JaxtdError
 from jaxtd.evaluation.evaluator import Evaluator
-from jaxtd.evaluation.predictions import Predictions
-from jaxtd.models.weights import Weights
+from jaxtd.inference.pictures import ReportHeatmaps
 from jaxtd.runs import checkpoints
 from jaxtd.runs.checkpoints import Progress, Saver
 from jaxtd.runs.directory import Run
 from jaxtd.runs.fileio import JsonObject
-from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
 from jaxtd.tasks.results import Metric
 from jaxtd.training.build import Components
 from jaxtd.training.callbacks import MetricsLogger
+from jaxtd.training.finish import Fitted
 from jaxtd.training.trainer import Trainer
 
 CHECKPOINT_SECONDS = 120.0
-MOST_WINDOWS = 2000  # of training recordings that thresholds are chosen on
-_DECODINGS = {
-    "thresholds": "Thresholds were",
-    "viterbi": "Viterbi decoding was",
-    "argmax": "Taking each frame's likeliest class was",
-}
+MOST_TRAINING_SCORED = 200  # clips, or windows
+_CHOSE_CHECKPOINT = (
+    "The validation clips chose this checkpoint, so their score is no score on new data. Test clips give one."
+)
 
 
 def rank_of(scores: JsonObject, metric: Metric) -> tuple[float, ...]:
@@ -158,68 +153,38 @@ class Validator:
             self._saver.wait()
 
 
-class Reported(NamedTuple):
-    record: Record  # with what was tuned
-    step: int
-    weights: Weights
-    validation: Predictions | None
-    notes: list[str]
+def reported_step(train: TrainConfig, progress: Progress) -> int:
+    return progress.best_step if train.patience and train.restore_best and progress.best_step else progress.step
 
 
-def select(
-    parts: Components, run: Run, progress: Progress, last: np.ndarray | None, groups: Mapping[str, str], tunes: bool
-) -> Reported:
-    """`last` holds the last step's validation predictions, if the loop has them. `groups` are by the clips' names."""
-    record, task, train, val = (
-        parts.record,
-        parts.evaluator.task,
-        parts.record.config.train,
-        parts.dataset.splits["val"],
-    )
-    step = progress.best_step if train.patience and train.restore_best and progress.best_step else progress.step
+def fitted(parts: Components, run: Run, progress: Progress, last: np.ndarray | None, heat_seconds: float) -> Fitted:
+    """`last` holds the last step's validation predictions, if the loop has them."""
+    record = parts.record
+    train = record.config.train
+    devices = parts.trainer.devices
+    step = reported_step(train, progress)
     weights = {progress.step: parts.trainer.state.weights}
-    if progress.best_step and progress.best_step != progress.step and (task.decoder or step != progress.step):
-        parts.trainer.devices.barrier()  # the first process has written it
+    has_earlier_best = progress.best_step and progress.best_step != progress.step
+    if has_earlier_best and (parts.evaluator.task.decoder or step != progress.step):
+        devices.barrier()  # The first process has written it.
         try:
             best = checkpoints.load(run.checkpoints, "best")
-            weights[progress.best_step] = parts.trainer.devices.replicate(best.weights)
+            weights[best.progress.step] = devices.replicate(best.weights)
         except JaxtdError as error:
             if step != progress.step:
                 raise
             warn(f"the best checkpoint gets no thresholds of its own. {error}")
 
-    def predict(at: int, examples: Sequence[Example]) -> Predictions:
-        if last is not None and at == progress.step and examples is val:
-            return Predictions.of(examples, last, groups)
-        return Predictions.of(examples, parts.evaluator.predict(weights[at], examples), groups)
+    def predict(at: int, examples: Sequence[Example]) -> np.ndarray:
+        if last is not None and at == progress.step and examples is parts.dataset.splits["val"]:
+            return last
+        return parts.evaluator.predict(weights[at], examples)
 
-    validation, notes = predict(step, val) if val else None, []
-    if train.patience and train.restore_best:
-        notes.append(
-            "The validation clips chose this checkpoint, so their score is no score on new data. Test clips give one."
-        )
-    if task.decoder and record.config.task.decoding:
-        record = dataclasses.replace(record, learnt={**record.learnt, **given_decoding(record.config)})
-    elif task.decoder and tunes:
-        # One recording cannot both choose and be scored.
-        split, tuning = ("val", val) if len(val) > 1 else ("train", training_sample(parts, MOST_WINDOWS, least=1))
-        tuned = {
-            str(at): (validation if validation and at == step and tuning is val else predict(at, tuning)).tuned(task)
-            for at in weights
-        }
-        record = dataclasses.replace(record, tuned=tuned, tuned_on=split).at_step(step)
-        how = _DECODINGS[(tasks.of(record).decoder or task.decoder).method()]
-        notes.append(
-            f"{how} chosen on the validation clips. Each of those is scored with what the others would choose."
-            if split == "val"
-            else f"{how} chosen on training clips, since there are under two validation clips."
-        )
-    parts.evaluator.task = tasks.of(record)
-    return Reported(record, step, weights[step], validation, notes)
-
-
-def training_sample(parts: Components, windows: float, least: int = 0) -> list[Example]:
-    """Training clips from all over, with about that many windows."""
-    training = parts.dataset.splits["train"]
-    count = max(round(windows / len(parts.dataset.epoch) * len(training)), least)
-    return [training[n] for n in np.random.RandomState(0).permutation(len(training))[:count]]
+    return Fitted(
+        record,
+        step,
+        {at: functools.partial(predict, at) for at in weights},
+        lambda: ReportHeatmaps(record, devices.fetch(weights[step]), parts.dataset.cache, heat_seconds),
+        [_CHOSE_CHECKPOINT] if train.patience and train.restore_best else [],
+        min(MOST_TRAINING_SCORED, progress.step * parts.loader.size / 8),  # It costs little beside the training.
+    )

@@ -8,19 +8,25 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxtd import tasks
-from jaxtd.data import timing
+from jaxtd.data import examples, folds, timing
 from jaxtd.data.dataset import Dataset
+from jaxtd.data.examples import Example
+from jaxtd.data.folds import Folds
 from jaxtd.data.loader import Batch, FrameInputs, Inputs, Loader
 from jaxtd.data.sampling import Sampler
+from jaxtd.errors import JaxtdError, counted
 from jaxtd.evaluation.evaluator import Evaluator
 from jaxtd.inference import network
 from jaxtd.models import flops
+from jaxtd.models.model import VideoModel
+from jaxtd.models.weights import HostWeights
 from jaxtd.profiling.clock import Clock, Timings
 from jaxtd.profiling.verdict import Measurements
 from jaxtd.runs.checkpoints import Checkpoint
 from jaxtd.runs.record import Record
 from jaxtd.runtime import host, startup
 from jaxtd.runtime.devices import AXIS, Devices
+from jaxtd.runtime.terminal import say
 from jaxtd.training import optimizer
 from jaxtd.training.feature_cache import FeatureCache, caches_features
 from jaxtd.training.schedule import Schedule
@@ -56,25 +62,54 @@ class Components:
 
 
 def components(record: Record, start: Checkpoint, dataset: Dataset, devices: Devices, clock: Clock) -> Components:
-    config, data, size = record.config, record.config.data, record.config.train.batch_size
-    schedule = Schedule.of(config, len(dataset.epoch))
+    schedule = Schedule.of(record.config, len(dataset.epoch))
     step = step_of(record, dataset.targets(), devices)
-    inputs: Inputs = FrameInputs(dataset.cache)
     if step.model.cached:
-        with clock.phase("encode"):
-            inputs = FeatureCache(record, start.weights, dataset.cache, dataset.examples(), devices)
-        for name in (*ON_DEVICE, "augment"):
-            if getattr(data, name):
-                dataset.warn(
-                    f"data.{name} is not used, since features are cached. To use it: --model.cache_features false."
-                )
-        data = dataclasses.replace(data, augment=None)
-    elif not step.model.transform.is_picture:
-        for name in filter(lambda name: getattr(data, name), ("flip", *ON_DEVICE)):
-            dataset.warn(f"data.{name} is not used, since the model takes no plain pictures.")
-    loader = Loader(inputs, Sampler(data, record.timing), size, devices.share(size))
-    evaluator = Evaluator(step.model, tasks.of(record), loader, devices, clock, _parts(record, devices, size))
+        say(
+            "The encoder is frozen, so each frame's features are computed once. That leaves jitter in time and "
+            "data.speed, but no other augmentation; --model.cache_features false brings it back."
+        )
+    loader = loader_of(record, inputs_of(record, start.weights, dataset, devices, clock), devices)
+    evaluator = evaluator_of(record, step.model, loader, devices, clock)
     return Components(record, dataset, schedule, loader, Trainer(step, devices, start), evaluator)
+
+
+def inputs_of(record: Record, weights: HostWeights, dataset: Dataset, devices: Devices, clock: Clock) -> Inputs:
+    """The frames, or a frozen encoder's features of them."""
+    data = record.config.data
+    if not caches_features(record.config):
+        unused = () if dataset.cache.transform.is_picture else ("flip", *ON_DEVICE)
+        for name in filter(lambda name: getattr(data, name), unused):
+            dataset.warn(f"data.{name} is not used, since the model takes no plain pictures.")
+        return FrameInputs(dataset.cache)
+    for name in filter(lambda name: getattr(data, name), (*ON_DEVICE, "augment")):
+        dataset.warn(f"data.{name} is not used, since features are cached. To use it: --model.cache_features false.")
+    with clock.phase("encode"):
+        return FeatureCache(record, weights, dataset.cache, dataset.examples(), devices)
+
+
+def loader_of(record: Record, inputs: Inputs, devices: Devices) -> Loader:
+    data = record.config.data
+    size = record.config.train.batch_size
+    data = dataclasses.replace(data, augment=None) if caches_features(record.config) else data
+    return Loader(inputs, Sampler(data, record.timing), size, devices.share(size))
+
+
+def evaluator_of(record: Record, model: VideoModel, loader: Loader, devices: Devices, clock: Clock) -> Evaluator:
+    return Evaluator(model, tasks.of(record), loader, devices, clock, _parts(record, devices, loader.size))
+
+
+def epoch_of(record: Record, dataset: Dataset, drawn: Folds | None = None) -> list[Example]:
+    """What training draws its batches from."""
+    train = record.config.train
+    if train.leave_out is None:
+        return dataset.epoch
+    drawn = drawn or folds.draw(dataset, train.folds)
+    if not train.leave_out < drawn.count > 1:
+        raise JaxtdError(
+            f"train.leave_out is {train.leave_out}, but the clips make {counted(drawn.count, 'fold')}. Unset it."
+        )
+    return examples.for_training(drawn.without(train.leave_out, dataset.splits["train"]), dataset.task)
 
 
 def step_of(record: Record, training_targets: np.ndarray, devices: Devices) -> Step:

@@ -27,7 +27,7 @@ from jaxtd.runs import checkpoints
 from jaxtd.runs.record import Record
 from jaxtd.runtime import host, startup
 from jaxtd.runtime.devices import Devices
-from jaxtd.runtime.terminal import progress, say
+from jaxtd.runtime.terminal import progress
 
 MOST_HELD = 128 << 20  # bytes of features in memory, where they are quicker to take than from their files
 
@@ -64,10 +64,6 @@ class FeatureCache:
             precision,
             *([("focus", config.model.focus)] if config.model.focus else []),
         ]
-        say(
-            "The encoder is frozen, so each frame's features are computed once. That leaves jitter in time and "
-            "data.speed, but no other augmentation; --model.cache_features false brings it back."
-        )
         self._tables: dict[str, tuple[str, int]] = {}
         self._held, self._room = dict[str, np.ndarray](), MOST_HELD
         self.shape: tuple[int, ...] = ()

@@ -8,12 +8,14 @@ import sys
 
 import jaxtd
 from jaxtd.config import settings
+from jaxtd.data import examples
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.sampling import ASSUMED_RATE
 from jaxtd.errors import JaxtdError, some
 from jaxtd.inference import network
+from jaxtd.models import solved
 from jaxtd.models.pretrained import published
-from jaxtd.models.weights import HostWeights, in_encoder
+from jaxtd.models.weights import HostWeights, in_encoder, is_frozen
 from jaxtd.runs import checkpoints
 from jaxtd.runs.checkpoints import Checkpoint, Progress
 from jaxtd.runs.directory import Run
@@ -24,7 +26,8 @@ from jaxtd.training.plan import Plan
 
 def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
     config = dataset.cache.transform.config  # with what was measured of the data
-    if dataset.cache.sampler.window >= 2 * config.data.frames and "model.readout" not in settings.chosen(config):
+    is_open = "model.readout" not in settings.chosen(config) and not config.model.is_solved
+    if is_open and dataset.cache.sampler.window >= 2 * config.data.frames:
         # In a long clip the last state forgets a brief action, and the mean dilutes it.
         config = settings.override(config, {"model.readout": "max"})
         say("The clips are long, so the answer rests on the strongest moment of each (model.readout max).")
@@ -47,10 +50,24 @@ def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
     taken: HostWeights = {}
     if plan.init:
         record, taken = _inherit(record, plan.init, plan.trust_code)
+    if config.model.is_solved:
+        centres = min(len(examples.rows(dataset.splits["train"])), solved.MOST_CENTRES)
+        record = dataclasses.replace(record, layout=dataclasses.replace(record.layout, centres=centres))
     if config.model.weights:
         encoder, preprocessing = published.load(config.model, network.weight_shapes(record))
         record, taken = dataclasses.replace(record, preprocessing=preprocessing), taken | encoder
-    return record, Checkpoint(Progress(), network.model_of(record).new_weights(config.train.seed, taken) | taken, {})
+    weights = network.model_of(record).new_weights(config.train.seed, taken) | taken
+    return record, Checkpoint(Progress(), weights if plan.init else for_fold(record, weights), {})
+
+
+def for_fold(record: Record, first: HostWeights) -> HostWeights:
+    """Each fold's network has first weights of its own, so that their mean gains more."""
+    model = record.config.model
+    train = record.config.train
+    if not train.leave_out:
+        return first
+    kept = [name for name in first if is_frozen(name, model) or (model.weights and in_encoder(name))]
+    return first | network.model_of(record).new_weights(train.seed + train.leave_out, kept)
 
 
 def versions() -> dict[str, str]:

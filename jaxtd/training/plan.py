@@ -51,8 +51,7 @@ class Plan:
     init: Run | None
     trust_code: bool
     choose: Callable[[list[Clip]], list[Clip]] = list  # the clips that it uses, of those listed
-    is_part: bool = False  # of an ensemble or a search, which has the thresholds and the pictures
-    keeps_weights: bool = True
+    is_part: bool = False  # of an ensemble, which has the thresholds and the pictures
 
 
 def make_plan(

@@ -1,6 +1,7 @@
 """`fit`: from a config to a finished run directory."""
 
 import dataclasses
+import functools
 import os
 import time
 from contextlib import ExitStack, closing, nullcontext
@@ -11,7 +12,7 @@ from jaxtd import tasks
 from jaxtd.annotations.read import Data
 from jaxtd.config.loading import given_decoding
 from jaxtd.config.schema import Config
-from jaxtd.data import adapting, splits
+from jaxtd.data import adapting, folds, splits
 from jaxtd.data import dataset as datasets
 from jaxtd.data.dataset import Dataset
 from jaxtd.errors import Interrupted, JaxtdError, counted, some
@@ -26,12 +27,26 @@ from jaxtd.runs.metrics import MetricsLog
 from jaxtd.runs.record import Record
 from jaxtd.runtime import compilation, startup
 from jaxtd.runtime.terminal import progress, say
-from jaxtd.training import build, callbacks, ensemble, initialize, loop, resume, summarize
+from jaxtd.training import (
+    best_checkpoint,
+    build,
+    callbacks,
+    ensemble,
+    finish,
+    initialize,
+    loop,
+    resume,
+    solve,
+    summarize,
+)
+from jaxtd.training.assessment import HEAT_SECONDS
 from jaxtd.training.best_checkpoint import Validator
 from jaxtd.training.build import Components
 from jaxtd.training.callbacks import Callback, MetricsLogger
 from jaxtd.training.plan import Plan, make_plan, suggested_run
 from jaxtd.training.schedule import Schedule
+
+HEAT_SHARE = 0.02  # of the loop's time, for heat maps
 
 
 def fit(
@@ -79,13 +94,16 @@ def fit_since(
         adapted = adapting.open_settings(plan.config)
         plan = dataclasses.replace(plan, config=dataset.cache.transform.config)
         finished, schedule = Summary.of(run), Schedule.of(plan.config, len(dataset.epoch))
-        if finished and schedule.is_over(finished.steps, finished.validations_since_best):
+        is_solved = plan.config.model.is_solved
+        if finished and (is_solved or schedule.is_over(finished.steps, finished.validations_since_best)):
             say(
                 f"{run} has finished. For more, raise --train.steps or --train.epochs; to start "
                 "afresh, delete it or give another --workdir."
             )
             say(finished.in_words(tasks.of(run.record()), run))
             return run.summary() or {}
+        if is_solved:
+            return _solve(plan, dataset, adapted, run, profiler)
         record, start = _start(plan, dataset, run)
         record = dataclasses.replace(record, adapted=run.record().adapted if run.exists() else adapted)
         parts = build.components(record, start, dataset, devices, profiler.clock)
@@ -106,8 +124,41 @@ def fit_since(
             run.write_summary(None)
         _announce(parts, run, reached)
         if not schedule.is_over(reached.step, reached.since_best):
-            reached, validation = _train(parts, run, profiler, reached, tell, plan.keeps_weights)
-        return summarize.finish(parts, run, profiler, reached, validation, plan.is_part).to_json()
+            reached, validation = _train(parts, run, profiler, reached, tell)
+        return _finish(parts, run, profiler, reached, validation, plan.is_part)
+
+
+def _finish(
+    parts: Components, run: Run, profiler: Profiler, reached: Progress, validation: np.ndarray | None, is_part: bool
+) -> JsonObject:
+    devices = parts.trainer.devices
+    ended = profiler.clock.read()
+    profiler.sampler.close()
+    profiler.clock.switch("evaluate")
+    fitted = best_checkpoint.fitted(parts, run, reached, validation, max(HEAT_SECONDS, HEAT_SHARE * ended.loop))
+    describe = functools.partial(summarize.of_loop, parts, run, profiler, reached, ended, not is_part)
+    summary = finish.finish(run, fitted, parts.dataset, describe, is_part, writes=devices.is_first)
+    if devices.is_first:
+        say(summary.in_words(parts.evaluator.task, run))
+    devices.barrier()  # A process that leaves early would look dead to the first.
+    return summary.to_json()
+
+
+def _solve(plan: Plan, dataset: Dataset, adapted: tuple[str, ...], run: Run, profiler: Profiler) -> JsonObject:
+    record, first = initialize.first_checkpoint(plan, dataset)
+    record = dataclasses.replace(record, adapted=adapted)
+    inputs = build.inputs_of(record, first.weights, dataset, plan.devices, profiler.clock)
+    with profiler.clock.phase("compute"):
+        drawn = folds.draw(dataset, plan.config.train.folds)
+        weights = solve.solve(record, first.weights, dataset, inputs, drawn, plan.devices).weights
+    profiler.clock.switch("evaluate")
+    record = finish.store(run, record, weights, resume.split_rows(dataset))
+    run.write_problems(dataset.problems)
+    fitted = ensemble.fitted(record, weights, dataset, plan.devices, profiler.clock)
+    describe = functools.partial(summarize.of_stages, record, weights, run, profiler, plan.devices)
+    summary = finish.finish(run, fitted, dataset, describe, plan.is_part)
+    say(summary.in_words(dataset.task, run))
+    return summary.to_json()
 
 
 def _dataset(plan: Plan, run: Run) -> Dataset:
@@ -164,14 +215,15 @@ def _start(plan: Plan, dataset: Dataset, run: Run) -> tuple[Record, Checkpoint]:
 
 
 def _train(
-    parts: Components, run: Run, profiler: Profiler, start: Progress, tell: Callback, saves: bool
+    parts: Components, run: Run, profiler: Profiler, start: Progress, tell: Callback
 ) -> tuple[Progress, np.ndarray | None]:
     """Returns where the loop ended, and its last validation."""
     schedule, loader, trainer, val = parts.schedule, parts.loader, parts.trainer, parts.dataset.splits["val"]
     is_first, place = trainer.devices.is_first, trainer.devices.split
     with ExitStack() as stack:
-        saver = stack.enter_context(closing(Saver(run.checkpoints))) if is_first and saves else None
-        training = loader.training(parts.dataset.epoch, trainer.step.config.seed, range(start.step, schedule.steps))
+        saver = stack.enter_context(closing(Saver(run.checkpoints))) if is_first else None
+        epoch = build.epoch_of(parts.record, parts.dataset)
+        training = loader.training(epoch, trainer.step.config.seed, range(start.step, schedule.steps))
         batches = stack.enter_context(loader.ahead(training, place))
         validations = parts.evaluator.batches(val).repeat(schedule.validations_after(start.step))
         held_out = stack.enter_context(loader.ahead(validations, place)) if val else iter(())

@@ -253,7 +253,7 @@ def test_fit_refuses_a_folder_with_one_of_its_names_before_it_reads_any_data(nam
     assert contents() == {Path(name): b"mine"}
 
 
-@pytest.mark.parametrize("name", ["events.csv", "config.py", "search/final.log", "out_of_fold.npz"])
+@pytest.mark.parametrize("name", ["events.csv", "config.py", "search/signals.npz", "out_of_fold.npz"])
 def test_a_search_refuses_such_a_folder_too(call, name):
     Path(name).parent.mkdir(exist_ok=True)
     Path(name).write_text("mine")

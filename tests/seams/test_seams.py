@@ -12,6 +12,7 @@ from jaxtd import tasks, transforms
 from jaxtd.annotations import formats
 from jaxtd.cli import main
 from jaxtd.data import dataset
+from jaxtd.data.cache import entries
 from jaxtd.errors import JaxtdError
 from jaxtd.models import encoders, sequence
 from jaxtd.training.feature_cache import FeatureCache
@@ -88,7 +89,7 @@ def test_a_built_in_encoders_features_are_kept_and_made_again_when_damaged(video
     assert summary["time"]["encode"] > 0
     encoded, written = [], FeatureCache._written
     monkeypatch.setattr(FeatureCache, "_written", lambda self, some: encoded.extend(some) or written(self, some))
-    newest = max(Path("cache").glob("frames-v1/??/*"), key=lambda path: path.stat().st_mtime_ns)
-    newest.write_bytes(b"damaged")
+    stored = {path: entries.describe(str(path)) for path in Path("cache").glob("frames-v1/??/*")}
+    next(path for path, about in stored.items() if about.get("features") == 32).write_bytes(b"damaged")
     jaxtd.fit(tiny(frozen), "second", videos)
     assert len(encoded) == 1 and losses("second") == losses("first")

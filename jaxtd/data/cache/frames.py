@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import io
-import shutil
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,7 +15,7 @@ from jaxtd import transforms
 from jaxtd.config import settings
 from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import Config, DataConfig
-from jaxtd.data.cache import entries, hashes, pruning
+from jaxtd.data.cache import bound, entries, hashes, pruning
 from jaxtd.data.cache.memory_maps import Maps
 from jaxtd.data.cache.threads import in_parallel, in_turn
 from jaxtd.data.measured import Packed, packed
@@ -28,7 +27,7 @@ from jaxtd.media.timeline import Duration, Media, Timeline
 from jaxtd.runtime import host
 from jaxtd.runtime.terminal import amount, progress, say
 
-READING = 4  # raise it when some file is to give other frames than it did
+READING = 5  # raise it when some file is to give other frames than it did
 _JPEG_SHARE = 0.15  # of the raw size, generously
 _ELSEWHERE = "use --data.cache FOLDER, --data.cache_format jpeg or --data.cache off"
 
@@ -276,7 +275,7 @@ class FrameCache:
         with writing(self.folder, _ELSEWHERE):
             self.folder.mkdir(parents=True, exist_ok=True)
         entries.sweep(self.folder)
-        free = shutil.disk_usage(self.folder).free
+        free = bound.available(self.folder)
         if needed > 0.9 * free:
             raise JaxtdError(
                 f"The cache needs about {amount(needed)}, and {self.folder} has {amount(free)} free. Use "

@@ -18,6 +18,7 @@ ENCODERS = {
     "vit_base": f"{__name__}.vit:BASE",
     "dinov2_small": f"{__name__}.vit:DINOV2_SMALL",
     "small": f"{__name__}.small:ENTRY",
+    "histograms": f"{__name__}.histograms:ENTRY",
     "none": f"{__name__}.none:ENTRY",
     "imported": f"{__name__}.imported:ENTRY",
 }

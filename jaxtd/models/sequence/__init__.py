@@ -17,6 +17,7 @@ SEQUENCE_MODELS = {
     "gru": f"{__name__}.recurrent:Recurrent",
     "lstm": f"{__name__}.recurrent:WITH_LSTM",
     "tcn": f"{__name__}.tcn:TCN",
+    "ridge": "jaxtd.models.solved:SolvedHead",
     "none": f"{__name__}.base:Identity",
 }
 

@@ -1,6 +1,6 @@
 """What the data asks for: the task, video or tracks, and the rate and size at which to see it. Rules decide all."""
 
-import contextlib
+import dataclasses
 import functools
 import math
 import re
@@ -13,23 +13,26 @@ from jaxtd import tasks
 from jaxtd.annotations import advice
 from jaxtd.annotations.clips import Clip, Listing, without_test
 from jaxtd.annotations.read import list_clips
-from jaxtd.annotations.table import WHOLE, LabelType, WrongTask
+from jaxtd.annotations.table import LabelType
 from jaxtd.annotations.tables import cells
 from jaxtd.config import settings
 from jaxtd.config.loading import load_config
 from jaxtd.config.schema import Config
-from jaxtd.data import adapting, examples
-from jaxtd.data.sampling import Sampler
+from jaxtd.data import adapting
 from jaxtd.errors import BadClip, JaxtdError, counted, some
 from jaxtd.media.arrays import Array
 from jaxtd.media.series import Series
 from jaxtd.media.spans import Excerpt, file_of
-from jaxtd.runtime import host
 
 Settings = dict[str, object]
-MINUTES, POWER_OF_A_GPU = 10.0, 20
-CLIP_FPS, CLIP_FRAMES, FEWEST_FRAMES, WINDOW = 10, 48, 4, 17  # of a clip with one label: at most, at least, at once
-FRAMES_A_MINUTE = 3000  # that two cores decode and encode in under half of that time
+MINUTES = 10.0
+CLIP_FPS = 10
+CLIP_FRAMES = 48  # of a clip with one label, at most
+FEWEST_FRAMES = 4
+CLIP_WINDOW = 17
+SMALL_WINDOW = 48  # frames, for video that only a small network can learn from
+FOLDS_OF_CLIPS = 5
+FOLDS_OF_RECORDINGS = 3
 _READING = (
     "path",
     "val_path",
@@ -52,6 +55,11 @@ class Job:
     measured: adapting.Measured  # a sample of the training clips
     shape: tuple[int, int] | None  # of the usual frame; None for tracks
     choices: list[str]  # sentences on what was taken where the data allows several readings
+    devices: int = 1
+
+    @property
+    def has_numbers(self) -> bool:
+        return self.settings["task.kind"] == "regress"
 
     @property
     def per_frame(self) -> bool:
@@ -70,6 +78,24 @@ class Job:
         """That the model sees of the usual training clip, on average."""
         return statistics.fmean(max((timeline.seconds or 0) * self.fps, 1) for _, timeline in self.measured)
 
+    def with_settings(self, more: Settings) -> "Job":
+        return dataclasses.replace(self, settings=self.settings | more)
+
+    def at_rate(self, fps: float, given: Mapping[str, object]) -> "Job":
+        """With the window that suits that rate, unless the user has given one."""
+        job = self.with_settings({"data.fps": fps})
+        return job if "data.frames" in given else job.with_settings({"data.frames": _window(job)})
+
+    def slower(self, given: Mapping[str, object]) -> "Job | None":
+        """At half the rate. None if the rate is the user's, or the clips or their events would be lost."""
+        if "data.fps" in given or self.shape is None:
+            return None
+        if self.per_frame:
+            least = _fps(_config(self.settings), self.measured, self.shape) / 4
+        else:
+            least = FEWEST_FRAMES / statistics.median(timeline.seconds or 0 for _, timeline in self.measured)
+        return self.at_rate(round(self.fps / 2, 3), given) if self.fps / 2 > 0.99 * least else None
+
     def in_words(self) -> list[str]:
         kind, names = self.settings["task.kind"], sorted({v.name for c in self.training for v in c.values} - {""})
         what = {"classify": "one of", "multilabel": "any of", "regress": "the value of"}.get(str(kind), f"{kind} of")
@@ -87,31 +113,25 @@ class Job:
         ]
 
 
-def power() -> float:
-    """The machine's speed, where two cores are 1."""
-    return POWER_OF_A_GPU if host.has_cuda() and host.gpus() else (host.cores() / 2) ** 0.8
-
-
-def read(given: Mapping[str, object], minutes: float, power: float) -> Job:
+def read(given: Mapping[str, object]) -> Job:
     """`given` are the user's settings."""
     found, listing, choices = _task(given)
     if "data.tracks" not in given and any(map(holds_tracks, listing.clips[:: len(listing.clips) // 5 + 1])):
         found["data.tracks"] = True
-    shared: Settings = {
-        "data.adapt": True,
-        "data.merge_val": True,
-        "data.val_share": 0.15 * ("train.patience" in given),
-    }
-    shared = {**shared, **found, **given}
+    # The folds take the place of a validation.
+    shared: Settings = {"data.adapt": True, "data.merge_val": True, **found, **given}
+    shared |= {"data.val_share": 0, "data.folds": None, "train.patience": None}
+    if unused := [key for key in ("data.val_share", "train.patience") if key in given]:
+        choices.append(f"The folds take the place of a validation, so {' and '.join(unused)} is not used.")
     config = _config(shared)
     shared |= {"task.per_frame": config.task.per_frame, "task.kind": config.task.kind}
     measured = adapting.measure(config, listing.clips)
     if not measured:
         raise JaxtdError(f"None of the clips can be read. `jaxtd inspect {config.data.path}` says why.")
     shape = None if config.data.tracks else adapting.usual_shape(config, measured)
-    if "data.fps" not in given:
-        shared["data.fps"] = _fps(config, measured, shape, len(listing.clips), minutes * power)
-    return Job(shared, listing, measured, shape, choices)
+    folds = given.get("data.folds") or (FOLDS_OF_RECORDINGS if config.task.per_frame else FOLDS_OF_CLIPS)
+    job = Job({"train.folds": folds, **shared}, listing, measured, shape, choices)
+    return job.at_rate(config.data.fps or _fps(config, measured, shape), given)
 
 
 def holds_tracks(clip: Clip) -> bool:
@@ -182,33 +202,34 @@ def _suits(config: Config, listing: Listing) -> bool:
         task = tasks.for_clips(config, listing.clips, listing.classes)
     except JaxtdError:
         return False
-    if config.task.per_frame and config.task.kind == "classify":
-        sampler, label_type = Sampler(config.data), tasks.label_type(config)
-        for clip in (clip for clip in listing.clips if any(row.span != WHOLE for row in clip.annotations[1:])):
-            with contextlib.suppress(JaxtdError):  # Training names other faults.
-                (labelled,) = examples.by_frame([clip], task.names, label_type, sampler)
-                try:
-                    task.targets(labelled.values)
-                except WrongTask:  # The labels overlap.
-                    return False
-    return True
+    # Where every clip has the same labels, there is nothing to tell apart.
+    return config.task.per_frame or not task.takes.several or len({clip.label for clip in listing.clips}) > 1
 
 
-def _fps(
-    config: Config, measured: adapting.Measured, shape: tuple[int, int] | None, clips: int, minutes: float
-) -> float | None:
+def _fps(config: Config, measured: adapting.Measured, shape: tuple[int, int] | None) -> float:
     suited = adapting.fps_for(config, measured)
-    if shape is None or not suited:
+    if shape is None or not suited or config.task.per_frame:
         return suited or CLIP_FPS
-    seconds = [timeline.seconds or 0 for _, timeline in measured]
-    own, usual = 1 / statistics.median_low(t.interval for _, t in measured if t.interval), statistics.median(seconds)
-    affordable = FRAMES_A_MINUTE * minutes / (clips * statistics.fmean(seconds))
-    if config.task.per_frame:
-        # Small frames cost little, and a much lower rate would lose events.
-        affordable = max(affordable * max(160 * 120 / math.prod(shape), 1), suited / 4)
-        return round(own / math.ceil(own / min(suited, affordable) - 0.01), 3)
+    seconds = sorted(timeline.seconds or 0 for _, timeline in measured)
+    own = 1 / statistics.median_low(timeline.interval for _, timeline in measured if timeline.interval)
+    usual = statistics.median(seconds)
     # Frames without timestamps have usually been thinned already. Even a short clip needs two to show motion.
     most = CLIP_FPS if all(timeline.is_timed for _, timeline in measured) else own
-    wanted = min(most, max(CLIP_FRAMES / usual, 2, 2 / max(sorted(seconds)[len(seconds) // 10], 1 / own)), affordable)
-    wanted = max(wanted, FEWEST_FRAMES / usual)
-    return float(f"{min(wanted, own):.3g}")
+    wanted = min(most, max(CLIP_FRAMES / usual, 2, 2 / max(seconds[len(seconds) // 10], 1 / own)))
+    return float(f"{min(max(wanted, FEWEST_FRAMES / usual), own):.3g}")
+
+
+def _window(job: Job) -> int:
+    """One for all recipes, so that any of them can be blended."""
+    config = settings.override(_config(job.settings), {"data.frames": 160})
+    if job.shape is None:
+        frames = adapting.window_for(config, job.measured)
+    elif not job.per_frame:
+        usual = statistics.median((timeline.seconds or 0) * job.fps for _, timeline in job.measured)
+        frames = min(max(round(usual), 2), CLIP_WINDOW)
+    elif job.has_numbers or math.prod(job.shape) <= 64 * 64:
+        frames = min(SMALL_WINDOW, adapting.window_for(config, job.measured))
+    else:
+        frames = adapting.window_for(config, job.measured)
+    most = settings.convert("data.max_frames", job.settings.get("data.max_frames"))
+    return min(frames, most) if isinstance(most, int) else frames

@@ -1,0 +1,71 @@
+"""Folds of the training clips that do not leak. They depend on the clips, and not on a list's order or on a recipe."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Int
+
+from jaxtd.data import scenes, splits
+from jaxtd.data.dataset import Dataset, balanced_by, kept_together
+from jaxtd.data.examples import Example
+from jaxtd.errors import counted, some
+
+
+@dataclass(frozen=True)
+class Folds:
+    """In the order of the training clips."""
+
+    fold_of: Int[np.ndarray, " clips"]
+    group_of: Int[np.ndarray, " clips"]
+    basis: str  # in words
+
+    @property
+    def count(self) -> int:
+        return int(self.fold_of.max()) + 1
+
+    def within(self, fold: int, examples: Sequence[Example]) -> list[Example]:
+        return [example for example, own in zip(examples, self.fold_of) if own == fold]
+
+    def without(self, fold: int, examples: Sequence[Example]) -> list[Example]:
+        return [example for example, own in zip(examples, self.fold_of) if own != fold]
+
+
+def by_content(examples: Sequence[Example]) -> np.ndarray:
+    """The clips' places, in an order that neither their names nor their rows decide."""
+    return np.array(sorted(range(len(examples)), key=lambda n: (examples[n].info.digest, examples[n].stored_label())))
+
+
+def draw(dataset: Dataset, wanted: int) -> Folds:
+    """There are fewer than `wanted` if the groups are fewer, and just one if some fold could learn only one class."""
+    order = by_content(dataset.splits["train"])
+    examples = [dataset.splits["train"][place] for place in order]
+    config = dataset.cache.transform.config
+    labels = [clip.label for clip in balanced_by([example.clip for example in examples], config)]
+    groups, basis = _groups(examples, dataset)
+    count = min(wanted, len(set(groups)))
+    dealt = splits.stratified_parts(labels, groups, [1 / count] * count, config.data.split_seed)
+    parts = np.unique(dealt, return_inverse=True)[1]
+    if not parts.any():
+        basis = "there is one recording"
+    for part in range(parts.max() + 1 if parts.any() and examples[0].target.ndim == 0 else 0):
+        left = {label for label, own in zip(labels, parts) if own != part}
+        if len(left) < 2:
+            basis = f"all clips of {some(sorted(set(labels) - left))} belong together, as one group or file"
+            parts = np.zeros_like(parts)
+            break
+    back = np.argsort(order)
+    return Folds(parts[back], np.array(groups)[back], basis)
+
+
+def _groups(examples: Sequence[Example], dataset: Dataset) -> tuple[list[int], str]:
+    config = dataset.cache.transform.config
+    usable = [(example.clip._replace(split=None), example.info) for example in examples]
+    clips = [clip for clip, _ in usable]
+    files = splits.groups([clip._replace(group=None) for clip in clips], [info.digest for _, info in usable], None)
+    groups = kept_together(usable, config)
+    if len(set(groups)) in (1, len(set(files))):
+        return files, "each file is kept whole"
+    if scenes.are_unnamed(clips, config.data):
+        return groups, f"clips that look alike are kept together, in {counted(len(set(groups)), 'group')}"
+    return groups, f"the data's {counted(len(set(groups)), 'group')} are kept apart"

@@ -1,1 +1,0 @@
-"""`jaxtd train` without a config: reading the job from the data, trying recipes on folds, and training the best."""

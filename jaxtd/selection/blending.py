@@ -1,0 +1,67 @@
+"""The best weighted mean of some models' predictions on clips that they had not seen."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxtd.evaluation import calibration
+from jaxtd.evaluation.predictions import Predictions
+from jaxtd.tasks.task import Task
+
+PICKS = 6
+PRICE_OF_A_MODEL = 0.01  # the share by which each further model must lower the loss
+MOST_ROWS = 8000  # that a blend is chosen on
+
+Predicted = Float[np.ndarray, "rows names"]
+
+
+class Blend(NamedTuple):
+    shares: Float[np.ndarray, " models"]  # They add up to 1.
+    temperature: float
+    loss: float
+
+    @property
+    def price(self) -> float:
+        """The loss, and more for each model, since each costs time and gives another chance to fit noise."""
+        return self.loss * (1 + PRICE_OF_A_MODEL * (np.count_nonzero(self.shares) - 1))
+
+    def of(self, task: Task, each: Sequence[Predicted]) -> Predicted:
+        return calibration.tempered(task, _mean(self.shares, each), self.temperature)
+
+
+def best(task: Task, each: Sequence[Predicted], targets: np.ndarray) -> Blend:
+    """Models are picked greedily, with replacement (Caruana and others, ICML 2004).
+
+    The loss decides, since it tells models apart on far fewer clips than a count of hits does.
+    """
+    known = np.flatnonzero(np.isfinite(targets.reshape(len(targets), -1)).any(1))
+    rows = known[:: -(-len(known) // MOST_ROWS) or 1]
+    each = [predicted[rows] for predicted in each]
+
+    def blend(picks: np.ndarray) -> Blend:
+        shares = picks / picks.sum()
+        return Blend(shares, *calibration.best_temperature(task, _mean(shares, each), targets[rows]))
+
+    picks = np.zeros(len(each))
+    found = []
+    for count in range(1, PICKS + 1 if each[1:] else 2):
+        found.append(min((blend(picks + one) for one in np.eye(len(each))), key=lambda option: option.price))
+        picks = (found[-1].shares * count).round()
+    return min(found, key=lambda option: option.price)
+
+
+def cross_fitted(task: Task, each: Sequence[Predicted], like: Predictions, fold_of: np.ndarray) -> Predictions:
+    """Each fold under the blend that the other folds choose, so that its score allows for all of the choosing."""
+    fold_of = fold_of.repeat(like.lengths)
+    predicted = np.zeros_like(each[0])
+    for fold in np.unique(fold_of):
+        own = fold_of == fold
+        chosen = best(task, [other[~own] for other in each], like.targets[~own])
+        predicted[own] = chosen.of(task, [other[own] for other in each])
+    return like.with_predicted(predicted)
+
+
+def _mean(shares: np.ndarray, each: Sequence[Predicted]) -> Predicted:
+    return np.sum([np.float32(share) * predicted for share, predicted in zip(shares, each) if share], 0)

@@ -1,0 +1,84 @@
+"""One recipe on all folds. The labels are read once, and each stream of the clips is computed once."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxtd.config.architecture import Timing
+from jaxtd.config.schema import Config
+from jaxtd.data import timing
+from jaxtd.data.cache.frames import FrameCache
+from jaxtd.data.dataset import Dataset
+from jaxtd.data.folds import Folds
+from jaxtd.errors import BadClip, JaxtdError
+from jaxtd.evaluation.predictions import Predictions
+from jaxtd.models.weights import HostWeights
+from jaxtd.profiling.clock import Clock
+from jaxtd.runs.record import Record
+from jaxtd.runtime.devices import Devices
+from jaxtd.training import build, copies, initialize, solve
+from jaxtd.training.ensemble import Trained
+from jaxtd.training.plan import make_plan
+
+
+@dataclass(frozen=True)
+class CrossValidated:
+    """What a recipe comes to. The predictions are None where nothing can be held out."""
+
+    models: Sequence[Trained]  # Their mean is the recipe's model: one solved head, or a network for each fold.
+    out_of_fold: np.ndarray | None  # for each row of the training clips
+    halved: np.ndarray | None = None  # the same, from half as many clips
+
+
+@dataclass(frozen=True)
+class CrossValidator:
+    dataset: Dataset  # of the training clips
+    folds: Folds
+    devices: Devices
+    clock: Clock
+
+    @functools.cached_property
+    def labels(self) -> Predictions:
+        """The rows that every recipe predicts, with nothing predicted yet."""
+        training = self.dataset.splits["train"]
+        groups = {example.clip.media.name: str(group) for example, group in zip(training, self.folds.group_of)}
+        return Predictions.of(training, np.zeros((0, 0)), groups)
+
+    def cross_validate(self, config: Config) -> CrossValidated:
+        dataset, record, first = self.prepared(config)
+        inputs = build.inputs_of(record, first, dataset, self.devices, self.clock)
+        if config.model.is_solved:
+            with self.clock.phase("compute"):
+                solution = solve.solve(record, first, dataset, inputs, self.folds, self.devices)
+            return CrossValidated([Trained(record, solution.weights)], solution.out_of_fold, solution.halved)
+        weights, predicted = copies.train(record, first, dataset, inputs, self.folds, self.devices, self.clock)
+        if not all(np.isfinite(array).all() for own in weights for array in own.values()):
+            raise JaxtdError("Its weights are no longer finite. Lower --optim.lr.")
+        return CrossValidated(list(map(Trained, copies.records(record, self.folds), weights)), predicted)
+
+    def prepared(self, config: Config) -> tuple[Dataset, Record, HostWeights]:
+        """The clips as that config sees them, and its model before it has learnt."""
+        plan = make_plan(config, devices=self.devices)
+        with self.clock.phase("decode"):
+            dataset = seen_by(plan.config, self.dataset)
+        record, first = initialize.first_checkpoint(plan, dataset)
+        return dataset, record, first.weights
+
+
+def seen_by(config: Config, dataset: Dataset, measured: Timing | None = None) -> Dataset:
+    """The same clips and targets, with the frames that `config` keeps of them."""
+    cache = FrameCache(config)
+    training = dataset.splits["train"]
+    media = [example.clip.media for example in training]
+    infos = []
+    for info in cache.prepare(media):
+        if isinstance(info, BadClip):
+            raise info
+        infos.append(info)
+    infos = cache.retime(measured or timing.measure(config, infos), list(zip(media, infos)))
+    examples = [example._replace(info=info) for example, info in zip(training, infos)]
+    task = dataclasses.replace(dataset.task, config=config)
+    return dataclasses.replace(dataset, cache=cache, task=task, splits={"train": examples, "val": [], "test": []})

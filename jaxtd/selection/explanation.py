@@ -1,0 +1,117 @@
+"""What the search says of itself, in a few plain lines, and the winner as a config file."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxtd.config import settings
+from jaxtd.errors import counted
+from jaxtd.evaluation import calibration, intervals
+from jaxtd.evaluation.predictions import Predictions
+from jaxtd.reports.choice import Choice, Tried
+from jaxtd.reports.learning import known
+from jaxtd.runs.record import Record
+from jaxtd.runtime.terminal import shown
+from jaxtd.selection.leaderboard import Entry, Leaderboard, Outcome
+from jaxtd.tasks.frames_to_events import TRANSITIONS
+from jaxtd.tasks.task import Task
+
+LEAST_GAIN = 0.02  # of the way from guessing to a loss of 0
+# These would otherwise be chosen from the data again.
+_ALWAYS = (
+    "task.per_frame",
+    "data.fps",
+    "data.frames",
+    "data.min_fps",
+    "data.size",
+    "model.readout",
+    "train.batch_size",
+)
+
+
+def config_file(record: Record) -> str:
+    config = record.config
+    if config.task.per_frame and config.task.kind != "regress":
+        rules = {name: rule for name, rule in record.learnt.items() if name != TRANSITIONS}
+        config = settings.override(config, {"task.decoding": json.dumps(rules) if rules else None})
+    own = {
+        key: value
+        for key, value in settings.flatten(config).items()
+        if (value != settings.FIELDS[key].default or key in _ALWAYS) and not key.startswith("devices.")
+    }
+    lines = "".join(f"    {key!r}: {value!r},\n" for key, value in own.items())
+    return (
+        '"""The settings that jaxtd chose. `jaxtd train --config` with this file trains the same model again."""\n\n'
+        f"from jaxtd import Config, load_config\n\nSETTINGS = {{\n{lines}}}\n\n\n"
+        'def get_config() -> Config:\n    return load_config("vgg_gru", SETTINGS)\n'
+    )
+
+
+def so_far(board: Leaderboard, task: Task, out_of_fold: Predictions | None) -> str:
+    if not out_of_fold:
+        return f"There is a model, from {_names(board)}."
+    score = shown(known(out_of_fold.metric(task)), task.metric.spec)
+    return f"The best model so far has {task.metric.title} {score} over the folds, from {_names(board)}."
+
+
+def of(board: Leaderboard, task: Task, notes: Sequence[str]) -> Choice:
+    folds = board.validator.folds
+    chosen = [entry.recipe.name for entry, _ in board.chosen]
+    if folds.count < 2:
+        about = board.chosen[0][0].recipe.about
+        reason = f"Nothing can be held out, since {folds.basis}. So the model is {about}, and has no score."
+        return Choice([reason, *notes], [], chosen)
+    tried = [_tried(entry, board, task, entry.recipe.name in chosen) for entry in board.entries]
+    lines = [f"Recipes were tried on {counted(folds.count, 'fold')}, in which {folds.basis}."]
+    for row in tried:
+        scores = f"{task.metric.title} {shown(row.score, task.metric.spec)}, loss {shown(row.loss, '.3f')}; "
+        lines.append(f"  {row.about}: {scores if row.folds else ''}{row.outcome}")
+    if len(board.finished) > 1:
+        lines.append(f"The lowest loss on clips that no model had seen came from {_names(board)}.")
+    return Choice([*lines, *_learning_curve(board, task), *notes], tried, chosen)
+
+
+def _names(board: Leaderboard) -> str:
+    if len(board.chosen) == 1:
+        return f"the recipe {board.chosen[0][0].recipe.name}"
+    *first, last = (f"{entry.recipe.name} ({share:.0%})" for entry, share in board.chosen)
+    return f"a blend of {', '.join(first)} and {last}"
+
+
+def _tried(entry: Entry, board: Leaderboard, task: Task, is_chosen: bool) -> Tried:
+    recipe = entry.recipe
+    outcome = f"{Outcome.CHOSEN if is_chosen else entry.outcome}{': ' if entry.reason else ''}{entry.reason}"
+    if not entry.found or entry.found.out_of_fold is None:
+        return Tried(recipe.name, recipe.about, 0, None, None, outcome)
+    labels = board.validator.labels
+    temperature, loss = calibration.best_temperature(task, entry.found.out_of_fold, labels.targets)
+    found = labels.with_predicted(calibration.tempered(task, entry.found.out_of_fold, temperature))
+    return Tried(recipe.name, recipe.about, board.validator.folds.count, known(found.metric(task)), loss, outcome)
+
+
+def _learning_curve(board: Leaderboard, task: Task) -> list[str]:
+    """The best solved recipe against itself on half of the clips, scored on the same ones."""
+    labels = board.validator.labels
+    curves = [
+        (entry.recipe.name, entry.found.halved, entry.found.out_of_fold)
+        for entry in board.entries
+        if entry.found and entry.found.halved is not None and entry.found.out_of_fold is not None
+    ]
+    if not curves:
+        return []
+    name, less, more = min(curves, key=lambda curve: calibration.loss(task, curve[2], labels.targets))
+    by_row = calibration.losses(task, less, labels.targets) - calibration.losses(task, more, labels.targets)
+    gains = np.add.reduceat(by_row, labels.lengths.cumsum() - labels.lengths)
+    interval = intervals.jackknife(lambda places: float(gains[places].mean()), labels.groups).interval()
+    before, after = (labels.with_predicted(predicted).metric(task) for predicted in (less, more))
+    if calibration.gain(task, more, labels.targets) < LEAST_GAIN:
+        advice = "Neither beats guessing, so that says nothing of more labels."
+    elif after - before >= 0.01 and interval and interval.low > 0:
+        advice = "More labels would likely help."
+    elif after - before >= 0.01:
+        advice = "More labels may help, though that gain is within noise."
+    else:
+        advice = "More labels of the same kind are unlikely to help much."
+    half, whole = (shown(known(score), task.metric.spec) for score in (before, after))
+    return [f"With half of the training clips {name} scores {half}, and with all of them {whole}. {advice}"]

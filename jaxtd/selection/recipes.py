@@ -1,0 +1,274 @@
+"""The recipes that a search tries, cheapest first. A new one is an entry in `RECIPES`."""
+
+import importlib.util
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from jaxtd.config import settings
+from jaxtd.config.loading import load_config
+from jaxtd.config.schema import Config
+from jaxtd.data import adapting
+from jaxtd.errors import JaxtdError
+from jaxtd.selection.job import Job, Settings
+
+FEWEST_STEPS = 200
+SMALL_FRAMES = 64 * 64  # pixels, up to which a network that learnt from photographs is of little use
+WEIGHTS = {
+    "mobilenetv3_large": "timm/mobilenetv3_large_100.ra_in1k",
+    "resnet18": "timm/resnet18.a1_in1k",
+    "resnet50": "timm/resnet50.a1_in1k",
+    "dinov2_small": "facebook/dinov2-small",
+    "vit_base": "google/vit-base-patch16-224",
+}
+
+
+class Recipe(NamedTuple):
+    name: str
+    about: str  # "{encoder}" stands for its encoder's name
+    suits: Callable[[Job], bool]
+    settings: Settings  # beside those of its preset
+    preset: str = "vgg_gru"
+    pixels: int | None = None  # of a frame, which keeps the recordings' proportions
+    encoder: str = ""  # in words, where the user's own may take its place
+    stage: int = 1  # The recipes of a stage share one pass over the files.
+
+
+def has_opencv() -> bool:
+    return importlib.util.find_spec("cv2") is not None
+
+
+def _tracks(job: Job) -> bool:
+    return job.shape is None
+
+
+def _video(job: Job) -> bool:
+    return job.shape is not None
+
+
+def _large(job: Job) -> bool:
+    return math.prod(job.shape or [0]) > SMALL_FRAMES
+
+
+def _flow(job: Job) -> bool:
+    return _large(job) and has_opencv() and not (job.per_frame and job.has_numbers)
+
+
+def _clips(job: Job) -> bool:
+    return _video(job) and not job.per_frame
+
+
+def _large_clips(job: Job) -> bool:
+    return _large(job) and not job.per_frame
+
+
+def _distant(job: Job) -> bool:
+    """Whether the frames have enough pixels for a crop to show more."""
+    return _clips(job) and math.prod(job.shape or [0]) > 176**2
+
+
+def _events(job: Job) -> bool:
+    return _video(job) and job.per_frame and not job.has_numbers
+
+
+def _numbers(job: Job) -> bool:
+    return _video(job) and job.per_frame and job.has_numbers
+
+
+def _frozen(encoder: str) -> Settings:
+    return {"model.encoder": encoder, "model.weights": WEIGHTS[encoder], "model.freeze": "all"}
+
+
+_SOLVED: Settings = {"model.cell": "ridge", "model.encoder": "none"}
+_CHANGES: Settings = _SOLVED | {"model.features": "average", "model.differences": "frames"}
+_LOOKS: Settings = _SOLVED | {"model.features": "moments"}
+_ANYWHERE: Settings = {"data.shift": 0.15, "data.zoom": 0.15, "model.features": "max", "data.flip": True}
+_PLAIN: Settings = {"model.features": "moments", "model.differences": "signed", "model.standardise": True}
+
+RECIPES = [
+    Recipe("signals", "statistics and random convolutions of the tracks", _tracks, _SOLVED),
+    Recipe(
+        "pixels",
+        "statistics of a small copy of the frames",
+        lambda job: _clips(job) and not _flow(job),
+        _SOLVED,
+        pixels=16 * 16,
+    ),
+    Recipe(
+        "pixels",
+        "statistics of a small copy of the frames",
+        lambda job: _video(job) and job.per_frame,
+        _SOLVED | {"model.centre": True},
+        pixels=16 * 16,
+    ),
+    Recipe(
+        "flow-statistics",
+        "statistics of the optical flow",
+        _flow,
+        _SOLVED | {"data.flow": True, "data.size": (24, 32), "model.encoder": "histograms"},
+    ),
+    Recipe(
+        "differences",
+        "{encoder} on the frames' differences",
+        _large_clips,
+        _CHANGES | _frozen("resnet18"),
+        pixels=128**2,
+        encoder="ResNet-18",
+    ),
+    Recipe(
+        "probe", "{encoder} on the frames", _large, _LOOKS | _frozen("resnet18"), pixels=128**2, encoder="ResNet-18"
+    ),
+    Recipe(
+        "focus-light",
+        "{encoder} on where things move",
+        _distant,
+        _CHANGES | _frozen("mobilenetv3_large") | {"model.focus": 128},
+        pixels=256**2,
+        encoder="MobileNetV3",
+        stage=2,
+    ),
+    Recipe(
+        "focus",
+        "{encoder} on where things move",
+        _distant,
+        _CHANGES | _frozen("resnet18") | {"model.focus": 128},
+        pixels=256**2,
+        encoder="ResNet-18",
+        stage=2,
+    ),
+    Recipe("tracks", "a GRU on the tracks", _tracks, {}, "tracks", stage=3),
+    Recipe("tracks-tcn", "a TCN on the tracks", _tracks, {"model.cell": "tcn"}, "tracks", stage=3),
+    Recipe(
+        "segment",
+        "a TCN on {encoder} and optical flow",
+        lambda job: _events(job) and _flow(job),
+        {},
+        "segment",
+        120 * 160,
+        "ResNet-18",
+        stage=3,
+    ),
+    Recipe(
+        "segment-gru",
+        "a GRU on {encoder}",
+        lambda job: _events(job) and _large(job),
+        {"model.cell": "gru", "data.flow_grid": None, "model.features": "moments"},
+        "segment",
+        128**2,
+        "ResNet-18",
+        stage=3,
+    ),
+    Recipe("events", "{encoder} on the frames", _events, {}, "events", 32 * 32, "a small network", stage=4),
+    Recipe(
+        "events-anywhere",
+        "{encoder} that ignores places and mirroring",
+        _events,
+        _ANYWHERE,
+        "events",
+        32 * 32,
+        "a small network",
+        stage=4,
+    ),
+    Recipe("regress", "{encoder} on the frames", _numbers, {}, "regress", 48 * 64, "a small network", stage=4),
+    Recipe(
+        "flow",
+        "{encoder} on optical flow",
+        lambda job: _clips(job) and _flow(job),
+        {"train.steps": 450},
+        "flow",
+        encoder="a small network",
+        stage=4,
+    ),
+    Recipe(
+        "small",
+        "{encoder} on the frames",
+        _clips,
+        _PLAIN | {"train.batch_size": 16},
+        "regress",
+        40 * 40,
+        "a small network",
+        stage=4,
+    ),
+    Recipe("motion", "{encoder} on the frames' differences", _clips, {}, "motion", 48 * 48, "a small network", stage=4),
+    *(
+        Recipe(name, "{encoder} on the frames", _large, _LOOKS | _frozen(name), pixels=224**2, encoder=title, stage=5)
+        for name, title in (("dinov2_small", "DINOv2"), ("resnet50", "ResNet-50"))
+    ),
+]
+
+
+class Planned(NamedTuple):
+    """A recipe, for one job."""
+
+    name: str
+    about: str
+    stage: int
+    config: Config
+
+
+def for_job(job: Job) -> tuple[list[Planned], dict[str, str]]:
+    """Those that suit it, and by name, why the user's settings rule others out."""
+    found: list[Planned] = []
+    reasons = {}
+    encoder = _users_encoder(job.settings)
+    for recipe in filter(lambda each: each.suits(job), RECIPES):
+        try:
+            config = _config(job, recipe, encoder)
+        except JaxtdError as error:
+            reasons[recipe.name] = str(error)
+            continue
+        about = recipe.about.format(encoder=encoder.get("model.encoder", recipe.encoder))
+        if config not in [each.config for each in found]:
+            found.append(Planned(recipe.name, about, recipe.stage, config))
+    if not found:
+        raise JaxtdError(next(iter(reasons.values())))
+    return found, reasons
+
+
+def lacks_flow(job: Job) -> bool:
+    """Whether optical flow would be tried if OpenCV were there."""
+    return _large(job) and not _numbers(job) and not has_opencv()
+
+
+def _users_encoder(given: Settings) -> Settings:
+    """Either of an encoder and its weights brings the other with it."""
+    weights = settings.convert("model.weights", given.get("model.weights"))
+    encoder = given.get("model.encoder") or next((name for name in WEIGHTS if WEIGHTS[name] == weights), None)
+    if weights and not encoder:
+        raise JaxtdError(f"Say which network {weights} is, as in --model.encoder resnet18.")
+    if not encoder:
+        return {}
+    weights = weights if "model.weights" in given else WEIGHTS.get(str(encoder))
+    own: Settings = {"model.encoder": encoder, "model.weights": weights, "model.freeze": "all" if weights else "none"}
+    return own | ({"model.width": 1, "model.centre": False} if weights else {})
+
+
+def _config(job: Job, recipe: Recipe, encoder: Settings) -> Config:
+    own = recipe.settings | encoder
+    if encoder and not (recipe.encoder or _tracks(job)):
+        raise JaxtdError(f"It has no place for {encoder['model.encoder']}.")
+    if recipe.settings.get("model.cell") == "ridge" and job.settings.get("model.cell", "ridge") != "ridge":
+        raise JaxtdError(f"It is solved, and model.cell is given as {job.settings['model.cell']}.")
+    if "model.weights" in job.settings and not encoder and (own.get("model.weights") or recipe.preset == "segment"):
+        raise JaxtdError("It needs pretrained weights, and model.weights is none.")
+    preset = load_config(recipe.preset, {"model.encoder": "none"} if _tracks(job) else {})
+    # Given outright, these are not adapted again, so that every recipe sees the same frames.
+    own |= {"data.min_fps": 2, "data.max_frames": None, "data.size": own.get("data.size", preset.data.size)}
+    if recipe.pixels and job.shape:
+        least = 8 if own.get("model.encoder", preset.model.encoder) in ("small", "none") else 32
+        own["data.size"] = adapting.fitted_size(job.shape, recipe.pixels, least)
+    if job.has_numbers:
+        own["train.label_smoothing"] = 0
+    batch_size = settings.convert("train.batch_size", own.get("train.batch_size", preset.train.batch_size))
+    own["train.batch_size"] = -(-batch_size // job.devices) * job.devices
+    config = load_config(recipe.preset, own | job.settings)
+    if not (config.model.is_solved or job.settings.keys() & {"train.steps", "train.epochs"}):
+        config = load_config(recipe.preset, own | job.settings | {"train.steps": _steps(job, config)})
+    return settings.anchor(config)
+
+
+def _steps(job: Job, config: Config) -> int:
+    """Each copy learns from all folds but one."""
+    windows = len(job.training) * (math.ceil(job.frames / config.data.frames) if job.per_frame else 1)
+    steps = math.ceil((config.train.epochs or adapting.EPOCHS) * windows / config.train.batch_size)
+    return round(max(steps, config.train.steps or FEWEST_STEPS) * (1 - 1 / config.train.folds))

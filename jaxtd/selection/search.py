@@ -1,0 +1,259 @@
+"""The search from start to end. It is the place to start reading this package."""
+
+import dataclasses
+import functools
+import json
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import xxhash
+
+from jaxtd import tasks
+from jaxtd.annotations.clips import without_test
+from jaxtd.annotations.table import BACKGROUND
+from jaxtd.config import settings
+from jaxtd.config.schema import Config
+from jaxtd.data import dataset as datasets
+from jaxtd.data import folds, splits
+from jaxtd.data.cache import together
+from jaxtd.data.dataset import Dataset
+from jaxtd.errors import JaxtdError
+from jaxtd.evaluation import baselines
+from jaxtd.evaluation.predictions import Predictions
+from jaxtd.profiling.profiler import Profiler
+from jaxtd.reports.summary import Summary
+from jaxtd.runs import fileio
+from jaxtd.runs.directory import OUT_OF_FOLD, Run
+from jaxtd.runs.search import SearchFolder
+from jaxtd.runtime import compilation, startup
+from jaxtd.runtime.devices import Devices
+from jaxtd.runtime.terminal import say
+from jaxtd.selection import explanation, recipes, resuming
+from jaxtd.selection import job as jobs
+from jaxtd.selection.cross_validation import CrossValidated, CrossValidator, seen_by
+from jaxtd.selection.downloads import Downloads
+from jaxtd.selection.job import Job
+from jaxtd.selection.leaderboard import Entry, Leaderboard, Outcome
+from jaxtd.selection.pace import Pace, TooSlow
+from jaxtd.selection.recipes import Planned
+from jaxtd.training import copies, ensemble, finish, resume, summarize
+from jaxtd.training.ensemble import Trained
+
+FIRST_PASS = 0.5  # of the time, for decoding the clips
+SHORTEST = 1 / 3  # of its steps, below which a network is not worth training beside other models
+PATIENCE = 2  # trained recipes in a row that add nothing
+DOWNLOADING = 1 / 8  # of the time that is left
+
+
+def search(given: Mapping[str, object], minutes: float, workdir: str | None, started: float) -> Summary:
+    """Or resume it. `started` is the `time.perf_counter()` from which the minutes count."""
+    config = settings.anchor(settings.override(Config(), given))
+    given = {key: value for key, value in settings.flatten(config).items() if key in given}
+    identity = {key: str(value) for key, value in given.items() if not _is_free(key)}
+    run = Run(workdir) if workdir else _suggested_run(identity)
+    SearchFolder(run).check(identity)
+    job = jobs.read(given)
+    if summary := Summary.of(run):
+        _check_data(run, job)
+        say(f"{run} has finished. To search again, delete it or give another --workdir.")
+    else:
+        devices = Devices(startup.start(config.devices))
+        job = dataclasses.replace(job, devices=devices.count * config.train.accumulate)
+        pace = Pace(started, 60 * minutes)
+        try:
+            with (
+                run.claimed(),
+                closing(Profiler(devices.local, started)) as profiler,
+                compilation.reported_to(profiler.on_compilation),
+                pace.shown(),
+            ):
+                summary = _Search(run, given, identity, devices, profiler, pace).carry_out(job)
+        except KeyboardInterrupt:
+            kept = f"{run} holds the best model so far. " if run.exists() else ""
+            say(f"Interrupted. {kept}Run the same command to resume.")
+            raise
+    say(summary.in_words(tasks.of(run.record()), run))
+    say(f"settings: {run}/{run.chosen_config.name}")
+    return summary
+
+
+@dataclass
+class _Search:
+    run: Run
+    given: Mapping[str, object]
+    identity: Mapping[str, str]
+    devices: Devices
+    profiler: Profiler
+    pace: Pace
+    downloads: Downloads = field(default_factory=Downloads)
+    notes: list[str] = field(default_factory=list)
+    best: tuple[Trained, Predictions | None] | None = None  # as the run holds it
+
+    @functools.cached_property
+    def folder(self) -> SearchFolder:
+        return SearchFolder(self.run)
+
+    def carry_out(self, job: Job) -> Summary:
+        self.profiler.sampler.start()
+        job, dataset = self._first_pass(job)
+        say("\n".join(job.in_words()))
+        planned, ruled_out = recipes.for_job(job)
+        self.notes += [f"The recipe {name} is not tried. {reason}" for name, reason in ruled_out.items()]
+        if recipes.lacks_flow(job):
+            self.notes.append("Optical flow, which often wins, is not tried without its extra: pip install '.[flow]'")
+        drawn = folds.draw(dataset, planned[0].config.train.folds)
+        board = Leaderboard(CrossValidator(dataset, drawn, self.devices, self.profiler.clock))
+        self.folder.begin(self.identity, resuming.digest(board.validator), job.fps)
+        self._try_all(planned, board, job)
+        if not self.best:
+            raise JaxtdError(next(entry.reason for entry in board.entries if entry.reason))
+        summary = self._finish(board, job, *self.best)
+        for recipe in planned:
+            self.folder.remove_recipe(recipe.name)
+        return summary
+
+    def _first_pass(self, job: Job) -> tuple[Job, Dataset]:
+        """Decode the training clips for the first stage, at a lower rate if the time demands."""
+        job = job.at_rate(self.folder.fps, self.given) if self.folder.fps else job
+        while True:
+            planned = recipes.for_job(job)[0]
+            first = [recipe for recipe in planned if recipe.stage == planned[0].stage]
+            self.downloads.begin(recipe.config.model.weights for recipe in first)
+            try:
+                with self.pace.within(FIRST_PASS * self.pace.left(), "reading the clips"):
+                    self._decode(first, job)
+                break
+            except TooSlow:
+                slower = None if self.folder.fps else job.slower(self.given)
+                if not slower:
+                    break  # There must be a model, so the cheapest recipe goes on alone.
+                job = slower
+        with self.pace.within(math.inf, "reading the clips"), self.profiler.clock.phase("decode"):
+            dataset = datasets.load(planned[0].config, job.listing, choose=without_test)
+        # What the data has settled holds for every recipe.
+        data = dataset.cache.data
+        settled: jobs.Settings = {"data.range": data.range, "data.channels": data.channels}
+        if job.per_frame and job.settings["task.kind"] == "classify":
+            settled["task.background"] = BACKGROUND in dataset.task.names
+        return job.with_settings(settled), dataset
+
+    def _decode(self, stage: Sequence[Planned], job: Job) -> None:
+        with self.profiler.clock.phase("decode"):
+            together.prepare([recipe.config for recipe in stage], [clip.media for clip in job.training])
+
+    def _try_all(self, planned: Sequence[Planned], board: Leaderboard, job: Job) -> None:
+        misses = 0
+        for recipe in planned:
+            stored = self.folder.recipe(recipe.name)
+            if stored:
+                entry = Entry(recipe, resuming.from_arrays(stored, recipe.config, board.validator))
+            elif misses >= PATIENCE or not board.can_improve():
+                entry = Entry(recipe, outcome=Outcome.NOT_NEEDED)
+            else:
+                entry = self._try(recipe, planned, board, job)
+                if entry.found:
+                    self.folder.write_recipe(recipe.name, resuming.to_arrays(entry.found, board.validator))
+            if board.add(entry):
+                self._keep(board)
+                misses = 0
+            elif entry.found and not recipe.config.model.is_solved:
+                misses += 1
+
+    def _spare(self, board: Leaderboard, job: Job) -> float:
+        """The seconds that another recipe may take. The first has all that it needs."""
+        if not board.finished:
+            return math.inf
+        tests = len(job.listing.clips) / len(job.training) - 1
+        for_tests = tests * sum(entry.seconds_for_new_clips for entry, _ in board.chosen)
+        # The ending compiles and scores about as much as a recipe does.
+        spent = self.profiler.clock.read().seconds
+        return self.pace.left() - for_tests - 2 * (spent["compile"] + spent["evaluate"]) / len(board.finished)
+
+    def _try(self, recipe: Planned, planned: Sequence[Planned], board: Leaderboard, job: Job) -> Entry:
+        seconds = self._spare(board, job)
+        stage = [each for each in planned if each.stage == recipe.stage]
+        if seconds <= 0:
+            return Entry(recipe, outcome=Outcome.TOO_SLOW)
+        if reason := self.downloads.failure(recipe.config.model.weights, DOWNLOADING * max(self.pace.left(), 60)):
+            return Entry(recipe, outcome=Outcome.FAILED, reason=reason)
+        before = self.profiler.clock.read()
+        try:
+            with self.pace.within(seconds, recipe.name), startup.explaining_failures():
+                if recipe is stage[0] and board.finished:
+                    self._decode(stage, job)
+                found = self._within_time(recipe.config, board.validator)
+        except TooSlow:
+            return Entry(recipe, outcome=Outcome.TOO_SLOW)
+        except JaxtdError as error:
+            return Entry(recipe, outcome=Outcome.FAILED, reason=str(error))
+        spent = (self.profiler.clock.read() - before).seconds
+        return Entry(recipe, found, seconds_for_new_clips=spent["decode"] + spent["encode"])
+
+    def _within_time(self, config: Config, validator: CrossValidator) -> CrossValidated:
+        """A network whose length is not the user's takes fewer steps, if that many fit."""
+        try:
+            return validator.cross_validate(config)
+        except TooSlow as slow:
+            is_fixed = config.model.is_solved or self.given.keys() & {"train.steps", "train.epochs"}
+            if is_fixed or slow.title != copies.TITLE or slow.share < SHORTEST:
+                raise
+            steps = max(round(0.9 * slow.share * (config.train.steps or 0)), 1)
+        return validator.cross_validate(settings.override(config, {"train.steps": steps}))
+
+    def _keep(self, board: Leaderboard) -> None:
+        with self.profiler.clock.phase("evaluate"):
+            out_of_fold = board.out_of_fold()
+            record, weights = board.model(out_of_fold)
+            rows = resume.split_rows(board.validator.dataset)
+            record = finish.store(self.run, record, weights, rows, out_of_fold)
+            self.best = Trained(record, weights), out_of_fold
+            say(explanation.so_far(board, tasks.of(record), out_of_fold))
+
+    def _finish(self, board: Leaderboard, job: Job, best: Trained, out_of_fold: Predictions | None) -> Summary:
+        validator = board.validator
+        clock = self.profiler.clock
+        with self.pace.within(math.inf, "scoring"):
+            clock.switch("evaluate")
+            record = best.record
+            if out_of_fold and len(board.finished) > 1:  # Recipes that were not chosen also gave chances to choose.
+                out_of_fold = board.out_of_fold()
+            dataset = seen_by((record.of_members() or [record])[0].config, validator.dataset, record.timing)
+            dataset = datasets.with_test(dataset, job.listing)
+            self.run.write_split(resume.split_rows(dataset))
+            self.run.write_problems(dataset.problems)
+            fitted = ensemble.fitted(record, best.weights, dataset, self.devices, clock)
+            if out_of_fold:
+                record = finish.tuned(record, out_of_fold)
+                self.run.write_answers(out_of_fold.to_arrays(), OUT_OF_FOLD)
+                usual = baselines.over_folds(tasks.of(record), dataset, validator.folds)
+                fitted = dataclasses.replace(fitted, out_of_fold=out_of_fold, baselines=usual)
+            fileio.write_whole(self.run.chosen_config, explanation.config_file(record))
+            choice = explanation.of(board, tasks.of(record), self.notes)
+
+            def describe() -> Summary:
+                summary = summarize.of_stages(record, best.weights, self.run, self.profiler, self.devices)
+                return dataclasses.replace(summary, search=choice)
+
+            return finish.finish(self.run, fitted, dataset, describe)
+
+
+def _is_free(key: str) -> bool:
+    return settings.FIELDS[key].metadata["free"] and not key.startswith("train.")
+
+
+def _suggested_run(identity: Mapping[str, str]) -> Run:
+    """Its own, or the one that it had before its data moved."""
+    run = Run(f"runs/auto-{xxhash.xxh32_hexdigest(json.dumps(identity, sort_keys=True).encode())}")
+    others = [] if run.path.exists() else map(Run, sorted(Path("runs").glob("auto-*")))
+    return next((other for other in others if SearchFolder(other).is_moved_from(identity)), run)
+
+
+def _check_data(run: Run, job: Job) -> None:
+    """That a finished run is of these clips and labels."""
+    record = run.record()
+    first = (record.of_members() or [record])[0].config
+    dataset = datasets.load(first, job.listing, splits.sides_of(run.split()), begun=record)
+    resume.as_stored(run, dataset)

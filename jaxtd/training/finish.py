@@ -1,0 +1,146 @@
+"""The one end of every model: its thresholds, its scores, the reasons to doubt them, its summary and its report."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from jaxtd import tasks
+from jaxtd.config.loading import given_decoding
+from jaxtd.data.dataset import Dataset
+from jaxtd.data.examples import Example
+from jaxtd.evaluation.baselines import BaselineScorer
+from jaxtd.evaluation.predictions import Predictions
+from jaxtd.inference.pictures import ReportHeatmaps
+from jaxtd.models.weights import HostWeights
+from jaxtd.reports import pages
+from jaxtd.reports.learning import Baselines, Estimate
+from jaxtd.reports.summary import Summary
+from jaxtd.runs import checkpoints, fileio
+from jaxtd.runs.checkpoints import Checkpoint, Progress
+from jaxtd.runs.directory import OUT_OF_FOLD, Run, SplitRow
+from jaxtd.runs.record import Record
+from jaxtd.training import assessment
+
+MOST_TUNED = 2000  # windows of training recordings that thresholds are chosen on
+Predict = Callable[[Sequence[Example]], np.ndarray]
+_DECODINGS = {
+    "thresholds": "Thresholds were",
+    "viterbi": "Viterbi decoding was",
+    "argmax": "Taking each frame's likeliest class was",
+}
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model whose weights are stored, and whose thresholds are still open."""
+
+    record: Record
+    step: int  # of the checkpoint that the run reports
+    predict: Mapping[int, Predict]  # by step, for each checkpoint that is to have thresholds
+    heat: Callable[[], ReportHeatmaps]
+    notes: Sequence[str] = ()
+    training_windows: float = 0  # that are worth scoring, to see whether it has overfitted
+    out_of_fold: Predictions | None = None  # of the training clips, in place of a validation
+    baselines: Baselines = field(default_factory=Baselines)  # of those
+
+
+def finish(
+    run: Run,
+    fitted: Fitted,
+    dataset: Dataset,
+    describe: Callable[[], Summary],
+    is_part: bool = False,
+    writes: bool = True,
+) -> Summary:
+    """`describe` gives what the work took. A part of an ensemble leaves thresholds and pictures to the whole."""
+    scorer = BaselineScorer(tasks.of(fitted.record), dataset.splits, dataset.cache)
+
+    def predictions(examples: Sequence[Example], step: int = fitted.step) -> Predictions:
+        return Predictions.of(examples, fitted.predict[step](examples), scorer.groups)
+
+    def on_training() -> Estimate | None:
+        sample = training_sample(dataset, fitted.training_windows)
+        return predictions(sample).estimate(scorer.task) if len(sample) > 1 and not is_part else None
+
+    found = {split: predictions(dataset.splits[split]) for split in scorer.held_out}
+    record, notes = fitted.record, list(fitted.notes)
+    if scorer.task.decoder and (record.config.task.decoding or fitted.out_of_fold):
+        record = tuned(record, fitted.out_of_fold)
+    elif scorer.task.decoder and not is_part:
+        # One recording cannot both choose and be scored.
+        split = "val" if len(dataset.splits["val"]) > 1 else "train"
+        tuning = dataset.splits["val"] if split == "val" else training_sample(dataset, MOST_TUNED, least=1)
+        rules = {
+            str(step): (found[split] if step == fitted.step and split in found else predictions(tuning, step)).tuned(
+                scorer.task
+            )
+            for step in fitted.predict
+        }
+        record = dataclasses.replace(record, tuned=rules, tuned_on=split).at_step(fitted.step)
+        notes.append(_tuning_in_words(record))
+    scorer.task = tasks.of(record)
+    crossed = (fitted.out_of_fold, fitted.baselines) if fitted.out_of_fold else None
+    assessed = assessment.assess(record, dataset, scorer, found, crossed, on_training)
+    assessed.learning.notes.extend(notes)
+    if writes:
+        run.write_record(record)
+    if writes and is_part and found:
+        run.write_answers(list(found.values())[-1].to_arrays())
+    elif writes and not is_part:
+        assessment.write(run, assessed, dataset, fitted.heat())
+    summary = describe()
+    summary = dataclasses.replace(
+        summary,
+        val=assessed.scores.get("val"),
+        test=assessed.scores.get("test"),
+        test_groups=dataset.test_groups() if record.config.data.folds else None,
+        learning=assessed.learning,
+        warnings=dataset.warnings + summary.warnings,
+    )
+    if writes:
+        fileio.write_whole(run.report, pages.one_run(run, summary))
+        run.write_summary(summary.to_json())  # It is last, since it marks the run as finished.
+    return summary
+
+
+def tuned(record: Record, out_of_fold: Predictions | None) -> Record:
+    """With the decoding that its config gives, or else with the best for those predictions."""
+    rules = given_decoding(record.config) or (out_of_fold.tuned(tasks.of(record)) if out_of_fold else {})
+    return dataclasses.replace(record, learnt={**record.learnt, **rules}, tuned_on=None)
+
+
+def store(
+    run: Run, record: Record, weights: HostWeights, rows: Sequence[SplitRow], out_of_fold: Predictions | None = None
+) -> Record:
+    """A model that has no training state. The run holds its earlier model until it holds the whole of this one."""
+    step = max(checkpoints.steps(run.checkpoints), default=0) + 1
+    record = dataclasses.replace(record, step=step)
+    run.write_summary(None)
+    if not run.exists():  # A folder with checkpoints and no record would not be taken for a run's.
+        run.write_record(record)
+    checkpoints.save(run.checkpoints, Checkpoint(Progress(step), weights, {}), run.record().step)
+    run.write_code(record)
+    run.write_split(rows)
+    if out_of_fold:
+        run.write_answers(out_of_fold.to_arrays(), OUT_OF_FOLD)
+    run.write_record(record)
+    checkpoints.keep_only(run.checkpoints, step)
+    return record
+
+
+def training_sample(dataset: Dataset, windows: float, least: int = 0) -> list[Example]:
+    """Training clips from all over, with about that many windows."""
+    training = dataset.splits["train"]
+    count = max(round(windows / len(dataset.epoch) * len(training)), least)
+    return [training[n] for n in np.random.RandomState(0).permutation(len(training))[:count]]
+
+
+def _tuning_in_words(record: Record) -> str:
+    decoder = tasks.of(record).decoder
+    assert decoder
+    how = _DECODINGS[decoder.method()]
+    if record.tuned_on == "val":
+        return f"{how} chosen on the validation clips. Each of those is scored with what the others would choose."
+    return f"{how} chosen on training clips, since there are under two validation clips."

@@ -1,0 +1,304 @@
+"""Solving a head: pool each clip's features once, and then fit every fold and the whole in closed form."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxtd import tasks
+from jaxtd.annotations.targets import one_hot
+from jaxtd.data import examples
+from jaxtd.data.dataset import Dataset
+from jaxtd.data.examples import Example
+from jaxtd.data.folds import Folds, by_content
+from jaxtd.data.loader import Batch, Inputs, Loader
+from jaxtd.data.windows import blended
+from jaxtd.inference import network
+from jaxtd.models import solved
+from jaxtd.models.model import VideoModel
+from jaxtd.models.weights import HostWeights, Weights
+from jaxtd.runs.record import Record
+from jaxtd.runtime.devices import Devices
+from jaxtd.runtime.terminal import progress
+from jaxtd.tasks.regress import scaling
+from jaxtd.tasks.task import Task
+from jaxtd.training import ridge
+from jaxtd.training.feature_cache import caches_features
+from jaxtd.training.ridge import Linear
+
+FRAMES_AT_ONCE = 2048
+SAMPLED_FRAMES = 16_384  # at least, from which scales and centres are taken
+MOST_TUNED = 10_000  # rows, on which the penalty and the calibration are chosen
+LARGEST_SCALE = 60.0  # from a ridge's outputs, which lie about 0 to 1, to logits
+USUAL_PENALTY = 3  # its place, where there are no folds to choose by
+
+
+class Solution(NamedTuple):
+    weights: HostWeights  # from all training clips
+    out_of_fold: np.ndarray | None  # for each of their rows, what a head that had not seen its fold predicts
+    halved: np.ndarray | None  # the same, from half as many clips
+
+
+def solve(record: Record, first: HostWeights, dataset: Dataset, inputs: Inputs, folds: Folds, on: Devices) -> Solution:
+    """`first` are the model's first weights, with any pretrained encoder's."""
+    task = tasks.of(record)
+    model = network.model_of(record, cached=caches_features(record.config))
+    training = dataset.splits["train"]
+    pooling = _Pooling(model, inputs, dataset, on)
+    weights = first | pooling.fit(record.layout.centres)
+    likeness = pooling.likeness(weights)
+    rows = np.concatenate(likeness) if model.per_frame else np.stack([each.mean(0) for each in likeness])
+    lengths = [len(each) if model.per_frame else 1 for each in likeness]
+    if model.per_frame:  # These views hold no second copy.
+        likeness = np.split(rows, np.cumsum(lengths)[:-1])
+    targets = _targets(task, training)
+    fold_of = folds.fold_of.repeat(lengths)
+    halves = _halves(folds)
+    others = [[other for other in range(folds.count) if other != fold] for fold in range(folds.count)]
+    uses = [list(range(2 * folds.count))]
+    if folds.count > 1:
+        uses += [[2 * other + half for other in some for half in (0, 1)] for some in others]
+        uses += [[2 * other for other in some] for some in others if halves.any()]
+    centres = weights["params/centres"]
+    among_centres = solved.likeness(centres.T, centres)
+    whole, *without = ridge.solutions(rows, targets, among_centres, 2 * fold_of + halves.repeat(lengths), uses)
+    if not without:
+        return Solution(weights | _head(task, _calibrated(task, whole.at(USUAL_PENALTY), rows, targets)), None, None)
+
+    known = np.flatnonzero(np.isfinite(targets).any(1))
+    tuned = known[:: -(-len(known) // MOST_TUNED)]
+
+    def held_out(solutions: Sequence[Linear]) -> np.ndarray:
+        outputs = np.zeros((len(ridge.PENALTIES), len(tuned), targets.shape[1]), np.float32)
+        for fold, solution in enumerate(solutions):
+            own = fold_of[tuned] == fold
+            outputs[:, own] = solution(rows[tuned[own]])
+        return outputs
+
+    def cross_validated(solutions: Sequence[Linear], outputs: np.ndarray) -> np.ndarray:
+        """The other folds choose each fold's penalty and calibration, so the score allows for that choice."""
+        heads = []
+        for fold, solution in enumerate(solutions):
+            rest = fold_of[tuned] != fold
+            heads.append(_head(task, _tuned(task, solution, outputs[:, rest], targets[tuned[rest]])))
+        return np.concatenate(
+            [_predicted(task, heads[fold], own, model.per_frame) for fold, own in zip(folds.fold_of, likeness)]
+        )
+
+    full, halved = without[: folds.count], without[folds.count :]
+    outputs = held_out(full)
+    return Solution(
+        weights | _head(task, _tuned(task, whole, outputs, targets[tuned])),
+        cross_validated(full, outputs),
+        cross_validated(halved, held_out(halved)) if halved else None,
+    )
+
+
+class _Pooling:
+    """The part of the head that runs on the devices."""
+
+    def __init__(self, model: VideoModel, inputs: Inputs, dataset: Dataset, devices: Devices) -> None:
+        self._model = model
+        self._devices = devices
+        self._examples = dataset.splits["train"]
+        self._sampler = dataset.cache.sampler
+        count = len(devices.local)
+        self._loader = Loader(inputs, self._sampler, count * -(-FRAMES_AT_ONCE // self._sampler.window // count))
+        self._encode = devices.map(functools.partial(_encoded, model), local=True)
+        self._pool = devices.map(functools.partial(_pooled, model.per_frame), local=True)
+        self._compare = devices.map(_compared, local=True)
+
+    def fit(self, centres: int) -> HostWeights:
+        """All weights before the last layer, from a sample of the training clips. No label is used."""
+        ordered = [self._examples[place] for place in by_content(self._examples)]
+        windows = examples.for_evaluation(ordered, self._sampler)
+        wanted = max(-(-SAMPLED_FRAMES // self._sampler.window), 0 if self._model.per_frame else centres)
+        sample = _spread(windows, wanted)
+        batches = list(self._features(sample))
+        signals = np.concatenate([np.asarray(features)[np.asarray(mask)] for features, mask in batches])
+        weights = _scaling("signal", signals)
+        if solved.is_projected(signals.shape[1], self._model.per_frame):
+            scaled = solved.standardised(signals, weights["params/signal_mean"], weights["params/signal_gain"])
+            weights["params/components"] = _components(scaled)
+        placed = self._devices.replicate(weights)
+        pooled = [[np.asarray(block) for block in self._pool(placed, *batch)] for batch in batches]
+        is_real = [np.asarray(mask) if self._model.per_frame else np.asarray(mask).any(-1) for _, mask in batches]
+        blocks = [np.concatenate([each[real] for each, real in zip(block, is_real)]) for block in zip(*pooled)]
+        rows = np.concatenate(blocks, 1)
+        weights |= _scaling("pooled", rows)
+        # Statistics and convolutions count alike, however many there are of each.
+        shares = [np.full(block.shape[1], 1 / block.shape[1] / len(blocks), np.float32) for block in blocks]
+        weights["params/pooled_weight"] = np.sqrt(np.concatenate(shares))
+        chosen = rows[np.linspace(0, len(rows) - 1, centres).round().astype(int)]
+        return weights | {"params/centres": np.ascontiguousarray(_scaled(weights, chosen).T)}
+
+    def likeness(self, weights: HostWeights) -> list[np.ndarray]:
+        """To the centres, for each training clip: of each of its frames, or of each of its windows."""
+        own = {name: array for name, array in weights.items() if name.count("/") == 1}
+        placed = self._devices.replicate(own)
+        extra = self._model.transform.extra_frames
+
+        def by_window() -> Iterator[np.ndarray]:
+            for batch in self._features(examples.for_evaluation(self._examples, self._sampler)):
+                found = np.asarray(self._compare(placed, self._pool(_of_signals(placed), *batch)))
+                found = found.reshape(-1, *found.shape[2:])
+                yield from np.concatenate([found[:, :extra], found], 1) if self._model.per_frame else found
+
+        windows = by_window()
+        found = []
+        with progress("pooling", len(self._examples)) as update:
+            for done, example in enumerate(self._examples, 1):
+                if self._model.per_frame:
+                    found.append(np.concatenate(list(blended(windows, example.info.kept, self._sampler.window))))
+                else:
+                    count = len(examples.for_evaluation([example], self._sampler))
+                    found.append(np.stack(list(itertools.islice(windows, count))))
+                update(done)
+        return found
+
+    def _features(self, windows: Sequence[Example]) -> Iterator[tuple[Array, Array]]:
+        with self._loader.ahead(self._loader.evaluation(windows), self._devices.split) as batches:
+            yield from map(self._encode, batches)
+
+
+def _encoded(model: VideoModel, batch: Batch[Array]) -> tuple[Array, Array]:
+    """Only an encoder with weights has its features cached."""
+    mask = batch.mask[:, model.transform.extra_frames :]
+    if model.cached:
+        return batch.inputs[:, : mask.shape[1]], mask
+    return model.run({}, batch.inputs, batch.mask, method="encode"), mask
+
+
+def _of_signals(weights: Weights) -> Weights:
+    return {name: array for name, array in weights.items() if "signal" in name or "components" in name}
+
+
+def _pooled(per_frame: bool, weights: Weights, features: Array, mask: Array) -> tuple[Array, Array]:
+    mean = weights["params/signal_mean"]
+    gain = weights["params/signal_gain"]
+    with jax.default_matmul_precision("highest"):
+        return solved.pool(features, mask, mean, gain, weights.get("params/components"), per_frame)
+
+
+def _compared(weights: Weights, blocks: tuple[Array, Array]) -> Array:
+    with jax.default_matmul_precision("highest"):
+        return solved.likeness(_scaled(weights, jax.numpy.concatenate(blocks, -1)), weights["params/centres"])
+
+
+def _scaled(weights: Mapping[str, solved.Values], pooled: solved.Values) -> solved.Values:
+    mean = weights["params/pooled_mean"]
+    gain = weights["params/pooled_gain"]
+    return solved.standardised(pooled, mean, gain) * weights["params/pooled_weight"]
+
+
+def _scaling(name: str, rows: np.ndarray) -> HostWeights:
+    """What is constant gets no gain, or it would blow up rounding."""
+    mean = rows.mean(0, dtype=np.float64)
+    deviation = rows.std(0, dtype=np.float64)
+    gain = 1 / np.where(deviation > 1e-4 * np.abs(mean) + 1e-6, deviation, np.inf)
+    return {f"params/{name}_mean": mean.astype(np.float32), f"params/{name}_gain": gain.astype(np.float32)}
+
+
+def _components(signals: np.ndarray) -> np.ndarray:
+    """The principal ones, half whitened, so that the first few do not drown the others."""
+    values, vectors = np.linalg.eigh(signals.T.astype(np.float64) @ signals / len(signals))
+    values = values[::-1][: solved.MOST_SIGNALS].clip(1e-3)
+    gains = values**-0.25 / np.sqrt(np.sqrt(values).mean())
+    return (vectors[:, ::-1][:, : solved.MOST_SIGNALS] * gains).astype(np.float32)
+
+
+def _spread(windows: Sequence[Example], count: int) -> list[Example]:
+    return [windows[n] for n in np.linspace(0, len(windows) - 1, min(count, len(windows))).round().astype(int)]
+
+
+def _halves(folds: Folds) -> np.ndarray:
+    """For each clip, 0 or 1. Every fold's groups, or where those are few its clips, are dealt in turn."""
+    has_groups = len(set(folds.group_of)) >= 4 * folds.count
+    halves = np.zeros(len(folds.fold_of), int)
+    for fold in range(folds.count):
+        own = folds.fold_of == fold
+        units = np.unique(folds.group_of[own], return_inverse=True)[1]
+        halves[own] = (units if has_groups else np.random.RandomState(0).permutation(own.sum())) % 2
+    return halves
+
+
+def _targets(task: Task, training: Sequence[Example]) -> np.ndarray:
+    targets = one_hot(examples.rows(training), len(task.names))
+    if not task.takes.numbers:
+        return targets
+    mean, deviation = scaling(task)
+    return (targets - mean) / deviation
+
+
+def _tuned(task: Task, solution: Linear, held_out: np.ndarray, targets: np.ndarray) -> Linear:
+    """`held_out` are the outputs for `targets` under each penalty."""
+    is_known = np.isfinite(targets)
+    true = np.where(is_known, targets - np.nanmean(targets, 0), 0)
+    if task.takes.numbers:
+        best = int(np.square(np.where(is_known, held_out - targets, 0)).sum((1, 2)).argmin())
+        return solution.at(best)
+    # Calibration will set the outputs' scale, so only their correlation with the targets counts.
+    said = np.where(is_known, held_out - held_out.mean(1, keepdims=True), 0)
+    best = int(((said * true).sum((1, 2)) / np.sqrt(np.square(said).sum((1, 2)) + 1e-12)).argmax())
+    return _as_logits(solution.at(best), *_calibration(task, held_out[best], targets))
+
+
+def _calibrated(task: Task, solution: Linear, rows: np.ndarray, targets: np.ndarray) -> Linear:
+    """On the training rows themselves, where nothing can be held out."""
+    if task.takes.numbers:
+        return solution
+    return _as_logits(solution, *_calibration(task, solution(rows), targets))
+
+
+def _as_logits(solution: Linear, scale: float, bias: np.ndarray) -> Linear:
+    return Linear(scale * solution.kernel, scale * solution.bias + bias)
+
+
+def _calibration(task: Task, outputs: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
+    """The scale and the biases that make the best logits of a ridge's outputs (Platt, 1999)."""
+    from scipy import optimize, special
+
+    is_used = np.isfinite(targets).any(1)
+    outputs = outputs[is_used].astype(np.float64)
+    is_known = np.isfinite(targets[is_used])
+    count, names = outputs.shape
+    # A few clips that are all right must not ask for certainty.
+    true = (np.nan_to_num(targets[is_used]) * count + 1 / (2 if task.takes.several else names)) / (count + 1)
+    prior = 1e-3 if task.takes.several else 0.03  # It holds the biases near 0, since folds differ in their classes.
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        scale, bias = values[0], values[1:]
+        logits = scale * (outputs - 0.5) + bias
+        if task.takes.several:
+            each = np.logaddexp(0, logits) - true * logits
+            error = special.expit(logits) - true
+        else:
+            logs = special.log_softmax(logits, 1)
+            each = -true * logs
+            error = np.exp(logs) - true
+        error = error * is_known / count
+        gradient = np.append((error * (outputs - 0.5)).sum(), error.sum(0) + prior * bias)
+        return (each * is_known).sum() / count + prior * bias @ bias / 2, gradient
+
+    bounds = [(1e-3, LARGEST_SCALE), *[(None, None)] * names]
+    start = np.append(4.0, np.zeros(names))
+    best = optimize.minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 50, "ftol": 1e-7}).x
+    return float(best[0]), best[1:] - 0.5 * best[0]
+
+
+def _head(task: Task, linear: Linear) -> HostWeights:
+    kernel, bias = linear
+    if task.outputs < len(task.names):  # One logit stands for the second of two classes.
+        kernel = kernel[:, 1:] - kernel[:, :1]
+        bias = bias[1:] - bias[:1]
+    return {"params/head/kernel": kernel.astype(np.float32), "params/head/bias": bias.astype(np.float32)}
+
+
+def _predicted(task: Task, head: HostWeights, likeness: np.ndarray, per_frame: bool) -> np.ndarray:
+    """One clip's rows."""
+    outputs = likeness @ head["params/head/kernel"] + head["params/head/bias"]
+    return task.activate(outputs if per_frame else task.pool(outputs)[None])

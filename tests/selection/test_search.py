@@ -1,0 +1,124 @@
+"""`jaxtd train` with nothing but the data."""
+
+import json
+import shutil
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jaxtd
+from jaxtd.runs.directory import Run
+from jaxtd.selection import recipes
+from jaxtd.selection.cross_validation import CrossValidator
+from jaxtd.selection.leaderboard import Leaderboard
+from tests.annotations import tools
+from tests.making import FIXTURES, fading, finish, start, summary_of, wait_for, write_video
+from tests.training.test_solved import recording
+
+SMALL = ["--data.size", 8, "--model.width", 0.0625, "--model.hidden", 4, "--train.steps", 40, "--optim.lr", 0.02]
+
+
+@pytest.mark.thorough
+def test_a_killed_search_leaves_a_model_resumes_and_ends_as_one_run_that_its_config_gives_again(call):
+    rows = [["path", "label", "group", "split"]]
+    for n in range(28):
+        # The test clips' labels are the wrong way round, so any part that they played would show.
+        label = ("brighter", "darker")[(n + (n >= 24 or n in (3, 10))) % 2]
+        rows.append([write_video(f"{n}.mp4", fading(n)), label, n // 4, "test" if n >= 24 else "train"])
+    flags = ["--data.path", tools.write_rows("list.csv", rows), "--workdir", "run", *SMALL, "--devices.count", 1]
+
+    process = start("train", *flags, "--data.folds", 3)
+    wait_for(lambda: Path("run/out_of_fold.npz").exists(), process)
+    process.send_signal(signal.SIGKILL)
+    finish(process, -signal.SIGKILL)
+    assert jaxtd.Predictor("run").predict("24.mp4").label == "brighter"
+    call("train", *flags, "--data.folds", 3)
+
+    summary = summary_of("run")
+    scores = summary["learning"]["scores"]
+    assert (scores["val"]["count"], scores["val"]["groups"], scores["test"]["count"]) == (24, 6, 4)
+    assert scores["val"]["score"] > 0.8 and scores["test"]["score"] == 0
+    assert [each["folds"] for each in summary["search"]["tried"]] == [3, 3, 0]  # VGG16 needs larger frames.
+    assert sum(row.split == "train" for row in Run("run").split()) == 24
+    assert jaxtd.evaluate("run").loss == pytest.approx(summary["test"]["loss"], rel=1e-4)
+
+    call("train", "--config", "run/config.py", "--workdir", "again", "--devices.count", 1)
+    first, again = (list(jaxtd.Predictor(run).predict("0.mp4").probabilities.values()) for run in ("run", "again"))
+    np.testing.assert_allclose(first, again, atol=1e-4)
+    suspects = {int(Path(row["path"]).stem) for row in call("review", "run", "--json")}
+    assert suspects >= {3, 10}
+    assert "other settings" in call("train", *flags, "--data.flip", "true", code=2)
+
+
+def sensors(folder, count=6):
+    Path(folder).mkdir()
+    rows = []
+    for number in range(count):
+        readings, labels = recording(number)
+        np.save(f"{folder}/{number}.npy", readings)
+        starts = [0, *(n for n in range(1, 64) if labels[n] != labels[n - 1])]
+        rows += [[f"{number}.npy", labels[a], a, b - 1] for a, b in zip(starts, [*starts[1:], 64])]
+    tools.write_rows(f"{folder}/events.csv", [["path", "label", "start_frame", "end_frame"], *rows])
+    return rows
+
+
+@pytest.fixture
+def only_solved(monkeypatch):
+    monkeypatch.setattr(recipes, "RECIPES", recipes.RECIPES[:1])
+
+
+def test_ctrl_c_keeps_the_best_so_far_and_a_moved_and_reordered_project_resumes(call, monkeypatch, only_solved):
+    rows = sensors("old")
+    flags = ["train", "--data.path", "events.csv", "--data.rate", 10, "--devices.count", 1]
+    monkeypatch.chdir("old")
+    with monkeypatch.context() as patch:
+        patch.setattr(Leaderboard, "can_improve", lambda board: not board.blend or signal.raise_signal(signal.SIGINT))
+        patch.setattr(recipes, "RECIPES", [*recipes.RECIPES, recipes.Recipe("next", "", bool, {}, "tracks")])
+        assert "holds the best model so far" in call(*flags, code=130)
+    (run,) = Path("runs").iterdir()
+    events = call("predict", run, "0.npy", "--events", "--json")
+    assert [event["label"] for event in events] == ["slow", "fast", "slow", "fast"]
+
+    monkeypatch.chdir("..")
+    monkeypatch.chdir(Path("old").rename("new"))
+    header = ["path", "label", "start_frame", "end_frame"]
+    tools.write_rows("events.csv", [header, [rows[0][0], "fast", *rows[0][2:]], *rows[1:]])
+    assert "The data has changed" in call(*flags, code=2)
+    tools.write_rows("events.csv", [header, *rows[::-1]])
+    monkeypatch.setattr(CrossValidator, "cross_validate", None)  # What has finished is not repeated.
+    (summary,) = call(*flags, "--json")
+    assert Path(summary["workdir"]) == run.absolute() and summary["val"]["frame_accuracy"] > 0.9
+    assert call("predict", run, "0.npy", "--events", "--json") == events
+    assert call("eval", run, "--json")[0] == summary["val"]
+    tools.write_rows("events.csv", [header, *rows])
+    assert call(*flags, "--json") == [summary]
+
+
+@pytest.mark.thorough
+def test_labels_that_are_edited_during_a_search_change_nothing(call, monkeypatch, only_solved):
+    sensors("data")
+    real = CrossValidator.cross_validate
+
+    def edit_first(*arguments):
+        labels = Path("data/events.csv")
+        labels.write_text(labels.read_text().replace("fast", "zoom"))
+        return real(*arguments)
+
+    monkeypatch.setattr(CrossValidator, "cross_validate", edit_first)
+    call("train", "--data.path", "data/events.csv", "--data.rate", 10, "--workdir", "run", "--minutes", 0.001)
+    assert [event.label for event in jaxtd.Predictor("run").events("data/0.npy")] == ["slow", "fast", "slow", "fast"]
+
+
+@pytest.mark.parametrize("has_finished", [True, pytest.param(False, marks=pytest.mark.thorough)])
+def test_resuming_a_released_search_runs_no_code_from_its_folder(has_finished, call, only_solved):
+    shutil.copytree(FIXTURES / "searches2", ".", dirs_exist_ok=True)
+    Path("tracks-search/config.py").write_text("open('ran', 'w')")
+    before = summary_of("tracks-search")
+    if not has_finished:
+        Path("tracks-search/summary.json").unlink()
+    command = json.loads(Path("expected.json").read_text())["tracks-search"]["command"]
+    (summary,) = call(*command.split(), "--json")
+    assert not Path("ran").exists()
+    assert (summary["val"] == before["val"]) == has_finished
