@@ -11,7 +11,20 @@ from jaxtd.errors import JaxtdError
 
 MOST_MEMBERS = 64
 _OF_THE_WHOLE = {"model.ensemble": None, "model.temperature": 1.0, "task.decoding": None}
-_FRAMES = ("frames", "fps", "min_fps", "cover", "max_frames", "rate", "adapt", "crop", "range", "tracks", "channels")
+_FRAMES = (
+    "frames",
+    "fps",
+    "min_fps",
+    "cover",
+    "max_frames",
+    "rate",
+    "adapt",
+    "crop",
+    "range",
+    "tracks",
+    "channels",
+    "pool",
+)
 _SHARED = ("task.kind", "task.per_frame", "data.resize", "data.square_pixels", *(f"data.{name}" for name in _FRAMES))
 _SEEING = ("size", "flow", "flip", "zoom", "shift", "speed", "brightness", "contrast")
 _MAY_DIFFER = ("model.", "optim.", "train.", *(f"data.{name}" for name in _SEEING))  # how their names begin

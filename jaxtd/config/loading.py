@@ -171,6 +171,10 @@ def _rules(config: Config) -> list[tuple[object, str]]:
             model.is_solved and (train.loss or train.class_weights != "none" or data.augment or devices.coordinator),
             "model.cell ridge is solved in one process, without train.loss, train.class_weights or data.augment.",
         ),
+        (
+            data.pool > 1 and not (data.tracks and (data.fps or data.adapt)),
+            "data.pool pools the readings of tracks between two frames, so it needs data.tracks and data.fps.",
+        ),
         (data.tracks and data.frames < 2, "Tracks need data.frames of 2 or more, to show what moves."),
         (
             model.focus and not (data.flow or model.encodes_differences),

@@ -48,6 +48,9 @@ class DataConfig:
     rate: float | None = _setting(None, "Frames a second of files that have no timestamps.", (0.001, 1e6))
     tracks: bool = _setting(False, "The clips are tracks or sensors' readings, and not pictures.")
     channels: str | None = _setting(None, "The keypoints or columns of tracks to use, as in nose,tail. Unset: all.")
+    pool: int = _setting(
+        1, "Readings of tracks that are pooled into each frame, as their mean and deviation. Needs `fps`.", (1, 1024)
+    )
     adapt: bool = _setting(
         False, "Choose fps, frames, size and train.steps from the recordings and their labels, unless you give them."
     )

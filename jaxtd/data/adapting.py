@@ -29,6 +29,7 @@ USUAL_FRAMES, USUAL_ROWS, FEWEST_FRAMES = 18, 25, 2
 EVENTS_IN_A_WINDOW, LONGEST_WINDOW = 8, 1024
 CLIP_FRAMES = 64  # that it sees of a usual clip with one label
 EPOCHS = 20  # at least, however many steps the config has
+MOST_POOLED = 256  # readings in a frame
 MOST_MEASURED = 200  # recordings
 Measured = Sequence[tuple[Clip, Timeline]]
 
@@ -36,8 +37,10 @@ Measured = Sequence[tuple[Clip, Timeline]]
 def open_settings(config: Config) -> tuple[str, ...]:
     """Those that are left to the data."""
     adapted = ["task.per_frame", "data.fps", "data.frames", "data.size", "train.steps"] if config.data.adapt else []
+    adapted += ["data.pool"] if adapted and config.data.tracks else []
+    of_tracks = ["data.channels"] if config.data.tracks else []
     given = settings.chosen(config)
-    return tuple(key for key in (*adapted, *(["data.channels"] if config.data.tracks else [])) if key not in given)
+    return tuple(key for key in (*adapted, *of_tracks) if key not in given)
 
 
 def has_one_label_each(config: Config, clips: Sequence[Clip]) -> bool:
@@ -63,7 +66,9 @@ def adapted(config: Config, clips: Sequence[Clip], declared: Sequence[str] = ())
     given, before = settings.chosen(config), config
     config = settings.suggest(config, {"data.fps": fps_for(config, measured)})
     config = settings.suggest(config, {"data.frames": window_for(config, measured)})
-    if not config.data.tracks:
+    if config.data.tracks:
+        config = settings.suggest(config, {"data.pool": pool_for(config.data.fps, measured)})
+    else:
         size = fitted_size(usual_shape(config, measured), math.prod(config.data.shape))
         config = settings.suggest(config, {"data.size": size})
     if config.train.steps and "train.epochs" not in given:
@@ -179,6 +184,12 @@ def fps_for(config: Config, measured: Measured) -> float | None:
         short, usual = np.percentile(lengths, [10, 50]) / interval
         every = min(usual / (USUAL_ROWS if config.data.tracks else USUAL_FRAMES), short / FEWEST_FRAMES)
     return max(round(1 / interval / max(int(every + 0.01), 1), 3), 0.001)
+
+
+def pool_for(fps: float | None, measured: Measured) -> int:
+    """The readings that the usual recording has for each frame at `fps`."""
+    intervals = [timeline.interval for _, timeline in measured if timeline.interval]
+    return min(max(round(1 / statistics.median_low(intervals) / fps), 1), MOST_POOLED) if intervals and fps else 1
 
 
 def window_for(config: Config, measured: Measured) -> int:

@@ -26,6 +26,7 @@ from jaxtd.runtime.terminal import say
 from jaxtd.tasks.task import Task
 
 CHUNK = 16  # frames of 224², or windows, in one call, so that any number of them needs one program
+ROWS_AT_ONCE = 512  # frames of tracks
 
 
 def model_of(record: Record, precision: str = "float32", cached: bool = False) -> VideoModel:
@@ -61,6 +62,8 @@ def whole_model(record: Record, precision: str = "float32") -> Model:
 
 def frames_at_once(record: Record, devices: Devices) -> int:
     """That each device encodes. It takes more of small frames, since it reads all weights once for each call."""
+    if record.config.data.tracks:
+        return ROWS_AT_ONCE
     pixels = (record.config.model.focus or 0) ** 2 or math.prod(record.config.data.shape)
     frames = CHUNK * min(max(224**2 // pixels, 1), 4)
     frames *= 2 if str(record.config.model.encoder).startswith("resnet") else 1  # Its maps are small.

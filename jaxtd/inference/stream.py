@@ -24,7 +24,7 @@ from jaxtd.media.faults import Fault
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
 from jaxtd.tasks.results import BasePrediction
-from jaxtd.transforms.tracks import Tracks
+from jaxtd.transforms.tracks import Tracks, leading_up
 
 _INTERVALS = 9  # from which the camera's rate is judged
 
@@ -135,7 +135,9 @@ class Stream:
         self._answers_at_once = (
             network.per_frame and not wait and (record.config.model.cell == "tcn" or self._data.adapt)
         )
-        self._last, self._taken, self._repeats = np.zeros(0), 0, 0
+        self._since: list[np.ndarray] = []  # the newest frame, or to pool, all from the one that was taken last
+        self._taken = 0
+        self._repeats = 0
         self._check = network.transform.start_checking()
         self._faults = RecentFaults(record, window)
         self._fault = Fault.NONE  # of the frame that was taken last
@@ -154,17 +156,21 @@ class Stream:
         missed, count = self._selector.advance(None if time is None else float(time))
         self._faults.came(self._selector.place)
         for _ in range(missed):
-            self._take(self._last, before)
-        self._last = frame
+            self._take(before)
+        self._since[0 if self._data.pool == 1 else len(self._since) :] = [frame]
         for _ in range(count):
-            self._take(frame, self._selector.place)
+            self._take(self._selector.place)
         if not (missed or count):
             return None
         if self._taken < self._window:
             return self._so_far() if self._answers_at_once and self._features else None
         return self._for_a_frame() if self._network.per_frame else self._for_the_window()
 
-    def _take(self, frame: np.ndarray, place: Place) -> None:
+    def _take(self, place: Place) -> None:
+        frame = self._since[-1]
+        if self._data.pool > 1:
+            frame = np.stack(self._since)[leading_up(0, len(self._since) - 1, self._data.pool)]
+            del self._since[:-1]
         extra = self._network.transform.extra_frames
         self._repeats = self._repeats + 1 if self._places and self._places[-1] == place else 0
         self._places.append(place)

@@ -22,6 +22,10 @@ _TRACKS = (
     "Give float32 [batch, time, channels], in the order of `channels`, with NaN for what is missing and 1 for a "
     "likelihood that the tracker does not give. The features are derived inside."
 )
+_POOLED = (
+    "Each frame is a block, so the shape is [batch, time, pool, channels]: `pool` readings that are evenly spread "
+    "since the frame before, and end with the frame's own. The first frame repeats its own."
+)
 _VITERBI = (
     "Take the sequence of classes with the highest sum of each frame's log probability and `weight` times the log of "
     "transitions[class before][class after]."
@@ -43,6 +47,7 @@ def describe(record: Record, resizing: bool) -> JsonObject:
     given |= {name: getattr(data, name) for name in _WHERE_SET if getattr(data, name)}
     if data.tracks:
         given["resizing"] = _TRACKS
+        given |= {"pool": data.pool, "resizing": f"{_TRACKS} {_POOLED}"} if data.pool > 1 else {}
     elif data.crop:
         given["resizing"] += " The crop is taken inside." if resizes else " First cut out `crop`: x, y, width, height."
     if streams := [each for each in inputs if each.recipe]:
@@ -60,7 +65,7 @@ def record_of(described: JsonObject) -> Record:
     given, task = described["input"], described.get("task", {})
     data = {
         name: given[name]
-        for name in ("frames", "fps", "size", "resize", "range", *_SAMPLING, *_WHERE_SET)
+        for name in ("frames", "fps", "size", "resize", "range", "pool", *_SAMPLING, *_WHERE_SET)
         if name in given
     }
     config = {"data": data, "task": {key: task[key] for key in ("kind", "per_frame") if key in task}}

@@ -89,7 +89,7 @@ class Program:
         flat.__name__ = getattr(self._function, "func", self._function).__name__
         function = wrap(flat, tuple(number + 1 for number in self._donate))
         values = [np.asarray(False if n in keys else each) for n, each in enumerate(closed.consts)]
-        mapped = leaves[0][0].shape[: len(axes)]
+        mapped = jax.tree.leaves(leaves)[0].shape[: len(axes)]
         constants = put(values) if run else [jax.ShapeDtypeStruct(mapped + v.shape, v.dtype) for v in values]
         traced = _Traced(function, function.lower(constants, *leaves), constants, jax.tree.structure(outputs))
         # A call back into Python is in the text by its number alone.

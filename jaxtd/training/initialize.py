@@ -91,7 +91,9 @@ def _inherit(record: Record, init: Run, trust_code: bool) -> tuple[Record, HostW
     other = init.trusted_record(trust_code)
     same_cell = other.config.model.cell == record.config.model.cell
     layout = other.layout if same_cell else dataclasses.replace(other.layout, cell_options=())
-    same_input = other.config.data.channels == record.config.data.channels
+    same_input = all(
+        getattr(other.config.data, key) == getattr(record.config.data, key) for key in ("channels", "pool")
+    )
     scaling = other.preprocessing if same_input else record.preprocessing
     record = dataclasses.replace(record, preprocessing=scaling, layout=layout)
     weights, shapes = (

@@ -1,15 +1,17 @@
 """Tracks and sensors. The device derives features from the kept frames.
 
-A kept frame has two rows: each channel's last known reading, and the frame's own, with NaN where that is missing. A
-hidden keypoint is most likely still where it was last seen, and the second row tells the model that it is hidden.
+A kept frame has data.pool readings, which lead up to it. Each has two rows: each channel's last known value, and the
+reading's own, with NaN where that is missing. A hidden keypoint is most likely still where it was last seen, and the
+second row tells the model that it is hidden.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING
 
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
 LIKELY = 0.1  # a keypoint with a lower likelihood counts as missing
 MOST_PAIRS = 600  # of keypoints, which is all of them for up to 35
 _FINITE = 1e30
+_LEAST_DEVIATION = 0.003  # within a frame, as a share of that over the training data
+_READINGS_AT_ONCE = 4096
 Features = list[tuple[Inputs, Inputs]]  # values, and where they are known
 
 
@@ -46,66 +50,51 @@ class Tracks(Transform):
         return split_channels(self.config.data.channels)
 
     @property
+    def pool(self) -> int:
+        return self.config.data.pool
+
+    @property
     def shape(self) -> tuple[int, ...]:
-        return 2, len(self.channels)
+        return 2 * self.pool, len(self.channels)
 
     @property
     def cache_key(self) -> tuple[object, ...]:
-        return "tracks", self.channels, LIKELY
+        return "tracks", self.channels, LIKELY, *([self.pool] if self.pool > 1 else [])
 
     def start_clip(self, kept_shape: tuple[int, ...] | None = None) -> Keep:
-        held = np.full(len(self.channels), np.nan, np.float32)
-
-        def keep(row: np.ndarray) -> np.ndarray:
-            with np.errstate(invalid="ignore"):
-                is_known = self._is_known(row)
-            held[is_known] = row[is_known]
-            return np.stack([held, np.where(is_known, row, np.float32(np.nan))])
-
-        return keep
+        """It takes the readings of one frame."""
+        keep = self._keeping()
+        return lambda readings: keep(readings)[0]
 
     def start_checking(self) -> Check:
-        points = self._points
-        # A tracker gives a likelihood even where it saw nothing.
-        readings = np.array([not name.endswith(".likelihood") for name in self.channels])
-        animals = np.array([keypoint_of(name).rpartition(".")[0] if points else "" for name in self.channels])
-        unseen = set(animals.tolist())
-
-        def check(row: np.ndarray) -> Fault:
-            with np.errstate(invalid="ignore"):
-                is_known = self._is_known(row) & readings
-            if not is_known.any():
-                return Fault.NO_READING
-            if unseen:
-                unseen.difference_update(animals[is_known].tolist())
-            return Fault.NO_ANIMAL if unseen else Fault.NONE
-
-        return check
+        check = self._checking()
+        return lambda readings: check(readings)[0]
 
     def apart(self, inputs: Inputs) -> tuple[Inputs, ...]:
-        return (inputs[..., 1, :],)
+        return (inputs[..., 1::2, :] if self.pool > 1 else inputs[..., 1, :],)
 
-    def joined(self, rows: Array, *streams: Array) -> Array:
+    def joined(self, readings: Array, *streams: Array) -> Array:
         """As `start_clip` does, looking twice as far back in each round."""
         import jax.numpy as jnp
 
+        rows = readings.reshape(readings.shape[0], -1, readings.shape[-1])
         held = own = jnp.where(self._is_known(rows), rows, np.nan)
-        for step in (2**power for power in range(12)):
+        for step in (2**power for power in range(11 + self.pool.bit_length())):
             earlier = jnp.pad(held, [(0, 0), (step, 0), (0, 0)], constant_values=np.nan)[:, :-step]
             held = jnp.where(jnp.abs(held) < _FINITE, held, earlier)
-        return jnp.stack([held, own], -2)
+        return jnp.stack([held, own], -2).reshape(*readings.shape[:2], *self.shape)
 
     def kept_frames(self, media: Media, wanted: Timeline, kept_shape: tuple[int, ...] | None = None) -> Iterator[Kept]:
-        places, counts = (
-            self.places(media.name, wanted.channels),
-            np.unique(wanted.keys, return_index=True, return_counts=True),
-        )
-        keep = self.start_clip()
-        check = self.start_checking()
-        with closing(media.frames(wanted.select(counts[1]))) as rows:
-            for row, count in zip(rows, counts[2]):
-                chosen = np.append(row, np.float32(1))[places]
-                yield from itertools.repeat(Kept(keep(chosen), (1, len(row)), check(chosen)), count)
+        places = self.places(media.name, wanted.channels)
+        keys = leading_up(np.append(wanted.keys[0], wanted.keys[:-1]), wanted.keys, self.pool)
+        distinct, counts = np.unique(keys, return_counts=True)
+        keep = self._keeping()
+        check = self._checking()
+        with closing(media.frames(dataclasses.replace(wanted, keys=distinct))) as rows:
+            readings = itertools.chain.from_iterable(map(itertools.repeat, rows, counts.tolist()))
+            while some := list(itertools.islice(readings, _READINGS_AT_ONCE // self.pool * self.pool)):
+                chosen = np.column_stack([np.array(some), np.ones(len(some), np.float32)])[:, places]
+                yield from map(Kept, keep(chosen), itertools.repeat((1, len(wanted.channels))), check(chosen))
 
     def places(self, name: str, own: Sequence[str]) -> list[int]:
         """Of the run's channels among a file's `own`. A likelihood that the file lacks is -1, and counts as 1."""
@@ -127,8 +116,8 @@ class Tracks(Transform):
         for window in windows:
             with np.errstate(invalid="ignore", over="ignore"):
                 values, known = self._features(window[None].astype(np.float64))
-            values = np.where(known, values, 0)[0]
-            count, total, squares = count + known[0].sum(0), total + values.sum(0), squares + (values**2).sum(0)
+            values = np.where(known, values, 0).reshape(-1, values.shape[-1])
+            count, total, squares = count + known.sum((0, 1)), total + values.sum(0), squares + (values**2).sum(0)
         mean = total / count.clip(1)
         deviation = np.sqrt((squares / count.clip(1) - mean**2).clip(0))
         return Preprocessing(
@@ -144,10 +133,47 @@ class Tracks(Transform):
             values, known = self._features(inputs)
         mean, std = (np.array(each, np.float32) for each in (preprocessing.mean, preprocessing.std))
         scaled = jnp.where(known, (values - mean) / std, 0)
-        return jnp.sign(scaled) * jnp.log(1 + jnp.abs(scaled)), None  # a tracker's slips lie far out
+        if self.pool == 1:
+            return _compressed(scaled), None
+        return _pooled(scaled, known).reshape(inputs.shape[0], inputs.shape[1] - 1, 2 * len(mean)), None
 
     def picture(self, kept: np.ndarray) -> np.ndarray:
-        return keypoints.pictures(kept[:, 1], self.channels)
+        return keypoints.pictures(kept[:, -1], self.channels)
+
+    def _keeping(self) -> Callable[[np.ndarray], np.ndarray]:
+        """From the next readings of a clip to the kept frames that they fill."""
+        last = np.full((1, len(self.channels)), np.nan, np.float32)
+
+        def keep(readings: np.ndarray) -> np.ndarray:
+            rows = readings.reshape(-1, len(self.channels))
+            with np.errstate(invalid="ignore"):
+                is_known = self._is_known(rows)
+            newest = np.maximum.accumulate(is_known * np.arange(1, len(rows) + 1)[:, None])
+            held = np.take_along_axis(np.concatenate([last, rows], dtype=np.float32), newest, 0)
+            last[:] = held[-1]
+            return np.stack([held, np.where(is_known, rows, np.float32(np.nan))], 1).reshape(-1, *self.shape)
+
+        return keep
+
+    def _checking(self) -> Callable[[np.ndarray], list[Fault]]:
+        """From the same to those frames' faults."""
+        names = np.array([keypoint_of(name).rpartition(".")[0] if self._points else "" for name in self.channels])
+        # A tracker gives a likelihood even where it saw nothing.
+        is_reading = np.array([not name.endswith(".likelihood") for name in self.channels])
+        animals = (names[:, None] == np.unique(names)) & is_reading[:, None]
+        was_seen = np.zeros(animals.shape[1], bool)
+
+        def check(readings: np.ndarray) -> list[Fault]:
+            with np.errstate(invalid="ignore"):
+                is_seen = self._is_known(readings.reshape(-1, self.pool, len(names))).any(1) @ animals
+            so_far = np.logical_or.accumulate(is_seen) | was_seen
+            was_seen[:] = so_far[-1]
+            return [
+                Fault.NO_READING if not has_any else Fault.NONE if has_all else Fault.NO_ANIMAL
+                for has_any, has_all in zip(is_seen.any(1).tolist(), so_far.all(1).tolist())
+            ]
+
+        return check
 
     def _is_known(self, rows: Inputs) -> Inputs:
         """A keypoint is known if it has both coordinates, and is likely."""
@@ -161,8 +187,14 @@ class Tracks(Transform):
         return is_finite & (xp.where(is_seen, np.float32(1), np.float32(0)) @ picks.sum(0).T > 0.5)
 
     def _features(self, kept: Inputs) -> tuple[Inputs, Inputs]:
-        xp, known = kept.__array_namespace__(), abs(kept) < _FINITE
+        """Of each reading but the first frame's. With pooling, each frame's are a row of their own."""
+        xp = kept.__array_namespace__()
+        if self.pool > 1:  # Each frame begins with the last reading of the one before.
+            kept = xp.concatenate([kept[:, :-1, -2:], kept[:, 1:]], 2).reshape(-1, self.pool + 1, 2, kept.shape[-1])
+        known = abs(kept) < _FINITE
         rows, was_known, is_known = xp.where(known, kept, 0)[:, :, 0], known[:, :, 0], known[:, :, 1]
+        if self.pool > 1 and not self._points and len(self.channels) % 3 == 0:
+            rows, was_known, is_known = _with_norms(rows, was_known, is_known)
         found = (
             _of_keypoints(rows, was_known, is_known, self._points)
             if self._points
@@ -183,6 +215,35 @@ def split_channels(setting: str | None) -> tuple[str, ...]:
 def keypoint_of(channel: str) -> str:
     name, _, part = channel.rpartition(".")
     return name if part in ("x", "y", "likelihood") else channel
+
+
+def leading_up(before: np.ndarray | int, rows: np.ndarray | int, count: int) -> np.ndarray:
+    """For each of `rows`, `count` that are evenly spread since the one `before` it, and end with itself."""
+    return np.expand_dims(rows, -1) - np.multiply.outer(rows - before, np.arange(count)[::-1]) // count
+
+
+def _compressed(scaled: Array) -> Array:
+    """A tracker's slips lie far out."""
+    xp = scaled.__array_namespace__()
+    return xp.sign(scaled) * xp.log(1 + abs(scaled))
+
+
+def _pooled(scaled: Float[Array, "frames readings features"], known: Array) -> Float[Array, "frames 2*features"]:
+    """The mean and the log deviation of what is known, each near 0. It takes two readings to know a deviation."""
+    xp = scaled.__array_namespace__()
+    count = known.astype(np.float32).sum(1)
+    mean = scaled.sum(1) / xp.maximum(count, 1)
+    deviation = xp.sqrt(xp.where(known, (scaled - mean[:, None]) ** 2, 0).sum(1) / xp.maximum(count, 1))
+    spread = xp.where(count > 1.5, xp.log(deviation + _LEAST_DEVIATION) / 2 + 1, 0)
+    return xp.concatenate([_compressed(mean), spread], -1)
+
+
+def _with_norms(rows: Inputs, *known: Inputs) -> list[Inputs]:
+    """The norm of a sensor's three axes does not depend on how it is worn."""
+    xp = rows.__array_namespace__()
+    triples: np.ndarray = np.eye(rows.shape[-1] // 3, dtype=np.float32).repeat(3, 0)
+    added = [xp.sqrt(rows**2 @ triples), *(each.astype(rows.dtype) @ triples > 2.5 for each in known)]
+    return [xp.concatenate(pair, -1) for pair in zip((rows, *known), added)]
 
 
 def _of_sensors(rows: Inputs, was_known: Inputs, is_known: Inputs) -> Features[Inputs]:

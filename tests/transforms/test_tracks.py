@@ -116,7 +116,8 @@ def test_a_stream_and_an_export_answer_as_predict_does(run):
     streamed = [each for row in rows if (each := stream.push(dict(zip(CHANNELS, row))))][:30]
     np.testing.assert_allclose(probabilities(streamed), whole[[each.frame for each in streamed]], atol=1e-4)
     assert main(["export", str(run), "m.onnx"]) == 0
-    exported = onnxruntime.InferenceSession("m.onnx").run(None, {"frames": rows[None, :96:3]})[0][0]
+    blocks = np.concatenate([rows[[0, 0]], rows[:94]]).reshape(1, 32, 3, -1)
+    exported = onnxruntime.InferenceSession("m.onnx").run(None, {"frames": blocks})[0][0]
     np.testing.assert_allclose(exported, probabilities(predictor.predict(rows[:96]))[::3], atol=1e-4)
 
 

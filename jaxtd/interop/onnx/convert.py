@@ -93,7 +93,7 @@ def _trial_clips(record: Record, transform: Transform) -> tuple[np.ndarray, np.n
     """Two random clips as they are decoded, and as the transform gives them."""
     data, rng, time = record.config.data, np.random.default_rng(0), transform.extra_frames + 3
     if transform.takes_tracks:
-        readings = rng.uniform(0, 2, (2, time, transform.shape[-1])).astype(np.float32)
+        readings = rng.uniform(0, 2, (2, time, *inputs_of(transform, resizing=True)[0].shape)).astype(np.float32)
         readings[0, 1, 0] = np.nan
         return readings, np.array([list(map(transform.start_clip(), clip)) for clip in readings])
     (rows, columns), (x, y, width, height) = data.shape, data.crop or (0, 0, 0, 0)
