@@ -1,9 +1,10 @@
 """Scores of labels against labels. Those that scikit-learn has are equal to its."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 OVERLAP = 0.5  # of two events, as intersection over union, for them to pair
 Spans = Int[np.ndarray, "events 2"]  # the first frame, and the one after the last
@@ -75,6 +76,10 @@ class EventCounts(NamedTuple):
     predicted: int
     true: int
 
+    @classmethod
+    def total(cls, counts: "np.ndarray | Sequence[EventCounts]") -> "EventCounts":
+        return cls(*np.reshape(counts, (-1, 3)).sum(0).tolist())
+
     @property
     def f1(self) -> float | None:
         return 2 * self.paired / (self.predicted + self.true) if self.predicted + self.true else None
@@ -85,13 +90,17 @@ def runs(present: np.ndarray) -> Spans:
 
 
 def match_events(predicted: Spans, true: Spans) -> EventCounts:
+    return EventCounts(int(are_paired(predicted, true).sum()), len(predicted), len(true))
+
+
+def are_paired(predicted: Spans, true: Spans) -> Bool[np.ndarray, " predicted"]:
     """Events of one side never touch, so none can overlap two others by half: the pairs are one to one."""
-    if not (len(predicted) and len(true)):
-        return EventCounts(0, len(predicted), len(true))
+    if not len(true):
+        return np.zeros(len(predicted), bool)
     # A partner holds at least half of an event, and so one of its middle frames.
     middles = (predicted.sum(1)[:, None] - [0, 1]) // 2
     near = true[(np.searchsorted(true[:, 0], middles, "right") - 1).clip(0)]
     starts, ends = predicted[:, :1], predicted[:, 1:]
     shared = np.minimum(ends, near[..., 1]) - np.maximum(starts, near[..., 0])
     union = np.maximum(ends, near[..., 1]) - np.minimum(starts, near[..., 0])
-    return EventCounts(int((shared >= OVERLAP * union).any(1).sum()), len(predicted), len(true))
+    return np.asarray((shared >= OVERLAP * union).any(1))

@@ -2,7 +2,6 @@ from argparse import Namespace
 
 from jaxtd.cli import inputs
 from jaxtd.cli.arguments import Parser, answer, overrides
-from jaxtd.runs import fileio
 
 _SETTINGS = (
     "data.root",
@@ -39,5 +38,5 @@ def run(arguments: Namespace) -> None:
     path = given.pop("data.path")
     outcome = evaluate_with(arguments.run, path, given, arguments.checkpoint, arguments.views, arguments.trust_code)
     if arguments.predictions:
-        arguments.outputs.write(arguments.predictions, fileio.to_csv(outcome.predictions.table(outcome.task)))
+        arguments.outputs.write(arguments.predictions, outcome.predictions.to_csv(outcome.task))
     answer(arguments, outcome.to_json(), outcome.in_words())

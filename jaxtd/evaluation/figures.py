@@ -39,17 +39,18 @@ def _of_labels(task: Task, found: Predictions) -> list[Figure]:
             curves[task.names[k]] = metrics.precision_recall(found.predicted[known, k], true)[::-1]
     figures = [_lines("Precision against recall", "recall", curves)]
     if decoder := task.decoder:
+        present = decoder.present(found.answers, found.clips)
         for path, frames, rows in _recordings(found.clips):
             spans = [
                 (a, b, task.names[k]) for k in task.labels for a, b in metrics.runs(targets[rows, k] > 0.5).tolist()
             ]
-            predicted = [event[:3] for event in decoder.events(found.answers[rows], path)]
+            predicted = [event[:3] for event in decoder.events(found.answers[rows], present[rows])]
             spans += _unknown(targets[rows])
             predicted += _unknown(found.answers[rows])
             has_unknown = any(label == _UNKNOWN for _, _, label in spans + predicted)
             drawn = [*labels, _UNKNOWN] if has_unknown else labels
             figures.append(_timeline(path, frames, drawn, {"true": spans, "predicted": predicted}))
-        figures += _totals(task, decoder.as_frames(found.answers, found.clips), found)
+        figures += _totals(task, present, found)
     return figures
 
 

@@ -2,21 +2,24 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
+from jaxtd.annotations.metrics import EventCounts
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.data import measured
 from jaxtd.data.examples import Example, rows, verdicts
 from jaxtd.evaluation import intervals
 from jaxtd.evaluation.intervals import Jackknife
 from jaxtd.reports.learning import Baselines, Estimate, known
+from jaxtd.runs import fileio
 from jaxtd.runs.record import Learnt
-from jaxtd.tasks.results import ScoredClip, Scores, rows_of
+from jaxtd.tasks.results import Original, ScoredClip, Scores, rows_of
 from jaxtd.tasks.task import Task
+from jaxtd.tasks.tuning import Tuner
 
 TUNING_FOLDS = 10
 
@@ -64,24 +67,41 @@ class Predictions:
 
     def metric(self, task: Task) -> float:
         """NaN if the clips leave it undefined."""
-        value = task.metric_of(self.answers, self.targets, self.clips)
-        return np.nan if value is None else value
+        return self._metric_among(task)(np.arange(len(self.clips)))
 
     def jackknife(self, task: Task) -> Jackknife:
-        return intervals.jackknife(lambda places: self.of_clips(places).metric(task), self.groups)
+        return intervals.jackknife(self._metric_among(task), self.groups)
 
     def jackknife_by_clip(self, task: Task) -> Jackknife:
-        return intervals.jackknife(lambda places: self.of_clips(places).metric(task), np.arange(len(self.groups)))
+        return intervals.jackknife(self._metric_among(task), np.arange(len(self.groups)))
+
+    def _metric_among(self, task: Task) -> Callable[[np.ndarray], float]:
+        """For the places of some clips. Events are found once, and their counts are added up."""
+        counts = task.decoder.counts(self.answers, self.targets, self.clips) if task.decoder else None
+
+        def among(places: np.ndarray) -> float:
+            if counts is None:
+                part = self.of_clips(places)
+                value = task.metric_of(part.answers, part.targets, part.clips)
+            else:
+                value = EventCounts.total(counts[places]).f1
+            return np.nan if value is None else value
+
+        return among
 
     def tuned(self, task: Task) -> Learnt:
-        return task.decoder.tune(self.answers, self.targets, self.clips) if task.decoder else {}
+        if not task.decoder:
+            return {}
+        return Tuner(task.decoder, self.answers, self.targets, self.clips).best(np.ones(len(self.clips), bool))
 
     def cross_fitted(self, task: Task) -> Task:
         """For scoring the clips that `task` was tuned on: each gets what the other groups alone would choose."""
-        folds, without = intervals.units(self.groups) % TUNING_FOLDS, dict[str, Learnt]()
-        for fold in np.unique(folds):
-            learnt = {**task.learnt, **self.of_clips(np.flatnonzero(folds != fold)).tuned(task)}
-            without |= {self.clips[place].path: learnt for place in np.flatnonzero(folds == fold).tolist()}
+        if not task.decoder:
+            return task
+        tuner = Tuner(task.decoder, self.answers, self.targets, self.clips)
+        folds = intervals.units(self.groups) % TUNING_FOLDS
+        by_fold = [{**task.learnt, **tuner.best(folds != fold)} for fold in range(folds.max() + 1)]
+        without = {clip.path: by_fold[fold] for clip, fold in zip(self.clips, folds)}
         return dataclasses.replace(task, learnt_without=without)
 
     def estimate(self, task: Task, baselines: Baselines = Baselines(), jackknife: Jackknife | None = None) -> Estimate:
@@ -93,44 +113,51 @@ class Predictions:
             interval = jackknife.of_explained()
         return Estimate(known(jackknife.score), interval, len(self.clips), len(set(self.groups)), baselines)
 
-    def table(self, task: Task) -> list[list[object]]:
-        """A header, then a row for each clip or frame."""
+    def to_csv(self, task: Task) -> str:
+        """A row for each clip or frame. As in `predict`, a frame that was not seen takes the last answer."""
         names = task.names
         said = [f"predicted {name}" if task.takes.numbers else f"p({name})" for name in names]
         if self.targets.ndim == 1:
-            return [["path", "label", "predicted", *said]] + [
+            rows = (
                 [clip.path, names[label], names[row.argmax()], *(f"{p:.7g}" for p in row)]
                 for clip, label, row in zip(self.clips, self.targets, self.predicted)
-            ]
+            )
+            return fileio.to_csv([["path", "label", "predicted", *said], *rows])
         header = ["path", "frame", "time"] if self.clips[0].frames else ["path"]
-        table: list[list[object]] = [[*header, *(f"true({n})" if n in header else n for n in names), *said]]
-        for (path, frames, original), own in zip(self.clips, rows_of(self.clips)):
-            true, predicted = self.targets[own], self.answers[own]
-            if frames and original:  # as `predict` does, a frame that was not seen takes the last answer
-                predicted = predicted[frames.numbers.searchsorted(original.frames.numbers, "right") - 1]
-                frames, true = original
-            places = frames.places() if frames else [()]
-            table += ([path, *place, *map(_cell, [*a, *b])] for place, a, b in zip(places, true, predicted))
-        return table
+        parts = [fileio.to_csv([[*header, *(f"true({n})" if n in header else n for n in names), *said]])]
+        for clip, own in zip(self.clips, rows_of(self.clips)):
+            frames, true = clip.original or (clip.frames, self.targets[own])
+            path = fileio.to_csv([[clip.path]]).removesuffix("\n")
+            places = [f",{n},{'' if time is None else time}" for n, time in frames.places()] if frames else [""]
+            answers = _as_cells(self.answers[own])[clip.last_seen()]
+            parts.append("".join([f"{path}{at},{a},{b}\n" for at, a, b in zip(places, _as_cells(true), answers)]))
+        return "".join(parts)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = {"predicted": self.predicted, "targets": self.targets, "groups": self.groups}
         arrays["paths"] = np.array([one.path for one in self.clips])
         if self.unmeasured is not None:
             arrays["unmeasured"] = self.unmeasured
-        if every := [frames for _, frames, _ in self.clips if frames]:
-            times = [np.full(len(numbers), np.nan) if times is None else times for numbers, times in every]
-            arrays |= {"lengths": self.lengths, "times": np.concatenate(times)}
-            arrays["frames"] = np.concatenate([numbers for numbers, _ in every])
+        if every := [clip.frames for clip in self.clips if clip.frames]:
+            arrays |= _frames_to_arrays(every, "")
+        if originals := [clip.original for clip in self.clips if clip.original]:
+            arrays |= _frames_to_arrays([original.frames for original in originals], "original_")
+            targets = np.concatenate([original.targets for original in originals])
+            arrays["has_original"] = np.array([clip.original is not None for clip in self.clips])
+            arrays["original_targets"], arrays["original_repeats"] = _without_repeats(targets)
         return arrays
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Predictions":
-        every: list[FrameTimes | None] = [None for _ in arrays["paths"]]
+        clips = [ScoredClip(path) for path in arrays["paths"].tolist()]
         if "lengths" in arrays:
-            cut = (np.split(arrays[name], arrays["lengths"].cumsum()[:-1]) for name in ("frames", "times"))
-            every = [FrameTimes(numbers, None if np.isnan(times[0]) else times) for numbers, times in zip(*cut)]
-        clips = [ScoredClip(path, frames) for path, frames in zip(arrays["paths"].tolist(), every)]
+            clips = [clip._replace(frames=frames) for clip, frames in zip(clips, _frames_from_arrays(arrays, ""))]
+        if "has_original" in arrays:
+            targets = arrays["original_targets"].repeat(arrays["original_repeats"], 0)
+            each = np.split(targets, arrays["original_lengths"].cumsum()[:-1])
+            originals = map(Original, _frames_from_arrays(arrays, "original_"), each)
+            for place, original in zip(np.flatnonzero(arrays["has_original"]).tolist(), originals):
+                clips[place] = clips[place]._replace(original=original)
         return cls(arrays["predicted"], arrays["targets"], clips, arrays["groups"], arrays.get("unmeasured"))
 
 
@@ -149,5 +176,32 @@ def pooled(parts: Sequence[Predictions]) -> Predictions:
     return whole.of_clips(np.argsort([one.path for one in whole.clips], kind="stable"))
 
 
-def _cell(value: np.floating) -> float | str:
-    return "" if np.isnan(value) else float(f"{value:.7g}")
+def _frames_to_arrays(every: Sequence[FrameTimes], prefix: str) -> dict[str, np.ndarray]:
+    times = [np.full(len(numbers), np.nan) if times is None else times for numbers, times in every]
+    return {
+        f"{prefix}lengths": np.array([len(frames.numbers) for frames in every]),
+        f"{prefix}frames": np.concatenate([frames.numbers for frames in every]),
+        f"{prefix}times": np.concatenate(times),
+    }
+
+
+def _frames_from_arrays(arrays: Mapping[str, np.ndarray], prefix: str) -> list[FrameTimes]:
+    ends = arrays[f"{prefix}lengths"].cumsum()[:-1]
+    cut = (np.split(arrays[prefix + name], ends) for name in ("frames", "times"))
+    return [FrameTimes(numbers, None if np.isnan(times[0]) else times) for numbers, times in zip(*cut)]
+
+
+def _without_repeats(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row that differs from the one before, and how often it stands. Labels seldom change between frames."""
+    bits = rows.view(f"u{rows.itemsize}")  # so that NaN equals NaN
+    changes = np.flatnonzero(np.append(True, (bits[1:] != bits[:-1]).any(1)))
+    return rows[changes], np.diff(changes, append=len(rows))
+
+
+def _as_cells(rows: np.ndarray) -> np.ndarray:
+    """The text of each row, in which what is unknown is empty."""
+    distinct, repeats = _without_repeats(rows)
+    is_whole = distinct.round() == distinct
+    forms = np.where(is_whole, "%.1f", "%.7g").tolist()
+    texts = [(",".join(form) % tuple(row)).replace("nan", "") for form, row in zip(forms, distinct.tolist())]
+    return np.array(texts, object).repeat(repeats)

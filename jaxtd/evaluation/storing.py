@@ -27,7 +27,7 @@ def write_predictions(
     heat: mistakes.Heatmap = lambda *_: None,
 ) -> None:
     run.write_figures([figure._asdict() for figure in figures_of(task, found)])
-    run.write_predictions(found.table(task))
+    run.write_predictions(found.to_csv(task))
     if task.decoder:
         fileio.write_whole(run.events, fileio.to_csv(_events(task, found, examples)))
     run.write_answers(found.to_arrays())
@@ -40,11 +40,13 @@ def _events(task: Task, found: Predictions, examples: Sequence[Example]) -> Iter
     has_crops, has_groups = any(MARK in clip.path for clip in found.clips), any(e.clip.group for e in examples)
     columns = ["label", "score", "start_frame", "end_frame", "start", "end"]
     yield ["path", *["crop"] * has_crops, *columns, *["group"] * has_groups]
+    assert task.decoder
+    present = task.decoder.present(found.answers, found.clips)
     for (name, frames, _), rows, example in zip(found.clips, rows_of(found.clips), examples):
         assert frames
         (path, _, crop), (length, seconds, _) = name.partition(MARK), example.info.duration
         before, group = [path, *[crop] * has_crops], [example.clip.group] * has_groups
-        numbers, events = [*frames.numbers.tolist(), length], _where_labelled(task, found, rows, name)
+        numbers, events = [*frames.numbers.tolist(), length], _where_labelled(task, found, rows, present)
         ending = seconds and round(seconds, 4)
         times = [None] * len(numbers) if frames.times is None else [*frames.times.round(4).tolist(), ending]
         for first, after, label, score in events:
@@ -54,11 +56,13 @@ def _events(task: Task, found: Predictions, examples: Sequence[Example]) -> Iter
             yield [*before, *[None] * len(columns), *group]
 
 
-def _where_labelled(task: Task, found: Predictions, rows: slice, name: str) -> list[tuple[int, int, str, float | None]]:
+def _where_labelled(
+    task: Task, found: Predictions, rows: slice, present: np.ndarray
+) -> list[tuple[int, int, str, float | None]]:
     """What nobody labelled, or nothing measured, stays unknown, so that the events can be set against the labels."""
     assert task.decoder
     known, events = np.isfinite(found.targets[rows]).any(1), list[tuple[int, int, str, float | None]]()
-    for first, after, label, score in task.decoder.events(found.answers[rows], name):
+    for first, after, label, score in task.decoder.events(found.answers[rows], present[rows]):
         events += [(start, end, label, round(score, 4)) for start, end in (first + runs(known[first:after])).tolist()]
     return sorted(
         [*events, *((start, end, NOT_KNOWN, None) for start, end in runs(~known).tolist())], key=lambda e: e[0]

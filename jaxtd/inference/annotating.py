@@ -28,7 +28,7 @@ def of_rows(task: Task, frames: np.ndarray, rows: np.ndarray, title: str = "") -
     if not task.labels:
         return Annotated(frames, [], [], lambda row: task.prediction(rows[row]).in_words())
     if task.decoder:
-        present = task.decoder.as_frames(rows, [ScoredClip("", FrameTimes(frames, None))]) > 0
+        present = task.decoder.present(rows, [ScoredClip("", FrameTimes(frames, None))])
     else:
         present = rows >= 0.5 if task.takes.several else rows.argmax(1)[:, None] == np.arange(len(task.names))
 

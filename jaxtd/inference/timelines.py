@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.table import NOT_KNOWN
+from jaxtd.annotations.targets import FrameTimes
 from jaxtd.data import measured
 from jaxtd.data.windows import blended, overlapping_starts
 from jaxtd.errors import JaxtdError
@@ -15,7 +16,7 @@ from jaxtd.inference.network import Network, padded
 from jaxtd.inference.recording import Recording
 from jaxtd.media.faults import Fault
 from jaxtd.tasks.frames_to_events import Event, EventDecoder
-from jaxtd.tasks.results import BasePrediction
+from jaxtd.tasks.results import BasePrediction, ScoredClip
 
 MAX_WINDOW = 4096
 
@@ -68,7 +69,9 @@ def events(network: Network, recording: Recording) -> list[Event]:
         ending = recording.time(end + 1) if is_followed else recording.end_of(end)
         return Event(label, score, start, end, recording.time(start), ending)
 
-    found = [event(*each) for each in decoder_of(network).events(rows)]
+    decoder = decoder_of(network)
+    present = decoder.present(rows, [ScoredClip("", FrameTimes(recording.spaced(), None))])
+    found = [event(*each) for each in decoder.events(rows, present)]
     unknown = [event(first, after, NOT_KNOWN, None) for first, after in runs(np.isnan(rows[:, 0])).tolist()]
     return sorted(found + unknown, key=lambda each: each.start_frame)
 

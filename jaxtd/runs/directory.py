@@ -175,8 +175,8 @@ class Run:
     def write_problems(self, problems: Sequence[tuple[str, str]]) -> None:
         fileio.write_whole(self.path / "problems.csv", fileio.to_csv([("path", "reason"), *problems]))
 
-    def write_predictions(self, table: Sequence[Sequence[object]]) -> None:
-        fileio.write_whole(self.path / "predictions.csv", fileio.to_csv(table))
+    def write_predictions(self, table: str) -> None:
+        fileio.write_whole(self.path / "predictions.csv", table)
 
     def mistakes(self) -> list[JsonObject]:
         return self._read("mistakes.json").get("clips", [])

@@ -1,7 +1,9 @@
 """A recipe's score from its runs: pooled over the folds, each clip once, and then averaged over the seeds."""
 
+import csv
 import dataclasses
 import functools
+import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -136,15 +138,20 @@ class Result:
 
     def predictions(self) -> Iterator[dict[object, object]]:
         for seed, found, _, folds in self.repeats:
-            header, *rows = found.table(self.task)
+            header, *rows = csv.reader(io.StringIO(found.to_csv(self.task)))
             header = [f"true({name})" if name in ("recipe", "seed", "fold") else name for name in header]
-            paths = np.repeat([one.path for one in found.clips], found.lengths).tolist()
+            lengths = [len(c.original.targets) if c.original else n for c, n in zip(found.clips, found.lengths)]
+            paths = np.repeat([one.path for one in found.clips], lengths).tolist()
             for path, row in zip(paths, rows):
                 yield {"recipe": self.name, "seed": seed, "fold": folds[path], **dict(zip(header, row))}
 
 
 def _decided(task: Task, found: Predictions) -> np.ndarray:
-    return task.decoder.as_frames(found.predicted, found.clips) if task.decoder else found.predicted
+    if not task.decoder:
+        return found.predicted
+    present = task.decoder.present(found.answers, found.clips)
+    present[:, : task.labels.start] = ~present.any(1, keepdims=True)
+    return present.astype(np.float32)
 
 
 def _mean(seeds: Sequence[Jackknife]) -> Jackknife:

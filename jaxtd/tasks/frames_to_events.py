@@ -1,25 +1,24 @@
 """From each frame's probabilities to events: by thresholds, by Viterbi, or by each frame's likeliest class."""
 
-import dataclasses
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 
 from jaxtd.annotations import segmentation
-from jaxtd.annotations.metrics import EventCounts, Spans, match_events, runs
+from jaxtd.annotations.metrics import Spans, are_paired, runs
 from jaxtd.runs.record import Learnt
 from jaxtd.tasks import viterbi
 from jaxtd.tasks.results import ScoredClip, rows_of
 
-_THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.8, 0.1, 0.9)  # the first wins a tie
-_SHORTEST = (0, 0.15, 0.3, 0.45, 0.6)  # as shares of the label's median event
-_WEIGHTS = (1.0, 0.5, 2.0, 0.25, 0.0, 4.0)  # of the transitions. With 0, each frame has its likeliest class
 # Beside the labels' rules, a run stores how often one class follows another, and the weight that was chosen for that.
 TRANSITIONS, VITERBI = "(transitions)", "(viterbi)"
+
+Probabilities = Float[np.ndarray, "rows names"]  # of all the clips' frames. NaN where nothing was measured
+Present = Bool[np.ndarray, "rows names"]
+Counts = Int[np.ndarray, "clips labels 3"]  # of events, as in `EventCounts`
 
 
 @dataclass(frozen=True)
@@ -38,9 +37,11 @@ class Rule(NamedTuple):
     threshold: float = 0.5
     shortest: int = 1
 
-    def spans(self, probabilities: Float[np.ndarray, " frames"]) -> Spans:
-        found = runs(probabilities >= self.threshold)
-        return found[found[:, 1] - found[:, 0] >= self.shortest]
+    def present(self, probabilities: Float[np.ndarray, " frames"]) -> Bool[np.ndarray, " frames"]:
+        reached = probabilities >= self.threshold
+        lengths = np.diff(runs(reached))[:, 0]
+        reached[reached] = (lengths >= self.shortest).repeat(lengths)
+        return reached
 
 
 class FoundEvent(NamedTuple):
@@ -73,114 +74,84 @@ class EventDecoder:
         weight = self.weight()
         return "thresholds" if weight is None else "viterbi" if weight else "argmax"
 
-    def events(self, probabilities: Float[np.ndarray, "frames names"], path: str = "") -> list[FoundEvent]:
-        """Of one recording, in order. None reaches into frames whose probabilities are NaN."""
-        return sorted(
-            FoundEvent(first, after, self.names[k], float(probabilities[first:after, k].mean()))
-            for k, spans in self._spans(probabilities, path).items()
-            for first, after in spans.tolist()
-        )
+    def present(
+        self, probabilities: Probabilities, clips: Sequence[ScoredClip], known: Present | None = None
+    ) -> Present:
+        """The frames of each label's events. Thresholds see only what is `known`, and none reaches into NaN."""
+        present = np.zeros(probabilities.shape, bool)
+        evidence = self.evidence(probabilities, known)
+        weights = sorted({weight for clip in clips if (weight := self.weight(clip.path)) is not None})
+        classes = self.classes_by_weight(probabilities, clips, weights)
+        for clip, rows in zip(clips, rows_of(clips)):
+            if (weight := self.weight(clip.path)) is not None:
+                present[rows, self.labels] = classes[rows, weights.index(weight), None] == self.labels
+                continue
+            for k in self.labels:
+                present[rows, k] = self.rule(k, clip.path).present(evidence[rows, k])
+        return present
 
-    def classes(self, probabilities: np.ndarray, path: str = "") -> segmentation.Classes:
-        """Of one recording's frames, where events are exclusive."""
-        classes = np.zeros(len(probabilities), int)
-        for k, spans in self._spans(probabilities, path).items():
-            for first, after in spans.tolist():
-                classes[first:after] = k
+    def classes_by_weight(
+        self, probabilities: Probabilities, clips: Sequence[ScoredClip], weights: Sequence[float]
+    ) -> Int[np.ndarray, "rows weights"]:
+        """It is -1 where nothing was measured."""
+        is_measured = ~np.isnan(probabilities[:, 0])
+        classes = np.where(is_measured, probabilities.argmax(1), -1)[:, None].repeat(len(weights), 1)
+        if len(weighted := np.flatnonzero(weights)):
+            table = np.reshape(self.rules[TRANSITIONS], (len(self.names), -1))
+            stretches = runs_within(is_measured, starts_of(clips))
+            classes[:, weighted] = viterbi.decoded(probabilities, stretches, table, list(filter(None, weights)))
         return classes
 
-    def segment_scores(
-        self, probabilities: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]
-    ) -> segmentation.SegmentScores:
-        """Over each recording's own frames. One that the model did not see has the class of the last that it did."""
-        pairs = []
-        for (path, seen, original), rows in zip(clips, rows_of(clips)):
-            true, predicted = targets[rows], self.classes(probabilities[rows], path)
-            if seen and original:
-                true, predicted = (
-                    original.targets,
-                    predicted[seen.numbers.searchsorted(original.frames.numbers, "right") - 1],
-                )
-            pairs.append((np.where(np.isfinite(true[:, 0]), true.argmax(1), segmentation.UNKNOWN), predicted))
-        return segmentation.score(pairs, len(self.names), 0 if self.labels.start else None)
+    def evidence(self, probabilities: Probabilities, known: Present | None = None) -> Probabilities:
+        """What the thresholds apply to: where events are exclusive, only a frame's likeliest label."""
+        if self.exclusive:
+            likeliest = self.labels.start + probabilities[:, self.labels].argmax(1)
+            probabilities = np.where(likeliest[:, None] == np.arange(len(self.names)), probabilities, 0)
+        return probabilities if known is None else np.where(known, probabilities, np.nan)
 
-    def _spans(self, probabilities: np.ndarray, path: str) -> dict[int, Spans]:
-        if (weight := self.weight(path)) is None:
-            evidence = self._evidence(probabilities)
-            return {k: self.rule(k, path).spans(evidence[:, k]) for k in self.labels}
-        is_known = ~np.isnan(probabilities[:, 0])
-        classes = np.where(is_known, probabilities.argmax(1), -1)
-        if weight:
-            table = np.reshape(self.rules[TRANSITIONS], (len(self.names), -1))
-            for first, after in runs(is_known).tolist():
-                classes[first:after] = viterbi.decoded(probabilities[first:after], table, weight)
-        return {k: runs(classes == k) for k in self.labels}
+    def events(self, probabilities: Probabilities, present: Present) -> list[FoundEvent]:
+        """Of one recording, in order."""
+        return sorted(
+            FoundEvent(first, after, self.names[k], float(probabilities[first:after, k].mean()))
+            for k in self.labels
+            for first, after in runs(present[:, k]).tolist()
+        )
 
-    def as_frames(self, probabilities: np.ndarray, clips: Sequence[ScoredClip]) -> np.ndarray:
-        """1 within each event and 0 elsewhere, which gives the same events under any threshold."""
-        frames = np.zeros_like(probabilities)
-        for clip, rows in zip(clips, rows_of(clips)):
-            for first, after, label, _ in self.events(probabilities[rows], clip.path):
-                frames[rows][first:after, self.names.index(label)] = 1
-        frames[:, : self.labels.start] = ~frames.any(1, keepdims=True)  # the background, if there is one
-        return frames
+    def counts(self, probabilities: Probabilities, targets: np.ndarray, clips: Sequence[ScoredClip]) -> Counts:
+        return self.counts_of(self.present(probabilities, clips, np.isfinite(targets)), targets, clips)
 
-    def match(
-        self, probabilities: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]
-    ) -> dict[str, EventCounts]:
-        """By label, over all recordings."""
-        rules = np.array([[self.rule(k, clip.path) for k in range(len(self.names))] for clip in clips])
-        evidence, lengths, counts = self._evidence(probabilities).copy(), [], {}
-        for clip, rows, own in zip(clips, rows_of(clips), rules):
-            lengths.append(rows.stop - rows.start + 1)
-            if self.weight(clip.path) is not None:
-                evidence[rows] = self.classes(probabilities[rows], clip.path)[:, None] == np.arange(len(self.names))
-                own[:] = Rule()
-        for k, track, true in self._tracks(evidence, targets, clips):
-            threshold, shortest = rules[:, k].repeat(lengths, 0).T
-            found = runs(track >= threshold.astype(track.dtype))
-            counts[self.names[k]] = match_events(found[found[:, 1] - found[:, 0] >= shortest[found[:, 0]]], true)
+    def counts_of(self, present: Present, targets: np.ndarray, clips: Sequence[ScoredClip]) -> Counts:
+        starts = starts_of(clips)
+        counts = np.zeros((len(clips), len(self.labels), 3), int)
+        for place, k in enumerate(self.labels):
+            found = runs_within(present[:, k] & np.isfinite(targets[:, k]), starts)
+            true = runs_within(targets[:, k] > 0.5, starts)
+            for column, spans in enumerate([found[are_paired(found, true)], found, true]):
+                counts[:, place, column] = np.bincount(clip_of(spans, starts), minlength=len(clips))
         return counts
 
-    def tune(self, probabilities: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> Learnt:
-        """For each label, the rule with the best event F1. Where a frame has one class, also the best way to decode."""
-        tracks = self._tracks(self._evidence(probabilities), targets, clips)
-        rules = {self.names[k]: _best_rule(evidence, true) for k, evidence, true in tracks}
-        if TRANSITIONS not in self.rules:
-            return rules
-
-        def merit(weight: tuple[float, ...]) -> float:
-            trial = dataclasses.replace(self, rules={**self.rules, **rules, VITERBI: weight}, rules_by_path={})
-            if self.labels.start:
-                return EventCounts(*map(sum, zip(*trial.match(probabilities, targets, clips).values()))).f1 or 0
-            scores = trial.segment_scores(probabilities, targets, clips)
-            return sum(filter(None, [scores.frame_accuracy, scores.edit, *scores.segment_f1.values()]))
-
-        by_thresholds: list[tuple[float, ...]] = [()] if self.labels.start else []
-        return {**rules, VITERBI: max([*by_thresholds, *((weight,) for weight in _WEIGHTS)], key=merit)}
-
-    def _evidence(self, probabilities: np.ndarray) -> np.ndarray:
-        """What the thresholds apply to: where events are exclusive, only a frame's likeliest label."""
-        if not self.exclusive:
-            return probabilities
-        likeliest = self.labels.start + probabilities[:, self.labels].argmax(1)
-        return np.where(likeliest[:, None] == np.arange(len(self.names)), probabilities, 0)
-
-    def _tracks(
-        self, evidence: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]
-    ) -> list[tuple[int, np.ndarray, Spans]]:
-        """For each label, its evidence and its true events, with NaN between recordings so that none runs on."""
-        ends, known = (
-            [rows.stop for rows in rows_of(clips)],
-            np.where(np.isfinite(targets), evidence, np.nan),
-        )
-        evidence, targets = (np.insert(rows, ends, np.nan, axis=0) for rows in (known, targets))
-        return [(k, evidence[:, k], runs(targets[:, k] > 0.5)) for k in self.labels]
+    def segment_scores(
+        self, classes: Int[np.ndarray, " rows"], true: Sequence[segmentation.Classes], clips: Sequence[ScoredClip]
+    ) -> segmentation.SegmentScores:
+        """Over each recording's own frames, which `true_classes` gives."""
+        predicted = [classes[rows][clip.last_seen()] for clip, rows in zip(clips, rows_of(clips))]
+        return segmentation.score(list(zip(true, predicted)), len(self.names), 0 if self.labels.start else None)
 
 
-def _best_rule(probabilities: np.ndarray, true: Spans) -> Rule:
-    if not len(true):
-        return Rule()
-    lengths = [max(1, round(share * np.median(true[:, 1] - true[:, 0]))) for share in _SHORTEST]
-    rules = itertools.starmap(Rule, itertools.product(_THRESHOLDS, lengths))
-    return max(rules, key=lambda rule: match_events(rule.spans(probabilities), true).f1 or 0)
+def true_classes(targets: np.ndarray, clips: Sequence[ScoredClip]) -> list[segmentation.Classes]:
+    each = (clip.original.targets if clip.original else targets[rows] for clip, rows in zip(clips, rows_of(clips)))
+    return [np.where(np.isfinite(true[:, 0]), true.argmax(1), segmentation.UNKNOWN) for true in each]
+
+
+def starts_of(clips: Sequence[ScoredClip]) -> Int[np.ndarray, " clips"]:
+    return np.array([rows.start for rows in rows_of(clips)])
+
+
+def runs_within(present: Bool[np.ndarray, " rows"], starts: np.ndarray) -> Spans:
+    """None runs on from one recording into the next."""
+    cuts = starts[1:][present[starts[1:]] & present[starts[1:] - 1]]
+    return np.sort(np.concatenate([runs(present).ravel(), cuts, cuts])).reshape(-1, 2)
+
+
+def clip_of(spans: Spans, starts: np.ndarray) -> Int[np.ndarray, " events"]:
+    return starts.searchsorted(spans[:, 0], "right") - 1

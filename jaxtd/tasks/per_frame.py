@@ -19,7 +19,7 @@ from jaxtd.runs.record import Learnt
 from jaxtd.runtime.terminal import shown
 from jaxtd.tasks import viterbi
 from jaxtd.tasks.classify import Prediction
-from jaxtd.tasks.frames_to_events import TRANSITIONS, EventDecoder
+from jaxtd.tasks.frames_to_events import TRANSITIONS, EventDecoder, true_classes
 from jaxtd.tasks.losses import MeanOverKnown, Outputs, class_weights, log_probabilities, safe_log
 from jaxtd.tasks.multilabel import LabelScores, Multilabel, label_scores, strongest
 from jaxtd.tasks.results import ByName, Metric, ScoredClip, by_name_in_words
@@ -41,13 +41,13 @@ class EventScores(LabelScores):
 
     @classmethod
     def of(cls, by_frame: LabelScores, decoder: EventDecoder, clips: Sequence[ScoredClip]) -> EventScores:
-        counts = decoder.match(by_frame.probabilities, by_frame.targets, clips)
+        counts = decoder.counts(by_frame.probabilities, by_frame.targets, clips)
         return cls(
             **vars(by_frame),
             frames=int(np.isfinite(by_frame.targets).any(1).sum()),
             frame_f1=by_frame.macro_f1,
-            event_f1=EventCounts(*map(sum, zip(*counts.values()))).f1,
-            event_f1_by_label={name: each.f1 for name, each in counts.items()},
+            event_f1=EventCounts.total(counts).f1,
+            event_f1_by_label={name: EventCounts.total(counts[:, place]).f1 for place, name in enumerate(by_frame.f1)},
         )
 
     def in_words(self, metric: Metric) -> str:
@@ -147,10 +147,9 @@ class FrameClasses(Task):
         loss = -float(np.nanmean((targets * np.log(predicted.clip(1e-30))).sum(1), dtype=np.float64))
         decided = predicted.argmax(1)[:, None] == np.arange(len(self.names))
         events = EventScores.of(label_scores(self, predicted, decided, targets, len(clips), loss), self.decoder, clips)
-        return ClassScores(**vars(events), **vars(self.decoder.segment_scores(predicted, targets, clips)))
-
-    def metric_of(self, predicted: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> float | None:
-        return EventCounts(*map(sum, zip(*self.decoder.match(predicted, targets, clips).values()))).f1
+        classes = self.decoder.present(predicted, clips).argmax(1)
+        segments = self.decoder.segment_scores(classes, true_classes(targets, clips), clips)
+        return ClassScores(**vars(events), **vars(segments))
 
     def prediction(self, predicted: np.ndarray) -> Prediction:
         return Prediction.of(self.names, predicted)

@@ -44,6 +44,12 @@ class ScoredClip(NamedTuple):
     frames: FrameTimes | None = None  # where each has a target
     original: Original | None = None  # where those are at another rate than the recording's
 
+    def last_seen(self) -> np.ndarray | slice:
+        """For each of the recording's own frames, the row that answers for it: the last that the model saw."""
+        if not (self.frames and self.original):
+            return slice(None)
+        return self.frames.numbers.searchsorted(self.original.frames.numbers, "right") - 1
+
 
 def rows_of(clips: Sequence[ScoredClip]) -> list[slice]:
     """Each clip's, among the rows of all. A row is a clip, or one of its frames."""

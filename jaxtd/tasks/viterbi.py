@@ -1,9 +1,13 @@
 """The likeliest sequence of classes, given each frame's probabilities and how often one class follows another."""
 
-import functools
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float, Int
+
+from jaxtd.annotations.metrics import Spans
+
+_MOST_AT_ONCE = 2**18  # ways from one class to another, of all the stretches that take a step together
 
 
 def transitions(targets: Float[np.ndarray, "frames names"]) -> Float[np.ndarray, "names names"]:
@@ -14,22 +18,36 @@ def transitions(targets: Float[np.ndarray, "frames names"]) -> Float[np.ndarray,
 
 
 def decoded(
-    probabilities: Float[np.ndarray, "frames names"], table: np.ndarray, weight: float
-) -> Int[np.ndarray, " frames"]:
-    """Frames are far from independent, so the transitions count `weight` times."""
-    return _decoded(probabilities.astype(np.float32).tobytes(), tuple(weight * np.log(table).ravel()), len(table))
+    probabilities: Float[np.ndarray, "frames names"], stretches: Spans, table: np.ndarray, weights: Sequence[float]
+) -> Int[np.ndarray, "frames weights"]:
+    """Each stretch by itself, and -1 outside them. Frames are far from independent, so transitions have a weight."""
+    logs = np.log(np.nan_to_num(probabilities.astype(np.float32)).clip(1e-12))
+    into = np.multiply.outer(weights, np.log(table).T)
+    classes = np.full((len(logs), len(weights)), -1)
+    longest_first = stretches[np.argsort(stretches[:, 0] - stretches[:, 1])]
+    size = max(_MOST_AT_ONCE // into.size, 1)
+    for start in range(0, len(stretches), size):
+        _decode_together(logs, longest_first[start : start + size], into, classes)
+    return classes
 
 
-@functools.lru_cache(maxsize=256)  # tuning and intervals ask about the same recordings many times
-def _decoded(probabilities: bytes, costs: tuple[float, ...], count: int) -> np.ndarray:
-    logs = np.log(np.nan_to_num(np.frombuffer(probabilities, np.float32)).clip(1e-12)).reshape(-1, count)
-    into, best, each = np.reshape(costs, (count, count)).T, logs[0].astype(np.float64), np.arange(count)
-    came_from = np.zeros(logs.shape, np.int16)
-    for frame in range(1, len(logs)):
-        ways = into + best
-        came_from[frame] = before = ways.argmax(1)
-        best = ways[each, before] + logs[frame]
-    path = [int(best.argmax())]
-    for row in came_from[:0:-1]:
-        path.append(row[path[-1]])
-    return np.array(path[::-1], np.int64)
+def _decode_together(
+    logs: np.ndarray, longest_first: Spans, into: Float[np.ndarray, "weights next last"], classes: np.ndarray
+) -> None:
+    firsts = longest_first[:, 0]
+    lengths = longest_first[:, 1] - firsts
+    still_going = (-lengths).searchsorted(-np.arange(lengths[0])).tolist()
+    best = logs[firsts, None].repeat(len(into), 1).astype(np.float64)
+    cells = np.arange(best.size).reshape(best.shape)
+    ways_into = cells * best.shape[2]
+    came_from = []
+    for step, count in enumerate(still_going[1:], 1):
+        ways = into + best[:count, :, None]
+        before = ways.argmax(3)
+        best[:count] = ways.take(ways_into[:count] + before) + logs[firsts[:count] + step, None]
+        came_from.append(before.astype(np.int16))
+    current = best.argmax(2)
+    for step, count in reversed(list(enumerate(still_going))):
+        classes[firsts[:count] + step] = current[:count]
+        if step:
+            current[:count] = came_from.pop().take(cells[:count, :, 0] + current[:count])

@@ -10,7 +10,7 @@ from jaxtd.annotations.metrics import roc
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.evaluation import intervals
 from jaxtd.evaluation.predictions import Predictions, pooled
-from jaxtd.tasks.results import ScoredClip
+from jaxtd.tasks.results import Original, ScoredClip
 
 
 def task_of(kind, names=("a", "b"), per_frame=False, learnt=None):
@@ -88,7 +88,7 @@ def test_the_cost_is_bounded_and_one_clip_has_no_interval():
 
 @pytest.mark.parametrize("per_frame", [False, True])
 @pytest.mark.parametrize("kind", ["classify", "multilabel", "regress"])
-def test_stored_answers_score_as_the_run_did_under_a_task_that_learnt_nothing(kind, per_frame):
+def test_stored_answers_score_as_the_run_did_when_pooled_again(kind, per_frame):
     names, rng = ("background", "a", "b"), np.random.default_rng(1)
     task = task_of(kind, names, per_frame, dict.fromkeys(names, (0.35, 3)))
     frames = [FrameTimes(np.arange(40), None if n else np.arange(40) / 10) for n in range(5)]
@@ -98,11 +98,27 @@ def test_stored_answers_score_as_the_run_did_under_a_task_that_learnt_nothing(ki
     outputs = (2 * np.eye(3)[true] - 1 + rng.normal(size=(200, 3))).astype(np.float32)
     found = Predictions(task.activate(outputs), targets, scored, np.arange(len(scored)))
     read = Predictions.from_arrays(found.to_arrays())
-    assert read.table(task) == found.table(task)
-    read = read.with_predicted(task.decoder.as_frames(read.predicted, read.clips)) if task.decoder else read
+    assert read.to_csv(task) == found.to_csv(task)
     joined = pooled([read.of_clips(np.arange(first, len(scored), 2)) for first in (1, 0)])
     expected = found.scores(task).to_json()[task.metric.key]
-    assert expected and joined.metric(task_of(kind, names, per_frame)) == pytest.approx(expected, rel=1e-5)
+    assert expected and joined.metric(task) == pytest.approx(expected, rel=1e-5)
+
+
+def test_stored_answers_keep_the_frames_that_the_model_did_not_see():
+    """The first recording is seen at a fifth of its rate, so its change of class is found two frames late."""
+    task = task_of("classify", ("a", "b"), True)
+    true = np.eye(2, dtype=np.float32)[[0] * 13 + [1] * 12]
+    every = FrameTimes(np.arange(25), np.arange(25) / 10)
+    seen = every.select(np.arange(0, 25, 5))
+    clips = [ScoredClip("fast", seen, Original(every, true)), ScoredClip("slow", seen)]
+    targets = np.concatenate([true[::5], true[::5]])
+    fresh = Predictions(0.1 + 0.8 * targets, targets, clips, np.arange(2))
+    stored = Predictions.from_arrays(fresh.to_arrays())
+    assert stored.scores(task).frame_accuracy == pytest.approx((23 / 25 + 1) / 2)
+    assert stored.scores(task).to_json() == fresh.scores(task).to_json()
+    lines = stored.to_csv(task).splitlines()
+    assert len(lines) == 1 + 25 + 5
+    assert lines[14] == "fast,13,1.3,0.0,1.0,0.9,0.1"
 
 
 def test_roc_equals_scikit_learns():

@@ -13,6 +13,7 @@ from jaxtd.cli import main
 from jaxtd.tasks import viterbi
 from jaxtd.tasks.frames_to_events import TRANSITIONS, EventDecoder
 from jaxtd.tasks.results import ScoredClip
+from jaxtd.tasks.tuning import Tuner
 from tests.annotations.tools import write_text
 
 
@@ -81,14 +82,20 @@ def test_two_coders_are_compared_without_videos(capsys):
 
 def test_viterbi_finds_the_likeliest_path():
     rng = np.random.default_rng(0)
-    probabilities, table = rng.dirichlet(np.ones(3), 7), rng.dirichlet(np.ones(3), 3)
+    probabilities, table = rng.dirichlet(np.ones(3), 16), rng.dirichlet(np.ones(3), 3)
+    stretches = np.array([[0, 4], [4, 11], [12, 13], [13, 16]])
+    weights = [0.5, 2]
 
-    def merit(path):
-        return np.log(probabilities[range(7), path]).sum() + 2 * np.log(table[path[:-1], path[1:]]).sum()
+    def likeliest(rows, weight):
+        def merit(path):
+            return np.log(rows[range(len(rows)), path]).sum() + weight * np.log(table[path[:-1], path[1:]]).sum()
 
-    assert viterbi.decoded(probabilities, table, 2).tolist() == max(
-        map(list, itertools.product(range(3), repeat=7)), key=merit
-    )
+        return max(map(list, itertools.product(range(3), repeat=len(rows))), key=merit)
+
+    decoded = viterbi.decoded(probabilities, stretches, table, weights)
+    assert decoded[11].tolist() == [-1, -1]
+    for (first, after), (column, weight) in itertools.product(stretches, enumerate(weights)):
+        assert decoded[first:after, column].tolist() == likeliest(probabilities[first:after], weight)
 
 
 @pytest.mark.parametrize(("flicker", "method"), [(True, "viterbi"), (False, "argmax")])
@@ -102,8 +109,9 @@ def test_the_decoding_that_validates_best_is_chosen(flicker, method):
         [ScoredClip("", FrameTimes(np.arange(400), None))],
     )
     predicted = 0.3 + 0.4 * np.eye(2)[short]
-    tuned = EventDecoder(("a", "b"), range(2), True, {**learnt, **decoder.tune(predicted, targets, clips)}, {})
-    assert tuned.method() == method and (tuned.classes(predicted) == targets.argmax(1)).all()
+    rules = Tuner(decoder, predicted, targets, clips).best(np.ones(1, bool))
+    tuned = EventDecoder(("a", "b"), range(2), True, {**learnt, **rules}, {})
+    assert tuned.method() == method and (tuned.present(predicted, clips) == targets).all()
 
 
 def test_folders_with_a_label_on_each_line_are_compared(capsys):

@@ -49,7 +49,7 @@ def recordings(count):
 
 def tuned_on(task, scores):
     clips = [ScoredClip("", FrameTimes(np.arange(24), None))] * scores.count
-    return task.decoder.tune(scores.probabilities, scores.targets, clips)
+    return Predictions(scores.probabilities, scores.targets, clips, np.arange(len(clips))).tuned(task)
 
 
 EVENTS = {"task.per_frame": True, "data.frames": 8, "data.fps": 4, "train.steps": 40, "optim.lr": 0.03}

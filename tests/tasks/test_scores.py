@@ -11,6 +11,7 @@ from jaxtd.tasks.multilabel import Multilabel
 from jaxtd.tasks.per_frame import FrameClasses, FrameLabels
 from jaxtd.tasks.regress import Regress
 from jaxtd.tasks.results import ScoredClip
+from jaxtd.tasks.tuning import Tuner
 
 NAMES, CLIPS = ("a", "b", "c"), [ScoredClip("clip")] * 200
 PER_FRAME = jaxtd.Config(task=jaxtd.TaskConfig(per_frame=True))
@@ -70,7 +71,7 @@ def test_an_event_does_not_run_from_one_recording_into_the_next_and_rules_are_ch
     outputs[1] = 3  # a flicker
     scored = [ScoredClip(name, FrameTimes(np.arange(10), None)) for name in "xy"]
     scores = scored_by(FrameLabels(PER_FRAME, ("a",)), outputs, true, scored)
-    learnt = FrameLabels(PER_FRAME, ("a",)).decoder.tune(scores.probabilities, true, scored)
+    learnt = Tuner(FrameLabels(PER_FRAME, ("a",)).decoder, scores.probabilities, true, scored).best(np.ones(2, bool))
     assert (scores.event_f1, learnt) == (0, {"a": (0.3, 2)})
     assert scored_by(FrameLabels(PER_FRAME, ("a",), learnt), outputs, true, scored).event_f1 == 1
     outputs[:5] = outputs[10:] = -3
