@@ -17,6 +17,7 @@ from jaxtd.evaluation.intervals import Jackknife
 from jaxtd.reports.learning import Baselines, Estimate, known
 from jaxtd.runs import fileio
 from jaxtd.runs.record import Learnt
+from jaxtd.tasks.frames_to_events import TRANSITIONS, EventDecoder
 from jaxtd.tasks.results import Original, ScoredClip, Scores, rows_of
 from jaxtd.tasks.task import Task
 from jaxtd.tasks.tuning import Tuner
@@ -33,6 +34,7 @@ class Predictions:
     clips: Sequence[ScoredClip]
     groups: Shaped[np.ndarray, " clips"]
     unmeasured: Bool[np.ndarray, " rows"] | None = None  # None if all were measured. Their targets are unknown
+    _tuners: dict[object, Tuner] = dataclasses.field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, examples: Sequence[Example], predicted: np.ndarray, groups: Mapping[str, str]) -> "Predictions":
@@ -90,15 +92,20 @@ class Predictions:
         return among
 
     def tuned(self, task: Task) -> Learnt:
-        if not task.decoder:
-            return {}
-        return Tuner(task.decoder, self.answers, self.targets, self.clips).best(np.ones(len(self.clips), bool))
+        return self._tuner(task.decoder).best(np.ones(len(self.clips), bool)) if task.decoder else {}
+
+    def _tuner(self, decoder: EventDecoder) -> Tuner:
+        """It does not depend on the rules that have been chosen."""
+        key = decoder.names, decoder.exclusive, tuple(decoder.rules.get(TRANSITIONS, ()))
+        if key not in self._tuners:
+            self._tuners[key] = Tuner(decoder, self.answers, self.targets, self.clips)
+        return self._tuners[key]
 
     def cross_fitted(self, task: Task) -> Task:
         """For scoring the clips that `task` was tuned on: each gets what the other groups alone would choose."""
         if not task.decoder:
             return task
-        tuner = Tuner(task.decoder, self.answers, self.targets, self.clips)
+        tuner = self._tuner(task.decoder)
         folds = intervals.units(self.groups) % TUNING_FOLDS
         by_fold = [{**task.learnt, **tuner.best(folds != fold)} for fold in range(folds.max() + 1)]
         without = {clip.path: by_fold[fold] for clip, fold in zip(self.clips, folds)}
@@ -180,7 +187,7 @@ def _frames_to_arrays(every: Sequence[FrameTimes], prefix: str) -> dict[str, np.
     times = [np.full(len(numbers), np.nan) if times is None else times for numbers, times in every]
     return {
         f"{prefix}lengths": np.array([len(frames.numbers) for frames in every]),
-        f"{prefix}frames": np.concatenate([frames.numbers for frames in every]),
+        f"{prefix}frames": np.concatenate([frames.numbers for frames in every], dtype=np.int32),
         f"{prefix}times": np.concatenate(times),
     }
 
@@ -188,7 +195,7 @@ def _frames_to_arrays(every: Sequence[FrameTimes], prefix: str) -> dict[str, np.
 def _frames_from_arrays(arrays: Mapping[str, np.ndarray], prefix: str) -> list[FrameTimes]:
     ends = arrays[f"{prefix}lengths"].cumsum()[:-1]
     cut = (np.split(arrays[prefix + name], ends) for name in ("frames", "times"))
-    return [FrameTimes(numbers, None if np.isnan(times[0]) else times) for numbers, times in zip(*cut)]
+    return [FrameTimes(numbers.astype(int), None if np.isnan(times[0]) else times) for numbers, times in zip(*cut)]
 
 
 def _without_repeats(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

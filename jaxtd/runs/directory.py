@@ -213,7 +213,7 @@ class Run:
 
     def write_answers(self, arrays: Mapping[str, np.ndarray], name: str = ANSWERS) -> None:
         packed = io.BytesIO()
-        np.savez_compressed(packed, format=FORMAT, **arrays)  # type: ignore[arg-type]
+        np.savez(packed, format=FORMAT, **arrays)  # type: ignore[arg-type]
         fileio.write_whole(self.path / name, packed.getvalue())
 
     def figures(self) -> list[JsonObject]:
