@@ -43,6 +43,10 @@ class BadClip(JaxtdError):
         self.name, self.reason = name, reason
 
 
+class MissingClip(BadClip):
+    """Its file is not there."""
+
+
 class Interrupted(KeyboardInterrupt):
     """Training stopped at a signal, after writing a checkpoint."""
 

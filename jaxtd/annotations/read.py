@@ -14,19 +14,18 @@ from jaxtd.config import settings
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError
 from jaxtd.media import files, search, series
-from jaxtd.runs.record import RECORD_FORMAT
 
 Data = str | os.PathLike[str] | Pairs
 
 
 def list_clips(
-    data: DataConfig, given: Pairs | None = None, label_type: LabelType = LabelType(), first_format: int = RECORD_FORMAT
+    data: DataConfig, given: Pairs | None = None, label_type: LabelType = LabelType(), has_begun: bool = False
 ) -> Listing:
     """The clips of all of a config's paths. `given` is a Python sequence in place of `data.path`.
 
-    A run keeps the clips that it began with, so those of its `first_format` are listed as they were then.
+    A run that `has_begun` has its splits stored, so a path that holds several is not in doubt.
     """
-    listing = read_clips(data.path if given is None else given, data, label_type, first_format)
+    listing = read_clips(data.path if given is None else given, data, label_type)
     for split, path in (("val", data.val_path), ("test", data.test_path)):
         if path:
             if any(clip.split == split for clip in listing.clips):
@@ -36,7 +35,7 @@ def list_clips(
             more = read_clips(path, data, label_type)
             # A path that names its own splits contributes the one that was asked for.
             named = sorted({clip.split or "train" for clip in more.clips})
-            if split not in named and len(named) > 1 and first_format > 1:
+            if split not in named and len(named) > 1 and not has_begun:
                 raise JaxtdError(
                     f"data.{split}_path holds the splits {' and '.join(named)}, and none is {split}. Give the folder "
                     f"or list of the one that is meant, or give {path} as data.path."
@@ -48,21 +47,19 @@ def list_clips(
     return listing
 
 
-def read_clips(
-    source: Data | None, data: DataConfig, label_type: LabelType = LabelType(), first_format: int = RECORD_FORMAT
-) -> Listing:
+def read_clips(source: Data | None, data: DataConfig, label_type: LabelType = LabelType()) -> Listing:
     """Of a path, of a sequence of (clip, label), or for None, of the built-in generator."""
-    read = reader(source, data, first_format)
+    read = reader(source, data)
     try:
         return read(label_type)
     except WrongTask as error:
         raise WrongTask(f"{error}{advice.other_task(read, label_type)}") from error
 
 
-def reader(source: Data | None, data: DataConfig, first_format: int = RECORD_FORMAT) -> advice.Read:
+def reader(source: Data | None, data: DataConfig) -> advice.Read:
     def read(label_type: LabelType) -> Listing:
         if source is None:
-            annotations = classes_for(generated.read(data, first_format), label_type)
+            annotations = classes_for(generated.read(data), label_type)
         elif isinstance(source, str | os.PathLike):
             annotations = read_annotations(settings.absolute(os.fspath(source)), data, label_type)
         else:

@@ -112,6 +112,10 @@ class Problem(NamedTuple):
     reason: str
 
 
+class Missing(Problem):
+    """Its file is not there."""
+
+
 class Guess(NamedTuple):
     """How a file was read where it did not say. All files of a source must be read alike."""
 

@@ -10,6 +10,7 @@ from jaxtd.runtime.terminal import say
 
 if TYPE_CHECKING:
     from jaxtd.diagnostics.inspect_data import Events, Facts
+    from jaxtd.selection.job import Job
 
 
 def declare(parser: Parser) -> None:
@@ -24,13 +25,16 @@ def declare(parser: Parser) -> None:
 
 def run(arguments: Namespace) -> None:
     # Looking at data should not fill a disk, unless asked to.
-    config = settings.override(
-        settings.suggest(config_of(arguments), {"data.cache": "off"}), {"data.path": arguments.path}
-    )
+    config = config_of(arguments)
+    cache = config.data.cache if "data.cache" in settings.given(config) else "off"
+    config = settings.override(config, {"data.cache": cache, "data.path": arguments.path})
     arguments.outputs.protect(inputs.of_settings(config))
-    from jaxtd.diagnostics.inspect_data import DataInspector
+    from jaxtd.diagnostics.inspect_data import AS_TRACKS, DataInspector
     from jaxtd.reports.label_picture import encoded
 
+    job = None if arguments.config else _job(overrides(arguments) | {"data.path": arguments.path})
+    if job and job.shape is None:
+        config = settings.override(config, AS_TRACKS)
     has_task = arguments.config or overrides(arguments).keys() & {"task.kind", "task.per_frame"}
     inspector = DataInspector(settings.anchor(config), may_detect=not has_task)
     inspector.look_for_leaks()
@@ -41,25 +45,32 @@ def run(arguments: Namespace) -> None:
     for path in pictures:
         say(f"Wrote {path}")
     picture = {"picture": str(arguments.picture)} if arguments.picture and facts["clips"] else {}
-    plan = [] if arguments.config or not facts["clips"] else _plan(overrides(arguments) | {"data.path": arguments.path})
+    plan = _plan(job, arguments.path) if job and facts["clips"] else []
     lines = [f"{'' if n else 'plan':11}{line}" for n, line in enumerate(plan)]
     answer(arguments, {**facts, **picture, "plan": plan}, "\n".join([_in_words(facts, inspector.frames), *lines]))
     if not facts["clips"]:
-        is_missing = all(problem["reason"].startswith("missing") for problem in facts["problems"])
-        fix = "If a list names them, point --data.root at the videos' folder." if is_missing else "See the problems."
-        raise JaxtdError(f"No clip is usable. {fix}")
+        fix = "If a list names them, point --data.root at the videos' folder."
+        raise JaxtdError(f"No clip is usable. {fix if inspector.are_all_missing else 'See the problems.'}")
 
 
-def _plan(given: dict[str, str]) -> list[str]:
-    """What `train` would do without a config."""
-    from jaxtd.selection import job, recipes
+def _job(given: dict[str, str]) -> "Job | None":
+    """How `train` would take the data without a config."""
+    from jaxtd.selection import job
 
     try:
-        found = job.read(given)
-        names = [recipe.name for recipe in recipes.for_job(found)[0]]
+        return job.read(given)
+    except JaxtdError:  # The facts say why.
+        return None
+
+
+def _plan(job: "Job", path: str) -> list[str]:
+    from jaxtd.selection import recipes
+
+    try:
+        names = [recipe.name for recipe in recipes.for_job(job)[0]]
     except JaxtdError:  # The facts say why.
         return []
-    return [*found.in_words(), f"`jaxtd train --data.path {shlex.quote(given['data.path'])}` tries {some(names, 9)}."]
+    return [*job.in_words(), f"`jaxtd train --data.path {shlex.quote(path)}` tries {some(names, 9)}."]
 
 
 def _events_in_words(events: "Events | None", preset: str) -> str:

@@ -1,8 +1,5 @@
 """model.ensemble: one config that stands for several, whose models see the same frames and are averaged."""
 
-import dataclasses
-import itertools
-import shlex
 from collections.abc import Collection, Sequence
 
 from jaxtd.config import custom, settings
@@ -32,10 +29,10 @@ _MAY_DIFFER = ("model.", "optim.", "train.", *(f"data.{name}" for name in _SEEIN
 
 def members(config: Config) -> list[Config]:
     """Empty for a single model."""
-    changes = _changes(config)
-    if config.model.ensemble and not 2 <= len(changes) <= MOST_MEMBERS:
+    changes = config.model.ensemble or ()
+    if changes and not 2 <= len(changes) <= MOST_MEMBERS:
         raise JaxtdError(f"model.ensemble needs from 2 to {MOST_MEMBERS} models, with ; between them.")
-    found = [_chosen(settings.override(config, own | _OF_THE_WHOLE), list(own)) for own in changes]
+    found = [settings.as_given(settings.override(config, own | _OF_THE_WHOLE), own) for own in changes]
     if shared := [key for own in changes for key in own if not key.startswith(_MAY_DIFFER) or key in _OF_THE_WHOLE]:
         raise JaxtdError(f"model.ensemble sets {shared[0]}, which its models must share. Give that for the whole.")
     if any(custom.used(member) != custom.used(config) for member in found):
@@ -45,23 +42,13 @@ def members(config: Config) -> list[Config]:
 
 def without(config: Config, keys: Collection[str]) -> Config:
     """All its models then take those settings from the whole."""
-    lengths = ("train.steps", "train.epochs")
-    dropped, changes = {*keys, *(lengths if set(lengths) & set(keys) else ())}, _changes(config)
+    dropped = {*keys, *(settings.LENGTHS if set(settings.LENGTHS) & set(keys) else ())}
+    changes = config.model.ensemble or ()
     if not any(dropped & own.keys() for own in changes):
         return config
-    kept = [[f"{key}={value}" for key, value in own.items() if key not in dropped] for own in changes]
-    texts = [shlex.join(own or [f"train.seed={config.train.seed + n}"]) for n, own in enumerate(kept)]
-    return settings.override(config, {"model.ensemble": "; ".join(texts)})
-
-
-def _changes(config: Config) -> list[dict[str, str]]:
-    words = shlex.shlex(config.model.ensemble or "", posix=True, punctuation_chars=";")
-    words.whitespace_split, words.commenters = True, ""
-    try:
-        each = [list(own) for is_gap, own in itertools.groupby(words, lambda word: word == ";") if not is_gap]
-        return [dict(word.split("=", 1) for word in own) for own in each]
-    except ValueError:
-        raise JaxtdError("model.ensemble must be settings as KEY=VALUE, with ; between the models.") from None
+    kept = [{key: value for key, value in own.items() if key not in dropped} for own in changes]
+    distinct = [own or {"train.seed": config.train.seed + n} for n, own in enumerate(kept)]
+    return settings.override(config, {"model.ensemble": distinct})
 
 
 def fit_together(one: Config, other: Config) -> bool:
@@ -73,16 +60,5 @@ def joined(configs: Sequence[Config]) -> Config:
     """The first, standing for them all."""
     flats = [settings.flatten(config) for config in configs]
     keys = [key for key in flats[0] if key.startswith(_MAY_DIFFER) and len({flat[key] for flat in flats}) > 1]
-    texts = [shlex.join(f"{key}={_text(flat[key])}" for key in keys or ["train.seed"]) for flat in flats]
-    return settings.override(configs[0], {"model.ensemble": "; ".join(texts)}) if configs[1:] else configs[0]
-
-
-def _text(value: object) -> str:
-    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
-
-
-def _chosen(config: Config, keys: Sequence[str]) -> Config:
-    """So that data.adapt leaves those alone."""
-    values = settings.flatten(Config()) if config.preset.values is None else config.preset.values
-    kept = {key: value for key, value in values.items() if key not in keys}
-    return dataclasses.replace(config, preset=dataclasses.replace(config.preset, values=kept))
+    changes = [{key: flat[key] for key in keys or ["train.seed"]} for flat in flats]
+    return settings.override(configs[0], {"model.ensemble": changes}) if configs[1:] else configs[0]

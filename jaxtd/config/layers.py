@@ -1,22 +1,18 @@
 """The layers of an imported network, as plain data. Channels come last, and pairs are height, then width."""
 
 import typing
-from dataclasses import dataclass, field
+
+import msgspec
 
 Pair = tuple[int, int]
 CellOptions = tuple[tuple[str, str | bool], ...]  # fields of a built-in cell
 
 
-@dataclass(frozen=True)
-class Tagged:
-    kind: str = field(init=False, repr=False)  # the class's name, by which it is stored
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "kind", type(self).__name__)
+class Tagged(msgspec.Struct, frozen=True, tag=True, tag_field="kind"):
+    """It is stored with its class's name."""
 
 
-@dataclass(frozen=True)
-class Conv(Tagged):
+class Conv(Tagged, frozen=True):
     """With a bias."""
 
     features: int
@@ -27,57 +23,49 @@ class Conv(Tagged):
     groups: int = 1
 
 
-@dataclass(frozen=True)
-class Pool(Tagged):
+class Pool(Tagged, frozen=True):
     reduction: str  # max, or average, which leaves padding out
     window: Pair
     strides: Pair
     padding: str = "valid"
 
 
-@dataclass(frozen=True)
-class GlobalPool(Tagged):
+class GlobalPool(Tagged, frozen=True):
     """To a map of one pixel."""
 
     reduction: str
 
 
-@dataclass(frozen=True)
-class Pad(Tagged):
+class Pad(Tagged, frozen=True):
     """With zeros, before and after. A negative number crops."""
 
     rows: Pair
     columns: Pair
 
 
-@dataclass(frozen=True)
-class Dense(Tagged):
+class Dense(Tagged, frozen=True):
     units: int
 
 
-@dataclass(frozen=True)
-class BatchNorm(Tagged):
+class BatchNorm(Tagged, frozen=True):
     epsilon: float
     momentum: float
 
 
-@dataclass(frozen=True)
-class Activation(Tagged):
+class Activation(Tagged, frozen=True):
     name: str
     alpha: float = 1.0  # of elu, and the slope of leaky_relu
     ceiling: float | None = None
 
 
-@dataclass(frozen=True)
-class Rescale(Tagged):
+class Rescale(Tagged, frozen=True):
     """`values * scale + offset`, each one number or one for each channel."""
 
     scale: tuple[float, ...]
     offset: tuple[float, ...]
 
 
-@dataclass(frozen=True)
-class Recurrence(Tagged):
+class Recurrence(Tagged, frozen=True):
     """A recurrent layer that gives an output for each frame."""
 
     cell: str
@@ -91,7 +79,6 @@ ChannelLayer = Dense | BatchNorm | Activation | Rescale  # these act on the last
 FrameLayer = Conv | Pool | GlobalPool | Pad | ChannelLayer
 HeadLayer = Recurrence | ChannelLayer
 Layer = FrameLayer | HeadLayer
-KINDS: dict[str, type[Layer]] = {kind.__name__: kind for kind in typing.get_args(Layer)}
 L = typing.TypeVar("L", bound=Layer)
 
 

@@ -1,7 +1,6 @@
 """From a config file or preset to a checked `Config`."""
 
 import dataclasses
-import json
 import os
 import re
 from collections.abc import Mapping
@@ -44,18 +43,23 @@ def load_config(config: str | os.PathLike[str], overrides: Mapping[str, object] 
         raise custom.failure_in(path, error) from error
     if not isinstance(loaded, Config):
         raise JaxtdError(f"{path} must define get_config(), returning a jaxtd.Config.")
+    builtin = str(config) if path == known.get(str(config)) else loaded.preset.builtin
     overrides = overrides or {}
     if "data.path" in overrides:
         loaded = for_data(loaded, overrides["data.path"])
-    # A file that calls load_config has chosen what it overrides, as a flag would.
-    given = {*overrides, *(() if loaded.preset.values is None else settings.chosen(loaded))}
+    # A file that calls load_config has given what it overrides, as a flag would.
+    given = {*overrides, *(() if loaded.preset.values is None else settings.given(loaded))}
     if overrides.keys() & {"data.frames", "data.max_frames"}:  # whoever asks for a number of frames gets that number
         overrides = {"data.min_fps": 0, **overrides}
-    loaded = settings.override(loaded, overrides)
+    loaded = _typed(settings.override(loaded, overrides))
     loaded = loaded if "model.ensemble" in overrides else ensembles.without(loaded, overrides)
-    loaded = settings.override(loaded, settings.flatten(loaded))  # each in its proper type
     values = {key: value for key, value in settings.flatten(loaded).items() if key not in {*given, *overrides}}
-    return validate(dataclasses.replace(loaded, preset=Preset(path.stem, values)))
+    return validate(dataclasses.replace(loaded, preset=Preset(path.stem, values, builtin)))
+
+
+def _typed(config: Config) -> Config:
+    """A config that was made in Python may hold a setting as text."""
+    return settings.override(config, settings.flatten(config))
 
 
 def for_data(config: Config, path: object) -> Config:
@@ -69,9 +73,9 @@ def validate(config: Config) -> Config:
     """`config` with every setting of its proper type, or an error naming the first that is wrong."""
     if not isinstance(config, Config):
         raise JaxtdError(f"Expected a jaxtd.Config, not {config!r}. Make one with jaxtd.load_config.")
-    config = settings.override(config, settings.flatten(config))
+    config = _typed(config)
     if config.task.per_frame and config.data.max_frames != "all":
-        if config.data.max_frames and "data.max_frames" in settings.chosen(config):
+        if config.data.max_frames and "data.max_frames" in settings.given(config):
             raise JaxtdError(
                 "data.max_frames is given, but task.per_frame uses all frames. To use fewer, set data.fps."
             )
@@ -88,15 +92,7 @@ def validate(config: Config) -> Config:
             raise JaxtdError(message)
     for member in ensembles.members(config):
         validate(member)
-    given_decoding(config)
     return config
-
-
-def given_decoding(config: Config) -> dict[str, tuple[float, ...]]:
-    try:
-        return {name: tuple(map(float, rule)) for name, rule in json.loads(config.task.decoding or "{}").items()}
-    except (ValueError, TypeError, AttributeError):
-        raise JaxtdError('task.decoding must be JSON, as in {"fall": [0.5, 3]}. Unset it to have it chosen.') from None
 
 
 def profiled_steps(config: Config) -> range:

@@ -11,6 +11,17 @@ T = TypeVar("T")
 DEFAULT_EPOCHS = 30
 
 
+class HashableDict(dict[str, T]):
+    """A setting's dictionary, which is never changed. Flax hashes a module's settings."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
+Decoding = HashableDict[tuple[float, ...]]  # the rule for each label
+Members = tuple[HashableDict[object], ...]  # the settings of each model's own
+
+
 def _setting(
     default: T, help: str, within: tuple[float, float] | None = None, free: bool = False, path: bool = False
 ) -> T:
@@ -23,6 +34,7 @@ class DataConfig:
     """Where the clips are, and how their frames are chosen."""
 
     path: str | None = _setting(None, "Class folders, a list, an .npz or tfds:NAME. Unset: generated clips.", path=True)
+    generator: int = _setting(2, "The version of the generated clips. In 1, a single frame can tell the class.", (1, 2))
     val_path: str | None = _setting(None, "Validation clips. Unset: split from `path`.", path=True)
     test_path: str | None = _setting(None, "Test clips, scored once at the end.", path=True)
     root: str | None = _setting(None, "Folder of a list's videos. Unset: the list's folder.", path=True)
@@ -133,7 +145,7 @@ class TaskConfig:
         "Whether frames that no row covers are a class. If not, they are unknown. auto: if the labels leave gaps.",
     )
     targets: str | None = _setting(None, "The list's columns to predict, as in angle,throttle. Unset: its label.")
-    decoding: str | None = _setting(
+    decoding: Decoding | None = _setting(
         None, "How frames become events, as the search for a recipe writes it. Unset: chosen after training."
     )
 
@@ -197,7 +209,7 @@ class ModelConfig:
     )
     temperature: float = _setting(1.0, "Outputs are divided by this, which calibrates probabilities.", (0.01, 1000))
     share: float = _setting(1.0, "For a model of `ensemble`: its weight in their mean.", (1e-6, 1e6))
-    ensemble: str | None = _setting(
+    ensemble: Members | None = _setting(
         None, "Average several models. For each, the settings of its own, as in 'train.seed=1; model.cell=tcn'."
     )
 
@@ -292,6 +304,7 @@ class Preset:
 
     name: str = "run"  # begins the name of the run's directory
     values: Mapping[str, object] | None = None  # as the file gave them, but for the overridden ones. None: the defaults
+    builtin: str | None = None  # jaxtd's own preset that those come from. None: they are the user's
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,31 +3,38 @@
 import dataclasses
 import glob
 import hashlib
+import itertools
 import json
 import numbers
 import os
 import re
+import shlex
 import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from jaxtd.config import custom
-from jaxtd.config.schema import SECTIONS, Config
+from jaxtd.config.schema import SECTIONS, Config, Decoding, HashableDict, Members
 from jaxtd.errors import JaxtdError, did_you_mean
 
 Value = Any  # a setting, or its type: the key decides which, and `convert` checks it
 Box = tuple[int, int, int, int]
 FIELDS = {f"{name}.{f.name}": f for name, section in SECTIONS.items() for f in dataclasses.fields(section)}
-# Where runs of format 1 had another default, or behaved so before there was a setting.
-FORMAT_1_DEFAULTS: dict[str, object] = {
-    "data.flip": True,
-    "data.resize": "crop",
-    "data.cover": False,
-    "data.min_fps": 0.0,
-    "data.square_pixels": False,
-    "train.restore_best": False,
+LENGTHS = ("train.steps", "train.epochs")
+# What a run settles when it begins. The others belong to the command: where things are, and how the machine is used.
+PLANNED = (*(key for key, f in FIELDS.items() if not (f.metadata["free"] or f.metadata["path"])), *LENGTHS)
+_KINDS = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    str: "text",
+    type(None): "none",
+    tuple[int, int]: "HEIGHTxWIDTH",
+    Box: "X,Y,WIDTH,HEIGHT",
+    tuple[float, ...]: "numbers",
+    Decoding: 'JSON such as {"fall": [0.5, 3]}',
+    Members: "settings as KEY=VALUE (with ; between the models)",
 }
-_KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", type(None): "none"}
 
 
 def flatten(config: Config) -> dict[str, Value]:
@@ -37,7 +44,7 @@ def flatten(config: Config) -> dict[str, Value]:
 def override(config: Config, values: Mapping[str, object]) -> Config:
     """`config` with `values` converted to their settings' types. Setting one length clears the other."""
     changes = {key: convert(key, value) for key, value in values.items()}
-    for one, other in (("train.steps", "train.epochs"), ("train.epochs", "train.steps")):
+    for one, other in itertools.permutations(LENGTHS):
         if changes.get(one) is not None:
             changes.setdefault(other, None)
     for key, value in changes.items():
@@ -48,16 +55,23 @@ def override(config: Config, values: Mapping[str, object]) -> Config:
     return config
 
 
-def chosen(config: Config) -> set[str]:
-    """The settings that the caller set: by a flag, an override, or a value that is not the preset's."""
+def given(config: Config) -> set[str]:
+    """The settings that outrank the preset's and the data's: flags, overrides, and fields changed in Python."""
     preset = flatten(Config()) if config.preset.values is None else config.preset.values
     return {key for key, value in flatten(config).items() if key not in preset or preset[key] != value}
 
 
-def suggest(config: Config, values: Mapping[str, object]) -> Config:
-    """Like `override`, but what the caller set wins."""
-    kept = chosen(config)
-    return override(config, {key: value for key, value in values.items() if key not in kept})
+def as_given(config: Config, keys: Collection[str]) -> Config:
+    """Those settings are then left alone, even where they have the preset's value."""
+    values = flatten(Config()) if config.preset.values is None else config.preset.values
+    kept = {key: value for key, value in values.items() if key not in keys}
+    return dataclasses.replace(config, preset=dataclasses.replace(config.preset, values=kept))
+
+
+def stated(config: Config) -> dict[str, Value]:
+    """What a run stores as the user's. In a config of their own, that is every setting."""
+    own = given(config) if config.preset.builtin else FIELDS
+    return {key: value for key, value in flatten(config).items() if key in PLANNED and key in own}
 
 
 def convert(key: str, value: object) -> Value:
@@ -72,7 +86,7 @@ def convert(key: str, value: object) -> Value:
     for option in sorted(_options(key), key=lambda option: option is str):
         try:
             converted = _as(option, value)
-        except (TypeError, ValueError, KeyError, OverflowError):
+        except (TypeError, ValueError, KeyError, AttributeError, OverflowError):
             continue
         within = FIELDS[key].metadata["within"]
         for number in converted if isinstance(converted, tuple) else [converted]:
@@ -88,12 +102,6 @@ def describe(key: str) -> str:
     for option in _options(key):
         if typing.get_origin(option) is Literal:
             words += typing.get_args(option)
-        elif option == tuple[int, int]:
-            words.append("HEIGHTxWIDTH")
-        elif option == Box:
-            words.append("X,Y,WIDTH,HEIGHT")
-        elif typing.get_origin(option) is tuple:
-            words.append("numbers")
         elif option in _KINDS:
             words.append(_KINDS[option])
     return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
@@ -129,11 +137,28 @@ def _as(kind: Value, value: Value) -> Value:
         if min(width, height) < 1:
             raise ValueError
         return x, y, width, height
+    if kind == Decoding:
+        rules = json.loads(value) if word else value
+        return HashableDict({name: tuple(map(float, rule)) for name, rule in rules.items()})
+    if kind == Members:
+        members = _members_in(value) if word else value
+        if not members:
+            raise ValueError
+        return tuple(HashableDict({key: convert(key, each) for key, each in own.items()}) for own in members)
     if origin is tuple:
         return tuple(float(part) for part in (value.split(",") if isinstance(value, str) else value))
     if origin is not None and origin is not Literal and callable(value):
         return custom.name_of(value)
     raise TypeError
+
+
+def _members_in(text: str) -> list[dict[str, str]]:
+    """Words are quoted as in a shell."""
+    words = shlex.shlex(text, posix=True, punctuation_chars=";")
+    words.whitespace_split = True
+    words.commenters = ""
+    groups = itertools.groupby(words, lambda word: word == ";")
+    return [dict(word.split("=", 1) for word in own) for is_gap, own in groups if not is_gap]
 
 
 def absolute(path: str) -> str:
@@ -158,13 +183,23 @@ def anchor(config: Config) -> Config:
 
 
 def to_json(config: Config) -> dict[str, dict[str, Value]]:
-    return {name: dataclasses.asdict(getattr(config, name)) for name in SECTIONS}
+    return nested(flatten(config))
 
 
-def from_json(stored: Mapping[str, Mapping[str, object]], defaults: Mapping[str, object] | None = None) -> Config:
-    """`defaults` are for the settings that `stored` lacks."""
-    flat = {f"{section}.{name}": value for section, fields in stored.items() for name, value in fields.items()}
-    return override(Config(), {**(defaults or {}), **flat})
+def from_json(stored: Mapping[str, Mapping[str, object]]) -> Config:
+    return override(Config(), flat(stored))
+
+
+def flat(sections: Mapping[str, Mapping[str, object]]) -> dict[str, Value]:
+    return {f"{section}.{name}": value for section, fields in sections.items() for name, value in fields.items()}
+
+
+def nested(values: Mapping[str, object]) -> dict[str, dict[str, Value]]:
+    sections: dict[str, dict[str, Value]] = {}
+    for key, value in values.items():
+        section, _, name = key.partition(".")
+        sections.setdefault(section, {})[name] = value
+    return sections
 
 
 def identity(config: Config) -> dict[str, Value]:

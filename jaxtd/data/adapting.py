@@ -6,6 +6,7 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,15 @@ from jaxtd.annotations.clips import Clip, without_test
 from jaxtd.annotations.table import BACKGROUND, WHOLE
 from jaxtd.config import settings
 from jaxtd.config.loading import validate
-from jaxtd.config.schema import Config
+from jaxtd.config.schema import Config, DataConfig
 from jaxtd.data import label_channels
 from jaxtd.data.cache.threads import in_parallel
 from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.errors import BadClip, JaxtdError, did_you_mean, some
 from jaxtd.media import keypoints
+from jaxtd.media.arrays import Array
+from jaxtd.media.series import Series
+from jaxtd.media.spans import file_of
 from jaxtd.media.timeline import Timeline
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.transforms.tracks import keypoint_of, split_channels
@@ -34,49 +38,77 @@ MOST_MEASURED = 200  # recordings
 Measured = Sequence[tuple[Clip, Timeline]]
 
 
-def open_settings(config: Config) -> tuple[str, ...]:
-    """Those that are left to the data."""
-    adapted = ["task.per_frame", "data.fps", "data.frames", "data.size", "train.steps"] if config.data.adapt else []
-    adapted += ["data.pool"] if adapted and config.data.tracks else []
-    of_tracks = ["data.channels"] if config.data.tracks else []
-    given = settings.chosen(config)
-    return tuple(key for key in (*adapted, *of_tracks) if key not in given)
+class Facts(NamedTuple):
+    """All that the settings rest on of the data, without its test clips."""
+
+    clips: int
+    measured: Measured
+    channels: str | None  # of tracks
+    shape: tuple[int, int] | None  # of the usual picture, where the size is left to it
+
+
+def planned(config: Config, facts: Facts) -> Config:
+    """The final settings, from the preset's, those that were given, and the data. It reads nothing."""
+    data = config.data
+    left = _left_to_the_data(config)
+    fps = fps_for(config, facts.measured) if "data.fps" in left else data.fps
+    frames = window_for(config, facts.measured, fps or 1) if "data.frames" in left else data.frames
+    size = fitted_size(facts.shape, math.prod(data.shape)) if facts.shape else data.size
+    pool = pool_for(fps, facts.measured) if data.tracks and "data.pool" in left else data.pool
+    steps = config.train.steps
+    if steps and left.issuperset(settings.LENGTHS):
+        seconds = sum(timeline.seconds or 0 for _, timeline in facts.measured)
+        seen = seconds * (fps or 0) * facts.clips / len(facts.measured)
+        steps = max(steps, math.ceil(EPOCHS * seen / frames / config.train.batch_size))
+    seeing = {"channels": facts.channels, "fps": fps, "frames": frames, "size": size, "pool": pool}
+    return validate(settings.override(config, settings.flat({"data": seeing, "train": {"steps": steps}})))
+
+
+def _left_to_the_data(config: Config) -> set[str]:
+    adaptable = {"task.per_frame", "data.fps", "data.frames", "data.size", "data.pool", *settings.LENGTHS}
+    return adaptable - settings.given(config) if config.data.adapt else set()
 
 
 def has_one_label_each(config: Config, clips: Sequence[Clip]) -> bool:
     """Whether data.adapt should turn task.per_frame off, since no label says when."""
-    is_open = config.task.per_frame and "task.per_frame" in open_settings(config)
+    is_open = config.task.per_frame and "task.per_frame" in _left_to_the_data(config)
     return is_open and all(row.span == WHOLE for clip in clips for row in clip.annotations)
 
 
-def adapted(config: Config, clips: Sequence[Clip], declared: Sequence[str] = ()) -> Config:
-    """What the caller set is kept. Folds are drawn later, so all get the same. `declared` classes may have no row."""
-    if not (config.data.adapt or config.data.tracks):
+def for_window(config: Config, window: int) -> Config:
+    """The readout waits for the `window`, which is known only once the clips are decoded."""
+    if "model.readout" in settings.given(config) or config.model.is_solved or window < 2 * config.data.frames:
         return config
-    if not open_settings(config) and not config.data.tracks:
+    # In a long clip the last state forgets a brief action, and the mean dilutes it.
+    say("The clips are long, so the answer rests on the strongest moment of each (model.readout max).")
+    return settings.override(config, {"model.readout": "max"})
+
+
+def adapted(config: Config, clips: Sequence[Clip], declared: Sequence[str] = ()) -> Config:
+    """Measure the clips, and plan. Folds are drawn later, so all get the same. `declared` classes may have no row."""
+    data = config.data
+    left = _left_to_the_data(config)
+    if not (data.tracks or left - {"data.pool", "train.epochs"}):
         return config
     names = {*declared, *(value.name for clip in clips for value in clip.values)}
     clips = without_test(clips) or clips
     if not (measured := measure(config, clips)):  # they are reported when the clips are examined
         return config
-    if config.data.tracks:
-        config = settings.override(config, {"data.channels": _channels(config, measured, names)})
-    if not config.data.adapt:
-        return config
-    given, before = settings.chosen(config), config
-    config = settings.suggest(config, {"data.fps": fps_for(config, measured)})
-    config = settings.suggest(config, {"data.frames": window_for(config, measured)})
-    if config.data.tracks:
-        config = settings.suggest(config, {"data.pool": pool_for(config.data.fps, measured)})
-    else:
-        size = fitted_size(usual_shape(config, measured), math.prod(config.data.shape))
-        config = settings.suggest(config, {"data.size": size})
-    if config.train.steps and "train.epochs" not in given:
-        seen = sum(each.seconds or 0 for _, each in measured) * (config.data.fps or 0) * len(clips) / len(measured)
-        steps = math.ceil(EPOCHS * seen / config.data.frames / config.train.batch_size)
-        config = settings.suggest(config, {"train.steps": max(steps, config.train.steps)})
-    _say(before, config, all(each.is_timed for _, each in measured))
-    return validate(config)
+    channels = _channels(config, measured, names) if data.tracks else data.channels
+    shape = usual_shape(config, measured) if "data.size" in left and not data.tracks else None
+    final = planned(config, Facts(len(clips), measured, channels, shape))
+    if data.adapt and (final.data.fps, final.data.frames, final.data.size) != (data.fps, data.frames, data.size):
+        _say(final.data, all(each.is_timed for _, each in measured))
+    return final
+
+
+def are_tracks(clips: Sequence[Clip]) -> bool:
+    """By five from all over, since one may be unreadable."""
+    for clip in clips[:: len(clips) // 5 + 1]:
+        with contextlib.suppress(BadClip):
+            if isinstance(media := file_of(clip.media), Series | Array) and media.timeline().channels:
+                return True
+    return False
 
 
 def measure(config: Config, clips: Sequence[Clip]) -> Measured:
@@ -192,8 +224,9 @@ def pool_for(fps: float | None, measured: Measured) -> int:
     return min(max(round(1 / statistics.median_low(intervals) / fps), 1), MOST_POOLED) if intervals and fps else 1
 
 
-def window_for(config: Config, measured: Measured) -> int:
-    fps = config.data.fps or 1
+def window_for(config: Config, measured: Measured, fps: float | None = None) -> int:
+    """At `fps`, or else at the config's rate."""
+    fps = fps or config.data.fps or 1
     longest = max(timeline.seconds or 0 for _, timeline in measured) * fps
     wanted = config.data.frames if config.task.per_frame else CLIP_FRAMES
     if config.task.per_frame and (lengths := _lengths(measured)):
@@ -229,8 +262,7 @@ def rate_in_words(fps: float | None, is_timed: bool) -> str:
     return "every frame" if (fps or ASSUMED_RATE) == ASSUMED_RATE else f"1 frame in {ASSUMED_RATE / (fps or 1):.3g}"
 
 
-def _say(before: Config, config: Config, is_timed: bool) -> None:
-    data, rate = config.data, rate_in_words(config.data.fps, is_timed)
+def _say(data: DataConfig, is_timed: bool) -> None:
+    rate = rate_in_words(data.fps, is_timed)
     size = "" if data.tracks else " of {}x{} pixels".format(*data.shape)
-    if config != before:
-        say(f"From the recordings and their labels: the model sees {rate}, {data.frames} at once{size}.")
+    say(f"From the recordings and their labels: the model sees {rate}, {data.frames} at once{size}.")

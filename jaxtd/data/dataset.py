@@ -16,17 +16,17 @@ from jaxtd.annotations import against_recordings
 from jaxtd.annotations.clips import Clip, Listing
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import list_clips
-from jaxtd.annotations.table import BACKGROUND, Problem
+from jaxtd.annotations.table import BACKGROUND, Missing, Problem
 from jaxtd.config import settings
 from jaxtd.config.architecture import Preprocessing, Timing
 from jaxtd.config.schema import Config, DataConfig
 from jaxtd.data import absence, adapting, checks, examples, scenes, splits, timing
 from jaxtd.data.cache.frames import ClipInfo, Found, FrameCache
 from jaxtd.data.examples import Example
-from jaxtd.errors import BadClip, JaxtdError, counted, some
+from jaxtd.errors import BadClip, JaxtdError, MissingClip, counted, some
 from jaxtd.media.overrun import PastTheEnd
 from jaxtd.media.timeline import natural
-from jaxtd.runs.record import RECORD_FORMAT, Absence, Learnt, Record
+from jaxtd.runs.record import Absence, Learnt, Record
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.tasks.task import Task
 
@@ -120,7 +120,12 @@ def examine(
         listing.notes.append("data.range is not used, since all clips are 8-bit.")
     for note in listing.notes:
         warn(note)
-    return usable, listing.problems + [Problem(e.name, e.reason) for e in infos if isinstance(e, BadClip)]
+    return usable, listing.problems + [_problem(info) for info in infos if isinstance(info, BadClip)]
+
+
+def _problem(error: BadClip) -> Problem:
+    kind = Missing if isinstance(error, MissingClip) else Problem
+    return kind(error.name, error.reason)
 
 
 def report(problems: Sequence[Problem], usable: int, data: DataConfig) -> None:
@@ -135,7 +140,7 @@ def report(problems: Sequence[Problem], usable: int, data: DataConfig) -> None:
 def check_usable(problems: Sequence[Problem], usable: int, data: DataConfig) -> None:
     total = usable + len(problems)
     if not usable or len(problems) > data.max_bad_share * total:
-        missing = all(problem.reason.startswith("missing") for problem in problems)
+        missing = all(isinstance(problem, Missing) for problem in problems)
         fix = "If a list names them, point --data.root at the videos' folder" if missing else "Mend or remove them"
         raise JaxtdError(
             f"{len(problems):,} of {counted(total, 'clip')} cannot be used, such as {problems[0].path}: "
@@ -149,8 +154,7 @@ def listed(config: Config, given: Pairs | Listing | None = None, begun: Record |
     if isinstance(given, Listing):
         listing = dataclasses.replace(given, notes=list(given.notes))
     else:
-        first_format = begun.first_format if begun else RECORD_FORMAT
-        listing = list_clips(config.data, given, tasks.label_type(config), first_format)
+        listing = list_clips(config.data, given, tasks.label_type(config), has_begun=begun is not None)
     if config.data.merge_val:
         listing.clips = [clip._replace(split="train") if clip.split == "val" else clip for clip in listing.clips]
     if begun:

@@ -15,11 +15,11 @@ from jaxtd.annotations import advice, against_recordings
 from jaxtd.annotations.clips import Clip, Listing, class_order
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.read import list_clips
-from jaxtd.annotations.table import BACKGROUND, LabelType, WrongTask
+from jaxtd.annotations.table import BACKGROUND, LabelType, Missing, WrongTask
 from jaxtd.config import settings
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
-from jaxtd.data import checks, dataset, examples, splits
+from jaxtd.data import adapting, checks, dataset, examples, splits
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.cache.threads import in_parallel
 from jaxtd.data.examples import Example
@@ -29,10 +29,10 @@ from jaxtd.media.spans import Excerpt
 from jaxtd.reports import label_picture
 from jaxtd.reports.learning import SPLITS
 from jaxtd.runtime.terminal import warn
-from jaxtd.selection.job import holds_tracks
 from jaxtd.transforms.tracks import split_channels
 
 ON_SHEET = 24
+AS_TRACKS = {"data.tracks": True, "model.encoder": "none"}
 
 
 class Events(TypedDict):
@@ -77,6 +77,10 @@ class DataInspector:
     def frames(self) -> int:
         """That the model takes at once."""
         return self._config.data.frames
+
+    @property
+    def are_all_missing(self) -> bool:
+        return all(isinstance(problem, Missing) for problem in self._problems)
 
     def facts(self) -> Facts:
         clips, infos = [clip for clip, _ in self._usable], [info for _, info in self._usable]
@@ -208,8 +212,8 @@ def _listed(config: Config, may_detect: bool) -> tuple[Config, Listing]:
             raise
         task = {"task.kind": advice.kind_of(events[0]), "task.per_frame": True}
         return _listed(validate(settings.override(config, task)), may_detect)
-    if may_detect and not config.data.tracks and holds_tracks(listing.clips[0]):
-        return _listed(settings.override(config, {"data.tracks": True, "model.encoder": "none"}), may_detect)
+    if may_detect and not config.data.tracks and adapting.are_tracks(listing.clips):
+        return _listed(settings.override(config, AS_TRACKS), may_detect)
     return found, listing
 
 

@@ -13,7 +13,7 @@ from typing import TypeVar
 import chardet
 import xxhash
 
-from jaxtd.errors import BadClip
+from jaxtd.errors import BadClip, MissingClip
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -50,7 +50,7 @@ def reading(name: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
-        raise BadClip(name, "missing: there is no such file") from error
+        raise MissingClip(name, "missing: there is no such file") from error
     except OSError as error:
         raise BadClip(name, f"cannot be read: {error.strerror or error}") from error
     except UnicodeEncodeError as error:

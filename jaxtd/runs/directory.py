@@ -115,7 +115,7 @@ class Run:
         try:
             record = Record.from_json(fileio.read_json(self._config, RECORD_FORMAT))
             return record.with_config(moving.located(record.config, self._locator()))
-        except (KeyError, TypeError, AttributeError) as error:
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise JaxtdError(f"{self._config} is damaged ({error!r}). Restore it, or use another run.") from error
 
     def _locator(self) -> moving.Locate:

@@ -4,15 +4,18 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from jaxtd.config import ensembles, layers, settings
+import msgspec
+
+from jaxtd.config import ensembles, settings
 from jaxtd.config.architecture import Layout, Preprocessing, Timing
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
-from jaxtd.runs.fileio import Json, JsonObject
+from jaxtd.runs import migration
+from jaxtd.runs.fileio import JsonObject
 
 FORMAT = 1  # of the files that have none of their own
-RECORD_FORMAT = 2
-Learnt = Mapping[str, Sequence[float]]
+RECORD_FORMAT = 3
+Learnt = Mapping[str, Sequence[int | float]]  # A number of frames stays whole when it is read.
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,8 @@ class Record:
     learnt: Learnt = field(default_factory=dict)  # by the task: scales, or thresholds
     tuned: Mapping[str, Learnt] = field(default_factory=dict)  # what was chosen for each checkpoint, by its step
     tuned_on: str | None = None  # the split that chose those
-    first_format: int = RECORD_FORMAT  # that the run began in, whose defaults it keeps
-    adapted: tuple[str, ...] = ()  # the settings that it chose from its data
+    given: Mapping[str, object] = field(default_factory=dict)  # the user's settings, as the run was first given them
+    preset: str | None = None  # jaxtd's own, from which the other settings came
     members: tuple[Member, ...] = ()  # of model.ensemble
     absence: Absence | None = None  # None where the run did not record it
     saw_eight_bit: bool | None = None  # among its pictures; None where the run did not record it
@@ -94,38 +97,15 @@ class Record:
         return settings.override(config, {"data.fps": config.data.rate / self.frame_stride})
 
     def to_json(self) -> JsonObject:
-        plain = dataclasses.asdict(self.with_config(Config()))
-        return {"format": RECORD_FORMAT, **plain, "config": settings.to_json(self.config)}
+        fields = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}
+        fields["config"] = settings.to_json(self.config)
+        return {"format": RECORD_FORMAT, **msgspec.to_builtins(fields)}
 
     @classmethod
     def from_json(cls, stored: JsonObject) -> "Record":
-        fields = {f.name: _tuples(stored[f.name]) for f in dataclasses.fields(cls) if f.name in stored}
-        first = settings.FORMAT_1_DEFAULTS if stored["format"] == 1 else {}
-        fields["config"] = validate(settings.from_json(stored["config"], first))
-        fields["first_format"], fields["timing"] = stored.get("first_format", 1), Timing(**stored.get("timing", {}))
-        fields["preprocessing"] = Preprocessing(**fields["preprocessing"])
-        fields["layout"] = _layout(fields["layout"])
-        fields["absence"] = Absence(**fields["absence"]) if fields.get("absence") else None
-        fields["members"] = tuple(
-            Member(Preprocessing(**each["preprocessing"]), _layout(each["layout"]), each["learnt"], each["encoder"])
-            for each in fields.get("members", ())
-        )
-        return cls(**fields)
-
-
-def _layout(stored: JsonObject) -> Layout:
-    def read(layer: Json) -> list[layers.Layer]:
-        if isinstance(layer, tuple):  # format 1 stores a dense layer as [units, activation]
-            return [layers.Dense(layer[0]), layers.Activation(layer[1])]
-        return [layers.KINDS[layer["kind"]](**{key: value for key, value in layer.items() if key != "kind"})]
-
-    for part in ("frame", "before_cell", "after_cell"):
-        stored[part] = tuple(layer for each in stored.get(part, ()) for layer in read(each))
-    return Layout(**stored)
-
-
-def _tuples(value: Json) -> Json:
-    """JSON's lists as tuples, since Flax modules must be hashable."""
-    if isinstance(value, dict):
-        return {key: _tuples(item) for key, item in value.items()}
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+        """Of any format."""
+        stored = migration.migrated(stored)
+        kinds = {f.name: f.type for f in dataclasses.fields(cls) if f.name in stored and f.name != "config"}
+        fields = {name: msgspec.convert(stored[name], kind) for name, kind in kinds.items()}
+        fields["given"] = {key: settings.convert(key, value) for key, value in fields["given"].items()}
+        return cls(validate(settings.from_json(stored["config"])), **fields)

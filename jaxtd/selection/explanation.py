@@ -1,6 +1,5 @@
 """What the search says of itself, in a few plain lines, and the winner as a config file."""
 
-import json
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,7 +33,7 @@ def config_file(record: Record) -> str:
     config = record.config
     if config.task.per_frame and config.task.kind != "regress":
         rules = {name: rule for name, rule in record.learnt.items() if name != TRANSITIONS}
-        config = settings.override(config, {"task.decoding": json.dumps(rules) if rules else None})
+        config = settings.override(config, {"task.decoding": rules or None})
     own = {
         key: value
         for key, value in settings.flatten(config).items()

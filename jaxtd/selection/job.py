@@ -19,10 +19,8 @@ from jaxtd.config import settings
 from jaxtd.config.loading import load_config
 from jaxtd.config.schema import Config
 from jaxtd.data import adapting
-from jaxtd.errors import BadClip, JaxtdError, counted, some
-from jaxtd.media.arrays import Array
-from jaxtd.media.series import Series
-from jaxtd.media.spans import Excerpt, file_of
+from jaxtd.errors import JaxtdError, counted, some
+from jaxtd.media.spans import Excerpt
 
 Settings = dict[str, object]
 MINUTES = 10.0
@@ -116,7 +114,7 @@ class Job:
 def read(given: Mapping[str, object]) -> Job:
     """`given` are the user's settings."""
     found, listing, choices = _task(given)
-    if "data.tracks" not in given and any(map(holds_tracks, listing.clips[:: len(listing.clips) // 5 + 1])):
+    if "data.tracks" not in given and adapting.are_tracks(listing.clips):
         found["data.tracks"] = True
     # The folds take the place of a validation.
     shared: Settings = {"data.adapt": True, "data.merge_val": True, **found, **given}
@@ -132,13 +130,6 @@ def read(given: Mapping[str, object]) -> Job:
     folds = given.get("data.folds") or (FOLDS_OF_RECORDINGS if config.task.per_frame else FOLDS_OF_CLIPS)
     job = Job({"train.folds": folds, **shared}, listing, measured, shape, choices)
     return job.at_rate(config.data.fps or _fps(config, measured, shape), given)
-
-
-def holds_tracks(clip: Clip) -> bool:
-    try:
-        return isinstance(media := file_of(clip.media), Series | Array) and bool(media.timeline().channels)
-    except BadClip:
-        return False
 
 
 def _config(chosen: Mapping[str, object]) -> Config:

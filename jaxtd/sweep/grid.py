@@ -54,7 +54,8 @@ def trials(by_name: Mapping[str, Config], seeds: int, folder: SweepFolder) -> li
     if seeds < 1:
         raise JaxtdError(f"--seeds is {seeds}, but must be 1 or more.")
     _check_size(seeds * sum(len(_folds(config)) for config in by_name.values()))
-    found, by_name = [], {name: _as_begun(name, config, folder) for name, config in by_name.items()}
+    by_name = {name: _as_planned(name, config, folder) for name, config in by_name.items()}
+    found = []
     for seed, (name, config) in itertools.product(range(seeds), by_name.items()):
         for fold in _folds(config):
             own = settings.override(config, {"train.seed": config.train.seed + seed, "data.fold": fold or 0})
@@ -71,11 +72,13 @@ def part_of(every: Sequence[Trial], part: str) -> Sequence[Trial]:
     return [trial for trial in every if trial.run.path in own]
 
 
-def _as_begun(name: str, config: Config, folder: SweepFolder) -> Config:
-    """More seeds or folds of a recipe get the defaults that its first run began with."""
+def _as_planned(name: str, config: Config, folder: SweepFolder) -> Config:
+    """More seeds or folds of a recipe follow the plan of its first run."""
     for run in folder.runs(name):
         with contextlib.suppress(JaxtdError):  # a damaged run fails by itself
-            if kept := resume.earlier_defaults(run, config):
+            kept = resume.kept_settings(run.record(), config)
+            kept.pop("data.range", None)  # Each fold measures that on its own training clips.
+            if kept:
                 return settings.override(config, kept)
     return config
 
@@ -83,7 +86,7 @@ def _as_begun(name: str, config: Config, folder: SweepFolder) -> Config:
 def _folds(config: Config) -> Sequence[int | None]:
     if not config.data.folds:
         return [None]
-    return [config.data.fold] if "data.fold" in settings.chosen(config) else range(config.data.folds)
+    return [config.data.fold] if "data.fold" in settings.given(config) else range(config.data.folds)
 
 
 def _axes(varied: Sequence[str], overrides: Mapping[str, str]) -> dict[str, list[str]]:

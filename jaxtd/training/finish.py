@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from jaxtd import tasks
-from jaxtd.config.loading import given_decoding
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
 from jaxtd.evaluation.baselines import BaselineScorer
@@ -107,7 +106,7 @@ def finish(
 
 def tuned(record: Record, out_of_fold: Predictions | None) -> Record:
     """With the decoding that its config gives, or else with the best for those predictions."""
-    rules = given_decoding(record.config) or (out_of_fold.tuned(tasks.of(record)) if out_of_fold else {})
+    rules = record.config.task.decoding or (out_of_fold.tuned(tasks.of(record)) if out_of_fold else {})
     return dataclasses.replace(record, learnt={**record.learnt, **rules}, tuned_on=None)
 
 

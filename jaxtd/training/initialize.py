@@ -8,7 +8,7 @@ import sys
 
 import jaxtd
 from jaxtd.config import settings
-from jaxtd.data import examples
+from jaxtd.data import adapting, examples
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.sampling import ASSUMED_RATE
 from jaxtd.errors import JaxtdError, some
@@ -25,12 +25,7 @@ from jaxtd.training.plan import Plan
 
 
 def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
-    config = dataset.cache.transform.config  # with what was measured of the data
-    is_open = "model.readout" not in settings.chosen(config) and not config.model.is_solved
-    if is_open and dataset.cache.sampler.window >= 2 * config.data.frames:
-        # In a long clip the last state forgets a brief action, and the mean dilutes it.
-        config = settings.override(config, {"model.readout": "max"})
-        say("The clips are long, so the answer rests on the strongest moment of each (model.readout max).")
+    config = adapting.for_window(dataset.cache.transform.config, dataset.cache.sampler.window)
     spacing, stride = _frame_spacing(dataset)
     record = Record(
         config,
@@ -42,6 +37,8 @@ def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
         saw_eight_bit=any(not example.info.levels for example in dataset.examples()),
         frame_spacing=spacing,
         frame_stride=stride,
+        given=settings.stated(plan.config),
+        preset=plan.config.preset.builtin,
         demonstration=plan.demonstration,
         init=str(plan.init.path) if plan.init else None,
         versions=versions(),

@@ -38,13 +38,15 @@ _INHERITED = {
         "bidirectional",
         "readout",
     ),
-    "data": ("size", "resize", "frames", "fps", "min_fps", "flow", "flow_grid", "tracks", "channels", "rate", "crop"),
+    "data": ("size", "frames", "fps", "flow", "flow_grid", "tracks", "channels", "pool", "rate", "crop"),
 }
+# These can cut off parts of a clip, which a new run does only at the user's word.
+_INHERITED_IF_GIVEN = ("data.resize", "data.min_fps")
 
 
 @dataclass(frozen=True)
 class Plan:
-    config: Config  # final, but for an unset data.range
+    config: Config  # as it was asked for; `adapting` settles what it leaves to the data
     pairs: Pairs | None  # a sequence of (clip, label) in place of data.path, or None
     devices: Devices
     demonstration: bool
@@ -62,27 +64,20 @@ def make_plan(
     devices: Devices | None = None,
 ) -> Plan:
     """`data` is a path, or a sequence of (clip, label). Without `devices`, JAX is started for the config's own."""
-    config, pairs = validate(config), None if isinstance(data, str | os.PathLike) else data
+    config = validate(config)
+    pairs = None if isinstance(data, str | os.PathLike) else data
     if data is not None:
         config = for_data(config, data if pairs is None else None)
     if init:
-        other = Run(init).trusted_record(trust_code)
-        if other.members or config.model.ensemble:
-            raise JaxtdError(f"--init takes a single model. For one of an ensemble's, give {Run(init).member(0)}.")
-        theirs = settings.flatten(other.config)
-        keys = [f"{section}.{name}" for section, names in _INHERITED.items() for name in names]
-        if other.first_format == 1:  # its defaults cut off parts of a clip, which a new run must not
-            keys = [key for key in keys if (key, theirs[key]) not in settings.FORMAT_1_DEFAULTS.items()]
-        ours = settings.flatten(config)
-        config = settings.override(config, {key: value for key, value in UNTUNED.items() if ours[key] == theirs[key]})
-        config = settings.suggest(config, {key: theirs[key] for key in keys} | {"model.weights": None})
-        config = settings.suggest(config, {"data.range": config.data.range or theirs["data.range"]})
+        config = settings.override(config, _inherited(config, Run(init), trust_code))
+        config = settings.as_given(config, ["data.pool"])  # Pooling makes other features, which its weights do not fit.
     check_names(config)
     sequence.named(config.model.cell)  # Custom code fails here, if it cannot be found.
     devices = devices or Devices(startup.start(config.devices))
-    shares, demonstration = devices.count * config.train.accumulate, False
-    if config.data.path is None and pairs is None and devices.on_cpu and not init:
-        config, demonstration = _demonstrate(config, shares)
+    shares = devices.count * config.train.accumulate
+    is_without_data = config.data.path is None and pairs is None and not init
+    small = _demonstration(config, shares) if is_without_data and devices.on_cpu else {}
+    config = settings.override(config, small)
     batch_size = config.train.batch_size
     if batch_size % shares:
         microbatches = f" and train.accumulate {config.train.accumulate}" if config.train.accumulate > 1 else ""
@@ -91,12 +86,28 @@ def make_plan(
             f"Use a multiple of {shares}, such as {math.ceil(batch_size / shares) * shares}."
         )
     config = settings.anchor(validate(config))
-    return Plan(config, pairs, devices, demonstration, Run(init) if init else None, trust_code)
+    return Plan(config, pairs, devices, bool(small), Run(init) if init else None, trust_code)
 
 
-def _demonstrate(config: Config, shares: int) -> tuple[Config, bool]:
+def _inherited(config: Config, init: Run, trust_code: bool) -> dict[str, object]:
+    """The settings that --init brings."""
+    other = init.trusted_record(trust_code)
+    if other.members or config.model.ensemble:
+        raise JaxtdError(f"--init takes a single model. For one of an ensemble's, give {init.member(0)}.")
+    ours = settings.flatten(config)
+    theirs = settings.flatten(other.config)
+    taken = {f"{section}.{name}": theirs[f"{section}.{name}"] for section in _INHERITED for name in _INHERITED[section]}
+    taken |= {key: other.given.get(key, settings.FIELDS[key].default) for key in _INHERITED_IF_GIVEN}
+    taken |= {"model.weights": None, "data.range": config.data.range or other.config.data.range}
+    given = settings.given(config)
+    untuned = {key: value for key, value in UNTUNED.items() if ours[key] == theirs[key]}
+    return untuned | {key: value for key, value in taken.items() if key not in given}
+
+
+def _demonstration(config: Config, shares: int) -> dict[str, int]:
     """Shrink whatever is still at the reference model's value and what the caller did not set."""
-    flat, given = settings.flatten(config), settings.chosen(config)
+    flat = settings.flatten(config)
+    given = settings.given(config)
     small = DEMONSTRATION | {"train.batch_size": math.ceil(DEMONSTRATION["train.batch_size"] / shares) * shares}
     small = {
         key: value for key, value in small.items() if key not in given and flat[key] == settings.FIELDS[key].default
@@ -106,7 +117,7 @@ def _demonstrate(config: Config, shares: int) -> tuple[Config, bool]:
     if small:
         flags = " ".join(f"--{key} {value}" for key, value in small.items())
         say(f"No data and no accelerator, so this is a demonstration on generated clips, with {flags}.")
-    return settings.override(config, small), bool(small)
+    return small
 
 
 def suggested_run(plan: Plan) -> Run:
@@ -115,5 +126,5 @@ def suggested_run(plan: Plan) -> Run:
     run = Run(f"runs/{name}-{settings.short_hash(plan.config, *init)}")
     others = [] if run.exists() else [Run(path) for path in sorted(run.path.parent.glob(f"{glob.escape(name)}-*"))]
     same = [other for other in others if resume.is_continued_by(other, plan.config, plan.init)]
-    # The run that kept the most of format 1's defaults is the likeliest to be meant.
-    return max(same, key=lambda other: len(resume.earlier_defaults(other, plan.config)), default=run)
+    # Where several fit, those that kept less of their own were given today's values by a flag.
+    return max(same, key=lambda other: len(resume.kept_settings(other.record(), plan.config)), default=run)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from jaxtd.annotations.tables.cells import plainest
 from jaxtd.config import custom, settings
+from jaxtd.config.loading import load_config, presets
 from jaxtd.config.schema import Config
 from jaxtd.data import adapting
 from jaxtd.data.dataset import Dataset
@@ -14,20 +15,9 @@ from jaxtd.data.examples import Example
 from jaxtd.data.splits import named_groups
 from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.runs.directory import Run, SplitRow
+from jaxtd.runs.record import Record
 
 _PATHS = ("path", "val_path", "test_path", "root", "labels")
-# What the presets of format 1 set, and today's do not.
-_EARLIER_PRESETS: dict[str, tuple[object, ...]] = {
-    "data.max_frames": (32,),
-    "data.zoom": (0.15, 0.8),
-    "data.shift": (0.12, 0.2),
-    "data.speed": (0.2, 0.3),
-    "data.brightness": (0.3,),
-    "data.contrast": (0.4,),
-    "model.features": ("average",),
-    "model.differences": ("none", "features"),
-    "model.standardise": (False,),
-}
 
 
 def check_settings(run: Run, config: Config, init: Run | None) -> None:
@@ -58,36 +48,24 @@ def is_continued_by(run: Run, config: Config, init: Run | None) -> bool:
         return False
 
 
-def earlier_defaults(run: Run, config: Config) -> dict[str, object]:
-    """What a run that began in format 1 has for settings whose defaults have changed since, and that are not given."""
-    record, now = run.record(), settings.flatten(config)
-    if record.first_format > 1:
-        return {}
-    stored, given = settings.flatten(record.config), settings.chosen(config) - {"data.min_fps"}  # Format 1 ignores it.
-    earlier = {key: (value,) for key, value in settings.FORMAT_1_DEFAULTS.items()} | _EARLIER_PRESETS
-    return {
-        key: stored[key] for key, values in earlier.items() if key not in given and now[key] != stored[key] in values
-    }
-
-
-def as_begun(run: Run, config: Config) -> Config:
-    """A run keeps the defaults that it began with, and what it chose from its data then."""
-    record = run.record()
-    kept: dict[str, object] = {"data.range": config.data.range or record.config.data.range}
-    given, stored = settings.chosen(config), settings.flatten(record.config)
-    kept |= {key: stored[key] for key in record.adapted if key not in given}
-    if "train.epochs" in given:
-        kept.pop("train.steps", None)
+def kept_settings(record: Record, config: Config) -> dict[str, object]:
+    """Where the run's plan wins over `config`: wherever the user has neither given a setting now, nor changed one."""
+    now = settings.flatten(config)
+    stored = settings.flatten(record.config)
+    preset = presets().get(record.preset or "")
+    first_command = {**(settings.flatten(load_config(preset)) if preset else {}), **record.given}
+    users = settings.given(config) | {key for key, value in first_command.items() if now[key] != value}
+    if users.intersection(settings.LENGTHS):
+        users.update(settings.LENGTHS)
     if config.data.tracks and adapting.names_the_same(config.data.channels, record.config.data.channels):
-        kept["data.channels"] = stored["data.channels"]
-    if record.window >= 2 * config.data.frames and "model.readout" not in settings.chosen(config):
-        kept["model.readout"] = record.config.model.readout
-    return settings.override(config, earlier_defaults(run, config) | kept)
+        users.discard("data.channels")
+    return {key: stored[key] for key in settings.PLANNED if key not in users and now[key] != stored[key]}
 
 
 def _changed_settings(run: Run, config: Config, init: Run | None) -> list[str]:
     record = run.record()
-    old, new = settings.identity(record.config), settings.identity(as_begun(run, config))
+    old = settings.identity(record.config)
+    new = settings.identity(config) | kept_settings(record, config)
     if init:
         old["--init"], new["--init"] = record.init, str(init.path)
     for side, data in ((old, record.config.data), (new, config.data)):

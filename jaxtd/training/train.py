@@ -10,10 +10,10 @@ import numpy as np
 
 from jaxtd import tasks
 from jaxtd.annotations.read import Data
-from jaxtd.config.loading import given_decoding
+from jaxtd.config import settings
 from jaxtd.config.schema import Config
-from jaxtd.data import adapting, folds, splits
 from jaxtd.data import dataset as datasets
+from jaxtd.data import folds, splits
 from jaxtd.data.dataset import Dataset
 from jaxtd.errors import Interrupted, JaxtdError, counted, some
 from jaxtd.inference import network
@@ -83,18 +83,12 @@ def fit_since(
         closing(Profiler(devices.local, started)) as profiler,
         compilation.reported_to(profiler.on_compilation),
     ):
-        if run.exists():
-            resume.check_settings(run, plan.config, plan.init)
-            if kept := resume.earlier_defaults(run, plan.config):
-                flags = ", ".join(f"{key} {value}" for key, value in kept.items())
-                say(f"{run} keeps the defaults that it began with ({flags}). For today's, give another --workdir.")
-            plan = dataclasses.replace(plan, config=resume.as_begun(run, plan.config))
         with profiler.clock.phase("decode"):
-            dataset = _dataset(plan, run)
-        adapted = adapting.open_settings(plan.config)
-        plan = dataclasses.replace(plan, config=dataset.cache.transform.config)
-        finished, schedule = Summary.of(run), Schedule.of(plan.config, len(dataset.epoch))
-        is_solved = plan.config.model.is_solved
+            dataset = _dataset(plan, _resumed(plan, run) if run.exists() else plan.config, run)
+        config = dataset.cache.transform.config
+        finished = Summary.of(run)
+        schedule = Schedule.of(config, len(dataset.epoch))
+        is_solved = config.model.is_solved
         if finished and (is_solved or schedule.is_over(finished.steps, finished.validations_since_best)):
             say(
                 f"{run} has finished. For more, raise --train.steps or --train.epochs; to start "
@@ -103,9 +97,8 @@ def fit_since(
             say(finished.in_words(tasks.of(run.record()), run))
             return run.summary() or {}
         if is_solved:
-            return _solve(plan, dataset, adapted, run, profiler)
+            return _solve(plan, dataset, run, profiler)
         record, start = _start(plan, dataset, run)
-        record = dataclasses.replace(record, adapted=run.record().adapted if run.exists() else adapted)
         parts = build.components(record, start, dataset, devices, profiler.clock)
         reached, validation = start.progress, None
         del start  # its arrays are on the devices
@@ -144,12 +137,11 @@ def _finish(
     return summary.to_json()
 
 
-def _solve(plan: Plan, dataset: Dataset, adapted: tuple[str, ...], run: Run, profiler: Profiler) -> JsonObject:
+def _solve(plan: Plan, dataset: Dataset, run: Run, profiler: Profiler) -> JsonObject:
     record, first = initialize.first_checkpoint(plan, dataset)
-    record = dataclasses.replace(record, adapted=adapted)
     inputs = build.inputs_of(record, first.weights, dataset, plan.devices, profiler.clock)
     with profiler.clock.phase("compute"):
-        drawn = folds.draw(dataset, plan.config.train.folds)
+        drawn = folds.draw(dataset, record.config.train.folds)
         weights = solve.solve(record, first.weights, dataset, inputs, drawn, plan.devices).weights
     profiler.clock.switch("evaluate")
     record = finish.store(run, record, weights, resume.split_rows(dataset))
@@ -161,13 +153,21 @@ def _solve(plan: Plan, dataset: Dataset, adapted: tuple[str, ...], run: Run, pro
     return summary.to_json()
 
 
-def _dataset(plan: Plan, run: Run) -> Dataset:
+def _resumed(plan: Plan, run: Run) -> Config:
+    resume.check_settings(run, plan.config, plan.init)
+    if kept := resume.kept_settings(run.record(), plan.config):
+        flags = ", ".join(f"{key} {value!s:.40}" for key, value in kept.items())
+        say(f"{run} keeps the settings that it began with ({flags}). To choose them anew, give another --workdir.")
+    return settings.override(plan.config, kept)
+
+
+def _dataset(plan: Plan, config: Config, run: Run) -> Dataset:
     inherited, begun = _inherited(plan), run.record() if run.exists() else None
     # Folds say for themselves which clips are held out, of those that were never trained on.
     earlier = [row for row in inherited if row.split == "train"]
-    earlier += plan.init.split() if plan.init and not plan.config.data.folds else []
+    earlier += plan.init.split() if plan.init and not config.data.folds else []
     sides, process = splits.sides_of(run.split() or earlier), (plan.devices.process, plan.devices.processes)
-    dataset = resume.as_stored(run, datasets.load(plan.config, plan.pairs, sides, process, begun, plan.choose))
+    dataset = resume.as_stored(run, datasets.load(config, plan.pairs, sides, process, begun, plan.choose))
     trained, rows = splits.sides_of(row for row in inherited if row.split == "train"), resume.split_rows(dataset)
     held = [row for row in rows if row.split != "train"]
     if seen := [row.name for row in held if trained.keys() & splits.ties(row.digest, row.groups)]:
@@ -176,18 +176,18 @@ def _dataset(plan: Plan, run: Run) -> Dataset:
             f"({some(seen)}). Their score will flatter."
         )
         dataset.warn(dataset.leaks[-1])
-    if trained and not held and (plan.config.data.val_share or plan.config.data.folds):
+    if trained and not held and (config.data.val_share or config.data.folds):
         dataset.warn(
             f"{plan.init} was trained on the clips that would be held out, or on others of the same file or group, so "
             "they are trained on here too, and there is no score. Add new recordings, or give --data.test_path."
         )
-    named = {name for name in given_decoding(plan.config) if not name.startswith("(")}
+    named = {name for name in config.task.decoding or () if not name.startswith("(")}
     if named - set(dataset.task.names):
         raise JaxtdError(
             f"task.decoding was chosen for {some(sorted(named))}, and the data has {some(dataset.task.names)}. To have "
             "it chosen again, give --task.decoding none --model.temperature 1."
         )
-    if plan.config.train.patience and not dataset.splits["val"]:
+    if config.train.patience and not dataset.splits["val"]:
         raise JaxtdError("train.patience needs validation clips. Raise data.val_share, or unset it.")
     return dataset
 
@@ -202,13 +202,13 @@ def _inherited(plan: Plan) -> list[SplitRow]:
 
 def _start(plan: Plan, dataset: Dataset, run: Run) -> tuple[Record, Checkpoint]:
     if not (run.exists() and checkpoints.steps(run.checkpoints)):
-        record, start = initialize.first_checkpoint(plan, dataset)
-        return dataclasses.replace(record, first_format=run.record().first_format) if run.exists() else record, start
+        return initialize.first_checkpoint(plan, dataset)
     if not run.split():
         raise JaxtdError(
             f"{run.path} holds an imported model. Train on from it with --init {run.path} and another --workdir."
         )
-    record, start = run.record().with_config(plan.config), checkpoints.load(run.checkpoints, training=True)
+    record = run.record().with_config(dataset.cache.transform.config)
+    start = checkpoints.load(run.checkpoints, training=True)
     network.check_weights(record, start.weights, run.path)
     # Without what the run's end added, so that validation goes on as in an unbroken run.
     return dataclasses.replace(record, learnt=dataset.learnt()), start

@@ -12,7 +12,6 @@ from PIL import Image
 from jaxtd import DataConfig, JaxtdError
 from jaxtd.annotations.formats import generated
 from jaxtd.annotations.read import read_clips
-from jaxtd.runs.record import RECORD_FORMAT
 from tests.making import FIXTURES, fading, load, write_video
 
 
@@ -133,13 +132,15 @@ def test_an_unprepared_tfds_name_gives_the_command(monkeypatch, tmp_path):
 
 def test_generated_classes_differ_only_in_order():
     for number in range(20):
-        clip = generated.draw(number, 3, (32, 32), RECORD_FORMAT)
+        clip = generated.draw(number, 3, (32, 32), DataConfig().generator)
         areas = (clip[..., 0] >= 150).sum((1, 2))
         assert (np.diff(areas) * (-1) ** number > 0).all()
 
 
 def test_no_single_generated_frame_gives_the_class_away():
-    areas = np.array([(generated.draw(n, 3, (32, 32), RECORD_FORMAT)[..., 0] >= 150).sum((1, 2)) for n in range(600)])
+    areas = np.array(
+        [(generated.draw(n, 3, (32, 32), DataConfig().generator)[..., 0] >= 150).sum((1, 2)) for n in range(600)]
+    )
     for frame in areas.T:  # the best threshold on the disc's size
         right = ((frame[:, None] > np.unique(frame)) == np.arange(600)[:, None] % 2).mean(0)
         assert np.abs(right - 0.5).max() < 0.22

@@ -1,3 +1,5 @@
+import ast
+
 import pytest
 
 import jaxtd
@@ -77,3 +79,26 @@ def test_the_hash_follows_what_makes_a_run():
 
     assert hashed() == hashed(**{"train.steps": 9, "data.workers": 1, "devices.count": 2, "data.cache": "off"})
     assert len({hashed(), hashed(**{"train.seed": 1}), hashed(**{"optim.lr": 1})}) == 3
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "value"),
+    [
+        ("task.decoding", '{"fall": [0.5, 3]}', {"fall": (0.5, 3)}),
+        (
+            "model.ensemble",
+            "train.seed=1;data.size=8x16 'model.weights=my weights;2.h5'",
+            ({"train.seed": 1}, {"data.size": (8, 16), "model.weights": "my weights;2.h5"}),
+        ),
+    ],
+)
+def test_structured_text_becomes_values_that_a_config_file_can_hold(key, text, value):
+    found = settings.flatten(load_config("vgg_gru", {key: text}))[key]
+    assert found == value
+    assert settings.convert(key, ast.literal_eval(repr(found))) == value
+
+
+@pytest.mark.parametrize("text", ["fall", "[0.5]", '{"fall": 3}', '{"fall": ["high"]}'])
+def test_a_decoding_of_another_form_is_refused(text):
+    with pytest.raises(JaxtdError, match=r"task\.decoding .* must be JSON"):
+        load_config("vgg_gru", {"task.decoding": text})

@@ -101,6 +101,7 @@ def test_what_acts_only_in_training_is_named(capsys):
 
 def test_dense_layers_stored_as_pairs_open():
     stored = json.loads(json.dumps(Record(jaxtd.Config(), ("a", "b")).to_json()))
+    stored["format"] = 1
     stored["layout"] = {"groups": [[4]], "before_cell": [[6, "tanh"]], "after_cell": [], "cell_options": []}
     assert Record.from_json(stored).layout.before_cell == (Dense(6), Activation("tanh"))
 

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 
-from jaxtd.annotations.table import SPLITS, Annotation, Annotations, Problem
+from jaxtd.annotations.table import SPLITS, Annotation, Annotations, Missing, Problem
 from jaxtd.annotations.tables import cells, names
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media import files
@@ -89,7 +89,7 @@ def _subfolders(folder: str, annotations: Annotations, skipped: Skipped) -> list
     entries = sorted(files.visible(folder), key=lambda entry: entry.name)
     for path in (entry.path for entry in entries if not entry.is_dir()):
         if not os.path.exists(path):
-            annotations.problems.append(Problem(path, "missing: a link to nothing"))
+            annotations.problems.append(Missing(path, "missing: a link to nothing"))
         elif (kind := kind_of_entry(path)) == "clip":
             annotations.problems.append(Problem(path, "it lies in no class folder, so it has no label"))
         elif kind == "dicom":

@@ -12,10 +12,10 @@ CLASSES = ("grows", "shrinks")
 TRAINING, VALIDATION = 1024, 256
 
 
-def read(data: DataConfig, first_format: int) -> Annotations:
+def read(data: DataConfig) -> Annotations:
     clips = [
         Annotation.of_class(
-            Array(f"generated#{number}", functools.partial(draw, number, data.frames, data.shape, first_format)),
+            Array(f"generated#{number}", functools.partial(draw, number, data.frames, data.shape, data.generator)),
             CLASSES[number % 2],
             "train" if number < TRAINING or data.val_path else "val",
         )
@@ -24,11 +24,11 @@ def read(data: DataConfig, first_format: int) -> Annotations:
     return Annotations(clips)
 
 
-def draw(number: int, frames: int, shape: tuple[int, int], first_format: int) -> np.ndarray:
+def draw(number: int, frames: int, shape: tuple[int, int], version: int) -> np.ndarray:
     rng = np.random.RandomState(number)
     y, x = np.ogrid[0 : 1 : shape[0] * 1j, 0 : 1 : shape[1] * 1j]  # type: ignore[misc]
     distance = np.hypot(y - rng.uniform(0.35, 0.65), x - rng.uniform(0.35, 0.65))
-    if first_format == 1:  # such a run resumes on the clips that it began with
+    if version == 1:
         radii = np.linspace(rng.uniform(0.06, 0.16), rng.uniform(0.26, 0.4), frames)
     else:  # the sizes of first and last frames overlap, so it takes the change to tell the class
         radii = rng.uniform(0.04, 0.38) + np.linspace(0, 0.12, frames)

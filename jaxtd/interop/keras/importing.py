@@ -136,7 +136,15 @@ def _read(request: Request, file: KerasFile) -> Imported:
             f"The file does not say how many frames it takes. Unless {config.data.frames}, give --data.frames."
         )
     preprocessing, versions = _preprocessing(request, converted), {"jaxtd": __version__}
-    record = Record(config, names, preprocessing, converted.layout, versions=versions, command=tuple(sys.argv))
+    record = Record(
+        config,
+        names,
+        preprocessing,
+        converted.layout,
+        given=settings.stated(config),
+        versions=versions,
+        command=tuple(sys.argv),
+    )
     _check(record, converted.weights)
     return Imported(record, converted.weights, warnings)
 

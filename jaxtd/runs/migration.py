@@ -1,0 +1,57 @@
+"""From a config.json of format 1 or 2 to format 3. No other code knows that there were earlier formats."""
+
+from jaxtd.config import settings
+from jaxtd.runs.fileio import Json, JsonObject
+
+# How runs of format 1 behaved, where today's default is another.
+_DEFAULTS_OF_FORMAT_1: dict[str, object] = {
+    "data.flip": True,
+    "data.resize": "crop",
+    "data.cover": False,
+    "data.min_fps": 0.0,
+    "data.square_pixels": False,
+    "train.restore_best": False,
+}
+# What the presets of format 1 set, and today's do not.
+_PRESETS_OF_FORMAT_1: dict[str, tuple[object, ...]] = {
+    "data.max_frames": (32,),
+    "data.zoom": (0.15, 0.8),
+    "data.shift": (0.12, 0.2),
+    "data.speed": (0.2, 0.3),
+    "data.brightness": (0.3,),
+    "data.contrast": (0.4,),
+    "model.features": ("average",),
+    "model.differences": ("none", "features"),
+    "model.standardise": (False,),
+}
+
+
+def migrated(stored: JsonObject) -> JsonObject:
+    """Those formats do not say what the user gave, so that is whatever jaxtd cannot have chosen."""
+    if stored["format"] > 2:
+        return stored
+    values = settings.flat(stored["config"])
+    not_given = {"data.range", *stored.get("adapted", ())}
+    if stored["format"] == 1:
+        values = _DEFAULTS_OF_FORMAT_1 | values
+    if stored.get("first_format", 1) == 1:  # A run that was resumed has been written again in format 2.
+        not_given |= {key for key, value in values.items() if (key, value) in _DEFAULTS_OF_FORMAT_1.items()}
+        not_given |= {key for key, value in values.items() if value in _PRESETS_OF_FORMAT_1.get(key, ())}
+        if not values.get("data.path"):
+            values["data.generator"] = 1
+            not_given.add("data.generator")
+    if (stored.get("timing", {}).get("window") or 0) >= 2 * values["data.frames"]:
+        not_given.add("model.readout")
+    layout = dict(stored["layout"])
+    for part in ("before_cell", "after_cell"):
+        layout[part] = [layer for each in layout.get(part, ()) for layer in _layers(each)]
+    given = {key: value for key, value in values.items() if key in settings.PLANNED and key not in not_given}
+    return stored | {"config": settings.nested(values), "given": given, "layout": layout}
+
+
+def _layers(stored: Json) -> list[JsonObject]:
+    """Format 1 has a dense layer as its units and its activation."""
+    if isinstance(stored, dict):
+        return [stored]
+    units, activation = stored
+    return [{"kind": "Dense", "units": units}, {"kind": "Activation", "name": activation}]
