@@ -97,7 +97,7 @@ def _for_clips(
     from jaxtd.inference import batches
     from jaxtd.inference.recording import Recording
 
-    def answers(media: "Media", result: "batches.Result | BadClip") -> Iterator["Answer"]:
+    def answers(media: "Media", result: "batches.ClipAnswer | BadClip") -> Iterator["Answer"]:
         if isinstance(result, BadClip):
             raise result
         one = network.task.prediction(result.values)

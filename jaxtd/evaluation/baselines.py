@@ -1,6 +1,5 @@
 """What held-out clips score without a model, and whether look-alikes give them away."""
 
-import dataclasses
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -99,9 +98,8 @@ def over_folds(task: Task, dataset: Dataset, folds: Folds) -> Baselines:
     found = []
     for fold in range(folds.count):
         parts = {"train": folds.without(fold, training), "val": folds.within(fold, training), "test": []}
-        found.append(dataclasses.astuple(BaselineScorer(task, parts, dataset.cache).baselines("val")))
-    known = np.ma.masked_invalid(np.array(found, float))
-    return Baselines(*np.ma.average(known, 0, np.bincount(folds.fold_of)).tolist())
+        found.append(BaselineScorer(task, parts, dataset.cache).baselines("val"))
+    return Baselines.mean(found, np.bincount(folds.fold_of).tolist())
 
 
 def gain_over_baseline(score: float | None, baseline: float) -> float:

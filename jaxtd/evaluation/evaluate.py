@@ -35,6 +35,15 @@ from jaxtd.runtime.terminal import say, warn
 from jaxtd.tasks.results import Scores
 from jaxtd.tasks.task import Task
 
+_ONLY_FOR_SPEED = (
+    "data.cache",
+    "data.workers",
+    "train.batch_size",
+    "devices.count",
+    "devices.visible",
+    "devices.memory",
+)
+
 
 class Outcome(NamedTuple):
     task: Task
@@ -88,6 +97,7 @@ def evaluate_with(
     run = Run(path)
     stored = run.trusted_record(trust_code)
     if data is None and run.has_answers(OUT_OF_FOLD) and not _held_out_rows(run.split()):
+        _check_nothing_is_predicted(run, stored, overrides, checkpoint, views)
         return _out_of_fold(run, stored)
     config = stored.for_settings(settings.override(_for_this_machine(stored.config, data), overrides))
     devices = Devices(startup.start(config.devices))
@@ -126,10 +136,26 @@ def evaluate_with(
     return Outcome(task, found, found.scores(task), int(seen.sum()), unseen)
 
 
+def _check_nothing_is_predicted(
+    run: Run, record: Record, overrides: Mapping[str, object], checkpoint: str | None, views: int
+) -> None:
+    """Stored predictions cannot follow a flag that would change them, or their labels."""
+    own = settings.flatten(record.config)
+    given = settings.flatten(settings.override(record.config, overrides))
+    flags = [f"--{key}" for key in overrides if given[key] != own[key] and key not in _ONLY_FOR_SPEED]
+    flags += ["--views"] if views > 1 else []
+    flags += ["--checkpoint"] if checkpoint not in (None, run.reported_checkpoint()) else []
+    if flags:
+        raise JaxtdError(
+            f"{some(flags)} cannot be used here. The model of {run} learnt from all its clips, so their scores come "
+            "from the stored predictions of its folds. Drop that, or give other clips to score with --data.path."
+        )
+
+
 def _out_of_fold(run: Run, record: Record) -> Outcome:
     say("The model learnt from all its clips. These are their scores in cross-validation, by models that had not.")
     found, task = Predictions.from_arrays(run.answers(OUT_OF_FOLD)), tasks.of(record)
-    task = found.cross_fitted(task) if task.decoder else task
+    task = found.cross_fitted(task)
     return Outcome(task, found, found.scores(task), 0, None)
 
 

@@ -3,7 +3,7 @@
 With the few, uneven groups of video data, a percentile bootstrap is too narrow, and around a perfect score it is empty.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,12 @@ class Jackknife(NamedTuple):
 
     score: float
     without: np.ndarray  # the score without each group
+
+    @classmethod
+    def mean(cls, each: Sequence["Jackknife"]) -> "Jackknife":
+        """For the same clips."""
+        scores, without = zip(*each)
+        return cls(float(np.mean(scores)), np.mean(without, 0))
 
     def minus(self, other: "Jackknife") -> "Jackknife":
         """For the same clips."""

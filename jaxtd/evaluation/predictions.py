@@ -64,6 +64,14 @@ class Predictions:
         unmeasured = None if self.unmeasured is None else self.unmeasured[own]
         return Predictions(self.predicted[own], self.targets[own], clips, self.groups[places], unmeasured)
 
+    def shares_groups(self, other: "Predictions") -> bool:
+        """Whether the two are of the same clips, in the same groups."""
+        same_clips = [clip.path for clip in self.clips] == [clip.path for clip in other.clips]
+        return same_clips and np.array_equal(self.groups, other.groups)
+
+    def shares_rows(self, other: "Predictions") -> bool:
+        return self.shares_groups(other) and np.array_equal(self.targets, other.targets, equal_nan=True)
+
     def scores(self, task: Task) -> Scores:
         return task.score(self.answers, self.targets, self.clips)
 
@@ -103,7 +111,7 @@ class Predictions:
 
     def cross_fitted(self, task: Task) -> Task:
         """For scoring the clips that `task` was tuned on: each gets what the other groups alone would choose."""
-        if not task.decoder:
+        if not task.decoder or task.config.task.decoding:  # The user's own decoding was not tuned here.
             return task
         tuner = self._tuner(task.decoder)
         folds = intervals.units(self.groups) % TUNING_FOLDS

@@ -18,7 +18,7 @@ from jaxtd.media.timeline import Media
 from jaxtd.runs.record import Record
 
 
-class Result(NamedTuple):
+class ClipAnswer(NamedTuple):
     frames: np.ndarray  # that the model saw
     positions: np.ndarray  # of those
     values: np.ndarray  # the activated outputs, or the embedding. The former are NaN if nothing was measured
@@ -37,15 +37,15 @@ class Window(NamedTuple):
         frames = recording.clip(positions, faults)
         return cls(frames, positions, None if embed else recording.verdict(faults))
 
-    def result(self, values: np.ndarray) -> Result:
+    def result(self, values: np.ndarray) -> ClipAnswer:
         told = values if self.verdict is None else measured.answers(values[None], self.verdict)[0]
-        return Result(self.frames, self.positions, told)
+        return ClipAnswer(self.frames, self.positions, told)
 
 
 Decoded = Window | tuple[Recording, list[np.ndarray]] | BadClip
 
 
-def results(network: Network, clips: Sequence[Media], embed: bool = False) -> Iterator[Result | BadClip]:
+def results(network: Network, clips: Sequence[Media], embed: bool = False) -> Iterator[ClipAnswer | BadClip]:
     """In order."""
     record, devices = network.record, len(network.devices.local)
     size = batch_size(record, len(clips), devices)
@@ -64,7 +64,7 @@ def results(network: Network, clips: Sequence[Media], embed: bool = False) -> It
                 mask[row, : len(one.frames)] = True
         return network.send(frames, mask, embed)
 
-    def arrived(batch: list[Decoded], outputs: jax.Array) -> Iterator[Result | BadClip]:
+    def arrived(batch: list[Decoded], outputs: jax.Array) -> Iterator[ClipAnswer | BadClip]:
         for one, row in zip(batch, np.asarray(outputs).reshape(size, -1)):  # sync
             match one:
                 case Window():
@@ -77,7 +77,7 @@ def results(network: Network, clips: Sequence[Media], embed: bool = False) -> It
                 case BadClip():
                     yield one
 
-    earlier: Iterator[Result | BadClip] = iter(())
+    earlier: Iterator[ClipAnswer | BadClip] = iter(())
     with closing(in_parallel(decode, clips)) as decoded:
         while batch := list(itertools.islice(decoded, size)):
             sent = arrived(batch, send(batch))  # the devices go on with this one while the one before is read
@@ -92,7 +92,7 @@ def batch_size(record: Record, windows: int, devices: int) -> int:
     return each // timing.parts(record.config, record.timing, each) * devices
 
 
-def of_recording(network: Network, recording: Recording, embed: bool = False) -> Result:
+def of_recording(network: Network, recording: Recording, embed: bool = False) -> ClipAnswer:
     sampled = recording.sampled()
     if sampled[1:]:
         return _of_windows(network, recording, sampled, embed)
@@ -101,7 +101,7 @@ def of_recording(network: Network, recording: Recording, embed: bool = False) ->
     return window.result(outputs if embed else network.activate(outputs))
 
 
-def _of_windows(network: Network, recording: Recording, sampled: list[np.ndarray], embed: bool) -> Result:
+def _of_windows(network: Network, recording: Recording, sampled: list[np.ndarray], embed: bool) -> ClipAnswer:
     """Only a few frames are held. Those in the result are of the window that speaks most for the answer."""
     length = len(sampled[0])
     # Windows overlap where they do not divide the clip. Each frame is decoded and encoded once all the same.

@@ -1,7 +1,10 @@
 """The verdict on learning, as the summary stores it, and in words."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field
+
+import numpy as np
 
 from jaxtd.annotations.metrics import Interval
 from jaxtd.errors import counted
@@ -22,6 +25,12 @@ class Finding:
 class Baselines:
     majority: float | None = None  # the score of always giving the training set's commonest class, or its mean
     thumbnail: float | None = None  # of giving the label of the training clip that looks most alike
+
+    @classmethod
+    def mean(cls, each: Sequence["Baselines"], clips: Sequence[int]) -> "Baselines":
+        """Of folds, which count by their clips."""
+        scores = np.ma.masked_invalid(np.array([astuple(one) for one in each], float))
+        return cls(*np.ma.average(scores, 0, np.array(clips)).tolist())
 
 
 @dataclass(frozen=True)

@@ -63,5 +63,10 @@ def cross_fitted(task: Task, each: Sequence[Predicted], like: Predictions, fold_
     return like.with_predicted(predicted)
 
 
+def evenly(each: Sequence[Predictions]) -> Predictions:
+    """The plain mean of predictions for the same rows."""
+    return each[0].with_predicted(_mean(np.full(len(each), 1 / len(each)), [found.predicted for found in each]))
+
+
 def _mean(shares: np.ndarray, each: Sequence[Predicted]) -> Predicted:
     return np.sum([np.float32(share) * predicted for share, predicted in zip(shares, each) if share], 0)

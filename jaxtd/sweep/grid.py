@@ -22,7 +22,7 @@ MOST_RUNS = 10_000
 _NOT_VARIED = {"train.seed": "--seeds N", "data.fold": "--data.folds K", "data.folds": "one --data.folds"}
 
 
-class Trial(NamedTuple):
+class GridPoint(NamedTuple):
     recipe: str
     config: Config
     run: Run
@@ -49,7 +49,7 @@ def recipes(configs: Sequence[str], varied: Sequence[str], overrides: Mapping[st
     return found
 
 
-def trials(by_name: Mapping[str, Config], seeds: int, folder: SweepFolder) -> list[Trial]:
+def trials(by_name: Mapping[str, Config], seeds: int, folder: SweepFolder) -> list[GridPoint]:
     """Seed by seed and fold by fold, so that runs that start together seldom need the same features."""
     if seeds < 1:
         raise JaxtdError(f"--seeds is {seeds}, but must be 1 or more.")
@@ -59,11 +59,11 @@ def trials(by_name: Mapping[str, Config], seeds: int, folder: SweepFolder) -> li
     for seed, (name, config) in itertools.product(range(seeds), by_name.items()):
         for fold in _folds(config):
             own = settings.override(config, {"train.seed": config.train.seed + seed, "data.fold": fold or 0})
-            found.append(((seed, fold or 0), Trial(name, own, folder.run(name, own.train.seed, fold))))
+            found.append(((seed, fold or 0), GridPoint(name, own, folder.run(name, own.train.seed, fold))))
     return [trial for _, trial in sorted(found, key=lambda pair: pair[0])]
 
 
-def part_of(every: Sequence[Trial], part: str) -> Sequence[Trial]:
+def part_of(every: Sequence[GridPoint], part: str) -> Sequence[GridPoint]:
     index, _, count = part.partition("/")
     if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
         raise JaxtdError(f"--part is {part!r}, but must be I/N, with I from 0 to N - 1, as in 0/8.")

@@ -1,5 +1,6 @@
 """A sweep's best result as one run, so that the sweep's folder predicts, streams and exports."""
 
+import dataclasses
 import shutil
 
 from jaxtd.config import ensembles, settings
@@ -8,8 +9,9 @@ from jaxtd.runs.directory import Run, SplitRow
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.runtime import startup
 from jaxtd.runtime.terminal import say, warn
+from jaxtd.selection import blending
 from jaxtd.sweep import MEAN
-from jaxtd.sweep.pooling import FinishedRun, Result
+from jaxtd.sweep.pooling import Pooled
 from jaxtd.sweep.ranking import Ranking
 
 MOST_RUNS = 16  # in one model, since each makes predicting slower
@@ -33,27 +35,29 @@ def write(ranking: Ranking, folder: SweepFolder) -> None:
         say(f"For eval, predict and export, the folder stands for {best.name}, from {counted(len(runs), 'run')}.")
 
 
-def _usable(result: Result) -> list[FinishedRun]:
-    first = result.runs[0].task
-    same = [
-        e for e in result.runs if e.task.names == first.names and ensembles.fit_together(first.config, e.task.config)
-    ]
-    return same[:MOST_RUNS]
+def _usable(result: Pooled) -> list[Run]:
+    first = result.runs[0].record()
+    records = {run: run.record() for run in result.runs}
+    return [
+        run
+        for run, record in records.items()
+        if record.classes == first.classes and ensembles.fit_together(first.config, record.config)
+    ][:MOST_RUNS]
 
 
-def _store(result: Result, runs: list[FinishedRun], model: Run) -> None:
+def _store(result: Pooled, runs: list[Run], model: Run) -> None:
     startup.start_on_cpu()
     from jaxtd.training import ensemble, finish
 
-    record, weights = ensemble.joined([ensemble.Trained.of(finished.run) for finished in runs])
+    record, weights = ensemble.joined([ensemble.Trained.of(run) for run in runs])
     record = record.with_config(settings.override(record.config, {"data.folds": None, "data.fold": 0}))
-    found = result.repeats[0].found
-    has_folds = runs[0].task.config.data.folds and len(found.clips) > len(runs[0].found.clips)
-    if has_folds:
-        record = finish.tuned(record, found)
+    found = blending.evenly([each for each in result.found.values() if each.shares_rows(result.first)])
+    has_folds = result.is_over_folds
+    if result.chooses_decoding:
+        record = dataclasses.replace(finish.tuned(record, found), tuned_on=None if has_folds else record.tuned_on)
     # A clip that any of the runs trained on is no new clip for their mean.
     rows: dict[tuple[str, str], SplitRow] = {}
-    for row in (row for finished in runs for row in finished.run.split()):
+    for row in (row for run in runs for row in run.split()):
         rows[row.name, row.label] = min(
             rows.get((row.name, row.label), row), row, key=lambda r: _EARLIEST.index(r.split)
         )

@@ -1,159 +1,131 @@
-"""A recipe's score from its runs: pooled over the folds, each clip once, and then averaged over the seeds."""
+"""A recipe's predictions from its runs: pooled over the folds, each clip once, for each seed."""
 
 import csv
-import dataclasses
 import functools
 import io
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from jaxtd import tasks
-from jaxtd.errors import JaxtdError
+from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.evaluation.intervals import Jackknife
 from jaxtd.evaluation.predictions import Predictions, pooled
 from jaxtd.reports.learning import Baselines, Estimate, Learning
 from jaxtd.reports.summary import Summary
 from jaxtd.runs.directory import Run
-from jaxtd.tasks.results import Scores
+from jaxtd.selection import blending
 from jaxtd.tasks.task import Task
 
 
-class FinishedRun(NamedTuple):
-    """A finished run."""
-
-    run: Run
-    task: Task
-    found: Predictions
-    learning: Learning
-    warnings: list[str]
-
-    @classmethod
-    def of(cls, run: Run) -> "FinishedRun | None":
-        if not (summary := Summary.of(run)):
-            return None
-        if not (summary.learning and summary.learning.scores):
-            raise JaxtdError("no clips were held out to score it on. Give --data.folds, or raise --data.val_share.")
-        found = Predictions.from_arrays(run.answers())
-        task = tasks.of(record := run.record())
-        if record.tuned_on == "val" and "test" not in summary.learning.scores:
-            task = found.cross_fitted(task)
-        return cls(run, task, found, summary.learning, summary.warnings)
-
-    @property
-    def split(self) -> str:
-        """The one that `found` are for."""
-        return list(self.learning.scores)[-1]
+def learning_of(run: Run) -> Learning:
+    """Of a finished run. Its stored predictions are for the last of its scores."""
+    summary = Summary.of(run)
+    if not (summary and summary.learning and summary.learning.scores):
+        raise JaxtdError("no clips were held out to score it on. Give --data.folds, or raise --data.val_share.")
+    return summary.learning
 
 
-class SeedPredictions(NamedTuple):
-    """One seed's prediction for every clip."""
-
-    seed: int
-    found: Predictions
-    decided: np.ndarray  # events as 0 and 1, so that folds with thresholds of their own can be pooled
-    folds: dict[str, int | None]  # by path
-
-    @classmethod
-    def of(cls, folds: Sequence[FinishedRun]) -> "SeedPredictions":
-        decided = [e.found.with_predicted(_decided(e.task, e.found)) for e in folds]
-        held = ((path, finished.task.config.data) for finished in folds for path, _, _ in finished.found.clips)
-        fold_of = {path: data.fold if data.folds else None for path, data in held}
-        found = pooled([finished.found for finished in folds])
-        return cls(folds[0].task.config.train.seed, found, pooled(decided).predicted, fold_of)
+def check_folds(folds: Sequence[Run]) -> None:
+    """Runs that were made at different times may have divided the clips in different ways."""
+    splits = [run.split() for run in folds]
+    tested = Counter(name for rows in splits for name in {row.name for row in rows if row.split == "test"})
+    # Validation clips that the data names are never tested.
+    every = {row.name for rows in splits for row in rows if row.split != "val"}
+    if folds[1:] and (wrong := sorted(name for name in every if tested[name] != 1)):
+        raise JaxtdError(
+            f"its folds do not divide the clips alike, so {counted(len(wrong), 'clip')} would be scored twice or "
+            f"never ({some(wrong)}). The data or jaxtd has changed between them. Delete {some(list(map(str, folds)))}."
+        )
 
 
 @dataclass(frozen=True)
-class Result:
+class Pooled:
     name: str
-    runs: list[FinishedRun]
-    repeats: list[SeedPredictions]
+    folds: Mapping[int, Sequence[Run]]  # by seed
+    found: Mapping[int, Predictions]  # by seed
 
     @classmethod
-    def of(cls, name: str, seeds: Sequence[Sequence[FinishedRun]]) -> "Result":
-        return cls(
-            name, [finished for folds in seeds for finished in folds], [SeedPredictions.of(folds) for folds in seeds]
-        )
+    def of(cls, name: str, folds: Mapping[int, Sequence[Run]]) -> "Pooled":
+        found = {seed: pooled([Predictions.from_arrays(run.answers()) for run in own]) for seed, own in folds.items()}
+        return cls(name, folds, found)
 
     @classmethod
-    def mean(cls, name: str, results: Sequence["Result"]) -> "Result":
-        """Of the predictions, seed by seed."""
-        seeds = set.intersection(*({each.seed for each in result.repeats} for result in results))
-        # Recipes that were given different seeds pair up in order.
-        shared = [[each for each in result.repeats if each.seed in seeds] or result.repeats for result in results]
-        repeats = [
-            same[0]._replace(
-                found=same[0].found.with_predicted(np.mean([each.found.predicted for each in same], 0)),
-                decided=np.mean([each.decided for each in same], 0),
-            )
-            for same in zip(*shared)
-        ]
-        return cls(name, [finished for result in results for finished in result.runs], repeats)
+    def mean(cls, name: str, recipes: Sequence["Pooled"]) -> "Pooled":
+        """Of the predictions, seed by seed. Recipes that were given different seeds pair up in order."""
+        shared = set.intersection(*(set(recipe.found) for recipe in recipes))
+        folds = {}
+        found = {}
+        for seeds in zip(*(sorted(shared) or recipe.found for recipe in recipes)):
+            folds[seeds[0]] = [run for recipe, seed in zip(recipes, seeds) for run in recipe.folds[seed]]
+            found[seeds[0]] = blending.evenly([recipe.found[seed] for recipe, seed in zip(recipes, seeds)])
+        return cls(name, folds, found)
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for own in self.folds.values() for run in own]
+
+    @property
+    def first(self) -> Predictions:
+        return next(iter(self.found.values()))
 
     @functools.cached_property
+    def is_over_folds(self) -> bool:
+        return len({run.record().config.data.fold for run in self.runs}) > 1
+
+    @functools.cached_property
+    def chooses_decoding(self) -> bool:
+        """Whether the model that is made of these runs gets its thresholds from these predictions."""
+        run = self.runs[0]
+        return self.is_over_folds or run.record().tuned_on == list(learning_of(run).scores)[-1]
+
+    @functools.cached_property
+    def tasks(self) -> list[Task]:
+        """For each seed, with the decoding that a model made of its runs would have."""
+        own = [tasks.of(runs[0].record()) for runs in self.folds.values()]
+        if self.chooses_decoding:
+            return [found.cross_fitted(task) for found, task in zip(self.found.values(), own)]
+        return own
+
+    @property
     def task(self) -> Task:
-        return dataclasses.replace(self.runs[0].task, learnt={}, learnt_without={})
+        return self.tasks[0]
 
     @functools.cached_property
     def by_seed(self) -> list[Jackknife]:
-        return [each.found.with_predicted(each.decided).jackknife(self.task) for each in self.repeats]
+        return [found.jackknife(task) for found, task in zip(self.found.values(), self.tasks)]
 
     @property
     def jackknife(self) -> Jackknife:
-        return _mean(self.by_seed)
+        mean = Jackknife.mean(self.by_seed)
+        return mean.over_folds() if self.is_over_folds else mean
 
     @functools.cached_property
     def by_clip(self) -> Jackknife:
-        return _mean([each.found.with_predicted(each.decided).jackknife_by_clip(self.task) for each in self.repeats])
-
-    @property
-    def baselines(self) -> Baselines:
-        held = [finished.learning.scores[finished.split] for finished in self.runs]
-        each = np.array([dataclasses.astuple(one.baselines) for one in held], float)
-        return Baselines(*np.ma.average(np.ma.masked_invalid(each), 0, [one.count for one in held]).tolist())
+        return Jackknife.mean([found.jackknife_by_clip(task) for found, task in zip(self.found.values(), self.tasks)])
 
     @functools.cached_property
     def estimate(self) -> Estimate:
-        return self.repeats[0].found.estimate(self.task, self.baselines, self.jackknife)
+        held = [list(learning_of(run).scores.values())[-1] for run in self.runs]
+        baselines = Baselines.mean([each.baselines for each in held], [each.count for each in held])
+        return self.first.estimate(self.task, baselines, self.jackknife)
 
-    @functools.cached_property
-    def scores(self) -> Scores:
-        """The task's own, for the first seed."""
-        return self.repeats[0].found.scores(self.task)
+    def rank(self) -> tuple[float, float]:
+        """The lowest is the best. Between equal scores, the loss decides, as it does in a search."""
+        losses = [blending.best(self.task, [found.predicted], found.targets).loss for found in self.found.values()]
+        return -float(np.nan_to_num(self.jackknife.score, nan=-np.inf)), float(np.mean(losses))
 
-    def shares_groups(self, other: "Result") -> bool:
-        """Whether the two scores are of the same clips, in the same groups."""
-        one, two = (result.repeats[0].found for result in (self, other))
-        return [clip.path for clip in one.clips] == [clip.path for clip in two.clips] and bool(
-            (one.groups == two.groups).all()
-        )
+    def shares_rows(self, other: "Pooled") -> bool:
+        return self.task.names == other.task.names and self.first.shares_rows(other.first)
 
-    def shares_rows(self, other: "Result") -> bool:
-        """Whether their predictions are also of the same frames and names."""
-        one, two = (result.repeats[0].found for result in (self, other))
-        same = self.shares_groups(other) and self.task.names == other.task.names
-        return same and np.array_equal(one.targets, two.targets, equal_nan=True)
-
-    def predictions(self) -> Iterator[dict[object, object]]:
-        for seed, found, _, folds in self.repeats:
-            header, *rows = csv.reader(io.StringIO(found.to_csv(self.task)))
-            header = [f"true({name})" if name in ("recipe", "seed", "fold") else name for name in header]
-            lengths = [len(c.original.targets) if c.original else n for c, n in zip(found.clips, found.lengths)]
-            paths = np.repeat([one.path for one in found.clips], lengths).tolist()
-            for path, row in zip(paths, rows):
-                yield {"recipe": self.name, "seed": seed, "fold": folds[path], **dict(zip(header, row))}
-
-
-def _decided(task: Task, found: Predictions) -> np.ndarray:
-    if not task.decoder:
-        return found.predicted
-    present = task.decoder.present(found.answers, found.clips)
-    present[:, : task.labels.start] = ~present.any(1, keepdims=True)
-    return present.astype(np.float32)
-
-
-def _mean(seeds: Sequence[Jackknife]) -> Jackknife:
-    scores, without = zip(*seeds)
-    return Jackknife(float(np.mean(scores)), np.mean(without, 0))
+    def predictions(self) -> Iterator[dict[str, object]]:
+        for seed, found in self.found.items():
+            fold_of: dict[str, int] = {}
+            for run in self.folds[seed] if self.runs[0].record().config.data.folds else ():
+                fold_of |= dict.fromkeys(run.answers()["paths"].tolist(), run.record().config.data.fold)
+            rows = csv.reader(io.StringIO(found.to_csv(self.task)))
+            header = [f"true({name})" if name in ("recipe", "seed", "fold") else name for name in next(rows)]
+            for row in rows:
+                yield {"recipe": self.name, "seed": seed, "fold": fold_of.get(row[0]), **dict(zip(header, row))}

@@ -3,37 +3,37 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
-import numpy as np
-
 from jaxtd.annotations.metrics import Interval
 from jaxtd.errors import counted, some
 from jaxtd.reports.learning import SPLITS, interval_in_words
+from jaxtd.reports.summary import Summary
+from jaxtd.runs.directory import Run
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.runtime.terminal import shown
 from jaxtd.sweep import MEAN
-from jaxtd.sweep.pooling import FinishedRun, Result
+from jaxtd.sweep.pooling import Pooled, learning_of
 
 
-def rank(recipes: Mapping[str, Sequence[Sequence[FinishedRun]]]) -> list[Result]:
+def rank(recipes: Mapping[str, Mapping[int, Sequence[Run]]]) -> list[Pooled]:
     """`recipes` hold, for each seed, the runs of all its folds."""
-    results = [Result.of(name, seeds) for name, seeds in recipes.items()]
+    results = [Pooled.of(name, seeds) for name, seeds in recipes.items()]
     if len(results) > 1 and all(results[0].shares_rows(other) for other in results[1:]):
-        results.append(Result.mean(MEAN, results))
-    return sorted(results, key=lambda result: -np.nan_to_num(result.jackknife.score, nan=-np.inf))
+        results.append(Pooled.mean(MEAN, results))
+    return sorted(results, key=Pooled.rank)
 
 
 @dataclass(frozen=True)
 class Ranking:
-    results: list[Result]
+    results: list[Pooled]
     failed: dict[str, str]  # runs, with their reasons
     unfinished: list[str]  # runs that are other parts' to do
 
     @property
-    def recipes(self) -> list[Result]:
+    def recipes(self) -> list[Pooled]:
         return [result for result in self.results if result.name != MEAN]
 
-    def behind(self, result: Result) -> Interval | None:
+    def behind(self, result: Pooled) -> Interval | None:
         """By how much the best leads it."""
         return None if result is self.results[0] else lead(self.results[0], result)
 
@@ -41,7 +41,7 @@ class Ranking:
         if not self.results:
             return ["No recipe has finished all its folds."]
         best, recipes = self.results[0], self.recipes
-        splits = " and ".join(sorted({SPLITS[finished.split] for finished in best.runs}))
+        splits = " and ".join(sorted({SPLITS[list(learning_of(run).scores)[-1]] for run in best.runs}))
         lines = [f"On {best.estimate.clips_in_words()} ({splits}); {best.estimate.baselines_in_words(best.task)}."]
         lines += dict.fromkeys(_lead_in_words(*each[:2]) for each in (self.results, recipes) if len(each) > 1)
         if len(recipes) > 1:
@@ -55,14 +55,15 @@ class Ranking:
 
     def warnings(self) -> list[str]:
         """The runs' own, once each, and their leaks."""
-        runs = [finished for result in self.recipes for finished in result.runs]
-        found = list(dict.fromkeys(warning for finished in runs for warning in finished.warnings))
-        leaks = {str(e.run): f.text for e in runs for f in e.learning.findings if f.kind == "leak"}
+        runs = [run for result in self.recipes for run in result.runs]
+        summaries = filter(None, map(Summary.of, runs))
+        found = list(dict.fromkeys(warning for summary in summaries for warning in summary.warnings))
+        leaks = {str(run): each.text for run in runs for each in learning_of(run).findings if each.kind == "leak"}
         for run, text in list(leaks.items())[:1]:
             found.insert(0, f"leak, in {len(leaks)} of {counted(len(runs), 'run')}, such as {run}: {text}")
         return found
 
-    def predictions(self) -> Iterator[list[object]]:
+    def predictions(self) -> Iterator[Sequence[object]]:
         firsts = (next(result.predictions()) for result in self.results)
         header = list(dict.fromkeys(key for row in firsts for key in row))
         yield header
@@ -76,7 +77,7 @@ class Ranking:
                 **asdict(result.estimate),
                 "behind": self.behind(result),
                 "seeds": [each.score for each in result.by_seed],
-                "runs": [str(finished.run.path) for finished in result.runs],
+                "runs": [str(run.path) for run in result.runs],
             }
             for result in self.results
         ]
@@ -112,18 +113,19 @@ class Ranking:
         return "\n".join([*lines, f"report: {folder.report}"])
 
 
-def lead(one: Result, other: Result) -> Interval | None:
+def lead(one: Pooled, other: Pooled) -> Interval | None:
     """Paired: a group that is hard for both adds no noise to their difference.
 
     Groups can agree by chance where only a few clips differ, so the interval also holds the exact one over clips.
     """
-    if not one.shares_groups(other):
+    if not one.first.shares_groups(other.first):
         return None
-    groups, clips = one.jackknife.minus(other.jackknife).interval(), one.by_clip.minus(other.by_clip).exact_interval()
+    groups = one.jackknife.minus(other.jackknife).interval()
+    clips = one.by_clip.minus(other.by_clip).exact_interval()
     return groups and clips and Interval(min(groups.low, clips.low), max(groups.high, clips.high))
 
 
-def _lead_in_words(one: Result, other: Result) -> str:
+def _lead_in_words(one: Pooled, other: Pooled) -> str:
     if not (interval := lead(one, other)):
         return f"{one.name} and {other.name} are not scored on enough of the same clips to say if the lead is noise."
     by, spec = one.jackknife.score - other.jackknife.score, one.task.metric.spec

@@ -7,6 +7,7 @@ from jaxtd.reports import charts
 from jaxtd.reports.learning import Estimate
 from jaxtd.reports.pages import render
 from jaxtd.runs.sweep import SweepFolder
+from jaxtd.sweep.pooling import learning_of
 from jaxtd.sweep.ranking import Ranking
 
 MOST_RESULTS = 6  # of a sweep, whose confusion and curves are shown
@@ -14,9 +15,7 @@ MOST_RESULTS = 6  # of a sweep, whose confusion and curves are shown
 
 def page(ranking: Ranking, folder: SweepFolder) -> str:
     best = ranking.results[:MOST_RESULTS]
-    figures = [
-        [f for f in figures_of(result.task, result.repeats[0].found) if f.kind in charts.PLAIN] for result in best
-    ]
+    figures = [[f for f in figures_of(result.task, result.first) if f.kind in charts.PLAIN] for result in best]
     together = None
     if best and all(len(each) == 1 and each[0].kind == "lines" and len(each[0].series) == 1 for each in figures):
         # One curve for each recipe, as with two classes: they share a chart.
@@ -36,7 +35,8 @@ def page(ranking: Ranking, folder: SweepFolder) -> str:
         ranking=ranking,
         across=across,
         together=together,
-        details=[(r, r.scores.to_json(), charts.of_figures(own)) for r, own in zip(best, figures)],
+        details=[(r, r.first.scores(r.task).to_json(), charts.of_figures(own)) for r, own in zip(best, figures)],
+        learning_of=learning_of,
         link=lambda run: urllib.parse.quote(run.report.relative_to(folder.path).as_posix()),
         predictions=folder.predictions.name,
     )

@@ -9,22 +9,22 @@ from jaxtd.config import settings
 from jaxtd.errors import JaxtdError, counted
 from jaxtd.reports.summary import Summary
 from jaxtd.runs import fileio
+from jaxtd.runs.directory import Run
 from jaxtd.runs.sweep import SweepFolder, failure_of, log_of, write_failure
 from jaxtd.runtime.terminal import say, warn
-from jaxtd.sweep import model, ranking, report, scheduler
-from jaxtd.sweep.grid import Trial
-from jaxtd.sweep.pooling import FinishedRun
+from jaxtd.sweep import model, pooling, ranking, report, scheduler
+from jaxtd.sweep.grid import GridPoint
 from jaxtd.sweep.ranking import Ranking
 from jaxtd.training import resume
 
 
-def sweep(every: Sequence[Trial], own: Sequence[Trial], folder: SweepFolder) -> Ranking:
+def sweep(every: Sequence[GridPoint], own: Sequence[GridPoint], folder: SweepFolder) -> Ranking:
     """Train `own`, which is all or a part of `every`."""
     folder.begin()
     sets = scheduler.card_sets([trial.config for trial in every])[: len(own) or 1]
     say(f"{counted(len(own), 'run')}, {len(sets)} at a time. Each one's messages go to a .log beside its folder.")
 
-    def starting(trial: Trial, cards: str | None) -> None:
+    def starting(trial: GridPoint, cards: str | None) -> None:
         if not trial.run.summary():
             say(f"training {trial.run}" + (f" on GPU {cards}" if cards else ""))
 
@@ -49,37 +49,46 @@ def sweep(every: Sequence[Trial], own: Sequence[Trial], folder: SweepFolder) -> 
     return ranked
 
 
-def _headline(trial: Trial) -> str:
+def _headline(trial: GridPoint) -> str:
     summary = Summary.of(trial.run)
     scores = summary and (summary.test or summary.val)
     return tasks.of(trial.run.record()).metric.headline(scores) if scores else "no clips were held out"
 
 
-def _entry(trial: Trial) -> FinishedRun | None:
+def _is_finished(trial: GridPoint) -> bool:
     """Another part may have made the run, or an earlier command with other settings."""
     if failure := failure_of(trial.run):
         raise JaxtdError(failure)
-    if (finished := FinishedRun.of(trial.run)) and not trial.run.record().demonstration:
-        stored, config = finished.task.config, settings.anchor(trial.config)
+    if not trial.run.summary():
+        return False
+    pooling.learning_of(trial.run)
+    if not trial.run.record().demonstration:
+        stored, config = trial.run.record().config, settings.anchor(trial.config)
         resume.check_settings(trial.run, config, None)
         if (stored.train.steps, stored.train.epochs) != (config.train.steps, config.train.epochs):
             raise JaxtdError("it was trained for another length. Use that length, or another --workdir.")
-    return finished
+    return True
 
 
-def _ranking(every: Sequence[Trial]) -> Ranking:
+def _ranking(every: Sequence[GridPoint]) -> Ranking:
     """A seed counts once all its folds have finished, so that every score is of the same clips."""
-    failed, unfinished, runs = {}, [], defaultdict[tuple[str, int], list[FinishedRun | None]](list)
+    failed: dict[str, str] = {}
+    unfinished = []
+    seeds = defaultdict[tuple[str, int], list[Run]](list)
     for trial in every:
-        finished = None
+        seeds[trial.recipe, trial.config.train.seed].append(trial.run)
         try:
-            if not (finished := _entry(trial)):
+            if not _is_finished(trial):
                 unfinished.append(str(trial.run))
         except JaxtdError as error:
             failed[str(trial.run)] = str(error)
-        runs[trial.recipe, trial.config.train.seed].append(finished)
-    complete = defaultdict(list)
-    for (recipe, _), folds in runs.items():
-        if all(folds):
-            complete[recipe].append([finished for finished in folds if finished])
+    complete = defaultdict[str, dict[int, list[Run]]](dict)
+    for (recipe, seed), folds in seeds.items():
+        if any(str(run) in failed or str(run) in unfinished for run in folds):
+            continue
+        try:
+            pooling.check_folds(folds)
+            complete[recipe][seed] = folds
+        except JaxtdError as error:
+            failed |= dict.fromkeys(map(str, folds), str(error))
     return Ranking(ranking.rank(complete), failed, unfinished)

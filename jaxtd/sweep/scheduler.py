@@ -12,7 +12,7 @@ from jaxtd.config import settings
 from jaxtd.config.schema import Config, DevicesConfig
 from jaxtd.errors import Interrupted
 from jaxtd.runtime import host
-from jaxtd.sweep.grid import Trial
+from jaxtd.sweep.grid import GridPoint
 from jaxtd.sweep.worker import Failure, serve
 
 
@@ -32,7 +32,7 @@ class Worker:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
         theirs.close()
 
-    def begin(self, trial: Trial) -> None:
+    def begin(self, trial: GridPoint) -> None:
         with contextlib.suppress(OSError):  # `outcome` says that it has died
             self.pipe.send(trial)
 
@@ -76,11 +76,11 @@ class Pool:
 
     def train(
         self,
-        every: Sequence[Trial],
-        starting: Callable[[Trial, str | None], None] = lambda *_: None,
-    ) -> Generator[tuple[Trial, Failure], None, None]:
+        every: Sequence[GridPoint],
+        starting: Callable[[GridPoint, str | None], None] = lambda *_: None,
+    ) -> Generator[tuple[GridPoint, Failure], None, None]:
         """Yields each run as it ends. At a signal, those under way first write their checkpoints."""
-        waiting, workers, busy = deque(every), self._workers, dict[int, Trial]()
+        waiting, workers, busy = deque(every), self._workers, dict[int, GridPoint]()
         try:
             with _interrupted_by_sigterm():
                 while waiting or busy:
@@ -102,7 +102,7 @@ class Pool:
         while self._workers:
             self._workers.popitem()[1].close()
 
-    def _begin(self, place: int, trial: Trial) -> None:
+    def _begin(self, place: int, trial: GridPoint) -> None:
         if (old := self._workers.get(place)) and not (old.is_alive() and old.devices == trial.config.devices):
             self._workers.pop(place).close()
         if place not in self._workers:
@@ -110,7 +110,7 @@ class Pool:
         self._workers[place].begin(trial)
 
 
-def _placed(trial: Trial, cards: str | None, sharing: int) -> Trial:
+def _placed(trial: GridPoint, cards: str | None, sharing: int) -> GridPoint:
     if cards is None:
         return trial
     threads = trial.config.data.workers

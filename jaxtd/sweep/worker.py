@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from jaxtd.errors import JaxtdError, writing
 from jaxtd.runs.sweep import log_of
 from jaxtd.runtime import startup
-from jaxtd.sweep.grid import Trial
+from jaxtd.sweep.grid import GridPoint
 
 Failure = str | None
 
@@ -36,7 +36,7 @@ def _end_with_the_sweep() -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _train(trial: Trial) -> Failure:
+def _train(trial: GridPoint) -> Failure:
     try:
         log = log_of(trial.run)
         with writing(log):

@@ -15,7 +15,7 @@ from jaxtd.cli import main
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.runs.directory import Run
 from jaxtd.sweep import ranking
-from jaxtd.sweep.pooling import Result, SeedPredictions
+from jaxtd.sweep.pooling import Pooled
 from jaxtd.tasks.classify import Classify
 from jaxtd.tasks.per_frame import FrameLabels
 from jaxtd.tasks.results import ScoredClip
@@ -174,8 +174,8 @@ def test_a_lead_of_a_few_clips_is_within_noise(clips, groups, ahead, beyond):
         answers = Predictions(
             said, np.zeros(clips, int), [ScoredClip(str(n)) for n in range(clips)], np.arange(clips) % groups
         )
-        found = Result("", [], [SeedPredictions(0, answers, said, {})])
-        vars(found)["task"] = Classify(tiny(), ("a", "b"))
+        found = Pooled("", {}, {0: answers})
+        vars(found)["tasks"] = [Classify(tiny(), ("a", "b"))]
         return found
 
     interval = ranking.lead(result(0), result(ahead))

@@ -5,19 +5,27 @@ import os
 import shutil
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
+from scipy import stats
 from sklearn import metrics
 
+from jaxtd.annotations.targets import FrameTimes
 from jaxtd.cli import main
+from jaxtd.config import settings
+from jaxtd.errors import JaxtdError
+from jaxtd.evaluation.predictions import Predictions
 from jaxtd.runs.directory import Run
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.runtime import host
 from jaxtd.sweep import grid, scheduler
-from jaxtd.sweep.pooling import FinishedRun, Result
-from tests.making import TINY, fading, finish, losses, predicted, start, summary_of, wait_for
+from jaxtd.sweep.pooling import Pooled, check_folds
+from jaxtd.tasks.per_frame import FrameLabels
+from jaxtd.tasks.results import ScoredClip
+from tests.making import TINY, fading, finish, losses, predicted, start, summary_of, tiny, wait_for
 
 CRASHING = """
 import os
@@ -75,11 +83,49 @@ def test_folds_pool_each_clip_once_and_a_failed_run_stops_no_other(videos, capsy
 
 
 def test_seeds_are_averaged_as_scores_and_not_as_predictions(trained):
-    entry = FinishedRun.of(Run(trained))
-    right = np.eye(2)[entry.found.targets]
+    found = Predictions.from_arrays(Run(trained).answers())
+    right = np.eye(2)[found.targets]
     wrong_once = np.vstack([[0.5, 0.5] + 0.1 * (0.5 - right[0]), right[1:]])
-    result = Result.of("a", [[entry._replace(found=entry.found.with_predicted(each))] for each in (right, wrong_once)])
+    by_seed = {0: found.with_predicted(right), 1: found.with_predicted(wrong_once)}
+    result = Pooled("a", {seed: [Run(trained)] for seed in by_seed}, by_seed)
     assert (result.estimate.score, result.estimate.count) == ((1 + 0.75) / 2, 4)
+
+
+def fold_run(fold, tested="", task=None):
+    """All that pooling reads of a run on the clips a to d."""
+    config = settings.override(task.config if task else tiny(), {"data.folds": 2, "data.fold": fold})
+    record = SimpleNamespace(config=config, classes=task.names if task else ("x", "y"), learnt={})
+    rows = [SimpleNamespace(name=name, split="test" if name in tested else "train") for name in "abcd"]
+    return SimpleNamespace(record=lambda: record, split=lambda: rows)
+
+
+def test_folds_that_were_drawn_differently_are_not_pooled():
+    check_folds([fold_run(0, "ab"), fold_run(1, "cd")])
+    with pytest.raises(JaxtdError, match=r"2 clips would be scored twice or never \(b, d\)"):
+        check_folds([fold_run(0, "ab"), fold_run(1, "bc")])
+
+
+def test_events_are_ranked_by_the_mean_of_the_probabilities_and_not_by_a_vote():
+    """Two recipes lean to a false event, and the third is sure that there is none."""
+    task = FrameLabels(settings.override(tiny(), {"task.kind": "multilabel", "task.per_frame": True}), ("groom",))
+    true = np.tile(np.repeat([0.0, 1, 0, 0, 0], 4), 4)[:, None]
+    false = np.tile(np.repeat([0.0, 0, 0, 1, 0], 4), 4)[:, None]
+    clips = [ScoredClip(name, FrameTimes(np.arange(20), None)) for name in "abcd"]
+    folds = {0: [fold_run(0, task=task), fold_run(1, task=task)]}
+    recipes = [
+        Pooled("", folds, {0: Predictions(0.6 * true + doubt * false, true, clips, np.arange(4))})
+        for doubt in (0.6, 0.6, 0)
+    ]
+    assert [each.jackknife.score for each in recipes] == pytest.approx([2 / 3, 2 / 3, 1])
+    assert Pooled.mean("mean", recipes).jackknife.score == 1
+
+
+def test_an_interval_over_folds_has_twice_the_variance():
+    right = np.arange(40) % 4 > 0
+    clips = [ScoredClip(str(n)) for n in range(40)]
+    found = Predictions(np.eye(2)[right.astype(int)], np.ones(40, int), clips, np.arange(40))
+    interval = Pooled("", {0: [fold_run(0), fold_run(1)]}, {0: found}).jackknife.interval()
+    assert interval == pytest.approx(stats.t.interval(0.95, 39, 0.75, np.sqrt(2) * stats.sem(right)))
 
 
 def test_the_grid_is_whole_and_its_parts_share_it_out():
