@@ -75,7 +75,7 @@ def standardised(values: Values, mean: Values, gain: Values) -> Values:
 def likeness(scaled: Values, centres: Values) -> Values:
     """The Gaussian kernel. Two unrelated clips lie at a squared distance of about 2."""
     distances = (scaled * scaled).sum(-1, keepdims=True) + (centres * centres).sum(0) - 2 * (scaled @ centres)
-    return scaled.__array_namespace__().exp(-distances / 4)
+    return scaled.__array_namespace__().exp(-distances / 3)
 
 
 def pool(

@@ -5,50 +5,19 @@ from typing import NamedTuple
 from jaxtd.config import ensembles
 from jaxtd.config.schema import Config
 from jaxtd.errors import counted
+from jaxtd.models import encoders, sequence
+from jaxtd.models.parts import Paper
 from jaxtd.reports.learning import SPLITS, interval_in_words
 from jaxtd.reports.summary import Summary
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import shown
 from jaxtd.tasks.task import Task
 
-_RESNET = "He et al.", 2016, "Deep residual learning for image recognition. CVPR."
-_VGG = "Simonyan and Zisserman", 2015, "Very deep convolutional networks for large-scale image recognition. ICLR."
-_PAPERS = {
-    "jax": ("Bradbury et al.", 2018, "JAX: composable transformations of Python+NumPy programs. Software."),
-    "resnet18": _RESNET,
-    "resnet50": _RESNET,
-    "vgg16": _VGG,
-    "vgg16_bn": _VGG,
-    "mobilenetv3_large": ("Howard et al.", 2019, "Searching for MobileNetV3. ICCV."),
-    "vit_base": ("Dosovitskiy et al.", 2021, "An image is worth 16x16 words. ICLR."),
-    "dinov2_small": ("Oquab et al.", 2024, "DINOv2: learning robust visual features without supervision. TMLR."),
-    "gru": ("Cho et al.", 2014, "Learning phrase representations using RNN encoder-decoder. EMNLP."),
-    "lstm": ("Hochreiter and Schmidhuber", 1997, "Long short-term memory. Neural Computation 9(8)."),
-    "tcn": (
-        "Abu Farha and Gall",
-        2019,
-        "MS-TCN: multi-stage temporal convolutional network for action segmentation. CVPR.",
-    ),
-    "flow": ("Kroeger et al.", 2016, "Fast optical flow using dense inverse search. ECCV."),
-    "limits": ("Bland and Altman", 1986, "Statistical methods for assessing agreement. The Lancet 327."),
-    "concordance": ("Lin", 1989, "A concordance correlation coefficient to evaluate reproducibility. Biometrics 45."),
-    "blending": ("Caruana et al.", 2004, "Ensemble selection from libraries of models. ICML."),
-    "ridge": (
-        "Dempster et al.",
-        2021,
-        "MiniRocket: a very fast (almost) deterministic transform. KDD.",
-    ),
-}
-_CELLS = {
-    "gru": "a gated recurrent unit",
-    "lstm": "an LSTM",
-    "tcn": "a temporal convolutional network",
-    "none": "a linear layer",
-    "ridge": "kernel ridge regression of statistics and random convolutions",
-}
-_ENCODERS = {"resnet18": "ResNet-18", "resnet50": "ResNet-50", "mobilenetv3_large": "MobileNetV3", "vit_base": "ViT-B"}
-_ENCODERS |= {"vgg16": "VGG16", "vgg16_bn": "VGG16", "dinov2_small": "DINOv2", "small": "a small convolutional network"}
-_ENCODERS |= {"histograms": "a set of histograms", "none": "no encoder"}
+_JAX = Paper("Bradbury et al.", 2018, "JAX: composable transformations of Python+NumPy programs. Software.")
+_FLOW = Paper("Kroeger et al.", 2016, "Fast optical flow using dense inverse search. ECCV.")
+_LIMITS = Paper("Bland and Altman", 1986, "Statistical methods for assessing agreement. The Lancet 327.")
+_CONCORDANCE = Paper("Lin", 1989, "A concordance correlation coefficient to evaluate reproducibility. Biometrics 45.")
+_BLENDING = Paper("Caruana et al.", 2004, "Ensemble selection from libraries of models. ICML.")
 _DECODINGS = {
     "thresholds": "a threshold and a least length for each label",
     "viterbi": "Viterbi decoding",
@@ -65,12 +34,11 @@ class _Citing:
     def __init__(self) -> None:
         self.references: set[str] = set()
 
-    def __call__(self, key: object) -> str:
-        if key not in _PAPERS:
+    def __call__(self, paper: Paper | None) -> str:
+        if paper is None:
             return ""
-        author, year, title = _PAPERS[str(key)]
-        self.references.add(f"{author} ({year}). {title}")
-        return f" ({author}, {year})"
+        self.references.add(f"{paper.authors} ({paper.year}). {paper.title}")
+        return f" ({paper.authors}, {paper.year})"
 
 
 def paragraph(record: Record, task: Task, summary: Summary) -> Methods:
@@ -80,12 +48,12 @@ def paragraph(record: Record, task: Task, summary: Summary) -> Methods:
     several = f"averaged the predictions of {len(record.members)} models:" if record.members else "was"
     sentences = [
         f"Each {'frame' if config.task.per_frame else 'clip'} was labelled with jaxtd {versions.get('jaxtd', '')}, "
-        f"on JAX {versions.get('jax', '')}{cite('jax')} and Flax {versions.get('flax', '')}{rate}.",
+        f"on JAX {versions.get('jax', '')}{cite(_JAX)} and Flax {versions.get('flax', '')}{rate}.",
         f"The model {several} {'; and '.join(models)}.",
     ]
     if summary.search and (tried := sum(bool(each.folds) for each in summary.search.tried)):
         sentences.append(
-            f"The model was chosen among {counted(tried, 'recipe')} by the cross-validated loss{cite('blending')}. The "
+            f"The model was chosen among {counted(tried, 'recipe')} by the cross-validated loss{cite(_BLENDING)}. The "
             "cross-validated score allows for that choice."
         )
     for split, held in summary.learning.scores.items() if summary.learning else ():
@@ -97,30 +65,26 @@ def paragraph(record: Record, task: Task, summary: Summary) -> Methods:
     if task.decoder:
         sentences.append(
             f"Frames were joined into events by {_DECODINGS[task.decoder.method()]}. Totals were compared with the "
-            f"labels' by limits of agreement{cite('limits')} and by concordance{cite('concordance')}."
+            f"labels' by limits of agreement{cite(_LIMITS)} and by concordance{cite(_CONCORDANCE)}."
         )
     return Methods(" ".join(sentences), sorted(cite.references))
 
 
 def _model(config: Config, cite: _Citing) -> str:
-    data, model = config.data, config.model
-    cell = _CELLS.get(str(model.cell), "a custom recurrent cell") + cite(model.cell)
+    data = config.data
+    model = config.model
+    cell = sequence.described(model.cell)
+    head = cell.title + cite(cell.paper)
     if data.tracks:
-        return f"{cell} on features derived from the tracks"
-    seen = (
-        f"the optical flow{cite('flow')} between frames"
-        if data.flow
-        else "the differences between frames"
-        if model.encodes_differences
-        else "frames"
+        return f"{head} on features derived from the tracks"
+    seen = "the differences between frames" if model.encodes_differences else "frames"
+    seen = f"the optical flow{cite(_FLOW)} between frames" if data.flow else seen
+    seen += " of {} × {} pixels".format(*data.shape[::-1])
+    seen += f", beside their optical flow{cite(_FLOW)}" if data.flow_grid else ""
+    encoder = encoders.described(model.encoder)
+    if model.encoder in ("none", "histograms"):
+        return f"{head} on {encoder.title} of {seen}"
+    weights = (
+        f", with the{' frozen' if model.freeze == 'all' else ''} weights {model.weights}," if model.weights else ""
     )
-    frozen = f"{' frozen' if model.freeze == 'all' else ''} weights {model.weights}" if model.weights else ""
-    encoder = (
-        _ENCODERS.get(str(model.encoder), "a custom encoder")
-        + cite(model.encoder)
-        + (f", with the{frozen}," if frozen else "")
-    )
-    beside = f", beside their optical flow{cite('flow')}" if data.flow_grid else ""
-    return "{} on the features that {} finds in {} of {} × {} pixels{}".format(
-        cell, encoder, seen, *data.shape[::-1], beside
-    )
+    return f"{head} on the features that {encoder.title}{cite(encoder.paper)}{weights} finds in {seen}"

@@ -10,28 +10,22 @@ from jaxtd.config.loading import load_config
 from jaxtd.config.schema import Config
 from jaxtd.data import adapting
 from jaxtd.errors import JaxtdError
+from jaxtd.models import encoders
+from jaxtd.models.encoders import ENCODERS
 from jaxtd.selection.job import Job, Settings
 
 FEWEST_STEPS = 200
 SMALL_FRAMES = 64 * 64  # pixels, up to which a network that learnt from photographs is of little use
-WEIGHTS = {
-    "mobilenetv3_large": "timm/mobilenetv3_large_100.ra_in1k",
-    "resnet18": "timm/resnet18.a1_in1k",
-    "resnet50": "timm/resnet50.a1_in1k",
-    "dinov2_small": "facebook/dinov2-small",
-    "vit_base": "google/vit-base-patch16-224",
-}
 
 
 class Recipe(NamedTuple):
+    stage: int  # The recipes of a stage share one pass over the files.
     name: str
-    about: str  # "{encoder}" stands for its encoder's name
+    about: str  # "{encoder}" stands for its encoder's name. The user's own may then take its place.
     suits: Callable[[Job], bool]
     settings: Settings  # beside those of its preset
-    preset: str = "vgg_gru"
     pixels: int | None = None  # of a frame, which keeps the recordings' proportions
-    encoder: str = ""  # in words, where the user's own may take its place
-    stage: int = 1  # The recipes of a stage share one pass over the files.
+    preset: str = "vgg_gru"
 
 
 def has_opencv() -> bool:
@@ -58,6 +52,18 @@ def _clips(job: Job) -> bool:
     return _video(job) and not job.per_frame
 
 
+def _frames(job: Job) -> bool:
+    return _video(job) and job.per_frame
+
+
+def _flow_clips(job: Job) -> bool:
+    return _clips(job) and _flow(job)
+
+
+def _plain_clips(job: Job) -> bool:
+    return _clips(job) and not _flow(job)
+
+
 def _large_clips(job: Job) -> bool:
     return _large(job) and not job.per_frame
 
@@ -68,15 +74,23 @@ def _distant(job: Job) -> bool:
 
 
 def _events(job: Job) -> bool:
-    return _video(job) and job.per_frame and not job.has_numbers
+    return _frames(job) and not job.has_numbers
+
+
+def _large_events(job: Job) -> bool:
+    return _events(job) and _large(job)
+
+
+def _flow_events(job: Job) -> bool:
+    return _events(job) and _flow(job)
 
 
 def _numbers(job: Job) -> bool:
-    return _video(job) and job.per_frame and job.has_numbers
+    return _frames(job) and job.has_numbers
 
 
 def _frozen(encoder: str) -> Settings:
-    return {"model.encoder": encoder, "model.weights": WEIGHTS[encoder], "model.freeze": "all"}
+    return {"model.encoder": encoder, "model.weights": ENCODERS[encoder].weights, "model.freeze": "all"}
 
 
 _SOLVED: Settings = {"model.cell": "ridge", "model.encoder": "none"}
@@ -85,115 +99,41 @@ _LOOKS: Settings = _SOLVED | {"model.features": "moments"}
 _ANYWHERE: Settings = {"data.shift": 0.15, "data.zoom": 0.15, "model.features": "max", "data.flip": True}
 _PLAIN: Settings = {"model.features": "moments", "model.differences": "signed", "model.standardise": True}
 
+_FLOW: Settings = {"data.flow": True, "data.size": (24, 32), "model.encoder": "histograms"}
+_FOCUS: Settings = _CHANGES | {"model.focus": 128}
+_ON_FEATURES: Settings = {"model.cell": "gru", "data.flow_grid": None, "model.features": "moments"}
+
 RECIPES = [
-    Recipe("signals", "statistics and random convolutions of the tracks", _tracks, _SOLVED),
+    Recipe(1, "signals", "statistics and random convolutions of the tracks", _tracks, _SOLVED),
+    Recipe(1, "pixels", "statistics of a small copy of the frames", _plain_clips, _SOLVED, 16**2),
+    Recipe(1, "pixels", "statistics of a small copy of the frames", _frames, _SOLVED | {"model.centre": True}, 16**2),
+    Recipe(1, "flow-statistics", "statistics of the optical flow", _flow, _SOLVED | _FLOW),
+    Recipe(1, "focus-light", "{encoder} on where things move", _distant, _FOCUS | _frozen("mobilenetv3_large"), 256**2),
     Recipe(
-        "pixels",
-        "statistics of a small copy of the frames",
-        lambda job: _clips(job) and not _flow(job),
-        _SOLVED,
-        pixels=16 * 16,
+        2, "differences", "{encoder} on the frames' differences", _large_clips, _CHANGES | _frozen("resnet18"), 128**2
     ),
+    Recipe(2, "probe", "{encoder} on the frames", _large, _LOOKS | _frozen("resnet18"), 128**2),
+    Recipe(2, "focus", "{encoder} on where things move", _distant, _FOCUS | _frozen("resnet18"), 256**2),
+    Recipe(3, "tracks", "a GRU on the tracks", _tracks, {}, preset="tracks"),
+    Recipe(3, "tracks-tcn", "a TCN on the tracks", _tracks, {"model.cell": "tcn"}, preset="tracks"),
     Recipe(
-        "pixels",
-        "statistics of a small copy of the frames",
-        lambda job: _video(job) and job.per_frame,
-        _SOLVED | {"model.centre": True},
-        pixels=16 * 16,
+        3,
+        "tracks-relative",
+        "a GRU on how the tracks stand out",
+        _tracks,
+        {"model.instance_norm": True},
+        preset="tracks",
     ),
-    Recipe(
-        "flow-statistics",
-        "statistics of the optical flow",
-        _flow,
-        _SOLVED | {"data.flow": True, "data.size": (24, 32), "model.encoder": "histograms"},
-    ),
-    Recipe(
-        "differences",
-        "{encoder} on the frames' differences",
-        _large_clips,
-        _CHANGES | _frozen("resnet18"),
-        pixels=128**2,
-        encoder="ResNet-18",
-    ),
-    Recipe(
-        "probe", "{encoder} on the frames", _large, _LOOKS | _frozen("resnet18"), pixels=128**2, encoder="ResNet-18"
-    ),
-    Recipe(
-        "focus-light",
-        "{encoder} on where things move",
-        _distant,
-        _CHANGES | _frozen("mobilenetv3_large") | {"model.focus": 128},
-        pixels=256**2,
-        encoder="MobileNetV3",
-        stage=2,
-    ),
-    Recipe(
-        "focus",
-        "{encoder} on where things move",
-        _distant,
-        _CHANGES | _frozen("resnet18") | {"model.focus": 128},
-        pixels=256**2,
-        encoder="ResNet-18",
-        stage=2,
-    ),
-    Recipe("tracks", "a GRU on the tracks", _tracks, {}, "tracks", stage=3),
-    Recipe("tracks-tcn", "a TCN on the tracks", _tracks, {"model.cell": "tcn"}, "tracks", stage=3),
-    Recipe(
-        "segment",
-        "a TCN on {encoder} and optical flow",
-        lambda job: _events(job) and _flow(job),
-        {},
-        "segment",
-        120 * 160,
-        "ResNet-18",
-        stage=3,
-    ),
-    Recipe(
-        "segment-gru",
-        "a GRU on {encoder}",
-        lambda job: _events(job) and _large(job),
-        {"model.cell": "gru", "data.flow_grid": None, "model.features": "moments"},
-        "segment",
-        128**2,
-        "ResNet-18",
-        stage=3,
-    ),
-    Recipe("events", "{encoder} on the frames", _events, {}, "events", 32 * 32, "a small network", stage=4),
-    Recipe(
-        "events-anywhere",
-        "{encoder} that ignores places and mirroring",
-        _events,
-        _ANYWHERE,
-        "events",
-        32 * 32,
-        "a small network",
-        stage=4,
-    ),
-    Recipe("regress", "{encoder} on the frames", _numbers, {}, "regress", 48 * 64, "a small network", stage=4),
-    Recipe(
-        "flow",
-        "{encoder} on optical flow",
-        lambda job: _clips(job) and _flow(job),
-        {"train.steps": 450},
-        "flow",
-        encoder="a small network",
-        stage=4,
-    ),
-    Recipe(
-        "small",
-        "{encoder} on the frames",
-        _clips,
-        _PLAIN | {"train.batch_size": 16},
-        "regress",
-        40 * 40,
-        "a small network",
-        stage=4,
-    ),
-    Recipe("motion", "{encoder} on the frames' differences", _clips, {}, "motion", 48 * 48, "a small network", stage=4),
-    *(
-        Recipe(name, "{encoder} on the frames", _large, _LOOKS | _frozen(name), pixels=224**2, encoder=title, stage=5)
-        for name, title in (("dinov2_small", "DINOv2"), ("resnet50", "ResNet-50"))
-    ),
+    Recipe(3, "segment", "a TCN on {encoder} and optical flow", _flow_events, {}, 120 * 160, "segment"),
+    Recipe(3, "segment-gru", "a GRU on {encoder}", _large_events, _ON_FEATURES, 128**2, "segment"),
+    Recipe(4, "events", "{encoder} on the frames", _events, {}, 32**2, "events"),
+    Recipe(4, "events-anywhere", "{encoder} that ignores places and mirroring", _events, _ANYWHERE, 32**2, "events"),
+    Recipe(4, "regress", "{encoder} on the frames", _numbers, {}, 48 * 64, "regress"),
+    Recipe(4, "flow", "{encoder} on optical flow", _flow_clips, {"train.steps": 450}, preset="flow"),
+    Recipe(4, "small", "{encoder} on the frames", _clips, _PLAIN | {"train.batch_size": 16}, 40**2, "regress"),
+    Recipe(4, "motion", "{encoder} on the frames' differences", _clips, {}, 48**2, "motion"),
+    Recipe(5, "dinov2", "{encoder} on the frames", _large, _LOOKS | _frozen("dinov2_small"), 224**2),
+    Recipe(5, "resnet50", "{encoder} on the frames", _large, _LOOKS | _frozen("resnet50"), 224**2),
 ]
 
 
@@ -217,7 +157,7 @@ def for_job(job: Job) -> tuple[list[Planned], dict[str, str]]:
         except JaxtdError as error:
             reasons[recipe.name] = str(error)
             continue
-        about = recipe.about.format(encoder=encoder.get("model.encoder", recipe.encoder))
+        about = recipe.about.format(encoder=encoders.described(config.model.encoder).title)
         if config not in [each.config for each in found]:
             found.append(Planned(recipe.name, about, recipe.stage, config))
     if not found:
@@ -233,19 +173,21 @@ def lacks_flow(job: Job) -> bool:
 def _users_encoder(given: Settings) -> Settings:
     """Either of an encoder and its weights brings the other with it."""
     weights = settings.convert("model.weights", given.get("model.weights"))
-    encoder = given.get("model.encoder") or next((name for name in WEIGHTS if WEIGHTS[name] == weights), None)
+    encoder = given.get("model.encoder") or next(
+        (name for name, each in ENCODERS.items() if weights and each.weights == weights), None
+    )
     if weights and not encoder:
         raise JaxtdError(f"Say which network {weights} is, as in --model.encoder resnet18.")
     if not encoder:
         return {}
-    weights = weights if "model.weights" in given else WEIGHTS.get(str(encoder))
+    weights = weights if "model.weights" in given else encoders.described(encoder).weights
     own: Settings = {"model.encoder": encoder, "model.weights": weights, "model.freeze": "all" if weights else "none"}
     return own | ({"model.width": 1, "model.centre": False} if weights else {})
 
 
 def _config(job: Job, recipe: Recipe, encoder: Settings) -> Config:
     own = recipe.settings | encoder
-    if encoder and not (recipe.encoder or _tracks(job)):
+    if encoder and not ("{encoder}" in recipe.about or _tracks(job)):
         raise JaxtdError(f"It has no place for {encoder['model.encoder']}.")
     if recipe.settings.get("model.cell") == "ridge" and job.settings.get("model.cell", "ridge") != "ridge":
         raise JaxtdError(f"It is solved, and model.cell is given as {job.settings['model.cell']}.")

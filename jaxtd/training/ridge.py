@@ -21,12 +21,16 @@ Targets = Float[np.ndarray, "rows names"]  # NaN is unknown
 class Linear(NamedTuple):
     kernel: Float[np.ndarray, "*penalties centres names"]
     bias: Float[np.ndarray, "*penalties names"]
+    usual: Float[np.ndarray, " names"]  # the mean of the targets that it learnt from
 
     def __call__(self, rows: Likeness) -> np.ndarray:
         return rows @ self.kernel.astype(np.float32) + self.bias[..., None, :].astype(np.float32)
 
     def at(self, penalty: int) -> "Linear":
-        return Linear(self.kernel[penalty], self.bias[penalty])
+        return Linear(self.kernel[penalty], self.bias[penalty], self.usual)
+
+    def centred(self) -> "Linear":
+        return self._replace(bias=self.bias - self.usual)
 
 
 class _Sums(NamedTuple):
@@ -63,7 +67,7 @@ def solutions(
     is_kept = values > _LEAST_EIGENVALUE
     whitening = vectors[:, is_kept] / np.sqrt(values[is_kept])
     shape = (len(PENALTIES), rows.shape[1], targets.shape[1])
-    found = [Linear(np.zeros(shape), np.zeros(shape[::2])) for _ in uses]
+    found = [Linear(np.zeros(shape), np.zeros(shape[::2]), np.zeros(shape[2])) for _ in uses]
     for columns in _known_alike(targets):
         own = targets[:, columns]
         is_known = np.isfinite(own[:, 0])
@@ -73,6 +77,7 @@ def solutions(
             solved = _solved(_added([sums[part] for part in use]), whitening)
             solution.kernel[..., columns] = solved.kernel
             solution.bias[..., columns] = solved.bias
+            solution.usual[columns] = solved.usual
     return found
 
 
@@ -83,7 +88,7 @@ def _solved(sums: _Sums, whitening: np.ndarray) -> Linear:
     values, vectors = np.linalg.eigh(whitening.T @ covariance @ whitening)
     basis = whitening @ vectors
     kernels = basis @ ((basis.T @ with_targets) / (values.clip(0)[:, None] + PENALTIES[:, None, None]))
-    return Linear(kernels, (sums.targets - sums.rows @ kernels) / count)
+    return Linear(kernels, (sums.targets - sums.rows @ kernels) / count, sums.targets / count)
 
 
 def _added(parts: Sequence[_Sums]) -> _Sums:

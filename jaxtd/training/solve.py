@@ -26,15 +26,14 @@ from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import progress
 from jaxtd.tasks.regress import scaling
 from jaxtd.tasks.task import Task
-from jaxtd.training import ridge
+from jaxtd.training import calibrating, ridge
 from jaxtd.training.feature_cache import caches_features
 from jaxtd.training.ridge import Linear
 
 FRAMES_AT_ONCE = 2048
 SAMPLED_FRAMES = 16_384  # at least, from which scales and centres are taken
-MOST_TUNED = 10_000  # rows, on which the penalty and the calibration are chosen
-LARGEST_SCALE = 60.0  # from a ridge's outputs, which lie about 0 to 1, to logits
-USUAL_PENALTY = 3  # its place, where there are no folds to choose by
+MOST_TUNED = 5000  # rows, on which the penalty and the calibration are chosen
+STATISTICS_SHARE = 0.7  # of the distance between two clips. The convolutions have the rest.
 
 
 class Solution(NamedTuple):
@@ -66,8 +65,10 @@ def solve(record: Record, first: HostWeights, dataset: Dataset, inputs: Inputs, 
     centres = weights["params/centres"]
     among_centres = solved.likeness(centres.T, centres)
     whole, *without = ridge.solutions(rows, targets, among_centres, 2 * fold_of + halves.repeat(lengths), uses)
+    if not task.takes.numbers:  # Calibration brings back how common each label is, which differs between folds.
+        whole, *without = [each.centred() for each in (whole, *without)]
     if not without:
-        return Solution(weights | _head(task, _calibrated(task, whole.at(USUAL_PENALTY), rows, targets)), None, None)
+        return Solution(weights | _head(task, calibrating.untuned(task, whole, rows, targets)), None, None)
 
     known = np.flatnonzero(np.isfinite(targets).any(1))
     tuned = known[:: -(-len(known) // MOST_TUNED)]
@@ -84,7 +85,7 @@ def solve(record: Record, first: HostWeights, dataset: Dataset, inputs: Inputs, 
         heads = []
         for fold, solution in enumerate(solutions):
             rest = fold_of[tuned] != fold
-            heads.append(_head(task, _tuned(task, solution, outputs[:, rest], targets[tuned[rest]])))
+            heads.append(_head(task, calibrating.tuned(task, solution, outputs[:, rest], targets[tuned[rest]])))
         return np.concatenate(
             [_predicted(task, heads[fold], own, model.per_frame) for fold, own in zip(folds.fold_of, likeness)]
         )
@@ -92,7 +93,7 @@ def solve(record: Record, first: HostWeights, dataset: Dataset, inputs: Inputs, 
     full, halved = without[: folds.count], without[folds.count :]
     outputs = held_out(full)
     return Solution(
-        weights | _head(task, _tuned(task, whole, outputs, targets[tuned])),
+        weights | _head(task, calibrating.tuned(task, whole, outputs, targets[tuned])),
         cross_validated(full, outputs),
         cross_validated(halved, held_out(halved)) if halved else None,
     )
@@ -130,8 +131,10 @@ class _Pooling:
         blocks = [np.concatenate([each[real] for each, real in zip(block, is_real)]) for block in zip(*pooled)]
         rows = np.concatenate(blocks, 1)
         weights |= _scaling("pooled", rows)
-        # Statistics and convolutions count alike, however many there are of each.
-        shares = [np.full(block.shape[1], 1 / block.shape[1] / len(blocks), np.float32) for block in blocks]
+        widths = [block.shape[1] for block in blocks]
+        shares = [
+            np.full(n, share / n, np.float32) for n, share in zip(widths, (STATISTICS_SHARE, 1 - STATISTICS_SHARE))
+        ]
         weights["params/pooled_weight"] = np.sqrt(np.concatenate(shares))
         chosen = rows[np.linspace(0, len(rows) - 1, centres).round().astype(int)]
         return weights | {"params/centres": np.ascontiguousarray(_scaled(weights, chosen).T)}
@@ -234,64 +237,8 @@ def _targets(task: Task, training: Sequence[Example]) -> np.ndarray:
     return (targets - mean) / deviation
 
 
-def _tuned(task: Task, solution: Linear, held_out: np.ndarray, targets: np.ndarray) -> Linear:
-    """`held_out` are the outputs for `targets` under each penalty."""
-    is_known = np.isfinite(targets)
-    true = np.where(is_known, targets - np.nanmean(targets, 0), 0)
-    if task.takes.numbers:
-        best = int(np.square(np.where(is_known, held_out - targets, 0)).sum((1, 2)).argmin())
-        return solution.at(best)
-    # Calibration will set the outputs' scale, so only their correlation with the targets counts.
-    said = np.where(is_known, held_out - held_out.mean(1, keepdims=True), 0)
-    best = int(((said * true).sum((1, 2)) / np.sqrt(np.square(said).sum((1, 2)) + 1e-12)).argmax())
-    return _as_logits(solution.at(best), *_calibration(task, held_out[best], targets))
-
-
-def _calibrated(task: Task, solution: Linear, rows: np.ndarray, targets: np.ndarray) -> Linear:
-    """On the training rows themselves, where nothing can be held out."""
-    if task.takes.numbers:
-        return solution
-    return _as_logits(solution, *_calibration(task, solution(rows), targets))
-
-
-def _as_logits(solution: Linear, scale: float, bias: np.ndarray) -> Linear:
-    return Linear(scale * solution.kernel, scale * solution.bias + bias)
-
-
-def _calibration(task: Task, outputs: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
-    """The scale and the biases that make the best logits of a ridge's outputs (Platt, 1999)."""
-    from scipy import optimize, special
-
-    is_used = np.isfinite(targets).any(1)
-    outputs = outputs[is_used].astype(np.float64)
-    is_known = np.isfinite(targets[is_used])
-    count, names = outputs.shape
-    # A few clips that are all right must not ask for certainty.
-    true = (np.nan_to_num(targets[is_used]) * count + 1 / (2 if task.takes.several else names)) / (count + 1)
-    prior = 1e-3 if task.takes.several else 0.03  # It holds the biases near 0, since folds differ in their classes.
-
-    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        scale, bias = values[0], values[1:]
-        logits = scale * (outputs - 0.5) + bias
-        if task.takes.several:
-            each = np.logaddexp(0, logits) - true * logits
-            error = special.expit(logits) - true
-        else:
-            logs = special.log_softmax(logits, 1)
-            each = -true * logs
-            error = np.exp(logs) - true
-        error = error * is_known / count
-        gradient = np.append((error * (outputs - 0.5)).sum(), error.sum(0) + prior * bias)
-        return (each * is_known).sum() / count + prior * bias @ bias / 2, gradient
-
-    bounds = [(1e-3, LARGEST_SCALE), *[(None, None)] * names]
-    start = np.append(4.0, np.zeros(names))
-    best = optimize.minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 50, "ftol": 1e-7}).x
-    return float(best[0]), best[1:] - 0.5 * best[0]
-
-
 def _head(task: Task, linear: Linear) -> HostWeights:
-    kernel, bias = linear
+    kernel, bias, _ = linear
     if task.outputs < len(task.names):  # One logit stands for the second of two classes.
         kernel = kernel[:, 1:] - kernel[:, :1]
         bias = bias[1:] - bias[:1]

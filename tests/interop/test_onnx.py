@@ -20,6 +20,7 @@ from jaxtd.config.architecture import Layout, Preprocessing
 from jaxtd.interop.onnx import convert, operations
 from jaxtd.models import encoders
 from jaxtd.models.encoders.base import Encoder, EncoderEntry
+from jaxtd.models.parts import Part
 from jaxtd.runs.directory import Run
 from tests.making import FIXTURES, TINY, moving, write_run
 from tests.seams import patches
@@ -178,8 +179,8 @@ COSINES = EncoderEntry(Cosines)
 
 @pytest.fixture
 def registered(monkeypatch):
-    monkeypatch.setitem(encoders.ENCODERS, "patches", f"{patches.__name__}:ENTRY")
-    monkeypatch.setitem(encoders.ENCODERS, "cosines", f"{__name__}:COSINES")
+    monkeypatch.setitem(encoders.ENCODERS, "patches", Part(f"{patches.__name__}:ENTRY", "means of patches"))
+    monkeypatch.setitem(encoders.ENCODERS, "cosines", Part(f"{__name__}:COSINES", "cosines"))
 
 
 def refusal(capsys):

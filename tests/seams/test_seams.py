@@ -15,6 +15,7 @@ from jaxtd.data import dataset
 from jaxtd.data.cache import entries
 from jaxtd.errors import JaxtdError
 from jaxtd.models import encoders, sequence
+from jaxtd.models.parts import Part
 from jaxtd.training.feature_cache import FeatureCache
 from tests.making import fading, losses, pairs, tiny, write_video
 from tests.seams import counting, patches, row_means, subtitles, two_frames
@@ -24,12 +25,12 @@ LEARNING = {"train.steps": 80, "optim.lr": 0.02}
 
 @pytest.fixture
 def registered(monkeypatch):
-    monkeypatch.setitem(encoders.ENCODERS, "patches", f"{patches.__name__}:ENTRY")
+    monkeypatch.setitem(encoders.ENCODERS, "patches", Part(f"{patches.__name__}:ENTRY", "means of patches"))
     monkeypatch.setitem(tasks.TASKS, "count", counting.Count)
-    monkeypatch.setitem(sequence.SEQUENCE_MODELS, "two_frames", f"{two_frames.__name__}:TwoFrames")
+    monkeypatch.setitem(sequence.SEQUENCE_MODELS, "two_frames", Part(f"{two_frames.__name__}:TwoFrames", "two frames"))
     monkeypatch.setattr(formats, "FORMATS", [subtitles.read, *formats.FORMATS])
     monkeypatch.setattr(transforms, "TRANSFORMS", [row_means.RowMeans, *transforms.TRANSFORMS])
-    monkeypatch.setitem(encoders.ENCODERS, "dense", f"{row_means.__name__}:ENTRY")
+    monkeypatch.setitem(encoders.ENCODERS, "dense", Part(f"{row_means.__name__}:ENTRY", "a dense layer"))
 
 
 def exported(clip):

@@ -88,7 +88,7 @@ def test_without_a_network_only_the_weights_that_need_it_are_missing(monkeypatch
 def test_an_encoder_or_its_weights_bring_the_other(given):
     found = planned(job_of(listed(["label"], lambda n, _: ["ab"[n % 2]]), given))
     assert {(e.config.model.encoder, e.config.model.weights) for e in found} == {("resnet50", "timm/resnet50.a1_in1k")}
-    assert all("resnet50" in each.about for each in found)
+    assert all("ResNet-50" in each.about for each in found)
 
 
 def test_whole_numbers_that_never_repeat_are_measurements_and_arrays_keep_their_frames():

@@ -75,7 +75,7 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_moved_and_reordered_project_resumes(
     monkeypatch.chdir("old")
     with monkeypatch.context() as patch:
         patch.setattr(Leaderboard, "can_improve", lambda board: not board.blend or signal.raise_signal(signal.SIGINT))
-        patch.setattr(recipes, "RECIPES", [*recipes.RECIPES, recipes.Recipe("next", "", bool, {}, "tracks")])
+        patch.setattr(recipes, "RECIPES", [*recipes.RECIPES, recipes.Recipe(2, "next", "", bool, {}, preset="tracks")])
         assert "holds the best model so far" in call(*flags, code=130)
     (run,) = Path("runs").iterdir()
     events = call("predict", run, "0.npy", "--events", "--json")

@@ -4,28 +4,51 @@ import pkgutil
 from typing import TYPE_CHECKING
 
 from jaxtd.errors import look_up
+from jaxtd.models.parts import Paper, Part
 
 if TYPE_CHECKING:
     from jaxtd.models.encoders.base import EncoderEntry
 
-# By module and name, so that a setting can be checked without importing JAX.
+_VGG = Paper(
+    "Simonyan and Zisserman", 2015, "Very deep convolutional networks for large-scale image recognition. ICLR."
+)
+_RESNET = Paper("He et al.", 2016, "Deep residual learning for image recognition. CVPR.")
 ENCODERS = {
-    "vgg16": f"{__name__}.vgg:PLAIN",
-    "vgg16_bn": f"{__name__}.vgg:WITH_BATCH_NORM",
-    "resnet18": f"{__name__}.resnet:RESNET18",
-    "resnet50": f"{__name__}.resnet:RESNET50",
-    "mobilenetv3_large": f"{__name__}.mobilenet:LARGE",
-    "vit_base": f"{__name__}.vit:BASE",
-    "dinov2_small": f"{__name__}.vit:DINOV2_SMALL",
-    "small": f"{__name__}.small:ENTRY",
-    "histograms": f"{__name__}.histograms:ENTRY",
-    "none": f"{__name__}.none:ENTRY",
-    "imported": f"{__name__}.imported:ENTRY",
+    "vgg16": Part(f"{__name__}.vgg:PLAIN", "VGG16", _VGG),
+    "vgg16_bn": Part(f"{__name__}.vgg:WITH_BATCH_NORM", "VGG16", _VGG),
+    "resnet18": Part(f"{__name__}.resnet:RESNET18", "ResNet-18", _RESNET, "timm/resnet18.a1_in1k"),
+    "resnet50": Part(f"{__name__}.resnet:RESNET50", "ResNet-50", _RESNET, "timm/resnet50.a1_in1k"),
+    "mobilenetv3_large": Part(
+        f"{__name__}.mobilenet:LARGE",
+        "MobileNetV3",
+        Paper("Howard et al.", 2019, "Searching for MobileNetV3. ICCV."),
+        "timm/mobilenetv3_large_100.ra_in1k",
+    ),
+    "vit_base": Part(
+        f"{__name__}.vit:BASE",
+        "ViT-B",
+        Paper("Dosovitskiy et al.", 2021, "An image is worth 16x16 words. ICLR."),
+        "google/vit-base-patch16-224",
+    ),
+    "dinov2_small": Part(
+        f"{__name__}.vit:DINOV2_SMALL",
+        "DINOv2",
+        Paper("Oquab et al.", 2024, "DINOv2: learning robust visual features without supervision. TMLR."),
+        "facebook/dinov2-small",
+    ),
+    "small": Part(f"{__name__}.small:ENTRY", "a small network"),
+    "histograms": Part(f"{__name__}.histograms:ENTRY", "histograms"),
+    "none": Part(f"{__name__}.none:ENTRY", "the pixels"),
+    "imported": Part(f"{__name__}.imported:ENTRY", "an imported network"),
 }
 
 
 def place_of(name: object) -> str:
-    return look_up("model.encoder", name, ENCODERS, "your own, as file.py:Name")
+    return look_up("model.encoder", name, ENCODERS, "your own, as file.py:Name").place
+
+
+def described(name: object) -> Part:
+    return ENCODERS.get(str(name), Part(str(name), "a custom encoder"))
 
 
 def entry(name: object) -> "EncoderEntry":

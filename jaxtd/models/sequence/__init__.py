@@ -8,22 +8,46 @@ from typing import TYPE_CHECKING
 from jaxtd.config import custom
 from jaxtd.config.schema import Code
 from jaxtd.errors import look_up
+from jaxtd.models.parts import Paper, Part
 
 if TYPE_CHECKING:
     from jaxtd.models.sequence.base import SequenceModel
 
-# By module and name, so that a setting can be checked without importing JAX.
 SEQUENCE_MODELS = {
-    "gru": f"{__name__}.recurrent:Recurrent",
-    "lstm": f"{__name__}.recurrent:WITH_LSTM",
-    "tcn": f"{__name__}.tcn:TCN",
-    "ridge": "jaxtd.models.solved:SolvedHead",
-    "none": f"{__name__}.base:Identity",
+    "gru": Part(
+        f"{__name__}.recurrent:Recurrent",
+        "a GRU",
+        Paper("Cho et al.", 2014, "Learning phrase representations using RNN encoder-decoder. EMNLP."),
+    ),
+    "lstm": Part(
+        f"{__name__}.recurrent:WITH_LSTM",
+        "an LSTM",
+        Paper("Hochreiter and Schmidhuber", 1997, "Long short-term memory. Neural Computation 9(8)."),
+    ),
+    "tcn": Part(
+        f"{__name__}.tcn:TCN",
+        "a temporal convolutional network",
+        Paper(
+            "Abu Farha and Gall",
+            2019,
+            "MS-TCN: multi-stage temporal convolutional network for action segmentation. CVPR.",
+        ),
+    ),
+    "ridge": Part(
+        "jaxtd.models.solved:SolvedHead",
+        "kernel ridge regression of statistics and random convolutions",
+        Paper("Dempster et al.", 2021, "MiniRocket: a very fast (almost) deterministic transform. KDD."),
+    ),
+    "none": Part(f"{__name__}.base:Identity", "a linear layer"),
 }
 
 
 def place_of(name: object) -> str:
-    return look_up("model.cell", name, SEQUENCE_MODELS, "your own, as file.py:Name")
+    return look_up("model.cell", name, SEQUENCE_MODELS, "your own, as file.py:Name").place
+
+
+def described(name: object) -> Part:
+    return SEQUENCE_MODELS.get(str(name), Part(str(name), "a custom recurrent cell"))
 
 
 def named(choice: Code) -> Callable[..., "SequenceModel"]:
