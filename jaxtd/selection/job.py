@@ -80,8 +80,10 @@ class Job:
         return dataclasses.replace(self, settings=self.settings | more)
 
     def at_rate(self, fps: float, given: Mapping[str, object]) -> "Job":
-        """With the window that suits that rate, unless the user has given one."""
+        """With the window and the pooling that suit that rate, unless the user has given them."""
         job = self.with_settings({"data.fps": fps})
+        if self.shape is None and "data.pool" not in given:
+            job = job.with_settings({"data.pool": adapting.pool_for(fps, self.measured)})
         return job if "data.frames" in given else job.with_settings({"data.frames": _window(job)})
 
     def slower(self, given: Mapping[str, object]) -> "Job | None":
