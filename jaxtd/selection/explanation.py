@@ -83,10 +83,14 @@ def _tried(entry: Entry, board: Leaderboard, task: Task, is_chosen: bool) -> Tri
     outcome = f"{Outcome.CHOSEN if is_chosen else entry.outcome}{': ' if entry.reason else ''}{entry.reason}"
     if not entry.found or entry.found.out_of_fold is None:
         return Tried(recipe.name, recipe.about, 0, None, None, outcome)
-    labels = board.validator.labels
-    temperature, loss = calibration.best_temperature(task, entry.found.out_of_fold, labels.targets)
-    found = labels.with_predicted(calibration.tempered(task, entry.found.out_of_fold, temperature))
-    return Tried(recipe.name, recipe.about, board.validator.folds.count, known(found.metric(task)), loss, outcome)
+    score, loss = _scored(task, board.validator.labels, entry.found.out_of_fold)
+    return Tried(recipe.name, recipe.about, board.validator.folds.count, known(score), loss, outcome)
+
+
+def _scored(task: Task, labels: Predictions, predicted: np.ndarray) -> tuple[float, float]:
+    """The score and the loss, at the temperature that suits these predictions."""
+    temperature, loss = calibration.best_temperature(task, predicted, labels.targets)
+    return labels.with_predicted(calibration.tempered(task, predicted, temperature)).metric(task), loss
 
 
 def _learning_curve(board: Leaderboard, task: Task) -> list[str]:
@@ -103,7 +107,7 @@ def _learning_curve(board: Leaderboard, task: Task) -> list[str]:
     by_row = calibration.losses(task, less, labels.targets) - calibration.losses(task, more, labels.targets)
     gains = np.add.reduceat(by_row, labels.lengths.cumsum() - labels.lengths)
     interval = intervals.jackknife(lambda places: float(gains[places].mean()), labels.groups).interval()
-    before, after = (labels.with_predicted(predicted).metric(task) for predicted in (less, more))
+    before, after = (_scored(task, labels, predicted)[0] for predicted in (less, more))
     if calibration.gain(task, more, labels.targets) < LEAST_GAIN:
         advice = "Neither beats guessing, so that says nothing of more labels."
     elif after - before >= 0.01 and interval and interval.low > 0:

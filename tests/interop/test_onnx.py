@@ -123,7 +123,7 @@ def test_onnx_runtime_matches_predict(case):
     assert (given.type, given.shape) == ("tensor(uint8)", ["batch", "time", "height", "width", 3])
     nodes = onnx.load("model.onnx").graph.node
     operators = [node.op_type for node in nodes]
-    assert ("Conv" in operators) == (case != "none") and {node.domain for node in nodes} == {""}
+    assert ("Conv" in operators) == (case not in ("none", "histograms")) and {node.domain for node in nodes} == {""}
     assert record.config.model.cell.upper() in ("NONE", *operators)
     gates = 8 * (case == "mobilenetv3_large")  # Its squeeze-and-excitation turns a vector each.
     assert operators.count("Transpose") <= 11 + operators.count("Einsum") + gates  # none between convolutions
