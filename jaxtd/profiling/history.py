@@ -4,9 +4,9 @@ import statistics
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NotRequired, TypedDict
 
 from jaxtd.profiling.nvml import Card
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runtime.terminal import amount, shown
 
 IDLE, WORKING = 15, 60  # percent
@@ -65,6 +65,25 @@ class Track:
         return usual if regular else None
 
 
+class CardLoad(TypedDict):
+    index: int
+    name: str | None
+    utilisation: float | None
+    memory_reserved: int | None
+    memory_total: int | None
+    memory_in_use: NotRequired[int | None]  # Only the process that uses the card knows it.
+    throttling: list[str]
+    samples: list[list[float]]  # seconds and load
+
+
+class Load(TypedDict):
+    """What a summary keeps of the cards."""
+
+    pattern: str
+    advice: str
+    cards: list[CardLoad]
+
+
 class History:
     def __init__(self) -> None:
         self.tracks: dict[int, Track] = {}
@@ -109,9 +128,9 @@ class History:
             f"{_names(active)}: {mean:.0f}% load. Small batches or a slow host leave gaps between kernels.",
         )
 
-    def to_json(self) -> JsonObject:
+    def to_json(self) -> Load:
         name, sentence = self.pattern()
-        cards = [
+        cards: list[CardLoad] = [
             {
                 "index": track.card.index,
                 "name": track.card.name,
@@ -126,9 +145,10 @@ class History:
         return {"pattern": name, "advice": sentence, "cards": cards}
 
 
-def card_in_words(card: JsonObject) -> str:
-    """A line for one of `History.to_json`'s cards."""
-    reserved, total, used = (card.get(f"memory_{kind}") for kind in ("reserved", "total", "in_use"))
+def card_in_words(card: CardLoad) -> str:
+    reserved = card["memory_reserved"]
+    total = card["memory_total"]
+    used = card.get("memory_in_use")
     memory = f"{amount(reserved)} of {amount(total)} reserved" if reserved is not None and total else "memory n/a"
     return (
         f"GPU {card['index']} ({card['name'] or 'n/a'}): mean load {shown(card['utilisation'], '.0f', '%')}, {memory}"

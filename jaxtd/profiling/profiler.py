@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from jaxtd.profiling.alarms import Alarms
 from jaxtd.profiling.clock import Clock
 from jaxtd.profiling.gpu_sampler import GpuSampler
-from jaxtd.runs.fileio import JsonObject
+from jaxtd.profiling.history import Load
 
 if TYPE_CHECKING:
     import jax
@@ -20,7 +20,7 @@ class TimeReport(NamedTuple):
 
     wall_seconds: float
     time: dict[str, float]
-    gpus: JsonObject | None
+    gpus: Load | None
     warnings: list[str]
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from jaxtd.annotations.segmentation import SegmentScores
 from jaxtd.errors import counted, some
 from jaxtd.profiling import verdict
-from jaxtd.profiling.history import card_in_words
+from jaxtd.profiling.history import CardLoad, Load, card_in_words
 from jaxtd.profiling.verdict import Verdict
 from jaxtd.reports.choice import Choice
 from jaxtd.reports.learning import SPLITS, Learning
@@ -43,7 +43,7 @@ class Summary:
     search: Choice | None = None  # how the recipe was chosen, if it was
     wall_seconds: float
     time: dict[str, float]
-    gpus: JsonObject | None
+    gpus: Load | None
     warnings: list[str]
 
     @classmethod
@@ -76,7 +76,7 @@ class Summary:
         judged = dataclasses.replace(self.verdict, stages=stages, largest=max(stages, key=stages.__getitem__))
         return dataclasses.replace(self, verdict=judged, time=time, wall_seconds=sum(time.values()))
 
-    def cards(self) -> list[JsonObject]:
+    def cards(self) -> list[CardLoad]:
         return self.gpus["cards"] if self.gpus else []
 
     def in_words(self, task: Task, run: Run) -> str:

@@ -6,6 +6,7 @@ Arrays are unreplicated host arrays under flat names, so they restore on any num
 import contextlib
 import errno
 import logging
+import math
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import msgspec
 import numpy as np
 import xxhash
 
@@ -36,6 +38,14 @@ class Progress(NamedTuple):
     best_step: int | None = None
     best_score: tuple[float, ...] | None = None  # as the task ranks validations
     since_best: int = 0  # validations
+
+
+class _ProgressFile(msgspec.Struct):
+    step: int
+    best_step: int | None
+    best_score: tuple[float | None, ...] | None  # What is not finite is stored as null.
+    since_best: int
+    checksums: dict[str, str]
 
 
 class Checkpoint(NamedTuple):
@@ -203,12 +213,9 @@ def checksum(arrays: Arrays) -> str:
 
 
 def _progress(path: Path) -> tuple[Progress, dict[str, str]]:
-    stored = fileio.read_json(path / "progress.json", FORMAT)
-    try:
-        progress = Progress(*(stored[name] for name in Progress._fields))
-        return progress._replace(best_score=progress.best_score and tuple(progress.best_score)), stored["checksums"]
-    except (KeyError, TypeError) as error:
-        raise JaxtdError(f"The checkpoint {path} is damaged ({error!r}).") from error
+    stored = fileio.read_as(_ProgressFile, path / "progress.json", FORMAT)
+    score = tuple(-math.inf if part is None else part for part in stored.best_score or ()) or None
+    return Progress(stored.step, stored.best_step, score, stored.since_best), stored.checksums
 
 
 def _read(path: Path, training: bool) -> Checkpoint:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import filelock
+import msgspec
 import numpy as np
 
 from jaxtd.config import custom, settings
@@ -42,6 +43,11 @@ class SplitRow(NamedTuple):
     split: str
     digest: str
     groups: Sequence[str] = ()
+
+
+class _SplitFile(msgspec.Struct):
+    clips: list[SplitRow] = msgspec.field(default_factory=list)
+    inherited: list[SplitRow] = msgspec.field(default_factory=list)
 
 
 class Run:
@@ -159,13 +165,15 @@ class Run:
     def split(self) -> list[SplitRow]:
         """Empty for an imported model."""
         locate = self._locator()
-        return [
-            SplitRow(locate(name), *rest) for name, *rest in self._read("split.json", SPLIT_FORMAT).get("clips", [])
-        ]
+        return [row._replace(name=locate(row.name)) for row in self._split_file().clips]
 
     def inherited(self) -> list[SplitRow]:
         """The clips that the runs before this one, by --init, were trained on."""
-        return [SplitRow(*row) for row in self._read("split.json", SPLIT_FORMAT).get("inherited", [])]
+        return self._split_file().inherited
+
+    def _split_file(self) -> _SplitFile:
+        path = self.path / "split.json"
+        return fileio.read_as(_SplitFile, path, SPLIT_FORMAT) if path.exists() else _SplitFile()
 
     def write_split(self, rows: Sequence[SplitRow], inherited: Sequence[SplitRow] = ()) -> None:
         own, earlier = (",\n".join(map(fileio.to_json, some)) for some in (rows, inherited))

@@ -8,7 +8,9 @@ import re
 import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from jaxtd.errors import JaxtdError, writing
 from jaxtd.runs import atomic
@@ -17,6 +19,7 @@ from jaxtd.runtime import late_errors
 
 Json = Any  # what json.loads gives: checked where it is read
 JsonObject = dict[str, Json]
+T = TypeVar("T")
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
@@ -80,6 +83,13 @@ def read_json(path: Path, known_format: int) -> JsonObject:
     if newer:
         raise JaxtdError(f"{path} has format {stored['format']}, from a newer jaxtd. Upgrade jaxtd to open it.")
     return stored
+
+
+def read_as(kind: type[T], path: Path, known_format: int) -> T:
+    try:
+        return msgspec.convert(read_json(path, known_format), kind)
+    except msgspec.ValidationError as error:
+        raise JaxtdError(f"{path} is damaged ({error}). Restore it, or use another run.") from error
 
 
 def to_csv(rows: Iterable[Iterable[object]]) -> str:

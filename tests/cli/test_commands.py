@@ -109,6 +109,36 @@ def test_doctor_alone(call, monkeypatch):
     assert "counts as true" in call("doctor")
 
 
+def write_tracks(path, number):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("ax,ay\n" + "".join(f"{number + row / 7:.3f},{row % 3}\n" for row in range(40)))
+
+
+def test_inspect_finds_tracks_in_class_folders(call):
+    for number in range(8):
+        write_tracks(Path("set", "ab"[number % 2], f"{number}.csv"), number)
+    (facts,) = call("inspect", "set", "--json")
+    assert (facts["classes"], facts["channels"]) == ({"a": 4, "b": 4}, ["ax", "ay"])
+    assert "as tracks" in facts["plan"][0]
+
+
+def test_inspect_takes_a_list_for_tracks_though_its_first_file_is_damaged(call):
+    for number in range(8):
+        write_tracks(Path("files", f"{number}.csv"), number)
+    Path("files/0.csv").write_text("")
+    Path("list.csv").write_text("path,label\n" + "".join(f"files/{n}.csv,{'ab'[n % 2]}\n" for n in range(8)))
+    (facts,) = call("inspect", "list.csv", "--json")
+    assert (facts["clips"], facts["channels"]) == (7, ["ax", "ay"])
+
+
+@pytest.mark.parametrize("command", ["inspect", "prepare --data.path"])
+def test_only_missing_files_get_the_advice_on_the_root(call, command):
+    Path("list.csv").write_text("path,label\na.mp4,a\nb.mp4,b\n")
+    assert "--data.root" in call(*command.split(), "list.csv", code=2).splitlines()[-1]
+    Path("a.mp4").write_text("no video")
+    assert "--data.root" not in call(*command.split(), "list.csv", code=2).splitlines()[-1]
+
+
 def test_inspect_imports_no_jax(tmp_path):
     class_folders(tmp_path / "videos", 4)
     script = "import sys, jaxtd.cli; assert jaxtd.cli.main(['inspect', 'videos']) == 0 and 'jax' not in sys.modules"
