@@ -104,7 +104,7 @@ def test_a_read_only_folder_is_named(monkeypatch):
 
 def test_a_newer_format_asks_for_an_upgrade(trained):
     config = Path(shutil.copytree(trained, "run"), "config.json")
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"format": 3}))
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"format": 4}))
     with pytest.raises(JaxtdError, match="Upgrade jaxtd"):
         jaxtd.Predictor("run")
 

@@ -192,4 +192,4 @@ def test_cached_features_give_the_encoders_outputs(videos, capsys, choices):
 def test_a_profile_is_captured():
     jaxtd.fit(tiny({"train.profile": "2:3"}), "run", pairs())
     assert next(Path("run/tensorboard").rglob("*.xplane.pb")).stat().st_size > 1000
-    assert json.loads(Path("run/config.json").read_text())["format"] == 2
+    assert json.loads(Path("run/config.json").read_text())["format"] == 3
