@@ -1,14 +1,14 @@
 """The rate at which Label Studio counted frames, where an export does not state it but its frames show it."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 
 from jaxtd.annotations import clock
 from jaxtd.annotations.formats.label_studio_tasks import DEFAULT_RATE
 
 _TEMPLATE_RATE = 25  # that Label Studio's own templates for video set
 _COMMON_RATE = 30  # that people set for a faster video
-_LEAST_ODDS = 10_000  # against all edges lying on whole seconds by chance
+_LEAST_ODDS = 10_000  # against the edges fitting a rate by chance
 _Rates = dict[str, float]  # by video
 
 
@@ -26,13 +26,15 @@ def implied(edges: Mapping[str, Collection[int]]) -> _Rates:
     def fits(rates: _Rates) -> bool:
         return all(last[video] <= rate * clocks[video].end + 1.5 for video, rate in rates.items())
 
-    def reaches_an_end(rates: _Rates) -> bool:
-        return any(abs(last[video] - rate * clocks[video].end) < 0.5 for video, rate in rates.items())
-
-    def has_whole_seconds(rates: _Rates) -> bool:
+    def is_shown(rates: _Rates) -> bool:
         marks = {(edge, round(rate, 3)) for video, rate in rates.items() for edge in edges[video] if edge}
-        are_whole = all(edge % rate == 0 for edge, rate in marks)
-        return are_whole and math.prod(rate for _, rate in marks) >= _LEAST_ODDS
+        ends = {last[video] for video, rate in rates.items() if abs(last[video] - rate * clocks[video].end) < 0.5}
+        # By chance, one edge in a video's frames lies on its end, and one in a second's frames on a whole second.
+        odds = math.prod(ends)
+        others = [(edge, rate) for edge, rate in marks if edge not in ends]
+        if all(edge % rate == 0 for edge, rate in others):
+            return odds * math.prod(rate for _, rate in others) >= _LEAST_ODDS
+        return odds >= _LEAST_ODDS
 
     rivals = [DEFAULT_RATE, _TEMPLATE_RATE]
     if min(as_filmed.values()) > _COMMON_RATE + 1:
@@ -41,6 +43,5 @@ def implied(edges: Mapping[str, Collection[int]]) -> _Rates:
     possible = list(filter(fits, [as_filmed, *usual]))
     if as_filmed in possible and (len(possible) == 1 or is_as_filmed(DEFAULT_RATE)):
         return as_filmed
-    signs: list[Callable[[_Rates], bool]] = [reaches_an_end, has_whole_seconds]
-    shown = [rates for rates in possible if any(sign(rates) for sign in signs)]
+    shown = list(filter(is_shown, possible))
     return shown[0] if len(shown) == 1 else {}
