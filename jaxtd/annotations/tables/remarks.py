@@ -1,6 +1,7 @@
 """Rows that people add to a list and that label nothing: totals, means, footers and the headings of its parts."""
 
 import dataclasses
+import itertools
 import os
 import re
 from collections.abc import Collection
@@ -15,6 +16,7 @@ _TOTAL = "(sub ?|grand )?totals?|totale|totaal|gesamt|gesamtergebnis|summe|somme
 _FIGURE = "sum|mean|average|avg|median|sd|std|stdev|sem|min|max|count|n|overall|summary|mittelwert|moyenne"
 # A spreadsheet's subtotals are named as in "day1.mp4 Total".
 _SUMMARY = re.compile(rf"({_TOTAL}|{_FIGURE})(\s*[:=(].*|\.| [^./\\]*)?|.* ({_TOTAL}|sum|average|count)", re.IGNORECASE)
+_EVERYONE = re.compile(r"(all|both|pooled|combined|alle|tous|todos)( [^./\\]*)?", re.IGNORECASE)
 _SUFFIX = re.compile(r"\.[^\W\d_]\w{0,4}$")
 
 
@@ -34,8 +36,10 @@ def dropped(table: Table, roles: dict[str, Column], folder: str, notes: list[str
         for path, label, first in zip(paths, labels, starts)
         if label and (first or label in usual_labels or not (start or re.search("[ :]", path)))
     }
-    no_files = {path for path in odd if path not in labelled or _SUMMARY.fullmatch(path)}
-    no_files -= _found(table, paths, labels, folder) if no_files else set()
+    no_files = {path for path in odd if path not in labelled or _is_summary(path)}
+    if odd:
+        found = _found(table, paths, labels, folder)
+        no_files = (no_files | _below_the_files(paths, found)) - found
     timed_labels = {label for label, first in zip(labels, starts) if not cells.is_missing(first)}
     times = [column.place for role, column in roles.items() if role.removesuffix("_frame") in TIMES]
 
@@ -63,12 +67,30 @@ def _column(table: Table, column: Column | None) -> list[str]:
 def _odd_paths(paths: Collection[str]) -> set[str]:
     """Those that do not look like the names of the list's files."""
     bare = {path for path in paths if not _SUFFIX.search(path)}
-    summaries = {path for path in bare if _SUMMARY.fullmatch(path)}
+    summaries = {path for path in bare if _is_summary(path)}
     sentences = {path for path in bare - summaries if " " in path}
     words = bare - summaries - sentences
     if len(words) <= len(paths) - len(bare) > 0:  # the files are named with their suffixes
         return bare
     return summaries | (sentences if len(sentences) < len(words) else set())
+
+
+def _is_summary(path: str) -> bool:
+    return bool(_SUMMARY.fullmatch(path) or _EVERYONE.fullmatch(path))
+
+
+def _below_the_files(paths: list[str], found: set[str]) -> set[str]:
+    """The names after the last file, if all files are there and have suffixes, and these are named like none."""
+    above = list(itertools.takewhile(found.__contains__, filter(None, paths)))
+    below = set(paths) - {"", *above}
+    if not (above and all(map(_SUFFIX.search, above))) or any(map(_SUFFIX.search, below)):
+        return set()
+
+    def letters(path: str) -> str:
+        return "".join(filter(str.isalpha, _SUFFIX.sub("", os.path.basename(path)).casefold()))
+
+    stems = set(map(letters, above))
+    return {path for path in below if letters(path) not in stems and "/" not in path}
 
 
 def _found(table: Table, paths: list[str], labels: list[str], folder: str) -> set[str]:
