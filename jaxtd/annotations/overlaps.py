@@ -15,9 +15,11 @@ from jaxtd.errors import JaxtdError, counted, some
 _BRIEF_FRAMES = 8
 _BRIEF_SECONDS = 0.5
 _BRIEF_SHARE = 0.05
-# Bouts may always run briefly into one another. Other overlaps are slips in at most one of so many bouts of a label.
+# Bouts may run briefly into one another. Other overlaps are slips in at most one of so many bouts of a label.
 _BOUTS_FOR_A_BRIEF_ONE = 4
 _BOUTS_FOR_A_LONG_ONE = 50
+_HABIT = 3  # From so many overlaps on, a label that has one in most of its bouts has them on purpose.
+_FRAME_SECONDS = 0.1  # at most
 
 
 @dataclass(eq=False)
@@ -52,6 +54,11 @@ class _Overlap(NamedTuple):
     @property
     def are_of_two_subjects(self) -> bool:
         return self.earlier.rows[0].subject != self.later.rows[0].subject
+
+    @property
+    def is_one_frame(self) -> bool:
+        """As where a list leaves each span's end out, or rounds its times."""
+        return self.length <= (1 if self.in_frames else _FRAME_SECONDS) + ROUNDING
 
     def bouts_needed(self) -> int:
         """How many bouts its label must have for this to be a slip."""
@@ -99,40 +106,58 @@ def settle(recordings: Sequence[list[Annotation]]) -> list[str]:
                     slips.append((rows, overlap))
                 elif not (overlap.in_frames and overlap.length == 1):  # many lists leave a span's end out
                     raise overlap.refusal()
-    needed = Counter[str]()
-    for _, overlap in slips:
-        needed[overlap.shorter.label] += overlap.bouts_needed()
-    if real := [overlap for _, overlap in slips if needed[overlap.shorter.label] > bouts[overlap.shorter.label]]:
+    if real := _real([overlap for _, overlap in slips], bouts):
         raise max(real, key=_Overlap.bouts_needed).refusal()
     for rows, overlap in slips:
         rows.append(overlap.unknown_row())
-    if not slips:
-        return []
-    places = some([overlap.with_place() for _, overlap in slips], 5)
-    return [f"frames with two classes count as unknown, in {counted(len(slips), 'place')}: {places}."]
+    return _notes([overlap for _, overlap in slips])
+
+
+def _real(overlaps: Sequence[_Overlap], bouts: Counter[str]) -> list[_Overlap]:
+    """Those that are too long or too regular to be slips. `bouts` counts those of each label."""
+    needed = Counter[str]()
+    for overlap in overlaps:
+        needed[overlap.shorter.label] += overlap.bouts_needed()
+    overlapping = Counter(bout.label for bout in {each.shorter for each in overlaps if not each.is_one_frame})
+    labels = {label for label in needed if needed[label] > bouts[label]}
+    labels |= {label for label, count in overlapping.items() if count >= _HABIT and 2 * count > bouts[label]}
+    return [overlap for overlap in overlaps if overlap.shorter.label in labels]
 
 
 def unknown_slips(recordings: Sequence[Sequence[Annotation]]) -> tuple[list[list[Annotation]], list[str]]:
-    """Where labels may overlap: each recording's unknown rows, and a warning. There are none if some overlaps are real.
+    """Where labels may overlap: each recording's unknown rows, and a warning.
 
-    Subjects do not exclude one another, and a point takes no time.
+    Each subject of each recording is judged by itself, so that its figures do not depend on the rest of the list.
     """
-    found: list[list[Annotation]] = [[] for _ in recordings]
-    by_subject: dict[tuple[int, str], list[Annotation]] = defaultdict(list)
-    for number, rows in enumerate(recordings):
-        for row in rows:
-            if sum(value == 1 for _, value in row.values) > 1:
-                return found, []
-            if row.span.in_frames or row.span.end is None or row.span.start != row.span.end:
-                by_subject[number, row.subject].append(row)
-    counts = list(map(len, by_subject.values()))
-    try:
-        notes = settle(list(by_subject.values()))
-    except WrongTask:
-        return found, []
-    for ((number, _), own), count in zip(by_subject.items(), counts):
-        found[number] += own[count:]
-    return found, notes
+    slips = [[slip for rows in _by_subject(recording) for slip in _slips_of(rows)] for recording in recordings]
+    fix = "If these can happen at once, give --task.kind multilabel."
+    notes = [f"{note} {fix}" for note in _notes([slip for own in slips for slip in own])]
+    return [[slip.unknown_row() for slip in own] for own in slips], notes
+
+
+def _by_subject(rows: Sequence[Annotation]) -> list[list[Annotation]]:
+    """Without point events, which take no time."""
+    found: dict[str, list[Annotation]] = defaultdict(list)
+    for row in rows:
+        if row.span.in_frames or row.span.end is None or row.span.start != row.span.end:
+            found[row.subject].append(row)
+    return list(found.values())
+
+
+def _slips_of(rows: Sequence[Annotation]) -> list[_Overlap]:
+    """There are none if some of the overlaps are real."""
+    if any(sum(value == 1 for _, value in row.values) > 1 for row in rows):
+        return []
+    by_unit = _bouts(rows)
+    overlaps = [overlap for same_unit in by_unit for overlap in _overlaps(same_unit)]
+    return [] if _real(overlaps, Counter(bout.label for same_unit in by_unit for bout in same_unit)) else overlaps
+
+
+def _notes(slips: Sequence[_Overlap]) -> list[str]:
+    if not slips:
+        return []
+    places = some([overlap.with_place() for overlap in slips], 5)
+    return [f"frames with two classes count as unknown, in {counted(len(slips), 'place')}: {places}."]
 
 
 def _file(row: Annotation) -> str:

@@ -15,7 +15,7 @@ def declare(parser: Parser) -> None:
     parser.add_output("--out", "CSV|XLSX", "write the table there, and not to the screen", suffixes=TABLES)
     parser.add_output("--picture", "SVG|PNG", "draw each recording's ethogram", suffixes=(".svg", ".png"))
     parser.add_settings(("data.rate", "data.root", "data.labels", "data.columns", "data.coder", "data.label_fps"))
-    parser.add_settings(("task.background",))
+    parser.add_settings(("task.background", "task.kind"))
 
 
 def run(arguments: Namespace) -> None:

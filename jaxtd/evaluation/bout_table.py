@@ -63,7 +63,7 @@ def _listing(path: str, config: Config) -> Listing:
         listing = in_time.to_recordings(annotations, config.data.coder, config.task)
     except JaxtdError as error:
         raise with_notes(error, annotations.notes) from error
-    if not is_run:  # A model makes no slips of the hand.
+    if not (is_run or config.task.kind == "multilabel"):  # A model makes no slips of the hand.
         unknown, notes = overlaps.unknown_slips([clip.annotations for clip in listing.clips])
         listing.clips = [c._replace(annotations=(*c.annotations, *more)) for c, more in zip(listing.clips, unknown)]
         listing.notes += notes

@@ -51,9 +51,6 @@ def spans(rng, edges, in_frames):
         start, end = edges[first] + (0 if in_frames else int(rng.integers(15))), edges[after]
         states[label][start:end] = [1] * (end - start)
         rows.append(["a.mov", label, *((first, after - 1) if in_frames else (start / 1000, end / 1000))])
-    # Another recording shows that the labels do not exclude one another, so no overlap is a slip.
-    shutil.copy("a.mov", "both.mov")
-    rows += [["both.mov", label, 0, 30 if in_frames else 1.2] for label in LABELS]
     header = ["path", "label", *(("start_frame", "end_frame") if in_frames else ("start", "end"))]
     return tools.write_rows("list.csv", [header, *rows]), states
 
@@ -79,8 +76,7 @@ def test_figures_equal_sums_over_each_millisecond(seed, call):
     tools.video("a.mov", np.array(edges[:-1]) / 1000, 25)
     path, states = flags(rng, edges) if seed % 3 == 2 else spans(rng, edges, seed % 3)
     for width in (None, int(rng.choice([200, 333, 1000]))):
-        found = call("bouts", path, "--json", *(["--bin", width / 1000] if width else []))
-        found = [row for row in found if row["path"].endswith("a.mov")]
+        found = call("bouts", path, "--json", "--task.kind", "multilabel", *(["--bin", width / 1000] if width else []))
         wanted = [{"label": label} | row for label in LABELS for row in expected(states[label], width or edges[-1])]
         assert [{key: row[key] for key in wanted[0]} for row in found] == [pytest.approx(r, abs=2e-6) for r in wanted]
 

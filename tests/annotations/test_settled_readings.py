@@ -10,7 +10,7 @@ from jaxtd import DataConfig, JaxtdError
 from jaxtd.annotations.formats import label_studio_rate
 from jaxtd.annotations.read import list_clips, read_clips
 from jaxtd.annotations.table import LabelType
-from jaxtd.config.schema import Config
+from jaxtd.config.schema import Config, TaskConfig
 from jaxtd.data import splits
 from jaxtd.errors import BadClip
 from jaxtd.evaluation import bout_table
@@ -69,6 +69,34 @@ def test_bouts_take_a_slip_for_unknown_and_a_real_overlap_for_both(start, second
     assert [row["observed"] for row in rows] == pytest.approx([observed, observed])
 
 
+def grooming_with_calls(count, call_starts):
+    rows = (f"a.mov,groom,{3 * n},{3 * n + 2}\na.mov,call,{3 * n + call_starts},{3 * n + 2.5}\n" for n in range(count))
+    return "path,label,start,end\n" + "".join(rows)
+
+
+@pytest.mark.parametrize("other", ["", "b.mov,groom,1,9\nb.mov,call,3,5\n"], ids=["alone", "with another"])
+@pytest.mark.parametrize(
+    ("count", "call_starts", "kind", "call", "groom", "observed"),
+    [
+        (3, 1.7, "classify", 2.4, 6, 10),
+        (3, 1.9, "classify", 1.5, 5.7, 9.7),
+        (1, 1.7, "classify", 0.5, 1.7, 9.7),
+        (1, 1.7, "multilabel", 0.8, 2, 10),
+    ],
+    ids=["every bout", "one frame", "once", "said"],
+)
+def test_an_animals_own_bouts_show_whether_overlaps_are_slips(count, call_starts, kind, call, groom, observed, other):
+    path = write_text("l.csv", grooming_with_calls(count, call_starts) + other)
+    rows = bout_table.rows(bout_table.read(path, Config(task=TaskConfig(kind=kind))), None)[:2]
+    assert {row["label"]: row["seconds"] for row in rows} == pytest.approx({"call": call, "groom": groom})
+    assert rows[0]["observed"] == pytest.approx(observed)
+
+
+def test_an_overlap_in_every_bout_needs_several_labels():
+    with pytest.raises(JaxtdError, match="call overlaps groom"):
+        read_clips(write_text("l.csv", grooming_with_calls(3, 1.7)), DataConfig(), IN_TIME)
+
+
 def test_a_test_list_that_names_one_of_a_joined_group_leaks():
     write_text("one.csv", "path,label,start,end,group\na.mov,groom,0,5,ann\na.mov,rear,5,10,bob\n")
     write_text("two.csv", "path,label,start,end,group\nb.mov,groom,0,10,Ann\n")
@@ -112,8 +140,10 @@ def test_a_patterns_lists_are_the_splits_that_they_are_named_for(folds, expected
         (30, {7, 97}, 30),
         (30, {7, 31}, None),
         (60, {7, 47}, None),
-        (10, {7, 100}, 10),
-        (10, {7, 240}, 24),
+        (10, {7, 100}, None),
+        (10, {7, 240}, None),
+        (10, {20, 40, 100}, 10),
+        (10, {48, 120, 240}, 24),
         (10, {7, 131}, None),
         (10, {20, 40, 70, 80}, 10),
         (10, {20, 40}, None),
@@ -126,7 +156,31 @@ def test_frames_may_show_label_studios_rate(filmed_at, edges, expected):
     assert label_studio_rate.implied({path: edges}).get(path) == pytest.approx(expected)
 
 
+def test_the_ends_of_two_videos_show_label_studios_rate():
+    video("c.mov", frames=150)
+    edges = {str(Path("a.mov").absolute()): {7, 100}, str(Path("c.mov").absolute()): {7, 150}}
+    assert list(label_studio_rate.implied(edges).values()) == pytest.approx([10, 10])
+
+
 def test_an_export_is_read_at_the_rate_that_it_shows():
-    answer = {"id": 1, "result": [tools.timeline("groom", 121, 240)]}
+    answer = {"id": 1, "result": [tools.timeline("rear", 1, 48), tools.timeline("groom", 121, 240)]}
     path = write_text("l.json", json.dumps([{"id": 1, "data": {"video": "a.mov"}, "annotations": [answer]}]))
     assert ("", "groom", 5, 10) in rows_of(path)[0]["a.mov"]
+
+
+@pytest.mark.parametrize(
+    ("names", "kept"),
+    [
+        ("a.mov,b.mov,All animals", 2),
+        ("a.mov,b.mov,Controls", 2),
+        ("a.mov,b.mov,Treated mice (n = 2)", 2),
+        ("x.mov,y.mov,Both cages", 2),
+        ("a.mov,b.mov,c.mov", 3),
+        ("a.mov,b.mov,a2", 3),
+        ("a.mov,c,b.mov", 3),
+    ],
+)
+def test_a_footer_with_a_label_and_times_is_no_recording(names, kept):
+    path = write_text("l.csv", "path,label,start,end\n" + "".join(f"{name},groom,3,9\n" for name in names.split(",")))
+    recordings = bout_table.read(path, Config()).recordings
+    assert [Path(each.name).name for each in recordings] == names.split(",")[:kept]
