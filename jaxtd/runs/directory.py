@@ -127,7 +127,8 @@ class Run:
     def _locator(self) -> moving.Locate:
         stored = self._read(self._config.name, RECORD_FORMAT)
         before = stored.get("workdir") or (self.summary() or {}).get("workdir")
-        return moving.locator(before, self.path, stored["config"]["data"]["path"] if stored else None)
+        data = stored["config"]["data"]["path"] if stored else None
+        return moving.locator(before, self.path, data, lambda: [row.name for row in self._split_file().clips])
 
     def trusted_record(self, trust_code: bool) -> Record:
         """The record for using the model: without training's code, and with the run's own copy of the model's."""
