@@ -122,27 +122,36 @@ def measure(config: Config, clips: Sequence[Clip]) -> Measured:
 def _channels(config: Config, measured: Measured, names: Collection[str]) -> str:
     """Never those that hold the labels or targets `names`."""
     channels = _wanted_channels(config, measured)
-    labels = label_channels.among(channels, names, tasks.label_type(config).numbers, lambda c: _readings(c, measured))
-    if labels and config.data.channels:
-        raise JaxtdError(f"data.channels has {some(labels)}, which would show the model its labels. Leave that out.")
-    if labels == channels:
-        raise JaxtdError(f"The only columns are {some(labels)}, which hold the labels. Give files with readings.")
+    label_type = tasks.label_type(config)
+    labels = label_channels.by_name(channels, names, label_type)
+    if config.data.channels:  # A switch may well mirror a label, so a column that is asked for goes by its name alone.
+        if labels:
+            raise JaxtdError(
+                f"data.channels has {some(labels)}, which would show the model its labels. Leave that out."
+            )
+        return ",".join(channels)
+    others = [name for name in channels if name not in labels]
+    labels += label_channels.by_content(others, names, label_type, measured)
+    if len(labels) == len(channels):
+        raise JaxtdError(
+            f"The only columns are {some(labels)}, which hold the labels. Give files with readings, or if these are "
+            "readings, name them in data.channels."
+        )
     if labels:
-        warn(f"these columns are named like the labels, so the model does not see them: {some(labels, 10)}.")
+        warn(f"these columns hold labels, so the model does not see them: {some(labels, 10)}.")
         channels = list(keypoints.named([name for name in channels if name not in labels]))
-    if not keypoints.of(channels) and any(name.endswith(".likelihood") for name in channels):
-        warn("the files have keypoints beside other columns, so all are read as sensors. Pick some in data.channels.")
-    return ",".join(channels)
+    return ",".join(_only_keypoints(channels))
 
 
-def _readings(channel: str, measured: Measured) -> np.ndarray:
-    """In the first file that has it."""
-    for clip, timeline in measured:
-        if channel in timeline.channels:
-            place = timeline.channels.index(channel)
-            with contextlib.suppress(BadClip):
-                return np.array([row[place] for row in clip.media.frames(timeline)])
-    return np.zeros(0)
+def _only_keypoints(channels: list[str]) -> list[str]:
+    """If a tracker's are among them. Read as sensors, they would give the model places and no distances."""
+    points = {name[:-2] for name in channels if name.endswith(".x") and f"{name[:-2]}.y" in channels}
+    of_points = [name for name in channels if name.rpartition(".")[0] in points]
+    if not (keypoints.of(of_points) and any(name.endswith(".likelihood") for name in of_points)):
+        return channels
+    if others := [name for name in channels if name not in of_points]:
+        warn(f"the model sees the keypoints, and not {some(others, 10)}. To use those, name them in data.channels.")
+    return of_points
 
 
 def _wanted_channels(config: Config, measured: Measured) -> list[str]:

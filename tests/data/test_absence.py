@@ -84,9 +84,9 @@ def test_a_black_clip_is_left_out_unless_black_is_its_class():
     assert found.absence == Absence(classes={"BLACK": "off"})
 
 
-def channels_of(columns, label="Attack", settings=None):
+def channels_of(columns, label="Attack", settings=None, last=(0,) * 10 + (1,) * 10):
     rows = np.random.default_rng(0).uniform(2, 9, (20, len(columns.split(","))))
-    rows[:, -1] = np.arange(20) >= 10
+    rows[:, -1] = last
     np.savetxt("a.csv", rows, delimiter=",", header=columns, comments="")
     write_list([f"a.csv,{label},10,19,train"])
     return dataset.listed(jaxtd.load_config("tracks", {"data.path": "events.csv"} | (settings or {})))[0].data.channels
@@ -111,8 +111,39 @@ def test_a_column_named_like_a_class_is_no_input(column, label, capsys):
 
 
 def test_readings_that_share_a_name_with_a_class_stay():
-    assert channels_of("x,y,z", "X") == "x,y,z"
+    assert channels_of("x,y,z", "Z", last=np.linspace(0, 1, 20)) == "x,y,z"
+    assert channels_of("x,attack_angle", last=np.linspace(0, 1, 20)) == "x,attack_angle"
     assert channels_of("nest_x,nest_y,nest_p", "nest") == "nest.x,nest.y,nest.likelihood"
+
+
+@pytest.mark.parametrize("column", ["Attack_bin", "Attack.1", "attack2", "attack_rater1", "resident_attack"])
+def test_flags_with_a_class_in_their_name_are_no_input_even_if_another_coders(column):
+    assert channels_of(f"speed,{column}", last=np.arange(20) >= 14) == "speed"
+
+
+@pytest.mark.parametrize("codes", [(0, 1), (1, 0), (-1, 1), (3, 7)])
+def test_a_column_that_repeats_the_labels_is_no_input_unless_asked_for(codes):
+    last = np.repeat(codes, 10)
+    assert channels_of("speed,y_true", last=last) == "speed"
+    assert channels_of("speed,lever", settings={"data.channels": "speed,lever"}, last=last) == "speed,lever"
+
+
+@pytest.mark.parametrize("last", [np.arange(20) >= 14, np.zeros(20)])
+def test_a_switch_that_differs_from_the_labels_stays(last):
+    assert channels_of("speed,lever", last=last) == "speed,lever"
+
+
+def test_keypoints_beside_other_columns_are_keypoints(capsys):
+    assert channels_of("nose_x,nose_y,nose_p,heat", last=np.linspace(0, 1, 20)) == "nose.x,nose.y,nose.likelihood"
+    assert "not heat" in capsys.readouterr().err
+
+
+def test_a_copy_of_a_regressions_target_is_no_input():
+    for name, speed in (("a", 1.5), ("b", 2.5)):
+        np.savetxt(f"{name}.csv", [[n, speed] for n in range(9)], delimiter=",", header="force,v", comments="")
+    Path("list.csv").write_text("path,speed\na.csv,1.5\nb.csv,2.5\n")
+    chosen = {"data.path": "list.csv", "task.kind": "regress", "task.targets": "speed"}
+    assert dataset.listed(jaxtd.load_config("tracks", chosen))[0].data.channels == "force"
 
 
 def test_a_label_column_cannot_be_asked_for():

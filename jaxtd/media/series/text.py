@@ -22,8 +22,9 @@ _TIME = re.compile(r"(t|time|timestamps?|seconds|elapsed(.?time)?)[\W_]*(?P<unit
 _PER_SECOND = {"ms": 1e3, "us": 1e6, "µs": 1e6, "ns": 1e9}
 _FRAME = re.compile(r"|unnamed: 0|frames?([\W_]?(idx|index|number|num|no|id))?")
 _COUNTER = re.compile(f"{_FRAME.pattern}|index|idx|id|sample")
-# A model that saw these would score perfectly, and be useless.
-_LABEL = re.compile(r"(.*[\W_])?(labels?|class|target|activity|behaviou?r|gesture|annotation|subject)([\W_]?id)?")
+# Such a column may have words anywhere, so it is not read. `data.label_channels` finds the labels among the others.
+LABEL_WORDS = ("label", "labels", "class", "target", "activity", "behavior", "behaviour", "gesture", "annotation")
+_LABEL = re.compile(rf"(.*[\W_])?({'|'.join(LABEL_WORDS)}|subject)([\W_]?id)?")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!)")
 _MISSING = frozenset(["", "na", "n/a", "nan", "null", "none", "-", "?", "#n/a"])
 
