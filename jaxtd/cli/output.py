@@ -119,9 +119,10 @@ class Output:
         return fileio.to_csv(rows).rstrip("\n")
 
     def _collect(self, media: "Media", answers: Iterable[Answer]) -> None:
-        from jaxtd.annotations.formats.writing import FoundSpan, LabelledRecording, check_timed
+        from jaxtd.annotations.formats.writing import LabelledRecording, check_timed
+        from jaxtd.annotations.labelled_span import LabelledSpan
         from jaxtd.inference.recording import Recording
 
         edges = check_timed(media.name, Recording(self._network.record, media).player_edges())
-        spans = [FoundSpan(e["label"], e["start_frame"], e["end_frame"] + 1, e["score"]) for e, _ in answers if e]
+        spans = [LabelledSpan(e["label"], e["score"], e["start_frame"], e["end_frame"]) for e, _ in answers if e]
         self._labelled.append(LabelledRecording(os.path.abspath(media.name), edges, spans))

@@ -115,8 +115,8 @@ def _for_clips(
 def _in_time(
     arguments: Namespace, network: "Network", found: list["Media"], folder: "Folder | None", out: "Output"
 ) -> Iterator[Iterator["Answer"]]:
+    from jaxtd.annotations.labelled_span import LabelledSpan
     from jaxtd.inference.recording import Recording
-    from jaxtd.tasks.frames_to_events import Event
 
     def answers(media: "Media") -> Iterator["Answer"]:
         recording, line = Recording(network.record, media), None
@@ -130,7 +130,7 @@ def _in_time(
                 )
             yield line | video, cells
         if line is None:  # as in a list of labels, a row without one says that nothing happens
-            columns = [*(field.name for field in dataclasses.fields(Event)), *(["heatmap"] if folder else [])]
+            columns = [*(field.name for field in dataclasses.fields(LabelledSpan)), *(["heatmap"] if folder else [])]
             yield None, {**_place(network, media.name), **dict.fromkeys(columns)}
             say(f"No events were found in {media.name}.")
 

@@ -44,7 +44,7 @@ def _of_labels(task: Task, found: Predictions) -> list[Figure]:
             spans = [
                 (a, b, task.names[k]) for k in task.labels for a, b in metrics.runs(targets[rows, k] > 0.5).tolist()
             ]
-            predicted = [event[:3] for event in decoder.events(found.answers[rows], present[rows])]
+            predicted = [(e.start_frame, e.after, e.label) for e in decoder.events(found.answers[rows], present[rows])]
             spans += _unknown(targets[rows])
             predicted += _unknown(found.answers[rows])
             has_unknown = any(label == _UNKNOWN for _, _, label in spans + predicted)

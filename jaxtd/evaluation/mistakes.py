@@ -12,7 +12,7 @@ from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.reports import contact_sheet
-from jaxtd.runs.fileio import JsonObject
+from jaxtd.reports.pictured import PicturedMistake
 from jaxtd.tasks.regress import scaling
 from jaxtd.tasks.results import ScoredClip, rows_of
 from jaxtd.tasks.task import Task
@@ -84,7 +84,7 @@ def worth_showing(mistakes: Sequence[Mistake]) -> list[Mistake]:
 
 def pictured(
     mistakes: Sequence[Mistake], examples: Sequence[Example], cache: FrameCache, heat: Heatmap
-) -> list[JsonObject]:
+) -> list[PicturedMistake]:
     """With the frames that the model saw, and where it looked."""
     pictured = []
     for clip, label, predicted, probability, place in mistakes:
@@ -94,7 +94,15 @@ def pictured(
             numbers = np.arange(first, min(place + FRAMES_AROUND + 1, example.info.kept))
         else:
             numbers = example.sample(cache.sampler)
-        said = {"label": label, "predicted": predicted, "probability": probability, "frame": frame}
         jpeg = heat(example, place) or contact_sheet.as_base64(example, numbers, cache)
-        pictured.append({"path": example.clip.media.name, **said, "jpeg": jpeg})
+        pictured.append(
+            PicturedMistake(
+                path=example.clip.media.name,
+                label=label,
+                predicted=predicted,
+                probability=probability,
+                frame=frame,
+                jpeg=jpeg,
+            )
+        )
     return pictured

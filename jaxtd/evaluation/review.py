@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtd import tasks
+from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.annotations.read import list_clips
 from jaxtd.annotations.tables import reviewed
 from jaxtd.config.schema import DataConfig
@@ -16,7 +17,6 @@ from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.evaluation import stretches
 from jaxtd.evaluation.predictions import Predictions, pooled
-from jaxtd.evaluation.stretches import Stretch
 from jaxtd.inference import annotating, batches, timelines
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
@@ -24,7 +24,7 @@ from jaxtd.media.crops import Cropped
 from jaxtd.media.spans import Excerpt, file_of
 from jaxtd.media.timeline import Media
 from jaxtd.reports import overlay, pages
-from jaxtd.reports.overlay import Annotated, Lane
+from jaxtd.reports.overlay import Lane, Overlay
 from jaxtd.runs.directory import ANSWERS, OUT_OF_FOLD, Run
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import Record
@@ -37,14 +37,16 @@ EVENTS_TO_LABEL = 2  # in the length of a stretch that is worth labelling
 
 class Item(NamedTuple):
     kind: str
-    stretch: Stretch
+    stretch: LabelledSpan
     media: Media
-    said: Annotated
+    said: Overlay
+    label: str | None = None  # that the data gives
 
     def frames(self, length: int) -> tuple[int, int]:
         """Its first, and the one after its last, in a clip of `length`."""
         edges = np.append(self.said.frames, length)
-        return int(edges[self.stretch.first]), max(int(edges[self.stretch.after]), int(edges[self.stretch.first]) + 1)
+        first = int(edges[self.stretch.start_frame])
+        return first, max(int(edges[self.stretch.after]), first + 1)
 
 
 def held_out(run: Run) -> Predictions:
@@ -63,8 +65,9 @@ def suspects(record: Record, found: Predictions, most: int) -> Iterator[Item]:
         clip.media.name: clip.media
         for clip in list_clips(data, None, tasks.label_type(record.config), has_begun=True).clips
     }
-    for each in stretches.suspects(task, found)[:most]:
-        (path, frames, _), own = found.clips[each.clip], rows[each.clip]
+    for clip, label, each in stretches.suspects(task, found)[:most]:
+        path, frames, _ = found.clips[clip]
+        own = rows[clip]
         if path not in media:
             warn(f"{path} is no longer in the data, so it is left out.")
             continue
@@ -72,7 +75,7 @@ def suspects(record: Record, found: Predictions, most: int) -> Iterator[Item]:
         labelled = (
             [Lane("label", found.targets[own][:, task.labels] > 0.5), *said.lanes] if frames and task.labels else []
         )
-        yield Item(reviewed.SUSPECT, each, media[path], said._replace(lanes=labelled))
+        yield Item(reviewed.SUSPECT, each, media[path], said._replace(lanes=labelled), label)
 
 
 def unsure(network: Network, found: Predictions, clips: Sequence[Media], most: int) -> list[Item]:
@@ -95,8 +98,8 @@ def unsure(network: Network, found: Predictions, clips: Sequence[Media], most: i
                 continue
             said = annotating.of_rows(task, frames, rows, "model")
             said = said if network.per_frame else said._replace(lanes=[])
-            items += [Item(reviewed.UNSURE, each, media, said) for each in stretches.unsure(task, number, rows, length)]
-            items = sorted(items, key=lambda item: -item.stretch.urgency)[:most]
+            items += [Item(reviewed.UNSURE, each, media, said) for each in stretches.unsure(task, rows, length)]
+            items = sorted(items, key=lambda item: -stretches.urgency(item.stretch))[:most]
             update(number + 1)
     return items
 
@@ -136,9 +139,9 @@ def _row(item: Item, data: DataConfig) -> JsonObject:
         "end_frame": after - 1,
         "start": None if times is None else round(float(times[first]), 3),
         "end": None if times is None else round(float(times[after - 1]) + step, 3),
-        "label": item.stretch.label,
-        "predicted": item.stretch.predicted,
-        "score": round(item.stretch.urgency, 3),
+        "label": item.label,
+        "predicted": item.stretch.label,
+        "score": round(stretches.urgency(item.stretch), 3),
     }
 
 
@@ -150,7 +153,7 @@ def _video(item: Item, data: DataConfig) -> str:
     stop = min(after + round(AROUND_SECONDS * rate), max(start + round(LONGEST_SECONDS * rate), first + 1))
 
     def caption(row: int) -> str:
-        is_inside = item.said.lanes and item.stretch.first <= row < item.stretch.after
+        is_inside = item.said.lanes and item.stretch.start_frame <= row < item.stretch.after
         return item.said.caption(row) + "   (check this)" * bool(is_inside)
 
     overlay.write(file, item.media, data, item.said._replace(caption=caption), slice(start, stop), overlay.SMALL_WIDTH)

@@ -1,9 +1,12 @@
 """What a run keeps of the predictions that its report shows."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 
+import msgspec
 import numpy as np
 
+from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.data.cache.frames import FrameCache
@@ -14,6 +17,7 @@ from jaxtd.evaluation.predictions import Predictions
 from jaxtd.media.crops import MARK
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import Run
+from jaxtd.tasks.frames_to_events import EventDecoder
 from jaxtd.tasks.results import rows_of
 from jaxtd.tasks.task import Task
 
@@ -29,41 +33,45 @@ def write_predictions(
     run.write_figures([figure._asdict() for figure in figures_of(task, found)])
     run.write_predictions(found.to_csv(task))
     if task.decoder:
-        fileio.write_whole(run.events, fileio.to_csv(_events(task, found, examples)))
+        fileio.write_whole(run.events, fileio.to_csv(_events(task.decoder, found, examples)))
     run.write_answers(found.to_arrays())
     worst = mistakes.worth_showing(mistakes.mistakes_of(task, found))
-    run.write_mistakes(mistakes.pictured(worst, examples, cache, heat))
+    run.write_mistakes(msgspec.to_builtins(mistakes.pictured(worst, examples, cache, heat)))
 
 
-def _events(task: Task, found: Predictions, examples: Sequence[Example]) -> Iterator[list[object]]:
+def _events(decoder: EventDecoder, found: Predictions, examples: Sequence[Example]) -> Iterator[list[object]]:
     """As `predict --events` lists them, with each recording's group."""
-    has_crops, has_groups = any(MARK in clip.path for clip in found.clips), any(e.clip.group for e in examples)
-    columns = ["label", "score", "start_frame", "end_frame", "start", "end"]
+    has_crops = any(MARK in clip.path for clip in found.clips)
+    has_groups = any(example.clip.group for example in examples)
+    columns = [field.name for field in dataclasses.fields(LabelledSpan)]
     yield ["path", *["crop"] * has_crops, *columns, *["group"] * has_groups]
-    assert task.decoder
-    present = task.decoder.present(found.answers, found.clips)
+    present = decoder.present(found.answers, found.clips)
     for (name, frames, _), rows, example in zip(found.clips, rows_of(found.clips), examples):
         assert frames
-        (path, _, crop), (length, seconds, _) = name.partition(MARK), example.info.duration
-        before, group = [path, *[crop] * has_crops], [example.clip.group] * has_groups
-        numbers, events = [*frames.numbers.tolist(), length], _where_labelled(task, found, rows, present)
+        path, _, crop = name.partition(MARK)
+        length, seconds, _ = example.info.duration
+        before = [path, *[crop] * has_crops]
+        group = [example.clip.group] * has_groups
+        numbers = [*frames.numbers.tolist(), length]
         ending = seconds and round(seconds, 4)
         times = [None] * len(numbers) if frames.times is None else [*frames.times.round(4).tolist(), ending]
-        for first, after, label, score in events:
-            last = max(numbers[after] - 1, numbers[first])
-            yield [*before, label, score, numbers[first], last, times[first], times[after], *group]
+        events = _where_labelled(decoder.events(found.answers[rows], present[rows]), found.targets[rows])
+        for event in events:
+            first = numbers[event.start_frame]
+            last = max(numbers[event.after] - 1, first)
+            score = event.score and round(event.score, 4)
+            yield [*before, event.label, score, first, last, times[event.start_frame], times[event.after], *group]
         if not events:
             yield [*before, *[None] * len(columns), *group]
 
 
-def _where_labelled(
-    task: Task, found: Predictions, rows: slice, present: np.ndarray
-) -> list[tuple[int, int, str, float | None]]:
+def _where_labelled(events: Sequence[LabelledSpan], targets: np.ndarray) -> list[LabelledSpan]:
     """What nobody labelled, or nothing measured, stays unknown, so that the events can be set against the labels."""
-    assert task.decoder
-    known, events = np.isfinite(found.targets[rows]).any(1), list[tuple[int, int, str, float | None]]()
-    for first, after, label, score in task.decoder.events(found.answers[rows], present[rows]):
-        events += [(start, end, label, round(score, 4)) for start, end in (first + runs(known[first:after])).tolist()]
-    return sorted(
-        [*events, *((start, end, NOT_KNOWN, None) for start, end in runs(~known).tolist())], key=lambda e: e[0]
-    )
+    known = np.isfinite(targets).any(1)
+    parts = [
+        LabelledSpan(event.label, event.score, first, after - 1)
+        for event in events
+        for first, after in (event.start_frame + runs(known[event.start_frame : event.after])).tolist()
+    ]
+    parts += [LabelledSpan(NOT_KNOWN, None, first, after - 1) for first, after in runs(~known).tolist()]
+    return sorted(parts, key=lambda part: part.start_frame)

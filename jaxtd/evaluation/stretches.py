@@ -1,10 +1,10 @@
 """Ranking stretches for a person to look at: labels that are likely wrong, and places where the model is unsure."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
+from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.tables.reviewed import NOTHING
 from jaxtd.annotations.targets import one_hot
@@ -18,15 +18,6 @@ FULL_LENGTH = 0.6  # of a usual event. Shorter disagreements are mostly about wh
 LEAST_ERRORS = 2  # of the usual size, for a number to be suspect
 
 
-class Stretch(NamedTuple):
-    urgency: float  # from 0 to 1
-    clip: int
-    first: int  # among the clip's rows
-    after: int
-    label: str | None
-    predicted: str
-
-
 def usual_length(task: Task, found: Predictions) -> float:
     """Of an event, in rows."""
     if not (found.clips[0].frames and task.labels):
@@ -35,21 +26,26 @@ def usual_length(task: Task, found: Predictions) -> float:
     return float(np.median(every)) if len(every := np.concatenate(lengths)) else 1
 
 
-def suspects(task: Task, found: Predictions) -> list[Stretch]:
-    """Where a model that had not seen the clip is sure of something else, the surest first."""
-    true, usual, every = one_hot(found.targets, len(task.names)), usual_length(task, found), []
+def urgency(stretch: LabelledSpan) -> float:
+    """From 0 to 1. A stretch has what the model says as its label, and counts the frames that the model sees."""
+    return stretch.score or 0
+
+
+def suspects(task: Task, found: Predictions) -> list[tuple[int, str, LabelledSpan]]:
+    """Where a model that had not seen the clip is sure of something else: the clip's place, its label, and that."""
+    true = one_hot(found.targets, len(task.names))
+    usual = usual_length(task, found)
+    every = []
     error = np.sqrt(np.nanmean((true - found.predicted) ** 2, 0)).clip(1e-30)
     for clip, rows in enumerate(rows_of(found.clips)):
         own = true[rows], found.predicted[rows]
-        for first, after, margin, *names in (
+        for first, after, margin, label, predicted in (
             _of_numbers(task, *own, error) if task.takes.numbers else _of_labels(task, *own)
         ):
-            weight = AGAINST_NOTHING if found.clips[0].frames and NOTHING in names else 1
-            every.append(Stretch(margin * weight, clip, first, after, names[0], names[1]))
-    weighted = [
-        each._replace(urgency=each.urgency * min((each.after - each.first) / usual / FULL_LENGTH, 1)) for each in every
-    ]
-    return sorted(weighted, key=lambda each: -each.urgency)
+            weight = AGAINST_NOTHING if found.clips[0].frames and NOTHING in (label, predicted) else 1
+            score = margin * weight * min((after - first) / usual / FULL_LENGTH, 1)
+            every.append((clip, label, LabelledSpan(predicted, score, first, after - 1)))
+    return sorted(every, key=lambda each: -urgency(each[2]))
 
 
 def _of_labels(task: Task, true: np.ndarray, said: np.ndarray) -> Iterator[tuple[int, int, float, str, str]]:
@@ -92,7 +88,7 @@ def _of_numbers(
         yield first, after, 1 - LEAST_ERRORS / float(errors[first:after].mean()), next(words), next(words)
 
 
-def unsure(task: Task, clip: int, predicted: np.ndarray, length: int) -> list[Stretch]:
+def unsure(task: Task, predicted: np.ndarray, length: int) -> list[LabelledSpan]:
     """Measured stretches of `length` rows that do not overlap. Each further one counts less, for variety."""
     if task.takes.several:
         doubt = 1 - np.abs(2 * predicted - 1).min(1)
@@ -105,11 +101,11 @@ def unsure(task: Task, clip: int, predicted: np.ndarray, length: int) -> list[St
     sums = np.append(0, np.nan_to_num(doubt).cumsum(dtype=np.float64))
     gaps = np.append(0, (~is_measured).cumsum())
     means = np.where(gaps[length:] == gaps[:-length], (sums[length:] - sums[:-length]) / length, -1)
-    found: list[Stretch] = []
+    found: list[LabelledSpan] = []
     while len(found) < 20 and means.max() >= 0:
         first = int(means.argmax())
         mean = predicted[first : first + length].mean(0)
         rivals = " or ".join(task.names[k] for k in np.argsort(np.abs(mean - 0.5) if task.takes.several else -mean)[:2])
-        found.append(Stretch(float(means[first]) * 0.9 ** len(found), clip, first, first + length, None, rivals))
+        found.append(LabelledSpan(rivals, float(means[first]) * 0.9 ** len(found), first, first + length - 1))
         means[max(first - length + 1, 0) : first + length] = -1
     return found

@@ -6,12 +6,12 @@ from jaxtd.annotations.targets import FrameTimes
 from jaxtd.inference import timelines
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
-from jaxtd.reports.overlay import Annotated, Lane
+from jaxtd.reports.overlay import Lane, Overlay
 from jaxtd.tasks.results import NOT_MEASURED, ScoredClip
 from jaxtd.tasks.task import Task
 
 
-def along(network: Network, recording: Recording, window: int | None = None, stride: int | None = None) -> Annotated:
+def along(network: Network, recording: Recording, window: int | None = None, stride: int | None = None) -> Overlay:
     if network.per_frame:
         return of_rows(network.task, recording.spaced(), timelines.activated(network, recording))
     answers = list(timelines.timeline(network, recording, window, stride))
@@ -22,11 +22,11 @@ def along(network: Network, recording: Recording, window: int | None = None, str
     return of_rows(network.task, np.append(0, np.ceil((middles[1:] + middles[:-1]) / 2)).astype(int), rows)
 
 
-def of_rows(task: Task, frames: np.ndarray, rows: np.ndarray, title: str = "") -> Annotated:
+def of_rows(task: Task, frames: np.ndarray, rows: np.ndarray, title: str = "") -> Overlay:
     """`rows` are the task's predictions, each from one of `frames` on. They are NaN where nothing was measured."""
     is_unknown = np.isnan(rows[:, 0])
     if not task.labels:
-        return Annotated(frames, [], [], lambda row: task.prediction(rows[row]).in_words())
+        return Overlay(frames, [], [], lambda row: task.prediction(rows[row]).in_words())
     if task.decoder:
         present = task.decoder.present(rows, [ScoredClip("", FrameTimes(frames, None))])
     else:
@@ -40,4 +40,4 @@ def of_rows(task: Task, frames: np.ndarray, rows: np.ndarray, title: str = "") -
         return ", ".join(f"{task.names[k]} {rows[row, k]:.0%}" for k in np.flatnonzero(present[row])) or "no label"
 
     lane = Lane(title, present[:, task.labels], is_unknown)
-    return Annotated(frames, [task.names[k] for k in task.labels], [lane], caption)
+    return Overlay(frames, [task.names[k] for k in task.labels], [lane], caption)

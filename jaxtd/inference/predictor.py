@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.config.settings import Box
 from jaxtd.inference import batches, inputs, network, timelines
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import ClipLike, Recording
 from jaxtd.inference.stream import Stream
-from jaxtd.tasks.frames_to_events import Event
 from jaxtd.tasks.results import BasePrediction
 
 
@@ -71,7 +71,7 @@ class Predictor:
         """
         yield from timelines.timeline(self._network, Recording.of(self._record, clip), window, stride)
 
-    def events(self, clip: ClipLike) -> list[Event]:
+    def events(self, clip: ClipLike) -> list[LabelledSpan]:
         """What happens when, by the decoding that was chosen for this checkpoint."""
         timelines.decoder_of(self._network)
         return timelines.events(self._network, Recording.of(self._record, clip))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.annotations.targets import FrameTimes
@@ -15,7 +16,7 @@ from jaxtd.inference import windows
 from jaxtd.inference.network import Network, padded
 from jaxtd.inference.recording import Recording
 from jaxtd.media.faults import Fault
-from jaxtd.tasks.frames_to_events import Event, EventDecoder
+from jaxtd.tasks.frames_to_events import EventDecoder
 from jaxtd.tasks.results import BasePrediction, ScoredClip
 
 MAX_WINDOW = 4096
@@ -56,24 +57,23 @@ def decoder_of(network: Network) -> EventDecoder:
     return decoder
 
 
-def events(network: Network, recording: Recording) -> list[Event]:
+def events(network: Network, recording: Recording) -> list[LabelledSpan]:
     """In order, with one of the label NA for each stretch that was not measured."""
     rows = activated(network, recording)
     edges = np.append(recording.spaced(), recording.length).tolist()
 
-    def event(first: int, after: int, label: str, score: float | None) -> Event:
-        start = edges[first]
-        end = max(edges[after] - 1, start)
+    def on_own_frames(seen: LabelledSpan) -> LabelledSpan:
+        start = edges[seen.start_frame]
+        end = max(edges[seen.after] - 1, start)
         # Unknown time lasts until the next frame, however late that comes.
-        is_followed = score is None and end + 1 < recording.length
+        is_followed = seen.score is None and end + 1 < recording.length
         ending = recording.time(end + 1) if is_followed else recording.end_of(end)
-        return Event(label, score, start, end, recording.time(start), ending)
+        return LabelledSpan(seen.label, seen.score, start, end, recording.time(start), ending)
 
     decoder = decoder_of(network)
-    present = decoder.present(rows, [ScoredClip("", FrameTimes(recording.spaced(), None))])
-    found = [event(*each) for each in decoder.events(rows, present)]
-    unknown = [event(first, after, NOT_KNOWN, None) for first, after in runs(np.isnan(rows[:, 0])).tolist()]
-    return sorted(found + unknown, key=lambda each: each.start_frame)
+    found = decoder.events(rows, decoder.present(rows, [ScoredClip("", FrameTimes(recording.spaced(), None))]))
+    found += [LabelledSpan(NOT_KNOWN, None, first, after - 1) for first, after in runs(np.isnan(rows[:, 0])).tolist()]
+    return sorted(map(on_own_frames, found), key=lambda each: each.start_frame)
 
 
 def activated(network: Network, recording: Recording) -> np.ndarray:

@@ -1,8 +1,6 @@
 """How a search chose its model, as the summary stores it."""
 
-from dataclasses import dataclass
-
-from jaxtd.runs.fileio import JsonObject
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -17,10 +15,6 @@ class Tried:
 
 @dataclass(frozen=True)
 class Choice:
-    explanation: list[str]
+    explanation: list[str]  # a first line, a line for each of `tried`, and then the rest
     tried: list[Tried]
-    chosen: list[str]
-
-    @classmethod
-    def from_json(cls, stored: JsonObject) -> "Choice":
-        return cls(stored["explanation"], [Tried(**each) for each in stored["tried"]], stored.get("chosen", []))
+    chosen: list[str] = field(default_factory=list)

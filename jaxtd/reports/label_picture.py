@@ -28,7 +28,7 @@ _WIDTH = _LEFT + len(_COLUMNS) * _CELL + _MARGIN
 _FAINT, _EMPTY = "#666666", "#f1f1f1"
 
 
-class _Event(NamedTuple):
+class _Shown(NamedTuple):
     recording: Labelled
     first: int
     after: int
@@ -47,7 +47,7 @@ def draw(clips: Sequence[Clip], names: Sequence[str], label_type: LabelType, sam
     parts.append(_column_names())
     for place, (k, name) in enumerate(shown):
         spans = [runs(where[:, k]) for where in present]
-        events = [_Event(each, *span) for each, own in zip(recordings, spans) for span in own.tolist()]
+        events = [_Shown(each, *span) for each, own in zip(recordings, spans) for span in own.tolist()]
         chosen = np.linspace(0, len(events) - 1, min(len(events), SPANS_SHOWN)).round().astype(int)
         parts += [_strip(events[n], k, name, palette.colour(place), label_type.numbers) for n in chosen]
     parts.append(
@@ -106,7 +106,7 @@ def _column_names() -> Image.Image:
     return band
 
 
-def _strip(event: _Event, k: int, name: str, colour: str, is_number: bool) -> Image.Image:
+def _strip(event: _Shown, k: int, name: str, colour: str, is_number: bool) -> Image.Image:
     (media, timeline, frames, values), first, after = event
     away = max(2, round(_AROUND_SECONDS / timeline.interval)) if timeline.interval else _AROUND_FRAMES
     numbers = [first - away, first - 1, first, (first + after - 1) // 2, after - 1, after, after - 1 + away]

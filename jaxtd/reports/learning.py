@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxtd.annotations.metrics import Interval
 from jaxtd.errors import counted
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runtime.terminal import shown
 from jaxtd.tasks.task import Task
 
@@ -80,12 +79,6 @@ class Learning:
     findings: list[Finding]
     notes: list[str] = field(default_factory=list)  # on which clips the checkpoint and the thresholds were chosen
 
-    @classmethod
-    def from_json(cls, stored: JsonObject) -> "Learning":
-        scores = {split: _standing(**each) for split, each in stored["scores"].items()}
-        findings = [Finding(**each) for each in stored["findings"]]
-        return cls(scores, Baselines(**stored["baselines"]), findings, stored.get("notes", []))
-
     def all_clear(self) -> str:
         """For a run without findings."""
         if not self.scores:
@@ -108,7 +101,3 @@ def interval_in_words(interval: Interval | None, spec: str) -> str:
         return "no interval"
     # Two or three groups can put R²'s lower end astronomically far down.
     return f"{interval.low:{spec}} to {interval.high:{spec}}" if interval.low > -10 else f"up to {interval.high:{spec}}"
-
-
-def _standing(score: float | None, interval: list[float] | None, baselines: JsonObject, **counts: int) -> Estimate:
-    return Estimate(score, Interval(*interval) if interval else None, baselines=Baselines(**baselines), **counts)

@@ -36,7 +36,7 @@ class Lane(NamedTuple):
     is_unknown: Bool[np.ndarray, " rows"] | None = None  # These rows are hatched.
 
 
-class Annotated(NamedTuple):
+class Overlay(NamedTuple):
     """What is said of a recording. A row holds from its frame until the next row's."""
 
     frames: np.ndarray
@@ -46,7 +46,7 @@ class Annotated(NamedTuple):
 
 
 def write(
-    file: BinaryIO, media: Media, data: DataConfig, said: Annotated, part: slice = slice(None), widest: int = 4096
+    file: BinaryIO, media: Media, data: DataConfig, said: Overlay, part: slice = slice(None), widest: int = 4096
 ) -> None:
     """The frames `part`, at their own times."""
     timeline = Sampler(data).timeline(media)
@@ -108,7 +108,7 @@ def _likely(rows: Sequence[np.ndarray], channels: Sequence[str]) -> np.ndarray:
 class _Panel:
     """The caption, the lanes with the present in their middle, and the labels' key."""
 
-    def __init__(self, said: Annotated, starts: np.ndarray, end: float, width: int) -> None:
+    def __init__(self, said: Overlay, starts: np.ndarray, end: float, width: int) -> None:
         self._said, self._starts, self._end, self._width = said, starts, end, width
         self._line = line = 2 * max(width // 60, 10)
         self._font, self._caption = palette.font(0.7 * line), functools.lru_cache(512)(self._text)

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Sequence
 
 import jinja2
+import msgspec
 import numpy as np
 
 from jaxtd import tasks
@@ -16,6 +17,7 @@ from jaxtd.profiling.verdict import stages_in_words
 from jaxtd.reports import charts, comparison, methods, palette
 from jaxtd.reports.charts import Figure, short
 from jaxtd.reports.learning import SPLITS, interval_in_words
+from jaxtd.reports.pictured import PicturedMistake, PicturedPair
 from jaxtd.reports.summary import Summary
 from jaxtd.runs import metrics
 from jaxtd.runs.directory import Run
@@ -38,6 +40,7 @@ def one_run(run: Run, summary: Summary | None) -> str:
         "run.html",
         title=run.path.name,
         summary=summary,
+        splits=SPLITS | ({"val": "cross-validated"} if summary and summary.search else {}),
         scored=scored,
         metric=metric,
         task=task,
@@ -66,8 +69,8 @@ def one_run(run: Run, summary: Summary | None) -> str:
         ],
         methods=methods.paragraph(record, task, summary) if summary else None,
         labels=base64.b64encode(run.label_picture.read_bytes()).decode() if run.label_picture.exists() else None,
-        look_alikes=run.look_alikes() if summary else [],
-        mistakes=run.mistakes() if summary else [],
+        look_alikes=msgspec.convert(run.look_alikes(), list[PicturedPair]) if summary else [],
+        mistakes=msgspec.convert(run.mistakes(), list[PicturedMistake]) if summary else [],
         changed={k: v for k, v in settings.flatten(record.config).items() if v != settings.FIELDS[k].default},
         record=record,
     )

@@ -5,8 +5,10 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import msgspec
+
 from jaxtd.annotations.segmentation import SegmentScores
-from jaxtd.errors import counted, some
+from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.profiling import verdict
 from jaxtd.profiling.history import CardLoad, Load, card_in_words
 from jaxtd.profiling.verdict import Verdict
@@ -49,14 +51,10 @@ class Summary:
     @classmethod
     def of(cls, run: Run) -> "Summary | None":
         """None until the run has finished."""
-        stored = run.summary()
-        if stored is None:
-            return None
-        fields = {f.name: stored[f.name] for f in dataclasses.fields(cls) if f.name in stored}
-        fields["verdict"] = Verdict(**stored["verdict"])
-        fields["learning"] = Learning.from_json(stored["learning"]) if stored.get("learning") else None
-        fields["search"] = Choice.from_json(stored["search"]) if stored.get("search") else None
-        return cls(**fields)
+        try:
+            return msgspec.convert(run.summary(), cls | None)  # type: ignore[arg-type]
+        except msgspec.ValidationError as error:
+            raise JaxtdError(f"The summary.json of {run} is damaged ({error}). Restore it, or delete it.") from error
 
     def to_json(self) -> JsonObject:
         fields = dataclasses.asdict(self)
@@ -89,8 +87,7 @@ class Summary:
                 at = f", at step {self.scored_step or self.steps:,}" if self.steps and not self.search else ""
                 lines.append(f"{SPLITS[split]} {task.metric.headline(scores)}{at}")
             if scores and "segment_f1" in scores:
-                segments = SegmentScores(*(scores[field.name] for field in dataclasses.fields(SegmentScores)))
-                lines.append(f"  {segments.segments_in_words()}")
+                lines.append(f"  {msgspec.convert(scores, SegmentScores).segments_in_words()}")
             if scores and self.learning and (held := self.learning.scores.get(split)):
                 lines.append(f"  {held.context_in_words(task)}")
         lines += [f"  held out: {some(self.test_groups, 20)}"] if self.test_groups else []

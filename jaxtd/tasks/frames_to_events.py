@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxtd.annotations import segmentation
+from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.annotations.metrics import Spans, are_paired, runs
 from jaxtd.runs.record import Learnt
 from jaxtd.tasks import viterbi
@@ -21,16 +22,6 @@ Present = Bool[np.ndarray, "rows names"]
 Counts = Int[np.ndarray, "clips labels 3"]  # of events, as in `EventCounts`
 
 
-@dataclass(frozen=True)
-class Event:
-    label: str  # NA for a stretch that was not measured
-    score: float | None  # the mean probability of its frames; None for NA
-    start_frame: int
-    end_frame: int  # included
-    start: float | None  # seconds, where there are timestamps
-    end: float | None
-
-
 class Rule(NamedTuple):
     """An event is at least `shortest` frames in a row whose probability reaches `threshold`."""
 
@@ -42,15 +33,6 @@ class Rule(NamedTuple):
         lengths = np.diff(runs(reached))[:, 0]
         reached[reached] = (lengths >= self.shortest).repeat(lengths)
         return reached
-
-
-class FoundEvent(NamedTuple):
-    """Among the frames that the model sees."""
-
-    first: int
-    after: int
-    label: str
-    score: float
 
 
 @dataclass(frozen=True)
@@ -109,13 +91,14 @@ class EventDecoder:
             probabilities = np.where(likeliest[:, None] == np.arange(len(self.names)), probabilities, 0)
         return probabilities if known is None else np.where(known, probabilities, np.nan)
 
-    def events(self, probabilities: Probabilities, present: Present) -> list[FoundEvent]:
-        """Of one recording, in order."""
-        return sorted(
-            FoundEvent(first, after, self.names[k], float(probabilities[first:after, k].mean()))
+    def events(self, probabilities: Probabilities, present: Present) -> list[LabelledSpan]:
+        """Of one recording, in order. Their frames are counted among those that the model sees."""
+        found = [
+            LabelledSpan(self.names[k], float(probabilities[first:after, k].mean()), first, after - 1)
             for k in self.labels
             for first, after in runs(present[:, k]).tolist()
-        )
+        ]
+        return sorted(found, key=lambda event: (event.start_frame, event.end_frame, event.label))
 
     def counts(self, probabilities: Probabilities, targets: np.ndarray, clips: Sequence[ScoredClip]) -> Counts:
         return self.counts_of(self.present(probabilities, clips, np.isfinite(targets)), targets, clips)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from jaxtd import tasks
@@ -17,10 +18,11 @@ from jaxtd.inference.pictures import ReportHeatmaps
 from jaxtd.media.spans import Excerpt
 from jaxtd.reports import contact_sheet, label_picture
 from jaxtd.reports.learning import Baselines, Estimate, Finding, Learning
+from jaxtd.reports.pictured import PicturedClip, PicturedPair
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import Run
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import Record
+from jaxtd.tasks.results import Scores
 from jaxtd.tasks.task import Task
 
 LOOK_ALIKES_SHOWN = 6
@@ -30,7 +32,7 @@ HEAT_SECONDS = 2.0  # for the heat maps after the first
 class Assessment(NamedTuple):
     found: dict[str, Predictions]  # by split
     tasks: dict[str, Task]  # with the thresholds that each split is scored by
-    scores: dict[str, JsonObject]
+    scores: dict[str, Scores]
     learning: Learning
     look_alikes: list[LookAlike]
 
@@ -52,7 +54,7 @@ def assess(
         baselines["val"] = out_of_fold[1]
         tuned_on = "val" if task.decoder else None
     task_for = {split: each.cross_fitted(task) if split == tuned_on else task for split, each in found.items()}
-    scores = {split: each.scores(task_for[split]).to_json() for split, each in found.items()}
+    scores = {split: each.scores(task_for[split]) for split, each in found.items()}
     jackknives = {split: each.jackknife(task_for[split]) for split, each in found.items()}
     if out_of_fold:
         jackknives["val"] = jackknives["val"].over_folds()
@@ -67,7 +69,9 @@ def write(run: Run, assessed: Assessment, dataset: Dataset, heat: ReportHeatmaps
     for split, shown in list(assessed.found.items())[-1:]:
         examples = dataset.splits[split] or dataset.splits["train"]
         write_predictions(run, assessed.tasks[split], shown, examples, dataset.cache, heat.as_base64)
-        run.write_look_alikes([_pictured_pair(pair, dataset.cache) for pair in assessed.look_alikes])
+        run.write_look_alikes(
+            msgspec.to_builtins([_pictured_pair(pair, dataset.cache) for pair in assessed.look_alikes])
+        )
 
 
 def _picture_labels(dataset: Dataset, run: Run) -> None:
@@ -100,9 +104,9 @@ def _learning(
     return Learning(scores, baselines, [finding for finding in found if finding]), look_alikes
 
 
-def _pictured_pair(pair: LookAlike, cache: FrameCache) -> JsonObject:
-    def side(example: Example) -> JsonObject:
+def _pictured_pair(pair: LookAlike, cache: FrameCache) -> PicturedPair:
+    def side(example: Example) -> PicturedClip:
         jpeg = contact_sheet.as_base64(example, np.zeros(1, int), cache)
-        return {"path": example.clip.media.name, "label": example.clip.label, "jpeg": jpeg}
+        return PicturedClip(example.clip.media.name, example.clip.label, jpeg)
 
-    return {"held_out": side(pair.held_out), "training": side(pair.training), "similarity": pair.similarity}
+    return PicturedPair(side(pair.held_out), side(pair.training), pair.similarity)

@@ -89,11 +89,12 @@ def finish(
         run.write_answers(list(found.values())[-1].to_arrays())
     elif writes and not is_part:
         assessment.write(run, assessed, dataset, fitted.heat())
+    scores = {split: each.to_json() for split, each in assessed.scores.items()}
     summary = describe()
     summary = dataclasses.replace(
         summary,
-        val=assessed.scores.get("val"),
-        test=assessed.scores.get("test"),
+        val=scores.get("val"),
+        test=scores.get("test"),
         test_groups=dataset.test_groups() if record.config.data.folds else None,
         learning=assessed.learning,
         warnings=dataset.warnings + summary.warnings,

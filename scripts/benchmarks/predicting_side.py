@@ -121,7 +121,7 @@ def _overlaid(video: Path, count: int, each_frame: Callable[[int], object] = lam
         return f"groom {row % 100}%"
 
     lane = overlay.Lane("", np.eye(3, dtype=bool)[np.arange(count) // 20 % 3])
-    said = overlay.Annotated(np.arange(count), ["groom", "rear", "walk"], [lane], caption)
+    said = overlay.Overlay(np.arange(count), ["groom", "rear", "walk"], [lane], caption)
     with open(video.with_name("overlay.mp4"), "w+b") as file:
         overlay.write(file, Video(str(video)), jaxtd.DataConfig(), said)
 

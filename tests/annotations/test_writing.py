@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from jaxtd import JaxtdError
-from jaxtd.annotations.formats.writing import WRITERS, FoundSpan, LabelledRecording
+from jaxtd.annotations.formats.writing import WRITERS, LabelledRecording
+from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.annotations.table import NOT_KNOWN
 from tests.annotations import tools
 from tests.annotations.test_round_trip import LABELS, random_recording
@@ -27,7 +28,7 @@ def test_events_come_back_on_their_frames(suffix, seed):
     if seed > 2:
         events.append((LABELS[LABELS.index(label) - 1], first, last))  # two behaviours at once
     tools.video("a b.mov", recording.edges[:-1], recording.rate)
-    spans = [FoundSpan(label, first, last + 1, 0.9) for label, first, last in events]
+    spans = [LabelledSpan(label, 0.9, first, last) for label, first, last in events]
     written = LabelledRecording(os.path.abspath("a b.mov"), recording.edges, spans)
     ((path, text),) = WRITERS[suffix](Path(f"out{suffix}"), [written], LABELS).items()
     path.write_text(text)
@@ -40,7 +41,7 @@ def predicted(suffix, labels=("groom", "rear", "dig"), **spans_of):
     recordings = []
     for name, spans in spans_of.items():
         tools.video(f"{name}.mov")
-        found = [FoundSpan(*span, None if span[0] == NOT_KNOWN else 0.9) for span in spans]
+        found = [LabelledSpan(label, None if label == NOT_KNOWN else 0.9, a, b - 1) for label, a, b in spans]
         recordings.append(LabelledRecording(os.path.abspath(f"{name}.mov"), np.arange(101) / 10, found))
     files = WRITERS[suffix](Path(f"out{suffix}"), recordings, labels)
     for path, text in files.items():

@@ -236,8 +236,11 @@ def test_only_measured_stretches_are_offered_for_labelling(of_rats):
     rows[10:20] = np.nan
     task = of_rats._network.task
     for length in (10, 25):
-        assert sorted(each[2:4] for each in stretches.unsure(task, 0, rows, length)) == [(0, 10), (20, 30)]
-    assert stretches.unsure(task, 0, rows[10:20], 5) == []
+        assert sorted((each.start_frame, each.after) for each in stretches.unsure(task, rows, length)) == [
+            (0, 10),
+            (20, 30),
+        ]
+    assert stretches.unsure(task, rows[10:20], 5) == []
 
 
 def test_the_report_draws_unmeasured_time_as_unknown(of_rats):

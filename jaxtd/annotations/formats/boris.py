@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from jaxtd.annotations import clock, coders
 from jaxtd.annotations.formats import boris_export, boris_project, lists
-from jaxtd.annotations.formats.boris_observations import Coding, Part, Stretch, parts_of
+from jaxtd.annotations.formats.boris_observations import Coding, Part, Period, parts_of
 from jaxtd.annotations.formats.declared import as_cell, declared_classes
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.table import Annotations, WrongTask
@@ -139,12 +139,12 @@ def _rows(
         yield _NO_EVENT, (f"{start:.3f}", f"{end:.3f}", path, coder, "", "", *observation.cells)
 
 
-def _not_coded(parts: Sequence[Part]) -> Iterator[Stretch]:
+def _not_coded(parts: Sequence[Part]) -> Iterator[Period]:
     """The time of one file that lies in no part's interval."""
     measured = own.end if (own := clock.of(parts[0].path)) else 0
     length = math.ceil(1000 * max(measured, parts[0].seconds) - 1e-3) / 1000
     reached = 0.0
-    for start, end in [*sorted(part.coded for part in parts), Stretch(length, length)]:
+    for start, end in [*sorted(part.coded for part in parts), Period(length, length)]:
         if reached < (start := min(start, length or start)):
-            yield Stretch(reached, start)
+            yield Period(reached, start)
         reached = max(reached, end)

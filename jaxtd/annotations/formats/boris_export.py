@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from jaxtd.annotations.formats.boris_observations import Coding, Event, Observation
+from jaxtd.annotations.formats.boris_observations import CodedEvent, Coding, Observation
 from jaxtd.annotations.table import Origin
 from jaxtd.annotations.tables import cells, names
 from jaxtd.annotations.tables.columns import Column
@@ -94,7 +94,7 @@ class _Export:
                 )
         return max(offsets, default=0.0)
 
-    def _aggregated(self, row: int) -> Event:
+    def _aggregated(self, row: int) -> CodedEvent:
         start, stop = (self._times[key][row] for key in ("start", "stop"))
         if start is None:
             raise self._table.error(row, "the event has no start. Fix it in BORIS.")
@@ -104,7 +104,7 @@ class _Export:
             raise self._table.error(row, f"the stop ({stop:g} s) is before the start ({start:g} s).")
         return self._event(row, start, start if stop is None else stop)
 
-    def _paired(self, rows: list[int]) -> Iterator[Event]:
+    def _paired(self, rows: list[int]) -> Iterator[CodedEvent]:
         """A state's START and STOP are rows of their own."""
         times = self._times.get("time") or self._times["start"]
         identity = [key for key in self._column if key in ("subject", "behavior") or key.startswith("modifier")]
@@ -129,11 +129,13 @@ class _Export:
         event = " of ".join(filter(None, (self._cell(row, key) for key in ("behavior", "observationid"))))
         return self._table.error(row, f"{problem} ({event}). Fix the unpaired events in BORIS.")
 
-    def _event(self, row: int, start: float, end: float) -> Event:
+    def _event(self, row: int, start: float, end: float) -> CodedEvent:
         origin = Origin(self._table.name, self._table.unit, self._table.numbers[row])
         subject = "" if (written := self._cell(row, "subject")) == _NOBODY else written
         others = tuple(self._cell_at(row, place) for place in self._others)
-        return Event(origin, start, end, subject, self._cell(row, "behavior"), others, self._cell(row, self._file_key))
+        return CodedEvent(
+            origin, start, end, subject, self._cell(row, "behavior"), others, self._cell(row, self._file_key)
+        )
 
     def _cell_at(self, row: int, place: int) -> str:
         return "".join(self._table.rows[row][place : place + 1])

@@ -13,12 +13,12 @@ from jaxtd.errors import JaxtdError, some
 _TOLERANCE = 1.0  # seconds for each file, between BORIS's length of an observation and its files'
 
 
-class Stretch(NamedTuple):
+class Period(NamedTuple):
     start: float  # seconds
     end: float
 
 
-class Event(NamedTuple):
+class CodedEvent(NamedTuple):
     origin: Origin
     start: float  # with the observation's offset added, as BORIS records it
     end: float
@@ -31,12 +31,12 @@ class Event(NamedTuple):
 class Observation(NamedTuple):
     name: str
     origin: Origin
-    events: list[Event]
+    events: list[CodedEvent]
     files: list[str]  # as BORIS wrote them, in the order that they played
     lengths: list[float]  # of each, or else of all together
     offset: float
     cells: tuple[str, ...]  # of the coding's other columns. Those that describe an event are empty
-    interval: Stretch = Stretch(0, math.inf)  # that was coded, without the offset
+    interval: Period = Period(0, math.inf)  # that was coded, without the offset
 
 
 class Coding(NamedTuple):
@@ -54,8 +54,8 @@ class Part(NamedTuple):
     observation: Observation
     path: str
     seconds: float  # 0 if that is not known
-    coded: Stretch  # its end may lie past the file's
-    events: list[Event]
+    coded: Period  # its end may lie past the file's
+    events: list[CodedEvent]
 
 
 def parts_of(observation: Observation, paths: Sequence[str], notes: list[str]) -> list[Part]:
@@ -70,7 +70,7 @@ def parts_of(observation: Observation, paths: Sequence[str], notes: list[str]) -
     edges = [*itertools.accumulate([0.0, *lengths[:-1]]), math.inf]
     first, last = observation.interval
     parts = [
-        Part(observation, path, length, Stretch(round(max(first - begins, 0), 3), round(max(last - begins, 0), 3)), [])
+        Part(observation, path, length, Period(round(max(first - begins, 0), 3), round(max(last - begins, 0), 3)), [])
         for path, length, begins in zip(paths, lengths, edges)
     ]
     for event in _within_interval(observation):
@@ -95,7 +95,7 @@ def _as_named(observation: Observation, paths: Sequence[str]) -> list[Part]:
     return list(parts.values())
 
 
-def _within_interval(observation: Observation) -> Iterator[Event]:
+def _within_interval(observation: Observation) -> Iterator[CodedEvent]:
     """The events without the offset, and cut to the time that was coded."""
     offset = observation.offset
     for event in observation.events:

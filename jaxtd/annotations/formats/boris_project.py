@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from jaxtd.annotations import groups
-from jaxtd.annotations.formats.boris_observations import Coding, Event, Observation, Stretch
+from jaxtd.annotations.formats.boris_observations import CodedEvent, Coding, Observation, Period
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.table import Origin
 from jaxtd.annotations.tables import records
@@ -87,7 +87,7 @@ def _observation(
     if last and last <= first:
         raise JaxtdError(f"{origin.source}: the time interval of {name} ends before it starts. Fix it in BORIS.")
     offset = _seconds(stored.get("time offset"))
-    return Observation(name, origin, events, files, lengths, offset, ("", *described), Stretch(first, last or math.inf))
+    return Observation(name, origin, events, files, lengths, offset, ("", *described), Period(first, last or math.inf))
 
 
 def _seconds(written: Json) -> float:
@@ -98,7 +98,7 @@ def _seconds(written: Json) -> float:
 
 def _events(
     name: str, stored: Mapping[str, Json], first: Origin, is_state: Mapping[str, bool], described: tuple[str, ...]
-) -> Iterator[Event]:
+) -> Iterator[CodedEvent]:
     """A state's marks are its starts and stops in turn."""
     marks = []
     for number, mark in enumerate(_items(stored.get("events")), first.number):
@@ -106,8 +106,8 @@ def _events(
         if code not in is_state:
             raise JaxtdError(f"{name} has events of {code}, which is not in the ethogram. Add it there in BORIS.")
         at = _seconds(time)
-        marks.append(Event(first._replace(number=number), at, at, subject, code, (modifiers, *described)))
-    started: dict[tuple[str, ...], Event] = {}
+        marks.append(CodedEvent(first._replace(number=number), at, at, subject, code, (modifiers, *described)))
+    started: dict[tuple[str, ...], CodedEvent] = {}
     for event in sorted(marks, key=lambda each: each.start):
         state = (event.subject, event.behaviour, *event.cells)
         if not is_state[event.behaviour]:

@@ -11,7 +11,7 @@ from jaxtd.annotations import clock, coders
 from jaxtd.annotations.formats import label_studio_rate, label_studio_tasks, lists
 from jaxtd.annotations.formats.declared import as_cell, declared_classes
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.formats.label_studio_tasks import CONTROL, DEFAULT_RATE, LABELS_KEY, Answer, Result, StudioTask
+from jaxtd.annotations.formats.label_studio_tasks import CONTROL, DEFAULT_RATE, LABELS_KEY, Answer, Region, StudioTask
 from jaxtd.annotations.table import Annotations, Span
 from jaxtd.annotations.tables import cells, locating, names, records
 from jaxtd.annotations.tables.records import Json, objects_in
@@ -155,7 +155,7 @@ def _rows(
             yield from (about | span | {"label": as_cell(str(label), file.label_type)} for label in result.labels)
 
 
-def _spans(file: LabelFile, video: str, task: StudioTask, result: Result) -> Iterator[dict[str, Json]]:
+def _spans(file: LabelFile, video: str, task: StudioTask, result: Region) -> Iterator[dict[str, Json]]:
     if not (ranges := objects_in(result.value.get("ranges"))):
         yield {side: result.value[side] for side in ("start", "end") if side in result.value}
         return

@@ -26,7 +26,7 @@ _VIDEO_KEY = re.compile(r"""\svalue\s*=\s*["']\$([^"']*)""", re.IGNORECASE)
 _FRAME_RATE = re.compile(r"""framerate\s*=\s*["']([^"']*)""", re.IGNORECASE)
 
 
-class Result(NamedTuple):
+class Region(NamedTuple):
     control: str
     kind: str
     value: _Record
@@ -48,7 +48,7 @@ class Answer(NamedTuple):
 
     coder: str
     number: float
-    results: list[Result]
+    results: list[Region]
     is_ground_truth: bool = False
 
 
@@ -138,7 +138,7 @@ def _whole(task: _Record) -> StudioTask:
     for each in objects_in(task.get("annotations")):
         if not (each.get("was_cancelled") or each.get("skipped")):
             results = [
-                Result(str(result.get("from_name") or ""), str(result.get("type")), as_object(result.get("value")))
+                Region(str(result.get("from_name") or ""), str(result.get("type")), as_object(result.get("value")))
                 for result in objects_in(each.get("result"))
                 if result.get("type") != "relation"
             ]
@@ -176,10 +176,10 @@ def _is_data(key: str, value: Json) -> bool:
     return is_known or (isinstance(value, str) and ("/" in value or is_clip_name(value)))
 
 
-def _results(control: str, value: Json) -> Iterator[Result]:
+def _results(control: str, value: Json) -> Iterator[Region]:
     for each in value if isinstance(value, list) else [value] if value else []:
         region: _Record = each if isinstance(each, dict) else {"choices": [each]}  # a single choice is written bare
-        yield Result(control, "videorectangle" if "sequence" in region else next(iter(region), ""), region)
+        yield Region(control, "videorectangle" if "sequence" in region else next(iter(region), ""), region)
 
 
 def _task(number: Json, data: _Record, answers: list[Answer], config: str) -> StudioTask:

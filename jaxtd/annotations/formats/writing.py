@@ -15,23 +15,17 @@ import numpy as np
 from jaxtd.annotations.formats.boris_project import PREDICTED
 from jaxtd.annotations.formats.elan_tiers import AUTHOR, LABELS_PROPERTY, MAIN_TIER
 from jaxtd.annotations.formats.label_studio_tasks import CONTROL, LABELS_KEY, MODEL_VERSION, local_url
+from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.errors import JaxtdError
 from jaxtd.media.files import short_names
 from jaxtd.runs.fileio import JsonObject
 
 
-class FoundSpan(NamedTuple):
-    label: str
-    first: int  # frames
-    after: int
-    score: float | None  # None for a stretch that is not known
-
-
 class LabelledRecording(NamedTuple):
     path: str  # absolute
     edges: np.ndarray  # on a player's clock: when each frame appears, and when the last one ends
-    spans: Sequence[FoundSpan]
+    spans: Sequence[LabelledSpan]
 
     @property
     def rate(self) -> float:
@@ -58,7 +52,9 @@ def boris(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[s
     for name, recording in zip(_names(recordings), recordings):
         path, edges, spans = recording
         # A state starts and stops by two events of the same code. Where two states touch, the stop comes first.
-        marks = sorted((at, at == span.first, span.label) for span in spans for at in (span.first, span.after))
+        marks = sorted(
+            (at, at == span.start_frame, span.label) for span in spans for at in (span.start_frame, span.after)
+        )
         facts = {"length": round(float(edges[-1]), 3), "fps": recording.rate, "hasVideo": True, "hasAudio": False}
         observations[name] = {
             "file": {str(player): [path] * (player == 1) for player in range(1, 9)},
@@ -96,8 +92,8 @@ def elan(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[st
     """A document is of one recording, so several go into a folder with the name of `out`."""
     paths = [out.with_suffix("") / f"{name}.eaf" for name in _names(recordings)] if recordings[1:] else [out]
     # A tier's annotations cannot overlap.
-    ordered = (sorted(each.spans, key=lambda span: span.first) for each in recordings)
-    overlap = any(one.after > other.first for spans in ordered for one, other in zip(spans, spans[1:]))
+    ordered = (sorted(each.spans, key=lambda span: span.start_frame) for each in recordings)
+    overlap = any(one.after > other.start_frame for spans in ordered for one, other in zip(spans, spans[1:]))
     tiers = _with_unknown(labels, recordings) if overlap else []
     return {path: _document(path, each, labels, tiers) for path, each in zip(paths, recordings)}
 
@@ -122,7 +118,9 @@ def _document(out: Path, recording: LabelledRecording, labels: Sequence[str], ti
     SubElement(header, "PROPERTY", NAME=LABELS_PROPERTY).text = json.dumps(list(labels))
     order = SubElement(root, "TIME_ORDER")
     for at, slot in sorted(
-        (at, 2 * n + end) for n, span in enumerate(recording.spans) for end, at in enumerate(span[1:3], 1)
+        (at, 2 * n + end)
+        for n, span in enumerate(recording.spans)
+        for end, at in enumerate((span.start_frame, span.after), 1)
     ):
         SubElement(order, "TIME_SLOT", TIME_SLOT_ID=f"ts{slot}", TIME_VALUE=str(round(1000 * recording.edges[at])))
     made = {
@@ -151,10 +149,13 @@ def label_studio(out: Path, recordings: Sequence[LabelledRecording], labels: Seq
                 "from_name": CONTROL,
                 "to_name": "video",
                 "type": "timelinelabels",
-                **({} if score is None else {"score": round(score, 4)}),
-                "value": {"ranges": [{"start": ticks[first] + 1, "end": ticks[after]}], "timelinelabels": [label]},
+                **({} if span.score is None else {"score": round(span.score, 4)}),
+                "value": {
+                    "ranges": [{"start": ticks[span.start_frame] + 1, "end": ticks[span.after]}],
+                    "timelinelabels": [span.label],
+                },
             }
-            for n, (label, first, after, score) in enumerate(recording.spans)
+            for n, span in enumerate(recording.spans)
         ]
         data = {"video": local_url(recording.path), "fps": rate, "path": recording.path, LABELS_KEY: list(labels)}
         tasks.append({"data": data, "predictions": [{"model_version": MODEL_VERSION, "result": results}]})
