@@ -98,7 +98,9 @@ def evaluate_with(
     stored = run.trusted_record(trust_code)
     if data is None and run.has_answers(OUT_OF_FOLD) and not _held_out_rows(run.split()):
         _check_nothing_is_predicted(run, stored, overrides, checkpoint, views)
-        return _out_of_fold(run, stored)
+        say("The model learnt from all its clips. These are their scores in cross-validation, by models that had not.")
+        found = Predictions.from_arrays(run.answers(OUT_OF_FOLD))
+        return score(found.cross_fitted(tasks.of(stored)), found, np.zeros(len(found.clips), bool))
     config = stored.for_settings(settings.override(_for_this_machine(stored.config, data), overrides))
     devices = Devices(startup.start(config.devices))
     record, weights = network.load(path, checkpoint, trust_code)
@@ -131,7 +133,11 @@ def evaluate_with(
     found = Predictions.of(scored, predicted, examples.group_names(scored, config.data.group_pattern))
     if is_own and record.tuned_on == "val" and len(scored) > 1 and _held_out_rows(run.split())[0].split == "val":
         task = found.cross_fitted(task)
-    seen = _are_seen(run, record, scored, is_own)
+    return score(task, found, _are_seen(run, record, scored, is_own))
+
+
+def score(task: Task, found: Predictions, seen: np.ndarray) -> Outcome:
+    """Of predictions that are fresh or stored. `seen` says of each clip whether the run knows it."""
     unseen = found.of_clips(np.flatnonzero(~seen)).scores(task) if seen.any() and not seen.all() else None
     return Outcome(task, found, found.scores(task), int(seen.sum()), unseen)
 
@@ -150,13 +156,6 @@ def _check_nothing_is_predicted(
             f"{some(flags)} cannot be used here. The model of {run} learnt from all its clips, so their scores come "
             "from the stored predictions of its folds. Drop that, or give other clips to score with --data.path."
         )
-
-
-def _out_of_fold(run: Run, record: Record) -> Outcome:
-    say("The model learnt from all its clips. These are their scores in cross-validation, by models that had not.")
-    found, task = Predictions.from_arrays(run.answers(OUT_OF_FOLD)), tasks.of(record)
-    task = found.cross_fitted(task)
-    return Outcome(task, found, found.scores(task), 0, None)
 
 
 def _for_this_machine(stored: Config, data: Data | None) -> Config:
