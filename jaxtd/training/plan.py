@@ -127,4 +127,6 @@ def suggested_run(plan: Plan) -> Run:
     others = [] if run.exists() else [Run(path) for path in sorted(run.path.parent.glob(f"{glob.escape(name)}-*"))]
     same = [other for other in others if resume.is_continued_by(other, plan.config, plan.init)]
     # Where several fit, those that kept less of their own were given today's values by a flag.
-    return max(same, key=lambda other: len(resume.kept_settings(other.record(), plan.config)), default=run)
+    return max(
+        same, key=lambda other: other.exists() and len(resume.kept_settings(other.record(), plan.config)), default=run
+    )

@@ -6,8 +6,8 @@ from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 
 from jaxtd.annotations.tables.cells import plainest
-from jaxtd.config import custom, settings
-from jaxtd.config.loading import load_config, presets
+from jaxtd.config import custom, ensembles, settings
+from jaxtd.config.loading import UNTUNED, load_config, presets
 from jaxtd.config.schema import Config
 from jaxtd.data import adapting
 from jaxtd.data.dataset import Dataset
@@ -40,6 +40,8 @@ def check_settings(run: Run, config: Config, init: Run | None) -> None:
 def is_continued_by(run: Run, config: Config, init: Run | None) -> bool:
     """Whether `run` has these settings, and the same data or data that is no longer where it was."""
     try:
+        if members := ensembles.members(config):
+            return _is_same_ensemble(run, config, members)
         stored = run.record().config
         paths = [(getattr(stored.data, name), getattr(config.data, name)) for name in _PATHS]
         is_same_data = settings.is_gone(stored.data.path) or all(old == new for old, new in paths)
@@ -48,8 +50,24 @@ def is_continued_by(run: Run, config: Config, init: Run | None) -> bool:
         return False
 
 
+def _is_same_ensemble(run: Run, config: Config, members: Sequence[Config]) -> bool:
+    """Its own record is written last, and until then only some of its models have begun."""
+    begun = [number for number in range(len(members) + 1) if run.member(number).exists()]
+    if run.exists():
+        record = run.record()
+        stored = settings.flatten(record.config)
+        now = settings.flatten(config)
+        if len(record.members) != len(members) or any(stored[key] != now[key] for key in UNTUNED):
+            return False
+    return 0 < len(begun) <= len(members) and all(
+        is_continued_by(run.member(number), member, None) for number, member in zip(begun, members)
+    )
+
+
 def kept_settings(record: Record, config: Config) -> dict[str, object]:
     """Where the run's plan wins over `config`: wherever the user has neither given a setting now, nor changed one."""
+    if record.members:  # Each of an ensemble's models has its own plan.
+        return {}
     now = settings.flatten(config)
     stored = settings.flatten(record.config)
     preset = presets().get(record.preset or "")

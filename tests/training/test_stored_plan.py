@@ -1,15 +1,17 @@
 """What a run keeps of its plan when a command comes again, and what is refused."""
 
 import dataclasses
+import itertools
 import shutil
 from pathlib import Path
 
 import pytest
 
 from jaxtd import JaxtdError, load_config
-from jaxtd.config import loading, settings
+from jaxtd.config import ensembles, loading, settings
+from jaxtd.config.architecture import Layout, Preprocessing
 from jaxtd.runs.directory import Run
-from jaxtd.runs.record import Record
+from jaxtd.runs.record import Member, Record
 from jaxtd.training import resume
 from jaxtd.training.plan import make_plan, suggested_run
 from tests.making import FIXTURES
@@ -66,14 +68,35 @@ def test_the_machines_settings_follow_the_command():
     assert resume.kept_settings(run.record(), load_config("motion")) == {}
 
 
-def test_a_run_of_format_2_is_found_by_its_command_and_by_no_other():
+def released(name, preset):
+    """A stored run under runs/, and the settings of the command that began it."""
     shutil.copytree(FIXTURES / "searches2", ".", dirs_exist_ok=True)
-    run = Run(shutil.copytree("tracks", "runs/tracks-0"))
-    words = run.record().command
-    flags = {word[2:]: value for word, value in zip(words, words[1:]) if word[2:] in settings.FIELDS}
-    assert suggested_run(make_plan(load_config("tracks", flags))).path == run.path
+    run = Run(shutil.copytree(name, f"runs/{preset}-0"))
+    pairs = itertools.pairwise(run.record().command)
+    return run, {word[2:]: value for word, value in pairs if word[2:] in settings.FIELDS}
+
+
+def is_found(run, preset, flags):
+    return suggested_run(make_plan(load_config(preset, flags))).path == run.path
+
+
+@pytest.mark.parametrize(("name", "preset"), [("tracks", "tracks"), ("ensemble", "vgg_gru")])
+def test_a_run_of_format_2_is_found_by_its_command_and_by_no_other(name, preset):
+    run, flags = released(name, preset)
+    assert is_found(run, preset, flags)
+    assert not is_found(run, preset, flags | {"model.temperature": 2})
     del flags["model.hidden"]
-    assert suggested_run(make_plan(load_config("tracks", flags))).path != run.path
+    assert not is_found(run, preset, flags)
+
+
+def test_an_ensemble_is_not_resumed_as_its_first_model():
+    first = load_config("motion")
+    run = begun(first)
+    whole = ensembles.joined([first, load_config("motion", {"model.cell": "lstm"})])
+    member = Member(Preprocessing(), Layout(), {}, 0)
+    run.write_record(dataclasses.replace(run.record(), config=whole, members=(member, member)))
+    with pytest.raises(JaxtdError, match=r"model\.ensemble was"):
+        resume.check_settings(run, first, None)
 
 
 def test_a_record_comes_back_as_it_was_stored():
