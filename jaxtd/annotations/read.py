@@ -19,11 +19,11 @@ Data = str | os.PathLike[str] | Pairs
 
 
 def list_clips(
-    data: DataConfig, given: Pairs | None = None, label_type: LabelType = LabelType(), has_begun: bool = False
+    data: DataConfig, given: Pairs | None = None, label_type: LabelType = LabelType(), is_split_stored: bool = False
 ) -> Listing:
     """The clips of all of a config's paths. `given` is a Python sequence in place of `data.path`.
 
-    A run that `has_begun` has its splits stored, so a path that holds several is not in doubt.
+    Where a run has stored its split, a path that holds several splits is not in doubt.
     """
     listing = read_clips(data.path if given is None else given, data, label_type)
     for split, path in (("val", data.val_path), ("test", data.test_path)):
@@ -35,7 +35,7 @@ def list_clips(
             more = read_clips(path, data, label_type)
             # A path that names its own splits contributes the one that was asked for.
             named = sorted({clip.split or "train" for clip in more.clips})
-            if split not in named and len(named) > 1 and not has_begun:
+            if split not in named and len(named) > 1 and not is_split_stored:
                 raise JaxtdError(
                     f"data.{split}_path holds the splits {' and '.join(named)}, and none is {split}. Give the folder "
                     f"or list of the one that is meant, or give {path} as data.path."

@@ -4,7 +4,6 @@ from argparse import Namespace
 from jaxtd.cli import inputs
 from jaxtd.cli.arguments import TABLES, Parser, answer_table, overrides
 from jaxtd.config import settings
-from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
 from jaxtd.runtime.terminal import say
 
@@ -23,7 +22,7 @@ def run(arguments: Namespace) -> None:
 
     if arguments.bin is not None and not 0 < arguments.bin < math.inf:
         raise JaxtdError(f"--bin is {arguments.bin:g}, but must be a number of seconds above 0.")
-    config = settings.anchor(settings.override(Config(), overrides(arguments)))
+    config = settings.anchor(settings.to_config(overrides(arguments)))
     found = bout_table.read(arguments.list, config)
     arguments.outputs.protect(inputs.of_listing(found.listing))
     rows = bout_table.rows(found, arguments.bin)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from jaxtd.cli import inputs
 from jaxtd.cli.arguments import Parser, overrides
 from jaxtd.config import settings
-from jaxtd.config.schema import Config
 from jaxtd.errors import BadClip, JaxtdError, counted, some
 from jaxtd.runs import authorship
 from jaxtd.runtime import startup
@@ -40,7 +39,7 @@ def network_of(arguments: Namespace) -> "Network":
 
     given = overrides(arguments)
     Run(arguments.run).trusted_record(arguments.trust_code)  # fails before JAX starts
-    devices = startup.start(settings.override(Config(), given).devices)
+    devices = startup.start(settings.to_config(given).devices)
     record, weights = network.load(arguments.run, arguments.checkpoint, arguments.trust_code)
     return network.Network(network.for_new_clips(arguments.run, record, given), weights, devices)
 

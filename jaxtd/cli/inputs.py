@@ -59,7 +59,7 @@ def of_labels(path: str, given: Given) -> Iterator[str | Path]:
 
 
 def of_given(given: Given) -> Iterator[str | Path]:
-    yield from of_settings(settings.override(Config(), given))
+    yield from of_settings(settings.to_config(given))
 
 
 def of_settings(config: Config) -> Iterator[str | Path]:

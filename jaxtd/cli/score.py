@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from jaxtd.cli.arguments import Parser, answer, overrides
 from jaxtd.config import settings
-from jaxtd.config.schema import Config
 from jaxtd.errors import counted
 from jaxtd.runtime.terminal import shown
 
@@ -25,7 +24,7 @@ def declare(parser: Parser) -> None:
 def run(arguments: Namespace) -> None:
     from jaxtd.evaluation import agreement, codings
 
-    config = settings.anchor(settings.override(Config(), overrides(arguments)))
+    config = settings.anchor(settings.to_config(overrides(arguments)))
     if arguments.predicted or arguments.coders:
         paths = [arguments.truth, arguments.predicted or arguments.truth]
         compared = codings.of_lists(paths, arguments.coders, config)

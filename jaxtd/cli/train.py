@@ -23,7 +23,7 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    config = config_of(arguments) if arguments.config else settings.override(Config(), overrides(arguments))
+    config = config_of(arguments) if arguments.config else settings.to_config(overrides(arguments))
     from jaxtd.training.names import check_names
 
     check_names(config)

@@ -55,6 +55,11 @@ def override(config: Config, values: Mapping[str, object]) -> Config:
     return config
 
 
+def to_config(values: Mapping[str, object]) -> Config:
+    """The other settings have their defaults."""
+    return override(Config(), values)
+
+
 def given(config: Config) -> set[str]:
     """The settings that outrank the preset's and the data's: flags, overrides, and fields changed in Python."""
     preset = flatten(Config()) if config.preset.values is None else config.preset.values
@@ -187,7 +192,7 @@ def to_json(config: Config) -> dict[str, dict[str, Value]]:
 
 
 def from_json(stored: Mapping[str, Mapping[str, object]]) -> Config:
-    return override(Config(), flat(stored))
+    return to_config(flat(stored))
 
 
 def flat(sections: Mapping[str, Mapping[str, object]]) -> dict[str, Value]:

@@ -154,7 +154,7 @@ def listed(config: Config, given: Pairs | Listing | None = None, begun: Record |
     if isinstance(given, Listing):
         listing = dataclasses.replace(given, notes=list(given.notes))
     else:
-        listing = list_clips(config.data, given, tasks.label_type(config), has_begun=begun is not None)
+        listing = list_clips(config.data, given, tasks.label_type(config), is_split_stored=begun is not None)
     if config.data.merge_val:
         listing.clips = [clip._replace(split="train") if clip.split == "val" else clip for clip in listing.clips]
     if begun:

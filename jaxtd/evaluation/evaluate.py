@@ -182,7 +182,7 @@ def _held_out(run: Run, record: Record, cache: FrameCache) -> Usable:
             f"The run's data is no longer at {cache.data.path}. Say where it is now (--data.path, or in Python, "
             "`data`), and its held-out clips are found again by their content."
         )
-    clips = {clip.media.name: clip for clip in list_clips(cache.data, None, reading, has_begun=True).clips}
+    clips = {clip.media.name: clip for clip in list_clips(cache.data, None, reading, is_split_stored=True).clips}
     if gone := [row.name for row in wanted if row.name not in clips]:
         raise JaxtdError(
             f"The run's held-out clips cannot be found again: {some(gone)}. Put them back, or give the clips to "
@@ -239,7 +239,7 @@ def _with_groups(run: Run, record: Record) -> list[SplitRow]:
     if data.path is None or any(row.groups for row in rows):
         return rows
     try:
-        clips = list_clips(data, None, tasks.label_type(record.config), has_begun=True).clips
+        clips = list_clips(data, None, tasks.label_type(record.config), is_split_stored=True).clips
     except JaxtdError:  # the data has gone
         return rows
     groups = {clip.media.name: splits.named_groups(clip, data.group_pattern) for clip in clips}

@@ -63,7 +63,7 @@ def suspects(record: Record, found: Predictions, most: int) -> Iterator[Item]:
     task, rows, data = tasks.of(record), rows_of(found.clips), record.config.data
     media = {
         clip.media.name: clip.media
-        for clip in list_clips(data, None, tasks.label_type(record.config), has_begun=True).clips
+        for clip in list_clips(data, None, tasks.label_type(record.config), is_split_stored=True).clips
     }
     for clip, label, each in stretches.suspects(task, found)[:most]:
         path, frames, _ = found.clips[clip]

@@ -110,7 +110,7 @@ def _described(file: KerasFile, request: Request) -> KerasFile:
 
 def _read(request: Request, file: KerasFile) -> Imported:
     if file.config is None:
-        given = settings.override(Config(), request.overrides).data.shape if "data.size" in request.overrides else None
+        given = settings.to_config(request.overrides).data.shape if "data.size" in request.overrides else None
         saved, warnings = weights_alone.chain(file, given), [weights_alone.ASSUMED]
     else:
         saved = chain.of(file, file.config)
@@ -170,7 +170,7 @@ def _config(request: Request, converted: model.Converted) -> Config:
     own |= {"data.size": (height, width)} if height and width else {}
     if "data.size" not in {*own, *request.overrides}:
         raise JaxtdError(f"{request.path} does not say how large its frames are. Give --data.size.")
-    config = validate(settings.override(Config(), {**own, **converted.settings, **request.overrides}))
+    config = validate(settings.to_config({**own, **converted.settings, **request.overrides}))
     # Maps of other proportions might flatten to the same length, and so seem to fit.
     if (
         height
