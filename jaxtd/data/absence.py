@@ -18,7 +18,8 @@ from jaxtd.tasks.task import Task
 COVERED = 0.75  # of a fault's labelled time, by the labels that stand for it
 WITHIN = 0.5  # of such a label's own time. More than this lies in the fault
 BLANK_SHARE = 0.2  # of the labelled time. With that much, a bare backdrop is part of what is filmed
-STILL_SHARE = 0.25  # of the recordings. With that many, things stand still in this kind of video
+COMMON_SHARE = 0.25  # of the recordings. A fault that so many have belongs to this kind of recording
+_PART_OF_CLIP = 0.1  # of one that has one label. With that much of a fault, it counts among them
 _PAUSE = 1 / 3  # of what is bridged. A pause that long shows that a still scene gives equal frames
 _LEARNABLE = (Fault.NO_READING, Fault.NO_ANIMAL, Fault.BLACK, Fault.BLANK, Fault.FROZEN)
 
@@ -39,11 +40,11 @@ def learn(training: Sequence[Example], task: Task) -> Absence:
     classes = {}
     for kind in _LEARNABLE:
         is_faulty = np.concatenate([each.lasting([kind]) for each in faults])[is_known]
-        labels = _labels_for(is_faulty, present)
+        labels = labels_for(is_faulty, present)
         # Stillness and a lone animal are left to the model, even where a label stands for them.
         if kind == Fault.FROZEN:
-            pauses = [each.lasting([kind], _PAUSE).any() for each in faults]
-            is_ordinary = bool(labels or np.mean(pauses) >= STILL_SHARE)
+            pauses = [each.lasting([kind, Fault.STILL], _PAUSE).any() for each in faults]
+            is_ordinary = bool(labels or np.mean(pauses) >= COMMON_SHARE)
         elif kind == Fault.NO_ANIMAL:
             is_ordinary = bool(is_faulty.any() if task.takes.numbers else present[is_faulty].any())
         elif kind == Fault.NO_READING:
@@ -56,10 +57,27 @@ def learn(training: Sequence[Example], task: Task) -> Absence:
             ordinary.append(kind.name)
         elif labels:
             classes[kind.name] = task.names[task.labels[labels[0]]]
+    for kind in measured.PARTIAL:
+        stretches = [_with_partial(example, each, kind) for example, each in zip(training, faults)]
+        is_common = np.mean([each.any() for each in stretches]) >= COMMON_SHARE
+        has_meaning = kind == Fault.SPARSE and Fault.NO_READING.name in (*ordinary, *classes)
+        # A model that learnt to do without most channels can do without a few.
+        is_milder = kind == Fault.SOME_MISSING and Fault.MOST_MISSING.name in ordinary
+        if is_common or has_meaning or is_milder or labels_for(np.concatenate(stretches)[is_known], present):
+            ordinary.append(kind.name)
     return Absence(tuple(ordinary), classes)
 
 
-def _labels_for(is_faulty: np.ndarray, present: np.ndarray) -> list[int]:
+def _with_partial(example: Example, faults: measured.Faults, kind: Fault) -> np.ndarray:
+    """Which of its rows would be unknown, if that fault were not ordinary."""
+    if not example.frames:
+        return _shares(example, kind) >= _PART_OF_CLIP
+    # Coarse sensors repeat at rest, so here too a pause shows what is ordinary.
+    share = _PAUSE if kind == Fault.STUCK else 1
+    return faults.lasting([kind, Fault.NO_READING], share) & (faults.kinds == kind)
+
+
+def labels_for(is_faulty: np.ndarray, present: np.ndarray) -> list[int]:
     """Those that stand for the fault, if any do."""
     labels = np.flatnonzero(present[is_faulty].sum(0) > WITHIN * present.sum(0))
     is_covered = len(labels) and present[is_faulty][:, labels].any(1).mean() >= COVERED

@@ -16,15 +16,23 @@ from jaxtd.runs.record import Absence
 BRIDGED_SECONDS, BRIDGED_FRAMES = 1.0, 2
 # A key frame, and the one after it, differ a little even in frozen video. That many must repeat on both sides.
 _REFRESHED_FRAMES, _REPEATED_FRAMES = 2, 3
+# Readings are sparse if that many flickers in a row lie between gaps that are that many times as long.
+_SPARSE_FLICKERS, _SPARSE_RATIO = 3, 4
 _ROUNDING = 1e-3  # seconds
 # A row's verdict is one of these, or the place of the class that stands for its fault.
 MEASURED, UNMEASURED = -1, -2
 Verdicts = Int[np.ndarray, " rows"]
 Packed = Sequence[Sequence[int]]  # each fault, and how many frames in a row have it
+# Something is read, and whether that is enough depends on what training had.
+PARTIAL = (Fault.SPARSE, Fault.STUCK, Fault.MOST_MISSING, Fault.SOME_MISSING)
 # A run that did not record what its training showed may have learnt from any of these.
-_UNRECORDED = Absence(ordinary=(Fault.NO_ANIMAL.name, Fault.BLANK.name, Fault.FROZEN.name))
+_UNRECORDED = Absence(ordinary=tuple(kind.name for kind in (*PARTIAL, Fault.NO_ANIMAL, Fault.BLANK, Fault.FROZEN)))
 _CAUSES = {
     Fault.NO_READING: "no keypoint or reading",
+    Fault.SPARSE: "only a reading now and then",
+    Fault.STUCK: "readings that never change",
+    Fault.MOST_MISSING: "most keypoints or channels missing",
+    Fault.SOME_MISSING: "a channel missing",
     Fault.NO_ANIMAL: "an animal that is never seen",
     Fault.BLACK: "black frames",
     Fault.BLANK: "blank frames",
@@ -41,10 +49,12 @@ class Faults(NamedTuple):
     bridged: float  # seconds
 
     @classmethod
-    def along(cls, found: Sequence[int] | np.ndarray, positions: np.ndarray, times: np.ndarray) -> "Faults":
+    def along(
+        cls, found: Sequence[int] | np.ndarray, positions: np.ndarray, times: np.ndarray, is_whole: bool = True
+    ) -> "Faults":
         """From the fault that was `found` at each of `positions`, which may repeat, and the `times` of all frames."""
         distinct, firsts, places = np.unique(positions, return_index=True, return_inverse=True)
-        kinds = _settled(np.asarray(found, np.uint8)[firsts])
+        kinds = _settled(np.asarray(found, np.uint8)[firsts], is_whole)
         steps = np.diff(times)
         interval = float(np.median(steps)) if len(steps) else 0.0
         gaps = np.flatnonzero(steps - interval > _bridged(interval))
@@ -145,19 +155,35 @@ def _bridged(interval: float) -> float:
     return max(BRIDGED_SECONDS, BRIDGED_FRAMES * interval) + _ROUNDING
 
 
-def _settled(found: np.ndarray) -> np.ndarray:
+def _settled(found: np.ndarray, is_whole: bool = True) -> np.ndarray:
     """With the faults that depend on the frames around them decided."""
     kinds = found.copy()
     if (found == Fault.NONE).any():
         kinds[found == Fault.NO_ANIMAL] = Fault.NONE
     is_frozen = found == Fault.FROZEN
     is_steady = found == Fault.STEADY
+    is_unchanged = found == Fault.UNCHANGED
     # The first frame has none to repeat.
-    if is_frozen.any() and (is_frozen | is_steady)[1:].all() and is_frozen.sum() >= is_steady.sum():
+    if is_whole and (is_unchanged | is_steady)[1:].all() and is_unchanged.sum() >= max(is_steady.sum(), 1):
         return np.full_like(found, Fault.FROZEN)
+    if len(found) > 1 and (found[1:] == Fault.STUCK).all():
+        return np.full_like(found, Fault.STUCK)
+    kinds[is_unchanged] = Fault.STILL
     kinds[is_steady] = Fault.NONE
     repeats = runs(is_frozen)
     for (_, after), (first, _) in itertools.pairwise(repeats[repeats[:, 1] - repeats[:, 0] >= _REPEATED_FRAMES]):
         if is_steady[after:first].sum() <= _REFRESHED_FRAMES and (is_frozen | is_steady)[after:first].all():
             kinds[after:first] = Fault.FROZEN
+    kinds[_is_sparse(found == Fault.NO_READING)] = Fault.SPARSE
     return kinds
+
+
+def _is_sparse(is_missing: Bool[np.ndarray, " frames"]) -> Bool[np.ndarray, " frames"]:
+    """Where readings come only in flickers, each much shorter than the gaps on both sides of it."""
+    gaps = runs(is_missing)
+    lengths = gaps[:, 1] - gaps[:, 0]
+    is_flicker = _SPARSE_RATIO * (gaps[1:, 0] - gaps[:-1, 1]) <= np.minimum(lengths[:-1], lengths[1:])
+    is_among = np.zeros_like(is_missing)
+    for first, after in runs(is_flicker).tolist():
+        is_among[gaps[first, 0] : gaps[after, 1]] = after - first >= _SPARSE_FLICKERS
+    return is_among & ~is_missing

@@ -107,7 +107,7 @@ class RecentFaults:
     def verdicts(self) -> Verdicts:
         """For the window's frames."""
         numbers, found = np.array(self._taken).T
-        faults = Faults.along(found, numbers - self._first, np.array(self._times))
+        faults = Faults.along(found, numbers - self._first, np.array(self._times), is_whole=False)
         return faults.verdicts(self._record.absence, self._record.classes)[-self._window :]
 
     def _is_old(self, frame: int) -> bool:

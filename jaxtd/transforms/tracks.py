@@ -162,16 +162,30 @@ class Tracks(Transform):
         is_reading = np.array([not name.endswith(".likelihood") for name in self.channels])
         animals = (names[:, None] == np.unique(names)) & is_reading[:, None]
         was_seen = np.zeros(animals.shape[1], bool)
+        last = np.full((1, len(names)), np.nan)
+        counts = animals.sum(0)
+        # Keypoints are often hidden, and a few still show a pose. Each of a sensor's channels tells something else.
+        too_few = counts / 3 if self._points else (counts - 1) / 2
 
         def check(readings: np.ndarray) -> list[Fault]:
+            rows = readings.reshape(-1, len(names))
             with np.errstate(invalid="ignore"):
-                is_seen = self._is_known(readings.reshape(-1, self.pool, len(names))).any(1) @ animals
-            so_far = np.logical_or.accumulate(is_seen) | was_seen
+                is_known = self._is_known(rows).reshape(-1, self.pool, len(names))
+            known = is_known.any(1).astype(int) @ animals
+            so_far = np.logical_or.accumulate(known > 0) | was_seen
             was_seen[:] = so_far[-1]
-            return [
-                Fault.NO_READING if not has_any else Fault.NONE if has_all else Fault.NO_ANIMAL
-                for has_any, has_all in zip(is_seen.any(1).tolist(), so_far.all(1).tolist())
-            ]
+            # A tracker may rightly repeat itself for a still animal, but not with all points in the corner.
+            repeats = rows == (0 if self._points else np.concatenate([last, rows[:-1]]))
+            last[:] = rows[-1]
+            stuck = (repeats.reshape(is_known.shape).all(1) & is_reading).sum(1)
+            faults = {
+                Fault.NO_READING: ~known.any(1),
+                Fault.STUCK: stuck == counts.sum() if self._points else stuck > counts.sum() / 2,
+                Fault.MOST_MISSING: (known <= too_few).all(1),
+                Fault.SOME_MISSING: (known < counts).any(1) & (not self._points),
+                Fault.NO_ANIMAL: ~so_far.all(1),
+            }
+            return list(map(Fault, np.select(list(faults.values()), list(faults), Fault.NONE).tolist()))
 
         return check
 

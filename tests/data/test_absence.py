@@ -74,6 +74,27 @@ def test_stillness_is_ordinary_only_if_many_recordings_have_it(frozen, shown, un
     assert sum(np.isnan(example.target[:, 0]).sum() for example in found.examples()) == unknown
 
 
+@pytest.mark.parametrize("affected", [1, 5])
+@pytest.mark.parametrize(
+    ("fault", "where", "value"),
+    [
+        ("SOME_MISSING", np.s_[30:, 3], np.nan),
+        ("STUCK", np.s_[29:], 1),
+        ("SPARSE", [frame for frame in range(30, 60) if frame % 7 != 6], np.nan),
+    ],
+)
+def test_partial_readings_are_ordinary_only_if_many_recordings_have_them(fault, where, value, affected):
+    for number in range(5):
+        readings = np.random.default_rng(number).normal(0, 1, (60, 4))
+        if number < affected:
+            readings[where] = value
+        np.save(f"{number}.npy", readings)
+    write_list([f"{number}.npy,walk,5,15,train" for number in range(5)])
+    found = dataset.load(jaxtd.load_config("tracks", SMALL | {"data.path": "events.csv", "data.val_share": 0}))
+    unknown = sum(np.isnan(example.target[:, 0]).sum() for example in found.examples())
+    assert (found.absence, unknown) == ((Absence(), 30) if affected == 1 else (Absence((fault,)), 0))
+
+
 def test_a_black_clip_is_left_out_unless_black_is_its_class():
     clips = [(noise(6, seed=number), "ab"[number % 2]) for number in range(12)]
     black = np.zeros_like(clips[0][0])

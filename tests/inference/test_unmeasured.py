@@ -84,6 +84,32 @@ def test_a_recording_in_which_one_animal_is_never_seen_is_unknown(of_rats):
     assert unknown(of_rats, rows) == [(0, 99)]
 
 
+def test_readings_that_only_flicker_are_unknown_and_frequent_occlusions_are_not(of_rats):
+    rows = rats()
+    rows[:30][np.arange(30) % 6 < 4] = np.nan
+    rows[40:89][np.arange(49) % 10 < 9] = np.nan
+    assert unknown(of_rats, rows) == [(40, 88)]
+
+
+def test_one_keypoint_of_four_is_no_pose_but_a_still_animal_is():
+    settings = PER_FRAME | TRACKS | {"data.channels": [f"{point}.{axis}" for point in "abcd" for axis in "xy"]}
+    rows = np.random.default_rng(0).uniform(1, 9, (140, 8))
+    rows[10:30, 2:] = rows[40:60, 4:] = np.nan
+    rows[70:90] = rows[69]
+    rows[100:120] = 0
+    assert unknown(untrained(settings, preprocessing=UNSCALED, absence=Absence()), rows) == [(10, 29), (100, 119)]
+
+
+@pytest.mark.parametrize(("absence", "spans"), [(Absence(), [(10, 29), (40, 59), (70, 89), (101, 119)]), (None, [])])
+def test_a_dead_sensor_is_unknown_though_another_reads(absence, spans):
+    settings = PER_FRAME | TRACKS | {"data.channels": "ax,ay,az,heart"}
+    rows = np.random.default_rng(0).normal(0, 1, (140, 4))
+    rows[10:30, :3] = rows[40:60, 0] = rows[130:135, 0] = np.nan
+    rows[70:90] = rows[69]
+    rows[100:120, :3] = 0
+    assert unknown(untrained(settings, preprocessing=UNSCALED, absence=absence), rows) == spans
+
+
 def test_a_stream_gives_the_same_unknown_frames(of_rats):
     rows = rats(140)
     rows[10:15] = rows[40:90] = np.nan
@@ -125,6 +151,54 @@ def test_dark_still_and_slow_video_is_measured(of_video):
     assert unknown(of_video, write_video("still.mp4", still.clip(0, 255).astype(np.uint8), crf="18")) == []
     assert unknown(of_video, filmed() // 16) == []
     assert unknown(of_video, filmed()[::6].repeat(6, 0)) == []
+
+
+def resting(grain=3):
+    """An animal that rests, walks until frame 80, rests for 8 s and walks again, under a camera that stands still."""
+    places = np.cumsum([0] * 50 + [1] * 30 + [0] * 80 + [-1] * 20)
+    frames = np.repeat(texture(0, 64)[None, :48] / 2 + 60, len(places), 0)
+    for frame, place in zip(frames, places):
+        frame[20:32, 5 + place : 17 + place] = 20
+    return (frames + np.random.default_rng(0).normal(0, grain, (len(frames), 48, 64, 1))).astype(np.uint8)
+
+
+@pytest.mark.parametrize("crf", ["23", "28", "32", "40"])
+def test_immobility_is_measured_though_the_codec_has_removed_the_noise(of_video, crf):
+    assert unknown(of_video, write_video("a.mp4", resting(), crf=crf)) == []
+
+
+def test_a_stream_without_noise_keeps_its_immobility(of_video):
+    assert "NA" not in {one.label for one in pushed(of_video.stream(), resting(grain=0))}
+
+
+def test_a_freeze_shows_against_the_still_scenes_of_its_own_recording(of_video):
+    frames = resting()
+    frames[70:160] = frames[69]
+    ((first, last),) = unknown(of_video, write_video("a.mp4", frames, crf="23"))
+    assert 70 <= first <= 75
+    assert 157 <= last <= 159
+
+
+@pytest.mark.parametrize("has_clock", [False, True])
+@pytest.mark.parametrize("fault", ["frozen", "black", "noisy black"])
+def test_a_dead_camera_is_unknown_in_spite_of_noise_or_a_clock(of_video, fault, has_clock):
+    frames = filmed(100)
+    random = np.random.default_rng(0)
+    frames[30:80] = {"frozen": frames[29], "black": 0, "noisy black": random.normal(8, 5, (50, 48, 64, 1)).clip(0)}[
+        fault
+    ]
+    if has_clock:
+        frames[30:80, 1:5, 1:17] = random.integers(0, 2, (5, 4, 16, 1)).repeat(10, 0) * 255
+    ((first, last),) = unknown(of_video, write_video("a.mp4", frames, crf="18"))
+    assert 30 <= first <= 32
+    assert last == 79
+
+
+def test_a_glowing_animal_in_the_dark_is_measured(of_video):
+    frames = np.random.default_rng(0).normal(8, 2, (40, 48, 64, 3)).clip(0).astype(np.uint8)
+    for number, frame in enumerate(frames):
+        frame[2:4, number : number + 2] = 60
+    assert unknown(of_video, frames) == []
 
 
 def test_a_gap_in_a_videos_timestamps_is_unknown(of_video):

@@ -27,7 +27,7 @@ from jaxtd.media.timeline import Duration, Media, Timeline
 from jaxtd.runtime import host
 from jaxtd.runtime.terminal import amount, progress, say
 
-READING = 5  # raise it when some file is to give other frames than it did
+READING = 6  # raise it when some file is to give other frames than it did
 _JPEG_SHARE = 0.15  # of the raw size, generously
 _ELSEWHERE = "use --data.cache FOLDER, --data.cache_format jpeg or --data.cache off"
 
