@@ -1,6 +1,7 @@
 """The digests of the files in a run's or a sweep's folder that a person may edit, which tell whether one has.
 
-They are kept in the folder, so they go wherever it goes. `fileio.write_whole` consults them for each file it writes.
+They are kept in the folder, so they go wherever it goes, which the records of `authorship` for single outputs do not.
+`fileio.write_whole` consults them for each file it writes.
 """
 
 import contextlib

@@ -1,9 +1,12 @@
 """Rows that `review` wrote. Somebody has looked at their stretches, and at nothing else of their recordings."""
 
+from collections import defaultdict
+
 from jaxtd.annotations.table import BACKGROUND, UNKNOWN
 from jaxtd.annotations.tables import names
 from jaxtd.annotations.tables.rows import Row
 from jaxtd.annotations.tables.table import Table
+from jaxtd.config.settings import Box
 
 KIND = "kind"  # the column that marks them
 SUSPECT = "suspect"  # a stretch of a labelled recording
@@ -17,12 +20,18 @@ def with_the_rest_unknown(table: Table, rows: list[Row]) -> list[Row]:
     kinds = table.column(header.index(KIND)) if KIND in header else []
     if not {SUSPECT, UNSURE}.intersection(kinds):
         return rows
-    labelled = {(row.path, row.crop) for row in rows if kinds[row.place] != SUSPECT}
-    labelled -= {(row.path, row.crop) for row in rows if kinds[row.place] == UNSURE}
-    partial = {(row.path, row.crop): row for row in rows if (row.path, row.crop) not in labelled}
+    kinds_of: dict[tuple[str, Box | None], set[str]] = defaultdict(set)
+    for row in rows:
+        kinds_of[row.path, row.crop].add(kinds[row.place])
+    partial = {(row.path, row.crop): row for row in rows if _is_partial(kinds_of[row.path, row.crop])}
     classes = {row.label for row in rows if not kinds[row.place]}
     no_label = {NOTHING, BACKGROUND} - classes
     return [
         *(row._replace(values=()) if row.label in no_label else row for row in rows),
         *(row._replace(values=(UNKNOWN,), seconds=None, frames=None, subject="") for row in partial.values()),
     ]
+
+
+def _is_partial(kinds: set[str]) -> bool:
+    """Whether a recording had no labels when it was reviewed, or has none of its own in this list."""
+    return UNSURE in kinds or kinds == {SUSPECT}
