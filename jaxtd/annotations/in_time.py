@@ -28,10 +28,13 @@ def _read(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
     try:
         return read_annotations(settings.absolute(path), data, label_type)
     except JaxtdError:
+        alone = Annotations()
         with contextlib.suppress(JaxtdError, OSError):
-            if (alone := label_files.read_without_videos(os.path.abspath(path), data, label_type)).rows:
-                return alone
-        raise
+            alone = label_files.read_without_videos(os.path.abspath(path), data, label_type)
+        if not alone.rows:
+            raise
+        alone.refuse_doubts()
+        return alone
 
 
 def to_recordings(annotations: Annotations, coder: str | None, task: TaskConfig) -> Listing:

@@ -77,6 +77,7 @@ def read_annotations(path: str, data: DataConfig, label_type: LabelType) -> Anno
         found = _read(label_files.project_of(path), data, label_type)
     except OSError as error:
         raise JaxtdError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
+    found.refuse_doubts()
     if not found.rows and found.notes and os.path.isfile(path):
         raise JaxtdError(f"There are no clips in {path}. {' '.join(found.notes[-3:])}")
     if not found.rows:

@@ -121,6 +121,7 @@ class Guess(NamedTuple):
 
     reading: str
     file: str
+    doubt: str = ""  # why it may be wrong, unless another file is surely read alike
 
 
 @dataclass
@@ -136,12 +137,20 @@ class Annotations:
     about: dict[str, dict[str, str | None]] = field(default_factory=dict)
     rate: float | None = None  # frames a second, where a list gives both frames and seconds
 
+    def refuse_doubts(self) -> None:
+        """Once all files of the source are read."""
+        for advice, guess in self.guesses.items():
+            if guess.doubt:
+                raise JaxtdError(f"{guess.file} {guess.doubt}. {advice}")
+
     def extend(self, other: "Annotations") -> None:
         for advice, guess in other.guesses.items():
             if (earlier := self.guesses.setdefault(advice, guess)).reading != guess.reading:
                 raise JaxtdError(
                     f"{guess.file} has {guess.reading}, but {earlier.file} has {earlier.reading}. {advice}"
                 )
+            if earlier.doubt and not guess.doubt:
+                self.guesses[advice] = guess
         self.rows += other.rows
         self.classes = list(dict.fromkeys([*self.classes, *other.classes]))
         self.has_unread_times |= other.has_unread_times

@@ -130,6 +130,27 @@ def _labels(codings: Sequence[Coding], recordings: Sequence[Sequence[Clip]]) -> 
     return labels
 
 
+def _check_subjects(codings: Sequence[Coding], recordings: Sequence[Sequence[Clip]]) -> None:
+    """Two lists that each have a subject which the other lacks may have two names for one animal."""
+    written = [{row.subject for clip in clips for row in clip.annotations} - {""} for clips in zip(*recordings)]
+    known: dict[str, set[str]] = {coding.path: set() for coding in codings}
+    for coding in codings:
+        known[coding.path] |= {cells.plainest(row.subject) for clip in coding.clips for row in clip.annotations}
+
+    def lacking(names: set[str], other: Coding) -> list[str]:
+        return sorted(name for name in names if cells.plainest(name) not in known[other.path])
+
+    for (one, ours), (other, theirs) in itertools.permutations(zip(codings, written), 2):
+        if lacking(ours, other) and lacking(theirs, one):
+            raise JaxtdError(
+                f"{one.name} has the subject {some(lacking(ours, other))}, and {other.name} has "
+                f"{some(lacking(theirs, one))}. Give each animal one name in both. If they are different animals, add "
+                "a row with the subject and no label to the list that lacks it."
+            )
+        if lacking(ours, other):
+            warn(f"{other.name} has no row for {some(lacking(ours, other))}, so it says that they did nothing.")
+
+
 def _by_subject(codings: Sequence[Coding], recordings: Sequence[Sequence[Clip]]) -> Iterator[list[list[Clip]]]:
     """For each recording, and each subject in it, the clip of each coding."""
     written = [{row.subject for clip in coding.clips for row in clip.annotations} - {""} for coding in codings]
@@ -139,10 +160,7 @@ def _by_subject(codings: Sequence[Coding], recordings: Sequence[Sequence[Clip]])
             warn(f"{some(silent)} names no subjects, so a behaviour counts whoever did it.")
         plain = {}
     else:
-        shared = set.intersection(*({plain[name] for name in names} for names in written))
-        for coding, names in zip(codings, written):
-            if own := sorted(name for name in names if plain[name] not in shared):
-                warn(f"not all name the subject {some(own)}, as {coding.name} does. If it has other names, use one.")
+        _check_subjects(codings, recordings)
 
     def renamed(clip: Clip) -> Clip:
         rows = clip.annotations

@@ -54,7 +54,6 @@ def test_times_with_their_units(header, cells, span):
     ("header", "cells", "span", "note"),
     [
         ("duration", "15", "", "ignored: duration"),
-        ("offset,duration", "2,3", "#t=2,5", "offset is read as the start"),
         ("offset", "3", "", "ignored: offset"),
         ("begin", "2026-01-05", "", "ignored: begin"),
         ("start,end,duration", "2,5,9", "#t=2,5", "ignored: duration"),

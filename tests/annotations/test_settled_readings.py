@@ -184,3 +184,43 @@ def test_a_footer_with_a_label_and_times_is_no_recording(names, kept):
     path = write_text("l.csv", "path,label,start,end\n" + "".join(f"{name},groom,3,9\n" for name in names.split(",")))
     recordings = bout_table.read(path, Config()).recordings
     assert [Path(each.name).name for each in recordings] == names.split(",")[:kept]
+
+
+@pytest.mark.parametrize("later", ["groom,7,9,ann", "groom,7,,ann"])
+def test_a_forgotten_end_is_refused(later):
+    path = write_text("l.csv", f"path,label,start,end,subject\na.mov,groom,2,,ann\na.mov,{later}\n")
+    with pytest.raises(JaxtdError, match="line 2: the end is empty, but groom begins again on line 3"):
+        bout_table.read(path, Config())
+
+
+@pytest.mark.parametrize("other", ["a.mov,groom,0,1,ann", "a.mov,groom,7,8,bob", "b.mov,groom,7,8,ann"])
+def test_a_last_bout_may_lack_its_end(other):
+    path = write_text("l.csv", f"path,label,start,end,subject\na.mov,groom,2,,ann\n{other}\n")
+    assert sum(row["seconds"] for row in bout_table.rows(bout_table.read(path, Config()), None)) == pytest.approx(9)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "refusal", "columns", "span"),
+    [
+        ("offset,duration", "2,3", None, None, "#t=2,5"),
+        ("offset,duration", "4,3", "begins or where it ends", "start=offset,duration=duration", "#t=4,7"),
+        ("start_ms,duration", "2000,3", "unit of duration is not known", "duration_s=duration", "#t=2,5"),
+    ],
+)
+def test_a_duration_needs_a_sure_start_and_unit(header, cells, refusal, columns, span):
+    path = write_text("l.csv", f"path,label,{header}\na.mov,groom,{cells}\n")
+    if refusal:
+        with pytest.raises(JaxtdError, match=refusal):
+            read_clips(path, DataConfig())
+    assert read_clips(path, DataConfig(columns=columns)).clips[0].media.name.endswith(span)
+
+
+def test_whole_numbers_without_a_header_are_refused_until_a_file_shows_their_unit():
+    Path("set").mkdir()
+    video("set/c.mov", frames=600)
+    write_text("set/c.txt", "10 25 groom\n")
+    with pytest.raises(JaxtdError, match="may be frames or seconds"):
+        read_clips("set", DataConfig(), IN_TIME)
+    video("set/d.mov", frames=600)
+    write_text("set/d.txt", "30 55 groom\n")
+    assert read_clips("set", DataConfig(), IN_TIME).clips[0].annotations[0].span == (10, 25, False)

@@ -97,6 +97,15 @@ def test_each_subject_is_scored_by_itself(score, printed):
     assert "model.csv names no subjects" in printed(first, model)
 
 
+def test_two_names_for_one_subject_are_refused():
+    header = "path,subject,label,start,end"
+    first = listed("first.csv", "a.mp4,mouse 1,attack,0,1", header=header)
+    second = listed("second.csv", "a.mp4,m1,attack,0,1", header=header)
+    assert main(["score", str(first), str(second)]) != 0
+    second = listed("second.csv", "a.mp4,m1,attack,0,1", "a.mp4,mouse 1,,,", header=header)
+    assert main(["score", str(first), str(second)]) == 0
+
+
 def test_labels_that_two_lists_spell_differently_are_named(printed):
     said = printed(listed("a.csv", "a.mp4,sit down,0,1"), listed("b.csv", "a.mp4,sit_down,0,1"))
     assert "sit down and sit_down" in said

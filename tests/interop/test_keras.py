@@ -267,7 +267,10 @@ def test_a_loss_for_numbers_and_theanos_mirrored_kernels_are_named():
     shutil.copy(KERAS / "whole2.h5", "model.h5")
     with h5py.File("model.h5", "r+") as file:
         file.attrs["training_config"] = json.dumps({"loss": "mse"})
-    assert "trained with mse" in read(Request("model.h5")).warnings[-1]
+    with pytest.raises(JaxtdError, match=r"trained with mse.*--classes"):
+        read(Request("model.h5"))
+    classes = read(Request(KERAS / "whole2.h5")).record.classes
+    assert "trained with mse" in read(Request("model.h5", classes=classes)).warnings[-1]
     with h5py.File("model.h5", "r+") as file:
         file["model_weights"].attrs["backend"] = "theano"
     with pytest.raises(JaxtdError, match="saved with Theano"):

@@ -172,6 +172,17 @@ def _are_frames(table: Table, place: int, video: str) -> bool:
     return not (own := clock.of(video)) or max(map(int, ends)) > own.end + 2
 
 
+def _fit_both_units(annotations: Annotations, file: LabelFile) -> bool:
+    """Whole numbers are seconds if they fill much of the video, or if as frames they would last only an instant."""
+    spans = [row.span for row in annotations.rows if row.span.end is not None]
+    if not spans or any(time % 1 for span in spans for time in span[:2] if time):
+        return False
+    if not (own := clock.of(str(file.video))):
+        return spans[0].in_frames and not os.path.exists(str(file.video))
+    longest = max((span.end or 0) - (span.start or 0) for span in spans)
+    return not spans[0].in_frames and 2 * max(span.end or 0 for span in spans) < own.end and 2 * longest >= own.rate
+
+
 def _of_spans(file: LabelFile, table: Table, roles: dict[str, columns.Column]) -> Annotations:
     header = table.header or ()
     width, implied = len(header), [*filter(None, [table.implied]), f"path={len(header) + 1}"]
@@ -190,7 +201,7 @@ def _of_spans(file: LabelFile, table: Table, roles: dict[str, columns.Column]) -
     )
     annotations = lists.read_table(table, file)
     if guessed:
-        annotations.guesses[_SAY_THE_UNIT] = Guess(
-            f"times that look like {_UNITS['frame' if 'frame' in guessed else 's']}", file.path
-        )
+        reading = f"times that look like {_UNITS['frame' if 'frame' in guessed else 's']}"
+        doubt = "has no header, and its times may be frames or seconds" if _fit_both_units(annotations, file) else ""
+        annotations.guesses[_SAY_THE_UNIT] = Guess(reading, file.path, doubt)
     return annotations

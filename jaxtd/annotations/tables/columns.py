@@ -109,6 +109,8 @@ def assign(
     if "coder" in roles.keys() - chosen.keys() and not _differs_within_a_file(table, roles, roles["coder"]):
         del roles["coder"]
     roles = _whole_spans(roles, settled)
+    if "start" not in settled:
+        _check_offset(table, roles)
     if per_frame and not roles.keys() & {*TIMES, "start_frame", "end_frame", "frame", "time"}:
         found = [(*position, column) for column in free if (position := position_named(column.name))]
         for role, unit, column in sorted((each for each in found if each[0] not in chosen), key=lambda each: each[0])[
@@ -308,6 +310,25 @@ def _whole_spans(roles: dict[str, Column], chosen: set[str]) -> dict[str, Column
     return {role: column for role, column in roles.items() if role not in unused - chosen}
 
 
+def _check_offset(table: Table, roles: dict[str, Column]) -> None:
+    """An offset is how far into its file a span begins, or the opposite of an onset. No end is below its duration."""
+    start = roles.get("start") or roles.get("start_frame")
+    duration = roles.get("duration")
+    if not (start and duration and key(start.name).startswith("offset")):
+        return
+    unit = start.unit or duration.unit or "seconds"
+    for offset, length in zip(table.column(start.place), table.column(duration.place)):
+        with contextlib.suppress(ValueError):
+            time = cells.time(offset, unit, table.delimiter)
+            if time is not None and time < (cells.time(length, duration.unit or unit, table.delimiter) or 0):
+                return
+    as_start = shlex.quote(f"start={start.name},duration={duration.name}")
+    raise JaxtdError(
+        f"{table.name}: {start.name} may be where each span begins or where it ends. If it begins there, give "
+        f"--data.columns {as_start}. Otherwise add a column of starts."
+    )
+
+
 def _with_units(table: Table, roles: dict[str, Column], notes: list[str]) -> dict[str, Column]:
     """A time without a unit takes that of the span's other end."""
     times = {role: column for role, column in roles.items() if role.removesuffix("_frame") in TIMES}
@@ -315,9 +336,8 @@ def _with_units(table: Table, roles: dict[str, Column], notes: list[str]) -> dic
     shared = units.pop() if len(units) == 1 and len(times) == 2 else "seconds"
     found = {role: column for role, column in roles.items() if role not in times}
     for role, column in times.items():
-        if role.startswith("start") and key(column.name).startswith("offset"):
-            notes.append(f"{table.name}: {column.name} is read as the start. If it is the end, say so in data.columns.")
-        if column.unit is None and has_unknown_unit(column.name):
+        # An end is in its start's unit, but a duration is often in seconds beside either.
+        if column.unit is None and (has_unknown_unit(column.name) or (role == "duration" and shared != "seconds")):
             raise JaxtdError(
                 f"{table.name}: the unit of {column.name} is not known. Convert it to seconds, or give the unit, as in "
                 f"--data.columns {shlex.quote(f'{role}_ms={column.name}')} (or _s, _min, _frames)."

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from jaxtd.annotations.table import BACKGROUND, Value, WrongTask
-from jaxtd.annotations.tables import cells
+from jaxtd.annotations.tables import cells, names
 from jaxtd.annotations.tables.columns import TIMES, Column
 from jaxtd.annotations.tables.table import Table
 from jaxtd.config import settings
@@ -247,12 +247,34 @@ def _only_whole_spans(table: Table, roles: dict[str, Column], spans: _Spans, poi
             continue
         if lacking:
             raise table.error(place, f"the {times[lacking].name} is {written[lacking][place] or 'empty'}. {fix}")
+    if open_ended and points:
+        _refuse_forgotten_ends(table, roles, bounds, open_ended)
     if open_ended:
         notes.append(
             f"{table.name}: there is no end in {counted(len(open_ended), 'row')}, the first on "
             f"{table.where(open_ended[0])}. Such rows last until their file ends."
         )
     return seconds, frames
+
+
+def _refuse_forgotten_ends(
+    table: Table, roles: dict[str, Column], bounds: list[Bounds | None], open_ended: list[int]
+) -> None:
+    """A bout that lasted until its file ends could not begin again."""
+    if "label" not in roles:
+        return
+    places = [roles[role].place for role in ("path", "label", "coder", "crop") if role in roles]
+    places += [place for place, name in enumerate(table.header or ()) if names.is_subject(name)]
+    kinds = list(zip(*map(table.column, places)))
+    starts = [own[0] or 0 if own else 0 for own in bounds]
+    latest = {kinds[place]: place for place in sorted(range(len(kinds)), key=starts.__getitem__)}
+    for place in open_ended:
+        if starts[later := latest[kinds[place]]] > starts[place]:
+            raise table.error(
+                place,
+                f"the end is empty, but {kinds[place][1]} begins again on {table.where(later)}. Fill it in, or remove "
+                "the row.",
+            )
 
 
 def _is_whole(bounds: Bounds | None) -> bool:

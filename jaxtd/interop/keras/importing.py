@@ -126,6 +126,11 @@ def _read(request: Request, file: KerasFile) -> Imported:
             )
         warnings.append("The last layer has no softmax or sigmoid, so its outputs are read as logits of classes.")
     elif _REGRESSION.search(file.loss):
+        if not request.classes:
+            raise JaxtdError(
+                f"The model was trained with {file.loss}, so its outputs may be numbers and not classes. Only "
+                "classifiers are imported. If it is one, name its classes with --classes."
+            )
         warnings.append(f"The model was trained with {file.loss}, but its outputs are read as classes, not as numbers.")
     names = tuple(request.classes or map(str, range(converted.classes)))
     if len(set(names)) != converted.classes or len(names) != converted.classes:
