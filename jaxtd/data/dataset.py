@@ -29,6 +29,7 @@ from jaxtd.media.timeline import natural
 from jaxtd.runs.record import Absence, Learnt, Record
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.tasks.task import Task
+from jaxtd.transforms.tracks import Tracks
 
 _PROBLEMS_SHOWN = 20
 _FEWEST_TO_BALANCE = 5
@@ -76,7 +77,8 @@ class Dataset:
         """For a transform that scales its input by the training clips."""
         epoch, sampler = self.epoch, self.cache.sampler
         sample = epoch[:: -(-len(epoch) // _MOST_FITTED)]
-        return self.cache.transform.fitted(self.cache.inputs(e.clip.media, e.info, e.sample(sampler)) for e in sample)
+        windows = (self.cache.frames(e.clip.media, e.info, e.sample(sampler)) for e in sample)
+        return self.cache.stream.fitted(windows) if isinstance(self.cache.stream, Tracks) else Preprocessing()
 
     def targets(self) -> np.ndarray:
         """Of an epoch, as batches hold them."""
@@ -97,11 +99,7 @@ def examine(
     def training(infos: Found) -> list[ClipInfo]:
         usable = usable_of(infos)
         with contextlib.suppress(JaxtdError):  # clips that cannot be split can still be looked at
-            usable = [
-                pair
-                for pair, side in zip(usable, draw_split(usable, cache.transform.config, sides)[0])
-                if side == "train"
-            ]
+            usable = [pair for pair, side in zip(usable, draw_split(usable, cache.config, sides)[0]) if side == "train"]
         return [info for _, info in usable]
 
     infos = cache.prepare([clip.media for clip in listing.clips], training if measure else None)

@@ -40,7 +40,7 @@ def draw(dataset: Dataset, wanted: int) -> Folds:
     """There are fewer than `wanted` if the groups are fewer, and just one if some fold could learn only one class."""
     order = by_content(dataset.splits["train"])
     examples = [dataset.splits["train"][place] for place in order]
-    config = dataset.cache.transform.config
+    config = dataset.cache.config
     labels = [clip.label for clip in balanced_by([example.clip for example in examples], config)]
     groups, basis = _groups(examples, dataset)
     count = min(wanted, len(set(groups)))
@@ -59,7 +59,7 @@ def draw(dataset: Dataset, wanted: int) -> Folds:
 
 
 def _groups(examples: Sequence[Example], dataset: Dataset) -> tuple[list[int], str]:
-    config = dataset.cache.transform.config
+    config = dataset.cache.config
     usable = [(example.clip._replace(split=None), example.info) for example in examples]
     clips = [clip for clip, _ in usable]
     files = splits.groups([clip._replace(group=None) for clip in clips], [info.digest for _, info in usable], None)

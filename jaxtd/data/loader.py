@@ -25,7 +25,7 @@ from jaxtd.data.sampling import Sampler
 from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.profiling import stopwatch
 from jaxtd.runtime import host
-from jaxtd.transforms.transform import CENTRE
+from jaxtd.transforms.stream import CENTRE, Frames, blank
 
 A = TypeVar("A")  # NumPy's arrays, or JAX's
 Made = TypeVar("Made")
@@ -33,7 +33,7 @@ Placed = TypeVar("Placed")
 
 
 class Batch(NamedTuple, Generic[A]):
-    inputs: Shaped[A, "clips time ..."]  # frames as the transform gives them, or cached features
+    inputs: dict[str, Shaped[A, "clips time ..."]]  # each stream, or the cached FEATURES
     mask: Bool[A, "clips time"]  # false for the padding of short clips, and of an evaluation's last batch
     flip: Bool[A, " clips"]  # mirrored on the device, where that is free
     target: Shaped[A, "clips ..."]
@@ -45,18 +45,17 @@ HostBatch = Batch[np.ndarray]
 class Inputs(Protocol):
     """What a batch is filled from."""
 
-    shape: tuple[int, ...]  # for one frame
-    dtype: type
+    frame: Frames  # a blank one
 
-    def fill(self, out: np.ndarray, example: Example, numbers: np.ndarray, where: tuple[float, float]) -> None: ...
+    def fill(self, out: Frames, example: Example, numbers: np.ndarray, where: tuple[float, float]) -> None: ...
 
 
 class FrameInputs:
     def __init__(self, cache: FrameCache) -> None:
-        self.cache, self.shape = cache, cache.transform.shape
-        self.dtype: type = cache.transform.dtype
+        self.cache = cache
+        self.frame = blank(cache.streams)
 
-    def fill(self, out: np.ndarray, example: Example, numbers: np.ndarray, where: tuple[float, float]) -> None:
+    def fill(self, out: Frames, example: Example, numbers: np.ndarray, where: tuple[float, float]) -> None:
         self.cache.fill(out, example.clip.media, example.info, numbers, where)
 
 
@@ -67,13 +66,13 @@ class Loader:
         self.inputs, self.sampler, self.size, self.share = inputs, sampler, size, share or range(size)
         self.data, self.window = data, window = sampler.data, sampler.window
         self.augment = custom.resolve(data.augment) if data.augment else None
-        self.batch_bytes = len(self.share) * window * int(np.prod(inputs.shape)) * np.dtype(inputs.dtype).itemsize
+        self.batch_bytes = len(self.share) * window * sum(frame.nbytes for frame in inputs.frame.values())
         self.workers = min(host.cores(), 32) if data.workers is None else data.workers
         # All workers fill the oldest batch together, so the first one does not wait on one core.
         self._pool = futures.ThreadPoolExecutor(max(self.workers, 1), "loader")
         self._parts = max(1, min(self.workers, len(self.share)))
         self._spent: dict[str, float] = defaultdict(float)
-        self._spare: list[np.ndarray] = []
+        self._spare: dict[str, list[np.ndarray]] = {name: [] for name in inputs.frame}
         self._lock = threading.Lock()
 
     def training(self, examples: Sequence[Example], seed: int, steps: range) -> grain.MapDataset[HostBatch]:
@@ -130,22 +129,23 @@ class Loader:
         """For targets like this one."""
         rows, frames = len(self.share), self.window
         return Batch(
-            self._memory().view(self.inputs.dtype).reshape(rows, frames, *self.inputs.shape),
+            {name: self._memory(name) for name in self.inputs.frame},
             mask=np.zeros((rows, frames), bool),
             flip=np.zeros(rows, bool),
             target=np.zeros((rows, *target.shape), target.dtype),
         )
 
-    def _memory(self) -> np.ndarray:
-        """Bytes for a batch. Fresh pages cost as much as filling them, so memory is used again, but only when the
+    def _memory(self, name: str) -> np.ndarray:
+        """For a stream of a batch. Fresh pages cost as much as filling them, so memory is used again, but only when the
         last view of it is gone: a CPU device keeps using what it is given."""
+        frame = self.inputs.frame[name]
         try:
-            spare = self._spare.pop()
+            spare = self._spare[name].pop()
         except IndexError:
-            spare = np.empty(self.batch_bytes, np.uint8)
+            spare = np.empty(len(self.share) * self.window * frame.nbytes, np.uint8)
         lent = np.frombuffer(spare.data, np.uint8)
-        weakref.finalize(lent, self._spare.append, spare)
-        return lent
+        weakref.finalize(lent, self._spare[name].append, spare)
+        return lent.view(frame.dtype).reshape(len(self.share), self.window, *frame.shape)
 
     def _fill(
         self, batch: HostBatch, examples: Sequence[Example], draws: np.ndarray, augment_seed: Sequence[int] = ()
@@ -161,17 +161,19 @@ class Loader:
             ]
         count, crops = len(examples), draws[:, 1:3].tolist()
         batch.mask[:count] = np.arange(self.window) < np.array([len(numbers) for numbers in chosen], int)[:, None]
-        batch.inputs[~batch.mask] = 0
+        for array in batch.inputs.values():
+            array[~batch.mask] = 0
         for row, example in enumerate(examples):
             batch.target[row] = example.target_of(chosen[row], self.window)
 
         def fill_rows(rows: range) -> dict[str, float]:
             with stopwatch.recording() as spent:
                 for row in rows:
-                    self.inputs.fill(batch.inputs[row], examples[row], chosen[row], crops[row])
+                    out = {name: array[row] for name, array in batch.inputs.items()}
+                    self.inputs.fill(out, examples[row], chosen[row], crops[row])
                     if augment_seed and self.augment:
                         rng = np.random.default_rng([*augment_seed, self.share[row]])
-                        _augment(self.augment, batch.inputs[row, : len(chosen[row])], rng)
+                        _augment(self.augment, next(iter(out.values()))[: len(chosen[row])], rng)
             return spent
 
         parts = [self._pool.submit(fill_rows, range(first, count, self._parts)) for first in range(self._parts)]

@@ -96,9 +96,12 @@ class Sampler:
         return seconds or length / (self.data.fps or self.timing.rate or NOMINAL_RATE)
 
     def timeline(self, media: Media) -> Timeline:
+        return self.timed(media.timeline())
+
+    def timed(self, timeline: Timeline) -> Timeline:
         """With times at data.rate, if it has none."""
         data = self.data
-        return media.timeline().at_rate(data.rate or (ASSUMED_RATE if data.adapt else None), is_timed=bool(data.rate))
+        return timeline.at_rate(data.rate or (ASSUMED_RATE if data.adapt else None), is_timed=bool(data.rate))
 
     def times(self, timeline: Timeline) -> np.ndarray | None:
         """Each frame's, as users are told them."""

@@ -13,6 +13,7 @@ from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import Config
 from jaxtd.data.cache.frames import ClipInfo
 from jaxtd.data.sampling import Sampler
+from jaxtd.transforms.flow_grid import FlowGrid
 
 # A clip is a stray if it is over twice as long as this share of all. Padding all to it would multiply the work.
 USUAL = 0.98
@@ -54,4 +55,7 @@ def parts(config: Config, timing: Timing, clips: int) -> int:
 def _cost(config: Config) -> float:
     """The memory that a frame takes, where the reference model's is 1. A frozen encoder keeps no maps."""
     share = 0.25 if config.model.freeze == "all" else 1
-    return math.prod(transforms.of(config).shape) / (3 * 224**2) * max(config.model.width, 1 / 8) * share
+    size = sum(
+        math.prod(each.shape) * (4 if isinstance(each, FlowGrid) else 1) for each in transforms.of(config).values()
+    )
+    return size / (3 * 224**2) * max(config.model.width, 1 / 8) * share

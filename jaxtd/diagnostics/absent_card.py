@@ -80,7 +80,7 @@ def estimator_for(config: Config, card: Card) -> MemoryEstimator:
     devices = Devices(_absent(card, (config.devices.count or 1) * (config.devices.processes or 1)))
     config = make_plan(config, devices=devices).config
     dataset = datasets.sample(config, CLIPS)
-    config = dataset.cache.transform.config
+    config = dataset.cache.config
     say(f"Compiling the step for {devices}.")
     record = Record(
         config,

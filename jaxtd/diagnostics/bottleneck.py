@@ -112,7 +112,7 @@ def _cached_rate(dataset: Dataset, size: int) -> float:
     """The loader's rate on a few clips in a temporary cache."""
     examples = dataset.epoch[:8]
     with tempfile.TemporaryDirectory(prefix="jaxtd-") as folder:
-        config = settings.override(dataset.cache.transform.config, {"data.cache": folder, "data.cache_format": "raw"})
+        config = settings.override(dataset.cache.config, {"data.cache": folder, "data.cache_format": "raw"})
         cache = FrameCache(config, timing=dataset.cache.timing)
         cached = [example._replace(info=cache.make(example.clip.media, example.info.levels)) for example in examples]
         return _loader_rate(Loader(FrameInputs(cache), cache.sampler, size), cached, SECONDS / 5)

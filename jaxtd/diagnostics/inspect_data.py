@@ -195,7 +195,7 @@ class DataInspector:
         batch = Loader(FrameInputs(self._cache), self._cache.sampler, len(shown)).training(shown, 0, range(1))[0]
         clips = [shown[number].clip for number in batch.target]
         return contact_sheet.draw(
-            batch, self._cache.transform, [f"{clip.label}: {clip.media.name.rpartition('/')[2]}" for clip in clips]
+            batch, self._cache.stream, [f"{clip.label}: {clip.media.name.rpartition('/')[2]}" for clip in clips]
         )
 
 

@@ -59,7 +59,7 @@ class MemoryEstimator:
         sizes = compiled.memory_analysis()
         assert sizes is not None
         held = sizes.argument_size_in_bytes + 2 * sizes.output_size_in_bytes - sizes.alias_size_in_bytes
-        waiting = (AHEAD + 3) * math.prod(inputs.shape) * inputs.dtype.itemsize
+        waiting = (AHEAD + 3) * sum(math.prod(each.shape) * each.dtype.itemsize for each in inputs.values())
         on_gpu = self._devices.local[0].platform == "gpu"
         kernels = hlo.kernels(compiled.as_text() or "") if on_gpu else []
         return Program(clips, held + sizes.temp_size_in_bytes + waiting, kernels)

@@ -174,7 +174,7 @@ def _for_this_machine(stored: Config, data: Data | None) -> Config:
 
 
 def _held_out(run: Run, record: Record, cache: FrameCache) -> Usable:
-    wanted, reading = _held_out_rows(run.split()), tasks.label_type(cache.transform.config)
+    wanted, reading = _held_out_rows(run.split()), tasks.label_type(cache.config)
     if not wanted:
         raise JaxtdError(f"{run.path} has no test or validation clips of its own. Give some with --data.path.")
     if settings.is_gone(cache.data.path):
@@ -261,7 +261,7 @@ def _usable(listing: Listing, record: Record, cache: FrameCache) -> Usable:
     usable = []
     for clip, info in decoded:
         reason = levels.refusal(info.levels, cache.data.range, record.saw_eight_bit)
-        if info.length <= cache.transform.extra_frames:
+        if info.length <= cache.extra_frames:
             reason = "the run looks at motion, and a single frame has none"
         if reason:
             problems.append(Problem(clip.media.name, reason))

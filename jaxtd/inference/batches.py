@@ -16,10 +16,11 @@ from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
 from jaxtd.media.timeline import Media
 from jaxtd.runs.record import Record
+from jaxtd.transforms.stream import Frames, blank
 
 
 class ClipAnswer(NamedTuple):
-    frames: np.ndarray  # that the model saw
+    frames: Frames  # that the model saw
     positions: np.ndarray  # of those
     values: np.ndarray  # the activated outputs, or the embedding. The former are NaN if nothing was measured
 
@@ -27,7 +28,7 @@ class ClipAnswer(NamedTuple):
 class Window(NamedTuple):
     """A clip that the model takes at once."""
 
-    frames: np.ndarray
+    frames: Frames
     positions: np.ndarray
     verdict: measured.Verdicts | None  # None for an embedding
 
@@ -56,12 +57,13 @@ def results(network: Network, clips: Sequence[Media], embed: bool = False) -> It
         return (recording, sampled) if sampled[1:] else Window.of(recording, sampled[0], embed)
 
     def send(batch: list[Decoded]) -> jax.Array:
-        frames = np.zeros((size, record.window, *network.transform.shape), network.transform.dtype)
-        mask = np.zeros(frames.shape[:2], bool)
+        frames = blank(network.streams, size, record.window)
+        mask = np.zeros((size, record.window), bool)
         for row, one in enumerate(batch):
             if isinstance(one, Window):
-                frames[row, : len(one.frames)] = one.frames
-                mask[row, : len(one.frames)] = True
+                for name, rows in one.frames.items():
+                    frames[name][row, : len(rows)] = rows
+                mask[row, : len(one.positions)] = True
         return network.send(frames, mask, embed)
 
     def arrived(batch: list[Decoded], outputs: jax.Array) -> Iterator[ClipAnswer | BadClip]:

@@ -16,15 +16,17 @@ from flax.linen.module import InterceptorContext
 from jax import Array, lax
 from jaxtyping import Float
 
-from jaxtd import tasks, transforms
+from jaxtd import tasks
 from jaxtd.inference.network import model_of, padded
 from jaxtd.models.ensemble import weights_of
 from jaxtd.models.focus import uncropped
+from jaxtd.models.model import Inputs
 from jaxtd.models.time_distributed import TIME
 from jaxtd.models.weights import Weights
 from jaxtd.reports.heatmap import Heat
 from jaxtd.runs.record import Record
 from jaxtd.runtime.programs import Program
+from jaxtd.transforms import stream
 
 SIDE = 7  # of a map that can show a place; the last of VGG and ResNet has it at 224 pixels
 STOPS = 6  # at which the gradient is taken
@@ -46,28 +48,29 @@ class Map(NamedTuple):
 class GradCam:
     def __init__(self, record: Record, weights: Mapping[str, object]) -> None:
         """An ensemble shows where its first model looks."""
-        self._whole = transforms.of(record.config)
         if record.members:
             record, weights = record.of_members()[0], weights_of(0, 0, weights)
         self._model = model_of(record, "float32")  # float16's gradients would underflow
         self._record, self._task, self._weights = record, tasks.of(record), jax.device_put(weights)
         self._shares = Program(self._gradient)
 
-    def heat(self, frames: np.ndarray, length: int | None = None, focus: slice = slice(None)) -> Heat:
+    def heat(self, frames: stream.Frames, length: int | None = None, focus: slice = slice(None)) -> Heat:
         """For one clip or window as the model takes it, which is padded to `length`.
 
         Of a run with an answer for each frame, those in `focus` are explained.
         """
-        length, transform = length or self._record.window, self._model.transform
-        frames = self._whole.of_part(transform, frames)
-        mask, explained = np.arange(length) < len(frames), np.isin(np.arange(length), np.arange(len(frames))[focus])
-        shares = np.asarray(self._shares(self._weights, padded(frames, length)[None], mask, explained))
+        length = length or self._record.window
+        count = stream.length(frames)
+        explained = np.isin(np.arange(length), np.arange(count)[focus])
+        clips = {each.name: padded(frames[each.name], length)[None] for each in self._model.streams}
+        shares = np.asarray(self._shares(self._weights, clips, np.arange(length) < count, explained))
         # A change is shown on the frame that it leads to.
-        shares = np.pad(np.nan_to_num(shares).clip(0), [(transform.extra_frames, 0), (0, 0), (0, 0)])[: len(frames)]
-        return Heat(transform.picture(frames), shares)
+        shares = np.pad(np.nan_to_num(shares).clip(0), [(self._model.extra_frames, 0), (0, 0), (0, 0)])[:count]
+        encoded = self._model.streams[0]
+        return Heat(encoded.picture(frames[encoded.name]), shares)
 
     def _gradient(
-        self, weights: Weights, frames: Array, mask: Array, explained: Array
+        self, weights: Weights, frames: Inputs, mask: Array, explained: Array
     ) -> Float[Array, "steps rows columns"]:
         found: list[Map] = []
 
@@ -85,7 +88,7 @@ class GradCam:
                     return values
                 # The gradient by a place's gain sums gradient × activation over its channels. What all places of
                 # all frames have in common is left out, since it points at none.
-                step, steps = lax.axis_index(TIME), mask[self._model.transform.extra_frames :]
+                step, steps = lax.axis_index(TIME), mask[self._model.extra_frames :]
                 common = lax.psum(steps[step] * values.mean((1, 2), keepdims=True), TIME) / jnp.maximum(steps.sum(), 1)
                 return values + gains[step, ..., None] * (values - common)
 
@@ -105,7 +108,7 @@ class GradCam:
         shares = lax.map(lambda gain: jax.vjp(outputs_at, gain * ones)[1](answer)[0], gains).mean(0)
         if not self._model.config.focus:
             return shares
-        return uncropped(shares[None], self._model.transform.for_encoder(frames, self._record.preprocessing)[0])[0]
+        return uncropped(shares[None], self._model.seen(frames)[0])[0]
 
 
 def _at_each_map(change: Callable[[Map, Array], Array]) -> AbstractContextManager[None]:

@@ -6,43 +6,49 @@ from typing import NamedTuple
 import numpy as np
 from jax import Array
 
-from jaxtd.transforms.transform import Transform
+from jaxtd.transforms.pixels import is_plain
+from jaxtd.transforms.stream import Frames, InputStream, Streams, blank
+from jaxtd.transforms.tracks import Tracks
 
 
 class Input(NamedTuple):
     name: str
-    part: Transform
+    stream: InputStream
     shape: tuple[int, ...]  # for one frame
-    dtype: np.dtype
-    recipe: str
     is_resized: bool  # inside the export, from frames of any size
 
 
-def inputs_of(transform: Transform, resizing: bool) -> list[Input]:
-    """In order. With `resizing`, all parts that take plain frames share one input, and so one name."""
-    found: list[Input] = []
-    for part in transform.parts:
-        recipes = {part.input_name: part.recipe} | {name: each.recipe for name, each in part.streams.items()}
-        for (name, recipe), blank in zip(recipes.items(), part.apart(np.zeros(part.shape, part.dtype))):
-            is_resized = resizing and part.resizes and name == part.input_name
-            repeats = sum(each.name.startswith(name) for each in found)
-            own = name if is_resized or not repeats else f"{name}{repeats + 1}"
-            found.append(Input(own, part, blank.shape, blank.dtype, recipe, is_resized))
+def inputs_of(streams: Streams, resizing: bool) -> dict[str, Input]:
+    """For each stream. With `resizing`, all plain frames share one input, and so one name."""
+    found = {}
+    for name, frame in as_given(streams, blank(streams)).items():
+        is_resized = resizing and is_plain(streams[name])
+        found[name] = Input(streams[name].name if is_resized else name, streams[name], frame.shape, is_resized)
     return found
 
 
-def values_of(transform: Transform, kept: np.ndarray) -> list[np.ndarray]:
-    """One for each of `inputs_of`, at its own shape."""
-    return [each for part in transform.parts for each in part.apart(transform.of_part(part, kept))]
+def as_given(streams: Streams, kept: Frames) -> Frames:
+    """Of tracks, an export takes the readings alone."""
+    return {
+        name: each.readings(kept[name]) if isinstance(each, Tracks) else kept[name] for name, each in streams.items()
+    }
+
+
+def values_of(streams: Streams, kept: Frames, decoded: Callable[[], np.ndarray]) -> Frames:
+    """What an ONNX file takes, by its inputs' names."""
+    given = as_given(streams, kept)
+    inputs = inputs_of(streams, resizing=True)
+    return {each.name: decoded() if each.is_resized else given[name] for name, each in inputs.items()}
 
 
 def for_the_model(
-    transform: Transform, inputs: list[Input], given: Mapping[str, Array], resize: Callable[[Input, Array], Array]
-) -> Array:
-    """Inside an export: from its inputs by name, what the model takes."""
+    inputs: Mapping[str, Input], given: Mapping[str, Array], resize: Callable[[Input, Array], Array]
+) -> dict[str, Array]:
+    """Inside an export: from its inputs by name, each stream."""
 
     def value(each: Input) -> Array:
+        if isinstance(each.stream, Tracks):
+            return each.stream.from_readings(given[each.name])
         return resize(each, given[each.name]) if each.is_resized else given[each.name]
 
-    parts = [part.joined(*(value(each) for each in inputs if each.part is part)) for part in transform.parts]
-    return parts if parts[1:] else parts[0]  # type: ignore[return-value]
+    return {name: value(each) for name, each in inputs.items()}

@@ -15,7 +15,7 @@ from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media import crops
 from jaxtd.models.ensemble import Ensemble, Model
-from jaxtd.models.model import VideoModel
+from jaxtd.models.model import Inputs, VideoModel
 from jaxtd.models.weights import HostWeights, Shapes, Weights
 from jaxtd.runs import checkpoints
 from jaxtd.runs.directory import Run
@@ -24,6 +24,8 @@ from jaxtd.runtime import startup
 from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import say
 from jaxtd.tasks.task import Task
+from jaxtd.transforms import stream
+from jaxtd.transforms.stream import Frames
 
 CHUNK = 16  # frames of 224², or windows, in one call, so that any number of them needs one program
 ROWS_AT_ONCE = 512  # frames of tracks
@@ -35,7 +37,7 @@ def model_of(record: Record, precision: str = "float32", cached: bool = False) -
     return VideoModel(
         config.model,
         outputs,
-        transforms.of(config),
+        tuple(transforms.of(config).values()),
         record.preprocessing,
         record.layout,
         dtype,
@@ -44,7 +46,7 @@ def model_of(record: Record, precision: str = "float32", cached: bool = False) -
     )
 
 
-def whole_model(record: Record, precision: str = "float32") -> Model:
+def whole_model(record: Record, precision: str = "float32", looped: bool = True) -> Model:
     """For predicting. Unlike `model_of`, it may be an ensemble."""
     if not record.members:
         return model_of(record, precision)
@@ -57,7 +59,8 @@ def whole_model(record: Record, precision: str = "float32") -> Model:
         return tasks.of(record).outputs_for(mean) / record.config.model.temperature
 
     models = [model_of(member, precision) for member in members]
-    return Ensemble(models, [member.encoder for member in record.members], transforms.of(record.config), combine)
+    encoders = [member.encoder for member in record.members]
+    return Ensemble(models, encoders, transforms.of(record.config), combine, looped)
 
 
 def frames_at_once(record: Record, devices: Devices) -> int:
@@ -125,7 +128,10 @@ class Network:
         first, count = self.devices.local[0], len(self.devices.local)
         precision = startup.precision(record.config.train.precision, first)
         model = whole_model(record, precision).clone(fused=self.devices.on_cpu)
-        self.record, self.transform, self.task = record, model.transform, tasks.of(record)
+        self.record = record
+        self.task = tasks.of(record)
+        self.streams = transforms.of(record.config)
+        self.extra_frames = model.extra_frames
         self.per_frame = model.per_frame
         self.weights = jax.device_put(weights, first)
         self._each = frames_at_once(record, self.devices)
@@ -142,19 +148,20 @@ class Network:
             True: self.devices.map(headless.run, local=True),
         }
 
-    def encode(self, frames: np.ndarray) -> jax.Array:
-        """Features for a clip as the transform gives it, still on their way from the device."""
-        return self._encode(self.weights, frames[None], np.ones((1, len(frames)), bool))
+    def encode(self, frames: Frames) -> jax.Array:
+        """Features for a clip's streams, still on their way from the device."""
+        clips = {name: rows[None] for name, rows in frames.items()}
+        return self._encode(self.weights, clips, np.ones((1, stream.length(frames)), bool))
 
-    def encode_any(self, frames: np.ndarray) -> np.ndarray:
+    def encode_any(self, frames: Frames) -> np.ndarray:
         """`encode` for up to `chunk` steps, on all devices, in a call of one shape."""
-        extra, each = self.transform.extra_frames, self._each
-        whole = padded(frames, self.chunk + extra)
-        parts = np.stack([whole[start : start + each + extra] for start in range(0, self.chunk, each)])
-        features = self._encode_on_all(self._replicated, *self.devices.split((parts, np.ones(parts.shape[:2], bool))))
-        return np.asarray(features).reshape(self.chunk, -1)[: len(frames) - extra]
+        extra, each = self.extra_frames, self._each
+        places = np.arange(0, self.chunk, each)[:, None] + np.arange(each + extra)
+        parts = {name: padded(rows, self.chunk + extra)[places] for name, rows in frames.items()}
+        features = self._encode_on_all(self._replicated, *self.devices.split((parts, np.ones(places.shape, bool))))
+        return np.asarray(features).reshape(self.chunk, -1)[: stream.length(frames) - extra]
 
-    def send(self, clips: np.ndarray, mask: np.ndarray, embed: bool = False) -> jax.Array:
+    def send(self, clips: Frames, mask: np.ndarray, embed: bool = False) -> jax.Array:
         """Queue a batch that the devices share equally. The result is activated, and `[devices, clips, ...]`."""
         return self._run_on_all[embed](self._replicated, *self.devices.split((clips, mask)))
 
@@ -166,9 +173,10 @@ class Network:
         """The outputs for one window, from results of `encode` that stay on the device; and the same activated."""
         return self._read_held(self.weights, tuple(features))
 
-    def of_clip(self, frames: np.ndarray, embed: bool = False) -> np.ndarray:
+    def of_clip(self, frames: Frames, embed: bool = False) -> np.ndarray:
         length = self.record.window
-        return self.read(self.encode(padded(frames, length)), np.arange(length)[None] < len(frames), embed)[0]
+        features = self.encode({name: padded(rows, length) for name, rows in frames.items()})
+        return self.read(features, np.arange(length)[None] < stream.length(frames), embed)[0]
 
     def activate(self, outputs: np.ndarray) -> np.ndarray:
         return np.asarray(self._activate(outputs))
@@ -178,14 +186,14 @@ class Network:
         return self.devices.replicate(self.weights)
 
 
-def _activated(model: Model, task: Task, weights: Weights, clips: jax.Array, mask: jax.Array) -> jax.Array:
+def _activated(model: Model, task: Task, weights: Weights, clips: Inputs, mask: jax.Array) -> jax.Array:
     return jax.vmap(task.activate)(model.run(weights, clips, mask))
 
 
 def _read_held(
     model: Model, task: Task, weights: Weights, features: tuple[jax.Array, ...]
 ) -> tuple[jax.Array, jax.Array]:
-    mask = jax.numpy.ones((1, len(features) + model.transform.extra_frames), bool)
+    mask = jax.numpy.ones((1, len(features) + model.extra_frames), bool)
     outputs = model.run(weights, jax.numpy.concatenate(features, 1), mask, method="read")[0]
     return outputs, task.activate(outputs)
 

@@ -21,13 +21,14 @@ from jaxtd.reports import heatmap
 from jaxtd.runs.outputs import Outputs
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
+from jaxtd.transforms.stream import Frames
 
 
 class Folder:
     """Each method writes a picture, and returns its path."""
 
     def __init__(self, path: Path, network: Network, clips: list[str], outputs: Outputs) -> None:
-        if network.transform.takes_tracks:
+        if network.record.config.data.tracks:
             raise JaxtdError("This run takes tracks, so there is no picture to show heat on. Drop --heatmap.")
         self._path, self._length = path, network.record.window
         self._grad_cam, self._names = GradCam(network.record, network.weights), short_names(clips)
@@ -38,7 +39,7 @@ class Folder:
         self._spaced = functools.lru_cache(1)(Recording.spaced)
         self._window = functools.lru_cache(1)(self._draw_window)
 
-    def of_clip(self, clip: str, frames: np.ndarray, positions: np.ndarray) -> str:
+    def of_clip(self, clip: str, frames: Frames, positions: np.ndarray) -> str:
         return self._write(self._names[clip], self._grad_cam.heat(frames), positions)
 
     def of_span(self, recording: Recording, first: int, last: int, length: int | None) -> str:
@@ -75,7 +76,7 @@ class ReportHeatmaps:
 
     def as_base64(self, example: Example, frame: int | None) -> str | None:
         """A JPEG, for the clip or for one of its kept frames."""
-        if time.monotonic() > self._until or self._cache.transform.takes_tracks:
+        if time.monotonic() > self._until or self._cache.data.tracks:
             return None
         data, encoded, focus, names = self._cache.data, BytesIO(), slice(None), []
         if example.frames and frame is not None:

@@ -53,13 +53,12 @@ class Predictor:
 
     def inputs(self, clip: ClipLike) -> dict[str, np.ndarray]:
         """What the run's ONNX file takes for a clip of one window, by name, each as `[1, time, ...]`."""
-        recording, transform = Recording.of(self._record, clip), self._network.transform
+        recording = Recording.of(self._record, clip)
         positions = recording.spaced() if self._network.per_frame else recording.sampled()[0]
-        values = inputs.values_of(transform, recording.clip(positions)[None])
-        return {
-            each.name: recording.decoded(positions)[None] if each.is_resized else own
-            for each, own in zip(inputs.inputs_of(transform, resizing=True), values)
-        }
+        values = inputs.values_of(
+            self._network.streams, recording.clip(positions), lambda: recording.decoded(positions)
+        )
+        return {name: rows[None] for name, rows in values.items()}
 
     def timeline(
         self, clip: ClipLike, *, window: int | None = None, stride: int | None = None

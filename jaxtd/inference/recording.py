@@ -18,6 +18,8 @@ from jaxtd.media.opening import media_of
 from jaxtd.media.timeline import Media
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
+from jaxtd.transforms import decoding, stream
+from jaxtd.transforms.stream import Frames
 
 ClipLike = str | os.PathLike[str] | ArrayLike
 _WORTH_TELLING = 0.25  # of a clip that gets one answer
@@ -30,7 +32,9 @@ class Recording:
         self._record = record
         self._data = record.config.data
         self._sampler = Sampler(self._data, record.timing_for_new_clips)
-        self.media, self.timeline, self._transform = media, self._sampler.timeline(media), transforms.of(record.config)
+        self.media = media
+        self.timeline = self._sampler.timeline(media)
+        self._streams = transforms.of(record.config)
         self.kept_rows: np.ndarray | None = None  # see `timelines.activated`
         self.length, self._times = len(self.timeline.keys), self._sampler.times(self.timeline)
         self._has_told = False
@@ -62,15 +66,15 @@ class Recording:
             return sampling.on_grid(timeline, fps, np.arange(sampling.grid_length(timeline, fps)))
         return np.arange(0, self.length, record.frame_stride).astype(int)
 
-    def frames(self, positions: np.ndarray, faults: bytearray | None = None) -> Iterator[np.ndarray]:
+    def frames(self, positions: np.ndarray, faults: bytearray | None = None) -> Iterator[Frames]:
         """`faults` gains each one's as it is decoded."""
-        for kept in self._transform.kept_frames(self.media, self.timeline.select(positions)):
+        for kept in decoding.kept_frames(self.media, self.timeline, decoding.Wanted(self._streams, positions)):
             if faults is not None:
                 faults.append(kept.fault)
-            yield self._transform.crop(kept.frame)
+            yield stream.cropped(self._streams, kept.frame)
 
-    def clip(self, positions: np.ndarray, faults: bytearray | None = None) -> np.ndarray:
-        return np.stack(list(self.frames(positions, faults)))
+    def clip(self, positions: np.ndarray, faults: bytearray | None = None) -> Frames:
+        return stream.stacked(list(self.frames(positions, faults)))
 
     def verdicts(self, positions: np.ndarray, found: Sequence[int] | np.ndarray) -> Verdicts:
         """For the frames at `positions`, from the faults that were `found` in them. It says how much is unknown."""
@@ -120,7 +124,7 @@ class Recording:
         )
 
     def _lacks_motion(self) -> bool:
-        is_single = self.length <= self._transform.extra_frames
+        is_single = self.length == 1 and transforms.extra_frames(self._record.config) > 0
         if is_single:
             self._tell(f"the run looks at motion, and a single frame has none, so its answer is {NOT_KNOWN}")
         return is_single

@@ -24,6 +24,8 @@ from jaxtd.media.faults import Fault
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
 from jaxtd.tasks.results import BasePrediction
+from jaxtd.transforms import stream
+from jaxtd.transforms.decoding import Keeper
 from jaxtd.transforms.tracks import Tracks, leading_up
 
 _INTERVALS = 9  # from which the camera's rate is judged
@@ -121,13 +123,11 @@ class Stream:
     """Made by `Predictor.stream`. It holds one window's features, and is for one thread at a time."""
 
     def __init__(self, network: Network, window: int, wait: bool) -> None:
-        record, extra = network.record, network.transform.extra_frames
+        record, extra = network.record, network.extra_frames
         self._network, self._data, self._window, self._wait = network, record.config.data, window, wait
-        self._selector, self._keep = (
-            FrameSelector(record.frame_spacing, record.frame_stride, window),
-            network.transform.start_clip(),
-        )
-        self._kept: deque[np.ndarray] = deque(maxlen=extra + 1)
+        self._selector = FrameSelector(record.frame_spacing, record.frame_stride, window)
+        self._keep = Keeper(network.streams)
+        self._kept: deque[stream.Frames] = deque(maxlen=extra + 1)
         self._features: deque[jax.Array] = deque(maxlen=window - extra)
         self._places: deque[Place] = deque(maxlen=window)
         self._read: deque[tuple[int, np.ndarray]] = deque(maxlen=3)  # a per-frame run's last windows, by their start
@@ -138,7 +138,6 @@ class Stream:
         self._since: list[np.ndarray] = []  # the newest frame, or to pool, all from the one that was taken last
         self._taken = 0
         self._repeats = 0
-        self._check = network.transform.start_checking()
         self._faults = RecentFaults(record, window)
         self._fault = Fault.NONE  # of the frame that was taken last
 
@@ -151,8 +150,9 @@ class Stream:
         """
         if not isinstance(time, numbers.Real | None):
             raise JaxtdError(f"A frame's time is {time!r}, but must be seconds, such as time.monotonic().")
-        transform, before = self._network.transform, self._selector.place
-        frame = _readings(frame, transform) if isinstance(transform, Tracks) else self._as_pixels(_checked(frame))
+        before = self._selector.place
+        encoded = stream.first(self._network.streams)
+        frame = _readings(frame, encoded) if isinstance(encoded, Tracks) else self._as_pixels(_checked(frame))
         missed, count = self._selector.advance(None if time is None else float(time))
         self._faults.came(self._selector.place)
         for _ in range(missed):
@@ -171,19 +171,19 @@ class Stream:
         if self._data.pool > 1:
             frame = np.stack(self._since)[leading_up(0, len(self._since) - 1, self._data.pool)]
             del self._since[:-1]
-        extra = self._network.transform.extra_frames
+        extra = self._network.extra_frames
         self._repeats = self._repeats + 1 if self._places and self._places[-1] == place else 0
         self._places.append(place)
         self._taken += 1
-        if not self._repeats:
-            self._fault = self._check(frame)
-        self._faults.took(place, self._fault)
-        if self._repeats > max(extra, bool(self._network.transform.history)):  # the encoder would see the same again
+        has_history = any(each.history for each in self._network.streams.values())
+        if self._repeats > max(extra, has_history):  # the encoder would see the same again
             self._features.append(self._features[-1])
         else:
-            self._kept.append(self._network.transform.crop(self._keep(frame)))
+            kept, _, self._fault = self._keep(frame, self._repeats > 0)
+            self._kept.append(stream.cropped(self._network.streams, kept))
             if len(self._kept) > extra:
-                self._features.append(self._network.encode(np.stack(self._kept)))
+                self._features.append(self._network.encode(stream.stacked(list(self._kept))))
+        self._faults.took(place, self._fault)
         start = self._taken - self._window
         if self._network.per_frame and self._wait and start >= 0 and start % hop(self._window) == 0:
             self._read.append((start, np.asarray(self._network.read_held(self._features)[0])))
@@ -240,17 +240,16 @@ class Stream:
         return dataclasses.replace(prediction, **place)  # type: ignore[arg-type]
 
 
-def _readings(given: ArrayLike | Mapping[str, float], transform: Tracks) -> np.ndarray:
+def _readings(given: ArrayLike | Mapping[str, float], tracks: Tracks) -> np.ndarray:
     try:
         row = np.array(list(given.values()) if isinstance(given, Mapping) else given, np.float32).ravel()
     except (TypeError, ValueError) as error:
         raise JaxtdError(f"The frame must be numbers, with NaN for what is missing: {error}.") from error
     if isinstance(given, Mapping):
-        return np.append(row, np.float32(1))[transform.places("the frame", keypoints.named(list(map(str, given))))]
-    if len(row) != len(transform.channels):
+        return np.append(row, np.float32(1))[tracks.places("the frame", keypoints.named(list(map(str, given))))]
+    if len(row) != len(tracks.channels):
         raise JaxtdError(
-            f"The frame has {len(row)} readings, but the run takes {len(transform.channels)}: "
-            f"{some(transform.channels, 9)}."
+            f"The frame has {len(row)} readings, but the run takes {len(tracks.channels)}: {some(tracks.channels, 9)}."
         )
     return row
 

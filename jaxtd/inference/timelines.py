@@ -18,12 +18,13 @@ from jaxtd.inference.recording import Recording
 from jaxtd.media.faults import Fault
 from jaxtd.tasks.frames_to_events import EventDecoder
 from jaxtd.tasks.results import BasePrediction, ScoredClip
+from jaxtd.transforms.stream import Frames
 
 MAX_WINDOW = 4096
 
 
 def checked_window(network: Network, window: int | None) -> int:
-    extra = network.transform.extra_frames
+    extra = network.extra_frames
     if window is None:
         return network.record.window
     if network.per_frame:
@@ -109,7 +110,7 @@ def _by_frame(network: Network, recording: Recording) -> Iterator[BasePrediction
             yield dataclasses.replace(prediction, frame=frame, time=recording.time(frame))
 
 
-def _blended(network: Network, frames: Iterator[np.ndarray], count: int, embed: bool = False) -> Iterator[np.ndarray]:
+def _blended(network: Network, frames: Iterator[Frames], count: int, embed: bool = False) -> Iterator[np.ndarray]:
     size = network.record.config.data.frames
     outputs = windows.outputs(network, frames, overlapping_starts(count, size), min(size, count), size, embed)
     return blended(outputs, count, size)

@@ -34,11 +34,12 @@ _VITERBI = (
 
 def describe(record: Record, resizing: bool) -> JsonObject:
     """With `resizing`, the export takes frames of any size, if it takes frames."""
-    config, data, inputs = record.config, record.config.data, inputs_of(transforms.of(record.config), resizing)
+    config, data = record.config, record.config.data
+    inputs = inputs_of(transforms.of(config), resizing).values()
     resizes = any(each.is_resized for each in inputs)
     given = {name: getattr(data, name) for name in ("frames", "fps", "size", "resize", "range", *_SAMPLING)}
     given |= {
-        "fewest_frames": transforms.of(config).extra_frames + 1,
+        "fewest_frames": transforms.extra_frames(config) + 1,
         "timing": dataclasses.asdict(record.timing),
         "frame_spacing": record.frame_spacing,
         "sampling": _sampling(record),
@@ -50,8 +51,11 @@ def describe(record: Record, resizing: bool) -> JsonObject:
         given |= {"pool": data.pool, "resizing": f"{_TRACKS} {_POOLED}"} if data.pool > 1 else {}
     elif data.crop:
         given["resizing"] += " The crop is taken inside." if resizes else " First cut out `crop`: x, y, width, height."
-    if streams := [each for each in inputs if each.recipe]:
-        given["streams"] = {e.name: {"shape": e.shape, "type": e.dtype.name, "recipe": e.recipe} for e in streams}
+    if computed := [each for each in inputs if each.stream.recipe]:
+        given["streams"] = {
+            name: {"shape": shape, "type": np.dtype(stream.dtype).name, "recipe": stream.recipe}
+            for name, stream, shape, _ in computed
+        }
     if not resizing and len(inputs) > 1:
         given["order"] = {each.name: each.shape for each in inputs}
     described = {"format": FORMAT, "classes": record.classes, "input": given, "task": _task(tasks.of(record))}

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 
-from jaxtd import tasks
+from jaxtd import tasks, transforms
 from jaxtd.config import custom
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
@@ -94,21 +94,18 @@ def _to_onnx(load: Load, config: Config) -> bytes:
 def _to_folder(load: Load) -> list[bytes]:
     """The weights, the program with its weights and normalisation inside, and a description."""
     record, weights = load()
-    model, task = network.whole_model(record), tasks.of(record)
-    inputs = inputs_of(model.transform, resizing=False)
+    model, task = network.whole_model(record, looped=False), tasks.of(record)
+    inputs = inputs_of(transforms.of(record.config), resizing=False)
 
     def probabilities(*given: jax.Array) -> jax.Array:
-        named = {each.name: array for each, array in zip(inputs, given)}
-        frames = for_the_model(model.transform, inputs, named, lambda _, array: array)
+        frames = for_the_model(inputs, dict(zip(inputs, given)), lambda _, array: array)
         return task.activate(model.run(weights, frames, jnp.ones(given[0].shape[:2], bool)))
 
     # Time is free too, so that a clip shorter than data.frames needs no padding.
     changes = any(each.config.model.differences != "none" for each in (record, *record.of_members()))
-    first = jax.export.symbolic_shape(
-        "batch, changes + 1" if changes or model.transform.extra_frames else "batch, time"
-    )
+    first = jax.export.symbolic_shape("batch, changes + 1" if changes or model.extra_frames else "batch, time")
     program = jax.export.export(jax.jit(probabilities), platforms=("cpu", "cuda"))(
-        *(jax.ShapeDtypeStruct((*first, *each.shape), each.dtype) for each in inputs)
+        *(jax.ShapeDtypeStruct((*first, *each.shape), each.stream.dtype) for each in inputs.values())
     )
     stored = record.to_json()
     description = describe(record, resizing=False) | {

@@ -2,18 +2,18 @@
 
 import dataclasses
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxtd.models.model import Features, Inputs, Mask, VideoModel
 from jaxtd.models.weights import Shapes, in_encoder
-from jaxtd.transforms.transform import Transform
+from jaxtd.transforms.stream import Streams
 
 T = TypeVar("T")
 
@@ -39,8 +39,13 @@ def weights_together(each: Sequence[Mapping[str, T]], encoders: Sequence[int]) -
 class Ensemble:
     members: Sequence[VideoModel]
     encoders: Sequence[int]  # for each, the member whose features it takes
-    transform: Transform
+    streams: Streams
     combine: Callable[[list[Array]], Array]  # the members' outputs
+    looped: bool = True  # members of one architecture run in a loop, and so are compiled once. ONNX cannot have it
+
+    @property
+    def extra_frames(self) -> int:
+        return max(member.extra_frames for member in self.members)
 
     @property
     def per_frame(self) -> bool:
@@ -58,25 +63,43 @@ class Ensemble:
         self, weights: Mapping[str, object], inputs: Inputs | Features, mask: Mask, method: str = "__call__"
     ) -> Array:
         own = [weights_of(number, encoder, weights) for number, encoder in enumerate(self.encoders)]
-        if method == "read":
-            features = self._unpacked(inputs)
-        else:
-            models = {n: self.members[n] for n in sorted(set(self.encoders))}
-            features = {
-                n: model.run(own[n], self.transform.of_part(model.transform, inputs), mask, method="encode")
-                for n, model in models.items()
-            }
+        features = self._encoded(own, inputs, mask) if isinstance(inputs, Mapping) else self._unpacked(inputs)
         if method == "encode":
             return self._packed(features)
-        outputs = [
-            member.run(its, features[encoder], mask, method="read")
-            for member, its, encoder in zip(self.members, own, self.encoders)
-        ]
+        heads = {
+            number: ({name: array for name, array in own[number].items() if not in_encoder(name)}, features[encoder])
+            for number, encoder in enumerate(self.encoders)
+        }
+        outputs = list(self._each(lambda model, head: model.run(*head, mask, method="read"), heads).values())
         return jnp.concatenate(outputs, -1) if self.members[0].headless else self.combine(outputs)
+
+    def _encoded(self, own: Sequence[Mapping[str, object]], inputs: Inputs, mask: Mask) -> dict[int, Array]:
+        by_key = {stream.cache_key: inputs[name] for name, stream in self.streams.items()}
+
+        def encode(model: VideoModel, weights: Mapping[str, object]) -> Array:
+            frames = {stream.name: by_key[stream.cache_key] for stream in model.streams}
+            return model.run(weights, frames, mask, method="encode")
+
+        return self._each(encode, {number: own[number] for number in sorted(set(self.encoders))})
+
+    def _each(self, run: Callable[[VideoModel, T], Array], given: Mapping[int, T]) -> dict[int, Array]:
+        """For some of the members, by their numbers."""
+        alike: dict[object, list[int]] = defaultdict(list)
+        for number in given:
+            alike[_architecture(self.members[number]) if self.looped else number].append(number)
+        found: dict[int, Array] = {}
+        for numbers in alike.values():
+            one = functools.partial(run, self.members[numbers[0]])
+            if numbers[1:] and jax.tree.leaves(given[numbers[0]]):
+                stacked = jax.tree.map(lambda *each: jnp.stack(each), *(given[number] for number in numbers))
+                found.update(zip(numbers, jax.lax.map(one, stacked)))
+            else:
+                found.update((number, one(given[number])) for number in numbers)
+        return {number: found[number] for number in given}
 
     def _has_more_rows(self, number: int) -> bool:
         """Beside members that see changes, one that sees frames has a row more. Each row then holds two frames."""
-        return self.members[number].transform.extra_frames < self.transform.extra_frames
+        return self.members[number].extra_frames < self.extra_frames
 
     def _packed(self, features: Mapping[int, Array]) -> Features:
         rows = [[each[:, :-1], each[:, 1:]] if self._has_more_rows(n) else [each] for n, each in features.items()]
@@ -94,11 +117,18 @@ class Ensemble:
     @functools.cached_property
     def _widths(self) -> dict[int, int]:
         def width(model: VideoModel) -> int:
-            frames = jax.ShapeDtypeStruct((1, 2, *model.transform.shape), model.transform.dtype)
-            encode = functools.partial(model.run, method="encode")
-            return jax.eval_shape(encode, model.shapes(), frames, np.ones((1, 2), bool)).shape[-1]
+            encoded = jax.eval_shape(lambda own: model.run(own, *model.blank(1, 2), method="encode"), model.shapes())
+            return encoded.shape[-1]
 
-        return {number: width(self.members[number]) for number in sorted(set(self.encoders))}
+        models = {number: self.members[number] for number in sorted(set(self.encoders))}
+        widths = {kind: width(model) for kind, model in {_architecture(m): m for m in models.values()}.items()}
+        return {number: widths[_architecture(model)] for number, model in models.items()}
+
+
+def _architecture(model: VideoModel) -> str:
+    """Equal for models that differ only in their weights."""
+    streams = [(type(stream), stream.cache_key) for stream in model.streams]
+    return repr((dataclasses.replace(model.config, share=1.0), streams, model.preprocessing, model.layout, model.dtype))
 
 
 Model = VideoModel | Ensemble

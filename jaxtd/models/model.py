@@ -1,4 +1,4 @@
-"""The whole network: the transform, an encoder on each frame, and the head."""
+"""The whole network: the streams, an encoder on each frame, and the head."""
 
 import dataclasses
 import math
@@ -26,9 +26,11 @@ from jaxtd.models.solved import SolvedHead
 from jaxtd.models.temporal import TemporalModel
 from jaxtd.models.time_distributed import TIME, TimeDistributed
 from jaxtd.models.weights import HostWeights, Shapes, Weights, flat, nested
-from jaxtd.transforms.transform import Transform
+from jaxtd.transforms.pixels import Differences, Pixels
+from jaxtd.transforms.stream import InputStream
 
-Inputs = Shaped[Array, "clips time ..."]  # as the transform gives them
+FEATURES = "features"  # the name of the stream that a frozen encoder has made
+Inputs = Mapping[str, Shaped[Array, "clips time ..."]]  # each stream by its name
 Features = Float32[Array, "clips time features"]
 Mask = Bool[Array, "clips time"]  # false for the padding of short clips
 _KEY = jax.ShapeDtypeStruct((2,), np.uint32)
@@ -38,7 +40,7 @@ _traced: dict[str, Shapes] = {}
 class VideoModel(nn.Module):
     config: ModelConfig
     outputs: int
-    transform: Transform
+    streams: tuple[InputStream, ...]  # the encoder sees the first
     preprocessing: Preprocessing
     layout: Layout
     dtype: np.dtype = np.dtype(np.float32)  # of the encoder's arithmetic
@@ -49,10 +51,14 @@ class VideoModel(nn.Module):
     headless: bool = False  # it gives what the last layer would see
     train_axis: str | None = None  # the axis of devices while training, and None otherwise
 
+    @property
+    def extra_frames(self) -> int:
+        return self.streams[0].extra_frames
+
     def setup(self) -> None:
         self.encoder = self._encoder()
         axes = (self.train_axis,) if self.train_axis else ()
-        streams = tuple(math.prod(stream.shape) for stream in self.transform.streams.values())
+        streams = tuple(math.prod(stream.shape) for stream in self.streams[1:])
         self.temporal = (
             SolvedHead(self.config, self.outputs, self.layout, self.per_frame, self.headless)
             if self.config.is_solved
@@ -61,24 +67,24 @@ class VideoModel(nn.Module):
         nn.share_scope(self, self.temporal)
 
     def __call__(
-        self, inputs: Inputs | Features, mask: Mask, keys: Key[Array, " clips"] | None = None
+        self, inputs: Inputs, mask: Mask, keys: Key[Array, " clips"] | None = None
     ) -> Float32[Array, "clips *time outputs"]:
         """`keys` turn dropout on."""
         # Cached features have a row for each frame, and those of the extra frames are fillers.
-        steps = mask.shape[1] - self.transform.extra_frames
-        return self.read(inputs[:, :steps] if self.cached else self.encode(inputs, mask), mask, keys)
+        steps = mask.shape[1] - self.extra_frames
+        return self.read(inputs[FEATURES][:, :steps] if self.cached else self.encode(inputs, mask), mask, keys)
 
     @nn.compact
     def encode(self, frames: Inputs, mask: Mask) -> Features:
-        """Shorter in time than `frames` by `transform.extra_frames`."""
-        images, bypass = self.transform.for_encoder(frames, self.preprocessing)
+        """Shorter in time than `frames` by `extra_frames`."""
+        images, bypass = self.seen(frames)
         crop = jnp.stack(focus.window(images), -1) if self.config.focus else None
         if self.config.focus:
             images = focus.cropped(images, self.config.focus)
         if self.config.features == "moments" and images.ndim == 5 and isinstance(self.encoder, Encoder):
             factor = -(-2 * self.encoder.stride() // min(images.shape[2:4]))  # a map of one place says nothing of where
             images = images.repeat(factor, 2).repeat(factor, 3) if factor > 1 else images
-        masks = [mask[:, self.transform.extra_frames :]] if isinstance(self.encoder, Encoder) else []
+        masks = [mask[:, self.extra_frames :]] if isinstance(self.encoder, Encoder) else []
         maps = TimeDistributed(self.encoder)(
             images.astype(np.float32 if self.config.encoder == "none" else self.dtype), *masks
         ).astype(jnp.float32)
@@ -90,16 +96,33 @@ class VideoModel(nn.Module):
         elif self.config.features == "moments":
             maps = jnp.concatenate([*_moments(maps), *([] if crop is None else [crop])], -1)
         features = maps.reshape(*maps.shape[:2], -1)
-        return features if bypass is None else jnp.concatenate([features, bypass], -1)
+        return jnp.concatenate([features, *bypass], -1)
+
+    @nn.nowrap
+    def seen(self, frames: Inputs) -> tuple[Array, list[Array]]:
+        """What the encoder sees, and the numbers for each frame that bypass it."""
+        images, *bypass = (stream.scaled(frames[stream.name], self.preprocessing) for stream in self.streams)
+        if self.config.centre and isinstance(self.streams[0], Pixels):
+            means = images.mean((2, 3, 4))  # the level may be the signal, so the sequence model gets it
+            images = images - means[..., None, None, None]
+            bypass.insert(0, means[..., None])
+        if isinstance(self.streams[0], Differences):
+            return images[:, 1:] - images[:, :-1], [each[:, 1:] for each in bypass]
+        return images, bypass
+
+    @nn.nowrap
+    def blank(self, clips: int, frames: int) -> tuple[Inputs, Mask]:
+        inputs = {stream.name: jnp.zeros((clips, frames, *stream.shape), stream.dtype) for stream in self.streams}
+        return inputs, jnp.ones((clips, frames), bool)
 
     def read(self, features: Features, mask: Mask, keys: Array | None = None) -> Array:
         """The outputs for what `encode` gave. `mask` is that of the frames."""
-        return self.for_every_frame(self.temporal(features, mask[:, self.transform.extra_frames :], keys))
+        return self.for_every_frame(self.temporal(features, mask[:, self.extra_frames :], keys))
 
     @nn.nowrap
     def for_every_frame(self, outputs: Array) -> Array:
         """The first frame has no change leading to it, and takes the answer of the second."""
-        return jnp.concatenate([outputs[:, : self.transform.extra_frames], outputs], 1) if self.per_frame else outputs
+        return jnp.concatenate([outputs[:, : self.extra_frames], outputs], 1) if self.per_frame else outputs
 
     @nn.nowrap
     def run(self, weights: Mapping[str, object], *inputs: object, method: str = "__call__") -> Array:
@@ -131,8 +154,8 @@ class VideoModel(nn.Module):
     @nn.nowrap
     def _boxed_shapes(self) -> Shapes:
         """Tracing takes long, so the folds and seeds of a model share it. Custom code can change under its name."""
-        data, is_custom = self.transform.config.data, any(map(custom.is_code, (self.config.encoder, self.config.cell)))
-        inputs = type(self.transform), dataclasses.replace(data, fold=0), self.preprocessing.order
+        data, is_custom = self.streams[0].config.data, any(map(custom.is_code, (self.config.encoder, self.config.cell)))
+        inputs = list(map(type, self.streams)), dataclasses.replace(data, fold=0), self.preprocessing.order
         key = repr((self.config, self.outputs, self.layout, self.per_frame, self.cached, inputs))
         if is_custom or key not in _traced:
             _traced[key] = jax.eval_shape(self._boxed, _KEY)
@@ -140,18 +163,18 @@ class VideoModel(nn.Module):
 
     @nn.nowrap
     def _boxed(self, key: Array) -> Weights:
-        data = self.transform.config.data
+        data = self.streams[0].config.data
         if not custom.is_code(self.config.encoder):
             smallest = encoders.entry(self.config.encoder).module(layout=self.layout, parent=None).smallest_frame()
             setting, size = ("model.focus", self.config.focus) if self.config.focus else ("data.size", data.size)
             if np.min(size) < smallest:
                 raise JaxtdError(f"{setting} is {size}, but {self.config.encoder} needs at least {smallest}. Raise it.")
-        shape = (1, min(data.frames, 2), *self.transform.shape)
-        blank = jnp.zeros(shape, self.transform.dtype), jnp.ones(shape[:2], bool)
+        inputs, mask = self.blank(1, min(data.frames, 2))
         return flat(
-            self.init(
+            self.clone(cached=False).init(
                 jax.random.wrap_key_data(key, impl="threefry2x32"),
-                *blank,
+                inputs,
+                mask,
                 mutable=nn.DenyList(("intermediates", STAGES)),
             )
         )

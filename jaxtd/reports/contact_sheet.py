@@ -10,23 +10,24 @@ from PIL import Image, ImageDraw, ImageOps
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.data.loader import HostBatch
-from jaxtd.transforms.transform import Transform
+from jaxtd.transforms.pixels import Pixels
+from jaxtd.transforms.stream import InputStream
 
 _CAPTION = 16
 _MOST_FRAMES = 32
 
 
-def strip(batch: HostBatch, transform: Transform, row: int = 0) -> Image.Image:
+def strip(batch: HostBatch, stream: InputStream, row: int = 0) -> Image.Image:
     """A clip's frames side by side, mirrored if the device would mirror them."""
-    frames = _thinned(batch.inputs[row][batch.mask[row]])
-    frames = frames if transform.is_picture else transform.picture(frames)  # flow is shown in its own colours
+    frames = _thinned(batch.inputs[stream.name][row][batch.mask[row]])
+    frames = frames if isinstance(stream, Pixels) else stream.picture(frames)  # flow is shown in its own colours
     return Image.fromarray(np.concatenate(list(frames[:, :, :: -1 if batch.flip[row] else 1]), axis=1))
 
 
 def as_base64(example: Example, numbers: np.ndarray, cache: FrameCache) -> str:
     """A JPEG of those kept frames, side by side, with their contrast stretched so that dark ones can be judged."""
-    frames = cache.inputs(example.clip.media, example.info, _thinned(numbers))
-    picture, encoded = Image.fromarray(np.concatenate(list(cache.transform.picture(frames)), axis=1)), io.BytesIO()
+    frames = cache.inputs(example.clip.media, example.info, _thinned(numbers))[cache.stream.name]
+    picture, encoded = Image.fromarray(np.concatenate(list(cache.stream.picture(frames)), axis=1)), io.BytesIO()
     picture = ImageOps.contain(ImageOps.autocontrast(picture, 1, preserve_tone=True), (1400, 112))
     picture.save(encoded, "JPEG", quality=85)
     return base64.b64encode(encoded.getvalue()).decode()
@@ -36,8 +37,8 @@ def _thinned(rows: np.ndarray) -> np.ndarray:
     return rows[:: -(-len(rows) // _MOST_FRAMES)]
 
 
-def draw(batch: HostBatch, transform: Transform, captions: Sequence[str]) -> Image.Image:
-    strips = [strip(batch, transform, row) for row in range(len(captions))]
+def draw(batch: HostBatch, stream: InputStream, captions: Sequence[str]) -> Image.Image:
+    strips = [strip(batch, stream, row) for row in range(len(captions))]
     width, height = max(260, *(picture.width + 8 for picture in strips)), strips[0].height + _CAPTION + 8
     columns = max(1, min(1600 // width, len(strips)))
     sheet = Image.new("RGB", (columns * width, -(-len(strips) // columns) * height), "white")

@@ -18,7 +18,7 @@ from jaxtd.config import settings
 from jaxtd.config.schema import Config
 from jaxtd.data import dataset as datasets
 from jaxtd.data import folds, splits
-from jaxtd.data.cache import together
+from jaxtd.data.cache import frames
 from jaxtd.data.dataset import Dataset
 from jaxtd.errors import JaxtdError
 from jaxtd.evaluation import baselines
@@ -142,7 +142,7 @@ class _Search:
 
     def _decode(self, stage: Sequence[Planned], job: Job) -> None:
         with self.profiler.clock.phase("decode"):
-            together.prepare([recipe.config for recipe in stage], [clip.media for clip in job.training])
+            frames.prepare([recipe.config for recipe in stage], [clip.media for clip in job.training])
 
     def _try_all(self, planned: Sequence[Planned], board: Leaderboard, job: Job) -> None:
         misses = 0

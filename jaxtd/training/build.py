@@ -18,7 +18,7 @@ from jaxtd.errors import JaxtdError, counted
 from jaxtd.evaluation.evaluator import Evaluator
 from jaxtd.inference import network
 from jaxtd.models import flops
-from jaxtd.models.model import VideoModel
+from jaxtd.models.model import FEATURES, VideoModel
 from jaxtd.models.weights import HostWeights
 from jaxtd.profiling.clock import Clock, Timings
 from jaxtd.profiling.verdict import Measurements
@@ -33,6 +33,7 @@ from jaxtd.training.schedule import Schedule
 from jaxtd.training.step import State, Step, shapes_of
 from jaxtd.training.trainer import Trainer
 from jaxtd.transforms.augment import ON_DEVICE
+from jaxtd.transforms.pixels import Pixels
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def inputs_of(record: Record, weights: HostWeights, dataset: Dataset, devices: D
     """The frames, or a frozen encoder's features of them."""
     data = record.config.data
     if not caches_features(record.config):
-        unused = () if dataset.cache.transform.is_picture else ("flip", *ON_DEVICE)
+        unused = () if isinstance(dataset.cache.stream, Pixels) and not data.flow_grid else ("flip", *ON_DEVICE)
         for name in filter(lambda name: getattr(data, name), unused):
             dataset.warn(f"data.{name} is not used, since the model takes no plain pictures.")
         return FrameInputs(dataset.cache)
@@ -130,16 +131,14 @@ def _parts(record: Record, devices: Devices, clips: int) -> int:
 
 def shapes_on_a_device(record: Record, step: Step, target: np.ndarray, clips: int) -> tuple[State, Batch[jax.Array]]:
     """The step's arguments for `clips` with targets like this one, without their values."""
-    transform, weights = step.model.transform, network.weight_shapes(record)
+    weights = network.weight_shapes(record)
 
     def blank(weights: dict[str, jax.Array]) -> Batch[jax.Array]:
-        inputs, mask = (
-            jnp.zeros((clips, record.window, *transform.shape), transform.dtype),
-            jnp.ones((clips, record.window), bool),
-        )
+        inputs, mask = step.model.blank(clips, record.window)
         if step.model.cached:
-            inputs = jnp.zeros((*mask.shape, step.model.run(weights, inputs, mask, method="encode").shape[-1]))
-        return Batch(inputs, mask, mask[:, 0], jnp.zeros((clips, *target.shape), target.dtype))
+            width = step.model.run(weights, inputs, mask, method="encode").shape[-1]
+            inputs = {FEATURES: jnp.zeros((*mask.shape, width))}
+        return Batch(dict(inputs), mask, mask[:, 0], jnp.zeros((clips, *target.shape), target.dtype))
 
     return shapes_of(weights, step.optimiser.transformation, step.model.config), jax.eval_shape(blank, weights)
 

@@ -87,7 +87,7 @@ def _first_state(step: Step, weights: HostWeights, unused: HostWeights) -> State
 
 def _stacked(batches: Sequence[HostBatch]) -> HostBatch:
     """The clips stay the first axis, which the devices share."""
-    return Batch(*(np.stack(copies, 1) for copies in zip(*batches)))
+    return jax.tree.map(lambda *copies: np.stack(copies, 1), *batches)
 
 
 def _advance(step: Step, has_convolutions: bool, state: State, batch: Batch[Array]) -> tuple[State, Array]:

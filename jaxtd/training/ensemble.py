@@ -13,11 +13,11 @@ from jaxtd.annotations.clips import without_test
 from jaxtd.config import ensembles, settings
 from jaxtd.data import dataset as datasets
 from jaxtd.data import examples
-from jaxtd.data.cache import together
+from jaxtd.data.cache import frames
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
-from jaxtd.data.loader import FrameInputs, Inputs, Loader
+from jaxtd.data.loader import FrameInputs, Loader
 from jaxtd.data.splits import sides_of
 from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.evaluation.evaluator import Evaluator
@@ -72,20 +72,23 @@ def joined(models: Sequence[Trained]) -> Trained:
 def _encoding_of(model: Trained) -> tuple[object, ...]:
     """Equal for models that make the same features of a frame."""
     record = model.record
-    transform = transforms.of(record.config)
+    streams = [(type(stream), stream.cache_key) for stream in transforms.of(record.config).values()]
     encoder = checkpoints.checksum({name: array for name, array in model.weights.items() if in_encoder(name)})
-    seen = type(transform), transform.cache_key, record.preprocessing, record.layout.frame
+    seen = streams, record.preprocessing, record.layout.frame
     return encoder, seen, [getattr(record.config.model, name) for name in _ENCODING]
 
 
 def fitted(record: Record, weights: HostWeights, dataset: Dataset, devices: Devices, clock: Clock) -> Fitted:
     """A stored model, which may be an ensemble. `dataset` has the frames of its first member."""
     cache = dataset.cache
+    has_more = len(transforms.of(record.config)) > len(cache.streams)
+    whole = FrameCache(record.config, timing=cache.timing) if has_more else cache
     model = network.whole_model(record, startup.precision(record.config.train.precision, devices.local[0]))
 
     def predict(chosen: Sequence[Example]) -> np.ndarray:
         size = batches.batch_size(record, len(examples.for_evaluation(chosen, cache.sampler)), devices.count)
-        loader = Loader(_inputs(record, cache, chosen), cache.sampler, size)
+        loader = Loader(FrameInputs(whole), cache.sampler, size)
+        chosen = _in_cache(whole, chosen) if whole is not cache else chosen
         return Evaluator(model, tasks.of(record), loader, devices, clock).predict(devices.replicate(weights), chosen)
 
     step = record.step or 0
@@ -102,7 +105,7 @@ def fit(started: float, plan: Plan, run: Run, fit_one: Callable[[Plan, Run], Jso
         if plan.pairs is None:
             config, listing = datasets.listed(configs[0])
             shared = {"data.fps": config.data.fps, "data.channels": config.data.channels}
-            together.prepare([settings.override(each, shared) for each in configs], [c.media for c in listing.clips])
+            frames.prepare([settings.override(each, shared) for each in configs], [c.media for c in listing.clips])
         decoding = time.perf_counter() - decoding
         for config, own in zip(configs, runs):
             # The test clips are scored once, by the whole.
@@ -147,24 +150,10 @@ def _join_runs(
         finish.finish(run, fitted(record, weights, dataset, plan.devices, clock), dataset, describe)
 
 
-def _inputs(record: Record, cache: FrameCache, chosen: Sequence[Example]) -> Inputs:
-    return _JoinedInputs(record, chosen) if transforms.of(record.config).parts[1:] else FrameInputs(cache)
-
-
-class _JoinedInputs:
-    """An ensemble's frames, from the caches that its models have filled."""
-
-    dtype: type = np.uint8
-
-    def __init__(self, record: Record, chosen: Sequence[Example]) -> None:
-        self._transform, media = transforms.of(record.config), [example.clip.media for example in chosen]
-        self.shape, names = self._transform.shape, [each.name for each in media]
-        together.prepare([part.config for part in self._transform.parts], media)
-        caches = [FrameCache(part.config, timing=record.timing) for part in self._transform.parts]
-        self._parts = [(cache, dict(zip(names, cache.prepare(media)))) for cache in caches]
-
-    def fill(self, out: np.ndarray, example: Example, numbers: np.ndarray, where: tuple[float, float]) -> None:
-        for cache, infos in self._parts:
-            if isinstance(info := infos[example.clip.media.name], BadClip):
-                raise info
-            cache.fill(self._transform.of_part(cache.transform, out), example.clip.media, info, numbers, where)
+def _in_cache(cache: FrameCache, chosen: Sequence[Example]) -> list[Example]:
+    found = []
+    for example, info in zip(chosen, cache.prepare([example.clip.media for example in chosen])):
+        if isinstance(info, BadClip):
+            raise info
+        found.append(example._replace(info=info))
+    return found

@@ -21,6 +21,7 @@ from jaxtd.data.examples import Example
 from jaxtd.data.loader import prefetched
 from jaxtd.errors import writing
 from jaxtd.inference import network
+from jaxtd.models.model import FEATURES
 from jaxtd.models.weights import HostWeights, in_encoder
 from jaxtd.profiling.clock import AHEAD
 from jaxtd.runs import checkpoints
@@ -28,19 +29,18 @@ from jaxtd.runs.record import Record
 from jaxtd.runtime import host, startup
 from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import progress
+from jaxtd.transforms.stream import CENTRE, Frames, blank
 
 MOST_HELD = 128 << 20  # bytes of features in memory, where they are quicker to take than from their files
 
 
 def caches_features(config: Config) -> bool:
     # A difference has features of its own only in a window, where each frame's successor is fixed.
-    is_fixed = not transforms.of(config).extra_frames or config.data.fps is not None or config.task.per_frame
+    is_fixed = not transforms.extra_frames(config) or config.data.fps is not None or config.task.per_frame
     return config.model.freeze == "all" and config.model.cache_features and is_fixed
 
 
 class FeatureCache:
-    dtype: type = np.float32
-
     def __init__(
         self, record: Record, weights: HostWeights, cache: FrameCache, examples: Sequence[Example], devices: Devices
     ) -> None:
@@ -58,7 +58,7 @@ class FeatureCache:
             checkpoints.checksum(self._weights),
             config.model.features,
             config.model.centre,
-            self._model.transform.extra_frames,
+            self._model.extra_frames,
             repr(record.preprocessing),
             *map(repr, record.layout.frame),
             precision,
@@ -66,19 +66,19 @@ class FeatureCache:
         ]
         self._tables: dict[str, tuple[str, int]] = {}
         self._held, self._room = dict[str, np.ndarray](), MOST_HELD
-        self.shape: tuple[int, ...] = ()
+        self.frame: Frames = {}
         distinct = list({example.info.key: example for example in examples}.values())
         # Each process takes a share, and then whatever the others have not put within its reach.
         self._compute(self._missing(distinct[devices.process :: devices.processes]))
         devices.barrier()
         self._compute(self._missing(distinct))
 
-    def fill(self, out: np.ndarray, example: Example, numbers: np.ndarray, where: tuple[float, float]) -> None:
-        key, size = example.info.key, 4 * example.info.kept * self.shape[0]
+    def fill(self, out: Frames, example: Example, numbers: np.ndarray, where: tuple[float, float]) -> None:
+        key, size = example.info.key, example.info.kept * self.frame[FEATURES].nbytes
         if key not in self._held and size <= self._room:
             self._room -= size
             self._held[key] = self._read(example, np.arange(example.info.kept)).copy()
-        out[: len(numbers)] = self._held[key][numbers] if key in self._held else self._read(example, numbers)
+        out[FEATURES][: len(numbers)] = self._held[key][numbers] if key in self._held else self._read(example, numbers)
 
     def _read(self, example: Example, numbers: np.ndarray) -> np.ndarray:
         try:
@@ -100,7 +100,7 @@ class FeatureCache:
 
     def _note(self, example: Example, description: dict[str, int]) -> None:
         self._tables[example.info.key] = self._path(example), description["table"]
-        self.shape = (description["features"],)
+        self.frame = {FEATURES: np.zeros(description["features"], np.float32)}
 
     def _compute(self, examples: Sequence[Example]) -> None:
         if examples:
@@ -111,7 +111,7 @@ class FeatureCache:
     def _written(self, examples: Sequence[Example]) -> Iterator[None]:
         """Yields as each example's features reach the cache. Clips follow each other in a call, so that it is full."""
         # With differences, a frame's features are those of the change to the next, and the last frame comes twice.
-        extra = self._model.transform.extra_frames
+        extra = self._model.extra_frames
         starts = np.cumsum([0, *(example.info.kept + extra for example in examples)])
         with contextlib.closing(self._encoded(examples, starts)) as rows:
             for example in examples:
@@ -135,13 +135,16 @@ class FeatureCache:
         for features in pending:
             yield from np.concatenate(np.asarray(features)[:, 0])
 
-    def _frames(self, examples: Sequence[Example], starts: np.ndarray, first: int) -> tuple[np.ndarray, np.ndarray]:
-        transform, length = self._cache.transform, self._each + self._model.transform.extra_frames
-        frames = np.zeros((len(self._devices.local), length, *transform.shape), transform.dtype)
-        for device, row in enumerate(frames):
+    def _frames(self, examples: Sequence[Example], starts: np.ndarray, first: int) -> tuple[Frames, np.ndarray]:
+        count = len(self._devices.local)
+        length = self._each + self._model.extra_frames
+        frames = blank(self._cache.streams, count, length)
+        for device in range(count):
             places = first + device * self._each + np.arange(length)
             owners = starts.searchsorted(places, "right") - 1
-            for owner in np.unique(owners[owners < len(examples)]):
-                (clip, info, *_), own = examples[owner], owners == owner
-                row[own] = self._cache.inputs(clip.media, info, (places[own] - starts[owner]).clip(max=info.kept - 1))
-        return frames, np.ones(frames.shape[:2], bool)
+            for owner, row in zip(*np.unique(owners[owners < len(examples)], return_index=True)):
+                clip, info, *_ = examples[owner]
+                numbers = (places[owners == owner] - starts[owner]).clip(max=info.kept - 1)
+                out = {name: array[device, row:] for name, array in frames.items()}
+                self._cache.fill(out, clip.media, info, numbers, CENTRE)
+        return frames, np.ones((count, length), bool)

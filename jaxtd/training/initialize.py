@@ -25,7 +25,7 @@ from jaxtd.training.plan import Plan
 
 
 def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
-    config = adapting.for_window(dataset.cache.transform.config, dataset.cache.sampler.window)
+    config = adapting.for_window(dataset.cache.config, dataset.cache.sampler.window)
     spacing, stride = _frame_spacing(dataset)
     record = Record(
         config,

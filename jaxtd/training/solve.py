@@ -19,7 +19,7 @@ from jaxtd.data.loader import Batch, Inputs, Loader
 from jaxtd.data.windows import blended
 from jaxtd.inference import network
 from jaxtd.models import solved
-from jaxtd.models.model import VideoModel
+from jaxtd.models.model import FEATURES, VideoModel
 from jaxtd.models.weights import HostWeights, Weights
 from jaxtd.runs.record import Record
 from jaxtd.runtime.devices import Devices
@@ -143,7 +143,7 @@ class _Pooling:
         """To the centres, for each training clip: of each of its frames, or of each of its windows."""
         own = {name: array for name, array in weights.items() if name.count("/") == 1}
         placed = self._devices.replicate(own)
-        extra = self._model.transform.extra_frames
+        extra = self._model.extra_frames
 
         def by_window() -> Iterator[np.ndarray]:
             for batch in self._features(examples.for_evaluation(self._examples, self._sampler)):
@@ -170,9 +170,9 @@ class _Pooling:
 
 def _encoded(model: VideoModel, batch: Batch[Array]) -> tuple[Array, Array]:
     """Only an encoder with weights has its features cached."""
-    mask = batch.mask[:, model.transform.extra_frames :]
+    mask = batch.mask[:, model.extra_frames :]
     if model.cached:
-        return batch.inputs[:, : mask.shape[1]], mask
+        return batch.inputs[FEATURES][:, : mask.shape[1]], mask
     return model.run({}, batch.inputs, batch.mask, method="encode"), mask
 
 

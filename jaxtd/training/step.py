@@ -23,6 +23,7 @@ from jaxtd.runtime.devices import AXIS
 from jaxtd.runtime.programs import argument
 from jaxtd.tasks.losses import Loss
 from jaxtd.training.optimizer import Optimizer
+from jaxtd.transforms.pixels import Pixels
 
 
 class State(NamedTuple):
@@ -175,8 +176,9 @@ class Step:
     def _forward(self, weights: Weights, batch: Batch[Array], keys: Array) -> tuple[Array, list[Array], Weights]:
         """The outputs, those of any earlier stages, and batch norm's new statistics."""
         model, inputs = self.model.clone(train_axis=AXIS, remat=self.config.remat), batch.inputs
-        if not model.cached:
-            inputs = model.transform.augment(inputs, batch.flip, keys)
+        encoded, *beside = model.streams
+        if isinstance(encoded, Pixels) and not (model.cached or beside):  # Other streams would not move with it.
+            inputs = {encoded.name: encoded.augment(inputs[encoded.name], batch.flip, keys)}
         outputs, changed = model.apply(
             nested(weights), inputs, batch.mask, keys, mutable=["batch_stats", STAGES], rngs={"dropout": keys[0]}
         )

@@ -85,7 +85,7 @@ def fit_since(
     ):
         with profiler.clock.phase("decode"):
             dataset = _dataset(plan, _resumed(plan, run) if run.exists() else plan.config, run)
-        config = dataset.cache.transform.config
+        config = dataset.cache.config
         finished = Summary.of(run)
         schedule = Schedule.of(config, len(dataset.epoch))
         is_solved = config.model.is_solved
@@ -207,7 +207,7 @@ def _start(plan: Plan, dataset: Dataset, run: Run) -> tuple[Record, Checkpoint]:
         raise JaxtdError(
             f"{run.path} holds an imported model. Train on from it with --init {run.path} and another --workdir."
         )
-    record = run.record().with_config(dataset.cache.transform.config)
+    record = run.record().with_config(dataset.cache.config)
     start = checkpoints.load(run.checkpoints, training=True)
     network.check_weights(record, start.weights, run.path)
     # Without what the run's end added, so that validation goes on as in an unbroken run.

@@ -1,30 +1,38 @@
-"""From decoded frames to what the network takes. A new transform is a file here, and a line in `TRANSFORMS`."""
-
-from collections.abc import Sequence
+"""From decoded frames to what the network takes. A new stream is a file here, and a line in one of these lists."""
 
 from jaxtd.config import ensembles
 from jaxtd.config.schema import Config
 from jaxtd.transforms.flow import Flow
-from jaxtd.transforms.flow_grid import PixelsAndFlow
-from jaxtd.transforms.joined import Joined
+from jaxtd.transforms.flow_grid import FlowGrid
 from jaxtd.transforms.pixels import Differences, Pixels
+from jaxtd.transforms.stream import InputStream, Streams
 from jaxtd.transforms.tracks import Tracks
-from jaxtd.transforms.transform import Transform
 
-TRANSFORMS: list[type[Transform]] = [Tracks, Flow, PixelsAndFlow, Differences, Pixels]
-
-
-def of(config: Config) -> Transform:
-    """The first that applies."""
-    if config.model.ensemble:
-        return for_all(ensembles.members(config))
-    return next(kind for kind in TRANSFORMS if kind.applies(config))(config)
+ENCODED: list[type[InputStream]] = [Tracks, Flow, Differences, Pixels]  # the encoder sees the first that applies
+BESIDE: list[type[InputStream]] = [FlowGrid]  # all that apply join the encoder's features
 
 
-def for_all(configs: Sequence[Config]) -> Transform:
-    """One that serves several models which see the same frames."""
-    ways: dict[tuple[object, ...], Transform] = {}
-    for each in map(of, configs):
-        ways[each.cache_key] = max(ways.get(each.cache_key, each), each, key=lambda way: way.extra_frames)
-    first, *others = ways.values()
-    return Joined(ensembles.joined(configs), (first, *others)) if others else first
+def of(config: Config) -> Streams:
+    """An ensemble has those of its members, each once. Where several have one name, the later ones are numbered."""
+    distinct: dict[tuple[object, ...], InputStream] = {}
+    for stream in (each for member in _models(config) for each in _of_model(member)):
+        distinct.setdefault(stream.cache_key, stream)
+    named: dict[str, InputStream] = {}
+    for stream in distinct.values():
+        repeats = sum(name.startswith(stream.name) for name in named)
+        named[f"{stream.name}{repeats + 1}" if repeats else stream.name] = stream
+    return named
+
+
+def extra_frames(config: Config) -> int:
+    """How many more frames go in than the encoder sees."""
+    return max(_of_model(member)[0].extra_frames for member in _models(config))
+
+
+def _models(config: Config) -> list[Config]:
+    return ensembles.members(config) or [config]
+
+
+def _of_model(config: Config) -> list[InputStream]:
+    encoded = next(kind for kind in ENCODED if kind.applies(config))
+    return [encoded(config), *(kind(config) for kind in BESIDE if kind.applies(config))]

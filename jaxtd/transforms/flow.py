@@ -13,7 +13,7 @@ from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
 from jaxtd.media import resize
 from jaxtd.transforms.pixels import Pixels, kept_sides
-from jaxtd.transforms.transform import Keep
+from jaxtd.transforms.stream import Keep
 
 if TYPE_CHECKING:
     from jax import Array
@@ -26,13 +26,9 @@ _MEAN = 80  # that darker frames are raised to, before shrinking rounds their de
 
 
 class Flow(Pixels):
-    extra_frames, history, survives_jpeg = 1, 1, False
-    resizes, input_name = False, "flow_picture"
-    recipe = (
-        "For each frame that the model sees, the optical flow from the one before as a picture of the run's size: the "
-        "motion to the right, the motion downwards, and the frame in grey. jaxtd.Predictor(run).inputs(clip) gives it. "
-        "Without jaxtd, copy FlowEstimator from its transforms/flow.py, which needs only NumPy and OpenCV."
-    )
+    name = "flow_picture"
+    extra_frames = 1
+    history = 1
 
     @classmethod
     def applies(cls, config: Config) -> bool:
@@ -41,6 +37,15 @@ class Flow(Pixels):
     @property
     def cache_key(self) -> tuple[object, ...]:
         return *super().cache_key, "flow", VERSION
+
+    @property
+    def recipe(self) -> str:
+        return (
+            "For each frame that the model sees, the optical flow from the one before as a picture of the run's size: "
+            "the motion to the right, the motion downwards, and the frame in grey. jaxtd.Predictor(run).inputs(clip) "
+            "gives it. Without jaxtd, copy FlowEstimator from its transforms/flow.py, which needs only NumPy and "
+            "OpenCV."
+        )
 
     def start_clip(self, kept_shape: tuple[int, ...] | None = None) -> Keep:
         data, estimators = self.config.data, list[FlowEstimator]()

@@ -1,11 +1,7 @@
-"""Two streams: the frames for the encoder, and a coarse grid of their optical flow, which bypasses it.
-
-A kept frame is one row of bytes: the picture's, and then the grid's float32.
-"""
+"""A coarse grid of the frames' optical flow, which bypasses the encoder."""
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +10,7 @@ from jaxtd.config.architecture import Preprocessing
 from jaxtd.config.schema import Config
 from jaxtd.transforms.flow import opencv
 from jaxtd.transforms.pixels import Pixels
-from jaxtd.transforms.transform import Inputs, Keep, SideStream, Transform
+from jaxtd.transforms.stream import InputStream, Keep
 
 if TYPE_CHECKING:
     from jax import Array
@@ -30,8 +26,10 @@ _RECIPE = (
 )
 
 
-class PixelsAndFlow(Transform):
-    history, resizes = 1, True
+class FlowGrid(InputStream):
+    name = "flow"
+    dtype = np.float32
+    history = 1
 
     @classmethod
     def applies(cls, config: Config) -> bool:
@@ -39,62 +37,44 @@ class PixelsAndFlow(Transform):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (math.prod(self._pixels.shape) + 4 * math.prod(self._grid),)
+        grid = self.config.data.flow_grid or 1
+        return (grid, grid, 3) if isinstance(grid, int) else (*grid, 3)
 
     @property
     def cache_key(self) -> tuple[object, ...]:
-        return *self._pixels.cache_key, "flow grid", self._grid, VERSION
+        return *self._pixels.cache_key, "grid of flow", self.shape, VERSION
 
     @property
-    def streams(self) -> dict[str, SideStream]:
-        (height, width), (rows, columns, _) = self.config.data.shape, self._grid
+    def recipe(self) -> str:
+        (height, width), (rows, columns, _) = self.config.data.shape, self.shape
         enlarge = f" Repeat each pixel {self._factor} times along both axes." if self._factor > 1 else ""
-        recipe = _RECIPE.format(height=height, width=width, enlarge=enlarge, rows=rows, columns=columns)
-        return {"flow": SideStream(self._grid, recipe)}
+        return _RECIPE.format(height=height, width=width, enlarge=enlarge, rows=rows, columns=columns)
 
     def start_clip(self, kept_shape: tuple[int, ...] | None = None) -> Keep:
         cv, resized, previous = opencv(), self._pixels.start_clip(), list[np.ndarray]()
         finder = cv.DISOpticalFlow_create(cv.DISOPTICAL_FLOW_PRESET_FAST)
 
         def keep(frame: np.ndarray) -> np.ndarray:
-            picture, grid = np.ascontiguousarray(resized(frame)), np.zeros(self._grid, np.float32)
+            picture, grid = np.ascontiguousarray(resized(frame)), np.zeros(self.shape, np.float32)
             grey = cv.cvtColor(picture, cv.COLOR_RGB2GRAY).repeat(self._factor, 0).repeat(self._factor, 1)
             if previous:
                 flow = finder.calc(previous[0], grey, None)
                 flow = np.dstack([flow, np.hypot(flow[..., 0], flow[..., 1])])
-                grid = cv.resize(flow, (self._grid[1], self._grid[0]), interpolation=cv.INTER_AREA)
+                grid = cv.resize(flow, (self.shape[1], self.shape[0]), interpolation=cv.INTER_AREA)
             previous[:] = [grey]
-            return np.concatenate([picture.ravel(), grid.ravel().view(np.uint8)])
+            return grid
 
         return keep
 
-    def apart(self, inputs: Inputs) -> tuple[Inputs, ...]:
-        size, before = math.prod(self._pixels.shape), inputs.shape[:-1]
-        flow = inputs[..., size:].copy().view(np.float32)
-        return inputs[..., :size].reshape(*before, *self._pixels.shape), flow.reshape(*before, *self._grid)
-
-    def for_encoder(
-        self, inputs: Array | tuple[Array, ...], preprocessing: Preprocessing
-    ) -> tuple[Array, Array | None]:
+    def scaled(self, inputs: Array, preprocessing: Preprocessing) -> Array:
         import jax.numpy as jnp
 
-        frames, flow = inputs if isinstance(inputs, tuple) else self.apart(inputs)
-        images, means = self._pixels.for_encoder(frames, preprocessing)
-        flow = flow.reshape(*flow.shape[:2], -1)
-        flow = jnp.sign(flow) * jnp.log(1 + 4 * jnp.abs(flow))  # so that small movements count too
-        return images, flow if means is None else jnp.concatenate([means, flow], -1)
-
-    def picture(self, kept: np.ndarray) -> np.ndarray:
-        return self.apart(kept)[0]
+        flow = inputs.reshape(*inputs.shape[:2], -1)
+        return jnp.sign(flow) * jnp.log(1 + 4 * jnp.abs(flow))  # so that small movements count too
 
     @property
     def _pixels(self) -> Pixels:
         return Pixels(self.config)
-
-    @property
-    def _grid(self) -> tuple[int, int, int]:
-        grid = self.config.data.flow_grid or 1
-        return (grid, grid, 3) if isinstance(grid, int) else (*grid, 3)
 
     @property
     def _factor(self) -> int:

@@ -9,14 +9,14 @@ import numpy as np
 from jaxtd.config.architecture import Preprocessing
 from jaxtd.config.schema import Config, DataConfig
 from jaxtd.media import resize
-from jaxtd.transforms.transform import CENTRE, Keep, Transform
+from jaxtd.transforms.stream import CENTRE, InputStream, Keep
 
 if TYPE_CHECKING:
     from jax import Array
 
 
-class Pixels(Transform):
-    is_picture = resizes = survives_jpeg = True
+class Pixels(InputStream):
+    """A kept frame is a picture, which training can mirror, zoom and shift."""
 
     @classmethod
     def applies(cls, config: Config) -> bool:
@@ -45,19 +45,13 @@ class Pixels(Transform):
         return resize.crop(kept, self.config.data.shape, where)
 
     def augment(self, inputs: Array, flip: Array, keys: Array) -> Array:
+        """A training batch, changed on the device."""
         from jaxtd.transforms.augment import augmented  # listing and decoding data need no JAX
 
         return augmented(inputs, self.mirrored(inputs), flip, keys, self.config.data)
 
     def mirrored(self, inputs: Array) -> Array:
         return inputs[:, :, :, ::-1]
-
-    def for_encoder(self, inputs: Array, preprocessing: Preprocessing) -> tuple[Array, Array | None]:
-        images = self.scaled(inputs, preprocessing)
-        if not self.config.model.centre:
-            return images, None
-        means = images.mean((2, 3, 4))  # the level may be the signal, so the sequence model gets it
-        return images - means[..., None, None, None], means[..., None]
 
     def scaled(self, inputs: Array, preprocessing: Preprocessing) -> Array:
         mean, std = (np.array(values, np.float32) for values in (preprocessing.mean, preprocessing.std))
@@ -68,7 +62,7 @@ class Pixels(Transform):
 
 
 class Differences(Pixels):
-    """It keeps the same frames as `Pixels`, and subtracts on the device."""
+    """It keeps the same frames as `Pixels`, and the model subtracts them."""
 
     extra_frames = 1
 
@@ -76,9 +70,10 @@ class Differences(Pixels):
     def applies(cls, config: Config) -> bool:
         return config.model.encodes_differences
 
-    def for_encoder(self, inputs: Array, preprocessing: Preprocessing) -> tuple[Array, Array | None]:
-        images, means = super().for_encoder(inputs, preprocessing)
-        return images[:, 1:] - images[:, :-1], None if means is None else means[:, 1:]
+
+def is_plain(stream: InputStream) -> bool:
+    """Whether it is the frames at data.size, which JPEG can hold and an ONNX file can make itself."""
+    return isinstance(stream, Pixels) and not stream.recipe
 
 
 def kept_sides(height: int, width: int, data: DataConfig) -> tuple[int, int]:

@@ -13,7 +13,7 @@ import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from jaxtyping import Float
@@ -25,7 +25,7 @@ from jaxtd.media import keypoints
 from jaxtd.media.faults import Fault
 from jaxtd.media.keypoints import Keypoints
 from jaxtd.media.timeline import Media, Timeline
-from jaxtd.transforms.transform import Check, Inputs, Keep, Kept, Transform
+from jaxtd.transforms.stream import InputStream, Keep, Kept
 
 if TYPE_CHECKING:
     from jax import Array
@@ -35,11 +35,14 @@ MOST_PAIRS = 600  # of keypoints, which is all of them for up to 35
 _FINITE = 1e30
 _LEAST_DEVIATION = 0.003  # within a frame, as a share of that over the training data
 _READINGS_AT_ONCE = 4096
+Inputs = TypeVar("Inputs", np.ndarray, "Array")
 Features = list[tuple[Inputs, Inputs]]  # values, and where they are known
 
 
-class Tracks(Transform):
-    dtype, extra_frames, history, takes_tracks = np.float32, 1, sys.maxsize, True
+class Tracks(InputStream):
+    dtype = np.float32
+    extra_frames = 1
+    history = sys.maxsize
 
     @classmethod
     def applies(cls, config: Config) -> bool:
@@ -66,14 +69,14 @@ class Tracks(Transform):
         keep = self._keeping()
         return lambda readings: keep(readings)[0]
 
-    def start_checking(self) -> Check:
+    def start_checking(self) -> Callable[[np.ndarray], Fault]:
         check = self._checking()
         return lambda readings: check(readings)[0]
 
-    def apart(self, inputs: Inputs) -> tuple[Inputs, ...]:
-        return (inputs[..., 1::2, :] if self.pool > 1 else inputs[..., 1, :],)
+    def readings(self, kept: np.ndarray) -> np.ndarray:
+        return kept[..., 1::2, :] if self.pool > 1 else kept[..., 1, :]
 
-    def joined(self, readings: Array, *streams: Array) -> Array:
+    def from_readings(self, readings: Array) -> Array:
         """As `start_clip` does, looking twice as far back in each round."""
         import jax.numpy as jnp
 
@@ -84,7 +87,8 @@ class Tracks(Transform):
             held = jnp.where(jnp.abs(held) < _FINITE, held, earlier)
         return jnp.stack([held, own], -2).reshape(*readings.shape[:2], *self.shape)
 
-    def kept_frames(self, media: Media, wanted: Timeline, kept_shape: tuple[int, ...] | None = None) -> Iterator[Kept]:
+    def kept_frames(self, media: Media, wanted: Timeline) -> Iterator[Kept]:
+        """Many readings are worked on at once, since each alone is too small to be worth a call."""
         places = self.places(media.name, wanted.channels)
         keys = leading_up(np.append(wanted.keys[0], wanted.keys[:-1]), wanted.keys, self.pool)
         distinct, counts = np.unique(keys, return_counts=True)
@@ -94,7 +98,8 @@ class Tracks(Transform):
             readings = itertools.chain.from_iterable(map(itertools.repeat, rows, counts.tolist()))
             while some := list(itertools.islice(readings, _READINGS_AT_ONCE // self.pool * self.pool)):
                 chosen = np.column_stack([np.array(some), np.ones(len(some), np.float32)])[:, places]
-                yield from map(Kept, keep(chosen), itertools.repeat((1, len(wanted.channels))), check(chosen))
+                for frame, fault in zip(keep(chosen), check(chosen)):
+                    yield Kept({self.name: frame}, (1, len(wanted.channels)), fault)
 
     def places(self, name: str, own: Sequence[str]) -> list[int]:
         """Of the run's channels among a file's `own`. A likelihood that the file lacks is -1, and counts as 1."""
@@ -112,6 +117,7 @@ class Tracks(Transform):
         return [place.get(channel, -1) for channel in self.channels]
 
     def fitted(self, windows: Iterable[np.ndarray]) -> Preprocessing:
+        """How to scale the features, given some stretches of the training clips."""
         count = total = squares = np.zeros(1)
         for window in windows:
             with np.errstate(invalid="ignore", over="ignore"):
@@ -124,7 +130,7 @@ class Tracks(Transform):
             tuple(mean.tolist()), tuple(np.where(deviation > 1e-6 * np.abs(mean), deviation, 1).tolist())
         )
 
-    def for_encoder(self, inputs: Array, preprocessing: Preprocessing) -> tuple[Array, Array | None]:
+    def scaled(self, inputs: Array, preprocessing: Preprocessing) -> Array:
         """What is unknown gets the training data's mean, and other features say that it is unknown."""
         import jax
         import jax.numpy as jnp
@@ -134,8 +140,8 @@ class Tracks(Transform):
         mean, std = (np.array(each, np.float32) for each in (preprocessing.mean, preprocessing.std))
         scaled = jnp.where(known, (values - mean) / std, 0)
         if self.pool == 1:
-            return _compressed(scaled), None
-        return _pooled(scaled, known).reshape(inputs.shape[0], inputs.shape[1] - 1, 2 * len(mean)), None
+            return _compressed(scaled)
+        return _pooled(scaled, known).reshape(inputs.shape[0], inputs.shape[1] - 1, 2 * len(mean))
 
     def picture(self, kept: np.ndarray) -> np.ndarray:
         return keypoints.pictures(kept[:, -1], self.channels)

@@ -29,7 +29,7 @@ def _network(encoder: str, size: int) -> tuple[network.Network, np.ndarray]:
 
 def turns(encoder: str, size: int) -> str:
     made, frames = _network(encoder, size)
-    take_turns(lambda: made.encode_any(frames))
+    take_turns(lambda: made.encode_any({"frames": frames}))
     return f"jaxtd, JAX {jax.__version__}"
 
 
@@ -73,8 +73,8 @@ def save(encoder: str, size: int, folder: str) -> int:
     found = helper.make_tensor_value_info(add("Flatten", add("GlobalAveragePool", maps)), TensorProto.FLOAT, None)
     graph = helper.make_graph(nodes, encoder, [given], [found], constants)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), f"{folder}/m.onnx")
-    scaled = np.asarray(made.transform.scaled(frames, made.record.preprocessing)).transpose(0, 3, 1, 2)
-    np.savez(f"{folder}/m.npz", images=np.ascontiguousarray(scaled), features=made.encode_any(frames))
+    scaled = np.asarray(made.streams["frames"].scaled(frames, made.record.preprocessing)).transpose(0, 3, 1, 2)
+    np.savez(f"{folder}/m.npz", images=np.ascontiguousarray(scaled), features=made.encode_any({"frames": frames}))
     return len(frames)
 
 

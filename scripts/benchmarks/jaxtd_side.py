@@ -99,7 +99,7 @@ def loss(saved: str) -> float:
     weights = {
         name: w + (w.ndim == 1) * 0.1 * rng.standard_normal(w.shape, np.float32) for name, w in state.weights.items()
     }
-    np.savez(saved, clips=np.asarray(batch.inputs)[0], labels=np.asarray(batch.target)[0], **weights)
+    np.savez(saved, clips=np.asarray(batch.inputs["frames"])[0], labels=np.asarray(batch.target)[0], **weights)
     trainer.state = trainer.devices.replicate(state._replace(weights=weights))
     return float(trainer.devices.fetch(trainer.advance(batch)).loss)
 

@@ -100,17 +100,17 @@ def test_damage_to_mapped_frames_is_found_during_a_run(damage, tick, monkeypatch
     (info,) = cache.prepare([media])
     for _ in range(3):
         out = np.zeros((3, 112, 112, 3), np.uint8)
-        cache.fill(out, media, info, np.array([1, 4]), (0, 0.999))
+        cache.fill({"frames": out}, media, info, np.array([1, 4]), (0, 0.999))
         np.testing.assert_array_equal(out, [*clip[[1, 4], :112, -112:], np.zeros_like(out[0])])
         time.sleep(0 if tick else 0.02)
-        with open(os.devnull if damage == "removed" else info.path, "r+b") as file:
+        with open(os.devnull if damage == "removed" else info.streams["frames"].path, "r+b") as file:
             if damage == "cut":
                 file.truncate(70_000)
             elif damage == "flipped":
                 file.seek(clip[:4].nbytes + 300)
                 file.write(bytes(50))
             elif damage == "removed":
-                Path(info.path).unlink(missing_ok=True)
+                Path(info.streams["frames"].path).unlink(missing_ok=True)
 
 
 @pytest.mark.parametrize("count", [1, 2, 5])
@@ -226,7 +226,7 @@ def test_what_a_running_job_needs_stays_even_past_the_limit(monkeypatch, command
     running, media = FrameCache(Config(data=DATA)), list(map(media_of, clips[:6]))
     infos = running.prepare(media)
     read(clips[6])
-    assert all(os.path.exists(info.path) for info in infos) and len(decoded) == 7
+    assert all(os.path.exists(info.streams["frames"].path) for info in infos) and len(decoded) == 7
     assert bound.available(running.folder) == pytest.approx(1_800_000 - 7 * 102_000, abs=5000)
     del running
     assert bound.available(Path("cache")) == pytest.approx(1_800_000, abs=5000)

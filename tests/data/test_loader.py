@@ -21,7 +21,7 @@ def batches(data, steps=range(4), given=None, share=None, seed=0):
     loaded = load(data, given)
     loader = Loader(FrameInputs(loaded.cache), Sampler(data), 8, share)
     with loader.ahead(loader.training(loaded.splits["train"], seed, steps), lambda batch: batch) as made:
-        return [np.concatenate(field) for field in zip(*made)]
+        return [np.concatenate(field) for field in zip(*((batch.inputs["frames"], *batch[1:]) for batch in made))]
 
 
 def assert_same(first, second):
@@ -60,12 +60,12 @@ def test_an_epoch_has_each_clip_once_and_short_clips_are_masked():
 
 def test_a_batchs_memory_is_used_again_only_when_nothing_refers_to_it(data):
     loader = Loader(FrameInputs(FrameCache(Config(data=data))), Sampler(data), 8)
-    view = loader.blank(np.array(0)).inputs[2:].reshape(-1)
+    view = loader.blank(np.array(0)).inputs["frames"][2:].reshape(-1)
     address = view.ctypes.data - 2 * 3 * 16 * 16 * 3
     held = loader.blank(np.array(0))
-    assert held.inputs.ctypes.data != address
+    assert held.inputs["frames"].ctypes.data != address
     del view
-    assert loader.blank(np.array(0)).inputs.ctypes.data == address
+    assert loader.blank(np.array(0)).inputs["frames"].ctypes.data == address
 
 
 def test_a_clips_frames_share_their_crop():

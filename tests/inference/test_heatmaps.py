@@ -50,7 +50,7 @@ def patch_run(whole_report, tmp_path_factory):
 def test_the_peak_lies_on_the_deciding_patch_and_its_frame_weighs_most(patch_run):
     model, on_patch, heaviest = explainer(jaxtd.Predictor(patch_run)), 0, 0
     for frames, inside in map(patched, range(1000, 1040)):
-        heat = model.heat(frames)
+        heat = model.heat({"frames": frames})
         on_patch += inside.flat[np.argmax([heat.over(n, (32, 32)) for n in range(4)])]
         heaviest += inside[heat.weights.argmax()].any()
     assert on_patch >= 36 and heaviest >= 36
@@ -65,7 +65,7 @@ def test_predict_draws_each_clip_though_names_are_alike(patch_run, capsys):
     for number, line in enumerate(map(json.loads, capsys.readouterr().out.splitlines())):
         lower = np.asarray(Image.open(line["heatmap"]), int)[224:448]
         row, column = np.unravel_index((lower[..., 0] - lower[..., 2]).argmax(), lower.shape[:2])
-        heat = np.asarray(model.heat(patched(1000 + number)[0]).over(column // 228, (224, 224)))
+        heat = np.asarray(model.heat({"frames": patched(1000 + number)[0]}).over(column // 228, (224, 224)))
         assert heat[row, column % 228] > 100
     assert len(list(Path("maps").iterdir())) == 3
 
@@ -130,4 +130,4 @@ def test_a_frames_weight_follows_what_it_adds_to_the_answer():
     label = predictor.predict(clip).label
     dark, bright = (predictor.predict(clip[[n] * 4]).probabilities[label] for n in (0, 2))
     expected = [0, 0, 1, 0] if bright > dark else [1 / 3, 1 / 3, 0, 1 / 3]
-    assert explainer(predictor).heat(clip).weights == pytest.approx(expected, abs=1e-3)
+    assert explainer(predictor).heat({"frames": clip}).weights == pytest.approx(expected, abs=1e-3)

@@ -43,7 +43,7 @@ def test_windows_equal_separate_predictions_and_encode_each_frame_once(differenc
     monkeypatch.setattr(
         Network,
         "encode_any",
-        lambda self, frames: encoded.append(len(frames) - self.transform.extra_frames) or encode(self, frames),
+        lambda self, frames: encoded.append(len(frames["frames"]) - self.extra_frames) or encode(self, frames),
     )
     for stride in (1, 3, 7):
         encoded.clear()

@@ -85,7 +85,7 @@ def test_a_grey_model_takes_the_luma():
     colours = np.random.default_rng(0).integers(0, 256, (4, 14, 22, 3), np.uint8)
     luma = np.floor(colours @ [0.299, 0.587, 0.114] + 0.5 + 1e-9).astype(np.uint8)
     encode = network.Network(record, weights).encode
-    np.testing.assert_array_equal(encode(colours), encode(np.stack([luma] * 3, -1)))
+    np.testing.assert_array_equal(encode({"frames": colours}), encode({"frames": np.stack([luma] * 3, -1)}))
     with pytest.raises(JaxtdError, match="grey frames"):
         read(Request(str(KERAS / "windows3.keras"), mean=(1, 2, 3)))
     with pytest.raises(JaxtdError, match="14x22, height first"):

@@ -20,7 +20,7 @@ def test_every_pixel_is_the_same_from_frames_of_any_size(how, size):
     outputs = {"out": (resize.resized(data, graph, "in"), ShapedArray(made, np.float32))}
     model = convert.simplified(graph.finished({"in": ShapedArray(given, np.uint8)}, outputs))
     session = onnxruntime.InferenceSession(model.SerializeToString())
-    transform = transforms.of(Config(data=data))
+    transform = transforms.of(Config(data=data))["frames"]
     for shape in [data.shape, (1, 1), (1080, 1920), (360, 640), *rng.integers(2, 300, (40, 2)).tolist()]:
         frame = rng.integers(0, 256, (*shape, 3), np.uint8)
         expected = transform.crop(transform.start_clip()(frame))

@@ -43,7 +43,7 @@ def test_heat_is_drawn_where_the_crop_was_taken():
     clip = np.full((3, 64, 64, 3), 128, np.uint8)
     clip[1:, 4:12, 48:56] = np.random.default_rng(0).integers(0, 256, (2, 8, 8, 3))
     model = GradCam(predictor._record, predictor._network.weights)
-    shares = np.abs(model._shares(model._weights, clip[None], *np.ones((2, 3), bool)))
+    shares = np.abs(model._shares(model._weights, {"frames": clip[None]}, *np.ones((2, 3), bool)))
     assert shares[:, :16, 16:].sum() > 0.99 * shares.sum() > 0  # the top right quarter
 
 

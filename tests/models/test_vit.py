@@ -30,7 +30,9 @@ def loaded(encoder, source, width):
 def assert_features(record, found, name, shape):
     expected = np.load(FIXTURES / "encoders" / f"{name}.npy")[SHAPES.index(shape)]
     frames, model = np.random.default_rng(0).integers(0, 256, (1, 1, *shape, 3), np.uint8), network.model_of(record)
-    features = jax.jit(lambda found: model.run(found, frames, np.ones((1, 1), bool), method="encode"))(found)
+    features = jax.jit(lambda found: model.run(found, {"frames": frames}, np.ones((1, 1), bool), method="encode"))(
+        found
+    )
     last_column = shape[1] // (16 if "vit" in name else 14) - 1
     np.testing.assert_allclose(np.reshape(features, (-1, len(expected)))[last_column], expected, rtol=0, atol=1e-4)
 

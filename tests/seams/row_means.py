@@ -1,13 +1,13 @@
-"""A whole input transform, as a contributor would add it: four floats for a frame, and so no picture at all."""
+"""A whole input stream, as a contributor would add it: four floats for a frame, and so no picture at all."""
 
 import flax.linen as nn
 import numpy as np
 
 from jaxtd.models.encoders.base import Encoder, EncoderEntry
-from jaxtd.transforms.transform import Transform
+from jaxtd.transforms.stream import InputStream
 
 
-class RowMeans(Transform):
+class RowMeans(InputStream):
     dtype, shape, cache_key = np.float32, (4,), ("row means",)
 
     @classmethod

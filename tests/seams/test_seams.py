@@ -29,7 +29,7 @@ def registered(monkeypatch):
     monkeypatch.setitem(tasks.TASKS, "count", counting.Count)
     monkeypatch.setitem(sequence.SEQUENCE_MODELS, "two_frames", Part(f"{two_frames.__name__}:TwoFrames", "two frames"))
     monkeypatch.setattr(formats, "FORMATS", [subtitles.read, *formats.FORMATS])
-    monkeypatch.setattr(transforms, "TRANSFORMS", [row_means.RowMeans, *transforms.TRANSFORMS])
+    monkeypatch.setattr(transforms, "ENCODED", [row_means.RowMeans, *transforms.ENCODED])
     monkeypatch.setitem(encoders.ENCODERS, "dense", Part(f"{row_means.__name__}:ENTRY", "a dense layer"))
 
 

@@ -69,4 +69,4 @@ def test_several_threads_fill_one_batch(monkeypatch):
     parts, together = assembled(tiny({"data.workers": 4}), pairs()), threading.Barrier(4, timeout=60)
     alone, fill = first_batch(parts), parts.loader.inputs.fill
     monkeypatch.setattr(parts.loader.inputs, "fill", lambda *arguments: (together.wait(), fill(*arguments)))
-    np.testing.assert_array_equal(first_batch(parts).inputs, alone.inputs)
+    np.testing.assert_array_equal(first_batch(parts).inputs["frames"], alone.inputs["frames"])

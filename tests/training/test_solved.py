@@ -102,7 +102,7 @@ def cross_validated(config, data, count):
     loaded = dataset.load(config, data)
     drawn = folds.draw(loaded, config.train.folds)
     validator = CrossValidator(loaded, drawn, Devices(jax.devices()[:count]), Clock())
-    return validator.cross_validate(loaded.cache.transform.config), drawn, loaded
+    return validator.cross_validate(loaded.cache.config), drawn, loaded
 
 
 @pytest.mark.thorough

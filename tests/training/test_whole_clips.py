@@ -35,7 +35,7 @@ def test_a_training_batch_holds_every_second_of_ten_and_the_frames_edges(preset)
     config = jaxtd.load_config(preset, {"data.size": 16, "data.val_share": 0, "data.path": "set"})
     loaded = load(config.data)
     batch = Loader(FrameInputs(loaded.cache), loaded.cache.sampler, 4).training(loaded.epoch, 0, range(1))[0]
-    for clip in batch.inputs:
+    for clip in batch.inputs["frames"]:
         assert {round(level / 20) for level in levels_of(clip[:, :, 4:])} == set(range(1, 11))
         assert clip[:, :, 0].min() > 200
 

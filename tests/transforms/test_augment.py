@@ -18,7 +18,9 @@ def augmented(frame, flip=False, **settings):
     """Of 64 clips that hold `frame` twice."""
     frames, keys = np.tile(frame.astype(np.uint8), (64, 2, 1, 1, 1)), jax.random.split(jax.random.key(0), 64)
     found = np.asarray(
-        jax.jit(transforms.of(Config(data=DataConfig(**settings))).augment)(frames, np.full(64, flip), keys)
+        jax.jit(transforms.of(Config(data=DataConfig(**settings))).popitem()[1].augment)(
+            frames, np.full(64, flip), keys
+        )
     )
     np.testing.assert_array_equal(found[:, 0], found[:, 1])
     return found[:, 0]
@@ -66,11 +68,11 @@ def test_targets_of_frames_follow_a_change_of_speed():
         config, [(np.tile((levels + n)[:, None, None, None], (16, 16, 3)), (levels + n).tolist()) for n in range(5)]
     )
     batch = Loader(FrameInputs(data.cache), data.cache.sampler, 32).training(data.epoch, 0, range(1))[0]
-    seen = np.where(batch.mask, batch.inputs[:, :, 0, 0, 0], np.nan)
+    seen = np.where(batch.mask, batch.inputs["frames"][:, :, 0, 0, 0], np.nan)
     np.testing.assert_array_equal(batch.target[..., 0], seen)
     assert {0, 1, 2} <= set(np.diff(seen).ravel()) and not batch.mask.all()
     share = Loader(FrameInputs(data.cache), data.cache.sampler, 32, range(16, 32)).training(data.epoch, 0, range(1))[0]
-    np.testing.assert_array_equal(share.inputs, batch.inputs[16:])
+    np.testing.assert_array_equal(share.inputs["frames"], batch.inputs["frames"][16:])
 
 
 @pytest.mark.thorough

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 import jaxtd
-from jaxtd import DataConfig, JaxtdError, transforms
+from jaxtd import DataConfig, JaxtdError
 from jaxtd.config.schema import Config
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.media.opening import media_of
 from jaxtd.runs.directory import Run
+from jaxtd.transforms.flow import Flow
 from tests.making import moving, texture, tiny, write_video
 
 FLOW = {"data.flow": True, "data.fps": 10, "data.resize": "stretch"}
@@ -17,14 +18,14 @@ DATA = DataConfig(flow=True, fps=10, frames=4, size=(24, 32), resize="stretch")
 
 def motion_in(clip):
     """In pixels of the 96 x 128 scene."""
-    _, second = map(transforms.of(Config(data=DATA)).start_clip(), clip.clip(0, 255).astype(np.uint8))
+    _, second = map(Flow(Config(data=DATA)).start_clip(), clip.clip(0, 255).astype(np.uint8))
     roots = (second[..., :2] - 128.0) / 220
     return 96 * roots * np.abs(roots)
 
 
 @pytest.mark.parametrize(("pan", "dimmed"), [(0, 1), (2, 1), (0, 16)])
 def test_flow_is_the_motion_against_the_scene(pan, dimmed):
-    first, second = map(transforms.of(Config(data=DATA)).start_clip(), moving(3, -2, pan, frames=2) // dimmed)
+    first, second = map(Flow(Config(data=DATA)).start_clip(), moving(3, -2, pan, frames=2) // dimmed)
     roots = (second[..., :2] - 128.0) / 220
     motion = 96 * roots * np.abs(roots)
     assert (first[..., :2] == 128).all() and first[..., 2].mean() > 60
@@ -54,9 +55,9 @@ def test_black_bars_change_neither_panning_nor_grain_nor_brightness(bars):
     panning[bars] = wall[bars] = 0
     assert np.abs(motion_in(panning)).max() < 0.5
     assert np.abs(motion_in(wall)[8:16, 11:21]).mean() < 0.1
-    assert transforms.of(Config(data=DATA)).start_clip()(wall[0].astype(np.uint8))[
-        8:16, 11:21, 2
-    ].mean() == pytest.approx(100, abs=1)
+    assert Flow(Config(data=DATA)).start_clip()(wall[0].astype(np.uint8))[8:16, 11:21, 2].mean() == pytest.approx(
+        100, abs=1
+    )
 
 
 def test_flow_is_the_same_from_the_cache_and_without_it(tmp_path):

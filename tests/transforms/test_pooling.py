@@ -2,11 +2,11 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from jaxtd import transforms
 from jaxtd.config.architecture import Preprocessing
 from jaxtd.interop.onnx.convert import convert
 from jaxtd.media.faults import Fault
 from jaxtd.media.opening import media_of
+from jaxtd.transforms.tracks import Tracks
 from tests.inference.untrained import numbers, untrained
 from tests.making import tiny
 
@@ -29,12 +29,12 @@ def readings(count):
 
 def kept_of(rows, keys):
     media = media_of(rows)
-    return list(transforms.of(tiny(POOLED)).kept_frames(media, media.timeline().select(np.array(keys))))
+    return list(Tracks(tiny(POOLED)).kept_frames(media, media.timeline().select(np.array(keys))))
 
 
 def test_a_frame_holds_the_readings_since_the_one_before():
     rows = np.arange(20, dtype=np.float32)[:, None].repeat(3, 1)
-    found = [kept.frame[1::2, 0].tolist() for kept in kept_of(rows, [0, 4, 12, 14, 14])]
+    found = [kept.frame["frames"][1::2, 0].tolist() for kept in kept_of(rows, [0, 4, 12, 14, 14])]
     assert found == [[0, 0, 0, 0], [1, 2, 3, 4], [6, 8, 10, 12], [13, 13, 14, 14], [14] * 4]
 
 
@@ -43,7 +43,7 @@ def test_features_are_the_mean_and_deviation_of_what_is_known():
     rows[2, 0] = rows[9:] = np.nan
     kept = kept_of(rows, [0, 4, 8, 12])
     assert [each.fault for each in kept] == [Fault.NONE] * 3 + [Fault.NO_READING]
-    features = transforms.of(tiny(POOLED)).for_encoder(np.stack([each.frame for each in kept])[None], UNSCALED)[0][0]
+    features = Tracks(tiny(POOLED)).scaled(np.stack([each.frame["frames"] for each in kept])[None], UNSCALED)[0]
     norms = np.linalg.norm(rows[5:9], axis=1)
     changes = np.diff(rows[[0, 1, 3, 4], 0])
     for frame, column, values in (1, 3, norms), (0, 4, changes):

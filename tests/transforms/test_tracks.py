@@ -38,10 +38,10 @@ def write_csv(path, rows, order=range(12)):
 
 
 def features(rows):
-    transform = transforms.of(jaxtd.load_config("tracks", {"data.channels": CHANNELS}))
+    transform = transforms.of(jaxtd.load_config("tracks", {"data.channels": CHANNELS}))["frames"]
     kept = np.array(list(map(transform.start_clip(), rows)))
     scale = transform.fitted([np.array(list(map(transform.start_clip(), rats(1)[0])))])
-    return np.asarray(transform.for_encoder(kept[None], scale)[0][0])
+    return np.asarray(transform.scaled(kept[None], scale)[0])
 
 
 def test_features_do_not_depend_on_where_the_animals_are():

@@ -1,4 +1,4 @@
-"""The cache's files, one for each clip: frames, a table of them, a description, and a trailer.
+"""The cache's files, one for each stream of a clip: frames, a table of them, a description, and a trailer.
 
 A file appears under its name only when whole, so a cache can be filled by several runs at once and
 interrupted at any moment. Every part has a checksum.
@@ -12,9 +12,9 @@ import struct
 import threading
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import xxhash
@@ -24,6 +24,7 @@ from jaxtd.profiling.stopwatch import timed
 
 FOLDER = layout.FRAMES
 Description = dict[str, Any]  # JSON
+T = TypeVar("T")
 _MAGIC = b"jaxtd%03d" % layout.FORMAT
 _ROW = struct.Struct("<QQQ")  # a frame's offset, length and checksum
 _TRAILER = struct.Struct("<QQ8s")  # the description's length and checksum, and the magic
@@ -44,23 +45,55 @@ def entry_path(folder: Path, *identity: object) -> str:
     return f"{folder}/{FOLDER}/{key[:2]}/{key[2:]}"
 
 
+class Writer:
+    """An entry that is written a frame at a time. Unless it is finished before it is closed, nothing is left of it."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._partial = f"{os.path.dirname(os.path.dirname(path))}/partial/{uuid.uuid4().hex}"
+        self._file = in_a_new_folder(self._partial, lambda: open(self._partial, "wb"))  # noqa: SIM115
+        self._rows: list[bytes] = []
+        self._size = 0
+        self._is_finished = False
+
+    def add(self, frame: bytes | np.ndarray) -> None:
+        content = frame if isinstance(frame, bytes) else np.ascontiguousarray(frame).data
+        length = self._file.write(content)
+        self._rows.append(_ROW.pack(self._size, length, xxhash.xxh3_64_intdigest(content)))
+        self._size += length
+
+    def finish(self, description: Description) -> Description:
+        """Returns what `describe` would."""
+        description = description | {"table": self._size}
+        text = json.dumps(description).encode()
+        with self._file as file:
+            file.write(b"".join(self._rows) + text + _TRAILER.pack(len(text), xxhash.xxh3_64_intdigest(text), _MAGIC))
+        bound.note_written(Path(self.path.rsplit("/", 3)[0]), os.stat(self._partial))
+        in_a_new_folder(self.path, lambda: os.replace(self._partial, self.path))
+        self._is_finished = True
+        return description
+
+    def close(self) -> None:
+        if not self._is_finished:
+            with contextlib.suppress(OSError):
+                self._file.close()
+            Path(self._partial).unlink(missing_ok=True)
+
+
 def write(path: str, frames: Iterable[bytes | np.ndarray], description: Description) -> Description:
-    """Write `frames`, then `description` as it stands by then. Returns what `describe` would."""
-    partial = Path(path).parents[1] / "partial" / uuid.uuid4().hex
-    for folder in (partial.parent, Path(path).parent):
-        folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.closing(Writer(path)) as writer:
+        for frame in frames:
+            writer.add(frame)
+        return writer.finish(description)
+
+
+def in_a_new_folder(path: str, make: Callable[[], T]) -> T:
+    """`make` the file at `path`. Its folder is nearly always there, so that is made only if it proves to be missing."""
     try:
-        with open(partial, "wb") as file:
-            buffers = (frame if isinstance(frame, bytes) else np.ascontiguousarray(frame).data for frame in frames)
-            rows = [_ROW.pack(file.tell(), file.write(frame), xxhash.xxh3_64_intdigest(frame)) for frame in buffers]
-            description = description | {"table": file.tell()}
-            text = json.dumps(description).encode()
-            file.write(b"".join(rows) + text + _TRAILER.pack(len(text), xxhash.xxh3_64_intdigest(text), _MAGIC))
-        bound.note_written(Path(path).parents[2], partial.stat())
-        os.replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
-    return description
+        return make()
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return make()
 
 
 def describe(path: str, using: bool = True) -> Description:

@@ -16,7 +16,7 @@ from flax.linen.module import InterceptorContext
 from jax import Array
 from jax.core import ShapedArray
 
-from jaxtd import __version__, tasks
+from jaxtd import __version__, tasks, transforms
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError
 from jaxtd.inference import network
@@ -24,12 +24,14 @@ from jaxtd.inference.inputs import Input, for_the_model, inputs_of, values_of
 from jaxtd.interop.onnx import cells, resize, tracing
 from jaxtd.interop.onnx.graph import OPSET, Graph, Size, Value
 from jaxtd.interop.onnx.operations import Unsupported
+from jaxtd.models.model import Inputs
 from jaxtd.models.readout import Readout
 from jaxtd.models.sequence.recurrent import Recurrent
 from jaxtd.models.time_distributed import TimeDistributed
 from jaxtd.models.weights import HostWeights
 from jaxtd.runs.record import Record
-from jaxtd.transforms.transform import Transform
+from jaxtd.transforms import stream
+from jaxtd.transforms.decoding import Keeper
 
 OUTPUTS = ("prediction", "logits")
 TOLERANCE = 1e-3  # of the largest output, or of 1. Rounding gives about a thousandth of this
@@ -40,23 +42,27 @@ _FOLDER = "Export to a folder instead, for JAX."
 def convert(record: Record, weights: HostWeights, metadata: Mapping[str, str]) -> bytes:
     if sum(array.nbytes for array in weights.values()) > MOST_BYTES:
         raise JaxtdError(f"The weights take over 2 GB, which is more than an ONNX file holds. {_FOLDER}")
-    model, task, config = network.whole_model(record), tasks.of(record), record.config
-    transform, inputs = model.transform, inputs_of(model.transform, resizing=True)
+    model, task, config = network.whole_model(record, looped=False), tasks.of(record), record.config
+    streams = transforms.of(config)
+    inputs = inputs_of(streams, resizing=True)
     batch, steps, height, width = jax.export.symbolic_shape("batch, steps, height, width")
-    first = cast("tuple[Size, Size]", (batch, steps + transform.extra_frames))
-    kinds = {e.name: ShapedArray((*first, *((height, width, 3) if e.is_resized else e.shape)), e.dtype) for e in inputs}
+    first = cast("tuple[Size, Size]", (batch, steps + model.extra_frames))
+    kinds = {
+        e.name: ShapedArray((*first, *((height, width, 3) if e.is_resized else e.shape)), e.stream.dtype)
+        for e in inputs.values()
+    }
 
-    def outputs(weights: HostWeights, frames: Array) -> tuple[Array, Array]:
+    def outputs(weights: HostWeights, frames: Inputs) -> tuple[Array, Array]:
         logits = model.run(weights, frames, jnp.ones(jax.tree.leaves(frames)[0].shape[:2], bool))
         return task.activate(logits), logits
 
     def resized(each: Input, frames: Array) -> Array:
-        write = functools.partial(_cropped_and_resized, each.part.config.data)
+        write = functools.partial(_cropped_and_resized, each.stream.config.data)
         return tracing.written(write, frames, (*first, *each.shape))
 
     def in_onnx(*given: Array) -> tuple[Array, Array]:
         with nn.intercept_methods(onnx_form):
-            return outputs(weights, for_the_model(transform, inputs, dict(zip(kinds, given)), resized))
+            return outputs(weights, for_the_model(inputs, dict(zip(kinds, given)), resized))
 
     try:
         graph = tracing.graph_of("jaxtd", in_onnx, kinds, OUTPUTS)
@@ -72,8 +78,9 @@ def convert(record: Record, weights: HostWeights, metadata: Mapping[str, str]) -
     onnx.helper.set_model_props(converted, dict(metadata))
     content = converted.SerializeToString()
     onnx.checker.check_model(content)
-    clips, seen = _trial_clips(record, transform)
-    given = {each.name: clips if each.is_resized else own for each, own in zip(inputs, values_of(transform, seen))}
+    clips, inside = _trial_clips(config.data, inputs, model.extra_frames + 3)
+    seen = stream.stacked([_kept(streams, clip) for clip in inside])
+    given = values_of(streams, seen, lambda: clips)
     with jax.default_matmul_precision("highest"):
         _check(content, given, jax.jit(outputs)(weights, seen))
     return content
@@ -89,19 +96,22 @@ def _cropped_and_resized(data: DataConfig, graph: Graph, frames: Value) -> Value
     return resize.resized(data, graph, frames)
 
 
-def _trial_clips(record: Record, transform: Transform) -> tuple[np.ndarray, np.ndarray]:
-    """Two random clips as they are decoded, and as the transform gives them."""
-    data, rng, time = record.config.data, np.random.default_rng(0), transform.extra_frames + 3
-    if transform.takes_tracks:
-        readings = rng.uniform(0, 2, (2, time, *inputs_of(transform, resizing=True)[0].shape)).astype(np.float32)
+def _kept(streams: stream.Streams, clip: np.ndarray) -> stream.Frames:
+    return stream.cropped(streams, stream.stacked([kept.frame for kept in map(Keeper(streams), clip)]))
+
+
+def _trial_clips(data: DataConfig, inputs: Mapping[str, Input], time: int) -> tuple[np.ndarray, np.ndarray]:
+    """Two random clips as they are decoded, and what of them lies inside data.crop."""
+    rng = np.random.default_rng(0)
+    if data.tracks:
+        readings = rng.uniform(0, 2, (2, time, *inputs["frames"].shape)).astype(np.float32)
         readings[0, 1, 0] = np.nan
-        return readings, np.array([list(map(transform.start_clip(), clip)) for clip in readings])
+        return readings, readings
     (rows, columns), (x, y, width, height) = data.shape, data.crop or (0, 0, 0, 0)
     sides = (y + height + 2, x + width + 1) if data.crop else (2 * rows + 3, 3 * columns - 1)
     clips = rng.integers(0, 256, (2, time, *sides, 3), np.uint8)
     clips[1] //= np.arange(1, time + 1, dtype=np.uint8)[:, None, None, None]  # noise alone looks all the same
-    inside = clips[:, :, y : y + height, x : x + width] if data.crop else clips
-    return clips, np.array([transform.crop(np.array(list(map(transform.start_clip(), clip)))) for clip in inside])
+    return clips, clips[:, :, y : y + height, x : x + width] if data.crop else clips
 
 
 def onnx_form(

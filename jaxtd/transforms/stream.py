@@ -1,0 +1,100 @@
+"""A recording is named arrays in time, its streams. The cache, the loader, prediction and exports all take those.
+
+A decoded frame becomes a *kept* frame of each stream, which the cache can hold. It is cropped to the stream's `shape`,
+and sent to the device.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import numpy as np
+from jaxtyping import UInt8
+
+from jaxtd.config.architecture import Preprocessing
+from jaxtd.config.schema import Config
+from jaxtd.media.faults import Fault
+
+if TYPE_CHECKING:
+    from jax import Array
+
+CENTRE = (0.5, 0.5)
+Keep = Callable[[np.ndarray], np.ndarray]  # from each uint8 RGB frame of one clip, in order, to its kept frame
+Frames = dict[str, np.ndarray]  # one frame or several, of each stream by its name
+
+
+class Kept(NamedTuple):
+    frame: Frames
+    size: tuple[int, int]  # as it was decoded
+    fault: Fault
+
+
+@dataclass(frozen=True)
+class InputStream(ABC):
+    config: Config
+    name: ClassVar[str] = "frames"
+    dtype: ClassVar[type[np.generic]] = np.uint8
+    extra_frames: ClassVar[int] = 0  # how many more frames go in than the encoder sees
+    history: ClassVar[int] = 0  # how many of the frames before it a kept frame depends on
+
+    @classmethod
+    @abstractmethod
+    def applies(cls, config: Config) -> bool: ...
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """Of one frame, as the network takes it."""
+
+    @property
+    @abstractmethod
+    def cache_key(self) -> tuple[object, ...]:
+        """All that decides a kept frame, in values that JSON can hold."""
+
+    @property
+    def recipe(self) -> str:
+        """For users of an export, if they must compute this input."""
+        return ""
+
+    @abstractmethod
+    def start_clip(self, kept_shape: tuple[int, ...] | None = None) -> Keep:
+        """`kept_shape` is what the clip's frames had before, if they have been kept."""
+
+    def crop(self, kept: np.ndarray, where: tuple[float, float] = CENTRE) -> np.ndarray:
+        """One or several kept frames at `shape`, if they are larger. Training draws `where` at random."""
+        return kept
+
+    def scaled(self, inputs: Array, preprocessing: Preprocessing) -> Array:
+        """On the device: what the model sees of a batch."""
+        return inputs.astype(np.float32)
+
+    def picture(self, kept: np.ndarray) -> UInt8[np.ndarray, "frames height width 3"]:
+        """What several kept frames look like, for people and for finding look-alikes."""
+        values = np.nan_to_num(kept.reshape(len(kept), kept.shape[1], -1, 1).astype(np.float32))
+        return ((values - values.min()) / (np.ptp(values) or 1) * 255).astype(np.uint8).repeat(3, -1)
+
+
+Streams = Mapping[str, InputStream]  # the encoder sees the first
+
+
+def first(streams: Streams) -> InputStream:
+    return next(iter(streams.values()))
+
+
+def blank(streams: Streams, *sizes: int) -> Frames:
+    return {name: np.zeros((*sizes, *stream.shape), stream.dtype) for name, stream in streams.items()}
+
+
+def cropped(streams: Streams, kept: Frames) -> Frames:
+    return {name: stream.crop(kept[name]) for name, stream in streams.items()}
+
+
+def stacked(frames: list[Frames]) -> Frames:
+    return {name: np.stack([frame[name] for frame in frames]) for name in frames[0]}
+
+
+def length(frames: Frames) -> int:
+    return len(next(iter(frames.values())))
