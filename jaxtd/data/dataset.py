@@ -194,17 +194,19 @@ def load(
     process: tuple[int, int] = (0, 1),
     begun: Record | None = None,
     choose: Callable[[list[Clip]], list[Clip]] = list,
+    beside: Sequence[Config] = (),
 ) -> Dataset:
     """`sides` are the splits that an earlier run gave: see `splits.sides_of`. Its clips and their relatives keep them.
 
     `process` is this one's number and how many there are, which share the decoding. A run that has `begun` keeps what
-    it measured then. `choose` picks the clips to use, and may give them their splits.
+    it measured then. `choose` picks the clips to use, and may give them their splits. The configs `beside` this
+    one get their streams from the same decoding.
     """
     config, listing = listed(config, given, begun)
     tasks.for_clips(config, every := listing.clips, listing.classes)  # fails before anything is decoded
     listing.clips, data = choose(every), config.data
     chosen = {clip.media.name for clip in listing.clips}
-    cache = FrameCache(config, process, begun.timing if begun else Timing())
+    cache = FrameCache(config, process, begun.timing if begun else Timing(), beside)
     usable, problems = examine(listing, cache, sides, measure=not begun)
     report(problems, len(usable), data)
     usable = usable if begun else timed(config, usable, cache)

@@ -95,7 +95,7 @@ def test_the_heat_is_the_gradient_times_the_last_fine_map():
     clip[1, 5, 9], clip[1, 12, 2] = (130, 128, 128), (126, 128, 128)
     model = explainer(predictor)
     plain, raised = (abs(predictor.predict(frames).values["x"]) for frames in (np.full_like(clip, 128), clip))
-    shares = np.array(model._shares(model._weights, clip[None], *np.ones((2, 3), bool)))  # with what speaks against
+    shares = np.array(model._shares(model._weights, {"frames": clip[None]}, *np.ones((2, 3), bool)))
     assert shares[1, [5, 12], [9, 2]].sum() == pytest.approx(raised - plain, rel=0.05) != 0
     shares[1, [5, 12], [9, 2]] = 0
     assert shares.shape == (3, 16, 16) and np.abs(shares).max() < 1e-7
