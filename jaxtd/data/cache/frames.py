@@ -390,7 +390,8 @@ class FrameCache:
 
 def prepare(configs: Sequence[Config], clips: Sequence[Media]) -> None:
     """Fill the caches of all `configs` in one pass. It only saves time, so bad clips are named when they are used."""
-    if folder_of(configs[0].data):
+    data = configs[0].data
+    if folder_of(data) and (data.channels or not data.tracks):  # Tracks wait until their channels are chosen.
         on_disk = [media for media in clips if media.source().paths]
         FrameCache(configs[0], beside=configs[1:]).measure_or_decode(on_disk)
 
