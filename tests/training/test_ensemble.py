@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import flax.linen as nn
 import jax
 import numpy as np
 import onnxruntime
@@ -10,6 +11,7 @@ import pytest
 import jaxtd
 from jaxtd.config import ensembles
 from jaxtd.inference import network
+from jaxtd.models.model import VideoModel
 from jaxtd.runs.record import Record
 from jaxtd.training.ensemble import Trained, joined
 from tests.making import moving, tiny, write_video
@@ -70,13 +72,16 @@ def test_a_flag_outranks_what_a_files_models_set():
     assert [(each.train.steps, each.data.size) for each in members] == [(7, 8), (7, 9)]
 
 
-def test_members_that_differ_only_in_their_weights_are_traced_once():
+def test_members_that_differ_only_in_their_weights_are_traced_once(monkeypatch):
     records = [Record(tiny({"train.seed": seed, "model.share": 1 + seed}), ("a", "b")) for seed in range(3)]
     each = [Trained(r, network.model_of(r).new_weights(r.config.train.seed)) for r in records]
     record, weights = joined(each)
     inputs = {"frames": np.random.default_rng(0).integers(0, 256, (2, 3, *record.config.data.shape, 3), np.uint8)}
     given = weights, inputs, np.ones((2, 3), bool)
     looped, unrolled = (jax.jit(network.whole_model(record, looped=looped).run) for looped in (True, False))
-    np.testing.assert_allclose(looped(*given), unrolled(*given), atol=1e-5)
-    counts = [run.lower(*given).as_text().count("stablehlo.convolution") for run in (looped, unrolled)]
-    assert 0 < 3 * counts[0] == counts[1]
+    expected, traced, run = unrolled(*given), [], VideoModel.run
+    monkeypatch.setattr(
+        VideoModel, "run", nn.nowrap(lambda *a, method: traced.append(method) or run(*a, method=method))
+    )
+    np.testing.assert_allclose(looped(*given), expected, atol=1e-5)
+    assert traced == ["encode", "read"]
