@@ -18,7 +18,9 @@ from jaxtd.annotations.tables import cells
 from jaxtd.annotations.targets import FrameTimes, to_targets
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some
+from jaxtd.evaluation import unmeasured
 from jaxtd.evaluation.codings import Coding, in_common
+from jaxtd.media.timeline import Timeline
 from jaxtd.runtime.terminal import warn
 
 STEPS_A_SECOND = 100  # at which seconds are compared, where there is neither a recording nor data.rate
@@ -76,8 +78,13 @@ def compare(codings: Sequence[Coding], config: Config, has_prediction: bool) -> 
     coded: list[_Coded] = []
     unknown_seconds: list[float | None] = []
     compared = not_found = 0
-    for clips, subjects in zip(recordings, _by_subject(codings, recordings)):
-        frames = _frames(clips, rate, bool(data.label_fps))
+    located = [_located(clips, rate) for clips in recordings]
+    timelines = [timeline for _, timeline in located]
+    # What is unknown in one list is left out of all.
+    firsts = unmeasured.marked([clip for clip, _ in located], timelines)
+    marked = [[first, *clips[1:]] for first, clips in zip(firsts, recordings)]
+    for clips, subjects, timeline in zip(recordings, _by_subject(codings, marked), timelines):
+        frames = _frames(clips, timeline, rate, bool(data.label_fps))
         own = [_coded(each, lane_of, frames.times, backgrounds) for each in subjects]
         coded += own
         unknown_seconds += [_seconds(_unknown_frames(each), frames) for each in own]
@@ -174,13 +181,21 @@ def _by_subject(codings: Sequence[Coding], recordings: Sequence[Sequence[Clip]])
         yield [[in_time.of_subject(clip, subject) for clip in clips] for subject in subjects]
 
 
-def _frames(clips: Sequence[Clip], rate: float | None, label_rate_is_given: bool) -> _Frames:
+def _located(clips: Sequence[Clip], rate: float | None) -> tuple[Clip, Timeline | None]:
+    """The first list's clip, with the recording from whichever list's path leads to it."""
+    for clip in clips:
+        if timeline := in_time.timeline_of(clip.media, rate):
+            return clips[0]._replace(media=clip.media), timeline
+    return clips[0], None
+
+
+def _frames(clips: Sequence[Clip], timeline: Timeline | None, rate: float | None, label_rate_is_given: bool) -> _Frames:
     """The recording's own, if it is there. Otherwise it ends where the labels do."""
     name = clips[0].media.name
     rows = [row for clip in clips for row in clip.annotations]
     spans = [row.span for row in rows if row.span != WHOLE]
     in_seconds = any(not span.in_frames for span in spans)
-    if timeline := next(filter(None, (in_time.timeline_of(clip.media, rate) for clip in clips)), None):
+    if timeline:
         if in_seconds and timeline.shown is None:
             raise JaxtdError(f"{name} has no timestamps, and labels in seconds. Give its rate as --data.rate.")
         for note in against_recordings.check([(clip, timeline.duration) for clip in clips], label_rate_is_given):

@@ -9,6 +9,7 @@ from jaxtd.annotations.table import BACKGROUND, WHOLE, with_notes
 from jaxtd.annotations.tables import names
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some
+from jaxtd.evaluation import unmeasured
 from jaxtd.media.files import short_names
 from jaxtd.runs.directory import Run
 from jaxtd.runs.fileio import JsonObject
@@ -34,8 +35,12 @@ def read(path: str, config: Config) -> Ethograms:
     watched = in_time.subjects_of(clip.annotations for clip in listing.clips)
     recordings: list[bouts.Ethogram] = []
     measured = []
-    for clip, subjects in zip(listing.clips, watched):
-        if timeline := in_time.timeline_of(clip.media, rate):
+    timelines = [in_time.timeline_of(clip.media, rate) for clip in listing.clips]
+    # A run has already said what it takes for unknown, and may have learnt that absence is a class.
+    is_predicted = listing.columns.keys() >= {"score", "start_frame", "end_frame"}
+    clips = listing.clips if is_predicted else unmeasured.marked(listing.clips, timelines)
+    for clip, subjects, timeline in zip(clips, watched, timelines):
+        if timeline:
             measured.append((clip, timeline.duration))
         if config.task.background is False:
             clip = clip._replace(annotations=(*clip.annotations, clip.annotations[0].for_the_rest()))

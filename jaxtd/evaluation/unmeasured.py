@@ -1,0 +1,84 @@
+"""The time that a person's list covers though its recordings lack it. No run is needed, and no video is decoded."""
+
+import contextlib
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Bool
+
+from jaxtd.annotations.clips import Clip
+from jaxtd.annotations.metrics import runs
+from jaxtd.annotations.table import BACKGROUND, UNKNOWN, Annotation, Span
+from jaxtd.annotations.targets import FrameTimes
+from jaxtd.config import settings
+from jaxtd.config.schema import Config
+from jaxtd.data import absence, measured
+from jaxtd.errors import BadClip
+from jaxtd.media.faults import Fault
+from jaxtd.media.timeline import Media, Timeline
+from jaxtd.transforms.tracks import Tracks
+
+# One bout may happen to span a dropout. A label stands for absence if it meets several, or lies almost wholly in them.
+_SEVERAL_STRETCHES = 3
+_ALMOST_WHOLLY = 0.9
+Frames = Bool[np.ndarray, " frames"]
+
+
+def marked(clips: Sequence[Clip], timelines: Sequence[Timeline | None]) -> list[Clip]:
+    """One list's clips, with unknown rows for long stretches without any reading, and for gaps in their clocks.
+
+    A label that stands for absence, such as being in the nest, keeps its time.
+    """
+    found = {number: timeline for number, timeline in enumerate(timelines) if timeline}
+    faults = {number: _faults(clips[number].media, timeline) for number, timeline in found.items()}
+    missing = {number: each.lasting([Fault.NO_READING]) for number, each in faults.items()}
+    if any(each.any() for each in missing.values()):
+        names = sorted({value.name for clip in clips for value in clip.values} - {"", BACKGROUND})
+        labelled = {number: _labelled(clips[number], timeline, names) for number, timeline in found.items()}
+        labels = _of_absence(list(missing.values()), list(labelled.values()))
+        missing = {number: each & ~labelled[number][:, labels].any(1) for number, each in missing.items()}
+    result = list(clips)
+    for number, each in faults.items():
+        result[number] = _with_unknown(clips[number], missing[number] | (each.kinds == Fault.GAP))
+    return result
+
+
+def _faults(media: Media, timeline: Timeline) -> measured.Faults:
+    """Whoever coded a video saw its pictures, so only its clock is checked."""
+    length = len(timeline.keys)
+    found = np.zeros(length, np.uint8)
+    if timeline.channels:
+        tracks = Tracks(settings.override(Config(), {"data.channels": ",".join(timeline.channels)}))
+        # The labels of a file that cannot be read still count, as do those of one that is not there.
+        with contextlib.suppress(BadClip):
+            found[:] = [kept.fault for kept in tracks.kept_frames(media, timeline)]
+    return measured.Faults.along(found, np.arange(length), measured.times_of(timeline.shown, length))
+
+
+def _labelled(clip: Clip, timeline: Timeline, names: Sequence[str]) -> Bool[np.ndarray, "frames names"]:
+    frames = FrameTimes(np.arange(len(timeline.keys)), measured.times_of(timeline.shown, len(timeline.keys)))
+    column_of = {name: column for column, name in enumerate(names)}
+    is_present = np.zeros((len(frames.numbers), len(names)), bool)
+    for row in clip.annotations:
+        columns = [column_of[name] for name, value in row.values if name in column_of and value > 0]
+        is_present[frames.within(row.span), columns] = True
+    return is_present
+
+
+def _of_absence(missing: Sequence[Frames], labelled: Sequence[np.ndarray]) -> list[int]:
+    is_missing = np.concatenate(missing)
+    is_present = np.concatenate(labelled)
+    return [
+        label
+        for label in absence.labels_for(is_missing, is_present)
+        if len(runs(is_missing & is_present[:, label])) >= _SEVERAL_STRETCHES
+        or is_missing[is_present[:, label]].mean() >= _ALMOST_WHOLLY
+    ]
+
+
+def _with_unknown(clip: Clip, is_unknown: Frames) -> Clip:
+    # The new rows are of the list's own kind, so that the time between its rows keeps its meaning.
+    like = clip.annotations[0]
+    unknown = Annotation(clip.media, (UNKNOWN,), like.origin, is_frame_label=like.is_frame_label)
+    rows = [unknown._replace(span=Span(first, after - 1, in_frames=True)) for first, after in runs(is_unknown).tolist()]
+    return clip._replace(annotations=(*clip.annotations, *rows))
