@@ -72,9 +72,12 @@ def _with_partial(example: Example, faults: measured.Faults, kind: Fault) -> np.
     """Which of its rows would be unknown, if that fault were not ordinary."""
     if not example.frames:
         return _shares(example, kind) >= _PART_OF_CLIP
-    # Coarse sensors repeat at rest, so here too a pause shows what is ordinary.
-    share = _PAUSE if kind == Fault.STUCK else 1
-    return faults.lasting([kind, Fault.NO_READING], share) & (faults.kinds == kind)
+    # An animal that leaves the view is partly seen for a moment, which teaches nothing of long stretches.
+    rest = faults._replace(kinds=np.where(faults.lasting([Fault.NO_READING]), Fault.NONE, faults.kinds))
+    is_lasting = rest.lasting([*measured.PARTIAL, Fault.NO_READING])
+    if kind == Fault.STUCK:  # Coarse sensors repeat at rest, so here too a pause shows what is ordinary.
+        is_lasting |= faults.lasting([kind], _PAUSE)
+    return is_lasting & (faults.kinds == kind)
 
 
 def labels_for(is_faulty: np.ndarray, present: np.ndarray) -> list[int]:

@@ -95,6 +95,25 @@ def test_partial_readings_are_ordinary_only_if_many_recordings_have_them(fault, 
     assert (found.absence, unknown) == ((Absence(), 30) if affected == 1 else (Absence((fault,)), 0))
 
 
+def test_slow_channels_are_ordinary_and_a_moment_before_a_dropout_is_not():
+    def shown(blank):
+        for number in range(2):
+            readings = np.random.default_rng(number).normal(0, 1, (90, 3))
+            blank(readings)
+            np.save(f"{number}.npy", readings)
+        write_list([f"{number}.npy,walk,5,15,train" for number in range(2)])
+        return dataset.load(jaxtd.load_config("tracks", SMALL | {"data.path": "events.csv", "data.val_share": 0}))
+
+    def slow(readings):
+        readings[np.arange(90) % 5 > 0, 1] = readings[np.arange(90) % 30 > 0, 2] = np.nan
+
+    def dropout(readings):
+        readings[28:30, 1:] = readings[30:60] = np.nan
+
+    assert not any(np.isnan(example.target).any() for example in shown(slow).examples())
+    assert shown(dropout).absence == Absence()
+
+
 def test_a_black_clip_is_left_out_unless_black_is_its_class():
     clips = [(noise(6, seed=number), "ab"[number % 2]) for number in range(12)]
     black = np.zeros_like(clips[0][0])
