@@ -61,10 +61,12 @@ class Estimate:
 
     def expectation_in_words(self, task: Task) -> str:
         """For a score over folds, each of which had the model that the others chose."""
+        spec = task.metric.spec
+        interval = f"a 95% interval of {interval_in_words(self.interval, spec)}"
         return (
-            f"On new data, expect {task.metric.title} {shown(self.score, task.metric.spec)}, with a 95% interval of "
-            f"{interval_in_words(self.interval, task.metric.spec)}. That is from {self.clips_in_words()}, and allows "
-            f"for the choosing; {self.baselines_in_words(task)}."
+            f"On new data, expect {task.metric.title} {shown(self.score, spec)}, with "
+            f"{interval if self.interval else 'too few clips for an interval'}. That is from {self.clips_in_words()}, "
+            f"and allows for the choosing; {self.baselines_in_words(task)}."
         )
 
     def context_in_words(self, task: Task) -> str:

@@ -49,7 +49,8 @@ def recordings(count):
 
 def tuned_on(task, scores):
     clips = [ScoredClip("", FrameTimes(np.arange(24), None))] * scores.count
-    return Predictions(scores.probabilities, scores.targets, clips, np.arange(len(clips))).tuned(task)
+    rules = Predictions(scores.probabilities, scores.targets, clips, np.arange(len(clips))).tuned(task)
+    return {name: list(rule) for name, rule in rules.items()}  # as a run stores them
 
 
 EVENTS = {"task.per_frame": True, "data.frames": 8, "data.fps": 4, "train.steps": 40, "optim.lr": 0.03}
