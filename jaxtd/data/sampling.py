@@ -55,7 +55,8 @@ class Sampler:
 
     def keep(self, timeline: Timeline) -> tuple[np.ndarray, int]:
         """The positions of the frames to keep, and how far apart among them a window may start."""
-        (fps, most), frames = self.plan(len(timeline.keys), timeline.seconds), self.data.frames
+        frames = self.data.frames
+        fps, most = self.plan(len(timeline.keys), timeline.seconds)
         length = grid_length(timeline, fps)
         if length <= most:
             return on_grid(timeline, fps, np.arange(length)), 1
@@ -129,9 +130,9 @@ def at_times(timeline: Timeline, times: np.ndarray) -> np.ndarray:
 
 def grid_length(timeline: Timeline, fps: float | None) -> int:
     """How many frames the clip has at `fps`. Frames without timestamps are taken to be at that rate."""
-    if timeline.seconds is None or not fps:
+    if not fps or (seconds := timeline.seconds) is None:
         return len(timeline.keys)
-    return max(1, math.ceil((timeline.seconds - 0.5 * timeline.interval) * fps))
+    return max(1, math.ceil((seconds - 0.5 * timeline.interval) * fps))
 
 
 def on_grid(timeline: Timeline, fps: float | None, points: np.ndarray) -> np.ndarray:

@@ -18,9 +18,7 @@ from jaxtd.data import absence, dataset, examples, splits
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.dataset import Usable
 from jaxtd.data.examples import Example
-from jaxtd.data.loader import FrameInputs, Loader
 from jaxtd.errors import JaxtdError, counted, some
-from jaxtd.evaluation.evaluator import Evaluator
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.inference import batches, network
 from jaxtd.inference.recording import too_long
@@ -124,12 +122,9 @@ def evaluate_with(
     labels = {row.name: row.label for row in run.split()} if data is None else {}
     if edited := [e.clip.media.name for e in scored if labels.get(e.clip.media.name) not in (None, e.stored_label())]:
         warn(f"the labels of {some(edited)} have changed since the run was made. The new ones are used.")
-    windows = len(examples.for_evaluation(scored, cache.sampler))
-    size = batches.batch_size(record.with_config(config), windows, devices.count)
-    model = network.whole_model(record, startup.precision(config.train.precision, devices.local[0]))
     with startup.explaining_failures(), contextlib.closing(Clock()) as clock:
-        evaluator = Evaluator(model, task, Loader(FrameInputs(cache), cache.sampler, size), devices, clock)
-        predicted = evaluator.predict(devices.replicate(weights), scored, views)
+        model = network.Network(record.with_config(config), weights, devices.local)
+        predicted = batches.of_examples(model, cache, scored, clock, views)
     found = Predictions.of(scored, predicted, examples.group_names(scored, config.data.group_pattern))
     if is_own and record.tuned_on == "val" and len(scored) > 1 and _held_out_rows(run.split())[0].split == "val":
         task = found.cross_fitted(task)

@@ -9,12 +9,17 @@ import jax
 import numpy as np
 
 from jaxtd.data import measured, timing
+from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.cache.threads import in_parallel
+from jaxtd.data.examples import Example, for_evaluation
+from jaxtd.data.loader import FrameInputs, Loader
 from jaxtd.errors import BadClip
 from jaxtd.inference import windows
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
+from jaxtd.inference.runner import Runner
 from jaxtd.media.timeline import Media
+from jaxtd.profiling.clock import Clock
 from jaxtd.runs.record import Record
 from jaxtd.transforms.stream import Frames, blank
 
@@ -67,7 +72,8 @@ def results(network: Network, clips: Sequence[Media], embed: bool = False) -> It
         return network.send(frames, mask, embed)
 
     def arrived(batch: list[Decoded], outputs: jax.Array) -> Iterator[ClipAnswer | BadClip]:
-        for one, row in zip(batch, np.asarray(outputs).reshape(size, -1)):  # sync
+        rows = network.devices.fetch(outputs)  # sync
+        for one, row in zip(batch, rows if embed else network.task.activate(rows)):
             match one:
                 case Window():
                     yield one.result(row)
@@ -86,6 +92,16 @@ def results(network: Network, clips: Sequence[Media], embed: bool = False) -> It
             yield from earlier
             earlier = sent
     yield from earlier
+
+
+def of_examples(
+    network: Network, cache: FrameCache, chosen: Sequence[Example], clock: Clock, views: int = 1
+) -> np.ndarray:
+    """A row for each of those clips, or each of their frames, from the cache."""
+    size = batch_size(network.record, len(for_evaluation(chosen, cache.sampler)), network.devices.count)
+    loader = Loader(FrameInputs(cache), cache.sampler, size)
+    runner = Runner(network.forward, network.task, loader, network.devices, clock)
+    return runner.predict(network.replicated, chosen, views)
 
 
 def batch_size(record: Record, windows: int, devices: int) -> int:

@@ -3,7 +3,7 @@
 import functools
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import jax
 import numpy as np
@@ -13,9 +13,10 @@ from jaxtd.config import settings
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some
+from jaxtd.inference.runner import forward
 from jaxtd.media import crops
 from jaxtd.models.ensemble import Ensemble, Model
-from jaxtd.models.model import Inputs, VideoModel
+from jaxtd.models.model import VideoModel
 from jaxtd.models.weights import HostWeights, Shapes, Weights
 from jaxtd.runs import checkpoints
 from jaxtd.runs.directory import Run
@@ -143,10 +144,8 @@ class Network:
         self._read = {False: jax.jit(read), True: jax.jit(functools.partial(headless.run, method="read"))}
         self._read_held = jax.jit(functools.partial(_read_held, model, self.task))
         self._encode_on_all = self.devices.map(encode, local=True)
-        self._run_on_all: dict[bool, Callable[..., jax.Array]] = {
-            False: self.devices.map(functools.partial(_activated, model, self.task), local=True),
-            True: self.devices.map(headless.run, local=True),
-        }
+        self.forward = forward(model, self.devices)
+        self._embed = forward(headless, self.devices)
 
     def encode(self, frames: Frames) -> jax.Array:
         """Features for a clip's streams, still on their way from the device."""
@@ -158,12 +157,12 @@ class Network:
         extra, each = self.extra_frames, self._each
         places = np.arange(0, self.chunk, each)[:, None] + np.arange(each + extra)
         parts = {name: padded(rows, self.chunk + extra)[places] for name, rows in frames.items()}
-        features = self._encode_on_all(self._replicated, *self.devices.split((parts, np.ones(places.shape, bool))))
+        features = self._encode_on_all(self.replicated, *self.devices.split((parts, np.ones(places.shape, bool))))
         return np.asarray(features).reshape(self.chunk, -1)[: stream.length(frames) - extra]
 
     def send(self, clips: Frames, mask: np.ndarray, embed: bool = False) -> jax.Array:
-        """Queue a batch that the devices share equally. The result is activated, and `[devices, clips, ...]`."""
-        return self._run_on_all[embed](self._replicated, *self.devices.split((clips, mask)))
+        """Queue a batch that the devices share equally. Each of them gets all its outputs."""
+        return (self._embed if embed else self.forward)(self.replicated, *self.devices.split((clips, mask)))
 
     def read(self, features: np.ndarray | jax.Array, mask: np.ndarray, embed: bool = False) -> np.ndarray:
         """The head's outputs for features `[clips, time, features]`."""
@@ -182,12 +181,8 @@ class Network:
         return np.asarray(self._activate(outputs))
 
     @functools.cached_property
-    def _replicated(self) -> Weights:
+    def replicated(self) -> Weights:
         return self.devices.replicate(self.weights)
-
-
-def _activated(model: Model, task: Task, weights: Weights, clips: Inputs, mask: jax.Array) -> jax.Array:
-    return jax.vmap(task.activate)(model.run(weights, clips, mask))
 
 
 def _read_held(

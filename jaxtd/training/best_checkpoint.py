@@ -16,8 +16,8 @@ from jaxtd.config.schema import TrainConfig
 from jaxtd.data.examples import Example, for_evaluation, rows
 from jaxtd.data.loader import Batch
 from jaxtd.errors import JaxtdError
-from jaxtd.evaluation.evaluator import Evaluator
 from jaxtd.inference.pictures import ReportHeatmaps
+from jaxtd.inference.runner import Runner
 from jaxtd.runs import checkpoints
 from jaxtd.runs.checkpoints import Progress, Saver
 from jaxtd.runs.directory import Run
@@ -51,14 +51,14 @@ class Validator:
     def __init__(
         self,
         trainer: Trainer,
-        evaluator: Evaluator,
+        runner: Runner,
         examples: Sequence[Example],
         batches: Iterator[Batch[Array]],
         saver: Saver | None,
         logger: MetricsLogger,
         start: Progress,
     ) -> None:
-        self._trainer, self._evaluator, self._examples, self._batches = trainer, evaluator, examples, batches
+        self._trainer, self._runner, self._examples, self._batches = trainer, runner, examples, batches
         self._saver, self._logger, self._last_save = saver, logger, time.monotonic()
         self._sent, self._best = start.since_best, 0  # validations, and the number of the best among them
         self.progress, self.saved = start, start.step  # as of the latest result that has arrived
@@ -75,23 +75,23 @@ class Validator:
         )
         with ThreadPoolExecutor(1, "compiling") as pool:
             if self._trainer.devices.processes == 1:  # several must compile in the same order
-                pool.submit(self._evaluator.compile, *shapes)  # a failure shows again in `_warm_up`
+                pool.submit(self._runner.compile, *shapes)  # a failure shows again in `_warm_up`
             yield
         self._warm_up(batch)
 
     def _warm_up(self, batch: Batch[Array]) -> None:
         """Compile now what the first validation would otherwise hold the steps up for."""
-        self._evaluator.send(self._trainer.state.weights, [batch], lambda _: None)
+        self._runner.send(self._trainer.state.weights, [batch], lambda _: None)
         if self._saver:
             self._trainer.snapshot()
 
     def send(self, step: int, batch: Batch[Array], validate: bool, save: bool, patience: float) -> None:
-        weights, task = self._trainer.state.weights, self._evaluator.task
+        weights, task = self._trainer.state.weights, self._runner.task
         validate = validate and bool(self._examples)
         if not (validate or save):
             return
         snapshot = self._trainer.snapshot() if self._saver else None
-        outputs = self._evaluator.send_all(weights, self._examples, self._batches) if validate else []
+        outputs = self._runner.send_all(weights, self._examples, self._batches) if validate else []
         self._sent += validate
         number = self._sent
 
@@ -101,7 +101,7 @@ class Validator:
                 return
             progress, is_best = self.progress._replace(step=step), False
             if validate:
-                self.predicted = self._evaluator.predicted([outputs], self._examples)
+                self.predicted = self._runner.predicted([outputs], self._examples)
                 clips = [example.scored() for example in self._examples]
                 scores = task.score(self.predicted, rows(self._examples), clips).to_json()
                 if self._trainer.step.config.loss:
@@ -119,11 +119,11 @@ class Validator:
                     self._saver.save(lambda: snapshot(progress), is_best)
 
         # A step's loss comes before its update, so the weights are tried before they are kept.
-        self._evaluator.send(weights, [batch], conclude)
+        self._runner.send(weights, [batch], conclude)
 
     def _own_loss(self, outputs: np.ndarray) -> float:
         """The user's, on the validation clips' windows, and averaged as in training."""
-        sampler = self._evaluator.sampler
+        sampler = self._runner.sampler
         loss = self._trainer.step.loss_function
         size = self._trainer.step.config.batch_size
         targets = np.array([window.usual_target(sampler) for window in for_evaluation(self._examples, sampler)])
@@ -165,7 +165,7 @@ def fitted(parts: Components, run: Run, progress: Progress, last: np.ndarray | N
     step = reported_step(train, progress)
     weights = {progress.step: parts.trainer.state.weights}
     has_earlier_best = progress.best_step and progress.best_step != progress.step
-    if has_earlier_best and (parts.evaluator.task.decoder or step != progress.step):
+    if has_earlier_best and (parts.runner.task.decoder or step != progress.step):
         devices.barrier()  # The first process has written it.
         try:
             best = checkpoints.load(run.checkpoints, "best")
@@ -178,7 +178,7 @@ def fitted(parts: Components, run: Run, progress: Progress, last: np.ndarray | N
     def predict(at: int, examples: Sequence[Example]) -> np.ndarray:
         if last is not None and at == progress.step and examples is parts.dataset.splits["val"]:
             return last
-        return parts.evaluator.predict(weights[at], examples)
+        return parts.runner.predict(weights[at], examples)
 
     return Fitted(
         record,

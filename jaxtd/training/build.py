@@ -15,8 +15,8 @@ from jaxtd.data.folds import Folds
 from jaxtd.data.loader import Batch, FrameInputs, Inputs, Loader
 from jaxtd.data.sampling import Sampler
 from jaxtd.errors import JaxtdError, counted
-from jaxtd.evaluation.evaluator import Evaluator
 from jaxtd.inference import network
+from jaxtd.inference.runner import Runner, forward
 from jaxtd.models import flops
 from jaxtd.models.model import FEATURES, VideoModel
 from jaxtd.models.weights import HostWeights
@@ -45,7 +45,7 @@ class Components:
     schedule: Schedule
     loader: Loader
     trainer: Trainer
-    evaluator: Evaluator
+    runner: Runner
 
     def evidence(self, steady: Timings) -> Measurements:
         return Measurements(
@@ -71,8 +71,8 @@ def components(record: Record, start: Checkpoint, dataset: Dataset, devices: Dev
             "data.speed, but no other augmentation; --model.cache_features false brings it back."
         )
     loader = loader_of(record, inputs_of(record, start.weights, dataset, devices, clock), devices)
-    evaluator = evaluator_of(record, step.model, loader, devices, clock)
-    return Components(record, dataset, schedule, loader, Trainer(step, devices, start), evaluator)
+    runner = runner_of(record, step.model, loader, devices, clock)
+    return Components(record, dataset, schedule, loader, Trainer(step, devices, start), runner)
 
 
 def inputs_of(record: Record, weights: HostWeights, dataset: Dataset, devices: Devices, clock: Clock) -> Inputs:
@@ -96,8 +96,9 @@ def loader_of(record: Record, inputs: Inputs, devices: Devices) -> Loader:
     return Loader(inputs, Sampler(data, record.timing), size, devices.share(size))
 
 
-def evaluator_of(record: Record, model: VideoModel, loader: Loader, devices: Devices, clock: Clock) -> Evaluator:
-    return Evaluator(model, tasks.of(record), loader, devices, clock, _parts(record, devices, loader.size))
+def runner_of(record: Record, model: VideoModel, loader: Loader, devices: Devices, clock: Clock) -> Runner:
+    program = forward(model, devices, _parts(record, devices, loader.size))
+    return Runner(program, tasks.of(record), loader, devices, clock)
 
 
 def epoch_of(record: Record, dataset: Dataset, drawn: Folds | None = None) -> list[Example]:

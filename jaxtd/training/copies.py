@@ -12,7 +12,7 @@ from jaxtd.config import settings
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.folds import Folds
 from jaxtd.data.loader import Batch, HostBatch, Inputs
-from jaxtd.evaluation.evaluator import Evaluator
+from jaxtd.inference.runner import Runner
 from jaxtd.models.weights import HostWeights, in_encoder, trained
 from jaxtd.profiling.clock import AHEAD, Clock
 from jaxtd.runs.checkpoints import Checkpoint, Progress
@@ -63,20 +63,20 @@ def train(
     clock.wait()  # sync
     stacked = devices.fetch(state.weights)
     weights = [{name: array[number] for name, array in stacked.items()} for number in range(len(each))]
-    evaluator = build.evaluator_of(record, step.model, loader, devices, clock)
+    runner = build.runner_of(record, step.model, loader, devices, clock)
     with clock.phase("evaluate"):
-        out_of_fold = _out_of_fold(evaluator, weights, dataset, folds, devices) if folds.count > 1 else None
+        out_of_fold = _out_of_fold(runner, weights, dataset, folds, devices) if folds.count > 1 else None
     return [unused | own for own in weights], out_of_fold
 
 
 def _out_of_fold(
-    evaluator: Evaluator, weights: Sequence[HostWeights], dataset: Dataset, folds: Folds, devices: Devices
+    runner: Runner, weights: Sequence[HostWeights], dataset: Dataset, folds: Folds, devices: Devices
 ) -> np.ndarray:
     training = dataset.splits["train"]
     fold_of = folds.fold_of.repeat([len(example.target) if example.frames else 1 for example in training])
     predicted = np.zeros((len(fold_of), len(dataset.task.names)), np.float32)
     for fold, own in enumerate(weights):
-        predicted[fold_of == fold] = evaluator.predict(devices.replicate(own), folds.within(fold, training))
+        predicted[fold_of == fold] = runner.predict(devices.replicate(own), folds.within(fold, training))
     return predicted
 
 

@@ -12,15 +12,12 @@ from jaxtd import tasks, transforms
 from jaxtd.annotations.clips import without_test
 from jaxtd.config import ensembles, settings
 from jaxtd.data import dataset as datasets
-from jaxtd.data import examples
 from jaxtd.data.cache import frames
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
-from jaxtd.data.loader import FrameInputs, Loader
 from jaxtd.data.splits import sides_of
 from jaxtd.errors import BadClip, JaxtdError
-from jaxtd.evaluation.evaluator import Evaluator
 from jaxtd.inference import batches, network
 from jaxtd.inference.pictures import ReportHeatmaps
 from jaxtd.models.ensemble import weights_together
@@ -31,7 +28,6 @@ from jaxtd.runs import checkpoints, fileio
 from jaxtd.runs.directory import Run
 from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import Member, Record
-from jaxtd.runtime import startup
 from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import say
 from jaxtd.training import finish, resume
@@ -83,13 +79,10 @@ def fitted(record: Record, weights: HostWeights, dataset: Dataset, devices: Devi
     cache = dataset.cache
     has_more = len(transforms.of(record.config)) > len(cache.streams)
     whole = FrameCache(record.config, timing=cache.timing) if has_more else cache
-    model = network.whole_model(record, startup.precision(record.config.train.precision, devices.local[0]))
+    model = network.Network(record, weights, devices.local)
 
     def predict(chosen: Sequence[Example]) -> np.ndarray:
-        size = batches.batch_size(record, len(examples.for_evaluation(chosen, cache.sampler)), devices.count)
-        loader = Loader(FrameInputs(whole), cache.sampler, size)
-        chosen = _in_cache(whole, chosen) if whole is not cache else chosen
-        return Evaluator(model, tasks.of(record), loader, devices, clock).predict(devices.replicate(weights), chosen)
+        return batches.of_examples(model, whole, _in_cache(whole, chosen) if has_more else chosen, clock)
 
     step = record.step or 0
     return Fitted(record, step, {step: predict}, lambda: ReportHeatmaps(record, weights, cache, HEAT_SECONDS))

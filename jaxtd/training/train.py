@@ -132,7 +132,7 @@ def _finish(
     describe = functools.partial(summarize.of_loop, parts, run, profiler, reached, ended, not is_part)
     summary = finish.finish(run, fitted, parts.dataset, describe, is_part, writes=devices.is_first)
     if devices.is_first:
-        say(summary.in_words(parts.evaluator.task, run))
+        say(summary.in_words(parts.runner.task, run))
     devices.barrier()  # A process that leaves early would look dead to the first.
     return summary.to_json()
 
@@ -225,13 +225,13 @@ def _train(
         epoch = build.epoch_of(parts.record, parts.dataset)
         training = loader.training(epoch, trainer.step.config.seed, range(start.step, schedule.steps))
         batches = stack.enter_context(loader.ahead(training, place))
-        validations = parts.evaluator.batches(val).repeat(schedule.validations_after(start.step))
+        validations = parts.runner.batches(val).repeat(schedule.validations_after(start.step))
         held_out = stack.enter_context(loader.ahead(validations, place)) if val else iter(())
         show = stack.enter_context(progress("step", schedule.steps, start.step))
         log = MetricsLog(run, start.step, tell) if is_first else None
-        metric = parts.evaluator.task.metric
+        metric = parts.runner.task.metric
         logger = MetricsLogger(schedule, trainer.step.loss_function, metric, loader.size, profiler, log, show)
-        validator = Validator(trainer, parts.evaluator, val, held_out, saver, logger, start)
+        validator = Validator(trainer, parts.runner, val, held_out, saver, logger, start)
         caught = loop.train(trainer, batches, schedule, validator, logger, profiler, run.tensorboard)
     if not schedule.is_over(validator.progress.step, validator.progress.since_best):
         say(f"Interrupted, with a checkpoint of step {validator.saved} in {run.path}. Run the same command to resume.")

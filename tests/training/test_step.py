@@ -154,7 +154,7 @@ def test_a_module_that_closes_over_an_array_is_compiled_outside_the_transfer_gua
     guards.clear()
     batch = parts.trainer.devices.split(first_batch(parts))
     parts.trainer.advance(batch)
-    parts.evaluator.predict(parts.trainer.state.weights, parts.dataset.epoch)
+    parts.runner.predict(parts.trainer.state.weights, parts.dataset.epoch)
     assert guards and "disallow" not in guards
     with pytest.raises(jax.errors.JaxRuntimeError, match="Disallowed"):  # later steps are still guarded
         parts.trainer.advance(jax.device_get(batch))

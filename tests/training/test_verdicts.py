@@ -9,7 +9,7 @@ import pytest
 
 import jaxtd
 from jaxtd.diagnostics import bottleneck
-from jaxtd.evaluation.evaluator import Evaluator
+from jaxtd.inference.runner import Runner
 from jaxtd.media import files, video
 from jaxtd.profiling import verdict
 from jaxtd.profiling.clock import KEYS, Timings
@@ -63,7 +63,7 @@ def test_slow_checkpoints_are_named(monkeypatch, videos):
 
 
 def test_slow_evaluation_is_named(monkeypatch, videos):
-    delay(monkeypatch, Evaluator, "send_all", 1.0)
+    delay(monkeypatch, Runner, "send_all", 1.0)
     verdict = verdict_of(videos, **{"train.eval_every": 4, "train.steps": 12})
     assert (verdict["bound"], verdict["flags"][0]) == ("evaluate", "--train.eval_every")
 

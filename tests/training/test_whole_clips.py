@@ -107,7 +107,7 @@ def test_a_readout_that_was_asked_for_stays():
 def test_a_long_window_is_computed_in_parts_with_the_same_results(monkeypatch):
     def first_step():
         parts = assembled(tiny({"data.fps": 10}), [(flash(n, 20), n % 2) for n in range(10)])
-        predicted = parts.evaluator.predict(parts.trainer.state.weights, parts.dataset.epoch)
+        predicted = parts.runner.predict(parts.trainer.state.weights, parts.dataset.epoch)
         metrics = parts.trainer.devices.fetch(parts.trainer.advance(parts.trainer.devices.split(first_batch(parts))))
         return parts.trainer.step.config.accumulate, [*predicted[:, 1], float(metrics.loss), float(metrics.grad_norm)]
 

@@ -1,4 +1,4 @@
-"""Running the model over batches on all devices."""
+"""Running a model over batches on all devices. Validation, evaluation and prediction all call `forward`."""
 
 import functools
 import itertools
@@ -13,25 +13,34 @@ from jaxtd.data import measured
 from jaxtd.data.examples import Example, for_evaluation, joined, verdicts
 from jaxtd.data.loader import Batch, HostBatch, Loader
 from jaxtd.models.ensemble import Model
+from jaxtd.models.model import Inputs, Mask
 from jaxtd.models.weights import Weights
 from jaxtd.profiling.clock import AHEAD, Clock
 from jaxtd.runtime.devices import AXIS, Devices, without_transfers
+from jaxtd.runtime.programs import Program
 from jaxtd.tasks.task import Task
 
 
-class Evaluator:
-    def __init__(
-        self, model: Model, task: Task, loader: Loader, devices: Devices, clock: Clock, parts: int = 1
-    ) -> None:
-        """Each device takes its clips in so many `parts`, to save memory."""
-        self.task, self._loader, self._devices, self._clock = task, loader, devices, clock
+def forward(model: Model, devices: Devices, parts: int = 1) -> Program:
+    """From weights, inputs and a mask to the whole batch's outputs. A device takes its clips in so many `parts`."""
+    return devices.map(functools.partial(_forward, model.clone(fused=devices.on_cpu), parts))
+
+
+class Runner:
+    """It feeds examples to what `forward` made, and does not wait for the results unless it is asked to."""
+
+    def __init__(self, program: Program, task: Task, loader: Loader, devices: Devices, clock: Clock) -> None:
+        self.task = task
         self.sampler = loader.sampler
+        self._forward = program
+        self._loader = loader
+        self._devices = devices
+        self._clock = clock
         self._compiled = False
-        self._forward = devices.map(functools.partial(_forward, model.clone(fused=devices.on_cpu), parts))
 
     def compile(self, weights: Weights, batch: Batch[Array]) -> None:
         """It reads only their shapes and places."""
-        self._forward.compile(weights, batch)
+        self._forward.compile(weights, batch.inputs, batch.mask)
 
     def batches(self, examples: Sequence[Example], view: float = 0.5) -> grain.MapDataset[HostBatch]:
         return self._loader.evaluation(for_evaluation(examples, self._loader.sampler), view)
@@ -63,7 +72,7 @@ class Evaluator:
 
         for batch in batches:
             with clock.phase(clock.current if self._compiled else "compile"), without_transfers(self._compiled):
-                outputs = self._forward(weights, batch)
+                outputs = self._forward(weights, batch.inputs, batch.mask)
                 clock.sent(outputs, "evaluate", functools.partial(arrived, outputs))
             self._compiled = True
             clock.wait(AHEAD)  # sync, on an earlier batch
@@ -74,11 +83,11 @@ class Evaluator:
         return measured.with_classes(self.task.activate(outputs).mean(0), verdicts(examples))
 
 
-def _forward(model: Model, parts: int, weights: Weights, batch: Batch[Array]) -> Array:
+def _forward(model: Model, parts: int, weights: Weights, inputs: Inputs, mask: Mask) -> Array:
     """The outputs of the whole batch, on every device."""
     if parts == 1:
-        outputs = model.run(weights, batch.inputs, batch.mask)
+        outputs = model.run(weights, inputs, mask)
     else:
-        split = jax.tree.map(lambda rows: rows.reshape(parts, -1, *rows.shape[1:]), (batch.inputs, batch.mask))
+        split = jax.tree.map(lambda rows: rows.reshape(parts, -1, *rows.shape[1:]), (inputs, mask))
         outputs = lax.collapse(lax.map(lambda part: model.run(weights, *part), split), 0, 2)
     return lax.all_gather(outputs, AXIS, tiled=True)
