@@ -97,7 +97,7 @@ def fit(started: float, plan: Plan, run: Run, fit_one: Callable[[Plan, Run], Jso
         before, decoding = [each.summary() for each in runs], time.perf_counter()
         if plan.pairs is None:
             config, listing = datasets.listed(configs[0])
-            shared = {"data.fps": config.data.fps, "data.channels": config.data.channels}
+            shared = {f"data.{name}": getattr(config.data, name) for name in ("fps", "channels", "pool")}
             frames.prepare([settings.override(each, shared) for each in configs], [c.media for c in listing.clips])
         decoding = time.perf_counter() - decoding
         for config, own in zip(configs, runs):
