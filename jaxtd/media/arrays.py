@@ -15,6 +15,7 @@ from jaxtd.media.timeline import Source, Timeline, check_size
 from jaxtd.profiling.stopwatch import timed
 
 _MASK = "it is uint8 with only 0 and 1, so it is all but black; save it as bool, or multiply it by 255"
+_ROWS_AT_ONCE = 1024  # of tracks
 _PROPORTIONS = (1, 4 / 3, 16 / 9)  # of most cameras' frames
 # NumPy reads a header with Python's own parser, which in 3.11 fails now and then if two threads are in it.
 _parsing = threading.Lock()
@@ -48,8 +49,8 @@ class Array:
     def digest(self) -> str:
         clip = self._array()
         summed = xxhash.xxh3_128(repr(clip.shape).encode())
-        for frame in clip:
-            summed.update(frame.tobytes())
+        for first in range(0, len(clip), step := _ROWS_AT_ONCE if _is_series(clip) else 1):
+            summed.update(clip[first : first + step].tobytes())
         return summed.hexdigest()
 
     def timeline(self) -> Timeline:
@@ -69,7 +70,9 @@ class Array:
         if wanted.keys[-1] >= len(clip):
             raise BadClip(self.name, f"it has shrunk to {counted(len(clip), 'frame')}")
         if _is_series(clip):
-            yield from (clip[key].astype(np.float32).ravel() for key in wanted.keys)
+            for first in range(0, len(wanted.keys), _ROWS_AT_ONCE):
+                rows = clip[wanted.keys[first : first + _ROWS_AT_ONCE]]
+                yield from rows.astype(np.float32).reshape(len(rows), -1)
             return
         if wanted.scale is None and not wanted.raw:
             raise BadClip(

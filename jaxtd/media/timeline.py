@@ -1,6 +1,7 @@
 """What every kind of clip offers: a timeline of its frames, and a way to decode them."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from jaxtd.errors import BadClip
 MAX_PIXELS = 2**26  # of a frame: twice 8K video
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Timeline:
     """Which frames a clip has, found without decoding them."""
 
@@ -48,7 +49,7 @@ class Timeline:
         """The times that users give and are told."""
         return None if not self.is_timed else self.times if self.clock is None else self.clock
 
-    @property
+    @functools.cached_property
     def interval(self) -> float:
         """The usual time from a frame to the next."""
         return float(np.median(np.diff(self.times))) if self.times is not None and len(self.times) > 1 else 0.0

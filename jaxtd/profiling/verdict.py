@@ -90,7 +90,9 @@ def of_stages(whole: Timings) -> Verdict:
     """For work that is no one loop, the stage that took longest is what limited it."""
     timed = with_stages(judge(None), whole, whole)
     stage = str(timed.largest)
-    return dataclasses.replace(timed, bound=CLOCK_KEYS[stage], cause=stage, busy=whole.busy, advice=_TO_SHORTEN[stage])
+    # Such work has no epochs or validations for the user to cut.
+    advice = "More cores or devices would shorten it." if stage in ("training", "scoring") else _TO_SHORTEN[stage]
+    return dataclasses.replace(timed, bound=CLOCK_KEYS[stage], cause=stage, busy=whole.busy, advice=advice)
 
 
 def stages_in_words(verdict: Verdict) -> str:
@@ -98,7 +100,8 @@ def stages_in_words(verdict: Verdict) -> str:
         return ""
     share = verdict.stages[verdict.largest] / sum(verdict.stages.values())
     spent = ", ".join(f"{stage} {seconds:,.1f} s" for stage, seconds in verdict.stages.items())
-    return f"time: {spent}\n  The largest part is {verdict.largest}, with {share:.0%}. {_TO_SHORTEN[verdict.largest]}"
+    advice = verdict.advice if verdict.cause == verdict.largest else _TO_SHORTEN[verdict.largest]
+    return f"time: {spent}\n  The largest part is {verdict.largest}, with {share:.0%}. {advice}"
 
 
 def _compiling(loop: Verdict, whole: Timings) -> Verdict:

@@ -51,7 +51,7 @@ def paragraph(record: Record, task: Task, summary: Summary) -> Methods:
         f"on JAX {versions.get('jax', '')}{cite(_JAX)} and Flax {versions.get('flax', '')}{rate}.",
         f"The model {several} {'; and '.join(models)}.",
     ]
-    if summary.search and (tried := sum(bool(each.folds) for each in summary.search.tried)):
+    if summary.search and (tried := sum(bool(each.folds) for each in summary.search.tried)) > 1:
         sentences.append(
             f"The model was chosen among {counted(tried, 'recipe')} by the cross-validated loss{cite(_BLENDING)}. The "
             "cross-validated score allows for that choice."

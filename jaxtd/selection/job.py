@@ -180,13 +180,17 @@ def _readings(config: Config, given: Mapping[str, object]) -> Iterator[tuple[Set
     def listed(label_type: LabelType) -> Listing:
         return list_clips(config.data, None, label_type)
 
+    are_whole = False
     for per_frame in [config.task.per_frame] if "task.per_frame" in given else [False, True]:
+        if are_whole:  # The labels fit whole files, so there are no events to find.
+            return
         for label_type, listing in advice.fitting(listed, per_frame, config.task.columns):
             found: Settings = {"task.kind": advice.kind_of(label_type), "task.per_frame": per_frame}
             if label_type.numbers and listing.columns and not config.task.columns:
                 found["task.targets"] = ",".join(listing.classes)
             is_wanted = "task.kind" not in given or config.task.kind == found["task.kind"]
             if is_wanted and _suits(settings.override(config, found), listing):
+                are_whole = not any(isinstance(clip.media, Excerpt) for clip in listing.clips)
                 yield found, listing
 
 

@@ -45,7 +45,7 @@ def _large(job: Job) -> bool:
 
 
 def _flow(job: Job) -> bool:
-    return _large(job) and has_opencv() and not (job.per_frame and job.has_numbers)
+    return _large(job) and has_opencv()
 
 
 def _clips(job: Job) -> bool:
@@ -58,6 +58,10 @@ def _frames(job: Job) -> bool:
 
 def _flow_clips(job: Job) -> bool:
     return _clips(job) and _flow(job)
+
+
+def _flow_frames(job: Job) -> bool:
+    return _frames(job) and _flow(job)
 
 
 def _plain_clips(job: Job) -> bool:
@@ -108,6 +112,7 @@ RECIPES = [
     Recipe(1, "pixels", "statistics of a small copy of the frames", _plain_clips, _SOLVED, 16**2),
     Recipe(1, "pixels", "statistics of a small copy of the frames", _frames, _SOLVED | {"model.centre": True}, 16**2),
     Recipe(1, "flow-statistics", "statistics of the optical flow", _flow, _SOLVED | _FLOW),
+    Recipe(1, "flow-map", "statistics of the optical flow at each place", _flow_frames, _FLOW | _SOLVED),
     Recipe(1, "focus-light", "{encoder} on where things move", _distant, _FOCUS | _frozen("mobilenetv3_large"), 256**2),
     Recipe(
         2, "differences", "{encoder} on the frames' differences", _large_clips, _CHANGES | _frozen("resnet18"), 128**2
@@ -167,7 +172,7 @@ def for_job(job: Job) -> tuple[list[Planned], dict[str, str]]:
 
 def lacks_flow(job: Job) -> bool:
     """Whether optical flow would be tried if OpenCV were there."""
-    return _large(job) and not _numbers(job) and not has_opencv()
+    return _large(job) and not has_opencv()
 
 
 def _users_encoder(given: Settings) -> Settings:

@@ -50,7 +50,7 @@ DOWNLOADING = 1 / 8  # of the time that is left
 
 def search(given: Mapping[str, object], minutes: float, workdir: str | None, started: float) -> Summary:
     """Or resume it. `started` is the `time.perf_counter()` from which the minutes count."""
-    config = settings.anchor(settings.override(Config(), given))
+    config = settings.anchor(settings.to_config(given))
     given = {key: value for key, value in settings.flatten(config).items() if key in given}
     identity = {key: str(value) for key, value in given.items() if not _is_free(key)}
     run = Run(workdir) if workdir else _suggested_run(identity)
@@ -129,10 +129,12 @@ class _Search:
             except TooSlow:
                 slower = None if self.folder.fps else job.slower(self.given)
                 if not slower:
-                    break  # There must be a model, so the cheapest recipe goes on alone.
+                    first = first[:1]  # There must be a model, so the cheapest recipe goes on alone.
+                    break
                 job = slower
         with self.pace.within(math.inf, "reading the clips"), self.profiler.clock.phase("decode"):
-            dataset = datasets.load(planned[0].config, job.listing, choose=without_test)
+            beside = [recipe.config for recipe in first[1:]]  # Data that is not 8-bit has only been measured so far.
+            dataset = datasets.load(first[0].config, job.listing, choose=without_test, beside=beside)
         # What the data has settled holds for every recipe.
         data = dataset.cache.data
         settled: jobs.Settings = {"data.range": data.range, "data.channels": data.channels}
