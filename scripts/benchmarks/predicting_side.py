@@ -69,7 +69,12 @@ def _pushing(preset: str, settings: dict[str, object]) -> list[float]:
         pass
     pairs: list[tuple[float, float]] = []
     while len(pairs) < 10 or sum(map(sum, pairs)) < 1.5:  # in turns, since a shared machine's speed drifts
-        pairs.append((_seconds(stream.push, frame), _seconds(lambda: jax.block_until_ready(model.encode(frame[None])))))
+        pairs.append(
+            (
+                _seconds(stream.push, frame),
+                _seconds(lambda: jax.block_until_ready(model.encode({"frames": frame[None]}))),
+            )
+        )
     return [statistics.median(side) for side in zip(*pairs)]
 
 

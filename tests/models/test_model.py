@@ -122,9 +122,9 @@ def test_padding_changes_no_prediction(choices):
     record = Record(tiny(choices), ("a", "b", "c"))
     variables, apply = nested(randomised(weight_shapes(record))), jax.jit(model_of(record).apply)
     clip = np.random.default_rng(0).integers(0, 256, (1, 6, 16, 16, 3), np.uint8)
-    padded = apply(variables, clip, np.arange(6)[None] < 3)
-    np.testing.assert_allclose(padded, apply(variables, clip[:, :3], np.ones((1, 3), bool)), atol=1e-5)
-    assert np.abs(padded - apply(variables, clip, np.ones((1, 6), bool))).max() > 1e-3
+    padded = apply(variables, {"frames": clip}, np.arange(6)[None] < 3)
+    np.testing.assert_allclose(padded, apply(variables, {"frames": clip[:, :3]}, np.ones((1, 3), bool)), atol=1e-5)
+    assert np.abs(padded - apply(variables, {"frames": clip}, np.ones((1, 6), bool))).max() > 1e-3
 
 
 def test_batch_statistics_span_frames_and_devices_and_ignore_padding():

@@ -23,7 +23,7 @@ def loaded(encoder, source, width):
 
 def assert_features(network, image, name):
     expected = np.load(FIXTURES / "encoders" / f"{name}.npy")
-    assert np.abs(network.encode(image)[0, 0] - expected).max() <= 1e-4 * np.abs(expected).max()
+    assert np.abs(network.encode({"frames": image})[0, 0] - expected).max() <= 1e-4 * np.abs(expected).max()
 
 
 @pytest.mark.parametrize("name", ["vgg16.safetensors", "vgg16_bn.safetensors", "vgg16.h5"])
