@@ -10,6 +10,8 @@ import numpy as np
 from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import Config
 from jaxtd.data import timing
+from jaxtd.data.cache import frames
+from jaxtd.data.cache.ahead import DecodingAhead
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.folds import Folds
@@ -21,6 +23,7 @@ from jaxtd.runs.record import Record
 from jaxtd.runtime.devices import Devices
 from jaxtd.training import build, copies, initialize, solve
 from jaxtd.training.ensemble import Trained
+from jaxtd.training.feature_cache import FeatureCache, caches_features
 from jaxtd.training.plan import make_plan
 
 
@@ -46,6 +49,19 @@ class CrossValidator:
         training = self.dataset.splits["train"]
         groups = {example.clip.media.name: str(group) for example, group in zip(training, self.folds.group_of)}
         return Predictions.of(training, np.zeros((0, 0)), groups)
+
+    def decode(self, stage: Sequence[Config]) -> None:
+        """One pass over the files for all of them. The first one's frozen encoder works meanwhile."""
+        training = self.dataset.splits["train"]
+        if stage[0].data.tracks or not (self.dataset.cache.folder and caches_features(stage[0])):
+            with self.clock.phase("decode"):
+                frames.prepare(stage, [example.clip.media for example in training])
+            return
+        plan = make_plan(stage[0], devices=self.devices)
+        cache = DecodingAhead(plan.config, timing=self.dataset.cache.timing, beside=stage[1:])
+        record, first = initialize.first_checkpoint(plan, dataclasses.replace(self.dataset, cache=cache))
+        with self.clock.phase("encode"), cache.decoding([(each.clip.media, each.info) for each in training]):
+            FeatureCache(record, first.weights, cache, training, self.devices)
 
     def cross_validate(self, config: Config) -> CrossValidated:
         dataset, record, first = self.prepared(config)

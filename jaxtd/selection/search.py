@@ -123,8 +123,11 @@ class _Search:
             first = [recipe for recipe in planned if recipe.stage == planned[0].stage]
             self.downloads.begin(recipe.config.model.weights for recipe in first)
             try:
-                with self.pace.within(FIRST_PASS * self.pace.left(), "reading the clips"):
-                    self._decode(first, job)
+                with (
+                    self.pace.within(FIRST_PASS * self.pace.left(), "reading the clips"),
+                    self.profiler.clock.phase("decode"),
+                ):
+                    frames.prepare([recipe.config for recipe in first], [clip.media for clip in job.training])
                 break
             except TooSlow:
                 slower = None if self.folder.fps else job.slower(self.given)
@@ -141,10 +144,6 @@ class _Search:
         if job.per_frame and job.settings["task.kind"] == "classify":
             settled["task.background"] = BACKGROUND in dataset.task.names
         return job.with_settings(settled), dataset
-
-    def _decode(self, stage: Sequence[Planned], job: Job) -> None:
-        with self.profiler.clock.phase("decode"):
-            frames.prepare([recipe.config for recipe in stage], [clip.media for clip in job.training])
 
     def _try_all(self, planned: Sequence[Planned], board: Leaderboard, job: Job) -> None:
         misses = 0
@@ -185,7 +184,7 @@ class _Search:
         try:
             with self.pace.within(seconds, recipe.name), startup.explaining_failures():
                 if recipe is stage[0] and board.finished:
-                    self._decode(stage, job)
+                    board.validator.decode([each.config for each in stage])
                 found = self._within_time(recipe.config, board.validator)
         except TooSlow:
             return Entry(recipe, outcome=Outcome.TOO_SLOW)

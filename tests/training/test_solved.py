@@ -17,6 +17,7 @@ from jaxtd.runs.directory import Run
 from jaxtd.runtime.devices import Devices
 from jaxtd.selection.cross_validation import CrossValidator
 from jaxtd.training import ridge
+from jaxtd.transforms import decoding
 from tests.making import moving, tiny, write_video
 
 SENSORS = {"data.tracks": True, "model.encoder": "none", "data.rate": 10, "data.fps": 10, "data.frames": 32}
@@ -118,3 +119,29 @@ def test_folds_that_train_together_on_eight_devices_equal_each_alone_on_one(enco
     unseen = [each.clip.media.name for each in drawn.within(1, loaded.splits["train"])]
     expected = [list(predictor.predict(path).probabilities.values()) for path in unseen]
     np.testing.assert_allclose(together.out_of_fold[drawn.fold_of == 1], expected, atol=1e-4)
+
+
+def test_encoding_while_clips_are_decoded_gives_the_same_model_from_one_pass(videos, monkeypatch):
+    solved = {"data.path": str(videos), "data.val_share": 0, "data.fps": 5, "model.cell": "ridge", "devices.count": 1}
+    frozen = solved | {"model.freeze": "all", "model.features": "moments"}
+    decoded, real = [], decoding.for_several
+
+    def counted(media, timeline, wanted):
+        if any(len(each.positions) > 1 for each in wanted):  # A single frame only shows the cache's size.
+            decoded.append(media.name)
+        return real(media, timeline, wanted)
+
+    def predicted(cache, is_together):
+        first, *stage = (tiny(frozen | {"data.cache": cache, "data.size": size}) for size in (8, 32, 48))
+        data = dataset.load(first)
+        validator = CrossValidator(data, folds.draw(data, 3), Devices(jax.devices()[:1]), Clock())
+        decoded.clear()
+        if is_together:
+            validator.decode(stage)
+        return [validator.cross_validate(config).out_of_fold for config in stage]
+
+    monkeypatch.setattr(decoding, "for_several", counted)
+    apart = predicted("apart", False)
+    assert len(decoded) == 2 * len(set(decoded))
+    np.testing.assert_array_equal(predicted("together", True), apart)
+    assert len(decoded) == len(set(decoded)) > 0

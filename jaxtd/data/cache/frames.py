@@ -235,7 +235,7 @@ class FrameCache:
         found = {number: info for number, info in enumerate(known) if info is not None}
         missing = [number for number in in_turn(clips, *self._process) if number not in found]
         if self.folder and missing:
-            self._announce([clips[number] for number in missing], bool(measures))
+            self.announce([clips[number] for number in missing], bool(measures))
         made = in_parallel(make, [clips[number] for number in missing], max(self.data.workers or 0, host.cores()))
         with (
             progress("decoding" if self.folder else "checking clips", len(missing)) as update,
@@ -348,7 +348,7 @@ class FrameCache:
                 missing[name] = own
         return order
 
-    def _announce(self, missing: list[Media], ranged: bool) -> None:
+    def announce(self, missing: list[Media], ranged: bool) -> None:
         """Estimate the size from a few clips, and stop before filling a disk."""
         assert self.folder
         sizes = in_parallel(lambda media: self._size(media, ranged), missing[:: len(missing) // 8 + 1])
