@@ -5,7 +5,7 @@ import contextlib
 import os
 import re
 import typing
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -186,9 +186,9 @@ def answer(arguments: argparse.Namespace, data: object, text: str) -> None:
         print(fileio.to_json(data) if arguments.json else printable(text), file=arguments.stdout, flush=True)
 
 
-def answer_table(arguments: argparse.Namespace, rows: Sequence[fileio.JsonObject]) -> None:
+def answer_table(arguments: argparse.Namespace, rows: Sequence[Mapping[str, object]]) -> None:
     """Write rows to --out, or else print them as CSV. Under --json each is also a line."""
-    table = [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
+    table = fileio.with_header(rows)
     if arguments.out:
         arguments.outputs.write(arguments.out, fileio.to_table(table, arguments.out.suffix))
         say(f"Wrote {arguments.out}")

@@ -5,15 +5,16 @@ import csv
 import json
 import os
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
+
+import msgspec
 
 from jaxtd.cli.arguments import answer
 from jaxtd.cli.clips import Failures
 from jaxtd.errors import JaxtdError
 from jaxtd.runs import authorship, fileio
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.outputs import Outputs
 from jaxtd.runtime.terminal import say, warn
 
@@ -21,9 +22,9 @@ if TYPE_CHECKING:
     from jaxtd.annotations.formats.writing import LabelledRecording
     from jaxtd.inference.network import Network
     from jaxtd.inference.recording import Recording
+    from jaxtd.inference.remembering import Answer
     from jaxtd.media.timeline import Media
 
-Answer = tuple[JsonObject | None, JsonObject | str]  # as a line of JSON, and as the cells of a CSV or in words
 _TOOLS = {".boris": "BORIS", ".eaf": "ELAN", ".json": "Label Studio"}
 
 
@@ -101,7 +102,7 @@ class Output:
             text = file.read()
         return any(json.dumps(path) in text or f'//{path}"' in text for path in paths)
 
-    def write(self, media: "Media", answers: Iterable[Answer]) -> None:
+    def write(self, media: "Media", answers: Iterable["Answer"]) -> None:
         if self._arguments.out:  # A file gets all of a recording's answers, or none.
             answers = list(answers)
         if self._tool:
@@ -113,16 +114,16 @@ class Output:
             if line or not self._arguments.json:
                 answer(self._arguments, line, "" if self._arguments.out else text)
 
-    def _as_csv(self, cells: JsonObject) -> str:
+    def _as_csv(self, cells: Mapping[str, object]) -> str:
         rows = [cells.values()] if self._header == list(cells) else [cells, cells.values()]
         self._header = list(cells)
         return fileio.to_csv(rows).rstrip("\n")
 
-    def _collect(self, media: "Media", answers: Iterable[Answer]) -> None:
+    def _collect(self, media: "Media", answers: Iterable["Answer"]) -> None:
         from jaxtd.annotations.formats.writing import LabelledRecording, check_timed
         from jaxtd.annotations.labelled_span import LabelledSpan
         from jaxtd.inference.recording import Recording
 
         edges = check_timed(media.name, Recording(self._network.record, media).player_edges())
-        spans = [LabelledSpan(e["label"], e["score"], e["start_frame"], e["end_frame"]) for e, _ in answers if e]
+        spans = [msgspec.json.decode(fileio.to_json(line), type=LabelledSpan) for line, _ in answers if line]
         self._labelled.append(LabelledRecording(os.path.abspath(media.name), edges, spans))

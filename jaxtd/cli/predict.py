@@ -1,21 +1,21 @@
 import dataclasses
 import os
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from jaxtd.cli import clips
 from jaxtd.cli.arguments import Parser
 from jaxtd.errors import BadClip
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runtime import startup
 from jaxtd.runtime.terminal import progress, say
 
 if TYPE_CHECKING:
-    from jaxtd.cli.output import Answer, Output
+    from jaxtd.cli.output import Output
     from jaxtd.inference.network import Network
     from jaxtd.inference.pictures import Folder
     from jaxtd.inference.recording import Recording
+    from jaxtd.inference.remembering import Answer
     from jaxtd.media.timeline import Media
 
 # What places a prediction in time: the columns before it, and those after.
@@ -121,13 +121,7 @@ def _in_time(
     def answers(media: "Media") -> Iterator["Answer"]:
         recording, line = Recording(network.record, media), None
         video = {"video": out.write_video(network, recording)} if arguments.video else {}
-        for line, cells in _rows(arguments, network, recording):
-            if folder:
-                line["heatmap"] = cells["heatmap"] = (
-                    folder.of_frame(recording, line["frame"])
-                    if "frame" in line
-                    else folder.of_span(recording, line["start_frame"], line["end_frame"], arguments.window)
-                )
+        for line, cells in _rows(arguments, network, recording, folder):
             yield line | video, cells
         if line is None:  # as in a list of labels, a row without one says that nothing happens
             columns = [*(field.name for field in dataclasses.fields(LabelledSpan)), *(["heatmap"] if folder else [])]
@@ -137,7 +131,9 @@ def _in_time(
     return map(answers, found)
 
 
-def _rows(arguments: Namespace, network: "Network", recording: "Recording") -> Iterator[tuple[JsonObject, JsonObject]]:
+def _rows(
+    arguments: Namespace, network: "Network", recording: "Recording", folder: "Folder | None"
+) -> Iterator[tuple[dict[str, object], dict[str, object]]]:
     """Each as JSON, and as the cells of a CSV."""
     from jaxtd.inference import timelines
 
@@ -146,6 +142,8 @@ def _rows(arguments: Namespace, network: "Network", recording: "Recording") -> I
     if arguments.events:
         for event in timelines.events(network, recording):
             line = path | _rounded(dataclasses.asdict(event))
+            if folder:
+                line["heatmap"] = folder.of_span(recording, event.start_frame, event.end_frame, arguments.window)
             yield line, line
         return
     before, after = _FRAME if network.per_frame else _WINDOW
@@ -154,14 +152,19 @@ def _rows(arguments: Namespace, network: "Network", recording: "Recording") -> I
         last = {key: getattr(one, key) for key in after}
         # A CSV needs the frames' numbers only where there are no times.
         cells = first | one.to_cells() | (last if one.start is None else {})
-        yield first | last | one.to_json(), cells
+        heatmap: dict[str, object] = {}
+        if folder and one.frame is not None:
+            heatmap["heatmap"] = folder.of_frame(recording, one.frame)
+        elif folder and one.start_frame is not None and one.end_frame is not None:
+            heatmap["heatmap"] = folder.of_span(recording, one.start_frame, one.end_frame, arguments.window)
+        yield first | last | one.to_json() | heatmap, cells | heatmap
 
 
-def _place(network: "Network", name: str) -> JsonObject:
+def _place(network: "Network", name: str) -> dict[str, object]:
     """With the crop, so that the answers read back as a list."""
     crop = network.record.config.data.crop
-    return {"path": name} | ({"crop": ",".join(map(str, crop))} if crop else {})
+    return {"path": name, "crop": ",".join(map(str, crop))} if crop else {"path": name}
 
 
-def _rounded(values: JsonObject) -> JsonObject:
+def _rounded(values: Mapping[str, object]) -> dict[str, object]:
     return {key: round(value, 4) if isinstance(value, float) else value for key, value in values.items()}

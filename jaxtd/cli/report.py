@@ -21,11 +21,13 @@ def run(arguments: Namespace) -> None:
 
     runs = list({Run(path).path.resolve(): Run(path) for path in arguments.runs}.values())
     metric = comparison.metric_of(runs)
-    rows, alone = comparison.compare(runs), len(runs) == 1
+    groups = comparison.compare(runs)
+    rows = [group.to_row() for group in groups]
+    alone = len(runs) == 1
     out = arguments.out or (runs[0].report if alone else Path("report.html"))
     is_runs_own = alone and os.path.realpath(out) == os.path.realpath(runs[0].report)
     page = pages.one_run(runs[0], Summary.of(runs[0])) if alone else pages.many_runs(runs)
-    table = fileio.to_csv([list(rows[0]), *(list(row.values()) for row in rows)]) if arguments.csv else ""
+    table = fileio.to_csv(fileio.with_header(rows)) if arguments.csv else ""
     tables = {arguments.csv: table} if arguments.csv else {}
     if is_runs_own:
         arguments.outputs.check_is_not_claimed(out)
@@ -36,13 +38,13 @@ def run(arguments: Namespace) -> None:
         arguments.outputs.claim(out)
         arguments.outputs.write_together({out: page, **tables})
     lines = []
-    for row in rows:
-        parts = [f"{key}={value}" for key, value in row.items() if "." in key or key == "init"]
+    for group in groups:
+        parts = [f"{key}={value}" for key, value in group.settings.items()]
         for split in ("test", "val"):
-            mean, deviation, count = (row[f"{split}_{metric.key}_{name}"] for name in ("mean", "std", "count"))
+            mean, deviation, count = group.measures[f"{split}_{metric.key}"]
             if count:
                 parts.append(f"{split} {shown(mean, metric.spec)} ± {shown(deviation, metric.spec)} (n = {count})")
-        if row["unfinished"]:
-            parts.append(f"unfinished: {row['unfinished_runs']}")
+        if group.unfinished:
+            parts.append(f"unfinished: {' '.join(group.unfinished)}")
         lines.append("  ".join(parts))
     answer(arguments, {"report": str(out), "groups": rows}, "\n".join([*lines, f"Wrote {out}"]))

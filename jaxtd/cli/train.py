@@ -1,12 +1,15 @@
 import contextlib
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from jaxtd.cli import inputs
 from jaxtd.cli.arguments import Parser, answer, config_of, overrides, writing_into
 from jaxtd.config import settings
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
-from jaxtd.runs.fileio import JsonObject
+
+if TYPE_CHECKING:
+    from jaxtd.reports.summary import SummaryDict
 
 
 def declare(parser: Parser) -> None:
@@ -30,7 +33,7 @@ def run(arguments: Namespace) -> None:
     answer(arguments, _fit(arguments, config) if arguments.config else _search(arguments, config), "")
 
 
-def _fit(arguments: Namespace, config: Config) -> JsonObject:
+def _fit(arguments: Namespace, config: Config) -> "SummaryDict":
     if arguments.minutes is not None:
         raise JaxtdError("--minutes bounds the search for a recipe, and --config gives one. Keep one of them.")
     from jaxtd.runs.directory import Run
@@ -45,7 +48,7 @@ def _fit(arguments: Namespace, config: Config) -> JsonObject:
             return fit_since(arguments.started, plan, made.path)
 
 
-def _search(arguments: Namespace, config: Config) -> JsonObject:
+def _search(arguments: Namespace, config: Config) -> "SummaryDict":
     if not config.data.path:
         raise JaxtdError("Give your data as --data.path, or try the demonstration with --config vgg_gru.")
     if arguments.init or config.devices.coordinator or config.model.ensemble:

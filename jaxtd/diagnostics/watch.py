@@ -3,25 +3,34 @@
 import dataclasses
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from typing import TypeVar
+from typing import TypedDict, TypeVar
 
 import jax
 
 from jaxtd.profiling import verdict
-from jaxtd.profiling.history import card_in_words
+from jaxtd.profiling.history import Load, card_in_words
 from jaxtd.profiling.profiler import Profiler
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runtime import compilation
 from jaxtd.runtime.terminal import say
 
 T = TypeVar("T")
 
 
+class WatchSummary(TypedDict, total=False):
+    wall_seconds: float
+    time: dict[str, float]
+    gpus: Load | None
+    warnings: list[str]
+    steps: int
+    clips_per_second: float | None
+    verdict: dict[str, object]
+
+
 class Watched:
     def __init__(self, profiler: Profiler, batch_size: int | None) -> None:
         self._profiler, self._clock = profiler, profiler.clock
         self._batch_size = batch_size
-        self.summary: JsonObject = {}  # filled when the `with` block ends
+        self.summary: WatchSummary = {}  # filled when the `with` block ends
 
     def batches(self, loader: Iterable[T]) -> Iterator[T]:
         """The batches of `loader`, with the wait for each measured. Use it again for each epoch."""
@@ -65,11 +74,16 @@ def watch(*, batch_size: int | None = None) -> Iterator[Watched]:
         steady, size = profiler.clock.steady(), watched._batch_size
         on_cpu = devices[0].platform == "cpu"
         judged = verdict.judge(verdict.Measurements(steady, size, on_cpu=on_cpu) if steady else None)
-        watched.summary = profiler.account()._asdict() | {
+        spent = profiler.account()
+        watched.summary = {
+            "wall_seconds": spent.wall_seconds,
+            "time": spent.time,
+            "gpus": spent.gpus,
+            "warnings": spent.warnings,
             "steps": profiler.clock.read().steps,
             "clips_per_second": verdict.rate(steady, size),
             "verdict": dataclasses.asdict(judged),
         }
-    for card in (watched.summary["gpus"] or {}).get("cards", ()):
+    for card in spent.gpus["cards"] if spent.gpus else ():
         say(card_in_words(card))
     say(verdict.in_words(judged, watched.summary["clips_per_second"]))

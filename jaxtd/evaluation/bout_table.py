@@ -12,7 +12,6 @@ from jaxtd.errors import JaxtdError, some
 from jaxtd.evaluation import unmeasured
 from jaxtd.media.files import short_names
 from jaxtd.runs.directory import Run
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runtime.terminal import warn
 
 
@@ -91,7 +90,7 @@ def _say_what_is_unknown(recordings: list[bouts.Ethogram]) -> None:
         warn(f"without {some(missing)}, the time that was observed is not known. For shares, give --data.root.")
 
 
-def rows(found: Ethograms, width: float | None) -> list[JsonObject]:
+def rows(found: Ethograms, width: float | None) -> list[dict[str, object]]:
     """For each recording, subject, label and bin of `width` seconds, with the list's other columns."""
     subject = _subjects_column(found.listing) if any(each.subject for each in found.recordings) else None
     carried = _carried(found.listing, subject)

@@ -25,7 +25,6 @@ from jaxtd.inference.recording import too_long
 from jaxtd.media import crops, levels
 from jaxtd.profiling.clock import Clock
 from jaxtd.runs.directory import OUT_OF_FOLD, Run, SplitRow
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import Record
 from jaxtd.runtime import startup
 from jaxtd.runtime.devices import Devices
@@ -50,7 +49,7 @@ class Outcome(NamedTuple):
     seen: int  # clips that the run was trained or tuned on, or that are relatives of those
     unseen: Scores | None  # the scores of the others, where there are some of each
 
-    def to_json(self) -> JsonObject:
+    def to_json(self) -> dict[str, object]:
         more = {"seen": self.seen, "unseen": self.unseen and self.unseen.to_json()}
         return self.scores.to_json() | (more if self.seen else {})
 
@@ -60,7 +59,7 @@ class Outcome(NamedTuple):
             return words
         if self.unseen is None:
             return f"The run has seen all these clips or their recordings, so this is no score on new data.\n{words}"
-        unseen = self.task.metric.headline(self.unseen.to_json())
+        unseen = self.task.metric.headline_of(self.unseen)
         return f"On new data: {unseen}.\n\nWith the {counted(self.seen, 'clip')} that the run has seen: {words}"
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from jaxtd.annotations import metrics
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.evaluation.predictions import Predictions
-from jaxtd.reports.charts import Figure, short
+from jaxtd.reports.charts import short
+from jaxtd.runs.pictured import Figure
 from jaxtd.tasks.results import ScoredClip, rows_of
 from jaxtd.tasks.task import Task
 

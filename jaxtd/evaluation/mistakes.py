@@ -12,7 +12,7 @@ from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.reports import contact_sheet
-from jaxtd.reports.pictured import PicturedMistake
+from jaxtd.runs.pictured import PicturedMistake
 from jaxtd.tasks.regress import scaling
 from jaxtd.tasks.results import ScoredClip, rows_of
 from jaxtd.tasks.task import Task

@@ -3,7 +3,7 @@
 import base64
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,6 @@ from jaxtd.media.timeline import Media
 from jaxtd.reports import overlay, pages
 from jaxtd.reports.overlay import Lane, Overlay
 from jaxtd.runs.directory import ANSWERS, OUT_OF_FOLD, Run
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import progress, say, warn
 from jaxtd.tasks.results import rows_of
@@ -104,7 +103,7 @@ def unsure(network: Network, found: Predictions, clips: Sequence[Media], most: i
     return items
 
 
-def described(items: Sequence[Item], data: DataConfig) -> tuple[list[JsonObject], list[str]]:
+def described(items: Sequence[Item], data: DataConfig) -> tuple[list[dict[str, object]], list[str]]:
     """A row for each, and its video in base64."""
     rows, videos = [], []
     with progress("drawing", len(items)) as update:
@@ -120,11 +119,11 @@ def described(items: Sequence[Item], data: DataConfig) -> tuple[list[JsonObject]
     return rows, videos
 
 
-def page(run: Run, rows: Sequence[JsonObject], videos: Sequence[str]) -> str:
+def page(run: Run, rows: Sequence[Mapping[str, object]], videos: Sequence[str]) -> str:
     return pages.render("review.html", title=f"What to check in {run.name}", items=list(zip(rows, videos)), plays=True)
 
 
-def _row(item: Item, data: DataConfig) -> JsonObject:
+def _row(item: Item, data: DataConfig) -> dict[str, object]:
     """In the frames and seconds of the whole file."""
     sampler, media = Sampler(data), item.media
     own, whole = sampler.timeline(media), sampler.timeline(file_of(media))

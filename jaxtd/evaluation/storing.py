@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-import msgspec
 import numpy as np
 
 from jaxtd.annotations.labelled_span import LabelledSpan
@@ -30,13 +29,13 @@ def write_predictions(
     cache: FrameCache,
     heat: mistakes.Heatmap = lambda *_: None,
 ) -> None:
-    run.write_figures([figure._asdict() for figure in figures_of(task, found)])
+    run.write_figures(figures_of(task, found))
     run.write_predictions(found.to_csv(task))
     if task.decoder:
         fileio.write_whole(run.events, fileio.to_csv(_events(task.decoder, found, examples)))
     run.write_answers(found.to_arrays())
     worst = mistakes.worth_showing(mistakes.mistakes_of(task, found))
-    run.write_mistakes(msgspec.to_builtins(mistakes.pictured(worst, examples, cache, heat)))
+    run.write_mistakes(mistakes.pictured(worst, examples, cache, heat))
 
 
 def _events(decoder: EventDecoder, found: Predictions, examples: Sequence[Example]) -> Iterator[list[object]]:

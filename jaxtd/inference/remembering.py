@@ -18,11 +18,12 @@ from jaxtd.errors import BadClip
 from jaxtd.inference.network import Network
 from jaxtd.media.timeline import Media
 from jaxtd.runs import checkpoints
-from jaxtd.runs.fileio import Json
 from jaxtd.runtime import host
 from jaxtd.runtime.terminal import collecting_warnings, warn
 
 _ROWS_AT_ONCE = 1000
+# As a line of JSON, and as the cells of a CSV or in words. The task and the flags decide the keys.
+Answer = tuple[dict[str, object] | None, dict[str, object] | str]
 
 
 class Memory:
@@ -37,7 +38,7 @@ class Memory:
         self._is_on = config.data.cache != "off"
         pruning.hold(self._folder, self)
 
-    def recall(self, media: Media) -> Iterator[Json] | None:
+    def recall(self, media: Media) -> Iterator[Answer] | None:
         if not (path := self.entry(media)):
             return None
         try:
@@ -47,7 +48,7 @@ class Memory:
         except entries.Damaged:
             return None
 
-        def rows() -> Iterator[Json]:
+        def rows() -> Iterator[Answer]:
             for warning in stored.get("warnings", []):  # such as how much of it was not measured
                 warn(warning)
             for number in range(stored["parts"]):
@@ -55,7 +56,7 @@ class Memory:
 
         return rows()
 
-    def keep(self, media: Media, rows: Iterable[Json]) -> Iterator[Json]:
+    def keep(self, media: Media, rows: Iterable[Answer]) -> Iterator[Answer]:
         """Returns them, once all are there. A cache that cannot be written loses only the chance to resume."""
         path, rows = self.entry(media), iter(rows)
         with collecting_warnings() as warnings:

@@ -1,15 +1,15 @@
 """What an export says of itself: enough to feed it and to read its outputs without jaxtd."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import msgspec
 import numpy as np
 
 from jaxtd import tasks, transforms
 from jaxtd.config.schema import DataConfig
 from jaxtd.data.sampling import MUCH_LONGER, Sampler
 from jaxtd.inference.inputs import inputs_of
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import Record
 from jaxtd.tasks.frames_to_events import TRANSITIONS, VITERBI
 from jaxtd.tasks.regress import scaling
@@ -32,7 +32,7 @@ _VITERBI = (
 )
 
 
-def describe(record: Record, resizing: bool) -> JsonObject:
+def describe(record: Record, resizing: bool) -> dict[str, object]:
     """With `resizing`, the export takes frames of any size, if it takes frames."""
     config, data = record.config, record.config.data
     inputs = inputs_of(transforms.of(config), resizing).values()
@@ -64,23 +64,48 @@ def describe(record: Record, resizing: bool) -> JsonObject:
     return described
 
 
-def record_of(described: JsonObject) -> Record:
+class _EventRule(msgspec.Struct):
+    threshold: float
+    shortest: float
+
+
+class _Decoding(msgspec.Struct):
+    weight: float
+    transitions: list[list[float]]
+
+
+class _Task(msgspec.Struct):
+    kind: str = "classify"
+    per_frame: bool = False
+    events: dict[str, _EventRule] = msgspec.field(default_factory=dict)
+    offset: tuple[float, ...] = ()
+    scale: tuple[float, ...] = ()
+    decoding: _Decoding | None = None
+
+
+class _Description(msgspec.Struct):
+    classes: list[str]
+    input: dict[str, object]  # mostly settings, which the config checks
+    task: _Task = msgspec.field(default_factory=_Task)
+
+
+def record_of(described: Mapping[str, object]) -> Record:
     """From a folder's description, all that is needed to export its weights again."""
-    given, task = described["input"], described.get("task", {})
+    description = msgspec.convert(described, _Description)
+    given = description.input
+    task = description.task
     data = {
         name: given[name]
         for name in ("frames", "fps", "size", "resize", "range", "pool", *_SAMPLING, *_WHERE_SET)
         if name in given
     }
-    config = {"data": data, "task": {key: task[key] for key in ("kind", "per_frame") if key in task}}
-    learnt: dict[str, Sequence[float]] = {
-        name: (rule["threshold"], rule["shortest"]) for name, rule in task.get("events", {}).items()
-    }
-    learnt |= zip(described["classes"], zip(task.get("offset", ()), task.get("scale", ())))
-    if decoding := task.get("decoding"):
-        learnt |= {VITERBI: [decoding["weight"]], TRANSITIONS: np.ravel(decoding["transitions"]).tolist()}
+    config = {"data": data, "task": {"kind": task.kind, "per_frame": task.per_frame}, "model": described["model"]}
+    learnt: dict[str, Sequence[float]] = {name: (rule.threshold, rule.shortest) for name, rule in task.events.items()}
+    learnt |= zip(description.classes, zip(task.offset, task.scale))
+    if decoding := task.decoding:
+        learnt |= {VITERBI: [decoding.weight], TRANSITIONS: np.ravel(decoding.transitions).tolist()}
     stored = {key: described[key] for key in ("format", "classes", "preprocessing", "layout")}
-    stored |= {"config": config | {"model": described["model"]}, "frame_spacing": given.get("frame_spacing")}
+    stored |= {"config": config, "frame_spacing": given.get("frame_spacing")}
     stored |= {"members": described.get("members", [])}
     return Record.from_json(stored | {"learnt": learnt, "timing": given.get("timing", {})})
 
@@ -91,9 +116,9 @@ _BLENDING = (
 )
 
 
-def _task(task: Task) -> JsonObject:
+def _task(task: Task) -> dict[str, object]:
     """How the outputs are to be read."""
-    described: JsonObject = {"kind": task.config.task.kind, "per_frame": task.config.task.per_frame}
+    described: dict[str, object] = {"kind": task.config.task.kind, "per_frame": task.config.task.per_frame}
     if decoder := task.decoder:
         described["events"] = {task.names[k]: decoder.rule(k)._asdict() for k in task.labels}
         described |= {"exclusive_events": True} if decoder.exclusive else {}

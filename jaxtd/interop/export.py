@@ -8,11 +8,12 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import msgspec
 import numpy as np
 import safetensors.numpy
 
 from jaxtd import tasks, transforms
-from jaxtd.config import custom
+from jaxtd.config import custom, settings
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
 from jaxtd.inference import network
@@ -52,7 +53,7 @@ def export(
 def _described(path: Path) -> Record:
     try:
         return record_of(fileio.read_json(path, FORMAT))
-    except (KeyError, TypeError, AttributeError) as error:
+    except (KeyError, TypeError, AttributeError, msgspec.ValidationError) as error:
         raise JaxtdError(f"{path} is damaged ({error!r}). Restore it, or export the run again.") from error
 
 
@@ -109,7 +110,7 @@ def _to_folder(load: Load) -> list[bytes]:
     )
     stored = record.to_json()
     description = describe(record, resizing=False) | {
-        "model": stored["config"]["model"],
+        "model": settings.to_json(record.config)["model"],
         "preprocessing": stored["preprocessing"],
         "layout": stored["layout"],
     }

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
+
+from jaxtd.runs.pictured import Figure
 
 WIDTH, HEIGHT, LEFT, BOTTOM, MARGIN = 460, 230, 46, 36, 12
 _MOST_POINTS = 300
@@ -10,16 +12,6 @@ PLAIN = ("lines", "scatter")  # the kinds of figure that have no section of thei
 
 Points = Sequence[Sequence[float | None]]
 Ticks = list[tuple[float, str]]
-
-
-class Figure(NamedTuple):
-    kind: Literal["lines", "scatter", "timeline", "totals"]
-    title: str
-    x_label: str
-    # Points (x, y) by name; in a timeline, rows of spans (start, end, the label's place in `labels`).
-    series: Mapping[str, Sequence[Sequence[float]]]
-    labels: Sequence[str] = ()
-    length: float = 0.0  # of a timeline
 
 
 class Chart(NamedTuple):

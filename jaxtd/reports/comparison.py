@@ -3,15 +3,38 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from jaxtd import tasks
 from jaxtd.config import settings
 from jaxtd.errors import JaxtdError
+from jaxtd.reports.summary import Summary
 from jaxtd.runs.directory import Run
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.tasks.results import Metric
 
 _REPEATS = ("train.seed", "data.fold", "data.split_seed")
+
+
+class Spread(NamedTuple):
+    mean: float | None
+    std: float | None  # of the sample
+    runs: int  # that have this measure
+
+
+class Group(NamedTuple):
+    """Runs that differ only in their seeds and folds."""
+
+    settings: dict[str, object]  # those in which the groups differ
+    measures: dict[str, Spread]
+    runs: int
+    unfinished: list[str]
+
+    def to_row(self) -> dict[str, object]:
+        row = dict(self.settings)
+        for measure, spread in self.measures.items():
+            row |= {f"{measure}_mean": spread.mean, f"{measure}_std": spread.std, f"{measure}_count": spread.runs}
+        unfinished = {"unfinished": len(self.unfinished), "unfinished_runs": " ".join(self.unfinished)}
+        return {**row, "runs": self.runs, **unfinished}
 
 
 def metric_of(runs: Sequence[Run]) -> Metric:
@@ -21,37 +44,32 @@ def metric_of(runs: Sequence[Run]) -> Metric:
     return first
 
 
-def compare(runs: Sequence[Run]) -> list[JsonObject]:
-    """A row for each group: its settings, then each measure's mean, sample deviation and count."""
+def compare(runs: Sequence[Run]) -> list[Group]:
     chosen = {run: _settings(run) for run in runs}
     differing = [key for key in chosen[runs[0]] if len({str(each[key]) for each in chosen.values()}) > 1]
     groups: dict[tuple[object, ...], list[Run]] = defaultdict(list)
     for run in runs:
         groups[tuple(chosen[run][key] for key in differing)].append(run)
-    rows, score = [], metric_of(runs).key
+    score = metric_of(runs).key
+    compared = []
     for values, members in groups.items():
-        summaries = {run: run.summary() for run in members}
-        row: JsonObject = {key: "none" if value is None else value for key, value in zip(differing, values)}
-        for measure in (f"test_{score}", f"val_{score}", "clips_per_second"):
-            found = [value for summary in summaries.values() if (value := measured(summary, measure)) is not None]
-            row[f"{measure}_mean"] = statistics.fmean(found) if found else None
-            row[f"{measure}_std"] = statistics.stdev(found) if len(found) > 1 else None
-            row[f"{measure}_count"] = len(found)
+        summaries = {run: Summary.of(run) for run in members}
+        finished = [summary for summary in summaries.values() if summary]
+        own = {key: "none" if value is None else value for key, value in zip(differing, values)}
+        measures = {name: _spread(finished, name) for name in (f"test_{score}", f"val_{score}", "clips_per_second")}
         unfinished = [str(run) for run, summary in summaries.items() if summary is None]
-        rows.append(
-            row | {"runs": len(members), "unfinished": len(unfinished), "unfinished_runs": " ".join(unfinished)}
-        )
-    return rows
+        compared.append(Group(own, measures, len(members), unfinished))
+    return compared
 
 
-def measured(summary: JsonObject | None, measure: str) -> float | None:
-    split, _, score = measure.partition("_")
-    if summary is None or measure in summary:
-        return summary and summary[measure]  # type: ignore[return-value]
-    return (summary.get(split) or {}).get(score)
+def _spread(summaries: Sequence[Summary], measure: str) -> Spread:
+    found = [value for summary in summaries if (value := summary.measured(measure)) is not None]
+    return Spread(
+        statistics.fmean(found) if found else None, statistics.stdev(found) if found[1:] else None, len(found)
+    )
 
 
-def _settings(run: Run) -> JsonObject:
+def _settings(run: Run) -> dict[str, object]:
     record = run.record()
     lengths = {key: settings.flatten(record.config)[key] for key in ("train.steps", "train.epochs", "train.patience")}
     chosen = settings.identity(record.config) | lengths | {"init": record.init}

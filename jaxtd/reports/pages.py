@@ -2,7 +2,7 @@
 
 import base64
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import jinja2
 import msgspec
@@ -15,13 +15,11 @@ from jaxtd.errors import counted
 from jaxtd.profiling.history import card_in_words
 from jaxtd.profiling.verdict import stages_in_words
 from jaxtd.reports import charts, comparison, methods, palette
-from jaxtd.reports.charts import Figure, short
+from jaxtd.reports.charts import short
 from jaxtd.reports.learning import SPLITS, interval_in_words
-from jaxtd.reports.pictured import PicturedMistake, PicturedPair
 from jaxtd.reports.summary import Summary
 from jaxtd.runs import metrics
 from jaxtd.runs.directory import Run
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runtime.terminal import shown
 from jaxtd.tasks.results import Metric
 
@@ -33,7 +31,7 @@ def one_run(run: Run, summary: Summary | None) -> str:
     scored, cards = (summary.test or summary.val, summary.cards()) if summary else (None, [])
     task = tasks.of(record)
     metric = task.metric
-    figures = [Figure(**figure) for figure in run.figures()] if summary else []
+    figures = run.figures() if summary else []
     totals = [figure for figure in figures if figure.kind == "totals"]
     load = {f"GPU {card['index']}": card["samples"] for card in cards}
     return render(
@@ -69,24 +67,23 @@ def one_run(run: Run, summary: Summary | None) -> str:
         ],
         methods=methods.paragraph(record, task, summary) if summary else None,
         labels=base64.b64encode(run.label_picture.read_bytes()).decode() if run.label_picture.exists() else None,
-        look_alikes=msgspec.convert(run.look_alikes(), list[PicturedPair]) if summary else [],
-        mistakes=msgspec.convert(run.mistakes(), list[PicturedMistake]) if summary else [],
+        look_alikes=run.look_alikes() if summary else [],
+        mistakes=run.mistakes() if summary else [],
         changed={k: v for k, v in settings.flatten(record.config).items() if v != settings.FIELDS[k].default},
         record=record,
     )
 
 
 def many_runs(runs: Sequence[Run]) -> str:
-    rows, logs = comparison.compare(runs), {str(run): metrics.read(run) for run in runs[:8]}
+    groups = comparison.compare(runs)
+    logs = {str(run): metrics.read(run) for run in runs[:8]}
     metric = comparison.metric_of(runs)
     return render(
         "runs.html",
         metric=metric,
         title=f"{len(runs)} runs",
-        rows=rows,
-        keys=[key for key in rows[0] if "." in key or key == "init"],
-        runs=[(str(run), run.record().config, run.summary()) for run in runs],
-        measured=comparison.measured,
+        groups=groups,
+        runs=[(str(run), run.record().config, Summary.of(run)) for run in runs],
         learning=[
             charts.chart("Training loss", "step", {name: _series(log, "loss") for name, log in logs.items()}),
             _metric_chart(metric, {name: (log, f"val_{metric.key}") for name, log in logs.items()}, "Validation "),
@@ -116,7 +113,7 @@ def _environment() -> jinja2.Environment:
 
 
 def _metric_chart(
-    metric: Metric, logs: dict[str, tuple[list[JsonObject], str]], prefix: str = ""
+    metric: Metric, logs: dict[str, tuple[list[metrics.Line], str]], prefix: str = ""
 ) -> charts.Chart | None:
     title = f"{prefix}{metric.title}"
     scale, unit, top = (100, ", %", 100) if metric.spec.endswith("%") else (1, "", None)
@@ -124,13 +121,12 @@ def _metric_chart(
     return charts.chart(f"{title[0].upper()}{title[1:]}{unit}", "step", series, top)
 
 
-def _series(lines: list[JsonObject], key: str, scale: float = 1) -> list[tuple[float, float]]:
-    return [(line["step"], scale * line[key]) for line in lines if line.get(key) is not None]
+def _series(lines: list[metrics.Line], key: str, scale: float = 1) -> list[tuple[float, float]]:
+    return [(metrics.step_of(line), scale * value) for line in lines if (value := line.get(key)) is not None]
 
 
-def _confusions(scored: JsonObject) -> list[tuple[int, str, str]]:
-    names = scored["classes"]
-    cells = [
-        (n, names[t], names[p]) for t, row in enumerate(scored["confusion"]) for p, n in enumerate(row) if n and t != p
-    ]
+def _confusions(scored: Mapping[str, object]) -> list[tuple[int, str, str]]:
+    names = msgspec.convert(scored["classes"], list[str])
+    confusion = msgspec.convert(scored["confusion"], list[list[int]])
+    cells = [(n, names[t], names[p]) for t, row in enumerate(confusion) for p, n in enumerate(row) if n and t != p]
     return sorted(cells, reverse=True)[:MOST_CLASSES]

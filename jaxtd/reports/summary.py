@@ -4,6 +4,7 @@ import dataclasses
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypedDict, cast
 
 import msgspec
 
@@ -15,10 +16,54 @@ from jaxtd.profiling.verdict import Verdict
 from jaxtd.reports.choice import Choice
 from jaxtd.reports.learning import SPLITS, Learning
 from jaxtd.runs.directory import Run
-from jaxtd.runs.fileio import JsonObject, to_json
+from jaxtd.runs.fileio import to_json
 from jaxtd.runs.record import FORMAT
 from jaxtd.runtime.terminal import shown
+from jaxtd.tasks.results import Metric
 from jaxtd.tasks.task import Task
+
+
+class SummaryDict(TypedDict, total=False):
+    """A `Summary` as summary.json holds it, and as `fit` returns it. An earlier version's may lack some keys."""
+
+    format: int
+    workdir: str
+    parameters: int
+    trained_parameters: int | None
+    devices: int
+    device_kind: str
+    precision: str
+    steps: int
+    scored_step: int | None
+    best_step: int | None
+    validations_since_best: int
+    stopped_early: bool
+    val: dict[str, object] | None
+    test: dict[str, object]
+    test_groups: list[str] | None
+    clips_per_second: float | None
+    tflops: float | None
+    model_flop_utilisation: float | None
+    verdict: dict[str, object]
+    learning: dict[str, object] | None
+    search: dict[str, object] | None
+    wall_seconds: float
+    time: dict[str, float]
+    gpus: Load | None
+    warnings: list[str]
+
+
+def as_stored(run: Run) -> SummaryDict:
+    return cast(SummaryDict, run.summary() or {})
+
+
+def headline(metric: Metric, scores: Mapping[str, object]) -> str:
+    """Of a summary's `val` or `test`."""
+    return metric.headline(_number(scores[metric.key]), msgspec.convert(scores["count"], int))
+
+
+def _number(value: object) -> float | None:
+    return value if isinstance(value, int | float) else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,8 +79,8 @@ class Summary:
     best_step: int | None = None
     validations_since_best: int = 0
     stopped_early: bool = False
-    val: JsonObject | None = None  # the task's scores
-    test: JsonObject | None = None
+    val: dict[str, object] | None = None  # the task's scores, whose names depend on it
+    test: dict[str, object] | None = None
     test_groups: list[str] | None = None  # that its fold held out
     clips_per_second: float | None = None
     tflops: float | None = None
@@ -56,7 +101,7 @@ class Summary:
         except msgspec.ValidationError as error:
             raise JaxtdError(f"The summary.json of {run} is damaged ({error}). Restore it, or delete it.") from error
 
-    def to_json(self) -> JsonObject:
+    def to_json(self) -> SummaryDict:
         fields = dataclasses.asdict(self)
         if self.test is None:
             del fields["test"]
@@ -74,6 +119,14 @@ class Summary:
         judged = dataclasses.replace(self.verdict, stages=stages, largest=max(stages, key=stages.__getitem__))
         return dataclasses.replace(self, verdict=judged, time=time, wall_seconds=sum(time.values()))
 
+    def measured(self, measure: str) -> float | None:
+        """`clips_per_second`, or a split's score such as `val_accuracy`."""
+        if measure == "clips_per_second":
+            return self.clips_per_second
+        split, _, score = measure.partition("_")
+        scores = self.test if split == "test" else self.val
+        return _number(scores.get(score)) if scores else None
+
     def cards(self) -> list[CardLoad]:
         return self.gpus["cards"] if self.gpus else []
 
@@ -85,7 +138,7 @@ class Summary:
         for split, scores in (("val", None if self.search else self.val), ("test", self.test)):
             if scores:
                 at = f", at step {self.scored_step or self.steps:,}" if self.steps and not self.search else ""
-                lines.append(f"{SPLITS[split]} {task.metric.headline(scores)}{at}")
+                lines.append(f"{SPLITS[split]} {headline(task.metric, scores)}{at}")
             if scores and "segment_f1" in scores:
                 lines.append(f"  {msgspec.convert(scores, SegmentScores).segments_in_words()}")
             if scores and self.learning and (held := self.learning.scores.get(split)):

@@ -5,8 +5,9 @@ import io
 import os
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import filelock
 import msgspec
@@ -15,8 +16,8 @@ import numpy as np
 from jaxtd.config import custom, settings
 from jaxtd.errors import JaxtdError, some, writing
 from jaxtd.runs import checkpoints, fileio, ledger, moving
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.ledger import Ledger
+from jaxtd.runs.pictured import Figure, PicturedMistake, PicturedPair
 from jaxtd.runs.record import FORMAT, RECORD_FORMAT, Record
 
 SPLIT_FORMAT = 2
@@ -33,6 +34,7 @@ _STATE = (
 )
 _FOLDERS = ("tensorboard", "code", "search", "members")
 _CODE = ("data.augment", "model.encoder", "model.cell", "train.loss")
+T = TypeVar("T")
 
 
 class SplitRow(NamedTuple):
@@ -48,6 +50,29 @@ class SplitRow(NamedTuple):
 class _SplitFile(msgspec.Struct):
     clips: list[SplitRow] = msgspec.field(default_factory=list)
     inherited: list[SplitRow] = msgspec.field(default_factory=list)
+
+
+class _DataPath(msgspec.Struct):
+    path: str | None = None
+
+
+class _DataSection(msgspec.Struct):
+    data: _DataPath
+
+
+class _Origin(msgspec.Struct):
+    """Where the run and its data were, when config.json or summary.json was written."""
+
+    workdir: str | None = None
+    config: _DataSection | None = None
+
+
+class _ReportFile(msgspec.Struct):
+    """Each of the report's files has one of these lists."""
+
+    clips: list[PicturedMistake] = msgspec.field(default_factory=list)
+    pairs: list[PicturedPair] = msgspec.field(default_factory=list)
+    figures: list[Figure] = msgspec.field(default_factory=list)
 
 
 class Run:
@@ -125,9 +150,9 @@ class Run:
             raise JaxtdError(f"{self._config} is damaged ({error!r}). Restore it, or use another run.") from error
 
     def _locator(self) -> moving.Locate:
-        stored = self._read(self._config.name, RECORD_FORMAT)
-        before = stored.get("workdir") or (self.summary() or {}).get("workdir")
-        data = stored["config"]["data"]["path"] if stored else None
+        origin = self._read(_Origin, self._config.name, RECORD_FORMAT)
+        before = origin.workdir or self._read(_Origin, self._summary.name).workdir
+        data = origin.config.data.path if origin.config else None
         return moving.locator(before, self.path, data, lambda: [row.name for row in self._split_file().clips])
 
     def trusted_record(self, trust_code: bool) -> Record:
@@ -173,8 +198,7 @@ class Run:
         return self._split_file().inherited
 
     def _split_file(self) -> _SplitFile:
-        path = self.path / "split.json"
-        return fileio.read_as(_SplitFile, path, SPLIT_FORMAT) if path.exists() else _SplitFile()
+        return self._read(_SplitFile, "split.json", SPLIT_FORMAT)
 
     def write_split(self, rows: Sequence[SplitRow], inherited: Sequence[SplitRow] = ()) -> None:
         own, earlier = (",\n".join(map(fileio.to_json, some)) for some in (rows, inherited))
@@ -187,18 +211,18 @@ class Run:
     def write_predictions(self, table: str) -> None:
         fileio.write_whole(self.path / "predictions.csv", table)
 
-    def mistakes(self) -> list[JsonObject]:
-        return self._read("mistakes.json").get("clips", [])
+    def mistakes(self) -> list[PicturedMistake]:
+        return self._read(_ReportFile, "mistakes.json").clips
 
-    def write_mistakes(self, clips: Sequence[JsonObject]) -> None:
-        fileio.write_json(self.path / "mistakes.json", {"format": FORMAT, "clips": clips})
+    def write_mistakes(self, clips: Sequence[PicturedMistake]) -> None:
+        fileio.write_json(self.path / "mistakes.json", {"format": FORMAT, "clips": msgspec.to_builtins(clips)})
 
-    def look_alikes(self) -> list[JsonObject]:
-        return self._read("twins.json").get("pairs", [])
+    def look_alikes(self) -> list[PicturedPair]:
+        return self._read(_ReportFile, "twins.json").pairs
 
-    def write_look_alikes(self, pairs: Sequence[JsonObject]) -> None:
+    def write_look_alikes(self, pairs: Sequence[PicturedPair]) -> None:
         if pairs or self.look_alikes():
-            fileio.write_json(self.path / "twins.json", {"format": FORMAT, "pairs": pairs})
+            fileio.write_json(self.path / "twins.json", {"format": FORMAT, "pairs": msgspec.to_builtins(pairs)})
 
     def member(self, number: int) -> "Run":
         return Run(self.path / "members" / str(number))
@@ -225,25 +249,27 @@ class Run:
         np.savez(packed, format=FORMAT, **arrays)  # type: ignore[arg-type]
         fileio.write_whole(self.path / name, packed.getvalue())
 
-    def figures(self) -> list[JsonObject]:
-        return self._read("figures.json").get("figures", [])
+    def figures(self) -> list[Figure]:
+        return self._read(_ReportFile, "figures.json").figures
 
-    def write_figures(self, figures: Sequence[JsonObject]) -> None:
+    def write_figures(self, figures: Sequence[Figure]) -> None:
         if figures:
-            fileio.write_whole(self.path / "figures.json", fileio.to_json({"format": FORMAT, "figures": figures}))
+            stored = {"format": FORMAT, "figures": [asdict(figure) for figure in figures]}
+            fileio.write_whole(self.path / "figures.json", fileio.to_json(stored))
 
-    def summary(self) -> JsonObject | None:
-        """None until the run has finished."""
-        return self._read(self._summary.name) or None
+    def summary(self) -> dict[str, object] | None:
+        """As it is stored, and None until the run has finished. `Summary.of` parses it."""
+        return fileio.read_json(self._summary, FORMAT) if self._summary.exists() else None
 
-    def write_summary(self, summary: JsonObject | None) -> None:
+    def write_summary(self, summary: Mapping[str, object] | None) -> None:
         if summary is None:
             self._summary.unlink(missing_ok=True)
         else:
             fileio.write_json(self._summary, summary)
 
-    def _read(self, name: str, known: int = FORMAT) -> JsonObject:
-        return fileio.read_json(self.path / name, known) if (self.path / name).exists() else {}
+    def _read(self, kind: type[T], name: str, known: int = FORMAT) -> T:
+        path = self.path / name
+        return fileio.read_as(kind, path, known) if path.exists() else kind()
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:

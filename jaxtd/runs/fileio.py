@@ -6,9 +6,9 @@ import json
 import math
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -17,8 +17,6 @@ from jaxtd.runs import atomic
 from jaxtd.runs.ledger import Ledger
 from jaxtd.runtime import late_errors
 
-Json = Any  # what json.loads gives: checked where it is read
-JsonObject = dict[str, Json]
 T = TypeVar("T")
 
 
@@ -32,6 +30,11 @@ def write_whole(path: Path, content: str | bytes) -> None:
 
 def to_bytes(content: str | bytes) -> bytes:
     return content.encode(errors="backslashreplace") if isinstance(content, str) else content
+
+
+def with_header(rows: Sequence[Mapping[str, object]]) -> list[list[object]]:
+    """Rows with the same keys, as a table."""
+    return [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
 
 
 def to_table(rows: Sequence[Sequence[object]], suffix: str) -> bytes:
@@ -57,10 +60,10 @@ def to_table(rows: Sequence[Sequence[object]], suffix: str) -> bytes:
     return packed.getvalue()
 
 
-def to_json(value: Json, indent: int | None = None) -> str:
+def to_json(value: object, indent: int | None = None) -> str:
     """Strict JSON: what is not finite becomes null."""
 
-    def finite(item: Json) -> Json:
+    def finite(item: object) -> object:
         if isinstance(item, dict):
             return {key: finite(inner) for key, inner in item.items()}
         if isinstance(item, list | tuple):
@@ -70,11 +73,11 @@ def to_json(value: Json, indent: int | None = None) -> str:
     return json.dumps(finite(value), indent=indent)
 
 
-def write_json(path: Path, value: Json) -> None:
+def write_json(path: Path, value: object) -> None:
     write_whole(path, to_json(value, indent=2) + "\n")
 
 
-def read_json(path: Path, known_format: int) -> JsonObject:
+def read_json(path: Path, known_format: int) -> dict[str, object]:
     try:
         stored = json.loads(path.read_bytes())
         newer = stored["format"] > known_format

@@ -9,10 +9,11 @@ from pathlib import Path
 from jaxtd.errors import writing
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import Run
-from jaxtd.runs.fileio import JsonObject
+
+Line = dict[str, float | None]  # "step", and the numbers of that step by name; None where one is not finite
 
 
-def read(run: Run) -> list[JsonObject]:
+def read(run: Run) -> list[Line]:
     """The logged lines. A kill may have torn the last."""
     path, lines = run.metrics, []
     for text in path.read_bytes().splitlines() if path.exists() else []:
@@ -23,15 +24,19 @@ def read(run: Run) -> list[JsonObject]:
     return [line for line in lines if isinstance(line, dict) and isinstance(line.get("step"), int)]
 
 
+def step_of(line: Line) -> int:
+    return int(line["step"] or 0)
+
+
 class MetricsLog:
     """Continues after `step`, forgetting later lines: those steps are about to be taken again.
 
     `then` gets each line once it is written, as it would be read back.
     """
 
-    def __init__(self, run: Run, step: int, then: Callable[[JsonObject], object] = lambda line: None) -> None:
+    def __init__(self, run: Run, step: int, then: Callable[[Line], object] = lambda line: None) -> None:
         self._path, self._then = run.metrics, then
-        kept = [line for line in read(run) if line["step"] <= step]
+        kept = [line for line in read(run) if step_of(line) <= step]
         fileio.write_whole(self._path, "".join(fileio.to_json(line) + "\n" for line in kept))
         self._events = run.tensorboard / f"events.out.tfevents.{int(time.time())}.{step}"
         self._append(

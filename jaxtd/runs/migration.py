@@ -1,7 +1,10 @@
 """From a config.json of format 1 or 2 to format 3. No other code knows that there were earlier formats."""
 
+from collections.abc import Mapping
+
+import msgspec
+
 from jaxtd.config import settings
-from jaxtd.runs.fileio import Json, JsonObject
 
 # How runs of format 1 behaved, where today's default is another.
 _DEFAULTS_OF_FORMAT_1: dict[str, object] = {
@@ -26,30 +29,47 @@ _PRESETS_OF_FORMAT_1: dict[str, tuple[object, ...]] = {
 }
 
 
-def migrated(stored: JsonObject) -> JsonObject:
+class _Timing(msgspec.Struct):
+    window: int | None = None
+
+
+class _Earlier(msgspec.Struct):
+    """What the migration reads."""
+
+    format: int
+    config: dict[str, dict[str, object]]
+    layout: dict[str, object]
+    first_format: int = 1  # A run that was resumed has been written again in format 2.
+    adapted: tuple[str, ...] = ()
+    timing: _Timing = msgspec.field(default_factory=_Timing)
+
+
+def migrated(stored: Mapping[str, object]) -> Mapping[str, object]:
     """Those formats do not say what the user gave, so that is whatever jaxtd cannot have chosen."""
-    if stored["format"] > 2:
+    if stored["format"] not in (1, 2):
         return stored
-    values = settings.flat(stored["config"])
-    not_given = {"data.range", *stored.get("adapted", ())}
-    if stored["format"] == 1:
+    earlier = msgspec.convert(stored, _Earlier)
+    values = settings.flat(earlier.config)
+    not_given = {"data.range", *earlier.adapted}
+    if earlier.format == 1:
         values = _DEFAULTS_OF_FORMAT_1 | values
-    if stored.get("first_format", 1) == 1:  # A run that was resumed has been written again in format 2.
+    if earlier.first_format == 1:
         not_given |= {key for key, value in values.items() if (key, value) in _DEFAULTS_OF_FORMAT_1.items()}
         not_given |= {key for key, value in values.items() if value in _PRESETS_OF_FORMAT_1.get(key, ())}
         if not values.get("data.path"):
             values["data.generator"] = 1
             not_given.add("data.generator")
-    if (stored.get("timing", {}).get("window") or 0) >= 2 * values["data.frames"]:
+    if (earlier.timing.window or 0) >= 2 * values["data.frames"]:
         not_given.add("model.readout")
-    layout = dict(stored["layout"])
+    layout = dict(earlier.layout)
     for part in ("before_cell", "after_cell"):
-        layout[part] = [layer for each in layout.get(part, ()) for layer in _layers(each)]
+        layers = msgspec.convert(layout.get(part, ()), list[dict[str, object] | tuple[int, str]])
+        layout[part] = [layer for each in layers for layer in _layers(each)]
     given = {key: value for key, value in values.items() if key in settings.PLANNED and key not in not_given}
-    return stored | {"config": settings.nested(values), "given": given, "layout": layout}
+    return {**stored, "config": settings.nested(values), "given": given, "layout": layout}
 
 
-def _layers(stored: Json) -> list[JsonObject]:
+def _layers(stored: dict[str, object] | tuple[int, str]) -> list[dict[str, object]]:
     """Format 1 has a dense layer as its units and its activation."""
     if isinstance(stored, dict):
         return [stored]

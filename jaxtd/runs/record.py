@@ -11,7 +11,6 @@ from jaxtd.config.architecture import Layout, Preprocessing, Timing
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
 from jaxtd.runs import migration
-from jaxtd.runs.fileio import JsonObject
 
 FORMAT = 1  # of the files that have none of their own
 RECORD_FORMAT = 3
@@ -96,16 +95,17 @@ class Record:
             return config
         return settings.override(config, {"data.fps": config.data.rate / self.frame_stride})
 
-    def to_json(self) -> JsonObject:
+    def to_json(self) -> dict[str, object]:
         fields = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}
         fields["config"] = settings.to_json(self.config)
         return {"format": RECORD_FORMAT, **msgspec.to_builtins(fields)}
 
     @classmethod
-    def from_json(cls, stored: JsonObject) -> "Record":
+    def from_json(cls, stored: Mapping[str, object]) -> "Record":
         """Of any format."""
         stored = migration.migrated(stored)
         kinds = {f.name: f.type for f in dataclasses.fields(cls) if f.name in stored and f.name != "config"}
         fields = {name: msgspec.convert(stored[name], kind) for name, kind in kinds.items()}
         fields["given"] = {key: settings.convert(key, value) for key, value in fields["given"].items()}
-        return cls(validate(settings.from_json(stored["config"])), **fields)
+        sections = msgspec.convert(stored["config"], dict[str, dict[str, object]])
+        return cls(validate(settings.from_json(sections)), **fields)

@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from jaxtd.config import settings
@@ -15,17 +16,24 @@ from jaxtd.runs.directory import SEARCH_STATE, Run
 FORMAT = 2
 
 
+class _State(msgspec.Struct):
+    format: int = FORMAT
+    given: dict[str, str] | None = None
+    data: str | None = None  # a digest of the clips and their labels
+    fps: float | None = None
+
+
 class SearchFolder:
     def __init__(self, run: Run) -> None:
         self.path = run.search
         self._run = run
         self._file = run.search / SEARCH_STATE
-        stored = fileio.read_json(self._file, FORMAT) if self._file.exists() else {}
-        self._given: dict[str, str] | None = stored.get("given")
+        stored = fileio.read_as(_State, self._file, FORMAT) if self._file.exists() else _State()
+        self._given = stored.given
         # Format 1 kept other work in progress, so such a search begins again unless it has finished.
-        is_current = stored.get("format") == FORMAT
-        self.data: str | None = stored.get("data") if is_current else None  # a digest of the clips and their labels
-        self.fps: float | None = stored.get("fps") if is_current else None
+        is_current = stored.format == FORMAT
+        self.data = stored.data if is_current else None
+        self.fps = stored.fps if is_current else None
 
     def check(self, given: Mapping[str, str]) -> None:
         """That the folder is new, or this command's own. The data is known by its content, so it may have moved."""
@@ -59,7 +67,7 @@ class SearchFolder:
         if self.data not in (None, data):
             raise JaxtdError(f"The data has changed since {self._run} began. Put it back, or use another --workdir.")
         self._run.ledger().begin()
-        fileio.write_json(self._file, {"format": FORMAT, "given": dict(given), "data": data, "fps": fps})
+        fileio.write_json(self._file, msgspec.structs.asdict(_State(FORMAT, dict(given), data, fps)))
 
     def write_recipe(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
         packed = io.BytesIO()

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import filelock
@@ -12,7 +12,6 @@ import xxhash
 from jaxtd.errors import JaxtdError, some, writing
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import SWEEP_MODEL, SWEEP_RESULTS, Run
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.ledger import Ledger
 from jaxtd.runs.record import FORMAT
 
@@ -57,7 +56,7 @@ class SweepFolder:
             if not self._results.exists():
                 self.write_results({"results": []})
 
-    def write_results(self, results: JsonObject) -> None:
+    def write_results(self, results: Mapping[str, object]) -> None:
         """The model is replaced next, and someone may have saved a file in it since the sweep began."""
         fileio.write_json(self._results, {"format": FORMAT, **results})
         self._check_models()

@@ -8,7 +8,6 @@ from jaxtd.errors import counted, some
 from jaxtd.reports.learning import SPLITS, interval_in_words
 from jaxtd.reports.summary import Summary
 from jaxtd.runs.directory import Run
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.runtime.terminal import shown
 from jaxtd.sweep import MEAN
@@ -70,7 +69,7 @@ class Ranking:
         for result in self.results:
             yield from ([row.get(key) for key in header] for row in result.predictions())
 
-    def to_json(self, folder: SweepFolder) -> JsonObject:
+    def to_json(self, folder: SweepFolder) -> dict[str, object]:
         results = [
             {
                 "name": result.name,

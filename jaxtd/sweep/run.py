@@ -7,7 +7,7 @@ from contextlib import closing
 from jaxtd import tasks
 from jaxtd.config import settings
 from jaxtd.errors import JaxtdError, counted
-from jaxtd.reports.summary import Summary
+from jaxtd.reports.summary import Summary, headline
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import Run
 from jaxtd.runs.sweep import SweepFolder, failure_of, log_of, write_failure
@@ -52,7 +52,7 @@ def sweep(every: Sequence[GridPoint], own: Sequence[GridPoint], folder: SweepFol
 def _headline(trial: GridPoint) -> str:
     summary = Summary.of(trial.run)
     scores = summary and (summary.test or summary.val)
-    return tasks.of(trial.run.record()).metric.headline(scores) if scores else "no clips were held out"
+    return headline(tasks.of(trial.run.record()).metric, scores) if scores else "no clips were held out"
 
 
 def _is_finished(trial: GridPoint) -> bool:

@@ -55,7 +55,7 @@ class LabelScores(Scores):
     probabilities: np.ndarray = field(repr=False, compare=False)
 
     def in_words(self, metric: Metric) -> str:
-        headline = f"{metric.headline(self.to_json())}, macro-F1 {shown(self.macro_f1, '.3f')}, loss {self.loss:.4f}"
+        headline = f"{metric.headline_of(self)}, macro-F1 {shown(self.macro_f1, '.3f')}, loss {self.loss:.4f}"
         return f"{headline}\n\n{by_name_in_words('label', {'AP': self.ap, 'F1': self.f1})}"
 
 

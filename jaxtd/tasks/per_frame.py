@@ -55,7 +55,7 @@ class EventScores(LabelScores):
         table = by_name_in_words(
             "label", {"frame AP": self.ap, "frame F1": self.f1, "event F1": self.event_f1_by_label}
         )
-        return f"{metric.headline(self.to_json())}, {frames}, loss {self.loss:.4f}\n\n{table}"
+        return f"{metric.headline_of(self)}, {frames}, loss {self.loss:.4f}\n\n{table}"
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ import numpy as np
 from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.errors import counted
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runtime.notebook import HtmlTables
 from jaxtd.runtime.terminal import shown
 
@@ -28,8 +27,14 @@ class Metric(NamedTuple):
     is_share: bool = True  # from 0 to 1. Otherwise it is 1 minus a ratio of errors
     baseline: str = "majority"  # what the mean of the training targets is called
 
-    def headline(self, scores: JsonObject) -> str:
-        return f"{self.title} {shown(scores[self.key], self.spec)} on {counted(scores['count'], 'clip')}"
+    def headline(self, score: float | None, clips: int) -> str:
+        return f"{self.title} {shown(score, self.spec)} on {counted(clips, 'clip')}"
+
+    def of(self, scores: "Scores") -> float | None:
+        return getattr(scores, self.key)
+
+    def headline_of(self, scores: "Scores") -> str:
+        return self.headline(self.of(scores), scores.count)
 
 
 class Original(NamedTuple):
@@ -64,12 +69,12 @@ class Scores(HtmlTables):
     count: int  # clips
     loss: float
 
-    def to_json(self) -> JsonObject:
+    def to_json(self) -> dict[str, object]:
         """Without the fields that hold something for each clip, which are declared with `compare=False`."""
         return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.compare}
 
     def in_words(self, metric: Metric) -> str:
-        return f"{metric.headline(self.to_json())}, loss {self.loss:.4f}"
+        return f"{metric.headline_of(self)}, loss {self.loss:.4f}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +93,7 @@ class BasePrediction(HtmlTables):
     def _shows(self, field: dataclasses.Field[object]) -> bool:
         return getattr(self, field.name) is not None
 
-    def to_json(self) -> JsonObject:
+    def to_json(self) -> dict[str, object]:
         """What was predicted, without where."""
         return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.repr}
 

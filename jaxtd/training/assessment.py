@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from jaxtd import tasks
@@ -18,9 +17,9 @@ from jaxtd.inference.pictures import ReportHeatmaps
 from jaxtd.media.spans import Excerpt
 from jaxtd.reports import contact_sheet, label_picture
 from jaxtd.reports.learning import Baselines, Estimate, Finding, Learning
-from jaxtd.reports.pictured import PicturedClip, PicturedPair
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import Run
+from jaxtd.runs.pictured import PicturedClip, PicturedPair
 from jaxtd.runs.record import Record
 from jaxtd.tasks.results import Scores
 from jaxtd.tasks.task import Task
@@ -69,9 +68,7 @@ def write(run: Run, assessed: Assessment, dataset: Dataset, heat: ReportHeatmaps
     for split, shown in list(assessed.found.items())[-1:]:
         examples = dataset.splits[split] or dataset.splits["train"]
         write_predictions(run, assessed.tasks[split], shown, examples, dataset.cache, heat.as_base64)
-        run.write_look_alikes(
-            msgspec.to_builtins([_pictured_pair(pair, dataset.cache) for pair in assessed.look_alikes])
-        )
+        run.write_look_alikes([_pictured_pair(pair, dataset.cache) for pair in assessed.look_alikes])
 
 
 def _picture_labels(dataset: Dataset, run: Run) -> None:

@@ -1,6 +1,7 @@
 """Validating during training, and choosing the checkpoint that a run reports."""
 
 import contextlib
+import dataclasses
 import functools
 import math
 import time
@@ -21,9 +22,8 @@ from jaxtd.inference.runner import Runner
 from jaxtd.runs import checkpoints
 from jaxtd.runs.checkpoints import Progress, Saver
 from jaxtd.runs.directory import Run
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runtime.terminal import warn
-from jaxtd.tasks.results import Metric
+from jaxtd.tasks.results import Metric, Scores
 from jaxtd.training.build import Components
 from jaxtd.training.callbacks import MetricsLogger
 from jaxtd.training.finish import Fitted
@@ -36,9 +36,9 @@ _CHOSE_CHECKPOINT = (
 )
 
 
-def rank_of(scores: JsonObject, metric: Metric) -> tuple[float, ...]:
+def rank_of(scores: Scores, metric: Metric) -> tuple[float, ...]:
     """The checkpoint with the highest is the best. The loss breaks ties."""
-    return scores[metric.key] or 0, -scores["loss"]
+    return metric.of(scores) or 0, -scores.loss
 
 
 class Validator:
@@ -103,9 +103,9 @@ class Validator:
             if validate:
                 self.predicted = self._runner.predicted([outputs], self._examples)
                 clips = [example.scored() for example in self._examples]
-                scores = task.score(self.predicted, rows(self._examples), clips).to_json()
+                scores = task.score(self.predicted, rows(self._examples), clips)
                 if self._trainer.step.config.loss:
-                    scores["loss"] = self._own_loss(np.concatenate(outputs))
+                    scores = dataclasses.replace(scores, loss=self._own_loss(np.concatenate(outputs)))
                 rank = rank_of(scores, task.metric)
                 is_best = progress.best_score is None or rank > progress.best_score
                 if is_best:

@@ -13,11 +13,10 @@ import numpy as np
 from jaxtd.errors import JaxtdError, counted
 from jaxtd.profiling import verdict
 from jaxtd.profiling.profiler import Profiler
-from jaxtd.runs.fileio import JsonObject
-from jaxtd.runs.metrics import MetricsLog
+from jaxtd.runs.metrics import Line, MetricsLog
 from jaxtd.runtime.terminal import say, shown, warn
 from jaxtd.tasks.losses import Loss
-from jaxtd.tasks.results import Metric
+from jaxtd.tasks.results import Metric, Scores
 from jaxtd.training.schedule import Schedule
 from jaxtd.training.step import Metrics
 
@@ -74,12 +73,13 @@ class MetricsLogger:
             )
         self._show(number, self._detail(numbers), line=number in (1, self._schedule.steps))
 
-    def validation(self, number: int, scores: JsonObject, is_best: bool) -> None:
+    def validation(self, number: int, scores: Scores, is_best: bool) -> None:
         if self._log:
             key, title, spec, *_ = self._metric
-            self._log.write(number, val_loss=scores["loss"], **{f"val_{key}": scores[key]})
+            score = self._metric.of(scores)
+            self._log.write(number, val_loss=scores.loss, **{f"val_{key}": score})
             best = " (best)" if is_best else ""
-            say(f"step {number}: validation {title} {shown(scores[key], spec)}, loss {scores['loss']:.3f}{best}")
+            say(f"step {number}: validation {title} {shown(score, spec)}, loss {scores.loss:.3f}{best}")
 
     def _detail(self, names: list[str]) -> str:
         latest, steady = list(self._recent)[-SHOWN:], self._clock.steady()
@@ -88,10 +88,10 @@ class MetricsLogger:
         return f"{'  '.join(means)}  {rate} clips/s  busy {shown(steady.busy if steady else None, '.0%')}"
 
 
-Callback = Callable[[JsonObject], object]
+Callback = Callable[[Line], object]
 
 
-def ignore(line: JsonObject) -> None:
+def ignore(line: Line) -> None:
     pass
 
 
@@ -103,7 +103,7 @@ def relay(callback: Callback | None) -> Iterator[Callback]:
         return
     if not callable(callback):
         raise JaxtdError(f"on_metrics is {callback!r}, but must be a function of one dictionary, such as wandb.log.")
-    lines: queue.SimpleQueue[JsonObject | None] = queue.SimpleQueue()
+    lines: queue.SimpleQueue[Line | None] = queue.SimpleQueue()
 
     def deliver() -> None:
         failed = False

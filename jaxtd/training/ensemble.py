@@ -23,10 +23,9 @@ from jaxtd.inference.pictures import ReportHeatmaps
 from jaxtd.models.ensemble import weights_together
 from jaxtd.models.weights import HostWeights, in_encoder
 from jaxtd.profiling.clock import Clock
-from jaxtd.reports.summary import Summary
+from jaxtd.reports.summary import Summary, SummaryDict, as_stored
 from jaxtd.runs import checkpoints, fileio
 from jaxtd.runs.directory import Run
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.record import Member, Record
 from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import say
@@ -88,7 +87,7 @@ def fitted(record: Record, weights: HostWeights, dataset: Dataset, devices: Devi
     return Fitted(record, step, {step: predict}, lambda: ReportHeatmaps(record, weights, cache, HEAT_SECONDS))
 
 
-def fit(started: float, plan: Plan, run: Run, fit_one: Callable[[Plan, Run], JsonObject]) -> JsonObject:
+def fit(started: float, plan: Plan, run: Run, fit_one: Callable[[Plan, Run], SummaryDict]) -> SummaryDict:
     configs = ensembles.members(plan.config)
     runs = [run.member(number) for number in range(len(configs))]
     with run.claimed():
@@ -110,7 +109,7 @@ def fit(started: float, plan: Plan, run: Run, fit_one: Callable[[Plan, Run], Jso
             _join_runs(plan, run, runs, whole, started, decoding)
         if summary := Summary.of(run):
             say(summary.in_words(tasks.of(run.record()), run))
-        return run.summary() or {}
+        return as_stored(run)
 
 
 def _join_runs(

@@ -18,11 +18,10 @@ from jaxtd.data.dataset import Dataset
 from jaxtd.errors import Interrupted, JaxtdError, counted, some
 from jaxtd.inference import network
 from jaxtd.profiling.profiler import Profiler
-from jaxtd.reports.summary import Summary
+from jaxtd.reports.summary import Summary, SummaryDict, as_stored
 from jaxtd.runs import checkpoints
 from jaxtd.runs.checkpoints import Checkpoint, Progress, Saver
 from jaxtd.runs.directory import Run, SplitRow
-from jaxtd.runs.fileio import JsonObject
 from jaxtd.runs.metrics import MetricsLog
 from jaxtd.runs.record import Record
 from jaxtd.runtime import compilation, startup
@@ -57,7 +56,7 @@ def fit(
     init: str | os.PathLike[str] | None = None,
     trust_code: bool = False,
     on_metrics: Callback | None = None,
-) -> JsonObject:
+) -> SummaryDict:
     """Train, or resume the run in `workdir`, and return what its summary.json holds.
 
     `data` is a path, or a sequence of (clip, label), in place of `config.data.path`. `init` is a run whose model
@@ -73,7 +72,7 @@ def fit(
 
 def fit_since(
     started: float, plan: Plan, workdir: str | os.PathLike[str] | None, tell: Callback = callbacks.ignore
-) -> JsonObject:
+) -> SummaryDict:
     """`fit`, with the wall time counted from `started`."""
     run, devices = Run(workdir) if workdir else suggested_run(plan), plan.devices
     if plan.config.model.ensemble:
@@ -95,7 +94,7 @@ def fit_since(
                 "afresh, delete it or give another --workdir."
             )
             say(finished.in_words(tasks.of(run.record()), run))
-            return run.summary() or {}
+            return as_stored(run)
         if is_solved:
             return _solve(plan, dataset, run, profiler)
         record, start = _start(plan, dataset, run)
@@ -123,7 +122,7 @@ def fit_since(
 
 def _finish(
     parts: Components, run: Run, profiler: Profiler, reached: Progress, validation: np.ndarray | None, is_part: bool
-) -> JsonObject:
+) -> SummaryDict:
     devices = parts.trainer.devices
     ended = profiler.clock.read()
     profiler.sampler.close()
@@ -137,7 +136,7 @@ def _finish(
     return summary.to_json()
 
 
-def _solve(plan: Plan, dataset: Dataset, run: Run, profiler: Profiler) -> JsonObject:
+def _solve(plan: Plan, dataset: Dataset, run: Run, profiler: Profiler) -> SummaryDict:
     record, first = initialize.first_checkpoint(plan, dataset)
     inputs = build.inputs_of(record, first.weights, dataset, plan.devices, profiler.clock)
     with profiler.clock.phase("compute"):

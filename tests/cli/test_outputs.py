@@ -135,14 +135,14 @@ def test_review_finds_the_wrong_label_and_what_the_model_has_not_seen(run, call)
 
 
 def test_the_report_compares_totals_and_ends_with_methods(run, call):
-    figures = [each for each in Run(run).figures() if each["kind"] == "totals"]
+    figures = [each for each in Run(run).figures() if each.kind == "totals"]
     predicted = call("bouts", run, "--json")
     assert [row["observed"] for row in predicted[::2]] == [4, 3.6, 4]
     assert "predict --events" in call("bouts", run / "predictions.csv", code=2)
     for figure, key in zip(figures, ("seconds", "count"), strict=True):
-        for label, points in figure["series"].items():
+        for label, points in figure.series.items():
             assert [y for _, y in points] == pytest.approx([row[key] for row in predicted if row["label"] == label])
-    assert [x for x, _ in figures[1]["series"]["bright"]][1:] == [2, 2]
+    assert [x for x, _ in figures[1].series["bright"]][1:] == [2, 2]
     page = (run / "report.html").read_text()
     assert "Can the model replace the coder?" in page and f"jaxtd {jaxtd.__version__}, on JAX" in page
 

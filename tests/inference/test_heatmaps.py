@@ -72,9 +72,9 @@ def test_predict_draws_each_clip_though_names_are_alike(patch_run, capsys):
 
 def test_the_report_shows_the_heat_of_its_mistakes(patch_run):
     worst = Run(patch_run).mistakes()[0]
-    picture = np.asarray(Image.open(io.BytesIO(base64.b64decode(worst["jpeg"]))), int)
+    picture = np.asarray(Image.open(io.BytesIO(base64.b64decode(worst.jpeg))), int)
     assert (picture[112:224, :, 0] - picture[112:224, :, 2]).max() > 100
-    assert worst["jpeg"] in (patch_run / "report.html").read_text()
+    assert worst.jpeg in (patch_run / "report.html").read_text()
 
 
 def test_a_failed_heat_map_does_not_lose_the_run(whole_report, monkeypatch, capsys):
@@ -84,7 +84,7 @@ def test_a_failed_heat_map_does_not_lose_the_run(whole_report, monkeypatch, caps
     monkeypatch.setattr(GradCam, "heat", fail)
     jaxtd.fit(tiny(), "run", pairs(40, classes=3))
     assert capsys.readouterr().err.count("without heat maps") == 1
-    assert Run("run").summary() and all(mistake["jpeg"] for mistake in Run("run").mistakes())
+    assert Run("run").summary() and all(mistake.jpeg for mistake in Run("run").mistakes())
 
 
 def test_the_heat_is_the_gradient_times_the_last_fine_map():

@@ -8,6 +8,7 @@ import pytest
 
 import jaxtd
 from jaxtd.cli import main
+from jaxtd.reports.summary import Summary, SummaryDict
 from tests.making import pairs, tiny
 
 
@@ -49,3 +50,7 @@ def test_runs_are_grouped_over_seeds(trained):
     assert (second["optim.lr"], second["val_accuracy_std"], second["unfinished_runs"]) == ("2.0", "", "d")
     assert "1 unfinished" in Path("report.html").read_text()
     assert main(["report", "d"]) == 0 and "Unfinished" in Path("d/report.html").read_text()
+
+
+def test_the_type_of_fits_dictionary_has_the_summarys_fields():
+    assert set(SummaryDict.__annotations__) == {"format", *Summary.__annotations__}

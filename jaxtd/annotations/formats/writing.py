@@ -19,7 +19,6 @@ from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.errors import JaxtdError
 from jaxtd.media.files import short_names
-from jaxtd.runs.fileio import JsonObject
 
 
 class LabelledRecording(NamedTuple):
@@ -48,7 +47,7 @@ def _with_unknown(labels: Sequence[str], recordings: Sequence[LabelledRecording]
 
 def boris(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[str]) -> Files:
     now = datetime.datetime.now().isoformat(timespec="seconds")
-    observations: dict[str, JsonObject] = {}
+    observations: dict[str, object] = {}
     for name, recording in zip(_names(recordings), recordings):
         path, edges, spans = recording
         # A state starts and stops by two events of the same code. Where two states touch, the stop comes first.
@@ -70,7 +69,7 @@ def boris(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[s
             "close_behaviors_between_videos": False,
             "media_info": {key: {path: value} for key, value in facts.items()} | {"offset": {"1": 0.0}},
         }
-    blank: JsonObject = dict.fromkeys(("key", "description", "color", "category", "excluded", "coding map"), "")
+    blank: dict[str, object] = dict.fromkeys(("key", "description", "color", "category", "excluded", "coding map"), "")
     blank["modifiers"] = {}
     states = [{"type": "State event", "code": label, **blank} for label in _with_unknown(labels, recordings)]
     project = {

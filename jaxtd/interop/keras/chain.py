@@ -3,14 +3,15 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
+
+import msgspec
 
 from jaxtd.errors import JaxtdError, some
 from jaxtd.interop.keras.layers import TRANSLATIONS, has_weights
 from jaxtd.interop.keras.saved import SavedLayer
 from jaxtd.models.pretrained.keras_files import KerasFile, LayerWeights
-from jaxtd.runs.fileio import Json, JsonObject
 
 _MODELS = ("Sequential", "Model", "Functional")
 _ACROSS_FRAMES = "it is a kind of model that jaxtd does not have, which convolves across frames"
@@ -27,8 +28,25 @@ class Leaf(NamedTuple):
     places: list[tuple[str, ...]]  # where a .keras file has the weights of each direction
 
 
-def of(file: KerasFile, config: JsonObject) -> list[SavedLayer]:
-    leaves = list(_leaves(config, (), None, file.version))
+class _Node(msgspec.Struct):
+    """A layer or a model, as Keras writes it."""
+
+    class_name: str
+    config: dict[str, object] | list[object]  # An early Sequential has only its layers.
+    module: str | None = None
+    name: str | None = None
+    inbound_nodes: object = None
+
+    def options(self) -> dict[str, object]:
+        return {"layers": self.config} if isinstance(self.config, list) else self.config
+
+
+def _node(saved: object) -> _Node:
+    return msgspec.convert(saved, _Node)
+
+
+def of(file: KerasFile, config: Mapping[str, object]) -> list[SavedLayer]:
+    leaves = list(_leaves(_node(config), (), None, file.version))
     weighted = [leaf for leaf in leaves if has_weights(leaf.layer)]
     stored = [layer for layer in file.layers if layer.arrays]
     found = _by_class(weighted, stored) if file.by_class else _in_order(weighted, stored)
@@ -42,25 +60,25 @@ def of(file: KerasFile, config: JsonObject) -> list[SavedLayer]:
     return [leaf.layer for leaf in leaves]
 
 
-def _leaves(node: JsonObject, place: tuple[str, ...], wrapper: str | None, version: tuple[int, ...]) -> Iterator[Leaf]:
-    kind, config = node["class_name"], node["config"]
-    layer = SavedLayer(kind, {"layers": config} if isinstance(config, list) else config, version, wrapper)
-    if not re.match(r"(tf_|tensorflow\.(python\.)?)?keras(\.|$)", node.get("module") or "keras"):
-        raise layer.refusal(f"it is code of your own, from {node['module']}")
+def _leaves(node: _Node, place: tuple[str, ...], wrapper: str | None, version: tuple[int, ...]) -> Iterator[Leaf]:
+    kind = node.class_name
+    layer = SavedLayer(kind, node.options(), version, wrapper)
+    if not re.match(r"(tf_|tensorflow\.(python\.)?)?keras(\.|$)", node.module or "keras"):
+        raise layer.refusal(f"it is code of your own, from {node.module}")
     if kind in _MODELS:
         if shape := layer.get("build_input_shape"):
             yield Leaf(SavedLayer("InputLayer", {"batch_shape": shape}, version, wrapper), [])
         counts: Counter[str] = Counter()
         for child in _in_line(layer):
-            name = child["class_name"].lower()
+            name = child.class_name.lower()
             yield from _leaves(child, (*place, f"{name}{counts[name] or ''}"), wrapper, version)
             counts[name] += 1
         layer.check_all_asked()
     elif kind == "TimeDistributed":
         if wrapper:
             raise layer.refusal("it is inside another TimeDistributed")
-        yield Leaf(SavedLayer("InputLayer", {"batch_shape": config.get("batch_input_shape")}, version), [])
-        yield from _leaves(layer.get("layer"), (*place, "layer"), layer.name, version)
+        yield Leaf(SavedLayer("InputLayer", {"batch_shape": layer.config.get("batch_input_shape")}, version), [])
+        yield from _leaves(_node(layer.get("layer")), (*place, "layer"), layer.name, version)
         layer.check_all_asked()
     elif kind == "Bidirectional":
         yield Leaf(_both_ways(layer), [(*place, "forwardlayer"), (*place, "backwardlayer")])
@@ -71,36 +89,36 @@ def _leaves(node: JsonObject, place: tuple[str, ...], wrapper: str | None, versi
 
 
 def _both_ways(layer: SavedLayer) -> SavedLayer:
-    forward, backward = layer.get("layer"), layer.get("backward_layer")
+    forward = _node(layer.get("layer"))
     cell = next(_leaves(forward, (), layer.wrapper, layer.version)).layer
     if cell.kind not in ("GRU", "LSTM") or layer.get("merge_mode") is None:
         raise layer.refusal("it must hold a GRU or LSTM, and merge its directions")
-    if backward:
-        expected = forward["config"] | {"go_backwards": True}
-        other = [key for key in expected | backward["config"] if backward["config"].get(key) != expected.get(key)]
+    if saved := layer.get("backward_layer"):
+        backward = _node(saved)
+        expected = forward.options() | {"go_backwards": True}
+        other = [key for key in expected | backward.options() if backward.options().get(key) != expected.get(key)]
         other = [key for key in other if key not in ("name", "seed") and not key.endswith("initializer")]
-        if other or backward["class_name"] != cell.kind:
+        if other or backward.class_name != cell.kind:
             raise layer.refusal(f"its backward_layer differs from the forward one in {some(other or ['kind'])}")
     layer.check_all_asked()
     cell.config = cell.config | {"merge_mode": layer.get("merge_mode")}
     return cell
 
 
-def _in_line(model: SavedLayer) -> list[JsonObject]:
+def _in_line(model: SavedLayer) -> list[_Node]:
     """The model's layers without multi_gpu_model's slices and their join, checking that each feeds the next alone."""
-    layers, ends = model.get("layers"), [model.get("input_layers"), model.get("output_layers")]
+    layers = msgspec.convert(model.get("layers"), list[_Node])
+    ends = [model.get("input_layers"), model.get("output_layers")]
     rest = [layer for layer in layers if not _is_slice(layer)]
-    kinds = ["model" if layer["class_name"] in _MODELS else layer["class_name"] for layer in rest]
-    if len(rest) < len(layers) and kinds == ["InputLayer", "model", "Concatenate"] and rest[2]["config"]["axis"] == 0:
+    kinds = ["model" if layer.class_name in _MODELS else layer.class_name for layer in rest]
+    if len(rest) < len(layers) and kinds == ["InputLayer", "model", "Concatenate"] and rest[2].options()["axis"] == 0:
         return rest[:2]
     if model.kind == "Sequential":
         return layers
-    names = [layer.get("name") or layer["config"]["name"] for layer in layers]
+    names = [layer.name or layer.options()["name"] for layer in layers]
     for number, layer in enumerate(layers):
-        calls, here = (
-            layer.get("inbound_nodes"),
-            SavedLayer(layer["class_name"], {"name": names[number]}, model.version),
-        )
+        calls = layer.inbound_nodes
+        here = SavedLayer(layer.class_name, {"name": names[number]}, model.version)
         if list(_sources(calls)) != names[:number][-1:]:
             raise here.refusal("the model branches there, or uses the layer twice")
         if _forces_training(calls):
@@ -110,11 +128,12 @@ def _in_line(model: SavedLayer) -> list[JsonObject]:
     return layers
 
 
-def _is_slice(layer: JsonObject) -> bool:
-    return layer["class_name"] == "Lambda" and set(layer["config"].get("arguments") or ()) == {"i", "parts"}
+def _is_slice(layer: _Node) -> bool:
+    arguments = layer.options().get("arguments")
+    return layer.class_name == "Lambda" and isinstance(arguments, dict) and set(arguments) == {"i", "parts"}
 
 
-def _sources(value: Json) -> Iterator[str]:
+def _sources(value: object) -> Iterator[str]:
     """Keras writes a tensor as [layer, call, output, ...]."""
     if isinstance(value, list) and len(value) > 2 and isinstance(value[0], str):
         yield value[0]
@@ -124,7 +143,7 @@ def _sources(value: Json) -> Iterator[str]:
             yield from _sources(inner)
 
 
-def _forces_training(value: Json) -> bool:
+def _forces_training(value: object) -> bool:
     if isinstance(value, dict):
         return bool(value.get("training")) or any(map(_forces_training, value.values()))
     return isinstance(value, list) and any(map(_forces_training, value))

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import msgspec
+
 from jaxtd.config.architecture import Layout
 from jaxtd.config.layers import (
     Activation,
@@ -89,7 +91,8 @@ def convert(chain: Sequence[SavedLayer]) -> Converted:
 
 def _input(chain: Sequence[SavedLayer]) -> Input:
     for layer in chain:
-        if shape := layer.config.get("batch_input_shape") or layer.config.get("batch_shape"):
+        if saved := layer.config.get("batch_input_shape") or layer.config.get("batch_shape"):
+            shape = msgspec.convert(saved, list[int | None])
             shape = [None, *shape] if layer.wrapper and len(shape) < MAPS else shape
             if len(shape) != MAPS or shape[4] not in (1, 3):
                 takes = {3: "features", 4: "single images"}.get(len(shape), "values")
@@ -97,7 +100,7 @@ def _input(chain: Sequence[SavedLayer]) -> Input:
                     f"The model takes {takes} of shape {tuple(shape[1:])}, but jaxtd gives it frames, height, width, "
                     "and 1 or 3 channels. Save the whole network, with the layers on each frame in TimeDistributed."
                 )
-            return Input(*shape[1:])
+            return msgspec.convert(shape[1:], Input)
         if layer.weights:
             return Input(None, None, None, 1 if layer.weights[0][0].shape[2:3] == (1,) else 3)
     return Input(None, None, None, 3)
@@ -138,7 +141,7 @@ def _flattens_each_frame(saved: SavedLayer, frames: int | None) -> bool:
     if saved.kind == "Flatten":
         return saved.wrapper is not None
     # A wrong length of the vector is found later, when it is compared with the next layer's weights.
-    shape = saved.get("target_shape")
+    shape = msgspec.convert(saved.get("target_shape"), list[int | None])
     return len(shape) == 1 if saved.wrapper else len(shape) == 2 and shape[0] in (frames, -1)
 
 

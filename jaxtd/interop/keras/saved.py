@@ -2,23 +2,25 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import TypeGuard, TypeVar
 
+import msgspec
 import numpy as np
 
 from jaxtd.config.layers import Pair
 from jaxtd.errors import JaxtdError, some
-from jaxtd.runs.fileio import Json, JsonObject
 
 LARGEST = 1 << 20  # of any count or size
 # These change no prediction of a finished model. Those that act in training are named when importing.
 _NO_EFFECT = ("name", "trainable", "dtype", "batch_input_shape", "batch_shape", "seed", "dropout", "recurrent_dropout")
 _NO_EFFECT_ENDINGS = ("_initializer", "_regularizer", "_constraint")
+T = TypeVar("T")
 
 
 @dataclass(eq=False)
 class SavedLayer:
     kind: str
-    config: JsonObject
+    config: dict[str, object]
     version: tuple[int, ...]  # of Keras
     wrapper: str | None = None  # the name of its TimeDistributed
     weights: list[list[np.ndarray]] = field(default_factory=list)  # a list for each direction
@@ -37,18 +39,21 @@ class SavedLayer:
             f"The layer {self.name} ({self.kind}) is not supported: {why}. See docs/keras.md for what is imported."
         )
 
-    def get(self, option: str, default: Json = None) -> Json:
+    def get(self, option: str, default: object = None) -> object:
         self.asked.add(option)
         return default if self.config.get(option) is None else self.config[option]
 
-    def one_of(self, option: str, *allowed: Json) -> Json:
+    def one_of(self, option: str, *allowed: T) -> T:
         """The first is the default."""
-        if (value := self.get(option, allowed[0])) not in allowed:
-            raise self._wrong(option, " or ".join(map(str, allowed)))
-        return allowed[allowed.index(value)]
+        value = self.get(option, allowed[0])
+        for each in allowed:
+            if each == value:
+                return each
+        raise self._wrong(option, " or ".join(map(str, allowed)))
 
     def count(self, option: str, default: int | None = None) -> int:
-        if not _is_count(value := self.get(option, default), 1):
+        value = self.get(option, default)
+        if not _is_count(value, 1):
             raise self._wrong(option, "a count")
         return value
 
@@ -60,8 +65,8 @@ class SavedLayer:
         return first, second
 
     def edges(self, option: str) -> tuple[Pair, Pair]:
-        (top, bottom), (left, right) = self.get(option)
-        if not all(_is_count(edge, 0) for edge in (top, bottom, left, right)):
+        (top, bottom), (left, right) = msgspec.convert(self.get(option), list[list[object]])
+        if not (_is_count(top, 0) and _is_count(bottom, 0) and _is_count(left, 0) and _is_count(right, 0)):
             raise self._wrong(option, "counts")
         return (top, bottom), (left, right)
 
@@ -90,5 +95,5 @@ class SavedLayer:
         return self.refusal(f"its {option} is {str(self.config.get(option))[:80]}, not {wanted}")
 
 
-def _is_count(value: Json, least: int) -> bool:
+def _is_count(value: object, least: int) -> TypeGuard[int]:
     return type(value) is int and least <= value <= LARGEST

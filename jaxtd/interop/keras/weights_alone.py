@@ -6,7 +6,6 @@ import re
 from jaxtd.errors import JaxtdError, some
 from jaxtd.interop.keras.saved import SavedLayer
 from jaxtd.models.pretrained.keras_files import KerasFile, LayerWeights
-from jaxtd.runs.fileio import Json
 
 ASSUMED = (
     "Weights alone do not name their activations. These were taken to be ReLU and max pools on the frames, and "
@@ -21,7 +20,7 @@ _PLAIN = re.compile(
 
 
 def chain(file: KerasFile, shape: tuple[int, int] | None) -> list[SavedLayer]:
-    def layer(kind: str, *weights: LayerWeights, **config: Json) -> SavedLayer:
+    def layer(kind: str, *weights: LayerWeights, **config: object) -> SavedLayer:
         wrapper = None if kind in ("GRU", "LSTM", "Dense") else "frames"
         return SavedLayer(kind, config, file.version, wrapper, [each.arrays for each in weights])
 

@@ -7,13 +7,13 @@ import os
 import re
 import zipfile
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import h5py
 import numpy as np
 
 from jaxtd.errors import JaxtdError
-from jaxtd.runs.fileio import JsonObject
 
 MAX_BYTES = 4 << 30  # of weights; all of VGG16 has half a GiB
 MAX_CONFIG_BYTES = 64 << 20
@@ -28,7 +28,7 @@ class LayerWeights(NamedTuple):
 
 
 class KerasFile(NamedTuple):
-    config: JsonObject | None  # None for weights alone
+    config: Mapping[str, object] | None  # None for weights alone
     version: tuple[int, ...]
     by_class: bool  # as in .keras files; an .h5 of Keras 2 lists weights in order
     layers: list[LayerWeights]  # also those without weights, where the file has them
@@ -92,7 +92,7 @@ def _archive(archive: zipfile.ZipFile, size: int) -> KerasFile:
         return KerasFile(config, version_of(version), True, _by_class(file), _loss(config.get("compile_config")))
 
 
-def _loss(training: JsonObject | None) -> str:
+def _loss(training: Mapping[str, object] | None) -> str:
     loss = (training or {}).get("loss") or ""
     if isinstance(loss, dict):
         return str(loss["config"] if loss.get("class_name") == "function" else loss.get("class_name", ""))
