@@ -80,7 +80,6 @@ def for_window(config: Config, window: int) -> Config:
     if "model.readout" in settings.given(config) or config.model.is_solved or window < 2 * config.data.frames:
         return config
     # In a long clip the last state forgets a brief action, and the mean dilutes it.
-    say("The clips are long, so the answer rests on the strongest moment of each (model.readout max).")
     return settings.override(config, {"model.readout": "max"})
 
 

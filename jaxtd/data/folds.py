@@ -58,11 +58,28 @@ def draw(dataset: Dataset, wanted: int) -> Folds:
     return Folds(parts[back], np.array(groups)[back], basis)
 
 
+def by_scenery(dataset: Dataset, drawn: Folds) -> Folds | None:
+    """A stricter test of folds whose groups were only guessed from the clips' looks. None if there is no such."""
+    examples = dataset.splits["train"]
+    usable = [(example.clip, example.info) for example in examples]
+    data = dataset.cache.data
+    are_guessed = scenes.are_unnamed([clip for clip, _ in usable], data)
+    if not are_guessed or examples[0].frames or drawn.count < 2 or len(set(drawn.group_of)) < 2 * drawn.count:
+        return None
+    kind_of = scenes.kinds(usable, _files(examples), drawn.count, data)
+    return Folds(kind_of, kind_of, "whole kinds of scenery are kept apart") if kind_of.any() else None
+
+
+def _files(examples: Sequence[Example]) -> list[int]:
+    clips = [example.clip._replace(split=None, group=None) for example in examples]
+    return splits.groups(clips, [example.info.digest for example in examples], None)
+
+
 def _groups(examples: Sequence[Example], dataset: Dataset) -> tuple[list[int], str]:
     config = dataset.cache.config
     usable = [(example.clip._replace(split=None), example.info) for example in examples]
     clips = [clip for clip, _ in usable]
-    files = splits.groups([clip._replace(group=None) for clip in clips], [info.digest for _, info in usable], None)
+    files = _files(examples)
     groups = kept_together(usable, config)
     if len(set(groups)) in (1, len(set(files))):
         return files, "each file is kept whole"

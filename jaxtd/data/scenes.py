@@ -44,14 +44,36 @@ def groups(
     """
     if len(set(ties)) < FEWEST:
         return _by_first(ties)
+    return _by_first(clusters(_thumbnails(usable, data), ties, classes, (data.folds or 1) + 2).tolist())
+
+
+def kinds(usable: Sequence[tuple[Clip, ClipInfo]], ties: Sequence[int], count: int, data: DataConfig) -> np.ndarray:
+    """Each clip's kind of scenery, of only `count`. One scene is far less likely to span two of these."""
+    from scipy.cluster import hierarchy, vq
+
+    unit_of, units, sample = _units(_thumbnails(usable, data), ties)
+    kind_of = hierarchy.fcluster(hierarchy.ward(sample), count, "maxclust")[vq.vq(units, sample)[0]]
+    return np.unique(kind_of[unit_of], return_inverse=True)[1]
+
+
+def _thumbnails(usable: Sequence[tuple[Clip, ClipInfo]], data: DataConfig) -> np.ndarray:
     contents = {clip.media.name: info.content for clip, info in usable}
     folder = folder_of(data)
     found = in_parallel(
         lambda media: _cached(media, contents[media.name], folder, data), [clip.media for clip, _ in usable], chunk=16
     )
     blank = np.zeros(np.prod(THUMBNAIL), np.float32)
-    thumbnails = np.stack([blank if isinstance(each, BadClip) else each for each in found])
-    return _by_first(clusters(thumbnails, ties, classes, (data.folds or 1) + 2).tolist())
+    return np.stack([blank if isinstance(each, BadClip) else each for each in found])
+
+
+def _units(thumbnails: np.ndarray, ties: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each clip's tie from 0, each tie's mean thumbnail, and as many of those as can be clustered."""
+    unit_of = np.unique(ties, return_inverse=True)[1]
+    units = np.zeros((unit_of.max() + 1, thumbnails.shape[1]))
+    np.add.at(units, unit_of, _normalised(thumbnails))
+    units = _normalised(units)
+    # Sorted, so that the order of a list's rows does not matter.
+    return unit_of, units, units[np.lexsort(units.T)][:: -(-len(units) // MOST_CLUSTERED)]
 
 
 def _by_first(group_of: Sequence[int]) -> list[int]:
@@ -65,12 +87,7 @@ def clusters(
     """Each clip's, by Ward's linkage. Clips with the same tie share one. There are at least `fewest`."""
     from scipy.cluster import hierarchy, vq
 
-    unit_of = np.unique(ties, return_inverse=True)[1]
-    units = np.zeros((unit_of.max() + 1, thumbnails.shape[1]))
-    np.add.at(units, unit_of, _normalised(thumbnails))
-    units = _normalised(units)
-    # Sorted, so that the order of a list's rows does not matter.
-    sample = units[np.lexsort(units.T)][:: -(-len(units) // MOST_CLUSTERED)]
+    unit_of, units, sample = _units(thumbnails, ties)
     tree = hierarchy.ward(sample)
     likeness = sample @ sample.T
     nearest = vq.vq(units, sample)[0]

@@ -99,7 +99,16 @@ def over_folds(task: Task, dataset: Dataset, folds: Folds) -> Baselines:
     for fold in range(folds.count):
         parts = {"train": folds.without(fold, training), "val": folds.within(fold, training), "test": []}
         found.append(BaselineScorer(task, parts, dataset.cache).baselines("val"))
-    return Baselines.mean(found, np.bincount(folds.fold_of).tolist())
+    thumbnail = Baselines.mean(found, np.bincount(folds.fold_of).tolist()).thumbnail
+    # What is common in the other folds is rare in this one, which would put each fold's majority below chance.
+    return Baselines(known(majority(task, training)), thumbnail)
+
+
+def majority(task: Task, examples: Sequence[Example]) -> float:
+    """The score of their own mean answer."""
+    labels = Predictions.of(examples, np.zeros((0, 0)), {example.clip.media.name: "" for example in examples})
+    usual = _mean_answer(task, examples)
+    return labels.with_predicted(np.broadcast_to(usual, (len(labels.targets), len(usual)))).metric(task)
 
 
 def gain_over_baseline(score: float | None, baseline: float) -> float:

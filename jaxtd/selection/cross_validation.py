@@ -14,7 +14,7 @@ from jaxtd.data.cache import frames
 from jaxtd.data.cache.ahead import DecodingAhead
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.dataset import Dataset
-from jaxtd.data.folds import Folds
+from jaxtd.data.folds import Folds, by_scenery
 from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.models.weights import HostWeights
@@ -34,6 +34,7 @@ class CrossValidated:
     models: Sequence[Trained]  # Their mean is the recipe's model: one solved head, or a network for each fold.
     out_of_fold: np.ndarray | None  # for each row of the training clips
     halved: np.ndarray | None = None  # the same, from half as many clips
+    elsewhere: np.ndarray | None = None  # the same, from clips of other kinds of scenery
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ class CrossValidator:
         training = self.dataset.splits["train"]
         groups = {example.clip.media.name: str(group) for example, group in zip(training, self.folds.group_of)}
         return Predictions.of(training, np.zeros((0, 0)), groups)
+
+    @functools.cached_property
+    def foldings(self) -> list[Folds]:
+        """The folds, and then any stricter ones. Only solved heads can afford both."""
+        return [self.folds, *filter(None, [by_scenery(self.dataset, self.folds)])]
 
     def decode(self, stage: Sequence[Config]) -> None:
         """One pass over the files for all of them. The first one's frozen encoder works meanwhile."""
@@ -68,8 +74,9 @@ class CrossValidator:
         inputs = build.inputs_of(record, first, dataset, self.devices, self.clock)
         if config.model.is_solved:
             with self.clock.phase("compute"):
-                solution = solve.solve(record, first, dataset, inputs, self.folds, self.devices)
-            return CrossValidated([Trained(record, solution.weights)], solution.out_of_fold, solution.halved)
+                solution, *stricter = solve.solve(record, first, dataset, inputs, self.foldings, self.devices)
+            elsewhere = stricter[0].out_of_fold if stricter else None
+            return CrossValidated([Trained(record, solution.weights)], solution.out_of_fold, solution.halved, elsewhere)
         weights, predicted = copies.train(record, first, dataset, inputs, self.folds, self.devices, self.clock)
         if not all(np.isfinite(array).all() for own in weights for array in own.values()):
             raise JaxtdError("Its weights are no longer finite. Lower --optim.lr.")

@@ -17,6 +17,7 @@ from jaxtd.tasks.frames_to_events import TRANSITIONS
 from jaxtd.tasks.task import Task
 
 LEAST_GAIN = 0.02  # of the way from guessing to a loss of 0
+DISAGREEMENT = 0.1  # between two scores, from which it is worth a sentence
 # These would otherwise be chosen from the data again.
 _ALWAYS = (
     "task.per_frame",
@@ -48,10 +49,11 @@ def config_file(record: Record) -> str:
 
 
 def so_far(board: Leaderboard, task: Task, out_of_fold: Predictions | None) -> str:
-    if not out_of_fold:
+    if not (out_of_fold and board.blend):
         return f"There is a model, from {_names(board)}."
     score = shown(known(out_of_fold.metric(task)), task.metric.spec)
-    return f"The best model so far has {task.metric.title} {score} over the folds, from {_names(board)}."
+    scores = f"{task.metric.title} {score} and loss {board.blend.loss:.3f}"
+    return f"The best model so far has {scores} over the folds, from {_names(board)}."
 
 
 def of(board: Leaderboard, task: Task, notes: Sequence[str]) -> Choice:
@@ -68,7 +70,7 @@ def of(board: Leaderboard, task: Task, notes: Sequence[str]) -> Choice:
         lines.append(f"  {row.about}: {scores if row.folds else ''}{row.outcome}")
     if len(board.finished) > 1:
         lines.append(f"The lowest loss on clips that no model had seen came from {_names(board)}.")
-    return Choice([*lines, *_learning_curve(board, task), *notes], tried, chosen)
+    return Choice([*lines, *_other_scenery(board, task), *_learning_curve(board, task), *notes], tried, chosen)
 
 
 def _names(board: Leaderboard) -> str:
@@ -80,7 +82,8 @@ def _names(board: Leaderboard) -> str:
 
 def _tried(entry: Entry, board: Leaderboard, task: Task, is_chosen: bool) -> Tried:
     recipe = entry.recipe
-    outcome = f"{Outcome.CHOSEN if is_chosen else entry.outcome}{': ' if entry.reason else ''}{entry.reason}"
+    unchosen = Outcome.KNOWS_SCENES if board.knows_scenes(entry) else entry.outcome
+    outcome = f"{Outcome.CHOSEN if is_chosen else unchosen}{': ' if entry.reason else ''}{entry.reason}"
     if not entry.found or entry.found.out_of_fold is None:
         return Tried(recipe.name, recipe.about, 0, None, None, outcome)
     score, loss = _scored(task, board.validator.labels, entry.found.out_of_fold)
@@ -93,12 +96,27 @@ def _scored(task: Task, labels: Predictions, predicted: np.ndarray) -> tuple[flo
     return labels.with_predicted(calibration.tempered(task, predicted, temperature)).metric(task), loss
 
 
+def _other_scenery(board: Leaderboard, task: Task) -> list[str]:
+    """Where the two ways of folding disagree on the leading recipe."""
+    leader = next((entry for entry, _ in board.chosen if entry.found and entry.found.elsewhere is not None), None)
+    if not (leader and leader.found and leader.found.out_of_fold is not None and leader.found.elsewhere is not None):
+        return []
+    labels = board.validator.labels
+    usual, strict = (_scored(task, labels, each)[0] for each in (leader.found.out_of_fold, leader.found.elsewhere))
+    if not usual - strict >= DISAGREEMENT:
+        return []
+    return [
+        f"With whole kinds of scenery held out, {leader.recipe.name} scores {shown(strict, task.metric.spec)}. So "
+        "expect less in new places. A `group` column that names each clip's scene or subject would say how much."
+    ]
+
+
 def _learning_curve(board: Leaderboard, task: Task) -> list[str]:
     """The best solved recipe against itself on half of the clips, scored on the same ones."""
     labels = board.validator.labels
     curves = [
         (entry.recipe.name, entry.found.halved, entry.found.out_of_fold)
-        for entry in board.entries
+        for entry in board.eligible
         if entry.found and entry.found.halved is not None and entry.found.out_of_fold is not None
     ]
     if not curves:

@@ -1,12 +1,13 @@
 """The recipes that have been tried, and the best blend of them so far, which the run's folder holds."""
 
 import enum
+import functools
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from jaxtd.config import settings
-from jaxtd.evaluation import calibration
+from jaxtd.evaluation import baselines, calibration
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.runs.record import Record
 from jaxtd.selection import blending
@@ -17,11 +18,14 @@ from jaxtd.training import ensemble, finish
 from jaxtd.training.ensemble import Trained
 
 NEARLY_PERFECT = 0.97  # of the way from guessing, beyond which no recipe could be told to be better
+LEAST_ELSEWHERE = 0.1  # of that way, which some recipe must reach in other scenery for the others to be judged there
 
 
 class Outcome(enum.StrEnum):
     CHOSEN = "chosen"
     NOT_CHOSEN = "not chosen"
+    KNOWS_SCENES = "not chosen, since it fails in other scenery"
+    WOULD_KNOW_SCENES = "not tried, since the recipes that see pictures learn the scenery"
     TOO_SLOW = "too slow for the time"
     NOT_NEEDED = "not tried, since more time had stopped helping"
     FAILED = "failed"
@@ -40,16 +44,43 @@ class Entry:
 class Leaderboard:
     validator: CrossValidator
     entries: list[Entry] = field(default_factory=list)
-    blend: Blend | None = None  # of the first so many `finished`
+    blend: Blend | None = None
+    blended: list[Entry] = field(default_factory=list)  # those that `blend` has a share for
 
     @property
     def finished(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.found]
 
     @property
+    def eligible(self) -> list[Entry]:
+        return [entry for entry in self.finished if not self.knows_scenes(entry)]
+
+    def knows_scenes(self, entry: Entry) -> bool:
+        """Whether in other scenery it loses half of what it had learnt, and has under half of the best one's left."""
+        if not entry.found or entry.found.out_of_fold is None or entry.found.elsewhere is None:
+            return False
+        best = max(self._gain(e.found.elsewhere) for e in self.finished if e.found and e.found.elsewhere is not None)
+        own = self._gain(entry.found.elsewhere)
+        return best >= LEAST_ELSEWHERE and own < min(best, self._gain(entry.found.out_of_fold)) / 2
+
+    def pictures_mislead(self) -> bool:
+        seeing = [entry for entry in self.finished if not entry.recipe.config.data.flow]
+        return bool(seeing) and all(map(self.knows_scenes, seeing))
+
+    def _gain(self, predicted: np.ndarray) -> float:
+        """By the score and not the loss, since every model is too sure of itself in other scenery."""
+        task = self.validator.dataset.task
+        labels = self.validator.labels
+        return baselines.gain_over_baseline(labels.with_predicted(predicted).metric(task), self._majority)
+
+    @functools.cached_property
+    def _majority(self) -> float:
+        return baselines.majority(self.validator.dataset.task, self.validator.dataset.splits["train"])
+
+    @property
     def chosen(self) -> list[tuple[Entry, float]]:
         """With their shares, the largest first."""
-        pairs = zip(self.finished, self.blend.shares.tolist() if self.blend else ())
+        pairs = zip(self.blended, self.blend.shares.tolist() if self.blend else ())
         return sorted(((entry, share) for entry, share in pairs if share), key=lambda pair: -pair[1])
 
     def add(self, entry: Entry) -> bool:
@@ -60,10 +91,13 @@ class Leaderboard:
         if entry.found.out_of_fold is None:  # Nothing can tell them apart, so the first stands.
             best = Blend(np.ones(1), 1.0, np.inf)
         else:
-            best = blending.best(self.validator.dataset.task, self._predicted(), self.validator.labels.targets)
-        is_better = self.blend is None or best.price < self.blend.price
-        self.blend = best if is_better else self.blend
-        return is_better
+            best = blending.best(self.validator.dataset.task, _predicted(self.eligible), self.validator.labels.targets)
+        stands = not any(self.knows_scenes(each) for each, _ in self.chosen)
+        if self.blend and stands and self.blend.price <= best.price:
+            return False
+        self.blend = best
+        self.blended = self.eligible
+        return True
 
     def can_improve(self) -> bool:
         if not self.blend:
@@ -71,7 +105,7 @@ class Leaderboard:
         if self.validator.folds.count < 2:
             return False
         task = self.validator.dataset.task
-        blended = self.blend.of(task, self._predicted())
+        blended = self.blend.of(task, _predicted(self.blended))
         return calibration.gain(task, blended, self.validator.labels.targets) < NEARLY_PERFECT
 
     def out_of_fold(self) -> Predictions | None:
@@ -79,7 +113,7 @@ class Leaderboard:
         if validator.folds.count < 2:
             return None
         return blending.cross_fitted(
-            validator.dataset.task, self._predicted(), validator.labels, validator.folds.fold_of
+            validator.dataset.task, _predicted(self.eligible), validator.labels, validator.folds.fold_of
         )
 
     def model(self, out_of_fold: Predictions | None) -> Trained:
@@ -95,8 +129,9 @@ class Leaderboard:
             record = _with(record, {"model.temperature": self.blend.temperature})
         return Trained(finish.tuned(record, out_of_fold), weights)
 
-    def _predicted(self) -> list[np.ndarray]:
-        return [e.found.out_of_fold for e in self.entries if e.found and e.found.out_of_fold is not None]
+
+def _predicted(entries: list[Entry]) -> list[np.ndarray]:
+    return [each.found.out_of_fold for each in entries if each.found and each.found.out_of_fold is not None]
 
 
 def _with(record: Record, values: dict[str, object]) -> Record:

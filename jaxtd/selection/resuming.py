@@ -16,7 +16,7 @@ from jaxtd.selection.cross_validation import CrossValidated, CrossValidator
 from jaxtd.training import copies
 from jaxtd.training.ensemble import Trained
 
-_PREDICTIONS = ("out_of_fold", "halved")
+_PREDICTIONS = ("out_of_fold", "halved", "elsewhere")
 
 
 def digest(validator: CrossValidator) -> str:

@@ -153,6 +153,8 @@ class _Search:
                 entry = Entry(recipe, resuming.from_arrays(stored, recipe.config, board.validator))
             elif misses >= PATIENCE or not board.can_improve():
                 entry = Entry(recipe, outcome=Outcome.NOT_NEEDED)
+            elif not (recipe.config.model.is_solved or recipe.config.data.flow) and board.pictures_mislead():
+                entry = Entry(recipe, outcome=Outcome.WOULD_KNOW_SCENES)
             else:
                 entry = self._try(recipe, planned, board, job)
                 if entry.found:

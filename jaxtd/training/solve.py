@@ -42,19 +42,28 @@ class Solution(NamedTuple):
     halved: np.ndarray | None  # the same, from half as many clips
 
 
-def solve(record: Record, first: HostWeights, dataset: Dataset, inputs: Inputs, folds: Folds, on: Devices) -> Solution:
-    """`first` are the model's first weights, with any pretrained encoder's."""
-    task = tasks.of(record)
+def solve(
+    record: Record, first: HostWeights, dataset: Dataset, inputs: Inputs, foldings: Sequence[Folds], on: Devices
+) -> list[Solution]:
+    """For each way of folding the clips. `first` are the model's first weights, with any pretrained encoder's."""
     model = network.model_of(record, cached=caches_features(record.config))
-    training = dataset.splits["train"]
     pooling = _Pooling(model, inputs, dataset, on)
     weights = first | pooling.fit(record.layout.centres)
     likeness = pooling.likeness(weights)
     rows = np.concatenate(likeness) if model.per_frame else np.stack([each.mean(0) for each in likeness])
-    lengths = [len(each) if model.per_frame else 1 for each in likeness]
     if model.per_frame:  # These views hold no second copy.
-        likeness = np.split(rows, np.cumsum(lengths)[:-1])
-    targets = _targets(task, training)
+        likeness = np.split(rows, np.cumsum([len(each) for each in likeness])[:-1])
+    task = tasks.of(record)
+    targets = _targets(task, dataset.splits["train"])
+    return [_on_folds(task, weights, likeness, rows, targets, folds) for folds in foldings]
+
+
+def _on_folds(
+    task: Task, weights: HostWeights, likeness: list[np.ndarray], rows: np.ndarray, targets: np.ndarray, folds: Folds
+) -> Solution:
+    """`likeness` has each clip's to the centres, and `rows` has it for each row of `targets`."""
+    per_frame = task.config.task.per_frame
+    lengths = [len(each) if per_frame else 1 for each in likeness]
     fold_of = folds.fold_of.repeat(lengths)
     halves = _halves(folds)
     others = [[other for other in range(folds.count) if other != fold] for fold in range(folds.count)]
@@ -87,7 +96,7 @@ def solve(record: Record, first: HostWeights, dataset: Dataset, inputs: Inputs, 
             rest = fold_of[tuned] != fold
             heads.append(_head(task, calibrating.tuned(task, solution, outputs[:, rest], targets[tuned[rest]])))
         return np.concatenate(
-            [_predicted(task, heads[fold], own, model.per_frame) for fold, own in zip(folds.fold_of, likeness)]
+            [_predicted(task, heads[fold], own, per_frame) for fold, own in zip(folds.fold_of, likeness)]
         )
 
     full, halved = without[: folds.count], without[folds.count :]

@@ -141,7 +141,7 @@ def _solve(plan: Plan, dataset: Dataset, run: Run, profiler: Profiler) -> Summar
     inputs = build.inputs_of(record, first.weights, dataset, plan.devices, profiler.clock)
     with profiler.clock.phase("compute"):
         drawn = folds.draw(dataset, record.config.train.folds)
-        weights = solve.solve(record, first.weights, dataset, inputs, drawn, plan.devices).weights
+        weights = solve.solve(record, first.weights, dataset, inputs, [drawn], plan.devices)[0].weights
     profiler.clock.switch("evaluate")
     record = finish.store(run, record, weights, resume.split_rows(dataset))
     run.write_problems(dataset.problems)
@@ -201,7 +201,10 @@ def _inherited(plan: Plan) -> list[SplitRow]:
 
 def _start(plan: Plan, dataset: Dataset, run: Run) -> tuple[Record, Checkpoint]:
     if not (run.exists() and checkpoints.steps(run.checkpoints)):
-        return initialize.first_checkpoint(plan, dataset)
+        record, first = initialize.first_checkpoint(plan, dataset)
+        if record.config.model.readout != plan.config.model.readout:
+            say("The clips are long, so the answer rests on the strongest moment of each (model.readout max).")
+        return record, first
     if not run.split():
         raise JaxtdError(
             f"{run.path} holds an imported model. Train on from it with --init {run.path} and another --workdir."

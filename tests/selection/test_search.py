@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 
 import jaxtd
+from jaxtd.data import dataset, folds
 from jaxtd.runs.directory import Run
 from jaxtd.selection import recipes
-from jaxtd.selection.cross_validation import CrossValidator
-from jaxtd.selection.leaderboard import Leaderboard
+from jaxtd.selection.cross_validation import CrossValidated, CrossValidator
+from jaxtd.selection.leaderboard import Entry, Leaderboard
 from tests.annotations import tools
-from tests.making import FIXTURES, fading, finish, start, summary_of, wait_for, write_video
+from tests.making import FIXTURES, fading, finish, start, summary_of, tiny, wait_for, write_video
 from tests.training.test_solved import recording
 
 SMALL = ["--data.size", 8, "--model.width", 0.0625, "--model.hidden", 4, "--train.steps", 40, "--optim.lr", 0.02]
@@ -122,3 +123,33 @@ def test_resuming_a_released_search_runs_no_code_from_its_folder(has_finished, c
     (summary,) = call(*command.split(), "--json")
     assert not Path("ran").exists()
     assert (summary["val"] == before["val"]) == has_finished
+
+
+@pytest.mark.thorough
+def test_a_recipe_that_knows_the_scenery_gives_way_to_one_that_holds_elsewhere():
+    """Each room has one class, in scenes that look too unlike to be kept together."""
+    rng = np.random.default_rng(0)
+    rooms = rng.normal(size=(6, 12, 16, 1))
+    pairs = []
+    for number in range(120):
+        room = number % 6
+        picture = (128 + 14 * rooms[room] + 24 * rng.normal(size=(12, 16, 1))).clip(0, 255).astype(np.uint8)
+        pairs.append((np.tile(picture, (4, 1, 1, 3)), "ab"[room % 2]))
+    data = dataset.load(tiny({"data.val_share": 0}), pairs)
+    validator = CrossValidator(data, folds.draw(data, 5), None, None)
+    kind_of = validator.foldings[1].fold_of
+    assert np.mean([np.bincount(kind_of[room::6]).max() for room in range(6)]) > 16
+
+    def right_on(share):
+        is_right = np.arange(120) < share * 120
+        return np.where((np.eye(2)[validator.labels.targets] == 1) == is_right[:, None], 0.8, 0.2).astype(np.float32)
+
+    def entry(name, usual, elsewhere):
+        recipe = recipes.Planned(name, name, 1, tiny({"data.flow": name == "motion", "data.fps": 10}))
+        return Entry(recipe, CrossValidated([], right_on(usual), elsewhere=right_on(elsewhere)))
+
+    board = Leaderboard(validator)
+    assert board.add(entry("looks", 0.95, 0.5)) and not board.pictures_mislead()
+    assert board.add(entry("motion", 0.8, 0.75)) and board.pictures_mislead()
+    assert [(each.recipe.name, share) for each, share in board.chosen] == [("motion", 1)]
+    assert board.add(entry("objects", 0.95, 0.7)) and not board.pictures_mislead()
