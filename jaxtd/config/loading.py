@@ -164,8 +164,12 @@ def _rules(config: Config) -> list[tuple[object, str]]:
             "model.cell ridge needs frames at a fixed rate, and their features cached. Set data.fps, as in 10.",
         ),
         (
-            model.is_solved and (train.loss or train.class_weights != "none" or data.augment or devices.coordinator),
-            "model.cell ridge is solved in one process, without train.loss, train.class_weights or data.augment.",
+            model.is_solved and (train.loss or data.augment or devices.coordinator),
+            "model.cell ridge is solved in one process, without train.loss or data.augment.",
+        ),
+        (
+            config.task.kind == "regress" and train.class_weights != "none",
+            "train.class_weights is set, but numbers have no classes. Set it to none.",
         ),
         (
             data.pool > 1 and not (data.tracks and (data.fps or data.adapt)),

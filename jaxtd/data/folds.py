@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Int
 
+from jaxtd.annotations.targets import one_hot
 from jaxtd.data import scenes, splits
 from jaxtd.data.dataset import Dataset, balanced_by, kept_together
-from jaxtd.data.examples import Example
+from jaxtd.data.examples import Example, rows
 from jaxtd.errors import counted, some
 
 
@@ -48,14 +49,23 @@ def draw(dataset: Dataset, wanted: int) -> Folds:
     parts = np.unique(dealt, return_inverse=True)[1]
     if not parts.any():
         basis = "there is one recording"
-    for part in range(parts.max() + 1 if parts.any() and examples[0].target.ndim == 0 else 0):
-        left = {label for label, own in zip(labels, parts) if own != part}
-        if len(left) < 2:
-            basis = f"all clips of {some(sorted(set(labels) - left))} belong together, as one group or file"
-            parts = np.zeros_like(parts)
-            break
+    elif not dataset.task.takes.numbers and (alone := _only_in_one(examples, parts, dataset.task.names)):
+        basis = f"all that is labelled {some(alone)} is in one clip, file or group"
+        parts = np.zeros_like(parts)
     back = np.argsort(order)
     return Folds(parts[back], np.array(groups)[back], basis)
+
+
+def _only_in_one(examples: Sequence[Example], parts: np.ndarray, names: Sequence[str]) -> list[str]:
+    """The labels of a part without which no label is both present and absent. A model would learn nothing there."""
+    targets = [one_hot(rows([example]), len(names)) for example in examples]
+    has = np.array([(each == 1).any(0) for each in targets])
+    lacks = np.array([(each == 0).any(0) for each in targets])
+    for part in range(parts.max() + 1):
+        left = has[parts != part].any(0)
+        if not (left & lacks[parts != part].any(0)).any():
+            return [name for name, is_lost in zip(names, has[parts == part].any(0) & ~left) if is_lost]
+    return []
 
 
 def by_scenery(dataset: Dataset, drawn: Folds) -> Folds | None:

@@ -50,7 +50,7 @@ def chance(task: Task, scores: Mapping[str, Estimate]) -> Finding | None:
             f"{SPLITS[split]} {task.metric.title} {held.score_in_words(task)} "
             f"{'is below' if interval.high < majority else 'cannot be told from'} the {majority:{task.metric.spec}} "
             f"of always giving the {task.metric.baseline}. Check the labels with `jaxtd inspect --sheet`, and compare "
-            "other recipes, a longer --train.epochs or another --optim.lr with `jaxtd sweep`.",
+            "other recipes and settings with `jaxtd sweep`.",
         )
     return None
 

@@ -52,7 +52,10 @@ def held_out(run: Run) -> Predictions:
     """Of the folds, and of the test clips."""
     parts = [Predictions.from_arrays(run.answers(name)) for name in (OUT_OF_FOLD, ANSWERS) if run.has_answers(name)]
     if not parts:
-        raise JaxtdError(f"{run} has no held-out predictions. Train without --config, or sweep with --data.folds.")
+        raise JaxtdError(
+            f"{run} has no held-out predictions. These need labels in two recordings or more, and a training without "
+            "--config or a sweep with --data.folds."
+        )
     if not run.has_answers(OUT_OF_FOLD):
         say("Only this run's held-out clips can be reviewed. To review all, train without --config.")
     return parts[0] if parts[-1].clips[0].path in {clip.path for clip in parts[0].clips} else pooled(parts)

@@ -102,4 +102,8 @@ def interval_in_words(interval: Interval | None, spec: str) -> str:
     if interval is None:
         return "no interval"
     # Two or three groups can put R²'s lower end astronomically far down.
-    return f"{interval.low:{spec}} to {interval.high:{spec}}" if interval.low > -10 else f"up to {interval.high:{spec}}"
+    return (
+        f"{interval.low:{spec}} to {interval.high:{spec}}"
+        if interval.low > -10
+        else f"far below 0 to {interval.high:{spec}}"
+    )

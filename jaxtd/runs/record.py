@@ -77,6 +77,11 @@ class Record:
             Record(c, self.classes, m.preprocessing, m.layout, timing=self.timing, learnt=m.learnt) for c, m in pairs
         ]
 
+    def leading(self) -> tuple[int, "Record"]:
+        """An ensemble's first network and its number, or without one, its first solved head. Otherwise itself."""
+        members = [dataclasses.replace(each, given=self.given) for each in self.of_members()] or [self]
+        return min(enumerate(members), key=lambda pair: pair[1].config.model.is_solved)
+
     def at_step(self, step: int) -> "Record":
         """With the thresholds that were chosen for that checkpoint."""
         return dataclasses.replace(self, learnt={**self.learnt, **self.tuned.get(str(step), {})})

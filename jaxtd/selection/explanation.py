@@ -16,7 +16,7 @@ from jaxtd.selection.leaderboard import Entry, Leaderboard, Outcome
 from jaxtd.tasks.frames_to_events import TRANSITIONS
 from jaxtd.tasks.task import Task
 
-LEAST_GAIN = 0.02  # of the way from guessing to a loss of 0
+LEAST_GAIN = 0.1  # of the way from guessing to a perfect score
 DISAGREEMENT = 0.1  # between two scores, from which it is worth a sentence
 # These would otherwise be chosen from the data again.
 _ALWAYS = (
@@ -126,7 +126,7 @@ def _learning_curve(board: Leaderboard, task: Task) -> list[str]:
     gains = np.add.reduceat(by_row, labels.lengths.cumsum() - labels.lengths)
     interval = intervals.jackknife(lambda places: float(gains[places].mean()), labels.groups).interval()
     before, after = (_scored(task, labels, predicted)[0] for predicted in (less, more))
-    if calibration.gain(task, more, labels.targets) < LEAST_GAIN:
+    if board.gain(more) < LEAST_GAIN:
         advice = "Neither beats guessing, so that says nothing of more labels."
     elif after - before >= 0.01 and interval and interval.low > 0:
         advice = "More labels would likely help."

@@ -107,7 +107,7 @@ class Job:
         tests = len(self.listing.clips) - len(self.training)
         aside = f" {counted(tests, f'test {unit}')} play no part in the choice." if tests else ""
         return [
-            f"For each {'frame' if self.per_frame else 'clip'}, predict {named}. There are "
+            f"For each {'frame' if self.per_frame else 'clip'}, predict {named}. The data lists "
             f"{counted(len(self.training), unit)} to learn from, as {source}. The model sees {rate}.{aside}",
             *self.choices,
         ]

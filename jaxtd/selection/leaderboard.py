@@ -59,16 +59,16 @@ class Leaderboard:
         """Whether in other scenery it loses half of what it had learnt, and has under half of the best one's left."""
         if not entry.found or entry.found.out_of_fold is None or entry.found.elsewhere is None:
             return False
-        best = max(self._gain(e.found.elsewhere) for e in self.finished if e.found and e.found.elsewhere is not None)
-        own = self._gain(entry.found.elsewhere)
-        return best >= LEAST_ELSEWHERE and own < min(best, self._gain(entry.found.out_of_fold)) / 2
+        best = max(self.gain(e.found.elsewhere) for e in self.finished if e.found and e.found.elsewhere is not None)
+        own = self.gain(entry.found.elsewhere)
+        return best >= LEAST_ELSEWHERE and own < min(best, self.gain(entry.found.out_of_fold)) / 2
 
     def pictures_mislead(self) -> bool:
         seeing = [entry for entry in self.finished if not entry.recipe.config.data.flow]
         return bool(seeing) and all(map(self.knows_scenes, seeing))
 
-    def _gain(self, predicted: np.ndarray) -> float:
-        """By the score and not the loss, since every model is too sure of itself in other scenery."""
+    def gain(self, predicted: np.ndarray) -> float:
+        """Over guessing. It goes by the score, since a model may be right and still too sure of itself."""
         task = self.validator.dataset.task
         labels = self.validator.labels
         return baselines.gain_over_baseline(labels.with_predicted(predicted).metric(task), self._majority)

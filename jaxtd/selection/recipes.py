@@ -44,6 +44,10 @@ def _large(job: Job) -> bool:
     return math.prod(job.shape or [0]) > SMALL_FRAMES
 
 
+def _probed(job: Job) -> bool:
+    return _large(job) or (_video(job) and bool(_users_encoder(job.settings).get("model.weights")))
+
+
 def _flow(job: Job) -> bool:
     return _large(job) and has_opencv()
 
@@ -117,7 +121,7 @@ RECIPES = [
     Recipe(
         2, "differences", "{encoder} on the frames' differences", _large_clips, _CHANGES | _frozen("resnet18"), 128**2
     ),
-    Recipe(2, "probe", "{encoder} on the frames", _large, _LOOKS | _frozen("resnet18"), 128**2),
+    Recipe(2, "probe", "{encoder} on the frames", _probed, _LOOKS | _frozen("resnet18"), 128**2),
     Recipe(2, "focus", "{encoder} on where things move", _distant, _FOCUS | _frozen("resnet18"), 256**2),
     Recipe(3, "tracks", "a GRU on the tracks", _tracks, {}, preset="tracks"),
     Recipe(3, "tracks-tcn", "a TCN on the tracks", _tracks, {"model.cell": "tcn"}, preset="tracks"),

@@ -58,7 +58,9 @@ def search(given: Mapping[str, object], minutes: float, workdir: str | None, sta
     job = jobs.read(given)
     if summary := Summary.of(run):
         _check_data(run, job)
-        say(f"{run} has finished. To search again, delete it or give another --workdir.")
+        say(
+            f"{run} has finished. To search again, as for longer, give another --workdir. The cache makes that quicker."
+        )
     else:
         devices = Devices(startup.start(config.devices))
         job = dataclasses.replace(job, devices=devices.count * config.train.accumulate)
@@ -136,7 +138,8 @@ class _Search:
                     break
                 job = slower
         with self.pace.within(math.inf, "reading the clips"), self.profiler.clock.phase("decode"):
-            beside = [recipe.config for recipe in first[1:]]  # Data that is not 8-bit has only been measured so far.
+            # Video that is not 8-bit has only been measured so far. All recipes of tracks have the same stream.
+            beside = [recipe.config for recipe in first[1:] if job.shape]
             dataset = datasets.load(first[0].config, job.listing, choose=without_test, beside=beside)
         # What the data has settled holds for every recipe.
         data = dataset.cache.data

@@ -64,8 +64,6 @@ class Regress(Task):
         return {name: (mean, deviation or 1.0) for name, mean, deviation in scales}
 
     def loss(self, training_targets: np.ndarray) -> MeanOverKnown:
-        if self.config.train.class_weights != "none":
-            raise JaxtdError("train.class_weights is set, but numbers have no classes. Set it to none.")
         if self.config.train.label_smoothing:
             raise JaxtdError("train.label_smoothing is set, but numbers have no classes. Set it to 0.")
         mean, deviation = scaling(self)

@@ -3,6 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
+from jaxtd.tasks.losses import class_weights
 from jaxtd.tasks.task import Task
 from jaxtd.training.ridge import Linear, Targets
 
@@ -31,6 +32,14 @@ def untuned(task: Task, solution: Linear, rows: np.ndarray, targets: Targets) ->
     """From the training rows themselves, where nothing can be held out."""
     chosen = solution.at(USUAL_PENALTY)
     return chosen if task.takes.numbers else _Labels(task, targets).calibrated(chosen, chosen(rows))
+
+
+def for_class_weights(task: Task, targets: Targets) -> np.ndarray:
+    """What the logits gain. Weighting a class in the loss multiplies its odds by as much."""
+    if task.takes.numbers:
+        return np.zeros(targets.shape[1], np.float32)
+    weights = class_weights(task.config, task.names, np.exp(-_Labels(task, targets).usual))
+    return np.log(weights.clip(1e-9)).astype(np.float32)
 
 
 def _lowest(losses: list[float]) -> float:

@@ -14,6 +14,7 @@ from jaxtd.data.sampling import ASSUMED_RATE
 from jaxtd.errors import JaxtdError, some
 from jaxtd.inference import network
 from jaxtd.models import solved
+from jaxtd.models.ensemble import weights_of
 from jaxtd.models.pretrained import published
 from jaxtd.models.weights import HostWeights, in_encoder, is_frozen
 from jaxtd.runs import checkpoints
@@ -85,7 +86,8 @@ def _frame_spacing(dataset: Dataset) -> tuple[float | None, float]:
 
 
 def _inherit(record: Record, init: Run, trust_code: bool) -> tuple[Record, HostWeights]:
-    other = init.trusted_record(trust_code)
+    whole = init.trusted_record(trust_code)
+    number, other = whole.leading()
     same_cell = other.config.model.cell == record.config.model.cell
     layout = other.layout if same_cell else dataclasses.replace(other.layout, cell_options=())
     same_input = all(
@@ -93,10 +95,11 @@ def _inherit(record: Record, init: Run, trust_code: bool) -> tuple[Record, HostW
     )
     scaling = other.preprocessing if same_input else record.preprocessing
     record = dataclasses.replace(record, preprocessing=scaling, layout=layout)
-    weights, shapes = (
-        checkpoints.load(init.checkpoints, init.reported_checkpoint()).weights,
-        network.weight_shapes(record),
-    )
+    weights = checkpoints.load(init.checkpoints, init.reported_checkpoint()).weights
+    if whole.members:
+        say(f"{init.path} is a blend, of which model {number + 1} is taken.")
+        weights = weights_of(number, whole.members[number].encoder, weights)
+    shapes = network.weight_shapes(record)
     misfits = [name for name, shape in shapes.items() if name not in weights or weights[name].shape != shape.shape]
     if encoders := list(filter(in_encoder, misfits)):
         raise JaxtdError(

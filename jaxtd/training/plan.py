@@ -91,14 +91,19 @@ def make_plan(
 
 def _inherited(config: Config, init: Run, trust_code: bool) -> dict[str, object]:
     """The settings that --init brings."""
-    other = init.trusted_record(trust_code)
-    if other.members or config.model.ensemble:
+    if config.model.ensemble:
+        raise JaxtdError("--init starts a single model, but this config has model.ensemble. Give a preset as --config.")
+    whole = init.trusted_record(trust_code)
+    if whole.members and init.member(0).exists():
         raise JaxtdError(f"--init takes a single model. For one of an ensemble's, give {init.member(0)}.")
+    other = whole.leading()[1]
     ours = settings.flatten(config)
     theirs = settings.flatten(other.config)
     taken = {f"{section}.{name}": theirs[f"{section}.{name}"] for section in _INHERITED for name in _INHERITED[section]}
     taken |= {key: other.given.get(key, settings.FIELDS[key].default) for key in _INHERITED_IF_GIVEN}
     taken |= {"model.weights": None, "data.range": config.data.range or other.config.data.range}
+    if other.config.model.is_solved:  # Such a head is solved anew or not at all, so only its encoder is of use.
+        del taken["model.cell"]
     given = settings.given(config)
     untuned = {key: value for key, value in UNTUNED.items() if ours[key] == theirs[key]}
     return untuned | {key: value for key, value in taken.items() if key not in given}

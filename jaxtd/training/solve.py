@@ -65,6 +65,7 @@ def _on_folds(
     per_frame = task.config.task.per_frame
     lengths = [len(each) if per_frame else 1 for each in likeness]
     fold_of = folds.fold_of.repeat(lengths)
+    head = functools.partial(_head, task, calibrating.for_class_weights(task, targets))
     halves = _halves(folds)
     others = [[other for other in range(folds.count) if other != fold] for fold in range(folds.count)]
     uses = [list(range(2 * folds.count))]
@@ -77,7 +78,7 @@ def _on_folds(
     if not task.takes.numbers:  # Calibration brings back how common each label is, which differs between folds.
         whole, *without = [each.centred() for each in (whole, *without)]
     if not without:
-        return Solution(weights | _head(task, calibrating.untuned(task, whole, rows, targets)), None, None)
+        return Solution(weights | head(calibrating.untuned(task, whole, rows, targets)), None, None)
 
     known = np.flatnonzero(np.isfinite(targets).any(1))
     tuned = known[:: -(-len(known) // MOST_TUNED)]
@@ -94,7 +95,7 @@ def _on_folds(
         heads = []
         for fold, solution in enumerate(solutions):
             rest = fold_of[tuned] != fold
-            heads.append(_head(task, calibrating.tuned(task, solution, outputs[:, rest], targets[tuned[rest]])))
+            heads.append(head(calibrating.tuned(task, solution, outputs[:, rest], targets[tuned[rest]])))
         return np.concatenate(
             [_predicted(task, heads[fold], own, per_frame) for fold, own in zip(folds.fold_of, likeness)]
         )
@@ -102,7 +103,7 @@ def _on_folds(
     full, halved = without[: folds.count], without[folds.count :]
     outputs = held_out(full)
     return Solution(
-        weights | _head(task, calibrating.tuned(task, whole, outputs, targets[tuned])),
+        weights | head(calibrating.tuned(task, whole, outputs, targets[tuned])),
         cross_validated(full, outputs),
         cross_validated(halved, held_out(halved)) if halved else None,
     )
@@ -246,8 +247,9 @@ def _targets(task: Task, training: Sequence[Example]) -> np.ndarray:
     return (targets - mean) / deviation
 
 
-def _head(task: Task, linear: Linear) -> HostWeights:
-    kernel, bias, _ = linear
+def _head(task: Task, shift: np.ndarray, linear: Linear) -> HostWeights:
+    kernel = linear.kernel
+    bias = linear.bias + shift
     if task.outputs < len(task.names):  # One logit stands for the second of two classes.
         kernel = kernel[:, 1:] - kernel[:, :1]
         bias = bias[1:] - bias[:1]

@@ -107,4 +107,4 @@ def test_every_part_of_the_data_has_all_classes_and_a_class_in_one_group_cannot_
     loaded = dataset.load(planned(job)[0].config, job.listing, choose=without_test)
     drawn = folds.draw(loaded, 3)
     assert list(loaded.task.names) == ["a", "b", "only tested"]
-    assert drawn.count == 1 and "all clips of b belong together" in drawn.basis
+    assert drawn.count == 1 and "all that is labelled b is in one" in drawn.basis

@@ -10,13 +10,14 @@ import pytest
 
 import jaxtd
 from jaxtd.data import dataset, folds
+from jaxtd.runs import checkpoints
 from jaxtd.runs.directory import Run
 from jaxtd.selection import recipes
 from jaxtd.selection.cross_validation import CrossValidated, CrossValidator
 from jaxtd.selection.leaderboard import Entry, Leaderboard
 from tests.annotations import tools
 from tests.making import FIXTURES, fading, finish, start, summary_of, tiny, wait_for, write_video
-from tests.training.test_solved import recording
+from tests.training.test_solved import recording, shaking
 
 SMALL = ["--data.size", 8, "--model.width", 0.0625, "--model.hidden", 4, "--train.steps", 40, "--optim.lr", 0.02]
 
@@ -153,3 +154,27 @@ def test_a_recipe_that_knows_the_scenery_gives_way_to_one_that_holds_elsewhere()
     assert board.add(entry("motion", 0.8, 0.75)) and board.pictures_mislead()
     assert [(each.recipe.name, share) for each, share in board.chosen] == [("motion", 1)]
     assert board.add(entry("objects", 0.95, 0.7)) and not board.pictures_mislead()
+
+
+def test_events_in_only_one_recording_are_not_tuned_on_a_fold_that_never_saw_any(call, only_solved):
+    rows = [row for row in sensors("data") if row[0] == "0.npy" and row[1] == "fast"]
+    for number in (1, 2):
+        np.save(f"data/{number}.npy", shaking(number, np.zeros(64, bool)))
+        rows.append([f"{number}.npy", "", "", ""])
+    tools.write_rows("data/events.csv", [["path", "label", "start_frame", "end_frame"], *rows])
+    flags = ["--data.rate", 10, "--devices.count", 1, "--workdir", "run"]
+    (summary,) = call("train", "--data.path", "data/events.csv", *flags, "--json")
+    assert "all that is labelled fast is in one" in summary["search"]["explanation"][0]
+    assert [len(list(jaxtd.Predictor("run").events(f"data/{number}.npy"))) for number in range(3)] == [2, 0, 0]
+
+
+@pytest.mark.thorough
+def test_training_goes_on_from_the_leading_network_of_a_search_without_a_solved_head(call, monkeypatch):
+    sensors("data")
+    monkeypatch.setattr(recipes, "RECIPES", [each for each in recipes.RECIPES if "tcn" not in each.name])
+    flags = ["--data.path", "data/events.csv", "--data.rate", 10, "--devices.count", 1, "--train.steps", 20]
+    call("train", *flags, "--model.cell", "gru", "--model.hidden", 4, "--workdir", "run")
+    call("train", *flags, "--config", "tracks", "--init", "run", "--optim.lr", 1e-9, "--workdir", "further")
+    blend = checkpoints.load(Run("run").checkpoints).weights
+    for name, array in checkpoints.load(Run("further").checkpoints).weights.items():
+        np.testing.assert_allclose(array, blend[f"member0/{name}"], atol=1e-5)

@@ -145,3 +145,13 @@ def test_encoding_while_clips_are_decoded_gives_the_same_model_from_one_pass(vid
     assert len(decoded) == 2 * len(set(decoded))
     np.testing.assert_array_equal(predicted("together", True), apart)
     assert len(decoded) == len(set(decoded)) > 0
+
+
+def test_class_weights_multiply_a_solved_heads_odds():
+    clips = [(shaking(number, np.zeros(24, bool)), "ab"[number % 4 == 0]) for number in range(24)]
+    solved = SENSORS | {"model.cell": "ridge", "data.val_share": 0}
+    plain, weighted = (
+        cross_validated(tiny(solved | {"train.class_weights": weights}), clips, 1)[0].out_of_fold
+        for weights in ("none", "1,3")
+    )
+    np.testing.assert_allclose(weighted[:, 1] / weighted[:, 0], 3 * plain[:, 1] / plain[:, 0], rtol=1e-3)
