@@ -45,6 +45,7 @@ from jaxtd.training.ensemble import Trained
 FIRST_PASS = 0.5  # of the time, for decoding the clips
 SHORTEST = 1 / 3  # of its steps, below which a network is not worth training beside other models
 PATIENCE = 2  # trained recipes in a row that add nothing
+ENDING = 3  # The scores and the report take about as long as compiling and scoring so many recipes.
 DOWNLOADING = 1 / 8  # of the time that is left
 
 
@@ -174,9 +175,8 @@ class _Search:
             return math.inf
         tests = len(job.listing.clips) / len(job.training) - 1
         for_tests = tests * sum(entry.seconds_for_new_clips for entry, _ in board.chosen)
-        # The ending compiles and scores about as much as a recipe does.
         spent = self.profiler.clock.read().seconds
-        return self.pace.left() - for_tests - 2 * (spent["compile"] + spent["evaluate"]) / len(board.finished)
+        return self.pace.left() - for_tests - ENDING * (spent["compile"] + spent["evaluate"]) / len(board.finished)
 
     def _try(self, recipe: Planned, planned: Sequence[Planned], board: Leaderboard, job: Job) -> Entry:
         seconds = self._spare(board, job)
