@@ -102,13 +102,15 @@ def _frozen(encoder: str) -> Settings:
 
 
 _SOLVED: Settings = {"model.cell": "ridge", "model.encoder": "none"}
-_CHANGES: Settings = _SOLVED | {"model.features": "average", "model.differences": "frames"}
+_CHANGES: Settings = (
+    _SOLVED | _frozen("mobilenetv3_large") | {"model.features": "average", "model.differences": "frames"}
+)
 _LOOKS: Settings = _SOLVED | {"model.features": "moments"}
 _ANYWHERE: Settings = {"data.shift": 0.15, "data.zoom": 0.15, "model.features": "max", "data.flip": True}
 _PLAIN: Settings = {"model.features": "moments", "model.differences": "signed", "model.standardise": True}
 
 _FLOW: Settings = {"data.flow": True, "data.size": (24, 32), "model.encoder": "histograms"}
-_FOCUS: Settings = _CHANGES | {"model.focus": 128}
+_RELATIVE: Settings = {"model.instance_norm": True}
 _ON_FEATURES: Settings = {"model.cell": "gru", "data.flow_grid": None, "model.features": "moments"}
 
 RECIPES = [
@@ -117,32 +119,23 @@ RECIPES = [
     Recipe(1, "pixels", "statistics of a small copy of the frames", _frames, _SOLVED | {"model.centre": True}, 16**2),
     Recipe(1, "flow-statistics", "statistics of the optical flow", _flow, _SOLVED | _FLOW),
     Recipe(1, "flow-map", "statistics of the optical flow at each place", _flow_frames, _FLOW | _SOLVED),
-    Recipe(1, "focus-light", "{encoder} on where things move", _distant, _FOCUS | _frozen("mobilenetv3_large"), 256**2),
-    Recipe(
-        2, "differences", "{encoder} on the frames' differences", _large_clips, _CHANGES | _frozen("resnet18"), 128**2
-    ),
+    Recipe(1, "focus", "{encoder} on where things move", _distant, _CHANGES | {"model.focus": 128}, 256**2),
     Recipe(2, "probe", "{encoder} on the frames", _probed, _LOOKS | _frozen("resnet18"), 128**2),
-    Recipe(2, "focus", "{encoder} on where things move", _distant, _FOCUS | _frozen("resnet18"), 256**2),
+    Recipe(2, "differences", "{encoder} on the frames' differences", _large_clips, _CHANGES, 128**2),
+    Recipe(2, "focus-wide", "{encoder} around where things move", _distant, _CHANGES | {"model.focus": 176}, 256**2),
     Recipe(3, "tracks", "a GRU on the tracks", _tracks, {}, preset="tracks"),
     Recipe(3, "tracks-tcn", "a TCN on the tracks", _tracks, {"model.cell": "tcn"}, preset="tracks"),
-    Recipe(
-        3,
-        "tracks-relative",
-        "a GRU on how the tracks stand out",
-        _tracks,
-        {"model.instance_norm": True},
-        preset="tracks",
-    ),
+    Recipe(3, "tracks-relative", "a GRU on how the tracks stand out", _tracks, _RELATIVE, preset="tracks"),
     Recipe(3, "segment", "a TCN on {encoder} and optical flow", _flow_events, {}, 120 * 160, "segment"),
     Recipe(3, "segment-gru", "a GRU on {encoder}", _large_events, _ON_FEATURES, 128**2, "segment"),
     Recipe(4, "events", "{encoder} on the frames", _events, {}, 32**2, "events"),
     Recipe(4, "events-anywhere", "{encoder} that ignores places and mirroring", _events, _ANYWHERE, 32**2, "events"),
-    Recipe(4, "regress", "{encoder} on the frames", _numbers, {}, 48 * 64, "regress"),
     Recipe(4, "flow", "{encoder} on optical flow", _flow_clips, {"train.steps": 450}, preset="flow"),
-    Recipe(4, "small", "{encoder} on the frames", _clips, _PLAIN | {"train.batch_size": 16}, 40**2, "regress"),
-    Recipe(4, "motion", "{encoder} on the frames' differences", _clips, {}, 48**2, "motion"),
     Recipe(5, "dinov2", "{encoder} on the frames", _large, _LOOKS | _frozen("dinov2_small"), 224**2),
     Recipe(5, "resnet50", "{encoder} on the frames", _large, _LOOKS | _frozen("resnet50"), 224**2),
+    Recipe(6, "regress", "{encoder} on the frames", _numbers, {}, 48 * 64, "regress"),
+    Recipe(6, "small", "{encoder} on the frames", _clips, _PLAIN | {"train.batch_size": 16}, 40**2, "regress"),
+    Recipe(6, "motion", "{encoder} on the frames' differences", _clips, {}, 48**2, "motion"),
 ]
 
 

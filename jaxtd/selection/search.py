@@ -155,7 +155,7 @@ class _Search:
             stored = self.folder.recipe(recipe.name)
             if stored:
                 entry = Entry(recipe, resuming.from_arrays(stored, recipe.config, board.validator))
-            elif misses >= PATIENCE or not board.can_improve():
+            elif (misses >= PATIENCE and not recipe.config.model.is_solved) or not board.can_improve():
                 entry = Entry(recipe, outcome=Outcome.NOT_NEEDED)
             elif not (recipe.config.model.is_solved or recipe.config.data.flow) and board.pictures_mislead():
                 entry = Entry(recipe, outcome=Outcome.WOULD_KNOW_SCENES)
