@@ -31,7 +31,7 @@ from jaxtd.training.plan import make_plan
 class CrossValidated:
     """What a recipe comes to. The predictions are None where nothing can be held out."""
 
-    models: Sequence[Trained]  # Their mean is the recipe's model: one solved head, or a network for each fold.
+    models: Sequence[Trained]  # Their mean is the recipe's model: one from all clips, or one for each fold.
     out_of_fold: np.ndarray | None  # for each row of the training clips
     halved: np.ndarray | None = None  # the same, from half as many clips
     elsewhere: np.ndarray | None = None  # the same, from clips of other kinds of scenery
@@ -81,6 +81,11 @@ class CrossValidator:
         if not all(np.isfinite(array).all() for own in weights for array in own.values()):
             raise JaxtdError("Its weights are no longer finite. Lower --optim.lr.")
         return CrossValidated(list(map(Trained, copies.records(record, self.folds), weights)), predicted)
+
+    def on_all(self, config: Config) -> Sequence[Trained]:
+        """One model, from all clips."""
+        one_fold = dataclasses.replace(self.folds, fold_of=np.zeros_like(self.folds.fold_of))
+        return dataclasses.replace(self, folds=one_fold).cross_validate(config).models
 
     def prepared(self, config: Config) -> tuple[Dataset, Record, HostWeights]:
         """The clips as that config sees them, and its model before it has learnt."""

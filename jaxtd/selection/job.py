@@ -104,6 +104,8 @@ class Job:
         source = "tracks" if self.shape is None else "video of {1}x{0} pixels".format(*self.shape)
         is_timed = all(timeline.is_timed for _, timeline in self.measured)
         rate = adapting.rate_in_words(self.fps, is_timed)
+        if (pool := settings.convert("data.pool", self.settings.get("data.pool", 1))) != 1:
+            rate += f", each pooled from {pool} readings"
         tests = len(self.listing.clips) - len(self.training)
         aside = f" {counted(tests, f'test {unit}')} play no part in the choice." if tests else ""
         return [

@@ -31,7 +31,7 @@ class Outcome(enum.StrEnum):
     FAILED = "failed"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Entry:
     recipe: Planned
     found: CrossValidated | None = None

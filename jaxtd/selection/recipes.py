@@ -216,3 +216,7 @@ def _steps(job: Job, config: Config) -> int:
     windows = len(job.training) * (math.ceil(job.frames / config.data.frames) if job.per_frame else 1)
     steps = math.ceil((config.train.epochs or adapting.EPOCHS) * windows / config.train.batch_size)
     return round(max(steps, config.train.steps or FEWEST_STEPS) * (1 - 1 / config.train.folds))
+
+
+def steps_on_all(config: Config) -> int:
+    return round((config.train.steps or 1) / (1 - 1 / config.train.folds))

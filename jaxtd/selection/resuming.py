@@ -50,7 +50,7 @@ def from_arrays(arrays: dict[str, np.ndarray], config: Config, validator: CrossV
     # A sample of the clips gave these, and it follows the list's order.
     mean, std = map(tuple, arrays["preprocessing"].tolist())
     record = dataclasses.replace(record, preprocessing=dataclasses.replace(record.preprocessing, mean=mean, std=std))
-    records = [record] if config.model.is_solved else copies.records(record, validator.folds)
+    records = copies.records(record, validator.folds) if any(name.startswith("1/") for name in arrays) else [record]
     models = [
         Trained(own, {name: arrays.get(f"{number}/{name}", arrays[f"0/{name}"]) for name in first})
         for number, own in enumerate(records)

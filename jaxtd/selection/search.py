@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import xxhash
 
 from jaxtd import tasks
@@ -46,6 +47,7 @@ FIRST_PASS = 0.5  # of the time, for decoding the clips
 SHORTEST = 1 / 3  # of its steps, below which a network is not worth training beside other models
 PATIENCE = 2  # trained recipes in a row that add nothing
 ENDING = 3  # The scores and the report take about as long as compiling and scoring so many recipes.
+MOST_MISSED = 0.45  # of the clips
 DOWNLOADING = 1 / 8  # of the time that is left
 
 
@@ -93,6 +95,7 @@ class _Search:
     pace: Pace
     downloads: Downloads = field(default_factory=Downloads)
     notes: list[str] = field(default_factory=list)
+    first_pass_seconds: float = 0.0
     best: tuple[Trained, Predictions | None] | None = None  # as the run holds it
 
     @functools.cached_property
@@ -102,6 +105,7 @@ class _Search:
     def carry_out(self, job: Job) -> Summary:
         self.profiler.sampler.start()
         job, dataset = self._first_pass(job)
+        self.first_pass_seconds = self.profiler.clock.read().seconds["decode"]
         say("\n".join(job.in_words()))
         planned, ruled_out = recipes.for_job(job)
         self.notes += [f"The recipe {name} is not tried. {reason}" for name, reason in ruled_out.items()]
@@ -111,6 +115,7 @@ class _Search:
         board = Leaderboard(CrossValidator(dataset, drawn, self.devices, self.profiler.clock))
         self.folder.begin(self.identity, resuming.digest(board.validator), job.fps)
         self._try_all(planned, board, job)
+        self._train_on_all(board, job)
         if not self.best:
             raise JaxtdError(next(entry.reason for entry in board.entries if entry.reason))
         summary = self._finish(board, job, *self.best)
@@ -169,19 +174,44 @@ class _Search:
             elif entry.found and not recipe.config.model.is_solved:
                 misses += 1
 
+    def _train_on_all(self, board: Leaderboard, job: Job) -> None:
+        """The folds' networks stand for one that has learnt from all clips, unless one of them missed too many."""
+        validator = board.validator
+        if np.bincount(validator.folds.fold_of).max() < MOST_MISSED * len(validator.folds.fold_of):
+            return
+        for entry, _ in board.chosen:
+            if not (entry.found and entry.found.models[1:]):
+                continue
+            config = entry.recipe.config
+            if not self.given.keys() & settings.LENGTHS:
+                config = settings.override(config, {"train.steps": recipes.steps_on_all(config)})
+            try:
+                with self.pace.within(self._spare(board, job), f"{entry.recipe.name} on all clips"):
+                    found = dataclasses.replace(entry.found, models=validator.on_all(config))
+            except TooSlow:
+                return
+            self.folder.write_recipe(entry.recipe.name, resuming.to_arrays(found, validator))
+            entry.found = found
+            say(f"The recipe {entry.recipe.name} has now learnt from all clips.")
+            self._keep(board)
+
     def _spare(self, board: Leaderboard, job: Job) -> float:
         """The seconds that another recipe may take. The first has all that it needs."""
         if not board.finished:
             return math.inf
         tests = len(job.listing.clips) / len(job.training) - 1
-        for_tests = tests * sum(entry.seconds_for_new_clips for entry, _ in board.chosen)
+        for_tests = tests * (self.first_pass_seconds + sum(entry.seconds_for_new_clips for entry, _ in board.chosen))
+        return self.pace.left() - for_tests - ENDING * self._overhead(board)
+
+    def _overhead(self, board: Leaderboard) -> float:
+        """The seconds that a recipe has taken for compiling and scoring, which no limit can cut short."""
         spent = self.profiler.clock.read().seconds
-        return self.pace.left() - for_tests - ENDING * (spent["compile"] + spent["evaluate"]) / len(board.finished)
+        return (spent["compile"] + spent["evaluate"]) / max(len(board.finished), 1)
 
     def _try(self, recipe: Planned, planned: Sequence[Planned], board: Leaderboard, job: Job) -> Entry:
         seconds = self._spare(board, job)
         stage = [each for each in planned if each.stage == recipe.stage]
-        if seconds <= 0:
+        if seconds <= self._overhead(board):
             return Entry(recipe, outcome=Outcome.TOO_SLOW)
         if reason := self.downloads.failure(recipe.config.model.weights, DOWNLOADING * max(self.pace.left(), 60)):
             return Entry(recipe, outcome=Outcome.FAILED, reason=reason)

@@ -12,7 +12,7 @@ import jaxtd
 from jaxtd.data import dataset, folds
 from jaxtd.runs import checkpoints
 from jaxtd.runs.directory import Run
-from jaxtd.selection import recipes
+from jaxtd.selection import recipes, search
 from jaxtd.selection.cross_validation import CrossValidated, CrossValidator
 from jaxtd.selection.leaderboard import Entry, Leaderboard
 from tests.annotations import tools
@@ -178,3 +178,21 @@ def test_training_goes_on_from_the_leading_network_of_a_search_without_a_solved_
     blend = checkpoints.load(Run("run").checkpoints).weights
     for name, array in checkpoints.load(Run("further").checkpoints).weights.items():
         np.testing.assert_allclose(array, blend[f"member0/{name}"], atol=1e-5)
+
+
+@pytest.mark.thorough
+def test_with_two_folds_the_chosen_network_learns_from_all_clips_and_survives_ctrl_c(call, monkeypatch):
+    sensors("data")
+    monkeypatch.setattr(recipes, "RECIPES", [each for each in recipes.RECIPES if each.name == "tracks"])
+    flags = ["--data.path", "data/events.csv", "--data.rate", 10, "--devices.count", 1, "--train.steps", 20]
+    flags += ["--data.folds", 2, "--model.hidden", 4, "--workdir", "run"]
+    with monkeypatch.context() as patch:
+        patch.setattr(search._Search, "_finish", lambda *_: signal.raise_signal(signal.SIGINT))
+        call("train", *flags, code=130)
+    monkeypatch.setattr(CrossValidator, "cross_validate", None)
+    call("train", *flags)
+    call("train", "--config", "run/config.py", "--devices.count", 1, "--workdir", "again")
+    assert Run("run").record().config.train.leave_out is None
+    searched = checkpoints.load(Run("run").checkpoints).weights
+    for name, array in checkpoints.load(Run("again").checkpoints).weights.items():
+        np.testing.assert_allclose(searched[name], array, atol=1e-4)
