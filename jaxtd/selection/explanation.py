@@ -51,7 +51,7 @@ def config_file(record: Record) -> str:
 def so_far(board: Leaderboard, task: Task, out_of_fold: Predictions | None) -> str:
     if not (out_of_fold and board.blend):
         return f"There is a model, from {_names(board)}."
-    score = shown(known(out_of_fold.metric(task)), task.metric.spec)
+    score = shown(known(out_of_fold.metric(out_of_fold.cross_fitted(task))), task.metric.spec)
     scores = f"{task.metric.title} {score} and loss {board.blend.loss:.3f}"
     return f"The best model so far has {scores} over the folds, from {_names(board)}."
 
