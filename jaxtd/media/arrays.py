@@ -16,6 +16,7 @@ from jaxtd.profiling.stopwatch import timed
 
 _MASK = "it is uint8 with only 0 and 1, so it is all but black; save it as bool, or multiply it by 255"
 _ROWS_AT_ONCE = 1024  # of tracks
+_LEAST_SIDE = 8  # pixels of a picture; fewer are animals or keypoints
 _PROPORTIONS = (1, 4 / 3, 16 / 9)  # of most cameras' frames
 # NumPy reads a header with Python's own parser, which in 3.11 fails now and then if two threads are in it.
 _parsing = threading.Lock()
@@ -56,10 +57,7 @@ class Array:
     def timeline(self) -> Timeline:
         clip = self._array()
         if _is_series(clip):
-            points = (f"{point}.{axis}" for point in range(clip.shape[1]) for axis in "xy")
-            return Timeline(
-                np.arange(len(clip)), channels=tuple(points if clip.ndim == 3 else map(str, range(clip.shape[1])))
-            )
+            return Timeline(np.arange(len(clip)), channels=_channels(clip))
         deep = clip.dtype != np.uint8
         is_mask = not deep and clip[len(clip) // 2].max() == 1 and clip.max() == 1
         note = "; ".join(filter(None, [_axes_note(clip), _MASK if is_mask else ""]))
@@ -112,8 +110,28 @@ class Array:
 
 
 def _is_series(clip: np.ndarray) -> bool:
-    """`[time, channels]`, or `[time, keypoints, 2]`."""
-    return clip.ndim == 2 or (clip.ndim == 3 and clip.shape[-1] == 2)
+    """`[time, channels]`, `[time, keypoints, 2 or 3]`, or `[time, animals, keypoints, 2 or 3]`."""
+    if clip.ndim not in (3, 4):
+        return clip.ndim == 2
+    if clip.shape[-1] != 3:
+        return clip.shape[-1] == 2
+    if clip.ndim == 3:
+        return bool(clip.dtype != np.uint8)  # That would be one picture.
+    return clip.dtype.kind == "f" and min(clip.shape[1:3]) < _LEAST_SIDE
+
+
+def _channels(clip: np.ndarray) -> tuple[str, ...]:
+    if clip.ndim == 2:
+        return tuple(map(str, range(clip.shape[1])))
+    animals = [f"{animal}." for animal in range(clip.shape[1])] if clip.ndim == 4 and clip.shape[1] > 1 else [""]
+    parts = ("x", "y", "likelihood" if _has_likelihoods(clip) else "z")[: clip.shape[-1]]
+    return tuple(f"{animal}{point}.{part}" for animal in animals for point in range(clip.shape[-2]) for part in parts)
+
+
+def _has_likelihoods(clip: np.ndarray) -> bool:
+    """OpenPose and YOLO put a confidence where others put z. It lies from 0 to 1, beside places in pixels."""
+    sample = np.nan_to_num(clip[:: len(clip) // _ROWS_AT_ONCE + 1])
+    return bool(sample[..., -1].min() >= 0 and 0 < sample[..., -1].max() <= 1.5 and sample[..., :2].max() > 20)
 
 
 def _scale(clip: np.ndarray) -> float | None:

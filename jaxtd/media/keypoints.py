@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
+PARTS = ("x", "y", "z", "likelihood")
 _PART = re.compile(r"(.+)[._ ](x|y|p|likelihood|score|confidence)", re.IGNORECASE)
 _SENSOR = re.compile(r"(?<![a-z])(acc|gyr|mag|force|torque|vel|speed|rot|ang|tilt|gaze)", re.IGNORECASE)
 _SIDE = 96
@@ -14,12 +15,22 @@ _COLOURS = ("#ffffff", "#f0e442", "#7fe5e5", "#ff8f8f")  # unlike those of label
 
 
 class Keypoints(NamedTuple):
-    """The places of each point's channels. Where the tracker gives no likelihood, that is -1."""
+    """The places of each point's channels. Where the tracker gives no z or no likelihood, that is -1."""
 
-    names: tuple[str, ...]
+    names: tuple[str, ...]  # with the animal, as in rat1.nose
     x: tuple[int, ...]
     y: tuple[int, ...]
+    z: tuple[int, ...]
     likelihood: tuple[int, ...]
+
+    @property
+    def animals(self) -> tuple[str, ...]:
+        """The animal of each point. A lone animal's name is empty."""
+        return tuple(name.rpartition(".")[0] for name in self.names)
+
+    @property
+    def has_depth(self) -> bool:
+        return max(self.z) >= 0
 
 
 def named(columns: Sequence[str]) -> tuple[str, ...]:
@@ -41,12 +52,14 @@ def _part(column: str) -> re.Match[str] | None:
 
 
 def of(channels: Sequence[str]) -> Keypoints | None:
-    """None unless every channel is of a point that has both coordinates."""
+    """None unless every channel is of a point that has x and y."""
     place = {name: number for number, name in enumerate(channels)}
     names = tuple(name[:-2] for name in channels if name.endswith(".x") and f"{name[:-2]}.y" in place)
-    x, y, likelihood = (tuple(place.get(f"{name}.{part}", -1) for name in names) for part in ("x", "y", "likelihood"))
-    is_whole = names and 2 * len(names) + sum(each >= 0 for each in likelihood) == len(channels)
-    return Keypoints(names, x, y, likelihood) if is_whole else None
+    points = Keypoints(names, *(tuple(place.get(f"{name}.{part}", -1) for name in names) for part in PARTS))
+    if not names or 2 * len(names) + sum(each >= 0 for each in points.z + points.likelihood) < len(channels):
+        return None
+    is_sensor = points.has_depth and max(points.likelihood) < 0 and any(map(_SENSOR.search, names))
+    return None if is_sensor else points
 
 
 def pictures(
@@ -67,7 +80,7 @@ def pictures(
     known, lows = np.isfinite(xs + ys), [values.min(initial=np.inf) for values in extents]
     spans = [max(values.max(initial=-np.inf) - low, 1e-9) for values, low in zip(extents, lows)]
     spans = [max(spans)] * 2 if points else spans
-    animals = list(dict.fromkeys(name.rpartition(".")[0] for name in points.names)) if points else []
+    animals = list(dict.fromkeys(points.animals)) if points else []
     for frame, where in enumerate(known):
         picture = Image.new("RGB", (side, side), "#202020")
         pen = ImageDraw.Draw(picture)
@@ -80,7 +93,7 @@ def pictures(
                 pen.circle(
                     (x, y),
                     max(side / 96, 2),
-                    _COLOURS[animals.index(points.names[n].rpartition(".")[0]) % len(_COLOURS)],
+                    _COLOURS[animals.index(points.animals[n]) % len(_COLOURS)],
                 )
             else:
                 pen.line((x, y, x, side), _COLOURS[0])

@@ -225,7 +225,9 @@ class Tracks(InputStream):
 
     @functools.cached_property
     def _points(self) -> Keypoints | None:
-        return keypoints.of(self.channels)
+        """These features are of a plane, so points with a depth count as sensors."""
+        points = keypoints.of(self.channels)
+        return None if points and points.has_depth else points
 
 
 def split_channels(setting: str | None) -> tuple[str, ...]:
@@ -305,7 +307,9 @@ def _always(values: Inputs) -> tuple[Inputs, Inputs]:
 @functools.cache
 def _picks(points: Keypoints, channels: int) -> Float[np.ndarray, "3 channels keypoints"]:
     """The matrices that take x, y and the likelihoods from a row."""
-    return (np.arange(channels)[:, None] == np.array(points[1:])[:, None]).astype(np.float32)
+    return (np.arange(channels)[:, None] == np.array([points.x, points.y, points.likelihood])[:, None]).astype(
+        np.float32
+    )
 
 
 def _pairs(points: Keypoints) -> Float[np.ndarray, "keypoints pairs"]:
