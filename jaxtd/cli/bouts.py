@@ -12,7 +12,7 @@ def declare(parser: Parser) -> None:
     parser.add_input("list", "LIST", "labels in time, the events that predict found, or a run", files=inputs.of_labels)
     parser.add_argument("--bin", type=float, metavar="SECONDS", help="give a row for each stretch of this length")
     parser.add_output("--out", "CSV|XLSX", "write the table there, and not to the screen", suffixes=TABLES)
-    parser.add_output("--picture", "SVG|PNG", "draw each recording's ethogram", suffixes=(".svg", ".png"))
+    parser.add_output("--picture", "SVG|PDF|PNG", "draw each recording's ethogram", suffixes=(".svg", ".pdf", ".png"))
     parser.add_settings(("data.rate", "data.root", "data.labels", "data.columns", "data.coder", "data.label_fps"))
     parser.add_settings(("task.background", "task.kind"))
 

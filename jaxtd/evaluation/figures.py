@@ -8,13 +8,12 @@ from jaxtd.annotations import metrics
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.reports.charts import short
-from jaxtd.runs.pictured import Figure
+from jaxtd.runs.pictured import UNKNOWN, Figure
 from jaxtd.tasks.results import ScoredClip, rows_of
 from jaxtd.tasks.task import Task
 
 MOST_NAMES, MOST_RECORDINGS = 8, 6
 _MOST_POINTS, _MOST_SPANS = 300, 2000
-_UNKNOWN = "not known"
 
 
 def figures_of(task: Task, found: Predictions) -> list[Figure]:
@@ -48,15 +47,15 @@ def _of_labels(task: Task, found: Predictions) -> list[Figure]:
             predicted = [(e.start_frame, e.after, e.label) for e in decoder.events(found.answers[rows], present[rows])]
             spans += _unknown(targets[rows])
             predicted += _unknown(found.answers[rows])
-            has_unknown = any(label == _UNKNOWN for _, _, label in spans + predicted)
-            drawn = [*labels, _UNKNOWN] if has_unknown else labels
+            has_unknown = any(label == UNKNOWN for _, _, label in spans + predicted)
+            drawn = [*labels, UNKNOWN] if has_unknown else labels
             figures.append(_timeline(path, frames, drawn, {"true": spans, "predicted": predicted}))
         figures += _totals(task, present, found)
     return figures
 
 
 def _unknown(rows: np.ndarray) -> list[tuple[int, int, str]]:
-    return [(first, after, _UNKNOWN) for first, after in metrics.runs(np.isnan(rows).all(1)).tolist()]
+    return [(first, after, UNKNOWN) for first, after in metrics.runs(np.isnan(rows).all(1)).tolist()]
 
 
 def _totals(task: Task, decided: np.ndarray, found: Predictions) -> list[Figure]:

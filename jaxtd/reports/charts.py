@@ -1,93 +1,118 @@
-"""Geometry for the report's charts, which the template draws as SVG."""
+"""The charts of the pages."""
 
-import math
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import base64
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from jaxtd.runs.pictured import Figure
+import numpy as np
 
-WIDTH, HEIGHT, LEFT, BOTTOM, MARGIN = 460, 230, 46, 36, 12
-_MOST_POINTS = 300
+from jaxtd.annotations.metrics import Interval
+from jaxtd.reports import drawing, lanes, palette
+from jaxtd.runs import pictured
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 PLAIN = ("lines", "scatter")  # the kinds of figure that have no section of their own
+_MOST_POINTS = 300
+_WIDTH, _HEIGHT, _KEY_LINE, _WIDE = 4.6, 2.5, 0.18, 9.6  # inches
 
 Points = Sequence[Sequence[float | None]]
-Ticks = list[tuple[float, str]]
 
 
 class Chart(NamedTuple):
     title: str
-    x_label: str
-    xs: Ticks
-    ys: Ticks
-    lines: dict[str, list[tuple[float, float]]]
-    scatter: bool = False  # points, with the diagonal, in place of lines
-
-
-class TimelineChart(NamedTuple):
-    """Positions and widths are in percent."""
-
-    title: str
-    length: str
-    labels: Sequence[str]
-    rows: list[tuple[str, list[tuple[float, float, int]]]]
+    svg: str  # in base64
 
 
 def chart(
     title: str, x_label: str, series: Mapping[str, Points], top: float | None = None, scatter: bool = False
 ) -> Chart | None:
-    """Lines' axes include 0, and reach `top` or the largest value. None if there is nothing to draw."""
-    known = {name: [(x, y) for x, y in points if x is not None and y is not None] for name, points in series.items()}
-    lines = {name: _thinned(points) for name, points in known.items() if points}
-    if not lines:
+    """Lines from 0 to `top`, or points with the diagonal. None if there is nothing to draw."""
+    arrays = {name: np.array(points, float).reshape(-1, 2) for name, points in series.items()}
+    known = {
+        name: points[np.isfinite(points).all(1)] for name, points in arrays.items() if np.isfinite(points).all(1).any()
+    }
+    if not known:
         return None
-    all_x, all_y = ([point[axis] for points in lines.values() for point in points] for axis in (0, 1))
-    if scatter:
-        xs = ys = ticks(min(all_x + all_y), max(all_x + all_y))
-    else:
-        xs = ticks(0, max(all_x), least_step=1 if all(float(x).is_integer() for x in all_x) else 0)
-        ys = ticks(min(0, *all_y), top or max(all_y))
+    names = [drawing.fitted(name, 70) for name in known]
+    columns = max(1, 70 // (max(map(len, names)) + 8))
+    key_height = _KEY_LINE * -(-len(names) // columns) if names[1:] else 0
+    every = np.concatenate(list(known.values()))
 
-    def across(x: float) -> float:
-        return round(LEFT + (x - xs[0]) / (xs[-1] - xs[0]) * (WIDTH - LEFT - 2 * MARGIN), 1)
+    def paint(figure: "Figure") -> None:
+        # Fixed margins halve the time that a chart takes, and every run ends with several.
+        height = _HEIGHT + key_height
+        figure.set_size_inches(_WIDTH, height)
+        axes = figure.add_axes((0.12, (0.5 + key_height) / height, 0.84, (_HEIGHT - 0.8) / height), xlabel=x_label)
+        axes.set_title(drawing.fitted(title, 60), y=1)
+        drawn = []
+        for number, points in enumerate(known.values()):
+            marks = "o" if scatter else ".-" if len(points) < 30 else "-"
+            xs, ys = (points if scatter else _thinned(points)).T
+            drawn += axes.plot(xs, ys, marks, color=palette.colour(number), markersize=4, alpha=0.8, clip_on=False)
+        if scatter:
+            ends = [every.min(), every.max()]
+            axes.plot(ends, ends, color=lanes.UNKNOWN, linewidth=0.8, zorder=0)
+        else:
+            axes.set_xlim(left=0)
+            axes.set_ylim(min(0, every[:, 1].min()), top)
+        axes.locator_params(nbins=5)
+        axes.locator_params("x", integer=bool((every[:, 0] % 1 == 0).all() and every[:, 0].max() > 1))
+        if key_height:
+            figure.legend(drawn, names, loc="lower center", ncols=columns, borderaxespad=0)
 
-    def up(y: float) -> float:
-        return round(HEIGHT - BOTTOM - (y - ys[0]) / (ys[-1] - ys[0]) * (HEIGHT - BOTTOM - MARGIN), 1)
-
-    placed = {name: [(across(x), up(y)) for x, y in points] for name, points in lines.items()}
-    return Chart(
-        title, x_label, [(across(x), f"{x:,.10g}") for x in xs], [(up(y), f"{y:g}") for y in ys], placed, scatter
-    )
+    return _drawn(title, paint)
 
 
-def of_figures(figures: Sequence[Figure]) -> list[Chart | None]:
+def of_figures(figures: Sequence[pictured.Figure]) -> list[Chart | None]:
     return [chart(f.title, f.x_label, f.series, scatter=f.kind == "scatter") for f in figures if f.kind in PLAIN]
 
 
-def timeline(figure: Figure) -> TimelineChart:
-    """Labels share a row, unless they overlap."""
-    rows = []
-    for name, spans in figure.series.items():
-        placed = sorted((100 * a / figure.length, 100 * (b - a) / figure.length, int(label)) for a, b, label in spans)
-        if any(one[0] + one[1] > other[0] + 1e-9 for one, other in zip(placed, placed[1:])):
-            rows += [(name, [span for span in placed if span[2] == label]) for label in sorted({s[2] for s in placed})]
-        else:
-            rows.append((name, placed))
-    return TimelineChart(figure.title, f"{round(figure.length, 1):,.10g} {figure.x_label}", figure.labels, rows)
+def timelines(figures: Sequence[pictured.Figure]) -> Chart | None:
+    """Each recording's labels, above what the model found."""
+    if not figures:
+        return None
+    labels = [label for label in figures[0].labels if label != pictured.UNKNOWN]
+    blocks = []
+    for figure in figures:
+        for name, rows in figure.series.items():
+            spans = np.array(rows, float).reshape(-1, 3)
+            *present, unknown = (spans[spans[:, 2] == number, :2] for number in range(len(labels) + 1))
+            blocks.append(lanes.Block(f"{figure.title}, {name}", figure.length, present, [unknown] * len(labels)))
+    is_timed = all(figure.x_label == "seconds" for figure in figures)
+    return _drawn(
+        "True and predicted labels in time",
+        lambda figure: lanes.paint(figure, blocks, labels, is_timed=is_timed, names_lanes=False, width=_WIDE),
+    )
 
 
-def _thinned(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
-    size = -(-len(points) // _MOST_POINTS) or 1
-    groups = [points[start : start + size] for start in range(0, len(points), size)]
-    return [(group[-1][0], sum(y for _, y in group) / len(group)) for group in groups]
+def intervals(title: str, scores: Mapping[str, tuple[float | None, Interval | None]]) -> Chart:
+    """A point for each score, on a line from one end of its interval to the other."""
+
+    def paint(figure: "Figure") -> None:
+        figure.set_size_inches(_WIDE, 0.6 + 0.22 * len(scores))
+        figure.set_layout_engine("constrained")
+        axes = figure.add_subplot(xlabel=title, ylim=(len(scores) - 0.5, -0.5))
+        axes.set_yticks(range(len(scores)), [drawing.fitted(name, 60) for name in scores])
+        for row, (score, interval) in enumerate(scores.values()):
+            if interval:
+                axes.plot(interval, [row, row], color=palette.colour(0), alpha=0.4, linewidth=4)
+            if score is not None:
+                axes.plot(score, row, "o", color=palette.colour(0))
+        axes.set_xlim(left=max(axes.get_xlim()[0], -1))  # R² has no lower end.
+
+    return _drawn(title, paint)
 
 
-def ticks(low: float, high: float, least_step: float = 0) -> list[float]:
-    span = high - low if high > low else 1
-    unit = 10.0 ** math.floor(math.log10(span / 5))
-    step = max(next(unit * factor for factor in (1, 2, 5, 10) if unit * factor * 5 >= span), least_step)
-    return [
-        round(step * n, 12) for n in range(math.floor(low / step + 1e-9), math.ceil((low + span) / step - 1e-9) + 1)
-    ]
+def _drawn(title: str, paint: Callable[["Figure"], None]) -> Chart:
+    return Chart(title, base64.b64encode(drawing.picture(paint, ".svg")).decode())
+
+
+def _thinned(points: np.ndarray) -> np.ndarray:
+    """Neighbours are averaged, which also smooths a loss."""
+    groups = np.array_split(points, min(len(points), _MOST_POINTS))
+    return np.array([(group[-1, 0], group[:, 1].mean()) for group in groups])
 
 
 def short(path: str) -> str:

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageOps
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.data.loader import HostBatch
+from jaxtd.reports import fonts
 from jaxtd.transforms.pixels import Pixels
 from jaxtd.transforms.stream import InputStream
 
@@ -44,7 +45,7 @@ def draw(batch: HostBatch, stream: InputStream, captions: Sequence[str]) -> Imag
     sheet = Image.new("RGB", (columns * width, -(-len(strips) // columns) * height), "white")
     for number, (picture, caption) in enumerate(zip(strips, captions)):
         cell = Image.new("RGB", (width - 8, height), "white")
-        ImageDraw.Draw(cell).text((0, 3), caption, "black")
+        ImageDraw.Draw(cell).text((0, 3), caption, "black", fonts.for_pillow(11, caption))
         cell.paste(picture, (0, _CAPTION))
         sheet.paste(cell, (number % columns * width + 4, number // columns * height))
     return sheet

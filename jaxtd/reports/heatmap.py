@@ -7,6 +7,8 @@ import numpy as np
 from jaxtyping import Float, UInt8
 from PIL import Image, ImageDraw, ImageOps
 
+from jaxtd.reports import fonts
+
 _COLUMNS, _GAP, _CAPTION = 8, 4, 24
 
 
@@ -43,7 +45,8 @@ def picture(heat: Heat, names: Sequence[str] = (), side: int = 224, most: int = 
         top += 2 * height
         if length := round(width * weights[number] / (weights.max() or 1)):
             draw.rectangle((left, top + 1, left + length - 1, top + 5), "#e8590c")
-        draw.text((left, top + 7), f"{weights[number]:.0%}  {names[number] if names else ''}", "black", font_size=13)
+        caption = f"{weights[number]:.0%}  {names[number] if names else ''}"
+        draw.text((left, top + 7), caption, "black", fonts.for_pillow(13, caption))
     return sheet
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,16 +16,17 @@ from jaxtd.data.examples import Labelled
 from jaxtd.data.sampling import Sampler
 from jaxtd.errors import BadClip, counted
 from jaxtd.media import keypoints
-from jaxtd.reports import palette
+from jaxtd.reports import drawing, fonts, lanes, palette
 from jaxtd.reports.charts import short
 
 MOST_LABELS, MOST_RECORDINGS, SPANS_SHOWN = 24, 200, 3
 _COLUMNS = ("before", "just before", "first frame", "middle", "last frame", "just after", "after")
 _INSIDE = range(2, 5)
 _AROUND_SECONDS, _AROUND_FRAMES = 0.5, 5
-_MARGIN, _LEFT, _CELL, _TILE, _LINE, _LANE = 16, 250, 132, (120, 90), 18, 9
+_MARGIN, _LEFT, _CELL, _TILE, _LINE = 16, 250, 132, (120, 90), 18
 _WIDTH = _LEFT + len(_COLUMNS) * _CELL + _MARGIN
-_FAINT, _EMPTY = "#666666", "#f1f1f1"
+_FAINT = "#666666"
+_DPI = 128
 
 
 class _Shown(NamedTuple):
@@ -50,12 +51,8 @@ def draw(clips: Sequence[Clip], names: Sequence[str], label_type: LabelType, sam
         events = [_Shown(each, *span) for each, own in zip(recordings, spans) for span in own.tolist()]
         chosen = np.linspace(0, len(events) - 1, min(len(events), SPANS_SHOWN)).round().astype(int)
         parts += [_strip(events[n], k, name, palette.colour(place), label_type.numbers) for n in chosen]
-    parts.append(
-        _title("Each recording from start to end. Hatched stretches are unknown, and pale ones have no label.")
-    )
-    parts.append(_key([name for _, name in shown]))
-    columns = [k for k, _ in shown]
-    parts += [_timeline(each, where[:, columns], columns) for each, where in zip(recordings, present)]
+    parts.append(_title("Each recording from start to end. Grey stretches are unknown, and pale ones have no label."))
+    parts.append(_timelines(recordings, present, dict(shown)))
     for noun, count in (("more label", len(labels) - len(shown)), ("more recording", len(every) - len(recordings))):
         parts += [_title(f"Not shown: {counted(count, noun)}.")] if count else []
     picture, top = Image.new("RGB", (_WIDTH, sum(part.height for part in parts) + _MARGIN), "white"), 0
@@ -87,7 +84,8 @@ def _write(
     pen: ImageDraw.ImageDraw, at: tuple[float, float], text: str, colour: str = "black", size: int = 13, room: int = 0
 ) -> None:
     """Text that is wider than `room` loses its beginning, since files' names differ at their ends."""
-    font, text = palette.font(size), " ".join(text[-200:].split())
+    text = " ".join(text[-200:].split())
+    font = fonts.for_pillow(size, text)
     while room and pen.textlength(text, font) > room:
         text = "..." + text[4:]
     pen.text(at, text, colour, font)
@@ -135,32 +133,21 @@ def _strip(event: _Shown, k: int, name: str, colour: str, is_number: bool) -> Im
     return band
 
 
-def _key(names: Sequence[str]) -> Image.Image:
-    band, pen = _band(_LINE * -(-len(names) // len(_COLUMNS)) + 6)
-    for place, name in enumerate(names):
-        left, top = _LEFT + place % len(_COLUMNS) * _CELL, place // len(_COLUMNS) * _LINE
-        pen.rectangle((left, top + 3, left + 10, top + 13), palette.colour(place))
-        _write(pen, (left + 16, top), name, room=_CELL - 22)
-    return band
-
-
-def _timeline(recording: Labelled, present: np.ndarray, columns: Sequence[int]) -> Image.Image:
-    """A lane for each label, in the key's order."""
-    lane, width = max(3, min(_LANE, 72 // max(len(columns), 1))), _WIDTH - _LEFT - _MARGIN - 84
-    band, pen = _band(max(lane * len(columns), _LINE) + 8)
-    along, unit = recording.frames.axis()
-    edges = np.append(along, along[-1] + (recording.timeline.interval or np.diff(along, prepend=-1)[-1]))
-    _write(pen, (_MARGIN, 0), short(recording.media.name), _FAINT, room=_LEFT - 2 * _MARGIN)
-    _write(pen, (_LEFT + width + 6, 0), f"{round(edges[-1], 1):,.10g} {'s' if unit == 'seconds' else unit}", _FAINT, 11)
-    # Each frame covers a pixel or more, so that a point event in hours of video still shows.
-    starts = np.minimum(edges[:-1] / edges[-1] * width, width - 1).astype(int)
-    frame_at = (starts.searchsorted(np.arange(width), "right") - 1).clip(0)
-    stripes = (np.arange(width) + np.arange(lane * len(columns))[:, None]) % 6 < 2
-    for place, k in enumerate(columns):
-        labelled, known = present[frame_at, place], np.isfinite(recording.values[frame_at, k])
-        labelled[starts[present[:, place]]] = known[starts[np.isfinite(recording.values[:, k])]] = True
-        top = place * lane
-        pen.rectangle((_LEFT, top, _LEFT + width - 1, top + lane - 1), _EMPTY)
-        pen.bitmap((_LEFT, top), Image.fromarray(stripes[top : top + lane] & ~known), _FAINT)
-        pen.bitmap((_LEFT, top), Image.fromarray(np.tile(labelled, (lane, 1))), palette.colour(place))
-    return band
+def _timelines(recordings: Sequence[Labelled], present: Sequence[np.ndarray], labels: Mapping[int, str]) -> Image.Image:
+    """`labels` are those to show, by their columns."""
+    if not recordings:
+        return _title("No recording could be read.")
+    is_timed = all(each.frames.times is not None for each in recordings)
+    blocks = []
+    for each, where in zip(recordings, present):
+        edges = each.frames.edges(is_timed)
+        labelled = [edges[runs(where[:, k])] for k in labels]
+        unknown = [edges[runs(np.isnan(each.values[:, k]))] for k in labels]
+        blocks.append(lanes.Block(short(each.media.name), edges[-1], labelled, unknown))
+    names = list(labels.values())
+    png = drawing.picture(
+        lambda figure: lanes.paint(figure, blocks, names, is_timed=is_timed, names_lanes=False, width=_WIDTH / _DPI),
+        ".png",
+        _DPI,
+    )
+    return Image.open(io.BytesIO(png))

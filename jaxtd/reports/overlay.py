@@ -18,7 +18,7 @@ from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.media import keypoints, levels
 from jaxtd.media.crops import Cropped
 from jaxtd.media.timeline import Media, Timeline
-from jaxtd.reports import palette
+from jaxtd.reports import fonts, palette
 from jaxtd.runtime.terminal import printable
 from jaxtd.transforms.tracks import LIKELY
 
@@ -111,9 +111,10 @@ class _Panel:
     def __init__(self, said: Overlay, starts: np.ndarray, end: float, width: int) -> None:
         self._said, self._starts, self._end, self._width = said, starts, end, width
         self._line = line = 2 * max(width // 60, 10)
-        self._font, self._caption = palette.font(0.7 * line), functools.lru_cache(512)(self._text)
+        self._font = functools.partial(fonts.for_pillow, 0.7 * line)
+        self._caption = functools.lru_cache(512)(self._text)
         self._left = max(
-            (round(self._font.getlength(lane.title)) + line for lane in said.lanes if lane.title), default=0
+            (round(self._font(lane.title).getlength(lane.title)) + line for lane in said.lanes if lane.title), default=0
         )
         self._offsets = np.linspace(-0.5, 0.5, width - self._left) * min(SECONDS_SHOWN, 2 * end)
         self._colours = np.array(
@@ -143,20 +144,21 @@ class _Panel:
 
     def _text(self, text: str) -> np.ndarray:
         image = Image.new("RGB", (self._width, self._line), _DARK)
-        ImageDraw.Draw(image).text((self._line / 3, self._line / 2), printable(text), "white", self._font, "lm")
+        text = printable(text)
+        ImageDraw.Draw(image).text((self._line / 3, self._line / 2), text, "white", self._font(text), "lm")
         return np.asarray(image)
 
     def _key(self) -> np.ndarray:
         line, x, y, places = self._line, 0.0, 0, []
         for label in map(printable, self._said.labels[:24]):
-            length = self._font.getlength(label) + 1.5 * line
+            length = self._font(label).getlength(label) + 1.5 * line
             x, y = (0.0, y + line) if x and x + length > self._width else (x, y)
             places.append((x + line / 3, y + line / 2, label))
             x += length
         pen = ImageDraw.Draw(image := Image.new("RGB", (self._width, y + line), _DARK))
         for number, (x, middle, label) in enumerate(places):
             pen.rectangle((x, middle - line / 4, x + line / 2, middle + line / 4), palette.colour(number))
-            pen.text((x + 0.7 * line, middle), label, "white", self._font, "lm")
+            pen.text((x + 0.7 * line, middle), label, "white", self._font(label), "lm")
         return np.asarray(image)
 
 

@@ -55,7 +55,7 @@ def one_run(run: Run, summary: Summary | None) -> str:
             _metric_chart(metric, {"training": (lines, metric.key), "validation": (lines, f"val_{metric.key}")}),
         ],
         figures=charts.of_figures(figures),
-        timelines=[charts.timeline(figure) for figure in figures if figure.kind == "timeline"],
+        timelines=charts.timelines([figure for figure in figures if figure.kind == "timeline"]),
         totals=[
             charts.chart(f"Predicted {f.title} in each recording", f.x_label, f.series, scatter=True) for f in totals
         ],
@@ -100,7 +100,7 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxtd.reports"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.globals |= {"shown": shown, "frame": charts, "interval_in_words": interval_in_words, "short": short}
+    environment.globals |= {"shown": shown, "interval_in_words": interval_in_words, "short": short}
     environment.globals |= {
         "SPLITS": SPLITS,
         "MOST_CLASSES": MOST_CLASSES,

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+UNKNOWN = "not known"  # the last label of a timeline that has such stretches
+
 
 @dataclass(frozen=True, kw_only=True)
 class PicturedMistake:

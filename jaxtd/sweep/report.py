@@ -4,7 +4,6 @@ import urllib.parse
 
 from jaxtd.evaluation.figures import figures_of
 from jaxtd.reports import charts
-from jaxtd.reports.learning import Estimate
 from jaxtd.reports.pages import render
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.sweep.pooling import learning_of
@@ -21,19 +20,12 @@ def page(ranking: Ranking, folder: SweepFolder) -> str:
         # One curve for each recipe, as with two classes: they share a chart.
         curves = {result.name: next(iter(first.series.values())) for result, (first,) in zip(best, figures)}
         together, figures = charts.chart(figures[0][0].title, figures[0][0].x_label, curves), [[] for _ in best]
-    ends = [end for result in ranking.results for end in result.estimate.interval or ()] or [0, 1]
-    low = max(min(ends), -1)
-
-    def across(held: Estimate) -> list[float]:
-        """An interval and its score, in percent of the width that all intervals span."""
-        values = sorted([held.score or 0, *(held.interval or ())])
-        return [round(100 * max(value - low, 0) / (max(ends) - low or 1), 1) for value in values]
-
+    scores = {result.name: (result.estimate.score, result.estimate.interval) for result in ranking.results}
     return render(
         "sweep.html",
         title=folder.path.name,
         ranking=ranking,
-        across=across,
+        intervals=charts.intervals(f"{best[0].task.metric.title}, with its 95% interval", scores) if best else None,
         together=together,
         details=[(r, r.first.scores(r.task).to_json(), charts.of_figures(own)) for r, own in zip(best, figures)],
         learning_of=learning_of,

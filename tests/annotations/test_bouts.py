@@ -104,19 +104,28 @@ def test_zeros_and_other_columns_are_there_and_text_stays_text(listed, call):
     assert [(cell.value, cell.data_type) for cell in cells] == [("=1+1", "s"), ("007", "s")]
 
 
+def drawn(svg, colour):
+    """The start and length of each bar of that colour, as shares of the longest recording."""
+
+    def bars(fill):
+        paths = [p for p in xml.dom.minidom.parse(svg).getElementsByTagName("path") if fill in p.getAttribute("style")]
+        return [[float(x) for x in bar.split()[1:5:3]] for p in paths for bar in p.getAttribute("d").split("z")[:-1]]
+
+    left, right = max(bars("#f2f2f2"))
+    return [((start - left) / (right - left), (end - start) / (right - left)) for start, end in bars(colour)]
+
+
 def test_the_ethogram_has_each_bout_in_its_place(listed, call):
     call("bouts", listed, "--picture", "e.svg")
     picture = xml.dom.minidom.parse("e.svg")
     assert {"<b>", "=läuft", "Time (s)"} <= {text.firstChild.data for text in picture.getElementsByTagName("text")}
-    boxes = {
-        box.getAttribute("fill"): [float(box.getAttribute(key)) for key in ("x", "width")]
-        for box in picture.getElementsByTagName("rect")
-    }
-    left, width = boxes["#f2f2f2"]
-    places = [((boxes[fill][0] - left) / width, boxes[fill][1] / width) for fill in ("#0072b2", "#e69f00")]
-    np.testing.assert_allclose(places, [(0.4, 0.1), (0.1, 0.2)], atol=1e-3)
+    np.testing.assert_allclose(
+        drawn("e.svg", "#0072b2") + drawn("e.svg", "#e69f00"), [(0.4, 0.1), (0.1, 0.2)], atol=1e-3
+    )
+    call("bouts", listed, "--picture", "e.pdf")
+    assert Path("e.pdf").read_bytes().startswith(b"%PDF")
     call("bouts", listed, "--picture", "e.png")
-    assert (0xE6, 0x9F, 0) in {colour for _, colour in Image.open("e.png").getcolors(1 << 16)}
+    assert (0xE6, 0x9F, 0) in {colour for _, colour in Image.open("e.png").convert("RGB").getcolors(1 << 16)}
 
 
 @pytest.mark.parametrize(
@@ -198,14 +207,8 @@ def test_unknown_time_wins_over_a_bout_and_is_said_and_drawn(call, capsys):
     assert binned == [(1, 1), (None, None), (None, None), (1, 1), (0, 0)]
     assert main(["bouts", path, "--picture", "e.svg"]) == 0
     assert "14 s are unknown, and do not count as observed: b.mov (10 s), a.mov (4 s)" in capsys.readouterr().err
-    boxes = [
-        [box.getAttribute("fill"), float(box.getAttribute("x")), float(box.getAttribute("width"))]
-        for box in xml.dom.minidom.parse("e.svg").getElementsByTagName("rect")
-    ]
-    (_, left, width), *lane = boxes[1:5]
-    assert [fill for fill, _, _ in lane] == ["#bdbdbd", "#0072b2", "#0072b2"]
-    places = [((x - left) / width, length / width) for _, x, length in lane]
-    np.testing.assert_allclose(places, [(0.2, 0.4), (0.1, 0.1), (0.6, 0.1)], atol=1e-3)
+    np.testing.assert_allclose(drawn("e.svg", "#bdbdbd")[:2], [(0.2, 0.4), (0, 1)], atol=1e-3)
+    np.testing.assert_allclose(drawn("e.svg", "#0072b2"), [(0.1, 0.1), (0.6, 0.1)], atol=1e-3)
 
 
 def test_an_end_that_was_rounded_down_leaves_no_observed_time(call):

@@ -22,7 +22,7 @@ def test_the_report_is_self_contained_and_names_stay_text():
     )
     page = Path("run/report.html").read_text()
     assert "<script" not in page and "&lt;script&gt;" in page
-    assert {source[:23] for source in re.findall(r'(?:src|href)="(.*?)"', page)} == {"data:image/jpeg;base64,"}
+    assert set(re.findall(r'(?:src|href)="([^";]*)', page)) == {"data:image/jpeg", "data:image/svg+xml"}
     order = [
         page.index(title)
         for title in ("validation accuracy", "Confusion", "Worst", "Verdict", "seconds went", "Utilisation")
