@@ -1,12 +1,17 @@
 """From annotations to clips: the things that are split, decoded and learnt from."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import xxhash
+
 from jaxtd.annotations import coders, coverage, groups, intervals, overlaps, validation
 from jaxtd.annotations.table import WHOLE, Annotation, Annotations, LabelType, Problem, Span, Value
+from jaxtd.errors import BadClip
+from jaxtd.media.arrays import Array
 from jaxtd.media.spans import Excerpt, file_of
 from jaxtd.media.timeline import Media, natural
 
@@ -49,6 +54,19 @@ class Listing:
 
 def without_test(clips: Iterable[Clip]) -> list[Clip]:
     return [clip for clip in clips if clip.split != "test"]
+
+
+def digest(clips: Iterable[Clip]) -> str:
+    """It tells one data set from another: files by their names, arrays by their content, and the labels of both."""
+    summed = xxhash.xxh32()
+    for clip in clips:
+        content = ""
+        if isinstance(clip.media, Array) and not clip.media.file:
+            with contextlib.suppress(BadClip):  # It is reported when the clips are examined.
+                content = clip.media.digest()
+        labels = [(row.values, row.span, row.subject) for row in clip.annotations]
+        summed.update(ascii((clip.media.name, content, clip.split, clip.group, labels)).encode())
+    return summed.hexdigest()
 
 
 def to_clips(annotations: Annotations, label_type: LabelType, coder: str | None = None) -> Listing:

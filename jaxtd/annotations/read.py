@@ -6,7 +6,7 @@ import os
 from jaxtd.annotations import advice, folder_contents, formats, label_files
 from jaxtd.annotations.clips import Listing, to_clips
 from jaxtd.annotations.folder_contents import classes_for
-from jaxtd.annotations.formats import generated, npz, published, python_values, tfds
+from jaxtd.annotations.formats import data_frame, generated, npz, published, python_values, tfds
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.table import MAX_CLIPS, Annotations, LabelType, WrongTask, with_notes
 from jaxtd.annotations.tables import names
@@ -21,7 +21,7 @@ Data = str | os.PathLike[str] | Pairs
 def list_clips(
     data: DataConfig, given: Pairs | None = None, label_type: LabelType = LabelType(), is_split_stored: bool = False
 ) -> Listing:
-    """The clips of all of a config's paths. `given` is a Python sequence in place of `data.path`.
+    """The clips of all of a config's paths. `given` is a Python sequence or a data frame, in place of `data.path`.
 
     Where a run has stored its split, a path that holds several splits is not in doubt.
     """
@@ -48,7 +48,7 @@ def list_clips(
 
 
 def read_clips(source: Data | None, data: DataConfig, label_type: LabelType = LabelType()) -> Listing:
-    """Of a path, of a sequence of (clip, label), or for None, of the built-in generator."""
+    """Of a path, a data frame or a sequence of (clip, label), or for None, of the built-in generator."""
     read = reader(source, data)
     try:
         return read(label_type)
@@ -62,6 +62,8 @@ def reader(source: Data | None, data: DataConfig) -> advice.Read:
             annotations = classes_for(generated.read(data), label_type)
         elif isinstance(source, str | os.PathLike):
             annotations = read_annotations(settings.absolute(os.fspath(source)), data, label_type)
+        elif data_frame.is_one(source):
+            annotations = data_frame.read(source, data, label_type)
         else:
             annotations = python_values.read(source, label_type)
         try:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from jaxtd import tasks
 from jaxtd.annotations import advice
 from jaxtd.annotations.clips import Clip, Listing, without_test
+from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import list_clips
 from jaxtd.annotations.table import LabelType
 from jaxtd.annotations.tables import cells
@@ -115,9 +116,9 @@ class Job:
         ]
 
 
-def read(given: Mapping[str, object]) -> Job:
-    """`given` are the user's settings."""
-    found, listing, choices = _task(given)
+def read(given: Mapping[str, object], data: Pairs | None = None) -> Job:
+    """`given` are the user's settings. `data` stands in place of data.path."""
+    found, listing, choices = _task(given, data)
     if "data.tracks" not in given and adapting.are_tracks(listing.clips):
         found["data.tracks"] = True
     # The folds take the place of a validation.
@@ -128,6 +129,8 @@ def read(given: Mapping[str, object]) -> Job:
     config = _config(shared)
     shared |= {"task.per_frame": config.task.per_frame, "task.kind": config.task.kind}
     measured = adapting.measure(config, listing.clips)
+    if not measured and data is not None:
+        listing.clips[0].media.timeline()  # It raises the reason.
     if not measured:
         raise JaxtdError(f"None of the clips can be read. `jaxtd inspect {config.data.path}` says why.")
     shape = None if config.data.tracks else adapting.usual_shape(config, measured)
@@ -143,14 +146,14 @@ def _config(chosen: Mapping[str, object]) -> Config:
     return settings.anchor(load_config("vgg_gru", {"model.encoder": "none", **own}))
 
 
-def _task(given: Mapping[str, object]) -> tuple[Settings, Listing, list[str]]:
+def _task(given: Mapping[str, object], data: Pairs | None) -> tuple[Settings, Listing, list[str]]:
     for tracks in ({},) if "data.tracks" in given else ({}, {"data.tracks": True}):
-        readings = list(_readings(_config({**tracks, **given}), given))
+        readings = list(_readings(_config({**tracks, **given}), given, data))
         if readings:
             break
     else:  # This names what is wrong with the data, or reads it with a warning.
         config = _config(given)
-        listing = list_clips(config.data, None, tasks.label_type(config))
+        listing = list_clips(config.data, data, tasks.label_type(config))
         tasks.for_clips(config, listing.clips, listing.classes)
         return {}, listing, []
     # One span in each file is how published sets trim their clips. More of them are events.
@@ -176,11 +179,11 @@ def _is_one_number(clip: Clip) -> bool:
     return len(clip.values) == 1 and cells.is_number(clip.values[0].name)
 
 
-def _readings(config: Config, given: Mapping[str, object]) -> Iterator[tuple[Settings, Listing]]:
+def _readings(config: Config, given: Mapping[str, object], data: Pairs | None) -> Iterator[tuple[Settings, Listing]]:
     """Under which the labels make sense, and that agree with what the user has said. The simplest is first."""
 
     def listed(label_type: LabelType) -> Listing:
-        return list_clips(config.data, None, label_type)
+        return list_clips(config.data, data, label_type)
 
     are_whole = False
     for per_frame in [config.task.per_frame] if "task.per_frame" in given else [False, True]:

@@ -14,6 +14,7 @@ import xxhash
 
 from jaxtd import tasks
 from jaxtd.annotations.clips import without_test
+from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.table import BACKGROUND
 from jaxtd.config import settings
 from jaxtd.config.schema import Config
@@ -51,14 +52,19 @@ MOST_MISSED = 0.45  # of the clips
 DOWNLOADING = 1 / 8  # of the time that is left
 
 
-def search(given: Mapping[str, object], minutes: float, workdir: str | None, started: float) -> Summary:
-    """Or resume it. `started` is the `time.perf_counter()` from which the minutes count."""
+def search(
+    given: Mapping[str, object], minutes: float, workdir: str | None, started: float, data: Pairs | None = None
+) -> Summary:
+    """Or resume it. `started` is the `time.perf_counter()` from which the minutes count.
+
+    `data` stands in place of data.path, and needs a `workdir`.
+    """
     config = settings.anchor(settings.to_config(given))
     given = {key: value for key, value in settings.flatten(config).items() if key in given}
     identity = {key: str(value) for key, value in given.items() if not _is_free(key)}
     run = Run(workdir) if workdir else _suggested_run(identity)
     SearchFolder(run).check(identity)
-    job = jobs.read(given)
+    job = jobs.read(given, data)
     if summary := Summary.of(run):
         _check_data(run, job)
         say(

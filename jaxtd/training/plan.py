@@ -6,9 +6,10 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from jaxtd.annotations.clips import Clip
+from jaxtd import tasks
+from jaxtd.annotations.clips import Clip, digest
 from jaxtd.annotations.formats.python_values import Pairs
-from jaxtd.annotations.read import Data
+from jaxtd.annotations.read import Data, list_clips
 from jaxtd.config import settings
 from jaxtd.config.loading import UNTUNED, for_data, validate
 from jaxtd.config.schema import DEFAULT_EPOCHS, Config
@@ -73,9 +74,10 @@ def make_plan(
         config = settings.as_given(config, ["data.pool"])  # Pooling makes other features, which its weights do not fit.
     check_names(config)
     sequence.named(config.model.cell)  # Custom code fails here, if it cannot be found.
+    # Whoever brings devices has data of their own, or wants the config at its full size.
+    is_without_data = config.data.path is None and pairs is None and not (init or devices)
     devices = devices or Devices(startup.start(config.devices))
     shares = devices.count * config.train.accumulate
-    is_without_data = config.data.path is None and pairs is None and not init
     small = _demonstration(config, shares) if is_without_data and devices.on_cpu else {}
     config = settings.override(config, small)
     batch_size = config.train.batch_size
@@ -128,6 +130,9 @@ def _demonstration(config: Config, shares: int) -> dict[str, int]:
 def suggested_run(plan: Plan) -> Run:
     """The directory for a run that was given none: its own, or its earlier one if its data or the defaults changed."""
     name, init = plan.config.preset.name, [str(plan.init.path)] if plan.init else []
+    if plan.pairs is not None:  # No setting says which data that is.
+        data = digest(list_clips(plan.config.data, plan.pairs, tasks.label_type(plan.config)).clips)
+        return Run(f"runs/{name}-{settings.short_hash(plan.config, *init, data)}")
     run = Run(f"runs/{name}-{settings.short_hash(plan.config, *init)}")
     others = [] if run.exists() else [Run(path) for path in sorted(run.path.parent.glob(f"{glob.escape(name)}-*"))]
     same = [other for other in others if resume.is_continued_by(other, plan.config, plan.init)]

@@ -59,7 +59,7 @@ def fit(
 ) -> SummaryDict:
     """Train, or resume the run in `workdir`, and return what its summary.json holds.
 
-    `data` is a path, or a sequence of (clip, label), in place of `config.data.path`. `init` is a run whose model
+    `data` is a path, a data frame or a sequence of (clip, label), in place of `config.data.path`. `init` is a run
     to start from; `trust_code` allows that model to be custom code. `on_metrics` is called with each line of
     metrics.jsonl, as a dictionary, on a thread of its own.
 

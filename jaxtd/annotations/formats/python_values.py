@@ -4,10 +4,11 @@ import contextlib
 import functools
 import itertools
 import math
+import operator
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from typing import Protocol, TypeAlias, cast
+from typing import NamedTuple, Protocol, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,22 +32,28 @@ class Pairs(Protocol):
     def __getitem__(self, number: int, /) -> tuple[ArrayLike | os.PathLike[str], Label]: ...
 
 
-def read(pairs: Pairs, label_type: LabelType) -> Annotations:
+class Sample(NamedTuple):
+    """In place of a pair, for a clip that is opened already and may have a group."""
+
+    media: Media
+    label: Label
+    group: str | None = None
+
+
+def read(pairs: Pairs | Sequence[Sample], label_type: LabelType) -> Annotations:
     if not (hasattr(pairs, "__len__") and hasattr(pairs, "__getitem__") and len(pairs)):
         raise JaxtdError("`data` must be a path, or a sequence of (clip, label) that has a length above 0.")
     annotations, reader, uneven = Annotations(), LabelReader(label_type), list[str]()
     for number in range(len(pairs)):
-        pair, name = pairs[number], f"data[{number}]"
-        if not (isinstance(pair, tuple | list) and len(pair) == 2):
-            raise JaxtdError(f"{name} is not a pair (clip, label). For two arrays, give list(zip(clips, labels)).")
-        media: Media = Array(name, functools.partial(_clip, pairs, number))
+        pair = pairs[number]
+        name = f"y[{number}]" if isinstance(pair, Sample) else f"data[{number}]"
+        media, label, group = pair if isinstance(pair, Sample) else _sample(pair, name, cast(Pairs, pairs), number)
         frames = None
-        if isinstance(pair[0], str | os.PathLike):
-            media = media_of(os.path.abspath(pair[0]))
-        elif label_type.per_frame and isinstance(pair[0], Sized):
-            frames = len(pair[0])
-        annotations.rows += reader.rows(media, pair[1], name, frames)
-        if label_type.per_frame and frames is None and (labelled := _count(pair[1])):
+        if label_type.per_frame and isinstance(media, Array) and not media.file:
+            clip = media.load() if isinstance(pair, Sample) else pair[0]
+            frames = len(clip) if isinstance(clip, Sized) else None
+        annotations.rows += [row._replace(group=group) for row in reader.rows(media, label, name, frames)]
+        if label_type.per_frame and frames is None and (labelled := _count(label)):
             # Programs disagree by a frame or two on a video's length, so this is no error, as it is for an array.
             with contextlib.suppress(BadClip):  # reported when the clips are examined
                 if labelled > (frames := len(media.timeline().keys)) + against_recordings.leeway(frames):
@@ -63,6 +70,14 @@ def read(pairs: Pairs, label_type: LabelType) -> Annotations:
             "and any frames after them are unknown."
         )
     return annotations
+
+
+def _sample(pair: object, name: str, pairs: Pairs, number: int) -> Sample:
+    if not (isinstance(pair, tuple | list) and len(pair) == 2):
+        raise JaxtdError(f"{name} is not a pair (clip, label). For two arrays, give list(zip(clips, labels)).")
+    if isinstance(pair[0], str | os.PathLike):
+        return Sample(media_of(os.path.abspath(pair[0])), pair[1])
+    return Sample(Array(name, functools.partial(_clip, pairs, number)), pair[1])
 
 
 def _clip(pairs: Pairs, number: int) -> ArrayLike:
@@ -115,8 +130,11 @@ class LabelReader:
                 )
             start = 0
             # Frames that say the same share a row.
-            for values, run in itertools.groupby(self._values(x if name is None else {name: x}, where) for x in each):
-                end = start + len(list(run)) - 1
+            read = (
+                (self._values(x if name is None else {name: x}, where), count) for x, count in _without_repeats(each)
+            )
+            for values, run in itertools.groupby(read, operator.itemgetter(0)):
+                end = start + sum(count for _, count in run) - 1
                 yield values, Span(start, end, True)
                 start = end + 1
 
@@ -165,6 +183,13 @@ class LabelReader:
                 "task.kind to regress."
             )
         return number
+
+
+def _without_repeats(labels: Iterable[Label]) -> Iterator[tuple[Label, int]]:
+    """Each with how often it stands in a row. Labels seldom change between frames, and reading one is slow."""
+    for _, run in itertools.groupby(labels, lambda label: label if isinstance(label, str | int) else object()):
+        first, *others = run
+        yield first, 1 + len(others)
 
 
 def _count(label: Label) -> int | None:
