@@ -13,12 +13,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from jaxtd.config import definitions
 from jaxtd.config.schema import Code, Config
 from jaxtd.errors import JaxtdError
 
 UsersCode = Callable[..., Any]  # what it returns is checked where it is called
 # Objects given directly. A notebook's or a script's cannot be imported again, but serve in this process.
 _given: dict[str, UsersCode] = {}
+# Of those that have no file: the source as it was when they were given, or why there is none.
+_sources: dict[str, str | definitions.Unstorable] = {}
 
 
 def is_code(choice: Code) -> bool:
@@ -58,8 +61,55 @@ def name_of(code: UsersCode) -> str:
     module = inspect.getmodule(code)
     file = getattr(module, "__file__", None)
     in_package = module is not None and module.__package__ and module.__name__ != "__main__"
-    reference = f"{os.path.abspath(file) if file and not in_package else code.__module__}:{name}"
+    if not file or (code.__module__ == "__main__" and not hasattr(module, name.partition(".")[0])):
+        return without_file(code, name.rpartition(".")[2])
+    reference = f"{code.__module__ if in_package else os.path.abspath(file)}:{name}"
     _given[reference] = code
+    return reference
+
+
+def without_file(code: UsersCode, name: str) -> str:
+    """The reference of what cannot be imported, such as a notebook's class. It changes when the definition does."""
+    source: str | definitions.Unstorable
+    try:
+        source = definitions.source_of(code, name)
+        mark = hashlib.sha256(source.encode()).hexdigest()[:8]
+    except definitions.Unstorable as reason:
+        source = reason.with_traceback(None)
+        mark = f"{id(code):x}"
+    reference = f"python-{mark}:{name}"
+    _given[reference] = code
+    _sources[reference] = source
+    return reference
+
+
+def copy_of(reference: str) -> bytes | None:
+    """What a run keeps of it. None for a package's, and for what has no source."""
+    if (file := file_of(reference)) and file.exists():
+        return file.read_bytes()
+    source = _sources.get(reference)
+    return source.encode() if isinstance(source, str) else None
+
+
+def source_of(reference: str) -> str | None:
+    """For someone else: its definition, without the rest of its file. None for a package's, which they install."""
+    name = reference.rpartition(":")[2]
+    if file_of(reference):
+        outer = name.partition(".")[0]
+        return definitions.source_of(resolve(reference.removesuffix(name) + outer if "." in name else reference), outer)
+    source = _sources.get(reference)
+    if isinstance(source, definitions.Unstorable):
+        raise definitions.Unstorable(*source.args)
+    return source
+
+
+def defined_by(source: str, name: str) -> str:
+    """Run what `source_of` gave, and return its reference."""
+    mark = hashlib.sha256(source.encode()).hexdigest()[:8]
+    reference = f"python-{mark}:{name}"
+    if reference not in _given:
+        _given[reference] = operator.attrgetter(name)(_run(source.encode(), Path(f"<{name}>"), mark))
+        _sources[reference] = source
     return reference
 
 
@@ -79,6 +129,11 @@ def resolve(code: Code) -> UsersCode:
     if code in _given:
         return _given[code]
     place, _, name = code.rpartition(":")
+    if place.startswith("python-"):
+        raise JaxtdError(
+            f"{name} was defined in a Python session that has ended, and its source could not be stored. Define it in "
+            "a file or a notebook's cell, and train again."
+        )
     file = file_of(code)
     try:
         module = _run_once(file.absolute(), file.read_bytes()) if file else importlib.import_module(place)
@@ -96,11 +151,19 @@ def _run_once(path: Path, content: bytes) -> types.ModuleType:
 def run_file(path: Path) -> types.ModuleType:
     """Run a Python file as a module, reporting its failure with the line."""
     path = Path(os.path.abspath(path))
-    module = types.ModuleType(f"_jaxtd_user_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}")
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise failure_in(path, error) from error
+    return _run(source, path, hashlib.sha256(os.fsencode(path)).hexdigest()[:12])
+
+
+def _run(source: bytes, path: Path, mark: str) -> types.ModuleType:
+    module = types.ModuleType(f"_jaxtd_user_{mark}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses, and so Flax modules, look their module up
     try:
-        exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+        exec(compile(source, path, "exec"), module.__dict__)
     except Exception as error:
         raise failure_in(path, error) from error
     return module

@@ -182,8 +182,8 @@ class Run:
 
     def write_code(self, record: Record) -> None:
         for key, name in custom.used(record.config).items():
-            if (file := custom.file_of(name)) and file.exists():
-                fileio.write_whole(self.code_copy(key), file.read_bytes())
+            if (copy := custom.copy_of(name)) is not None:
+                fileio.write_whole(self.code_copy(key), copy)
 
     def code_copy(self, key: str) -> Path:
         return self.path / "code" / f"{key.replace('.', '_')}.py"
