@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import xxhash
 
-from jaxtd.annotations import coders, coverage, groups, intervals, overlaps, validation
+from jaxtd.annotations import coders, coverage, groups, intervals, overlaps, subjects, validation
 from jaxtd.annotations.table import WHOLE, Annotation, Annotations, LabelType, Problem, Span, Value
 from jaxtd.errors import BadClip
 from jaxtd.media.arrays import Array
-from jaxtd.media.spans import Excerpt, file_of
+from jaxtd.media.spans import Excerpt, file_of, focal_of
 from jaxtd.media.timeline import Media, natural
 
 
@@ -56,6 +56,10 @@ def without_test(clips: Iterable[Clip]) -> list[Clip]:
     return [clip for clip in clips if clip.split != "test"]
 
 
+def are_per_animal(clips: Iterable[Clip]) -> bool:
+    return any(focal_of(clip.media) for clip in clips)
+
+
 def digest(clips: Iterable[Clip]) -> str:
     """It tells one data set from another: files by their names, arrays by their content, and the labels of both."""
     summed = xxhash.xxh32()
@@ -69,9 +73,17 @@ def digest(clips: Iterable[Clip]) -> str:
     return summed.hexdigest()
 
 
-def to_clips(annotations: Annotations, label_type: LabelType, coder: str | None = None) -> Listing:
-    """Choose among a recording's coders, validate the rows, and join those of each clip."""
+def to_clips(
+    annotations: Annotations, label_type: LabelType, coder: str | None = None, per_animal: bool | None = False
+) -> Listing:
+    """Choose among a recording's coders, validate the rows, and join those of each clip.
+
+    With `per_animal`, each animal of the tracks is a clip. None leaves that to the labels.
+    """
     rows, notes = coders.one_for_each_recording(annotations.rows, label_type, coder)
+    per_animal = subjects.name_animals(rows, notes) if per_animal is None else per_animal
+    if per_animal:
+        rows = subjects.of_each_animal(rows, annotations.subjects, label_type, notes)
     splits: dict[str, str | None] = {}  # of each source, if all its rows have the same
     for row in rows:
         if splits.setdefault(row.origin.source, row.split) != row.split:
@@ -83,13 +95,17 @@ def to_clips(annotations: Annotations, label_type: LabelType, coder: str | None 
             row.origin.source if not row.origin.unit else None if label_type.per_frame else splits[row.origin.source]
         )
         together[apart, row.media.name, WHOLE if label_type.per_frame else row.span].append(row)
-    notes = annotations.notes + notes + validation.validate(together.values(), label_type)
+    alike = list(together.values())
+    if per_animal:
+        alike = [own for each in alike for own in subjects.focused(each)]
+        rows = [row for own in alike for row in own]
+    notes = annotations.notes + notes + validation.validate(alike, label_type)
     # A list may repeat a clip of a class to have it drawn more often.
-    by_clip = [[row] for row in rows] if label_type.is_one_class else list(map(intervals.joined, together.values()))
+    by_clip = [[row] for row in rows] if label_type.is_one_class else list(map(intervals.joined, alike))
     if label_type.per_frame and not label_type.numbers:
         notes += [] if label_type.several else overlaps.settle(by_clip)
         notes += [] if label_type.has_background else coverage.mark_partly_labelled(by_clip)
-    group_of, group_notes = groups.of_clips(by_clip)
+    group_of, group_notes = groups.of_clips(subjects.with_company(by_clip) if per_animal else by_clip)
     notes += group_notes
     clips = [_clip(rows, group, label_type) for rows, group in zip(by_clip, group_of)]
     rest = annotations.columns, annotations.has_unread_times, annotations.about, annotations.rate

@@ -55,7 +55,7 @@ def mark_partly_labelled(recordings: Sequence[list[Annotation]]) -> list[str]:
     for rows, cover in zip(recordings, by_rows):
         if cover.is_full and cover.has_changes and cover.total >= usual / 2:
             full.append(rows)
-        elif not _is_said_of_all(rows):
+        elif not is_said_of_all(rows):
             doubtful.append(rows)
     sample = sorted(full, key=lambda rows: rows[0].media.name)[:_MEASURED]
     if not doubtful or 2 * sum(map(_fill_their_recording, sample)) <= len(sample):
@@ -69,6 +69,11 @@ def mark_partly_labelled(recordings: Sequence[list[Annotation]]) -> list[str]:
         f"the labels fill the other recordings, but only a part of {some([rows[0].media.name for rows in partial])}, "
         "so the rest is unknown. To train on it as background, give --task.background true."
     ]
+
+
+def fill_recordings(recordings: Sequence[Sequence[Annotation]]) -> bool:
+    """Whether the labels leave no time between them, as far as their rows show."""
+    return _are_filled([_cover(rows, None) for rows in recordings])
 
 
 def duration_of(media: Media) -> Duration | None:
@@ -95,7 +100,7 @@ def _says_nothing_happens(rows: Sequence[Annotation]) -> bool:
     return all(not row.values and row.span == WHOLE for row in rows)
 
 
-def _is_said_of_all(rows: Sequence[Annotation]) -> bool:
+def is_said_of_all(rows: Sequence[Annotation]) -> bool:
     """Whether the rows themselves say that what lies between them is unknown."""
     return all(row.is_frame_label for row in rows) or any(row.is_for_the_rest for row in rows)
 
@@ -110,7 +115,7 @@ def _cover(rows: Sequence[Annotation], duration: Duration | None) -> _Cover:
         spans.append(((start or 0) * scale, math.inf if end is None else (end + in_frames) * scale))
     last = max((bound for span in spans for bound in span if bound < math.inf), default=0)
     total = last if duration is None else duration.frames
-    if _is_said_of_all(rows):
+    if is_said_of_all(rows):
         return _Cover(total, total, False)
     reached = uncovered = 0.0
     for first, after in [*sorted(spans), (total, total)]:

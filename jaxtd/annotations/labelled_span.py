@@ -11,8 +11,16 @@ class LabelledSpan:
     end_frame: int  # included
     start: float | None = None  # seconds, where there are timestamps
     end: float | None = None
+    subject = ""  # This is no field, so that only a run for each animal has the column.
 
     @property
     def after(self) -> int:
         """The frame that follows its last."""
         return self.end_frame + 1
+
+
+@dataclass(frozen=True)
+class SubjectSpan(LabelledSpan):
+    """From a run that answers for each animal."""
+
+    subject: str = ""  # the animal, as the tracker names it

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from jaxtd.annotations import clock
 from jaxtd.annotations.table import ROUNDING, UNKNOWN, Annotation, Span, WrongTask
 from jaxtd.errors import JaxtdError, counted, some
+from jaxtd.media.spans import file_of
 
 # An overlap is brief up to any of these. The share is of the shorter bout.
 _BRIEF_FRAMES = 8
@@ -170,7 +171,7 @@ def _bounds(span: Span) -> tuple[float, float]:
 
 def _bouts(rows: Sequence[Annotation]) -> list[list[_Bout]]:
     """In order, for each unit. There are two only if the recording cannot say how long a frame is."""
-    if len({row.span.in_frames for row in rows}) > 1 and (own := clock.of(rows[0].media.name)):
+    if len({row.span.in_frames for row in rows}) > 1 and (own := clock.of(file_of(rows[0].media).name)):
         rows = [row._replace(span=clock.in_seconds(row.span, own.rate)) if row.span.in_frames else row for row in rows]
     by_unit: dict[bool, list[_Bout]] = defaultdict(list)
     latest: dict[tuple[str, str, bool], _Bout] = {}

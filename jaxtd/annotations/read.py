@@ -1,10 +1,11 @@
 """The one way from a data path to clips: read its annotations, validate them, and join them. Nothing is decoded."""
 
+import dataclasses
 import glob
 import os
 
 from jaxtd.annotations import advice, folder_contents, formats, label_files
-from jaxtd.annotations.clips import Listing, to_clips
+from jaxtd.annotations.clips import Listing, are_per_animal, to_clips
 from jaxtd.annotations.folder_contents import classes_for
 from jaxtd.annotations.formats import data_frame, generated, npz, published, python_values, tfds
 from jaxtd.annotations.formats.python_values import Pairs
@@ -32,7 +33,7 @@ def list_clips(
                 raise JaxtdError(
                     f"The data already has a {split} split, and data.{split}_path gives another. Keep one."
                 )
-            more = read_clips(path, data, label_type)
+            more = read_clips(path, dataclasses.replace(data, per_animal=are_per_animal(listing.clips)), label_type)
             # A path that names its own splits contributes the one that was asked for.
             named = sorted({clip.split or "train" for clip in more.clips})
             if split not in named and len(named) > 1 and not is_split_stored:
@@ -67,7 +68,7 @@ def reader(source: Data | None, data: DataConfig) -> advice.Read:
         else:
             annotations = python_values.read(source, label_type)
         try:
-            return to_clips(annotations, label_type, data.coder)
+            return to_clips(annotations, label_type, data.coder, data.per_animal)
         except JaxtdError as error:
             raise with_notes(error, annotations.notes) from error
 

@@ -136,6 +136,7 @@ class Annotations:
     # By recording, its cell in each of a list's other columns; None where its rows differ.
     about: dict[str, dict[str, str | None]] = field(default_factory=dict)
     rate: float | None = None  # frames a second, where a list gives both frames and seconds
+    subjects: list[str] = field(default_factory=list)  # that the source says were watched, wherever they appear
 
     def refuse_doubts(self) -> None:
         """Once all files of the source are read."""
@@ -153,6 +154,7 @@ class Annotations:
                 self.guesses[advice] = guess
         self.rows += other.rows
         self.classes = list(dict.fromkeys([*self.classes, *other.classes]))
+        self.subjects = list(dict.fromkeys([*self.subjects, *other.subjects]))
         self.has_unread_times |= other.has_unread_times
         self.problems += other.problems
         self.notes += other.notes

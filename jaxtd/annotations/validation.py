@@ -20,7 +20,7 @@ def validate(by_clip: Iterable[Sequence[Annotation]], label_type: LabelType) -> 
             repeated[rows[0].origin.source] += len(rows) - 1
             continue
         _refuse_second_value(rows, label_type)
-        _refuse_second_split(rows)
+        refuse_second_split(rows)
     return [f"{source}: an earlier row's clip is repeated in {counted(n, 'row')}." for source, n in repeated.items()]
 
 
@@ -58,7 +58,7 @@ def _refuse_second_value(rows: Sequence[Annotation], label_type: LabelType) -> N
                 )
 
 
-def _refuse_second_split(rows: Sequence[Annotation]) -> None:
+def refuse_second_split(rows: Sequence[Annotation]) -> None:
     given = [row for row in rows if row.split]
     if other := next((row for row in given if row.split != given[0].split), None):
         raise other.origin.error(

@@ -31,27 +31,33 @@ def run(arguments: Namespace) -> None:
 
     found = clips.found_in(arguments)
     network, failures = clips.network_of(arguments), clips.Failures(len(found))
-    names, rows = [], []
+    names: list[str] = []
+    subjects: list[str] = []
+    rows: list[np.ndarray] = []
     with startup.explaining_failures(), progress("clips", len(found)) as update:
         for done, (media, result) in enumerate(zip(found, _embedded(network, found)), 1):
             if isinstance(result, BadClip):
                 failures.add(media, result)
             else:
-                names.append(media.name)
-                rows.append(result)
+                names += [media.name for _ in result]
+                subjects += result.keys()
+                rows += result.values()
             update(done)
     failures.check_nothing_is_lost(arguments, functools.partial(_has_any, arguments.out))
     features = np.concatenate(rows)
     arrays = {"format": np.array(FORMAT), "features": features, "paths": np.repeat(names, list(map(len, rows)))}
+    if network.record.config.data.per_animal:
+        arrays["subjects"] = np.array(subjects).repeat(list(map(len, rows)))
     if network.per_frame:
         arrays["frames"] = np.concatenate([np.arange(len(some)) for some in rows])
     packed = io.BytesIO()
     np.savez(packed, **arrays)  # type: ignore[arg-type]
     arguments.outputs.write(arguments.out, packed.getvalue())
+    count = len(found) - len(failures.names)
     answer(
         arguments,
-        {"path": str(arguments.out), "clips": len(names), "shape": features.shape},
-        f"Wrote the features of {counted(len(names), 'clip')} to {arguments.out}, with shape {features.shape}.",
+        {"path": str(arguments.out), "clips": count, "shape": features.shape},
+        f"Wrote the features of {counted(count, 'clip')} to {arguments.out}, with shape {features.shape}.",
     )
     failures.check()
 
@@ -65,17 +71,19 @@ def _has_any(path: Path, names: list[str]) -> bool:
         return not set(map(os.path.abspath, names)).isdisjoint(map(os.path.abspath, earlier.get("paths", [])))
 
 
-def _embedded(network: "Network", found: list["Media"]) -> "Iterator[np.ndarray | BadClip]":
-    """Each clip's rows."""
+def _embedded(network: "Network", found: list["Media"]) -> "Iterator[dict[str, np.ndarray] | BadClip]":
+    """Each clip's rows, by subject."""
     from jaxtd.inference import batches, timelines
     from jaxtd.inference.recording import Recording
+    from jaxtd.media.spans import subject_of
 
     if not network.per_frame:
-        for result in batches.results(network, found, embed=True):
-            yield result if isinstance(result, BadClip) else result.values[None]
+        for own in batches.by_clip(network, found, embed=True):
+            yield own if isinstance(own, BadClip) else {subject_of(media) or "": one.values[None] for media, one in own}
         return
     for media in found:
         try:
-            yield timelines.embeddings(network, Recording(network.record, media))
+            recordings = Recording.each(network.record, media)
+            yield {each.subject or "": timelines.embeddings(network, each) for each in recordings}
         except BadClip as error:
             yield error

@@ -5,7 +5,7 @@ import csv
 import json
 import os
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -60,14 +60,14 @@ class Output:
         """Or needs none."""
         return not self._videos or authorship.origin_of(self._videos[media.name]) == self.origin(media)
 
-    def write_video(self, network: "Network", recording: "Recording") -> str:
+    def write_video(self, network: "Network", media: "Media", recordings: Sequence["Recording"]) -> str:
         from jaxtd.inference import annotating
         from jaxtd.reports import overlay
 
-        said = annotating.along(network, recording, self._arguments.window, self._arguments.stride)
-        path = self._videos[recording.media.name]
-        with self._outputs.replacing(path, self.origin(recording.media) or "") as file:
-            overlay.write(file, recording.media, network.record.config.data, said)
+        said = annotating.of_animals(network, recordings, self._arguments.window, self._arguments.stride)
+        path = self._videos[media.name]
+        with self._outputs.replacing(path, self.origin(media) or "") as file:
+            overlay.write(file, media, network.record.config.data, said)
         say(f"Wrote {path}")
         return str(path)
 
@@ -77,6 +77,8 @@ class Output:
         if self._tool:
             from jaxtd.annotations.formats.writing import WRITERS
 
+            if self._tool == "Label Studio" and network.record.config.data.per_animal:
+                raise JaxtdError("Label Studio's timeline cannot say which animal did it. Write a .boris or an .eaf.")
             if network.record.config.data.tracks:
                 warn(f"{self._tool} cannot play tracks. Link each recording's video to its events there.")
             yield
@@ -121,9 +123,11 @@ class Output:
 
     def _collect(self, media: "Media", answers: Iterable["Answer"]) -> None:
         from jaxtd.annotations.formats.writing import LabelledRecording, check_timed
-        from jaxtd.annotations.labelled_span import LabelledSpan
+        from jaxtd.annotations.labelled_span import SubjectSpan
         from jaxtd.inference.recording import Recording
 
-        edges = check_timed(media.name, Recording(self._network.record, media).player_edges())
-        spans = [msgspec.json.decode(fileio.to_json(line), type=LabelledSpan) for line, _ in answers if line]
-        self._labelled.append(LabelledRecording(os.path.abspath(media.name), edges, spans))
+        recordings = Recording.each(self._network.record, media)
+        edges = check_timed(media.name, recordings[0].player_edges())
+        subjects = [each.subject for each in recordings if each.subject]
+        spans = [msgspec.json.decode(fileio.to_json(line), type=SubjectSpan) for line, _ in answers if line]
+        self._labelled.append(LabelledRecording(os.path.abspath(media.name), edges, spans, subjects))

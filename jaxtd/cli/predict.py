@@ -1,7 +1,7 @@
 import dataclasses
 import os
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from jaxtd.cli import clips
@@ -97,19 +97,23 @@ def _for_clips(
     from jaxtd.inference import batches
     from jaxtd.inference.recording import Recording
 
-    def answers(media: "Media", result: "batches.ClipAnswer | BadClip") -> Iterator["Answer"]:
-        if isinstance(result, BadClip):
-            raise result
-        one = network.task.prediction(result.values)
-        place, text = _place(network, media.name), one.in_words()
-        if folder:
-            place["heatmap"] = folder.of_clip(media.name, result.frames, result.positions)
-            text += f", see {place['heatmap']}"
-        if arguments.video:
-            place["video"] = out.write_video(network, Recording(network.record, media))
-        yield place | one.to_json(), (place | one.to_cells()) if arguments.out else f"{media.name}: {text}"
+    def answers(media: "Media", results: "Sequence[tuple[Media, batches.ClipAnswer]] | BadClip") -> Iterator["Answer"]:
+        if isinstance(results, BadClip):
+            raise results
+        video = (
+            {"video": out.write_video(network, media, Recording.each(network.record, media))} if arguments.video else {}
+        )
+        for answered, result in results:
+            one = network.task.prediction(result.values)
+            place, text = _place(network, answered), one.in_words()
+            title = ", ".join(str(place[key]) for key in ("path", "subject") if place.get(key))
+            if folder:
+                place["heatmap"] = folder.of_clip(media.name, result.frames, result.positions)
+                text += f", see {place['heatmap']}"
+            place |= video
+            yield place | one.to_json(), (place | one.to_cells()) if arguments.out else f"{title}: {text}"
 
-    return map(answers, found, batches.results(network, found))
+    return map(answers, found, batches.by_clip(network, found))
 
 
 def _in_time(
@@ -119,14 +123,17 @@ def _in_time(
     from jaxtd.inference.recording import Recording
 
     def answers(media: "Media") -> Iterator["Answer"]:
-        recording, line = Recording(network.record, media), None
-        video = {"video": out.write_video(network, recording)} if arguments.video else {}
-        for line, cells in _rows(arguments, network, recording, folder):
-            yield line | video, cells
-        if line is None:  # as in a list of labels, a row without one says that nothing happens
-            columns = [*(field.name for field in dataclasses.fields(LabelledSpan)), *(["heatmap"] if folder else [])]
-            yield None, {**_place(network, media.name), **dict.fromkeys(columns)}
-            say(f"No events were found in {media.name}.")
+        recordings = Recording.each(network.record, media)
+        video = {"video": out.write_video(network, media, recordings)} if arguments.video else {}
+        for recording in recordings:
+            line = None
+            for line, cells in _rows(arguments, network, recording, folder):
+                yield line | video, cells
+            if line is None:  # as in a list of labels, a row without one says that nothing happens
+                columns = [*(field.name for field in dataclasses.fields(LabelledSpan)), *["heatmap"] * bool(folder)]
+                yield None, {**_place(network, recording.media), **dict.fromkeys(columns)}
+                whose = f" of {recording.subject}" if recording.subject else ""
+                say(f"No events{whose} were found in {media.name}.")
 
     return map(answers, found)
 
@@ -137,7 +144,7 @@ def _rows(
     """Each as JSON, and as the cells of a CSV."""
     from jaxtd.inference import timelines
 
-    path = _place(network, recording.media.name)
+    path = _place(network, recording.media)
     answers = timelines.timeline(network, recording, arguments.window, arguments.stride)  # checks those two
     if arguments.events:
         for event in timelines.events(network, recording):
@@ -160,10 +167,14 @@ def _rows(
         yield first | last | one.to_json() | heatmap, cells | heatmap
 
 
-def _place(network: "Network", name: str) -> dict[str, object]:
-    """With the crop, so that the answers read back as a list."""
+def _place(network: "Network", media: "Media") -> dict[str, object]:
+    """With the crop or the subject, so that the answers read back as a list."""
+    from jaxtd.media.focal import Focal
+
+    if isinstance(media, Focal):
+        return {"path": media.whole.name, "subject": media.subject}
     crop = network.record.config.data.crop
-    return {"path": name, "crop": ",".join(map(str, crop))} if crop else {"path": name}
+    return {"path": media.name, "crop": ",".join(map(str, crop))} if crop else {"path": media.name}
 
 
 def _rounded(values: Mapping[str, object]) -> dict[str, object]:

@@ -20,6 +20,7 @@ _FRAMES = (
     "range",
     "tracks",
     "channels",
+    "per_animal",
     "pool",
 )
 _SHARED = ("task.kind", "task.per_frame", "data.resize", "data.square_pixels", *(f"data.{name}" for name in _FRAMES))

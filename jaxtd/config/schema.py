@@ -60,10 +60,10 @@ class DataConfig:
     rate: float | None = _setting(None, "Frames a second of files that have no timestamps.", (0.001, 1e6))
     tracks: bool = _setting(False, "The clips are tracks or sensors' readings, and not pictures.")
     channels: str | None = _setting(None, "The keypoints or columns of tracks to use, as in nose,tail. Unset: all.")
-    per_animal: bool = _setting(
-        False,
+    per_animal: bool | None = _setting(
+        None,
         "Answer for each animal of the tracks, which the model sees first, with the others around it. "
-        "It is set for you where the labels say which animal did it.",
+        "Unset: if the labels say which animal did it.",
     )
     pool: int = _setting(
         1, "Readings of tracks that are pooled into each frame, as their mean and deviation. Needs `fps`.", (1, 1024)

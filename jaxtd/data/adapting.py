@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtd import tasks
-from jaxtd.annotations.clips import Clip, without_test
+from jaxtd.annotations.clips import Clip, are_per_animal, without_test
 from jaxtd.annotations.table import BACKGROUND, WHOLE
 from jaxtd.config import settings
 from jaxtd.config.loading import validate
@@ -23,7 +23,7 @@ from jaxtd.errors import BadClip, JaxtdError, did_you_mean, some
 from jaxtd.media import keypoints
 from jaxtd.media.arrays import Array
 from jaxtd.media.series import Series
-from jaxtd.media.spans import file_of
+from jaxtd.media.spans import file_of, focal_of
 from jaxtd.media.timeline import Timeline
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.transforms.tracks import keypoint_of, split_channels
@@ -95,6 +95,8 @@ def adapted(config: Config, clips: Sequence[Clip], declared: Sequence[str] = ())
         return config
     channels = _channels(config, measured, names) if data.tracks else data.channels
     shape = usual_shape(config, measured) if "data.size" in left and not data.tracks else None
+    if data.tracks:
+        config = settings.override(config, {"data.per_animal": are_per_animal(clips)})
     final = planned(config, Facts(len(clips), measured, channels, shape))
     if data.adapt and (final.data.fps, final.data.frames, final.data.size) != (data.fps, data.frames, data.size):
         _say(final.data, all(each.is_timed for _, each in measured))
@@ -155,7 +157,7 @@ def _only_keypoints(channels: list[str]) -> list[str]:
 
 def _wanted_channels(config: Config, measured: Measured) -> list[str]:
     """Those that most files have, so that a file which lacks one is named and does not cost the others it."""
-    counts = Counter(name for _, timeline in measured for name in timeline.channels)
+    counts = Counter(name for clip, timeline in measured for name in _filled(clip, timeline))
     if not counts:
         raise JaxtdError(
             f"{measured[0][0].media.name} holds pictures, but this config takes tracks. Name the tracker's files "
@@ -177,6 +179,12 @@ def _wanted_channels(config: Config, measured: Measured) -> list[str]:
             )
         chosen += found
     return list(dict.fromkeys(chosen))
+
+
+def _filled(clip: Clip, timeline: Timeline) -> list[str]:
+    """Its channels, without the places for more animals than it has."""
+    vacant = focal.view().vacant if (focal := focal_of(clip.media)) else ()
+    return [name for name in timeline.channels if name not in vacant]
 
 
 def _named(name: str, channels: Collection[str]) -> list[str]:

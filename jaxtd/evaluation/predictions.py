@@ -14,6 +14,7 @@ from jaxtd.data import measured
 from jaxtd.data.examples import Example, rows, verdicts
 from jaxtd.evaluation import intervals
 from jaxtd.evaluation.intervals import Jackknife
+from jaxtd.media import focal
 from jaxtd.reports.learning import Baselines, Estimate, known
 from jaxtd.runs import fileio
 from jaxtd.runs.record import Learnt
@@ -132,17 +133,18 @@ class Predictions:
         """A row for each clip or frame. As in `predict`, a frame that was not seen takes the last answer."""
         names = task.names
         said = [f"predicted {name}" if task.takes.numbers else f"p({name})" for name in names]
+        whose = ["path", "subject"][: len(_whose(self.clips[0]))]
         if self.targets.ndim == 1:
             rows = (
-                [clip.path, names[label], names[row.argmax()], *(f"{p:.7g}" for p in row)]
+                [*_whose(clip), names[label], names[row.argmax()], *(f"{p:.7g}" for p in row)]
                 for clip, label, row in zip(self.clips, self.targets, self.predicted)
             )
-            return fileio.to_csv([["path", "label", "predicted", *said], *rows])
-        header = ["path", "frame", "time"] if self.clips[0].frames else ["path"]
+            return fileio.to_csv([[*whose, "label", "predicted", *said], *rows])
+        header = [*whose, "frame", "time"] if self.clips[0].frames else whose
         parts = [fileio.to_csv([[*header, *(f"true({n})" if n in header else n for n in names), *said]])]
         for clip, own in zip(self.clips, rows_of(self.clips)):
             frames, true = clip.original or (clip.frames, self.targets[own])
-            path = fileio.to_csv([[clip.path]]).removesuffix("\n")
+            path = fileio.to_csv([_whose(clip)]).removesuffix("\n")
             places = [f",{n},{'' if time is None else time}" for n, time in frames.places()] if frames else [""]
             answers = _as_cells(self.answers[own])[clip.last_seen()]
             parts.append("".join([f"{path}{at},{a},{b}\n" for at, a, b in zip(places, _as_cells(true), answers)]))
@@ -189,6 +191,11 @@ def pooled(parts: Sequence[Predictions]) -> Predictions:
         unmeasured if unmeasured.any() else None,
     )
     return whole.of_clips(np.argsort([one.path for one in whole.clips], kind="stable"))
+
+
+def _whose(clip: ScoredClip) -> list[str]:
+    """Its path, and its subject if it has one."""
+    return [cell for cell in focal.split_name(clip.path) if cell is not None]
 
 
 def _frames_to_arrays(every: Sequence[FrameTimes], prefix: str) -> dict[str, np.ndarray]:

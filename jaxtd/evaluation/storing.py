@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from jaxtd.annotations.clips import are_per_animal
 from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.table import NOT_KNOWN
@@ -13,6 +14,7 @@ from jaxtd.data.examples import Example
 from jaxtd.evaluation import mistakes
 from jaxtd.evaluation.figures import figures_of
 from jaxtd.evaluation.predictions import Predictions
+from jaxtd.media import focal
 from jaxtd.media.crops import MARK
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import Run
@@ -43,13 +45,15 @@ def _events(decoder: EventDecoder, found: Predictions, examples: Sequence[Exampl
     has_crops = any(MARK in clip.path for clip in found.clips)
     has_groups = any(example.clip.group for example in examples)
     columns = [field.name for field in dataclasses.fields(LabelledSpan)]
-    yield ["path", *["crop"] * has_crops, *columns, *["group"] * has_groups]
+    has_subjects = are_per_animal(example.clip for example in examples)
+    yield ["path", *["crop"] * has_crops, *["subject"] * has_subjects, *columns, *["group"] * has_groups]
     present = decoder.present(found.answers, found.clips)
     for (name, frames, _), rows, example in zip(found.clips, rows_of(found.clips), examples):
         assert frames
-        path, _, crop = name.partition(MARK)
+        whole, subject = focal.split_name(name)
+        path, _, crop = whole.partition(MARK)
         length, seconds, _ = example.info.duration
-        before = [path, *[crop] * has_crops]
+        before = [path, *[crop] * has_crops, *[subject] * has_subjects]
         group = [example.clip.group] * has_groups
         numbers = [*frames.numbers.tolist(), length]
         ending = seconds and round(seconds, 4)

@@ -1,5 +1,7 @@
 """What a model says along a recording, in the form that is drawn on it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from jaxtd.annotations.targets import FrameTimes
@@ -11,15 +13,30 @@ from jaxtd.tasks.results import NOT_MEASURED, ScoredClip
 from jaxtd.tasks.task import Task
 
 
+def of_animals(
+    network: Network, recordings: Sequence[Recording], window: int | None = None, stride: int | None = None
+) -> Overlay:
+    """For the `Recording.each` of one clip, with a lane for each animal."""
+    said = [along(network, recording, window, stride) for recording in recordings]
+    if not recordings[0].subject:
+        return said[0]
+
+    def caption(row: int) -> str:
+        return "   ".join(f"{recording.subject}: {own.caption(row)}" for recording, own in zip(recordings, said))
+
+    return said[0]._replace(lanes=[lane for own in said for lane in own.lanes], caption=caption)
+
+
 def along(network: Network, recording: Recording, window: int | None = None, stride: int | None = None) -> Overlay:
+    title = recording.subject or ""
     if network.per_frame:
-        return of_rows(network.task, recording.spaced(), timelines.activated(network, recording))
+        return of_rows(network.task, recording.spaced(), timelines.activated(network, recording), title)
     answers = list(timelines.timeline(network, recording, window, stride))
     by_name = [getattr(one, "values", None) or vars(one)["probabilities"] for one in answers]
     rows = np.array([list(each.values()) for each in by_name], float)
     middles = np.array([((one.start_frame or 0) + (one.end_frame or 0)) / 2 for one in answers])
     # Each frame shows the window whose middle is nearest.
-    return of_rows(network.task, np.append(0, np.ceil((middles[1:] + middles[:-1]) / 2)).astype(int), rows)
+    return of_rows(network.task, np.append(0, np.ceil((middles[1:] + middles[:-1]) / 2)).astype(int), rows, title)
 
 
 def of_rows(task: Task, frames: np.ndarray, rows: np.ndarray, title: str = "") -> Overlay:

@@ -18,6 +18,7 @@ from jaxtd.inference import windows
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
 from jaxtd.inference.runner import Runner
+from jaxtd.media import focal
 from jaxtd.media.timeline import Media
 from jaxtd.profiling.clock import Clock
 from jaxtd.runs.record import Record
@@ -49,6 +50,23 @@ class Window(NamedTuple):
 
 
 Decoded = Window | tuple[Recording, list[np.ndarray]] | BadClip
+
+
+def by_clip(
+    network: Network, clips: Sequence[Media], embed: bool = False
+) -> Iterator[list[tuple[Media, ClipAnswer]] | BadClip]:
+    """In order, the results of all that is answered in each clip."""
+    answered: list[Sequence[Media] | BadClip] = [[clip] for clip in clips]
+    if network.record.config.data.per_animal:
+        answered = list(in_parallel(focal.each_animal, clips))
+    every = results(network, [media for own in answered if not isinstance(own, BadClip) for media in own], embed)
+    for own in answered:
+        if isinstance(own, BadClip):
+            yield own
+            continue
+        found = list(itertools.islice(every, len(own)))
+        good = [(media, result) for media, result in zip(own, found) if isinstance(result, ClipAnswer)]
+        yield next((result for result in found if isinstance(result, BadClip)), good)
 
 
 def results(network: Network, clips: Sequence[Media], embed: bool = False) -> Iterator[ClipAnswer | BadClip]:

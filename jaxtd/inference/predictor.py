@@ -1,5 +1,6 @@
 """`Predictor`: a trained run, as users call it."""
 
+import dataclasses
 import os
 from collections.abc import Iterator
 
@@ -9,8 +10,9 @@ from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.config.settings import Box
 from jaxtd.inference import batches, inputs, network, timelines
 from jaxtd.inference.network import Network
-from jaxtd.inference.recording import ClipLike, Recording
+from jaxtd.inference.recording import ClipLike, Recording, check_subject
 from jaxtd.inference.stream import Stream
+from jaxtd.media.opening import media_of
 from jaxtd.tasks.results import BasePrediction
 
 
@@ -35,25 +37,31 @@ class Predictor:
         self._record, self._task = self._network.record, self._network.task
         self.classes = list(self._record.classes)
 
-    def predict(self, clip: ClipLike) -> BasePrediction | list[BasePrediction]:
+    def predict(self, clip: ClipLike, *, subject: str | None = None) -> BasePrediction | list[BasePrediction]:
         """For a path, or an array `[time, height, width, 3]`. Frames are chosen and scaled as in evaluation.
 
-        A run with an answer for each frame gives the list of those.
+        A run with an answer for each frame gives the list of those. So does a run that answers for each animal, one
+        animal after another, unless `subject` names one.
         """
         if self._network.per_frame:
-            return list(self.timeline(clip))
-        return self._task.prediction(batches.of_recording(self._network, Recording.of(self._record, clip)).values)
+            return list(self.timeline(clip, subject=subject))
+        answers = [self._for_all_of(each) for each in Recording.each(self._record, media_of(clip), subject)]
+        return answers if self._record.config.data.per_animal and subject is None else answers[0]
 
-    def embed(self, clip: ClipLike) -> np.ndarray:
+    def _for_all_of(self, recording: Recording) -> BasePrediction:
+        prediction = self._task.prediction(batches.of_recording(self._network, recording).values)
+        return dataclasses.replace(prediction, subject=recording.subject)
+
+    def embed(self, clip: ClipLike, *, subject: str | None = None) -> np.ndarray:
         """What the last layer sees: float32 `[features]`, or `[frames, features]` with an answer for each frame."""
-        recording = Recording.of(self._record, clip)
+        recording = Recording.of(self._record, clip, subject)
         if self._network.per_frame:
             return timelines.embeddings(self._network, recording)
         return batches.of_recording(self._network, recording, embed=True).values.copy()
 
-    def inputs(self, clip: ClipLike) -> dict[str, np.ndarray]:
+    def inputs(self, clip: ClipLike, *, subject: str | None = None) -> dict[str, np.ndarray]:
         """What the run's ONNX file takes for a clip of one window, by name, each as `[1, time, ...]`."""
-        recording = Recording.of(self._record, clip)
+        recording = Recording.of(self._record, clip, subject)
         positions = recording.spaced() if self._network.per_frame else recording.sampled()[0]
         values = inputs.values_of(
             self._network.streams, recording.clip(positions), lambda: recording.decoded(positions)
@@ -61,28 +69,32 @@ class Predictor:
         return {name: rows[None] for name, rows in values.items()}
 
     def timeline(
-        self, clip: ClipLike, *, window: int | None = None, stride: int | None = None
+        self, clip: ClipLike, *, window: int | None = None, stride: int | None = None, subject: str | None = None
     ) -> Iterator[BasePrediction]:
         """A prediction for every `stride` frames (by default, half a window), from `window` frames each; or from a
         run with an answer for each frame, those.
 
         Frames are as far apart in time as in training. Each is decoded and encoded once, and only a few are held.
         """
-        yield from timelines.timeline(self._network, Recording.of(self._record, clip), window, stride)
+        for recording in Recording.each(self._record, media_of(clip), subject):
+            yield from timelines.timeline(self._network, recording, window, stride)
 
-    def events(self, clip: ClipLike) -> list[LabelledSpan]:
+    def events(self, clip: ClipLike, *, subject: str | None = None) -> list[LabelledSpan]:
         """What happens when, by the decoding that was chosen for this checkpoint."""
         timelines.decoder_of(self._network)
-        return timelines.events(self._network, Recording.of(self._record, clip))
+        recordings = Recording.each(self._record, media_of(clip), subject)
+        return [event for recording in recordings for event in timelines.events(self._network, recording)]
 
-    def stream(self, *, window: int | None = None, wait: bool = True) -> Stream:
+    def stream(self, *, window: int | None = None, wait: bool = True, subject: str | None = None) -> Stream:
         """For a camera: `push(frame, time)` gives the answers of `timeline` with stride 1, as the frames come.
 
         With an answer for each frame, those come a window late, since they use the frames that follow. Without
-        `wait`, they are for the newest frame, from the past alone.
+        `wait`, they are for the newest frame, from the past alone. A run that answers for each animal needs a stream
+        for each `subject`.
 
         Example:
             stream = predictor.stream()
             stream.push(frame, time.monotonic())  # a prediction, or None
         """
-        return Stream(self._network, timelines.checked_window(self._network, window), wait)
+        check_subject(self._record, subject)
+        return Stream(self._network, timelines.checked_window(self._network, window), wait, subject)

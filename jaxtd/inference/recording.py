@@ -13,8 +13,10 @@ from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.data import measured, sampling
 from jaxtd.data.measured import UNMEASURED, Faults, Verdicts
 from jaxtd.data.sampling import Sampler
-from jaxtd.media import levels
+from jaxtd.errors import JaxtdError, some
+from jaxtd.media import focal, levels
 from jaxtd.media.opening import media_of
+from jaxtd.media.spans import subject_of
 from jaxtd.media.timeline import Media
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
@@ -33,6 +35,7 @@ class Recording:
         self._data = record.config.data
         self._sampler = Sampler(self._data, record.timing_for_new_clips)
         self.media = media
+        self.subject = subject_of(media)
         self.timeline = self._sampler.timeline(media)
         self._streams = transforms.of(record.config)
         self.kept_rows: np.ndarray | None = None  # see `timelines.activated`
@@ -43,8 +46,16 @@ class Recording:
             warn(f"{media.name}: {note}.")
 
     @classmethod
-    def of(cls, record: Record, clip: ClipLike) -> "Recording":
-        return cls(record, media_of(clip))
+    def of(cls, record: Record, clip: ClipLike, subject: str | None = None) -> "Recording":
+        first, *others = found = answered_in(record, media_of(clip), subject)
+        if others:
+            animals = some([str(subject_of(media)) for media in found], 10)
+            raise JaxtdError(f"The run answers for each animal, and this clip has {animals}. Give one as `subject`.")
+        return cls(record, first)
+
+    @classmethod
+    def each(cls, record: Record, media: Media, subject: str | None = None) -> list["Recording"]:
+        return [cls(record, each) for each in answered_in(record, media, subject)]
 
     def sampled(self) -> list[np.ndarray]:
         """The positions that evaluation uses for one answer, window by window."""
@@ -133,6 +144,19 @@ class Recording:
         if not self._has_told:
             warn(f"{self.media.name}: {note}.")
         self._has_told = True
+
+
+def answered_in(record: Record, media: Media, subject: str | None = None) -> Sequence[Media]:
+    """What gets an answer: the clip, or from a run that answers for each animal, each of those or only `subject`."""
+    check_subject(record, subject)
+    if not record.config.data.per_animal:
+        return [media]
+    return focal.each_animal(media) if subject is None else [focal.Focal(media, subject)]
+
+
+def check_subject(record: Record, subject: str | None) -> None:
+    if subject is not None and not record.config.data.per_animal:
+        raise JaxtdError("The run's labels did not say which animal did it, so it takes no `subject`. Drop that.")
 
 
 def too_long(record: Record, length: int, seconds: float | None) -> str:

@@ -18,7 +18,7 @@ from jaxtd.data.sampling import ASSUMED_RATE
 from jaxtd.data.windows import hop, window_weights
 from jaxtd.errors import JaxtdError, some
 from jaxtd.inference.network import Network, padded
-from jaxtd.media import crops, keypoints, levels
+from jaxtd.media import crops, focal, keypoints, levels
 from jaxtd.media.arrays import Array
 from jaxtd.media.faults import Fault
 from jaxtd.runs.record import Record
@@ -122,7 +122,10 @@ class RecentFaults:
 class Stream:
     """Made by `Predictor.stream`. It holds one window's features, and is for one thread at a time."""
 
-    def __init__(self, network: Network, window: int, wait: bool) -> None:
+    def __init__(self, network: Network, window: int, wait: bool, subject: str | None = None) -> None:
+        if network.record.config.data.per_animal and subject is None:
+            raise JaxtdError("The run answers for each animal, so each needs a stream. Give its name as `subject`.")
+        self._subject = subject
         record, extra = network.record, network.extra_frames
         self._network, self._data, self._window, self._wait = network, record.config.data, window, wait
         self._selector = FrameSelector(record.frame_spacing, record.frame_stride, window)
@@ -144,7 +147,8 @@ class Stream:
     def push(self, frame: ArrayLike | Mapping[str, float], time: float | None = None) -> BasePrediction | None:
         """Take the next RGB `[height, width, 3]` or grey frame, and its `time` in seconds if that is known.
 
-        A frame of tracks is a row of readings in the order of the run's data.channels, or has them by name.
+        A frame of tracks is a row of readings in the order of the run's data.channels, or has them by name. For a
+        `subject`, it has those of all animals, by the tracker's names.
 
         Returns the prediction for the window that it completes, or None if it completes none.
         """
@@ -152,6 +156,8 @@ class Stream:
             raise JaxtdError(f"A frame's time is {time!r}, but must be seconds, such as time.monotonic().")
         before = self._selector.place
         encoded = stream.first(self._network.streams)
+        if self._subject is not None:
+            frame = _seen_from(self._subject, frame)
         frame = _readings(frame, encoded) if isinstance(encoded, Tracks) else self._as_pixels(_checked(frame))
         missed, count = self._selector.advance(None if time is None else float(time))
         self._faults.came(self._selector.place)
@@ -237,14 +243,25 @@ class Stream:
 
     def _placed(self, activated: np.ndarray, verdict: Verdicts, place: Mapping[str, float | None]) -> BasePrediction:
         prediction = self._network.task.prediction(measured.answers(activated[None], verdict)[0])
-        return dataclasses.replace(prediction, **place)  # type: ignore[arg-type]
+        return dataclasses.replace(prediction, subject=self._subject, **place)  # type: ignore[arg-type]
+
+
+def _seen_from(subject: str, given: ArrayLike | Mapping[str, float]) -> dict[str, float]:
+    if not isinstance(given, Mapping):
+        raise JaxtdError('To tell the animals apart, give the readings by name, as in {"rat1.nose.x": 412.0, …}.')
+    view = focal.View("the frame", list(map(str, given)), subject)
+    return dict(zip(view.channels, view.of(_numbers(given)[None])[0].tolist()))
+
+
+def _numbers(given: ArrayLike | Mapping[str, float]) -> np.ndarray:
+    try:
+        return np.array(list(given.values()) if isinstance(given, Mapping) else given, np.float32).ravel()
+    except (TypeError, ValueError) as error:
+        raise JaxtdError(f"The frame must be numbers, with NaN for what is missing: {error}.") from error
 
 
 def _readings(given: ArrayLike | Mapping[str, float], tracks: Tracks) -> np.ndarray:
-    try:
-        row = np.array(list(given.values()) if isinstance(given, Mapping) else given, np.float32).ravel()
-    except (TypeError, ValueError) as error:
-        raise JaxtdError(f"The frame must be numbers, with NaN for what is missing: {error}.") from error
+    row = _numbers(given)
     if isinstance(given, Mapping):
         return np.append(row, np.float32(1))[tracks.places("the frame", keypoints.named(list(map(str, given))))]
     if len(row) != len(tracks.channels):

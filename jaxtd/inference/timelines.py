@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jaxtd.annotations.labelled_span import LabelledSpan
+from jaxtd.annotations.labelled_span import LabelledSpan, SubjectSpan
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.annotations.targets import FrameTimes
@@ -69,7 +69,8 @@ def events(network: Network, recording: Recording) -> list[LabelledSpan]:
         # Unknown time lasts until the next frame, however late that comes.
         is_followed = seen.score is None and end + 1 < recording.length
         ending = recording.time(end + 1) if is_followed else recording.end_of(end)
-        return LabelledSpan(seen.label, seen.score, start, end, recording.time(start), ending)
+        span = LabelledSpan(seen.label, seen.score, start, end, recording.time(start), ending)
+        return span if recording.subject is None else SubjectSpan(**vars(span), subject=recording.subject)
 
     decoder = decoder_of(network)
     found = decoder.events(rows, decoder.present(rows, [ScoredClip("", FrameTimes(recording.spaced(), None))]))
@@ -107,7 +108,7 @@ def _by_frame(network: Network, recording: Recording) -> Iterator[BasePrediction
     for first, after, row in zip(seen, np.append(seen[1:], recording.length), activated(network, recording)):
         prediction = network.task.prediction(row)
         for frame in range(first, after):
-            yield dataclasses.replace(prediction, frame=frame, time=recording.time(frame))
+            yield dataclasses.replace(prediction, frame=frame, time=recording.time(frame), subject=recording.subject)
 
 
 def _blended(network: Network, frames: Iterator[Frames], count: int, embed: bool = False) -> Iterator[np.ndarray]:
@@ -135,7 +136,7 @@ def _by_window(network: Network, recording: Recording, window: int, stride: int 
         told = measured.answers(network.activate(row)[None], measured.of_window(verdicts[start : start + length]))[0]
         first, last = positions[[start, start + length - 1]].tolist()
         span = {"start": recording.time(first), "end": recording.time(last), "start_frame": first, "end_frame": last}
-        yield dataclasses.replace(network.task.prediction(told), **span)
+        yield dataclasses.replace(network.task.prediction(told), subject=recording.subject, **span)
 
 
 def _with_skipped(faults: np.ndarray, is_decoded: np.ndarray) -> np.ndarray:

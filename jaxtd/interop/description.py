@@ -10,6 +10,7 @@ from jaxtd import tasks, transforms
 from jaxtd.config.schema import DataConfig
 from jaxtd.data.sampling import MUCH_LONGER, Sampler
 from jaxtd.inference.inputs import inputs_of
+from jaxtd.media.keypoints import LIKELY
 from jaxtd.runs.record import Record
 from jaxtd.tasks.frames_to_events import TRANSITIONS, VITERBI
 from jaxtd.tasks.regress import scaling
@@ -17,7 +18,7 @@ from jaxtd.tasks.task import Task
 
 FORMAT = 1
 _SAMPLING = ("cover", "min_fps", "max_frames")
-_WHERE_SET = ("crop", "rate", "tracks", "channels", "flow", "flow_grid")
+_WHERE_SET = ("crop", "rate", "tracks", "channels", "per_animal", "flow", "flow_grid")
 _TRACKS = (
     "Give float32 [batch, time, channels], in the order of `channels`, with NaN for what is missing and 1 for a "
     "likelihood that the tracker does not give. The features are derived inside."
@@ -25,6 +26,12 @@ _TRACKS = (
 _POOLED = (
     "Each frame is a block, so the shape is [batch, time, pool, channels]: `pool` readings that are evenly spread "
     "since the frame before, and end with the frame's own. The first frame repeats its own."
+)
+_ANIMALS = (
+    "It answers for one animal at a time, whose keypoints go into the channels named `subject`. In each reading, "
+    "`other1` is the nearest other animal and `other2` the next, by the mean of each animal's keypoints that have a "
+    f"likelihood of {LIKELY} or more. Give NaN for an animal that has no such keypoint or is not there, and for all "
+    "animals where the subject has none."
 )
 _VITERBI = (
     "Take the sequence of classes with the highest sum of each frame's log probability and `weight` times the log of "
@@ -49,6 +56,7 @@ def describe(record: Record, resizing: bool) -> dict[str, object]:
     if data.tracks:
         given["resizing"] = _TRACKS
         given |= {"pool": data.pool, "resizing": f"{_TRACKS} {_POOLED}"} if data.pool > 1 else {}
+        given |= {"animals": _ANIMALS} if data.per_animal else {}
     elif data.crop:
         given["resizing"] += " The crop is taken inside." if resizes else " First cut out `crop`: x, y, width, height."
     if computed := [each for each in inputs if each.stream.recipe]:

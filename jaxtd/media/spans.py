@@ -9,6 +9,7 @@ import numpy as np
 from jaxtd.errors import BadClip, counted
 from jaxtd.media import files, overrun
 from jaxtd.media.crops import Cropped
+from jaxtd.media.focal import Focal
 from jaxtd.media.timeline import Media, Source, Timeline
 
 _PAST = "it runs past the file's end, so it is shorter than listed"
@@ -77,8 +78,18 @@ class Excerpt:
 
 
 def file_of(media: Media) -> Media:
-    """Without any span or crop."""
-    return file_of(media.whole) if isinstance(media, Excerpt | Cropped) else media
+    """Without any span, crop or subject."""
+    return file_of(media.whole) if isinstance(media, Excerpt | Cropped | Focal) else media
+
+
+def focal_of(media: Media) -> Focal | None:
+    """The animal's view that it is, or is a span of."""
+    inner = media.whole if isinstance(media, Excerpt) else media
+    return inner if isinstance(inner, Focal) else None
+
+
+def subject_of(media: Media) -> str | None:
+    return focal.subject if (focal := focal_of(media)) else None
 
 
 # A recording may have thousands of spans.

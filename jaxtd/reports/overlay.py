@@ -20,7 +20,6 @@ from jaxtd.media.crops import Cropped
 from jaxtd.media.timeline import Media, Timeline
 from jaxtd.reports import fonts, palette
 from jaxtd.runtime.terminal import printable
-from jaxtd.transforms.tracks import LIKELY
 
 LEAST_WIDTH, SMALL_WIDTH, SECONDS_SHOWN = 320, 480, 20  # Tracks, and the videos in a page, are small.
 QUALITY = {"crf": "21", "preset": "veryfast"}
@@ -101,7 +100,7 @@ def _likely(rows: Sequence[np.ndarray], channels: Sequence[str]) -> np.ndarray:
     stacked, points = np.stack(rows), keypoints.of(channels)
     for x, likelihood in zip(points.x, points.likelihood) if points else ():
         if likelihood >= 0:
-            stacked[stacked[:, likelihood] < LIKELY, x] = np.nan
+            stacked[stacked[:, likelihood] < keypoints.LIKELY, x] = np.nan
     return stacked
 
 

@@ -50,7 +50,9 @@ def migrated(stored: Mapping[str, object]) -> Mapping[str, object]:
         return stored
     earlier = msgspec.convert(stored, _Earlier)
     values = settings.flat(earlier.config)
-    not_given = {"data.range", *earlier.adapted}
+    not_given = {"data.range", "data.per_animal", *earlier.adapted}
+    if values.get("data.tracks"):
+        values["data.per_animal"] = False
     if earlier.format == 1:
         values = _DEFAULTS_OF_FORMAT_1 | values
     if earlier.first_format == 1:

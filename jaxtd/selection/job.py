@@ -44,6 +44,7 @@ _READING = (
     "layout",
     "crop",
     "rate",
+    "per_animal",
 )
 
 

@@ -155,7 +155,7 @@ class _Search:
             dataset = datasets.load(first[0].config, job.listing, choose=without_test, beside=beside)
         # What the data has settled holds for every recipe.
         data = dataset.cache.data
-        settled: jobs.Settings = {"data.range": data.range, "data.channels": data.channels}
+        settled: jobs.Settings = {f"data.{name}": getattr(data, name) for name in ("range", "channels", "per_animal")}
         if job.per_frame and job.settings["task.kind"] == "classify":
             settled["task.background"] = BACKGROUND in dataset.task.names
         return job.with_settings(settled), dataset

@@ -13,6 +13,7 @@ from jaxtd import tasks
 from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.evaluation.intervals import Jackknife
 from jaxtd.evaluation.predictions import Predictions, pooled
+from jaxtd.media import focal
 from jaxtd.reports.learning import Baselines, Estimate, Learning
 from jaxtd.reports.summary import Summary
 from jaxtd.runs.directory import Run
@@ -124,7 +125,8 @@ class Pooled:
         for seed, found in self.found.items():
             fold_of: dict[str, int] = {}
             for run in self.folds[seed] if self.runs[0].record().config.data.folds else ():
-                fold_of |= dict.fromkeys(run.answers()["paths"].tolist(), run.record().config.data.fold)
+                paths = [focal.split_name(name)[0] for name in run.answers()["paths"].tolist()]
+                fold_of |= dict.fromkeys(paths, run.record().config.data.fold)
             rows = csv.reader(io.StringIO(found.to_csv(self.task)))
             header = [f"true({name})" if name in ("recipe", "seed", "fold") else name for name in next(rows)]
             for row in rows:

@@ -89,6 +89,7 @@ class BasePrediction(HtmlTables):
     # Of a single frame.
     frame: int | None = field(default=None, repr=False)
     time: float | None = field(default=None, repr=False)
+    subject: str | None = field(default=None, repr=False)  # the animal, from a run that answers for each
 
     def _shows(self, field: dataclasses.Field[object]) -> bool:
         return getattr(self, field.name) is not None

@@ -96,7 +96,7 @@ def fit(started: float, plan: Plan, run: Run, fit_one: Callable[[Plan, Run], Sum
         before, decoding = [each.summary() for each in runs], time.perf_counter()
         if plan.pairs is None:
             config, listing = datasets.listed(configs[0])
-            shared = {f"data.{name}": getattr(config.data, name) for name in ("fps", "channels", "pool")}
+            shared = {f"data.{name}": getattr(config.data, name) for name in ("fps", "channels", "per_animal", "pool")}
             frames.prepare([settings.override(each, shared) for each in configs], [c.media for c in listing.clips])
         decoding = time.perf_counter() - decoding
         for config, own in zip(configs, runs):

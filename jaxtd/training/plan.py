@@ -39,7 +39,7 @@ _INHERITED = {
         "bidirectional",
         "readout",
     ),
-    "data": ("size", "frames", "fps", "flow", "flow_grid", "tracks", "channels", "pool", "rate", "crop"),
+    "data": ("size", "frames", "fps", "flow", "flow_grid", "tracks", "channels", "per_animal", "pool", "rate", "crop"),
 }
 # These can cut off parts of a clip, which a new run does only at the user's word.
 _INHERITED_IF_GIVEN = ("data.resize", "data.min_fps")

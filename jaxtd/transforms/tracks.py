@@ -21,16 +21,15 @@ from jaxtyping import Float
 from jaxtd.config.architecture import Preprocessing
 from jaxtd.config.schema import Config
 from jaxtd.errors import BadClip, some
-from jaxtd.media import keypoints
+from jaxtd.media import focal, keypoints
 from jaxtd.media.faults import Fault
-from jaxtd.media.keypoints import Keypoints
+from jaxtd.media.keypoints import LIKELY, Keypoints
 from jaxtd.media.timeline import Media, Timeline
 from jaxtd.transforms.stream import InputStream, Keep, Kept
 
 if TYPE_CHECKING:
     from jax import Array
 
-LIKELY = 0.1  # a keypoint with a lower likelihood counts as missing
 MOST_PAIRS = 600  # of keypoints, which is all of them for up to 35
 _FINITE = 1e30
 _LEAST_DEVIATION = 0.003  # within a frame, as a share of that over the training data
@@ -166,7 +165,9 @@ class Tracks(InputStream):
         names = np.array([keypoint_of(name).rpartition(".")[0] if self._points else "" for name in self.channels])
         # A tracker gives a likelihood even where it saw nothing.
         is_reading = np.array([not name.endswith(".likelihood") for name in self.channels])
-        animals = (names[:, None] == np.unique(names)) & is_reading[:, None]
+        if self.config.data.per_animal:  # The others may come and go.
+            is_reading &= names == focal.SUBJECT
+        animals = (names[:, None] == np.unique(names[is_reading])) & is_reading[:, None]
         was_seen = np.zeros(animals.shape[1], bool)
         last = np.full((1, len(names)), np.nan)
         counts = animals.sum(0)

@@ -50,6 +50,7 @@ def _annotations(coding: Coding, source: Table, file: LabelFile) -> Annotations:
         annotations.rows = [
             row._replace(subject="") if row.values and row.origin.number in nobodys else row for row in annotations.rows
         ]
+    annotations.subjects = list(coding.declared)
     if annotations.columns.get("Behavior") == "label":
         annotations.classes = declared_classes(coding.behaviours, file.label_type)
     return annotations

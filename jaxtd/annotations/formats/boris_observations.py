@@ -46,6 +46,7 @@ class Coding(NamedTuple):
     columns: tuple[str, ...]
     subjects: list[str]  # that were watched in every observation
     behaviours: list[str]  # of the ethogram
+    declared: Sequence[str] = ()  # the project's list of subjects
 
 
 class Part(NamedTuple):

@@ -32,7 +32,8 @@ def read(file: LabelFile) -> Coding | None:
             events_so_far += len(_items(each.get("events")))
     # A project declares the animals of all its cages, so only the events show who was filmed with whom.
     watched = groups.filmed_together([[event.subject for event in each.events] for each in observations])
-    return Coding(observations, ("Modifiers", *variables), watched, list(is_state))
+    declared = [str(as_object(each).get("name")) for each in as_object(project.get("subjects_conf")).values()]
+    return Coding(observations, ("Modifiers", *variables), watched, list(is_state), declared)
 
 
 def _items(value: Json) -> list[Json]:

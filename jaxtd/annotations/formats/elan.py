@@ -68,10 +68,13 @@ def _annotations(file: LabelFile, document: Document, unit: str) -> Annotations:
         label = as_cell(entry.text, file.label_type) if entry.text in declared else entry.text
         table.rows.append((entry.video, label, f"{entry.start:.3f}", f"{entry.end:.3f}", entry.participant))
         table.numbers.append(entry.number)
-    if not entries and document.predicted_video and (declared or not file.wanted):
-        if file.label_type.per_frame:  # it was watched, and nothing happened
-            table.rows = [(document.predicted_video, "", "", "", "")]
-            table.numbers = [1]
+    if document.predicted_video and (declared or not file.wanted):
+        active = {entry.participant for entry in entries}
+        idle = [name for name in document.participants if name not in active]
+        if file.label_type.per_frame:  # they were watched, and nothing happened
+            for participant in idle if idle or entries else [""]:
+                table.rows.append((document.predicted_video, "", "", "", participant))
+                table.numbers.append(1)
     elif not document.entries:
         file.notes.append(f"{file.path} has no annotations, so it counts as not labelled yet.")
     annotations = lists.read_table(table, file.converted())
@@ -114,6 +117,8 @@ def _of_document(file: LabelFile) -> Document:
         document = Document(list(_entries(root, video, origin)), tiers, _vocabularies(root))
         labels = root.findtext(f"HEADER/PROPERTY[@NAME='{elan_tiers.LABELS_PROPERTY}']")
         if labels or root.get("AUTHOR") == elan_tiers.AUTHOR:
+            participants = [tier.get("PARTICIPANT", "") for tier in root.iterfind("TIER")]
+            document = elan_tiers.with_participants(document, participants)
             return document._replace(predicted_video=video, predicted_labels=list(map(str, json.loads(labels or "[]"))))
         return document
     except (ParseError, ValueError, KeyError, TypeError, OverflowError) as error:

@@ -36,12 +36,28 @@ class Document(NamedTuple):
     vocabularies: dict[str, list[str]]  # by tier, the texts that ELAN offers for it
     predicted_video: str | None = None  # if jaxtd wrote it
     predicted_labels: Sequence[str] = ()
+    participants: Sequence[str] = ()  # the animals that jaxtd answered for
 
 
 class Labelled(NamedTuple):
     entries: list[Entry]  # of the tiers that are used, each with its label as its text
     declared: list[str]  # labels that were looked for, whether or not they occur
     guess: Guess | None  # how the tiers were read, where the settings did not say
+
+
+def tier_of(name: str, participant: str) -> str:
+    """ELAN's own way to name a participant's tier."""
+    return f"{name}@{participant}"
+
+
+def with_participants(document: Document, of_tiers: Sequence[str]) -> Document:
+    """For one that jaxtd wrote, in which each animal has the same tiers. They lose its name again."""
+    name_of = {tier: tier.removesuffix(tier_of("", whose)) for tier, whose in zip(document.tiers, of_tiers)}
+    return document._replace(
+        entries=[entry._replace(tier=name_of[entry.tier]) for entry in document.entries],
+        tiers=list(dict.fromkeys(name_of.values())),
+        participants=list(dict.fromkeys(filter(None, of_tiers))),
+    )
 
 
 def labelled(document: Document, file: LabelFile) -> Labelled:

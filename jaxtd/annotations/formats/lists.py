@@ -15,7 +15,7 @@ from jaxtd.annotations.tables.columns import Column
 from jaxtd.annotations.tables.rows import Row
 from jaxtd.annotations.tables.table import Table, is_clip_name
 from jaxtd.errors import JaxtdError, some
-from jaxtd.media import files
+from jaxtd.media import files, series
 from jaxtd.media.arrays import Array
 from jaxtd.media.crops import Cropped
 from jaxtd.media.images import ImageFolder
@@ -67,7 +67,8 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
     targets = [] if is_chosen else labels.target_columns(table, roles, named, label_type)
     columns.need(table, roles, ["path"])
     subject = columns.subject(table, file.data.columns, roles, targets)
-    used = {"subject": subject} | roles if subject and label_type.per_frame else roles
+    of_tracks = file.data.tracks or files.suffix(table.column(roles["path"].place)[0]) in series.SUFFIXES
+    used = {"subject": subject} | roles if subject and (label_type.per_frame or of_tracks) else roles
     annotations.columns = columns.describe(table, used, targets, [] if label_type.as_written else notes)
     annotations.classes = [column.name for column in targets]
     if times := columns.unread_times(table, roles, targets):

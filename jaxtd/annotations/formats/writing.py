@@ -1,6 +1,7 @@
 """Events as the files that annotation tools open: a BORIS project, ELAN's documents and Label Studio's tasks."""
 
 import datetime
+import itertools
 import json
 import math
 import mimetypes
@@ -13,7 +14,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import numpy as np
 
 from jaxtd.annotations.formats.boris_project import PREDICTED
-from jaxtd.annotations.formats.elan_tiers import AUTHOR, LABELS_PROPERTY, MAIN_TIER
+from jaxtd.annotations.formats.elan_tiers import AUTHOR, LABELS_PROPERTY, MAIN_TIER, tier_of
 from jaxtd.annotations.formats.label_studio_tasks import CONTROL, LABELS_KEY, MODEL_VERSION, local_url
 from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.annotations.table import NOT_KNOWN
@@ -25,6 +26,7 @@ class LabelledRecording(NamedTuple):
     path: str  # absolute
     edges: np.ndarray  # on a player's clock: when each frame appears, and when the last one ends
     spans: Sequence[LabelledSpan]
+    subjects: Sequence[str] = ()  # the animals that were each looked at
 
     @property
     def rate(self) -> float:
@@ -49,10 +51,12 @@ def boris(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[s
     now = datetime.datetime.now().isoformat(timespec="seconds")
     observations: dict[str, object] = {}
     for name, recording in zip(_names(recordings), recordings):
-        path, edges, spans = recording
+        path, edges, spans = recording.path, recording.edges, recording.spans
         # A state starts and stops by two events of the same code. Where two states touch, the stop comes first.
         marks = sorted(
-            (at, at == span.start_frame, span.label) for span in spans for at in (span.start_frame, span.after)
+            (at, at == span.start_frame, span.subject, span.label)
+            for span in spans
+            for at in (span.start_frame, span.after)
         )
         facts = {"length": round(float(edges[-1]), 3), "fps": recording.rate, "hasVideo": True, "hasAudio": False}
         observations[name] = {
@@ -61,7 +65,7 @@ def boris(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[s
             "date": now,
             "description": PREDICTED,
             "time offset": 0.0,
-            "events": [[round(float(edges[at]), 3), "", label, "", "", at] for at, _, label in marks],
+            "events": [[round(float(edges[at]), 3), subject, label, "", "", at] for at, _, subject, label in marks],
             "observation time interval": [0, 0],
             "independent_variables": {},
             "visualize_spectrogram": False,
@@ -72,6 +76,7 @@ def boris(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[s
     blank: dict[str, object] = dict.fromkeys(("key", "description", "color", "category", "excluded", "coding map"), "")
     blank["modifiers"] = {}
     states = [{"type": "State event", "code": label, **blank} for label in _with_unknown(labels, recordings)]
+    subjects = dict.fromkeys(subject for recording in recordings for subject in recording.subjects)
     project = {
         "time_format": "hh:mm:ss",
         "project_date": now,
@@ -82,7 +87,8 @@ def boris(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[s
         "observations": observations,
         "behavioral_categories": [],
         "behaviors_coding_map": [],
-        **{key: {} for key in ("subjects_conf", "independent_variables", "coding_map", "converters")},
+        "subjects_conf": {str(n): {"key": "", "name": name, "description": ""} for n, name in enumerate(subjects)},
+        **{key: {} for key in ("independent_variables", "coding_map", "converters")},
     }
     return {out: json.dumps(project, indent=1)}
 
@@ -91,8 +97,9 @@ def elan(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[st
     """A document is of one recording, so several go into a folder with the name of `out`."""
     paths = [out.with_suffix("") / f"{name}.eaf" for name in _names(recordings)] if recordings[1:] else [out]
     # A tier's annotations cannot overlap.
-    ordered = (sorted(each.spans, key=lambda span: span.start_frame) for each in recordings)
-    overlap = any(one.after > other.start_frame for spans in ordered for one, other in zip(spans, spans[1:]))
+    ordered = (sorted(each.spans, key=lambda span: (span.subject, span.start_frame)) for each in recordings)
+    pairs = (pair for spans in ordered for pair in itertools.pairwise(spans))
+    overlap = any(one.subject == other.subject and one.after > other.start_frame for one, other in pairs)
     tiers = _with_unknown(labels, recordings) if overlap else []
     return {path: _document(path, each, labels, tiers) for path, each in zip(paths, recordings)}
 
@@ -123,11 +130,13 @@ def _document(out: Path, recording: LabelledRecording, labels: Sequence[str], ti
     ):
         SubElement(order, "TIME_SLOT", TIME_SLOT_ID=f"ts{slot}", TIME_VALUE=str(round(1000 * recording.edges[at])))
     made = {
-        name: SubElement(root, "TIER", LINGUISTIC_TYPE_REF="default-lt", TIER_ID=name) for name in tiers or [MAIN_TIER]
+        (subject, name): _tier(root, name, subject)
+        for subject in recording.subjects or [""]
+        for name in tiers or [MAIN_TIER]
     }
     for n, span in enumerate(recording.spans):
         slots = {"TIME_SLOT_REF1": f"ts{2 * n + 1}", "TIME_SLOT_REF2": f"ts{2 * n + 2}"}
-        annotation = SubElement(made[span.label if tiers else MAIN_TIER], "ANNOTATION")
+        annotation = SubElement(made[span.subject, span.label if tiers else MAIN_TIER], "ANNOTATION")
         aligned = SubElement(annotation, "ALIGNABLE_ANNOTATION", slots, ANNOTATION_ID=f"a{n + 1}")
         SubElement(aligned, "ANNOTATION_VALUE").text = span.label
     SubElement(
@@ -135,6 +144,11 @@ def _document(out: Path, recording: LabelledRecording, labels: Sequence[str], ti
     )
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'
+
+
+def _tier(root: Element, name: str, subject: str) -> Element:
+    own = {"TIER_ID": tier_of(name, subject), "PARTICIPANT": subject} if subject else {"TIER_ID": name}
+    return SubElement(root, "TIER", {"LINGUISTIC_TYPE_REF": "default-lt", **own})
 
 
 def label_studio(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[str]) -> Files:

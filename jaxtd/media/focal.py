@@ -1,0 +1,150 @@
+"""Tracks of several animals as seen from one of them: the subject comes first, and then the others, nearest first.
+
+The channels' names are the same whatever the tracker calls the animals, and however many there are.
+"""
+
+import dataclasses
+import functools
+import itertools
+import re
+import urllib.parse
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxtd.errors import BadClip, some
+from jaxtd.media import keypoints
+from jaxtd.media.timeline import Media, Source, Timeline
+
+SUBJECT = "subject"
+PLACES = (SUBJECT, "other1", "other2")
+_MARK = "#subject="
+_LANDMARKS = {"", "single"}  # DeepLabCut gives that name to the points of no animal, such as a feeder
+_ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Focal:
+    whole: Media
+    subject: str  # as the tracker names it
+
+    @property
+    def name(self) -> str:
+        return self.whole.name + self._part
+
+    @property
+    def _part(self) -> str:
+        return _MARK + self.subject.replace("%", "%25").replace("#", "%23")
+
+    def source(self) -> Source:
+        paths, part = self.whole.source()
+        return Source(paths, part + self._part)
+
+    def stamp(self) -> str | None:
+        return self.whole.stamp()
+
+    def digest(self) -> str:
+        return self.whole.digest() + self._part
+
+    def timeline(self) -> Timeline:
+        timeline = self.whole.timeline()
+        return dataclasses.replace(timeline, channels=self.view().channels)
+
+    def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
+        view = self.view()
+        with closing(self.whole.frames(dataclasses.replace(wanted, channels=view.tracked))) as rows:
+            while block := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+                yield from view.of(np.stack(block))
+
+    def view(self) -> "View":
+        return View(self.whole.name, self.whole.timeline().channels, self.subject)
+
+
+class View:
+    """From rows of the `tracked` channels to rows of its own `channels`. A place without an animal is missing."""
+
+    def __init__(self, name: str, tracked: Sequence[str], subject: str) -> None:
+        animals = animals_in(tracked)
+        if subject not in animals:
+            has = f"its animals are {some(animals, 10)}" if any(animals) else "it names no animals"
+            raise BadClip(name, f"it has no animal {subject}; {has}")
+        in_order = [subject, *(animal for animal in animals if animal != subject)]
+        own = [_channels_of(animal, tracked) for animal in in_order]
+        parts = list(dict.fromkeys(part for each in own for part in each))
+        taken = {place for each in own for place in each.values()}
+        # The last column is one of NaN, which stands in for whatever is not there.
+        self._places = np.full((max(len(own), len(PLACES)), len(parts)), -1)
+        self._places[: len(own)] = [[each.get(part, -1) for part in parts] for each in own]
+        self._rest = [place for place in range(len(tracked)) if place not in taken]
+        self._points = keypoints.of(parts)
+        rest = [tracked[place] for place in self._rest]
+        self.tracked = tuple(tracked)
+        self.channels = (*(f"{place}.{part}" for place in PLACES for part in parts), *rest)
+        self.vacant = {f"{place}.{part}" for place in PLACES[len(own) :] for part in parts}
+
+    def of(self, rows: Float[np.ndarray, "rows tracked"]) -> Float[np.ndarray, "rows channels"]:
+        padded = np.pad(rows.astype(np.float32), [(0, 0), (0, 1)], constant_values=np.nan)
+        animals = padded[:, self._places]
+        centres = self._centres(animals)
+        distances = np.linalg.norm(centres - centres[:, :1], axis=-1)
+        animals[np.isnan(distances)] = np.nan  # Nobody is around an animal that is not seen.
+        nearest = distances.argsort(1, kind="stable")[:, : len(PLACES)]
+        placed = np.take_along_axis(animals, nearest[..., None], 1)
+        return np.concatenate([placed.reshape(len(rows), -1), padded[:, self._rest]], 1)
+
+    def _centres(self, animals: Float[np.ndarray, "rows animals parts"]) -> Float[np.ndarray, "rows animals axes"]:
+        """The mean of each animal's likely keypoints, or NaN if it has none."""
+        points = self._points
+        assert points
+        axes = [points.x, points.y, points.z] if min(points.z) >= 0 else [points.x, points.y]
+        places = animals[..., np.array(axes)]
+        is_unlikely = (animals[..., list(points.likelihood)] < keypoints.LIKELY) & (np.array(points.likelihood) >= 0)
+        is_seen = (np.isfinite(places).all(2) & ~is_unlikely)[:, :, None]
+        with np.errstate(invalid="ignore"):
+            return np.where(is_seen, places, 0).sum(-1) / is_seen.sum(-1)
+
+
+def animals_in(channels: Sequence[str]) -> tuple[str, ...]:
+    """Their names, in the file's order. A lone animal's may be empty, and sensors have none."""
+    points = _keypoints_in(tuple(channels))
+    if not points:
+        return ()
+    return tuple(name for name in dict.fromkeys(points.animals) if name not in _LANDMARKS) or points.animals[:1]
+
+
+@functools.lru_cache(64)
+def _keypoints_in(channels: tuple[str, ...]) -> keypoints.Keypoints | None:
+    """Other columns may stand beside them."""
+    spelt = list(map(keypoints.spelt, channels))
+    names = {name[:-2] for name in spelt if name.endswith(".x")} & {name[:-2] for name in spelt if name.endswith(".y")}
+    of_points = {f"{name}.{part}" for name in names for part in keypoints.PARTS}
+    return keypoints.of([name for name in spelt if name in of_points])
+
+
+def _channels_of(animal: str, channels: Sequence[str]) -> dict[str, int]:
+    """The places of its keypoints' channels, by their names without the animal's."""
+    points = _keypoints_in(tuple(channels))
+    assert points
+    place_of = {keypoints.spelt(channel): place for place, channel in enumerate(channels)}
+    return {
+        f"{name.rpartition('.')[2]}.{part}": place_of[f"{name}.{part}"]
+        for name, owner in zip(points.names, points.animals)
+        for part in keypoints.PARTS
+        if owner == animal and f"{name}.{part}" in place_of
+    }
+
+
+def each_animal(media: Media) -> list[Focal]:
+    if not (animals := animals_in(media.timeline().channels)):
+        raise BadClip(media.name, "it holds no keypoints, but the run answers for each animal; give the tracker's file")
+    return [Focal(media, animal) for animal in animals]
+
+
+def split_name(name: str) -> tuple[str, str | None]:
+    """A clip's name without its subject, and that subject if it has one."""
+    if not (found := re.search(f"{_MARK}([^#]*)", name)):
+        return name, None
+    return name[: found.start()] + name[found.end() :], urllib.parse.unquote(found[1])
