@@ -35,6 +35,8 @@ def used(config: Config) -> dict[str, str]:
         "data.augment": config.data.augment,
         "model.encoder": config.model.encoder if is_code(config.model.encoder) else None,
         "model.cell": config.model.cell if is_code(config.model.cell) else None,
+        "optim.name": config.optim.name if is_code(config.optim.name) else None,
+        "optim.schedule": config.optim.schedule if is_code(config.optim.schedule) else None,
         "train.loss": config.train.loss,
     }
     return {key: value if isinstance(value, str) else name_of(value) for key, value in values.items() if value}
@@ -53,11 +55,9 @@ def check_trusted(config: Config, trust_code: bool) -> dict[str, str]:
 
 def name_of(code: UsersCode) -> str:
     name = getattr(code, "__qualname__", "<instance>")
-    if "<" in name:
-        raise JaxtdError(
-            f"A run cannot refer to {code!r} by name. Give a class or a function that is defined at the top "
-            "level of a file, not a lambda, an instance or a nested definition."
-        )
+    if "<" in name or inspect.ismethod(code):  # a lambda, an instance or a nested definition
+        own = getattr(code, "__name__", "")
+        return without_file(code, own if own.isidentifier() else f"own_{type(code).__name__}")
     module = inspect.getmodule(code)
     file = getattr(module, "__file__", None)
     in_package = module is not None and module.__package__ and module.__name__ != "__main__"
@@ -101,6 +101,13 @@ def source_of(reference: str) -> str | None:
     if isinstance(source, definitions.Unstorable):
         raise definitions.Unstorable(*source.args)
     return source
+
+
+def without_files(config: Config) -> list[tuple[str, str]]:
+    """The source and the name of each, from which `defined_by` makes them in another process."""
+    references = [*used(config).values(), *map(str, (config.train.metrics or {}).values())]
+    sources = {reference: _sources.get(reference) for reference in references}
+    return [(source, each.rpartition(":")[2]) for each, source in sources.items() if isinstance(source, str)]
 
 
 def defined_by(source: str, name: str) -> str:

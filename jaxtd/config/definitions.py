@@ -26,8 +26,33 @@ class Unstorable(JaxtdError):
 def source_of(value: object, name: str) -> str:
     """Of a module that gives `value` that name."""
     writer = _Writer(getattr(inspect.unwrap(value) if callable(value) else value, "__module__", ""))
-    writer.define(name, value, {})
+    try:
+        writer.define(name, value, {})
+    except RecursionError:
+        raise Unstorable(f"{name} holds itself") from None
     return "\n\n".join(writer.statements) + "\n"
+
+
+def enclosed(outer: types.FunctionType, number: int, values: Namespace, defaults: tuple[object, ...]) -> object:
+    """What a library's function made and returned, such as an optax schedule. Stored source calls this."""
+    code = list(_inner(outer.__code__))[number]
+    cells = tuple(types.CellType(values[name]) for name in code.co_freevars)
+    return types.FunctionType(code, outer.__globals__, None, defaults, cells)
+
+
+def _inner(code: types.CodeType) -> Iterator[types.CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield constant
+            yield from _inner(constant)
+
+
+def _maker(value: object) -> types.FunctionType | None:
+    """The function at the top of a module, within which `value` is defined."""
+    if not (isinstance(value, types.FunctionType) and not value.__kwdefaults__):
+        return None
+    outer = value.__globals__.get(value.__code__.co_qualname.partition(".")[0])
+    return outer if isinstance(outer, types.FunctionType) and value.__code__ in _inner(outer.__code__) else None
 
 
 class _Writer:
@@ -99,6 +124,12 @@ class _Writer:
             return _name_of(value)
         if home := _exported_by(value):
             return f"{self._imported(home)}.{_name_of(value)}"
+        if (outer := _maker(value)) and isinstance(value, types.FunctionType):
+            number = list(_inner(outer.__code__)).index(value.__code__)
+            values = dict(inspect.getclosurevars(value).nonlocals)
+            return f"{listed(enclosed)}({listed(outer, number, values, value.__defaults__ or ())})"
+        if isinstance(value, tuple):  # a named one
+            return f"{listed(type(value))}({listed(*value)})"
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
             fields = [f for f in dataclasses.fields(value) if f.init and f.name != "parent"]  # That one is Flax's.
             given = {f.name: getattr(value, f.name) for f in fields if getattr(value, f.name) is not f.default}
@@ -123,7 +154,8 @@ class _Writer:
         module = sys.modules.get(value.__module__)
         if getattr(module, "__package__", None) and value.__module__ != "__main__":
             return False
-        return value.__module__ in (self._home, "__main__") or not _exported_by(value)
+        is_run_file = value.__module__.startswith("_jaxtd_user_")
+        return is_run_file or value.__module__ in (self._home, "__main__") or not _exported_by(value)
 
 
 def _name_of(value: object) -> str:

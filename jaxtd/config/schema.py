@@ -19,6 +19,7 @@ class HashableDict(dict[str, T]):
 
 
 Decoding = HashableDict[tuple[float, ...]]  # the rule for each label
+Metrics = HashableDict[Code]  # by name
 Members = tuple[HashableDict[object], ...]  # the settings of each model's own
 
 
@@ -198,7 +199,7 @@ class ModelConfig:
     )
     cell: Code = _setting(
         "gru",
-        "What reads the frames' features in order: gru, lstm, tcn, none, or your own Flax cell. "
+        "What reads the frames' features in order: gru, lstm, tcn, attention, none, or your own Flax module. "
         "ridge pools them, and is solved in seconds, without steps.",
     )
     hidden: int = _setting(6, "The size of the cell's memory.", (1, 16_384))
@@ -231,12 +232,15 @@ class ModelConfig:
 class OptimConfig:
     """The optimiser and its schedule."""
 
-    name: Literal["adam", "adamw", "sgd"] = _setting("adam", "sgd has momentum 0.9.")
+    name: Literal["adam", "adamw", "sgd"] | Callable[..., object] = _setting(
+        "adam", "sgd has momentum 0.9. Your own is a function from a schedule to an optax optimiser, as optax:lion is."
+    )
     lr: float = _setting(5e-5, "Peak learning rate.", (0, 1e30))
     encoder_lr_scale: float = _setting(1.0, "Multiplier of the encoder's learning rate.", (0, 1000))
     weight_decay: float = _setting(0.0, "On kernels only; decoupled for adamw, L2 otherwise.", (0, 1000))
-    schedule: Literal["constant", "cosine", "linear"] = _setting(
-        "constant", "After the warm-up; cosine and linear reach 0 at the run's end."
+    schedule: Literal["constant", "cosine", "linear"] | Callable[..., object] = _setting(
+        "constant",
+        "After the warm-up; cosine and linear reach 0 at the run's end. An optax schedule replaces `lr` and `warmup`.",
     )
     warmup: int = _setting(20, "Steps over which the learning rate rises.", (0, 10**9))
     clip_norm: float | None = _setting(1.0, "Limit of the gradient's norm; 0 or unset for none.", (0, 1e30))
@@ -267,6 +271,9 @@ class TrainConfig:
         (0, 100),
     )
     loss: Code | None = _setting(None, "Your function (logits, labels) -> a loss for each clip.")
+    metrics: Metrics | None = _setting(
+        None, "Your functions (outputs, targets) -> a number, which are logged as val_NAME.", free=True
+    )
     accumulate: int = _setting(1, "Compute each step in this many microbatches, to save memory.", (1, 4096))
     remat: bool = _setting(False, "Recompute the encoder in the backward pass, to save memory.", free=True)
     patience: int | None = _setting(None, "Stop after this many validations without a new best.", (1, 10**6), free=True)

@@ -10,11 +10,11 @@ import os
 import re
 import shlex
 import typing
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal
 
 from jaxtd.config import custom
-from jaxtd.config.schema import SECTIONS, Config, Decoding, HashableDict, Members
+from jaxtd.config.schema import SECTIONS, Config, Decoding, HashableDict, Members, Metrics
 from jaxtd.errors import JaxtdError, did_you_mean
 
 Value = Any  # a setting, or its type: the key decides which, and `convert` checks it
@@ -34,6 +34,8 @@ _KINDS = {
     tuple[float, ...]: "numbers",
     Decoding: 'JSON such as {"fall": [0.5, 3]}',
     Members: "settings as KEY=VALUE (with ; between the models)",
+    Metrics: "functions as file.py:name (with , between them)",
+    Callable[..., object]: "your own, as file.py:Name",
 }
 
 
@@ -150,11 +152,35 @@ def _as(kind: Value, value: Value) -> Value:
         if not members:
             raise ValueError
         return tuple(HashableDict({key: convert(key, each) for key, each in own.items()}) for own in members)
+    if kind == Metrics and value is not None and word != "none":
+        return _metrics_in(value)
     if origin is tuple:
         return tuple(float(part) for part in (value.split(",") if isinstance(value, str) else value))
-    if origin is not None and origin is not Literal and callable(value):
+    if origin is Callable and word and custom.is_code(value):
+        return value
+    # An optax optimiser is a pair of functions.
+    if origin is Callable and (callable(value) or callable(getattr(value, "init", None))):
         return custom.name_of(value)
     raise TypeError
+
+
+def _metrics_in(value: Value) -> Metrics | None:
+    """They come by name, or as one function or several, which give their own names."""
+    if not isinstance(value, Mapping):
+        listed = value.split(",") if isinstance(value, str) else [value] if callable(value) else value
+        value = {_metric_name(each): each for each in listed}
+        if len(value) < len(listed):
+            raise JaxtdError('train.metrics has two functions of one name. Give them as {"name": function, ...}.')
+    if "loss" in value:
+        raise JaxtdError("train.metrics names a function loss, but val_loss is the run's own. Rename it.")
+    named = {str(name): custom.anchor(_as(Callable[..., object], each)) for name, each in value.items()}
+    return Metrics(named) or None
+
+
+def _metric_name(metric: Value) -> str:
+    if isinstance(metric, str):
+        return metric.rpartition(":")[2].strip()
+    return getattr(getattr(metric, "func", metric), "__name__", type(metric).__name__).strip("<>")
 
 
 def _members_in(text: str) -> list[dict[str, str]]:

@@ -44,6 +44,7 @@ def model_of(record: Record, precision: str = "float32", cached: bool = False) -
         dtype,
         config.task.per_frame,
         cached,
+        record.window,
     )
 
 

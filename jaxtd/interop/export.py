@@ -14,7 +14,6 @@ import safetensors.numpy
 
 from jaxtd import tasks, transforms
 from jaxtd.config import custom, settings
-from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
 from jaxtd.inference import network
 from jaxtd.inference.inputs import for_the_model, inputs_of
@@ -41,11 +40,11 @@ def export(
         record = _described(run.path / _FILES[2])
         load = functools.partial(_from_folder, run.path, record, trust_code)
     else:
-        record, load = run.record(), functools.partial(_from_run, run, checkpoint, trust_code)
+        load = functools.partial(_from_run, run, checkpoint, trust_code)
     is_onnx = out.suffix.lower() == ".onnx"
     files = [out] if is_onnx else [out / name for name in _FILES]
     outputs.claim(*files)
-    contents = [_to_onnx(load, record.config)] if is_onnx else _to_folder(load)
+    contents = [_to_onnx(load)] if is_onnx else _to_folder(load)
     outputs.write_together(dict(zip(files, contents)))
     return files
 
@@ -75,11 +74,7 @@ def _from_folder(folder: Path, record: Record, trust_code: bool) -> tuple[Record
     return record, weights
 
 
-def _to_onnx(load: Load, config: Config) -> bytes:
-    if code := [f"{key} {name}" for key, name in custom.used(config).items() if key.startswith("model.")]:
-        raise JaxtdError(
-            f"Custom code cannot be exported to ONNX: {', '.join(code)}. Export to a folder instead, for JAX."
-        )
+def _to_onnx(load: Load) -> bytes:
     startup.turn_off_onnx_telemetry()
     try:
         from jaxtd.interop.onnx.convert import convert

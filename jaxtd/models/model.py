@@ -46,6 +46,7 @@ class VideoModel(nn.Module):
     dtype: np.dtype = np.dtype(np.float32)  # of the encoder's arithmetic
     per_frame: bool = False  # outputs for each frame
     cached: bool = False  # a frozen encoder's features come in place of frames
+    window: int = 2  # the frames that it takes at once
     remat: bool = False
     fused: bool = False  # it runs on the CPU, and no gradient is wanted
     headless: bool = False  # it gives what the last layer would see
@@ -59,10 +60,13 @@ class VideoModel(nn.Module):
         self.encoder = self._encoder()
         axes = (self.train_axis,) if self.train_axis else ()
         streams = tuple(math.prod(stream.shape) for stream in self.streams[1:])
+        steps = self.window - self.extra_frames
         self.temporal = (
             SolvedHead(self.config, self.outputs, self.layout, self.per_frame, self.headless)
             if self.config.is_solved
-            else TemporalModel(self.config, self.outputs, self.layout, axes, self.per_frame, streams, self.headless)
+            else TemporalModel(
+                self.config, self.outputs, self.layout, axes, self.per_frame, streams, self.headless, steps
+            )
         )
         nn.share_scope(self, self.temporal)
 

@@ -33,6 +33,7 @@ class TemporalModel(nn.Module):
     per_frame: bool = False
     streams: tuple[int, ...] = ()  # how many of the last features belong to each stream beside the encoder's
     headless: bool = False  # it gives what the last layer would see
+    window: int = 1  # the frames that it takes at once
 
     @nn.compact
     def __call__(
@@ -82,17 +83,20 @@ class TemporalModel(nn.Module):
 
     def _states(self, features: Array, mask: Array, readout: str, streams: tuple[int, ...]) -> list[Array]:
         """What the readout makes of the sequence model's outputs, for each direction that it runs in."""
-        kind, both = sequence.named(self.config.cell), self.config.bidirectional
-        make = functools.partial(kind, self.config.hidden, options=self.layout.cell_options)
-        if isinstance(kind, type) and issubclass(kind, WholeSequenceModel):
-            whole = functools.partial(make, both_ways=both, streams=streams, answers=self.outputs * self.per_frame)
+        both = self.config.bidirectional
+        make = functools.partial(sequence.named(self.config.cell, self.config.hidden), options=self.layout.cell_options)
+        if isinstance(make.func, type) and issubclass(make.func, WholeSequenceModel):
+            answers = self.outputs * self.per_frame
+            whole = functools.partial(
+                make, both_ways=both, streams=streams, answers=answers, window=self.window, axes=self.axes
+            )
             return _directions(whole, readout, False, "", features, mask)
         return _directions(make, readout, both, "", features, mask)
 
     def _layers(self, layers: tuple[HeadLayer, ...], prefix: str, values: Array, mask: Array) -> Array:
         for name, layer in named(layers, prefix):
             if isinstance(layer, Recurrence):
-                make = functools.partial(sequence.named(layer.cell), layer.hidden, options=layer.options)
+                make = functools.partial(sequence.named(layer.cell, layer.hidden), options=layer.options)
                 values = MERGES[layer.merge](
                     _directions(make, EACH_FRAME, layer.bidirectional, f"{name}_", values, mask)
                 )

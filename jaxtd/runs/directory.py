@@ -33,7 +33,7 @@ _STATE = (
     *(ANSWERS, OUT_OF_FOLD, "checkpoints"),
 )
 _FOLDERS = ("tensorboard", "code", "search", "members")
-_CODE = ("data.augment", "model.encoder", "model.cell", "train.loss")
+_CODE = ("data.augment", "model.encoder", "model.cell", "optim.name", "optim.schedule", "train.loss")
 T = TypeVar("T")
 
 
@@ -159,7 +159,7 @@ class Run:
         """The record for using the model: without training's code, and with the run's own copy of the model's."""
         record = self.record()
         code = custom.check_trusted(record.config, trust_code)
-        changes: dict[str, str | None] = {"data.augment": None, "train.loss": None}
+        changes: dict[str, str | None] = {"data.augment": None, "train.loss": None, "train.metrics": None}
         for key, name in code.items():
             if (copy := self.code_copy(key)).exists():
                 changes[key] = f"{copy}:{name.rpartition(':')[2]}"

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from multiprocessing import connection, resource_tracker
 
-from jaxtd.config import settings
+from jaxtd.config import custom, settings
 from jaxtd.config.schema import Config, DevicesConfig
 from jaxtd.errors import Interrupted
 from jaxtd.runtime import host
@@ -34,7 +34,7 @@ class Worker:
 
     def begin(self, trial: GridPoint) -> None:
         with contextlib.suppress(OSError):  # `outcome` says that it has died
-            self.pipe.send(trial)
+            self.pipe.send((trial, custom.without_files(trial.config)))
 
     def outcome(self) -> Failure:
         try:

@@ -10,6 +10,7 @@ import time
 import traceback
 from multiprocessing.connection import Connection
 
+from jaxtd.config import custom
 from jaxtd.errors import JaxtdError, writing
 from jaxtd.runs.sweep import log_of
 from jaxtd.runtime import startup
@@ -26,7 +27,7 @@ def serve(pipe: Connection) -> None:
     with contextlib.suppress(EOFError, OSError, KeyboardInterrupt):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         while True:
-            pipe.send(_train(pipe.recv()))
+            pipe.send(_train(*pipe.recv()))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The sweep passes on the Ctrl-C that the terminal has sent too.
 
 
@@ -36,7 +37,7 @@ def _end_with_the_sweep() -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _train(trial: GridPoint) -> Failure:
+def _train(trial: GridPoint, code: list[tuple[str, str]]) -> Failure:
     try:
         log = log_of(trial.run)
         with writing(log):
@@ -49,6 +50,8 @@ def _train(trial: GridPoint) -> Failure:
         from jaxtd.training.plan import make_plan
         from jaxtd.training.train import fit_since
 
+        for source, name in code:
+            custom.defined_by(source, name)
         with startup.explaining_failures():
             fit_since(started, make_plan(trial.config), trial.run.path)
     except JaxtdError as error:

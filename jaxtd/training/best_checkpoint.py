@@ -24,6 +24,7 @@ from jaxtd.runs.checkpoints import Progress, Saver
 from jaxtd.runs.directory import Run
 from jaxtd.runtime.terminal import warn
 from jaxtd.tasks.results import Metric, Scores
+from jaxtd.training import own_metrics
 from jaxtd.training.build import Components
 from jaxtd.training.callbacks import MetricsLogger
 from jaxtd.training.finish import Fitted
@@ -103,7 +104,8 @@ class Validator:
             if validate:
                 self.predicted = self._runner.predicted([outputs], self._examples)
                 clips = [example.scored() for example in self._examples]
-                scores = task.score(self.predicted, rows(self._examples), clips)
+                targets = rows(self._examples)
+                scores = task.score(self.predicted, targets, clips)
                 if self._trainer.step.config.loss:
                     scores = dataclasses.replace(scores, loss=self._own_loss(np.concatenate(outputs)))
                 rank = rank_of(scores, task.metric)
@@ -111,7 +113,7 @@ class Validator:
                 if is_best:
                     progress, self._best = Progress(step, step, rank), number
                 progress = progress._replace(since_best=number - self._best)
-                self._logger.validation(step, scores, is_best)
+                self._logger.validation(step, scores, is_best, own_metrics.of(task, self.predicted, targets))
             self.progress = progress
             if save or is_best or progress.since_best >= patience:
                 self.saved, self._last_save = step, time.monotonic()

@@ -5,7 +5,7 @@ import math
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -73,13 +73,16 @@ class MetricsLogger:
             )
         self._show(number, self._detail(numbers), line=number in (1, self._schedule.steps))
 
-    def validation(self, number: int, scores: Scores, is_best: bool) -> None:
+    def validation(self, number: int, scores: Scores, is_best: bool, own: Mapping[str, float | None]) -> None:
+        """`own` are the values of train.metrics."""
         if self._log:
             key, title, spec, *_ = self._metric
             score = self._metric.of(scores)
-            self._log.write(number, val_loss=scores.loss, **{f"val_{key}": score})
+            values = {"loss": scores.loss, key: score, **own}
+            self._log.write(number, **{f"val_{name}": value for name, value in values.items()})
             best = " (best)" if is_best else ""
-            say(f"step {number}: validation {title} {shown(score, spec)}, loss {scores.loss:.3f}{best}")
+            more = "".join(f", {name} {shown(value, '.4g')}" for name, value in own.items())
+            say(f"step {number}: validation {title} {shown(score, spec)}, loss {scores.loss:.3f}{more}{best}")
 
     def _detail(self, names: list[str]) -> str:
         latest, steady = list(self._recent)[-SHOWN:], self._clock.steady()

@@ -20,7 +20,7 @@ from jaxtd.runs import checkpoints, fileio
 from jaxtd.runs.checkpoints import Checkpoint, Progress
 from jaxtd.runs.directory import OUT_OF_FOLD, Run, SplitRow
 from jaxtd.runs.record import Record
-from jaxtd.training import assessment
+from jaxtd.training import assessment, own_metrics
 
 MOST_TUNED = 2000  # windows of training recordings that thresholds are chosen on
 Predict = Callable[[Sequence[Example]], np.ndarray]
@@ -89,7 +89,8 @@ def finish(
         run.write_answers(list(found.values())[-1].to_arrays())
     elif writes and not is_part:
         assessment.write(run, assessed, dataset, fitted.heat())
-    scores = {split: each.to_json() for split, each in assessed.scores.items()}
+    own = {split: own_metrics.of(scorer.task, each.predicted, each.targets) for split, each in assessed.found.items()}
+    scores = {split: {**own[split], **each.to_json()} for split, each in assessed.scores.items()}
     summary = describe()
     summary = dataclasses.replace(
         summary,

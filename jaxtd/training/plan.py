@@ -10,15 +10,14 @@ from jaxtd import tasks
 from jaxtd.annotations.clips import Clip, digest
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import Data, list_clips
-from jaxtd.config import settings
+from jaxtd.config import custom, settings
 from jaxtd.config.loading import UNTUNED, for_data, validate
 from jaxtd.config.schema import DEFAULT_EPOCHS, Config
 from jaxtd.errors import JaxtdError
-from jaxtd.models import sequence
 from jaxtd.runs.directory import Run
 from jaxtd.runtime import startup
 from jaxtd.runtime.devices import Devices
-from jaxtd.runtime.terminal import say
+from jaxtd.runtime.terminal import say, warn
 from jaxtd.training import resume
 from jaxtd.training.names import check_names
 
@@ -43,6 +42,7 @@ _INHERITED = {
 }
 # These can cut off parts of a clip, which a new run does only at the user's word.
 _INHERITED_IF_GIVEN = ("data.resize", "data.min_fps")
+_NO_ADDITIONS = {"optim.clip_norm": None, "optim.weight_decay": 0.0, "optim.encoder_lr_scale": 1.0}
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,9 @@ def make_plan(
         config = settings.override(config, _inherited(config, Run(init), trust_code))
         config = settings.as_given(config, ["data.pool"])  # Pooling makes other features, which its weights do not fit.
     check_names(config)
-    sequence.named(config.model.cell)  # Custom code fails here, if it cannot be found.
+    for code in (*custom.used(config).values(), *(config.train.metrics or {}).values()):
+        custom.resolve(code)  # It fails here, before any work, if it cannot be found.
+    config = _without_additions(config)
     # Whoever brings devices has data of their own, or wants the config at its full size.
     is_without_data = config.data.path is None and pairs is None and not (init or devices)
     devices = devices or Devices(startup.start(config.devices))
@@ -89,6 +91,17 @@ def make_plan(
         )
     config = settings.anchor(validate(config))
     return Plan(config, pairs, devices, bool(small), Run(init) if init else None, trust_code)
+
+
+def _without_additions(config: Config) -> Config:
+    """The user's own optimiser is used as it is given, and the stored settings say so."""
+    if not custom.is_code(config.optim.name):
+        return config
+    values = settings.flatten(config)
+    for key in settings.given(config) & _NO_ADDITIONS.keys():
+        if values[key] not in (0, _NO_ADDITIONS[key]):
+            warn(f"{key} is not used, since your own optimiser is used as it is given. Build that into it.")
+    return settings.override(config, _NO_ADDITIONS)
 
 
 def _inherited(config: Config, init: Run, trust_code: bool) -> dict[str, object]:

@@ -45,9 +45,8 @@ def shapes_of(weights: Shapes | HostWeights, optimiser: optax.GradientTransforma
 
 def from_checkpoint(checkpoint: Checkpoint, optimiser: optax.GradientTransformation, config: ModelConfig) -> State:
     """On the host. Without a training state in `checkpoint`, the optimiser starts afresh."""
-    shapes = shapes_of(checkpoint.weights, optimiser, config)._replace(weights={})
-    fresh = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
-    fresh = fresh._replace(step=np.int32(checkpoint.progress.step), loss_scale=np.float32(2**15))
+    first = optimiser.init(trained(checkpoint.weights, config))
+    fresh = jax.device_get(State._make([np.int32(checkpoint.progress.step), {}, first, np.float32(2**15), np.int32(0)]))
 
     def stored(path: jax.tree_util.KeyPath, blank: np.ndarray) -> np.ndarray:
         array = checkpoint.training.get(_name(path))
@@ -85,7 +84,7 @@ class Gradients(NamedTuple):
     loss: Array
     task: Mapping[str, Array]
     grads: Weights
-    statistics: Weights  # batch norm's, updated
+    statistics: Weights  # all state but the parameters, such as batch norm's, updated
 
 
 class Microbatch(NamedTuple):
@@ -109,7 +108,7 @@ class Step:
         # DynamicScale cannot do this: it takes the gradient itself, in one pass, which rules out microbatches.
         norm = optax.tree.norm(grads)
         finite = jnp.isfinite(norm) & jnp.isfinite(loss)
-        changed, optimiser = self._update_if(finite, state, grads, statistics)
+        changed, optimiser = self._update_if(finite, state, loss, grads, statistics)
         good_steps = jnp.where(finite, state.good_steps + 1, 0)
         factor = jnp.where(finite, jnp.where(good_steps == GROW_SCALE_AFTER, 2, 1), 0.5) if scaled else 1
         loss_scale = jnp.clip(state.loss_scale * factor, 1, LARGEST_SCALE)
@@ -119,13 +118,13 @@ class Step:
         return state, metrics
 
     def _update_if(
-        self, finite: Array, state: State, grads: Weights, statistics: Weights
+        self, finite: Array, state: State, loss: Array, grads: Weights, statistics: Weights
     ) -> tuple[Weights, optax.OptState]:
         params = trained(state.weights, self.model.config)
         before = {name: state.weights[name] for name in params | statistics}, state.optimiser
 
         def after() -> tuple[Weights, optax.OptState]:
-            updates, optimiser = self.optimiser.transformation.update(grads, state.optimiser, params)
+            updates, optimiser = self.optimiser.transformation.update(grads, state.optimiser, params, value=loss)
             return optax.apply_updates(params, updates) | statistics, optimiser
 
         # In a branch, the CPU updates in place, where it would copy every array. A GPU would stall at a branch.
@@ -157,7 +156,7 @@ class Step:
             grads, found = jax.grad(loss_of, has_aux=True)(params, carry[1], micro)
             return (optax.tree.add(carry[0], grads), found.statistics), found._replace(statistics={})
 
-        statistics = {name: array for name, array in state.weights.items() if name.startswith("batch_stats/")}
+        statistics = {name: array for name, array in state.weights.items() if not name.startswith("params/")}
         if count == 1:
             (grads, statistics), found = add((optax.tree.zeros_like(params), statistics), whole)
         else:
@@ -168,8 +167,8 @@ class Step:
         loss, task_metrics = found.loss.sum(), found.task
         if lax.axis_size(AXIS) > 1:  # over one device, the sum would still copy the gradients
             loss, task_metrics, grads = lax.psum((loss, task_metrics, grads), AXIS)
-        if custom.is_code(self.model.config.encoder):  # the built-in ones share their statistics themselves
-            statistics = lax.pmean(statistics, AXIS)
+        if any(map(custom.is_code, (self.model.config.encoder, self.model.config.cell))):
+            statistics = jax.tree.map(_shared, statistics)  # The built-in parts share theirs themselves.
         task_metrics = optax.tree.scale(1 / lax.axis_size(AXIS), task_metrics)
         return Gradients(loss, task_metrics, optax.tree.scale(1 / scale, grads), statistics)
 
@@ -179,12 +178,19 @@ class Step:
         encoded, *beside = model.streams
         if isinstance(encoded, Pixels) and not (model.cached or beside):  # Other streams would not move with it.
             inputs = {encoded.name: encoded.augment(inputs[encoded.name], batch.flip, keys)}
+        variables = nested(weights)
+        states = [name for name in variables if name != "params"]
         outputs, changed = model.apply(
-            nested(weights), inputs, batch.mask, keys, mutable=["batch_stats", STAGES], rngs={"dropout": keys[0]}
+            variables, inputs, batch.mask, keys, mutable=[*states, STAGES], rngs={"dropout": keys[0]}
         )
         earlier = jax.tree.leaves(changed.get(STAGES))
         return (
             outputs,
             [model.for_every_frame(stage) for stage in earlier],
-            flat({"batch_stats": changed.get("batch_stats", {})}),
+            flat({name: changed[name] for name in states}),
         )
+
+
+def _shared(state: Array) -> Array:
+    """One value for all devices. A count has no mean."""
+    return lax.pmean(state, AXIS) if jnp.issubdtype(state.dtype, jnp.floating) else lax.pmax(state, AXIS)

@@ -41,7 +41,6 @@ def test_text_takes_the_settings_type(key, text, value):
         ({"data.group_pattern": "("}, "regular expression"),
         ({"train.profile": "9:3"}, "FIRST:LAST"),
         ({"devices.coordinator": "127.0.0.1:1"}, "devices.processes"),
-        ({"data.augment": lambda clip, rng: clip}, "not a lambda"),
     ],
 )
 def test_bad_values_are_named(overrides, message):

@@ -171,7 +171,7 @@ def test_imported_models_give_keras_probabilities_without_jax(name):
 class Cosines(Encoder):
     @nn.compact
     def __call__(self, images, mask):
-        return jnp.cos(images)
+        return jnp.cosh(images)
 
 
 COSINES = EncoderEntry(Cosines)
@@ -204,12 +204,16 @@ def test_a_new_encoder_needs_nothing_more_and_the_metadata_says_how_to_use_it(re
 
 def test_an_encoder_without_an_onnx_form_is_named(registered, capsys):
     write_run("run", {"model.encoder": "cosines"})
-    assert "model.encoder cosines with task.kind classify has no ONNX form, since it uses cos" in refusal(capsys)
+    assert "model.encoder cosines with model.cell gru and task.kind classify has no ONNX form" in (
+        said := refusal(capsys)
+    )
+    assert "since it uses cosh" in said
 
 
-def test_custom_code_is_named(capsys):
+def test_custom_code_is_exported_only_when_trusted(call):
     write_run("run", {"model.encoder": f"{TINY}:Tiny"})
-    assert "Custom code cannot be exported to ONNX: model.encoder " in refusal(capsys)
+    assert "add --trust-code" in call("export", "run", "model.onnx", code=2)
+    call("export", "run", "model.onnx", "--trust-code")
 
 
 def test_flow_is_an_input_with_its_recipe():

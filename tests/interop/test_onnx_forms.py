@@ -47,7 +47,7 @@ def test_indexing_and_products_with_free_sizes():
 
 
 def recurrent(kind, readout, reverse, **options):
-    module = sequence.named(kind)(4, reverse, tuple(options.items()))
+    module = sequence.named(kind, 4)(reverse, tuple(options.items()))
     shapes = nn.meta.unbox(jax.eval_shape(module.init, jax.random.key(0), VALUES, VALUES[..., 0] > 0))
     rng = np.random.default_rng(1)
     weights = jax.tree.map(lambda shape: rng.normal(0, 0.2, shape.shape).astype(np.float32), shapes)

@@ -21,11 +21,12 @@ from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError
 from jaxtd.inference import network
 from jaxtd.inference.inputs import Input, for_the_model, inputs_of, values_of
-from jaxtd.interop.onnx import cells, resize, tracing
+from jaxtd.interop.onnx import cells, resize, tracing, windows
 from jaxtd.interop.onnx.graph import OPSET, Graph, Size, Value
 from jaxtd.interop.onnx.operations import Unsupported
 from jaxtd.models.model import Inputs
 from jaxtd.models.readout import Readout
+from jaxtd.models.sequence.modules import Windowed
 from jaxtd.models.sequence.recurrent import Recurrent
 from jaxtd.models.time_distributed import TimeDistributed
 from jaxtd.models.weights import HostWeights
@@ -68,8 +69,8 @@ def convert(record: Record, weights: HostWeights, metadata: Mapping[str, str]) -
         graph = tracing.graph_of("jaxtd", in_onnx, kinds, OUTPUTS)
     except Unsupported as error:
         raise JaxtdError(
-            f"model.encoder {config.model.encoder} with task.kind {config.task.kind} has no ONNX form, since it "
-            f"uses {error}. {_FOLDER}"
+            f"model.encoder {config.model.encoder} with model.cell {config.model.cell} and task.kind "
+            f"{config.task.kind} has no ONNX form, since it uses {error}. {_FOLDER}"
         ) from error
     for value in (*graph.input, *graph.output):
         if (axis := value.type.tensor_type.shape.dim[1]).dim_param:
@@ -120,6 +121,8 @@ def onnx_form(
     module = context.module if context.method_name == "__call__" else None
     if isinstance(module, Recurrent):
         return cells.recurrent(module, inputs[0])
+    if isinstance(module, Windowed):
+        return windows.windowed(module, inputs[0])
     if isinstance(module, Readout):
         return module.unpadded(inputs[0])
     if isinstance(module, TimeDistributed):  # all frames as one batch

@@ -137,21 +137,30 @@ def _product(graph: Graph, equation: JaxprEqn, left: Value, right: Value) -> Val
     return graph.add("Einsum", left, right, equation=f"{first},{''.join(second)}->{''.join(result)}")
 
 
-def _on_images(graph: Graph, operator: str, images: Value, *inputs: Value, **attributes: object) -> Value:
+def _on_images(graph: Graph, rank: int, operator: str, images: Value, *inputs: Value, **attributes: object) -> Value:
     """ONNX has the channels first. Simplifying the graph removes the transposes between two of these."""
-    maps = graph.add(operator, graph.add("Transpose", images, perm=(0, 3, 1, 2)), *inputs, **attributes)
-    return graph.add("Transpose", maps, perm=(0, 2, 3, 1))
+    maps = graph.add(
+        operator, graph.add("Transpose", images, perm=(0, rank - 1, *range(1, rank - 1))), *inputs, **attributes
+    )
+    return graph.add("Transpose", maps, perm=(0, *range(2, rank), 1))
 
 
 def _conv(graph: Graph, equation: JaxprEqn, images: Value, kernel: Value) -> Value:
     params = equation.params
-    if params["dimension_numbers"] != ((0, 3, 1, 2), (3, 2, 0, 1), (0, 3, 1, 2)) or max(params["lhs_dilation"]) > 1:
-        raise Unsupported("a convolution that is transposed, or not over height and width")
+    rank = len(params["window_strides"]) + 2
+    channels_first = (0, rank - 1, *range(1, rank - 1))
+    outputs_first = (rank - 1, rank - 2, *range(rank - 2))
+    if (
+        params["dimension_numbers"] != (channels_first, outputs_first, channels_first)
+        or max(params["lhs_dilation"]) > 1
+    ):
+        raise Unsupported("a convolution that is transposed, or whose channels are not last")
     return _on_images(
         graph,
+        rank,
         "Conv",
         images,
-        graph.add("Transpose", kernel, perm=(3, 2, 0, 1)),
+        graph.add("Transpose", kernel, perm=outputs_first),
         strides=params["window_strides"],
         pads=np.transpose(params["padding"]).ravel().tolist(),
         dilations=params["rhs_dilation"],
@@ -161,10 +170,12 @@ def _conv(graph: Graph, equation: JaxprEqn, images: Value, kernel: Value) -> Val
 
 def _pool(operator: str, graph: Graph, equation: JaxprEqn, images: Value, **attributes: object) -> Value:
     window, strides, padding = (equation.params[key] for key in ("window_dimensions", "window_strides", "padding"))
-    if len(window) != 4 or (window[0], window[3]) != (1, 1):
-        raise Unsupported("a pool that is not over height and width")
-    pads = np.transpose(padding[1:3]).ravel().tolist()
-    return _on_images(graph, operator, images, kernel_shape=window[1:3], strides=strides[1:3], pads=pads, **attributes)
+    if len(window) < 3 or (window[0], window[-1]) != (1, 1):
+        raise Unsupported("a pool that is not over time, or height and width")
+    attributes["pads"] = np.transpose(padding[1:-1]).ravel().tolist()
+    return _on_images(
+        graph, len(window), operator, images, kernel_shape=window[1:-1], strides=strides[1:-1], **attributes
+    )
 
 
 def _sum_pool(graph: Graph, equation: JaxprEqn, images: Value) -> Value:
@@ -174,10 +185,11 @@ def _sum_pool(graph: Graph, equation: JaxprEqn, images: Value) -> Value:
 
 _ONE = np.float32(1)
 _ALIKE = ("abs", "add", "and", "div", "erf", "exp", "log", "min", "mul", "neg", "or", "sign", "sqrt", "sub", "tanh")
+_ALIKE_TOO = ("ceil", "cos", "floor", "not", "pow", "sin")
 _RENAMED = {"logistic": "Sigmoid", "eq": "Equal", "gt": "Greater", "lt": "Less", "ge": "GreaterOrEqual"}
 _RENAMED |= {"le": "LessOrEqual", "stop_gradient": "Identity", "copy": "Identity", "softplus": "Softplus"}
 RULES: dict[str, Rule] = {
-    **{name: _same(name.title()) for name in _ALIKE},
+    **{name: _same(name.title()) for name in (*_ALIKE, *_ALIKE_TOO)},
     **{name: _same(operator) for name, operator in _RENAMED.items()},
     **{f"reduce_{name}": functools.partial(_reduce, f"Reduce{name.title()}") for name in ("sum", "max", "min", "prod")},
     "max": _maximum,
@@ -186,6 +198,8 @@ RULES: dict[str, Rule] = {
     "integer_pow": lambda graph, equation, x: graph.add("Pow", x, np.float32(equation.params["y"])),
     "rsqrt": lambda graph, _, x: graph.add("Reciprocal", graph.add("Sqrt", x)),
     "expm1": lambda graph, _, x: graph.add("Sub", graph.add("Exp", x), _ONE),
+    "log1p": lambda graph, _, x: graph.add("Log", graph.add("Add", x, _ONE)),
+    "ne": lambda graph, _, x, y: graph.add("Not", graph.add("Equal", x, y)),
     "erfc": lambda graph, _, x: graph.add("Sub", _ONE, graph.add("Erf", x)),
     "floor_divide": lambda graph, _, x, y: graph.add("Floor", graph.add("Div", x, graph.add("CastLike", y, x))),
     "select_n": lambda graph, _, which, if_false, if_true: graph.add("Where", which, if_true, if_false),

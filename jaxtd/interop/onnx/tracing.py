@@ -61,8 +61,10 @@ def _apply(graph: Graph, equation: JaxprEqn, inputs: list[Value]) -> list[Value]
     name = params["name"] if primitive.name == "jit" and params["name"] in _WHOLE else primitive.name
     sizes = [size for variable in equation.outvars for size in kind_of(variable).shape]
     is_constant = (inputs and not any(isinstance(value, str) for value in inputs)) or name == "iota"
-    if name in ("jit", "custom_jvp_call", "custom_vjp_call"):
+    if name in ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call"):
         return _translate(graph, params.get("jaxpr") or params["call_jaxpr"], inputs)
+    if name == "scan":
+        return _unrolled(graph, equation, inputs)
     if is_constant and not any(map(jax.export.is_symbolic_dim, sizes)):
         result = primitive.bind(*inputs, **params)
         return [*map(np.asarray, result if primitive.multiple_results else [result])]
@@ -72,3 +74,25 @@ def _apply(graph: Graph, equation: JaxprEqn, inputs: list[Value]) -> list[Value]
         raise Unsupported(name)
     result = RULES[name](graph, equation, *inputs)
     return result if isinstance(result, list) else [result]
+
+
+def _unrolled(graph: Graph, equation: JaxprEqn, inputs: list[Value]) -> list[Value]:
+    """A loop of a fixed length, such as one over the frames of a window."""
+    params = equation.params
+    if jax.export.is_symbolic_dim(params["length"]):
+        raise Unsupported("a loop over all frames")
+    body: ClosedJaxpr = params["jaxpr"]
+    # An input that has as many axes outside the loop as within it is no sequence. The last of those are carried.
+    whole = sum(kind_of(outer).ndim == kind_of(inner).ndim for outer, inner in zip(equation.invars, body.jaxpr.invars))
+    carried = sum(
+        kind_of(outer).ndim == kind_of(inner).ndim for outer, inner in zip(equation.outvars, body.jaxpr.outvars)
+    )
+    carry = inputs[whole - carried : whole]
+    order = slice(None, None, -1 if params["reverse"] else 1)
+    steps = []
+    for step in range(params["length"])[order]:
+        rows = [graph.add("Gather", sequence, step) for sequence in inputs[whole:]]
+        results = _translate(graph, body, [*inputs[: whole - carried], *carry, *rows])
+        carry = results[:carried]
+        steps.append([graph.add("Unsqueeze", each, [0]) for each in results[carried:]])
+    return [*carry, *(graph.add("Concat", *rows, axis=0) for rows in zip(*steps[order]))]

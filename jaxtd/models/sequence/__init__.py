@@ -1,8 +1,7 @@
 """Sequence models: from features in time to features in time. A new one is a file here, and a line below."""
 
-import functools
 import pkgutil
-from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from jaxtd.config import custom
@@ -33,6 +32,11 @@ SEQUENCE_MODELS = {
             "MS-TCN: multi-stage temporal convolutional network for action segmentation. CVPR.",
         ),
     ),
+    "attention": Part(
+        f"{__name__}.attention:Attention",
+        "a small transformer",
+        Paper("Vaswani et al.", 2017, "Attention is all you need. NeurIPS."),
+    ),
     "ridge": Part(
         "jaxtd.models.solved:SolvedHead",
         "kernel ridge regression of statistics and random convolutions",
@@ -47,11 +51,19 @@ def place_of(name: object) -> str:
 
 
 def described(name: object) -> Part:
-    return SEQUENCE_MODELS.get(str(name), Part(str(name), "a custom recurrent cell"))
+    return SEQUENCE_MODELS.get(str(name), Part(str(name), "a custom sequence model"))
 
 
-def named(choice: Code) -> Callable[..., "SequenceModel"]:
-    """What model.cell names. It takes the fields of `SequenceModel`."""
-    if custom.is_code(choice):
-        return functools.partial(named("gru"), make_cell=custom.resolve(choice))
-    return pkgutil.resolve_name(place_of(choice))
+def named(choice: Code, hidden: int) -> "partial[SequenceModel]":
+    """What model.cell names. It takes the other fields of `SequenceModel`."""
+    import jax
+
+    from jaxtd.models.sequence import base, modules, recurrent
+
+    with jax.ensure_compile_time_eval():  # The user's file may make arrays, which outlive the trace that runs it.
+        make = custom.resolve(choice) if custom.is_code(choice) else pkgutil.resolve_name(place_of(choice))
+    kind = getattr(make, "func", make)
+    if not (isinstance(kind, type) and issubclass(kind, base.SequenceModel)):
+        is_cell = modules.is_cell(make, hidden)
+        make = partial(recurrent.Recurrent, make_cell=make) if is_cell else partial(modules.Windowed, make=make)
+    return partial(make, hidden)

@@ -30,6 +30,8 @@ class WholeSequenceModel(SequenceModel):
     both_ways: bool = False
     streams: tuple[int, ...] = ()  # how many of the last features belong to each stream beside the encoder's
     answers: int = 0  # the outputs for each frame; 0 if a clip has one answer
+    window: int = 1  # the frames that it takes at once
+    axes: tuple[str, ...] = ()  # of the devices, while it is trained
 
 
 class Identity(SequenceModel):
