@@ -2,9 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from jaxtd.annotations import groups, label_files
+from jaxtd.annotations import groups, label_files, subjects
 from jaxtd.annotations.clips import Clip, Listing, to_clips
 from jaxtd.annotations.read import read_annotations
 from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, LabelType, Span, WrongTask
@@ -59,17 +59,29 @@ def on_pieces(row: Annotation, first: int, after: int) -> Annotation:
     return row if row.span == WHOLE else row._replace(span=Span(first, after - 1, in_frames=True))
 
 
-def subjects_of(recordings: Iterable[Sequence[Annotation]]) -> list[list[str]]:
+def is_predicted(columns: Collection[str]) -> bool:
+    """Whether a list with these is what `predict --events` writes."""
+    return {"score", "start_frame", "end_frame"} <= set(columns)
+
+
+def subjects_of(recordings: Iterable[Sequence[Annotation]], are_all_named: bool = False) -> list[list[str]]:
     """Those who were watched in each. An empty name stands for the labels that name nobody.
 
     If one recording has all of the several names, they are parts such as resident and intruder, which every recording
-    has.
+    has, unless its tracks lack one. In a prediction they `are_all_named`, also those without events.
     """
+    recordings = list(recordings)
     found = [list(dict.fromkeys(row.subject for row in rows if row.subject or has_label(row))) for rows in recordings]
-    if everyone := groups.filmed_together(found):
+    if not are_all_named and (everyone := groups.filmed_together(found)):
         # Labels that name nobody may be those of any part, so such a recording gets no zeros for the parts.
-        return [subjects if "" in subjects else everyone for subjects in found]
-    return [subjects or [""] for subjects in found]
+        found = [own if "" in own else _present(everyone, own, rows) for own, rows in zip(found, recordings)]
+    return [own or [""] for own in found]
+
+
+def _present(everyone: list[str], named: Sequence[str], rows: Sequence[Annotation]) -> list[str]:
+    """Where the subjects are the tracker's animals, it knows who was in the cage."""
+    tracked = subjects.tracked(rows[0].media, everyone) if rows and len(named) < len(everyone) else {}
+    return [name for name in everyone if name in named or name in tracked] if tracked else everyone
 
 
 def of_subject(clip: Clip, subject: str) -> Clip:

@@ -3,10 +3,10 @@
 import functools
 import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from jaxtd.annotations import coverage, groups, validation
-from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, LabelType
+from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, LabelType
 from jaxtd.annotations.tables.cells import plainest
 from jaxtd.errors import BadClip, JaxtdError, counted, some
 from jaxtd.media import focal
@@ -37,6 +37,12 @@ def _animals_of_file(media: Media, stamp: str) -> tuple[str, ...]:
     return focal.animals_in(media.timeline().channels)
 
 
+def tracked(media: Media, subjects: Iterable[str]) -> dict[str, str]:
+    """The tracker's name for each of these subjects that is one of the recording's several animals."""
+    animals = animals_of(media)
+    return _names_among(animals, subjects) if animals[1:] else {}
+
+
 def name_animals(rows: Sequence[Annotation], notes: list[str]) -> bool:
     """Whether the rows' subjects say which of a recording's several animals did it."""
     recordings = list(_by_recording([row for row in rows if row.subject]).values())
@@ -49,7 +55,7 @@ def name_animals(rows: Sequence[Annotation], notes: list[str]) -> bool:
         if animals and len(_subjects(busiest)) > 1:
             notes.append(f"the tracks of {_file(busiest[0])} hold one animal, so a label counts whoever did it.")
         return False
-    is_tracked = any(_matching(own[0].subject, animals_of(own[0].media)) for own in sample)
+    is_tracked = any(tracked(own[0].media, _subjects(own)) for own in sample)
     if is_tracked or len(_subjects(busiest)) > 1 or len(_subjects(rows)) <= len(animals):
         return True
     # More names than animals, and one in each recording: these tell the recordings apart, as a mouse's number does.
@@ -90,6 +96,24 @@ def of_each_animal(
             "give it a row with its subject and no label."
         )
     return [row for name, own in recordings.items() for animal in watched[name] for row in _rows_of(animal, own)]
+
+
+def as_in_training(annotations: Annotations, notes: list[str]) -> list[Annotation]:
+    """Labels in time, to score each animal's predictions against. An animal that nobody watched is unknown.
+
+    They stay as they are unless all their subjects are animals of the tracks.
+    """
+    rows = annotations.rows
+    recordings = _by_recording(rows).values()
+    active = [_subjects([row for row in own if row.values]) for own in recordings]
+    are_tracked = all(names <= tracked(own[0].media, names).keys() for names, own in zip(active, recordings))
+    if not (any(active) and are_tracked):
+        return rows
+    rows = of_each_animal(rows, annotations.subjects, LabelType(several=True, per_frame=True), notes)
+    for own in _by_recording(rows).values():
+        unwatched = set(animals_of(own[0].media)) - {row.subject for row in own}
+        rows += [own[0].for_the_rest()._replace(subject=animal) for animal in sorted(unwatched)]
+    return rows
 
 
 def focused(rows: Sequence[Annotation]) -> list[list[Annotation]]:
@@ -134,8 +158,10 @@ def _file(row: Annotation) -> str:
     return os.path.basename(row.media.name)
 
 
-def _matching(subject: str, animals: Sequence[str]) -> list[str]:
-    return [subject] if subject in animals else [name for name in animals if plainest(name) == plainest(subject)]
+def _names_among(animals: Sequence[str], subjects: Iterable[str]) -> dict[str, str]:
+    name_of = {plainest(animal): animal for animal in animals} | {animal: animal for animal in animals}
+    found = {subject: name_of.get(subject) or name_of.get(plainest(subject)) for subject in subjects}
+    return {subject: animal for subject, animal in found.items() if animal}
 
 
 def _in_trackers_names(rows: Sequence[Annotation], animals: Sequence[str]) -> list[Annotation]:
@@ -143,7 +169,7 @@ def _in_trackers_names(rows: Sequence[Annotation], animals: Sequence[str]) -> li
     active = _subjects([row for row in rows if row.values]) or _subjects(rows)
     if not animals or (not any(animals) and len(active) < 2):
         return [row._replace(subject="") if animals else row for row in rows]
-    name_of = {subject: found[0] for subject in _subjects(rows) if len(found := _matching(subject, animals)) == 1}
+    name_of = _names_among(animals, _subjects(rows))
     # BORIS gives every recording an empty row for each subject, also where that animal was not in the cage.
     for row in rows:
         if row.subject and row.subject not in name_of and (row.values or not name_of):

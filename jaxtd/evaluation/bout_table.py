@@ -31,12 +31,12 @@ def read(path: str, config: Config) -> Ethograms:
         warn(f"{path} has no events and names no behaviours, so the table's labels are empty.")
         labels = [""]
     rate = data.rate or listing.rate
-    watched = in_time.subjects_of(clip.annotations for clip in listing.clips)
+    is_predicted = in_time.is_predicted(listing.columns)
+    watched = in_time.subjects_of((clip.annotations for clip in listing.clips), are_all_named=is_predicted)
     recordings: list[bouts.Ethogram] = []
     measured = []
     timelines = [in_time.timeline_of(clip.media, rate) for clip in listing.clips]
     # A run has already said what it takes for unknown, and may have learnt that absence is a class.
-    is_predicted = listing.columns.keys() >= {"score", "start_frame", "end_frame"}
     clips = listing.clips if is_predicted else unmeasured.marked(listing.clips, timelines)
     for clip, subjects, timeline in zip(clips, watched, timelines):
         if timeline:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from jaxtd.annotations import coders, in_time
+from jaxtd.annotations import coders, in_time, subjects
 from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.table import Annotation, Annotations
 from jaxtd.annotations.tables import cells, names
@@ -31,6 +31,13 @@ class Coding(NamedTuple):
 def of_lists(paths: Sequence[str], wanted: Sequence[str] | None, config: Config) -> list[Coding]:
     """Of two lists, or of one list twice. `wanted` has the name of a coder for each."""
     lists = {path: _read(path, config.data) for path in dict.fromkeys(paths)}
+    truth, predicted = lists[paths[0]], lists[paths[-1]]
+    is_by_animal = in_time.is_predicted(predicted.columns) and any(row.subject for row in predicted.rows)
+    if is_by_animal and not in_time.is_predicted(truth.columns):
+        notes: list[str] = []
+        truth.rows = subjects.as_in_training(truth, notes)
+        for note in notes:
+            warn(note)
     if not wanted:
         return [_of_list(path, lists[path], config) for path in paths]
     codings = [_of_coder(path, lists[path], name, config) for path, name in zip(paths, wanted)]

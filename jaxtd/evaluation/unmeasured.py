@@ -1,11 +1,14 @@
 """The time that a person's list covers though its recordings lack it. No run is needed, and no video is decoded."""
 
 import contextlib
+import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool
 
+from jaxtd.annotations import in_time, subjects
 from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.table import BACKGROUND, UNKNOWN, Annotation, Span
@@ -15,6 +18,7 @@ from jaxtd.config.schema import Config
 from jaxtd.data import absence, measured
 from jaxtd.errors import BadClip
 from jaxtd.media.faults import Fault
+from jaxtd.media.focal import Focal
 from jaxtd.media.timeline import Media, Timeline
 from jaxtd.transforms.tracks import Tracks
 
@@ -24,23 +28,51 @@ _ALMOST_WHOLLY = 0.9
 Frames = Bool[np.ndarray, " frames"]
 
 
+class _Watched(NamedTuple):
+    """One of a list's recordings, or one animal in it."""
+
+    number: int
+    subject: str
+    clip: Clip
+    timeline: Timeline
+
+
 def marked(clips: Sequence[Clip], timelines: Sequence[Timeline | None]) -> list[Clip]:
     """One list's clips, with unknown rows for long stretches without any reading, and for gaps in their clocks.
 
     A label that stands for absence, such as being in the nest, keeps its time.
     """
-    found = {number: timeline for number, timeline in enumerate(timelines) if timeline}
-    faults = {number: _faults(clips[number].media, timeline) for number, timeline in found.items()}
-    missing = {number: each.lasting([Fault.NO_READING]) for number, each in faults.items()}
-    if any(each.any() for each in missing.values()):
+    watched = in_time.subjects_of(clip.annotations for clip in clips)
+    found = [
+        _Watched(number, subject, own, timeline)
+        for number, timeline in enumerate(timelines)
+        if timeline
+        for subject, own in _by_animal(clips[number], watched[number]).items()
+    ]
+    faults = [_faults(each.clip.media, each.timeline) for each in found]
+    missing = [each.lasting([Fault.NO_READING]) for each in faults]
+    if any(each.any() for each in missing):
         names = sorted({value.name for clip in clips for value in clip.values} - {"", BACKGROUND})
-        labelled = {number: _labelled(clips[number], timeline, names) for number, timeline in found.items()}
-        labels = _of_absence(list(missing.values()), list(labelled.values()))
-        missing = {number: each & ~labelled[number][:, labels].any(1) for number, each in missing.items()}
+        labelled = [_labelled(each.clip, each.timeline, names) for each in found]
+        labels = _of_absence(missing, labelled)
+        missing = [each & ~is_present[:, labels].any(1) for each, is_present in zip(missing, labelled)]
     result = list(clips)
-    for number, each in faults.items():
-        result[number] = _with_unknown(clips[number], missing[number] | (each.kinds == Fault.GAP))
+    for each, own, is_missing in zip(found, faults, missing):
+        result[each.number] = _with_unknown(result[each.number], is_missing | (own.kinds == Fault.GAP), each.subject)
     return result
+
+
+def _by_animal(clip: Clip, watched: Sequence[str]) -> dict[str, Clip]:
+    """Where the subjects are animals of the tracks, each is unknown while it alone is not seen."""
+    tracked = subjects.tracked(clip.media, filter(None, watched))
+    if not tracked:
+        return {"": clip}
+    return {
+        subject: in_time.of_subject(clip, subject)._replace(
+            media=Focal(clip.media, tracked[subject]) if subject in tracked else clip.media
+        )
+        for subject in watched
+    }
 
 
 def _faults(media: Media, timeline: Timeline) -> measured.Faults:
@@ -48,7 +80,10 @@ def _faults(media: Media, timeline: Timeline) -> measured.Faults:
     length = len(timeline.keys)
     found = np.zeros(length, np.uint8)
     if timeline.channels:
-        tracks = Tracks(settings.override(Config(), {"data.channels": ",".join(timeline.channels)}))
+        if isinstance(media, Focal):
+            timeline = dataclasses.replace(timeline, channels=media.view().channels)
+        seen = {"data.channels": ",".join(timeline.channels), "data.per_animal": isinstance(media, Focal)}
+        tracks = Tracks(settings.override(Config(), seen))
         # The labels of a file that cannot be read still count, as do those of one that is not there.
         with contextlib.suppress(BadClip):
             found[:] = [kept.fault for kept in tracks.kept_frames(media, timeline)]
@@ -76,9 +111,9 @@ def _of_absence(missing: Sequence[Frames], labelled: Sequence[np.ndarray]) -> li
     ]
 
 
-def _with_unknown(clip: Clip, is_unknown: Frames) -> Clip:
+def _with_unknown(clip: Clip, is_unknown: Frames, subject: str) -> Clip:
     # The new rows are of the list's own kind, so that the time between its rows keeps its meaning.
     like = clip.annotations[0]
-    unknown = Annotation(clip.media, (UNKNOWN,), like.origin, is_frame_label=like.is_frame_label)
+    unknown = Annotation(clip.media, (UNKNOWN,), like.origin, is_frame_label=like.is_frame_label, subject=subject)
     rows = [unknown._replace(span=Span(first, after - 1, in_frames=True)) for first, after in runs(is_unknown).tolist()]
     return clip._replace(annotations=(*clip.annotations, *rows))

@@ -132,7 +132,7 @@ def _rows(
     if not file.label_type.per_frame:
         return
     active = {event.subject for event in events}
-    idle = [subject for subject in subjects if subject not in active]
+    idle = [subject for subject in observation.subjects or subjects if subject not in active]
     # A row without a label says that the animal, or the recording, was watched and nothing happened.
     for subject in idle if idle or events else [""]:
         yield observation.origin.number, ("", "", path, coder, "", subject, *observation.cells)

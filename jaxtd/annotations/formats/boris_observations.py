@@ -37,6 +37,7 @@ class Observation(NamedTuple):
     offset: float
     cells: tuple[str, ...]  # of the coding's other columns. Those that describe an event are empty
     interval: Period = Period(0, math.inf)  # that was coded, without the offset
+    subjects: Sequence[str] = ()  # the animals that jaxtd answered for, if it wrote the observation
 
 
 class Coding(NamedTuple):

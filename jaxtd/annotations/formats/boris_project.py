@@ -12,6 +12,7 @@ from jaxtd.annotations.tables.records import Json, as_object
 from jaxtd.errors import JaxtdError, some
 
 PREDICTED = "Predicted by jaxtd"  # the description that marks an observation as one that `predict` wrote
+SUBJECTS = "jaxtd subjects"  # such an observation's key for its animals. BORIS keeps keys that it does not know
 
 
 def read(file: LabelFile) -> Coding | None:
@@ -88,7 +89,9 @@ def _observation(
     if last and last <= first:
         raise JaxtdError(f"{origin.source}: the time interval of {name} ends before it starts. Fix it in BORIS.")
     offset = _seconds(stored.get("time offset"))
-    return Observation(name, origin, events, files, lengths, offset, ("", *described), Period(first, last or math.inf))
+    interval = Period(first, last or math.inf)
+    subjects = _texts(stored.get(SUBJECTS))
+    return Observation(name, origin, events, files, lengths, offset, ("", *described), interval, subjects)
 
 
 def _seconds(written: Json) -> float:

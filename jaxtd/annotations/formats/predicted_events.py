@@ -96,8 +96,9 @@ def _in_one_unit(table: Table, file: LabelFile, rates: list[float]) -> Table:
     column = {_plain(name): Column(place, name) for place, name in enumerate(header)}
     table = remarks.dropped(table, {name: column[name] for name in _COLUMNS if name in column}, file.videos, file.notes)
     written = [[*row, *("" for _ in range(len(row), len(header)))] for row in table.rows]
+    texts = [column[name].place for name in ("path", "label", "subject") if name in column]
     for row in written:
-        for place in (column["path"].place, column["label"].place):  # written so that a spreadsheet does not run it
+        for place in texts:  # written so that a spreadsheet does not run it
             row[place] = row[place][1:] if row[place].startswith(("'=", "'+", "'-", "'@")) else row[place]
     named = [rows.Row(place, row[column["path"].place], "") for place, row in enumerate(written)]
     named = [row for row in named if row.path]

@@ -13,7 +13,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
 
-from jaxtd.annotations.formats.boris_project import PREDICTED
+from jaxtd.annotations.formats.boris_project import PREDICTED, SUBJECTS
 from jaxtd.annotations.formats.elan_tiers import AUTHOR, LABELS_PROPERTY, MAIN_TIER, tier_of
 from jaxtd.annotations.formats.label_studio_tasks import CONTROL, LABELS_KEY, MODEL_VERSION, local_url
 from jaxtd.annotations.labelled_span import LabelledSpan
@@ -64,6 +64,7 @@ def boris(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[s
             "type": "MEDIA",
             "date": now,
             "description": PREDICTED,
+            **({SUBJECTS: list(recording.subjects)} if recording.subjects else {}),
             "time offset": 0.0,
             "events": [[round(float(edges[at]), 3), subject, label, "", "", at] for at, _, subject, label in marks],
             "observation time interval": [0, 0],
