@@ -25,6 +25,7 @@ from jaxtd.data.cache.threads import in_parallel
 from jaxtd.data.examples import Example
 from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.evaluation.baselines import BaselineScorer
+from jaxtd.media import focal
 from jaxtd.media.spans import Excerpt
 from jaxtd.reports import label_picture
 from jaxtd.reports.learning import SPLITS
@@ -138,7 +139,7 @@ class DataInspector:
             known, frames = known + int(np.isfinite(each.values).any(1).sum()), frames + len(each.values)
         return {
             "settings": advice.flags(label_type, Listing(clips, names, columns=self._listing.columns)),
-            "recordings": len(clips),
+            "recordings": len({focal.split_name(clip.media.name)[0] for clip in clips}),
             "counts": {} if label_type.numbers else {name: n for name, n in counts.items() if name != BACKGROUND},
             "unknown": 1 - known / frames if frames else 0.0,
         }

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from jaxtd import tasks
 from jaxtd.annotations import advice
-from jaxtd.annotations.clips import Clip, Listing, without_test
+from jaxtd.annotations.clips import Clip, Listing, are_per_animal, without_test
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import list_clips
 from jaxtd.annotations.table import LabelType
@@ -103,6 +103,7 @@ class Job:
         what = {"classify": "one of", "multilabel": "any of", "regress": "the value of"}.get(str(kind), f"{kind} of")
         named = f"{what} {some(names, 6)}" if kind != "regress" or re.search(r"[^\W\d]", "".join(names)) else "numbers"
         unit = "recording" if self.per_frame else "clip"
+        unit = "animal" if are_per_animal(self.training) else unit
         source = "tracks" if self.shape is None else "video of {1}x{0} pixels".format(*self.shape)
         is_timed = all(timeline.is_timed for _, timeline in self.measured)
         rate = adapting.rate_in_words(self.fps, is_timed)

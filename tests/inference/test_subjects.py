@@ -107,7 +107,7 @@ def test_bouts_of_the_predictions_have_zeros_and_each_animals_own_unmeasured_tim
     points, runs = mouse(72)
     hidden = still()
     hidden[100:200] = np.nan
-    write_tracks("new.csv", {"runner": points, "hider": hidden, "idler": still() + [0, 90, 0]})
+    write_tracks("new.csv", {"runner": points, "hider": hidden, "idler": still() + np.array([0, 90, 0])})
     call("predict", run, "new.csv", "--events", "--out", out)
     rows = call("bouts", out, "--data.rate", RATE, "--json")
     found = {
