@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from jaxtd.config.schema import Config, DataConfig, DevicesConfig, ModelConfig, OptimConfig, TaskConfig, TrainConfig
     from jaxtd.diagnostics.watch import watch
     from jaxtd.errors import JaxtdError
+    from jaxtd.estimators.estimators import Classifier, Regressor, load
     from jaxtd.evaluation.evaluate import evaluate
     from jaxtd.inference.predictor import Predictor
     from jaxtd.media.opening import read_clip
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Classifier",
     "Config",
     "DataConfig",
     "DevicesConfig",
@@ -26,11 +28,13 @@ __all__ = [
     "OptimConfig",
     "Prediction",
     "Predictor",
+    "Regressor",
     "TaskConfig",
     "TimeDistributed",
     "TrainConfig",
     "evaluate",
     "fit",
+    "load",
     "load_config",
     "read_clip",
     "watch",
@@ -38,13 +42,16 @@ __all__ = [
 
 # Imported on first use, so that `--help` and `monitor` start without JAX.
 _HOMES = {
+    "Classifier": "estimators.estimators",
     "Evaluation": "tasks.classify",
     "JaxtdError": "errors",
     "Prediction": "tasks.classify",
     "Predictor": "inference.predictor",
+    "Regressor": "estimators.estimators",
     "TimeDistributed": "models.time_distributed",
     "evaluate": "evaluation.evaluate",
     "fit": "training.train",
+    "load": "estimators.estimators",
     "load_config": "config.loading",
     "read_clip": "media.opening",
     "watch": "diagnostics.watch",

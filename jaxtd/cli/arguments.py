@@ -110,7 +110,7 @@ class Parser(argparse.ArgumentParser):
     def add_trust(self) -> None:
         self.add_argument("--trust-code", action="store_true", help="allow the run's custom model code to be imported")
 
-    def add_run(self, help: str = "a run's directory", files: inputs.Finder = inputs.of_run) -> None:
+    def add_run(self, help: str = "a run's folder or a saved model", files: inputs.Finder = inputs.of_run) -> None:
         self.add_input("run", "RUN", help, files=files)
         self.add_argument("--checkpoint", choices=("latest", "best"), help="[the one that the run reported]")
         self.add_trust()

@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> None:
     groups = comparison.compare(runs)
     rows = [group.to_row() for group in groups]
     alone = len(runs) == 1
-    out = arguments.out or (runs[0].report if alone else Path("report.html"))
+    out = arguments.out or (runs[0].report if alone and not runs[0].file else Path("report.html"))
     is_runs_own = alone and os.path.realpath(out) == os.path.realpath(runs[0].report)
     page = pages.one_run(runs[0], Summary.of(runs[0])) if alone else pages.many_runs(runs)
     table = fileio.to_csv(fileio.with_header(rows)) if arguments.csv else ""

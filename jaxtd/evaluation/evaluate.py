@@ -24,7 +24,7 @@ from jaxtd.inference import batches, network
 from jaxtd.inference.recording import too_long
 from jaxtd.media import crops, levels
 from jaxtd.profiling.clock import Clock
-from jaxtd.runs.directory import OUT_OF_FOLD, Run, SplitRow
+from jaxtd.runs.directory import ANSWERS, OUT_OF_FOLD, Run, SplitRow
 from jaxtd.runs.record import Record
 from jaxtd.runtime import startup
 from jaxtd.runtime.devices import Devices
@@ -98,6 +98,13 @@ def evaluate_with(
         say("The model learnt from all its clips. These are their scores in cross-validation, by models that had not.")
         found = Predictions.from_arrays(run.answers(OUT_OF_FOLD))
         return score(found.cross_fitted(tasks.of(stored)), found, np.zeros(len(found.clips), bool))
+    if data is None and run.file and run.has_answers(ANSWERS):
+        _check_nothing_is_predicted(run, stored, overrides, checkpoint, views)
+        say("A saved model does not say where its clips are. These are the stored scores of the held-out ones.")
+        found = Predictions.from_arrays(run.answers())
+        is_tuned_on = stored.tuned_on == _held_out_rows(run.split())[0].split
+        task = found.cross_fitted(tasks.of(stored)) if is_tuned_on else tasks.of(stored)
+        return score(task, found, np.zeros(len(found.clips), bool))
     config = stored.for_settings(settings.override(_for_this_machine(stored.config, data), overrides))
     devices = Devices(startup.start(config.devices))
     record, weights = network.load(path, checkpoint, trust_code)
@@ -147,8 +154,8 @@ def _check_nothing_is_predicted(
     flags += ["--checkpoint"] if checkpoint not in (None, run.reported_checkpoint()) else []
     if flags:
         raise JaxtdError(
-            f"{some(flags)} cannot be used here. The model of {run} learnt from all its clips, so their scores come "
-            "from the stored predictions of its folds. Drop that, or give other clips to score with --data.path."
+            f"{some(flags)} cannot be used here. The model of {run} has no held-out clips to read, so its scores come "
+            "from the stored predictions. Drop that, or give other clips to score with --data.path."
         )
 
 

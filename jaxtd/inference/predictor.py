@@ -2,18 +2,23 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
 import numpy as np
 
 from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.config.settings import Box
-from jaxtd.inference import batches, inputs, network, timelines
+from jaxtd.inference import batches, collection, inputs, network, timelines
 from jaxtd.inference.network import Network
-from jaxtd.inference.recording import ClipLike, Recording, check_subject
+from jaxtd.inference.recording import ClipLike, Recording, answered_in, check_subject
 from jaxtd.inference.stream import Stream
 from jaxtd.media.opening import media_of
+from jaxtd.media.spans import subject_of
+from jaxtd.media.timeline import Media
 from jaxtd.tasks.results import BasePrediction
+
+Result = BasePrediction | list[BasePrediction]
 
 
 class Predictor:
@@ -37,12 +42,14 @@ class Predictor:
         self._record, self._task = self._network.record, self._network.task
         self.classes = list(self._record.classes)
 
-    def predict(self, clip: ClipLike, *, subject: str | None = None) -> BasePrediction | list[BasePrediction]:
+    def predict(self, clip: ClipLike, *, subject: str | None = None) -> Result | list[Result]:
         """For a path, or an array `[time, height, width, 3]`. Frames are chosen and scaled as in evaluation.
 
         A run with an answer for each frame gives the list of those. So does a run that answers for each animal, one
-        animal after another, unless `subject` names one.
+        animal after another, unless `subject` names one. A list of clips gives a list with the result for each.
         """
+        if collection.is_one(clip, self._record):
+            return self._for_each(cast(Iterable[ClipLike], clip), subject)
         if self._network.per_frame:
             return list(self.timeline(clip, subject=subject))
         answers = [self._for_all_of(each) for each in Recording.each(self._record, media_of(clip), subject)]
@@ -51,6 +58,22 @@ class Predictor:
     def _for_all_of(self, recording: Recording) -> BasePrediction:
         prediction = self._task.prediction(batches.of_recording(self._network, recording).values)
         return dataclasses.replace(prediction, subject=recording.subject)
+
+    def _for_each(self, clips: Iterable[ClipLike], subject: str | None) -> list[Result]:
+        given = (media_of(clip, f"clip {number}") for number, clip in enumerate(clips))
+        by_clip = [answered_in(self._record, media, subject) for media in given]
+        answers = self._answers([media for own in by_clip for media in own])
+        results = [[one for _ in own for one in next(answers)] for own in by_clip]
+        are_lists = self._network.per_frame or (self._record.config.data.per_animal and subject is None)
+        return [result if are_lists else result[0] for result in results]
+
+    def _answers(self, clips: Sequence[Media]) -> Iterator[Iterable[BasePrediction]]:
+        if self._network.per_frame:
+            for recording in collection.recordings(self._network, clips):
+                yield timelines.timeline(self._network, recording, None, None)
+        else:
+            for media, row in zip(clips, collection.rows(self._network, clips)):
+                yield [dataclasses.replace(self._task.prediction(row), subject=subject_of(media))]
 
     def embed(self, clip: ClipLike, *, subject: str | None = None) -> np.ndarray:
         """What the last layer sees: float32 `[features]`, or `[frames, features]` with an answer for each frame."""

@@ -72,10 +72,15 @@ def events(network: Network, recording: Recording) -> list[LabelledSpan]:
         span = LabelledSpan(seen.label, seen.score, start, end, recording.time(start), ending)
         return span if recording.subject is None else SubjectSpan(**vars(span), subject=recording.subject)
 
-    decoder = decoder_of(network)
-    found = decoder.events(rows, decoder.present(rows, [ScoredClip("", FrameTimes(recording.spaced(), None))]))
+    found = decoder_of(network).events(rows, present(network, recording))
     found += [LabelledSpan(NOT_KNOWN, None, first, after - 1) for first, after in runs(np.isnan(rows[:, 0])).tolist()]
     return sorted(map(on_own_frames, found), key=lambda each: each.start_frame)
+
+
+def present(network: Network, recording: Recording) -> np.ndarray:
+    """For each frame that the model sees, the labels in whose events it lies."""
+    frames = FrameTimes(recording.spaced(), None)
+    return decoder_of(network).present(activated(network, recording), [ScoredClip("", frames)])
 
 
 def activated(network: Network, recording: Recording) -> np.ndarray:

@@ -9,7 +9,7 @@ import xxhash
 from numpy.typing import ArrayLike
 
 from jaxtd.errors import BadClip, counted, with_retries
-from jaxtd.media import files
+from jaxtd.media import files, keypoints
 from jaxtd.media.series.hdf5 import MOST_CHANNELS
 from jaxtd.media.timeline import Source, Timeline, check_size
 from jaxtd.profiling.stopwatch import timed
@@ -27,6 +27,7 @@ class Array:
     name: str
     load: Callable[[], ArrayLike] = field(compare=False)
     file: str | None = None  # where it lives, if on disk
+    columns: tuple[str, ...] = ()  # the names of its channels, if it came with any
 
     @classmethod
     def from_npy(cls, path: str) -> "Array":
@@ -57,7 +58,7 @@ class Array:
     def timeline(self) -> Timeline:
         clip = self._array()
         if _is_series(clip):
-            return Timeline(np.arange(len(clip)), channels=_channels(clip))
+            return Timeline(np.arange(len(clip)), channels=keypoints.named(self.columns) or _channels(clip))
         deep = clip.dtype != np.uint8
         is_mask = not deep and clip[len(clip) // 2].max() == 1 and clip.max() == 1
         note = "; ".join(filter(None, [_axes_note(clip), _MASK if is_mask else ""]))

@@ -18,9 +18,9 @@ from jaxtd.runtime.terminal import amount, warn
 _MAY_HOLD_MANY = stacks.SUFFIXES | {".png", ".avif"}
 
 
-def media_of(clip: str | os.PathLike[str] | ArrayLike) -> Media:
+def media_of(clip: str | os.PathLike[str] | ArrayLike, name: str = "the array") -> Media:
     if not isinstance(clip, str | os.PathLike):
-        return Array("the array", lambda: clip)
+        return Array(name, lambda: clip)
     path = os.fspath(clip)
     suffix = files.suffix(path)
     if suffix == ".npy":

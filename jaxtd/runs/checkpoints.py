@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
+import safetensors.numpy
 import xxhash
 
 from jaxtd.errors import JaxtdError, PassingFault, is_passing, writing
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from orbax.checkpoint import Checkpointer
 
 Arrays = dict[str, np.ndarray]
+_WEIGHTS_FILE = "weights.safetensors"  # in a saved model, in place of Orbax's folder
 
 
 class Progress(NamedTuple):
@@ -112,6 +114,18 @@ def save(folder: Path, checkpoint: Checkpoint, in_use: int | None = None) -> Non
                 keep.add(_progress(folder / str(step))[0].best_step)
         for step in set(steps(folder)) - keep:
             _remove(folder, step)
+
+
+def as_files(checkpoint: Checkpoint) -> dict[str, bytes]:
+    """Its weights alone, by their places in a run."""
+    step = checkpoint.progress.step
+    progress = checkpoint.progress if checkpoint.progress.best_step == step else Progress(step)
+    about = {"format": FORMAT, **progress._asdict(), "checksums": {"weights": checksum(checkpoint.weights)}}
+    weights = {name: np.asarray(array, order="C") for name, array in checkpoint.weights.items()}
+    return {
+        f"checkpoints/{step}/progress.json": fileio.to_json(about).encode(),
+        f"checkpoints/{step}/{_WEIGHTS_FILE}": safetensors.numpy.save(weights),
+    }
 
 
 def keep_only(folder: Path, kept: int) -> None:
@@ -223,7 +237,10 @@ def _read(path: Path, training: bool) -> Checkpoint:
     parts: dict[str, Arrays] = {"training": {}}
     for name in ("weights", "training") if training and "training" in sums else ("weights",):
         try:
-            stored = _checkpointer().restore(path.absolute() / name)
+            if (path / _WEIGHTS_FILE).exists():
+                stored = safetensors.numpy.load_file(path / _WEIGHTS_FILE)
+            else:
+                stored = _checkpointer().restore(path.absolute() / name)
             parts[name] = {key.replace(".", "/"): np.asarray(array) for key, array in stored.items()}
         except Exception as error:  # Orbax and TensorStore raise many kinds for a damaged file
             if is_passing(cause := _system_error(error) or error):  # Training would delete it as damaged.

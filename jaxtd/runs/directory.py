@@ -1,6 +1,7 @@
 """A run's directory: what lies where, who may write it, and whether a restart matches it."""
 
 import contextlib
+import functools
 import io
 import os
 import zipfile
@@ -15,7 +16,7 @@ import numpy as np
 
 from jaxtd.config import custom, settings
 from jaxtd.errors import JaxtdError, some, writing
-from jaxtd.runs import checkpoints, fileio, ledger, moving
+from jaxtd.runs import checkpoints, fileio, ledger, model_file, moving
 from jaxtd.runs.ledger import Ledger
 from jaxtd.runs.pictured import Figure, PicturedMistake, PicturedPair
 from jaxtd.runs.record import FORMAT, RECORD_FORMAT, Record
@@ -24,13 +25,14 @@ SPLIT_FORMAT = 2
 SWEEP_RESULTS, SWEEP_MODEL = "sweep.json", "best.model"
 ANSWERS, OUT_OF_FOLD = "answers.npz", "out_of_fold.npz"
 SEARCH_STATE = "search.json"
+LABELS = "training_labels.json"
 # The files that are for people, who may edit them.
 _RESULTS = ("events.csv", "predictions.csv", "problems.csv", "report.html", "labels.jpg")
 _EDITABLE = (*_RESULTS, "review.html", "config.py")
 # Those that a run reads back, and so cannot share with anything else in its folder.
 _STATE = (
     *("summary.json", "split.json", "mistakes.json", "twins.json", "figures.json", "metrics.jsonl"),
-    *(ANSWERS, OUT_OF_FOLD, "checkpoints"),
+    *(ANSWERS, OUT_OF_FOLD, LABELS, "checkpoints"),
 )
 _FOLDERS = ("tensorboard", "code", "search", "members")
 _CODE = ("data.augment", "model.encoder", "model.cell", "optim.name", "optim.schedule", "train.loss")
@@ -45,6 +47,23 @@ class SplitRow(NamedTuple):
     split: str
     digest: str
     groups: Sequence[str] = ()
+
+
+class LabelRow(NamedTuple):
+    """A row of the labels, as the run read it."""
+
+    path: str
+    split: str
+    group: str | None
+    subject: str
+    start: float | None
+    end: float | None
+    in_frames: bool
+    values: dict[str, float | None]  # by name: 1 for a label that is present, or a number. None is unknown
+
+
+class _LabelFile(msgspec.Struct):
+    rows: list[LabelRow] = msgspec.field(default_factory=list)
 
 
 class _SplitFile(msgspec.Struct):
@@ -75,9 +94,17 @@ class _ReportFile(msgspec.Struct):
     figures: list[Figure] = msgspec.field(default_factory=list)
 
 
+def code_name(key: str) -> str:
+    """The place in a run of the code that a setting names."""
+    return f"code/{key.replace('.', '_')}.py"
+
+
 class Run:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
+        self.file = self.path if model_file.is_one(self.path) else None  # a saved model, which is only ever read
+        if self.file:
+            self.path = model_file.unpacked(self.file)
         if (self.path / SWEEP_RESULTS).exists() and (self.path / SWEEP_MODEL).exists():
             self.path /= SWEEP_MODEL  # A sweep stands for its best model.
         self.name = self.path.parent.name if self.path.name == SWEEP_MODEL else self.path.name
@@ -90,7 +117,12 @@ class Run:
         self.results = [self.path / name for name in _RESULTS]  # what training writes for people
 
     def __str__(self) -> str:
-        return str(self.path.relative_to(Path.cwd()) if self.path.is_relative_to(Path.cwd()) else self.path)
+        return str(self.source.relative_to(Path.cwd()) if self.source.is_relative_to(Path.cwd()) else self.source)
+
+    @property
+    def source(self) -> Path:
+        """What the user knows it as."""
+        return self.file or self.path
 
     def exists(self) -> bool:
         return self._config.exists()
@@ -105,7 +137,7 @@ class Run:
         if self.path.name == SWEEP_MODEL:
             places += [self.path.parent / name for name in (SWEEP_RESULTS, "predictions.csv", "report.html")]
             places += self.path.parent.glob("*/seed*")
-        for place in places:
+        for place in [self.file] if self.file else places:
             yield from (path for path in (place, *place.rglob("*")) if path.is_file())
 
     def foreign_files(self) -> list[Path]:
@@ -121,8 +153,8 @@ class Run:
 
     def check_writable(self) -> None:
         """That training here would replace nothing of anyone else's."""
-        if self.path.exists() and not self.path.is_dir():
-            raise JaxtdError(f"{self.path} is not a run, but a file. Choose another --workdir.")
+        if self.source.exists() and not self.source.is_dir():
+            raise JaxtdError(f"{self.source} is not a run, but a file. Choose another --workdir.")
         if not self.exists():
             places = [*(self.path / name for name in (*_STATE, SWEEP_RESULTS)), *map(self.code_copy, _CODE)]
             places += [self.path / name for name in _FOLDERS if not (self.path / name).is_dir()]
@@ -141,6 +173,10 @@ class Run:
         """The stored record. It may name custom code, but nothing is imported: see `trusted_record`."""
         if not self.exists() and (self.search.exists() or (self.path / SWEEP_RESULTS).exists()):
             raise JaxtdError(f"{self.path} has no model yet. Run its command again; what has finished is not repeated.")
+        if self.path.is_file():
+            raise JaxtdError(
+                f"{self.path} is not a run, nor a model that jaxtd saved. Give a run's folder, or such a file."
+            )
         if not self.exists():
             raise JaxtdError(f"{self.path} is not a run: it has no config.json. Give a folder that `jaxtd train` made.")
         try:
@@ -186,7 +222,7 @@ class Run:
                 fileio.write_whole(self.code_copy(key), copy)
 
     def code_copy(self, key: str) -> Path:
-        return self.path / "code" / f"{key.replace('.', '_')}.py"
+        return self.path / code_name(key)
 
     def split(self) -> list[SplitRow]:
         """Empty for an imported model."""
@@ -196,6 +232,23 @@ class Run:
     def inherited(self) -> list[SplitRow]:
         """The clips that the runs before this one, by --init, were trained on."""
         return self._split_file().inherited
+
+    def stored_names(self) -> list[str]:
+        """Of all clips that its files name, as they stand there."""
+        stored = self._split_file()
+        return [row.name for row in (*stored.clips, *stored.inherited)]
+
+    def labels(self) -> list[LabelRow]:
+        """Of a run that did not keep them, only the names that each clip had."""
+        if not (self.path / LABELS).exists():
+            named = [(row, filter(None, row.label.partition("#")[0].split(";"))) for row in self.split()]
+            return [LabelRow(r.name, r.split, None, "", None, None, False, dict.fromkeys(own, 1.0)) for r, own in named]
+        locate = functools.cache(self._locator())
+        return [row._replace(path=locate(row.path)) for row in self._read(_LabelFile, LABELS).rows]
+
+    def write_labels(self, rows: Sequence[LabelRow]) -> None:
+        stored = {"format": FORMAT, "columns": LabelRow._fields, "rows": rows}
+        fileio.write_whole(self.path / LABELS, fileio.to_json(stored))
 
     def _split_file(self) -> _SplitFile:
         return self._read(_SplitFile, "split.json", SPLIT_FORMAT)
@@ -274,7 +327,9 @@ class Run:
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the directory against a second trainer. The system frees it however this process ends."""
-        if not (self.exists() and self._summary.exists()):  # A finished run may have nothing more to write.
+        if self.file or not (
+            self.exists() and self._summary.exists()
+        ):  # A finished run may have nothing more to write.
             self.check_writable()
         made = not self.path.exists()
         lock = filelock.FileLock(self.path / ".lock", timeout=0)

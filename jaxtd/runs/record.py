@@ -36,6 +36,15 @@ class Absence:
 
 
 @dataclass(frozen=True)
+class LabelForm:
+    """How an estimator was given its labels, which is how it gives them back."""
+
+    dtype: str = "str"
+    has_columns: bool = False  # y had one for each label or target
+    spellings: Mapping[str, str] = field(default_factory=dict)  # by name, where y had another form of Unicode
+
+
+@dataclass(frozen=True)
 class Record:
     config: Config
     classes: tuple[str, ...]
@@ -53,6 +62,8 @@ class Record:
     absence: Absence | None = None  # None where the run did not record it
     saw_eight_bit: bool | None = None  # among its pictures; None where the run did not record it
     step: int | None = None  # of its one checkpoint, for a model that was stored whole
+    label_form: LabelForm = LabelForm()
+    array_shape: tuple[int, ...] | None = None  # of a frame of the tracks, if an estimator had all as such arrays
     demonstration: bool = False
     init: str | None = None
     versions: dict[str, str] = field(default_factory=dict)

@@ -22,6 +22,7 @@ Show = Callable[[int, str, bool], None]
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 Watch = Callable[[str, int], Callable[[int], None]]  # from the title and total of a progress to what takes its counts
 _overall: list[Watch] = []
+_unmentioned: list[str] = []
 
 
 @functools.cache
@@ -42,7 +43,18 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    _console().print(printable(message))
+    if lines := [line for line in message.split("\n") if not any(name in line for name in _unmentioned)]:
+        _console().print(printable("\n".join(lines)))
+
+
+@contextmanager
+def without_lines_on(name: str) -> Iterator[None]:
+    """For the name of a temporary folder, which will be gone before anyone could look."""
+    _unmentioned.append(name)
+    try:
+        yield
+    finally:
+        _unmentioned.remove(name)
 
 
 def warn(message: str) -> None:

@@ -25,6 +25,7 @@ from jaxtd.media.spans import Excerpt
 
 Settings = dict[str, object]
 MINUTES = 10.0
+MOST_MINUTES = 100_000
 CLIP_FPS = 10
 CLIP_FRAMES = 48  # of a clip with one label, at most
 FEWEST_FRAMES = 4

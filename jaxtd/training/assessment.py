@@ -18,7 +18,7 @@ from jaxtd.media.spans import Excerpt
 from jaxtd.reports import contact_sheet, label_picture
 from jaxtd.reports.learning import Baselines, Estimate, Finding, Learning
 from jaxtd.runs import fileio
-from jaxtd.runs.directory import Run
+from jaxtd.runs.directory import LabelRow, Run
 from jaxtd.runs.pictured import PicturedClip, PicturedPair
 from jaxtd.runs.record import Record
 from jaxtd.tasks.results import Scores
@@ -64,11 +64,21 @@ def assess(
 
 
 def write(run: Run, assessed: Assessment, dataset: Dataset, heat: ReportHeatmaps) -> None:
+    run.write_labels(_label_rows(dataset))
     _picture_labels(dataset, run)
     for split, shown in list(assessed.found.items())[-1:]:
         examples = dataset.splits[split] or dataset.splits["train"]
         write_predictions(run, assessed.tasks[split], shown, examples, dataset.cache, heat.as_base64)
         run.write_look_alikes([_pictured_pair(pair, dataset.cache) for pair in assessed.look_alikes])
+
+
+def _label_rows(dataset: Dataset) -> list[LabelRow]:
+    return [
+        LabelRow(example.clip.media.name, split, example.clip.group, row.subject, *row.span, dict(row.values))
+        for split, examples in dataset.splits.items()
+        for example in examples
+        for row in example.clip.annotations
+    ]
 
 
 def _picture_labels(dataset: Dataset, run: Run) -> None:

@@ -41,7 +41,7 @@ def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
         given=settings.stated(plan.config),
         preset=plan.config.preset.builtin,
         demonstration=plan.demonstration,
-        init=str(plan.init.path) if plan.init else None,
+        init=str(plan.init.source) if plan.init else None,
         versions=versions(),
         command=tuple(sys.argv),
     )

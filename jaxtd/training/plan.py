@@ -142,7 +142,7 @@ def _demonstration(config: Config, shares: int) -> dict[str, int]:
 
 def suggested_run(plan: Plan) -> Run:
     """The directory for a run that was given none: its own, or its earlier one if its data or the defaults changed."""
-    name, init = plan.config.preset.name, [str(plan.init.path)] if plan.init else []
+    name, init = plan.config.preset.name, [str(plan.init.source)] if plan.init else []
     if plan.pairs is not None:  # No setting says which data that is.
         data = digest(list_clips(plan.config.data, plan.pairs, tasks.label_type(plan.config)).clips)
         return Run(f"runs/{name}-{settings.short_hash(plan.config, *init, data)}")

@@ -85,7 +85,7 @@ def _changed_settings(run: Run, config: Config, init: Run | None) -> list[str]:
     old = settings.identity(record.config)
     new = settings.identity(config) | kept_settings(record, config)
     if init:
-        old["--init"], new["--init"] = record.init, str(init.path)
+        old["--init"], new["--init"] = record.init, str(init.source)
     for side, data in ((old, record.config.data), (new, config.data)):
         side["JPEG frames"] = data.cache_format == "jpeg" and data.cache != "off"  # lossy, so it changes batches
     changed = [key for key in old if _without_place(key, old[key]) != _without_place(key, new[key])]

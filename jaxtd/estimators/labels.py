@@ -1,0 +1,94 @@
+"""A run knows its classes by names. These are the labels as Python gave them, and the way back to those."""
+
+import functools
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+
+from jaxtd.annotations.table import NOT_KNOWN
+from jaxtd.annotations.tables import cells
+from jaxtd.runs.record import LabelForm
+from jaxtd.tasks.task import Task
+
+
+def form_of(labels: Iterable[object], has_columns: bool = False) -> LabelForm:
+    values = [value for value in _distinct(labels) if not pd.isna(value)]
+    if all(isinstance(value, int | float | np.number | np.bool_) for value in values) and values:
+        return LabelForm(np.result_type(*map(type, values)).name, has_columns)
+    texts = {unicodedata.normalize("NFC", value): str(value) for value in values if isinstance(value, str)}
+    return LabelForm("str", has_columns, {name: text for name, text in texts.items() if name != text})
+
+
+def _distinct(labels: object) -> Iterator[object]:
+    """The values within any nesting, nearly without repeats."""
+    if isinstance(labels, np.ndarray) and labels.dtype != object:
+        yield from np.unique(labels)
+    elif isinstance(labels, Iterable) and not isinstance(labels, str | bytes):
+        for inner in labels.values() if isinstance(labels, Mapping) else labels:
+            yield from _distinct(inner)
+    else:
+        yield labels
+
+
+@dataclass(frozen=True)
+class Answers:
+    """From a task's rows, whose columns are in the run's order, to what the estimators give."""
+
+    task: Task
+    form: LabelForm
+
+    @functools.cached_property
+    def order(self) -> list[int]:
+        """Of the run's names. scikit-learn's scorers take classes to be sorted."""
+        places = range(len(self.task.names))
+        if self.form.has_columns or self.task.takes.numbers:
+            return list(places)
+        return sorted(places, key=lambda place: (isinstance(self._values[place], str), self._values[place]))
+
+    @functools.cached_property
+    def classes(self) -> np.ndarray:
+        names = self.task.names
+        if self.form.has_columns:
+            return np.arange(len(names)) if names == tuple(map(str, range(len(names)))) else np.array(names)
+        values = [self._values[place] for place in self.order]
+        is_mixed = len({isinstance(value, str) for value in values}) > 1  # as where gaps became background
+        return np.array(values, object if is_mixed else self.form.dtype)
+
+    @functools.cached_property
+    def _values(self) -> list[str | float]:
+        return [self.label(name) for name in self.task.names]
+
+    def label(self, name: str) -> str | float:
+        if self.form.has_columns:
+            return self.classes[self.task.names.index(name)].item() if name in self.task.names else name
+        if self.form.dtype == "bool" and name in ("0", "1", "False", "True"):
+            return name in ("1", "True")
+        if self.form.dtype != "str" and cells.is_number(name):
+            return int(name) if name.lstrip("-").isdecimal() else float(name)
+        return self.form.spellings.get(name, name)
+
+    def probabilities(self, rows: Float[np.ndarray, "rows names"]) -> np.ndarray:
+        return rows[:, self.order]
+
+    def decided(
+        self, rows: Float[np.ndarray, "rows names"], present: Bool[np.ndarray, "rows names"] | None
+    ) -> np.ndarray:
+        """`present` is what the decoding into events has found. Time that was not measured gets no class's label."""
+        if self.task.takes.numbers:
+            return (rows[:, 0] if rows.shape[1] == 1 and not self.form.has_columns else rows).astype(float)
+        if self.task.takes.several:
+            found = (rows >= 0.5 if present is None else present)[:, self.order]
+            found = found.astype(self.form.dtype if self.form.has_columns else int)
+        else:  # Where no label is present, that is the background, which comes first.
+            found = self.classes[np.argsort(self.order)[(rows if present is None else present).argmax(1)]]
+        is_unknown = np.isnan(rows) if self.task.takes.several else np.isnan(rows).any(1)
+        if not is_unknown.any():
+            return found
+        if found.dtype.kind in "OU":
+            return np.where(is_unknown, NOT_KNOWN, found)
+        lowest = 0 if self.task.takes.several else min(int(self.classes.min()), 0)
+        return np.where(is_unknown, lowest - 1, found.astype(int) if found.dtype.kind in "bu" else found)
