@@ -22,7 +22,7 @@ from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.errors import BadClip, JaxtdError, did_you_mean, some
 from jaxtd.media import keypoints
 from jaxtd.media.arrays import Array
-from jaxtd.media.series import Series
+from jaxtd.media.series import Series, naming
 from jaxtd.media.spans import file_of, focal_of
 from jaxtd.media.timeline import Timeline
 from jaxtd.runtime.terminal import say, warn
@@ -140,15 +140,13 @@ def _channels(config: Config, measured: Measured, names: Collection[str]) -> str
         )
     if labels:
         warn(f"these columns hold labels, so the model does not see them: {some(labels, 10)}.")
-        channels = list(keypoints.named([name for name in channels if name not in labels]))
+        channels = [name for name in channels if name not in labels]
     return ",".join(_only_keypoints(channels))
 
 
 def _only_keypoints(channels: list[str]) -> list[str]:
     """If a tracker's are among them. Read as sensors, they would give the model places and no distances."""
-    points = {name[:-2] for name in channels if name.endswith(".x") and f"{name[:-2]}.y" in channels}
-    of_points = [name for name in channels if name.rpartition(".")[0] in points]
-    if not (keypoints.of(of_points) and any(name.endswith(".likelihood") for name in of_points)):
+    if not (of_points := keypoints.among(channels)) or not naming.are_tracked(channels)[0]:
         return channels
     if others := [name for name in channels if name not in of_points]:
         warn(f"the model sees the keypoints, and not {some(others, 10)}. To use those, name them in data.channels.")

@@ -10,7 +10,7 @@ from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.table import LabelType
 from jaxtd.annotations.targets import FrameTimes, to_targets
 from jaxtd.errors import BadClip, JaxtdError
-from jaxtd.media.series.text import LABEL_WORDS
+from jaxtd.media.series.kinds import LABEL_WORDS
 from jaxtd.media.timeline import Timeline
 
 _OF_LABELS = " ".join([*LABEL_WORDS, "category event truth groundtruth"])
@@ -41,7 +41,7 @@ def by_name(channels: Sequence[str], names: Iterable[str], label_type: LabelType
 def by_content(channels: Sequence[str], names: Collection[str], label_type: LabelType, measured: Measured) -> list[str]:
     """Those that repeat a label or a target, and those of only 0 and 1 with a class's name in theirs."""
     sample = _sample(measured)
-    suspects = [channel for channel in channels if not channel.endswith((".x", ".y", ".likelihood"))]
+    suspects = [channel for channel in channels if not channel.endswith((".x", ".y", ".z", ".likelihood"))]
     if suspects and not label_type.numbers:
         first = _readings(suspects, *sample[0], rows=_FIRST_ROWS)
         suspects = [channel for channel, column in zip(suspects, first.T) if _holds_codes(column, len(names))]

@@ -263,12 +263,12 @@ def _numbers(given: ArrayLike | Mapping[str, float]) -> np.ndarray:
 def _readings(given: ArrayLike | Mapping[str, float], tracks: Tracks) -> np.ndarray:
     row = _numbers(given)
     if isinstance(given, Mapping):
-        return np.append(row, np.float32(1))[tracks.places("the frame", keypoints.named(list(map(str, given))))]
+        row = np.append(row, np.float32(1))[tracks.places("the frame", list(map(str, given)))]
     if len(row) != len(tracks.channels):
         raise JaxtdError(
             f"The frame has {len(row)} readings, but the run takes {len(tracks.channels)}: {some(tracks.channels, 9)}."
         )
-    return row
+    return keypoints.without_placeholders(row[None], tracks.channels)[0]
 
 
 def _checked(given: object) -> np.ndarray:

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from jaxtd.errors import BadClip, counted, with_retries
 from jaxtd.media import files, keypoints
-from jaxtd.media.series.hdf5 import MOST_CHANNELS
+from jaxtd.media.series import naming
+from jaxtd.media.series.record import MOST_CHANNELS
 from jaxtd.media.timeline import Source, Timeline, check_size
 from jaxtd.profiling.stopwatch import timed
 
@@ -58,7 +59,7 @@ class Array:
     def timeline(self) -> Timeline:
         clip = self._array()
         if _is_series(clip):
-            return Timeline(np.arange(len(clip)), channels=keypoints.named(self.columns) or _channels(clip))
+            return Timeline(np.arange(len(clip)), channels=naming.named(self.columns) or _channels(clip))
         deep = clip.dtype != np.uint8
         is_mask = not deep and clip[len(clip) // 2].max() == 1 and clip.max() == 1
         note = "; ".join(filter(None, [_axes_note(clip), _MASK if is_mask else ""]))
@@ -71,7 +72,8 @@ class Array:
         if _is_series(clip):
             for first in range(0, len(wanted.keys), _ROWS_AT_ONCE):
                 rows = clip[wanted.keys[first : first + _ROWS_AT_ONCE]]
-                yield from rows.astype(np.float32).reshape(len(rows), -1)
+                rows = rows.astype(np.float32).reshape(len(rows), -1)
+                yield from keypoints.without_placeholders(rows, wanted.channels)
             return
         if wanted.scale is None and not wanted.raw:
             raise BadClip(

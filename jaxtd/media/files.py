@@ -93,14 +93,14 @@ def is_dicom(path: str) -> bool:
         return file.read(132)[128:] == b"DICM" or suffix(path) in (".dcm", ".dicom")
 
 
-def once(work: Callable[[K, object], T]) -> Callable[[K, object], T]:
+def once(work: Callable[[K, object], T], remembered: int = 32) -> Callable[[K, object], T]:
     """Remembers `work(file, version)` for the last few files. Threads that ask together wait for the first."""
-    remembered = functools.lru_cache(maxsize=32)(work)
+    cached = functools.lru_cache(remembered)(work)
     locks = [threading.Lock() for _ in range(251)]
 
     def ask(file: K, version: object) -> T:
         with locks[hash(file) % len(locks)]:
-            return remembered(file, version)
+            return cached(file, version)
 
     return ask
 

@@ -1,16 +1,29 @@
 """Which channels of a track are a keypoint's coordinates, and what tracks look like."""
 
+import functools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float, Int
 from PIL import Image, ImageDraw
 
 LIKELY = 0.1  # a keypoint with a lower likelihood counts as missing
 PARTS = ("x", "y", "z", "likelihood")
-_PART = re.compile(r"(.+)[._ ](x|y|p|likelihood|score|confidence)", re.IGNORECASE)
-_SENSOR = re.compile(r"(?<![a-z])(acc|gyr|mag|force|torque|vel|speed|rot|ang|tilt|gaze)", re.IGNORECASE)
+LIKELIHOODS = ("likelihood", "p", "prob", "probability", "score", "confidence", "conf", "c", "visibility", "vis", "v")
+_PART = f"(?P<part>(?i:x|y|z|visible|{'|'.join(LIKELIHOODS)}))"
+_SPELLINGS = [
+    re.compile(rf"(?P<point>.+?)(?:[-._ :/]| ?[(\[]){_PART}[)\]]?"),  # nose_x
+    re.compile(rf"(?P<point>.+[a-z\d])(?=[A-Z]){_PART}"),  # noseX
+    re.compile(rf"{_PART}(?:[-._ ]|(?=\d))(?P<point>.+)"),  # x_nose, and x0
+]
+_LENGTH = re.compile(r" ?[(\[](px|pixels?|[cm]?m)[)\]]$")
+_SENSOR = re.compile(
+    r"(?<![a-z])(acc|gyr|mag|force|torque|vel|speed|rot|ang|tilt|gaze|grav|quat|orient|euler|imu|axis|b?box)|accel",
+    re.IGNORECASE,
+)
+_PLACEHOLDERS = (0, -1, -999, -9999)  # Trackers write one of these for every coordinate of a point that is hidden.
 _SIDE = 96
 _COLOURS = ("#ffffff", "#f0e442", "#7fe5e5", "#ff8f8f")  # unlike those of labels
 
@@ -34,22 +47,74 @@ class Keypoints(NamedTuple):
         return max(self.z) >= 0
 
 
-def named(columns: Sequence[str]) -> tuple[str, ...]:
-    """With nose_x and nose_p spelt nose.x and nose.likelihood, where they are of a keypoint."""
-    parts = [spelt(column) for column in columns if _part(column)]
-    is_tracked = len(parts) == len(columns) or any(name.endswith(".likelihood") for name in parts)
-    return tuple(map(spelt, columns) if is_tracked and of(parts) else columns)
-
-
 def spelt(column: str) -> str:
-    """As it is named if it is of a keypoint."""
-    part = _part(column)
-    return f"{part[1]}.{part[2].lower() if part[2] in 'xyXY' else 'likelihood'}" if part else column
+    """As it is named if it is of a keypoint, such as nose.x for nose_x."""
+    point, part = next(filter(None, (_parted(column, spelling) for spelling in _SPELLINGS)), ("", ""))
+    return f"{point}.{part}" if point and not _SENSOR.search(point) else column
 
 
-def _part(column: str) -> re.Match[str] | None:
-    found = _PART.fullmatch(column)
-    return found if found and not _SENSOR.search(found[1]) else None
+def columns_of(names: Sequence[str]) -> dict[str, dict[str, int]]:
+    """The places of each point's parts, in the spelling that most of them have. Other columns may stand among them."""
+
+    def found(spelling: re.Pattern[str]) -> dict[str, dict[str, int]]:
+        points: dict[str, dict[str, int]] = {}
+        for place, name in enumerate(names):
+            if parted := _parted(name, spelling):
+                points.setdefault(parted[0], {}).setdefault(parted[1], place)
+        return {
+            point: parts
+            for point, parts in points.items()
+            if {"x", "y"} <= parts.keys() and (f"{point}.likelihood" in names or not _SENSOR.search(point))
+        }
+
+    return max(map(found, _SPELLINGS), key=len)
+
+
+@functools.lru_cache(1 << 14)  # Thousands of files have the same columns.
+def _parted(column: str, spelling: re.Pattern[str]) -> tuple[str, str] | None:
+    if len(column) > 300 or not (found := spelling.fullmatch(_LENGTH.sub("", column))):
+        return None
+    part = found["part"].lower()
+    return found["point"], part if part in PARTS else "likelihood"
+
+
+def among(channels: Sequence[str]) -> list[str]:
+    """Those that are read as keypoints, beside any others."""
+    points = {name[:-2] for name in channels if name.endswith(".x")}
+    points &= {name[:-2] for name in channels if name.endswith(".y")}
+    own = [name for name in channels if name.rpartition(".")[0] in points and name.rpartition(".")[2] in PARTS]
+    return own if of(own) else []
+
+
+def is_placeholder(points: Float[np.ndarray, "*rows points axes"]) -> Bool[np.ndarray, "*rows points"]:
+    """A lone point at 0, 0 is real where others lie below 0, since the pose is then centred on it."""
+    first = points[..., 0]
+    is_marked = np.isin(first, _PLACEHOLDERS) & (points[..., 1] == first)
+    if not is_marked.any():
+        return is_marked
+    is_marked &= (points[..., -1] == first) | np.isnan(points[..., -1])
+    is_centred = (is_marked.sum(-1) == 1) & ((points < 0).any(-1) & ~is_marked).any(-1)
+    return is_marked & ~(is_centred[..., None] & (first == 0))
+
+
+def without_placeholders(rows: Float[np.ndarray, "rows channels"], channels: Sequence[str]) -> np.ndarray:
+    """It puts NaN in their place, in the `rows` themselves."""
+    for places in _coordinates(tuple(channels)):
+        where, points = np.nonzero(is_placeholder(rows[:, places]))
+        rows[where[:, None], places[points]] = np.nan
+    return rows
+
+
+@functools.lru_cache(64)
+def _coordinates(channels: tuple[str, ...]) -> list[Int[np.ndarray, "points axes"]]:
+    """For each animal, the places of its points' coordinates."""
+    own = among(channels)
+    if not (points := of(own)):
+        return []
+    place_of = {name: place for place, name in enumerate(channels)}
+    axes = [points.x, points.y, points.z] if min(points.z) >= 0 else [points.x, points.y]
+    places = np.array([place_of[name] for name in own])[np.array(axes).T]
+    return [places[np.array(points.animals) == animal] for animal in dict.fromkeys(points.animals)]
 
 
 def of(channels: Sequence[str]) -> Keypoints | None:

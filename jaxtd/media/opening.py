@@ -25,7 +25,7 @@ def media_of(clip: str | os.PathLike[str] | ArrayLike, name: str = "the array") 
     suffix = files.suffix(path)
     if suffix == ".npy":
         return Array.from_npy(path)
-    if suffix in series.SUFFIXES:
+    if suffix in series.SUFFIXES or suffix in series.UNREAD:
         return series.Series(path)
     if suffix not in files.VIDEO and os.path.isdir(path):
         return images.ImageFolder(path)

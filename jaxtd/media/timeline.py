@@ -34,6 +34,8 @@ class Timeline:
     channels: tuple[str, ...] = ()  # of tracks or sensors, whose frames are rows of numbers and not pictures
     is_cropped: bool = False
     is_timed: bool = True  # false if `times` are only assumed, and so are told to nobody
+    origin: float = 0.0  # what a sensor's own clock shows at the first frame, in seconds
+    first_key: int = 0  # of tracks that begin later than their video. The frames before it are missing
 
     def at_rate(self, rate: float | None, is_timed: bool = True) -> "Timeline":
         """With times at `rate`, if it has none of its own."""
@@ -43,6 +45,15 @@ class Timeline:
 
     def select(self, positions: np.ndarray) -> "Timeline":
         return dataclasses.replace(self, keys=self.keys[positions], times=None, clock=None)
+
+    @property
+    def tracked(self) -> "Timeline":
+        """From where its tracks begin. One answer for a whole clip rests on this part."""
+        first = int(self.keys.searchsorted(self.first_key)) if self.first_key else 0
+        if not 0 < first < len(self.keys):
+            return self
+        times = None if self.times is None else self.times[first:] - self.times[first]
+        return dataclasses.replace(self, keys=self.keys[first:], times=times, clock=None)
 
     @property
     def shown(self) -> np.ndarray | None:

@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from jaxtd import DataConfig, JaxtdError
@@ -14,7 +13,7 @@ from jaxtd.config.schema import Config, TaskConfig
 from jaxtd.data import splits
 from jaxtd.errors import BadClip
 from jaxtd.evaluation import bout_table
-from jaxtd.media.series import text
+from jaxtd.media.series import Series
 from tests.annotations import tools
 from tests.annotations.tools import rows_of, video, write_text
 
@@ -108,13 +107,13 @@ def test_a_test_list_that_names_one_of_a_joined_group_leaks():
 def test_a_bad_cell_in_the_first_row_of_a_series_is_named(top):
     path = write_text("s.csv", f"{top}\n" + "0.1,0.2,0.3\n" * 5)
     with pytest.raises(BadClip, match=f"line {len(top.splitlines())} has .* where a number belongs"):
-        list(text.blocks(path))
+        Series(path).timeline()
 
 
 @pytest.mark.parametrize("header", ["time,410.5,470.5", "acc,1,2", "x,y,z"])
 def test_a_header_may_have_numbers(header):
     path = write_text("s.csv", f"{header}\n" + "".join(f"0.{n},0.2,0.3\n" for n in range(5)))
-    assert len(np.concatenate(list(text.blocks(path)))) == 5
+    assert len(Series(path).timeline().keys) == 5
 
 
 @pytest.mark.parametrize(

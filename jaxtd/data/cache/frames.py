@@ -30,7 +30,7 @@ from jaxtd.transforms import decoding, pixels, stream
 from jaxtd.transforms.decoding import Wanted
 from jaxtd.transforms.stream import Frames, Kept
 
-READING = 6  # raise it when some file is to give other frames than it did
+READING = 7  # raise it when some file is to give other frames than it did
 _JPEG_SHARE = 0.15  # of the raw size, generously
 _ELSEWHERE = "use --data.cache FOLDER, --data.cache_format jpeg or --data.cache off"
 

@@ -1,22 +1,35 @@
-"""Tracks and sensors: files with a row of numbers for each frame. They are read a block at a time."""
+"""Tracks and sensors: files with a row of numbers for each frame.
 
-from collections.abc import Generator
+Each kind of file has an adapter into the one record of `record.py`. A new kind is a line in `READERS`, and a new layout
+of a table one in `layouts.py`.
+"""
+
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 
 import numpy as np
 
-from jaxtd.errors import BadClip, counted
+from jaxtd.errors import BadClip
 from jaxtd.media import files
-from jaxtd.media.series import hdf5, text
+from jaxtd.media.series import hdf5, layouts
+from jaxtd.media.series.channels import Channels
+from jaxtd.media.series.record import Recorded
 from jaxtd.media.timeline import Source, Timeline
 
-HDF5, TEXT = frozenset([".h5", ".hdf5"]), frozenset([".csv", ".tsv", ".txt"])
+HDF5 = frozenset([".h5", ".hdf5"])
+TEXT = frozenset([".csv", ".tsv", ".txt"])
 SUFFIXES = HDF5 | TEXT
+READERS: dict[str, Callable[[str], Recorded]] = dict.fromkeys(HDF5, hdf5.read) | dict.fromkeys(TEXT, layouts.read)
+UNREAD = {
+    ".slp": "it is a project of SLEAP; there, choose File > Export Analysis HDF5, and give that file",
+    **dict.fromkeys((".xlsx", ".parquet", ".nwb", ".mat"), "tracks are not read from such a file; save it as CSV"),
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Series:
     path: str
+    asked: tuple[str, ...] = ()  # a run's channels, which may be columns that are otherwise read as something else
 
     @property
     def name(self) -> str:
@@ -32,26 +45,24 @@ class Series:
         return files.digest(self.path, self.name)
 
     def timeline(self) -> Timeline:
-        return _timeline(self.path, self.stamp())
+        return _timeline(self, self.stamp())
 
     def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
-        passed, done = 0, 0
-        for block in (hdf5 if files.suffix(self.path) in HDF5 else text).blocks(self.path):
-            after = int(wanted.keys.searchsorted(passed + len(block)))
-            yield from block[wanted.keys[done:after] - passed].astype(np.float32)
-            passed, done = passed + len(block), after
-            if done == len(wanted.keys):
-                return
-        raise BadClip(self.name, f"it has shrunk to {counted(passed, 'frame')}")
+        if len(wanted.keys) and wanted.keys[-1] >= len(self.timeline().keys):
+            raise BadClip(self.name, "it has shrunk while it was being read")
+        for block in _channels(self.path, self.stamp()).blocks(wanted):
+            yield from block
 
 
 @files.once
-def _timeline(path: str, stamp: object) -> Timeline:
-    timeline = (hdf5 if files.suffix(path) in HDF5 else text).timeline(path)
-    if not len(timeline.keys):
-        raise BadClip(path, "empty: it has no frames")
-    if not timeline.channels:
-        raise BadClip(path, "it has no columns of numbers, so it holds no tracks")
-    if len(set(timeline.channels)) < len(timeline.channels):
-        raise BadClip(path, "two of its channels have the same name; rename one")
-    return timeline
+def _timeline(series: Series, stamp: object) -> Timeline:
+    return _channels(series.path, stamp).timeline(series.asked)
+
+
+def _read(path: str, stamp: object) -> Channels:
+    if advice := UNREAD.get(files.suffix(path)):
+        raise BadClip(path, advice)
+    return Channels(path, READERS[files.suffix(path)](path))
+
+
+_channels = files.once(_read, remembered=4)  # Each may hold a long file's numbers on disk.

@@ -1,59 +1,30 @@
 """DeepLabCut's HDF5, which pandas writes, and SLEAP's analysis HDF5."""
 
-import contextlib
 import io
+import json
 import pickle
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jaxtd.errors import BadClip
-from jaxtd.media import files
-from jaxtd.media.timeline import Timeline
+from jaxtd.media.series import naming
+from jaxtd.media.series.record import MOST_CHANNELS, MOST_FRAMES, VALUES_AT_ONCE, Keypoint, Recorded, Track, Values
 
 if TYPE_CHECKING:
     import h5py
 
-BLOCK = 4096  # frames
-MOST_FRAMES, MOST_CHANNELS = 100_000_000, 4096
+_AXES = ("frame", "track", "node", "xy")
+_MOST_SLEAP_VALUES = 10**10  # Its array has a place for every track in every frame.
 
 
-class _Contents(NamedTuple):
-    channels: tuple[str, ...]
-    frames: int
-    rows: Callable[[slice], np.ndarray]
-
-
-def timeline(path: str) -> Timeline:
-    with _opened(path) as contents:
-        return Timeline(np.arange(contents.frames), channels=contents.channels)
-
-
-def blocks(path: str) -> Iterator[np.ndarray]:
-    with _opened(path) as contents:
-        for start in range(0, contents.frames, BLOCK):
-            rows = contents.rows(slice(start, start + BLOCK))
-            yield rows.astype(np.float32).reshape(len(rows), len(contents.channels))
-
-
-def channel_names(columns: Sequence[Sequence[str]]) -> tuple[str, ...]:
-    """From animal, keypoint and coordinate. A lone animal needs no name, so that any tool's files match."""
-    is_alone = len({tuple(column[:-2]) for column in columns}) == 1
-    return tuple(".".join(column[-2:] if is_alone else column) for column in columns)
-
-
-@contextlib.contextmanager
-def _opened(path: str) -> Iterator[_Contents]:
+def read(path: str) -> Recorded:
     import h5py
 
-    files.stamp(path, path)
     try:
         with h5py.File(path, "r") as file:
-            contents = _of_sleap(file) if "node_names" in file else _of_pandas(next(iter(file.values())))
-            if contents.frames > MOST_FRAMES or len(contents.channels) > MOST_CHANNELS:
-                raise BadClip(path, f"it is past the limit of {MOST_FRAMES:,} frames or {MOST_CHANNELS:,} channels")
-            yield contents
+            return _of_sleap(path, file) if "node_names" in file else _of_pandas(path, next(iter(file.values())))
     except BadClip:
         raise
     except Exception as error:  # HDF5 and pickle raise many kinds
@@ -63,44 +34,91 @@ def _opened(path: str) -> Iterator[_Contents]:
         ) from None
 
 
+def _check_size(path: str, frames: int, channels: int) -> None:
+    if frames > MOST_FRAMES or channels > MOST_CHANNELS:
+        raise BadClip(path, f"it is past the limit of {MOST_FRAMES:,} frames or {MOST_CHANNELS:,} channels")
+
+
+def _slices(frames: int, width: int) -> Iterator[slice]:
+    step = max(VALUES_AT_ONCE // width, 256)
+    return (slice(first, first + step) for first in range(0, frames, step))
+
+
 def _texts(names: "h5py.Dataset") -> list[str]:
     return [name.decode() for name in names[:MOST_CHANNELS]]
 
 
-def _of_sleap(file: "h5py.File") -> _Contents:
-    """Its arrays have time last, for MATLAB: `[animals, 2, keypoints, frames]`."""
-    tracks, scores, nodes = file["tracks"], file.get("point_scores"), _texts(file["node_names"])
+def _of_sleap(path: str, file: "h5py.File") -> Recorded:
+    """It gets a row for each animal that was seen in a frame."""
+    tracks = file["tracks"]
+    scores = file.get("point_scores")
+    nodes = _texts(file["node_names"])
     animals = _texts(file["track_names"]) if len(file["track_names"]) else ["track_0"]
-    if tracks.shape[:3] != (len(animals), 2, len(nodes)):
+    # SLEAP puts time last, for MATLAB, unless the file says otherwise.
+    usual = ("track", "xy", "node", "frame") if file.attrs.get("transpose", True) else ("frame", "node", "xy", "track")
+    axes = json.loads(tracks.attrs["dims"]) if "dims" in tracks.attrs else usual
+    length, *shape = (tracks.shape[axes.index(axis)] for axis in _AXES)
+    if shape != [len(animals), len(nodes), 2]:
         raise ValueError(f"its tracks have the shape {tracks.shape}")
+    _check_size(path, length, 3 * len(nodes))
+    if tracks.size > _MOST_SLEAP_VALUES:
+        raise BadClip(path, f"it has {len(animals):,} tracks, too many for its length; export it from SLEAP as CSV")
 
-    def rows(frames: slice) -> np.ndarray:
-        points = tracks[..., frames]
-        # A point that a person placed has no score.
-        likelihood = np.nan_to_num(scores[..., frames], nan=1) if scores else np.ones_like(points[:, 0])
-        return np.concatenate([points, likelihood[:, None]], 1).transpose(3, 0, 2, 1)
+    def in_order(array: "h5py.Dataset", frames: slice) -> np.ndarray:
+        own = [axis for axis in axes if axis in _AXES[: array.ndim]]
+        part = array[tuple(frames if axis == "frame" else slice(None) for axis in own)]
+        return part.transpose([own.index(axis) for axis in _AXES[: array.ndim]])
 
-    columns = [(animal, node, part) for animal in animals for node in nodes for part in ("x", "y", "likelihood")]
-    return _Contents(channel_names(columns), tracks.shape[-1], rows)
+    found: list[np.ndarray] = [np.zeros((0, 2), np.int32)]  # the frame and the track of each row
+
+    def blocks() -> Iterator[np.ndarray]:
+        for frames in _slices(length, 3 * len(animals) * len(nodes)):
+            points = in_order(tracks, frames)
+            is_seen = np.isfinite(points).any((2, 3))
+            # A point that a person placed has no score.
+            likelihood = np.nan_to_num(in_order(scores, frames), nan=1) if scores else np.ones(points.shape[:3])
+            found.append((np.argwhere(is_seen) + np.array([frames.start, 0])).astype(np.int32))
+            yield np.concatenate([points[is_seen], likelihood[is_seen][..., None]], -1).reshape(-1, 3 * len(nodes))
+
+    values = Values(blocks())
+    frames, numbers = np.concatenate(found).T
+    points = [Keypoint(node, 3 * n, 3 * n + 1, likelihood=3 * n + 2) for n, node in enumerate(nodes)]
+    each = [Track(animal, points, np.flatnonzero(numbers == number)) for number, animal in enumerate(animals)]
+    return Recorded(values, frames, each, length=length)
 
 
-def _of_pandas(group: "h5py.Group") -> _Contents:
+def _of_pandas(path: str, group: "h5py.Group") -> Recorded:
     """The first level of the columns' names is the network's, which differs from one analysis to the next."""
+    block: Callable[[slice], np.ndarray]
     if "table" in group:
         table = group["table"]
-        columns = _PlainValues(io.BytesIO(table.attrs["values_block_0_kind"])).load()
         if table.dtype.names != ("index", "values_block_0"):
             raise ValueError("its columns are of several types")
-        return _Contents(
-            channel_names([each[1:] for each in columns]), len(table), table.fields("values_block_0").__getitem__
-        )
-    if group.attrs["nblocks"] != 1:
-        raise ValueError("its columns are of several types")
-    levels = [
-        np.array(_texts(group[f"block0_items_level{n}"]))[group[f"block0_items_label{n}"][:MOST_CHANNELS]].tolist()
-        for n in range(1, group.attrs["block0_items_nlevels"])
-    ]
-    return _Contents(channel_names(list(zip(*levels))), len(group["block0_values"]), group["block0_values"].__getitem__)
+        columns = [each[1:] for each in _PlainValues(io.BytesIO(table.attrs["values_block_0_kind"])).load()]
+        length = len(table)
+        index = table.fields("index")
+        block = table.fields("values_block_0").__getitem__
+    else:
+        if group.attrs["nblocks"] != 1:
+            raise ValueError("its columns are of several types")
+        levels = [
+            np.array(_texts(group[f"block0_items_level{n}"]))[group[f"block0_items_label{n}"][:MOST_CHANNELS]].tolist()
+            for n in range(1, group.attrs["block0_items_nlevels"])
+        ]
+        columns = list(zip(*levels))
+        length = len(group["block0_values"])
+        index = group.get("axis1")
+        block = group["block0_values"].__getitem__
+    _check_size(path, length, len(columns))
+    # Frames that were labelled by hand have their pictures' names in place of numbers.
+    frames = index[:] if index is not None and index.dtype.kind in "iu" else np.arange(length)
+    if len(wrong := np.flatnonzero(np.diff(frames, prepend=-1) <= 0)):
+        raise BadClip(path, f"its frames do not rise from 0: row {wrong[0] + 1} is frame {frames[wrong[0]]}; sort it")
+    written = naming.distinct(path, enumerate(naming.of_levels(columns)))
+    animals, sensors = naming.by_animal(written)
+    values = Values(map(block, _slices(length, len(columns))))
+    rows = np.arange(length)
+    return Recorded(values, frames, [Track(name, points, rows) for name, points in animals.items()], sensors, written)
 
 
 class _PlainValues(pickle.Unpickler):

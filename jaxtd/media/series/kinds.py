@@ -1,0 +1,96 @@
+"""What each column of a table holds, by its name and its first cells."""
+
+import re
+from typing import NamedTuple
+
+from jaxtd.media import keypoints
+from jaxtd.media.series.header import Header
+
+# Such a column may have words anywhere, so it is not read. `data.label_channels` finds the labels among the others.
+LABEL_WORDS = ("label", "labels", "class", "target", "activity", "behavior", "behaviour", "gesture", "annotation")
+_LABEL = re.compile(rf"(.* )?({'|'.join(LABEL_WORDS)}|subject)( ?id)?")
+_NUMBERING = "( ?(id|idx|index|number|num|no|nr|count|counter))?"
+FRAME = re.compile(f"(video )?frames?{_NUMBERING}")
+_COUNTER = re.compile(f"|unnamed 0|{FRAME.pattern}|index|idx|id|sample{_NUMBERING}")
+TRACK = re.compile(r"(inst\d+ )?track")
+POINT = re.compile(f"(node|key ?point|landmark|body ?part|joint|marker|point)( ?name|{_NUMBERING})")
+_ANIMAL = "track(er)?|animal|individuals?|identity|instance|object|person|subject|mouse|rat|fish|fly|bird|cow|hand"
+WHO = re.compile(f"id|handedness|{TRACK.pattern}|({_ANIMAL}|sensor|device|tag)( ?name| ?type|{_NUMBERING})")
+_UNUSED = re.compile(r"(inst\d+ |track \d+ )?(instance |track |tracking )?score|video (id|idx|path)")
+_RATE = re.compile(r"(fps|fs|(frame|sampl(e|ing)) ?(rate|freq(uency)?))( hz| fps)?")
+_TIME = "t|ts|time(stamp)?s?|stamp|date(time)?|epoch|unix(time)?|clock|elapsed(time)?|zeit|temps|tiempo|tempo|tijd"
+UNITS = {  # in seconds
+    "s|secs?|seconds?": 1.0,
+    "ms|msecs?|millis|millisec(ond)?s?": 1e-3,
+    "us|µs|μs|usecs?|micros|microsec(ond)?s?": 1e-6,
+    "ns|nanos|nanosec(ond)?s?": 1e-9,
+    "min|mins|minutes?": 60.0,
+    "h|hrs?|hours?": 3600.0,
+}
+_CLOCK = re.compile(rf"(({_TIME}|utc|seconds|in)\b ?)+({'|'.join(UNITS)})?|(time(stamp)?)({'|'.join(UNITS)})")
+_MAY_BE_CLOCK = re.compile(rf"(.* )?({_TIME}|utc)( .*)?|.*timestamp.*|{'|'.join(UNITS)}")
+_COMPACT_DATE = re.compile(r"20\d\d[01]\d[0-3]\d[0-2]\d[0-5]\d[0-5]\d(\.?\d+)?")
+
+
+class Kinds(NamedTuple):
+    """The places of the columns."""
+
+    readings: list[int]
+    counters: list[int]  # of frames or rows
+    clocks: list[int]  # in numbers, and named as nothing but a clock is
+    may_be_clocks: list[int]  # These are among the readings, until their cells show more.
+    dates: list[int]  # or times, in text
+    words: list[int]  # that say of which animal or keypoint a row is
+    rates: list[int]
+    unused: list[int]  # a tracker's scores of whole animals
+    ignored: list[int]  # of labels, or other words
+
+
+def key(name: str) -> str:
+    """Its words in lower case, parted by spaces."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def of(header: Header) -> Kinds:
+    kinds = Kinds(*([] for _ in Kinds._fields))
+    tracked = {place for parts in keypoints.columns_of(header.names).values() for place in parts.values()}
+    has_places = bool(tracked) or "x" in map(key, header.names)
+    for place, name in enumerate(map(key, header.names)):
+        if place in tracked:
+            kinds.readings.append(place)
+        elif not name and not header.cells(place):
+            continue  # Each row ends with a delimiter.
+        elif header.holds_dates_or_times(place) or all(map(_COMPACT_DATE.fullmatch, header.cells(place) or [""])):
+            is_clock = _MAY_BE_CLOCK.fullmatch(name) or not re.search("[a-z]{4}", header.cells(place)[0])
+            (kinds.dates if is_clock else kinds.ignored).append(place)
+        elif (WHO.fullmatch(name) or POINT.fullmatch(name)) and _holds_names(header, place, has_places):
+            kinds.words.append(place)
+        elif _LABEL.fullmatch(name) or not header.holds_numbers(place):
+            kinds.ignored.append(place)
+        elif _COUNTER.fullmatch(name):
+            (kinds.counters if name or not place else kinds.ignored).append(place)
+        elif _CLOCK.fullmatch(name) and header.names[place] != "T":  # That is as often a temperature.
+            kinds.clocks.append(place)
+        elif _RATE.fullmatch(name) and len(set(header.cells(place))) == 1:
+            kinds.rates.append(place)
+        elif tracked and _UNUSED.fullmatch(name):
+            kinds.unused.append(place)
+        else:
+            if _MAY_BE_CLOCK.fullmatch(name) or not kinds.readings:
+                kinds.may_be_clocks.append(place)
+            kinds.readings.append(place)
+    return kinds
+
+
+def _holds_names(header: Header, place: int, has_places: bool) -> bool:
+    """A column of numbers that is named sensor or hand may hold readings, and one named id may count the rows."""
+    cells = header.cells(place)
+    if not (cells and header.holds_numbers(place)):
+        return True
+    are_few = len(set(cells)) < len(cells) or len(cells) < 50
+    is_id = has_places or key(header.names[place]).endswith(("id", "subject"))
+    return are_few and is_id and all(cell.removesuffix(".0").lstrip("-").isdecimal() for cell in cells)
+
+
+def is_named_like_a_clock(name: str) -> bool:
+    return bool(_MAY_BE_CLOCK.fullmatch(key(name)))

@@ -1,0 +1,102 @@
+"""A sensor's clock, under the names and in the spellings that loggers and spreadsheets give it."""
+
+import datetime
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from jaxtd.media.series import Series
+from tests.media.test_series import read
+
+# Four readings a second, across midnight at the end of 12 March, of which two were lost.
+SECONDS = np.delete(np.arange(40) / 4, [30, 31])
+START = datetime.datetime(2024, 3, 12, 23, 59, 55, tzinfo=datetime.UTC)
+READINGS = np.random.default_rng(0).normal(size=(len(SECONDS), 2)).round(2)
+
+
+def write(top, stamp, delimiter=","):
+    rows = [delimiter.join([stamp(second), *map(str, row)]) for second, row in zip(SECONDS.tolist(), READINGS)]
+    Path("a.csv").write_text("\n".join([top, *rows, ""]), encoding="utf-8")
+    return "a.csv"
+
+
+def spelt(pattern):
+    return lambda second: (START + datetime.timedelta(seconds=second)).strftime(pattern)
+
+
+def since_1970(scale):
+    return lambda second: str(round((START.timestamp() + second) * 4) * scale // 4)
+
+
+@pytest.mark.parametrize(
+    ("top", "stamp"),
+    [
+        ("epoch (ms),a,b", since_1970(1000)),
+        ("stamp,a,b", since_1970(10**9)),
+        ("loggingTime,a,b", lambda second: str(START.timestamp() + second)),
+        ("Uhr,a,b", str),
+        ("# t,a,b", str),
+        ("Zeit [min],a,b", lambda second: str(second / 60)),
+        ("Wrist, left\n\nTime,a,b\nms,g,g", lambda second: f"{second * 1000:.0f}"),
+        ("Serial,17,\ntime,a,b\n-,-,-", str),
+        ("Date,a,b", lambda second: str(45363.9 + second / 86400)),
+        ("when,a,b", spelt("%Y-%m-%dT%H:%M:%S.%fZ")),
+        ("when,a,b", spelt("%Y-%m-%d %H:%M:%S.%f+05:30")),
+        ("Datum,a,b", spelt("%d.%m.%Y %H:%M:%S.%f")),
+        ("Serial,17,\ndate,a,b", spelt("%d/%m/%Y %H:%M:%S:%f")),
+        ("date,a,b", spelt("%m/%d/%y %I:%M:%S.%f %p")),
+        ("date,a,b", spelt("%d-%b-%Y %H:%M:%S.%f")),
+        ("date,a,b", spelt("%a %b %d %H:%M:%S.%f %Y")),
+        ("date,a,b", spelt("%Y%m%d%H%M%S.%f")),
+        ("date,a,b", spelt("%Y-%m-%d_%H-%M-%S.%f")),
+        ("Date,Time,a,b", spelt("%d/%m/%Y,%H:%M:%S.%f")),
+        ("clock,a,b", spelt("%H:%M:%S.%f")),
+        ("clock,a,b", spelt("%M:%S.%f")),
+        ("elapsed,a,b", lambda second: f"0 days 00:00:{second:09.6f}"),
+        ("Sample rate: 4 Hz\nsample,a,b", lambda second: str(700 + round(4 * second))),
+    ],
+)
+def test_any_clock_gives_the_times_and_is_no_channel(top, stamp):
+    timeline, rows = read(write(top, stamp))
+    is_there = np.isfinite(rows[:, 0])
+    assert timeline.channels == ("a", "b")
+    assert timeline.times[is_there] == pytest.approx(SECONDS, abs=1e-4)
+    np.testing.assert_allclose(rows[is_there], READINGS, atol=1e-6)
+
+
+def test_readings_that_share_a_second_are_spread_over_it():
+    rows = [f"10:00:{(n + 2) // 4:02},{n % 3}" for n in range(17)]
+    Path("a.csv").write_text("\n".join(["time,a", *rows]))
+    assert read("a.csv")[0].times == pytest.approx(np.arange(17) / 4)
+
+
+def test_a_clock_of_unknown_unit_still_shows_where_rows_were_lost():
+    timeline, rows = read(write("time,a,b", lambda second: f"{second * 1000:.0f}"))
+    assert timeline.times is None and "seconds or milliseconds" in timeline.note
+    assert np.flatnonzero(np.isnan(rows[:, 0])).tolist() == [30, 31]
+
+
+@pytest.mark.parametrize("name", ["reaction_time", "T", "x"])
+def test_a_reading_that_does_not_rise_is_no_clock(name):
+    timeline, _ = read(write(f"{name},a,b", lambda second: str(np.sin(3 * second))))
+    assert timeline.times is None and timeline.channels == (name, "a", "b")
+
+
+@pytest.mark.parametrize(("content", "first"), [("a,b\n-,-\n1,2\n3,4\n", 1), ("a,b\n-,-\n1,2\n-,-\n3,4\n", np.nan)])
+def test_dashes_are_units_unless_readings_are_missing_in_that_way(content, first):
+    Path("a.csv").write_text(content)
+    np.testing.assert_equal(read("a.csv")[1][0, 0], first)
+
+
+def test_empaticas_first_rows_give_the_rate():
+    Path("a.csv").write_text("1539435366.000000, 1539435366.000000\n32.000000, 32.000000\n-1,63\n0,62\n2,61\n")
+    timeline, rows = read("a.csv")
+    assert timeline.times == pytest.approx(np.arange(3) / 32) and rows[0].tolist() == [-1, 63]
+
+
+def test_a_run_that_took_the_clock_for_a_channel_still_gets_it():
+    series = Series(write("epoch (ms),a,b", since_1970(1000)), asked=("epoch (ms)", "a", "b"))
+    timeline = series.timeline()
+    assert timeline.times is None and timeline.channels == series.asked
+    np.testing.assert_allclose(next(series.frames(timeline)), [1000 * START.timestamp(), *READINGS[0]], rtol=1e-6)
