@@ -32,8 +32,7 @@ from jaxtd.training.feature_cache import FeatureCache, caches_features
 from jaxtd.training.schedule import Schedule
 from jaxtd.training.step import State, Step, shapes_of
 from jaxtd.training.trainer import Trainer
-from jaxtd.transforms.augment import ON_DEVICE
-from jaxtd.transforms.pixels import Pixels
+from jaxtd.transforms.pixels import ON_DEVICE, Pixels
 
 
 @dataclass(frozen=True)

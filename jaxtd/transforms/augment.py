@@ -13,8 +13,8 @@ from jaxtyping import Bool, Key, Shaped, UInt8
 
 from jaxtd.config.architecture import STILL
 from jaxtd.config.schema import DataConfig
+from jaxtd.transforms.pixels import ON_DEVICE
 
-ON_DEVICE = ("zoom", "shift", "brightness", "contrast")
 _SITE = 2**16  # folded into a clip's key; dropout's count from 0
 
 

@@ -12,7 +12,7 @@ from jaxtd.config.architecture import STILL, Preprocessing
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
 from jaxtd.media import resize
-from jaxtd.transforms.pixels import Pixels, kept_sides
+from jaxtd.transforms.pixels import Inputs, Pixels, kept_sides
 from jaxtd.transforms.stream import Keep
 
 if TYPE_CHECKING:
@@ -59,11 +59,10 @@ class Flow(Pixels):
 
         return keep
 
-    def mirrored(self, inputs: Array) -> Array:
-        import jax.numpy as jnp
-
+    def mirrored(self, inputs: Inputs) -> Inputs:
+        xp = inputs.__array_namespace__()
         mirrored = super().mirrored(inputs)
-        return jnp.where(np.array([True, False, False]), -mirrored, mirrored)  # in bytes, this reflects about STILL
+        return xp.where(np.array([True, False, False]), -mirrored, mirrored)  # in bytes, this reflects about STILL
 
     def scaled(self, inputs: Array, preprocessing: Preprocessing) -> Array:
         """To the right, downwards, and its size, so that an encoder of images fits."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from jaxtd.transforms.stream import CENTRE, InputStream, Keep
 
 if TYPE_CHECKING:
     from jax import Array
+
+Inputs = TypeVar("Inputs", np.ndarray, "Array")  # on the host, or on a device
+ON_DEVICE = ("zoom", "shift", "brightness", "contrast")  # the settings that `augment` applies
 
 
 class Pixels(InputStream):
@@ -50,7 +53,7 @@ class Pixels(InputStream):
 
         return augmented(inputs, self.mirrored(inputs), flip, keys, self.config.data)
 
-    def mirrored(self, inputs: Array) -> Array:
+    def mirrored(self, inputs: Inputs) -> Inputs:
         return inputs[:, :, :, ::-1]
 
     def scaled(self, inputs: Array, preprocessing: Preprocessing) -> Array:

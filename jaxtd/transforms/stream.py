@@ -71,6 +71,10 @@ class InputStream(ABC):
         """On the device: what the model sees of a batch."""
         return inputs.astype(np.float32)
 
+    def plain(self, inputs: np.ndarray) -> np.ndarray:
+        """On the host: what `Loader` gives of a batch, for a model that is not jaxtd's."""
+        return inputs
+
     def picture(self, kept: np.ndarray) -> UInt8[np.ndarray, "frames height width 3"]:
         """What several kept frames look like, for people and for finding look-alikes."""
         values = np.nan_to_num(kept.reshape(len(kept), kept.shape[1], -1, 1).astype(np.float32))

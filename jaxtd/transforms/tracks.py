@@ -142,6 +142,10 @@ class Tracks(InputStream):
             return _compressed(scaled)
         return _pooled(scaled, known).reshape(inputs.shape[0], inputs.shape[1] - 1, 2 * len(mean))
 
+    def plain(self, inputs: np.ndarray) -> np.ndarray:
+        """The last known values, with a frame's readings side by side."""
+        return np.nan_to_num(inputs[:, :, ::2]).reshape(*inputs.shape[:2], -1)
+
     def picture(self, kept: np.ndarray) -> np.ndarray:
         return keypoints.pictures(kept[:, -1], self.channels)
 
