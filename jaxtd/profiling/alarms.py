@@ -18,7 +18,8 @@ class Alarms:
     def __init__(self, clock: Clock) -> None:
         self.raised: dict[str, str] = {}
         self._clock, self._closed = clock, threading.Event()
-        threading.Thread(target=self._listen_for_silence, name="alarms", daemon=True).start()
+        self._listener = threading.Thread(target=self._listen_for_silence, name="alarms", daemon=True)
+        self._listener.start()
 
     def raise_once(self, kind: str, message: str) -> None:
         if kind not in self.raised:
@@ -27,6 +28,7 @@ class Alarms:
 
     def close(self) -> None:
         self._closed.set()
+        self._listener.join()
 
     def _listen_for_silence(self) -> None:
         while not self._closed.wait(STALL_SECONDS / 20):

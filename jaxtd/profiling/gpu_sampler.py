@@ -12,12 +12,15 @@ INTERVAL = 0.1
 
 
 class GpuSampler:
-    """`ordinals` are CUDA's numbers of the devices in use, or none on a CPU. Without a driver, it does nothing."""
+    """Without a driver, or until it is told which cards to sample, it does nothing."""
 
-    def __init__(self, ordinals: Sequence[int], alarm: Callable[[str, str], None]) -> None:
+    def __init__(self, alarm: Callable[[str, str], None]) -> None:
         self.history, self.indices = History(), list[int]()
         self._alarm, self._closed = alarm, threading.Event()
         self._thread: threading.Thread | None = None
+
+    def choose(self, ordinals: Sequence[int], framework: str) -> None:
+        """`ordinals` are CUDA's numbers of the devices in use, or none on a CPU."""
         try:
             self._nvml = Nvml()
         except NoDriver:
@@ -25,10 +28,10 @@ class GpuSampler:
         visible = self._nvml.visible(os.environ.get("CUDA_VISIBLE_DEVICES"))
         cards = self._nvml.cards()
         if visible and not ordinals:
-            alarm(
+            fix = "`jaxtd doctor` says why." if framework == "JAX" else "Use its CUDA build, and put the model there."
+            self._alarm(
                 "cpu",
-                f"JAX is running on the CPU, though this machine has a GPU ({cards[visible[0]].name}). "
-                "`jaxtd doctor` says why.",
+                f"{framework} is running on the CPU, though this machine has a GPU ({cards[visible[0]].name}). {fix}",
             )
         # Without CUDA_DEVICE_ORDER, CUDA may number unlike cards otherwise; where our process shows, that settles it.
         ours = [card.index for card in cards if any(p.pid == os.getpid() for p in card.processes or ())]

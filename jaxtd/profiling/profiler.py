@@ -1,4 +1,4 @@
-"""The clock, the alarms and the GPU samples around a JAX loop."""
+"""The clock, the alarms and the GPU samples around a loop."""
 
 import threading
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from jaxtd.profiling.alarms import Alarms
 from jaxtd.profiling.clock import Clock
 from jaxtd.profiling.gpu_sampler import GpuSampler
+from jaxtd.profiling.hardware import Hardware, of_jax
 from jaxtd.profiling.history import Load
 
 if TYPE_CHECKING:
@@ -25,16 +26,23 @@ class TimeReport(NamedTuple):
 
 
 class Profiler:
-    """Made on the loop's thread. `started` is when its wall time began."""
+    """Made on the loop's thread. `started` is when its wall time began. Without `devices`, call `runs_on` later."""
 
-    def __init__(self, devices: Sequence["jax.Device"], started: float | None = None) -> None:
+    def __init__(self, devices: Sequence["jax.Device"] = (), started: float | None = None) -> None:
         self.clock = Clock(started)
         self.alarms = Alarms(self.clock)
-        self._gpus = [device for device in devices if device.platform == "gpu"]
-        self.sampler = GpuSampler([device.local_hardware_id for device in self._gpus], self.alarms.raise_once)
+        self.hardware: Hardware | None = None
+        self.sampler = GpuSampler(self.alarms.raise_once)
+        self.expects_compiling = False
         self._thread = threading.current_thread()
         self._compiled: set[str] = set()
         self._looping = False
+        if devices:
+            self.runs_on(of_jax(devices))
+
+    def runs_on(self, hardware: Hardware) -> None:
+        self.hardware = hardware
+        self.sampler.choose([gpu.ordinal for gpu in hardware.gpus], hardware.framework)
 
     def loop_began(self) -> None:
         """From here on, the cards are sampled and compiling again is worth a warning."""
@@ -49,8 +57,8 @@ class Profiler:
         """Up to this moment."""
         self.sampler.close()
         gpus = self.sampler.history.to_json() if self.sampler.history.tracks else None
-        for card, device in zip(gpus["cards"] if gpus else (), self._gpus):
-            card["memory_in_use"] = (device.memory_stats() or {}).get("peak_bytes_in_use")
+        for card, gpu in zip(gpus["cards"], self.hardware.gpus) if gpus and self.hardware else ():
+            card["memory_in_use"] = gpu.peak_bytes()
         seconds = self.clock.read().seconds
         return TimeReport(sum(seconds.values()), seconds, gpus, list(self.alarms.raised.values()))
 
@@ -61,7 +69,8 @@ class Profiler:
         self.clock.compiled(duration_secs)
         if event == f"{_COMPILING}backend_compile_duration":
             name = str(about.get("fun_name", "a function"))
-            if self._looping and name in self._compiled and self.clock.current != "compile":
+            is_expected = self.expects_compiling or self.clock.current == "compile"
+            if self._looping and name in self._compiled and not is_expected:
                 self.alarms.raise_once(
                     "recompiled",
                     f"{name} was compiled again after the first step, which took "

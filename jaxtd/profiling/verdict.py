@@ -28,7 +28,7 @@ CLOCK_KEYS = dict(zip(_TO_SHORTEN, (*SETUP_KEYS, "compute", "evaluate")))  # the
 @dataclass(frozen=True)
 class Measurements:
     steady: Timings
-    batch_size: int | None
+    batch_size: float | None  # on average
     data: DataConfig | None = None  # None for a loop that is not jaxtd's
     loader: Mapping[str, float] = field(default_factory=dict)  # thread-seconds a batch: read, decode, augment, transfer
     workers: int = 1
@@ -150,7 +150,7 @@ def _loop(evidence: Measurements) -> Verdict:
     return Verdict(bound, finding.cause, steady.busy, finding.advice, list(finding.flags), predicted)
 
 
-def rate(steady: Timings | None, batch_size: int | None) -> float | None:
+def rate(steady: Timings | None, batch_size: float | None) -> float | None:
     return steady.steps * batch_size / steady.loop if steady and batch_size else None
 
 
@@ -202,6 +202,8 @@ def _pause(evidence: Measurements, key: str) -> _Finding:
             f"The devices waited for checkpoints {_share(evidence, key)}. Save less often, or to a faster disk."
         ),
     }[key]
+    if evidence.data is None:  # Someone else's loop has none of jaxtd's flags.
+        return _Finding("validation", f"Validation takes {_share(evidence, key)}. Validate less often, or on less.")
     return _Finding("validation" if key == "evaluate" else "write", advice, flags, rest + spent / factor)
 
 
@@ -221,12 +223,8 @@ def _input(evidence: Measurements, key: str) -> _Finding:
     others += steady.seconds["checkpoint"] + (0 if evidence.on_cpu else steady.seconds["other"])
     fed = evidence.step * steady.steps + others
     if data is None or not costs:
-        return _Finding(
-            "loader",
-            f"{waited}. Prefetch in the background, with more workers, or decode once into a cache.",
-            (),
-            fed,
-        )
+        cure = "Decode once into a cache and prefetch in the background, as jaxtd.Loader does, or add workers."
+        return _Finding("loader", f"{waited}. {cure}", (), fed)
     workers = max(evidence.workers, 1)
     making = costs["read"] + costs["decode"] + costs["augment"]
     if costs["transfer"] > making / workers:

@@ -107,7 +107,8 @@ def test_training_samples_the_cards_it_uses(install, monkeypatch, variable, ordi
     install([v100(n) for n in range(4)])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", variable)
     alarms = {}
-    sampler = GpuSampler(ordinals, alarms.setdefault)
+    sampler = GpuSampler(alarms.setdefault)
+    sampler.choose(ordinals, "JAX")
     sampler.start()
     sampler.close()
     assert list(sampler.history.tracks) == Nvml().visible(variable) == indices and not alarms
@@ -124,7 +125,8 @@ def test_an_unused_gpu_and_a_shared_one_are_warned_of(install):
     )
     alarms = {}
     for ordinals in ([], [0]):
-        sampler = GpuSampler(ordinals, alarms.setdefault)
+        sampler = GpuSampler(alarms.setdefault)
+        sampler.choose(ordinals, "JAX")
         sampler.start()
         sampler.close()
     assert "running on the CPU" in alarms["cpu"] and "(pid 4000000)" in alarms["shared"]
