@@ -187,6 +187,21 @@ def for_evaluation(examples: Sequence[Example], sampler: Sampler) -> list[Exampl
     return [window for example in examples for window in _windows(example, sampler)]
 
 
+def each_once(examples: Sequence[Example], sampler: Sampler) -> list[Example]:
+    """Clips as they are, and recordings as windows in which each frame's target is known only once."""
+    if not examples[0].frames:
+        return list(examples)
+    windows = []
+    for example in examples:
+        for start in range(0, example.info.kept, sampler.window):
+            first = max(min(start, example.info.kept - sampler.window), 0)
+            target = example.target
+            if first < start:  # The last window reaches back into the one before.
+                target = np.concatenate([np.full_like(target[:start], np.nan), target[start:]])
+            windows.append(example._replace(starts=range(first, first + 1), target=target))
+    return windows
+
+
 def joined(outputs: np.ndarray, examples: Sequence[Example], sampler: Sampler, task: Task) -> np.ndarray:
     """From the outputs for `for_evaluation`, and any padding after them, to one row for each of `rows`."""
     if examples[0].frames:

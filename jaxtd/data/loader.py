@@ -77,6 +77,22 @@ class Loader:
 
     def training(self, examples: Sequence[Example], seed: int, steps: range) -> grain.MapDataset[HostBatch]:
         """The batches of `steps`, counted from 0. Each epoch has its own order, and runs into the next."""
+        return self._drawn(examples, seed, steps, lambda step: [step * self.size + row for row in self.share])
+
+    def whole_epochs(self, examples: Sequence[Example], seed: int, steps: range) -> grain.MapDataset[HostBatch]:
+        """As `training`, for a single process, but an epoch's last batch is padded and the next begins afresh."""
+        count = len(examples)
+
+        def places_of(step: int) -> range:
+            epoch, number = divmod(step, -(-count // self.size))
+            return range(epoch * count, (epoch + 1) * count)[number * self.size :][: self.size]
+
+        return self._drawn(examples, seed, steps, places_of)
+
+    def _drawn(
+        self, examples: Sequence[Example], seed: int, steps: range, places_of: Callable[[int], Sequence[int]]
+    ) -> grain.MapDataset[HostBatch]:
+        """`places_of` gives a step's places in the shuffled epochs, laid end to end."""
 
         # grain's own shuffle holds the GIL for longer than a clip takes to load.
         @functools.lru_cache(maxsize=4)
@@ -85,7 +101,7 @@ class Loader:
 
         def batch_of(step: int) -> HostBatch:
             draws = np.random.RandomState([seed, step, 0]).random_sample((self.size, 3 + self.window))[self.share]
-            places = (divmod(step * self.size + row, len(examples)) for row in self.share)
+            places = (divmod(place, len(examples)) for place in places_of(step))
             batch = self.blank(examples[0].usual_target(self.sampler))
             batch.flip[:] = self.data.flip & (draws[:, 0] < 0.5)
             spent = self._fill(batch, [examples[order(epoch)[place]] for epoch, place in places], draws, [seed, step])
@@ -116,6 +132,9 @@ class Loader:
 
         # One batch more than keeps the workers busy, so that they never wait for the next to be planned.
         return prefetched(batches, timed_place, -(-self.workers // self._parts) + 1 if self.workers else 0)
+
+    def close(self) -> None:
+        self._pool.shutdown()
 
     def costs(self) -> dict[str, float]:
         """Thread-seconds for a training batch so far. Cropping and copying count as decoding."""
@@ -203,11 +222,11 @@ def prefetched(
     """`source` in order, with `threads` elements under way, and two passed through `place` to wait on the devices."""
 
     def make(number: int) -> Made | None:
-        with slots:
-            return None if left.is_set() else source[number]
+        makers.add(threading.current_thread())
+        return None if left.is_set() else source[number]
 
-    count = max(threads, 1)
-    slots, left = threading.Semaphore(count), threading.Event()
+    makers: set[threading.Thread] = set()
+    left = threading.Event()
     options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
     stream = grain.MapDataset.range(len(source)).map(make).to_iter_dataset(options).map(place)
     iterator = iter(grain.experimental.ThreadPrefetchIterDataset(stream, prefetch_buffer_size=2))
@@ -223,6 +242,5 @@ def prefetched(
         iterator.close()
         # grain does not wait for its threads, which would go on using the cores and the cache.
         left.set()
-        for _ in range(count):
-            slots.acquire()
-        slots.release(count)
+        for maker in list(makers) if threads else ():
+            maker.join()
