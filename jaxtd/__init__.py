@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from jaxtd.estimators.estimators import Classifier, Regressor, load
     from jaxtd.evaluation.evaluate import evaluate
     from jaxtd.inference.predictor import Predictor
+    from jaxtd.loader import Loader
     from jaxtd.media.opening import read_clip
     from jaxtd.models.time_distributed import TimeDistributed
     from jaxtd.tasks.classify import Evaluation, Prediction
@@ -24,6 +25,7 @@ __all__ = [
     "DevicesConfig",
     "Evaluation",
     "JaxtdError",
+    "Loader",
     "ModelConfig",
     "OptimConfig",
     "Prediction",
@@ -45,6 +47,7 @@ _HOMES = {
     "Classifier": "estimators.estimators",
     "Evaluation": "tasks.classify",
     "JaxtdError": "errors",
+    "Loader": "loader",
     "Prediction": "tasks.classify",
     "Predictor": "inference.predictor",
     "Regressor": "estimators.estimators",
