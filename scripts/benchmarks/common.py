@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -92,6 +93,38 @@ def opencv_frames(path: str, count: int, size: int) -> Any:
             square = cv2.resize(frame[top : top + side, left : left + side], (size, size), interpolation=cv2.INTER_AREA)
             frames += [cv2.cvtColor(square, cv2.COLOR_BGR2RGB)] * wanted.count(number)
     return np.stack(frames + frames[-1:] * (count - len(frames)))
+
+
+def narrow_loader(videos: str) -> Any:
+    import jaxtd
+
+    shape = SHAPES["narrow"]
+    settings = {"data.frames": shape.frames, "data.size": shape.size, "train.batch_size": shape.clips}
+    return jaxtd.Loader(labelled_videos(videos), settings | {"data.val_share": 0})
+
+
+def own_loop_figures(
+    decoding: Callable[[Any, int], object],
+    fed: Callable[[], float],
+    resident: Callable[[], float],
+    clips: int,
+    rounds: int,
+) -> dict[str, Any]:
+    """`decoding` takes a `watch` and a number of workers. The others train on `clips`, and give their seconds."""
+    import jaxtd
+
+    fed(), resident()  # to compile and warm up
+    turns = [(fed(), resident()) for _ in range(rounds)]
+    verdicts = []
+    for workers in (0, len(os.sched_getaffinity(0))):
+        with jaxtd.watch() as watched:
+            decoding(watched, workers)
+        verdicts.append((watched.summary["clips_per_second"], watched.summary["verdict"]["bound"]))
+    return {
+        "decoding": verdicts,
+        "fed": clips / statistics.median(seconds for seconds, _ in turns),
+        "resident": clips / statistics.median(seconds for _, seconds in turns),
+    }
 
 
 def serve(functions: dict[str, Any]) -> None:

@@ -7,9 +7,22 @@ from collections.abc import Callable
 
 import keras
 import numpy as np
-from common import GROUPS, RESNET18, SHAPES, Shape, labelled_videos, opencv_frames, serve, take_turns, time_start
+from common import (
+    GROUPS,
+    RESNET18,
+    SHAPES,
+    Shape,
+    labelled_videos,
+    narrow_loader,
+    opencv_frames,
+    own_loop_figures,
+    serve,
+    take_turns,
+    time_start,
+)
 from keras import layers
 
+CORES = len(os.sched_getaffinity(0))
 NAME = f"Keras {keras.__version__}"
 
 
@@ -73,8 +86,8 @@ def start() -> dict[str, object]:
 
 
 class Videos(keras.utils.PyDataset):
-    def __init__(self, folder: str, steps: int) -> None:
-        super().__init__(workers=len(os.sched_getaffinity(0)), max_queue_size=2)
+    def __init__(self, folder: str, steps: int, workers: int = CORES) -> None:
+        super().__init__(workers=workers, max_queue_size=2)
         self.videos, self.steps = labelled_videos(folder), steps
 
     def __len__(self) -> int:
@@ -93,6 +106,31 @@ def files(videos: str, steps: int) -> float:
     timer = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: ends.append(time.perf_counter()))
     _model(SHAPES["narrow"]).fit(Videos(videos, steps + 12), callbacks=[timer], verbose=0)
     return SHAPES["narrow"].clips * steps / (ends[steps + 7] - ends[7])
+
+
+def own_loop(videos: str, steps: int, rounds: int) -> dict[str, object]:
+    model = _model(SHAPES["narrow"])
+    fed = narrow_loader(videos)
+    inputs, targets, weights = map(np.concatenate, zip(*fed))
+
+    def epoch(*data: object, **options: object) -> float:
+        times: list[float] = []
+        timer = keras.callbacks.LambdaCallback(
+            on_epoch_begin=lambda epoch, logs: times.append(time.perf_counter()),
+            on_epoch_end=lambda epoch, logs: times.append(time.perf_counter()),
+        )
+        model.fit(*data, **options, shuffle=False, callbacks=[timer], verbose=0)
+        return times[1] - times[0]
+
+    return own_loop_figures(
+        lambda watched, workers: model.fit(
+            Videos(videos, steps, workers), callbacks=[watched.keras_callback()], verbose=0
+        ),
+        lambda: epoch(fed),
+        lambda: epoch(inputs, targets, sample_weight=weights, batch_size=SHAPES["narrow"].clips),
+        len(inputs),
+        rounds,
+    )
 
 
 if __name__ == "__main__":

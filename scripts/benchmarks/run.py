@@ -88,6 +88,17 @@ class Benchmark:
         ]
         return [["", "clips/s", "against the faster peer", "of jaxtd's step alone"], *rows]
 
+    def own_loop(self) -> Rows:
+        rows = [
+            ["clips/s, and the verdict", "decoding as it goes", "in workers", "fed by `Loader`", "resident", "share"]
+        ]
+        for side, name in (("keras", "Keras on TensorFlow"), ("torch", "PyTorch")):
+            found = self.call(side, "own_loop", videos=self.videos, steps=8, rounds=self.rounds)
+            decoding = [f"{rate:.1f}, `{bound}`" for rate, bound in found["decoding"]]
+            share = found["fed"] / found["resident"]
+            rows.append([name, *decoding, f"{found['fed']:.1f}", f"{found['resident']:.1f}", f"{share:.0%}"])
+        return rows
+
     def loader(self) -> Rows:
         def measure() -> dict[str, float]:
             (out := self.scratch / "loader" / "opencv").mkdir(parents=True)
@@ -221,6 +232,7 @@ def main() -> None:
         "starting",
         "compiling",
         "files",
+        "own_loop",
         "loader",
         "queue",
         "accounting",
@@ -250,7 +262,7 @@ def main() -> None:
     )
     with tempfile.TemporaryDirectory(prefix="jaxtd-benchmark-") as scratch:
         videos = arguments.videos and os.path.abspath(arguments.videos)
-        if not videos and {"files", "loader", "queue", "accounting"} & set(arguments.only):
+        if not videos and {"files", "own_loop", "loader", "queue", "accounting"} & set(arguments.only):
             videos = made_videos(Path(scratch, "generated videos"))
         pythons = steps.Pythons([sys.executable, *arguments.also], arguments.peers)
         compiled = (arguments.compiled or Path(scratch, "compiled")).absolute()
@@ -259,7 +271,7 @@ def main() -> None:
         )
         for section in arguments.only:
             head, *rows = getattr(benchmark, section)()
-            on = f", on {Path(videos).name}" if section in ("files", "loader", "queue") else ""
+            on = f", on {Path(videos).name}" if section in ("files", "own_loop", "loader", "queue") else ""
             turns = "" if arguments.rounds == 3 else f" --rounds {arguments.rounds}"
             table = "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
             text = f"{table}\n\nMeasured with `scripts/benchmark --only {section}{turns}`{on}: {hardware}.\n"

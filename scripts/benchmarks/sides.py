@@ -21,6 +21,7 @@ class Side:
         print(f"{side} {function} {arguments}", file=sys.stderr, flush=True)
         variables = {"JAXTD_CACHE": str(cache), "TORCHINDUCTOR_CACHE_DIR": str(cache / "inductor")}
         variables |= {"BENCHMARK_STARTED": str(time.time()), "JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
+        variables |= {"PYTHONPATH": str(Path(__file__).parents[2])}  # The peers use jaxtd's Loader and watch.
         variables |= KEEP_MEMORY if side in PEERS and keep else {}
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._process = subprocess.Popen(

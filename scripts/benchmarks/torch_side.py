@@ -16,7 +16,9 @@ from common import (
     SHAPES,
     Shape,
     labelled_videos,
+    narrow_loader,
     opencv_frames,
+    own_loop_figures,
     serve,
     take_turns,
     time_start,
@@ -194,11 +196,36 @@ def _rate(batches: Any, use: Any, warm: int) -> float:
     return (count - warm) / (time.perf_counter() - started)
 
 
+def _decoding(videos: str, steps: int, workers: int = CORES) -> DataLoader:
+    size = SHAPES["narrow"].clips
+    clips = Videos(videos)
+    sampler = RandomSampler(clips, num_samples=steps * size)
+    return DataLoader(clips, size, sampler=sampler, num_workers=workers, worker_init_fn=_one_opencv_thread)
+
+
 def files(videos: str, steps: int) -> float:
-    shape, clips = SHAPES["narrow"], Videos(videos)
-    train, sampler = _trainer(shape, "channels_last"), RandomSampler(clips, num_samples=(steps + 2) * shape.clips)
-    loader = DataLoader(clips, shape.clips, sampler=sampler, num_workers=CORES, worker_init_fn=_one_opencv_thread)
-    return shape.clips * _rate(loader, lambda batch: train(*batch), 2)
+    train = _trainer(SHAPES["narrow"], "channels_last")
+    return SHAPES["narrow"].clips * _rate(_decoding(videos, steps + 2), lambda batch: train(*batch), 2)
+
+
+def own_loop(videos: str, steps: int, rounds: int) -> dict[str, Any]:
+    train = _trainer(SHAPES["narrow"], "channels_last")
+    fed = narrow_loader(videos)
+    resident = [(torch.tensor(batch.inputs), torch.tensor(batch.targets)) for batch in fed]
+
+    def epoch(batches: Any, then: Callable[[object], None] = lambda loss: None) -> float:
+        started = time.perf_counter()
+        for inputs, targets, *_ in batches:
+            then(train(torch.as_tensor(inputs), torch.as_tensor(targets)))
+        return time.perf_counter() - started
+
+    return own_loop_figures(
+        lambda watched, workers: epoch(watched.batches(_decoding(videos, steps, workers)), watched.step),
+        lambda: epoch(fed),
+        lambda: epoch(resident),
+        sum(len(targets) for _, targets in resident),
+        rounds,
+    )
 
 
 def prepare(videos: str, out: str, frames: int) -> float:
