@@ -109,8 +109,9 @@ def _clocks(table: Table) -> Iterator[Ticks]:
 
 def _rises(values: np.ndarray) -> bool:
     steps = np.diff(values[np.isfinite(values)])
-    rising = np.count_nonzero(steps > 0)
-    return bool(rising > max(np.count_nonzero(steps < 0), 1) and rising + 1 >= _RISING * np.count_nonzero(steps))
+    rising = int(np.sum(steps > 0))
+    falling = int(np.sum(steps < 0))
+    return rising > max(falling, 1) and rising + 1 >= _RISING * (rising + falling)
 
 
 def _are_even(steps: np.ndarray) -> bool:
