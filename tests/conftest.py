@@ -57,12 +57,15 @@ def jax_started():
 
 @pytest.fixture(scope="session", autouse=True)
 def quick_ending():
-    """A report's heat maps and the count of FLOPs each build the model again. `whole_report` brings them back."""
+    """Heat maps and the count of FLOPs build the model again, and charts are slow. `whole_report` brings them back."""
     from jaxtd.inference.pictures import ReportHeatmaps
+    from jaxtd.reports import charts
     from jaxtd.training import build
 
     real = [(ReportHeatmaps, "as_base64", ReportHeatmaps.as_base64), (build, "flops_of", build.flops_of)]
     ReportHeatmaps.as_base64, build.flops_of = lambda *_: None, lambda *_: 1
+    real.append((charts, "_drawn", charts._drawn))
+    charts._drawn = lambda title, _: charts.Chart(title, "")
     return real
 
 

@@ -24,6 +24,8 @@ class Clip(NamedTuple):
     split: str | None = None
     group: str | None = None
     annotations: tuple[Annotation, ...] = ()
+    about: tuple[tuple[str, str], ...] = ()  # its cells in a list's other columns, such as the treatment
+    second_coding: tuple[Annotation, ...] = ()  # the rows of a coder who was not chosen
 
     @property
     def file(self) -> str:

@@ -1,10 +1,11 @@
 """The one way from a data path to clips: read its annotations, validate them, and join them. Nothing is decoded."""
 
 import dataclasses
+import functools
 import glob
 import os
 
-from jaxtd.annotations import advice, folder_contents, formats, label_files
+from jaxtd.annotations import advice, context, folder_contents, formats, label_files
 from jaxtd.annotations.clips import Listing, are_per_animal, to_clips
 from jaxtd.annotations.folder_contents import classes_for
 from jaxtd.annotations.formats import data_frame, generated, npz, published, python_values, tfds
@@ -68,9 +69,15 @@ def reader(source: Data | None, data: DataConfig) -> advice.Read:
         else:
             annotations = python_values.read(source, label_type)
         try:
-            return to_clips(annotations, label_type, data.coder, data.per_animal)
+            listing = to_clips(annotations, label_type, data.coder, data.per_animal)
         except JaxtdError as error:
             raise with_notes(error, annotations.notes) from error
+        if data.coder:
+            # A second coder's labels are compared one by one, so they may overlap.
+            overlapping = label_type._replace(several=label_type.several or label_type.per_frame)
+            as_clips = functools.partial(to_clips, label_type=overlapping, per_animal=are_per_animal(listing.clips))
+            listing = context.with_second_coder(listing, annotations, as_clips)
+        return context.with_columns(listing, annotations)
 
     return read
 

@@ -1,5 +1,6 @@
 """The table of annotations, which every label format is read into."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -135,6 +136,7 @@ class Annotations:
     guesses: dict[str, Guess] = field(default_factory=dict)  # by the advice that settles each
     # By recording, its cell in each of a list's other columns; None where its rows differ.
     about: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    about_subjects: dict[tuple[str, str], dict[str, str | None]] = field(default_factory=dict)  # likewise, for each
     rate: float | None = None  # frames a second, where a list gives both frames and seconds
     subjects: list[str] = field(default_factory=list)  # that the source says were watched, wherever they appear
 
@@ -160,13 +162,15 @@ class Annotations:
         self.notes += other.notes
         self.columns |= other.columns
         self.rate = self.rate or other.rate
+        self.about_subjects |= other.about_subjects
         for name, cells in other.about.items():
             self.note_about(name, cells)
 
-    def note_about(self, name: str, cells: Mapping[str, str | None]) -> None:
+    def note_about(self, name: str, cells: Mapping[str, str | None], subject: str = "") -> None:
         """People often fill such a column in only a recording's first row, so an empty cell contradicts nothing."""
-        own = self.about.setdefault(name, {})
-        for column, cell in cells.items():
+        noted = [self.about.setdefault(name, {})]
+        noted += [self.about_subjects.setdefault((name, subject), {})] if subject else []
+        for own, (column, cell) in itertools.product(noted, cells.items()):
             if own.setdefault(column, cell) == "":
                 own[column] = cell
             elif cell not in ("", own[column]):

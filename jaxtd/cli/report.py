@@ -15,8 +15,8 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from jaxtd.reports import comparison, pages
-    from jaxtd.reports.summary import Summary
+    from jaxtd.evaluation import answering
+    from jaxtd.reports import answer_in_words, comparison, pages
     from jaxtd.runs.directory import Run
 
     runs = list({Run(path).path.resolve(): Run(path) for path in arguments.runs}.values())
@@ -26,7 +26,8 @@ def run(arguments: Namespace) -> None:
     alone = len(runs) == 1
     out = arguments.out or (runs[0].report if alone and not runs[0].file else Path("report.html"))
     is_runs_own = alone and os.path.realpath(out) == os.path.realpath(runs[0].report)
-    page = pages.one_run(runs[0], Summary.of(runs[0])) if alone else pages.many_runs(runs)
+    summary = answering.completed(runs[0]) if alone else None
+    page = pages.one_run(runs[0], summary) if alone else pages.many_runs(runs)
     table = fileio.to_csv(fileio.with_header(rows)) if arguments.csv else ""
     tables = {arguments.csv: table} if arguments.csv else {}
     if is_runs_own:
@@ -47,4 +48,6 @@ def run(arguments: Namespace) -> None:
         if group.unfinished:
             parts.append(f"unfinished: {' '.join(group.unfinished)}")
         lines.append("  ".join(parts))
+    if summary and summary.answer:
+        lines = answer_in_words.for_terminal(summary.answer, metric.noun)
     answer(arguments, {"report": str(out), "groups": rows}, "\n".join([*lines, f"Wrote {out}"]))

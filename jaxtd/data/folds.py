@@ -94,5 +94,8 @@ def _groups(examples: Sequence[Example], dataset: Dataset) -> tuple[list[int], s
     if len(set(groups)) in (1, len(set(files))):
         return files, "each file is kept whole"
     if scenes.are_unnamed(clips, config.data):
-        return groups, f"clips that look alike are kept together, in {counted(len(set(groups)), 'group')}"
+        return (
+            groups,
+            f"{dataset.task.metric.noun}s that look alike are kept together, in {counted(len(set(groups)), 'group')}",
+        )
     return groups, f"the data's {counted(len(set(groups)), 'group')} are kept apart"

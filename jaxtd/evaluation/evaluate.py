@@ -19,11 +19,16 @@ from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.dataset import Usable
 from jaxtd.data.examples import Example
 from jaxtd.errors import JaxtdError, counted, some
+from jaxtd.evaluation import answering
+from jaxtd.evaluation.answering import Unseen
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.inference import batches, network
 from jaxtd.inference.recording import too_long
 from jaxtd.media import crops, levels
 from jaxtd.profiling.clock import Clock
+from jaxtd.reports import answer_in_words
+from jaxtd.reports.answer import Answer, Basis
+from jaxtd.reports.summary import Summary
 from jaxtd.runs.directory import ANSWERS, OUT_OF_FOLD, Run, SplitRow
 from jaxtd.runs.record import Record
 from jaxtd.runtime import startup
@@ -48,19 +53,25 @@ class Outcome(NamedTuple):
     scores: Scores
     seen: int  # clips that the run was trained or tuned on, or that are relatives of those
     unseen: Scores | None  # the scores of the others, where there are some of each
+    answer: Answer | None = None
 
     def to_json(self) -> dict[str, object]:
         more = {"seen": self.seen, "unseen": self.unseen and self.unseen.to_json()}
         return self.scores.to_json() | (more if self.seen else {})
 
     def in_words(self) -> str:
+        answer = answer_in_words.for_terminal(self.answer, self.task.metric.noun) if self.answer else []
+        return "\n\n".join(filter(None, [self._scores_in_words(), "\n".join(answer)]))
+
+    def _scores_in_words(self) -> str:
+        noun = self.task.metric.noun
         words = self.scores.in_words(self.task.metric)
         if not self.seen:
             return words
         if self.unseen is None:
-            return f"The run has seen all these clips or their recordings, so this is no score on new data.\n{words}"
+            return f"The run has seen all these {noun}s or their groups, so this is no score on new data.\n{words}"
         unseen = self.task.metric.headline_of(self.unseen)
-        return f"On new data: {unseen}.\n\nWith the {counted(self.seen, 'clip')} that the run has seen: {words}"
+        return f"On new data: {unseen}.\n\nWith the {counted(self.seen, noun)} that the run has seen: {words}"
 
 
 def evaluate(
@@ -95,16 +106,16 @@ def evaluate_with(
     stored = run.trusted_record(trust_code)
     if data is None and run.has_answers(OUT_OF_FOLD) and not _held_out_rows(run.split()):
         _check_nothing_is_predicted(run, stored, overrides, checkpoint, views)
-        say("The model learnt from all its clips. These are their scores in cross-validation, by models that had not.")
+        say("The model learnt from all its data. These are the scores in cross-validation, by models that had not.")
         found = Predictions.from_arrays(run.answers(OUT_OF_FOLD))
-        return score(found.cross_fitted(tasks.of(stored)), found, np.zeros(len(found.clips), bool))
+        return _stored_outcome(run, found.cross_fitted(tasks.of(stored)), found)
     if data is None and run.file and run.has_answers(ANSWERS):
         _check_nothing_is_predicted(run, stored, overrides, checkpoint, views)
         say("A saved model does not say where its clips are. These are the stored scores of the held-out ones.")
         found = Predictions.from_arrays(run.answers())
         is_tuned_on = stored.tuned_on == _held_out_rows(run.split())[0].split
         task = found.cross_fitted(tasks.of(stored)) if is_tuned_on else tasks.of(stored)
-        return score(task, found, np.zeros(len(found.clips), bool))
+        return _stored_outcome(run, task, found)
     config = stored.for_settings(settings.override(_for_this_machine(stored.config, data), overrides))
     devices = Devices(startup.start(config.devices))
     record, weights = network.load(path, checkpoint, trust_code)
@@ -134,7 +145,26 @@ def evaluate_with(
     found = Predictions.of(scored, predicted, examples.group_names(scored, config.data.group_pattern))
     if is_own and record.tuned_on == "val" and len(scored) > 1 and _held_out_rows(run.split())[0].split == "val":
         task = found.cross_fitted(task)
-    return score(task, found, _are_seen(run, record, scored, is_own))
+    seen = _are_seen(run, record, scored, is_own)
+    answer = answering.of(task, _unseen(run, task, found.of_clips(np.flatnonzero(~seen)), is_own), scored)
+    return score(task, found, seen)._replace(answer=answer)
+
+
+def _stored_outcome(run: Run, task: Task, found: Predictions) -> Outcome:
+    summary = answering.completed(run)
+    return score(task, found, np.zeros(len(found.clips), bool))._replace(answer=summary.answer if summary else None)
+
+
+def _unseen(run: Run, task: Task, found: Predictions, is_own: bool) -> list[Unseen]:
+    """Of clips that the run was not trained on, those that did not choose its checkpoint either."""
+    if not is_own:
+        return [Unseen(Basis.NEW, task, found)]
+    basis = Basis.TEST if _held_out_rows(run.split())[0].split == "test" else Basis.VALIDATION
+    if basis == Basis.VALIDATION and run.reported_checkpoint() == "best":
+        return []
+    summary = Summary.of(run)
+    answer = summary and summary.answer
+    return [Unseen(basis, task, found, bool(answer and answer.basis == basis and answer.has_leak))]
 
 
 def score(task: Task, found: Predictions, seen: np.ndarray) -> Outcome:

@@ -1,15 +1,17 @@
 """The report's curves and timelines: numbers alone, thinned to a size that a run can store."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from jaxtd.annotations import metrics
 from jaxtd.annotations.targets import FrameTimes
+from jaxtd.evaluation import tallies
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.reports.charts import short
 from jaxtd.runs.pictured import UNKNOWN, Figure
-from jaxtd.tasks.results import ScoredClip, rows_of
+from jaxtd.tasks.results import ScoredClip
 from jaxtd.tasks.task import Task
 
 MOST_NAMES, MOST_RECORDINGS = 8, 6
@@ -50,7 +52,7 @@ def _of_labels(task: Task, found: Predictions) -> list[Figure]:
             has_unknown = any(label == UNKNOWN for _, _, label in spans + predicted)
             drawn = [*labels, UNKNOWN] if has_unknown else labels
             figures.append(_timeline(path, frames, drawn, {"true": spans, "predicted": predicted}))
-        figures += _totals(task, present, found)
+        figures += _totals(task, found)
     return figures
 
 
@@ -58,20 +60,14 @@ def _unknown(rows: np.ndarray) -> list[tuple[int, int, str]]:
     return [(first, after, UNKNOWN) for first, after in metrics.runs(np.isnan(rows).all(1)).tolist()]
 
 
-def _totals(task: Task, decided: np.ndarray, found: Predictions) -> list[Figure]:
+def _totals(task: Task, found: Predictions) -> Iterator[Figure]:
     """A point for each recording and label: what a coder's table would hold, and what the model's would."""
-    times, counts = ({task.names[k]: list[tuple[float, float]]() for k in task.labels} for _ in range(2))
-    is_timed = all(clip.frames and clip.frames.times is not None for clip in found.clips)
-    for (_, frames, _), rows in zip(found.clips, rows_of(found.clips)):
-        assert frames
-        lengths = np.diff(frames.edges(is_timed))
-        for k in task.labels:
-            if (known := np.isfinite(found.targets[rows, k])).any():
-                both = found.targets[rows, k] > 0.5, (decided[rows, k] > 0) & known
-                times[task.names[k]].append((round(float(lengths @ both[0]), 3), round(float(lengths @ both[1]), 3)))
-                counts[task.names[k]].append((len(metrics.runs(both[0])), len(metrics.runs(both[1]))))
-    unit = "seconds" if is_timed else "frames"
-    return [Figure("totals", what, "labelled", series) for what, series in ((unit, times), ("bouts", counts))]
+    for measure, values in tallies.of_model(task, found).measures.items():
+        series = {
+            task.names[label]: [(x, y) for x, y in pairs.round(3).tolist() if math.isfinite(x)]
+            for label, pairs in zip(task.labels, values.T)
+        }
+        yield Figure("totals", measure, "labelled", series)
 
 
 def _of_numbers(task: Task, found: Predictions) -> list[Figure]:

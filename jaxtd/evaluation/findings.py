@@ -18,14 +18,17 @@ def gap(task: Task, scores: Mapping[str, Estimate], leaks: bool) -> Finding | No
     val, test = scores.get("val"), scores.get("test")
     if not (val and test and (_is_above(val, test) or _is_above(test, val))):
         return None
+    clips = f"{task.metric.noun}s"
     if _is_above(test, val):
-        advice = "The test clips are the easier, so their score may not hold elsewhere. Score more, with --data.folds."
+        advice = (
+            f"The test {clips} are the easier, so their score may not hold elsewhere. Score more, with --data.folds."
+        )
     elif leaks:
         advice = "Believe the lower, and mend the leak before choosing settings by validation."
     else:
         advice = (
-            "Believe the lower: the test clips differ from training in a way that the validation clips do not. Hold "
-            "out whole recordings, days or subjects, with a `group` column or --data.group_pattern."
+            f"Believe the lower: the test {clips} differ from training in a way that the validation {clips} do not. "
+            "Hold out whole recordings, days or subjects, with a `group` column or --data.group_pattern."
         )
     return Finding(
         "gap",
@@ -65,8 +68,8 @@ def overfit(task: Task, scores: Mapping[str, Estimate], on_training: Callable[[]
         return None
     return Finding(
         "overfit",
-        f"{task.metric.title} is {trained.score_in_words(task)} on {trained.clips_in_words()} from training, but "
-        f"{held.score_in_words(task)} on {SPLITS[split]}. Clips of more recordings help most. Otherwise raise "
+        f"{task.metric.title} is {trained.score_in_words(task)} on {trained.clips_in_words(task)} from training, but "
+        f"{held.score_in_words(task)} on {SPLITS[split]}. More recordings help most. Otherwise raise "
         "--model.dropout or --optim.weight_decay, or stop sooner with --train.epochs or --train.patience.",
     )
 
@@ -81,8 +84,8 @@ def rare_class(task: Task, parts: Mapping[str, Sequence[Example]]) -> Finding | 
     return Finding(
         "rare_class",
         f"training has few examples of {some([f'{name} ({n})' for n, name in rare])}, against {most:,} of "
-        f"{max(counts, key=counts.__getitem__)}. The overall score can hide how they fare, so read each one's in the "
-        f"report. Add clips of them{'' if weighted else ', or set --train.class_weights balanced'}.",
+        f"{max(counts, key=counts.__getitem__)}. The overall score can hide how they fare, so read each one's own. "
+        f"Label more of them{'' if weighted else ', or set --train.class_weights balanced'}.",
     )
 
 

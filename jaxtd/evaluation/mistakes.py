@@ -94,7 +94,7 @@ def pictured(
             numbers = np.arange(first, min(place + FRAMES_AROUND + 1, example.info.kept))
         else:
             numbers = example.sample(cache.sampler)
-        jpeg = heat(example, place) or contact_sheet.as_base64(example, numbers, cache)
+        heated = heat(example, place)
         pictured.append(
             PicturedMistake(
                 path=example.clip.media.name,
@@ -102,7 +102,8 @@ def pictured(
                 predicted=predicted,
                 probability=probability,
                 frame=frame,
-                jpeg=jpeg,
+                jpeg=heated or contact_sheet.as_base64(example, numbers, cache),
+                has_heat=bool(heated),
             )
         )
     return pictured

@@ -98,10 +98,13 @@ def of_stages(whole: Timings) -> Verdict:
 def stages_in_words(verdict: Verdict) -> str:
     if not verdict.largest:
         return ""
-    share = verdict.stages[verdict.largest] / sum(verdict.stages.values())
-    spent = ", ".join(f"{stage} {seconds:,.1f} s" for stage, seconds in verdict.stages.items())
+    spent = ", ".join(f"{stage} {seconds:,.1f} s" for stage, seconds in verdict.stages.items() if seconds >= 0.05)
     advice = verdict.advice if verdict.cause == verdict.largest else _TO_SHORTEN[verdict.largest]
-    return f"time: {spent}\n  The largest part is {verdict.largest}, with {share:.0%}. {advice}"
+    return f"time: {spent}\n  The largest part is {verdict.largest}, with {_largest_share(verdict):.0%}. {advice}"
+
+
+def _largest_share(verdict: Verdict) -> float:
+    return max(verdict.stages.values()) / sum(verdict.stages.values())
 
 
 def _compiling(loop: Verdict, whole: Timings) -> Verdict:
@@ -154,16 +157,29 @@ def rate(steady: Timings | None, batch_size: float | None) -> float | None:
     return steady.steps * batch_size / steady.loop if steady and batch_size else None
 
 
-def in_words(verdict: Verdict, clips_per_second: float | None) -> str:
+def headline(verdict: Verdict, clips_per_second: float | None) -> str:
+    """One sentence on speed. Where the run's stages are known, it names the largest."""
+    largest = verdict.largest
+    share = f"{_largest_share(verdict):.0%} of the {sum(verdict.stages.values()):,.0f} s" if largest else ""
+    if largest and verdict.cause in (largest, None):
+        return f"limited by {largest}, which took {share}"
     if verdict.bound is None:
-        return f"verdict: none. {verdict.advice}"
-    if verdict.cause == verdict.largest:  # The line on time has the advice.
-        return f"verdict: limited by {verdict.cause}"
-    lines = [
-        f"verdict: limited by {verdict.bound} ({verdict.cause}); devices busy {verdict.busy:.0%}, "
-        f"{shown(clips_per_second, ',.1f')} clips/s",
-        f"  {verdict.advice}",
-    ]
+        return f"none. {verdict.advice}"
+    limit = f"limited by {verdict.bound} ({verdict.cause})"
+    is_of_loop = verdict.bound not in SETUP_KEYS
+    if largest and CLOCK_KEYS[largest] != verdict.bound and not (is_of_loop and largest == "training"):
+        limit += (
+            f" within the loop, though {largest} took {share}" if is_of_loop else f", though {largest} took {share}"
+        )
+    return f"{limit}; devices busy {verdict.busy:.0%}, {shown(clips_per_second, ',.1f')} clips/s"
+
+
+def in_words(verdict: Verdict, clips_per_second: float | None) -> str:
+    lines = [f"verdict: {headline(verdict, clips_per_second)}"]
+    # The line on time has the advice on a stage, and a step that is not kept waiting needs no other.
+    if verdict.cause in (verdict.largest, None) or (verdict.largest and verdict.bound == "compute"):
+        return lines[0]
+    lines.append(f"  {verdict.advice}")
     predicted = verdict.predicted_clips_per_second
     if verdict.bound != "compute" and (verdict.flags or predicted):
         change = f"Add {' '.join(verdict.flags)}" if verdict.flags else "Without that wait"

@@ -47,10 +47,11 @@ def chart(
         axes = figure.add_axes((0.12, (0.5 + key_height) / height, 0.84, (_HEIGHT - 0.8) / height), xlabel=x_label)
         axes.set_title(drawing.fitted(title, 60), y=1)
         drawn = []
-        for number, points in enumerate(known.values()):
+        for name, points in known.items():
+            colour = palette.colour(list(series).index(name))  # A label keeps its colour where another is missing.
             marks = "o" if scatter else ".-" if len(points) < 30 else "-"
             xs, ys = (points if scatter else _thinned(points)).T
-            drawn += axes.plot(xs, ys, marks, color=palette.colour(number), markersize=4, alpha=0.8, clip_on=False)
+            drawn += axes.plot(xs, ys, marks, color=colour, markersize=4, alpha=0.8, clip_on=False)
         if scatter:
             ends = [every.min(), every.max()]
             axes.plot(ends, ends, color=lanes.UNKNOWN, linewidth=0.8, zorder=0)
@@ -97,10 +98,10 @@ def intervals(title: str, scores: Mapping[str, tuple[float | None, Interval | No
         axes.set_yticks(range(len(scores)), [drawing.fitted(name, 60) for name in scores])
         for row, (score, interval) in enumerate(scores.values()):
             if interval:
-                axes.plot(interval, [row, row], color=palette.colour(0), alpha=0.4, linewidth=4)
+                ends = np.maximum(interval, -1)  # R² has no lower end.
+                axes.plot(ends, [row, row], color=palette.colour(0), alpha=0.4, linewidth=4)
             if score is not None:
                 axes.plot(score, row, "o", color=palette.colour(0))
-        axes.set_xlim(left=max(axes.get_xlim()[0], -1))  # R² has no lower end.
 
     return _drawn(title, paint)
 

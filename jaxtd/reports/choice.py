@@ -18,3 +18,8 @@ class Choice:
     explanation: list[str]  # a first line, a line for each of `tried`, and then the rest
     tried: list[Tried]
     chosen: list[str] = field(default_factory=list)
+    basis: str = ""  # of the folds, as in "each file is kept whole"
+
+    @property
+    def scored(self) -> list[Tried]:
+        return [each for each in self.tried if each.folds]

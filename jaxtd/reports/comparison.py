@@ -38,7 +38,8 @@ class Group(NamedTuple):
 
 
 def metric_of(runs: Sequence[Run]) -> Metric:
-    first, *others = dict.fromkeys(tasks.of(run.record()).metric for run in runs)
+    metrics = [tasks.of(run.record()).metric for run in runs]
+    first, *others = {metric.key: metric for metric in metrics}.values()
     if others:
         raise JaxtdError(f"Some runs are scored by {first.title}, and some by {others[0].title}. Report them apart.")
     return first

@@ -15,7 +15,7 @@ from jaxtd.transforms.pixels import Pixels
 from jaxtd.transforms.stream import InputStream
 
 _CAPTION = 16
-_MOST_FRAMES = 32
+_MOST_FRAMES, _MOST_IN_PAGE = 32, 9
 
 
 def strip(batch: HostBatch, stream: InputStream, row: int = 0) -> Image.Image:
@@ -27,15 +27,18 @@ def strip(batch: HostBatch, stream: InputStream, row: int = 0) -> Image.Image:
 
 def as_base64(example: Example, numbers: np.ndarray, cache: FrameCache) -> str:
     """A JPEG of those kept frames, side by side, with their contrast stretched so that dark ones can be judged."""
-    frames = cache.inputs(example.clip.media, example.info, _thinned(numbers))[cache.stream.name]
-    picture, encoded = Image.fromarray(np.concatenate(list(cache.stream.picture(frames)), axis=1)), io.BytesIO()
+    frames = cache.inputs(example.clip.media, example.info, _thinned(numbers, _MOST_IN_PAGE))[cache.stream.name]
+    picture = Image.fromarray(np.concatenate(list(cache.stream.picture(frames)), axis=1))
     picture = ImageOps.contain(ImageOps.autocontrast(picture, 1, preserve_tone=True), (1400, 112))
+    for edge in np.linspace(0, picture.width, len(frames) + 1)[1:-1].round().tolist():
+        ImageDraw.Draw(picture).line((edge, 0, edge, picture.height), "white", 2)
+    encoded = io.BytesIO()
     picture.save(encoded, "JPEG", quality=85)
     return base64.b64encode(encoded.getvalue()).decode()
 
 
-def _thinned(rows: np.ndarray) -> np.ndarray:
-    return rows[:: -(-len(rows) // _MOST_FRAMES)]
+def _thinned(rows: np.ndarray, most: int = _MOST_FRAMES) -> np.ndarray:
+    return rows[:: -(-len(rows) // most)]
 
 
 def draw(batch: HostBatch, stream: InputStream, captions: Sequence[str]) -> Image.Image:

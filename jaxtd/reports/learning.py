@@ -45,33 +45,42 @@ class Estimate:
     def score_in_words(self, task: Task) -> str:
         return f"{shown(self.score, task.metric.spec)} ({interval_in_words(self.interval, task.metric.spec)})"
 
-    def clips_in_words(self) -> str:
-        clips = counted(self.count, "clip")
+    def clips_in_words(self, task: Task) -> str:
+        clips = counted(self.count, task.metric.noun)
         return clips if self.groups == self.count else f"{clips} of {counted(self.groups, 'group')}"
 
-    def basis(self) -> str:
+    def basis(self, task: Task) -> str:
         """What the interval resamples."""
         if self.groups == 1:
-            return "clips of one group"
-        return counted(self.groups, "clip" if self.groups == self.count else "group")
+            return f"{task.metric.noun}s of one group"
+        return counted(self.groups, task.metric.noun if self.groups == self.count else "group")
 
     def baselines_in_words(self, task: Task) -> str:
         majority, thumbnail = (shown(score, task.metric.spec) for score in astuple(self.baselines))
-        return f"baselines: {task.metric.baseline} {majority}, most alike training clip {thumbnail}"
+        return f"baselines: {task.metric.baseline} {majority}, {most_alike(task)} {thumbnail}"
 
-    def expectation_in_words(self, task: Task) -> str:
+    def expectation_in_words(self, task: Task, was_chosen: bool) -> str:
         """For a score over folds, each of which had the model that the others chose."""
         spec = task.metric.spec
         interval = f"a 95% interval of {interval_in_words(self.interval, spec)}"
         return (
             f"On new data, expect {task.metric.title} {shown(self.score, spec)}, with "
-            f"{interval if self.interval else 'too few clips for an interval'}. That is from {self.clips_in_words()}, "
-            f"and allows for the choosing; {self.baselines_in_words(task)}."
+            f"{interval if self.interval else _too_few(task)}. That is from {self.clips_in_words(task)}"
+            f"{', and allows for the choosing' if was_chosen else ''}; {self.baselines_in_words(task)}."
         )
 
     def context_in_words(self, task: Task) -> str:
-        interval = f"95% interval {interval_in_words(self.interval, task.metric.spec)}, over {self.basis()}"
-        return f"{interval if self.interval else 'too few clips for an interval'}; {self.baselines_in_words(task)}"
+        interval = f"95% interval {interval_in_words(self.interval, task.metric.spec)}, over {self.basis(task)}"
+        return f"{interval if self.interval else _too_few(task)}; {self.baselines_in_words(task)}"
+
+
+def most_alike(task: Task) -> str:
+    """The name of the baseline that copies a label from training."""
+    return f"most alike training {'frame' if task.config.task.per_frame else 'clip'}"
+
+
+def _too_few(task: Task) -> str:
+    return f"too few {task.metric.noun}s for an interval"
 
 
 @dataclass(frozen=True)
@@ -81,17 +90,28 @@ class Learning:
     findings: list[Finding]
     notes: list[str] = field(default_factory=list)  # on which clips the checkpoint and the thresholds were chosen
 
-    def all_clear(self) -> str:
+    def has_finding(self, kind: str) -> bool:
+        return any(finding.kind == kind for finding in self.findings)
+
+    def is_mostly_right(self) -> bool:
+        """Whether the last score is at least half way from the usual answer's to a perfect one."""
+        if not self.scores or self.has_finding("chance"):
+            return False
+        held = list(self.scores.values())[-1]
+        return (held.score or 0) >= (1 + max(held.baselines.majority or 0, 0)) / 2
+
+    def all_clear(self, task: Task) -> str:
         """For a run without findings."""
+        clips = f"{task.metric.noun}s"
         if not self.scores:
-            return "no clips were held out, so nothing shows what was learnt. Set --data.val_share, or --data.folds."
+            return f"no {clips} were held out, so nothing shows what was learnt. Set --data.val_share, or --data.folds."
         if not all(estimate.interval for estimate in self.scores.values()):
-            return "a split holds too few clips to judge chance, a gap or overfitting. Use more clips, or --data.folds."
+            return f"a split holds too few {clips} to judge chance, a gap or overfitting. Use more, or --data.folds."
         return "no sign of a leak, a gap, chance, overfitting or a rare class."
 
-    def in_words(self) -> list[str]:
+    def in_words(self, task: Task) -> list[str]:
         findings = [f"learning, {f.kind}: {f.text}" for f in self.findings]
-        return [*self.notes, *(findings or [f"learning: {self.all_clear()}"])]
+        return [*self.notes, *(findings or [f"learning: {self.all_clear(task)}"])]
 
 
 def known(score: float) -> float | None:

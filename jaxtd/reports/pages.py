@@ -12,11 +12,11 @@ from jaxtd import tasks
 from jaxtd.annotations.metrics import Agreement
 from jaxtd.config import settings
 from jaxtd.errors import counted
+from jaxtd.profiling import verdict
 from jaxtd.profiling.history import card_in_words
-from jaxtd.profiling.verdict import stages_in_words
-from jaxtd.reports import charts, comparison, methods, palette
+from jaxtd.reports import answer_in_words, charts, comparison, methods, palette
 from jaxtd.reports.charts import short
-from jaxtd.reports.learning import SPLITS, interval_in_words
+from jaxtd.reports.learning import SPLITS, interval_in_words, most_alike
 from jaxtd.reports.summary import Summary
 from jaxtd.runs import metrics
 from jaxtd.runs.directory import Run
@@ -46,7 +46,11 @@ def one_run(run: Run, summary: Summary | None) -> str:
         usage=[
             charts.chart("Devices busy, %", "step", {"busy": _series(lines, "busy", 100)}, 100),
             charts.chart("GPU utilisation by NVML, %", "seconds", load, 100),
-            charts.chart("Clips a second", "step", {"rate": _series(lines, "clips_per_second")}),
+            charts.chart(
+                "Windows a second" if record.config.task.per_frame else "Clips a second",
+                "step",
+                {"rate": _series(lines, "clips_per_second")},
+            ),
         ],
         learning=[
             charts.chart(
@@ -65,8 +69,9 @@ def one_run(run: Run, summary: Summary | None) -> str:
             for name, points in figure.series.items()
             if points
         ],
-        methods=methods.paragraph(record, task, summary) if summary else None,
+        methods=methods.of(record, task, summary, run.split()) if summary else None,
         labels=base64.b64encode(run.label_picture.read_bytes()).decode() if run.label_picture.exists() else None,
+        is_mostly_right=bool(summary and summary.learning and summary.learning.is_mostly_right()),
         look_alikes=run.look_alikes() if summary else [],
         mistakes=run.mistakes() if summary else [],
         changed={k: v for k, v in settings.flatten(record.config).items() if v != settings.FIELDS[k].default},
@@ -107,7 +112,9 @@ def _environment() -> jinja2.Environment:
         "confusions": _confusions,
         "counted": counted,
         "colour": palette.colour,
-        "stages_in_words": stages_in_words,
+        "speed": verdict,
+        "words": answer_in_words,
+        "most_alike": most_alike,
     }
     return environment
 

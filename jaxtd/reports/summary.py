@@ -13,12 +13,13 @@ from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.profiling import verdict
 from jaxtd.profiling.history import CardLoad, Load, card_in_words
 from jaxtd.profiling.verdict import Verdict
+from jaxtd.reports import answer_in_words
+from jaxtd.reports.answer import Answer
 from jaxtd.reports.choice import Choice
 from jaxtd.reports.learning import SPLITS, Learning
 from jaxtd.runs.directory import Run
 from jaxtd.runs.fileio import to_json
 from jaxtd.runs.record import FORMAT
-from jaxtd.runtime.terminal import shown
 from jaxtd.tasks.results import Metric
 from jaxtd.tasks.task import Task
 
@@ -46,6 +47,7 @@ class SummaryDict(TypedDict, total=False):
     model_flop_utilisation: float | None
     verdict: dict[str, object]
     learning: dict[str, object] | None
+    answer: dict[str, object] | None
     search: dict[str, object] | None
     wall_seconds: float
     time: dict[str, float]
@@ -87,6 +89,7 @@ class Summary:
     model_flop_utilisation: float | None = None
     verdict: Verdict
     learning: Learning | None = None  # an earlier version's run has none
+    answer: Answer | None = None  # a run that predicts numbers has none
     search: Choice | None = None  # how the recipe was chosen, if it was
     wall_seconds: float
     time: dict[str, float]
@@ -134,7 +137,7 @@ class Summary:
         lines = [f"Stopped early: no better validation since step {self.best_step}."] if self.stopped_early else []
         lines += self.search.explanation if self.search else []
         if self.search and self.learning and (crossed := self.learning.scores.get("val")):
-            lines.append(crossed.expectation_in_words(task))
+            lines.append(crossed.expectation_in_words(task, len(self.search.scored) > 1))
         for split, scores in (("val", None if self.search else self.val), ("test", self.test)):
             if scores:
                 at = f", at step {self.scored_step or self.steps:,}" if self.steps and not self.search else ""
@@ -144,14 +147,14 @@ class Summary:
             if scores and self.learning and (held := self.learning.scores.get(split)):
                 lines.append(f"  {held.context_in_words(task)}")
         lines += [f"  held out: {some(self.test_groups, 20)}"] if self.test_groups else []
-        lines += self.learning.in_words() if self.learning else []
         spent = ", ".join(f"{key} {seconds:.1f}" for key, seconds in self.time.items() if seconds >= 0.05)
         lines.append(f"{self.wall_seconds:.1f} s on {counted(self.devices, 'device')}")
         lines.append(verdict.stages_in_words(self.verdict) or f"time: {spent}")
         if self.tflops:
-            lines.append(
-                f"{self.tflops:.3g} TFLOP/s; model FLOP utilisation {shown(self.model_flop_utilisation, '.0%')}"
-            )
+            share = f"; model FLOP utilisation {self.model_flop_utilisation:.0%}" if self.model_flop_utilisation else ""
+            lines.append(f"{self.tflops:.3g} TFLOP/s{share}")
         lines += map(card_in_words, self.cards())
+        lines += self.learning.in_words(task) if self.learning else []
+        lines += ["", *answer_in_words.for_terminal(self.answer, task.metric.noun), ""] if self.answer else []
         lines.append(verdict.in_words(self.verdict, self.clips_per_second))
         return "\n".join([*lines, f"report: {run}/{run.report.name}"])

@@ -15,6 +15,7 @@ class PicturedMistake:
     probability: float | None
     frame: int | None = None  # where each has a target
     jpeg: str
+    has_heat: bool = True  # Tracks never have.
 
 
 @dataclass(frozen=True)

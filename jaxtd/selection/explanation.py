@@ -64,13 +64,15 @@ def of(board: Leaderboard, task: Task, notes: Sequence[str]) -> Choice:
         reason = f"Nothing can be held out, since {folds.basis}. So the model is {about}, and has no score."
         return Choice([reason, *notes], [], chosen)
     tried = [_tried(entry, board, task, entry.recipe.name in chosen) for entry in board.entries]
-    lines = [f"Recipes were tried on {counted(folds.count, 'fold')}, in which {folds.basis}."]
+    began = "Recipes were tried" if len(board.finished) > 1 else "One recipe was scored"
+    lines = [f"{began} on {counted(folds.count, 'fold')}, in which {folds.basis}."]
     for row in tried:
         scores = f"{task.metric.title} {shown(row.score, task.metric.spec)}, loss {shown(row.loss, '.3f')}; "
         lines.append(f"  {row.about}: {scores if row.folds else ''}{row.outcome}")
     if len(board.finished) > 1:
-        lines.append(f"The lowest loss on clips that no model had seen came from {_names(board)}.")
-    return Choice([*lines, *_other_scenery(board, task), *_learning_curve(board, task), *notes], tried, chosen)
+        lines.append(f"The lowest loss on {task.metric.noun}s that no model had seen came from {_names(board)}.")
+    lines += [*_other_scenery(board, task), *_learning_curve(board, task), *notes]
+    return Choice(lines, tried, chosen, folds.basis)
 
 
 def _names(board: Leaderboard) -> str:
@@ -83,7 +85,8 @@ def _names(board: Leaderboard) -> str:
 def _tried(entry: Entry, board: Leaderboard, task: Task, is_chosen: bool) -> Tried:
     recipe = entry.recipe
     unchosen = Outcome.KNOWS_SCENES if board.knows_scenes(entry) else entry.outcome
-    outcome = f"{Outcome.CHOSEN if is_chosen else unchosen}{': ' if entry.reason else ''}{entry.reason}"
+    chosen = Outcome.CHOSEN if len(board.finished) > 1 else Outcome.ALONE
+    outcome = f"{chosen if is_chosen else unchosen}{': ' if entry.reason else ''}{entry.reason}"
     if not entry.found or entry.found.out_of_fold is None:
         return Tried(recipe.name, recipe.about, 0, None, None, outcome)
     score, loss = _scored(task, board.validator.labels, entry.found.out_of_fold)
@@ -135,4 +138,5 @@ def _learning_curve(board: Leaderboard, task: Task) -> list[str]:
     else:
         advice = "More labels of the same kind are unlikely to help much."
     half, whole = (shown(known(score), task.metric.spec) for score in (before, after))
-    return [f"With half of the training clips {name} scores {half}, and with all of them {whole}. {advice}"]
+    clips = f"{task.metric.noun}s"
+    return [f"With half of the training {clips} {name} scores {half}, and with all of them {whole}. {advice}"]

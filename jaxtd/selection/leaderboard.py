@@ -23,6 +23,7 @@ LEAST_ELSEWHERE = 0.1  # of that way, which some recipe must reach in other scen
 
 class Outcome(enum.StrEnum):
     CHOSEN = "chosen"
+    ALONE = "used, with no other to compare"
     NOT_CHOSEN = "not chosen"
     KNOWS_SCENES = "not chosen, since it fails in other scenery"
     WOULD_KNOW_SCENES = "not tried, since the recipes that see pictures learn the scenery"

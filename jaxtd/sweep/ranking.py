@@ -41,7 +41,9 @@ class Ranking:
             return ["No recipe has finished all its folds."]
         best, recipes = self.results[0], self.recipes
         splits = " and ".join(sorted({SPLITS[list(learning_of(run).scores)[-1]] for run in best.runs}))
-        lines = [f"On {best.estimate.clips_in_words()} ({splits}); {best.estimate.baselines_in_words(best.task)}."]
+        lines = [
+            f"On {best.estimate.clips_in_words(best.task)} ({splits}); {best.estimate.baselines_in_words(best.task)}."
+        ]
         lines += dict.fromkeys(_lead_in_words(*each[:2]) for each in (self.results, recipes) if len(each) > 1)
         if len(recipes) > 1:
             if len(recipes) == len(self.results):

@@ -13,12 +13,12 @@ from jaxtd.runs.record import Record
 from jaxtd.tasks.classify import Classify
 from jaxtd.tasks.multilabel import Multilabel
 from jaxtd.tasks.per_frame import FrameClasses, FrameLabels
-from jaxtd.tasks.regress import Regress
+from jaxtd.tasks.regress import FrameValues, Regress
 from jaxtd.tasks.task import Task
 
 TASKS: dict[str, type[Task]] = {"classify": Classify, "multilabel": Multilabel, "regress": Regress}
 # Kinds that take another class for task.per_frame.
-PER_FRAME: dict[str, type[Task]] = {"classify": FrameClasses, "multilabel": FrameLabels}
+PER_FRAME: dict[str, type[Task]] = {"classify": FrameClasses, "multilabel": FrameLabels, "regress": FrameValues}
 
 
 def kind(config: Config) -> type[Task]:

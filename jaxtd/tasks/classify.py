@@ -92,7 +92,7 @@ class Evaluation(Scores):
 
 
 class Classify(Task):
-    metric = Metric("accuracy", "accuracy", ".1%")
+    metric = Metric("accuracy", "accuracy", ".1%", definition="the share of clips that were given their own label")
 
     @classmethod
     def names_for(cls, found: Sequence[str], clips: Sequence[Clip]) -> tuple[str, ...]:

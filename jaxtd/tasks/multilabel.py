@@ -60,7 +60,9 @@ class LabelScores(Scores):
 
 
 class Multilabel(Task):
-    takes, metric, activation = LabelType(several=True), Metric("map", "mAP", ".3f"), "sigmoid"
+    takes = LabelType(several=True)
+    metric = Metric("map", "mAP", ".3f", definition="the mean over the labels of their average precision")
+    activation = "sigmoid"
 
     def loss(self, training_targets: np.ndarray) -> MeanOverKnown:
         import optax

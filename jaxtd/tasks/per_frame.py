@@ -29,7 +29,14 @@ if TYPE_CHECKING:
     from jax import Array
 
 SMOOTHING, LARGEST_JUMP = 0.15, 4.0  # as in MS-TCN (Abu Farha and Gall, CVPR 2019)
-EVENT_F1 = Metric("event_f1", "event F1", ".3f")
+EVENT_F1 = Metric(
+    "event_f1",
+    "event F1",
+    ".3f",
+    noun="recording",
+    definition="the harmonic mean of the precision and the recall of bouts, where a predicted bout is right if it "
+    "overlaps a labelled one by at least half of their union",
+)
 
 
 @dataclass(frozen=True)

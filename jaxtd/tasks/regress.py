@@ -56,7 +56,14 @@ class NumberScores(Scores):
 
 class Regress(Task):
     takes, activation = LabelType(numbers=True), "linear"
-    metric = Metric("mean_r2", "R²", ".3f", is_share=False, baseline="mean")
+    metric = Metric(
+        "mean_r2",
+        "R²",
+        ".3f",
+        is_share=False,
+        baseline="mean",
+        definition="1 less the ratio of the mean squared error to the variance, averaged over the targets",
+    )
 
     def learn(self, training_targets: np.ndarray) -> Learnt:
         rows = training_targets.reshape(-1, len(self.names)).astype(np.float64)
@@ -95,6 +102,10 @@ class Regress(Task):
 
     def prediction(self, predicted: np.ndarray) -> Values:
         return Values(by_name(self.names, predicted))
+
+
+class FrameValues(Regress):
+    metric = Regress.metric._replace(noun="recording")
 
 
 def scaling(task: Task) -> Float[np.ndarray, "2 names"]:

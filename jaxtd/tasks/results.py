@@ -26,9 +26,11 @@ class Metric(NamedTuple):
     spec: str  # its format
     is_share: bool = True  # from 0 to 1. Otherwise it is 1 minus a ratio of errors
     baseline: str = "majority"  # what the mean of the training targets is called
+    noun: str = "clip"  # what is scored
+    definition: str = ""  # for a paper's methods
 
     def headline(self, score: float | None, clips: int) -> str:
-        return f"{self.title} {shown(score, self.spec)} on {counted(clips, 'clip')}"
+        return f"{self.title} {shown(score, self.spec)} on {counted(clips, self.noun)}"
 
     def of(self, scores: "Scores") -> float | None:
         return getattr(scores, self.key)

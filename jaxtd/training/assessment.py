@@ -10,12 +10,14 @@ from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
 from jaxtd.evaluation import findings
+from jaxtd.evaluation.answering import Unseen
 from jaxtd.evaluation.baselines import BaselineScorer, LookAlike
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.evaluation.storing import write_predictions
 from jaxtd.inference.pictures import ReportHeatmaps
 from jaxtd.media.spans import Excerpt
 from jaxtd.reports import contact_sheet, label_picture
+from jaxtd.reports.answer import Basis
 from jaxtd.reports.learning import Baselines, Estimate, Finding, Learning
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import LabelRow, Run
@@ -34,6 +36,7 @@ class Assessment(NamedTuple):
     scores: dict[str, Scores]
     learning: Learning
     look_alikes: list[LookAlike]
+    unseen: list[Unseen]
 
 
 def assess(
@@ -60,7 +63,23 @@ def assess(
     estimates = {
         split: each.estimate(task_for[split], baselines[split], jackknives[split]) for split, each in found.items()
     }
-    return Assessment(found, task_for, scores, *_learning(scorer, estimates, dataset.leaks, on_training))
+    leaks = {split: leak for split in scorer.held_out if (leak := scorer.leak(split))}
+    unseen = [Unseen(Basis.CROSS_VALIDATED, task_for["val"], found["val"])] if out_of_fold else []
+    for split, places in _unseen_places(record, dataset, scorer).items():
+        basis = Basis.TEST if split == "test" else Basis.VALIDATION
+        unseen.append(Unseen(basis, task_for[split], found[split].of_clips(places), split in leaks))
+    learning, look_alikes = _learning(scorer, estimates, list(leaks.values()), dataset.leaks, on_training)
+    return Assessment(found, task_for, scores, learning, look_alikes, unseen)
+
+
+def _unseen_places(record: Record, dataset: Dataset, scorer: BaselineScorer) -> dict[str, np.ndarray]:
+    """In each held-out split, the clips whose group neither trained the model nor chose its checkpoint."""
+    groups = {split: [scorer.groups[e.clip.media.name] for e in part] for split, part in dataset.splits.items()}
+    train = record.config.train
+    seen = groups["train"] + (groups["val"] if train.patience and train.restore_best else [])
+    # Each validation clip is scored with the others' thresholds, but the test has those that all of them chose.
+    seen_before = {"val": seen, "test": seen + (groups["val"] if record.tuned_on == "val" else [])}
+    return {split: np.flatnonzero(~np.isin(groups[split], seen_before[split])) for split in scorer.held_out}
 
 
 def write(run: Run, assessed: Assessment, dataset: Dataset, heat: ReportHeatmaps) -> None:
@@ -91,12 +110,12 @@ def _picture_labels(dataset: Dataset, run: Run) -> None:
 def _learning(
     scorer: BaselineScorer,
     scores: dict[str, Estimate],
+    leaks: Sequence[tuple[Finding, list[LookAlike]]],
     known: Sequence[str],
     on_training: Callable[[], Estimate | None],
 ) -> tuple[Learning, list[LookAlike]]:
     """`known` are the leaks that the split itself shows."""
     task = scorer.task
-    leaks = [leak for split in scorer.held_out if (leak := scorer.leak(split))]
     found = [
         *(finding for finding, _ in leaks),
         *(Finding("leak", text) for text in known),

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtd import tasks
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
+from jaxtd.evaluation import answering
 from jaxtd.evaluation.baselines import BaselineScorer
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.inference.pictures import ReportHeatmaps
@@ -98,6 +99,7 @@ def finish(
         test=scores.get("test"),
         test_groups=dataset.test_groups() if record.config.data.folds else None,
         learning=assessed.learning,
+        answer=None if is_part else answering.of(scorer.task, assessed.unseen, dataset.examples()),
         warnings=dataset.warnings + summary.warnings,
     )
     if writes:
@@ -143,5 +145,5 @@ def _tuning_in_words(record: Record) -> str:
     assert decoder
     how = _DECODINGS[decoder.method()]
     if record.tuned_on == "val":
-        return f"{how} chosen on the validation clips. Each of those is scored with what the others would choose."
-    return f"{how} chosen on training clips, since there are under two validation clips."
+        return f"{how} chosen on the validation recordings. Each is scored with what the others would choose."
+    return f"{how} chosen on training recordings, since there are under two for validation."

@@ -7,7 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from matplotlib.figure import Figure
 from sides import Side
+
+from jaxtd.reports import drawing
 
 Rows = list[list[str]]
 LAYOUTS = ("channels_last", "contiguous")
@@ -104,16 +107,16 @@ def chart(races: dict[str, list[Runner]]) -> str:
         shape: {"jaxtd": torch.seconds / ours.seconds, "PyTorch": 1.0, "Keras": torch.seconds / keras.seconds}
         for shape, (ours, *_, torch, keras) in races.items()
     }
-    parts = ['<text x="12" y="22" font-weight="bold">Steps a second on the CPU, with PyTorch as 1</text>']
-    y, scale = 28, 380 / max(speed for sides in speeds.values() for speed in sides.values())
-    for shape, sides in speeds.items():
-        parts.append(f'<text x="12" y="{(y := y + 10) + 14}">{shape}</text>')
-        for name, speed in sides.items():
-            colour = "#2a7ab9" if name == "jaxtd" else "#aab3bd"
-            parts.append(f'<rect x="115" y="{y}" width="{speed * scale:.0f}" height="18" fill="{colour}"/>')
-            parts.append(f'<text x="{121 + speed * scale:.0f}" y="{(y := y + 21) - 7}">{name} {speed:.2f}</text>')
-    head = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 600 {y + 10}" width="600" '
-        'font-family="sans-serif" font-size="13">'
-    )
-    return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
+
+    def paint(figure: Figure) -> None:
+        figure.set_size_inches(6, 0.4 + 0.8 * len(speeds))
+        figure.set_layout_engine("constrained")
+        axes = figure.add_subplot(title="Steps a second on the CPU, with PyTorch as 1", xmargin=0.2)
+        for row, sides in enumerate(speeds.values()):
+            colours = ["#2a7ab9" if name == "jaxtd" else "#aab3bd" for name in sides]
+            bars = axes.barh([4 * row + n for n in range(len(sides))], list(sides.values()), color=colours)
+            axes.bar_label(bars, [f"{name} {speed:.2f}" for name, speed in sides.items()], padding=3)
+        axes.set_yticks(range(1, 4 * len(speeds), 4), list(speeds))
+        axes.invert_yaxis()
+
+    return drawing.picture(paint, ".svg").decode()

@@ -131,3 +131,13 @@ def test_a_boris_projects_subjects_were_watched(tmp_path, declared, watched):
     (tmp_path / "p.boris").write_text(json.dumps(project))
     found = drawn(list_clips(DataConfig(path=str(tmp_path / "p.boris"), rate=10, tracks=True), None, EVENTS))
     assert found == dict(zip(watched, ["..hhhh....", ".........."]))
+
+
+def test_each_animal_has_its_own_treatment_and_second_coder(tmp_path):
+    rows = ["1.csv,a,hit,2,5,Ann,drug,Mon", "1.csv,B,hit,6,7,Ann,saline,", "1.csv,a,hit,3,5,Ben,,", "1.csv,b,,,,Ben,,"]
+    found = listing(tmp_path, rows, {"1": "ab"}, header=f"{HEADER},coder,treatment,weekday", coder="Ann")
+    assert [dict(clip.about) for clip in found.clips] == [
+        {"treatment": t, "weekday": "Mon"} for t in ("drug", "saline")
+    ]
+    found.clips = [clip._replace(annotations=clip.second_coding) for clip in found.clips]
+    assert drawn(found) == {"1a": "...hhh....", "1b": ".........."}

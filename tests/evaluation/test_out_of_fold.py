@@ -50,7 +50,7 @@ def test_totals_use_the_thresholds_of_the_other_recordings():
     """Only the faint recording itself would ask for a threshold that finds its event."""
     found = recordings(0.9, 0.9, 0.25)
     assert found.tuned(THRESHOLDS)["groom"].threshold == 0.2
-    frames, bouts = (each for each in figures_of(found.cross_fitted(THRESHOLDS), found) if each.kind == "totals")
+    frames, bouts, _ = (each for each in figures_of(found.cross_fitted(THRESHOLDS), found) if each.kind == "totals")
     assert frames.series["groom"] == [(10, 10), (10, 10), (10, 0)]
     assert bouts.series["groom"] == [(1, 1), (1, 1), (1, 0)]
 
@@ -82,5 +82,12 @@ def test_the_report_of_a_solved_model_shows_only_what_is_there(searched):
     assert "event F1 to expect on new data, with a 95% interval of 0.610 to 1.000" in page
     assert "An indented note." in page
     assert "a TCN on the tracks: event F1" not in page
-    for absent in ("<h2>Learning", "Utilisation", "<b>n/a", "<small>steps", "no clips were held out"):
+    for absent in (
+        "Learning curves",
+        "Utilisation",
+        "where the model looked",
+        "<b>n/a",
+        "<small>steps",
+        "no clips were held out",
+    ):
         assert absent not in page

@@ -77,7 +77,7 @@ def test_without_validation_thresholds_come_from_training_and_arrays_have_times(
     summary = jaxtd.fit(tiny(EVENTS | {"data.val_share": 0}), "run", data)
     scores, predictor = jaxtd.evaluate("run", data, trust_code=True), jaxtd.Predictor("run", trust_code=True)
     assert Run("run").record().learnt.items() >= tuned_on(predictor._task, scores).items() != set()
-    assert "chosen on training clips" in summary["learning"]["notes"][0]
+    assert "chosen on training recordings" in summary["learning"]["notes"][0]
     event = predictor.events(data[0][0])[0]
     assert (event.start, event.end) == (event.start_frame / 4, (event.end_frame + 1) / 4)
     assert [one.time for one in predictor.predict(data[0][0])] == [frame / 4 for frame in range(24)]

@@ -12,7 +12,9 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
 from PIL import Image
 
+from jaxtd.annotations.metrics import Interval
 from jaxtd.reports import charts, drawing, fonts
+from jaxtd.runs.pictured import UNKNOWN, Figure
 
 GROOMING = "理毛"
 
@@ -71,15 +73,27 @@ def test_letters_that_no_font_has_are_named_once(installed, capsys):
     assert capsys.readouterr().err.count("No font on this computer has") == 1
 
 
-def test_names_stay_text_whatever_the_users_own_style():
+def test_names_stay_text_whatever_the_users_own_style(whole_report):
     names = ["$5 or $\\bad{", "<b>&amp;", "_first", "bell\x07"]
     with matplotlib.rc_context({"text.usetex": True}):
         chart = charts.chart("$a$", "step", {name: [(1, 2), (2, 3)] for name in names})
         assert matplotlib.rcParams["text.usetex"]
-    texts = xml.dom.minidom.parseString(base64.b64decode(chart.svg)).getElementsByTagName("text")
-    assert {"$a$", *names[:3], "bell?"} <= {text.firstChild.data for text in texts}
+    assert {"$a$", *names[:3], "bell?"} <= texts_in(chart)
 
 
 def test_matplotlib_is_imported_only_to_draw():
     code = "import sys, jaxtd.reports.ethograms, jaxtd.reports.charts; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_timeline_and_intervals_name_all_that_they_show(whole_report):
+    spans = {"true": [(1, 2, 0), (3, 4, 1)], "predicted": []}
+    timeline = charts.timelines([Figure("timeline", "a.mp4", "seconds", spans, ["groom", UNKNOWN], 5)])
+    assert {"groom", "not observed", "a.mp4, true", "a.mp4, predicted", "Time (s)"} <= texts_in(timeline)
+    intervals = charts.intervals("R²", {"good": (0.5, Interval(-1e9, 0.9)), "unscored": (None, None)})
+    assert {"good", "unscored", "R²", "0.50"} <= texts_in(intervals)
+
+
+def texts_in(chart):
+    texts = xml.dom.minidom.parseString(base64.b64decode(chart.svg)).getElementsByTagName("text")
+    return {text.firstChild.data for text in texts}

@@ -25,9 +25,10 @@ def test_the_report_is_self_contained_and_names_stay_text():
     assert set(re.findall(r'(?:src|href)="([^";]*)', page)) == {"data:image/jpeg", "data:image/svg+xml"}
     order = [
         page.index(title)
-        for title in ("validation accuracy", "Confusion", "Worst", "Verdict", "seconds went", "Utilisation")
+        for title in ("replace the coder?", "validation accuracy", "Verdict", "<details", "Confusion", "Utilisation")
     ]
     assert order == sorted(order)
+    assert "Worst mistakes" in page and "look at the label" not in page  # The model has learnt nothing.
     assert ",'=B," in Path("run/predictions.csv").read_text()
 
 

@@ -97,7 +97,8 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
     others = {
         name: table.column(place)
         for place, name in enumerate(table.header or ())
-        if label_type.per_frame and name not in table.idle and annotations.columns.get(name, "") in _CARRIED
+        if name not in table.idle
+        and annotations.columns.get(name, "") in (_CARRIED if label_type.per_frame else [None])
     }
     for row, path in zip(found, paths):
         if path[-4:].lower() == ".dcm":
@@ -116,7 +117,7 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
             span = converted
         media = Cropped(media, row.crop) if row.crop else media
         if others:
-            annotations.note_about(media.name, {name: cells[row.place] for name, cells in others.items()})
+            annotations.note_about(media.name, {name: cells[row.place] for name, cells in others.items()}, row.subject)
         annotation = Annotation(
             media, row.values, origin, span, row.split, row.group, row.coder, is_frame_label, table.is_from_player
         )

@@ -162,7 +162,8 @@ def describe(
         advice = (
             f"If clips with the same {maybe[0]} belong together, give --data.columns group={maybe[0]}."
             if maybe
-            else "To use one, give it a role with --data.columns, as in group=COLUMN, or name it in --task.targets."
+            else "A run only compares its errors between their groups. To use one, give it a role with --data.columns, "
+            "as in group=COLUMN, or name it in --task.targets."
         )
         notes.append(f"{table.name}: these columns are ignored: {some(ignored, 50)}. {advice}")
     return {header[place]: role_at.get(place) for place in shown}

@@ -10,9 +10,17 @@ if TYPE_CHECKING:
     from jaxtd.models.encoders.base import EncoderEntry
 
 _VGG = Paper(
-    "Simonyan and Zisserman", 2015, "Very deep convolutional networks for large-scale image recognition. ICLR."
+    "Simonyan K, Zisserman A",
+    2015,
+    "Very deep convolutional networks for large-scale image recognition. International Conference on Learning "
+    "Representations. arXiv:1409.1556.",
 )
-_RESNET = Paper("He et al.", 2016, "Deep residual learning for image recognition. CVPR.")
+_RESNET = Paper(
+    "He K, Zhang X, Ren S, Sun J",
+    2016,
+    "Deep residual learning for image recognition. Proceedings of the IEEE Conference on Computer Vision and Pattern "
+    "Recognition, 770-778.",
+)
 ENCODERS = {
     "vgg16": Part(f"{__name__}.vgg:PLAIN", "VGG16", _VGG),
     "vgg16_bn": Part(f"{__name__}.vgg:WITH_BATCH_NORM", "VGG16", _VGG),
@@ -21,19 +29,36 @@ ENCODERS = {
     "mobilenetv3_large": Part(
         f"{__name__}.mobilenet:LARGE",
         "MobileNetV3",
-        Paper("Howard et al.", 2019, "Searching for MobileNetV3. ICCV."),
+        Paper(
+            "Howard A, Sandler M, Chu G, Chen LC, Chen B, Tan M, Wang W, Zhu Y, Pang R, Vasudevan V, Le QV, Adam H",
+            2019,
+            "Searching for MobileNetV3. Proceedings of the IEEE/CVF International Conference on Computer Vision, "
+            "1314-1324.",
+        ),
         "timm/mobilenetv3_large_100.ra_in1k",
     ),
     "vit_base": Part(
         f"{__name__}.vit:BASE",
         "ViT-B",
-        Paper("Dosovitskiy et al.", 2021, "An image is worth 16x16 words. ICLR."),
+        Paper(
+            "Dosovitskiy A, Beyer L, Kolesnikov A, Weissenborn D, Zhai X, Unterthiner T, Dehghani M, Minderer M, "
+            "Heigold G, Gelly S, Uszkoreit J, Houlsby N",
+            2021,
+            "An image is worth 16x16 words: transformers for image recognition at scale. International Conference on "
+            "Learning Representations. arXiv:2010.11929.",
+        ),
         "google/vit-base-patch16-224",
     ),
     "dinov2_small": Part(
         f"{__name__}.vit:DINOV2_SMALL",
         "DINOv2",
-        Paper("Oquab et al.", 2024, "DINOv2: learning robust visual features without supervision. TMLR."),
+        Paper(
+            "Oquab M, Darcet T, Moutakanni T, Vo HV, Szafraniec M, Khalidov V, Fernandez P, Haziza D, Massa F, "
+            "El-Nouby A, et al",
+            2024,
+            "DINOv2: learning robust visual features without supervision. Transactions on Machine Learning Research. "
+            "arXiv:2304.07193.",
+        ),
         "facebook/dinov2-small",
     ),
     "small": Part(f"{__name__}.small:ENTRY", "a small network"),

@@ -16,31 +16,52 @@ SEQUENCE_MODELS = {
     "gru": Part(
         f"{__name__}.recurrent:Recurrent",
         "a GRU",
-        Paper("Cho et al.", 2014, "Learning phrase representations using RNN encoder-decoder. EMNLP."),
+        Paper(
+            "Cho K, van Merriënboer B, Gulcehre C, Bahdanau D, Bougares F, Schwenk H, Bengio Y",
+            2014,
+            "Learning phrase representations using RNN encoder-decoder for statistical machine translation. "
+            "Proceedings of the 2014 Conference on Empirical Methods in Natural Language Processing, 1724-1734. "
+            "doi:10.3115/v1/D14-1179.",
+        ),
     ),
     "lstm": Part(
         f"{__name__}.recurrent:WITH_LSTM",
         "an LSTM",
-        Paper("Hochreiter and Schmidhuber", 1997, "Long short-term memory. Neural Computation 9(8)."),
+        Paper(
+            "Hochreiter S, Schmidhuber J",
+            1997,
+            "Long short-term memory. Neural Computation 9(8), 1735-1780. doi:10.1162/neco.1997.9.8.1735.",
+        ),
     ),
     "tcn": Part(
         f"{__name__}.tcn:TCN",
         "a temporal convolutional network",
         Paper(
-            "Abu Farha and Gall",
+            "Abu Farha Y, Gall J",
             2019,
-            "MS-TCN: multi-stage temporal convolutional network for action segmentation. CVPR.",
+            "MS-TCN: multi-stage temporal convolutional network for action segmentation. Proceedings of the IEEE/CVF "
+            "Conference on Computer Vision and Pattern Recognition, 3575-3584.",
         ),
     ),
     "attention": Part(
         f"{__name__}.attention:Attention",
         "a small transformer",
-        Paper("Vaswani et al.", 2017, "Attention is all you need. NeurIPS."),
+        Paper(
+            "Vaswani A, Shazeer N, Parmar N, Uszkoreit J, Jones L, Gomez AN, Kaiser Ł, Polosukhin I",
+            2017,
+            "Attention is all you need. Advances in Neural Information Processing Systems 30, 5998-6008.",
+        ),
     ),
     "ridge": Part(
         "jaxtd.models.solved:SolvedHead",
         "kernel ridge regression of statistics and random convolutions",
-        Paper("Dempster et al.", 2021, "MiniRocket: a very fast (almost) deterministic transform. KDD."),
+        Paper(
+            "Dempster A, Schmidt DF, Webb GI",
+            2021,
+            "MiniRocket: a very fast (almost) deterministic transform for time series classification. Proceedings of "
+            "the 27th ACM SIGKDD Conference on Knowledge Discovery and Data Mining, 248-257. "
+            "doi:10.1145/3447548.3467231.",
+        ),
     ),
     "none": Part(f"{__name__}.base:Identity", "a linear layer"),
 }
