@@ -25,7 +25,7 @@ def declare(parser: Parser) -> None:
 
 def run(arguments: Namespace) -> None:
     from jaxtd.data.cache import bound, pruning
-    from jaxtd.data.cache.frames import folder_of
+    from jaxtd.data.cache.index import folder_of
 
     folder = folder_of(settings.anchor(config_of(arguments)).data)
     if folder is None:

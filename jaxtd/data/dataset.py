@@ -21,7 +21,8 @@ from jaxtd.config import settings
 from jaxtd.config.architecture import Preprocessing, Timing
 from jaxtd.config.schema import Config, DataConfig
 from jaxtd.data import absence, adapting, checks, examples, scenes, splits, timing
-from jaxtd.data.cache.frames import ClipInfo, Found, FrameCache
+from jaxtd.data.cache.frames import FrameCache
+from jaxtd.data.cache.info import ClipInfo, Found
 from jaxtd.data.examples import Example
 from jaxtd.errors import BadClip, JaxtdError, MissingClip, counted, some
 from jaxtd.media.overrun import PastTheEnd

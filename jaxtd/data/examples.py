@@ -14,7 +14,7 @@ from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.table import LabelType
 from jaxtd.annotations.targets import FrameTimes, check_known, to_targets
 from jaxtd.data import measured, splits
-from jaxtd.data.cache.frames import ClipInfo
+from jaxtd.data.cache.info import ClipInfo
 from jaxtd.data.cache.threads import in_parallel
 from jaxtd.data.measured import Faults, Verdicts
 from jaxtd.data.sampling import Extent, Sampler

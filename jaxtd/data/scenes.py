@@ -13,7 +13,8 @@ from jaxtd.annotations.clips import Clip
 from jaxtd.config.schema import DataConfig
 from jaxtd.data import splits
 from jaxtd.data.cache import entries
-from jaxtd.data.cache.frames import READING, ClipInfo, folder_of
+from jaxtd.data.cache.index import READING, folder_of
+from jaxtd.data.cache.info import ClipInfo
 from jaxtd.data.cache.threads import in_parallel
 from jaxtd.errors import BadClip
 from jaxtd.media.crops import Cropped

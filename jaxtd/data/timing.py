@@ -11,7 +11,7 @@ import numpy as np
 from jaxtd import transforms
 from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import Config
-from jaxtd.data.cache.frames import ClipInfo
+from jaxtd.data.cache.info import ClipInfo
 from jaxtd.data.sampling import Sampler
 from jaxtd.transforms.flow_grid import FlowGrid
 

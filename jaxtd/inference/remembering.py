@@ -13,7 +13,7 @@ import xxhash
 import jaxtd
 from jaxtd.config import custom
 from jaxtd.data.cache import entries, pruning
-from jaxtd.data.cache.frames import READING
+from jaxtd.data.cache.index import READING
 from jaxtd.errors import BadClip
 from jaxtd.inference.network import Network
 from jaxtd.media.timeline import Media

@@ -12,7 +12,7 @@ from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.table import Annotation, Origin, Span, Value
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.data import dataset, examples
-from jaxtd.data.cache.frames import ClipInfo
+from jaxtd.data.cache.info import ClipInfo
 from jaxtd.data.sampling import Sampler
 from jaxtd.data.windows import blended, overlapping_starts
 from jaxtd.media.timeline import Timeline

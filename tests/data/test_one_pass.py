@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jaxtd.config import settings
-from jaxtd.data.cache import frames
+from jaxtd.data.cache import filling, frames
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.media.arrays import Array
 from jaxtd.media.opening import media_of
@@ -62,7 +62,7 @@ def test_a_measured_range_holds_for_the_configs_beside(passes):
 
 def test_a_clip_that_fails_leaves_no_half_written_entry(monkeypatch):
     media = clip(np.uint8)
-    monkeypatch.setattr(frames._Order, "add", lambda *_: 1 / 0)
+    monkeypatch.setattr(filling._Order, "add", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         frames.prepare([tiny(each | {"data.cache": "cache"}) for each in SEEING], [media])
     assert [path for path in Path("cache").glob("frames*/*/*") if path.is_file()] == []

@@ -7,7 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from jaxtd.data.cache.frames import ClipInfo, FrameCache
+from jaxtd.data.cache.frames import FrameCache
+from jaxtd.data.cache.info import ClipInfo
 from jaxtd.errors import with_retries
 from jaxtd.media.timeline import Media
 from jaxtd.runtime import host

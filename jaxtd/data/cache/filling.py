@@ -1,0 +1,123 @@
+"""Decoding a clip once, into the entries that the cache lacks."""
+
+import contextlib
+import dataclasses
+import io
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from PIL import Image
+
+from jaxtd.data.cache import entries
+from jaxtd.data.cache.index import ELSEWHERE, Index
+from jaxtd.data.cache.info import ClipInfo, Entry, info_of, joined, read_info
+from jaxtd.data.measured import packed
+from jaxtd.errors import BadClip, writing
+from jaxtd.media import levels
+from jaxtd.media.levels import Levels
+from jaxtd.media.timeline import Media, Timeline
+from jaxtd.transforms import decoding, stream
+from jaxtd.transforms.decoding import Wanted
+from jaxtd.transforms.stream import Kept
+
+
+def make(indexes: Sequence[Index], media: Media, measured: Levels | None, damaged: str | None) -> ClipInfo:
+    """For the first index, while the others get their streams from the same pass."""
+    stamp = media.stamp()
+    content, timeline = indexes[0].content(media, stamp), media.timeline()
+    only_measure = timeline.deep and not measured
+    found = levels.measure(media, timeline) if only_measure else measured
+    clip = ClipInfo(0, 0, len(timeline.keys), None, media.digest(), timeline.note, content, found)
+    with writing(str(indexes[0].folder), ELSEWHERE), contextlib.ExitStack() as stack:
+        writers: dict[str, entries.Writer] = {}
+        stack.callback(_close, writers)
+        served = indexes if content else indexes[:1]
+        orders = [_order(index, clip, timeline, bool(measured), damaged, writers) for index in served]
+        waiting = [order for order in orders if order.wanted.streams and not only_measure]
+        for number, kept in decoding.for_several(media, timeline, [order.wanted for order in waiting]):
+            waiting[number].add(kept)
+        if media.stamp() != stamp:
+            raise BadClip(media.name, "it changed while it was being read")
+        shown = _shown_size(media, timeline) if waiting and timeline.aspect != 1 else None
+        made = [order.finish(shown) for order in orders]
+    return made[0]
+
+
+@dataclasses.dataclass
+class _Order:
+    """What one config wants of a clip's decoding."""
+
+    info: ClipInfo
+    wanted: Wanted
+    jpeg: set[str] = dataclasses.field(default_factory=set)
+    stored: list[ClipInfo] = dataclasses.field(default_factory=list)  # of its other streams
+    writers: dict[str, entries.Writer] = dataclasses.field(default_factory=dict)
+    faults: bytearray = dataclasses.field(default_factory=bytearray)
+    first: Kept | None = None
+
+    def add(self, kept: Kept) -> None:
+        self.first = self.first or kept
+        self.faults.append(kept.fault)
+        for name, writer in self.writers.items():
+            writer.add(_as_jpeg(kept.frame[name]) if name in self.jpeg else kept.frame[name])
+
+    def finish(self, shown: tuple[int, int] | None) -> ClipInfo:
+        """`shown` is the size of the frames in a player, if their pixels are not square."""
+        info = (
+            self.info._replace(size=shown or self.first.size, faults=packed(self.faults)) if self.first else self.info
+        )
+        shapes = {name: self.first.frame[name].shape if self.first else () for name in self.wanted.streams}
+        if info.timeline:
+            return info._replace(streams={name: Entry(shape) for name, shape in shapes.items()})
+        facts = {key: value for key, value in info._asdict().items() if key not in ("streams", "timeline")}
+        written = [
+            info_of(name, own.finish(facts | {"shape": shapes[name]}), own.path) for name, own in self.writers.items()
+        ]
+        return joined([*written, *self.stored] or [info])
+
+
+def _order(
+    index: Index,
+    clip: ClipInfo,
+    timeline: Timeline,
+    ranged: bool,
+    damaged: str | None,
+    writers: dict[str, entries.Writer],
+) -> _Order:
+    """For the streams of `index` that are neither stored nor among the `writers`, by path, which gain theirs."""
+    timeline = index.sampler.timed(timeline)
+    positions, stride = index.sampler.keep(timeline)
+    misfit = levels.note(clip.levels, index.data.range) if ranged and clip.levels else ""
+    note = "; ".join(filter(None, [clip.note, misfit]))
+    info = clip._replace(
+        kept=len(positions), stride=stride, seconds=timeline.seconds, note=note, duration=timeline.duration
+    )
+    retimed = index.is_retimed(info.length, info.seconds)
+    if not clip.content:
+        return _Order(info._replace(timeline=timeline.select(positions)), Wanted(index.streams, positions))
+    missing: dict[str, stream.InputStream] = {}
+    order = _Order(info, Wanted(missing, positions), jpeg=set(filter(index.is_jpeg, index.streams)))
+    for name, own in index.streams.items():
+        path = str(index.path(name, clip.content, ranged, retimed))
+        if name != damaged and (stored := read_info(name, path)):
+            order.stored.append(stored)
+        elif path not in writers:
+            order.writers[name] = writers[path] = entries.Writer(path)
+            missing[name] = own
+    return order
+
+
+def _close(writers: Mapping[str, entries.Writer]) -> None:
+    for writer in writers.values():
+        writer.close()
+
+
+def _shown_size(media: Media, timeline: Timeline) -> tuple[int, int]:
+    with contextlib.closing(media.frames(timeline.select(np.array([0])))) as frames:
+        return next(frames).shape[:2]
+
+
+def _as_jpeg(frame: np.ndarray) -> bytes:
+    encoded = io.BytesIO()
+    Image.fromarray(frame).save(encoded, "JPEG", quality=90)
+    return encoded.getvalue()

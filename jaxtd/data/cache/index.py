@@ -1,0 +1,99 @@
+"""Where the cache keeps each stream of a clip, for one config."""
+
+import dataclasses
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxtd import transforms
+from jaxtd.config import settings
+from jaxtd.config.architecture import Timing
+from jaxtd.config.schema import Config, DataConfig
+from jaxtd.data.cache import entries, hashes
+from jaxtd.data.cache.info import ClipInfo, joined, read_info
+from jaxtd.data.sampling import Sampler
+from jaxtd.media.timeline import Media
+from jaxtd.runtime import host
+from jaxtd.transforms import pixels
+
+READING = 7  # raise it when some file is to give other frames than it did
+ELSEWHERE = "use --data.cache FOLDER, --data.cache_format jpeg or --data.cache off"
+
+
+def folder_of(data: DataConfig) -> Path | None:
+    return {"off": None, "auto": host.cache_home()}.get(data.cache, Path(data.cache))
+
+
+class Index:
+    """Its range and its timing may be measured later, on the clips."""
+
+    def __init__(self, config: Config, timing: Timing = Timing()) -> None:
+        self.config = config
+        self.streams = transforms.of(config)
+        self.timing = timing
+        self.folder = folder_of(config.data)
+        self.settings = {name: self._settings_of(name) for name in self.streams}
+
+    @property
+    def data(self) -> DataConfig:
+        return self.config.data
+
+    @property
+    def sampler(self) -> Sampler:
+        return Sampler(self.data, self.timing)
+
+    def take_range(self, limits: tuple[float, ...]) -> None:
+        """Unless it has one."""
+        self.config = settings.override(self.config, {"data.range": self.data.range or limits})
+        self.streams = transforms.of(self.config)
+
+    def is_jpeg(self, name: str) -> bool:
+        return self.data.cache_format == "jpeg" and self.folder is not None and pixels.is_plain(self.streams[name])
+
+    def is_retimed(self, length: int, seconds: float | None) -> bool:
+        return self.sampler.plan(length, seconds) != Sampler(self.data).plan(length, seconds)
+
+    def _settings_of(self, name: str) -> tuple[object, ...]:
+        """With the range, all that decides that stream's kept frames."""
+        data = self.data
+        keeps_all = self.sampler.most_kept == sys.maxsize  # The length of a window then does not matter.
+        return (
+            self.streams[name].cache_key,
+            self.sampler.most_kept,
+            data.fps and (data.fps, None if keeps_all else data.frames),
+            self.is_jpeg(name),
+            data.cover and not data.fps and (data.frames, data.min_fps),
+            *([data.crop, data.rate, data.adapt] if data.crop or data.rate or data.adapt else []),
+        )
+
+    def identity(self, name: str, content: str, ranged: bool, retimed: bool) -> list[object]:
+        timing = [dataclasses.astuple(self.timing)] if retimed else []
+        return [READING, content, self.settings[name], *([self.data.range] if ranged else []), *timing]
+
+    def path(self, name: str, content: str, ranged: bool, retimed: bool) -> str | None:
+        if not (self.folder and content):
+            return None
+        return entries.entry_path(self.folder, *self.identity(name, content, ranged, retimed))
+
+    def content(self, media: Media, stamp: str | None) -> str:
+        if not (self.folder and stamp):
+            return ""
+        return hashes.recall(self.folder, media, stamp) or hashes.learn(self.folder, media, stamp)
+
+    def stored(self, name: str, content: str, ranged: bool) -> ClipInfo | None:
+        """With that stream alone."""
+        info = read_info(name, self.path(name, content, ranged, retimed=False))
+        if self.timing != Timing() and (info is None or self.is_retimed(info.length, info.seconds)):
+            info = read_info(name, self.path(name, content, ranged, retimed=True))
+        return info
+
+
+def stored_for_all(indexes: Sequence[Index], content: str | None, ranged: bool) -> ClipInfo | None:
+    """With the streams of the first index, or None unless those of all are there."""
+    found = []
+    for index in indexes:
+        for name in index.streams:
+            if not (info := index.stored(name, content or "", ranged)):
+                return None
+            found.append(info)
+    return joined(found[: len(indexes[0].streams)])
