@@ -10,7 +10,7 @@ from jaxtd.errors import JaxtdError, some
 from jaxtd.media import overrun
 from jaxtd.media.overrun import SpanInRecording
 from jaxtd.media.spans import Excerpt
-from jaxtd.media.timeline import Duration
+from jaxtd.media.timeline import Duration, leeway
 
 Measured = Sequence[tuple[Clip, Duration]]
 
@@ -43,11 +43,6 @@ def check(clips: Measured, rate_is_given: bool) -> list[str]:
 def leave_gaps(clips: Measured) -> bool:
     """Whether the labels need a background."""
     return coverage.leave_gaps([(clip.annotations, duration) for clip, duration in clips])
-
-
-def leeway(frames: int) -> float:
-    """Programs disagree by a few frames on a video's length."""
-    return max(5, frames / 100)
 
 
 def _reaches(clip: Clip, duration: Duration) -> Iterator[tuple[Annotation, SpanInRecording]]:

@@ -20,6 +20,7 @@ class PlayerClock(NamedTuple):
     frames: int
     rate: float  # the usual one
     is_steady: bool  # no frame is dropped, and the rate does not change
+    origin: float = 0.0  # see Timeline
 
     def is_counted_at(self, rate: float) -> bool:
         """Whether counting at `rate` gives every frame its own number."""
@@ -67,4 +68,5 @@ def _measure(path: str, stamp: str | None) -> PlayerClock | None:
     usual = steps[np.abs(steps / timeline.interval - 1) < 0.25]
     step = float(usual.mean()) if len(usual) else timeline.interval
     is_steady = bool(np.abs(times - step * np.arange(len(times))).max() < step / 2)
-    return PlayerClock(timeline.start, timeline.start + float(times[-1]) + step, len(times), 1 / step, is_steady)
+    end = timeline.start + float(times[-1]) + step
+    return PlayerClock(timeline.start, end, len(times), 1 / step, is_steady, timeline.origin)

@@ -11,7 +11,7 @@ from jaxtd.annotations.table import ALL_NUMBERS, WHOLE, Annotations, LabelType, 
 from jaxtd.annotations.tables import cells, names
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError, some
-from jaxtd.media import files, search
+from jaxtd.media import beside, files, search
 from jaxtd.media.timeline import natural
 
 _ORDER = ("train", "val", "test", None)
@@ -138,6 +138,7 @@ def _lists_in(folder: str) -> list[str]:
         if files.suffix(entry.name) in files.LISTS
         or (files.suffix(entry.name) == ".txt" and (names.split_named(entry.name) or "label" in entry.name.lower()))
         if entry.is_file() and not entry.name.startswith("~$")  # Excel's lock
+        if not beside.is_tracks_of_a_video(entry.path)
     ]
 
 

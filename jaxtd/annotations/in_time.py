@@ -11,7 +11,10 @@ from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, Lab
 from jaxtd.config import settings
 from jaxtd.config.schema import DataConfig, TaskConfig
 from jaxtd.errors import BadClip, JaxtdError
+from jaxtd.media import beside
+from jaxtd.media.opening import media_of
 from jaxtd.media.timeline import Media, Timeline
+from jaxtd.media.video import Video
 
 OVERLAPPING = LabelType(several=True, per_frame=True)
 
@@ -43,8 +46,11 @@ def to_recordings(annotations: Annotations, coder: str | None, task: TaskConfig)
 
 
 def timeline_of(media: Media, rate: float | None) -> Timeline | None:
-    """None if the recording is not there. `rate` is for one without timestamps."""
+    """None if neither the recording nor its tracks are there. `rate` is for one without timestamps."""
     try:
+        if isinstance(media, Video) and not os.path.exists(media.name) and (tracks := beside.tracks_of(media.name)):
+            timeline = media_of(tracks).timeline().at_rate(rate)
+            return timeline if timeline.times is not None else None
         return media.timeline().at_rate(rate)
     except BadClip:
         return None

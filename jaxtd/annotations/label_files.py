@@ -5,16 +5,19 @@ import dataclasses
 import glob
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jaxtd.annotations import formats, pairing
+from jaxtd.annotations.formats import ms_tcn
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.table import SPLITS, Annotations, LabelType
 from jaxtd.annotations.tables import columns, text
 from jaxtd.config.schema import DataConfig
-from jaxtd.errors import JaxtdError, some
+from jaxtd.errors import BadClip, JaxtdError, some
 from jaxtd.media import files, search, series
+from jaxtd.media.beside import is_trackers_own, is_tracks_of_a_video, tracks_of, video_of
 from jaxtd.media.opening import kind_of
 
 # By the file that marks a project, the folder of its videos: DeepEthogram's, and SimBA's.
@@ -37,9 +40,23 @@ def videos_at(path: str, of_tracks: bool) -> list[str]:
         return [each for each in named if files.suffix(each) not in pairing.SUFFIXES and kind_of(each) == "clip"]
     if of_tracks:
         found = [media.name for media in search.search_tracks(path)]
-        return [each for each in found if not pairing.is_about_labels(os.path.relpath(os.path.dirname(each), path))]
+        found = [each for each in found if not _lies_among_labels(each, path)]
+        return list(dict.fromkeys(map(_video_for, found)))
     inside = (os.path.join(path, name) for mark, name in _PROJECTS.items() if os.path.exists(os.path.join(path, mark)))
     return [media.name for media in search.search(next(filter(os.path.isdir, inside), path), search.Skipped())]
+
+
+def _lies_among_labels(tracks: str, root: str) -> bool:
+    """YOLO gives that name to the folder of its poses."""
+    return pairing.is_about_labels(os.path.relpath(os.path.dirname(tracks), root)) and os.path.exists(tracks)
+
+
+def _video_for(tracks: str) -> str:
+    """Labels are made on the video, so it stands for all files of its tracks."""
+    with contextlib.suppress(BadClip):
+        if not ((video := video_of(tracks)) and tracks_of(video)):
+            return tracks
+    return video or tracks
 
 
 def read_named(path: str, videos: Sequence[str], data: DataConfig, label_type: LabelType) -> Annotations:
@@ -47,6 +64,7 @@ def read_named(path: str, videos: Sequence[str], data: DataConfig, label_type: L
     where = str(data.labels)
     found = list(_under(where)) if os.path.isdir(where) else sorted(glob.glob(where)) or [where]
     found = [each for each in found if os.path.isfile(each) and files.suffix(each) not in files.VIDEO]
+    found = [each for each in found if not is_trackers_own(each)]
     if data.tracks and (elsewhere := sorted(set(videos) - set(found))):  # both may be tables
         videos = elsewhere
     if not found:
@@ -82,13 +100,14 @@ def read_without_videos(path: str, data: DataConfig, label_type: LabelType) -> A
         file = LabelFile(path, data, label_type, None, os.path.abspath(os.sep + "the recording.mp4"))
         is_list = any("path" in columns.assign(table, None, [], False, []) for table in file.tables if table.header)
         return Annotations() if is_list else formats.read_each([file])
-    named = (LabelFile(each, data, label_type, None, f"{os.path.splitext(each)[0]}.mp4") for each in _under(path))
+    paths = (each for each in _under(path) if not is_trackers_own(each))
+    named = (LabelFile(each, data, label_type, None, f"{os.path.splitext(each)[0]}.mp4") for each in paths)
     return formats.read_each(named)
 
 
 def beside(videos: Sequence[str]) -> dict[str, str]:
     listed = [each.path for folder in set(map(os.path.dirname, videos)) for each in files.visible(folder)]
-    pairs = _without_captions(pairing.match(sorted(filter(_may_be_labels, listed)), videos, are_labels=False))
+    pairs = _only_labels(pairing.match(sorted(filter(_may_be_labels, listed)), videos, are_labels=False))
     # labels.csv is one video's only if no other lies there.
     is_alone = sum(files.suffix(path) in files.VIDEO for path in listed) == len(videos)
     return {file: video for file, video in pairs.items() if is_alone or pairing.match([file], [video], False, False)}
@@ -105,7 +124,7 @@ def in_folder(root: str, of_tracks: bool) -> tuple[dict[str, str], list[str]]:
         for path in found
         if os.path.dirname(path) in folders or pairing.is_about_labels(os.path.relpath(os.path.dirname(path), root))
     ]
-    return _without_captions(pairing.match(placed, videos, are_labels=False)), videos
+    return _only_labels(pairing.match(placed, videos, are_labels=False)), videos
 
 
 def read(
@@ -127,6 +146,20 @@ def read(
     return annotations
 
 
+def read_ms_tcn(path: str, data: DataConfig, label_type: LabelType) -> Annotations | None:
+    """For its folder, one of its bundles, or a pattern of those."""
+    notes: list[str] = []
+    bundles = sorted(glob.glob(path)) if path.endswith(ms_tcn.BUNDLE) and not os.path.exists(path) else [path]
+    root = os.path.dirname(os.path.dirname(path)) if path.endswith(ms_tcn.BUNDLE) else path
+    if not (bundles and ms_tcn.is_one(root)):
+        return None
+    bundles = ms_tcn.first_split(root, notes) if root == path else bundles
+    annotations = formats.read_each(ms_tcn.label_files(root, bundles, data, label_type))
+    annotations.classes = ms_tcn.classes(root) or annotations.classes
+    annotations.notes += notes
+    return annotations
+
+
 def _under(folder: str) -> Iterator[str]:
     for entry in sorted(files.visible(folder), key=lambda entry: entry.name):
         if entry.is_dir(follow_symlinks=False) or (entry.is_dir() and not _leads_back(entry.path)):
@@ -142,16 +175,25 @@ def _leads_back(link: str) -> bool:
 def _may_be_labels(path: str) -> bool:
     """Cameras and download tools leave JSON beside their videos."""
     kind, name = files.suffix(path), os.path.join(*path.split(os.sep)[-2:])
-    return kind in pairing.SUFFIXES and (kind != ".json" or pairing.is_about_labels(name))
+    return kind in pairing.SUFFIXES and (kind != ".json" or pairing.is_about_labels(name)) and not is_trackers_own(path)
 
 
-def _without_captions(pairs: Mapping[str, str]) -> dict[str, str]:
-    """Labels in time have numbers, or lines that repeat. A few files show which kind they all are."""
+def _without_tracks(pairs: Mapping[str, str]) -> dict[str, str]:
+    """A video's only file may have labels among its poses, as SimBA's do, or places that are to be predicted."""
+    counts = Counter(pairs.values())
+    tracks = {path for path, video in pairs.items() if counts[video] > 1 and is_tracks_of_a_video(path)}
+    labelled = {video for path, video in pairs.items() if path not in tracks}
+    return {path: video for path, video in pairs.items() if path not in tracks or video not in labelled}
+
+
+def _only_labels(pairs: Mapping[str, str]) -> dict[str, str]:
+    """Without captions and tracks. Labels in time have numbers, or lines that repeat. A few files show which."""
 
     def is_prose(path: str) -> bool:
         lines = text.read(path, []).strip().split("\n") if os.path.getsize(path) < _LONGEST_CAPTION else ["", ""]
         return len(set(lines)) == len(lines) and not any(re.search(r"^\W*\d|\d\W+\d|^start", each) for each in lines)
 
+    pairs = _without_tracks(pairs)
     texts = [path for path in pairs if files.suffix(path) == ".txt"]
     sample = texts[:: len(texts) // 5 + 1]
     are_captions = 2 * sum(map(is_prose, sample)) > len(sample)

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from jaxtd.annotations.tables.table import CLIP_SUFFIXES
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media import files, series
+from jaxtd.media.beside import without_marks
 
 SUFFIXES = files.LISTS | {".txt", ".lab", ".labels"}
 _LABELS = re.compile(
@@ -16,7 +17,6 @@ _LABELS = re.compile(
     r"transcriptions?|bouts?)(?![a-z])",
     re.IGNORECASE,
 )
-_TRACKED = re.compile(r"(DLC|DeepCut)_.*shuffle.*|\.analysis$")  # what a tracker adds to its video's name
 _BREAK = re.compile(r"[-_. ]+")
 
 
@@ -79,7 +79,7 @@ def label_in_name(label_file: str, video: str) -> str:
 def _stem(path: str) -> str:
     name = os.path.basename(path)
     name = os.path.splitext(name)[0] if files.suffix(name) in CLIP_SUFFIXES | series.SUFFIXES else name
-    name = _TRACKED.sub("", name)
+    name = without_marks(name)
     return unicodedata.normalize("NFC", name).casefold()
 
 

@@ -5,7 +5,7 @@ import functools
 import glob
 import os
 
-from jaxtd.annotations import advice, context, folder_contents, formats, label_files
+from jaxtd.annotations import advice, context, folder_contents, formats, label_files, on_tracks
 from jaxtd.annotations.clips import Listing, are_per_animal, to_clips
 from jaxtd.annotations.folder_contents import classes_for
 from jaxtd.annotations.formats import data_frame, generated, npz, published, python_values, tfds
@@ -65,9 +65,9 @@ def reader(source: Data | None, data: DataConfig) -> advice.Read:
         elif isinstance(source, str | os.PathLike):
             annotations = read_annotations(settings.absolute(os.fspath(source)), data, label_type)
         elif data_frame.is_one(source):
-            annotations = data_frame.read(source, data, label_type)
+            annotations = on_tracks.apply(data_frame.read(source, data, label_type), data)
         else:
-            annotations = python_values.read(source, label_type)
+            annotations = on_tracks.apply(python_values.read(source, label_type), data)
         try:
             listing = to_clips(annotations, label_type, data.coder, data.per_animal)
         except JaxtdError as error:
@@ -88,6 +88,7 @@ def read_annotations(path: str, data: DataConfig, label_type: LabelType) -> Anno
     except OSError as error:
         raise JaxtdError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
     found.refuse_doubts()
+    found = on_tracks.apply(found, data)
     if not found.rows and found.notes and os.path.isfile(path):
         raise JaxtdError(f"There are no clips in {path}. {' '.join(found.notes[-3:])}")
     if not found.rows:
@@ -112,6 +113,8 @@ def read_annotations(path: str, data: DataConfig, label_type: LabelType) -> Anno
 def _read(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
     if path.startswith("tfds:"):
         return classes_for(tfds.read(tfds.locate(path.removeprefix("tfds:"))), label_type)
+    if not data.labels and (features := label_files.read_ms_tcn(path, data, label_type)):
+        return features
     if data.labels and (videos := label_files.videos_at(path, data.tracks)):
         return label_files.read_named(path, videos, data, label_type)
     if os.path.isdir(path):

@@ -14,6 +14,7 @@ from jaxtd.media.arrays import Array
 from jaxtd.media.series import Series
 from jaxtd.media.spans import file_of
 from jaxtd.media.timeline import Media
+from jaxtd.media.tracked import Timed
 
 Recordings = Mapping[str, Sequence[Annotation]]  # the rows of each, by its name
 Animals = Mapping[str, Sequence[str]]  # of each recording's tracks
@@ -22,7 +23,7 @@ _LOOKED_AT = 5  # recordings, to see whether the tracks have several animals. Lo
 
 def animals_of(media: Media) -> tuple[str, ...]:
     """Empty for video, for sensors, and for a bad clip, which is reported when the clips are examined."""
-    if not isinstance(media, Series | Array):
+    if not isinstance(media, Series | Array | Timed):
         return ()
     try:
         stamp = media.stamp()

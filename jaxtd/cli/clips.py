@@ -1,6 +1,7 @@
 """What `predict` and `embed` share: their clips, their model, and going on past a clip that cannot be read."""
 
 import argparse
+import dataclasses
 import os
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -46,11 +47,13 @@ def network_of(arguments: Namespace) -> "Network":
 
 def found_in(arguments: Namespace, outputs: Sequence[Path | None] = ()) -> list["Media"]:
     """A folder that is searched may hold what an earlier command wrote to `outputs`, which is no clip."""
-    from jaxtd.media import files, search
+    from jaxtd.media import beside, files, search, tracked
     from jaxtd.media.opening import media_of
     from jaxtd.runs.directory import Run
 
-    of_tracks = Run(arguments.run).record().config.data.tracks
+    data = Run(arguments.run).record().config.data
+    data = dataclasses.replace(data, rate=settings.to_config(overrides(arguments)).data.rate or data.rate)
+    of_tracks = data.tracks
     named = set(map(os.path.realpath, arguments.clips))
     written = {os.path.realpath(path) for path in outputs if path} - named
     clips: list[Media] = []
@@ -65,7 +68,9 @@ def found_in(arguments: Namespace, outputs: Sequence[Path | None] = ()) -> list[
             warn(note)
         if not found:
             raise JaxtdError(f"There are no clips in {path}. Give videos, folders of images or .npy files.")
-        clips += found
+        clips += [tracked.for_run(media, data) for media in found]
+    if of_tracks:
+        arguments.outputs.protect(filter(None, (beside.video_of(media.name) for media in clips)))
     arguments.outputs.protect(inputs.of_media(clips))
     return clips
 

@@ -13,7 +13,7 @@ import msgspec
 
 from jaxtd.cli.arguments import answer
 from jaxtd.cli.clips import Failures
-from jaxtd.errors import JaxtdError
+from jaxtd.errors import JaxtdError, some
 from jaxtd.runs import authorship, fileio
 from jaxtd.runs.outputs import Outputs
 from jaxtd.runtime.terminal import say, warn
@@ -37,6 +37,7 @@ class Output:
         self._outputs: Outputs = arguments.outputs
         self._file: BinaryIO | None = None
         self._header, self._labelled = list[str](), list["LabelledRecording"]()
+        self._unlinked: list[str] = []  # tracks without a video
         if self._tool and not arguments.events:
             raise JaxtdError(
                 f"{arguments.out} would be a file for {self._tool}, which needs --events. Or write a .csv."
@@ -79,9 +80,11 @@ class Output:
 
             if self._tool == "Label Studio" and network.record.config.data.per_animal:
                 raise JaxtdError("Label Studio's timeline cannot say which animal did it. Write a .boris or an .eaf.")
-            if network.record.config.data.tracks:
-                warn(f"{self._tool} cannot play tracks. Link each recording's video to its events there.")
             yield
+            if self._unlinked:
+                warn(
+                    f"{self._tool} cannot play tracks, and no video lies beside {some(self._unlinked)}. Link it there."
+                )
             failures.check_nothing_is_lost(self._arguments, self._has_answers)
             labels = [network.task.names[k] for k in network.task.labels]
             for path, text in WRITERS[out.suffix.lower()](out, self._labelled, labels).items():
@@ -97,7 +100,9 @@ class Output:
 
     def _has_answers(self, names: list[str]) -> bool:
         """Whether the earlier --out has those of any of these recordings."""
-        paths = set(map(os.path.abspath, names))
+        from jaxtd.media import beside
+
+        paths = {os.path.abspath(path) for name in names for path in (name, beside.video_of(name)) if path}
         with open(self._arguments.out, encoding="utf-8", errors="replace", newline="") as file:
             if not self._tool:
                 return any(os.path.abspath(row[0]) in paths for row in csv.reader(file) if row)
@@ -125,9 +130,12 @@ class Output:
         from jaxtd.annotations.formats.writing import LabelledRecording, check_timed
         from jaxtd.annotations.labelled_span import SubjectSpan
         from jaxtd.inference.recording import Recording
+        from jaxtd.media import beside
 
         recordings = Recording.each(self._network.record, media)
         edges = check_timed(media.name, recordings[0].player_edges())
         subjects = [each.subject for each in recordings if each.subject]
         spans = [msgspec.json.decode(fileio.to_json(line), type=SubjectSpan) for line, _ in answers if line]
-        self._labelled.append(LabelledRecording(os.path.abspath(media.name), edges, spans, subjects))
+        video = beside.video_of(media.name) if recordings[0].timeline.channels else media.name
+        self._unlinked += [] if video else [media.name]
+        self._labelled.append(LabelledRecording(os.path.abspath(video or media.name), edges, spans, subjects))

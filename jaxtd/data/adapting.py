@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 import statistics
 from collections import Counter
@@ -20,11 +21,13 @@ from jaxtd.data import label_channels
 from jaxtd.data.cache.threads import in_parallel
 from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.errors import BadClip, JaxtdError, did_you_mean, some
-from jaxtd.media import keypoints
+from jaxtd.media import beside, keypoints
 from jaxtd.media.arrays import Array
 from jaxtd.media.series import Series, naming
-from jaxtd.media.spans import file_of, focal_of
+from jaxtd.media.spans import Excerpt, file_of, focal_of
 from jaxtd.media.timeline import Timeline
+from jaxtd.media.tracked import Timed
+from jaxtd.media.video import Video
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.transforms.tracks import keypoint_of, split_channels
 
@@ -104,12 +107,30 @@ def adapted(config: Config, clips: Sequence[Clip], declared: Sequence[str] = ())
 
 
 def are_tracks(clips: Sequence[Clip]) -> bool:
-    """By five from all over, since one may be unreadable."""
+    """Or videos that all have a tracker's poses beside them. It goes by five, since one may be unreadable."""
     for clip in clips[:: len(clips) // 5 + 1]:
+        media = file_of(clip.media)
         with contextlib.suppress(BadClip):
-            if isinstance(media := file_of(clip.media), Series | Array) and media.timeline().channels:
+            if isinstance(media, Series) or (isinstance(media, Array | Timed) and media.timeline().channels):
                 return True
-    return False
+    return have_tracks(clips)
+
+
+def have_tracks(clips: Sequence[Clip]) -> bool:
+    """Whether all are whole pictures of videos with poses beside them, other than those that are to be predicted."""
+
+    @functools.cache
+    def poses_of(video: str) -> str | None:
+        with contextlib.suppress(BadClip):
+            return tracks if (tracks := beside.tracks_of(video)) and beside.holds_poses(tracks) else None
+        return None
+
+    def is_tracked(clip: Clip) -> bool:
+        media = clip.media.whole if isinstance(clip.media, Excerpt) else clip.media
+        poses = isinstance(media, Video) and poses_of(media.name)
+        return bool(poses) and all(row.origin.source != poses for row in clip.annotations)
+
+    return bool(clips) and all(map(is_tracked, clips))
 
 
 def measure(config: Config, clips: Sequence[Clip]) -> Measured:
@@ -117,7 +138,8 @@ def measure(config: Config, clips: Sequence[Clip]) -> Measured:
     clips = without_test(clips) or clips
     sample = clips[:: -(-len(clips) // MOST_MEASURED)]
     timelines = in_parallel(Sampler(config.data).timeline, [clip.media for clip in sample])
-    return [(clip, each) for clip, each in zip(sample, timelines) if not isinstance(each, BadClip)]
+    readable = [(clip, each) for clip, each in zip(sample, timelines) if not isinstance(each, BadClip)]
+    return readable if config.task.per_frame else [(clip, each.tracked) for clip, each in readable]
 
 
 def _channels(config: Config, measured: Measured, names: Collection[str]) -> str:

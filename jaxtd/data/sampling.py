@@ -71,6 +71,12 @@ class Sampler:
             return (shares * length).astype(int), 1
         return at_times(timeline, shares * timeline.seconds - 0.48 * timeline.interval).clip(0), 1
 
+    def keep_tracked(self, timeline: Timeline) -> tuple[np.ndarray, int]:
+        """The same for one answer about a whole clip, which needs no frame from before its tracks begin."""
+        tracked = timeline.tracked
+        positions, stride = self.keep(tracked)
+        return positions + len(timeline.keys) - len(tracked.keys), stride
+
     def extent(self, kept: int, stride: int, length: int, seconds: float | None) -> Extent:
         return Extent(kept, stride, kept if self.data.fps else min(self._spread(length, seconds), kept))
 

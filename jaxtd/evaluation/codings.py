@@ -1,5 +1,6 @@
 """What `score` compares: the labels of each list or coder, and the recordings that all of them have."""
 
+import contextlib
 import dataclasses
 import filecmp
 import os
@@ -12,7 +13,8 @@ from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.table import Annotation, Annotations
 from jaxtd.annotations.tables import cells, names
 from jaxtd.config.schema import Config, DataConfig
-from jaxtd.errors import JaxtdError, counted, some
+from jaxtd.errors import BadClip, JaxtdError, counted, some
+from jaxtd.media import beside, files
 from jaxtd.media.crops import Cropped
 from jaxtd.runtime.terminal import warn
 
@@ -194,7 +196,19 @@ def _partners(one: Coding, other: Coding) -> dict[str, Clip]:
         renamed = [(ours, theirs) for ours, theirs in pairs if ours.file != theirs.file]
         if renamed and os.path.isfile(one.path):
             warn(f"recordings are matched by name, so {renamed[0][1].file} is taken for {renamed[0][0].file}.")
-    return {ours.media.name: theirs for ours, theirs in pairs}
+    filmed = {_recording(clip): clip for clip in other.clips}
+    across = {ours.media.name: theirs for ours in one.clips if (theirs := filmed.get(_recording(ours)))}
+    return across | {ours.media.name: theirs for ours, theirs in pairs}
+
+
+def _recording(clip: Clip) -> str:
+    """The same for a video and for its tracks."""
+    if files.suffix(clip.file) not in files.VIDEO:
+        return clip.media.name.replace(clip.file, beside.video_of(clip.file) or clip.file)
+    with contextlib.suppress(BadClip):
+        if not os.path.exists(clip.file):
+            return beside.tracks_of(clip.media.name) or clip.media.name
+    return clip.media.name
 
 
 def _may_be_one(ours: Clip, theirs: Clip, share_paths: bool) -> bool:

@@ -14,9 +14,9 @@ from jaxtd.data import measured, sampling
 from jaxtd.data.measured import UNMEASURED, Faults, Verdicts
 from jaxtd.data.sampling import Sampler
 from jaxtd.errors import JaxtdError, some
-from jaxtd.media import focal, levels
+from jaxtd.media import focal, levels, tracked
 from jaxtd.media.opening import media_of
-from jaxtd.media.spans import subject_of
+from jaxtd.media.spans import file_of, subject_of
 from jaxtd.media.timeline import Media
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
@@ -42,7 +42,7 @@ class Recording:
         self.length, self._times = len(self.timeline.keys), self._sampler.times(self.timeline)
         self._has_told = False
         misfit = levels.misfit(media, self.timeline, self._data.range, record.saw_eight_bit)
-        for note in filter(None, [self.timeline.note, misfit]):
+        for note in filter(None, [self.timeline.note, misfit, tracked.other_rate(file_of(media), self._data)]):
             warn(f"{media.name}: {note}.")
 
     @classmethod
@@ -60,9 +60,9 @@ class Recording:
     def sampled(self) -> list[np.ndarray]:
         """The positions that evaluation uses for one answer, window by window."""
         sampler, seconds = self._sampler, self.timeline.seconds
-        kept, stride = sampler.keep(self.timeline)
+        kept, stride = sampler.keep_tracked(self.timeline)
         extent, middle = sampler.extent(len(kept), stride, self.length, seconds), np.full(sampler.window, 0.5)
-        if note := too_long(self._record, self.length, seconds):
+        if note := too_long(self._record, len(self.timeline.tracked.keys), self.timeline.tracked.seconds):
             warn(f"{self.media.name} {note}")
         starts: list[int | None] = [*sampler.starts(extent)]
         return [kept[sampler.sample(extent, middle, first)] for first in starts or [None]]
@@ -128,6 +128,9 @@ class Recording:
 
     def player_edges(self) -> np.ndarray | None:
         """On a player's clock, when each frame appears, and when the last one ends."""
+        filmed = tracked.on_its_video(file_of(self.media)) if self.timeline.channels else None
+        if filmed and (own := filmed.timeline()).shown is not None and len(own.keys) == self.length:
+            return own.start + np.append(own.shown, own.duration.seconds or 0)
         return (
             None
             if self._times is None
@@ -149,6 +152,7 @@ class Recording:
 def answered_in(record: Record, media: Media, subject: str | None = None) -> Sequence[Media]:
     """What gets an answer: the clip, or from a run that answers for each animal, each of those or only `subject`."""
     check_subject(record, subject)
+    media = tracked.for_run(media, record.config.data)
     if not record.config.data.per_animal:
         return [media]
     return focal.each_animal(media) if subject is None else [focal.Focal(media, subject)]

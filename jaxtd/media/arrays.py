@@ -1,5 +1,6 @@
 """Arrays in memory or in a file: frames as `[time, height, width, channels]`, or tracks as `[time, channels]`."""
 
+import dataclasses
 import threading
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
@@ -29,6 +30,7 @@ class Array:
     load: Callable[[], ArrayLike] = field(compare=False)
     file: str | None = None  # where it lives, if on disk
     columns: tuple[str, ...] = ()  # the names of its channels, if it came with any
+    is_transposed: bool = False  # It is stored as `[channels, time]`.
 
     @classmethod
     def from_npy(cls, path: str) -> "Array":
@@ -43,11 +45,22 @@ class Array:
 
         return cls(path, lambda: with_retries(load), path)
 
+    def shape(self) -> tuple[int, ...]:
+        """Empty for a bad one, which is reported when it is examined."""
+        try:
+            return np.shape(self.load())
+        except BadClip:
+            return ()
+
+    def transposed(self) -> "Array":
+        return dataclasses.replace(self, load=lambda: np.transpose(self.load()), is_transposed=not self.is_transposed)
+
     def source(self) -> Source:
-        return Source((self.file,), self.name.removeprefix(self.file)) if self.file else Source(())
+        part = self.name.removeprefix(self.file or "") + "#T" * self.is_transposed
+        return Source((self.file,), part) if self.file else Source(())
 
     def stamp(self) -> str | None:
-        return files.stamp(self.file, self.name) if self.file else None
+        return "T" * self.is_transposed + files.stamp(self.file, self.name) if self.file else None
 
     def digest(self) -> str:
         clip = self._array()

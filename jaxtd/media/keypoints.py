@@ -128,6 +128,12 @@ def of(channels: Sequence[str]) -> Keypoints | None:
     return None if is_sensor else points
 
 
+def colours(points: Keypoints) -> list[str]:
+    """Of each point, by its animal."""
+    animals = list(dict.fromkeys(points.animals))
+    return [_COLOURS[animals.index(animal) % len(_COLOURS)] for animal in points.animals]
+
+
 def pictures(
     rows: np.ndarray, channels: Sequence[str], side: int = _SIDE, like: np.ndarray | None = None
 ) -> np.ndarray:
@@ -146,7 +152,7 @@ def pictures(
     known, lows = np.isfinite(xs + ys), [values.min(initial=np.inf) for values in extents]
     spans = [max(values.max(initial=-np.inf) - low, 1e-9) for values, low in zip(extents, lows)]
     spans = [max(spans)] * 2 if points else spans
-    animals = list(dict.fromkeys(points.animals)) if points else []
+    coloured = colours(points) if points else []
     for frame, where in enumerate(known):
         picture = Image.new("RGB", (side, side), "#202020")
         pen = ImageDraw.Draw(picture)
@@ -156,11 +162,7 @@ def pictures(
                 for values, low, span in zip((xs, ys), lows, spans)
             )
             if points:
-                pen.circle(
-                    (x, y),
-                    max(side / 96, 2),
-                    _COLOURS[animals.index(points.animals[n]) % len(_COLOURS)],
-                )
+                pen.circle((x, y), max(side / 96, 2), coloured[n])
             else:
                 pen.line((x, y, x, side), _COLOURS[0])
         drawn.append(np.asarray(picture))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from jaxtd.errors import BadClip, JaxtdError, is_passing
 from jaxtd.media import container, files, images, resize, series, stacks
 from jaxtd.media.arrays import Array
+from jaxtd.media.series import yolo
 from jaxtd.media.timeline import Media
 from jaxtd.media.video import Video
 from jaxtd.runtime import host
@@ -26,6 +27,8 @@ def media_of(clip: str | os.PathLike[str] | ArrayLike, name: str = "the array") 
     if suffix == ".npy":
         return Array.from_npy(path)
     if suffix in series.SUFFIXES or suffix in series.UNREAD:
+        return series.Series(path)
+    if suffix not in files.VIDEO and yolo.frame_files(path):
         return series.Series(path)
     if suffix not in files.VIDEO and os.path.isdir(path):
         return images.ImageFolder(path)

@@ -1,14 +1,16 @@
 """Which of the things under a folder are clips."""
 
+import contextlib
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from jaxtd.errors import some
-from jaxtd.media import files, series
+from jaxtd.errors import BadClip, some
+from jaxtd.media import beside, files, series
 from jaxtd.media.images import ImageFiles, ImageFolder, by_clip
 from jaxtd.media.opening import kind_of, media_of
+from jaxtd.media.series import yolo
 from jaxtd.media.timeline import Media, natural
 
 # Files that commonly lie beside clips, and are plainly not clips.
@@ -19,7 +21,6 @@ _COMPANIONS = files.LISTS | {
 _COUNTER = re.compile(r"(frame|img|image|t)?[\W\d_]*", re.IGNORECASE)  # frame_3_01 may count seconds and frames
 _NO_TRACKS = re.compile(r"(?<![a-z])(labels?|annotations?|events|readme|metadata)(?![a-z])", re.IGNORECASE)
 _TRACKS = {".npy", *series.HDF5, *series.TEXT}
-_FILTERED = "_filtered"
 _CLOCK = re.compile(r"\d\d[-_:.hT ]\d\d[-_:.m]\d\d|\d{6}")
 
 
@@ -73,7 +74,8 @@ def search(folder: str, skipped: Skipped, above: tuple[str, ...] = (), named: in
         kind = "image" if entry.path in stills else kind_of_entry(entry.path)
         if kind == "clip":
             found = True
-            yield media_of(entry.path)
+            if not beside.is_drawn_by_a_tracker(entry.path):
+                yield media_of(entry.path)
         elif kind:
             {"image": images, "dicom": skipped.dicom}.get(kind, skipped.strays).append(entry.path)
     if found:
@@ -90,26 +92,38 @@ def search_tracks(folder: str, above: tuple[str, ...] = ()) -> Iterator[Media]:
         return
     entries = sorted(files.visible(folder), key=lambda entry: natural(entry.name))
     binary = {os.path.splitext(entry.name)[0] for entry in entries if files.suffix(entry.name) in series.HDF5}
-    wanted = set(without_unfiltered([entry.path for entry in entries]))
+    recordings, others = yolo.parted([entry.path for entry in entries])
+    yield from map(media_of, recordings)
+    wanted = set(without_unfiltered(others))
     for entry in entries:
         stem, suffix = os.path.splitext(entry.name)[0], files.suffix(entry.name)
         if entry.is_dir():
             yield from search_tracks(entry.path, (*above, real))
-        elif entry.path not in wanted:
+        elif entry.path not in wanted or suffix not in _TRACKS or beside.is_no_poses(entry.path):
             continue
-        elif suffix in {".npy", *series.HDF5} or (
-            suffix in series.TEXT and not (stem in binary or _NO_TRACKS.search(stem))
-        ):
+        elif suffix not in series.TEXT or not (stem in binary or _are_labels(entry.path)):
             yield media_of(entry.path)
 
 
+def _are_labels(path: str) -> bool:
+    """Whether its name says so, or is that of a recording whose poses are in another file."""
+    stem = os.path.splitext(path)[0]
+    if _NO_TRACKS.search(beside.without_marks(os.path.basename(stem))):
+        return True
+    with contextlib.suppress(BadClip):
+        named = filter(None, map(beside.tracks_of, (stem, re.sub(r"[-_. ][^\W\d_]+$", "", stem))))
+        if any(tracks != os.path.abspath(path) and beside.holds_poses(tracks) for tracks in named):
+            return not beside.holds_poses(path)
+    return False
+
+
 def is_filtered(path: str) -> bool:
-    return files.suffix(path) in _TRACKS and os.path.splitext(path)[0].endswith(_FILTERED)
+    return files.suffix(path) in _TRACKS and os.path.splitext(path)[0].endswith(beside.FILTERED)
 
 
 def unfiltered_stem(path: str) -> str | None:
     """What all files of one recording's tracks have in common. None for other files."""
-    return os.path.splitext(path)[0].removesuffix(_FILTERED) if files.suffix(path) in _TRACKS else None
+    return os.path.splitext(path)[0].removesuffix(beside.FILTERED) if files.suffix(path) in _TRACKS else None
 
 
 def without_unfiltered(paths: Sequence[str]) -> list[str]:
@@ -132,7 +146,7 @@ def kind_of_entry(path: str) -> str | None:
     suffix = files.suffix(path)
     if suffix not in files.VIDEO and suffix not in files.IMAGE and not os.path.exists(path):
         return "clip"
-    return None if suffix in _COMPANIONS else kind_of(path)
+    return None if suffix in _COMPANIONS or (suffix in series.HDF5 and beside.video_of(path)) else kind_of(path)
 
 
 def _named_clips(folder: str, images: list[str], is_class: bool, skipped: Skipped) -> list[Media]:

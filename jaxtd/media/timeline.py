@@ -114,6 +114,11 @@ class Media(Protocol):
         """
 
 
+def leeway(frames: int) -> float:
+    """Programs disagree by a few frames on a video's length."""
+    return max(5, frames / 100)
+
+
 def natural(name: str) -> tuple[list[str | int], str]:
     """A sort key that puts 2 before 10."""
     parts = re.split(r"([0-9]{1,18})", name)

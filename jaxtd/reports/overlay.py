@@ -1,7 +1,6 @@
 """A recording as H.264, with a caption and a moving timeline on top, where a player's controls do not hide them."""
 
 import functools
-import itertools
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from fractions import Fraction
@@ -15,10 +14,10 @@ from PIL import Image, ImageColor, ImageDraw
 
 from jaxtd.config.schema import DataConfig
 from jaxtd.data.sampling import ASSUMED_RATE, Sampler
-from jaxtd.media import keypoints, levels
+from jaxtd.media import beside, levels
 from jaxtd.media.crops import Cropped
 from jaxtd.media.timeline import Media, Timeline
-from jaxtd.reports import fonts, palette
+from jaxtd.reports import fonts, palette, skeletons
 from jaxtd.runtime.terminal import printable
 
 LEAST_WIDTH, SMALL_WIDTH, SECONDS_SHOWN = 320, 480, 20  # Tracks, and the videos in a page, are small.
@@ -54,6 +53,7 @@ def write(
     positions, step = np.arange(len(times))[part], float(np.median(np.diff(times))) if len(times) > 1 else 1.0
     pictures = _pictures(media, timeline, positions, data)
     with closing(pictures), av.open(file, "w", "mp4") as container:
+        container.metadata["comment"] = beside.DRAWN
         rate = Fraction(1 / (step or 1)).limit_denominator(1001)
         stream = container.add_stream("libx264", rate, QUALITY)
         assert isinstance(stream, av.VideoStream)
@@ -85,23 +85,10 @@ def _pictures(
     media: Media, timeline: Timeline, positions: np.ndarray, data: DataConfig
 ) -> Generator[np.ndarray, None, None]:
     if timeline.channels:
-        channels, sample = timeline.channels, np.arange(0, len(timeline.keys), len(timeline.keys) // 2000 + 1)
-        like = _likely(list(media.frames(timeline.select(sample))), channels)
-        with closing(media.frames(timeline.select(positions))) as rows:
-            while some := list(itertools.islice(rows, 16)):
-                yield from keypoints.pictures(_likely(some, channels), channels, SMALL_WIDTH, like)
+        yield from skeletons.pictures(media, timeline, positions, SMALL_WIDTH)
         return
     media = Cropped(media, data.crop) if data.crop and not timeline.is_cropped else media
     yield from levels.decoded(media, timeline.select(positions), data.range if timeline.deep else None)
-
-
-def _likely(rows: Sequence[np.ndarray], channels: Sequence[str]) -> np.ndarray:
-    """Without the points that the model does not see either."""
-    stacked, points = np.stack(rows), keypoints.of(channels)
-    for x, likelihood in zip(points.x, points.likelihood) if points else ():
-        if likelihood >= 0:
-            stacked[stacked[:, likelihood] < keypoints.LIKELY, x] = np.nan
-    return stacked
 
 
 class _Panel:

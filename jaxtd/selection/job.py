@@ -124,6 +124,10 @@ def read(given: Mapping[str, object], data: Pairs | None = None) -> Job:
     found, listing, choices = _task(given, data)
     if "data.tracks" not in given and adapting.are_tracks(listing.clips):
         found["data.tracks"] = True
+        if adapting.have_tracks(listing.clips):
+            found, listing, choices = _task({**given, "data.tracks": True}, data)
+            found["data.tracks"] = True
+            choices.append("It learns from the tracks beside the videos. For their pictures, give --data.tracks false.")
     # The folds take the place of a validation.
     shared: Settings = {"data.adapt": True, "data.merge_val": True, **found, **given}
     shared |= {"data.val_share": 0, "data.folds": None, "train.patience": None}

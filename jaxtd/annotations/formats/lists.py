@@ -14,8 +14,9 @@ from jaxtd.annotations.tables import columns, labels, locating, names, remarks, 
 from jaxtd.annotations.tables.columns import Column
 from jaxtd.annotations.tables.rows import Row
 from jaxtd.annotations.tables.table import Table, is_clip_name
+from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError, some
-from jaxtd.media import files, series
+from jaxtd.media import files, series, tracked
 from jaxtd.media.arrays import Array
 from jaxtd.media.crops import Cropped
 from jaxtd.media.images import ImageFolder
@@ -27,7 +28,7 @@ from jaxtd.media.timeline import Media
 FindFiles = Callable[[list[Row], Column, str], Iterable[Row]]
 _CONVENTIONS = 1.5  # frames, by which lists differ that count from 1 or leave a span's end out
 _TYPED_WITHIN = 0.051  # seconds, with one decimal
-_CARRIED = (None, "group", "split", "subject")  # the roles of columns that describe a recording
+_CARRIED = (None, "group", "split", "subject", "rate")  # the roles of columns that describe a recording
 
 
 def read(file: LabelFile) -> Annotations:
@@ -62,6 +63,8 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
         return annotations
     named = columns.named(table, () if label_type.columns == ALL_NUMBERS else label_type.columns)
     roles = columns.assign(table, file.data.columns, named, label_type.per_frame, notes)
+    if "rate" not in roles and (rate_column := columns.rate(table, roles, named, label_type.numbers)):
+        roles["rate"] = rate_column
     table = remarks.dropped(table, roles, file.videos, notes)
     is_chosen = columns.given(file.data.columns, "label") and not (named or label_type.several or label_type.numbers)
     targets = [] if is_chosen else labels.target_columns(table, roles, named, label_type)
@@ -90,7 +93,10 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
     found = labels.with_values(table, found, targets, label_type, notes)
     found = reviewed.with_the_rest_unknown(table, found) if label_type.per_frame else found
     found = list(find_files(found, roles["path"], file.videos)) if find_files else found
-    media_at, clock_of, source = functools.cache(media_of), functools.cache(clock.of), table.name
+    rates = rows.rates(table, roles["rate"], found) if "rate" in roles else {}
+    media_at = functools.cache(functools.partial(_media, data=file.data))
+    clock_of = functools.cache(clock.of)
+    source = table.name
     paths = locating.locate(table, found, file.videos, notes)
     if file.video or is_frame_label:
         found = _counted_from_zero(table, found, paths, notes)
@@ -104,7 +110,7 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
         if path[-4:].lower() == ".dcm":
             annotations.problems.append(Problem(path, files.DICOM))
             continue
-        media, origin = media_at(path), Origin(source, table.unit, table.numbers[row.place])
+        media, origin = media_at(path, rates.get(row.path)), Origin(source, table.unit, table.numbers[row.place])
         if row.seconds and row.frames:
             _check_agreement(row, origin, clock_of(path), file)
         span = _span(row, media, origin, file) if row.seconds or row.frames else WHOLE
@@ -124,6 +130,14 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
         is_for_the_rest = label_type.per_frame and annotation.is_unknown and not span.start and span.end is None
         annotations.rows.append(annotation._replace(subject=row.subject, is_for_the_rest=is_for_the_rest))
     return annotations
+
+
+def _media(path: str, rate: float | None, data: DataConfig) -> Media:
+    """Tracks get their clock here, since it decides what a row's seconds mean. A video keeps its own."""
+    media = media_of(path)
+    if not isinstance(media, Series | Array):
+        return media
+    return tracked.Timed(media, rate) if rate else tracked.for_run(media, data)
 
 
 def _counted_from_zero(table: Table, found: list[Row], paths: list[str], notes: list[str]) -> list[Row]:
@@ -174,8 +188,10 @@ def _span(row: Row, media: Media, origin: Origin, file: LabelFile) -> Span:
     if timed or (fps and file.label_type.as_written):
         return Span(start, end)
     if not fps:
+        note = media.timeline().note if isinstance(media, Series) else ""  # A fault in the file is raised here.
         raise origin.error(
-            f"{row.path} has no timestamps, so seconds cannot apply. If these are frames, name the columns "
+            f"{row.path} has no timestamps{f' ({note})' * bool(note)}, so seconds cannot apply. If these are frames, "
+            "name the columns "
             "start_frame and end_frame (or use data.columns); if seconds, give the frames' rate as --data.rate."
         )
     first = round((start or 0) * fps)

@@ -17,6 +17,7 @@ from jaxtd.annotations.table import Annotations
 from jaxtd.annotations.tables import cells, locating, names, remarks, rows
 from jaxtd.annotations.tables.columns import Column
 from jaxtd.annotations.tables.table import Table
+from jaxtd.media import beside
 from jaxtd.media.opening import media_of
 
 _COLUMNS = ("path", "label", "score", "start_frame", "end_frame", "start", "end")
@@ -103,8 +104,9 @@ def _in_one_unit(table: Table, file: LabelFile, rates: list[float]) -> Table:
     named = [rows.Row(place, row[column["path"].place], "") for place, row in enumerate(written)]
     named = [row for row in named if row.path]
     path_of = dict(zip((row.place for row in named), locating.locate(table, named, file.videos, [])))
-    # Recordings without timestamps were all predicted at one rate, so they check one another.
-    untimed = sorted(path for path in set(path_of.values()) if os.path.exists(path) and not clock.of(path))
+    # Recordings without timestamps or a video were all predicted at one rate, so they check one another.
+    there = filter(os.path.exists, set(path_of.values()))
+    untimed = sorted(path for path in there if not (clock.of(path) or beside.video_of(path)))
     same_clock = dict.fromkeys(untimed, min(untimed, default=""))
     by_clock: dict[str, list[_Edge]] = defaultdict(list)
     for edge in _edges(table, column):

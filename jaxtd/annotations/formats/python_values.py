@@ -13,13 +13,12 @@ from typing import NamedTuple, Protocol, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxtd.annotations import against_recordings
 from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, LabelType, Origin, Span, Value
 from jaxtd.annotations.tables import cells
 from jaxtd.errors import BadClip, JaxtdError, counted, some
 from jaxtd.media.arrays import Array
 from jaxtd.media.opening import media_of
-from jaxtd.media.timeline import Media
+from jaxtd.media.timeline import Media, leeway
 
 Label: TypeAlias = "ArrayLike | Mapping[str, ArrayLike] | Iterable[Label] | None"
 
@@ -56,7 +55,7 @@ def read(pairs: Pairs | Sequence[Sample], label_type: LabelType) -> Annotations:
         if label_type.per_frame and frames is None and (labelled := _count(label)):
             # Programs disagree by a frame or two on a video's length, so this is no error, as it is for an array.
             with contextlib.suppress(BadClip):  # reported when the clips are examined
-                if labelled > (frames := len(media.timeline().keys)) + against_recordings.leeway(frames):
+                if labelled > (frames := len(media.timeline().keys)) + leeway(frames):
                     raise JaxtdError(
                         f"{media.name} has {frames:,} frames, but {name} has labels for {labelled:,}. Give one for "
                         "each frame."

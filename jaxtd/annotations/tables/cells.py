@@ -34,6 +34,7 @@ _SECONDS = {
 _WHOLE = re.compile(r"(\d+)[.,]0+")
 _SAVETXT = re.compile(r"-?\d(\.\d+)?[eE]\+0\d")  # as NumPy writes any number
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060]")  # as come with pasted text
+_LATEST = 2.2e9  # seconds. A sensor's clock may count them from 1970.
 _PLAIN = re.compile(r"[0-9]{1,9}(\.[0-9]*)?")
 _PAST_A_DAY = re.compile(r"((?:2[4-9]|[3-9]\d|[1-9]\d\d+):\d\d):00(\.0+)?")
 _QUOTED = re.compile(r"""(['"])(.*?)\1""")
@@ -185,6 +186,6 @@ def time(cell: str, unit: str, delimiter: str | None) -> float | None:
         raise ValueError(f"{cell!r} is not hours:minutes:seconds. Give parts of a second after a point, as in 1:30.5.")
     # A clock ends in seconds, unless it is hh:mm.
     scale = _SECONDS[unit] if len(parts) == 1 else 60 if (unit, len(parts)) == ("hours", 2) else 1
-    if not (1 <= len(parts) <= 3 and all(0 <= part * scale < 1e9 for part in parts)):
+    if not (1 <= len(parts) <= 3 and all(0 <= part * scale < _LATEST for part in parts)):
         raise ValueError(f"{cell!r} is not a time. Give {unit}, as in 90.5 or 1:30.5, without thousands separators.")
     return scale * sum(part * 60**power for power, part in enumerate(reversed(parts)))

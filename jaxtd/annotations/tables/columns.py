@@ -23,9 +23,10 @@ from jaxtd.annotations.tables.names import (
 )
 from jaxtd.annotations.tables.table import Table, is_clip_name
 from jaxtd.errors import JaxtdError, did_you_mean, some
+from jaxtd.media import files, series
 
 TIMES = ("start", "end", "duration")
-_WITHOUT_UNIT = ("path", "label", "split", "group", "subject", "coder", "crop")
+_WITHOUT_UNIT = ("path", "label", "split", "group", "subject", "coder", "crop", "rate")
 ROLES = (*_WITHOUT_UNIT, *TIMES, "start_frame", "end_frame", "frame", "time")
 
 
@@ -131,6 +132,18 @@ def subject(table: Table, setting: str | None, roles: dict[str, Column], targets
     found = [Column(place, name) for place, name in enumerate(header) if place not in taken and is_subject(name)]
     found.sort(key=lambda column: (not _differs_within_a_file(table, roles, column), rank("group", column.name)))
     return found[0] if found else None
+
+
+def rate(table: Table, roles: dict[str, Column], targets: Sequence[Column], may_be_target: bool) -> Column | None:
+    """The column with each file's frames a second, in a list of files that may have no timestamps."""
+    paths = table.column(roles["path"].place) if "path" in roles else [""]
+    if files.suffix(paths[0]) not in {".npy", *series.SUFFIXES}:
+        return None
+    taken = {column.place for column in (*roles.values(), *targets)}
+    spelling = "fps|(frame|sampl(e|ing))(rate|freq(uency)?)" + ("" if may_be_target else "|rate|fs|hz|freq(uency)?")
+    free = (Column(place, name) for place, name in enumerate(table.header or ()) if place not in taken)
+    named = (column for column in free if re.fullmatch(f"({spelling})(hz)?", key(column.name)))
+    return next((column for column in named if holds(table, column.place, cells.is_number)), None)
 
 
 def need(table: Table, roles: dict[str, Column], wanted: Sequence[str]) -> None:

@@ -98,6 +98,26 @@ def with_subjects(table: Table, rows: list[Row], column: Column) -> list[Row]:
     return [row._replace(subject=only.get((row.path, row.crop), "")) if row.label else row for row in rows]
 
 
+def rates(table: Table, column: Column, rows: Sequence[Row]) -> dict[str, float]:
+    """By path. A file's rows share what one of them gives."""
+
+    def parse(cell: str) -> float | None:
+        if cells.is_missing(cell):
+            return None
+        if not 1e-3 <= (rate := cells.number(cell, table.delimiter)) <= 1e6:
+            raise ValueError(f"{cell} is no rate. Give the file's frames or readings a second.")
+        return rate
+
+    given = values(table, column, parse)
+    found: dict[str, float] = {}
+    for row in rows:
+        if (rate := given[row.place]) and found.setdefault(row.path, rate) != rate:
+            raise table.error(
+                row.place, f"the {column.name} is {rate:g}, but {found[row.path]:g} in an earlier row. Keep one."
+            )
+    return found
+
+
 def _crop(cell: str) -> Box | None:
     try:
         return None if cells.is_missing(cell) else settings.convert("data.crop", cell)

@@ -86,7 +86,8 @@ def _order(
 ) -> _Order:
     """For the streams of `index` that are neither stored nor among the `writers`, by path, which gain theirs."""
     timeline = index.sampler.timed(timeline)
-    positions, stride = index.sampler.keep(timeline)
+    keep = index.sampler.keep if index.config.task.per_frame else index.sampler.keep_tracked
+    positions, stride = keep(timeline)
     misfit = levels.note(clip.levels, index.data.range) if ranged and clip.levels else ""
     note = "; ".join(filter(None, [clip.note, misfit]))
     info = clip._replace(

@@ -64,6 +64,7 @@ class Index:
             self.is_jpeg(name),
             data.cover and not data.fps and (data.frames, data.min_fps),
             *([data.crop, data.rate, data.adapt] if data.crop or data.rate or data.adapt else []),
+            *([self.config.task.per_frame] if data.tracks else []),
         )
 
     def identity(self, name: str, content: str, ranged: bool, retimed: bool) -> list[object]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxtd.errors import BadClip
 from jaxtd.media import files
-from jaxtd.media.series import hdf5, layouts
+from jaxtd.media.series import hdf5, layouts, yolo
 from jaxtd.media.series.channels import Channels
 from jaxtd.media.series.record import Recorded
 from jaxtd.media.timeline import Source, Timeline
@@ -36,13 +36,15 @@ class Series:
         return self.path
 
     def source(self) -> Source:
-        return Source((self.path,))
+        return Source(tuple(yolo.frame_files(self.path).values()) or (self.path,))
 
     def stamp(self) -> str:
-        return files.stamp(self.path, self.name)
+        # YOLO writes all of a recording's files anew, so the last stands for them.
+        return files.stamp(next(reversed(yolo.frame_files(self.path).values()), self.path), self.name)
 
     def digest(self) -> str:
-        return files.digest(self.path, self.name)
+        paths = self.source().paths
+        return "".join(files.digest(path, self.name) for path in paths[:: len(paths) // 4 + 1])
 
     def timeline(self) -> Timeline:
         return _timeline(self, self.stamp())
@@ -62,7 +64,7 @@ def _timeline(series: Series, stamp: object) -> Timeline:
 def _read(path: str, stamp: object) -> Channels:
     if advice := UNREAD.get(files.suffix(path)):
         raise BadClip(path, advice)
-    return Channels(path, READERS[files.suffix(path)](path))
+    return Channels(path, (yolo.read if yolo.frame_files(path) else READERS[files.suffix(path)])(path))
 
 
 _channels = files.once(_read, remembered=4)  # Each may hold a long file's numbers on disk.
