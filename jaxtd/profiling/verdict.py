@@ -174,10 +174,20 @@ def headline(verdict: Verdict, clips_per_second: float | None) -> str:
     return f"{limit}; devices busy {verdict.busy:.0%}, {shown(clips_per_second, ',.1f')} clips/s"
 
 
+def has_own_advice(verdict: Verdict) -> bool:
+    """The line on time has the advice on the largest stage, and a step that is not kept waiting needs no other."""
+    if verdict.cause in (verdict.largest, None):
+        return False
+    if not verdict.largest or verdict.flags:
+        return True
+    return verdict.bound != "compute" and not (
+        verdict.bound in SETUP_KEYS and verdict.bound == CLOCK_KEYS[verdict.largest]
+    )
+
+
 def in_words(verdict: Verdict, clips_per_second: float | None) -> str:
     lines = [f"verdict: {headline(verdict, clips_per_second)}"]
-    # The line on time has the advice on a stage, and a step that is not kept waiting needs no other.
-    if verdict.cause in (verdict.largest, None) or (verdict.largest and verdict.bound == "compute"):
+    if not has_own_advice(verdict):
         return lines[0]
     lines.append(f"  {verdict.advice}")
     predicted = verdict.predicted_clips_per_second

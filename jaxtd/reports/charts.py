@@ -77,10 +77,11 @@ def timelines(figures: Sequence[pictured.Figure]) -> Chart | None:
     labels = [label for label in figures[0].labels if label != pictured.UNKNOWN]
     blocks = []
     for figure in figures:
-        for name, rows in figure.series.items():
+        for place, (name, rows) in enumerate(figure.series.items()):
             spans = np.array(rows, float).reshape(-1, 3)
             *present, unknown = (spans[spans[:, 2] == number, :2] for number in range(len(labels) + 1))
-            blocks.append(lanes.Block(f"{figure.title}, {name}", figure.length, present, [unknown] * len(labels)))
+            title = name if place else f"{figure.title}, {name}"
+            blocks.append(lanes.Block(title, figure.length, present, [unknown] * len(labels)))
     is_timed = all(figure.x_label == "seconds" for figure in figures)
     return _drawn(
         "True and predicted labels in time",

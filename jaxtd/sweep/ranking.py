@@ -49,8 +49,8 @@ class Ranking:
             if len(recipes) == len(self.results):
                 lines.append("The recipes predict for other clips, frames or labels, so their mean is not scored.")
             lines.append(
-                f"The best of {len(self.results)} flatters, since the same clips chose it and scored it. Publish how "
-                "many were tried, or score the winner once on clips that the sweep never saw."
+                f"The best of {len(self.results)} flatters, since the same data chose it and scored it. Publish how "
+                "many were tried, or score the winner once on data that the sweep never saw."
             )
         return lines
 
@@ -96,7 +96,7 @@ class Ranking:
         lines = []
         if self.results:
             _, title, spec, *_ = self.results[0].task.metric
-            rows = [("recipe", title, "95% interval", "clips", "runs")] + [
+            rows = [("recipe", title, "95% interval", f"{self.results[0].task.metric.noun}s", "runs")] + [
                 (
                     result.name,
                     shown(result.estimate.score, spec),

@@ -139,12 +139,13 @@ def test_the_report_compares_totals_and_ends_with_methods(run, call):
     predicted = call("bouts", run, "--json")
     assert [row["observed"] for row in predicted[::2]] == [4, 3.6, 4]
     assert "predict --events" in call("bouts", run / "predictions.csv", code=2)
-    for figure, key in zip(figures, ("seconds", "count"), strict=True):
+    for figure, key in zip(figures, ("seconds", "count", "latency"), strict=True):
         for label, points in figure.series.items():
-            assert [y for _, y in points] == pytest.approx([row[key] for row in predicted if row["label"] == label])
+            expected = [row[key] for row in predicted if row["label"] == label and row[key] is not None]
+            assert [y for _, y in points] == pytest.approx(expected)
     assert [x for x, _ in figures[1].series["bright"]][1:] == [2, 2]
     page = (run / "report.html").read_text()
-    assert "Can the model replace the coder?" in page and f"jaxtd {jaxtd.__version__}, on JAX" in page
+    assert "Can the model replace the coder?" in page and f"jaxtd {jaxtd.__version__}, on Python" in page
 
 
 def test_unmeasured_time_is_passed_on_and_named_again_when_the_answers_are_recalled(run, capsys):

@@ -89,7 +89,7 @@ def test_matplotlib_is_imported_only_to_draw():
 def test_a_timeline_and_intervals_name_all_that_they_show(whole_report):
     spans = {"true": [(1, 2, 0), (3, 4, 1)], "predicted": []}
     timeline = charts.timelines([Figure("timeline", "a.mp4", "seconds", spans, ["groom", UNKNOWN], 5)])
-    assert {"groom", "not observed", "a.mp4, true", "a.mp4, predicted", "Time (s)"} <= texts_in(timeline)
+    assert {"groom", "not observed", "a.mp4, true", "predicted", "Time (s)"} <= texts_in(timeline)
     intervals = charts.intervals("R²", {"good": (0.5, Interval(-1e9, 0.9)), "unscored": (None, None)})
     assert {"good", "unscored", "R²", "0.50"} <= texts_in(intervals)
 
