@@ -10,6 +10,7 @@ from jaxtd.annotations.labelled_span import LabelledSpan, SubjectSpan
 from jaxtd.annotations.targets import one_hot
 from jaxtd.estimators.labels import Answers
 from jaxtd.evaluation.predictions import Predictions
+from jaxtd.media import focal
 from jaxtd.runs.directory import LabelRow
 
 _NUMBERS = dict.fromkeys(("score", "start", "end"), float) | dict.fromkeys(("clip", "start_frame", "end_frame"), int)
@@ -30,7 +31,7 @@ def labels(rows: Sequence[LabelRow], answers: Answers) -> pd.DataFrame:
     """As a list, with a row for each label or number. A column that says nothing is left out."""
     cells = [
         {
-            "path": row.path,
+            "path": focal.split_name(row.path)[0],
             "label": answers.label(name) if name else None,
             "value": value,
             "start_frame" if row.in_frames else "start": row.start,
@@ -52,7 +53,8 @@ def held_out(
     """A row for each clip, or for each frame that the model saw. `places` are the clips' in X, where it had any."""
     task = answers.task
     paths = pd.Series(np.repeat([clip.path for clip in found.clips], found.lengths))
-    about = {"clip": paths.map(places), "path": paths, "group": paths.map(groups)}
+    files, subjects = (np.repeat(each, found.lengths) for each in zip(*(focal.split_name(c.path) for c in found.clips)))
+    about = {"clip": paths.map(places), "path": files, "subject": subjects, "group": paths.map(groups)}
     if frames := [clip.frames for clip in found.clips if clip.frames]:
         about["frame"] = np.concatenate([each.numbers for each in frames])
         about["time"] = np.concatenate([each.numbers * np.nan if each.times is None else each.times for each in frames])

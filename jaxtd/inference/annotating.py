@@ -16,15 +16,18 @@ from jaxtd.tasks.task import Task
 def of_animals(
     network: Network, recordings: Sequence[Recording], window: int | None = None, stride: int | None = None
 ) -> Overlay:
-    """For the `Recording.each` of one clip, with a lane for each animal."""
+    """For the `Recording.each` of one clip, with a lane for each animal, and its answer beside it."""
     said = [along(network, recording, window, stride) for recording in recordings]
     if not recordings[0].subject:
         return said[0]
 
-    def caption(row: int) -> str:
-        return "   ".join(f"{recording.subject}: {own.caption(row)}" for recording, own in zip(recordings, said))
+    said_of = {str(recording.subject): own for recording, own in zip(recordings, said)}
 
-    return said[0]._replace(lanes=[lane for own in said for lane in own.lanes], caption=caption)
+    def tags(row: int) -> dict[str, str]:
+        return {subject: f"{subject}: {own.caption(row)}" for subject, own in said_of.items()}
+
+    lanes = [lane for own in said for lane in own.lanes]
+    return said[0]._replace(lanes=lanes, caption=lambda row: "   ".join(tags(row).values()), tags=tags)
 
 
 def along(network: Network, recording: Recording, window: int | None = None, stride: int | None = None) -> Overlay:

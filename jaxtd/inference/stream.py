@@ -249,8 +249,9 @@ class Stream:
 def _seen_from(subject: str, given: ArrayLike | Mapping[str, float]) -> dict[str, float]:
     if not isinstance(given, Mapping):
         raise JaxtdError('To tell the animals apart, give the readings by name, as in {"rat1.nose.x": 412.0, …}.')
-    view = focal.View("the frame", list(map(str, given)), subject)
-    return dict(zip(view.channels, view.of(_numbers(given)[None])[0].tolist()))
+    view = focal.View("the frame", [keypoints.spelt(str(name)) for name in given], subject)
+    row = view.of(keypoints.without_placeholders(_numbers(given)[None], view.tracked))[0]
+    return dict(zip(view.channels, row.tolist()))
 
 
 def _numbers(given: ArrayLike | Mapping[str, float]) -> np.ndarray:

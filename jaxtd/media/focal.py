@@ -118,17 +118,14 @@ def animals_in(channels: Sequence[str]) -> tuple[str, ...]:
 @functools.lru_cache(64)
 def _keypoints_in(channels: tuple[str, ...]) -> keypoints.Keypoints | None:
     """Other columns may stand beside them."""
-    spelt = list(map(keypoints.spelt, channels))
-    names = {name[:-2] for name in spelt if name.endswith(".x")} & {name[:-2] for name in spelt if name.endswith(".y")}
-    of_points = {f"{name}.{part}" for name in names for part in keypoints.PARTS}
-    return keypoints.of([name for name in spelt if name in of_points])
+    return keypoints.of(keypoints.among(channels))
 
 
 def _channels_of(animal: str, channels: Sequence[str]) -> dict[str, int]:
     """The places of its keypoints' channels, by their names without the animal's."""
     points = _keypoints_in(tuple(channels))
     assert points
-    place_of = {keypoints.spelt(channel): place for place, channel in enumerate(channels)}
+    place_of = {channel: place for place, channel in enumerate(channels)}
     return {
         f"{name.rpartition('.')[2]}.{part}": place_of[f"{name}.{part}"]
         for name, owner in zip(points.names, points.animals)

@@ -134,33 +134,38 @@ def colours(points: Keypoints) -> list[str]:
     return [_COLOURS[animals.index(animal) % len(_COLOURS)] for animal in points.animals]
 
 
+def in_picture(
+    rows: np.ndarray, channels: Sequence[str], side: int, like: np.ndarray
+) -> Float[np.ndarray, "frames points 2"]:
+    """Where `pictures` has each keypoint, or the top of each sensor's bar. It is NaN for what is missing."""
+    points = of(channels)
+
+    def places(some: np.ndarray) -> np.ndarray:
+        if points:
+            return some[:, np.array([points.x, points.y]).T]
+        return np.stack([np.arange(some.shape[1]) + 0 * some, -some], -1)
+
+    filling = places(like).reshape(-1, 2)
+    filling = filling[np.isfinite(filling).all(1)]
+    lows = filling.min(0, initial=np.inf)
+    spans = (filling.max(0, initial=-np.inf) - lows).clip(1e-9)
+    own = places(rows)
+    shares = np.nan_to_num((own - lows) / (spans.max() if points else spans)).clip(-1, 2)
+    return np.where(np.isfinite(own).all(-1, keepdims=True), 4 + (side - 8) * shares, np.nan)
+
+
 def pictures(
     rows: np.ndarray, channels: Sequence[str], side: int = _SIDE, like: np.ndarray | None = None
 ) -> np.ndarray:
     """RGB pictures of some frames: keypoints as dots, and sensors as bars. The rows `like` fill such a picture."""
-    points, drawn, like = of(channels), [], rows if like is None else like
-
-    def places(some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return (
-            (some[:, list(points.x)], some[:, list(points.y)])
-            if points
-            else (np.arange(some.shape[1]) + 0 * some, -some)
-        )
-
-    (xs, ys), filling = places(rows), places(like)
-    extents = [values[np.isfinite(sum(filling))] for values in filling]
-    known, lows = np.isfinite(xs + ys), [values.min(initial=np.inf) for values in extents]
-    spans = [max(values.max(initial=-np.inf) - low, 1e-9) for values, low in zip(extents, lows)]
-    spans = [max(spans)] * 2 if points else spans
+    points = of(channels)
     coloured = colours(points) if points else []
-    for frame, where in enumerate(known):
+    drawn = []
+    for places in in_picture(rows, channels, side, rows if like is None else like):
         picture = Image.new("RGB", (side, side), "#202020")
         pen = ImageDraw.Draw(picture)
-        for n in np.flatnonzero(where).tolist():
-            x, y = (
-                4 + (side - 8) * np.nan_to_num((values[frame, n] - low) / span).clip(-1, 2)
-                for values, low, span in zip((xs, ys), lows, spans)
-            )
+        for n in np.flatnonzero(np.isfinite(places[:, 0])).tolist():
+            x, y = places[n].tolist()
             if points:
                 pen.circle((x, y), max(side / 96, 2), coloured[n])
             else:

@@ -1,6 +1,7 @@
 """A recording as H.264, with a caption and a moving timeline on top, where a player's controls do not hide them."""
 
 import functools
+import itertools
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from fractions import Fraction
@@ -14,8 +15,9 @@ from PIL import Image, ImageColor, ImageDraw
 
 from jaxtd.config.schema import DataConfig
 from jaxtd.data.sampling import ASSUMED_RATE, Sampler
-from jaxtd.media import beside, levels
+from jaxtd.media import beside, focal, levels
 from jaxtd.media.crops import Cropped
+from jaxtd.media.spans import subject_of
 from jaxtd.media.timeline import Media, Timeline
 from jaxtd.reports import fonts, palette, skeletons
 from jaxtd.runtime.terminal import printable
@@ -41,6 +43,7 @@ class Overlay(NamedTuple):
     labels: Sequence[str]
     lanes: Sequence[Lane]
     caption: Callable[[int], str]  # of a row
+    tags: Callable[[int], skeletons.Tags] = lambda row: {}
 
 
 def write(
@@ -51,7 +54,7 @@ def write(
     counted = np.arange(len(timeline.keys)) / (data.own_rate or ASSUMED_RATE)
     times = counted if timeline.times is None else timeline.times
     positions, step = np.arange(len(times))[part], float(np.median(np.diff(times))) if len(times) > 1 else 1.0
-    pictures = _pictures(media, timeline, positions, data)
+    pictures = _pictures(media, timeline, positions, data, said)
     with closing(pictures), av.open(file, "w", "mp4") as container:
         container.metadata["comment"] = beside.DRAWN
         rate = Fraction(1 / (step or 1)).limit_denominator(1001)
@@ -82,10 +85,12 @@ def _frame(pixels: np.ndarray) -> av.VideoFrame:
 
 
 def _pictures(
-    media: Media, timeline: Timeline, positions: np.ndarray, data: DataConfig
+    media: Media, timeline: Timeline, positions: np.ndarray, data: DataConfig, said: Overlay
 ) -> Generator[np.ndarray, None, None]:
     if timeline.channels:
-        yield from skeletons.pictures(media, timeline, positions, SMALL_WIDTH)
+        tags = map(said.tags, (said.frames.searchsorted(positions, "right") - 1).clip(0))
+        own = itertools.repeat({focal.SUBJECT: subject}) if (subject := subject_of(media)) else tags
+        yield from skeletons.pictures(media, timeline, positions, SMALL_WIDTH, own)
         return
     media = Cropped(media, data.crop) if data.crop and not timeline.is_cropped else media
     yield from levels.decoded(media, timeline.select(positions), data.range if timeline.deep else None)

@@ -1,7 +1,7 @@
 """Tracks as pictures: skeletons on their own video, or without one, on a plain ground."""
 
 import itertools
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 
 import numpy as np
@@ -14,13 +14,18 @@ from jaxtd.media.keypoints import Keypoints
 from jaxtd.media.spans import file_of
 from jaxtd.media.timeline import Media, Timeline
 from jaxtd.media.video import Video
+from jaxtd.reports import fonts
+from jaxtd.runtime.terminal import printable
 
+Tags = Mapping[str, str]  # what is written beside each of these animals
 _SAMPLE = 2000  # frames, which show the skeleton and the extent
 _NORMALISED = 1.5  # Places below this are shares of the picture, as MediaPipe's and YOLO's are.
 
 
-def pictures(media: Media, timeline: Timeline, positions: np.ndarray, side: int) -> Generator[np.ndarray, None, None]:
-    """`side` is that of a picture without a video."""
+def pictures(
+    media: Media, timeline: Timeline, positions: np.ndarray, side: int, tags: Iterator[Tags]
+) -> Generator[np.ndarray, None, None]:
+    """`side` is that of a picture without a video. There are `tags` for each position."""
     channels = keypoints.among(timeline.channels) or timeline.channels
     columns = list(map(timeline.channels.index, channels))
     points = keypoints.of(channels)
@@ -37,11 +42,13 @@ def pictures(media: Media, timeline: Timeline, positions: np.ndarray, side: int)
         # Points that were triangulated lie in the room, and not in one camera's picture.
         if not filmed or (skeleton and not skeleton.is_in_picture):
             for rows in blocks:
-                yield from keypoints.pictures(rows, channels, side, sample)
+                plain = keypoints.pictures(rows, channels, side, sample)
+                for picture, places, own in zip(plain, keypoints.in_picture(rows, channels, side, sample), tags):
+                    yield _tagged(picture, places, points, own) if points else picture
             return
         with closing(_film(filmed, timeline, positions)) as frames:
-            for frame, row in zip(frames, itertools.chain.from_iterable(blocks)):
-                yield skeleton.drawn(frame, row) if skeleton else frame
+            for frame, row, own in zip(frames, itertools.chain.from_iterable(blocks), tags):
+                yield skeleton.drawn(frame, row, own) if skeleton else frame
 
 
 def _film(filmed: tracked.Timed, timeline: Timeline, positions: np.ndarray) -> Generator[np.ndarray, None, None]:
@@ -70,6 +77,7 @@ def _likely(rows: np.ndarray, points: Keypoints | None) -> np.ndarray:
 
 class _Skeleton:
     def __init__(self, points: Keypoints, sample: Float[np.ndarray, "frames channels"]) -> None:
+        self._points = points
         self._columns = np.array([points.x, points.y]).T
         places = sample[:, self._columns]
         seen = np.abs(places[np.isfinite(places)])
@@ -78,7 +86,7 @@ class _Skeleton:
         self._colours = keypoints.colours(points)
         self._bones = list(_bones(places, points.animals))
 
-    def drawn(self, frame: np.ndarray, row: np.ndarray) -> np.ndarray:
+    def drawn(self, frame: np.ndarray, row: np.ndarray, tags: Tags) -> np.ndarray:
         picture = Image.fromarray(frame)
         pen = ImageDraw.Draw(picture)
         places = (row[self._columns] * (picture.size if self._is_normalised else 1)).clip(-1e4, 1e5)
@@ -89,7 +97,27 @@ class _Skeleton:
                 pen.line([*places[first].tolist(), *places[second].tolist()], self._colours[first], width)
         for point in np.flatnonzero(is_seen).tolist():
             pen.circle(places[point].tolist(), 2 * width + 1, self._colours[point], "black")
-        return np.asarray(picture)
+        return _tagged(np.asarray(picture), places, self._points, tags)
+
+
+def _tagged(frame: np.ndarray, places: Float[np.ndarray, "points 2"], points: Keypoints, tags: Tags) -> np.ndarray:
+    """With each text above its animal, in that animal's colour."""
+    if not tags:
+        return frame
+    picture = Image.fromarray(frame)
+    pen = ImageDraw.Draw(picture)
+    size = max(picture.width / 45, 11)
+    colour_of = dict(zip(points.animals, keypoints.colours(points)))
+    for animal, written in tags.items():
+        own = places[(np.array(points.animals) == animal) & np.isfinite(places).all(1)]
+        if len(own):
+            text = printable(written)
+            font = fonts.for_pillow(size, text)
+            width = font.getlength(text)
+            left = max(min(float(own[:, 0].mean()) - width / 2, picture.width - width), 0)
+            bottom = max(float(own[:, 1].min()) - size / 2, 1.2 * size)
+            pen.text((left, bottom), text, colour_of[animal], font, "ld", stroke_width=1, stroke_fill="black")
+    return np.asarray(picture)
 
 
 def _bones(places: Float[np.ndarray, "frames points 2"], animals: Sequence[str]) -> Iterator[tuple[int, int]]:

@@ -5,7 +5,6 @@ import dataclasses
 import io
 from pathlib import Path
 
-import av
 import numpy as np
 import pytest
 
@@ -15,6 +14,7 @@ from jaxtd.errors import JaxtdError
 from jaxtd.interop.description import describe
 from jaxtd.runs.directory import Run
 from tests.cages import BODY, RATE, mouse, write_cage, write_project, write_tracks
+from tests.making import write_video
 
 SETTINGS = {"data.rate": RATE, "data.frames": 64, "train.steps": 120, "train.batch_size": 8, "devices.count": 1}
 
@@ -98,6 +98,8 @@ def test_the_run_keeps_a_cage_together_and_stores_each_animals_answers(run, call
     animals = {(str(held), f"{sex}{held.stem[1:]}") for sex in "mf"}
     for name in ("events.csv", "predictions.csv"):
         assert {(row["path"], row["subject"]) for row in table((run / name).read_text())} == animals
+    held_out = jaxtd.load(run).out_of_fold_
+    assert set(zip(held_out["path"], held_out["subject"])) == animals
     assert call("eval", run, "--json")[0]["count"] == 2
     assert "`other1` is the nearest" in describe(Run(run).record(), resizing=True)["input"]["animals"]
 
@@ -116,14 +118,20 @@ def test_bouts_of_the_predictions_have_zeros_and_each_animals_own_unmeasured_tim
     assert found == {"runner": (len(runs), 30), "hider": (0, 20), "idler": (0, 30)}
 
 
-def test_the_video_has_a_lane_for_each_animal(run, call):
+def test_the_video_has_a_lane_for_each_animal_and_its_answer_beside_it(run, call):
+    write_video("cage.mp4", np.zeros((8, 240, 320, 3), np.uint8), fps=RATE)
+    pose = np.array([[[*place, 0.9] for place in BODY.values()]] * 8)
     heights = []
-    for animals in ("xy", "xyz"):
-        write_cage(Path(f"{animals}.csv"), animals, frames=8)
-        lines = call("predict", run, f"{animals}.csv", "--video", f"{animals}.mp4", "--json")
-        assert [(line["subject"], line["frame"]) for line in lines] == [(a, n) for a in animals for n in range(8)]
-        with av.open(f"{animals}.mp4") as video:
-            heights.append(video.streams.video[0].height)
+    for places in ([(80, 60), (240, 200)], [(80, 60), (240, 200), (80, 200)]):
+        points_of = {animal: pose + np.array([*place, 0]) for animal, place in zip("xyz", places)}
+        write_tracks("cageDLC_resnet50_miceJan5shuffle1_5.csv", points_of)
+        lines = call("predict", run, "cage.mp4", "--video", "said.mp4", "--json")
+        assert [(line["subject"], line["frame"]) for line in lines] == [(a, n) for a in points_of for n in range(8)]
+        frame = jaxtd.read_clip("said.mp4")[-1]
+        heights.append(len(frame))
+        is_lit = frame[-240:].max(-1) > 100
+        written = [is_lit[y - 18 : y - 6, x - 40 : x + 40].sum() > 40 for x, y in [(80, 60), (240, 200), (80, 200)]]
+        assert written == [True, True, len(places) == 3]
     assert heights[1] > heights[0]
 
 
