@@ -67,7 +67,7 @@ def columns_of(names: Sequence[str]) -> dict[str, dict[str, int]]:
             if {"x", "y"} <= parts.keys() and (f"{point}.likelihood" in names or not _SENSOR.search(point))
         }
 
-    return max(map(found, _SPELLINGS), key=len)
+    return max(map(found, _SPELLINGS), key=lambda points: sum(map(len, points.values())))
 
 
 @functools.lru_cache(1 << 14)  # Thousands of files have the same columns.
