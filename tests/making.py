@@ -1,5 +1,6 @@
 """Small files, configs and processes for the tests."""
 
+import dataclasses
 import json
 import subprocess
 import sys
@@ -23,6 +24,8 @@ from jaxtd.runs.directory import Run
 from jaxtd.runs.record import Record
 from jaxtd.training import build, initialize
 from jaxtd.training.plan import make_plan
+from jaxtd.transforms.signals.body import BodySignals
+from jaxtd.transforms.tracks import Tracks
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -198,10 +201,21 @@ def predicted(run, clip, **options):
 _NARROW = {"model.encoder": "small", "model.width": 1 / 16, "model.hidden": 5, "data.size": 8, "data.frames": 4}
 
 
+def with_any_body(record):
+    """Training would have measured the usual one of keypoints."""
+    signals = Tracks(record.config).signals
+    if record.preprocessing.body or not isinstance(signals, BodySignals):
+        return record
+    rows = np.random.default_rng(0).uniform(1, 9, (9, 2, len(Tracks(record.config).channels)))
+    body = signals.fitted([rows.repeat(signals.pool, 1).astype(np.float32)]).body
+    return dataclasses.replace(record, preprocessing=dataclasses.replace(record.preprocessing, body=body))
+
+
 def write_run(path, chosen, fields=None):
     """Untrained, with weights that keep the signal's size, and biases and statistics that all count."""
     config = validate(settings.override(jaxtd.Config(), _NARROW | chosen))
     record, rng, weights = Record(config, **{"classes": ("a", "b", "c")} | (fields or {})), np.random.default_rng(0), {}
+    record = with_any_body(record)
     for name, kind in network.weight_shapes(record).items():
         if name.endswith("_3/scale") and config.model.encoder == "resnet50":  # or its sums would saturate the cell
             values = rng.uniform(0.1, 0.3, kind.shape)

@@ -18,12 +18,23 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class Body:
+    """The usual one of the tracked animals."""
+
+    has_point: tuple[bool, ...]  # for each keypoint. The others are of things around it
+    shape: tuple[tuple[float, ...], ...]  # each point's place in the body's own frame, at a size of 1
+    size: float = 1.0  # in the files' units
+    place: tuple[float, ...] = ()  # of its centre, in body sizes
+
+
+@dataclass(frozen=True)
 class Preprocessing:
     """The model sees `(pixel - mean) / std`, for pixels from 0 to 255 with their channels in `order`."""
 
     mean: tuple[float, ...] = (127.5, 127.5, 127.5)
     std: tuple[float, ...] = (127.5, 127.5, 127.5)
     order: str = "rgb"  # bgr, or grey: one channel, (299 red + 587 green + 114 blue + 500) // 1000
+    body: Body | None = None  # for keypoints, whose signals `mean` and `std` scale
 
 
 @dataclass(frozen=True)

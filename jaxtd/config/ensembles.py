@@ -24,7 +24,7 @@ _FRAMES = (
     "pool",
 )
 _SHARED = ("task.kind", "task.per_frame", "data.resize", "data.square_pixels", *(f"data.{name}" for name in _FRAMES))
-_SEEING = ("size", "flow", "flip", "zoom", "shift", "speed", "brightness", "contrast")
+_SEEING = ("signals", "size", "flow", "flip", "zoom", "shift", "speed", "brightness", "contrast")
 _MAY_DIFFER = ("model.", "optim.", "train.", *(f"data.{name}" for name in _SEEING))  # how their names begin
 
 

@@ -9,6 +9,8 @@ Code = str | Callable[..., object]
 T = TypeVar("T")
 
 DEFAULT_EPOCHS = 30
+SIGNALS = ("body", "heading", "place", "size", "identity")  # of keypoints
+DISTANCES = "distances"  # in place of those
 
 
 class HashableDict(dict[str, T]):
@@ -61,6 +63,11 @@ class DataConfig:
     rate: float | None = _setting(None, "Frames a second of files that have no timestamps.", (0.001, 1e6))
     tracks: bool = _setting(False, "The clips are tracks or sensors' readings, and not pictures.")
     channels: str | None = _setting(None, "The keypoints or columns of tracks to use, as in nose,tail. Unset: all.")
+    signals: str | None = _setting(
+        None,
+        "What the model sees of keypoints: body, and any of heading, place, size and identity, as in body,place. "
+        "Or distances, in pixels. Unset: body, and what helps on held-out clips.",
+    )
     per_animal: bool | None = _setting(
         None,
         "Answer for each animal of the tracks, which the model sees first, with the others around it. "
@@ -97,7 +104,11 @@ class DataConfig:
     flow_grid: int | tuple[int, int] | None = _setting(
         None, "Beside the frames, give the model their optical flow, averaged over a grid such as 6x8.", (1, 64)
     )
-    flip: bool = _setting(False, "Mirror half of the training clips. Use it only if left and right cannot matter.")
+    flip: bool = _setting(
+        False,
+        "Mirror half of the training clips, or of keypoints, hide which side is which. "
+        "Use it only if left and right cannot matter.",
+    )
     zoom: float = _setting(0.0, "Enlarge or shrink training clips, by a factor of up to 1 plus this.", (0, 3))
     shift: float = _setting(0.0, "Move training clips by up to this share of their height and width.", (0, 0.5))
     speed: float = _setting(0.0, "Play training clips faster or slower, by a factor of up to 1 plus this.", (0, 3))

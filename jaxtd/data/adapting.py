@@ -29,7 +29,7 @@ from jaxtd.media.timeline import Timeline
 from jaxtd.media.tracked import Timed
 from jaxtd.media.video import Video
 from jaxtd.runtime.terminal import say, warn
-from jaxtd.transforms.tracks import keypoint_of, split_channels
+from jaxtd.transforms.tracks import keypoint_of, split_channels, with_animals_of
 
 # The frames that the model sees of the median event, and of the shortest tenth. Those of tracks cost far less.
 USUAL_FRAMES, USUAL_ROWS, FEWEST_FRAMES = 18, 25, 2
@@ -177,7 +177,9 @@ def _only_keypoints(channels: list[str]) -> list[str]:
 
 def _wanted_channels(config: Config, measured: Measured) -> list[str]:
     """Those that most files have, so that a file which lacks one is named and does not cost the others it."""
-    counts = Counter(name for clip, timeline in measured for name in _filled(clip, timeline))
+    layouts = [tuple(_filled(clip, timeline)) for clip, timeline in measured]
+    usual = statistics.mode(sorted(layouts))
+    counts = Counter(name for layout in layouts for name in with_animals_of(usual, layout))
     if not counts:
         raise JaxtdError(
             f"{measured[0][0].media.name} holds pictures, but this config takes tracks. Name the tracker's files "

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 import os
 import re
 from collections import Counter, defaultdict
@@ -34,7 +35,8 @@ from jaxtd.transforms.tracks import Tracks
 
 _PROBLEMS_SHOWN = 20
 _FEWEST_TO_BALANCE = 5
-_MOST_FITTED = 1000  # windows
+_MOST_FITTED = 2**22  # numbers in the windows from which scales are taken
+_FEWEST_FITTED = 32  # windows
 Usable = list[tuple[Clip, ClipInfo]]
 Parts = dict[str, list[Example]]
 
@@ -74,12 +76,18 @@ class Dataset:
             rows = [np.pad(each, [(0, 1), (0, 0)], constant_values=np.nan) for each in rows]
         return self.task.learn(np.concatenate(rows))
 
-    def preprocessing(self) -> Preprocessing:
-        """For a transform that scales its input by the training clips."""
-        epoch, sampler = self.epoch, self.cache.sampler
-        sample = epoch[:: -(-len(epoch) // _MOST_FITTED)]
-        windows = (self.cache.frames(e.clip.media, e.info, e.sample(sampler)) for e in sample)
-        return self.cache.stream.fitted(windows) if isinstance(self.cache.stream, Tracks) else Preprocessing()
+    def preprocessing(self, config: Config) -> Preprocessing:
+        """The signals of tracks are scaled by the training clips."""
+        return Tracks(config).signals.fitted(self.windows) if config.data.tracks else Preprocessing()
+
+    @functools.cached_property
+    def windows(self) -> list[np.ndarray]:
+        """The kept frames of some of an epoch's windows, from all over."""
+        most = max(_MOST_FITTED // (self.cache.sampler.window * math.prod(self.cache.stream.shape)), _FEWEST_FITTED)
+        # The list's order must not decide, or a search would resume with other scales.
+        ordered = sorted(self.epoch, key=lambda example: (example.info.digest, (example.starts or [0])[0]))
+        sample = ordered[:: -(-len(ordered) // most)]
+        return [self.cache.frames(e.clip.media, e.info, e.sample(self.cache.sampler)).copy() for e in sample]
 
     def targets(self) -> np.ndarray:
         """Of an epoch, as batches hold them."""

@@ -85,7 +85,7 @@ def estimator_for(config: Config, card: Card) -> MemoryEstimator:
     record = Record(
         config,
         dataset.task.names,
-        dataset.preprocessing(),
+        dataset.preprocessing(config),
         timing=dataset.cache.timing,
         learnt=dataset.learnt(),
     )

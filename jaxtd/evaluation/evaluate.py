@@ -14,7 +14,7 @@ from jaxtd.annotations.table import LabelType, Problem
 from jaxtd.annotations.targets import check_known
 from jaxtd.config import settings
 from jaxtd.config.schema import Config
-from jaxtd.data import absence, dataset, examples, splits
+from jaxtd.data import absence, dataset, examples, ranges, splits
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.dataset import Usable
 from jaxtd.data.examples import Example
@@ -292,6 +292,7 @@ def _usable(listing: Listing, record: Record, cache: FrameCache) -> Usable:
     usable = []
     for clip, info in decoded:
         reason = levels.refusal(info.levels, cache.data.range, record.saw_eight_bit)
+        reason = reason or ranges.complaint(record, cache, clip.media, info)
         if info.length <= cache.extra_frames:
             reason = "the run looks at motion, and a single frame has none"
         if reason:

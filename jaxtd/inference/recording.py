@@ -12,6 +12,7 @@ from jaxtd import transforms
 from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.data import measured, sampling
 from jaxtd.data.measured import UNMEASURED, Faults, Verdicts
+from jaxtd.data.ranges import Tally
 from jaxtd.data.sampling import Sampler
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media import focal, levels, tracked
@@ -22,6 +23,7 @@ from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
 from jaxtd.transforms import decoding, stream
 from jaxtd.transforms.stream import Frames
+from jaxtd.transforms.tracks import Tracks
 
 ClipLike = str | os.PathLike[str] | ArrayLike
 _WORTH_TELLING = 0.25  # of a clip that gets one answer
@@ -42,7 +44,10 @@ class Recording:
         self.length, self._times = len(self.timeline.keys), self._sampler.times(self.timeline)
         self._has_told = False
         misfit = levels.misfit(media, self.timeline, self._data.range, record.saw_eight_bit)
-        for note in filter(None, [self.timeline.note, misfit, tracked.other_rate(file_of(media), self._data)]):
+        self._tally = Tally(record)
+        for note in filter(
+            None, [self.timeline.note, misfit, self._unused_animals(), tracked.other_rate(file_of(media), self._data)]
+        ):
             warn(f"{media.name}: {note}.")
 
     @classmethod
@@ -82,6 +87,7 @@ class Recording:
         for kept in decoding.kept_frames(self.media, self.timeline, decoding.Wanted(self._streams, positions)):
             if faults is not None:
                 faults.append(kept.fault)
+                self._tally.add(kept.frame)
             yield stream.cropped(self._streams, kept.frame)
 
     def clip(self, positions: np.ndarray, faults: bytearray | None = None) -> Frames:
@@ -89,7 +95,7 @@ class Recording:
 
     def verdicts(self, positions: np.ndarray, found: Sequence[int] | np.ndarray) -> Verdicts:
         """For the frames at `positions`, from the faults that were `found` in them. It says how much is unknown."""
-        if self._lacks_motion():
+        if self._lacks_motion() or self._is_unlike():
             return np.full(len(positions), UNMEASURED)
         faults = Faults.along(found, positions, measured.times_of(self._times, self.length))
         verdicts = faults.verdicts(self._record.absence, self._record.classes)
@@ -99,7 +105,7 @@ class Recording:
 
     def verdict(self, found: Sequence[int]) -> Verdicts:
         """For the one answer that it gets from frames with these faults."""
-        if self._lacks_motion():
+        if self._lacks_motion() or self._is_unlike():
             return np.array([UNMEASURED])
         faults = Faults.of_clip(found)
         verdicts = faults.verdicts(self._record.absence, self._record.classes)
@@ -142,6 +148,16 @@ class Recording:
         if is_single:
             self._tell(f"the run looks at motion, and a single frame has none, so its answer is {NOT_KNOWN}")
         return is_single
+
+    def _is_unlike(self) -> bool:
+        if complaint := self._tally.complaint():
+            self._tell(f"{complaint}, so its answer is {NOT_KNOWN}")
+        return bool(complaint)
+
+    def _unused_animals(self) -> str:
+        tracks = stream.first(self._streams)
+        unused = tracks.unused_animals(self.timeline.channels) if isinstance(tracks, Tracks) else []
+        return f"it has more animals than the run takes, so the answer leaves out {some(unused, 10)}" if unused else ""
 
     def _tell(self, note: str) -> None:
         if not self._has_told:

@@ -12,7 +12,8 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxtd.data import measured
+from jaxtd.annotations.table import NOT_KNOWN
+from jaxtd.data import measured, ranges
 from jaxtd.data.measured import Faults, Verdicts
 from jaxtd.data.sampling import ASSUMED_RATE
 from jaxtd.data.windows import hop, window_weights
@@ -142,6 +143,8 @@ class Stream:
         self._taken = 0
         self._repeats = 0
         self._faults = RecentFaults(record, window)
+        self._tally = ranges.Tally(record, min(ranges.BLOCK, window))
+        self._has_complained = False
         self._fault = Fault.NONE  # of the frame that was taken last
 
     def push(self, frame: ArrayLike | Mapping[str, float], time: float | None = None) -> BasePrediction | None:
@@ -186,6 +189,7 @@ class Stream:
             self._features.append(self._features[-1])
         else:
             kept, _, self._fault = self._keep(frame, self._repeats > 0)
+            self._tally.add(kept)
             self._kept.append(stream.cropped(self._network.streams, kept))
             if len(self._kept) > extra:
                 self._features.append(self._network.encode(stream.stacked(list(self._kept))))
@@ -242,6 +246,11 @@ class Stream:
         )
 
     def _placed(self, activated: np.ndarray, verdict: Verdicts, place: Mapping[str, float | None]) -> BasePrediction:
+        if complaint := self._tally.complaint(is_whole=False):
+            verdict = np.array([measured.UNMEASURED])
+            if not self._has_complained:
+                warn(f"the stream: {complaint}, so its answers are {NOT_KNOWN}.")
+            self._has_complained = True
         prediction = self._network.task.prediction(measured.answers(activated[None], verdict)[0])
         return dataclasses.replace(prediction, subject=self._subject, **place)  # type: ignore[arg-type]
 

@@ -121,7 +121,13 @@ class VideoModel(nn.Module):
 
     def read(self, features: Features, mask: Mask, keys: Array | None = None) -> Array:
         """The outputs for what `encode` gave. `mask` is that of the frames."""
-        return self.for_every_frame(self.temporal(features, mask[:, self.extra_frames :], keys))
+        mask = mask[:, self.extra_frames :]
+        return self.for_every_frame(self.temporal(self.in_window(features, mask), mask, keys))
+
+    @nn.nowrap
+    def in_window(self, features: Features, mask: Mask) -> Features:
+        """What the head takes. `mask` is that of the features."""
+        return self.streams[0].in_window(features, mask, self.preprocessing)
 
     @nn.nowrap
     def for_every_frame(self, outputs: Array) -> Array:

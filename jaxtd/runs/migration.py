@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from jaxtd.config import settings
+from jaxtd.config.schema import DISTANCES
 
 # How runs of format 1 behaved, where today's default is another.
 _DEFAULTS_OF_FORMAT_1: dict[str, object] = {
@@ -68,6 +69,8 @@ def migrated(stored: Mapping[str, object]) -> Mapping[str, object]:
         layers = msgspec.convert(layout.get(part, ()), list[dict[str, object] | tuple[int, str]])
         layout[part] = [layer for each in layers for layer in _layers(each)]
     given = {key: value for key, value in values.items() if key in settings.PLANNED and key not in not_given}
+    if values.get("data.tracks"):
+        values["data.signals"] = DISTANCES
     return {**stored, "config": settings.nested(values), "given": given, "layout": layout}
 
 

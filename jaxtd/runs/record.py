@@ -45,6 +45,16 @@ class LabelForm:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """The range that training showed of a quantity of tracks, such as the size of a sensor's readings."""
+
+    name: str
+    low: float
+    high: float
+    leeway: float  # the factor by which a recording may lie outside it
+
+
+@dataclass(frozen=True)
 class Record:
     config: Config
     classes: tuple[str, ...]
@@ -60,6 +70,7 @@ class Record:
     preset: str | None = None  # jaxtd's own, from which the other settings came
     members: tuple[Member, ...] = ()  # of model.ensemble
     absence: Absence | None = None  # None where the run did not record it
+    limits: tuple[Limit, ...] = ()
     saw_eight_bit: bool | None = None  # among its pictures; None where the run did not record it
     step: int | None = None  # of its one checkpoint, for a model that was stored whole
     label_form: LabelForm = LabelForm()

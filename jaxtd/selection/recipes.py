@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jaxtd.config import settings
 from jaxtd.config.loading import load_config
-from jaxtd.config.schema import Config
+from jaxtd.config.schema import DISTANCES, Config
 from jaxtd.data import adapting
 from jaxtd.errors import JaxtdError
 from jaxtd.models import encoders
@@ -34,6 +34,11 @@ def has_opencv() -> bool:
 
 def _tracks(job: Job) -> bool:
     return job.shape is None
+
+
+def _keypoints(job: Job) -> bool:
+    """Whether the model sees them in the body's own frame. The first pass over the files settles that."""
+    return _tracks(job) and job.settings.get("data.signals") not in (None, DISTANCES)
 
 
 def _video(job: Job) -> bool:
@@ -110,6 +115,8 @@ _ANYWHERE: Settings = {"data.shift": 0.15, "data.zoom": 0.15, "model.features": 
 _PLAIN: Settings = {"model.features": "moments", "model.differences": "signed", "model.standardise": True}
 
 _FLOW: Settings = {"data.flow": True, "data.size": (24, 32), "model.encoder": "histograms"}
+_MIRRORED: Settings = {"data.flip": True}
+_TCN: Settings = {"model.cell": "tcn"}
 _RELATIVE: Settings = {"model.instance_norm": True}
 _ON_FEATURES: Settings = {"model.cell": "gru", "data.flow_grid": None, "model.features": "moments"}
 
@@ -123,8 +130,17 @@ RECIPES = [
     Recipe(2, "probe", "{encoder} on the frames", _probed, _LOOKS | _frozen("resnet18"), 128**2),
     Recipe(2, "differences", "{encoder} on the frames' differences", _large_clips, _CHANGES, 128**2),
     Recipe(2, "focus-wide", "{encoder} around where things move", _distant, _CHANGES | {"model.focus": 176}, 256**2),
+    Recipe(3, "mirrored", "a GRU that ignores left and right", _keypoints, _MIRRORED, preset="tracks"),
     Recipe(3, "tracks", "a GRU on the tracks", _tracks, {}, preset="tracks"),
-    Recipe(3, "tracks-tcn", "a TCN on the tracks", _tracks, {"model.cell": "tcn"}, preset="tracks"),
+    Recipe(
+        3,
+        "mirrored-tcn",
+        "a TCN that ignores left and right",
+        _keypoints,
+        _MIRRORED | _TCN,
+        preset="tracks",
+    ),
+    Recipe(3, "tracks-tcn", "a TCN on the tracks", _tracks, _TCN, preset="tracks"),
     Recipe(3, "tracks-relative", "a GRU on how the tracks stand out", _tracks, _RELATIVE, preset="tracks"),
     Recipe(3, "segment", "a TCN on {encoder} and optical flow", _flow_events, {}, 120 * 160, "segment"),
     Recipe(3, "segment-gru", "a GRU on {encoder}", _large_events, _ON_FEATURES, 128**2, "segment"),

@@ -41,7 +41,7 @@ from jaxtd.selection.job import Job
 from jaxtd.selection.leaderboard import Entry, Leaderboard, Outcome
 from jaxtd.selection.pace import Pace, TooSlow
 from jaxtd.selection.recipes import Planned
-from jaxtd.training import copies, ensemble, finish, resume, summarize
+from jaxtd.training import copies, ensemble, finish, resume, signals, summarize
 from jaxtd.training.ensemble import Trained
 
 FIRST_PASS = 0.5  # of the time, for decoding the clips
@@ -156,6 +156,7 @@ class _Search:
         # What the data has settled holds for every recipe.
         data = dataset.cache.data
         settled: jobs.Settings = {f"data.{name}": getattr(data, name) for name in ("range", "channels", "per_animal")}
+        settled["data.signals"] = signals.settled(dataset.cache.config, dataset).data.signals
         if job.per_frame and job.settings["task.kind"] == "classify":
             settled["task.background"] = BACKGROUND in dataset.task.names
         return job.with_settings(settled), dataset

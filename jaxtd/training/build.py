@@ -79,7 +79,7 @@ def inputs_of(record: Record, weights: HostWeights, dataset: Dataset, devices: D
     data = record.config.data
     if not caches_features(record.config):
         unused = () if isinstance(dataset.cache.stream, Pixels) and not data.flow_grid else ("flip", *ON_DEVICE)
-        for name in filter(lambda name: getattr(data, name), unused):
+        for name in filter(lambda name: getattr(data, name), ON_DEVICE if record.preprocessing.body else unused):
             dataset.warn(f"data.{name} is not used, since the model takes no plain pictures.")
         return FrameInputs(dataset.cache)
     for name in filter(lambda name: getattr(data, name), (*ON_DEVICE, "augment")):

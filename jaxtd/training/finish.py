@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from jaxtd import tasks
+from jaxtd.data import ranges
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
 from jaxtd.evaluation import answering
@@ -55,6 +56,7 @@ def finish(
     writes: bool = True,
 ) -> Summary:
     """`describe` gives what the work took. A part of an ensemble leaves thresholds and pictures to the whole."""
+    dataset = ranges.without_unlike_tests(dataset, fitted.record)
     scorer = BaselineScorer(tasks.of(fitted.record), dataset.splits, dataset.cache)
 
     def predictions(examples: Sequence[Example], step: int = fitted.step) -> Predictions:

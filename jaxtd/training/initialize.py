@@ -8,7 +8,7 @@ import sys
 
 import jaxtd
 from jaxtd.config import settings
-from jaxtd.data import adapting, examples
+from jaxtd.data import adapting, examples, ranges
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.sampling import ASSUMED_RATE
 from jaxtd.errors import JaxtdError, some
@@ -22,16 +22,18 @@ from jaxtd.runs.checkpoints import Checkpoint, Progress
 from jaxtd.runs.directory import Run
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import say
+from jaxtd.training import signals
 from jaxtd.training.plan import Plan
 
 
 def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
     config = adapting.for_window(dataset.cache.config, dataset.cache.sampler.window)
+    config = signals.settled(config, dataset)
     spacing, stride = _frame_spacing(dataset)
     record = Record(
         config,
         dataset.task.names,
-        dataset.preprocessing(),
+        dataset.preprocessing(config),
         timing=dataset.cache.timing,
         learnt=dataset.learnt(),
         absence=dataset.absence,
@@ -48,6 +50,8 @@ def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
     taken: HostWeights = {}
     if plan.init:
         record, taken = _inherit(record, plan.init, plan.trust_code)
+    if config.data.tracks:
+        record = dataclasses.replace(record, limits=ranges.limits(config, dataset.windows, record.preprocessing))
     if config.model.is_solved:
         centres = min(len(examples.rows(dataset.splits["train"])), solved.MOST_CENTRES)
         record = dataclasses.replace(record, layout=dataclasses.replace(record.layout, centres=centres))
@@ -90,9 +94,8 @@ def _inherit(record: Record, init: Run, trust_code: bool) -> tuple[Record, HostW
     number, other = whole.leading()
     same_cell = other.config.model.cell == record.config.model.cell
     layout = other.layout if same_cell else dataclasses.replace(other.layout, cell_options=())
-    same_input = all(
-        getattr(other.config.data, key) == getattr(record.config.data, key) for key in ("channels", "pool")
-    )
+    seeing = ["channels", "pool", *(["signals", "per_animal", "flip"] if record.config.data.tracks else [])]
+    same_input = all(getattr(other.config.data, key) == getattr(record.config.data, key) for key in seeing)
     scaling = other.preprocessing if same_input else record.preprocessing
     record = dataclasses.replace(record, preprocessing=scaling, layout=layout)
     weights = checkpoints.load(init.checkpoints, init.reported_checkpoint()).weights

@@ -183,7 +183,7 @@ def _encoded(model: VideoModel, batch: Batch[Array]) -> tuple[Array, Array]:
     mask = batch.mask[:, model.extra_frames :]
     if model.cached:
         return batch.inputs[FEATURES][:, : mask.shape[1]], mask
-    return model.run({}, batch.inputs, batch.mask, method="encode"), mask
+    return model.in_window(model.run({}, batch.inputs, batch.mask, method="encode"), mask), mask
 
 
 def _of_signals(weights: Weights) -> Weights:

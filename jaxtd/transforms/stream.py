@@ -75,6 +75,10 @@ class InputStream(ABC):
         """On the host: what `Loader` gives of a batch, for a model that is not jaxtd's."""
         return inputs
 
+    def in_window(self, features: Array, mask: Array, preprocessing: Preprocessing) -> Array:
+        """On the device: the encoder's features once a window has them all, before the head takes them."""
+        return features
+
     def picture(self, kept: np.ndarray) -> UInt8[np.ndarray, "frames height width 3"]:
         """What several kept frames look like, for people and for finding look-alikes."""
         values = np.nan_to_num(kept.reshape(len(kept), kept.shape[1], -1, 1).astype(np.float32))

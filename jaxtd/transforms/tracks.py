@@ -11,31 +11,28 @@ import dataclasses
 import functools
 import itertools
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
-from jaxtyping import Float
 
 from jaxtd.config.architecture import Preprocessing
-from jaxtd.config.schema import Config
+from jaxtd.config.schema import DISTANCES, Config
 from jaxtd.errors import BadClip, some
 from jaxtd.media import focal, keypoints
 from jaxtd.media.faults import Fault
 from jaxtd.media.keypoints import LIKELY, Keypoints
 from jaxtd.media.timeline import Media, Timeline
+from jaxtd.transforms.signals.base import FINITE, Signals, Values
+from jaxtd.transforms.signals.body import BodySignals
+from jaxtd.transforms.signals.plain import Distances, Sensors
 from jaxtd.transforms.stream import InputStream, Keep, Kept
 
 if TYPE_CHECKING:
     from jax import Array
 
-MOST_PAIRS = 600  # of keypoints, which is all of them for up to 35
-_FINITE = 1e30
-_LEAST_DEVIATION = 0.003  # within a frame, as a share of that over the training data
 _READINGS_AT_ONCE = 4096
-Inputs = TypeVar("Inputs", np.ndarray, "Array")
-Features = list[tuple[Inputs, Inputs]]  # values, and where they are known
 
 
 class Tracks(InputStream):
@@ -83,7 +80,7 @@ class Tracks(InputStream):
         held = own = jnp.where(self._is_known(rows), rows, np.nan)
         for step in (2**power for power in range(11 + self.pool.bit_length())):
             earlier = jnp.pad(held, [(0, 0), (step, 0), (0, 0)], constant_values=np.nan)[:, :-step]
-            held = jnp.where(jnp.abs(held) < _FINITE, held, earlier)
+            held = jnp.where(jnp.abs(held) < FINITE, held, earlier)
         return jnp.stack([held, own], -2).reshape(*readings.shape[:2], *self.shape)
 
     def kept_frames(self, media: Media, wanted: Timeline) -> Iterator[Kept]:
@@ -104,6 +101,7 @@ class Tracks(InputStream):
         """Of the run's channels among a file's `own`. A likelihood that the file lacks is -1, and counts as 1."""
         if not own:
             raise BadClip(name, "it holds pictures, but the run takes tracks; give the tracker's file for it")
+        own = self._renamed(own)
         # Beside another column, such as one of labels, a file's keypoints keep their own spelling.
         place = {channel: number for names in (map(keypoints.spelt, own), own) for number, channel in enumerate(names)}
         if all(map(str.isdecimal, own)) and len(own) == len(self.channels) and not place.keys() >= set(self.channels):
@@ -115,32 +113,42 @@ class Tracks(InputStream):
             )
         return [place.get(channel, -1) for channel in self.channels]
 
-    def fitted(self, windows: Iterable[np.ndarray]) -> Preprocessing:
-        """How to scale the features, given some stretches of the training clips."""
-        count = total = squares = np.zeros(1)
-        for window in windows:
-            with np.errstate(invalid="ignore", over="ignore"):
-                values, known = self._features(window[None].astype(np.float64))
-            values = np.where(known, values, 0).reshape(-1, values.shape[-1])
-            count, total, squares = count + known.sum((0, 1)), total + values.sum(0), squares + (values**2).sum(0)
-        mean = total / count.clip(1)
-        deviation = np.sqrt((squares / count.clip(1) - mean**2).clip(0))
-        return Preprocessing(
-            tuple(mean.tolist()), tuple(np.where(deviation > 1e-6 * np.abs(mean), deviation, 1).tolist())
-        )
+    def unused_animals(self, own: Sequence[str]) -> list[str]:
+        """Of a file with those channels."""
+        used = focal.animals_in(self.channels)
+        if not used or self.config.data.per_animal:
+            return []
+        return [animal for animal in focal.animals_in(self._renamed(own)) if animal not in used]
+
+    def _renamed(self, own: Sequence[str]) -> Sequence[str]:
+        names_count = {"identity", DISTANCES} & {*split_channels(self.config.data.signals)}
+        return own if names_count else with_animals_of(self.channels, own)
+
+    @functools.cached_property
+    def signals(self) -> Signals:
+        data = self.config.data
+        if not self._points:
+            return Sensors(self.pool, self.channels)
+        if data.signals == DISTANCES:
+            return Distances(self.pool, self._points)
+        chosen = frozenset(split_channels(data.signals))
+        return BodySignals(self._points, self.pool, chosen, first_only=bool(data.per_animal), has_sides=not data.flip)
 
     def scaled(self, inputs: Array, preprocessing: Preprocessing) -> Array:
-        """What is unknown gets the training data's mean, and other features say that it is unknown."""
         import jax
-        import jax.numpy as jnp
 
         with jax.default_matmul_precision("highest"):
-            values, known = self._features(inputs)
-        mean, std = (np.array(each, np.float32) for each in (preprocessing.mean, preprocessing.std))
-        scaled = jnp.where(known, (values - mean) / std, 0)
-        if self.pool == 1:
-            return _compressed(scaled)
-        return _pooled(scaled, known).reshape(inputs.shape[0], inputs.shape[1] - 1, 2 * len(mean))
+            features = self.signals.of_frames(inputs, preprocessing)
+        if self.config.model.encoder == "none":
+            return features
+        # A user's encoder takes one frame at a time, so for it each frame is a window of its own.
+        frames = features.reshape(-1, 1, features.shape[-1])
+        finished = self.signals.in_window(frames, jax.numpy.ones(frames.shape[:2], bool), preprocessing)
+        return finished.reshape(*features.shape[:2], finished.shape[-1])
+
+    def in_window(self, features: Array, mask: Array, preprocessing: Preprocessing) -> Array:
+        is_finished = self.config.model.encoder != "none"
+        return features if is_finished else self.signals.in_window(features, mask, preprocessing)
 
     def plain(self, inputs: np.ndarray) -> np.ndarray:
         """The last known values, with a frame's readings side by side."""
@@ -200,126 +208,50 @@ class Tracks(InputStream):
 
         return check
 
-    def _is_known(self, rows: Inputs) -> Inputs:
-        """A keypoint is known if it has both coordinates, and is likely."""
-        xp, is_finite = rows.__array_namespace__(), abs(rows) < _FINITE
+    def _is_known(self, rows: Values) -> Values:
+        """A keypoint is known if it has all its coordinates, and is likely."""
+        is_finite = abs(rows) < FINITE
         if not (points := self._points):
             return is_finite
-        picks, finite = _picks(points, rows.shape[-1]), is_finite.astype(np.float32)
+        places = np.array([points.x, points.y, points.z, points.likelihood])
+        *axes, likelihood = (np.arange(rows.shape[-1])[:, None] == places[:, None]).astype(np.float32)
+        coordinates = np.sum(axes, 0)
         # Where the tracker gives no likelihood, the point counts as likely.
-        is_unlikely = (is_finite & (rows < LIKELY)).astype(np.float32) @ picks[2]
-        is_seen = finite @ (picks[0] + picks[1]) - is_unlikely > 1.5
-        return is_finite & (xp.where(is_seen, np.float32(1), np.float32(0)) @ picks.sum(0).T > 0.5)
-
-    def _features(self, kept: Inputs) -> tuple[Inputs, Inputs]:
-        """Of each reading but the first frame's. With pooling, each frame's are a row of their own."""
-        xp = kept.__array_namespace__()
-        if self.pool > 1:  # Each frame begins with the last reading of the one before.
-            kept = xp.concatenate([kept[:, :-1, -2:], kept[:, 1:]], 2).reshape(-1, self.pool + 1, 2, kept.shape[-1])
-        known = abs(kept) < _FINITE
-        rows, was_known, is_known = xp.where(known, kept, 0)[:, :, 0], known[:, :, 0], known[:, :, 1]
-        if self.pool > 1 and not self._points and len(self.channels) % 3 == 0:
-            rows, was_known, is_known = _with_norms(rows, was_known, is_known)
-        found = (
-            _of_keypoints(rows, was_known, is_known, self._points)
-            if self._points
-            else _of_sensors(rows, was_known, is_known)
-        )
-        values, masks = zip(*found)
-        return xp.concatenate(values, -1), xp.concatenate(masks, -1)
+        is_unlikely = (is_finite & (rows < LIKELY)).astype(np.float32) @ likelihood
+        is_seen = is_finite.astype(np.float32) @ coordinates - is_unlikely > coordinates.sum(0) - 0.5
+        return is_finite & (is_seen.astype(np.float32) @ (coordinates + likelihood).T > 0.5)
 
     @functools.cached_property
     def _points(self) -> Keypoints | None:
-        """These features are of a plane, so points with a depth count as sensors."""
+        """Distances are of a plane, so for them points with a depth count as sensors."""
         points = keypoints.of(self.channels)
-        return None if points and points.has_depth else points
+        return None if points and points.has_depth and self.config.data.signals == DISTANCES else points
 
 
 def split_channels(setting: str | None) -> tuple[str, ...]:
     return tuple(name.strip() for name in (setting or "").split(",") if name.strip())
 
 
+def with_animals_of(model: Sequence[str], channels: Sequence[str]) -> Sequence[str]:
+    """`channels` with the names that the animals have in `model`, if there are as many."""
+    wanted, found = map(focal.animals_in, (model, channels))
+    if len(wanted) != len(found) or set(wanted) == set(found):
+        return channels
+    name_of = dict(zip([each for each in found if each not in wanted], [each for each in wanted if each not in found]))
+
+    def renamed(channel: str) -> str:
+        keypoint, _, axis = keypoints.spelt(channel).rpartition(".")
+        animal, _, part = keypoint.rpartition(".")
+        return ".".join(filter(None, [name_of[animal], part, axis])) if keypoint and animal in name_of else channel
+
+    return list(map(renamed, channels))
+
+
 def keypoint_of(channel: str) -> str:
     name, _, part = channel.rpartition(".")
-    return name if part in ("x", "y", "likelihood") else channel
+    return name if part in keypoints.PARTS else channel
 
 
 def leading_up(before: np.ndarray | int, rows: np.ndarray | int, count: int) -> np.ndarray:
     """For each of `rows`, `count` that are evenly spread since the one `before` it, and end with itself."""
     return np.expand_dims(rows, -1) - np.multiply.outer(rows - before, np.arange(count)[::-1]) // count
-
-
-def _compressed(scaled: Array) -> Array:
-    """A tracker's slips lie far out."""
-    xp = scaled.__array_namespace__()
-    return xp.sign(scaled) * xp.log(1 + abs(scaled))
-
-
-def _pooled(scaled: Float[Array, "frames readings features"], known: Array) -> Float[Array, "frames 2*features"]:
-    """The mean and the log deviation of what is known, each near 0. It takes two readings to know a deviation."""
-    xp = scaled.__array_namespace__()
-    count = known.astype(np.float32).sum(1)
-    mean = scaled.sum(1) / xp.maximum(count, 1)
-    deviation = xp.sqrt(xp.where(known, (scaled - mean[:, None]) ** 2, 0).sum(1) / xp.maximum(count, 1))
-    spread = xp.where(count > 1.5, xp.log(deviation + _LEAST_DEVIATION) / 2 + 1, 0)
-    return xp.concatenate([_compressed(mean), spread], -1)
-
-
-def _with_norms(rows: Inputs, *known: Inputs) -> list[Inputs]:
-    """The norm of a sensor's three axes does not depend on how it is worn."""
-    xp = rows.__array_namespace__()
-    triples: np.ndarray = np.eye(rows.shape[-1] // 3, dtype=np.float32).repeat(3, 0)
-    added = [xp.sqrt(rows**2 @ triples), *(each.astype(rows.dtype) @ triples > 2.5 for each in known)]
-    return [xp.concatenate(pair, -1) for pair in zip((rows, *known), added)]
-
-
-def _of_sensors(rows: Inputs, was_known: Inputs, is_known: Inputs) -> Features[Inputs]:
-    change, both = rows[:, 1:] - rows[:, :-1], is_known[:, 1:] & was_known[:, :-1]
-    return [
-        (rows[:, 1:], was_known[:, 1:]),
-        (change, both),
-        (abs(change), both),
-        _always(is_known[:, 1:].astype(rows.dtype)),
-    ]
-
-
-def _of_keypoints(rows: Inputs, was_known: Inputs, is_known: Inputs, points: Keypoints) -> Features[Inputs]:
-    """None depends on where the animals are, or on which way they face."""
-    xp, picks, pairs = rows.__array_namespace__(), _picks(points, rows.shape[-1]), _pairs(points)
-    x, y, likelihood = (rows @ pick for pick in picks)
-    placed, seen = (each.astype(rows.dtype) @ picks[0] for each in (was_known, is_known))
-    distance, measured = xp.sqrt((x @ pairs) ** 2 + (y @ pairs) ** 2), placed @ abs(pairs) > 1.5
-    moved = xp.sqrt((x[:, 1:] - x[:, :-1]) ** 2 + (y[:, 1:] - y[:, :-1]) ** 2)
-    found = [
-        (xp.log(1 + distance[:, 1:]), measured[:, 1:]),
-        (xp.log(1 + moved), placed[:, :-1] > 0.5),
-        (xp.log(1 + abs(distance[:, 1:] - distance[:, :-1])), measured[:, :-1]),
-        _always(seen[:, 1:]),
-        _always(abs(likelihood * seen)[:, 1:]),
-    ]
-    animals = np.unique([name.rpartition(".")[0] for name in points.names], return_inverse=True)[1]
-    between = np.array([animals[ends[0]] != animals[ends[1]] for ends in map(np.flatnonzero, pairs.T)], bool)
-    if between.any():  # how near the animals come, with whichever parts
-        nearest = xp.where(measured & between, distance, _FINITE)[:, 1:].min(-1, keepdims=True)
-        found.append((xp.log(1 + nearest), nearest < _FINITE / 2))
-    return found
-
-
-def _always(values: Inputs) -> tuple[Inputs, Inputs]:
-    return values, values >= 0
-
-
-@functools.cache
-def _picks(points: Keypoints, channels: int) -> Float[np.ndarray, "3 channels keypoints"]:
-    """The matrices that take x, y and the likelihoods from a row."""
-    return (np.arange(channels)[:, None] == np.array([points.x, points.y, points.likelihood])[:, None]).astype(
-        np.float32
-    )
-
-
-def _pairs(points: Keypoints) -> Float[np.ndarray, "keypoints pairs"]:
-    """The matrix that takes differences between keypoints."""
-    each = np.eye(len(points.names), dtype=np.float32)
-    first, second = np.triu_indices(len(each), 1)
-    kept = np.linspace(0, len(first) - 1, min(len(first), MOST_PAIRS)).astype(int)
-    return each[:, first[kept]] - each[:, second[kept]]

@@ -8,11 +8,11 @@ import numpy as np
 import jaxtd
 from jaxtd.inference import network
 from jaxtd.runs.record import Record
-from tests.making import tiny
+from tests.making import tiny, with_any_body
 
 
 def untrained(overrides=None, classes=("a", "b", "c"), **facts):
-    record, rng = Record(tiny(overrides), classes, **facts), np.random.default_rng(0)
+    record, rng = with_any_body(Record(tiny(overrides), classes, **facts)), np.random.default_rng(0)
     weights = {
         name: rng.uniform(0.5 if name.endswith("var") else -1, 1, shape.shape).astype(np.float32)
         for name, shape in network.weight_shapes(record).items()

@@ -8,11 +8,12 @@ import onnxruntime
 import pytest
 
 import jaxtd
-from jaxtd import JaxtdError, transforms
+from jaxtd import JaxtdError
 from jaxtd.cli import main
 from jaxtd.runs.directory import Run
 from tests.annotations.tools import write_rows
 from tests.making import losses
+from tests.transforms.animals import seen
 
 CHANNELS = [f"{rat}.{part}.{axis}" for rat in "ab" for part in ("nose", "tail") for axis in ("x", "y", "likelihood")]
 SMALL = {"model.hidden": 8, "train.steps": 60, "train.log_every": 1, "devices.count": 1, "optim.lr": 0.02}
@@ -38,10 +39,7 @@ def write_csv(path, rows, order=range(12)):
 
 
 def features(rows):
-    transform = transforms.of(jaxtd.load_config("tracks", {"data.channels": CHANNELS}))["frames"]
-    kept = np.array(list(map(transform.start_clip(), rows)))
-    scale = transform.fitted([np.array(list(map(transform.start_clip(), rats(1)[0])))])
-    return np.asarray(transform.scaled(kept[None], scale)[0])
+    return seen(rows, CHANNELS, like=rats(1)[0])
 
 
 def test_features_do_not_depend_on_where_the_animals_are():

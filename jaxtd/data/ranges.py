@@ -1,0 +1,112 @@
+"""Whether a recording of tracks lies far outside what a model relies on, as a sensor in other units does."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxtd.config.architecture import Preprocessing
+from jaxtd.config.schema import Config
+from jaxtd.data.cache.frames import ClipInfo, FrameCache
+from jaxtd.data.dataset import Dataset
+from jaxtd.errors import counted, some
+from jaxtd.media.timeline import Media
+from jaxtd.runs.record import Limit, Record
+from jaxtd.transforms.signals.base import Magnitudes
+from jaxtd.transforms.stream import Frames
+from jaxtd.transforms.tracks import Tracks
+
+BLOCK = 16  # frames, whose mean is judged
+# These are shares of a recording. Much of an ordinary one may be rest, at which any unit gives small readings.
+TOO_HIGH = 0.2
+TOO_LOW = 0.8
+TOO_MANY = 0.1  # of the quantities. Among thousands, a few always stray.
+_FRAMES_AT_ONCE = 32 * BLOCK
+
+
+def limits(config: Config, windows: Sequence[np.ndarray], preprocessing: Preprocessing) -> tuple[Limit, ...]:
+    """From the kept frames of some training windows."""
+    found = Tracks(config).signals.magnitudes(np.concatenate([each[:, -2:] for each in windows]), preprocessing)
+    if not found.names:
+        return ()
+    ends = np.cumsum([len(window) for window in windows])[:-1]
+    levels = np.concatenate([_levels(own) for own in np.split(found.values, ends)])
+    each = ((name, own[own > 0], leeway) for name, own, leeway in zip(found.names, levels.T, found.leeways))
+    return tuple(
+        Limit(name, float(np.quantile(own, found.strays)), float(np.quantile(own, 1 - found.strays)), leeway)
+        for name, own, leeway in each
+        if len(own)
+    )
+
+
+class Tally:
+    """Counts the blocks of one recording that lie outside a run's limits."""
+
+    def __init__(self, record: Record, frames_at_once: int = _FRAMES_AT_ONCE) -> None:
+        self._record = record
+        self._signals = Tracks(record.config).signals
+        self._frames_at_once = frames_at_once
+        self._lowest = np.array([limit.low / limit.leeway for limit in record.limits])
+        self._highest = np.array([limit.high * limit.leeway for limit in record.limits])
+        self._waiting: list[np.ndarray] = []
+        self._blocks, self._low, self._high, self._total = np.zeros((4, len(record.limits)))
+
+    def add(self, kept: Frames) -> None:
+        if self._record.limits:
+            self._waiting.append(kept[Tracks.name][-2:])
+            if len(self._waiting) == self._frames_at_once:
+                self._count()
+
+    def complaint(self, is_whole: bool = True) -> str:
+        """Empty if the recording is like those of training. Unless it `is_whole`, its newest frames may not count."""
+        if is_whole and self._waiting:
+            self._count()
+        outside = np.flatnonzero((self._high > TOO_HIGH * self._blocks) | (self._low > TOO_LOW * self._blocks))
+        if len(outside) < max(TOO_MANY * len(self._blocks), 1):
+            return ""
+        first = outside[0]
+        limit = self._record.limits[first]
+        return (
+            f"it is unlike the training recordings, as with other units or another camera ({limit.name} is about "
+            f"{self._total[first] / self._blocks[first]:.3g} in size, and was {limit.low:.3g} to {limit.high:.3g})"
+        )
+
+    def _count(self) -> None:
+        levels = _levels(self._limited(self._signals.magnitudes(np.stack(self._waiting), self._record.preprocessing)))
+        self._waiting.clear()
+        levels[levels == 0] = np.nan  # That is the same in every unit.
+        self._blocks += (levels > 0).sum(0)
+        self._low += (levels < self._lowest).sum(0)
+        self._high += (levels > self._highest).sum(0)
+        self._total += np.nansum(levels, 0)
+
+    def _limited(self, found: Magnitudes) -> np.ndarray:
+        column_of = {name: column for column, name in enumerate(found.names)}
+        return found.values[:, [column_of[limit.name] for limit in self._record.limits]]
+
+
+def complaint(record: Record, cache: FrameCache, media: Media, info: ClipInfo) -> str:
+    """For a clip in the cache."""
+    if not record.limits:
+        return ""
+    tally = Tally(record)
+    for frame in cache.frames(media, info, np.arange(info.kept)):
+        tally.add({Tracks.name: frame})
+    return tally.complaint()
+
+
+def without_unlike_tests(dataset: Dataset, record: Record) -> Dataset:
+    """`predict` would give those no answer, so they get no score."""
+    tests = dataset.splits["test"]
+    complaints = [complaint(record, dataset.cache, example.clip.media, example.info) for example in tests]
+    if unlike := [f"{example.clip.media.name}: {reason}" for example, reason in zip(tests, complaints) if reason]:
+        dataset.warn(f"left out {counted(len(unlike), 'test clip')}: {some(unlike)}.")
+    kept = [example for example, reason in zip(tests, complaints) if not reason]
+    return dataclasses.replace(dataset, splits=dataset.splits | {"test": kept})
+
+
+def _levels(values: np.ndarray) -> np.ndarray:
+    """The mean of each block of frames, or NaN where it has no reading."""
+    starts = np.arange(0, len(values), BLOCK)
+    counts = np.add.reduceat(np.isfinite(values), starts, dtype=np.float64)
+    return np.add.reduceat(np.nan_to_num(values), starts, dtype=np.float64) / np.where(counts, counts, np.nan)

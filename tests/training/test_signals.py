@@ -1,0 +1,107 @@
+"""Which signals of keypoints the held-out clips take, and what a run then learns."""
+
+import numpy as np
+import pytest
+
+import jaxtd
+from jaxtd.cli import main
+from jaxtd.data import dataset
+from jaxtd.runs.directory import Run
+from jaxtd.training import signals
+from tests.annotations.tools import write_rows
+from tests.transforms.animals import MOUSE, SPINE, channels, walking
+
+FRAMES = 12
+
+
+def pacing(rng, shape=MOUSE, start=None, speed=1.0, turn=0.0):
+    points = walking(rng, np.full(FRAMES, speed), rng.normal(turn, 0.03, FRAMES), shape, start)
+    return points + rng.normal(0, 0.3, points.shape)
+
+
+def facing(rng, label):
+    points = pacing(rng)
+    is_up = points[0, 0, 1] < points[0, 3, 1]
+    return points if is_up == label else 600 - points
+
+
+TASKS = {
+    "turning": lambda rng, label: pacing(rng, SPINE, speed=4, turn=0.1 if label else -0.1),
+    "place": lambda rng, label: pacing(rng, start=complex(rng.uniform(50, 250) + 300 * label, rng.uniform(50, 550))),
+    "heading": facing,
+    "size": lambda rng, label: pacing(rng) * (1 + label / 2),
+    "chance": lambda rng, label: pacing(rng),
+}
+
+
+def clips(task, count, seed=0):
+    rng = np.random.default_rng(seed)
+    return [(TASKS[task](rng, number % 2), number % 2) for number in range(count)]
+
+
+def chosen_for(data, **settings):
+    config = jaxtd.load_config("tracks", {"data.rate": 10, "data.val_share": 0, **settings})
+    loaded = dataset.load(config, data)
+    return signals.settled(loaded.cache.config, loaded).data.signals
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_signal_is_taken_only_where_it_carries_the_label(task):
+    assert chosen_for(clips(task, 80)) == ("body" if task in ("turning", "chance") else f"body,{task}")
+
+
+def test_the_users_signals_stand():
+    assert chosen_for(clips("place", 20), **{"data.signals": "body"}) == "body"
+    with pytest.raises(jaxtd.JaxtdError, match="Give some of body,heading"):
+        jaxtd.load_config("tracks", {"data.signals": "body,plaec"})
+
+
+@pytest.mark.parametrize(
+    ("label", "animals", "expected"),
+    [
+        ("resident_attack", ["resident", "intruder"], True),
+        ("Rat 1 runs", ["rat1", "rat2"], True),
+        ("rat12 runs", ["rat1", "rat2"], False),
+        ("attack", ["a", "b"], False),
+        ("mouse runs", ["mouse"], False),
+        ("rear", ["", "single"], False),
+        ("1", ["0", "1"], False),
+    ],
+)
+def test_animals_keep_their_identity_where_labels_name_them(label, animals, expected):
+    assert signals.names_animals([label, "rest"], animals) == expected
+
+
+def test_files_whose_animals_have_names_of_their_own_train_together():
+    rng = np.random.default_rng(0)
+    data = []
+    for number in range(6):
+        rows = np.stack([pacing(rng), pacing(rng)], 1).reshape(FRAMES, -1)
+        data.append((write_rows(f"{number}.csv", [channels([f"m{number}", f"f{number}"]), *rows]), number % 2))
+    loaded = dataset.load(jaxtd.load_config("tracks", {"data.val_share": 0}), data)
+    assert len(loaded.splits["train"]) == 6 and len(loaded.cache.stream.channels) == 16
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("task", ["turning", "place"])
+def test_generated_tasks_are_learnt_and_survive_another_resolution(task):
+    jaxtd.fit(jaxtd.load_config("tracks", {"model.cell": "ridge", "devices.count": 1}), "run", clips(task, 150))
+    predictor = jaxtd.Predictor("run")
+    new = clips(task, 40, seed=1)
+    assert np.mean([predictor.predict(points / 2).label == str(label) for points, label in new]) >= 0.95
+
+
+@pytest.mark.thorough
+def test_a_test_clip_in_other_units_is_named_and_not_scored(capsys):
+    rng = np.random.default_rng(0)
+    listed = [["path", "label", "split"]]
+    for number in range(14):
+        np.save(f"{number}.npy", rng.normal(1 + number % 2, 0.1, (20, 2)) * (1000 if number == 13 else 1))
+        listed.append([f"{number}.npy", "ab"[number % 2], "test" if number > 7 else "train"])
+    config = jaxtd.load_config("tracks", {"model.cell": "ridge", "devices.count": 1, "data.val_share": 0})
+    summary = jaxtd.fit(config, "run", write_rows("list.csv", listed))
+    assert np.sum(summary["test"]["confusion"]) == 5 and any("13.npy" in each for each in summary["warnings"])
+    assert Run("run").record().limits
+    capsys.readouterr()
+    assert main(["eval", "run"]) == 0
+    assert "13.npy: it is unlike" in capsys.readouterr().err
