@@ -5,7 +5,7 @@ import functools
 import glob
 import os
 
-from jaxtd.annotations import advice, context, folder_contents, formats, label_files, on_tracks
+from jaxtd.annotations import advice, context, corrections, folder_contents, formats, label_files, on_tracks
 from jaxtd.annotations.clips import Listing, are_per_animal, to_clips
 from jaxtd.annotations.folder_contents import classes_for
 from jaxtd.annotations.formats import data_frame, generated, npz, published, python_values, tfds
@@ -46,7 +46,7 @@ def list_clips(
             listing.clips += [clip._replace(split=split) for clip in chosen]
             listing.problems += more.problems
             listing.notes += more.notes
-    return listing
+    return corrections.laid_over(listing, data, label_type)
 
 
 def read_clips(source: Data | None, data: DataConfig, label_type: LabelType = LabelType()) -> Listing:

@@ -37,6 +37,7 @@ class LabelType(NamedTuple):
     columns: tuple[str, ...] = ()  # to read in place of the label's
     has_background: bool = False  # the user says that nothing happens where no row lies
     as_written: bool = False  # for counting bouts: seconds stay seconds, and the other columns are carried along
+    are_corrections: bool = False  # a row that is unknown takes a label away, and none speaks of other time
 
     @property
     def is_one_class(self) -> bool:
@@ -91,6 +92,7 @@ class Annotation(NamedTuple):
     subject: str = ""  # the animal that did it. A row without one that has no label, or is unknown, holds for all
     is_for_the_rest: bool = False  # it is unknown and has no times, so it holds only where no other row lies
     is_outside_interval: bool = False  # it is unknown since its observation did not cover it, though another may
+    is_correction: bool = False  # it replaces the other rows where it lies
 
     @property
     def is_unknown(self) -> bool:
@@ -99,7 +101,7 @@ class Annotation(NamedTuple):
 
     def for_the_rest(self) -> "Annotation":
         """A row that makes its recording unknown wherever no row lies."""
-        return self._replace(values=(UNKNOWN,), span=WHOLE, subject="", is_for_the_rest=True)
+        return self._replace(values=(UNKNOWN,), span=WHOLE, subject="", is_for_the_rest=True, is_correction=False)
 
     @classmethod
     def of_class(cls, media: Media, label: str, split: str | None = None, group: str | None = None) -> "Annotation":

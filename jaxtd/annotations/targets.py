@@ -66,10 +66,11 @@ def to_targets(
 ) -> Float[np.ndarray, "frames names"]:
     """`column_of` gives each name's place. A row that is unknown wins over those that it overlaps."""
     targets = np.full((len(frames.numbers), len(column_of)), np.nan, np.float32)
-    cells = [(frames.within(row.span), row) for row in clip.annotations if not row.is_for_the_rest]
+    labels = [row for row in clip.annotations if not row.is_correction]
+    cells = [(frames.within(row.span), row) for row in labels if not row.is_for_the_rest]
     if not label_type.numbers:
         _fill_absent(targets, cells, column_of, label_type.several)
-    if len(cells) < len(clip.annotations):
+    if len(cells) < len(labels):
         is_covered = np.zeros(len(targets), bool)
         for rows, row in cells:
             is_covered[rows] |= bool(row.values) or row.span != WHOLE
@@ -80,7 +81,22 @@ def to_targets(
     for rows, row in cells:
         if row.is_unknown and frames is not ONE_ROW:
             targets[rows] = np.nan
+    corrections = [(frames.within(row.span), row) for row in clip.annotations if row.is_correction]
+    _correct(targets, corrections, column_of, label_type)
     return targets
+
+
+def _correct(
+    targets: np.ndarray, cells: Sequence[tuple[slice, Annotation]], column_of: Mapping[str, int], label_type: LabelType
+) -> None:
+    """Where corrections overlap, the later row holds, unless labels may apply together."""
+    for rows, _ in cells if label_type.several else ():
+        targets[rows] = 0
+    for rows, row in cells:
+        if not (label_type.several or label_type.numbers):
+            targets[rows] = 0
+        for name, value in row.values:
+            targets[rows, column_of.get(name, slice(None))] = value
 
 
 def _weight(span: Span, value: float, label_type: LabelType) -> tuple[float, ...]:

@@ -1,3 +1,4 @@
+import itertools
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 def declare(parser: Parser) -> None:
     parser.add_run("a sweep with folds, or a run that was trained without --config", inputs.of_run_and_its_data)
     parser.add_input("clips", "UNLABELLED", "recordings or folders to pick stretches from", nargs="*")
-    parser.add_argument("--top", type=int, default=20, metavar="N", help="how many of each kind [20]")
+    parser.add_argument("--top", type=int, default=50, metavar="N", help="how many of each kind [50]")
     parser.add_output("--out", "CSV|XLSX", "write the list there, and not to the screen", suffixes=TABLES)
     clips.declare_settings(parser)
     parser.add_settings(("data.label_fps",))
@@ -32,19 +33,21 @@ def run(arguments: Namespace) -> None:
 
 
 def _review(arguments: Namespace, reviewed: "Run") -> None:
-    from jaxtd.evaluation import review
+    from jaxtd import tasks
+    from jaxtd.annotations.read import list_clips
+    from jaxtd.evaluation import review, review_page
 
-    record, found = reviewed.record(), review.held_out(reviewed)
+    record = reviewed.record()
+    found = review.held_out(reviewed, arguments.checkpoint, arguments.trust_code)
     if rate := overrides(arguments).get("data.label_fps"):
         record = record.with_config(settings.override(record.config, {"data.label_fps": rate}))
     unlabelled = clips.found_in(arguments, [arguments.out])
-    rows, videos = review.described(list(review.suspects(record, found, arguments.top)), record.config.data)
+    listing = list_clips(record.config.data, None, tasks.label_type(record.config), is_split_stored=True)
+    items = list(itertools.islice(review.suspects(record, found, listing), arguments.top))
     if arguments.clips:
-        network = clips.network_of(arguments)
-        more = review.described(review.unsure(network, found, unlabelled, arguments.top), network.record.config.data)
-        rows, videos = rows + more[0], videos + more[1]
-    if not any(row["crop"] for row in rows):
-        rows = [{key: value for key, value in row.items() if key != "crop"} for row in rows]
-    fileio.write_whole(reviewed.review, review.page(reviewed, rows, videos))
-    answer_table(arguments, rows)
-    say(f"To watch them, open {reviewed}/{reviewed.review.name}")
+        items += review.unsure(clips.network_of(arguments), found, listing, unlabelled, arguments.top)
+    shown = review_page.shown(items)
+    fileio.write_whole(reviewed.review, review_page.page(reviewed, tasks.of(record), found, listing, shown))
+    unused = [column for column in ("crop", "subject") if not any(each.row.get(column) for each in shown)]
+    answer_table(arguments, [{key: cell for key, cell in each.row.items() if key not in unused} for each in shown])
+    say(f"To watch and correct them, open {reviewed}/{reviewed.review.name}")

@@ -7,9 +7,11 @@ from jaxtd.cli.arguments import Parser, answer, config_of, overrides, writing_in
 from jaxtd.config import settings
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
+from jaxtd.runtime.terminal import say
 
 if TYPE_CHECKING:
     from jaxtd.reports.summary import SummaryDict
+    from jaxtd.runs.directory import Run
 
 
 def declare(parser: Parser) -> None:
@@ -33,17 +35,28 @@ def run(arguments: Namespace) -> None:
     answer(arguments, _fit(arguments, config) if arguments.config else _search(arguments, config), "")
 
 
+def _named_run(arguments: Namespace, config: Config) -> "Run | None":
+    from jaxtd.runs.directory import Run
+
+    if not arguments.workdir:
+        return None
+    named = Run(arguments.workdir)
+    made = named.for_corrections(config.data.corrections)
+    if made is not named:
+        say(f"{named} stays as it is. The model that learns from these corrections is {made}.")
+    return made
+
+
 def _fit(arguments: Namespace, config: Config) -> "SummaryDict":
     if arguments.minutes is not None:
         raise JaxtdError("--minutes bounds the search for a recipe, and --config gives one. Keep one of them.")
-    from jaxtd.runs.directory import Run
     from jaxtd.runtime import startup
     from jaxtd.training.plan import make_plan, suggested_run
     from jaxtd.training.train import fit_since
 
     with startup.explaining_failures():
         plan = make_plan(config, None, arguments.init, arguments.trust_code)
-        made = Run(arguments.workdir) if arguments.workdir else suggested_run(plan)
+        made = _named_run(arguments, config) or suggested_run(plan)
         with writing_into(arguments, made.ledger(), made.results if plan.devices.is_first else []):
             return fit_since(arguments.started, plan, made.path)
 
@@ -55,13 +68,12 @@ def _search(arguments: Namespace, config: Config) -> "SummaryDict":
         raise JaxtdError("--init, model.ensemble and devices.coordinator need a --config.")
     if arguments.minutes is not None and not 0 < arguments.minutes <= 100_000:
         raise JaxtdError(f"--minutes is {arguments.minutes:g}, but must be above 0, and at most 100,000.")
-    from jaxtd.runs.directory import Run
     from jaxtd.selection import job, search
 
-    workdir = arguments.workdir and str(arguments.workdir)
+    made = _named_run(arguments, config)
+    workdir = str(made.path) if made else None
     with contextlib.ExitStack() as stack:
-        if workdir:
-            made = Run(workdir)
+        if made:
             stack.enter_context(writing_into(arguments, made.ledger(), [*made.results, made.chosen_config]))
         minutes = arguments.minutes or job.MINUTES
         return search.search(overrides(arguments), minutes, workdir, arguments.started).to_json()

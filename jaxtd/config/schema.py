@@ -45,6 +45,9 @@ class DataConfig:
     labels: str | None = _setting(
         None, "A folder or pattern of label files, one for each video, matched by name. Unset: beside them.", path=True
     )
+    corrections: str | None = _setting(
+        None, "A list whose rows replace the labels where they lie, such as review.html saves.", path=True
+    )
     coder: str | None = _setting(
         None, "Whose labels to use where a recording has several coders, observations or lists. * stands for any text."
     )

@@ -228,7 +228,8 @@ def _lengths(measured: Measured) -> list[float]:
     lengths = []
     for clip, timeline in measured:
         spans: dict[tuple[object, ...], list[list[float]]] = {}
-        for row in clip.annotations:
+        # Corrections must not change the rate, or the cached frames would be of no use.
+        for row in (row for row in clip.annotations if not row.is_correction):
             start, end, in_frames = row.span
             names = tuple(name for name, value in row.values if value == 1 and name != BACKGROUND)
             if names and end is not None:

@@ -98,6 +98,7 @@ def evaluate_with(
     checkpoint: str | None,
     views: int,
     trust_code: bool,
+    skips_test: bool = False,
 ) -> Outcome:
     """`evaluate`, with other settings for reading the data and for the devices."""
     if not 1 <= views <= 1000:
@@ -124,7 +125,7 @@ def evaluate_with(
         raise JaxtdError("This run scores every frame, so there are no other views to take. Drop --views.")
     if data is None:
         cache = FrameCache(config, timing=record.timing)
-        usable = _held_out(run, record, cache)
+        usable = _held_out(run, record, cache, skips_test)
         is_own = True
     else:
         listing = read_clips(data, config.data, tasks.label_type(config))
@@ -204,8 +205,9 @@ def _for_this_machine(stored: Config, data: Data | None) -> Config:
     return settings.override(stored, local)
 
 
-def _held_out(run: Run, record: Record, cache: FrameCache) -> Usable:
-    wanted, reading = _held_out_rows(run.split()), tasks.label_type(cache.config)
+def _held_out(run: Run, record: Record, cache: FrameCache, skips_test: bool) -> Usable:
+    wanted = _held_out_rows([row for row in run.split() if not (skips_test and row.split == "test")])
+    reading = tasks.label_type(cache.config)
     if not wanted:
         raise JaxtdError(f"{run.path} has no test or validation clips of its own. Give some with --data.path.")
     if settings.is_gone(cache.data.path):

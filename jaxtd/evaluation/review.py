@@ -1,162 +1,216 @@
-"""`review`: the ranked stretches as rows, and as a page that plays each. It writes only inside the run's folder."""
+"""`review`: the stretches that a person should look at, each in the frames of its whole recording."""
 
-import base64
-import io
+import functools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxtd import tasks
-from jaxtd.annotations.labelled_span import LabelledSpan
-from jaxtd.annotations.read import list_clips
+from jaxtd.annotations import corrections
+from jaxtd.annotations.clips import Clip, Listing
 from jaxtd.annotations.tables import reviewed
 from jaxtd.config.schema import DataConfig
+from jaxtd.data import examples
 from jaxtd.data.sampling import ASSUMED_RATE, Sampler
-from jaxtd.errors import BadClip, JaxtdError
-from jaxtd.evaluation import stretches
-from jaxtd.evaluation.predictions import Predictions, pooled
+from jaxtd.errors import BadClip, JaxtdError, some
+from jaxtd.evaluation import evaluate, stretches
+from jaxtd.evaluation.predictions import Predictions
+from jaxtd.evaluation.stretches import Names, Stretch
 from jaxtd.inference import annotating, batches, timelines
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
-from jaxtd.media.crops import Cropped
-from jaxtd.media.spans import Excerpt, file_of
+from jaxtd.media import crops
+from jaxtd.media.spans import file_of, subject_of
 from jaxtd.media.timeline import Media
-from jaxtd.reports import overlay, pages
 from jaxtd.reports.overlay import Lane, Overlay
 from jaxtd.runs.directory import ANSWERS, OUT_OF_FOLD, Run
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import progress, say, warn
 from jaxtd.tasks.results import rows_of
+from jaxtd.tasks.task import Task
 
-AROUND_SECONDS, LONGEST_SECONDS = 1.5, 12  # of what the page plays
 EVENTS_TO_LABEL = 2  # in the length of a stretch that is worth labelling
 
 
 class Item(NamedTuple):
     kind: str
-    stretch: LabelledSpan
-    media: Media
+    stretch: Stretch
+    media: Media  # the whole recording
+    frames: range  # of that
     said: Overlay
-    label: str | None = None  # that the data gives
+    data: DataConfig  # how the recording is read
+    neighbours: tuple[Names | None, Names | None] = (None, None)  # the labels just before and after it, if known
 
-    def frames(self, length: int) -> tuple[int, int]:
-        """Its first, and the one after its last, in a clip of `length`."""
-        edges = np.append(self.said.frames, length)
-        first = int(edges[self.stretch.start_frame])
-        return first, max(int(edges[self.stretch.after]), first + 1)
+    def row(self) -> dict[str, object]:
+        sampler = Sampler(self.data)
+        timeline = sampler.timeline(self.media)
+        times = sampler.times(timeline)
+        step = timeline.interval or 1 / (self.data.own_rate or ASSUMED_RATE)
+        labelled = self.stretch.labelled
+        return {
+            reviewed.KIND: self.kind,
+            **place_of(self.media),
+            "start_frame": self.frames[0],
+            "end_frame": self.frames[-1],
+            "start": None if times is None else round(float(times[self.frames[0]]), 3),
+            "end": None if times is None else round(float(times[self.frames[-1]]) + step, 3),
+            "label": None if labelled is None else in_words(labelled),
+            "predicted": " or ".join(self.stretch.rivals) or in_words(self.stretch.predicted),
+            "score": round(self.stretch.score, 3),
+        }
 
 
-def held_out(run: Run) -> Predictions:
-    """Of the folds, and of the test clips."""
-    parts = [Predictions.from_arrays(run.answers(name)) for name in (OUT_OF_FOLD, ANSWERS) if run.has_answers(name)]
-    if not parts:
+def place_of(media: Media) -> dict[str, str | None]:
+    """The cells by which a list names a recording."""
+    box = crops.box_in(media.name)
+    crop = ",".join(map(str, box)) if box else None
+    return {"path": os.path.abspath(file_of(media).name), "crop": crop, "subject": subject_of(media) or None}
+
+
+def in_words(names: Names) -> str:
+    return ", ".join(names) or reviewed.NOTHING
+
+
+def held_out(run: Run, checkpoint: str | None, trust_code: bool) -> Predictions:
+    """Of the folds, or else of the validation clips. Correcting test labels towards the model would raise its score."""
+    if run.has_answers(OUT_OF_FOLD):
+        return Predictions.from_arrays(run.answers(OUT_OF_FOLD))
+    splits = {row.split for row in run.split()}
+    if "val" not in splits:
         raise JaxtdError(
-            f"{run} has no held-out predictions. These need labels in two recordings or more, and a training without "
-            "--config or a sweep with --data.folds."
+            f"{run} has no held-out predictions outside a test. These need labels in two recordings or more, and a "
+            "training without --config or a sweep with --data.folds."
         )
-    if not run.has_answers(OUT_OF_FOLD):
-        say("Only this run's held-out clips can be reviewed. To review all, train without --config.")
-    return parts[0] if parts[-1].clips[0].path in {clip.path for clip in parts[0].clips} else pooled(parts)
+    say("Only this run's validation clips can be reviewed. To review all, train without --config.")
+    if "test" in splits or not run.has_answers(ANSWERS):  # A run with test clips stores the predictions of those alone.
+        return evaluate.evaluate_with(run.path, None, {}, checkpoint, 1, trust_code, skips_test=True).predictions
+    return Predictions.from_arrays(run.answers(ANSWERS))
 
 
-def suspects(record: Record, found: Predictions, most: int) -> Iterator[Item]:
-    task, rows, data = tasks.of(record), rows_of(found.clips), record.config.data
-    media = {
-        clip.media.name: clip.media
-        for clip in list_clips(data, None, tasks.label_type(record.config), is_split_stored=True).clips
-    }
-    for clip, label, each in stretches.suspects(task, found)[:most]:
-        path, frames, _ = found.clips[clip]
-        own = rows[clip]
-        if path not in media:
-            warn(f"{path} is no longer in the data, so it is left out.")
+def suspects(record: Record, found: Predictions, listing: Listing) -> Iterator[Item]:
+    """The likeliest to be wrong first, without those that have been reviewed."""
+    task = tasks.of(record)
+    data = record.config.data
+    rows = rows_of(found.clips)
+    clips = {clip.media.name: clip for clip in listing.clips}
+    if gone := [each.path for each in found.clips if each.path not in clips]:
+        warn(f"no longer in the data, and so left out: {some(gone)}.")
+
+    @functools.lru_cache(64)
+    def labels_of(path: str) -> np.ndarray:
+        (labelled,) = examples.by_frame([clips[path]], task.names, tasks.label_type(record.config), Sampler(data))
+        return task.targets(labelled.values)
+
+    for place, stretch in stretches.suspects(task, found):
+        path, seen, _ = found.clips[place]
+        if path not in clips or clips[path].split == "test":
             continue
-        said = annotating.of_rows(task, frames.numbers if frames else np.zeros(1, int), found.predicted[own], "model")
-        labelled = (
-            [Lane("label", found.targets[own][:, task.labels] > 0.5), *said.lanes] if frames and task.labels else []
-        )
-        yield Item(reviewed.SUSPECT, each, media[path], said._replace(lanes=labelled), label)
+        clip = clips[path]
+        own = rows[place]
+        said = annotating.of_rows(task, seen.numbers if seen else np.zeros(1, int), found.predicted[own], "model")
+        try:
+            if seen:
+                lanes = [Lane("label", found.targets[own][:, task.labels] > 0.5), *said.lanes] if task.labels else []
+                item = _in_time(task, stretch, clip.media, said._replace(lanes=lanes), labels_of(path))
+                is_reviewed = _corrected(listing, clip.media, item.frames.stop, data)[item.frames].mean() > 0.5
+            else:
+                item = _of_clip(reviewed.SUSPECT, stretch, clip.media, said, data)
+                is_reviewed = _is_corrected(clip)
+        except BadClip as error:
+            warn(f"left out {error}")
+            del clips[path]
+            continue
+        if not is_reviewed:
+            yield item
 
 
-def unsure(network: Network, found: Predictions, clips: Sequence[Media], most: int) -> list[Item]:
-    task, items = network.task, list[Item]()
+def _is_corrected(clip: Clip) -> bool:
+    return any(row.is_correction for row in clip.annotations)
+
+
+def _corrected(listing: Listing, media: Media, length: int, data: DataConfig) -> np.ndarray:
+    """For each of a recording's first frames, whether a correction covers it."""
+    is_covered = np.zeros(length, bool)
+    for row in listing.corrections:
+        if os.path.abspath(row.media.name) == os.path.abspath(media.name):
+            frames = corrections.frames_of(media, row.span, data)
+            is_covered[frames.start : frames.stop] = True
+    return is_covered
+
+
+def _in_time(task: Task, stretch: Stretch, media: Media, said: Overlay, targets: np.ndarray) -> Item:
+    """The model sees only some frames, and a label that begins between two of them is corrected from there."""
+    edges = np.append(said.frames, len(targets))
+    known = np.nan_to_num(targets, nan=-1)
+
+    def edge(row: int) -> int:
+        earlier = int(edges[max(row - 1, 0)])
+        between = known[earlier : edges[row] + 1]
+        changes = np.flatnonzero((between[1:] != between[:-1]).any(1))
+        return earlier + 1 + int(changes[-1]) if len(changes) and task.labels else int(edges[row])
+
+    def labels_at(frame: int) -> Names | None:
+        if not 0 <= frame < len(targets):
+            return () if has_background(task) else None
+        return stretches.named(task, targets[frame] > 0.5) if np.isfinite(targets[frame]).any() else None
+
+    first = min(edge(stretch.first), len(targets) - 1)
+    frames = range(first, max(edge(stretch.after), first + 1))
+    neighbours = labels_at(frames.start - 1), labels_at(frames.stop)
+    return Item(reviewed.SUSPECT, stretch, media, frames, said, task.config.data, neighbours)
+
+
+def has_background(task: Task) -> bool:
+    """Whether a frame or a clip may have no label."""
+    return bool(task.takes.several or task.labels.start)
+
+
+def _of_clip(kind: str, stretch: Stretch, media: Media, said: Overlay, data: DataConfig) -> Item:
+    recording = corrections.recording_of(media)
+    keys = media.timeline().keys
+    first = int(recording.timeline().keys.searchsorted(keys[0]))
+    return Item(kind, stretch, recording, range(first, first + len(keys)), said._replace(lanes=[]), data)
+
+
+def unsure(network: Network, found: Predictions, listing: Listing, clips: Sequence[Media], most: int) -> list[Item]:
+    """Outside the test recordings, and outside what has been reviewed."""
+    task = network.task
     if task.takes.numbers:
         raise JaxtdError(
             "A model of numbers gives no probabilities, so it cannot say where it is unsure. Give only the run."
         )
+    tests = {os.path.realpath(clip.file) for clip in listing.clips if clip.split == "test"}
+    if left_out := [media.name for media in clips if os.path.realpath(media.name) in tests]:
+        warn(f"left out as test recordings: {some(left_out)}.")
+    clips = [media for media in clips if os.path.realpath(media.name) not in tests]
     length = max(round(EVENTS_TO_LABEL * stretches.usual_length(task, found)), 1)
+    items: list[Item] = []
     with progress("predicting", len(clips)) as update:
-        for number, media in enumerate(clips):
+        for done, media in enumerate(clips, 1):
             try:
-                recording = Recording(network.record, media)
-                if network.per_frame:
-                    frames, rows = recording.spaced(), timelines.activated(network, recording)
-                else:
-                    frames, rows = np.zeros(1, int), batches.of_recording(network, recording).values[None]
+                for recording in Recording.each(network.record, media):
+                    items += _unsure_in(network, recording, listing, length)
             except BadClip as error:
                 warn(f"left out {error}")
-                continue
-            said = annotating.of_rows(task, frames, rows, "model")
-            said = said if network.per_frame else said._replace(lanes=[])
-            items += [Item(reviewed.UNSURE, each, media, said) for each in stretches.unsure(task, rows, length)]
-            items = sorted(items, key=lambda item: -stretches.urgency(item.stretch))[:most]
-            update(number + 1)
+            items = sorted(items, key=lambda item: -item.stretch.score)[:most]
+            update(done)
     return items
 
 
-def described(items: Sequence[Item], data: DataConfig) -> tuple[list[dict[str, object]], list[str]]:
-    """A row for each, and its video in base64."""
-    rows, videos = [], []
-    with progress("drawing", len(items)) as update:
-        for done, item in enumerate(items, 1):
-            try:
-                row, video = _row(item, data), _video(item, data)
-            except BadClip as error:
-                warn(f"left out {error}")
-                continue
-            rows.append(row)
-            videos.append(video)
-            update(done)
-    return rows, videos
-
-
-def page(run: Run, rows: Sequence[Mapping[str, object]], videos: Sequence[str]) -> str:
-    return pages.render("review.html", title=f"What to check in {run.name}", items=list(zip(rows, videos)), plays=True)
-
-
-def _row(item: Item, data: DataConfig) -> dict[str, object]:
-    """In the frames and seconds of the whole file."""
-    sampler, media = Sampler(data), item.media
-    own, whole = sampler.timeline(media), sampler.timeline(file_of(media))
-    first, after = (int(whole.keys.searchsorted(own.keys[0])) + each for each in item.frames(len(own.keys)))
-    times, inner = sampler.times(whole), media.whole if isinstance(media, Excerpt) else media
-    step = whole.interval or 1 / (data.own_rate or ASSUMED_RATE)
-    return {
-        reviewed.KIND: item.kind,
-        "path": os.path.abspath(file_of(media).name),
-        "crop": ",".join(map(str, inner.box)) if isinstance(inner, Cropped) else None,
-        "start_frame": first,
-        "end_frame": after - 1,
-        "start": None if times is None else round(float(times[first]), 3),
-        "end": None if times is None else round(float(times[after - 1]) + step, 3),
-        "label": item.label,
-        "predicted": item.stretch.label,
-        "score": round(stretches.urgency(item.stretch), 3),
-    }
-
-
-def _video(item: Item, data: DataConfig) -> str:
-    timeline, file = Sampler(data).timeline(item.media), io.BytesIO()
-    first, after = item.frames(len(timeline.keys))
-    rate = 1 / timeline.interval if timeline.interval else data.own_rate or ASSUMED_RATE
-    start = max(first - round(AROUND_SECONDS * rate), 0)
-    stop = min(after + round(AROUND_SECONDS * rate), max(start + round(LONGEST_SECONDS * rate), first + 1))
-
-    def caption(row: int) -> str:
-        is_inside = item.said.lanes and item.stretch.start_frame <= row < item.stretch.after
-        return item.said.caption(row) + "   (check this)" * bool(is_inside)
-
-    overlay.write(file, item.media, data, item.said._replace(caption=caption), slice(start, stop), overlay.SMALL_WIDTH)
-    return base64.b64encode(file.getvalue()).decode()
+def _unsure_in(network: Network, recording: Recording, listing: Listing, length: int) -> Iterator[Item]:
+    data = network.record.config.data
+    media = crops.Cropped(recording.media, data.crop) if data.crop else recording.media
+    if network.per_frame:
+        frames = recording.spaced()
+        rows = timelines.activated(network, recording)
+    else:
+        frames = np.zeros(1, int)
+        rows = batches.of_recording(network, recording).values[None]
+    said = annotating.of_rows(network.task, frames, rows, "model")
+    edges = np.append(frames, len(recording.timeline.keys)).tolist()
+    is_open = ~_corrected(listing, media, edges[-1], data)[frames]
+    for each in stretches.unsure(network.task, np.where(is_open[:, None], rows, np.nan), length):
+        own = range(edges[each.first], max(edges[each.after], edges[each.first] + 1))
+        yield Item(reviewed.UNSURE, each, media, own, said if network.per_frame else said._replace(lanes=[]), data)

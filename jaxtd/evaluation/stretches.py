@@ -1,12 +1,11 @@
 """Ranking stretches for a person to look at: labels that are likely wrong, and places where the model is unsure."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.annotations.metrics import runs
-from jaxtd.annotations.tables.reviewed import NOTHING
 from jaxtd.annotations.targets import one_hot
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.tasks.results import rows_of
@@ -16,6 +15,18 @@ from jaxtd.tasks.task import Task
 AGAINST_NOTHING = 0.6
 FULL_LENGTH = 0.6  # of a usual event. Shorter disagreements are mostly about where an event's edge lies
 LEAST_ERRORS = 2  # of the usual size, for a number to be suspect
+Names = tuple[str, ...]  # of the labels that apply, which may be none. Numbers are one text
+
+
+class Stretch(NamedTuple):
+    """It counts the frames that the model sees."""
+
+    first: int
+    after: int
+    score: float  # how much it is worth looking at, from 0 to 1
+    predicted: Names
+    labelled: Names | None = None
+    rivals: Names = ()  # between which the model hesitates
 
 
 def usual_length(task: Task, found: Predictions) -> float:
@@ -26,32 +37,26 @@ def usual_length(task: Task, found: Predictions) -> float:
     return float(np.median(every)) if len(every := np.concatenate(lengths)) else 1
 
 
-def urgency(stretch: LabelledSpan) -> float:
-    """From 0 to 1. A stretch has what the model says as its label, and counts the frames that the model sees."""
-    return stretch.score or 0
-
-
-def suspects(task: Task, found: Predictions) -> list[tuple[int, str, LabelledSpan]]:
-    """Where a model that had not seen the clip is sure of something else: the clip's place, its label, and that."""
+def suspects(task: Task, found: Predictions) -> list[tuple[int, Stretch]]:
+    """Where a model that had not seen the clip is sure of something else: the clip's place, and the stretch."""
     true = one_hot(found.targets, len(task.names))
     usual = usual_length(task, found)
     every = []
     error = np.sqrt(np.nanmean((true - found.predicted) ** 2, 0)).clip(1e-30)
     for clip, rows in enumerate(rows_of(found.clips)):
         own = true[rows], found.predicted[rows]
-        for first, after, margin, label, predicted in (
-            _of_numbers(task, *own, error) if task.takes.numbers else _of_labels(task, *own)
-        ):
-            weight = AGAINST_NOTHING if found.clips[0].frames and NOTHING in (label, predicted) else 1
-            score = margin * weight * min((after - first) / usual / FULL_LENGTH, 1)
-            every.append((clip, label, LabelledSpan(predicted, score, first, after - 1)))
-    return sorted(every, key=lambda each: -urgency(each[2]))
+        for each in _of_numbers(task, *own, error) if task.takes.numbers else _of_labels(task, *own):
+            weight = AGAINST_NOTHING if found.clips[0].frames and not (each.labelled and each.predicted) else 1
+            score = each.score * weight * min((each.after - each.first) / usual / FULL_LENGTH, 1)
+            every.append((clip, each._replace(score=score)))
+    return sorted(every, key=lambda each: -each[1].score)
 
 
-def _of_labels(task: Task, true: np.ndarray, said: np.ndarray) -> Iterator[tuple[int, int, float, str, str]]:
-    def named(row: np.ndarray) -> str:
-        return ", ".join(task.names[k] for k in task.labels if row[k]) or NOTHING
+def named(task: Task, is_present: np.ndarray) -> Names:
+    return tuple(task.names[k] for k in task.labels if is_present[k])
 
+
+def _of_labels(task: Task, true: np.ndarray, said: np.ndarray) -> Iterator[Stretch]:
     known, labelled = np.isfinite(true), true > 0.5
     if task.takes.several:
         decided, margins = (said >= 0.5) & known, 2 * np.nan_to_num(np.abs(true - said)).max(1) - 1
@@ -72,23 +77,21 @@ def _of_labels(task: Task, true: np.ndarray, said: np.ndarray) -> Iterator[tuple
             rivals, which = np.unique(decided[places], axis=0, return_inverse=True)
             # Of the answers within it, the one that counts most against the label.
             weights = np.bincount(which.ravel(), margins[places]) * [
-                AGAINST_NOTHING if named(each) == NOTHING else 1 for each in rivals
+                1 if named(task, each) else AGAINST_NOTHING for each in rivals
             ]
             margin = float(margins[places].sum()) / (after - first)
-            yield first, after, margin, named(labelled[first]), named(rivals[weights.argmax()])
+            yield Stretch(first, after, margin, named(task, rivals[weights.argmax()]), named(task, labelled[first]))
 
 
-def _of_numbers(
-    task: Task, true: np.ndarray, said: np.ndarray, usual: np.ndarray
-) -> Iterator[tuple[int, int, float, str, str]]:
+def _of_numbers(task: Task, true: np.ndarray, said: np.ndarray, usual: np.ndarray) -> Iterator[Stretch]:
     errors = np.nan_to_num(np.abs(true - said) / usual).max(1)
     for first, after in runs(errors > LEAST_ERRORS).tolist():
         worst = first + int(errors[first:after].argmax())
-        words = (task.prediction(values[worst]).in_words() for values in (true, said))
-        yield first, after, 1 - LEAST_ERRORS / float(errors[first:after].mean()), next(words), next(words)
+        predicted, labelled = ((task.prediction(values[worst]).in_words(),) for values in (said, true))
+        yield Stretch(first, after, 1 - LEAST_ERRORS / float(errors[first:after].mean()), predicted, labelled)
 
 
-def unsure(task: Task, predicted: np.ndarray, length: int) -> list[LabelledSpan]:
+def unsure(task: Task, predicted: np.ndarray, length: int) -> list[Stretch]:
     """Measured stretches of `length` rows that do not overlap. Each further one counts less, for variety."""
     if task.takes.several:
         doubt = 1 - np.abs(2 * predicted - 1).min(1)
@@ -101,11 +104,12 @@ def unsure(task: Task, predicted: np.ndarray, length: int) -> list[LabelledSpan]
     sums = np.append(0, np.nan_to_num(doubt).cumsum(dtype=np.float64))
     gaps = np.append(0, (~is_measured).cumsum())
     means = np.where(gaps[length:] == gaps[:-length], (sums[length:] - sums[:-length]) / length, -1)
-    found: list[LabelledSpan] = []
+    found: list[Stretch] = []
     while len(found) < 20 and means.max() >= 0:
         first = int(means.argmax())
         mean = predicted[first : first + length].mean(0)
-        rivals = " or ".join(task.names[k] for k in np.argsort(np.abs(mean - 0.5) if task.takes.several else -mean)[:2])
-        found.append(LabelledSpan(rivals, float(means[first]) * 0.9 ** len(found), first, first + length - 1))
+        rivals = tuple(task.names[k] for k in np.argsort(np.abs(mean - 0.5) if task.takes.several else -mean)[:2])
+        likeliest = named(task, mean >= 0.5 if task.takes.several else np.arange(len(mean)) == mean.argmax())
+        found.append(Stretch(first, first + length, float(means[first]) * 0.9 ** len(found), likeliest, rivals=rivals))
         means[max(first - length + 1, 0) : first + length] = -1
     return found

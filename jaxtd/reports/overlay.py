@@ -47,7 +47,12 @@ class Overlay(NamedTuple):
 
 
 def write(
-    file: BinaryIO, media: Media, data: DataConfig, said: Overlay, part: slice = slice(None), widest: int = 4096
+    file: BinaryIO,
+    media: Media,
+    data: DataConfig,
+    said: Overlay,
+    part: slice | np.ndarray = slice(None),
+    widest: int = 4096,
 ) -> None:
     """The frames `part`, at their own times."""
     timeline = Sampler(data).timeline(media)

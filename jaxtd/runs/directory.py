@@ -1,9 +1,12 @@
 """A run's directory: what lies where, who may write it, and whether a restart matches it."""
 
 import contextlib
+import filecmp
 import functools
 import io
+import itertools
 import os
+import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -15,6 +18,7 @@ import msgspec
 import numpy as np
 
 from jaxtd.config import custom, settings
+from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some, writing
 from jaxtd.runs import checkpoints, fileio, ledger, model_file, moving
 from jaxtd.runs.ledger import Ledger
@@ -34,6 +38,7 @@ _STATE = (
     *("summary.json", "split.json", "mistakes.json", "twins.json", "figures.json", "metrics.jsonl"),
     *(ANSWERS, OUT_OF_FOLD, LABELS, "checkpoints"),
 )
+_CORRECTIONS = "corrections-used"  # a copy of data.corrections, with that file's ending
 _FOLDERS = ("tensorboard", "code", "search", "members")
 _CODE = ("data.augment", "model.encoder", "model.cell", "optim.name", "optim.schedule", "train.loss")
 T = TypeVar("T")
@@ -134,6 +139,7 @@ class Run:
             if self.exists()
             else []
         )
+        places += filter(None, [self.corrections()])
         if self.path.name == SWEEP_MODEL:
             places += [self.path.parent / name for name in (SWEEP_RESULTS, "predictions.csv", "report.html")]
             places += self.path.parent.glob("*/seed*")
@@ -181,9 +187,46 @@ class Run:
             raise JaxtdError(f"{self.path} is not a run: it has no config.json. Give a folder that `jaxtd train` made.")
         try:
             record = Record.from_json(fileio.read_json(self._config, RECORD_FORMAT))
-            return record.with_config(moving.located(record.config, self._locator()))
+            return record.with_config(self._with_own_corrections(moving.located(record.config, self._locator())))
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise JaxtdError(f"{self._config} is damaged ({error!r}). Restore it, or use another run.") from error
+
+    def _with_own_corrections(self, config: Config) -> Config:
+        """The next round of review is often saved over the last, and downloads get deleted."""
+        copy = self.corrections()
+        if copy and config.data.corrections and not self._was_corrected_by(config.data.corrections):
+            return settings.override(config, {"data.corrections": str(copy)})
+        return config
+
+    def corrections(self) -> Path | None:
+        """Its copy of those that it was trained with."""
+        return next(self.path.glob(f"{_CORRECTIONS}*"), None)
+
+    def keep_corrections(self, path: str | None) -> None:
+        if path and os.path.isfile(path) and not self.corrections():
+            fileio.write_whole(self.path / f"{_CORRECTIONS}{Path(path).suffix}", Path(path).read_bytes())
+
+    def _was_corrected_by(self, path: str) -> bool:
+        copy = self.corrections()
+        return bool(copy and os.path.isfile(path) and filecmp.cmp(copy, path, shallow=False))
+
+    def for_corrections(self, path: str | None) -> "Run":
+        """Itself, unless it has learnt from other labels. Then it is the folder beside it for this round of review."""
+        if not path:
+            return self
+        name = re.sub(r"-corrected(-\d+)?$", "", self.path.name)
+        rounds = (f"{name}-corrected{f'-{number}' if number > 1 else ''}" for number in itertools.count(1))
+        return next(
+            run
+            for run in itertools.chain([self], (Run(self.path.with_name(each)) for each in rounds))
+            if not (run.exists() or (run.search / SEARCH_STATE).exists())
+            or run._was_corrected_by(settings.absolute(path))
+        )
+
+    def finished_neighbours(self) -> list["Run"]:
+        """The other runs in the same folder, the latest first."""
+        summaries = sorted(self.path.parent.glob(f"*/{self._summary.name}"), key=os.path.getmtime, reverse=True)
+        return [Run(summary.parent) for summary in summaries if summary.parent != self.path]
 
     def _locator(self) -> moving.Locate:
         origin = self._read(_Origin, self._config.name, RECORD_FORMAT)
@@ -209,11 +252,16 @@ class Run:
     def write_record(self, record: Record) -> None:
         """Training begins with this, so it is also where a finished run is checked before it goes further."""
         data = record.config.data
-        lists = [path for path in (data.path, data.val_path, data.test_path) if path and os.path.isfile(path)]
+        lists = [
+            path
+            for path in (data.path, data.val_path, data.test_path, data.corrections)
+            if path and os.path.isfile(path)
+        ]
         if taken := [path for path in self.results if path.exists() and any(map(path.samefile, lists))]:
             raise JaxtdError(f"{taken[0]} holds the run's labels, which would be lost. Choose another --workdir.")
         self._check_results()
         self.ledger().begin()
+        self.keep_corrections(data.corrections)
         fileio.write_json(self._config, {**record.to_json(), "workdir": str(self.path)})
 
     def write_code(self, record: Record) -> None:

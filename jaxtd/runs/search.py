@@ -69,6 +69,7 @@ class SearchFolder:
         if self.data not in (None, data):
             raise JaxtdError(f"The data has changed since {self._run} began. Put it back, or use another --workdir.")
         self._run.ledger().begin()
+        self._run.keep_corrections(given.get("data.corrections"))
         fileio.write_json(self._file, msgspec.structs.asdict(_State(FORMAT, dict(given), data, fps)))
 
     def write_recipe(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
@@ -86,3 +87,18 @@ class SearchFolder:
 
     def remove_recipe(self, name: str) -> None:
         (self.path / f"{name}.npz").unlink(missing_ok=True)
+
+    def write_networks(self, name: str, on_all: bool, arrays: Mapping[str, np.ndarray]) -> None:
+        """Those of a recipe's folds, or its one from all clips. A search with corrections goes on from them."""
+        self.write_recipe(_networks(name, on_all), arrays)
+
+    def networks(self, name: str, on_all: bool) -> dict[str, np.ndarray] | None:
+        return self.recipe(_networks(name, on_all))
+
+    def remove_networks(self, name: str) -> None:
+        for on_all in (False, True):
+            self.remove_recipe(_networks(name, on_all))
+
+
+def _networks(name: str, on_all: bool) -> str:
+    return f"{name}.{'all' if on_all else 'folds'}"

@@ -4,9 +4,11 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from jaxtd.config import settings
 from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import Config
 from jaxtd.data import timing
@@ -35,6 +37,13 @@ class CrossValidated:
     out_of_fold: np.ndarray | None  # for each row of the training clips
     halved: np.ndarray | None = None  # the same, from half as many clips
     elsewhere: np.ndarray | None = None  # the same, from clips of other kinds of scenery
+
+
+class Start(NamedTuple):
+    """Networks that have learnt before."""
+
+    weights: Sequence[HostWeights]  # of each fold's, without the frozen ones
+    steps: int | None  # to go on for, if not the config's own
 
 
 @dataclass(frozen=True)
@@ -69,7 +78,7 @@ class CrossValidator:
         with self.clock.phase("encode"), cache.decoding([(each.clip.media, each.info) for each in training]):
             FeatureCache(record, first.weights, cache, training, self.devices)
 
-    def cross_validate(self, config: Config) -> CrossValidated:
+    def cross_validate(self, config: Config, start: Start | None = None) -> CrossValidated:
         dataset, record, first = self.prepared(config)
         inputs = build.inputs_of(record, first, dataset, self.devices, self.clock)
         if config.model.is_solved:
@@ -77,15 +86,19 @@ class CrossValidator:
                 solution, *stricter = solve.solve(record, first, dataset, inputs, self.foldings, self.devices)
             elsewhere = stricter[0].out_of_fold if stricter else None
             return CrossValidated([Trained(record, solution.weights)], solution.out_of_fold, solution.halved, elsewhere)
-        weights, predicted = copies.train(record, first, dataset, inputs, self.folds, self.devices, self.clock)
+        brief = {"train.steps": start.steps} if start and start.steps else {}
+        trained = record.with_config(settings.override(record.config, brief))
+        weights, predicted = copies.train(
+            trained, first, dataset, inputs, self.folds, self.devices, self.clock, start.weights if start else ()
+        )
         if not all(np.isfinite(array).all() for own in weights for array in own.values()):
             raise JaxtdError("Its weights are no longer finite. Lower --optim.lr.")
         return CrossValidated(list(map(Trained, copies.records(record, self.folds), weights)), predicted)
 
-    def on_all(self, config: Config) -> Sequence[Trained]:
+    def on_all(self, config: Config, start: Start | None = None) -> Sequence[Trained]:
         """One model, from all clips."""
         one_fold = dataclasses.replace(self.folds, fold_of=np.zeros_like(self.folds.fold_of))
-        return dataclasses.replace(self, folds=one_fold).cross_validate(config).models
+        return dataclasses.replace(self, folds=one_fold).cross_validate(config, start).models
 
     def prepared(self, config: Config) -> tuple[Dataset, Record, HostWeights]:
         """The clips as that config sees them, and its model before it has learnt."""

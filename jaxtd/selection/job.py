@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from jaxtd import tasks
-from jaxtd.annotations import advice
+from jaxtd.annotations import advice, corrections
 from jaxtd.annotations.clips import Clip, Listing, are_per_animal, without_test
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import list_clips
@@ -135,6 +135,9 @@ def read(given: Mapping[str, object], data: Pairs | None = None) -> Job:
         choices.append(f"The folds take the place of a validation, so {' and '.join(unused)} is not used.")
     config = _config(shared)
     shared |= {"task.per_frame": config.task.per_frame, "task.kind": config.task.kind}
+    # The labels alone say what the task is.
+    corrected = settings.override(config, {"data.corrections": given.get("data.corrections")})
+    listing = corrections.laid_over(listing, corrected.data, tasks.label_type(config))
     measured = adapting.measure(config, listing.clips)
     if not measured and data is not None:
         listing.clips[0].media.timeline()  # It raises the reason.

@@ -33,9 +33,9 @@ from jaxtd.runs.search import SearchFolder
 from jaxtd.runtime import compilation, startup
 from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import say
-from jaxtd.selection import explanation, recipes, resuming
+from jaxtd.selection import again, explanation, recipes, resuming
 from jaxtd.selection import job as jobs
-from jaxtd.selection.cross_validation import CrossValidated, CrossValidator, seen_by
+from jaxtd.selection.cross_validation import CrossValidated, CrossValidator, Start, seen_by
 from jaxtd.selection.downloads import Downloads
 from jaxtd.selection.job import Job
 from jaxtd.selection.leaderboard import Entry, Leaderboard, Outcome
@@ -62,7 +62,7 @@ def search(
     config = settings.anchor(settings.to_config(given))
     given = {key: value for key, value in settings.flatten(config).items() if key in given}
     identity = {key: str(value) for key, value in given.items() if not _is_free(key)}
-    run = Run(workdir) if workdir else _suggested_run(identity)
+    run = Run(workdir) if workdir else _suggested_run(identity).for_corrections(config.data.corrections)
     SearchFolder(run).check(identity)
     job = jobs.read(given, data)
     if summary := Summary.of(run):
@@ -81,7 +81,8 @@ def search(
                 compilation.reported_to(profiler.on_compilation),
                 pace.shown(),
             ):
-                summary = _Search(run, given, identity, devices, profiler, pace).carry_out(job)
+                earlier = again.find(run, given, identity, job)
+                summary = _Search(run, given, identity, devices, profiler, pace, earlier).carry_out(job)
         except KeyboardInterrupt:
             kept = f"{run} holds the best model so far. " if run.exists() else ""
             say(f"Interrupted. {kept}Run the same command to resume.")
@@ -99,6 +100,7 @@ class _Search:
     devices: Devices
     profiler: Profiler
     pace: Pace
+    earlier: again.Earlier | None = None  # the search whose labels are now corrected
     downloads: Downloads = field(default_factory=Downloads)
     notes: list[str] = field(default_factory=list)
     first_pass_seconds: float = 0.0
@@ -110,7 +112,7 @@ class _Search:
 
     def carry_out(self, job: Job) -> Summary:
         self.profiler.sampler.start()
-        job, dataset = self._first_pass(job)
+        job, dataset = self._first_pass(self.earlier.seeing_alike(job) if self.earlier else job)
         self.first_pass_seconds = self.profiler.clock.read().seconds["decode"]
         say("\n".join(job.in_words()))
         planned, ruled_out = recipes.for_job(job)
@@ -118,6 +120,11 @@ class _Search:
         if recipes.lacks_flow(job):
             self.notes.append("Optical flow, which often wins, is not tried without its extra: pip install '.[flow]'")
         drawn = folds.draw(dataset, planned[0].config.train.folds)
+        if self.earlier:
+            planned = self.earlier.recipes(planned)
+            drawn = self.earlier.folds(drawn, dataset)
+            self.notes.append(f"Training goes on from {self.earlier.run}, with the recipes that were chosen there.")
+            say(self.notes[-1])
         board = Leaderboard(CrossValidator(dataset, drawn, self.devices, self.profiler.clock))
         self.folder.begin(self.identity, resuming.digest(board.validator), job.fps)
         self._try_all(planned, board, job)
@@ -127,6 +134,8 @@ class _Search:
         summary = self._finish(board, job, *self.best)
         for recipe in planned:
             self.folder.remove_recipe(recipe.name)
+            if all(entry.recipe is not recipe for entry, _ in board.chosen):
+                self.folder.remove_networks(recipe.name)
         return summary
 
     def _first_pass(self, job: Job) -> tuple[Job, Dataset]:
@@ -174,7 +183,7 @@ class _Search:
             else:
                 entry = self._try(recipe, planned, board, job)
                 if entry.found:
-                    self.folder.write_recipe(recipe.name, resuming.to_arrays(entry.found, board.validator))
+                    self._store(recipe, entry.found, board.validator)
             if board.add(entry):
                 self._keep(board)
                 misses = 0
@@ -194,13 +203,22 @@ class _Search:
                 config = settings.override(config, {"train.steps": recipes.steps_on_all(config)})
             try:
                 with self.pace.within(self._spare(board, job), f"{entry.recipe.name} on all clips"):
-                    found = dataclasses.replace(entry.found, models=validator.on_all(config))
+                    start = self._start(entry.recipe, config, validator, on_all=True)
+                    found = dataclasses.replace(entry.found, models=validator.on_all(config, start))
             except TooSlow:
                 return
-            self.folder.write_recipe(entry.recipe.name, resuming.to_arrays(found, validator))
+            self._store(entry.recipe, found, validator, on_all=True)
             entry.found = found
             say(f"The recipe {entry.recipe.name} has now learnt from all clips.")
             self._keep(board)
+
+    def _start(self, recipe: Planned, config: Config, validator: CrossValidator, on_all: bool = False) -> Start | None:
+        return self.earlier.start(recipe.name, config, validator, on_all) if self.earlier else None
+
+    def _store(self, recipe: Planned, found: CrossValidated, validator: CrossValidator, on_all: bool = False) -> None:
+        if not recipe.config.model.is_solved:
+            self.folder.write_networks(recipe.name, on_all, again.to_arrays(found.models, validator))
+        self.folder.write_recipe(recipe.name, resuming.to_arrays(found, validator))
 
     def _spare(self, board: Leaderboard, job: Job) -> float:
         """The seconds that another recipe may take. The first has all that it needs."""
@@ -227,7 +245,8 @@ class _Search:
             with self.pace.within(seconds, recipe.name), startup.explaining_failures():
                 if recipe is stage[0] and board.finished:
                     board.validator.decode([each.config for each in stage])
-                found = self._within_time(recipe.config, board.validator)
+                start = self._start(recipe, recipe.config, board.validator)
+                found = self._within_time(recipe.config, board.validator, start)
         except TooSlow:
             return Entry(recipe, outcome=Outcome.TOO_SLOW)
         except JaxtdError as error:
@@ -235,13 +254,13 @@ class _Search:
         spent = (self.profiler.clock.read() - before).seconds
         return Entry(recipe, found, seconds_for_new_clips=spent["decode"] + spent["encode"])
 
-    def _within_time(self, config: Config, validator: CrossValidator) -> CrossValidated:
+    def _within_time(self, config: Config, validator: CrossValidator, start: Start | None) -> CrossValidated:
         """A network whose length is not the user's takes fewer steps, if that many fit."""
         try:
-            return validator.cross_validate(config)
+            return validator.cross_validate(config, start)
         except TooSlow as slow:
             is_fixed = config.model.is_solved or self.given.keys() & {"train.steps", "train.epochs"}
-            if is_fixed or slow.title != copies.TITLE or slow.share < SHORTEST:
+            if is_fixed or start or slow.title != copies.TITLE or slow.share < SHORTEST:
                 raise
             steps = max(round(0.9 * slow.share * (config.train.steps or 0)), 1)
         return validator.cross_validate(settings.override(config, {"train.steps": steps}))
@@ -291,7 +310,8 @@ def _suggested_run(identity: Mapping[str, str]) -> Run:
     """Its own, or the one that it had before its data moved."""
     run = Run(f"runs/auto-{xxhash.xxh32_hexdigest(json.dumps(identity, sort_keys=True).encode())}")
     others = [] if run.path.exists() else map(Run, sorted(Path("runs").glob("auto-*")))
-    return next((other for other in others if SearchFolder(other).is_moved_from(identity)), run)
+    firsts = (other for other in others if not other.corrections())
+    return next((other for other in firsts if SearchFolder(other).is_moved_from(identity)), run)
 
 
 def _check_data(run: Run, job: Job) -> None:

@@ -33,18 +33,27 @@ def records(record: Record, folds: Folds) -> list[Record]:
 
 
 def train(
-    record: Record, first: HostWeights, dataset: Dataset, inputs: Inputs, folds: Folds, devices: Devices, clock: Clock
+    record: Record,
+    first: HostWeights,
+    dataset: Dataset,
+    inputs: Inputs,
+    folds: Folds,
+    devices: Devices,
+    clock: Clock,
+    learnt: Sequence[HostWeights] = (),
 ) -> tuple[list[HostWeights], np.ndarray | None]:
     """Each copy's weights, and for each row of the training clips, what the copy that never saw it predicts.
 
-    Every batch is spread over all devices, so their number changes no result.
+    Every batch is spread over all devices, so their number changes no result. The copies go on from any weights that
+    they have `learnt` before.
     """
     step = build.step_of(record, dataset.targets(), devices)
     loader = build.loader_of(record, inputs, devices)
     each = records(record, folds)
     # A frozen encoder that has done its work need not be on the devices, once for each copy.
     unused = {name: array for name, array in first.items() if step.model.cached and in_encoder(name)}
-    states = [_first_state(step, initialize.for_fold(own, first), unused) for own in each]
+    starts = [first | own for own in learnt] or [initialize.for_fold(own, first) for own in each]
+    states = [_first_state(step, own, unused) for own in starts]
     state = devices.replicate(jax.tree.map(lambda *copies: np.stack(copies), *states))
     has_convolutions = any(map(in_encoder, trained(first, step.model.config)))
     advance = devices.map(functools.partial(_advance, step, has_convolutions), donate=(0,))

@@ -148,8 +148,11 @@ def suggested_run(plan: Plan) -> Run:
         return Run(f"runs/{name}-{settings.short_hash(plan.config, *init, data)}")
     run = Run(f"runs/{name}-{settings.short_hash(plan.config, *init)}")
     others = [] if run.exists() else [Run(path) for path in sorted(run.path.parent.glob(f"{glob.escape(name)}-*"))]
-    same = [other for other in others if resume.is_continued_by(other, plan.config, plan.init)]
+    same = [
+        other for other in others if not other.corrections() and resume.is_continued_by(other, plan.config, plan.init)
+    ]
     # Where several fit, those that kept less of their own were given today's values by a flag.
-    return max(
+    run = max(
         same, key=lambda other: other.exists() and len(resume.kept_settings(other.record(), plan.config)), default=run
     )
+    return run.for_corrections(plan.config.data.corrections)

@@ -50,6 +50,14 @@ def is_continued_by(run: Run, config: Config, init: Run | None) -> bool:
         return False
 
 
+def before_corrections(run: Run, config: Config, init: Run | None) -> Run | None:
+    """The latest beside a new `run` that has its data and settings, but for the corrections."""
+    if run.exists() or not (config.data.corrections and config.data.path):
+        return None
+    alike = (other for other in run.finished_neighbours() if is_continued_by(other, config, init))
+    return next((other for other in alike if other.record().config.data.path == config.data.path), None)
+
+
 def _is_same_ensemble(run: Run, config: Config, members: Sequence[Config]) -> bool:
     """Its own record is written last, and until then only some of its models have begun."""
     begun = [number for number in range(len(members) + 1) if run.member(number).exists()]

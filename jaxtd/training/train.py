@@ -165,6 +165,10 @@ def _dataset(plan: Plan, config: Config, run: Run) -> Dataset:
     # Folds say for themselves which clips are held out, of those that were never trained on.
     earlier = [row for row in inherited if row.split == "train"]
     earlier += plan.init.split() if plan.init and not config.data.folds else []
+    if before := resume.before_corrections(run, config, plan.init):
+        # With the same split and plan, the two runs' scores can be compared, and the cache holds all that is needed.
+        earlier += before.split()
+        config = settings.override(config, resume.kept_settings(before.record(), config))
     sides, process = splits.sides_of(run.split() or earlier), (plan.devices.process, plan.devices.processes)
     dataset = resume.as_stored(run, datasets.load(config, plan.pairs, sides, process, begun, plan.choose))
     trained, rows = splits.sides_of(row for row in inherited if row.split == "train"), resume.split_rows(dataset)

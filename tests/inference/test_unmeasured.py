@@ -310,7 +310,7 @@ def test_only_measured_stretches_are_offered_for_labelling(of_rats):
     rows[10:20] = np.nan
     task = of_rats._network.task
     for length in (10, 25):
-        assert sorted((each.start_frame, each.after) for each in stretches.unsure(task, rows, length)) == [
+        assert sorted((each.first, each.after) for each in stretches.unsure(task, rows, length)) == [
             (0, 10),
             (20, 30),
         ]

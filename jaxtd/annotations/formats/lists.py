@@ -82,7 +82,7 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
         notes.append(f"{table.name}: {advice}")
     found = rows.read(table, roles, label_type.per_frame, notes)
     if subject:
-        found = rows.with_subjects(table, found, subject)
+        found = rows.with_subjects(table, found, subject, label_type.are_corrections)
     is_frame_label = rows.are_frame_labels(table, found, roles, not file.video, notes)
     if file.video and "time" in roles and len(found) > 3:
         advice = (
@@ -91,7 +91,8 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
         annotations.guesses[advice] = Guess("labels of frames" if is_frame_label else "point events", table.name)
     found = [row._replace(split=row.split or file.split) for row in found] if file.split else found
     found = labels.with_values(table, found, targets, label_type, notes)
-    found = reviewed.with_the_rest_unknown(table, found) if label_type.per_frame else found
+    if label_type.per_frame and not label_type.are_corrections:
+        found = reviewed.with_the_rest_unknown(table, found)
     found = list(find_files(found, roles["path"], file.videos)) if find_files else found
     rates = rows.rates(table, roles["rate"], found) if "rate" in roles else {}
     media_at = functools.cache(functools.partial(_media, data=file.data))

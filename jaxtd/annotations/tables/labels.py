@@ -64,7 +64,7 @@ def target_columns(table: Table, roles: dict[str, Column], named: list[Column], 
 def with_values(
     table: Table, rows: list[Row], targets: list[Column], label_type: LabelType, notes: list[str]
 ) -> list[Row]:
-    if label_type.is_one_class:
+    if label_type.is_one_class and not label_type.are_corrections:
         return _of_classes(table, rows, notes)
     each = _of_columns(table, targets, label_type, notes) if targets else _of_labels(table, rows, label_type, notes)
     return [row._replace(values=found) for row, found in zip(rows, each)]
@@ -116,7 +116,7 @@ def _of_labels(table: Table, rows: list[Row], label_type: LabelType, notes: list
     if unknown := [label for label in first if label not in ("", NOT_KNOWN) and label not in known]:
         notes.append(f"{table.name}: rows labelled {some(unknown)} count as unknown. If that is a label, spell it out.")
     bare = [row.place for row in rows if not (row.label or row.seconds or row.frames)]
-    if bare and not label_type.per_frame:
+    if bare and label_type.several and not label_type.per_frame:
         notes.append(
             f"{table.name}: an empty label says that no label applies, in {counted(len(bare), 'row')}, the first on "
             f"{table.where(bare[0])}. If it is unknown, write NA."

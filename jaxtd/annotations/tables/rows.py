@@ -84,15 +84,15 @@ def read(table: Table, roles: dict[str, Column], points: bool, notes: list[str])
     )
 
 
-def with_subjects(table: Table, rows: list[Row], column: Column) -> list[Row]:
-    """Each subject has one spelling."""
+def with_subjects(table: Table, rows: list[Row], column: Column, are_all_given: bool) -> list[Row]:
+    """Each subject has one spelling. `are_all_given`: an empty cell means nobody in particular."""
     written = [cell if not cells.is_missing(cell) else "" for cell in table.column(column.place)]
     spelling = {cells.plainest(cell): cells.tidy(cell) for cell in sorted(set(written), reverse=True)}
     subject_of = {cell: spelling[cells.plainest(cell)] for cell in set(written)}
     rows = [row._replace(subject=subject_of[written[row.place]]) for row in rows]
     named = {(row.path, row.crop, row.subject) for row in rows if row.subject}
     only = {(path, crop): subject for path, crop, subject in named}
-    if len(only) < len(named):
+    if are_all_given or len(only) < len(named):
         return rows
     # Where each recording has one subject, people often name it in only the first row.
     return [row._replace(subject=only.get((row.path, row.crop), "")) if row.label else row for row in rows]
