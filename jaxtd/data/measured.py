@@ -158,6 +158,8 @@ def _bridged(interval: float) -> float:
 def _settled(found: np.ndarray, is_whole: bool = True) -> np.ndarray:
     """With the faults that depend on the frames around them decided."""
     kinds = found.copy()
+    if len(found) > 1 and not found.any():  # nearly always
+        return kinds
     if (found == Fault.NONE).any():
         kinds[found == Fault.NO_ANIMAL] = Fault.NONE
     is_frozen = found == Fault.FROZEN

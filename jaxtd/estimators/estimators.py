@@ -72,12 +72,13 @@ class _Estimator(BaseEstimator):
         answers = self._fitted.answers
         if not network.per_frame:
             return answers.decided(collection.rows(network, clips), None)
+        has_events = bool(network.task.decoder)
 
         def decided(recording: Recording) -> np.ndarray:
-            present = timelines.present(network, recording) if network.task.decoder else None
+            present = timelines.present(network, recording) if has_events else None
             return _for_all_frames(answers.decided(timelines.activated(network, recording), present), recording)
 
-        return list(map(decided, collection.recordings(network, clips)))
+        return list(map(decided, collection.recordings(network, clips, with_events=has_events)))
 
     def score(self, X: Clips, y: "Labels | None" = None, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy or R², over the clips or over all their labelled frames. Without `y`, `X` is as in `fit`."""
@@ -159,7 +160,7 @@ class Classifier(ClassifierMixin, _Estimator):
         network = self._fitted.network_for(clips)
         timelines.decoder_of(network)
         answered = [(place, each) for place, clip in enumerate(clips) for each in answered_in(network.record, clip)]
-        recordings = collection.recordings(network, [media for _, media in answered])
+        recordings = collection.recordings(network, [media for _, media in answered], with_events=True)
         found = [
             (place, clips[place].name, event)
             for recording, (place, _) in zip(recordings, answered)

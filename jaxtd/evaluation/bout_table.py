@@ -55,7 +55,9 @@ def read(path: str, config: Config) -> Ethograms:
 def _listing(path: str, config: Config) -> Listing:
     run = Run(path)
     is_run = run.exists() and run.events.exists()
-    annotations = in_time.read(str(run.events) if is_run else path, config.data, as_written=True)
+    # A saved model names its clips without their folders, and is unpacked where they cannot be.
+    data = dataclasses.replace(config.data, root=config.data.root or str(run.file.parent)) if run.file else config.data
+    annotations = in_time.read(str(run.events) if is_run else path, data, as_written=True)
     if is_run:
         annotations.classes = list(run.record().classes)
     if any(column.startswith("p(") for column in annotations.columns):

@@ -1,7 +1,8 @@
 """One result for each of many clips: decoded ahead on all cores, and run in batches on all devices."""
 
+import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
@@ -18,11 +19,15 @@ from jaxtd.inference import windows
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
 from jaxtd.inference.runner import Runner
+from jaxtd.inference.short_arrays import ShortArrays
 from jaxtd.media import focal
 from jaxtd.media.timeline import Media
 from jaxtd.profiling.clock import Clock
 from jaxtd.runs.record import Record
 from jaxtd.transforms.stream import Frames, blank
+from jaxtd.transforms.tracks import Tracks
+
+AT_ONCE = 256  # short clips that are worked on together
 
 
 class ClipAnswer(NamedTuple):
@@ -36,13 +41,14 @@ class Window(NamedTuple):
 
     frames: Frames
     positions: np.ndarray
-    verdict: measured.Verdicts | None  # None for an embedding
+    verdict: measured.Verdicts | None  # None for an embedding, and where all is known to have been measured
+    recording: Recording
 
     @classmethod
     def of(cls, recording: Recording, positions: np.ndarray, embed: bool) -> "Window":
         faults = bytearray()
         frames = recording.clip(positions, faults)
-        return cls(frames, positions, None if embed else recording.verdict(faults))
+        return cls(frames, positions, None if embed else recording.verdict(faults), recording)
 
     def result(self, values: np.ndarray) -> ClipAnswer:
         told = values if self.verdict is None else measured.answers(values[None], self.verdict)[0]
@@ -71,45 +77,90 @@ def by_clip(
 
 def results(network: Network, clips: Sequence[Media], embed: bool = False) -> Iterator[ClipAnswer | BadClip]:
     """In order."""
-    record, devices = network.record, len(network.devices.local)
-    size = batch_size(record, len(clips), devices)
 
     def decode(media: Media) -> Decoded:
-        recording = Recording(record, media)
+        recording = Recording(network.record, media)
         sampled = recording.sampled()
         return (recording, sampled) if sampled[1:] else Window.of(recording, sampled[0], embed)
 
-    def send(batch: list[Decoded]) -> jax.Array:
-        frames = blank(network.streams, size, record.window)
-        mask = np.zeros((size, record.window), bool)
+    for one, row in _outputs(network, clips, decode, embed):
+        match one:
+            case Window():
+                yield one.result(row)
+            case Recording() as recording, list() as sampled:
+                try:
+                    yield _of_windows(network, recording, sampled, embed)
+                except BadClip as error:
+                    yield error
+            case BadClip():
+                yield one
+
+
+def recordings(network: Network, clips: Sequence[Media]) -> Iterator[Recording | BadClip]:
+    """In order, for a run with an answer for each frame. Those that fit into one window come with their answers."""
+
+    def decode(media: Media) -> Decoded:
+        recording = Recording(network.record, media)
+        if len(positions := recording.spaced()) > network.record.window:
+            return recording, []
+        faults = bytearray()
+        frames = recording.clip(positions, faults)
+        return Window(frames, positions, recording.verdicts(positions, faults), recording)
+
+    for media, (one, rows) in zip(clips, _outputs(network, clips, decode, embed=False)):
+        if not isinstance(one, Window):
+            yield one if isinstance(one, BadClip) else one[0]
+            continue
+        recording = copy.copy(one.recording)  # Short arrays of one shape share theirs.
+        recording.media = media
+        own = rows[: len(one.positions)]
+        recording.kept_rows = own if one.verdict is None else measured.answers(own, one.verdict)
+        yield recording
+
+
+def _outputs(
+    network: Network, clips: Sequence[Media], decode: Callable[[Media], Decoded], embed: bool
+) -> Iterator[tuple[Decoded, np.ndarray]]:
+    """Each decoded clip, and if it is a window, its activated outputs or its embedding."""
+    size = batch_size(network.record, len(clips), len(network.devices.local))
+
+    def send(batch: list[Decoded]) -> jax.Array | None:
+        frames = blank(network.streams, size, network.record.window)
+        mask = np.zeros((size, network.record.window), bool)
         for row, one in enumerate(batch):
             if isinstance(one, Window):
                 for name, rows in one.frames.items():
                     frames[name][row, : len(rows)] = rows
                 mask[row, : len(one.positions)] = True
-        return network.send(frames, mask, embed)
+        return network.send(frames, mask, embed) if mask.any() else None
 
-    def arrived(batch: list[Decoded], outputs: jax.Array) -> Iterator[ClipAnswer | BadClip]:
-        rows = network.devices.fetch(outputs)  # sync
-        for one, row in zip(batch, rows if embed else network.task.activate(rows)):
-            match one:
-                case Window():
-                    yield one.result(row)
-                case Recording() as recording, list() as sampled:
-                    try:
-                        yield _of_windows(network, recording, sampled, embed)
-                    except BadClip as error:
-                        yield error
-                case BadClip():
-                    yield one
+    def arrived(batch: list[Decoded], outputs: jax.Array | None) -> Iterator[tuple[Decoded, np.ndarray]]:
+        if outputs is None:
+            yield from zip(batch, np.zeros((size, 0)))
+        else:
+            rows = network.devices.fetch(outputs)  # sync
+            yield from zip(batch, rows if embed else network.task.activate(rows))
 
-    earlier: Iterator[ClipAnswer | BadClip] = iter(())
-    with closing(in_parallel(decode, clips)) as decoded:
+    earlier: Iterator[tuple[Decoded, np.ndarray]] = iter(())
+    with closing(_decoded(network.record, clips, decode)) as decoded:
         while batch := list(itertools.islice(decoded, size)):
             sent = arrived(batch, send(batch))  # the devices go on with this one while the one before is read
             yield from earlier
             earlier = sent
     yield from earlier
+
+
+def _decoded(
+    record: Record, clips: Sequence[Media], decode: Callable[[Media], Decoded]
+) -> Generator[Decoded, None, None]:
+    short = ShortArrays(record)
+    for start in range(0, len(clips), AT_ONCE):
+        part = clips[start : start + AT_ONCE]
+        ready = short.ready(part)
+        with closing(in_parallel(decode, [clip for place, clip in enumerate(part) if place not in ready])) as others:
+            for place in range(len(part)):
+                own = ready.get(place)
+                yield Window({Tracks.name: own.kept}, own.positions, None, own.like) if own else next(others)
 
 
 def of_examples(
@@ -157,5 +208,5 @@ def _of_windows(network: Network, recording: Recording, sampled: list[np.ndarray
         sampled = [sampled[number] for number in shown]
     pooled = outputs.mean(0) if embed else network.task.pool(outputs)
     telling = sampled[(outputs @ pooled).argmax()]
-    chosen = Window(recording.clip(telling), telling, None if embed else recording.verdict(faults))
+    chosen = Window(recording.clip(telling), telling, None if embed else recording.verdict(faults), recording)
     return chosen.result(pooled if embed else network.activate(pooled))

@@ -1,6 +1,7 @@
 """A clip as a trained run sees it: which of its frames, and their pixels."""
 
 import dataclasses
+import functools
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -42,6 +43,7 @@ class Recording:
         self._streams = transforms.of(record.config)
         self.kept_rows: np.ndarray | None = None  # see `timelines.activated`
         self.length, self._times = len(self.timeline.keys), self._sampler.times(self.timeline)
+        self.kept_present: np.ndarray | None = None  # see `timelines.present`
         self._has_told = False
         misfit = levels.misfit(media, self.timeline, self._data.range, record.saw_eight_bit)
         self._tally = Tally(record)
@@ -76,11 +78,15 @@ class Recording:
         """Positions as far apart as training's frames: in seconds where both have timestamps, and else in frames."""
         record, timeline = self._record, self.timeline
         if record.config.task.per_frame:
-            return self._sampler.keep(timeline)[0]
+            return self._kept
         if record.frame_spacing and timeline.times is not None:
             fps = 1 / record.frame_spacing
             return sampling.on_grid(timeline, fps, np.arange(sampling.grid_length(timeline, fps)))
         return np.arange(0, self.length, record.frame_stride).astype(int)
+
+    @functools.cached_property
+    def _kept(self) -> np.ndarray:
+        return self._sampler.keep(self.timeline)[0]
 
     def frames(self, positions: np.ndarray, faults: bytearray | None = None) -> Iterator[Frames]:
         """`faults` gains each one's as it is decoded."""

@@ -1,7 +1,7 @@
 """Answers along a recording: for windows, for each frame, and as events."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -79,8 +79,19 @@ def events(network: Network, recording: Recording) -> list[LabelledSpan]:
 
 def present(network: Network, recording: Recording) -> np.ndarray:
     """For each frame that the model sees, the labels in whose events it lies."""
-    frames = FrameTimes(recording.spaced(), None)
-    return decoder_of(network).present(activated(network, recording), [ScoredClip("", frames)])
+    if recording.kept_present is None:
+        return decode_together(network, [recording])[0]
+    return recording.kept_present
+
+
+def decode_together(network: Network, recordings: Sequence[Recording]) -> list[np.ndarray]:
+    """`present` for each, which then keeps it. Viterbi takes a step in all of them at once."""
+    rows = [activated(network, recording) for recording in recordings]
+    clips = [ScoredClip("", FrameTimes(recording.spaced(), None)) for recording in recordings]
+    found = np.split(decoder_of(network).present(np.concatenate(rows), clips), np.cumsum(list(map(len, rows)))[:-1])
+    for recording, own in zip(recordings, found):
+        recording.kept_present = own
+    return found
 
 
 def activated(network: Network, recording: Recording) -> np.ndarray:

@@ -67,7 +67,7 @@ class Tracks(InputStream):
 
     def start_checking(self) -> Callable[[np.ndarray], Fault]:
         check = self._checking()
-        return lambda readings: check(readings)[0]
+        return lambda readings: Fault(check(readings)[0])
 
     def readings(self, kept: np.ndarray) -> np.ndarray:
         return kept[..., 1::2, :] if self.pool > 1 else kept[..., 1, :]
@@ -94,8 +94,13 @@ class Tracks(InputStream):
             readings = itertools.chain.from_iterable(map(itertools.repeat, rows, counts.tolist()))
             while some := list(itertools.islice(readings, _READINGS_AT_ONCE // self.pool * self.pool)):
                 chosen = np.column_stack([np.array(some), np.ones(len(some), np.float32)])[:, places]
-                for frame, fault in zip(keep(chosen), check(chosen)):
+                for frame, fault in zip(keep(chosen), map(Fault, check(chosen).tolist())):
                     yield Kept({self.name: frame}, (1, len(wanted.channels)), fault)
+
+    def kept_together(self, readings: np.ndarray, places: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The frames that a whole clip's readings fill, and their faults."""
+        chosen = np.column_stack([readings, np.ones(len(readings), np.float32)])[:, places]
+        return self._keeping()(chosen), self._checking()(chosen)
 
     def places(self, name: str, own: Sequence[str]) -> list[int]:
         """Of the run's channels among a file's `own`. A likelihood that the file lacks is -1, and counts as 1."""
@@ -172,7 +177,7 @@ class Tracks(InputStream):
 
         return keep
 
-    def _checking(self) -> Callable[[np.ndarray], list[Fault]]:
+    def _checking(self) -> Callable[[np.ndarray], np.ndarray]:
         """From the same to those frames' faults."""
         names = np.array([keypoint_of(name).rpartition(".")[0] if self._points else "" for name in self.channels])
         # A tracker gives a likelihood even where it saw nothing.
@@ -186,7 +191,7 @@ class Tracks(InputStream):
         # Keypoints are often hidden, and a few still show a pose. Each of a sensor's channels tells something else.
         too_few = counts / 3 if self._points else (counts - 1) / 2
 
-        def check(readings: np.ndarray) -> list[Fault]:
+        def check(readings: np.ndarray) -> np.ndarray:
             rows = readings.reshape(-1, len(names))
             with np.errstate(invalid="ignore"):
                 is_known = self._is_known(rows).reshape(-1, self.pool, len(names))
@@ -204,7 +209,7 @@ class Tracks(InputStream):
                 Fault.SOME_MISSING: (known < counts).any(1) & (not self._points),
                 Fault.NO_ANIMAL: ~so_far.all(1),
             }
-            return list(map(Fault, np.select(list(faults.values()), list(faults), Fault.NONE).tolist()))
+            return np.select(list(faults.values()), list(faults), Fault.NONE)
 
         return check
 

@@ -1,6 +1,7 @@
 """The cost of using a trained model. Its weights are random, which changes no timing."""
 
 import contextlib
+import dataclasses
 import io
 import os
 import statistics
@@ -19,13 +20,15 @@ from common import labelled_videos, serve
 
 import jaxtd
 from jaxtd import cli
-from jaxtd.inference import network
+from jaxtd.config.architecture import Preprocessing
+from jaxtd.inference import batches, network
 from jaxtd.media.video import Video
 from jaxtd.reports import overlay
 from jaxtd.runs import checkpoints
 from jaxtd.runs.directory import Run
 from jaxtd.runs.record import Record
 from jaxtd.runtime import startup
+from jaxtd.transforms import stream
 
 RESNET = {"model.encoder": "resnet18", "model.features": "average", "model.hidden": 64}
 MODELS = {
@@ -38,6 +41,8 @@ MODELS = {
 @contextlib.contextmanager
 def _run(preset: str, settings: dict[str, object]) -> Iterator[str]:
     record, rng = Record(jaxtd.load_config(preset, settings), ("0", "1")), np.random.default_rng(0)
+    if record.config.data.tracks:
+        record = dataclasses.replace(record, preprocessing=Preprocessing((0.0,), (1.0,)))
     startup.start()
     weights = {
         name: (rng.random(shape.shape, np.float32) - 0.5) / 10 + (shape.ndim == 1)
@@ -63,18 +68,49 @@ def pushing() -> dict[str, list[float]]:
 def _pushing(preset: str, settings: dict[str, object]) -> list[float]:
     with _run(preset, settings) as run:
         predictor = jaxtd.Predictor(run)
-    stream, model = predictor.stream(), predictor._network
+    live = predictor.stream()
+    model = predictor._network
     frame = np.random.default_rng(0).integers(0, 256, (*model.record.config.data.shape, 3), np.uint8)
-    while not stream.push(frame):
+    while not live.push(frame):
         pass
     pairs: list[tuple[float, float]] = []
     while len(pairs) < 10 or sum(map(sum, pairs)) < 1.5:  # in turns, since a shared machine's speed drifts
         pairs.append(
             (
-                _seconds(stream.push, frame),
+                _seconds(live.push, frame),
                 _seconds(lambda: jax.block_until_ready(model.encode({"frames": frame[None]}))),
             )
         )
+    return [statistics.median(side) for side in zip(*pairs)]
+
+
+def short_arrays(count: int = 1000) -> dict[str, list[float]]:
+    """For each model, the seconds of `predict` on that many arrays, and of the model's own batches on as many."""
+    rng = np.random.default_rng(0)
+    readings = [rng.normal(size=(length, 6)).astype(np.float32) for length in rng.integers(32, 65, count)]
+    videos = [rng.integers(0, 256, (length, 64, 64, 3), np.uint8) for length in rng.integers(8, 13, count)]
+    sensors = {"data.channels": "0,1,2,3,4,5", "data.rate": 30, "data.fps": 30, "data.frames": 64}
+    models = {
+        "sensors": ("tracks", sensors | {"task.per_frame": False}, readings),
+        "sensors, for each frame": ("tracks", sensors, readings),
+        "video, ResNet-18 at 64²": ("vgg_gru", RESNET | {"data.size": 64, "data.frames": 8}, videos),
+    }
+    return {name: _short_arrays(*model) for name, model in models.items()}
+
+
+def _short_arrays(preset: str, settings: dict[str, object], clips: list[np.ndarray]) -> list[float]:
+    with _run(preset, settings) as run:
+        estimator = jaxtd.load(run)
+    model = estimator._fitted.network_for([])
+    size = batches.batch_size(model.record, len(clips), len(model.devices.local))
+    batch = stream.blank(model.streams, size, model.record.window), np.ones((size, model.record.window), bool)
+
+    def own_batches() -> None:
+        for _ in range(0, len(clips), size):
+            model.devices.fetch(model.send(*batch))
+
+    estimator.predict(clips[:size])
+    pairs = [(_seconds(estimator.predict, clips), _seconds(own_batches)) for _ in range(3)]
     return [statistics.median(side) for side in zip(*pairs)]
 
 

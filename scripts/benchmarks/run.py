@@ -183,6 +183,13 @@ class Benchmark:
             ]
             for model, (push, alone) in self.call("predicting", "pushing").items()
         ]
+        rows += [
+            [
+                f"1,000 short arrays through `predict` against the model's own batches: {model}",
+                f"{whole:.3g} s / {own:.3g} s = {whole / own:.2f}x",
+            ]
+            for model, (whole, own) in self.call("predicting", "short_arrays").items()
+        ]
         rates = self.call("predicting", "files", videos=made_videos(self.scratch / "few videos", 48))
         short, long = self.call("predicting", "memory", frames=[1500, 15_000])
         return [
