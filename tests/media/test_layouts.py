@@ -70,7 +70,8 @@ def sleap(points):
 
 def sorted_by_animal_in_a_spreadsheet(points):
     table = pd.DataFrame(sleap_rows(points)).sort_values("track", kind="stable")
-    table.to_csv("a.csv", index=False, sep=";", decimal=",", lineterminator="\r\n")
+    rows = table.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n")
+    Path("a.csv").write_bytes(f"Cage 1{';' * 11}\r\n{';' * 11}\r\n{rows}Total{';58' * 11}\r\n".encode())
 
 
 def sleap_ios_frames(points):

@@ -61,10 +61,22 @@ def _timeline(series: Series, stamp: object) -> Timeline:
     return _channels(series.path, stamp).timeline(series.asked)
 
 
-def _read(path: str, stamp: object) -> Channels:
+def _channels(path: str, stamp: object) -> Channels:
+    if isinstance(found := _remembered(path, stamp), str):
+        raise BadClip(path, found)
+    return found
+
+
+def _read(path: str, stamp: object) -> Channels | str:
+    """Or its fault, since a list may ask for each of a bad file's thousands of spans."""
     if advice := UNREAD.get(files.suffix(path)):
-        raise BadClip(path, advice)
-    return Channels(path, (yolo.read if yolo.frame_files(path) else READERS[files.suffix(path)])(path))
+        return advice
+    try:
+        return Channels(path, (yolo.read if yolo.frame_files(path) else READERS[files.suffix(path)])(path))
+    except BadClip as error:
+        if isinstance(error.__cause__, OSError):
+            raise
+        return error.reason
 
 
-_channels = files.once(_read, remembered=4)  # Each may hold a long file's numbers on disk.
+_remembered = files.once(_read, remembered=4)  # Each may hold a long file's numbers on disk.

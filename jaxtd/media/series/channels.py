@@ -97,4 +97,5 @@ class Channels:
                 for part, column in zip(keypoints.PARTS, point[1:])
                 if column is not None
             }
-            yield _Source(track.rows, frames[track.rows], columns)
+            has_all_rows = len(track.rows) == len(frames) and bool((frames[:-1] < frames[1:]).all())
+            yield _Source(track.rows, frames if has_all_rows else frames[track.rows], columns)

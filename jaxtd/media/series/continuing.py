@@ -1,13 +1,16 @@
 """A tracker that loses an animal gives it a new track. Tracks that never overlap in time continue one another."""
 
+import functools
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
 from jaxtd.media import keypoints
 from jaxtd.media.series.record import Recorded, Track
 
+_AT_ONCE = 4096  # rows
 _NUMBERED = re.compile(r"\D*\d+")  # Names such as resident and intruder were chosen by a person.
 
 
@@ -32,7 +35,7 @@ def joined(recorded: Recorded) -> list[Track]:
     for track in recorded.tracks:
         if _NUMBERED.fullmatch(track.animal):
             numbered[track.animal].append(track)
-    if len(numbered) < 2:
+    if len(numbered) < 2 or _begin_together(recorded, numbered.values()):
         return list(recorded.tracks)
     sightings = {name: _sightings(recorded, tracks) for name, tracks in numbered.items()}
     animals: list[_Animal] = []
@@ -57,6 +60,12 @@ def joined(recorded: Recorded) -> list[Track]:
     ]
 
 
+def _begin_together(recorded: Recorded, animals: Iterable[list[Track]]) -> bool:
+    """Whether an early frame shows them all. It spares most files a pass over all their rows."""
+    early = (_seen(recorded, tracks[0]._replace(rows=tracks[0].rows[:_AT_ONCE]))[0] for tracks in animals)
+    return bool(len(functools.reduce(np.intersect1d, (recorded.frames[rows] for rows in early))))
+
+
 def _sightings(recorded: Recorded, tracks: list[Track]) -> tuple[np.ndarray, np.ndarray]:
     rows, places = map(np.concatenate, zip(*(_seen(recorded, track) for track in tracks)))
     frames, firsts = np.unique(recorded.frames[rows], return_index=True)
@@ -67,7 +76,7 @@ def _seen(recorded: Recorded, track: Track) -> tuple[np.ndarray, np.ndarray]:
     """The rows in which it has a keypoint, and the middle of those keypoints."""
     columns = [column for point in track.keypoints for column in (point.x, point.y)]
     middles = []
-    for rows in np.array_split(track.rows, len(track.rows) // 4096 + 1):
+    for rows in np.array_split(track.rows, len(track.rows) // _AT_ONCE + 1):
         points = recorded.values.take(rows, columns).reshape(len(rows), len(track.keypoints), 2)
         is_seen = (np.isfinite(points).all(-1) & ~keypoints.is_placeholder(points))[..., None]
         with np.errstate(invalid="ignore"):

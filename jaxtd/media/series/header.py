@@ -41,7 +41,7 @@ class Header(NamedTuple):
     def holds_numbers(self, place: int) -> bool:
         """Most are enough, so that a stray word is named and does not hide its column."""
         cells = self.cells(place)[:20]
-        return 2 * sum(map(is_number, cells)) > len(cells) or not cells
+        return 2 * sum(is_number(cell.strip("()-")) for cell in cells) > len(cells) or not cells
 
     def holds_dates_or_times(self, place: int) -> bool:
         cells = self.cells(place)[:20]
@@ -118,8 +118,9 @@ def _rows_of_names(path: str, rows: list[list[str]], width: int) -> int:
 
     # pandas numbers the columns that have no names.
     is_numbered = width > 2 and rows[0] in (list(map(str, range(width))), ["", *map(str, range(width - 1))])
-    first = next((n for n in full if n >= is_numbered and any(rows[n]) and not is_worded(rows[n])), len(rows))
-    above = [n for n in range(first) if any(rows[n])]
+    readings = (n for n in full if n >= is_numbered and any(map(is_number, rows[n])) and not is_worded(rows[n]))
+    first = next(readings, len(rows))
+    above = [n for n in range(first) if any(rows[n]) and (n < is_numbered or n not in full or is_worded(rows[n]))]
     while above and above[-1] in full and _is_spoilt([rows[above[-1]][place] for place in numeric]):
         if above == [0] and is_numbered:
             break

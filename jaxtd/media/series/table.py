@@ -19,6 +19,7 @@ from jaxtd.media.series.record import MOST_FRAMES, VALUES_AT_ONCE, Values
 if TYPE_CHECKING:
     import pandas as pd
 
+_SUMMARY = re.compile(r'(?i)"?(total|sum|average)"?[,;\t]')  # a spreadsheet's last row
 _MISSING = [spell(cell) for cell in headers.MISSING for spell in (str.lower, str.upper, str.title)] + ["NaN"]
 
 
@@ -79,7 +80,10 @@ class Table:
         header = self.header
         with headers.lines_of(header.path) as lines:
             rows = self._rows(itertools.islice(enumerate(lines, 1), header.above, None))
-            while block := list(itertools.islice(rows, min(VALUES_AT_ONCE // len(header.names), 16384))):
+            size = min(VALUES_AT_ONCE // len(header.names), 8192)
+            while block := list(itertools.islice(rows, size)):
+                if 1 < len(block) < size and _SUMMARY.match(block[-1][1]):
+                    block.pop()
                 numbers, texts = zip(*block)
                 if numbers[-1] > MOST_FRAMES:
                     raise BadClip(header.path, f"it is past the limit of {MOST_FRAMES:,} frames")

@@ -133,7 +133,7 @@ def _unit(name: str, values: np.ndarray) -> float | None:
     # A count since the device was switched on may be as large, but its steps would then be far too long.
     if since_1970 and (since_1970[0] == 1 or step * since_1970[0] <= 2):
         return since_1970[0]
-    if 20_000 < usual < 1e6 and step < 1e-4:  # Spreadsheets and MATLAB count days.
+    if 20_000 < usual < 1e6 and (step < 9e-4 or re.match("(?i)dat[eu]", name)):  # Spreadsheets and MATLAB count days.
         return DAY
     return 1.0 if 2e-5 < step < 1 else None
 
