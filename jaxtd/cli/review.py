@@ -1,5 +1,6 @@
 import itertools
 from argparse import Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jaxtd.cli import clips, inputs
@@ -28,12 +29,19 @@ def run(arguments: Namespace) -> None:
     if not 1 <= arguments.top <= 1000:
         raise JaxtdError(f"--top is {arguments.top}, but must be from 1 to 1,000.")
     reviewed = Run(arguments.run)
+    if reviewed.file:
+        if not arguments.clips:
+            raise JaxtdError(
+                f"{reviewed} does not say where its own clips are. Give recordings to pick stretches from."
+            )
+        arguments.outputs.claim(Path(reviewed.review.name))
     with rewriting_page(arguments, reviewed.ledger(), reviewed.review):
         _review(arguments, reviewed)
 
 
 def _review(arguments: Namespace, reviewed: "Run") -> None:
     from jaxtd import tasks
+    from jaxtd.annotations.clips import Listing
     from jaxtd.annotations.read import list_clips
     from jaxtd.evaluation import review, review_page
 
@@ -42,12 +50,17 @@ def _review(arguments: Namespace, reviewed: "Run") -> None:
     if rate := overrides(arguments).get("data.label_fps"):
         record = record.with_config(settings.override(record.config, {"data.label_fps": rate}))
     unlabelled = clips.found_in(arguments, [arguments.out])
-    listing = list_clips(record.config.data, None, tasks.label_type(record.config), is_split_stored=True)
-    items = list(itertools.islice(review.suspects(record, found, listing), arguments.top))
+    listing = Listing([])
+    items = []
+    if not reviewed.file:
+        listing = list_clips(record.config.data, None, tasks.label_type(record.config), is_split_stored=True)
+        items = list(itertools.islice(review.suspects(record, found, listing), arguments.top))
     if arguments.clips:
         items += review.unsure(clips.network_of(arguments), found, listing, unlabelled, arguments.top)
     shown = review_page.shown(items)
-    fileio.write_whole(reviewed.review, review_page.page(reviewed, tasks.of(record), found, listing, shown))
+    page = review_page.page(reviewed, tasks.of(record), found, listing, shown)
+    place = Path(reviewed.review.name if reviewed.file else f"{reviewed}/{reviewed.review.name}")
+    (arguments.outputs.write if reviewed.file else fileio.write_whole)(place, page)
     unused = [column for column in ("crop", "subject") if not any(each.row.get(column) for each in shown)]
     answer_table(arguments, [{key: cell for key, cell in each.row.items() if key not in unused} for each in shown])
-    say(f"To watch and correct them, open {reviewed}/{reviewed.review.name}")
+    say(f"To watch and correct them, open {place}")

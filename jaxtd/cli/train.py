@@ -41,6 +41,8 @@ def _named_run(arguments: Namespace, config: Config) -> "Run | None":
     if not arguments.workdir:
         return None
     named = Run(arguments.workdir)
+    if named.file:
+        named.check_writable()
     made = named.for_corrections(config.data.corrections)
     if made is not named:
         say(f"{named} stays as it is. The model that learns from these corrections is {made}.")
@@ -66,10 +68,10 @@ def _search(arguments: Namespace, config: Config) -> "SummaryDict":
         raise JaxtdError("Give your data as --data.path, or try the demonstration with --config vgg_gru.")
     if arguments.init or config.devices.coordinator or config.model.ensemble:
         raise JaxtdError("--init, model.ensemble and devices.coordinator need a --config.")
-    if arguments.minutes is not None and not 0 < arguments.minutes <= 100_000:
-        raise JaxtdError(f"--minutes is {arguments.minutes:g}, but must be above 0, and at most 100,000.")
     from jaxtd.selection import job, search
 
+    if arguments.minutes is not None and not 0 < arguments.minutes <= job.MOST_MINUTES:
+        raise JaxtdError(f"--minutes is {arguments.minutes:g}, but must be above 0, and at most {job.MOST_MINUTES:,}.")
     made = _named_run(arguments, config)
     workdir = str(made.path) if made else None
     with contextlib.ExitStack() as stack:

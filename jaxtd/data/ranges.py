@@ -1,6 +1,7 @@
 """Whether a recording of tracks lies far outside what a model relies on, as a sensor in other units does."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -61,15 +62,26 @@ class Tally:
         """Empty if the recording is like those of training. Unless it `is_whole`, its newest frames may not count."""
         if is_whole and self._waiting:
             self._count()
-        outside = np.flatnonzero((self._high > TOO_HIGH * self._blocks) | (self._low > TOO_LOW * self._blocks))
-        if len(outside) < max(TOO_MANY * len(self._blocks), 1):
+        is_outside = _are_outside(self._blocks, self._low, self._high)
+        if not _are_too_many(is_outside):
             return ""
-        first = outside[0]
+        first = is_outside.argmax()
         limit = self._record.limits[first]
         return (
             f"it is unlike the training recordings, as with other units or another camera ({limit.name} is about "
             f"{self._total[first] / self._blocks[first]:.3g} in size, and was {limit.low:.3g} to {limit.high:.3g})"
         )
+
+    def are_unlike(self, kept: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        """Whether there would be a complaint, for each of many clips whose frames lie between those `edges`."""
+        if not self._record.limits:
+            return np.zeros(len(edges) - 1, bool)
+        starts = np.array([start for first, after in itertools.pairwise(edges) for start in range(first, after, BLOCK)])
+        levels = _levels(self._limited(self._signals.magnitudes(kept[:, -2:], self._record.preprocessing)), starts)
+        levels[levels == 0] = np.nan
+        marks = levels > 0, levels < self._lowest, levels > self._highest
+        counts = (np.add.reduceat(each, starts.searchsorted(edges[:-1]), dtype=int) for each in marks)
+        return _are_too_many(_are_outside(*counts))
 
     def _count(self) -> None:
         levels = _levels(self._limited(self._signals.magnitudes(np.stack(self._waiting), self._record.preprocessing)))
@@ -83,6 +95,15 @@ class Tally:
     def _limited(self, found: Magnitudes) -> np.ndarray:
         column_of = {name: column for column, name in enumerate(found.names)}
         return found.values[:, [column_of[limit.name] for limit in self._record.limits]]
+
+
+def _are_outside(blocks: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """For each quantity, from its counts of blocks."""
+    return (high > TOO_HIGH * blocks) | (low > TOO_LOW * blocks)
+
+
+def _are_too_many(is_outside: np.ndarray) -> np.ndarray:
+    return is_outside.sum(-1) >= max(TOO_MANY * is_outside.shape[-1], 1)
 
 
 def complaint(record: Record, cache: FrameCache, media: Media, info: ClipInfo) -> str:
@@ -105,8 +126,8 @@ def without_unlike_tests(dataset: Dataset, record: Record) -> Dataset:
     return dataclasses.replace(dataset, splits=dataset.splits | {"test": kept})
 
 
-def _levels(values: np.ndarray) -> np.ndarray:
+def _levels(values: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
     """The mean of each block of frames, or NaN where it has no reading."""
-    starts = np.arange(0, len(values), BLOCK)
+    starts = np.arange(0, len(values), BLOCK) if starts is None else starts
     counts = np.add.reduceat(np.isfinite(values), starts, dtype=np.float64)
     return np.add.reduceat(np.nan_to_num(values), starts, dtype=np.float64) / np.where(counts, counts, np.nan)

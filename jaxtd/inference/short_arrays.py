@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxtd.data.ranges import Tally
 from jaxtd.errors import BadClip
 from jaxtd.inference.recording import Recording, too_long
 from jaxtd.media import keypoints
@@ -79,6 +80,7 @@ class ShortArrays:
         edges = np.cumsum([0, *(len(plan.positions) for plan, _ in clips.values())])
         # A clip that begins with a reading of each channel takes over nothing from the one before it.
         is_plain = ~np.isnan(kept[edges[:-1], 1]).any(1) & ~np.logical_or.reduceat(faults, edges[:-1])
+        is_plain &= ~Tally(self._record).are_unlike(kept, edges)
         spans = zip(edges.tolist(), edges[1:].tolist())
         return {
             place: Ready(plan.like, plan.positions, kept[first:after])

@@ -37,8 +37,6 @@ class SearchFolder:
 
     def check(self, given: Mapping[str, str]) -> None:
         """That the folder is new, or this command's own. The data is known by its content, so it may have moved."""
-        if self._run.file:
-            self._run.check_writable()
         if self._given is None and self._run.exists():
             raise JaxtdError(f"{self._run} was trained with --config. Give that to resume it, or another --workdir.")
         if self._given is None and (foreign := [path.name for path in self.path.glob("*.npz")]):

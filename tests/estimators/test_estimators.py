@@ -17,6 +17,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import jaxtd
 from jaxtd import Classifier, JaxtdError, Regressor
+from jaxtd.config import custom
 from jaxtd.runs.directory import Run
 from tests.estimators.waves import QUICK, SOLVED, clips, recordings, wave
 
@@ -90,6 +91,8 @@ def test_the_commands_and_predictor_take_the_file(searched, call):
     assert jaxtd.evaluate("model.jaxtd", pd.read_csv("new.csv")).accuracy == 1 == searched.score("new.csv")
     assert call("report", "model.jaxtd", "--json")[0]["report"] == "report.html" and Path("report.html").exists()
     assert "one of the command's inputs" in call("embed", "model.jaxtd", "new.npy", "--out", "model.jaxtd", code=2)
+    assert call("review", "model.jaxtd", "new.npy", "--json")[0]["path"] == os.path.abspath("new.npy")
+    assert Path("review.html").exists()
     assert "but a file" in call("train", "--data.path", "new.csv", "--workdir", "model.jaxtd", code=2)
     assert [each.label for each in jaxtd.Predictor("model.jaxtd").predict([*NEW, "new.npy"])] == ["7", "10", "2", "7"]
     assert Path("model.jaxtd").read_bytes() == before
@@ -127,6 +130,16 @@ def test_a_run_with_custom_code_is_saved_and_needs_trust(trained, videos):
     assert jaxtd.evaluate("model.jaxtd", trust_code=True).accuracy == model.summary_["val"]["accuracy"]
 
 
+def test_a_class_that_its_source_does_not_explain_is_not_saved(trained, monkeypatch):
+    monkeypatch.setattr(
+        custom, "source_of", lambda reference, real=custom.source_of: real(reference).replace("tanh", "relu")
+    )
+    model = jaxtd.load(trained, trust_code=True)
+    with pytest.raises(JaxtdError, match=r"Tiny \(model.encoder\) cannot be: its source alone gives another model"):
+        model.save("model.jaxtd")
+    assert not os.listdir()
+
+
 def test_labels_of_frames_give_frames_and_events():
     truth = np.repeat([5, 3, 5, 8], 40)
     model = Solved(settings=SOLVED | {"data.fps": 15}).fit(recordings([0, 1, 0, 2], 5), [truth] * 5)
@@ -152,7 +165,8 @@ def test_cross_validation_of_a_pipeline_gives_each_clone_a_folder():
     assert min(scores) > 0.8
     (second,) = Path("run/fits").iterdir()
     assert not {row.digest for row in Run("run").split()} & {row.digest for row in Run(second).split()}
-    assert jaxtd.load("run").classes_.tolist() == [2, 7, 10]
+    jaxtd.load("run").save("model.jaxtd")
+    assert jaxtd.load("model.jaxtd").classes_.tolist() == [2, 7, 10]
 
 
 @pytest.mark.thorough

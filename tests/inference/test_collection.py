@@ -6,7 +6,7 @@ import pytest
 from jaxtd.config.architecture import Preprocessing
 from jaxtd.inference.short_arrays import ShortArrays
 from jaxtd.media.opening import media_of
-from jaxtd.runs.record import Absence
+from jaxtd.runs.record import Absence, Limit
 from tests.inference.untrained import noise, untrained
 
 TRACKS = {"data.tracks": True, "model.encoder": "none", "data.frames": 16, "data.rate": 10, "data.channels": "0,1"}
@@ -43,6 +43,14 @@ def test_arrays_of_tracks(settings, shape, quick):
     assert sorted(ShortArrays(predictor._record).ready(list(map(media_of, clips)))) == quick
     assert_as_alone(predictor, clips)
     assert np.isnan(table(predictor.predict(clips)[8])[:, 0]).all()
+
+
+def test_a_short_array_in_other_units_gets_no_answer():
+    limits = (Limit("channel 0", 4, 6, 2), Limit("channel 1", 4, 6, 2))
+    predictor = untrained(TRACKS, preprocessing=Preprocessing((0.0,), (1.0,)), absence=Absence(), limits=limits)
+    clips = [np.random.default_rng(0).normal(5, 1, (14, 2)) * scale for scale in (1, 100, 1, 0.01)]
+    assert list(ShortArrays(predictor._record).ready(list(map(media_of, clips)))) == [0, 2]
+    assert [each.label == "NA" for each in predictor.predict(clips)] == [False, True, False, True]
 
 
 def test_a_list_of_frames_is_still_one_clip():
