@@ -7,6 +7,7 @@ import statistics
 import sys
 
 import jaxtd
+from jaxtd.annotations.formats.python_values import has_whole_numbers
 from jaxtd.config import settings
 from jaxtd.data import adapting, examples, ranges
 from jaxtd.data.dataset import Dataset
@@ -20,7 +21,7 @@ from jaxtd.models.weights import HostWeights, in_encoder, is_frozen
 from jaxtd.runs import checkpoints
 from jaxtd.runs.checkpoints import Checkpoint, Progress
 from jaxtd.runs.directory import Run
-from jaxtd.runs.record import Record
+from jaxtd.runs.record import LabelForm, Record
 from jaxtd.runtime.terminal import say
 from jaxtd.training import signals
 from jaxtd.training.plan import Plan
@@ -42,6 +43,7 @@ def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
         frame_stride=stride,
         given=settings.stated(plan.config),
         preset=plan.config.preset.builtin,
+        label_form=LabelForm("int64") if has_whole_numbers(plan.pairs) else LabelForm(),
         demonstration=plan.demonstration,
         init=str(plan.init.source) if plan.init else None,
         versions=versions(),

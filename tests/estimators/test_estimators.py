@@ -178,6 +178,15 @@ def test_a_grid_search_of_a_regressor():
 
 
 @pytest.mark.thorough
+def test_a_run_of_fit_gives_integers_and_a_file_starts_another():
+    config = jaxtd.load_config("tracks", SOLVED)
+    jaxtd.load(jaxtd.fit(config, data=list(zip(X, Y)))["workdir"]).save("model.jaxtd")
+    assert jaxtd.load("model.jaxtd").predict(NEW).tolist() == [7, 10, 2]
+    jaxtd.fit(config, "next", list(zip(clips(KINDS, seed=50), Y)), init="model.jaxtd")
+    assert Run("next").record().init == os.path.abspath("model.jaxtd")
+
+
+@pytest.mark.thorough
 def test_several_labels_come_back_as_columns():
     y = pd.DataFrame({"slow": KINDS < 2, "fast": KINDS > 0})
     model = Solved().fit(X, y)

@@ -71,6 +71,14 @@ def read(pairs: Pairs | Sequence[Sample], label_type: LabelType) -> Annotations:
     return annotations
 
 
+def has_whole_numbers(pairs: Pairs | None) -> bool:
+    """Whether its labels are integers. It goes by the first, since reading a pair may load a clip."""
+    label = None if pairs is None or hasattr(pairs, "columns") else pairs[0][1]
+    while _is_sequence(label) and (items := _items(label)):
+        label = items[0]
+    return isinstance(label, int | np.integer) and not isinstance(label, bool)
+
+
 def _sample(pair: object, name: str, pairs: Pairs, number: int) -> Sample:
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         raise JaxtdError(f"{name} is not a pair (clip, label). For two arrays, give list(zip(clips, labels)).")
