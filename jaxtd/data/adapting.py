@@ -24,7 +24,7 @@ from jaxtd.errors import BadClip, JaxtdError, did_you_mean, some
 from jaxtd.media import beside, keypoints
 from jaxtd.media.arrays import Array
 from jaxtd.media.series import Series, naming
-from jaxtd.media.spans import Excerpt, file_of, focal_of
+from jaxtd.media.spans import Excerpt, file_of
 from jaxtd.media.timeline import Timeline
 from jaxtd.media.tracked import Timed
 from jaxtd.media.video import Video
@@ -177,7 +177,7 @@ def _only_keypoints(channels: list[str]) -> list[str]:
 
 def _wanted_channels(config: Config, measured: Measured) -> list[str]:
     """Those that most files have, so that a file which lacks one is named and does not cost the others it."""
-    layouts = [tuple(_filled(clip, timeline)) for clip, timeline in measured]
+    layouts = [timeline.channels for _, timeline in measured]
     usual = statistics.mode(sorted(layouts))
     counts = Counter(name for layout in layouts for name in with_animals_of(usual, layout))
     if not counts:
@@ -201,12 +201,6 @@ def _wanted_channels(config: Config, measured: Measured) -> list[str]:
             )
         chosen += found
     return list(dict.fromkeys(chosen))
-
-
-def _filled(clip: Clip, timeline: Timeline) -> list[str]:
-    """Its channels, without the places for more animals than it has."""
-    vacant = focal.view().vacant if (focal := focal_of(clip.media)) else ()
-    return [name for name in timeline.channels if name not in vacant]
 
 
 def _named(name: str, channels: Collection[str]) -> list[str]:

@@ -29,9 +29,9 @@ _POOLED = (
 )
 _ANIMALS = (
     "It answers for one animal at a time, whose keypoints go into the channels named `subject`. In each reading, "
-    "`other1` is the nearest other animal and `other2` the next, by the mean of each animal's keypoints that have a "
-    f"likelihood of {LIKELY} or more. Give NaN for an animal that has no such keypoint or is not there, and for all "
-    "animals where the subject has none."
+    "`other` is the nearest other animal, by the mean of each animal's keypoints that have a "
+    f"likelihood of {LIKELY} or more. Give NaN for an animal that has no such keypoint or is not there, and for both "
+    "where the subject has none."
 )
 _VITERBI = (
     "Take the sequence of classes with the highest sum of each frame's log probability and `weight` times the log of "

@@ -1,4 +1,4 @@
-"""Tracks of several animals as seen from one of them: the subject comes first, and then the others, nearest first.
+"""Tracks of several animals as seen from one of them: the subject, and whichever other is nearest in each frame.
 
 The channels' names are the same whatever the tracker calls the animals, and however many there are.
 """
@@ -20,7 +20,7 @@ from jaxtd.media import keypoints
 from jaxtd.media.timeline import Media, Source, Timeline
 
 SUBJECT = "subject"
-PLACES = (SUBJECT, "other1", "other2")
+_PLACES = (SUBJECT, "other")
 _MARK = "#subject="
 _LANDMARKS = {"", "single"}  # DeepLabCut gives that name to the points of no animal, such as a feeder
 _ROWS_AT_ONCE = 1024
@@ -76,14 +76,13 @@ class View:
         parts = list(dict.fromkeys(part for each in own for part in each))
         taken = {place for each in own for place in each.values()}
         # The last column is one of NaN, which stands in for whatever is not there.
-        self._places = np.full((max(len(own), len(PLACES)), len(parts)), -1)
+        self._places = np.full((max(len(own), len(_PLACES)), len(parts)), -1)
         self._places[: len(own)] = [[each.get(part, -1) for part in parts] for each in own]
         self._rest = [place for place in range(len(tracked)) if place not in taken]
         self._points = keypoints.of(parts)
         rest = [tracked[place] for place in self._rest]
         self.tracked = tuple(tracked)
-        self.channels = (*(f"{place}.{part}" for place in PLACES for part in parts), *rest)
-        self.vacant = {f"{place}.{part}" for place in PLACES[len(own) :] for part in parts}
+        self.channels = (*(f"{place}.{part}" for place in _PLACES for part in parts), *rest)
 
     def of(self, rows: Float[np.ndarray, "rows tracked"]) -> Float[np.ndarray, "rows channels"]:
         padded = np.pad(rows.astype(np.float32), [(0, 0), (0, 1)], constant_values=np.nan)
@@ -91,7 +90,7 @@ class View:
         centres = self._centres(animals)
         distances = np.linalg.norm(centres - centres[:, :1], axis=-1)
         animals[np.isnan(distances)] = np.nan  # Nobody is around an animal that is not seen.
-        nearest = distances.argsort(1, kind="stable")[:, : len(PLACES)]
+        nearest = distances.argsort(1, kind="stable")[:, : len(_PLACES)]
         placed = np.take_along_axis(animals, nearest[..., None], 1)
         return np.concatenate([placed.reshape(len(rows), -1), padded[:, self._rest]], 1)
 

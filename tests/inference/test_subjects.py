@@ -6,6 +6,7 @@ import io
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import jaxtd
@@ -101,7 +102,7 @@ def test_the_run_keeps_a_cage_together_and_stores_each_animals_answers(run, call
     held_out = jaxtd.load(run).out_of_fold_
     assert set(zip(held_out["path"], held_out["subject"])) == animals
     assert call("eval", run, "--json")[0]["count"] == 2
-    assert "`other1` is the nearest" in describe(Run(run).record(), resizing=True)["input"]["animals"]
+    assert "`other` is the nearest" in describe(Run(run).record(), resizing=True)["input"]["animals"]
 
 
 @pytest.mark.parametrize("out", ["said.csv", "said.boris", "said.eaf"])
@@ -133,6 +134,19 @@ def test_the_video_has_a_lane_for_each_animal_and_its_answer_beside_it(run, call
         written = [is_lit[y - 18 : y - 6, x - 40 : x + 40].sum() > 40 for x, y in [(80, 60), (240, 200), (80, 200)]]
         assert written == [True, True, len(places) == 3]
     assert heights[1] > heights[0]
+
+
+@pytest.mark.thorough
+def test_an_export_that_is_fed_as_it_says_equals_predict(run, predictor, call):
+    x, y, z = (mouse(seed, 64)[0].round(2) for seed in range(3))
+    write_tracks("new.csv", {"x": x, "y": y, "z": z})
+    apart = [np.linalg.norm((each - y).mean(1), axis=1) for each in (x, z)]
+    nearest = np.where((apart[0] < apart[1])[:, None, None], x, z)
+    call("export", run, "model.onnx")
+    frames = np.concatenate([y, nearest], 1).reshape(1, 64, -1).astype(np.float32)
+    exported = onnxruntime.InferenceSession("model.onnx").run(["prediction"], {"frames": frames})[0][0]
+    expected = [list(one.probabilities.values()) for one in predictor.predict("new.csv", subject="y")]
+    np.testing.assert_allclose(exported, expected, atol=1e-3)
 
 
 @pytest.mark.thorough
