@@ -1,6 +1,7 @@
 """Labels in time as `bouts` and `score` take them: they may overlap, and their recordings need not be there."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Collection, Iterable, Sequence
 
@@ -41,8 +42,9 @@ def _read(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
 
 
 def to_recordings(annotations: Annotations, coder: str | None, task: TaskConfig) -> Listing:
-    """A clip for each recording, with the rows of all its subjects."""
-    return to_clips(annotations, OVERLAPPING._replace(has_background=task.background is True), coder)
+    """A clip for each recording, with the rows of all its subjects. Nothing is split here, so groups play no part."""
+    ungrouped = dataclasses.replace(annotations, rows=[row._replace(group=None) for row in annotations.rows])
+    return to_clips(ungrouped, OVERLAPPING._replace(has_background=task.background is True), coder)
 
 
 def timeline_of(media: Media, rate: float | None) -> Timeline | None:

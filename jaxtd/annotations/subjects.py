@@ -2,6 +2,7 @@
 
 import functools
 import os
+import string
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -139,6 +140,9 @@ def _without_common_groups(rows: Sequence[Annotation], animals: Animals) -> list
     """A column of subjects also gives the groups. A name that most files have, such as track_0, is no one animal's."""
     uses = Counter(plainest(animal) for own in animals.values() for animal in own)
     common = {name for name, count in uses.items() if 2 * count > len(animals)}
+    if len(common) > 1:  # Then neither is track_2, which only the fuller cages have.
+        stems = {name.rstrip(string.digits) for name in common}
+        common = {name for name in uses if name.rstrip(string.digits) in stems}
     if all(plainest(row.group) == plainest(row.subject) for row in rows if row.group and row.subject):
         return [row._replace(group=None) if plainest(row.group or "") in common else row for row in rows]
     return list(rows)

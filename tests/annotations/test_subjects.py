@@ -100,6 +100,13 @@ def test_recordings_that_share_a_named_animal_stay_together(tmp_path):
     assert groups_of(found) == [0, 0, 0, 0, 4, 4, 6, 6, 8, 8]
 
 
+def test_a_trackers_numbers_tie_no_recordings_together(tmp_path):
+    cages = {str(n): [f"track_{k}" for k in range(size)] for n, size in enumerate([2, 2, 2, 3, 3, 2])}
+    found = listing(tmp_path, [f"{n}.csv,{who},hit,2,5" for n, animals in cages.items() for who in animals], cages)
+    assert len(set(groups_of(found))) == 6
+    assert not found.notes
+
+
 def test_the_animals_of_a_recording_have_one_split(tmp_path):
     header = f"{HEADER},split"
     rows = ["1.csv,a,hit,2,5,train", "1.csv,b,hit,2,5,train", "2.csv,b,hit,0,1,test"]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxtd.cli import main
 from tests.cages import RATE, mouse, write_cage, write_tracks
 
 PREDICTED = "path,subject,label,score,start_frame,end_frame,start,end"
@@ -56,3 +57,9 @@ def test_a_label_of_the_whole_cage_is_scored_for_each_animal(call):
     rows = [f"1.csv,{animal},{event}" for animal in "ab" for event in ("run,0.9,10,19,1,2", "huddle,0.9,50,59,5,6")]
     (scores,) = call("score", truth, write("said.csv", PREDICTED, *rows), "--data.rate", RATE, "--json")
     assert (scores["kappa"], scores["frames"]) == (1, 600)
+
+
+def test_bouts_say_nothing_of_groups(capsys):
+    rows = [f"{cage}.mp4,{animal},run,1,2" for cage in "12" for animal in "ab"]
+    assert main(["bouts", labels(*rows)]) == 0
+    assert "group" not in capsys.readouterr().err
