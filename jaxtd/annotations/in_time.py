@@ -11,11 +11,13 @@ from jaxtd.annotations.read import read_annotations
 from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, LabelType, Span, WrongTask
 from jaxtd.config import settings
 from jaxtd.config.schema import DataConfig, TaskConfig
-from jaxtd.errors import BadClip, JaxtdError
+from jaxtd.errors import BadClip, JaxtdError, MissingClip
 from jaxtd.media import beside
 from jaxtd.media.opening import media_of
+from jaxtd.media.series import Series
 from jaxtd.media.timeline import Media, Timeline
 from jaxtd.media.video import Video
+from jaxtd.runtime.terminal import warn
 
 OVERLAPPING = LabelType(several=True, per_frame=True)
 
@@ -54,7 +56,9 @@ def timeline_of(media: Media, rate: float | None) -> Timeline | None:
             timeline = media_of(tracks).timeline().at_rate(rate)
             return timeline if timeline.times is not None else None
         return media.timeline().at_rate(rate)
-    except BadClip:
+    except BadClip as error:
+        if isinstance(media, Series) and not isinstance(error, MissingClip):
+            warn(f"{error}. So its length is not known.")
         return None
 
 

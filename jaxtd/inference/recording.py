@@ -47,9 +47,7 @@ class Recording:
         self._has_told = False
         misfit = levels.misfit(media, self.timeline, self._data.range, record.saw_eight_bit)
         self._tally = Tally(record)
-        for note in filter(
-            None, [self.timeline.note, misfit, self._unused_animals(), tracked.other_rate(file_of(media), self._data)]
-        ):
+        for note in filter(None, [self.timeline.note, misfit, self._unused_animals(), self._doubtful_rate()]):
             warn(f"{media.name}: {note}.")
 
     @classmethod
@@ -148,6 +146,14 @@ class Recording:
             if self._times is None
             else self.timeline.start + np.append(self._times, self.end_of(self.length - 1) or 0)
         )
+
+    def _doubtful_rate(self) -> str:
+        if self.timeline.channels and not self.timeline.is_timed and not self._record.counts_frames:
+            return (
+                "the run learnt from recordings with times, and this one has none, so it is taken to have "
+                f"{sampling.ASSUMED_RATE:g} frames a second; give its rate as --data.rate, or put its video beside it"
+            )
+        return tracked.other_rate(file_of(self.media), self._data)
 
     def _lacks_motion(self) -> bool:
         is_single = self.length == 1 and transforms.extra_frames(self._record.config) > 0

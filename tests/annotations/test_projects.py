@@ -15,10 +15,12 @@ from jaxtd.annotations.table import LabelType
 from jaxtd.config.architecture import Preprocessing
 from jaxtd.data import dataset, examples
 from jaxtd.data.cache.frames import FrameCache
+from jaxtd.inference.recording import Recording
 from jaxtd.media import search
+from jaxtd.runs.record import Record
 from jaxtd.selection import job as jobs
 from tests.annotations.tools import rows_of, video, write_rows, write_text
-from tests.making import write_run, write_video
+from tests.making import tiny, write_run, write_video
 from tests.media.test_series import read
 
 DLC = "DLC_resnet50_ratsJan5shuffle1_5000"
@@ -211,3 +213,20 @@ def test_yolo_saves_a_file_for_each_frame(cells, ending):
     points[2] = np.nan
     assert timeline.channels[:2] == ("track_1.0.x", "track_1.0.y")
     np.testing.assert_allclose(rows, points[..., :cells].reshape(4, -1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("row", ["0 0 1 0 0 1 0 0 0 1", "{} 0.5 0.2 0.1 0.3 0.5 0.5 0.1 0.2"])
+def test_numbered_tables_are_not_yolos_frames(row):
+    for number in (1, 2):
+        write_text(f"set/walk_{number}.txt", "".join(row.format(n) + "\n" for n in range(10)))
+    assert [media.name for media in search.search_tracks("set")] == ["set/walk_1.txt", "set/walk_2.txt"]
+
+
+def test_tracks_without_a_rate_are_named_where_training_had_one(capsys):
+    write_tracks("a.csv")
+    chosen = {"data.tracks": True, "model.encoder": "none", "data.adapt": True, "data.channels": ",".join(CHANNELS)}
+    record = Record(tiny(chosen), ("a", "b"), frame_spacing=0.1)
+    Recording.of(record, "a.csv")
+    assert "give its rate as --data.rate" in capsys.readouterr().err
+    video("a.mov", frames=40)
+    assert Recording.of(record, "a.csv").time(20) == pytest.approx(2) and not capsys.readouterr().err

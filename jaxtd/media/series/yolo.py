@@ -58,7 +58,8 @@ def _is_a_frame(path: str) -> bool:
         files.stamp(path, path)
         with open(path, errors="replace") as file:
             lines = file.read(1 << 16).splitlines()
-        return len(lines) < 100 and bool(_LINE.fullmatch(lines[0]))
+        classes = {line.partition(" ")[0] for line in lines}  # In a table, this cell might count the rows.
+        return len(lines) < 100 and len(classes) < 5 and "." in lines[0] and all(map(_LINE.fullmatch, lines[:3]))
     return False
 
 
