@@ -32,14 +32,9 @@ class Coding(NamedTuple):
 
 def of_lists(paths: Sequence[str], wanted: Sequence[str] | None, config: Config) -> list[Coding]:
     """Of two lists, or of one list twice. `wanted` has the name of a coder for each."""
-    lists = {path: _read(path, config.data) for path in dict.fromkeys(paths)}
-    truth, predicted = lists[paths[0]], lists[paths[-1]]
-    is_by_animal = in_time.is_predicted(predicted.columns) and any(row.subject for row in predicted.rows)
-    if is_by_animal and not in_time.is_predicted(truth.columns):
-        notes: list[str] = []
-        truth.rows = subjects.as_in_training(truth, notes)
-        for note in notes:
-            warn(note)
+    lists = {paths[-1]: _read(paths[-1], config.data)}
+    if paths[0] not in lists:
+        lists[paths[0]] = _read_against(lists[paths[-1]], paths[0], config.data)
     if not wanted:
         return [_of_list(path, lists[path], config) for path in paths]
     codings = [_of_coder(path, lists[path], name, config) for path, name in zip(paths, wanted)]
@@ -77,6 +72,19 @@ def of_coders(path: str, config: Config) -> list[Coding]:
 def _read(path: str, data: DataConfig) -> Annotations:
     annotations = in_time.read(path, dataclasses.replace(data, coder="*"))
     for note in annotations.notes:
+        warn(note)
+    return annotations
+
+
+def _read_against(other: Annotations, path: str, data: DataConfig) -> Annotations:
+    """Against predictions for each animal, labels mean what they meant in training, and a video means its tracks."""
+    named = {row.media for row in other.rows if row.subject}
+    if not (in_time.is_predicted(other.columns) and any(map(subjects.animals_of, named))):
+        return _read(path, data)
+    annotations = _read(path, dataclasses.replace(data, tracks=True))
+    notes: list[str] = []
+    annotations.rows = subjects.as_in_training(annotations, notes)
+    for note in notes:
         warn(note)
     return annotations
 

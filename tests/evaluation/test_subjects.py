@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxtd.cli import main
 from tests.cages import RATE, mouse, write_cage, write_tracks
+from tests.making import write_video
 
 PREDICTED = "path,subject,label,score,start_frame,end_frame,start,end"
 
@@ -49,6 +50,14 @@ def test_predictions_are_scored_only_for_the_animals_that_were_watched(call):
     assert (scores["kappa"], scores["frames"]) == (1, 300)
     (scores,) = call("score", labels("1.csv,a,run,1,2", "1.csv,b,,,"), said, "--data.rate", RATE, "--json")
     assert (scores["confusion"], scores["frames"]) == ([[580, 10], [0, 10]], 600)
+
+
+def test_labels_of_a_video_are_scored_as_those_of_its_tracks(call):
+    write_video("1.mp4", np.zeros((30, 16, 16, 3), np.uint8), fps=RATE)
+    write_cage(tracks := Path("1DLC_resnet50_miceJan5shuffle1_5.csv"), frames=30)
+    said = write("said.csv", PREDICTED, f"{tracks},a,run,0.9,10,19,1,2", f"{tracks},b,run,0.9,0,9,0,1")
+    (scores,) = call("score", labels("1.mp4,a,run,1,2"), said, "--json")
+    assert (scores["kappa"], scores["frames"]) == (1, 30)
 
 
 def test_a_label_of_the_whole_cage_is_scored_for_each_animal(call):
