@@ -18,6 +18,7 @@ from jaxtd.config.loading import validate
 from jaxtd.data import dataset
 from jaxtd.data.sampling import Sampler
 from jaxtd.inference import network
+from jaxtd.media.example import SAME_BYTES
 from jaxtd.profiling.clock import Clock
 from jaxtd.runs import checkpoints, metrics
 from jaxtd.runs.directory import Run
@@ -65,6 +66,8 @@ def write_pages(path, frames, **options):
 def write_video(path, frames, fps=10, times=None, codec="libx264", pixels="yuv420p", tune=None, muxer=None, **options):
     """`times` are seconds for each frame. `tune` may change the stream before it is written."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
+    if codec == "libx264":  # Splits and folds follow a file's bytes, which would otherwise differ from run to run.
+        options["x264-params"] = ":".join(filter(None, [SAME_BYTES, options.get("x264-params")]))
     with av.open(str(path), "w", options=muxer) as container:
         stream = container.add_stream(codec, rate=fps, options={"crf": "4", **options})
         context = stream.codec_context

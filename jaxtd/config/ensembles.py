@@ -41,6 +41,19 @@ def members(config: Config) -> list[Config]:
     return found
 
 
+def shares(configs: Sequence[Config], names: int) -> list[list[float]]:
+    """Each model's in their mean, for each of so many classes or targets."""
+    given = [config.model.share for config in configs]
+    for own in given:
+        if isinstance(own, tuple) and (len(own) != names or configs[0].task.kind != "regress"):
+            raise JaxtdError(f"model.share is {own}. Give one number, or to predict numbers, one for each target.")
+    each = [own if isinstance(own, tuple) else (own,) * names for own in given]
+    totals = list(map(sum, zip(*each)))
+    if not all(totals):
+        raise JaxtdError("model.share is 0 for all models of model.ensemble. Raise it for one.")
+    return [[share / total for share, total in zip(own, totals)] for own in each]
+
+
 def without(config: Config, keys: Collection[str]) -> Config:
     """All its models then take those settings from the whole."""
     dropped = {*keys, *(settings.LENGTHS if set(settings.LENGTHS) & set(keys) else ())}

@@ -228,7 +228,9 @@ class ModelConfig:
         0.0, "Share of the features that a training clip loses in all its frames.", (0, 0.99)
     )
     temperature: float = _setting(1.0, "Outputs are divided by this, which calibrates probabilities.", (0.01, 1000))
-    share: float = _setting(1.0, "For a model of `ensemble`: its weight in their mean.", (1e-6, 1e6))
+    share: float | tuple[float, ...] = _setting(
+        1.0, "For a model of `ensemble`: its weight in their mean, or one for each target.", (0, 1e6)
+    )
     ensemble: Members | None = _setting(
         None, "Average several models. For each, the settings of its own, as in 'train.seed=1; model.cell=tcn'."
     )

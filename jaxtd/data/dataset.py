@@ -328,7 +328,7 @@ def kept_together(usable: Usable, config: Config) -> list[int]:
         return group_of
     classes = [clips[place].label for place in places] if tasks.label_type(config).is_one_class else []
     ties = [group_of[place] for place in places]
-    for place, scene in zip(places, scenes.groups([usable[place] for place in places], ties, classes, config.data)):
+    for place, scene in zip(places, scenes.groups([usable[place] for place in places], ties, classes, config)):
         group_of[place] = places[scene]
     return group_of
 

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from PIL import Image
 
 from jaxtd.annotations.clips import Clip
-from jaxtd.config.schema import DataConfig
+from jaxtd.config.schema import Config, DataConfig
 from jaxtd.data import splits
 from jaxtd.data.cache import entries
 from jaxtd.data.cache.index import READING, folder_of
@@ -28,6 +28,7 @@ TWINS = 0.9  # the correlation of two thumbnails, from which they share a cluste
 LEAST_ALIKE = 0.4  # below it, the clips of a cluster are not tied
 MOST_CLUSTERED = 3000  # Clustering takes memory by the square, so the others join their nearest.
 MOST_OF_A_CLASS = 0.9  # in one cluster. More means that the class is a place, and could not be learnt without it
+MOST_RECORDINGS = 0.5  # in one cluster. With more held out, too little is left to judge a network by
 
 
 def are_unnamed(clips: Sequence[Clip], data: DataConfig) -> bool:
@@ -37,7 +38,7 @@ def are_unnamed(clips: Sequence[Clip], data: DataConfig) -> bool:
 
 
 def groups(
-    usable: Sequence[tuple[Clip, ClipInfo]], ties: Sequence[int], classes: Sequence[str], data: DataConfig
+    usable: Sequence[tuple[Clip, ClipInfo]], ties: Sequence[int], classes: Sequence[str], config: Config
 ) -> list[int]:
     """`ties` with look-alikes joined, each group under the number of its first clip.
 
@@ -45,7 +46,10 @@ def groups(
     """
     if len(set(ties)) < FEWEST:
         return _by_first(ties)
-    return _by_first(clusters(_thumbnails(usable, data), ties, classes, (data.folds or 1) + 2).tolist())
+    # Where the label changes within each recording, a scene says little of it, so a large one may be cut.
+    most = MOST_RECORDINGS if config.task.per_frame else MOST_OF_A_CLASS
+    fewest = (config.data.folds or 1) + 2
+    return _by_first(clusters(_thumbnails(usable, config.data), ties, classes, fewest, most).tolist())
 
 
 def kinds(usable: Sequence[tuple[Clip, ClipInfo]], ties: Sequence[int], count: int, data: DataConfig) -> np.ndarray:
@@ -83,7 +87,11 @@ def _by_first(group_of: Sequence[int]) -> list[int]:
 
 
 def clusters(
-    thumbnails: Float[np.ndarray, "clips size"], ties: Sequence[int], classes: Sequence[str], fewest: int = 3
+    thumbnails: Float[np.ndarray, "clips size"],
+    ties: Sequence[int],
+    classes: Sequence[str],
+    fewest: int = 3,
+    most: float = MOST_OF_A_CLASS,
 ) -> np.ndarray:
     """Each clip's, by Ward's linkage. Clips with the same tie share one. There are at least `fewest`."""
     from scipy.cluster import hierarchy, vq
@@ -104,19 +112,19 @@ def clusters(
 
     count = max(CLUSTERS, fewest)
     found = cut(min(count, len(sample) - 1), likeness >= TWINS)
-    is_open = _hold_a_class(found, classes) | (len(set(found)) < fewest)
+    is_open = _hold_a_class(found, classes, most) | (len(set(found)) < fewest)
     while is_open.any():
         found = np.where(is_open, found.max() + 1 + cut(count), found)
-        is_open = _hold_a_class(found, classes) & (count < len(sample))
+        is_open = _hold_a_class(found, classes, most) & (count < len(sample))
         count *= 2
     return found
 
 
-def _hold_a_class(cluster_of: np.ndarray, classes: Sequence[str]) -> np.ndarray:
-    """Which clips lie in a cluster that has nearly all of a class, or without classes, of the clips."""
+def _hold_a_class(cluster_of: np.ndarray, classes: Sequence[str], most: float) -> np.ndarray:
+    """Which clips lie in a cluster that has over that share of a class, or without classes, of the clips."""
     names = np.array(classes or [""] * len(cluster_of))
     sizes = [np.bincount(cluster_of[names == name]) for name in set(names)]
-    return np.isin(cluster_of, [own.argmax() for own in sizes if own.max() > max(MOST_OF_A_CLASS * own.sum(), 1)])
+    return np.isin(cluster_of, [own.argmax() for own in sizes if own.max() > max(most * own.sum(), 1)])
 
 
 def _components(are_tied: np.ndarray) -> np.ndarray:

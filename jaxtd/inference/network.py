@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxtd import tasks, transforms
-from jaxtd.config import settings
+from jaxtd.config import ensembles, settings
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some
@@ -54,10 +54,11 @@ def whole_model(record: Record, precision: str = "float32", looped: bool = True)
         return model_of(record, precision)
     members = record.of_members()
 
+    shares = ensembles.shares([member.config for member in members], len(record.classes))
+
     def combine(outputs: list[jax.Array]) -> jax.Array:
-        shares = np.array([member.config.model.share for member in members])
         each = [tasks.of(member).activate(own) for member, own in zip(members, outputs)]
-        mean = jax.numpy.stack([float(share) * own for share, own in zip(shares / shares.sum(), each)]).sum(0)
+        mean = jax.numpy.stack([np.float32(share) * own for share, own in zip(shares, each)]).sum(0)
         return tasks.of(record).outputs_for(mean) / record.config.model.temperature
 
     models = [model_of(member, precision) for member in members]

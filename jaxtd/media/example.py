@@ -15,6 +15,8 @@ LABELS = "labels.csv"
 # How often a mouse chooses each behaviour after a rest.
 HABITS = {"saline": {"walk": 0.5, "groom": 0.2, "rear": 0.3}, "drug": {"walk": 0.25, "groom": 0.55, "rear": 0.2}}
 Bout = tuple[str, int, int]  # its first frame, and the one after its last
+# Folds follow the files' bytes, and x264 would write others on each run.
+SAME_BYTES = "cpu-independent=1:threads=1:sliced-threads=0"
 
 
 def write(folder: Path, outputs: Outputs) -> None:
@@ -26,7 +28,9 @@ def write(folder: Path, outputs: Outputs) -> None:
         treatment, rng = list(HABITS)[number % 2], np.random.default_rng(number)
         bouts = list(_bouts(rng, treatment))
         with outputs.replacing(folder / name) as file, av.open(file, "w", "mp4") as container:
-            stream = container.add_stream("libx264", RATE, {"crf": "16"}, width=WIDTH, height=HEIGHT)
+            stream = container.add_stream(
+                "libx264", RATE, {"crf": "16", "x264-params": SAME_BYTES}, width=WIDTH, height=HEIGHT
+            )
             assert isinstance(stream, av.VideoStream)
             for frame in _frames(rng, bouts):
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))

@@ -18,37 +18,42 @@ Predicted = Float[np.ndarray, "rows names"]
 
 
 class Blend(NamedTuple):
-    shares: Float[np.ndarray, " models"]  # They add up to 1.
+    shares: Float[np.ndarray, "models names"]  # They add up to 1. Labels share one column.
     temperature: float
     loss: float
-
-    @property
-    def price(self) -> float:
-        """The loss, and more for each model, since each costs time and gives another chance to fit noise."""
-        return self.loss * (1 + PRICE_OF_A_MODEL * (np.count_nonzero(self.shares) - 1))
+    price: float  # the loss, and more for each model, since each costs time and gives another chance to fit noise
 
     def of(self, task: Task, each: Sequence[Predicted]) -> Predicted:
         return calibration.tempered(task, _mean(self.shares, each), self.temperature)
 
 
 def best(task: Task, each: Sequence[Predicted], targets: np.ndarray) -> Blend:
-    """Models are picked greedily, with replacement (Caruana and others, ICML 2004).
+    """The loss decides, since it tells models apart on far fewer clips than a count of hits does."""
+    if not task.takes.numbers:
+        return _picked(task, each, targets)
+    # One model may be the best for an angle, and another for a speed.
+    columns = [[name] for name in range(targets.shape[1])]
+    blends = [_picked(task, [predicted[:, own] for predicted in each], targets[:, own]) for own in columns]
+    shares = np.concatenate([blend.shares for blend in blends], 1)
+    return Blend(shares, 1.0, sum(blend.loss for blend in blends), sum(blend.price for blend in blends))
 
-    The loss decides, since it tells models apart on far fewer clips than a count of hits does.
-    """
+
+def _picked(task: Task, each: Sequence[Predicted], targets: np.ndarray) -> Blend:
+    """Greedily, with replacement (Caruana and others, ICML 2004)."""
     known = np.flatnonzero(np.isfinite(targets.reshape(len(targets), -1)).any(1))
     rows = known[:: -(-len(known) // MOST_ROWS) or 1]
     each = [predicted[rows] for predicted in each]
 
     def blend(picks: np.ndarray) -> Blend:
-        shares = picks / picks.sum()
-        return Blend(shares, *calibration.best_temperature(task, _mean(shares, each), targets[rows]))
+        shares = picks[:, None] / picks.sum()
+        temperature, loss = calibration.best_temperature(task, _mean(shares, each), targets[rows])
+        return Blend(shares, temperature, loss, loss * (1 + PRICE_OF_A_MODEL * (np.count_nonzero(picks) - 1)))
 
     picks = np.zeros(len(each))
     found = []
     for count in range(1, PICKS + 1 if each[1:] else 2):
         found.append(min((blend(picks + one) for one in np.eye(len(each))), key=lambda option: option.price))
-        picks = (found[-1].shares * count).round()
+        picks = (found[-1].shares[:, 0] * count).round()
     return min(found, key=lambda option: option.price)
 
 
@@ -65,8 +70,8 @@ def cross_fitted(task: Task, each: Sequence[Predicted], like: Predictions, fold_
 
 def evenly(each: Sequence[Predictions]) -> Predictions:
     """The plain mean of predictions for the same rows."""
-    return each[0].with_predicted(_mean(np.full(len(each), 1 / len(each)), [found.predicted for found in each]))
+    return each[0].with_predicted(_mean(np.full((len(each), 1), 1 / len(each)), [found.predicted for found in each]))
 
 
 def _mean(shares: np.ndarray, each: Sequence[Predicted]) -> Predicted:
-    return np.sum([np.float32(share) * predicted for share, predicted in zip(shares, each) if share], 0)
+    return np.sum([share.astype(np.float32) * own for share, own in zip(shares, each) if share.any()], 0)

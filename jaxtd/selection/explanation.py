@@ -78,7 +78,7 @@ def of(board: Leaderboard, task: Task, notes: Sequence[str]) -> Choice:
 def _names(board: Leaderboard) -> str:
     if len(board.chosen) == 1:
         return f"the recipe {board.chosen[0][0].recipe.name}"
-    *first, last = (f"{entry.recipe.name} ({share:.0%})" for entry, share in board.chosen)
+    *first, last = (f"{entry.recipe.name} ({share.mean():.0%})" for entry, share in board.chosen)
     return f"a blend of {', '.join(first)} and {last}"
 
 

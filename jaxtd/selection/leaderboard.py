@@ -79,10 +79,10 @@ class Leaderboard:
         return baselines.majority(self.validator.dataset.task, self.validator.dataset.splits["train"])
 
     @property
-    def chosen(self) -> list[tuple[Entry, float]]:
+    def chosen(self) -> list[tuple[Entry, np.ndarray]]:
         """With their shares, the largest first."""
-        pairs = zip(self.blended, self.blend.shares.tolist() if self.blend else ())
-        return sorted(((entry, share) for entry, share in pairs if share), key=lambda pair: -pair[1])
+        pairs = zip(self.blended, self.blend.shares if self.blend else ())
+        return sorted(((entry, share) for entry, share in pairs if share.any()), key=lambda pair: -pair[1].mean())
 
     def add(self, entry: Entry) -> bool:
         """Returns whether it makes a better model."""
@@ -90,7 +90,7 @@ class Leaderboard:
         if not entry.found:
             return False
         if entry.found.out_of_fold is None:  # Nothing can tell them apart, so the first stands.
-            best = Blend(np.ones(1), 1.0, np.inf)
+            best = Blend(np.ones((1, 1)), 1.0, np.inf, np.inf)
         else:
             best = blending.best(self.validator.dataset.task, _predicted(self.eligible), self.validator.labels.targets)
         stands = not any(self.knows_scenes(each) for each, _ in self.chosen)
@@ -120,7 +120,7 @@ class Leaderboard:
     def model(self, out_of_fold: Predictions | None) -> Trained:
         assert self.blend
         models = [
-            Trained(_with(each.record, {"model.share": round(share / len(entry.found.models), 6)}), each.weights)
+            Trained(_with(each.record, {"model.share": _as_setting(share / len(entry.found.models))}), each.weights)
             for entry, share in self.chosen
             if entry.found
             for each in entry.found.models
@@ -133,6 +133,11 @@ class Leaderboard:
 
 def _predicted(entries: list[Entry]) -> list[np.ndarray]:
     return [each.found.out_of_fold for each in entries if each.found and each.found.out_of_fold is not None]
+
+
+def _as_setting(share: np.ndarray) -> float | list[float]:
+    values = share.round(6).tolist()
+    return values if len(set(values)) > 1 else values[0]
 
 
 def _with(record: Record, values: dict[str, object]) -> Record:

@@ -36,7 +36,17 @@ def test_models_that_know_different_things_are_blended_and_a_guesser_is_left_out
     rng = np.random.default_rng(0)
     one, other, noise = rng.normal(0, 2, (3, 4000))
     blend = blending.best(TASK, list(map(probabilities, (one, noise, other))), drawn(rng, one + other))
-    assert blend.shares.tolist() == [0.5, 0, 0.5]
+    assert blend.shares.tolist() == [[0.5], [0], [0.5]]
+
+
+def test_each_number_takes_the_models_that_know_it():
+    task = tasks.of(Record(tiny({"task.kind": "regress"}), ("angle", "speed")))
+    rng = np.random.default_rng(0)
+    true = rng.normal(size=(500, 2))
+    each = [true + rng.normal(size=(500, 2)) * errors for errors in ([0.1, 1], [1, 0.1])]
+    blend = blending.best(task, each, true)
+    assert blend.shares.tolist() == [[1, 0], [0, 1]]
+    assert 1 - blend.loss == pytest.approx(metrics.r2_score(true, blend.of(task, each)))
 
 
 def test_the_best_of_many_guessers_is_not_expected_to_beat_chance():

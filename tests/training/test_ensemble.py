@@ -72,6 +72,24 @@ def test_a_flag_outranks_what_a_files_models_set():
     assert [(each.train.steps, each.data.size) for each in members] == [(7, 8), (7, 9)]
 
 
+def test_each_target_has_its_own_shares():
+    records = [
+        Record(
+            tiny({"task.kind": "regress", "train.seed": seed, "model.share": share}),
+            ("x", "y"),
+            learnt={"x": (1.0, 2.0), "y": (0.0, 5.0)},
+        )
+        for seed, share in enumerate(["1,0", 3])
+    ]
+    each = [Trained(own, network.model_of(own).new_weights(own.config.train.seed)) for own in records]
+    inputs = {"frames": np.random.default_rng(0).integers(0, 256, (2, 3, *records[0].config.data.shape, 3), np.uint8)}
+    first, second, both = (
+        jax.jit(network.whole_model(record).run)(weights, inputs, np.ones((2, 3), bool))
+        for record, weights in [*each, joined(each)]
+    )
+    np.testing.assert_allclose(both, np.array([0.25, 0]) * first + np.array([0.75, 1]) * second, atol=1e-5)
+
+
 def test_members_that_differ_only_in_their_weights_are_traced_once(monkeypatch):
     records = [Record(tiny({"train.seed": seed, "model.share": 1 + seed}), ("a", "b")) for seed in range(3)]
     each = [Trained(r, network.model_of(r).new_weights(r.config.train.seed)) for r in records]

@@ -45,6 +45,13 @@ def test_a_scene_is_cut_finer_only_if_it_is_a_class():
     assert len(set(found[scene == 0])) > 1
 
 
+def test_no_scene_holds_most_of_the_long_recordings():
+    rng = np.random.default_rng(0)
+    thumbnails = rng.normal(size=(3, 192))[[0, 0, 0, 0, 0, 1, 2]] + 0.05 * rng.normal(size=(7, 192))
+    assert np.bincount(scenes.clusters(thumbnails, range(7), [])).max() == 5
+    assert np.bincount(scenes.clusters(thumbnails, range(7), [], most=scenes.MOST_RECORDINGS)).max() <= 3
+
+
 def squared(logits, labels):
     return 100 * jnp.square(logits[:, 0] - labels)
 
