@@ -43,7 +43,7 @@ class BaselineScorer:
 
     def baselines(self, split: str) -> Baselines:
         by_thumbnail = self._by_thumbnail(split)
-        return Baselines(known(self._majority(by_thumbnail)), known(by_thumbnail.metric(self.task)))
+        return Baselines(known(_always(self._usual, by_thumbnail, self.task)), known(by_thumbnail.metric(self.task)))
 
     def leak(self, split: str) -> tuple[Finding, list[LookAlike]] | None:
         """Where many clips have a look-alike in training, mostly with their label. The closest pairs come first."""
@@ -62,7 +62,7 @@ class BaselineScorer:
             return None
         whole = self._by_thumbnail(split)
         copied = whole.of_clips(np.array(places))
-        solved, majority = copied.estimate(task), max(self._majority(copied), self._majority(whole))
+        solved, majority = copied.estimate(task), max(_always(self._usual, each, task) for each in (copied, whole))
         if not (
             solved.interval and solved.interval.low > majority and gain_over_baseline(solved.score, majority) >= 0.5
         ):
@@ -88,9 +88,6 @@ class BaselineScorer:
         copied = one_hot(np.concatenate([match.targets for match in self._matches[split]]), len(self.task.names))
         return Predictions.of(self.parts[split], np.where(np.isnan(copied), self._usual, copied), self.groups)
 
-    def _majority(self, answers: Predictions) -> float:
-        return answers.with_predicted(np.broadcast_to(self._usual, answers.predicted.shape)).metric(self.task)
-
 
 def over_folds(task: Task, dataset: Dataset, folds: Folds) -> Baselines:
     """Each fold is held against the others, and counts by its clips."""
@@ -107,8 +104,12 @@ def over_folds(task: Task, dataset: Dataset, folds: Folds) -> Baselines:
 def majority(task: Task, examples: Sequence[Example]) -> float:
     """The score of their own mean answer."""
     labels = Predictions.of(examples, np.zeros((0, 0)), {example.clip.media.name: "" for example in examples})
-    usual = _mean_answer(task, examples)
-    return labels.with_predicted(np.broadcast_to(usual, (len(labels.targets), len(usual)))).metric(task)
+    return _always(_mean_answer(task, examples), labels, task)
+
+
+def _always(answer: np.ndarray, labels: Predictions, task: Task) -> float:
+    """The score of giving that answer for every row."""
+    return labels.with_predicted(np.broadcast_to(answer, (len(labels.targets), len(answer)))).metric(task)
 
 
 def gain_over_baseline(score: float | None, baseline: float) -> float:

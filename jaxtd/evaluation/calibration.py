@@ -31,6 +31,15 @@ def loss(task: Task, predicted: np.ndarray, targets: np.ndarray) -> float:
     return float(losses(task, predicted, targets).sum() / max(is_known.sum(), 1))
 
 
+def squared_error(task: Task, predicted: np.ndarray, targets: np.ndarray) -> float:
+    """For labels it is Brier's score, which one wrong label cannot raise by much. For numbers it is the loss."""
+    total = loss(task, predicted, targets)
+    if task.takes.numbers or np.isinf(total):
+        return total
+    errors = np.square(predicted - one_hot(targets, len(task.names)))
+    return float(np.nansum(errors, dtype=np.float64) / max(np.isfinite(errors).any(1).sum(), 1))
+
+
 def gain(task: Task, predicted: np.ndarray, targets: np.ndarray) -> float:
     """The share of the way from guessing to a loss of 0."""
     usual = np.nan_to_num(np.nanmean(one_hot(targets, len(task.names)), 0))

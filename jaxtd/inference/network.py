@@ -58,7 +58,7 @@ def whole_model(record: Record, precision: str = "float32", looped: bool = True)
 
     def combine(outputs: list[jax.Array]) -> jax.Array:
         each = [tasks.of(member).activate(own) for member, own in zip(members, outputs)]
-        mean = jax.numpy.stack([np.float32(share) * own for share, own in zip(shares, each)]).sum(0)
+        mean = jax.numpy.stack([np.array(share, np.float32) * own for share, own in zip(shares, each)]).sum(0)
         return tasks.of(record).outputs_for(mean) / record.config.model.temperature
 
     models = [model_of(member, precision) for member in members]

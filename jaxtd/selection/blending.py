@@ -11,7 +11,7 @@ from jaxtd.evaluation.predictions import Predictions
 from jaxtd.tasks.task import Task
 
 PICKS = 6
-PRICE_OF_A_MODEL = 0.01  # the share by which each further model must lower the loss
+PRICE_OF_A_MODEL = 0.01  # the share by which each further model must lower the squared error
 MOST_ROWS = 8000  # that a blend is chosen on
 
 Predicted = Float[np.ndarray, "rows names"]
@@ -21,14 +21,14 @@ class Blend(NamedTuple):
     shares: Float[np.ndarray, "models names"]  # They add up to 1. Labels share one column.
     temperature: float
     loss: float
-    price: float  # the loss, and more for each model, since each costs time and gives another chance to fit noise
+    price: float  # the squared error, and more for each model, since each costs time and may fit noise
 
     def of(self, task: Task, each: Sequence[Predicted]) -> Predicted:
         return calibration.tempered(task, _mean(self.shares, each), self.temperature)
 
 
 def best(task: Task, each: Sequence[Predicted], targets: np.ndarray) -> Blend:
-    """The loss decides, since it tells models apart on far fewer clips than a count of hits does."""
+    """The squared error decides. A count of hits needs far more clips, and the loss is ruled by a few wrong labels."""
     if not task.takes.numbers:
         return _picked(task, each, targets)
     # One model may be the best for an angle, and another for a speed.
@@ -46,8 +46,10 @@ def _picked(task: Task, each: Sequence[Predicted], targets: np.ndarray) -> Blend
 
     def blend(picks: np.ndarray) -> Blend:
         shares = picks[:, None] / picks.sum()
-        temperature, loss = calibration.best_temperature(task, _mean(shares, each), targets[rows])
-        return Blend(shares, temperature, loss, loss * (1 + PRICE_OF_A_MODEL * (np.count_nonzero(picks) - 1)))
+        mean = _mean(shares, each)
+        temperature, loss = calibration.best_temperature(task, mean, targets[rows])
+        error = calibration.squared_error(task, calibration.tempered(task, mean, temperature), targets[rows])
+        return Blend(shares, temperature, loss, error * (1 + PRICE_OF_A_MODEL * (np.count_nonzero(picks) - 1)))
 
     picks = np.zeros(len(each))
     found = []

@@ -49,11 +49,10 @@ def config_file(record: Record) -> str:
 
 
 def so_far(board: Leaderboard, task: Task, out_of_fold: Predictions | None) -> str:
-    if not (out_of_fold and board.blend):
+    if not out_of_fold:
         return f"There is a model, from {_names(board)}."
     score = shown(known(out_of_fold.metric(out_of_fold.cross_fitted(task))), task.metric.spec)
-    scores = f"{task.metric.title} {score} and loss {board.blend.loss:.3f}"
-    return f"The best model so far has {scores} over the folds, from {_names(board)}."
+    return f"The best model so far has {task.metric.title} {score} over the folds, from {_names(board)}."
 
 
 def of(board: Leaderboard, task: Task, notes: Sequence[str]) -> Choice:
@@ -70,7 +69,9 @@ def of(board: Leaderboard, task: Task, notes: Sequence[str]) -> Choice:
         scores = f"{task.metric.title} {shown(row.score, task.metric.spec)}, loss {shown(row.loss, '.3f')}; "
         lines.append(f"  {row.about}: {scores if row.folds else ''}{row.outcome}")
     if len(board.finished) > 1:
-        lines.append(f"The lowest loss on {task.metric.noun}s that no model had seen came from {_names(board)}.")
+        lines.append(
+            f"The least squared error on {task.metric.noun}s that no model had seen came from {_names(board)}."
+        )
     lines += [*_other_scenery(board, task), *_learning_curve(board, task), *notes]
     return Choice(lines, tried, chosen, folds.basis)
 

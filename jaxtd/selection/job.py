@@ -111,7 +111,7 @@ class Job:
         if (pool := settings.convert("data.pool", self.settings.get("data.pool", 1))) != 1:
             rate += f", each pooled from {pool} readings"
         tests = len(self.listing.clips) - len(self.training)
-        aside = f" {counted(tests, f'test {unit}')} play no part in the choice." if tests else ""
+        aside = f" The choice does not see the {counted(tests, f'test {unit}')}." if tests else ""
         return [
             f"For each {'frame' if self.per_frame else 'clip'}, predict {named}. The data lists "
             f"{counted(len(self.training), unit)} to learn from, as {source}. The model sees {rate}.{aside}",

@@ -21,7 +21,7 @@ SMALL_FRAMES = 64 * 64  # pixels, up to which a network that learnt from photogr
 class Recipe(NamedTuple):
     stage: int  # The recipes of a stage share one pass over the files.
     name: str
-    about: str  # "{encoder}" stands for its encoder's name. The user's own may then take its place.
+    about: str  # "{encoder}" stands for its encoder's name
     suits: Callable[[Job], bool]
     settings: Settings  # beside those of its preset
     pixels: int | None = None  # of a frame, which keeps the recordings' proportions
@@ -112,6 +112,7 @@ _CHANGES: Settings = (
 )
 _LOOKS: Settings = _SOLVED | {"model.features": "moments"}
 _ANYWHERE: Settings = {"data.shift": 0.15, "data.zoom": 0.15, "model.features": "max", "data.flip": True}
+_MIRRORED: Settings = {"data.shift": 0.08, "data.flip": True, "train.seed": 1}
 _PLAIN: Settings = {"model.features": "moments", "model.differences": "signed", "model.standardise": True}
 
 _FLOW: Settings = {"data.flow": True, "data.size": (24, 32), "model.encoder": "histograms"}
@@ -119,6 +120,8 @@ _MIRRORED: Settings = {"data.flip": True}
 _TCN: Settings = {"model.cell": "tcn"}
 _RELATIVE: Settings = {"model.instance_norm": True}
 _ON_FEATURES: Settings = {"model.cell": "gru", "data.flow_grid": None, "model.features": "moments"}
+
+_WITHOUT_A_NETWORK = ("none", "histograms")  # The user's encoder cannot take the place of these.
 
 RECIPES = [
     Recipe(1, "signals", "statistics and random convolutions of the tracks", _tracks, _SOLVED),
@@ -145,11 +148,12 @@ RECIPES = [
     Recipe(3, "segment", "a TCN on {encoder} and optical flow", _flow_events, {}, 120 * 160, "segment"),
     Recipe(3, "segment-gru", "a GRU on {encoder}", _large_events, _ON_FEATURES, 128**2, "segment"),
     Recipe(4, "events", "{encoder} on the frames", _events, {}, 32**2, "events"),
+    Recipe(4, "events-mirrored", "{encoder} on mirrored and shifted frames", _events, _MIRRORED, 32**2, "events"),
     Recipe(4, "events-anywhere", "{encoder} that ignores places and mirroring", _events, _ANYWHERE, 32**2, "events"),
+    Recipe(4, "regress", "{encoder} on the frames", _numbers, {"train.steps": 800}, 48 * 64, "regress"),
     Recipe(4, "flow", "{encoder} on optical flow", _flow_clips, {"train.steps": 450}, preset="flow"),
     Recipe(5, "dinov2", "{encoder} on the frames", _large, _LOOKS | _frozen("dinov2_small"), 224**2),
     Recipe(5, "resnet50", "{encoder} on the frames", _large, _LOOKS | _frozen("resnet50"), 224**2),
-    Recipe(6, "regress", "{encoder} on the frames", _numbers, {}, 48 * 64, "regress"),
     Recipe(6, "small", "{encoder} on the frames", _clips, _PLAIN | {"train.batch_size": 16}, 40**2, "regress"),
     Recipe(6, "motion", "{encoder} on the frames' differences", _clips, {}, 48**2, "motion"),
 ]
@@ -205,10 +209,11 @@ def _users_encoder(given: Settings) -> Settings:
 
 def _config(job: Job, recipe: Recipe, encoder: Settings) -> Config:
     own = recipe.settings | encoder
-    if encoder and not ("{encoder}" in recipe.about or _tracks(job)):
+    if encoder and recipe.settings.get("model.encoder") in _WITHOUT_A_NETWORK and not _tracks(job):
         raise JaxtdError(f"It has no place for {encoder['model.encoder']}.")
-    if recipe.settings.get("model.cell") == "ridge" and job.settings.get("model.cell", "ridge") != "ridge":
-        raise JaxtdError(f"It is solved, and model.cell is given as {job.settings['model.cell']}.")
+    is_solved = recipe.settings.get("model.cell") == "ridge"
+    if (cell := job.settings.get("model.cell")) and is_solved != (cell == "ridge"):
+        raise JaxtdError(f"It is {'solved' if is_solved else 'trained'}, and model.cell is given as {cell}.")
     if "model.weights" in job.settings and not encoder and (own.get("model.weights") or recipe.preset == "segment"):
         raise JaxtdError("It needs pretrained weights, and model.weights is none.")
     preset = load_config(recipe.preset, {"model.encoder": "none"} if _tracks(job) else {})
@@ -222,7 +227,7 @@ def _config(job: Job, recipe: Recipe, encoder: Settings) -> Config:
     batch_size = settings.convert("train.batch_size", own.get("train.batch_size", preset.train.batch_size))
     own["train.batch_size"] = -(-batch_size // job.devices) * job.devices
     config = load_config(recipe.preset, own | job.settings)
-    if not (config.model.is_solved or job.settings.keys() & {"train.steps", "train.epochs"}):
+    if not (config.model.is_solved or job.settings.keys() & settings.LENGTHS):
         config = load_config(recipe.preset, own | job.settings | {"train.steps": _steps(job, config)})
     return settings.anchor(config)
 

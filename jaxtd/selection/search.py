@@ -202,11 +202,19 @@ class _Search:
             if not self.given.keys() & settings.LENGTHS:
                 config = settings.override(config, {"train.steps": recipes.steps_on_all(config)})
             try:
-                with self.pace.within(self._spare(board, job), f"{entry.recipe.name} on all clips"):
+                with (
+                    self.pace.within(self._spare(board, job), f"{entry.recipe.name} on all clips"),
+                    startup.explaining_failures(),
+                ):
                     start = self._start(entry.recipe, config, validator, on_all=True)
                     found = dataclasses.replace(entry.found, models=validator.on_all(config, start))
             except TooSlow:
                 return
+            except JaxtdError as error:
+                self.notes.append(
+                    f"The recipe {entry.recipe.name} stays as the folds trained it. On all clips: {error}"
+                )
+                continue
             self._store(entry.recipe, found, validator, on_all=True)
             entry.found = found
             say(f"The recipe {entry.recipe.name} has now learnt from all clips.")
@@ -259,7 +267,7 @@ class _Search:
         try:
             return validator.cross_validate(config, start)
         except TooSlow as slow:
-            is_fixed = config.model.is_solved or self.given.keys() & {"train.steps", "train.epochs"}
+            is_fixed = config.model.is_solved or self.given.keys() & settings.LENGTHS
             if is_fixed or start or slow.title != copies.TITLE or slow.share < SHORTEST:
                 raise
             steps = max(round(0.9 * slow.share * (config.train.steps or 0)), 1)

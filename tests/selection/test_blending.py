@@ -49,6 +49,15 @@ def test_each_number_takes_the_models_that_know_it():
     assert 1 - blend.loss == pytest.approx(metrics.r2_score(true, blend.of(task, each)))
 
 
+def test_a_blend_is_priced_by_its_brier_score():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, 300)
+    labels = drawn(rng, logits)
+    each = [probabilities(2 * logits)]
+    blend = blending.best(TASK, each, labels)
+    assert blend.price == pytest.approx(2 * metrics.brier_score_loss(labels, blend.of(TASK, each)[:, 1]), 1e-4)
+
+
 def test_the_best_of_many_guessers_is_not_expected_to_beat_chance():
     labels = np.arange(60) % 2
     like = Predictions(np.zeros(0), labels, [ScoredClip(str(n)) for n in range(60)], np.arange(60))

@@ -41,7 +41,12 @@ def test_a_killed_search_leaves_a_model_resumes_and_ends_as_one_run_that_its_con
     summary = summary_of("run")
     scores = summary["learning"]["scores"]
     assert (scores["val"]["count"], scores["val"]["groups"], scores["test"]["count"]) == (24, 6, 4)
-    assert scores["val"]["score"] > 0.8 and scores["test"]["score"] == 0
+    assert scores["test"]["score"] == 0
+    assert summary["search"]["tried"][0]["score"] == 22 / 24  # Only the two wrong labels are missed.
+    call("train", *flags, "--data.folds", 3, "--workdir", "unbroken")
+    unbroken = summary_of("unbroken")
+    assert scores["val"]["score"] == unbroken["learning"]["scores"]["val"]["score"]
+    assert summary["val"]["loss"] == pytest.approx(unbroken["val"]["loss"], rel=1e-4)
     assert [each["folds"] for each in summary["search"]["tried"]] == [3, 3, 0]  # VGG16 needs larger frames.
     assert sum(row.split == "train" for row in Run("run").split()) == 24
     assert jaxtd.evaluate("run").loss == pytest.approx(summary["test"]["loss"], rel=1e-4)
