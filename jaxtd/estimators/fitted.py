@@ -100,12 +100,17 @@ class Fitted:
                     f"{self.record.array_shape}. Give the same channels, in the same order, with time first."
                 )
         if self._network is None:
-            own = {key: code.reference() for key, code in self.code.items() if _is_of_model(key)}
-            record = self.record.with_config(settings.override(self.record.config, own))
-            self._network = Network(record, self.checkpoint.weights, startup.start()[: self.devices])
+            self._network = Network(self._with_its_code(), self.checkpoint.weights, startup.start()[: self.devices])
         return self._network
 
+    def _with_its_code(self) -> Record:
+        own = {key: code.reference() for key, code in self.code.items() if _is_of_model(key)}
+        return self.record.with_config(settings.override(self.record.config, own))
+
     def to_files(self) -> dict[str, bytes]:
+        if any(code.live for code in self.code.values()):  # A worker of n_jobs has no source, but this process may.
+            again = _code_of(self._with_its_code(), self.checkpoint.weights)
+            self.code |= {key: code for key, code in again.items() if _is_of_model(key)}
         files = self.files | checkpoints.as_files(self.checkpoint)
         for key, code in self.code.items():
             if code.source is not None:
