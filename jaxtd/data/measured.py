@@ -84,6 +84,8 @@ class Faults(NamedTuple):
 
     def verdicts(self, absence: Absence | None, names: Sequence[str]) -> Verdicts:
         """For a run that predicts `names`, and whose training showed `absence`."""
+        if not self.kinds.any():
+            return np.full(len(self.kinds), MEASURED)
         absence = absence or _UNRECORDED
         is_absent = self.lasting([kind for kind in _CAUSES if kind.name not in absence.ordinary])
         verdicts = np.where(is_absent, UNMEASURED, MEASURED)

@@ -19,7 +19,7 @@ from jaxtd.inference import windows
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
 from jaxtd.inference.runner import Runner
-from jaxtd.inference.short_arrays import ShortArrays
+from jaxtd.inference.short_arrays import ShortArrays, is_small
 from jaxtd.media import focal
 from jaxtd.media.timeline import Media
 from jaxtd.profiling.clock import Clock
@@ -157,7 +157,10 @@ def _decoded(
     for start in range(0, len(clips), AT_ONCE):
         part = clips[start : start + AT_ONCE]
         ready = short.ready(part)
-        with closing(in_parallel(decode, [clip for place, clip in enumerate(part) if place not in ready])) as others:
+        left = [clip for place, clip in enumerate(part) if place not in ready]
+        # The work on small arrays is all in Python, where threads only hold each other up.
+        pool = in_parallel(decode, left, 1, 16) if all(map(is_small, left)) else in_parallel(decode, left)
+        with closing(pool) as others:
             for place in range(len(part)):
                 own = ready.get(place)
                 yield Window({Tracks.name: own.kept}, own.positions, None, own.like) if own else next(others)

@@ -35,6 +35,15 @@ class _Plan(NamedTuple):
     readings: np.ndarray  # the rows that fill the frames at those
 
 
+def is_small(clip: Media) -> bool:
+    return isinstance(clip, Array) and not clip.file and _size(clip.load()) <= MOST_NUMBERS
+
+
+def _size(clip: object) -> float:
+    """Anything but an array may be costly to convert, or fail to."""
+    return clip.size if isinstance(clip, np.ndarray) else np.inf
+
+
 class ShortArrays:
     def __init__(self, record: Record) -> None:
         self._record = record
@@ -45,9 +54,9 @@ class ShortArrays:
         """By their places among `clips`."""
         alike: dict[tuple[str, ...], dict[int, tuple[_Plan, np.ndarray]]] = defaultdict(dict)
         for place, clip in enumerate(clips if self._record.config.data.tracks else ()):
-            if isinstance(clip, Array) and not clip.file and isinstance(array := clip.load(), np.ndarray):
-                plan = self._plan(clip, array) if array.size <= MOST_NUMBERS else None
-                if plan:
+            if isinstance(clip, Array) and is_small(clip):
+                array = np.asarray(clip.load())
+                if plan := self._plan(clip, array):
                     alike[plan.like.timeline.channels][place] = plan, array[plan.readings]
         return {place: each for channels, own in alike.items() for place, each in self._together(channels, own).items()}
 

@@ -89,10 +89,12 @@ def short_arrays(count: int = 1000) -> dict[str, list[float]]:
     rng = np.random.default_rng(0)
     readings = [rng.normal(size=(length, 6)).astype(np.float32) for length in rng.integers(32, 65, count)]
     videos = [rng.integers(0, 256, (length, 64, 64, 3), np.uint8) for length in rng.integers(8, 13, count)]
+    small = list(rng.integers(0, 256, (count, 8, 32, 32, 3), np.uint8))
     sensors = {"data.channels": "0,1,2,3,4,5", "data.rate": 30, "data.fps": 30, "data.frames": 64}
     models = {
         "sensors": ("tracks", sensors | {"task.per_frame": False}, readings),
         "sensors, for each frame": ("tracks", sensors, readings),
+        "video, `small` at 32²": ("events", {"task.per_frame": False, "data.frames": 8}, small),
         "video, ResNet-18 at 64²": ("vgg_gru", RESNET | {"data.size": 64, "data.frames": 8}, videos),
     }
     return {name: _short_arrays(*model) for name, model in models.items()}
