@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxtd.config import definitions
-from jaxtd.config.schema import Code, Config
+from jaxtd.config.schema import HUB, Code, Config
 from jaxtd.errors import JaxtdError
 
 UsersCode = Callable[..., Any]  # what it returns is checked where it is called
@@ -25,8 +25,8 @@ _sources: dict[str, str | definitions.Unstorable] = {}
 
 
 def is_code(choice: Code) -> bool:
-    """False for the name of something built in."""
-    return not isinstance(choice, str) or ":" in choice
+    """False for the name of something built in, or on the Hub."""
+    return not isinstance(choice, str) or (":" in choice and not choice.startswith(HUB))
 
 
 def used(config: Config) -> dict[str, str]:

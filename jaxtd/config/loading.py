@@ -80,6 +80,8 @@ def validate(config: Config) -> Config:
                 "data.max_frames is given, but task.per_frame uses all frames. To use fewer, set data.fps."
             )
         config = settings.override(config, {"data.max_frames": "all"})
+    if config.model.is_from_hub:
+        config = _frozen(config)
     for key, name in custom.used(config).items():
         if ":" not in name:
             raise JaxtdError(f"{key} is {name!r}, but must be your own function, as file.py:name.")
@@ -93,6 +95,16 @@ def validate(config: Config) -> Config:
     for member in ensembles.members(config):
         validate(member)
     return config
+
+
+def _frozen(config: Config) -> Config:
+    """A model from the Hub has its own weights, which stay as they are, whatever the preset says."""
+    fixed = {"model.weights": None, "model.freeze": "all"}
+    values = settings.flatten(config)
+    for key in settings.given(config) & fixed.keys():
+        if values[key] != fixed[key]:
+            raise JaxtdError(f"{key} is {values[key]}, but {config.model.encoder} keeps its own weights. Unset it.")
+    return settings.override(config, fixed)
 
 
 def profiled_steps(config: Config) -> range:
@@ -149,6 +161,10 @@ def _rules(config: Config) -> list[tuple[object, str]]:
         (
             data.tracks and not (model.encoder == "none" or custom.is_code(model.encoder)),
             f"model.encoder is {model.encoder}, which takes pictures. For tracks, use --model.encoder none.",
+        ),
+        (
+            model.is_from_hub and (data.flow or data.augment or model.encodes_differences),
+            f"{model.encoder} takes plain frames, so not data.flow, data.augment or model.differences frames.",
         ),
         (
             model.temperature != 1 and config.task.kind == "regress",

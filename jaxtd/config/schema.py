@@ -11,6 +11,7 @@ T = TypeVar("T")
 DEFAULT_EPOCHS = 30
 SIGNALS = ("body", "heading", "place", "size", "identity")  # of keypoints
 DISTANCES = "distances"  # in place of those
+HUB = "hf:"  # begins the name of an encoder on the Hugging Face Hub
 
 
 class HashableDict(dict[str, T]):
@@ -179,7 +180,12 @@ class ModelConfig:
     """An encoder on each frame, a recurrent cell across frames, and a linear head."""
 
     encoder: Code = _setting(
-        "vgg16", "A built-in encoder, such as vgg16, resnet18, small or none, or your own Flax module."
+        "vgg16",
+        "A built-in encoder, such as vgg16, resnet18, small or none; your own Flax module; "
+        "or hf:NAME, a frozen model of images or video on Hugging Face.",
+    )
+    whole_frames: bool = _setting(
+        False, "With hf:NAME, bring frames to the model's size by data.resize. Its own preprocessing may crop them."
     )
     width: float = _setting(1.0, "Multiplier of the encoder's channels.", (0.001, 8))
     weights: str | None = _setting(None, "Pretrained encoder: a Hugging Face name, .safetensors or .h5.")
@@ -238,6 +244,10 @@ class ModelConfig:
     @property
     def is_solved(self) -> bool:
         return self.cell == "ridge"
+
+    @property
+    def is_from_hub(self) -> bool:
+        return str(self.encoder).startswith(HUB)
 
     @property
     def encodes_differences(self) -> bool:

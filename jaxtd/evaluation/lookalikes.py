@@ -105,11 +105,12 @@ def _thumbnails(
 
     def of(example: Example, numbers: np.ndarray) -> np.ndarray:
         pieces = (numbers[start : start + 64] for start in range(0, len(numbers), 64))
-        kept = (cache.frames(example.clip.media, example.info, piece) for piece in pieces)
+        read = cache.frames if cache.data.tracks else cache.pictures
+        kept = (read(example.clip.media, example.info, piece) for piece in pieces)
         if cache.data.tracks:
             small = np.nan_to_num(np.concatenate([frames[:, 0].copy() for frames in kept]), posinf=0, neginf=0)
         else:
-            small = np.stack([_small(picture) for frames in kept for picture in cache.stream.picture(frames)])
+            small = np.stack([_small(picture) for frames in kept for picture in frames])
         small -= small.mean(1, keepdims=True)
         lengths = np.linalg.norm(small, axis=1, keepdims=True)
         return small / np.where(lengths > 0.1, lengths, np.inf)

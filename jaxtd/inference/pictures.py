@@ -21,6 +21,7 @@ from jaxtd.reports import heatmap
 from jaxtd.runs.outputs import Outputs
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
+from jaxtd.transforms import stream
 from jaxtd.transforms.stream import Frames
 
 
@@ -30,6 +31,8 @@ class Folder:
     def __init__(self, path: Path, network: Network, clips: list[str], outputs: Outputs) -> None:
         if network.record.config.data.tracks:
             raise JaxtdError("This run takes tracks, so there is no picture to show heat on. Drop --heatmap.")
+        if (model := stream.first(network.streams).config.model).is_from_hub:
+            raise JaxtdError(f"{model.encoder} runs outside JAX, so it gives no heat map. Drop --heatmap.")
         self._path, self._length = path, network.record.window
         self._grad_cam, self._names = GradCam(network.record, network.weights), short_names(clips)
         self._outputs = outputs
@@ -76,7 +79,7 @@ class ReportHeatmaps:
 
     def as_base64(self, example: Example, frame: int | None) -> str | None:
         """A JPEG, for the clip or for one of its kept frames."""
-        if time.monotonic() > self._until or self._cache.data.tracks:
+        if time.monotonic() > self._until or self._cache.data.tracks or self._cache.stream.config.model.is_from_hub:
             return None
         data, encoded, focus, names = self._cache.data, BytesIO(), slice(None), []
         if example.frames and frame is not None:

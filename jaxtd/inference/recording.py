@@ -62,6 +62,10 @@ class Recording:
     def each(cls, record: Record, media: Media, subject: str | None = None) -> list["Recording"]:
         return [cls(record, each) for each in answered_in(record, media, subject)]
 
+    @functools.cached_property
+    def _kept(self) -> np.ndarray:
+        return self._sampler.keep(self.timeline)[0]
+
     def sampled(self) -> list[np.ndarray]:
         """The positions that evaluation uses for one answer, window by window."""
         sampler, seconds = self._sampler, self.timeline.seconds
@@ -88,7 +92,8 @@ class Recording:
 
     def frames(self, positions: np.ndarray, faults: bytearray | None = None) -> Iterator[Frames]:
         """`faults` gains each one's as it is decoded."""
-        for kept in decoding.kept_frames(self.media, self.timeline, decoding.Wanted(self._streams, positions)):
+        wanted = decoding.Wanted(self._streams, positions, among=self._kept)
+        for kept in decoding.kept_frames(self.media, self.timeline, wanted):
             if faults is not None:
                 faults.append(kept.fault)
                 self._tally.add(kept.frame)

@@ -15,6 +15,7 @@ from jaxtd.runs.record import Record
 from jaxtd.tasks.frames_to_events import TRANSITIONS, VITERBI
 from jaxtd.tasks.regress import scaling
 from jaxtd.tasks.task import Task
+from jaxtd.transforms.hub.features import HubFeatures
 
 FORMAT = 1
 _SAMPLING = ("cover", "min_fps", "max_frames")
@@ -57,6 +58,8 @@ def describe(record: Record, resizing: bool) -> dict[str, object]:
         given["resizing"] = _TRACKS
         given |= {"pool": data.pool, "resizing": f"{_TRACKS} {_POOLED}"} if data.pool > 1 else {}
         given |= {"animals": _ANIMALS} if data.per_animal else {}
+    elif all(isinstance(each.stream, HubFeatures) for each in inputs):
+        given["resizing"] = "It takes no frames, but their features, as `streams` says."
     elif data.crop:
         given["resizing"] += " The crop is taken inside." if resizes else " First cut out `crop`: x, y, width, height."
     if computed := [each for each in inputs if each.stream.recipe]:

@@ -89,9 +89,8 @@ class VideoModel(nn.Module):
             factor = -(-2 * self.encoder.stride() // min(images.shape[2:4]))  # a map of one place says nothing of where
             images = images.repeat(factor, 2).repeat(factor, 3) if factor > 1 else images
         masks = [mask[:, self.extra_frames :]] if isinstance(self.encoder, Encoder) else []
-        maps = TimeDistributed(self.encoder)(
-            images.astype(np.float32 if self.config.encoder == "none" else self.dtype), *masks
-        ).astype(jnp.float32)
+        dtype = np.float32 if self.config.encoder == "none" or self.config.is_from_hub else self.dtype
+        maps = TimeDistributed(self.encoder)(images.astype(dtype), *masks).astype(jnp.float32)
         places = tuple(range(2, maps.ndim - 1))
         if self.config.features == "average":
             maps = maps.mean(places)

@@ -27,8 +27,8 @@ def strip(batch: HostBatch, stream: InputStream, row: int = 0) -> Image.Image:
 
 def as_base64(example: Example, numbers: np.ndarray, cache: FrameCache) -> str:
     """A JPEG of those kept frames, side by side, with their contrast stretched so that dark ones can be judged."""
-    frames = cache.inputs(example.clip.media, example.info, _thinned(numbers, _MOST_IN_PAGE))[cache.stream.name]
-    picture = Image.fromarray(np.concatenate(list(cache.stream.picture(frames)), axis=1))
+    frames = cache.pictures(example.clip.media, example.info, _thinned(numbers, _MOST_IN_PAGE), cropped=True)
+    picture = Image.fromarray(np.concatenate(list(frames), axis=1))
     picture = ImageOps.contain(ImageOps.autocontrast(picture, 1, preserve_tone=True), (1400, 112))
     for edge in np.linspace(0, picture.width, len(frames) + 1)[1:-1].round().tolist():
         ImageDraw.Draw(picture).line((edge, 0, edge, picture.height), "white", 2)

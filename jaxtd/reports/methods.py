@@ -138,7 +138,7 @@ def _network(config: Config, cite: _Citing) -> str:
         return f"{head} on features derived from the tracks"
     seen = "the differences between frames" if model.encodes_differences else "frames"
     seen = f"the optical flow{cite(papers.FLOW)} between frames" if data.flow else seen
-    seen += " of {} × {} pixels".format(*data.shape[::-1])
+    seen += "" if model.is_from_hub else " of {} × {} pixels".format(*data.shape[::-1])
     seen += ", cropped to where things move" if model.focus else ""
     seen += f", beside their optical flow{cite(papers.FLOW)}" if data.flow_grid else ""
     encoder = encoders.described(model.encoder)

@@ -3,8 +3,11 @@
 import threading
 from collections.abc import Iterable
 
+from jaxtd.config.schema import HUB
 from jaxtd.errors import JaxtdError
 from jaxtd.models.pretrained.locating import locate
+from jaxtd.transforms.hub import features as hub_features
+from jaxtd.transforms.hub.locating import located
 
 
 class Downloads:
@@ -32,6 +35,9 @@ class Downloads:
 
     def _fetch(self, source: str) -> None:
         try:
-            locate(source)
+            if source.startswith(HUB):
+                hub_features.model_of(located(source)).load()
+            else:
+                locate(source)
         except JaxtdError as error:
             self._failures[source] = str(error)

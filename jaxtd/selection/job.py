@@ -57,6 +57,7 @@ class Job:
     shape: tuple[int, int] | None  # of the usual frame; None for tracks
     choices: list[str]  # sentences on what was taken where the data allows several readings
     devices: int = 1
+    has_gpu: bool = False
 
     @property
     def has_numbers(self) -> bool:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from jaxtd.config import settings
 from jaxtd.config.loading import load_config
-from jaxtd.config.schema import DISTANCES, Config
+from jaxtd.config.schema import DISTANCES, HUB, Config
 from jaxtd.data import adapting
 from jaxtd.errors import JaxtdError
 from jaxtd.models import encoders
 from jaxtd.models.encoders import ENCODERS
 from jaxtd.selection.job import Job, Settings
+from jaxtd.transforms.hub import features as hub_features
 
 FEWEST_STEPS = 200
 SMALL_FRAMES = 64 * 64  # pixels, up to which a network that learnt from photographs is of little use
@@ -50,7 +51,11 @@ def _large(job: Job) -> bool:
 
 
 def _probed(job: Job) -> bool:
-    return _large(job) or (_video(job) and bool(_users_encoder(job.settings).get("model.weights")))
+    return _large(job) or (_video(job) and _users_encoder(job.settings).get("model.freeze") == "all")
+
+
+def _accelerated(job: Job) -> bool:
+    return _large(job) and job.has_gpu and hub_features.is_installed() and not _users_encoder(job.settings)
 
 
 def _flow(job: Job) -> bool:
@@ -111,6 +116,7 @@ _CHANGES: Settings = (
     _SOLVED | _frozen("mobilenetv3_large") | {"model.features": "average", "model.differences": "frames"}
 )
 _LOOKS: Settings = _SOLVED | {"model.features": "moments"}
+_VIDEO: Settings = {"model.encoder": f"{HUB}facebook/vjepa2-vitl-fpc64-256", "model.whole_frames": True}
 _ANYWHERE: Settings = {"data.shift": 0.15, "data.zoom": 0.15, "model.features": "max", "data.flip": True}
 _MIRRORED: Settings = {"data.shift": 0.08, "data.flip": True, "train.seed": 1}
 _PLAIN: Settings = {"model.features": "moments", "model.differences": "signed", "model.standardise": True}
@@ -154,8 +160,9 @@ RECIPES = [
     Recipe(4, "flow", "{encoder} on optical flow", _flow_clips, {"train.steps": 450}, preset="flow"),
     Recipe(5, "dinov2", "{encoder} on the frames", _large, _LOOKS | _frozen("dinov2_small"), 224**2),
     Recipe(5, "resnet50", "{encoder} on the frames", _large, _LOOKS | _frozen("resnet50"), 224**2),
-    Recipe(6, "small", "{encoder} on the frames", _clips, _PLAIN | {"train.batch_size": 16}, 40**2, "regress"),
-    Recipe(6, "motion", "{encoder} on the frames' differences", _clips, {}, 48**2, "motion"),
+    Recipe(6, "vjepa2", "V-JEPA 2 on short runs of frames", _accelerated, _LOOKS | _VIDEO),
+    Recipe(7, "small", "{encoder} on the frames", _clips, _PLAIN | {"train.batch_size": 16}, 40**2, "regress"),
+    Recipe(7, "motion", "{encoder} on the frames' differences", _clips, {}, 48**2, "motion"),
 ]
 
 
@@ -166,6 +173,11 @@ class Planned(NamedTuple):
     about: str
     stage: int
     config: Config
+
+    @property
+    def download(self) -> str | None:
+        """What it needs from the Hub."""
+        return str(self.config.model.encoder) if self.config.model.is_from_hub else self.config.model.weights
 
 
 def for_job(job: Job) -> tuple[list[Planned], dict[str, str]]:
@@ -202,6 +214,8 @@ def _users_encoder(given: Settings) -> Settings:
         raise JaxtdError(f"Say which network {weights} is, as in --model.encoder resnet18.")
     if not encoder:
         return {}
+    if str(encoder).startswith(HUB):
+        return {"model.encoder": encoder, "model.weights": None, "model.freeze": "all"}
     weights = weights if "model.weights" in given else encoders.described(encoder).weights
     own: Settings = {"model.encoder": encoder, "model.weights": weights, "model.freeze": "all" if weights else "none"}
     return own | ({"model.width": 1, "model.centre": False} if weights else {})
@@ -214,12 +228,14 @@ def _config(job: Job, recipe: Recipe, encoder: Settings) -> Config:
     is_solved = recipe.settings.get("model.cell") == "ridge"
     if (cell := job.settings.get("model.cell")) and is_solved != (cell == "ridge"):
         raise JaxtdError(f"It is {'solved' if is_solved else 'trained'}, and model.cell is given as {cell}.")
-    if "model.weights" in job.settings and not encoder and (own.get("model.weights") or recipe.preset == "segment"):
+    is_from_hub = str(own.get("model.encoder")).startswith(HUB)
+    is_pretrained = own.get("model.weights") or recipe.preset == "segment" or is_from_hub
+    if "model.weights" in job.settings and not encoder and is_pretrained:
         raise JaxtdError("It needs pretrained weights, and model.weights is none.")
     preset = load_config(recipe.preset, {"model.encoder": "none"} if _tracks(job) else {})
     # Given outright, these are not adapted again, so that every recipe sees the same frames.
     own |= {"data.min_fps": 2, "data.max_frames": None, "data.size": own.get("data.size", preset.data.size)}
-    if recipe.pixels and job.shape:
+    if recipe.pixels and job.shape and not is_from_hub:
         least = 8 if own.get("model.encoder", preset.model.encoder) in ("small", "none") else 32
         own["data.size"] = adapting.fitted_size(job.shape, recipe.pixels, least)
     if job.has_numbers:

@@ -72,7 +72,8 @@ def search(
         )
     else:
         devices = Devices(startup.start(config.devices))
-        job = dataclasses.replace(job, devices=devices.count * config.train.accumulate)
+        has_gpu = devices.local[0].platform == "gpu"
+        job = dataclasses.replace(job, devices=devices.count * config.train.accumulate, has_gpu=has_gpu)
         pace = Pace(started, 60 * minutes)
         try:
             with (
@@ -144,7 +145,7 @@ class _Search:
         while True:
             planned = recipes.for_job(job)[0]
             first = [recipe for recipe in planned if recipe.stage == planned[0].stage]
-            self.downloads.begin(recipe.config.model.weights for recipe in first)
+            self.downloads.begin(recipe.download for recipe in first)
             try:
                 with (
                     self.pace.within(FIRST_PASS * self.pace.left(), "reading the clips"),
@@ -246,7 +247,7 @@ class _Search:
         stage = [each for each in planned if each.stage == recipe.stage]
         if seconds <= self._overhead(board):
             return Entry(recipe, outcome=Outcome.TOO_SLOW)
-        if reason := self.downloads.failure(recipe.config.model.weights, DOWNLOADING * max(self.pace.left(), 60)):
+        if reason := self.downloads.failure(recipe.download, DOWNLOADING * max(self.pace.left(), 60)):
             return Entry(recipe, outcome=Outcome.FAILED, reason=reason)
         before = self.profiler.clock.read()
         try:

@@ -20,12 +20,14 @@ from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.training import resume
 from jaxtd.training.names import check_names
+from jaxtd.transforms.hub import features as hub_features
 
 DEMONSTRATION = {"data.size": 32, "train.batch_size": 8, "train.steps": 160}
 # What --init takes from its run, unless the caller set it.
 _INHERITED = {
     "model": (
         "encoder",
+        "whole_frames",
         "width",
         "features",
         "differences",
@@ -75,7 +77,7 @@ def make_plan(
     check_names(config)
     for code in (*custom.used(config).values(), *(config.train.metrics or {}).values()):
         custom.resolve(code)  # It fails here, before any work, if it cannot be found.
-    config = _without_additions(config)
+    config = hub_features.pinned(_without_additions(config))
     # Whoever brings devices has data of their own, or wants the config at its full size.
     is_without_data = config.data.path is None and pairs is None and not (init or devices)
     devices = devices or Devices(startup.start(config.devices))

@@ -4,11 +4,13 @@ from jaxtd.config import ensembles
 from jaxtd.config.schema import Config
 from jaxtd.transforms.flow import Flow
 from jaxtd.transforms.flow_grid import FlowGrid
+from jaxtd.transforms.hub.features import HubFeatures
 from jaxtd.transforms.pixels import Differences, Pixels
 from jaxtd.transforms.stream import InputStream, Streams
 from jaxtd.transforms.tracks import Tracks
 
-ENCODED: list[type[InputStream]] = [Tracks, Flow, Differences, Pixels]  # the encoder sees the first that applies
+# The encoder sees the first that applies.
+ENCODED: list[type[InputStream]] = [Tracks, HubFeatures, Flow, Differences, Pixels]
 BESIDE: list[type[InputStream]] = [FlowGrid]  # all that apply join the encoder's features
 
 

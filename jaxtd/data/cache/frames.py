@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from jaxtd import transforms
+from jaxtd.config import settings
 from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import Config, DataConfig
 from jaxtd.data.cache import entries, filling, hashes, pruning, room
@@ -20,9 +21,11 @@ from jaxtd.media.levels import Levels
 from jaxtd.media.timeline import Media
 from jaxtd.runtime import host
 from jaxtd.runtime.terminal import progress, say
-from jaxtd.transforms import decoding, stream
+from jaxtd.transforms import decoding, pixels, stream
 from jaxtd.transforms.decoding import Wanted
 from jaxtd.transforms.stream import Frames, Streams
+
+_SHOWN = {"data.size": 112, "data.resize": "stretch"}
 
 
 class FrameCache:
@@ -133,6 +136,16 @@ class FrameCache:
         decoded = self._decoded(media, info, numbers)
         return decoded[name] if decoded else self._read(name, media, info, numbers)
 
+    def pictures(self, media: Media, info: ClipInfo, numbers: np.ndarray, cropped: bool = False) -> np.ndarray:
+        """What those frames look like. Features show nothing, so the frames that gave them are decoded again."""
+        if not self.stream.config.model.is_from_hub:
+            kept = self.frames(media, info, numbers)
+            return self.stream.picture(self.stream.crop(kept) if cropped else kept)
+        shown = pixels.Pixels(settings.override(self.config, _SHOWN))
+        timeline = self.sampler.timed(media.timeline())
+        wanted = Wanted({shown.name: shown}, self.sampler.keep(timeline)[0][numbers])
+        return np.stack([kept.frame[shown.name] for kept in decoding.kept_frames(media, timeline, wanted)])
+
     def inputs(self, media: Media, info: ClipInfo, numbers: np.ndarray) -> Frames:
         """Those frames as the network takes them outside training."""
         out = stream.blank(self.streams, len(numbers))
@@ -162,7 +175,8 @@ class FrameCache:
         # The kept frames before count, whether or not they are asked for.
         history = max(each.history for each in self.streams.values())
         read = np.arange(max(int(numbers[0]) - history, 0), numbers[-1] + 1) if history else numbers
-        wanted = Wanted(self.streams, read, {name: entry.shape for name, entry in info.streams.items()})
+        shapes = {name: entry.shape for name, entry in info.streams.items()}
+        wanted = Wanted(self.streams, read, shapes, np.arange(info.kept))
         frames = [kept.frame for kept in decoding.kept_frames(media, info.timeline, wanted)]
         return stream.stacked([frames[number] for number in numbers - read[0]] if history else frames)
 

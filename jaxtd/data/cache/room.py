@@ -52,8 +52,9 @@ def _size(indexes: Sequence[Index], media: Media, ranged: bool) -> int:
         return 0
     sizes = {}
     for index in indexes:
-        frame = next(decoding.kept_frames(media, timeline, Wanted(index.streams, np.array([0])))).frame
-        count = len(index.sampler.keep(index.sampler.timed(timeline))[0])
+        positions = index.sampler.keep(index.sampler.timed(timeline))[0]
+        frame = next(decoding.kept_frames(media, timeline, Wanted(index.streams, positions[:1], among=positions))).frame
+        count = len(positions)
         for name in (name for name in frame if not index.stored(name, content, ranged)):
             sizes[index.settings[name]] = frame[name].nbytes * count * (_JPEG_SHARE if index.is_jpeg(name) else 1)
     return int(sum(sizes.values()))

@@ -3,6 +3,7 @@
 import pkgutil
 from typing import TYPE_CHECKING
 
+from jaxtd.config.schema import HUB
 from jaxtd.errors import look_up
 from jaxtd.models.parts import Paper, Part
 
@@ -69,10 +70,15 @@ ENCODERS = {
 
 
 def place_of(name: object) -> str:
-    return look_up("model.encoder", name, ENCODERS, "your own, as file.py:Name").place
+    if str(name).startswith(HUB):  # Its stream holds the features already.
+        return ENCODERS["none"].place
+    return look_up("model.encoder", name, ENCODERS, "hf:NAME, or your own, as file.py:Name").place
 
 
 def described(name: object) -> Part:
+    if str(name).startswith(HUB):
+        model, _, revision = str(name).removeprefix(HUB).partition("@")
+        return Part(place_of(name), f"{model} (revision {revision[:8]})" if revision else model)
     return ENCODERS.get(str(name), Part(str(name), "a custom encoder"))
 
 

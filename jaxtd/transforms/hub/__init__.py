@@ -1,0 +1,1 @@
+"""A frozen model from the Hugging Face Hub, whose features are a stream."""
