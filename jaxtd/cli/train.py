@@ -20,10 +20,12 @@ def declare(parser: Parser) -> None:
         "--minutes", type=float, metavar="M", help="without --config: the time to choose and train in [10]"
     )
     parser.add_output("--workdir", "RUN", "the run's directory [runs/CONFIG-HASH]", is_file=False)
-    parser.add_input("--init", "RUN", "with --config: start from this run's model", files=inputs.of_run)
+    parser.add_input(
+        "--init", "RUN", "go on from this run's model, and without --config, its settings", files=inputs.of_run
+    )
     parser.add_trust()
     parser.usage = (
-        "jaxtd train --data.path DATA [--minutes M | --config FILE|PRESET] [options] [--section.field VALUE ...]"
+        "jaxtd train --data.path DATA [--minutes M | --config FILE|PRESET | --init RUN] [--section.field VALUE ...]"
     )
 
 
@@ -32,7 +34,7 @@ def run(arguments: Namespace) -> None:
     from jaxtd.training.names import check_names
 
     check_names(config)
-    answer(arguments, _fit(arguments, config) if arguments.config else _search(arguments, config), "")
+    answer(arguments, _fit(arguments, config) if arguments.config or arguments.init else _search(arguments, config), "")
 
 
 def _named_run(arguments: Namespace, config: Config) -> "Run | None":
@@ -51,12 +53,18 @@ def _named_run(arguments: Namespace, config: Config) -> "Run | None":
 
 def _fit(arguments: Namespace, config: Config) -> "SummaryDict":
     if arguments.minutes is not None:
-        raise JaxtdError("--minutes bounds the search for a recipe, and --config gives one. Keep one of them.")
+        raise JaxtdError(
+            "--minutes bounds the search for a recipe, and --config or --init gives one. Keep one of them."
+        )
+    from jaxtd.runs.directory import Run
     from jaxtd.runtime import startup
+    from jaxtd.training import going_on
     from jaxtd.training.plan import make_plan, suggested_run
     from jaxtd.training.train import fit_since
 
     with startup.explaining_failures():
+        if not arguments.config:
+            config = going_on.config_of(Run(arguments.init), overrides(arguments), arguments.trust_code)
         plan = make_plan(config, None, arguments.init, arguments.trust_code)
         made = _named_run(arguments, config) or suggested_run(plan)
         with writing_into(arguments, made.ledger(), made.results if plan.devices.is_first else []):
@@ -66,8 +74,8 @@ def _fit(arguments: Namespace, config: Config) -> "SummaryDict":
 def _search(arguments: Namespace, config: Config) -> "SummaryDict":
     if not config.data.path:
         raise JaxtdError("Give your data as --data.path, or try the demonstration with --config vgg_gru.")
-    if arguments.init or config.devices.coordinator or config.model.ensemble:
-        raise JaxtdError("--init, model.ensemble and devices.coordinator need a --config.")
+    if config.devices.coordinator or config.model.ensemble:
+        raise JaxtdError("model.ensemble and devices.coordinator need a --config.")
     from jaxtd.selection import job, search
 
     if arguments.minutes is not None and not 0 < arguments.minutes <= job.MOST_MINUTES:

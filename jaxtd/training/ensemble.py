@@ -29,7 +29,7 @@ from jaxtd.runs.directory import Run
 from jaxtd.runs.record import Member, Record
 from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import say
-from jaxtd.training import finish, resume
+from jaxtd.training import finish, going_on, resume
 from jaxtd.training.assessment import HEAT_SECONDS
 from jaxtd.training.finish import Fitted
 from jaxtd.training.plan import Plan
@@ -122,7 +122,9 @@ def _join_runs(
     record = record.with_config(settings.override(record.config, whole))
     begun = dataclasses.replace(first, timing=record.timing)
     dataset = datasets.load(first.config, plan.pairs, sides_of(runs[0].split()), begun=begun)
+    going_on.check_held_out(plan.init, dataset)
     record = finish.store(run, record, weights, resume.split_rows(dataset))
+    run.write_split(run.split(), going_on.seen_before(plan.init))
     run.write_problems(dataset.problems)
     logs = [each.metrics for each in runs if each.metrics.exists()]
     fileio.write_whole(run.metrics, logs[0].read_bytes() if logs else b"")

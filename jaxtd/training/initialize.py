@@ -15,15 +15,14 @@ from jaxtd.data.sampling import ASSUMED_RATE
 from jaxtd.errors import JaxtdError, some
 from jaxtd.inference import network
 from jaxtd.models import solved
-from jaxtd.models.ensemble import weights_of
 from jaxtd.models.pretrained import published
 from jaxtd.models.weights import HostWeights, in_encoder, is_frozen
-from jaxtd.runs import checkpoints
 from jaxtd.runs.checkpoints import Checkpoint, Progress
 from jaxtd.runs.directory import Run
 from jaxtd.runs.record import LabelForm, Record
 from jaxtd.runtime.terminal import say
 from jaxtd.training import signals
+from jaxtd.training.going_on import Source
 from jaxtd.training.plan import Plan
 
 
@@ -51,7 +50,7 @@ def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
     )
     taken: HostWeights = {}
     if plan.init:
-        record, taken = _inherit(record, plan.init, plan.trust_code)
+        record, taken = _inherit(record, plan.init, Source.of(plan.init, config, plan.is_part, plan.trust_code))
     if config.data.tracks:
         record = dataclasses.replace(record, limits=ranges.limits(config, dataset.windows, record.preprocessing))
     if config.model.is_solved:
@@ -91,19 +90,17 @@ def _frame_spacing(dataset: Dataset) -> tuple[float | None, float]:
     return statistics.median(seconds) if seconds else None, stride
 
 
-def _inherit(record: Record, init: Run, trust_code: bool) -> tuple[Record, HostWeights]:
-    whole = init.trusted_record(trust_code)
-    number, other = whole.leading()
+def _inherit(record: Record, init: Run, source: Source) -> tuple[Record, HostWeights]:
+    other = source.record
     same_cell = other.config.model.cell == record.config.model.cell
     layout = other.layout if same_cell else dataclasses.replace(other.layout, cell_options=())
     seeing = ["channels", "pool", *(["signals", "per_animal", "flip"] if record.config.data.tracks else [])]
     same_input = all(getattr(other.config.data, key) == getattr(record.config.data, key) for key in seeing)
     scaling = other.preprocessing if same_input else record.preprocessing
     record = dataclasses.replace(record, preprocessing=scaling, layout=layout)
-    weights = checkpoints.load(init.checkpoints, init.reported_checkpoint()).weights
-    if whole.members:
-        say(f"{init.path} is a blend, of which model {number + 1} is taken.")
-        weights = weights_of(number, whole.members[number].encoder, weights)
+    weights = source.for_classes(record)
+    if source.number is not None:
+        say(f"{init.source} is a blend, of which model {source.number + 1} is taken.")
     shapes = network.weight_shapes(record)
     misfits = [name for name, shape in shapes.items() if name not in weights or weights[name].shape != shape.shape]
     if encoders := list(filter(in_encoder, misfits)):
@@ -112,10 +109,13 @@ def _inherit(record: Record, init: Run, trust_code: bool) -> tuple[Record, HostW
             "flags that change it."
         )
     layer = {name: name.split("/")[1] for name in shapes}
-    same_outputs = (other.classes, other.config.task.kind) == (record.classes, record.config.task.kind)
-    new = {layer[name] for name in misfits} | (set() if same_outputs else {"head"})
+    new = {layer[name] for name in misfits}
+    if record.config.model.is_solved and not same_input:
+        new |= set(layer.values()) - {"encoder"}
     parts = sorted({"the cell" if part in ("forward", "backward") else part for part in new})
-    say(f"Starting from {init.path}" + (f", with new weights for: {', '.join(parts)}." if new else "."))
+    say(f"Starting from {init.source}" + (f", with new weights for: {', '.join(parts)}." if new else "."))
     if other.classes != record.classes:
-        say(f"Its classes ({some(other.classes)}) are not the data's ({some(record.classes)}).")
+        kept = [] if "head" in new else [record.classes[place] for place in source.remaining(record)]
+        keeping = f" What it learnt of {some(kept)} is kept." if kept else ""
+        say(f"Its classes ({some(other.classes)}) are not the data's ({some(record.classes)}).{keeping}")
     return record, {name: weights[name] for name in shapes if layer[name] not in new}

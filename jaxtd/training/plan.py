@@ -40,7 +40,20 @@ _INHERITED = {
         "bidirectional",
         "readout",
     ),
-    "data": ("size", "frames", "fps", "flow", "flow_grid", "tracks", "channels", "per_animal", "pool", "rate", "crop"),
+    "data": (
+        "size",
+        "frames",
+        "fps",
+        "flow",
+        "flow_grid",
+        "tracks",
+        "channels",
+        "signals",
+        "per_animal",
+        "pool",
+        "rate",
+        "crop",
+    ),
 }
 # These can cut off parts of a clip, which a new run does only at the user's word.
 _INHERITED_IF_GIVEN = ("data.resize", "data.min_fps")
@@ -108,18 +121,20 @@ def _without_additions(config: Config) -> Config:
 
 def _inherited(config: Config, init: Run, trust_code: bool) -> dict[str, object]:
     """The settings that --init brings."""
-    if config.model.ensemble:
-        raise JaxtdError("--init starts a single model, but this config has model.ensemble. Give a preset as --config.")
     whole = init.trusted_record(trust_code)
+    if config.model.ensemble and whole.members:  # Each of its models starts from the one that is most like it.
+        return {key: value for key, value in UNTUNED.items() if key not in settings.given(config)}
+    if config.model.ensemble:
+        raise JaxtdError(f"{init.source} is a single model, but this config has model.ensemble. Drop --config.")
     if whole.members and init.member(0).exists():
-        raise JaxtdError(f"--init takes a single model. For one of an ensemble's, give {init.member(0)}.")
+        raise JaxtdError(f"This config is a single model. Drop --config, or give --init {init.member(0)}.")
     other = whole.leading()[1]
     ours = settings.flatten(config)
     theirs = settings.flatten(other.config)
     taken = {f"{section}.{name}": theirs[f"{section}.{name}"] for section in _INHERITED for name in _INHERITED[section]}
     taken |= {key: other.given.get(key, settings.FIELDS[key].default) for key in _INHERITED_IF_GIVEN}
     taken |= {"model.weights": None, "data.range": config.data.range or other.config.data.range}
-    if other.config.model.is_solved:  # Such a head is solved anew or not at all, so only its encoder is of use.
+    if other.config.model.is_solved:  # To a network, only its encoder is of use.
         del taken["model.cell"]
     given = settings.given(config)
     untuned = {key: value for key, value in UNTUNED.items() if ours[key] == theirs[key]}

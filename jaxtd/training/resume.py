@@ -41,7 +41,7 @@ def is_continued_by(run: Run, config: Config, init: Run | None) -> bool:
     """Whether `run` has these settings, and the same data or data that is no longer where it was."""
     try:
         if members := ensembles.members(config):
-            return _is_same_ensemble(run, config, members)
+            return _is_same_ensemble(run, config, members, init)
         stored = run.record().config
         paths = [(getattr(stored.data, name), getattr(config.data, name)) for name in _PATHS]
         is_same_data = settings.is_gone(stored.data.path) or all(old == new for old, new in paths)
@@ -58,7 +58,7 @@ def before_corrections(run: Run, config: Config, init: Run | None) -> Run | None
     return next((other for other in alike if other.record().config.data.path == config.data.path), None)
 
 
-def _is_same_ensemble(run: Run, config: Config, members: Sequence[Config]) -> bool:
+def _is_same_ensemble(run: Run, config: Config, members: Sequence[Config], init: Run | None) -> bool:
     """Its own record is written last, and until then only some of its models have begun."""
     begun = [number for number in range(len(members) + 1) if run.member(number).exists()]
     if run.exists():
@@ -68,7 +68,7 @@ def _is_same_ensemble(run: Run, config: Config, members: Sequence[Config]) -> bo
         if len(record.members) != len(members) or any(stored[key] != now[key] for key in UNTUNED):
             return False
     return 0 < len(begun) <= len(members) and all(
-        is_continued_by(run.member(number), member, None) for number, member in zip(begun, members)
+        is_continued_by(run.member(number), member, init) for number, member in zip(begun, members)
     )
 
 

@@ -28,11 +28,13 @@ from jaxtd.tasks.regress import scaling
 from jaxtd.tasks.task import Task
 from jaxtd.training import calibrating, ridge
 from jaxtd.training.feature_cache import caches_features
+from jaxtd.training.going_on import Remembered
 from jaxtd.training.ridge import Linear
 
 FRAMES_AT_ONCE = 2048
 SAMPLED_FRAMES = 16_384  # at least, from which scales and centres are taken
 MOST_TUNED = 5000  # rows, on which the penalty and the calibration are chosen
+SAME_THING = 0.9  # the likeness from which a remembered clip or frame is taken for one of the new ones
 STATISTICS_SHARE = 0.7  # of the distance between two clips. The convolutions have the rest.
 
 
@@ -43,25 +45,40 @@ class Solution(NamedTuple):
 
 
 def solve(
-    record: Record, first: HostWeights, dataset: Dataset, inputs: Inputs, foldings: Sequence[Folds], on: Devices
+    record: Record,
+    first: HostWeights,
+    dataset: Dataset,
+    inputs: Inputs,
+    foldings: Sequence[Folds],
+    on: Devices,
+    remembered: Remembered | None = None,
 ) -> list[Solution]:
     """For each way of folding the clips. `first` are the model's first weights, with any pretrained encoder's."""
     model = network.model_of(record, cached=caches_features(record.config))
     pooling = _Pooling(model, inputs, dataset, on)
-    weights = first | pooling.fit(record.layout.centres)
+    weights = first | pooling.fit(record.layout.centres, remembered.scales if remembered else {})
+    if remembered:
+        weights["params/centres"] = np.hstack([weights["params/centres"], remembered.centres.T])
     likeness = pooling.likeness(weights)
     rows = np.concatenate(likeness) if model.per_frame else np.stack([each.mean(0) for each in likeness])
     if model.per_frame:  # These views hold no second copy.
         likeness = np.split(rows, np.cumsum([len(each) for each in likeness])[:-1])
     task = tasks.of(record)
     targets = _targets(task, dataset.splits["train"])
+    if remembered:  # The new labels win wherever they speak of the same thing.
+        is_alone = rows[:, rows.shape[1] - len(remembered.centres) :].max(0) < SAME_THING
+        rows = np.vstack([rows, solved.likeness(remembered.centres[is_alone], weights["params/centres"])])
+        targets = np.vstack([targets, remembered.answers[is_alone]])
     return [_on_folds(task, weights, likeness, rows, targets, folds) for folds in foldings]
 
 
 def _on_folds(
     task: Task, weights: HostWeights, likeness: list[np.ndarray], rows: np.ndarray, targets: np.ndarray, folds: Folds
 ) -> Solution:
-    """`likeness` has each clip's to the centres, and `rows` has it for each row of `targets`."""
+    """`likeness` has each clip's to the centres, and `rows` has it for each row of `targets`.
+
+    Rows after the clips' own are remembered from an earlier run, and every fold learns from them.
+    """
     per_frame = task.config.task.per_frame
     lengths = [len(each) if per_frame else 1 for each in likeness]
     fold_of = folds.fold_of.repeat(lengths)
@@ -74,13 +91,14 @@ def _on_folds(
         uses += [[2 * other for other in some] for some in others if halves.any()]
     centres = weights["params/centres"]
     among_centres = solved.likeness(centres.T, centres)
-    whole, *without = ridge.solutions(rows, targets, among_centres, 2 * fold_of + halves.repeat(lengths), uses)
+    part_of = np.pad(2 * fold_of + halves.repeat(lengths), (0, len(rows) - len(fold_of)), constant_values=-1)
+    whole, *without = ridge.solutions(rows, targets, among_centres, part_of, [[*use, -1] for use in uses])
     if not task.takes.numbers:  # Calibration brings back how common each label is, which differs between folds.
         whole, *without = [each.centred() for each in (whole, *without)]
     if not without:
         return Solution(weights | head(calibrating.untuned(task, whole, rows, targets)), None, None)
 
-    known = np.flatnonzero(np.isfinite(targets).any(1))
+    known = np.flatnonzero(np.isfinite(targets[: len(fold_of)]).any(1))
     tuned = known[:: -(-len(known) // MOST_TUNED)]
 
     def held_out(solutions: Sequence[Linear]) -> np.ndarray:
@@ -123,8 +141,8 @@ class _Pooling:
         self._pool = devices.map(functools.partial(_pooled, model.per_frame), local=True)
         self._compare = devices.map(_compared, local=True)
 
-    def fit(self, centres: int) -> HostWeights:
-        """All weights before the last layer, from a sample of the training clips. No label is used."""
+    def fit(self, centres: int, kept: HostWeights) -> HostWeights:
+        """The weights before the last layer: those `kept`, and the rest from some training clips, without labels."""
         ordered = [self._examples[place] for place in by_content(self._examples)]
         windows = examples.for_evaluation(ordered, self._sampler)
         wanted = max(-(-SAMPLED_FRAMES // self._sampler.window), 0 if self._model.per_frame else centres)
@@ -135,6 +153,7 @@ class _Pooling:
         if solved.is_projected(signals.shape[1], self._model.per_frame):
             scaled = solved.standardised(signals, weights["params/signal_mean"], weights["params/signal_gain"])
             weights["params/components"] = _components(scaled)
+        weights |= {name: kept[name] for name in weights if name in kept}
         placed = self._devices.replicate(weights)
         pooled = [[np.asarray(block) for block in self._pool(placed, *batch)] for batch in batches]
         is_real = [np.asarray(mask) if self._model.per_frame else np.asarray(mask).any(-1) for _, mask in batches]
@@ -146,6 +165,7 @@ class _Pooling:
             np.full(n, share / n, np.float32) for n, share in zip(widths, (STATISTICS_SHARE, 1 - STATISTICS_SHARE))
         ]
         weights["params/pooled_weight"] = np.sqrt(np.concatenate(shares))
+        weights |= kept
         chosen = rows[np.linspace(0, len(rows) - 1, centres).round().astype(int)]
         return weights | {"params/centres": np.ascontiguousarray(_scaled(weights, chosen).T)}
 

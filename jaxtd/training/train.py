@@ -21,7 +21,7 @@ from jaxtd.profiling.profiler import Profiler
 from jaxtd.reports.summary import Summary, SummaryDict, as_stored
 from jaxtd.runs import checkpoints
 from jaxtd.runs.checkpoints import Checkpoint, Progress, Saver
-from jaxtd.runs.directory import Run, SplitRow
+from jaxtd.runs.directory import Run
 from jaxtd.runs.metrics import MetricsLog
 from jaxtd.runs.record import Record
 from jaxtd.runtime import compilation, startup
@@ -32,6 +32,7 @@ from jaxtd.training import (
     callbacks,
     ensemble,
     finish,
+    going_on,
     initialize,
     loop,
     resume,
@@ -42,6 +43,7 @@ from jaxtd.training.assessment import HEAT_SECONDS
 from jaxtd.training.best_checkpoint import Validator
 from jaxtd.training.build import Components
 from jaxtd.training.callbacks import Callback, MetricsLogger
+from jaxtd.training.going_on import Remembered, Source
 from jaxtd.training.plan import Plan, make_plan, suggested_run
 from jaxtd.training.schedule import Schedule
 
@@ -111,7 +113,7 @@ def fit_since(
             earlier = run.record().learnt if run.exists() else {}  # predictions need it until the run ends again
             run.write_record(dataclasses.replace(record, learnt={**earlier, **record.learnt}))
             run.write_code(record)
-            run.write_split(resume.split_rows(dataset), run.inherited() or _inherited(plan))
+            run.write_split(resume.split_rows(dataset), run.inherited() or going_on.seen_before(plan.init))
             run.write_problems(dataset.problems)
             run.write_summary(None)
         _announce(parts, run, reached)
@@ -141,9 +143,13 @@ def _solve(plan: Plan, dataset: Dataset, run: Run, profiler: Profiler) -> Summar
     inputs = build.inputs_of(record, first.weights, dataset, plan.devices, profiler.clock)
     with profiler.clock.phase("compute"):
         drawn = folds.draw(dataset, record.config.train.folds)
-        weights = solve.solve(record, first.weights, dataset, inputs, [drawn], plan.devices)[0].weights
+        source = plan.init and Source.of(plan.init, record.config, plan.is_part, plan.trust_code)
+        remembered = Remembered.of(source, record, first.weights) if source else None
+        weights = solve.solve(record, first.weights, dataset, inputs, [drawn], plan.devices, remembered)[0].weights
+    layout = dataclasses.replace(record.layout, centres=weights["params/centres"].shape[1])
     profiler.clock.switch("evaluate")
-    record = finish.store(run, record, weights, resume.split_rows(dataset))
+    record = finish.store(run, dataclasses.replace(record, layout=layout), weights, resume.split_rows(dataset))
+    run.write_split(run.split(), going_on.seen_before(plan.init))
     run.write_problems(dataset.problems)
     fitted = ensemble.fitted(record, weights, dataset, plan.devices, profiler.clock)
     describe = functools.partial(summarize.of_stages, record, weights, run, profiler, plan.devices)
@@ -161,7 +167,7 @@ def _resumed(plan: Plan, run: Run) -> Config:
 
 
 def _dataset(plan: Plan, config: Config, run: Run) -> Dataset:
-    inherited, begun = _inherited(plan), run.record() if run.exists() else None
+    inherited, begun = going_on.seen_before(plan.init), run.record() if run.exists() else None
     # Folds say for themselves which clips are held out, of those that were never trained on.
     earlier = [row for row in inherited if row.split == "train"]
     earlier += plan.init.split() if plan.init and not config.data.folds else []
@@ -171,19 +177,7 @@ def _dataset(plan: Plan, config: Config, run: Run) -> Dataset:
         config = settings.override(config, resume.kept_settings(before.record(), config))
     sides, process = splits.sides_of(run.split() or earlier), (plan.devices.process, plan.devices.processes)
     dataset = resume.as_stored(run, datasets.load(config, plan.pairs, sides, process, begun, plan.choose))
-    trained, rows = splits.sides_of(row for row in inherited if row.split == "train"), resume.split_rows(dataset)
-    held = [row for row in rows if row.split != "train"]
-    if seen := [row.name for row in held if trained.keys() & splits.ties(row.digest, row.groups)]:
-        dataset.leaks.append(
-            f"{plan.init} was trained on {counted(len(seen), 'held-out clip')}, or on others of the same file or group "
-            f"({some(seen)}). Their score will flatter."
-        )
-        dataset.warn(dataset.leaks[-1])
-    if trained and not held and (config.data.val_share or config.data.folds):
-        dataset.warn(
-            f"{plan.init} was trained on the clips that would be held out, or on others of the same file or group, so "
-            "they are trained on here too, and there is no score. Add new recordings, or give --data.test_path."
-        )
+    going_on.check_held_out(plan.init, dataset)
     named = {name for name in config.task.decoding or () if not name.startswith("(")}
     if named - set(dataset.task.names):
         raise JaxtdError(
@@ -193,14 +187,6 @@ def _dataset(plan: Plan, config: Config, run: Run) -> Dataset:
     if config.train.patience and not dataset.splits["val"]:
         raise JaxtdError("train.patience needs validation clips. Raise data.val_share, or unset it.")
     return dataset
-
-
-def _inherited(plan: Plan) -> list[SplitRow]:
-    """What the runs before this one were trained on, and the validation clips that chose their checkpoints."""
-    if not plan.init:
-        return []
-    used = ("train", "val") if plan.init.reported_checkpoint() == "best" else ("train",)
-    return [row for row in plan.init.split() if row.split in used] + plan.init.inherited()
 
 
 def _start(plan: Plan, dataset: Dataset, run: Run) -> tuple[Record, Checkpoint]:
