@@ -91,6 +91,12 @@ def copy_of(reference: str) -> bytes | None:
     return source.encode() if isinstance(source, str) else None
 
 
+def why_lost(reference: str) -> str | None:
+    """Why no run can store it, if that is so."""
+    source = _sources.get(reference)
+    return str(source) if isinstance(source, definitions.Unstorable) else None
+
+
 def source_of(reference: str) -> str | None:
     """For someone else: its definition, without the rest of its file. None for a package's, which they install."""
     name = reference.rpartition(":")[2]

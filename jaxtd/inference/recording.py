@@ -86,10 +86,6 @@ class Recording:
             return sampling.on_grid(timeline, fps, np.arange(sampling.grid_length(timeline, fps)))
         return np.arange(0, self.length, record.frame_stride).astype(int)
 
-    @functools.cached_property
-    def _kept(self) -> np.ndarray:
-        return self._sampler.keep(self.timeline)[0]
-
     def frames(self, positions: np.ndarray, faults: bytearray | None = None) -> Iterator[Frames]:
         """`faults` gains each one's as it is decoded."""
         wanted = decoding.Wanted(self._streams, positions, among=self._kept)

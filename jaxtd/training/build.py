@@ -64,7 +64,7 @@ class Components:
 def components(record: Record, start: Checkpoint, dataset: Dataset, devices: Devices, clock: Clock) -> Components:
     schedule = Schedule.of(record.config, len(dataset.epoch))
     step = step_of(record, dataset.targets(), devices)
-    if step.model.cached and not record.config.data.tracks:
+    if step.model.cached and not (record.config.data.tracks or record.config.model.is_from_hub):
         say(
             "The encoder is frozen, so each frame's features are computed once. That leaves jitter in time and "
             "data.speed, but no other augmentation; --model.cache_features false brings it back."

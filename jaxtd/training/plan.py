@@ -90,6 +90,9 @@ def make_plan(
     check_names(config)
     for code in (*custom.used(config).values(), *(config.train.metrics or {}).values()):
         custom.resolve(code)  # It fails here, before any work, if it cannot be found.
+    for key, code in custom.used(config).items():
+        if key.startswith("model.") and (reason := custom.why_lost(code)):
+            warn(f"the run will open only in this Python session, since {key} cannot be stored: {reason}.")
     config = hub_features.pinned(_without_additions(config))
     # Whoever brings devices has data of their own, or wants the config at its full size.
     is_without_data = config.data.path is None and pairs is None and not (init or devices)
