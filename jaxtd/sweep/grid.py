@@ -16,7 +16,7 @@ from jaxtd.runs.directory import Run
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.sweep import MEAN
 from jaxtd.training import resume
-from jaxtd.training.names import check_names
+from jaxtd.training.names import as_stored, check_names
 
 MOST_RUNS = 10_000
 _NOT_VARIED = {"train.seed": "--seeds N", "data.fold": "--data.folds K", "data.folds": "one --data.folds"}
@@ -46,7 +46,7 @@ def recipes(configs: Sequence[str], varied: Sequence[str], overrides: Mapping[st
         raise JaxtdError(f"Some recipes are scored by {titles[0]}, and some by {titles[1]}. Sweep them apart.")
     if any(config.devices.coordinator for config in found.values()):
         raise JaxtdError("A sweep's runs each stay on one machine. Unset devices.coordinator, and use --part.")
-    return found
+    return {name: as_stored(config) for name, config in found.items()}
 
 
 def trials(by_name: Mapping[str, Config], seeds: int, folder: SweepFolder) -> list[GridPoint]:

@@ -19,8 +19,7 @@ from jaxtd.runtime import startup
 from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.training import resume
-from jaxtd.training.names import check_names
-from jaxtd.transforms.hub import features as hub_features
+from jaxtd.training.names import as_stored, check_names
 
 DEMONSTRATION = {"data.size": 32, "train.batch_size": 8, "train.steps": 160}
 # What --init takes from its run, unless the caller set it.
@@ -57,7 +56,6 @@ _INHERITED = {
 }
 # These can cut off parts of a clip, which a new run does only at the user's word.
 _INHERITED_IF_GIVEN = ("data.resize", "data.min_fps")
-_NO_ADDITIONS = {"optim.clip_norm": None, "optim.weight_decay": 0.0, "optim.encoder_lr_scale": 1.0}
 
 
 @dataclass(frozen=True)
@@ -93,7 +91,7 @@ def make_plan(
     for key, code in custom.used(config).items():
         if key.startswith("model.") and (reason := custom.why_lost(code)):
             warn(f"the run will open only in this Python session, since {key} cannot be stored: {reason}.")
-    config = hub_features.pinned(_without_additions(config))
+    config = as_stored(config)
     # Whoever brings devices has data of their own, or wants the config at its full size.
     is_without_data = config.data.path is None and pairs is None and not (init or devices)
     devices = devices or Devices(startup.start(config.devices))
@@ -109,17 +107,6 @@ def make_plan(
         )
     config = settings.anchor(validate(config))
     return Plan(config, pairs, devices, bool(small), Run(init) if init else None, trust_code)
-
-
-def _without_additions(config: Config) -> Config:
-    """The user's own optimiser is used as it is given, and the stored settings say so."""
-    if not custom.is_code(config.optim.name):
-        return config
-    values = settings.flatten(config)
-    for key in settings.given(config) & _NO_ADDITIONS.keys():
-        if values[key] not in (0, _NO_ADDITIONS[key]):
-            warn(f"{key} is not used, since your own optimiser is used as it is given. Build that into it.")
-    return settings.override(config, _NO_ADDITIONS)
 
 
 def _inherited(config: Config, init: Run, trust_code: bool) -> dict[str, object]:

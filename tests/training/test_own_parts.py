@@ -16,8 +16,10 @@ from jaxtd.config import custom, settings
 from jaxtd.errors import JaxtdError
 from jaxtd.runs.checkpoints import Checkpoint, Progress
 from jaxtd.runs.record import Record
+from jaxtd.sweep import grid
 from jaxtd.training import optimizer, own_metrics, step
-from tests.making import fading, pairs, tiny
+from jaxtd.training.plan import make_plan
+from tests.making import TINY, fading, pairs, tiny
 from tests.models import own_modules
 
 RATES = optax.warmup_cosine_decay_schedule(0.01, 0.1, 2, 6)
@@ -62,6 +64,11 @@ def test_an_optax_schedule_is_stored_as_source_and_known_by_its_values():
 def test_mistakes_are_named(given, message):
     with pytest.raises(JaxtdError, match=message):
         optimizer.build(tiny(given).optim, 10)
+
+
+def test_a_sweep_asks_for_the_settings_that_its_runs_store():
+    (config,) = grid.recipes([str(TINY)], [], {"optim.name": "optax:lion"}).values()
+    assert config.optim == make_plan(config, pairs()).config.optim and config.optim.clip_norm is None
 
 
 def hits(outputs, targets):
