@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from jaxtd.annotations.segmentation import SegmentScores
 from jaxtd.annotations.table import BACKGROUND
@@ -105,9 +106,9 @@ def _model(record: Record, task: Task, summary: Summary, cite: _Citing) -> Itera
         yield f"The model was {next(iter(kinds))}."
     else:
         yield f"The predictions of {len(members)} models were averaged."
-        total = sum(member.model.share for member in members)
+        total = sum(map(_share, members))
         for kind, own in kinds.items():
-            share = f", with {sum(each.model.share for each in own) / total:.0%} of the weight"
+            share = f", with {sum(map(_share, own)) / total:.0%} of the weight"
             if len(kinds) == 1:
                 yield f"Each was {kind}."
             else:
@@ -125,6 +126,11 @@ def _model(record: Record, task: Task, summary: Summary, cite: _Citing) -> Itera
         yield f"The test was fold {record.config.data.fold + 1} of {folds}."
     if summary.steps and record.config.train.patience and record.config.train.restore_best:
         yield f"The validation {task.metric.noun}s chose the step whose weights were kept."
+
+
+def _share(member: Config) -> float:
+    """Its mean over the targets, where each has its own."""
+    return float(np.mean(member.model.share))
 
 
 def _network(config: Config, cite: _Citing) -> str:

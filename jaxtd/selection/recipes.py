@@ -118,7 +118,7 @@ _CHANGES: Settings = (
 _LOOKS: Settings = _SOLVED | {"model.features": "moments"}
 _VIDEO: Settings = {"model.encoder": f"{HUB}facebook/vjepa2-vitl-fpc64-256", "model.whole_frames": True}
 _ANYWHERE: Settings = {"data.shift": 0.15, "data.zoom": 0.15, "model.features": "max", "data.flip": True}
-_MIRRORED: Settings = {"data.shift": 0.08, "data.flip": True, "train.seed": 1}
+_MOVED: Settings = {"data.shift": 0.08, "data.flip": True, "train.seed": 1}
 _PLAIN: Settings = {"model.features": "moments", "model.differences": "signed", "model.standardise": True}
 
 _FLOW: Settings = {"data.flow": True, "data.size": (24, 32), "model.encoder": "histograms"}
@@ -154,7 +154,7 @@ RECIPES = [
     Recipe(3, "segment", "a TCN on {encoder} and optical flow", _flow_events, {}, 120 * 160, "segment"),
     Recipe(3, "segment-gru", "a GRU on {encoder}", _large_events, _ON_FEATURES, 128**2, "segment"),
     Recipe(4, "events", "{encoder} on the frames", _events, {}, 32**2, "events"),
-    Recipe(4, "events-mirrored", "{encoder} on mirrored and shifted frames", _events, _MIRRORED, 32**2, "events"),
+    Recipe(4, "events-mirrored", "{encoder} on mirrored and shifted frames", _events, _MOVED, 32**2, "events"),
     Recipe(4, "events-anywhere", "{encoder} that ignores places and mirroring", _events, _ANYWHERE, 32**2, "events"),
     Recipe(4, "regress", "{encoder} on the frames", _numbers, {"train.steps": 800}, 48 * 64, "regress"),
     Recipe(4, "flow", "{encoder} on optical flow", _flow_clips, {"train.steps": 450}, preset="flow"),
