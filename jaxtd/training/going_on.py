@@ -35,11 +35,14 @@ def config_of(init: Run, overrides: Mapping[str, object], trust_code: bool) -> C
     """For --init without --config: the run's own settings, with `overrides`. A blend has each of its recipes once."""
     record = init.record()
     members = [settings.override(each.config, {"model.weights": None}) for each in record.of_members() or [record]]
-    shares: dict[Config, float] = {}
+    shares: dict[Config, np.ndarray] = {}
     for member in members:
         recipe = settings.override(member, _OF_ONE_FOLD)
-        shares[recipe] = shares.get(recipe, 0) + member.model.share
-    config = ensembles.joined([settings.override(each, {"model.share": share}) for each, share in shares.items()])
+        shares[recipe] = shares.get(recipe, 0) + np.array(member.model.share)
+    if "task.targets" in overrides:  # A share for each of the earlier targets would not fit.
+        shares = {recipe: np.array(share.mean()) for recipe, share in shares.items()}
+    recipes = [settings.override(recipe, {"model.share": share.tolist()}) for recipe, share in shares.items()]
+    config = ensembles.joined(recipes)
     changes = _afresh(init, record, "data.path" in overrides) | _code(init, record, overrides, trust_code)
     config = ensembles.without(settings.override(config, changes), changes)
     if "data.rate" in overrides:
