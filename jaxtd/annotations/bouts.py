@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from jaxtyping import Float
 from jaxtd.annotations import in_time
 from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.metrics import runs
+from jaxtd.annotations.sheet import SESSION, Session
 from jaxtd.annotations.table import BACKGROUND, ROUNDING, Annotation
 from jaxtd.annotations.targets import FrameTimes, to_targets
 from jaxtd.errors import JaxtdError
@@ -29,6 +31,7 @@ class Ethogram(NamedTuple):
     values: Float[np.ndarray, "pieces labels"]  # 1, 0, or NaN where nobody looked
     is_whole: bool  # false if the recording is not there, and may have been watched for longer than its labels reach
     subject: str  # or empty
+    about: Mapping[str, str | float | None] = MappingProxyType({})  # its cells in the other columns
 
     def stretches(self, where: np.ndarray) -> Float[np.ndarray, "stretches 2"]:
         return self.edges[runs(where)]
@@ -66,6 +69,33 @@ def ethograms(
         edges, values = _pieces(own, spans, end, names)
         is_whole = timeline is not None or bool(np.isnan(values[-1]).all())
         yield Ethogram(clip.media.name, edges[:-1], values[:-1], is_whole, subject)
+
+
+def in_session(
+    recording: Ethogram, session: Session, clip: Clip, timeline: Timeline | None, rate: float | None
+) -> Ethogram:
+    """The part within the session, whose start becomes time 0. A bout that is under way then begins there."""
+    row = Annotation(clip.media, (), session.origin, session.span)
+    ((start, stop),), _ = _in_seconds(clip._replace(annotations=(row,)), timeline, rate)
+    last = float(recording.edges[-1])
+    if timeline and start >= last:
+        raise session.origin.error(
+            f"the session begins at {start:g} s, but {recording.name} ends at {last:g} s. Give its times from the "
+            "recording's start, in seconds or as minutes:seconds."
+        )
+    # Where the recording is not there, the session says for how long it was watched.
+    beyond = np.full((1, recording.values.shape[1]), np.nan if recording.is_whole else 0)
+    is_whole = recording.is_whole or stop < math.inf
+    firsts = recording.edges
+    afters = np.append(firsts[1:], math.inf)
+    is_inside = ((afters > start) | (firsts >= start)) & (firsts < stop)
+    if stop == math.inf:
+        is_inside[-1] = False
+        stop = max(last, start)
+    edges = (np.append(firsts[is_inside].clip(start), stop) - start).round(_DIGITS)
+    values = np.concatenate([recording.values, beyond])[is_inside]
+    about = dict(zip(SESSION, (round(start, 6), round(stop, 6) if is_whole else None)))
+    return recording._replace(edges=edges, values=values, is_whole=is_whole, about=about)
 
 
 def _pieces(

@@ -52,6 +52,7 @@ class Listing:
     has_unread_times: bool = False
     about: dict[str, dict[str, str | None]] = field(default_factory=dict)
     rate: float | None = None
+    about_subjects: dict[tuple[str, str], dict[str, str | None]] = field(default_factory=dict)
     corrections: list[Annotation] = field(default_factory=list)  # the rows that have been laid over the clips' own
 
 

@@ -1,8 +1,6 @@
 """data.corrections: a list whose rows replace the labels where they lie, and say nothing of any other time."""
 
-import contextlib
 import dataclasses
-import itertools
 import math
 import os
 from collections import defaultdict
@@ -10,15 +8,16 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from jaxtd.annotations import formats, subjects
+from jaxtd.annotations import formats, on_tracks, subjects
 from jaxtd.annotations.clips import Clip, Listing, are_per_animal, class_order
+from jaxtd.annotations.same_file import ListedFiles
 from jaxtd.annotations.table import BACKGROUND, WHOLE, Annotation, LabelType, Span, Value
 from jaxtd.annotations.tables import cells
 from jaxtd.annotations.tables.reviewed import NOTHING
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.config import settings
 from jaxtd.config.schema import DataConfig
-from jaxtd.errors import BadClip, JaxtdError, did_you_mean, some
+from jaxtd.errors import JaxtdError, did_you_mean, some
 from jaxtd.media import crops
 from jaxtd.media.focal import Focal
 from jaxtd.media.spans import Excerpt, file_of, subject_of
@@ -73,6 +72,9 @@ def _read(listing: Listing, data: DataConfig, label_type: LabelType, notes: list
     except OSError as error:
         raise JaxtdError(f"Cannot read {path}: {error.strerror or error}.") from error
     found.refuse_doubts()
+    found = on_tracks.apply(found, data)
+    if found.problems:
+        raise JaxtdError(f"{path} names {found.problems[0].path}: {found.problems[0].reason}.")
     notes += found.notes
     recordings = _Recordings(listing.clips, data)
     as_label = _spelling(names)
@@ -115,61 +117,37 @@ def _values(row: Annotation, as_label: Callable[[str], str | None], names: Seque
 
 
 class _Recordings:
-    """Which of the labelled recordings a row means. The list may lie in another folder, or the data may have moved."""
+    """Which of the labelled recordings a row means."""
 
     def __init__(self, clips: Sequence[Clip], data: DataConfig) -> None:
         self._crops: dict[str, dict[settings.Box | None, Media]] = defaultdict(dict)  # by file
         for media in (recording_of(clip.media) for clip in clips):
             self._crops[file_of(media).name][crops.box_in(media.name)] = media
-        self._namesakes: dict[str, list[str]] = defaultdict(list)
-        for file in self._crops:
-            for spelling in {_parts(file)[0], _parts(os.path.splitext(file)[0])[0]}:
-                self._namesakes[spelling].append(file)
+        self._files = ListedFiles(self._crops)
         self._crop = data.crop
         self._are_per_animal = are_per_animal(clips)
-        self._files: dict[str, list[str] | None] = {}  # by the name that a row gives
 
     def of(self, row: Annotation) -> list[Media]:
         media = self._region(row)
         return _animals(row, file_of(media)) if self._are_per_animal else [media]
 
     def _region(self, row: Annotation) -> Media:
-        file = file_of(row.media)
-        if file.name not in self._files:
-            self._files[file.name] = self._listed(file)
-        files = self._files[file.name]
-        if files is None:
-            raise row.origin.error(f"there is no recording {file.name}. Give its whole path.")
-        if files[1:]:
-            raise row.origin.error(f"the recording could be {' or '.join(files[:3])}. Give its whole path.")
-        if not files:
+        written = file_of(row.media).name
+        file = self._files.find(written, row.origin)
+        if not (file or os.path.exists(written)):
+            raise row.origin.error(f"there is no recording {written}. Give its whole path.")
+        if not file:
             return row.media
         box = crops.box_in(row.media.name)
-        listed = self._crops[files[0]]
+        listed = self._crops[file]
         first = next(iter(listed.values()))
         if box in listed:
             return listed[box]
         if box and box != self._crop:
             return crops.Cropped(file_of(first), box)
         if len(listed) > 1:
-            raise row.origin.error(f"the labels have several crops of {files[0]}. Say which in a column named crop.")
+            raise row.origin.error(f"the labels have several crops of {file}. Say which in a column named crop.")
         return first
-
-    def _listed(self, file: Media) -> list[str] | None:
-        """Empty for a new recording, and None for one that is nowhere."""
-        if file.name in self._crops:
-            return [file.name]
-        shared = {other: _shared_folders(file.name, other) for other in self._namesakes[_parts(file.name)[0]]}
-        is_there = os.path.exists(file.name)
-        if is_there:
-            shared = {other: count for other, count in shared.items() if self._is_copy(file, other)}
-        nearest = [other for other, count in shared.items() if count == max(shared.values())]
-        return nearest if nearest or is_there else None
-
-    def _is_copy(self, file: Media, other: str) -> bool:
-        with contextlib.suppress(BadClip):
-            return file.digest() == file_of(next(iter(self._crops[other].values()))).digest()
-        return False
 
 
 def _animals(row: Annotation, file: Media) -> list[Media]:
@@ -181,16 +159,6 @@ def _animals(row: Annotation, file: Media) -> list[Media]:
     if (row.subject and any(animals)) or (has_label and animals[1:]):
         raise row.origin.error(f"the subject is {row.subject or 'empty'}, but must be one of {some(animals, 10)}.")
     return [Focal(file, animal) for animal in animals]
-
-
-def _parts(path: str) -> list[str]:
-    """The file's name, and then its folders from the inside."""
-    return cells.plainest(path).split("/")[::-1]
-
-
-def _shared_folders(path: str, other: str) -> int:
-    pairs = zip(_parts(path)[1:], _parts(other)[1:])
-    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def _over_recordings(clips: Sequence[Clip], by_recording: dict[str, list[Annotation]]) -> list[Clip]:

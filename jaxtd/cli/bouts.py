@@ -1,5 +1,6 @@
 import math
 from argparse import Namespace
+from pathlib import Path
 
 from jaxtd.cli import inputs
 from jaxtd.cli.arguments import TABLES, Parser, answer_table, overrides
@@ -10,6 +11,12 @@ from jaxtd.runtime.terminal import say
 
 def declare(parser: Parser) -> None:
     parser.add_input("list", "LIST", "labels in time, the events that predict found, or a run", files=inputs.of_labels)
+    parser.add_input(
+        "--recordings",
+        "SHEET",
+        "each recording's path, session start and end, and other columns",
+    )
+    parser.add_argument("--by", metavar="COLUMN", help="group by this column, and draw each measure beside --picture")
     parser.add_argument("--bin", type=float, metavar="SECONDS", help="give a row for each stretch of this length")
     parser.add_output("--out", "CSV|XLSX", "write the table there, and not to the screen", suffixes=TABLES)
     parser.add_output("--picture", "SVG|PDF|PNG", "draw each recording's ethogram", suffixes=(".svg", ".pdf", ".png"))
@@ -23,13 +30,22 @@ def run(arguments: Namespace) -> None:
     if arguments.bin is not None and not 0 < arguments.bin < math.inf:
         raise JaxtdError(f"--bin is {arguments.bin:g}, but must be a number of seconds above 0.")
     config = settings.anchor(settings.to_config(overrides(arguments)))
-    found = bout_table.read(arguments.list, config)
+    picture: Path | None = arguments.picture
+    of_measures = picture.with_stem(f"{picture.stem}-measures") if picture and arguments.by else None
+    if of_measures:
+        arguments.outputs.claim(of_measures)
+    found = bout_table.read(arguments.list, config, arguments.recordings)
     arguments.outputs.protect(inputs.of_listing(found.listing))
-    rows = bout_table.rows(found, arguments.bin)
-    if arguments.picture:
-        from jaxtd.reports import ethograms
+    column, groups = bout_table.grouped(found, arguments.by) if arguments.by else ("", {"": found.recordings})
+    in_order = [each for own in groups.values() for each in own]
+    rows = bout_table.rows(found._replace(recordings=in_order), arguments.bin)
+    if picture:
+        from jaxtd.reports import ethograms, measures
 
-        picture = ethograms.picture(found.recordings, found.labels, arguments.picture.suffix)
-        arguments.outputs.write(arguments.picture, picture)
-        say(f"Wrote {arguments.picture}")
+        drawn = {of_measures: measures.picture(groups, column, found.labels, picture.suffix)} if of_measures else {}
+        drawn = {picture: ethograms.picture(groups, found.labels, picture.suffix)} | drawn
+        arguments.outputs.write_together(drawn)
+        say(f"Wrote {' and '.join(map(str, drawn))}")
+    elif arguments.by:
+        say("To draw the groups, add --picture ethogram.png.")
     answer_table(arguments, rows)

@@ -17,36 +17,54 @@ from jaxtd.runtime import startup
 from jaxtd.runtime.terminal import warn
 
 if TYPE_CHECKING:
+    from jaxtd.cli.sheets import Sheets
     from jaxtd.inference.network import Network
     from jaxtd.media.timeline import Media
 
 
 def declare(parser: Parser) -> None:
     parser.add_run()
-    parser.add_input("clips", "CLIP", "a file, a folder of images, or a folder to search", nargs="+")
+    parser.add_input(
+        "clips", "CLIP", "a file, a folder of images, a folder to search, or a sheet of recordings", nargs="+"
+    )
     declare_settings(parser)
 
 
 def declare_settings(parser: Parser) -> None:
     parser.add_settings(
-        ("data.crop", "data.rate", "train.batch_size", "devices.count", "devices.visible", "devices.memory")
+        (
+            "data.crop",
+            "data.rate",
+            "data.root",
+            "train.batch_size",
+            "devices.count",
+            "devices.visible",
+            "devices.memory",
+        )
     )
     parser.add_argument("--crop", dest="data.crop", default=argparse.SUPPRESS, help=argparse.SUPPRESS)
 
 
-def network_of(arguments: Namespace) -> "Network":
+def network_of(arguments: Namespace, found: Sequence["Media"] = ()) -> "Network":
     from jaxtd.inference import network
+    from jaxtd.media.crops import box_in
     from jaxtd.runs.directory import Run
 
-    given = overrides(arguments)
+    given: dict[str, object] = dict(overrides(arguments))
+    if found and all(box_in(media.name) for media in found):  # A sheet gives each its own, so none need be asked for.
+        given.setdefault("data.crop", box_in(found[0].name))
     Run(arguments.run).trusted_record(arguments.trust_code)  # fails before JAX starts
     devices = startup.start(settings.to_config(given).devices)
     record, weights = network.load(arguments.run, arguments.checkpoint, arguments.trust_code)
     return network.Network(network.for_new_clips(arguments.run, record, given), weights, devices)
 
 
-def found_in(arguments: Namespace, outputs: Sequence[Path | None] = ()) -> list["Media"]:
+def found_in(
+    arguments: Namespace, outputs: Sequence[Path | None] = (), sheets: "Sheets | None" = None
+) -> list["Media"]:
     """A folder that is searched may hold what an earlier command wrote to `outputs`, which is no clip."""
+    from jaxtd.annotations import sheet
+    from jaxtd.cli.sheets import Sheets
     from jaxtd.media import beside, files, search, tracked
     from jaxtd.media.opening import media_of
     from jaxtd.runs.directory import Run
@@ -58,6 +76,9 @@ def found_in(arguments: Namespace, outputs: Sequence[Path | None] = ()) -> list[
     written = {os.path.realpath(path) for path in outputs if path} - named
     clips: list[Media] = []
     for path in arguments.clips:
+        if sheet.is_one(path) or (not of_tracks and files.suffix(path) in sheet.SUFFIXES and not os.path.isdir(path)):
+            clips += (sheets or Sheets()).read(path, overrides(arguments).get("data.root"), data)
+            continue
         skipped = search.Skipped()
         with files.reading(path):
             inside = search.search_tracks(path) if of_tracks else search.search(path, skipped)

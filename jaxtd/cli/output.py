@@ -20,6 +20,7 @@ from jaxtd.runtime.terminal import say, warn
 
 if TYPE_CHECKING:
     from jaxtd.annotations.formats.writing import LabelledRecording
+    from jaxtd.cli.sheets import Sheets
     from jaxtd.inference.network import Network
     from jaxtd.inference.recording import Recording
     from jaxtd.inference.remembering import Answer
@@ -29,9 +30,11 @@ _TOOLS = {".boris": "BORIS", ".eaf": "ELAN", ".json": "Label Studio"}
 
 
 class Output:
-    def __init__(self, arguments: Namespace, found: list["Media"]) -> None:
+    def __init__(self, arguments: Namespace, found: list["Media"], sheets: "Sheets") -> None:
+        from jaxtd.media.crops import box_in
         from jaxtd.media.files import short_names
 
+        self._sheets = sheets
         self._arguments, names = arguments, [media.name for media in found]
         self._tool = _TOOLS.get(arguments.out.suffix.lower()) if arguments.out else None
         self._outputs: Outputs = arguments.outputs
@@ -42,6 +45,8 @@ class Output:
             raise JaxtdError(
                 f"{arguments.out} would be a file for {self._tool}, which needs --events. Or write a .csv."
             )
+        if self._tool and any(map(box_in, names)):
+            raise JaxtdError(f"A file for {self._tool} has no place for the sheet's crops. Write a .csv.")
         self._videos: dict[str, Path] = {}
         if video := arguments.video:
             is_file = video.suffix.lower() == ".mp4"
@@ -115,11 +120,11 @@ class Output:
         if self._tool:
             self._collect(media, answers)
         for line, cells in answers:
-            text = cells if isinstance(cells, str) else self._as_csv(cells)
+            text = cells if isinstance(cells, str) else self._as_csv(self._sheets.carried(media, cells))
             if self._file:
                 self._file.write(f"{text}\n".encode(errors="backslashreplace"))
             if line or not self._arguments.json:
-                answer(self._arguments, line, "" if self._arguments.out else text)
+                answer(self._arguments, line and self._sheets.carried(media, line), "" if self._arguments.out else text)
 
     def _as_csv(self, cells: Mapping[str, object]) -> str:
         rows = [cells.values()] if self._header == list(cells) else [cells, cells.values()]

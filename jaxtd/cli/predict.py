@@ -46,17 +46,21 @@ def declare(parser: Parser) -> None:
 
 def run(arguments: Namespace) -> None:
     from jaxtd.cli.output import Output
+    from jaxtd.cli.sheets import Sheets
+    from jaxtd.runs.directory import Run
 
-    found = clips.found_in(arguments, [arguments.out, arguments.video, arguments.heatmap])
-    out = Output(arguments, found)
+    has_windows = (arguments.window, arguments.stride) != (None, None)
+    in_time = Run(arguments.run).record().config.task.per_frame or has_windows
+    sheets = Sheets(cuts=not in_time)
+    found = clips.found_in(arguments, [arguments.out, arguments.video, arguments.heatmap], sheets)
+    out = Output(arguments, found, sheets)
     from jaxtd.inference import pictures, timelines
 
-    network, failures = clips.network_of(arguments), clips.Failures(len(found))
+    network, failures = clips.network_of(arguments, found), clips.Failures(len(found))
     names = [media.name for media in found]
     folder = arguments.heatmap and pictures.Folder(arguments.heatmap, network, names, arguments.outputs)
     if arguments.events:
         timelines.decoder_of(network)
-    in_time = network.per_frame or (arguments.window, arguments.stride) != (None, None)
     memory = None
     if found[1:] and not folder:
         from jaxtd.inference.remembering import Memory
@@ -106,7 +110,7 @@ def _for_clips(
         for answered, result in results:
             one = network.task.prediction(result.values)
             place, text = _place(network, answered), one.in_words()
-            title = ", ".join(str(place[key]) for key in ("path", "subject") if place.get(key))
+            title = ", ".join(filter(None, [media.name, str(place.get("subject") or "")]))
             if folder:
                 place["heatmap"] = folder.of_clip(media.name, result.frames, result.positions)
                 text += f", see {place['heatmap']}"
@@ -169,12 +173,15 @@ def _rows(
 
 def _place(network: "Network", media: "Media") -> dict[str, object]:
     """With the crop or the subject, so that the answers read back as a list."""
+    from jaxtd.media.crops import box_in
     from jaxtd.media.focal import Focal
+    from jaxtd.media.spans import file_of
 
+    path = file_of(media).name
     if isinstance(media, Focal):
-        return {"path": media.whole.name, "subject": media.subject}
-    crop = network.record.config.data.crop
-    return {"path": media.name, "crop": ",".join(map(str, crop))} if crop else {"path": media.name}
+        return {"path": path, "subject": media.subject}
+    crop = box_in(media.name) or network.record.config.data.crop
+    return {"path": path, "crop": ",".join(map(str, crop))} if crop else {"path": path}
 
 
 def _rounded(values: Mapping[str, object]) -> dict[str, object]:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from jaxtd.evaluation.agreement import Comparison
 
 MOST_CLASSES = 24  # for the tables of classes to be printed
+PAIRS_IN_A_TABLE = 4
 
 
 def declare(parser: Parser) -> None:
@@ -47,6 +48,7 @@ def run(arguments: Namespace) -> None:
             f"kappa {shown(found.kappa, '.3f')} among {counted(len(names), 'coder')}",
             *(f"{' and '.join(pair.coders)}: {pair.scores.segments_in_words()}" for pair in found.pairs),
             *_by_label(found),
+            *_by_pair(found),
         ]
         answer(arguments, {"coders": names, **about, "pairs": pairs}, "\n".join(lines))
 
@@ -67,6 +69,21 @@ def _by_label(found: "Comparison") -> list[str]:
     width = max(map(len, ["label", *found.by_label]))
     rows = [f"{name:{width}} {shown(kappa, '.3f'):>6}" for name, kappa in found.by_label.items()]
     return ["", f"{'label':{width}}  kappa", *rows]
+
+
+def _by_pair(found: "Comparison") -> list[str]:
+    """Each label's kappa, for each two of three coders or more."""
+    if len(found.pairs) < 2 or not 1 < len(found.by_label) <= MOST_CLASSES:
+        return []
+    width = max(map(len, ["label", *found.by_label]))
+    lines = []
+    for first in range(0, len(found.pairs), PAIRS_IN_A_TABLE):
+        columns = [(" and ".join(pair.coders), pair.by_label) for pair in found.pairs[first : first + PAIRS_IN_A_TABLE]]
+        lines += ["", "  ".join([f"{'label':{width}}", *(title for title, _ in columns)])]
+        for name in found.by_label:
+            kappas = [f"{shown(own[name], '.3f'):>{len(title)}}" for title, own in columns]
+            lines.append("  ".join([f"{name:{width}}", *kappas]))
+    return lines
 
 
 def _confusion(found: "Comparison") -> list[str]:

@@ -1,30 +1,41 @@
 """From a list or a run to the ethogram of each recording and subject, and to the table of their bouts."""
 
 import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from jaxtd.annotations import against_recordings, bouts, in_time, overlaps
+from jaxtd.annotations import against_recordings, bouts, in_time, overlaps, sheet
 from jaxtd.annotations.clips import Listing, class_order
+from jaxtd.annotations.sheet import Session
 from jaxtd.annotations.table import BACKGROUND, WHOLE, with_notes
-from jaxtd.annotations.tables import names
+from jaxtd.annotations.tables import cells, names
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some
-from jaxtd.evaluation import unmeasured
+from jaxtd.evaluation import sessions, unmeasured
 from jaxtd.media.files import short_names
 from jaxtd.runs.directory import Run
 from jaxtd.runtime.terminal import warn
+
+NO_GROUP = "(empty)"
 
 
 class Ethograms(NamedTuple):
     listing: Listing
     labels: list[str]
-    recordings: list[bouts.Ethogram]  # one for each subject
+    recordings: list[bouts.Ethogram]  # one for each subject and session
+    sessions: list[Session]  # the rows of any sheet
 
 
-def read(path: str, config: Config) -> Ethograms:
-    """`path` has labels in time, or is a run, which stands for its events."""
+def read(path: str, config: Config, sheet_path: str | None = None) -> Ethograms:
+    """`path` has labels in time, or is a run, which stands for its events. A sheet picks recordings and sessions."""
     data = config.data
+    notes: list[str] = []
+    every_session = sheet.read(sheet_path, data.root, notes) if sheet_path else []
+    for note in notes:
+        warn(note)
     listing = _listing(path, config)
+    sessions_of = sessions.by_recording(every_session, listing.clips) if every_session else {}
+    has_windows = any(session.span != WHOLE for session in every_session)
     found = {value.name for clip in listing.clips for value in clip.values}
     labels = class_order({*found, *listing.classes} - {"", BACKGROUND}, listing.classes)
     if not labels:
@@ -43,13 +54,21 @@ def read(path: str, config: Config) -> Ethograms:
             measured.append((clip, timeline.duration))
         if config.task.background is False:
             clip = clip._replace(annotations=(*clip.annotations, clip.annotations[0].for_the_rest()))
-        recordings += bouts.ethograms(clip, subjects, labels, timeline, rate)
-    if len(recordings) == len(listing.clips):  # A recording's only subject is carried like any other column.
+        own = bouts.ethograms(clip, subjects, labels, timeline, rate)
+        if not every_session:
+            recordings += own
+            continue
+        of_subjects = sessions.of_subjects(sessions_of[clip.media.name], subjects)
+        for whole in own:
+            for session in of_subjects[whole.subject]:
+                part = bouts.in_session(whole, session, clip, timeline, rate) if has_windows else whole
+                recordings.append(part._replace(about={**part.about, **session.cells}))
+    if all(len(subjects) == 1 for subjects in watched):  # A recording's only subject is carried like any other column.
         recordings = [each._replace(subject="") for each in recordings]
     for note in against_recordings.check(measured, bool(data.label_fps)):
         warn(note)
     _say_what_is_unknown(recordings)
-    return Ethograms(listing, labels, recordings)
+    return Ethograms(listing, labels, _described(recordings, listing), every_session)
 
 
 def _listing(path: str, config: Config) -> Listing:
@@ -75,7 +94,7 @@ def _listing(path: str, config: Config) -> Listing:
         listing.notes += notes
     for note in listing.notes:
         warn(note)
-    return listing
+    return dataclasses.replace(listing, about_subjects=annotations.about_subjects)
 
 
 def _say_what_is_unknown(recordings: list[bouts.Ethogram]) -> None:
@@ -93,14 +112,41 @@ def _say_what_is_unknown(recordings: list[bouts.Ethogram]) -> None:
 
 
 def rows(found: Ethograms, width: float | None) -> list[dict[str, object]]:
-    """For each recording, subject, label and bin of `width` seconds, with the list's other columns."""
-    subject = _subjects_column(found.listing) if any(each.subject for each in found.recordings) else None
-    carried = _carried(found.listing, subject)
-    return [
-        vars(row) | carried[each.name] | ({subject: each.subject or None} if subject else {})
-        for each in found.recordings
-        for row in bouts.table(each, found.labels, width)
-    ]
+    """For each recording, subject, session, label and bin of `width` seconds, with the other columns."""
+    return [{**vars(row), **each.about} for each in found.recordings for row in bouts.table(each, found.labels, width)]
+
+
+def grouped(found: Ethograms, wanted: str) -> tuple[str, dict[str, list[bouts.Ethogram]]]:
+    """The column's name, and the recordings by their cell in it. The groups come as the sheet first names them."""
+    headers = list(found.recordings[0].about)
+    alike = [header for header in headers if header == wanted or names.key(header) == (names.key(wanted) or None)]
+    if not alike:
+        has = f"The columns are {some(headers, 30)}" if headers else "Give a sheet that has it as --recordings"
+        raise JaxtdError(f"--by is {wanted}, but the recordings have no such column. {has}.")
+    column = wanted if wanted in alike else alike[0]
+    groups: dict[str, list[bouts.Ethogram]] = {str(each.cells.get(column)): [] for each in found.sessions}
+    for each in found.recordings:
+        groups.setdefault(str(each.about[column] or NO_GROUP), []).append(each)
+    if NO_GROUP in groups:
+        warn(f"these recordings have no {column}: {some([each.name for each in groups[NO_GROUP]], 10)}.")
+    return column, {name: own for name, own in groups.items() if own}
+
+
+def _described(recordings: Sequence[bouts.Ethogram], listing: Listing) -> list[bouts.Ethogram]:
+    """With the list's other columns and the subject. Where the sheet has a column too, its cells hold."""
+    subject = _subjects_column(listing) if any(each.subject for each in recordings) else None
+    taken = {field.name for field in dataclasses.fields(bouts.Row)}
+    carried = _carried(recordings, listing, subject, taken)
+    # The sheet's column of subjects may have the animals' numbers, where the list has their parts.
+    pairs = [(str(each.about[subject]), each.subject) for each in recordings if subject and each.about.get(subject)]
+    if any(cells.plainest(in_sheet) != cells.plainest(in_list) for in_sheet, in_list in pairs):
+        taken.add(str(subject))
+
+    def about(each: bouts.Ethogram, from_list: Mapping[str, str | None]) -> dict[str, str | float | None]:
+        from_sheet = {f"sheet_{column}" if column in taken else column: cell for column, cell in each.about.items()}
+        return {**from_list, **from_sheet, **({subject: each.subject or None} if subject else {})}
+
+    return [each._replace(about=about(each, own)) for each, own in zip(recordings, carried)]
 
 
 def _subjects_column(listing: Listing) -> str:
@@ -114,15 +160,20 @@ def _varying(listing: Listing) -> set[str]:
     return {column for cells in listing.about.values() for column, cell in cells.items() if cell is None}
 
 
-def _carried(listing: Listing, subject: str | None) -> dict[str, dict[str, str | None]]:
-    """By recording, its cells in the list's other columns."""
-    columns = list(dict.fromkeys(column for cells in listing.about.values() for column in cells if column != subject))
-    varying = _varying(listing)
-    if lost := [column for column in columns if column in varying]:
+def _carried(
+    recordings: Sequence[bouts.Ethogram], listing: Listing, subject: str | None, taken: set[str]
+) -> list[dict[str, str | None]]:
+    """For each, its cells in the list's other columns. Animals that share a recording may each have their own."""
+
+    def cells_of(each: bouts.Ethogram) -> dict[str, str | None]:
+        shared = listing.about.get(each.name, {})
+        own = listing.about_subjects.get((each.name, each.subject), {})
+        return {column: own.get(column) if cell is None else cell for column, cell in shared.items()}
+
+    every = list(map(cells_of, recordings))
+    replaced = {subject, *recordings[0].about} - taken
+    columns = dict.fromkeys(column for own in listing.about.values() for column in own if column not in replaced)
+    if lost := [column for column in columns if any(own.get(column, "") is None for own in every)]:
         warn(f"these columns differ between the rows of one recording, so are not carried along: {some(lost, 20)}.")
-    taken = {field.name for field in dataclasses.fields(bouts.Row)}
-    headers = {column: f"{column} (list)" if column in taken else column for column in columns if column not in varying}
-    about = {clip.media.name: listing.about.get(clip.media.name, {}) for clip in listing.clips}
-    return {
-        path: {header: cells.get(column) or None for column, header in headers.items()} for path, cells in about.items()
-    }
+    headers = {column: f"{column} (list)" if column in taken else column for column in columns if column not in lost}
+    return [{header: own.get(column) or None for column, header in headers.items()} for own in every]

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 EMPTY, UNKNOWN = "#f2f2f2", "#bdbdbd"
 _NAMED_LANE, _THINNEST_LANE, _LEAST_BLOCK, _GAP = 0.13, 0.03, 0.2, 0.07  # inches
+_HEADING = 0.28  # inches
 _KEY_COLUMNS = 4
 
 
@@ -23,6 +24,7 @@ class Block(NamedTuple):
     length: float
     present: Sequence[np.ndarray]
     unknown: Sequence[np.ndarray]
+    group: str = ""  # Its name stands above the first of its blocks.
 
 
 def paint(
@@ -40,7 +42,8 @@ def paint(
     names = [drawing.fitted(label, 20) for label in labels]
     count = max(len(names), 1)
     lane = _NAMED_LANE if names_lanes else max(_LEAST_BLOCK / count, _THINNEST_LANE)
-    tops = np.arange(len(blocks)) * (count * lane + _GAP)
+    is_first = np.array([block.group != above for block, above in zip(blocks, ["", *(each.group for each in blocks)])])
+    tops = np.arange(len(blocks)) * (count * lane + _GAP) + is_first.cumsum() * _HEADING
     longest = max(block.length for block in blocks) or 1
     unit, size = _unit(longest) if is_timed else ("frames", 1)
 
@@ -65,7 +68,9 @@ def paint(
         for middle in middles if names_lanes else ():
             _beside(axes, name, middle, 3)
     indent = 8 + max(map(_points_wide, names), default=0) if names_lanes else 3
-    for block, top in zip(blocks, tops):
+    for block, top, is_heading in zip(blocks, tops, is_first):
+        if is_heading:
+            axes.text(0, top - _GAP, drawing.fitted(block.group, 80), fontsize=9, fontweight="bold")
         _beside(axes, drawing.fitted(block.title, 32), top + count * lane / 2, indent)
 
 

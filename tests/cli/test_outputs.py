@@ -157,3 +157,15 @@ def test_unmeasured_time_is_passed_on_and_named_again_when_the_answers_are_recal
         assert "night/1.mp4: 3.0 of its 4.0 s were not measured" in said
         assert Path("events.csv").read_text().splitlines()[-1] == "night/1.mp4,NA,,10,39,1.0,4.0"
     assert "done before" in said
+
+
+def test_events_carry_a_sheets_columns_and_read_back_with_it(predict, call):
+    record("a.mp4", 9)
+    record("b.mp4", 3)
+    tools.write_text("sheet.csv", "path,start,end,animal,treatment\na.mp4,1,3,17,drug\nb.mp4,0,4,18,saline\n")
+    predict("sheet.csv", "--events", "--out", "events.csv")
+    events = list(csv.DictReader(Path("events.csv").read_text().splitlines()))
+    carried = {(Path(row["path"]).name, row["session_start"], row["treatment"]) for row in events}
+    assert carried == {("a.mp4", "1", "drug"), ("b.mp4", "0", "saline")}
+    rows = call("bouts", "events.csv", "--recordings", "sheet.csv", "--json")
+    assert [(row["animal"], row["observed"]) for row in rows[::2]] == [("17", 2), ("18", 4)]

@@ -40,7 +40,11 @@ USES = {
     "sweep": [Use(f"--config mine.py --data.path list.csv {EVENTS}", ["mine.py", *DATA])],
     "eval": [Use("run --trust-code", RUN + DATA), Use("run --trust-code --data.path other", OTHER_DATA)],
     "predict": [Use("run new --trust-code", [*RUN, "list.csv", "new/a.mp4"])],
-    "bouts": [Use("list.csv", DATA), Use("other", OTHER_DATA), Use("run", ["run/events.csv"])],
+    "bouts": [
+        Use("list.csv --recordings sheet.csv", [*DATA, "sheet.csv"]),
+        Use("other", OTHER_DATA),
+        Use("run", ["run/events.csv"]),
+    ],
     "review": [Use("run new --trust-code", [*RUN, *DATA, "new/a.mp4"])],
     "embed": [Use("run new --trust-code", [*RUN, "new/a.mp4"])],
     "example": [Use("", [])],
@@ -82,6 +86,7 @@ def stored_project(tmp_path_factory):
         write_video(folder / f"videos/{number}.mp4", fading(number))
     rows = [f"videos/{number}.mp4,a,0.2,0.6,{'train' if number else 'val'}\n" for number in range(5)]
     (folder / "list.csv").write_text("path,label,start,end,split\n" + "".join(rows))
+    (folder / "sheet.csv").write_text("path,treatment\nvideos/0.mp4,saline\n")
     write_video(folder / "other/0.mp4", fading(6))
     (folder / "other/0.csv").write_text("label,start,end\na,0.2,0.6\n")
     write_video(folder / "new/a.mp4", fading(7))

@@ -115,6 +115,13 @@ def _of_labels(table: Table, rows: list[Row], label_type: LabelType, notes: list
     _check_names(table, {one.name: first[label] for label in found for one in found[label]}, notes)
     if unknown := [label for label in first if label not in ("", NOT_KNOWN) and label not in known]:
         notes.append(f"{table.name}: rows labelled {some(unknown)} count as unknown. If that is a label, spell it out.")
+    if label_type.are_corrections and (
+        blank := [row.place for row in rows if not row.label and (row.seconds or row.frames)]
+    ):
+        notes.append(
+            f"{table.name}, {table.where(blank[0])}: an empty label makes its span unknown. If nothing happens there, "
+            "write background."
+        )
     bare = [row.place for row in rows if not (row.label or row.seconds or row.frames)]
     if bare and label_type.several and not label_type.per_frame:
         notes.append(

@@ -137,6 +137,7 @@ def _other_place(table: Table, sample: Sequence[Row], finder: _Finder, notes: li
     """Where the files are if none is beside the list: train.csv's are often in train/, or in videos/CLASS/."""
 
     def holding(places: list[str]) -> list[str]:
+        places = [place for place in places if "{label}" not in place or any(row.label for row in sample)]
         return [place for place in places if any(finder.find(_under(place, row))[1] for row in sample)]
 
     folders = sorted(entry.name for entry in files.visible(finder.base) if entry.is_dir())[:_MOST_SUBFOLDERS]

@@ -42,7 +42,7 @@ def read(table: Table, roles: dict[str, Column], points: bool, notes: list[str])
         if "\n" in "".join(written := table.column(column.place)):
             place = next(place for place, cell in enumerate(written) if "\n" in cell)
             raise table.error(place, f"the {role} runs over several lines. Is a quote left open?")
-    _check_width(table)
+    check_width(table)
     paths = table.column(roles["path"].place)
     if "" in paths:
         raise table.error(paths.index(""), "the path is empty. Fill it in, or remove the row.")
@@ -59,14 +59,11 @@ def read(table: Table, roles: dict[str, Column], points: bool, notes: list[str])
     if alike := cells.alike(filter(None, groups)):
         notes.append(f"{table.name}: these spellings are read as one group: {alike}. If they differ, rename one.")
     labels = table.column(roles["label"].place) if "label" in roles else ["" for _ in paths]
-    for role in sorted(roles.keys() & {*TIMES, "time"}):
-        check_decimals(table, roles[role])
-    table = _as_typed(table, [column.place for role, column in roles.items() if role in (*TIMES, "time")])
     coders = table.column(roles["coder"].place) if "coder" in roles else ["" for _ in paths]
     if position := roles.get("frame") or roles.get("time"):
-        seconds, frames = _positions(table, position, paths)
+        seconds, frames = _positions(_as_typed(table, roles), position, paths)
     else:
-        seconds, frames = _spans(table, roles, points, notes)
+        seconds, frames = spans(table, roles, points, notes)
         seconds, frames = _only_whole_spans(table, roles, (seconds, frames), points, notes)
     return list(
         map(
@@ -79,7 +76,7 @@ def read(table: Table, roles: dict[str, Column], points: bool, notes: list[str])
             seconds,
             frames,
             coders,
-            values(table, roles.get("crop"), _crop),
+            values(table, roles.get("crop"), crop),
         )
     )
 
@@ -118,7 +115,7 @@ def rates(table: Table, column: Column, rows: Sequence[Row]) -> dict[str, float]
     return found
 
 
-def _crop(cell: str) -> Box | None:
+def crop(cell: str) -> Box | None:
     try:
         return None if cells.is_missing(cell) else settings.convert("data.crop", cell)
     except JaxtdError:
@@ -153,7 +150,7 @@ def check_decimals(table: Table, column: Column) -> None:
         )
 
 
-def _check_width(table: Table) -> None:
+def check_width(table: Table) -> None:
     if table.header is None or max(map(len, table.rows)) <= len(table.header):
         return
     for place, row in enumerate(table.rows):
@@ -204,14 +201,19 @@ def are_frame_labels(
     return True
 
 
-def _as_typed(table: Table, places: list[int]) -> Table:
+def _as_typed(table: Table, roles: dict[str, Column]) -> Table:
+    times = [roles[role] for role in sorted(roles.keys() & {*TIMES, "time"})]
+    for column in times:
+        check_decimals(table, column)
+    places = [column.place for column in times]
     if not (typed := cells.as_typed({cell for place in places for cell in table.column(place)})):
         return table
     rows = [tuple(typed.get(cell, cell) if n in places else cell for n, cell in enumerate(row)) for row in table.rows]
     return dataclasses.replace(table, rows=rows)
 
 
-def _spans(table: Table, roles: dict[str, Column], points: bool, notes: list[str]) -> _Spans:
+def spans(table: Table, roles: dict[str, Column], points: bool, notes: list[str]) -> _Spans:
+    table = _as_typed(table, roles)
     duration = roles.get("duration")
     counted = duration is not None and duration.unit == "frames"
     seconds = (roles.get("start"), roles.get("end"), None if counted else duration)
@@ -222,10 +224,10 @@ def _spans(table: Table, roles: dict[str, Column], points: bool, notes: list[str
             f"{table.name}: the columns {given} mix frames and seconds. Give both ends in one unit, or choose columns "
             "with --data.columns."
         )
-    spans = _bounds(table, seconds, points), _bounds(table, frames, points)
-    if any(frames) and any(map(all, zip(*spans))):
+    found = _bounds(table, seconds, points), _bounds(table, frames, points)
+    if any(frames) and any(map(all, zip(*found))):
         notes.append(f"{table.name}: of {given}, videos go by the times, and other clips by the frames.")
-    return spans
+    return found
 
 
 def _only_whole_spans(table: Table, roles: dict[str, Column], spans: _Spans, points: bool, notes: list[str]) -> _Spans:

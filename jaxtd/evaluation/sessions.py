@@ -1,0 +1,66 @@
+"""Laying a sheet of recordings over a list: which of its rows hold for each recording and animal."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from jaxtd.annotations import sheet
+from jaxtd.annotations.clips import Clip
+from jaxtd.annotations.same_file import ListedFiles, shared_folders
+from jaxtd.annotations.sheet import Session
+from jaxtd.annotations.table import Span
+from jaxtd.errors import JaxtdError, some
+from jaxtd.media import crops
+from jaxtd.runtime.terminal import warn
+
+
+def by_recording(sessions: Sequence[Session], clips: Sequence[Clip]) -> dict[str, list[Session]]:
+    """By the clips' names. What only one of the two has is named."""
+    listed = ListedFiles(clip.file for clip in clips)
+    by_file: dict[str | None, list[Session]] = defaultdict(list)
+    for session in sessions:
+        by_file[listed.find(session.file, session.origin)].append(session)
+    found = {clip.media.name: _of_clip(clip, by_file[clip.file]) for clip in clips}
+    used = {session.origin for own in found.values() for session in own}
+    source = sessions[0].origin.source
+    if not used:
+        raise JaxtdError(
+            f"{source} has {some([session.file for session in sessions])}, and the list has none of those, but "
+            f"{some([clip.file for clip in clips])}. Give the recordings the same names in both."
+        )
+    if unused := [f"{each.file} ({each.origin.place})" for each in sessions if each.origin not in used]:
+        warn(
+            f"the list has nothing on these recordings of {source}, so they are left out: {some(unused, 10)}. If one "
+            "was watched and nothing happened, give it a row without a label in the list."
+        )
+    if absent := [name for name, own in found.items() if not own]:
+        warn(f"{source} has no row for these recordings, so they are left out: {some(absent, 10)}.")
+    return found
+
+
+def _of_clip(clip: Clip, sessions: Sequence[Session]) -> list[Session]:
+    """The sheet may have namesakes in other folders, which the list lacks."""
+    likeness = [shared_folders(session.file, clip.file) for session in sessions]
+    nearest = [session for session, own in zip(sessions, likeness) if own == max(likeness)]
+    box = crops.box_in(clip.media.name)
+    return [session for session in nearest if not (box and session.crop) or session.crop == box]
+
+
+def of_subjects(sessions: Sequence[Session], subjects: Sequence[str]) -> Mapping[str, list[Session]]:
+    """Of one recording. An animal may have several sessions, such as a baseline and a test."""
+    found = {subject: _distinct(sheet.of_subject(sessions, subject, subjects), subjects) for subject in subjects}
+    if absent := [subject for subject, own in found.items() if sessions and not own]:
+        warn(f"{sessions[0].origin.source} has no row for {some(absent)} in {sessions[0].file}, so that is left out.")
+    return found
+
+
+def _distinct(sessions: Sequence[Session], subjects: Sequence[str]) -> list[Session]:
+    """Two rows for the same time would count it twice."""
+    by_span: dict[Span, Session] = {}
+    for session in sessions:
+        if (first := by_span.setdefault(session.span, session)).cells != session.cells:
+            has = f"the list's subjects there are {some(subjects)}" if any(subjects) else "the list names no subjects"
+            raise session.origin.error(
+                f"{session.file} is also on {first.origin.place}, for the same time. Keep one row. If they are of two "
+                f"animals, name those alike in a column subject of both files; {has}."
+            )
+    return list(by_span.values())
