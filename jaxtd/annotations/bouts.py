@@ -94,7 +94,7 @@ def in_session(
         stop = max(last, start)
     edges = (np.append(firsts[is_inside].clip(start), stop) - start).round(_DIGITS)
     values = np.concatenate([recording.values, beyond])[is_inside]
-    about = dict(zip(SESSION, (round(start, 6), round(stop, 6) if is_whole else None)))
+    about = dict(zip(SESSION, (round(float(start), 6), round(float(stop), 6) if is_whole else None)))
     return recording._replace(edges=edges, values=values, is_whole=is_whole, about=about)
 
 

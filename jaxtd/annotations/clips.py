@@ -55,6 +55,11 @@ class Listing:
     about_subjects: dict[tuple[str, str], dict[str, str | None]] = field(default_factory=dict)
     corrections: list[Annotation] = field(default_factory=list)  # the rows that have been laid over the clips' own
 
+    def cells_of(self, name: str, subject: str) -> dict[str, str | None]:
+        """In the list's other columns. Animals that share a recording may each have their own."""
+        own = self.about_subjects.get((name, subject), {})
+        return {column: own.get(column) if cell is None else cell for column, cell in self.about.get(name, {}).items()}
+
 
 def without_test(clips: Iterable[Clip]) -> list[Clip]:
     return [clip for clip in clips if clip.split != "test"]

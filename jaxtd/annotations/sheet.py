@@ -19,6 +19,7 @@ from jaxtd.errors import JaxtdError, some
 from jaxtd.media import beside, files, series
 
 SESSION = ("session_start", "session_end")  # the columns in which tables give it, in seconds
+SESSION_FRAMES = ("session_start_frame", "session_end_frame")
 SUFFIXES = series.TEXT | {".xlsx", ".xlsm", ".xls", ".ods", ".parquet"}
 _OF_SESSION = re.compile(r"(?i)^(session|trial|test|window|observation|analysis)[\W_]*|[\W_]+of (the )?session\b")
 _RECORDING = re.compile("(recording|tracks?|tracking|trackfile|trackingfile|posefile|dlcfile)(name|id|file|path)?")

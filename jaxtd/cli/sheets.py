@@ -60,7 +60,8 @@ def _bounds(span: Span, is_clip: bool) -> dict[str, str | None]:
     """Events have a start and an end of their own."""
     if span == WHOLE:
         return {}
-    headers = [f"{name}{'_frame' * span.in_frames}" for name in (("start", "end") if is_clip else sheet.SESSION)]
+    of_session = sheet.SESSION_FRAMES if span.in_frames else sheet.SESSION
+    headers = [name.removeprefix("session_") if is_clip else name for name in of_session]
     return {header: None if time is None else f"{time:.10g}" for header, time in zip(headers, span[:2])}
 
 

@@ -35,7 +35,6 @@ def read(path: str, config: Config, sheet_path: str | None = None) -> Ethograms:
         warn(note)
     listing = _listing(path, config)
     sessions_of = sessions.by_recording(every_session, listing.clips) if every_session else {}
-    has_windows = any(session.span != WHOLE for session in every_session)
     found = {value.name for clip in listing.clips for value in clip.values}
     labels = class_order({*found, *listing.classes} - {"", BACKGROUND}, listing.classes)
     if not labels:
@@ -43,6 +42,8 @@ def read(path: str, config: Config, sheet_path: str | None = None) -> Ethograms:
         labels = [""]
     rate = data.rate or listing.rate
     is_predicted = in_time.is_predicted(listing.columns)
+    carries_sessions = is_predicted and sessions.are_carried(listing) and not every_session
+    has_windows = carries_sessions or any(session.span != WHOLE for session in every_session)
     watched = in_time.subjects_of((clip.annotations for clip in listing.clips), are_all_named=is_predicted)
     recordings: list[bouts.Ethogram] = []
     measured = []
@@ -55,10 +56,13 @@ def read(path: str, config: Config, sheet_path: str | None = None) -> Ethograms:
         if config.task.background is False:
             clip = clip._replace(annotations=(*clip.annotations, clip.annotations[0].for_the_rest()))
         own = bouts.ethograms(clip, subjects, labels, timeline, rate)
-        if not every_session:
+        if every_session:
+            of_subjects = sessions.of_subjects(sessions_of[clip.media.name], subjects)
+        elif carries_sessions:
+            of_subjects = {subject: [sessions.carried(listing, clip, subject)] for subject in subjects}
+        else:
             recordings += own
             continue
-        of_subjects = sessions.of_subjects(sessions_of[clip.media.name], subjects)
         for whole in own:
             for session in of_subjects[whole.subject]:
                 part = bouts.in_session(whole, session, clip, timeline, rate) if has_windows else whole
@@ -163,14 +167,8 @@ def _varying(listing: Listing) -> set[str]:
 def _carried(
     recordings: Sequence[bouts.Ethogram], listing: Listing, subject: str | None, taken: set[str]
 ) -> list[dict[str, str | None]]:
-    """For each, its cells in the list's other columns. Animals that share a recording may each have their own."""
-
-    def cells_of(each: bouts.Ethogram) -> dict[str, str | None]:
-        shared = listing.about.get(each.name, {})
-        own = listing.about_subjects.get((each.name, each.subject), {})
-        return {column: own.get(column) if cell is None else cell for column, cell in shared.items()}
-
-    every = list(map(cells_of, recordings))
+    """For each, its cells in the list's other columns."""
+    every = [listing.cells_of(each.name, each.subject) for each in recordings]
     replaced = {subject, *recordings[0].about} - taken
     columns = dict.fromkeys(column for own in listing.about.values() for column in own if column not in replaced)
     if lost := [column for column in columns if any(own.get(column, "") is None for own in every)]:

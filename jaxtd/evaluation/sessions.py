@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from jaxtd.annotations import sheet
-from jaxtd.annotations.clips import Clip
+from jaxtd.annotations.clips import Clip, Listing
 from jaxtd.annotations.same_file import ListedFiles, shared_folders
-from jaxtd.annotations.sheet import Session
+from jaxtd.annotations.sheet import SESSION, SESSION_FRAMES, Session
 from jaxtd.annotations.table import Span
+from jaxtd.annotations.tables import cells
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media import crops
 from jaxtd.runtime.terminal import warn
@@ -64,3 +65,21 @@ def _distinct(sessions: Sequence[Session], subjects: Sequence[str]) -> list[Sess
                 f"animals, name those alike in a column subject of both files; {has}."
             )
     return list(by_span.values())
+
+
+def are_carried(listing: Listing) -> bool:
+    """Whether `predict` has written the sessions of its sheet beside the events."""
+    return any(set(columns) <= listing.columns.keys() for columns in (SESSION, SESSION_FRAMES))
+
+
+def carried(listing: Listing, clip: Clip, subject: str) -> Session:
+    about = listing.cells_of(clip.media.name, subject)
+    in_frames = any(map(about.get, SESSION_FRAMES))
+    unit = "frames" if in_frames else "seconds"
+    columns = SESSION_FRAMES if in_frames else SESSION
+    origin = clip.annotations[0].origin
+    try:
+        start, end = (cells.time(about.get(column) or "", unit, None) for column in columns)
+    except ValueError as error:
+        raise origin.error(f"of the session, {error}") from None
+    return Session(origin, clip.file, None, Span(start, end, in_frames), {})

@@ -169,3 +169,4 @@ def test_events_carry_a_sheets_columns_and_read_back_with_it(predict, call):
     assert carried == {("a.mp4", "1", "drug"), ("b.mp4", "0", "saline")}
     rows = call("bouts", "events.csv", "--recordings", "sheet.csv", "--json")
     assert [(row["animal"], row["observed"]) for row in rows[::2]] == [("17", 2), ("18", 4)]
+    assert call("bouts", "events.csv", "--json") == rows
