@@ -15,6 +15,8 @@ from jaxtd.media.spans import Excerpt
 from jaxtd.media.timeline import Media
 from jaxtd.runtime.terminal import warn
 
+_BEHAVIOUR = {"label", "labels", "behavior", "behaviour", "action", "activity", "event"}
+
 
 class Sheets:
     """With `cuts`, each session is a clip. Otherwise a recording is predicted whole, and `bouts` finds its sessions."""
@@ -30,6 +32,9 @@ class Sheets:
         sessions = sheet.read(path, root, notes)
         for note in notes:
             warn(note)
+        if not self._cuts and _BEHAVIOUR.intersection(map(names.key, sessions[0].cells)):
+            # It is a list of labels, so its times are those of bouts.
+            sessions = [session._replace(span=WHOLE) for session in sessions]
         clips = {}
         for session in sessions:
             media = tracked.for_run(media_of(session.file), data)

@@ -170,3 +170,5 @@ def test_events_carry_a_sheets_columns_and_read_back_with_it(predict, call):
     rows = call("bouts", "events.csv", "--recordings", "sheet.csv", "--json")
     assert [(row["animal"], row["observed"]) for row in rows[::2]] == [("17", 2), ("18", 4)]
     assert call("bouts", "events.csv", "--json") == rows
+    tools.write_text("labels.csv", "path,label,start,end\na.mp4,dark,1,2\n")
+    assert "session" not in predict("labels.csv", "--events")
