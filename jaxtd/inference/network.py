@@ -48,12 +48,15 @@ def model_of(record: Record, precision: str = "float32", cached: bool = False) -
     )
 
 
-def whole_model(record: Record, precision: str = "float32", looped: bool = True) -> Model:
-    """For predicting. Unlike `model_of`, it may be an ensemble."""
-    if not record.members:
-        return model_of(record, precision)
-    members = record.of_members()
+def whole_model(record: Record, device: jax.Device | None = None, looped: bool = True) -> Model:
+    """For predicting, in the precision of `device` or else in float32. Unlike `model_of`, it may be an ensemble."""
 
+    def one(own: Record) -> VideoModel:
+        return model_of(own, startup.precision(own.config, device)) if device else model_of(own)
+
+    if not record.members:
+        return one(record)
+    members = record.of_members()
     shares = ensembles.shares([member.config for member in members], len(record.classes))
 
     def combine(outputs: list[jax.Array]) -> jax.Array:
@@ -61,7 +64,7 @@ def whole_model(record: Record, precision: str = "float32", looped: bool = True)
         mean = jax.numpy.stack([np.array(share, np.float32) * own for share, own in zip(shares, each)]).sum(0)
         return tasks.of(record).outputs_for(mean) / record.config.model.temperature
 
-    models = [model_of(member, precision) for member in members]
+    models = list(map(one, members))
     encoders = [member.encoder for member in record.members]
     return Ensemble(models, encoders, transforms.of(record.config), combine, looped)
 
@@ -129,8 +132,7 @@ class Network:
     def __init__(self, record: Record, weights: HostWeights, devices: Sequence[jax.Device] = ()) -> None:
         self.devices = Devices(devices or startup.start())
         first, count = self.devices.local[0], len(self.devices.local)
-        precision = startup.precision(record.config.train.precision, first)
-        model = whole_model(record, precision).clone(fused=self.devices.on_cpu)
+        model = whole_model(record, first).clone(fused=self.devices.on_cpu)
         self.record = record
         self.task = tasks.of(record)
         self.streams = transforms.of(record.config)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from jaxtd.config.schema import DevicesConfig
+from jaxtd.config.schema import Config, DevicesConfig
 from jaxtd.errors import JaxtdError
 from jaxtd.runtime import cards, cluster, compilation, host, variables
 
@@ -139,10 +139,18 @@ def _refuse_if_late(config: DevicesConfig) -> None:
             )
 
 
-def precision(asked: str, device: "Device") -> str:
-    """`asked`, or for `auto` the type that is fast on `device`."""
-    if asked != "auto":
-        return asked
+def precision(config: Config, device: "Device") -> str:
+    """Of the encoder: as it is given, or for `auto` the type that is fast on `device` and exact enough."""
+    if config.train.precision != "auto":
+        return config.train.precision
+    fast = _fast_precision(device)
+    if fast == "bfloat16" and (config.model.freeze == "all" or config.model.is_solved):
+        # An encoder that learns adapts to bfloat16's few digits. A frozen one would give other features than on a CPU.
+        return "float16" if device.platform == "gpu" else "float32"
+    return fast
+
+
+def _fast_precision(device: "Device") -> str:
     if device.platform != "gpu":
         return "bfloat16" if device.platform == "tpu" else "float32"
     try:

@@ -115,7 +115,7 @@ def epoch_of(record: Record, dataset: Dataset, drawn: Folds | None = None) -> li
 
 def step_of(record: Record, training_targets: np.ndarray, devices: Devices) -> Step:
     config, size, accumulate = record.config, record.config.train.batch_size, record.config.train.accumulate
-    precision = startup.precision(config.train.precision, devices.local[0])
+    precision = startup.precision(config, devices.local[0])
     return Step(
         network.model_of(record, precision, caches_features(config)),
         tasks.of(record).loss(training_targets),

@@ -45,7 +45,7 @@ class FeatureCache:
         self, record: Record, weights: HostWeights, cache: FrameCache, examples: Sequence[Example], devices: Devices
     ) -> None:
         config, self._cache, self._devices = record.config, cache, devices
-        precision = startup.precision(config.train.precision, devices.local[0])
+        precision = startup.precision(config, devices.local[0])
         self._model = network.model_of(record, precision).clone(fused=devices.on_cpu)
         self._each = network.frames_at_once(record, devices)
         self._weights = {name: array for name, array in weights.items() if in_encoder(name)}

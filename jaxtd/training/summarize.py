@@ -66,7 +66,7 @@ def of_stages(record: Record, weights: HostWeights, run: Run, profiler: Profiler
         trained_parameters=sum(array.size for array in learnt),
         devices=devices.count,
         device_kind=devices.local[0].device_kind,
-        precision=startup.precision(record.config.train.precision, devices.local[0]),
+        precision=startup.precision(record.config, devices.local[0]),
         steps=profiler.clock.read().steps,
         verdict=verdict.of_stages(profiler.clock.read()),
         **profiler.account()._asdict(),

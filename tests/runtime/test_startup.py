@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from jaxtd import DevicesConfig, JaxtdError
+from jaxtd.config import settings
 from jaxtd.runtime import startup, variables
 from tests.making import ROOT
 
@@ -61,10 +62,11 @@ def test_conflicts_are_refused(monkeypatch, before, message):
     ],
 )
 def test_automatic_precision(card, capability, precision):
-    assert (
-        startup.precision("auto", SimpleNamespace(platform="gpu", device_kind=card, compute_capability=capability))
-        == precision
-    )
+    device = SimpleNamespace(platform="gpu", device_kind=card, compute_capability=capability)
+    assert startup.precision(settings.to_config({}), device) == precision
+    assert startup.precision(settings.to_config({"model.freeze": "all"}), device) == precision.removeprefix("b")
+    given = settings.to_config({"model.freeze": "all", "train.precision": "bfloat16"})
+    assert startup.precision(given, device) == "bfloat16"
 
 
 def test_running_out_of_memory_gets_advice():
