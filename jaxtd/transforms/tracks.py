@@ -218,13 +218,13 @@ class Tracks(InputStream):
         is_finite = abs(rows) < FINITE
         if not (points := self._points):
             return is_finite
-        places = np.array([points.x, points.y, points.z, points.likelihood])
-        *axes, likelihood = (np.arange(rows.shape[-1])[:, None] == places[:, None]).astype(np.float32)
-        coordinates = np.sum(axes, 0)
-        # Where the tracker gives no likelihood, the point counts as likely.
-        is_unlikely = (is_finite & (rows < LIKELY)).astype(np.float32) @ likelihood
-        is_seen = is_finite.astype(np.float32) @ coordinates - is_unlikely > coordinates.sum(0) - 0.5
-        return is_finite & (is_seen.astype(np.float32) @ (coordinates + likelihood).T > 0.5)
+        # A part that the tracker does not give is read from x, which changes nothing.
+        x, y, z, likelihood = (np.where(np.array(part) < 0, points.x, part) for part in points[1:])
+        is_likely = (rows[..., likelihood] >= LIKELY) | ~is_finite[..., likelihood] | (likelihood == x)
+        is_seen = is_finite[..., x] & is_finite[..., y] & is_finite[..., z] & is_likely
+        point_of = np.zeros(rows.shape[-1], int)
+        point_of[np.array([x, y, z, likelihood])] = np.arange(len(x))
+        return is_finite & is_seen[..., point_of]
 
     @functools.cached_property
     def _points(self) -> Keypoints | None:

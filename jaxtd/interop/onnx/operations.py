@@ -184,7 +184,24 @@ def _sum_pool(graph: Graph, equation: JaxprEqn, images: Value) -> Value:
 
 
 _ONE = np.float32(1)
-_ALIKE = ("abs", "add", "and", "div", "erf", "exp", "log", "min", "mul", "neg", "or", "sign", "sqrt", "sub", "tanh")
+_ALIKE = (
+    "abs",
+    "add",
+    "and",
+    "div",
+    "erf",
+    "exp",
+    "log",
+    "min",
+    "mul",
+    "neg",
+    "not",
+    "or",
+    "sign",
+    "sqrt",
+    "sub",
+    "tanh",
+)
 _ALIKE_TOO = ("ceil", "cos", "floor", "not", "pow", "sin")
 _RENAMED = {"logistic": "Sigmoid", "eq": "Equal", "gt": "Greater", "lt": "Less", "ge": "GreaterOrEqual"}
 _RENAMED |= {"le": "LessOrEqual", "stop_gradient": "Identity", "copy": "Identity", "softplus": "Softplus"}

@@ -143,16 +143,16 @@ class BodySignals(Signals):
     def _measures(self, kept: Values, body: Body) -> Values:
         """For each animal and signal: its weight, its mean over the frame's readings, and any deviation."""
         xp = kept.__array_namespace__()
-        found = []
-        for signal in self._signals(self._poses(with_reading_before(kept)), body):
-            total = _over_readings(signal.weights)
-            shares = signal.weights / xp.maximum(total, TINY)
-            mean = _over_readings(signal.values * shares)
-            pooled = [xp.broadcast_to(total, mean.shape), mean]
-            if self.pool > 1:
-                pooled.append(xp.sqrt(_over_readings(xp.square(signal.values - mean) * shares)))
-            found.append([each.reshape(mean.shape[0], mean.shape[1] * mean.shape[2], -1) for each in pooled])
-        columns = xp.concatenate([part for parts in zip(*found) for part in parts], 1)
+        signals = self._signals(self._poses(with_reading_before(kept)), body)
+        values = xp.concatenate([_in_rows(each.values) for each in signals], 1)
+        weights = xp.concatenate([_in_rows(xp.broadcast_to(each.weights, each.values.shape)) for each in signals], 1)
+        total = _over_readings(weights)
+        mean = _over_readings(values * weights) / xp.maximum(total, TINY)
+        pooled = [total, mean]
+        if self.pool > 1:
+            squares = _over_readings(xp.square(values - mean[:, :, None]) * weights)
+            pooled.append(xp.sqrt(squares / xp.maximum(total, TINY)))
+        columns = xp.concatenate(pooled, 1)
         width = columns.shape[0] * columns.shape[1]
         return columns.reshape(width, -1).T.reshape(kept.shape[0], kept.shape[1] - 1, width)
 
@@ -393,8 +393,14 @@ def _thinned(window: np.ndarray) -> np.ndarray:
     return readings[:: -(-len(readings) // _READINGS_FOR_THE_SHAPE), -2:]
 
 
+def _in_rows(values: Values) -> Values:
+    """With the axes and the points as one."""
+    animals, axes, points, *rest = values.shape
+    return values.reshape(animals, axes * points, *rest)
+
+
 def _over_readings(values: Values) -> Values:
-    return values.sum(3, keepdims=True)
+    return values.sum(2)
 
 
 def _now(values: Values) -> Values:

@@ -135,7 +135,12 @@ def number(truth: Values) -> Values:
 
 
 def over_points(values: Values) -> Values:
-    return values.sum(2, keepdims=True)
+    """Their sum, by halves. On a CPU, XLA adds slices several times as fast as it reduces such an axis."""
+    half, odd = divmod(values.shape[2], 2)
+    if not half:
+        return values
+    total = over_points(values[:, :, :half] + values[:, :, half : 2 * half])
+    return total + values[:, :, -1:] if odd else total
 
 
 def dot(one: Values, other: Values) -> Values:
