@@ -4,6 +4,8 @@ import contextlib
 import csv
 import json
 import os
+import shutil
+import tempfile
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,7 +15,7 @@ import msgspec
 
 from jaxtd.cli.arguments import answer
 from jaxtd.cli.clips import Failures
-from jaxtd.errors import JaxtdError, some
+from jaxtd.errors import BadClip, JaxtdError, some
 from jaxtd.runs import authorship, fileio
 from jaxtd.runs.outputs import Outputs
 from jaxtd.runtime.terminal import say, warn
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from jaxtd.media.timeline import Media
 
 _TOOLS = {".boris": "BORIS", ".eaf": "ELAN", ".json": "Label Studio"}
+_MOST_HELD = 2**22  # bytes
 
 
 class Output:
@@ -115,16 +118,26 @@ class Output:
         return any(json.dumps(path) in text or f'//{path}"' in text for path in paths)
 
     def write(self, media: "Media", answers: Iterable["Answer"]) -> None:
-        if self._arguments.out:  # A file gets all of a recording's answers, or none.
-            answers = list(answers)
         if self._tool:
+            answers = list(answers)
             self._collect(media, answers)
-        for line, cells in answers:
-            text = cells if isinstance(cells, str) else self._as_csv(self._sheets.carried(media, cells))
+        header = self._header
+        # A file gets all of a recording's answers, or none. Those of many hours wait on disk.
+        with tempfile.SpooledTemporaryFile(_MOST_HELD) as waiting:
+            try:
+                for line, cells in answers:
+                    text = cells if isinstance(cells, str) else self._as_csv(self._sheets.carried(media, cells))
+                    if self._file:
+                        waiting.write(f"{text}\n".encode(errors="backslashreplace"))
+                    if line or not self._arguments.json:
+                        carried = line and self._sheets.carried(media, line)
+                        answer(self._arguments, carried, "" if self._arguments.out else text)
+            except BadClip:
+                self._header = header if self._file else self._header
+                raise
             if self._file:
-                self._file.write(f"{text}\n".encode(errors="backslashreplace"))
-            if line or not self._arguments.json:
-                answer(self._arguments, line and self._sheets.carried(media, line), "" if self._arguments.out else text)
+                waiting.seek(0)
+                shutil.copyfileobj(waiting, self._file)
 
     def _as_csv(self, cells: Mapping[str, object]) -> str:
         rows = [cells.values()] if self._header == list(cells) else [cells, cells.values()]
