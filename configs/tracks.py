@@ -1,4 +1,4 @@
-"""What happens when, from DeepLabCut's or SLEAP's tracks, or from sensors: a GRU on features of their movement.
+"""What happens when, from DeepLabCut's or SLEAP's tracks, or from sensors: a GRU on their posture and motion.
 
 The rate and the window follow from the recordings and the events' lengths. Labels without times give one answer a clip.
 """

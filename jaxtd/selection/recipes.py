@@ -16,6 +16,7 @@ from jaxtd.selection.job import Job, Settings
 from jaxtd.transforms.hub import features as hub_features
 
 FEWEST_STEPS = 200
+BRIEF = 0.55  # of the usual steps. With more, a network learns a few recordings of animals by heart.
 SMALL_FRAMES = 64 * 64  # pixels, up to which a network that learnt from photographs is of little use
 
 
@@ -27,6 +28,7 @@ class Recipe(NamedTuple):
     settings: Settings  # beside those of its preset
     pixels: int | None = None  # of a frame, which keeps the recordings' proportions
     preset: str = "vgg_gru"
+    length: float = 1.0  # as a share of the usual steps
 
 
 def has_opencv() -> bool:
@@ -122,7 +124,7 @@ _MOVED: Settings = {"data.shift": 0.08, "data.flip": True, "train.seed": 1}
 _PLAIN: Settings = {"model.features": "moments", "model.differences": "signed", "model.standardise": True}
 
 _FLOW: Settings = {"data.flow": True, "data.size": (24, 32), "model.encoder": "histograms"}
-_MIRRORED: Settings = {"data.flip": True}
+_MIRRORED: Settings = {"data.flip": True, "model.channel_dropout": 0.25}
 _TCN: Settings = {"model.cell": "tcn"}
 _RELATIVE: Settings = {"model.instance_norm": True}
 _ON_FEATURES: Settings = {"model.cell": "gru", "data.flow_grid": None, "model.features": "moments"}
@@ -139,16 +141,9 @@ RECIPES = [
     Recipe(2, "probe", "{encoder} on the frames", _probed, _LOOKS | _frozen("resnet18"), 128**2),
     Recipe(2, "differences", "{encoder} on the frames' differences", _large_clips, _CHANGES, 128**2),
     Recipe(2, "focus-wide", "{encoder} around where things move", _distant, _CHANGES | {"model.focus": 176}, 256**2),
-    Recipe(3, "mirrored", "a GRU that ignores left and right", _keypoints, _MIRRORED, preset="tracks"),
+    Recipe(3, "mirrored", "a GRU that ignores sides", _keypoints, _MIRRORED, None, "tracks", BRIEF),
     Recipe(3, "tracks", "a GRU on the tracks", _tracks, {}, preset="tracks"),
-    Recipe(
-        3,
-        "mirrored-tcn",
-        "a TCN that ignores left and right",
-        _keypoints,
-        _MIRRORED | _TCN,
-        preset="tracks",
-    ),
+    Recipe(3, "mirrored-tcn", "a TCN that ignores sides", _keypoints, _MIRRORED | _TCN, None, "tracks", BRIEF),
     Recipe(3, "tracks-tcn", "a TCN on the tracks", _tracks, _TCN, preset="tracks"),
     Recipe(3, "tracks-relative", "a GRU on how the tracks stand out", _tracks, _RELATIVE, preset="tracks"),
     Recipe(3, "segment", "a TCN on {encoder} and optical flow", _flow_events, {}, 120 * 160, "segment"),
@@ -238,13 +233,16 @@ def _config(job: Job, recipe: Recipe, encoder: Settings) -> Config:
     if recipe.pixels and job.shape and not is_from_hub:
         least = 8 if own.get("model.encoder", preset.model.encoder) in ("small", "none") else 32
         own["data.size"] = adapting.fitted_size(job.shape, recipe.pixels, least)
+    if _keypoints(job) and recipe.preset == "tracks" and not (encoder or job.settings.get("data.augment")):
+        own["model.freeze"] = "all"  # The signals are then derived once, and not in every step.
     if job.has_numbers:
         own["train.label_smoothing"] = 0
     batch_size = settings.convert("train.batch_size", own.get("train.batch_size", preset.train.batch_size))
     own["train.batch_size"] = -(-batch_size // job.devices) * job.devices
     config = load_config(recipe.preset, own | job.settings)
     if not (config.model.is_solved or job.settings.keys() & settings.LENGTHS):
-        config = load_config(recipe.preset, own | job.settings | {"train.steps": _steps(job, config)})
+        steps = round(recipe.length * _steps(job, config))
+        config = load_config(recipe.preset, own | job.settings | {"train.steps": steps})
     return settings.anchor(config)
 
 
