@@ -11,7 +11,7 @@ import numpy as np
 from jaxtd.annotations.segmentation import SegmentScores
 from jaxtd.annotations.table import BACKGROUND
 from jaxtd.config import ensembles
-from jaxtd.config.schema import Config
+from jaxtd.config.schema import SIGNALS, Config
 from jaxtd.errors import counted, some
 from jaxtd.models import encoders, sequence
 from jaxtd.models.parts import Paper
@@ -86,6 +86,10 @@ def _data(record: Record, task: Task, split: Sequence[SplitRow]) -> Iterator[str
         recorded = f", recorded at {data.rate:g} readings a second" if data.rate else ""
         pooled = f", each pooled from {data.pool} readings" if data.pool > 1 else ""
         yield f"The input was the tracks{channels}{recorded}. The model saw them{rate or ' in order'}{pooled}."
+        if record.preprocessing.body:
+            further = [name for name in SIGNALS[1:] if name in (data.signals or "")]
+            also = f" The model also saw the animals' {_listed(further)}." if further else ""
+            yield f"Posture and motion were taken in each body's own frame, in units of its size.{also}"
     else:
         yield f"The input was video{rate and ', seen'}{rate}."
     if config.task.per_frame:
