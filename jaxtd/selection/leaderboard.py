@@ -17,7 +17,7 @@ from jaxtd.selection.recipes import Planned
 from jaxtd.training import ensemble, finish
 from jaxtd.training.ensemble import Trained
 
-NEARLY_PERFECT = 0.97  # of the way from guessing, beyond which no recipe could be told to be better
+NEARLY_PERFECT = 0.98  # of the way from guessing, beyond which no recipe could be told to be better
 LEAST_ELSEWHERE = 0.1  # of that way, which some recipe must reach in other scenery for the others to be judged there
 
 
