@@ -9,7 +9,7 @@ Code = str | Callable[..., object]
 T = TypeVar("T")
 
 DEFAULT_EPOCHS = 30
-SIGNALS = ("body", "heading", "place", "size", "identity")  # of keypoints
+SIGNALS = ("body", "heading", "place", "pixels", "size", "identity")  # of keypoints
 DISTANCES = "distances"  # in place of those
 HUB = "hf:"  # begins the name of an encoder on the Hugging Face Hub
 
@@ -69,8 +69,8 @@ class DataConfig:
     channels: str | None = _setting(None, "The keypoints or columns of tracks to use, as in nose,tail. Unset: all.")
     signals: str | None = _setting(
         None,
-        "What the model sees of keypoints: body, and any of heading, place, size and identity, as in body,place. "
-        "Or distances, in pixels. Unset: body, and what helps on held-out clips.",
+        "What the model sees of keypoints: any of body, heading, place, pixels, size and identity, "
+        "as in body,place. Or distances alone. Unset: body, and what helps on held-out clips.",
     )
     per_animal: bool | None = _setting(
         None,

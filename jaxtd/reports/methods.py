@@ -87,7 +87,9 @@ def _data(record: Record, task: Task, split: Sequence[SplitRow]) -> Iterator[str
         pooled = f", each pooled from {data.pool} readings" if data.pool > 1 else ""
         yield f"The input was the tracks{channels}{recorded}. The model saw them{rate or ' in order'}{pooled}."
         if record.preprocessing.body:
-            further = [name for name in SIGNALS[1:] if name in (data.signals or "")]
+            further = [
+                name.replace("pixels", "place in pixels") for name in SIGNALS[1:] if name in (data.signals or "")
+            ]
             also = f" The model also saw the animals' {_listed(further)}." if further else ""
             yield f"Posture and motion were taken in each body's own frame, in units of its size.{also}"
     else:

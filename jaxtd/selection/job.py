@@ -58,6 +58,7 @@ class Job:
     choices: list[str]  # sentences on what was taken where the data allows several readings
     devices: int = 1
     has_gpu: bool = False
+    signals: str | None = None  # of keypoints, once the clips have been read
 
     @property
     def has_numbers(self) -> bool:

@@ -13,7 +13,9 @@ from jaxtd.errors import JaxtdError
 from jaxtd.models import encoders
 from jaxtd.models.encoders import ENCODERS
 from jaxtd.selection.job import Job, Settings
+from jaxtd.training.signals import PLACES
 from jaxtd.transforms.hub import features as hub_features
+from jaxtd.transforms.tracks import split_channels
 
 FEWEST_STEPS = 200
 BRIEF = 0.55  # of the usual steps. With more, a network learns a few recordings of animals by heart.
@@ -29,6 +31,7 @@ class Recipe(NamedTuple):
     pixels: int | None = None  # of a frame, which keeps the recordings' proportions
     preset: str = "vgg_gru"
     length: float = 1.0  # as a share of the usual steps
+    sees_body: bool = True  # of keypoints. Its many signals can drown a place
 
 
 def has_opencv() -> bool:
@@ -41,7 +44,11 @@ def _tracks(job: Job) -> bool:
 
 def _keypoints(job: Job) -> bool:
     """Whether the model sees them in the body's own frame. The first pass over the files settles that."""
-    return _tracks(job) and job.settings.get("data.signals") not in (None, DISTANCES)
+    return _tracks(job) and job.signals not in (None, DISTANCES)
+
+
+def _places(job: Job) -> bool:
+    return bool(PLACES.intersection(split_channels(job.signals)))
 
 
 def _video(job: Job) -> bool:
@@ -133,6 +140,7 @@ _WITHOUT_A_NETWORK = ("none", "histograms")  # The user's encoder cannot take th
 
 RECIPES = [
     Recipe(1, "signals", "statistics and random convolutions of the tracks", _tracks, _SOLVED),
+    Recipe(1, "places", "statistics of where the animals are", _places, _SOLVED, sees_body=False),
     Recipe(1, "pixels", "statistics of a small copy of the frames", _plain_clips, _SOLVED, 16**2),
     Recipe(1, "pixels", "statistics of a small copy of the frames", _frames, _SOLVED | {"model.centre": True}, 16**2),
     Recipe(1, "flow-statistics", "statistics of the optical flow", _flow, _SOLVED | _FLOW),
@@ -141,6 +149,7 @@ RECIPES = [
     Recipe(2, "probe", "{encoder} on the frames", _probed, _LOOKS | _frozen("resnet18"), 128**2),
     Recipe(2, "differences", "{encoder} on the frames' differences", _large_clips, _CHANGES, 128**2),
     Recipe(2, "focus-wide", "{encoder} around where things move", _distant, _CHANGES | {"model.focus": 176}, 256**2),
+    Recipe(3, "places-gru", "a GRU on where the animals are", _places, {}, None, "tracks", BRIEF, sees_body=False),
     Recipe(3, "mirrored", "a GRU that ignores sides", _keypoints, _MIRRORED, None, "tracks", BRIEF),
     Recipe(3, "tracks", "a GRU on the tracks", _tracks, {}, preset="tracks"),
     Recipe(3, "mirrored-tcn", "a TCN that ignores sides", _keypoints, _MIRRORED | _TCN, None, "tracks", BRIEF),
@@ -233,6 +242,8 @@ def _config(job: Job, recipe: Recipe, encoder: Settings) -> Config:
     if recipe.pixels and job.shape and not is_from_hub:
         least = 8 if own.get("model.encoder", preset.model.encoder) in ("small", "none") else 32
         own["data.size"] = adapting.fitted_size(job.shape, recipe.pixels, least)
+    if job.signals:
+        own["data.signals"] = job.signals if recipe.sees_body else job.signals.removeprefix("body,")
     if _keypoints(job) and recipe.preset == "tracks" and not (encoder or job.settings.get("data.augment")):
         own["model.freeze"] = "all"  # The signals are then derived once, and not in every step.
     if job.has_numbers:

@@ -166,7 +166,7 @@ class _Search:
         # What the data has settled holds for every recipe.
         data = dataset.cache.data
         settled: jobs.Settings = {f"data.{name}": getattr(data, name) for name in ("range", "channels", "per_animal")}
-        settled["data.signals"] = signals.settled(dataset.cache.config, dataset).data.signals
+        job = dataclasses.replace(job, signals=signals.settled(dataset.cache.config, dataset).data.signals)
         if job.per_frame and job.settings["task.kind"] == "classify":
             settled["task.background"] = BACKGROUND in dataset.task.names
         return job.with_settings(settled), dataset

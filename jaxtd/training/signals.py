@@ -28,15 +28,18 @@ class Price(NamedTuple):
 
     share: float  # of the labels' variance
     doubt: float  # standard errors more
-    shows: str
+    shows: str = ""
 
 
 # Cameras are moved and replaced more often than they are turned.
 PRICES = {
     "heading": Price(0.005, 1.5, "which way the body points"),
     "place": Price(0.03, 1.5, "where the body is"),
+    "pixels": Price(0.04, 1.5, "where the body is in the picture"),
     "size": Price(0.05, 1.5, "how large the body looks"),
 }
+PLACES = {"place", "pixels"}  # A model needs only one of these.
+_FOR_PIXELS = Price(0.005, 0.5)  # in place of body sizes
 MOST_ROWS = 800
 MOST_READINGS = 60_000
 FEWEST_WINDOWS = 48
@@ -86,25 +89,32 @@ def _worthwhile(signals: BodySignals, dataset: Dataset) -> list[str]:
     variance = np.square(targets).sum()
     if len(set(groups)) < _FEWEST_GROUPS or not variance:
         return []
-    needs = signals.needs(preprocessing.body)
+    needs = signals.signal_of_each(preprocessing.body)
     columns = np.array(needs * (rows.shape[1] // len(needs)))
     distances = {each: _distances(rows[:, columns == each]) for each in dict.fromkeys(needs)}
 
     @functools.cache
     def errors(names: frozenset[str]) -> np.ndarray:
-        # The place in pixels stands in for that in body sizes, or their double weight would seem a gain from the size.
-        used = [each for each in distances if each <= names and not (each == {"place"} and "size" in names)]
-        kernel = np.exp(-np.sum([distances[each] * (_WEIGHT if each else 1) for each in used], 0) / _WIDTH)
+        weighted = [distances[name] * (1 if name == "body" else _WEIGHT) for name in sorted(names)]
+        kernel = np.exp(-np.sum(weighted, 0) / _WIDTH)
         tried = [_held_out_errors(kernel, penalty, targets, groups) for penalty in _PENALTIES]
         return min(tried, key=np.sum) / variance
 
-    def merit(name: str) -> float:
-        gains = errors(frozenset(taken)) - errors(frozenset([*taken, name]))
-        return gains.sum() - PRICES[name].doubt * gains.std() * np.sqrt(len(gains)) - PRICES[name].share
+    def merit(before: set[str], after: set[str], price: Price) -> float:
+        gains = errors(frozenset(before)) - errors(frozenset(after))
+        return gains.sum() - price.doubt * gains.std() * np.sqrt(len(gains)) - price.share
 
-    taken: list[str] = []
-    while worthwhile := [name for name in PRICES if name not in taken and merit(name) > 0]:
-        taken.append(max(worthwhile, key=merit))
+    def of_adding(name: str) -> float:
+        return merit(taken, taken | {name}, PRICES[name])
+
+    taken = {"body"}
+    left = list(PRICES)
+    while left and of_adding(best := max(left, key=of_adding)) > 0:
+        taken.add(best)
+        left = [name for name in left if name != best and not {name, best} <= PLACES]
+    # The two places differ too little to be told apart beside the body's many signals.
+    if "place" in taken and merit({"place"}, {"pixels"}, _FOR_PIXELS) > 0:
+        taken ^= PLACES
     return [name for name in PRICES if name in taken]
 
 

@@ -56,6 +56,7 @@ def test_other_units_are_told_from_other_behaviour(recording, named):
         ("body,size", 1, 9000, None),
         ("body,size", 0.5, 0, "the body"),
         ("body,place", 0.5, 0, None),
+        ("body,pixels", 0.5, 0, "the body"),
         ("body,place", 1, 9000, "usual place"),
     ],
 )

@@ -1,5 +1,7 @@
 """Which signals of keypoints the held-out clips take, and what a run then learns."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import jaxtd
 from jaxtd.cli import main
 from jaxtd.data import dataset
 from jaxtd.runs.directory import Run
+from jaxtd.selection import job, recipes
 from jaxtd.training import signals
 from tests.annotations.tools import write_rows
 from tests.transforms.animals import MOUSE, SPINE, channels, walking
@@ -25,9 +28,16 @@ def facing(rng, label):
     return points if is_up == label else 600 - points
 
 
+def near_the_middle(rng, label):
+    """The animals differ in size, so the middle of the arena lies at another number of body sizes for each."""
+    start = complex(rng.uniform(240, 280) + 80 * label, rng.uniform(280, 320))
+    return pacing(rng, MOUSE * rng.uniform(0.7, 1.3), start)
+
+
 TASKS = {
     "turning": lambda rng, label: pacing(rng, SPINE, speed=4, turn=0.1 if label else -0.1),
     "place": lambda rng, label: pacing(rng, start=complex(rng.uniform(50, 250) + 300 * label, rng.uniform(50, 550))),
+    "pixels": near_the_middle,
     "heading": facing,
     "size": lambda rng, label: pacing(rng) * (1 + label / 2),
     "chance": lambda rng, label: pacing(rng),
@@ -48,6 +58,20 @@ def chosen_for(data, **settings):
 @pytest.mark.parametrize("task", TASKS)
 def test_a_signal_is_taken_only_where_it_carries_the_label(task):
     assert chosen_for(clips(task, 80)) == ("body" if task in ("turning", "chance") else f"body,{task}")
+
+
+@pytest.mark.parametrize(
+    ("given", "alone"), [({}, ["place", "place"]), ({"data.signals": "body,place"}, ["body,place"])]
+)
+def test_the_search_also_tries_the_place_alone_unless_the_signals_are_the_users(given, alone):
+    rows = [["path", "label"]]
+    for number, (points, label) in enumerate(clips("place", 4)):
+        np.save(f"{number}.npy", points)
+        rows.append([f"{number}.npy", "ab"[label]])
+    found = job.read({"data.path": write_rows("list.csv", rows), **given})
+    planned = recipes.for_job(dataclasses.replace(found, signals="body,place"))[0]
+    assert [each.config.data.signals for each in planned if each.name.startswith("places")] == alone
+    assert {each.config.data.signals for each in planned if not each.name.startswith("places")} == {"body,place"}
 
 
 def test_the_users_signals_stand():

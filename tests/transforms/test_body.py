@@ -116,7 +116,7 @@ def test_a_subject_sees_only_its_nearest_other():
 @pytest.mark.parametrize(("points", "hidden"), [(1, 0.2), (2, 0.5), (4, 1.0)])
 def test_few_points_or_none_give_finite_signals(points, hidden):
     rows = wandering(np.random.default_rng(0), 20, 2, hidden)[:, :, :points]
-    assert np.isfinite(seen(rows, channels("ab", points), rows, signals="body,heading,place,size")).all()
+    assert np.isfinite(seen(rows, channels("ab", points), rows, signals="body,heading,place,pixels,size")).all()
 
 
 def predictor_for(names, like, **data):
@@ -152,7 +152,7 @@ def test_the_animals_names_change_no_prediction_and_a_further_animal_is_named(ca
 def test_live_input_and_an_export_agree_with_predict_in_space():
     points = in_space(wandering(np.random.default_rng(0), 48, 3, hidden=0.05))
     names = channels("abc", axes="xyz")
-    predictor = predictor_for(names, points, signals="body,heading,place,size")
+    predictor = predictor_for(names, points, signals="body,heading,place,pixels,size")
     rows = points.reshape(48, -1)
     expected = np.array([numbers(each) for each in predictor.predict(rows)])
     stream = predictor.stream()

@@ -43,11 +43,11 @@ class Kind(NamedTuple):
 
     knee: float  # for a length, in body sizes
     is_length: bool
-    needs: frozenset[str] = frozenset()  # of data.signals, beside `body`
+    signal: str = "body"  # of data.signals
     has_side: bool = False  # A mirror turns its sign.
 
-    def needing(self, *names: str) -> Kind:
-        return self._replace(needs=frozenset(names))
+    def of(self, signal: str) -> Kind:
+        return self._replace(signal=signal)
 
 
 _COORDINATE = Kind(2.0, is_length=True)
@@ -56,7 +56,7 @@ _SPEED = Kind(0.01, is_length=True)
 _VELOCITY = Kind(0.03, is_length=True)
 _TURN = Kind(0.03, is_length=False, has_side=True)
 _PLAIN = Kind(100.0, is_length=False)
-_PLACE = Kind(100.0, is_length=True, needs=frozenset(["place"]))
+_PLACE = Kind(100.0, is_length=True, signal="place")
 _DEVIATION_KNEE = 0.01
 
 
@@ -109,7 +109,8 @@ class BodySignals(Signals):
     def magnitudes(self, kept: np.ndarray, preprocessing: Preprocessing) -> Magnitudes:
         body = preprocessing.body
         assert body
-        if not self.chosen & _LEEWAYS.keys():
+        chosen = [name for name in _LEEWAYS if self.chosen & {name, "pixels"}]
+        if not chosen:
             return Magnitudes()
         frame = geometry.frame_of(self._poses(kept[:, None, -2:]), body)
         is_measured = (frame.points_seen > 1.5) & (frame.size > 0)
@@ -117,7 +118,6 @@ class BodySignals(Signals):
         size, centre = ((each * is_measured).sum(0, keepdims=True) / counts for each in (frame.size, frame.centre))
         away = length(centre / size - np.reshape(body.place, (-1, 1, 1, 1)))
         found = {"size": ("the body", size), "place": ("the way from the usual place", 1 + away)}
-        chosen = [name for name in found if name in self.chosen]
         values = np.column_stack([found[name][1].ravel() for name in chosen])
         return Magnitudes([found[name][0] for name in chosen], values, [_LEEWAYS[name] for name in chosen], _SLIPS)
 
@@ -127,9 +127,9 @@ class BodySignals(Signals):
         for features, mask in self._batches(windows, preprocessing.body):
             yield from (own[real] for own, real in zip(self.in_window(features, mask, preprocessing), mask))
 
-    def needs(self, body: Body) -> list[frozenset[str]]:
-        """Of data.signals, for each feature of one animal. The model sees that many, or a multiple."""
-        size, *others = (kind.needs for kind in self._kinds(body))
+    def signal_of_each(self, body: Body) -> list[str]:
+        """Its name in data.signals, for each feature of one animal. The model sees that many, or a multiple."""
+        size, *others = (kind.signal for kind in self._kinds(body))
         return [*([size] if "size" in self.chosen else []), *others * min(self.pool, 2)]
 
     def _batches(self, windows: Sequence[np.ndarray], body: Body) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -196,21 +196,21 @@ class BodySignals(Signals):
         own: _Animals[Values] = every.first() if self.first_only else every
         has_size = number(own.frame.size > 0) * (number(own.frame.points_seen > 1.5) + _GUESS)
         log_size = xp.log(xp.maximum(own.frame.size / body.size, TINY))
-        found = [_Signal(_now(log_size), _now(has_size), _PLAIN.needing("size"))]
-        found += _posture(own) + _motion(own)
+        found = [_Signal(_now(log_size), _now(has_size), _PLAIN.of("size"))]
         always = xp.ones_like(_now(own.counts))
         found.append(_Signal(_now(own.poses.is_seen), always, _PLAIN))
-        if max(self.keypoints.likelihood) >= 0:
-            found.append(_Signal(_now(own.poses.likelihood * own.poses.is_seen), always, _PLAIN))
-        if len(self._points) > 1:
-            found += _of_the_nearest(own, every, self._own)
+        if "body" in self.chosen or self.chosen <= {"identity"}:
+            found += _posture(own) + _motion(own)
+            if max(self.keypoints.likelihood) >= 0:
+                found.append(_Signal(_now(own.poses.likelihood * own.poses.is_seen), always, _PLAIN))
+            if len(self._points) > 1:
+                found += _of_the_nearest(own, every, self._own)
         if "heading" in self.chosen:
             found += _heading(own)
         if "place" in self.chosen:
             found.append(_Signal(_now(own.poses.places), _now(own.counts), _PLACE))
-        if {"place", "size"} <= self.chosen:  # Animals of another size then have the same place.
-            places = _now(own.poses.places) / body.size
-            found.append(_Signal(places, _now(own.counts), _PLAIN.needing("place", "size")))
+        if "pixels" in self.chosen:  # The place of a larger or smaller animal is then the same.
+            found.append(_Signal(_now(own.poses.places) / body.size, _now(own.counts), _PLAIN.of("pixels")))
         return found
 
     def _poses(self, readings: Values) -> Poses[Values]:
@@ -320,7 +320,7 @@ def _heading(own: _Animals[Values]) -> list[_Signal[Values]]:
     ]
     if len(frame.axes) == 3:  # Points along a spine have no left and right in space, unless up is known.
         found.append(_Signal(geometry.cross(_before(frame.axes[0]), _now(frame.axes[0])), _has_turned(frame), _TURN))
-    return [dataclasses.replace(each, kind=each.kind.needing("heading")) for each in found]
+    return [dataclasses.replace(each, kind=each.kind.of("heading")) for each in found]
 
 
 def _of_the_nearest(own: _Animals[Values], every: _Animals[Values], parts: int) -> list[_Signal[Values]]:
