@@ -10,6 +10,7 @@ import argparse
 import importlib.metadata
 import importlib.util
 import json
+import math
 import os
 import re
 import statistics
@@ -24,6 +25,7 @@ from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 TINY = {"data.size": 32, "model.width": 1 / 32, "model.freeze": 4, "train.batch_size": 4}
+FROZEN = ("resnet18", "resnet50", "mobilenetv3_large", "vit_base", "dinov2_small")
 Json = dict[str, Any]  # what a measurement's process printed
 
 
@@ -74,6 +76,34 @@ class Check:
 
     def pytorch(self) -> Row:
         return self._against_pytorch("channels_last")
+
+    def search(self) -> Row:
+        return self._against_cpu("search", None, self._clips() | {"data.rate": 10, "data.folds": 2})
+
+    def tracks(self) -> Row:
+        return self._against_cpu("tracks", "tracks", self._tracks())
+
+    def tcn(self) -> Row:
+        return self._against_cpu("tcn", "tracks", self._tracks() | {"model.cell": "tcn"})
+
+    def frozen_encoders(self) -> Row:
+        """Without a network, their weights are random."""
+        rows = {}
+        for name in FROZEN[:1] if self.dry else FROZEN:
+            settings = {"model.encoder": name, "model.freeze": "all", "model.cell": "none", "model.features": "average"}
+            settings |= {"data.size": 32 if self.dry else 224, "train.steps": 10, "train.batch_size": 4}
+            rows[name] = self._against_cpu(name, "vgg_gru", self._clips() | settings)
+        words = "; ".join(f"{name}: {row.measured}" for name, row in rows.items())
+        return Row(words, "2%", all(row.passed for row in rows.values()))
+
+    def watch(self) -> Row:
+        if not self.torch:
+            return Row("no PyTorch; give --torch")
+        arguments = {"device": "cpu" if self.dry else "cuda"}
+        found = self._call("watch", "watched", arguments, command=(self.torch, "torch_side.py"))
+        words = ", ".join(f"{each['bound']} at {each['busy']:.0%} busy" for each in found.values())
+        passed = (found["starved"]["bound"], found["fed"]["bound"]) == ("input", "compute")
+        return Row(words, "input, then compute", passed)
 
     def bfloat16(self) -> Row:
         return self._against_float32("bfloat16")
@@ -138,6 +168,28 @@ class Check:
         words = f"{ratio:.2f}x the {1000 * seconds:.1f} ms of PyTorch {theirs['version']} under autocast"
         return Row(words, "1.2x", self._on_gpu(ratio >= 1.2))
 
+    def _against_cpu(self, name: str, preset: str | None, settings: Json) -> Row:
+        """Train on the card, and open the run on the CPU."""
+        workdir = str(self.scratch / name)
+        arguments = {"settings": settings, "preset": preset, "workdir": workdir, "minutes": 0.01 if self.dry else 0.75}
+        summary = self._call(name, "trained", arguments, {"HF_HUB_OFFLINE": "1"})
+        arguments = {"workdir": workdir, "data": settings["data.path"]}
+        expected = self._call(f"{name} on the CPU", "features", arguments, {"JAX_PLATFORMS": "cpu"})["features"]
+        error = math.dist(summary["features"], expected) / math.hypot(*expected)
+        busy = (summary["verdict"] or {}).get("busy")
+        words = f"{error:.2%} from the CPU's features, {'n/a' if busy is None else f'{busy:.0%}'} busy"
+        return Row(words, "2%", error < 0.02)
+
+    def _clips(self) -> Json:
+        size, count = (32, 20) if self.dry else (224, 320)
+        self._call("clips", "clips", {"path": self.settings["data.path"], "size": size, "count": count})
+        return {"devices.count": 1, "data.path": self.settings["data.path"]}
+
+    def _tracks(self) -> Json:
+        path = str(self.scratch / "tracks.csv")
+        self._call("recordings", "tracks", {"path": path, "count": 4 if self.dry else 40})
+        return {"devices.count": 1, "data.path": path, "data.rate": 30} | ({"train.steps": 10} if self.dry else {})
+
     def _against_float32(self, precision: str) -> Row:
         full, half = (self._ours(name, "first_steps", {"train.precision": name}) for name in ("float32", precision))
         loss, norm = (abs(half[key] / full[key] - 1) for key in ("loss", "norm"))
@@ -151,8 +203,7 @@ class Check:
         return Row(f"{share:.0%} of the card", f"{low:.0%} to {high:.0%}", low <= share <= high)
 
     def _ours(self, name: str, function: str, settings: Json, variables: Json | None = None, **more: object) -> Json:
-        size, count = (32, 20) if self.dry else (224, 320)
-        self._call("clips", "clips", {"path": self.settings["data.path"], "size": size, "count": count})
+        self._clips()
         return self._call(name, function, {"settings": self.settings | settings, **more}, variables)
 
     def _call(

@@ -76,6 +76,10 @@ def test_the_gpu_check_goes_on_after_a_failure(tmp_path):
 def test_the_gpu_checks_dry_run():
     code, found = gpu_check()
     passed = [name for name, row in found["checks"].items() if row["passed"]]
-    assert (code, passed) == (0, ["bfloat16", "float16", "deterministic", "largest_batch"])
+    on_the_cpu = ["search", "tracks", "tcn", "frozen_encoders"]
+    assert (code, [name for name in passed if name != "watch"]) == (
+        0,
+        [*on_the_cpu, "bfloat16", "float16", "deterministic", "largest_batch"],
+    )
     for run in ("run", "run on all cards"):  # the busy share covers these too
         assert found["measurements"][run]["time"]["evaluate"] > 0 and found["measurements"][run]["best_step"]

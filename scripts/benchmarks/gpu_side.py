@@ -1,8 +1,10 @@
-"""The measurements of `scripts/gpu_check.py`. Each runs in a process of its own, on the reference model."""
+"""The measurements of `scripts/gpu_check.py`. Each runs in a process of its own."""
 
 import math
 import os
 import sys
+import time
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from common import serve, time_steps
@@ -118,6 +120,44 @@ def run(settings: Json, workdir: str, seconds_a_step: float, seconds: float) -> 
 
     steps = min(math.ceil(seconds / seconds_a_step), 5000)
     return jaxtd.fit(jaxtd.load_config("vgg_gru", {"train.steps": steps} | settings), workdir)
+
+
+def tracks(path: str, count: int) -> Json:
+    """A list of recordings of three points, which run at times and otherwise amble."""
+    import numpy as np
+
+    rng = np.random.default_rng(0)
+    rows = ["path,label,start_frame,end_frame"]
+    for number in range(count):
+        is_running = np.arange(1200) // 100 % 3 == 1
+        place = (rng.normal(size=(1200, 2)) * np.where(is_running, 6, 1)[:, None]).cumsum(0)
+        body = rng.normal([[0, 0], [10, 3], [20, 0]], 0.3, (1200, 3, 2))
+        np.save(Path(path).with_name(f"tracks{number}.npy"), 500 + place[:, None] + body)
+        rows += [f"tracks{number}.npy,run,{start},{start + 99}" for start in range(100, 1200, 300)]
+    Path(path).write_text("\n".join(rows))
+    return {"count": count}
+
+
+def trained(settings: Json, preset: str | None, workdir: str, minutes: float) -> Json:
+    """A run's summary, and its `features`. Without a preset it is a search."""
+    import jaxtd
+    from jaxtd.selection.search import search
+
+    if preset:
+        summary = jaxtd.fit(jaxtd.load_config(preset, settings), workdir)
+    else:
+        summary = search(settings, minutes, workdir, time.perf_counter()).to_json()
+    return summary | features(workdir, str(settings["data.path"]))
+
+
+def features(workdir: str, data: str) -> Json:
+    """What the run's last layer sees of the first clip."""
+    import numpy as np
+
+    import jaxtd
+
+    clip = np.load(data)["clips"][0] if data.endswith(".npz") else Path(data).with_name("tracks0.npy")
+    return {"features": jaxtd.Predictor(workdir).embed(clip).ravel().tolist()}
 
 
 if __name__ == "__main__":

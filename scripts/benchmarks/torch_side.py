@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -270,6 +270,25 @@ def loader(prepared: str) -> float:
         )
         rates.append(3 * LOADER_BATCH * _rate(batches, len, 4))
     return max(rates)
+
+
+def watched(device: str) -> dict[str, object]:
+    """`watch`'s verdicts on one loop, whose batches first come late and then at once."""
+    import jaxtd
+
+    weights = torch.eye(8192 if device == "cuda" else 1024, device=device)
+
+    def batches(delay: float) -> Iterator[None]:
+        for _ in range(30):
+            yield time.sleep(delay)
+
+    verdicts = {}
+    for name, delay in (("starved", 0.1), ("fed", 0)):
+        with jaxtd.watch() as watching:
+            for _ in watching.batches(batches(delay)):
+                watching.step((weights @ weights).sum())
+        verdicts[name] = watching.summary["verdict"]
+    return verdicts
 
 
 if __name__ == "__main__":
