@@ -111,7 +111,9 @@ def absent(found: Sequence[int] | np.ndarray, absence: Absence | None) -> Bool[n
     """Which frames of a clip show nothing that the run knows. Its one answer leaves out windows of only those."""
     absence = absence or _UNRECORDED
     unknown = [kind for kind in _CAUSES if kind.name not in (*absence.ordinary, *absence.classes)]
-    return np.isin(_settled(np.asarray(found, np.uint8)), unknown)
+    is_unknown = np.zeros(len(Fault), bool)
+    is_unknown[unknown] = True
+    return is_unknown[_settled(np.asarray(found, np.uint8))]
 
 
 def with_classes(predicted: Float[np.ndarray, "rows names"], verdicts: Verdicts) -> np.ndarray:

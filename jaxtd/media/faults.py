@@ -65,9 +65,9 @@ class PictureChecker:
         if not is_steady:
             self._scene = blocks
             self._scenes += 1
-        self._was_lit |= bool(blocks.mean() > _LIT)
+        self._was_lit = self._was_lit or bool(blocks.mean() > _LIT)
         # Only where the lights went out is a bright spot at the edge taken for a clock, and not for a glowing animal.
-        may_have_clock = self._was_lit and (blocks > _DARKEST).mean() <= _OVERLAY
+        may_have_clock = self._was_lit and _share(blocks > _DARKEST) <= _OVERLAY
         if _is_black(_middle(frame) if may_have_clock else frame, step):
             return Fault.BLACK
         if np.ptp(sample) <= _BLANK_CONTRAST and all(np.ptp(frame[..., n]) <= _BLANK_CONTRAST for n in range(3)):
@@ -98,9 +98,9 @@ class _NoiseWatch:
         self._held: np.ndarray | None = None  # the middle of the picture on which the noise ceased
 
     def has_ceased(self, blocks: np.ndarray, change: np.ndarray) -> bool:
-        quiet = (_block_means(change) <= _QUIET).mean()
-        is_noisy = bool(quiet < _QUIET_IN_NOISE)
-        is_silent = bool(quiet >= 1 - _OVERLAY)
+        quiet = _share(_block_means(change) <= _QUIET)
+        is_noisy = quiet < _QUIET_IN_NOISE
+        is_silent = quiet >= 1 - _OVERLAY
         self._noisy_in_a_row = self._noisy_in_a_row + 1 if is_noisy else 0
         self._since_noise = 0 if is_noisy else self._since_noise + 1
         if self._held is None:
@@ -141,6 +141,11 @@ def _is_usual(frames: int, exceptions: int, least: int) -> bool:
     return frames >= least and exceptions <= 1 + _EXCEPTIONS * frames
 
 
+def _share(holds: np.ndarray) -> float:
+    """For a small frame, NumPy's `mean` would take longer than all the arithmetic."""
+    return int(np.count_nonzero(holds)) / holds.size
+
+
 def _middle(picture: np.ndarray) -> np.ndarray:
     margin = -(-len(picture) // _MARGIN) if len(picture) >= _MARGIN else 0
     return picture[margin : len(picture) - margin]
@@ -149,7 +154,7 @@ def _middle(picture: np.ndarray) -> np.ndarray:
 def _is_black(frame: np.ndarray, step: int) -> bool:
     """Whether it is dark, and shows no more than a sensor's noise."""
     sample = frame[::step, ::step, 1]
-    if (level := sample.mean()) > _DARKEST:
+    if (level := int(sample.sum()) / sample.size) > _DARKEST:
         return False
     noise = sample.std()
     is_even = np.ptp(_block_means(sample)) <= max(_BLACK_CONTRAST, noise)
