@@ -93,6 +93,20 @@ def test_siglip_and_convnext_give_what_transformers_gives():
 
 
 @needs_extra
+def test_a_model_of_frames_in_any_proportions_gives_what_transformers_gives():
+    import transformers
+
+    processor = transformers.Siglip2ImageProcessorPil(max_num_patches=14)
+    vision = SMALL | {"intermediate_size": 8, "num_patches": 16, "patch_size": 16}
+    model = saved("naflex", "siglip2", processor, vision_config=vision, text_config=TEXT)
+    for clip in (noise(2, 30, 100), noise(2, 48, 64)):  # The second already has the size that 4 to 3 gets.
+        inputs = processor(list(map(Image.fromarray, clip)), return_tensors="pt")
+        expected = model.get_image_features(**inputs).pooler_output
+        np.testing.assert_allclose(features_of("naflex", clip), expected, atol=1e-5)
+    np.testing.assert_allclose(features_of("naflex", clip, **{"model.whole_frames": True}), expected, atol=1e-5)
+
+
+@needs_extra
 def test_a_frame_has_the_features_of_its_run_whichever_frames_are_asked_for():
     import torch
 
@@ -218,6 +232,12 @@ def test_it_is_frozen_whatever_the_preset_says_and_takes_plain_frames():
         jaxtd.load_config("probe", hub | {"model.freeze": 3})
     with pytest.raises(JaxtdError, match="takes plain frames"):
         jaxtd.load_config("motion", hub)
+
+
+def test_the_search_solves_one_head_on_the_users_encoder():
+    found = job.read({"data.path": str(class_folders(Path("videos").absolute(), 4)), "model.encoder": "hf:a/b"})
+    planned, _ = recipes.for_job(job.Job(found.settings, found.listing, found.measured, (240, 320), [], 1, True))
+    assert [recipe.name for recipe in planned if recipe.config.model.is_solved] == ["probe"]
 
 
 def test_the_search_tries_a_video_encoder_only_with_a_gpu_and_the_extra(monkeypatch):

@@ -23,6 +23,7 @@ MOST_REMEMBERED = 16_384  # runs
 # A model that also takes text, or predicts, has one of these for its encoder alone.
 _METHODS = ("get_video_features", "get_image_features", "get_vision_features", "forward")
 _PIXELS = {"pixel_values", "pixel_values_videos"}
+_GRID = "spatial_shapes"  # of the patches, where the pixels come as a row of those. Its values must stay readable.
 
 
 class HubModel:
@@ -50,8 +51,10 @@ class HubModel:
             self.frames = _frames_in_a_run(self._config)
             self._preprocess = preprocessing.of(source, self._config, self.frames > 1)
             trial = self._preprocess([[np.zeros((240, 320, 3), np.uint8)] * self.frames], True)
-            self.sides: tuple[int, ...] = next(tuple(trial[name].shape[-2:]) for name in trial if name in _PIXELS)
-            _, self.width = self._features(hollow, trial).shape
+            self.sides = _sides(trial, self._config)
+            # A mask's values would be read, and without weights a tensor has none.
+            unmasked = {name: each for name, each in trial.items() if not name.endswith("_mask")}
+            _, self.width = self._features(hollow, unmasked).shape
 
     def load(self) -> torch.nn.Module:
         with self._lock:
@@ -103,7 +106,8 @@ class HubModel:
     def _features(self, model: torch.nn.Module, inputs: Tensors) -> torch.Tensor:
         """The class token beside the patches' mean, as DINOv2's heads take them, or else the model's own pooling."""
         device = next(model.parameters()).device
-        outputs = getattr(model, self._method)(**{name: each.to(device) for name, each in inputs.items()})
+        placed = {name: each if name == _GRID else each.to(device) for name, each in inputs.items()}
+        outputs = getattr(model, self._method)(**placed)
         if isinstance(outputs, torch.Tensor):
             return _averaged(outputs)
         states = outputs.last_hidden_state
@@ -131,6 +135,13 @@ class HubModel:
             ) from error
         finally:
             transformers.logging.set_verbosity(verbosity)
+
+
+def _sides(inputs: Tensors, config: transformers.PreTrainedConfig) -> tuple[int, ...]:
+    """The height and width of the frames that the model gets."""
+    if _GRID in inputs:
+        return tuple((inputs[_GRID][0] * getattr(config, "vision_config", config).patch_size).tolist())
+    return next(tuple(inputs[name].shape[-2:]) for name in inputs if name in _PIXELS)
 
 
 def _frames_in_a_run(config: transformers.PreTrainedConfig) -> int:
