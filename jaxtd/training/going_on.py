@@ -39,8 +39,6 @@ def config_of(init: Run, overrides: Mapping[str, object], trust_code: bool) -> C
     for member in members:
         recipe = settings.override(member, _OF_ONE_FOLD)
         shares[recipe] = shares.get(recipe, 0) + np.array(member.model.share)
-    if "task.targets" in overrides:  # A share for each of the earlier targets would not fit.
-        shares = {recipe: np.array(share.mean()) for recipe, share in shares.items()}
     recipes = [settings.override(recipe, {"model.share": share.tolist()}) for recipe, share in shares.items()]
     config = ensembles.joined(recipes)
     changes = _afresh(init, record, "data.path" in overrides) | _code(init, record, overrides, trust_code)
@@ -73,8 +71,23 @@ def _code(init: Run, record: Record, overrides: Mapping[str, object], trust_code
             f"{init.source} was trained with custom code ({', '.join(code.values())}), and going on runs that code. "
             "If you trust it, add --trust-code."
         )
-    copies = {key: init.code_copy(key) for key in code}
-    return {key: f"{copy}:{code[key].rpartition(':')[2]}" for key, copy in copies.items() if copy.exists()}
+    return init.copies_of(code)
+
+
+def with_shares_by_name(record: Record, init: Run | None) -> Record:
+    """A blend's share of a target goes to the target of that name, wherever it now is. A new one gets the mean."""
+    if not init or (earlier := init.record().classes) == record.classes:
+        return record
+
+    def moved(own: Mapping[str, object]) -> Mapping[str, object]:
+        share = own.get("model.share")
+        if not (isinstance(share, tuple) and len(share) == len(earlier)):
+            return own
+        by_name = dict(zip(earlier, share))
+        return {**own, "model.share": [by_name.get(name, float(np.mean(share))) for name in record.classes]}
+
+    members = [moved({"model.share": record.config.model.share, **own}) for own in record.config.model.ensemble or ()]
+    return record.with_config(settings.override(record.config, {"model.ensemble": members}))
 
 
 def _likeness(one: Config, other: Config) -> tuple[int, int]:

@@ -102,3 +102,11 @@ def test_each_recipe_of_a_blend_goes_on_once_with_the_share_of_all_its_folds(mon
     assert config.data.val_share == 0.2 and "data.fps" in settings.given(config)
     monkeypatch.setattr(checkpoints, "load", lambda *_, **__: checkpoints.Checkpoint(checkpoints.Progress(), {}, {}))
     assert [going_on.Source.of(Run("run"), each, True, False).number for each in ensembles.members(config)] == [0, 1]
+
+
+def test_a_blends_share_of_a_target_follows_its_name():
+    members = [tiny({"task.kind": "regress", "model.share": share}) for share in ((1.0, 0.2), (0.0, 0.8))]
+    config = ensembles.joined(members)
+    Run("run").write_record(Record(config, ("angle", "speed")))
+    record = going_on.with_shares_by_name(Record(config, ("speed", "size", "angle")), Run("run"))
+    assert ensembles.shares(ensembles.members(record.config), 3) == [[0.2, 0.6, 1.0], [0.8, 0.4, 0.0]]
