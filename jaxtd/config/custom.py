@@ -7,6 +7,7 @@ import importlib
 import inspect
 import operator
 import os
+import re
 import sys
 import types
 from collections.abc import Callable
@@ -83,6 +84,11 @@ def without_file(code: UsersCode, name: str) -> str:
     return reference
 
 
+def is_of_session(code: Code) -> bool:
+    """Whether `without_file` named it, so that the name means nothing to another process."""
+    return isinstance(code, str) and re.fullmatch(r"python-[0-9a-f]+:.*", code) is not None
+
+
 def copy_of(reference: str) -> bytes | None:
     """What a run keeps of it. None for a package's, and for what has no source."""
     if (file := file_of(reference)) and file.exists():
@@ -142,7 +148,7 @@ def resolve(code: Code) -> UsersCode:
     if code in _given:
         return _given[code]
     place, _, name = code.rpartition(":")
-    if place.startswith("python-"):
+    if is_of_session(code):
         raise JaxtdError(
             f"{name} was defined in a Python session that has ended, and its source could not be stored. Define it in "
             "a file or a notebook's cell, and train again."

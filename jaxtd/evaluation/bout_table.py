@@ -78,6 +78,8 @@ def read(path: str, config: Config, sheet_path: str | None = None) -> Ethograms:
 def _listing(path: str, config: Config) -> Listing:
     run = Run(path)
     is_run = run.exists() and run.events.exists()
+    if run.file and not is_run:
+        raise JaxtdError(f"{run} holds no predicted events. Give what `predict --events` writes.")
     # A saved model names its clips without their folders, and is unpacked where they cannot be.
     data = dataclasses.replace(config.data, root=config.data.root or str(run.file.parent)) if run.file else config.data
     annotations = in_time.read(str(run.events) if is_run else path, data, as_written=True)

@@ -209,7 +209,7 @@ def _held_out(run: Run, record: Record, cache: FrameCache, skips_test: bool) -> 
     wanted = _held_out_rows([row for row in run.split() if not (skips_test and row.split == "test")])
     reading = tasks.label_type(cache.config)
     if not wanted:
-        raise JaxtdError(f"{run.path} has no test or validation clips of its own. Give some with --data.path.")
+        raise JaxtdError(f"{run.source} has no test or validation clips of its own. Give some with --data.path.")
     if settings.is_gone(cache.data.path):
         raise JaxtdError(
             f"The run's data is no longer at {cache.data.path}. Say where it is now (--data.path, or in Python, "

@@ -100,7 +100,7 @@ def load(path: str | os.PathLike[str], checkpoint: str | None, trust_code: bool)
     record = run.trusted_record(trust_code)
     startup.start()
     found = checkpoints.load(run.checkpoints, checkpoint or run.reported_checkpoint(), only=record.step)
-    check_weights(record, found.weights, run.path)
+    check_weights(record, found.weights, run.source)
     return record.at_step(found.progress.step), found.weights
 
 

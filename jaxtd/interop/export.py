@@ -57,7 +57,7 @@ def _described(path: Path) -> Record:
 
 
 def _from_run(run: Run, checkpoint: str | None, trust_code: bool) -> tuple[Record, HostWeights]:
-    record, weights = network.load(run.path, checkpoint, trust_code)
+    record, weights = network.load(run.source, checkpoint, trust_code)
     with contextlib.suppress(JaxtdError):  # After learning from several crops, it takes whichever it is given.
         record = record.with_config(network.with_crop(record.config, run))
     return record, weights

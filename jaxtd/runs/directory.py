@@ -17,7 +17,7 @@ import filelock
 import msgspec
 import numpy as np
 
-from jaxtd.config import custom, settings
+from jaxtd.config import custom, ensembles, settings
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some, writing
 from jaxtd.runs import checkpoints, fileio, ledger, model_file, moving
@@ -237,12 +237,16 @@ class Run:
     def trusted_record(self, trust_code: bool) -> Record:
         """The record for using the model: without training's code, and with the run's own copy of the model's."""
         record = self.record()
-        code = custom.check_trusted(record.config, trust_code)
-        changes: dict[str, str | None] = {"data.augment": None, "train.loss": None, "train.metrics": None}
-        for key, name in code.items():
-            if (copy := self.code_copy(key)).exists():
-                changes[key] = f"{copy}:{name.rpartition(':')[2]}"
-        return record.with_config(settings.override(record.config, changes))
+        of_model = custom.check_trusted(record.config, trust_code)
+        of_training = [*custom.used(record.config).keys() - of_model.keys(), "train.metrics"]
+        changes = {key: settings.FIELDS[key].default for key in of_training} | self.copies_of(of_model)
+        config = ensembles.without(settings.override(record.config, changes), changes)
+        return record.with_config(config)
+
+    def copies_of(self, code: Mapping[str, str]) -> dict[str, object]:
+        """Those settings, naming the run's own copies of their code, where it has any."""
+        copies = {key: self.code_copy(key) for key in code}
+        return {key: f"{copy}:{code[key].rpartition(':')[2]}" for key, copy in copies.items() if copy.exists()}
 
     def reported_checkpoint(self) -> str:
         """Which one stands for the run: the best under train.patience, once there is one, and otherwise the latest."""

@@ -21,7 +21,7 @@ _JSON = ("split.json", "summary.json", "figures.json", LABELS)
 
 
 def files_of(run: Run, record: Record) -> dict[str, bytes]:
-    """All but the weights and the code. `record` has the thresholds of the one checkpoint that goes with them."""
+    """All but the weights and a folder's code. `record` has the thresholds of the checkpoint that goes with them."""
     values = settings.flatten(record.config)
     paths = [key for key, field in settings.FIELDS.items() if field.metadata["path"]]
     local = [*paths, "data.cache", "data.workers", *(key for key in values if key.startswith("devices."))]
@@ -37,6 +37,8 @@ def files_of(run: Run, record: Record) -> dict[str, bytes]:
     if run.events.exists():
         rows = csv.reader(io.StringIO(run.events.read_text("utf-8", "replace")))
         files[run.events.name] = fileio.to_bytes(fileio.to_csv(map(shorten.text, row) for row in rows))
+    if run.file:  # Its code holds only what is used, and training's is never run in order to be stored again.
+        files |= {f"code/{path.name}": path.read_bytes() for path in run.path.glob("code/*.py")}
     if run.metrics.exists():
         files[run.metrics.name] = run.metrics.read_bytes()
     return files

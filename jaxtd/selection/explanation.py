@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxtd.config import settings
+from jaxtd.config import custom, settings
 from jaxtd.errors import counted
 from jaxtd.evaluation import calibration, intervals
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.reports.choice import Choice, Tried
 from jaxtd.reports.learning import known
+from jaxtd.runs.directory import Run
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import shown
 from jaxtd.selection.leaderboard import Entry, Leaderboard, Outcome
@@ -30,8 +31,13 @@ _ALWAYS = (
 )
 
 
-def config_file(record: Record) -> str:
-    config = record.config
+def config_file(record: Record, run: Run) -> str:
+    """What was defined in a Python session is named by the run's copy. No run copies a metric, so that is left out."""
+    of_session = {key: name for key, name in custom.used(record.config).items() if custom.is_of_session(name)}
+    metrics = {
+        name: each for name, each in (record.config.train.metrics or {}).items() if not custom.is_of_session(each)
+    }
+    config = settings.override(record.config, run.copies_of(of_session) | {"train.metrics": metrics or None})
     if config.task.per_frame and config.task.kind != "regress":
         rules = {name: rule for name, rule in record.learnt.items() if name != TRANSITIONS}
         config = settings.override(config, {"task.decoding": rules or None})

@@ -301,7 +301,7 @@ class _Search:
                 self.run.write_answers(out_of_fold.to_arrays(), OUT_OF_FOLD)
                 usual = baselines.over_folds(tasks.of(record), dataset, validator.folds)
                 fitted = dataclasses.replace(fitted, out_of_fold=out_of_fold, baselines=usual)
-            fileio.write_whole(self.run.chosen_config, explanation.config_file(record))
+            fileio.write_whole(self.run.chosen_config, explanation.config_file(record, self.run))
             choice = explanation.of(board, tasks.of(record), self.notes)
 
             def describe() -> Summary:

@@ -105,7 +105,7 @@ def _inherit(record: Record, init: Run, source: Source) -> tuple[Record, HostWei
     misfits = [name for name, shape in shapes.items() if name not in weights or weights[name].shape != shape.shape]
     if encoders := list(filter(in_encoder, misfits)):
         raise JaxtdError(
-            f"The encoder of {init.path} does not fit this one ({some(encoders)}). Drop the --model "
+            f"The encoder of {init.source} does not fit this one ({some(encoders)}). Drop the --model "
             "flags that change it."
         )
     layer = {name: name.split("/")[1] for name in shapes}

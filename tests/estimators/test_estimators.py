@@ -1,5 +1,6 @@
 """The estimators in scikit-learn's tools, and their one file in jaxtd's commands."""
 
+import json
 import os
 import pickle
 import tempfile
@@ -8,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 from sklearn.base import clone
@@ -18,7 +20,10 @@ from sklearn.preprocessing import FunctionTransformer
 import jaxtd
 from jaxtd import Classifier, JaxtdError, Regressor
 from jaxtd.config import custom
-from jaxtd.runs.directory import Run
+from jaxtd.runs import model_file
+from jaxtd.runs.directory import Run, code_name
+from jaxtd.runs.record import Record
+from jaxtd.selection import explanation
 from tests.estimators.waves import QUICK, SOLVED, clips, recordings, wave
 
 KINDS = np.arange(18) % 3
@@ -128,6 +133,45 @@ def test_a_run_with_custom_code_is_saved_and_needs_trust(trained, videos):
     found = jaxtd.load("model.jaxtd", trust_code=True).predict_proba([clip])[0]
     assert dict(zip(model.classes_, found)) == pytest.approx(expected, abs=1e-5)
     assert jaxtd.evaluate("model.jaxtd", trust_code=True).accuracy == model.summary_["val"]["accuracy"]
+
+
+@pytest.mark.parametrize("key", ["optim.name", "optim.schedule", "train.metrics"])
+def test_loading_never_runs_the_code_that_trained_a_model(searched, key):
+    Path("theirs.py").write_text("open('ran', 'w').close()\ndef own(given): return given\n")
+    files = searched._fitted.to_files() | {code_name(key): Path("theirs.py").read_bytes()}
+    stored = json.loads(files["config.json"])
+    section, name = key.split(".")
+    stored["config"][section][name] = "theirs.py:own"
+    files["config.json"] = json.dumps(stored).encode()
+    model_file.write_folder(Path("run"), files)
+    with open("model.jaxtd", "wb") as file:
+        model_file.write(file, files)
+    jaxtd.load("run")
+    jaxtd.load("model.jaxtd").save("again.jaxtd")
+    assert not Path("ran").exists()
+    assert Run("again.jaxtd").code_copy(key).read_text() == Path("theirs.py").read_text()
+
+
+def test_errors_name_the_file_and_not_where_it_is_unpacked(searched, call):
+    files = searched._fitted.to_files()
+    stored = json.loads(files["config.json"])
+    stored["classes"].append("11")
+    with open("model.jaxtd", "wb") as file:
+        model_file.write(file, files | {"config.json": json.dumps(stored).encode()})
+    np.save("new.npy", NEW[0])
+    for command in (["predict", "model.jaxtd", "new.npy"], ["export", "model.jaxtd", "model.onnx"]):
+        assert f"The weights in {os.path.abspath('model.jaxtd')} do not fit" in call(*command, code=2)
+    assert "model.jaxtd holds no predicted events" in call("bouts", "model.jaxtd", code=2)
+
+
+def test_a_searchs_config_file_names_the_runs_copy_of_what_a_session_defined():
+    given = {"optim.schedule": optax.linear_schedule(0.5, 0, 10), "train.metrics": {"zero": lambda *_: 0}}
+    record = Record(jaxtd.load_config("tracks", given), ("a", "b"))
+    Run("run").write_code(record)
+    Path("config.py").write_text(explanation.config_file(record, Run("run")))
+    config = jaxtd.load_config("config.py")
+    assert custom.file_of(config.optim.schedule) == Path("run/code/optim_schedule.py").absolute()
+    assert custom.resolve(config.optim.schedule)(5) == 0.25 and config.train.metrics is None
 
 
 def test_a_class_that_its_source_does_not_explain_is_not_saved(trained, monkeypatch):
