@@ -20,8 +20,8 @@ _SPELLINGS = [
 ]
 _LENGTH = re.compile(r" ?[(\[](px|pixels?|[cm]?m)[)\]]$")
 _SENSOR = re.compile(
-    r"(?<![a-z])(acc|gyr|mag|force|torque|vel|speed|rot|ang|tilt|gaze|grav|quat|orient|euler|imu|axis|b?box)|accel",
-    re.IGNORECASE,
+    r"((?<![a-zA-Z])|(?<=[a-z])(?=[A-Z]))"  # A word begins here, as in wrist_acc and wristAcc.
+    r"(?i:acc|gyr|mag|force|torque|vel|speed|rot|ang|tilt|gaze|grav|quat|orient|euler|imu|axis|b?box)|(?i:accel)"
 )
 _PLACEHOLDERS = (0, -1, -999, -9999)  # Trackers write one of these for every coordinate of a point that is hidden.
 _SIDE = 96

@@ -4,8 +4,10 @@ import datetime
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from jaxtd import JaxtdError
 from jaxtd.media.series import Series
 from tests.media.test_series import read
 
@@ -100,3 +102,69 @@ def test_a_run_that_took_the_clock_for_a_channel_still_gets_it():
     timeline = series.timeline()
     assert timeline.times is None and timeline.channels == series.asked
     np.testing.assert_allclose(next(series.frames(timeline)), [1000 * START.timestamp(), *READINGS[0]], rtol=1e-6)
+
+
+ROWS = np.arange(200)
+NOISE = np.random.default_rng(1).normal(size=200).round(2)
+
+
+def read_columns(**columns):
+    pd.DataFrame(columns).to_csv("a.csv", index=False)
+    return read("a.csv")
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"HR": 60 + ROWS // 10, "eda": NOISE},
+        {"speed": NOISE, "time_moving": np.cumsum(ROWS % 50 < 40) / 25},
+        {"speed": NOISE, "time_since_reward": ROWS % 70 / 25},
+        {"x": 100 + ROWS / 2, "y": NOISE},
+        {"min": NOISE - 9, "h": 50 + NOISE},
+    ],
+)
+def test_readings_that_rise_otherwise_than_a_clock_stay_readings(columns):
+    timeline, rows = read_columns(**columns)
+    assert timeline.times is None and timeline.channels == tuple(columns)
+    np.testing.assert_allclose(rows.T, list(columns.values()), rtol=1e-6)
+
+
+def test_a_steady_reading_after_the_clock_stays_a_reading():
+    assert read_columns(time_s=ROWS / 50, distance=ROWS / 7, lick=NOISE)[0].channels == ("distance", "lick")
+
+
+def test_stray_zeros_in_a_clock_are_named():
+    with pytest.raises(JaxtdError, match="line 52 has an earlier time"):
+        read_columns(device_time=np.where(ROWS % 50 == 0, 0, 9 + ROWS / 50), a=NOISE)
+
+
+def minutes(start, pattern):
+    return pd.date_range(start, periods=200, freq="min").strftime(pattern)
+
+
+@pytest.mark.parametrize(
+    ("clock", "step"),
+    [
+        ({"timestamp": 45123.5 + ROWS / 2000}, 1 / 2000),
+        ({"time": 45123.5 + ROWS * 10 / 86400}, 10),
+        ({"sec": 1700000000 + ROWS // 50, "nanosec": ROWS % 50 * 20_000_000}, 0.02),
+        ({"hour": 9, "minute": (ROWS // 25 + 55) // 60, "second": (ROWS // 25 + 55) % 60, "ms": ROWS % 25 * 40}, 0.04),
+        ({"seconds": ROWS / 50, "ms": ROWS * 20}, 0.02),
+        ({"date": minutes("2024-03-12 08:00", "%Y-%m-%d"), "time": minutes("2024-03-12 08:00", "%H:%M")}, 60),
+        ({"time": minutes("2024-03-12 22:00", "%H:%M")}, 60),
+        ({"time": [f"{row // 60}:{row % 60:02}" for row in ROWS]}, 1),
+        ({"date": pd.date_range("2024-03-12", periods=200).strftime("%Y-%m-%d")}, 86400),
+    ],
+)
+def test_a_clock_is_read_in_its_own_unit(clock, step):
+    timeline, _ = read_columns(**clock, a=NOISE, b=-NOISE)
+    assert timeline.channels == ("a", "b")
+    assert timeline.times == pytest.approx(ROWS * step, rel=1e-4)
+
+
+@pytest.mark.parametrize("line", ["12:00:{:06.3f} -> {},{}", "{},{},{};"])
+def test_what_a_logger_adds_to_each_row_costs_no_channel(line):
+    Path("a.txt").write_text("".join(line.format(row / 4, value, -value) + "\n" for row, value in enumerate(NOISE)))
+    timeline, rows = read("a.txt")
+    assert timeline.times == pytest.approx(ROWS / 4)
+    np.testing.assert_allclose(rows.T, [NOISE, -NOISE], rtol=1e-6)

@@ -212,3 +212,34 @@ def test_a_project_of_sleap_says_what_to_export():
     Path("a.slp").write_bytes(b"\x89HDF")
     with pytest.raises(JaxtdError, match="Export Analysis HDF5"):
         read("a.slp")
+
+
+def test_animals_that_take_turns_are_told_apart_whatever_their_column_is_called():
+    points = poses(30)
+    rows = [
+        {"time_s": t / 30, "cage_mate": "ab"[n], **named(points[t, n], "{}_{}")}
+        for t in range(30)
+        for n in ((0, 1), (1, 0))[t % 3 == 1]
+    ]
+    pd.DataFrame(rows).to_csv("a.csv", index=False)
+    np.testing.assert_allclose(read_poses("a.csv", ("a.", "b.")), points)
+
+
+@pytest.mark.parametrize(("axes", "message"), [("xyz", "a row for each animal or sensor"), ("xy", "track or keypoint")])
+def test_rows_that_take_turns_are_never_read_as_one_signal(axes, message):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, len(axes))), columns=list(axes))
+    table.assign(time_s=np.arange(60) // 2 / 50, place=["wrist", "ankle"] * 30).to_csv("a.csv", index=False)
+    with pytest.raises(JaxtdError, match=message):
+        read("a.csv")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [f"{place}{kind}{axis}" for place in ("wrist", "ankle") for kind in ("Acc", "Gyro") for axis in "XYZ"],
+        [f"{kind}{unit}_{axis}" for unit in "12" for kind in "agm" for axis in "xyz"],
+    ],
+)
+def test_several_worn_sensors_are_no_keypoints(names):
+    pd.DataFrame(np.random.default_rng(0).normal(size=(9, len(names))), columns=names).to_csv("a.csv", index=False)
+    assert read("a.csv")[0].channels == tuple(names)

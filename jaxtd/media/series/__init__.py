@@ -4,6 +4,7 @@ Each kind of file has an adapter into the one record of `record.py`. A new kind 
 of a table one in `layouts.py`.
 """
 
+import os
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ HDF5 = frozenset([".h5", ".hdf5"])
 TEXT = frozenset([".csv", ".tsv", ".txt"])
 SUFFIXES = HDF5 | TEXT
 READERS: dict[str, Callable[[str], Recorded]] = dict.fromkeys(HDF5, hdf5.read) | dict.fromkeys(TEXT, layouts.read)
+_SHORT = 4 << 20  # bytes
 UNREAD = {
     ".slp": "it is a project of SLEAP; there, choose File > Export Analysis HDF5, and give that file",
     **dict.fromkeys((".xlsx", ".parquet", ".nwb", ".mat"), "tracks are not read from such a file; save it as CSV"),
@@ -62,7 +64,8 @@ def _timeline(series: Series, stamp: object) -> Timeline:
 
 
 def _channels(path: str, stamp: object) -> Channels:
-    if isinstance(found := _remembered(path, stamp), str):
+    is_short = os.path.isfile(path) and os.path.getsize(path) <= _SHORT
+    if isinstance(found := (_many if is_short else _few)(path, stamp), str):
         raise BadClip(path, found)
     return found
 
@@ -79,4 +82,6 @@ def _read(path: str, stamp: object) -> Channels | str:
         return error.reason
 
 
-_remembered = files.once(_read, remembered=4)  # Each may hold a long file's numbers on disk.
+# A command goes through its files several times. A long file's numbers take much room, so few of those are kept.
+_many = files.once(_read, remembered=48)
+_few = files.once(_read, remembered=4)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 DAY = 86400
 _HOUR = 3600
+_WRAP = 0.9  # A clock that falls by this share of its round has begun the next.
 # Names of files cannot have colons, so clocks that were made for those part their digits otherwise, or not at all.
 _WITHOUT_COLONS = {
     r"^(20\d{6})[T_ ]?(\d\d)(\d\d)(\d\d)[._]?(\d*)": r"\1 \2:\3:\4.\5",
@@ -29,12 +30,15 @@ class Dates:
 
     def __init__(self, columns: Sequence[int]) -> None:
         self._times: dict[int, list[np.ndarray]] = {place: [] for place in columns}
+        self._may_be_hours = dict.fromkeys(columns, True)  # Every time is two whole numbers, as 22:05 is.
         self._codes: dict[int, list[np.ndarray]] = {place: [] for place in columns}
         self._dates: dict[int, dict[str, int]] = {place: {} for place in columns}
 
     def add(self, block: "pd.DataFrame") -> None:
         for place, known in self._dates.items():
-            dates, times = _parted(block[place].fillna("").str.strip())
+            cells = block[place].fillna("").str.strip()
+            dates, times = _parted(cells)
+            self._may_be_hours[place] &= bool(cells.str.fullmatch(r"(([01]?\d|2[0-3]):\d\d)?").all())
             codes, distinct = dates.factorize()
             self._codes[place].append(np.array([known.setdefault(date, len(known)) for date in distinct])[codes])
             self._times[place].append(times)
@@ -49,13 +53,18 @@ class Dates:
         }
         timed = {place: own for place, own in times.items() if np.isfinite(own).mean() > 0.5}
         alone = next((own for place, own in days.items() if place not in timed and np.isfinite(own).all()), None)
+        if not timed:
+            return {place: own for place, own in days.items() if (np.diff(own) > 0).all()}
         found = {}
         for place, own in timed.items():
+            # Such times are hours and minutes if they have a date, or begin again after 23:59.
+            if self._may_be_hours[place] and (alone is not None or (np.diff(60 * own) < -_WRAP * DAY).any()):
+                own = 60 * own
             if place in days and np.isfinite(days[place]).mean() > 0.5:
                 # A spreadsheet writes midnight as the date alone.
                 found[place] = days[place] + np.nan_to_num(own)
             else:
-                found[place] = _unwrapped(own) if alone is None else alone + own
+                found[place] = unwrapped(own) if alone is None else alone + own
         return found
 
 
@@ -103,7 +112,7 @@ def _midnights(dates: list[str]) -> np.ndarray:
     return min(readings, key=lambda days: np.nansum(np.abs(np.diff(days))))
 
 
-def _unwrapped(times: np.ndarray) -> np.ndarray:
+def unwrapped(times: np.ndarray) -> np.ndarray:
     """A clock without dates begins again at midnight, and one of minutes and seconds each hour."""
     period = _HOUR if np.nanmax(times) < _HOUR else DAY
-    return times + period * np.cumsum(np.diff(times, prepend=times[0]) < -0.9 * period)
+    return times + period * np.cumsum(np.diff(times, prepend=times[0]) < -_WRAP * period)

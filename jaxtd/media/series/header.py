@@ -20,6 +20,8 @@ _SAMPLE = 100  # rows
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+−]?\d+)?|inf(inity)?)", re.IGNORECASE)
 _DATE_OR_TIME = re.compile(r"\d:\d\d|\d([-/.])\w+\1\d|^\d{8}[T_ ]\d")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!)")
+_ARROW = re.compile(r"(?m)^([\d:.]+) -> ")
+_LAST_SEMICOLON = re.compile(r"(?m);$")
 _KEY = re.compile(r"(?i)t|time.*|frames?.*|index|idx|id|sample|label|class")
 _AXES = frozenset(["x", "y", "z", "likelihood", "score", "confidence", "visibility"])
 
@@ -67,8 +69,15 @@ def lines_of(path: str) -> Iterator[Iterator[str]]:
             yield text
 
 
+def tidied(lines: str, delimiter: str | None) -> str:
+    """Arduino's serial monitor puts an arrow after its time, and some loggers end each row with a semicolon."""
+    if " -> " in lines:
+        lines = _ARROW.sub(rf"\1{delimiter or ' '}", lines)
+    return _LAST_SEMICOLON.sub("", lines) if delimiter == "," and ";" in lines else lines
+
+
 def cells_of(line: str, delimiter: str | None) -> list[str]:
-    line = line.strip("\n\ufeff")
+    line = tidied(line, delimiter).strip("\n\ufeff")
     if not delimiter:  # A unit in brackets belongs to the name before it.
         return [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+(?: [(\[]\S*[)\]])?', line)]
     if '"' in line:
@@ -84,7 +93,9 @@ def read(path: str) -> Header:
     numbers = [number for number, line in head if not is_comment(line)]
     texts = [line for _, line in head if not is_comment(line)]
     # Beside semicolons or tabs, a comma marks decimals.
-    delimiter = next((mark for mark in "\t;|," if 2 * sum(mark in line for line in texts) > len(texts)), None)
+    usual = [mark for mark in "\t;|," if 2 * sum(mark in line for line in texts) > len(texts)]
+    ends_rows = usual == [";", ","] and all(";" not in line.rstrip()[:-1] for line in texts) and "." in texts[-1]
+    delimiter = "," if ends_rows else next(iter(usual), None)
     rows = [cells_of(line, delimiter) for line in texts]
     width = statistics.median_low([len(row) for row in rows[len(rows) // 2 :]] or [0])
     if width > MOST_CHANNELS:

@@ -11,24 +11,25 @@ LABEL_WORDS = ("label", "labels", "class", "target", "activity", "behavior", "be
 _LABEL = re.compile(rf"(.* )?({'|'.join(LABEL_WORDS)}|subject)( ?id)?")
 _NUMBERING = "( ?(id|idx|index|number|num|no|nr|count|counter))?"
 FRAME = re.compile(f"(video )?frames?{_NUMBERING}")
-_COUNTER = re.compile(f"|unnamed 0|{FRAME.pattern}|index|idx|id|sample{_NUMBERING}")
+_COUNTER = re.compile(f"|unnamed 0|{FRAME.pattern}|index|idx|id|(sample|packet){_NUMBERING}")
 TRACK = re.compile(r"(inst\d+ )?track")
-POINT = re.compile(f"(node|key ?point|landmark|body ?part|joint|marker|point)( ?name|{_NUMBERING})")
+POINT = re.compile(f"(node|key ?point|landmark|body ?part|joint|marker|point)s?( ?name|{_NUMBERING})")
 _ANIMAL = "track(er)?|animal|individuals?|identity|instance|object|person|subject|mouse|rat|fish|fly|bird|cow|hand"
 WHO = re.compile(f"id|handedness|{TRACK.pattern}|({_ANIMAL}|sensor|device|tag)( ?name| ?type|{_NUMBERING})")
-_UNUSED = re.compile(r"(inst\d+ |track \d+ )?(instance |track |tracking )?score|video (id|idx|path)")
+_UNUSED = re.compile(r"(inst\d+ |track \d+ )?(instance |track |tracking )?score|video( (id|idx|path))?")
 _RATE = re.compile(r"(fps|fs|(frame|sampl(e|ing)) ?(rate|freq(uency)?))( hz| fps)?")
 _TIME = "t|ts|time(stamp)?s?|stamp|date(time)?|epoch|unix(time)?|clock|elapsed(time)?|zeit|temps|tiempo|tempo|tijd"
 UNITS = {  # in seconds
     "s|secs?|seconds?": 1.0,
     "ms|msecs?|millis|millisec(ond)?s?": 1e-3,
     "us|µs|μs|usecs?|micros|microsec(ond)?s?": 1e-6,
-    "ns|nanos|nanosec(ond)?s?": 1e-9,
+    "ns|nsecs?|nanos|nanosec(ond)?s?": 1e-9,
     "min|mins|minutes?": 60.0,
     "h|hrs?|hours?": 3600.0,
 }
 _CLOCK = re.compile(rf"(({_TIME}|utc|seconds|in)\b ?)+({'|'.join(UNITS)})?|(time(stamp)?)({'|'.join(UNITS)})")
-_MAY_BE_CLOCK = re.compile(rf"(.* )?({_TIME}|utc)( .*)?|.*timestamp.*|{'|'.join(UNITS)}")
+_OF_TIME = re.compile(rf"(.* )?({_TIME}|utc)( .*)?|.*timestamp.*")
+_MAY_BE_CLOCK = re.compile("|".join([_OF_TIME.pattern, *UNITS]))
 _COMPACT_DATE = re.compile(r"20\d\d[01]\d[0-3]\d[0-2]\d[0-5]\d[0-5]\d(\.?\d+)?")
 
 
@@ -54,8 +55,9 @@ def key(name: str) -> str:
 def of(header: Header) -> Kinds:
     kinds = Kinds(*([] for _ in Kinds._fields))
     tracked = {place for parts in keypoints.columns_of(header.names).values() for place in parts.values()}
-    has_places = bool(tracked) or "x" in map(key, header.names)
-    for place, name in enumerate(map(key, header.names)):
+    keys = list(map(key, header.names))
+    has_places = bool(tracked) or "x" in keys
+    for place, name in enumerate(keys):
         if place in tracked:
             kinds.readings.append(place)
         elif not name and not header.cells(place):
@@ -65,8 +67,10 @@ def of(header: Header) -> Kinds:
             (kinds.dates if is_clock else kinds.ignored).append(place)
         elif (WHO.fullmatch(name) or POINT.fullmatch(name)) and _holds_names(header, place, has_places):
             kinds.words.append(place)
-        elif _LABEL.fullmatch(name) or not header.holds_numbers(place):
+        elif _LABEL.fullmatch(name):
             kinds.ignored.append(place)
+        elif not header.holds_numbers(place):
+            (kinds.words if _take_turns(header.cells(place)) else kinds.ignored).append(place)
         elif _COUNTER.fullmatch(name):
             (kinds.counters if name or not place else kinds.ignored).append(place)
         elif _CLOCK.fullmatch(name) and header.names[place] != "T":  # That is as often a temperature.
@@ -76,7 +80,9 @@ def of(header: Header) -> Kinds:
         elif tracked and _UNUSED.fullmatch(name):
             kinds.unused.append(place)
         else:
-            if _MAY_BE_CLOCK.fullmatch(name) or not kinds.readings:
+            is_first = not (kinds.readings or kinds.clocks or kinds.dates)
+            is_axis = "x" in name and name.replace("x", "y") in keys
+            if _MAY_BE_CLOCK.fullmatch(name) or (is_first and not is_axis):
                 kinds.may_be_clocks.append(place)
             kinds.readings.append(place)
     return kinds
@@ -92,5 +98,21 @@ def _holds_names(header: Header, place: int, has_places: bool) -> bool:
     return are_few and is_id and all(cell.removesuffix(".0").lstrip("-").isdecimal() for cell in cells)
 
 
+def _take_turns(cells: list[str]) -> bool:
+    """Whether a few words come round again and again, as the names of animals or sensors that share a table do."""
+    count = len(set(cells))
+    stretches = [set(cells[first : first + 2 * count]) for first in range(len(cells) - 2 * count)]
+    return count > 1 and len(stretches) >= 20 and all(len(words) == count for words in stretches)
+
+
 def is_named_like_a_clock(name: str) -> bool:
     return bool(_MAY_BE_CLOCK.fullmatch(key(name)))
+
+
+def speaks_of_time(name: str) -> bool:
+    """A unit alone does not, since HR is also a heart rate and h a height."""
+    return bool(_OF_TIME.fullmatch(key(name)))
+
+
+def unit_named(word: str) -> float | None:
+    return next((unit for names, unit in UNITS.items() if re.fullmatch(f"(time(stamp)?)?({names})", word)), None)

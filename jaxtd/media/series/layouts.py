@@ -1,6 +1,5 @@
 """The layouts of tables. A new one is a function here, and a line in `LAYOUTS`."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -33,7 +32,7 @@ def read(path: str) -> Recorded:
 def _row_for_each_keypoint(table: Table) -> Recorded | None:
     """sleap-io's points, and what many scripts make of MediaPipe's landmarks."""
     point = _bare_point(table)
-    named = _words(table, kinds.POINT)
+    named = _words(table, of_points=True)
     if not (point and named):
         return None
     nodes = named[0]
@@ -50,12 +49,15 @@ def _row_for_each_animal(table: Table) -> Recorded | None:
     """SLEAP's CSV, and what many scripts make of YOLO's results."""
     animals, others = naming.by_animal(_readings(table))
     centre = _bare_point(table)
-    if not _words(table, kinds.WHO) or len(animals) > 1 or not _repeats(table):
+    if not _words(table) or len(animals) > 1 or not _repeats(table):
         return None
     if not (animals or (centre and centre.z is None)):
         raise BadClip(
             table.header.path, "it has a row for each animal or sensor; give each its own file, or its own columns"
         )
+    named = [table.header.names[place] for place in table.words]
+    if not animals and not any(kinds.WHO.fullmatch(kinds.key(name)) for name in named):
+        raise BadClip(table.header.path, f"its {named[0]} may name animals or keypoints; rename it track or keypoint")
     points = next(iter(animals.values()), [centre] if centre else [])
     when = timing.of(table, is_tracked=True, is_by_animal=True)
     tracks = [Track(name, points, _in_order(table, when.frames, rows)) for name, rows in _by_animal(table, when.frames)]
@@ -96,8 +98,14 @@ def _bare_point(table: Table) -> Keypoint | None:
     return Keypoint("centre", parts["x"], parts["y"], parts.get("z"), parts.get("likelihood"))
 
 
-def _words(table: Table, pattern: re.Pattern[str]) -> list[Words]:
-    return [words for place, words in table.words.items() if pattern.fullmatch(kinds.key(table.header.names[place]))]
+def _words(table: Table, of_points: bool = False) -> list[Words]:
+    """The columns that say of which animal a row is, or else of which keypoint."""
+    names = table.header.names
+    return [
+        words
+        for place, words in table.words.items()
+        if bool(kinds.POINT.fullmatch(kinds.key(names[place]))) == of_points
+    ]
 
 
 def _repeats(table: Table) -> bool:
@@ -107,7 +115,7 @@ def _repeats(table: Table) -> bool:
         frames = timing.counted(table, is_tracked=True)
         return frames is not None and len(np.unique(frames)) < len(frames)
     moments = next(iter([*(table.exact[place] for place in table.kinds.clocks), *table.dates.seconds().values()]), None)
-    for words in _words(table, kinds.WHO):
+    for words in _words(table):
         changes = np.diff(words.codes) != 0
         if not 1 < len(words.cells) <= len(changes) / 2:
             continue
@@ -119,7 +127,7 @@ def _repeats(table: Table) -> bool:
 def _by_animal(table: Table, moments: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """Each one's rows, by the column that best tells apart the rows of a moment."""
     nobody = Words(np.zeros(len(moments), int), [""])
-    columns = [words for words in _words(table, kinds.WHO) if len(words.cells) < max(len(moments), 3)]
+    columns = [words for words in _words(table) if len(words.cells) < max(len(moments), 3)]
     who = max(columns, key=lambda words: len(np.unique(moments * len(words.cells) + words.codes)), default=nobody)
     for code, rows in _groups(who.codes, np.arange(len(moments))):
         if name := who.cells[code]:

@@ -14,6 +14,7 @@ _ANIMAL_FIRST = re.compile(rf"(?i)(?P<animal>(?:{_ANIMALS})_?\d+|resident|intrud
 _SIMBA = re.compile(r"(?P<point>.+)_(?P<animal>\d+)")
 # Nobody wears a sensor on these.
 _ONLY_TRACKED = re.compile(r"(?i)nose|snout|beak|paw|hoof|landmark|keypoint|joint|(?<![a-z])(ear|eye|kpt?|lm)(?![a-z])")
+_INERTIAL = re.compile(r"(?i)(.*[-_ ])?[agm]_?\d*")  # an accelerometer, a gyroscope or a magnetometer
 _MOST_WORN = 3  # sensors of three axes. More are taken for the points of a body
 
 
@@ -62,7 +63,8 @@ def are_tracked(names: Sequence[str]) -> tuple[bool, str]:
     others = len(names) - sum(map(len, points.values()))
     has_depth = any("z" in parts for parts in points.values())
     listed = some(list(points), 4)
-    if others >= len(points) or (has_depth and len(points) <= _MOST_WORN):
+    are_worn = has_depth and (len(points) <= _MOST_WORN or all(map(_INERTIAL.fullmatch, points)))
+    if others >= len(points) or are_worn:
         return False, f"{listed} are read as sensors; if they are keypoints, name them in data.channels"
     return True, f"{listed} are read as keypoints; if they are sensors, begin their names with acc_" * has_depth
 

@@ -112,7 +112,8 @@ class Table:
         header = self.header
         self._check_widths(numbers, lines)
         # A first row of full width tells pandas how many columns there are.
-        text = (header.delimiter or " ").join(["nan"] * len(header.names)) + "\n" + "".join(lines)
+        text = (header.delimiter or " ").join(["nan"] * len(header.names)) + "\n"
+        text += headers.tidied("".join(lines), header.delimiter)
 
         def read(kind: type) -> pd.DataFrame:
             frame = pd.read_csv(

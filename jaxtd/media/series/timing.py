@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtd.media.series import kinds
-from jaxtd.media.series.dates import DAY
+from jaxtd.media.series.dates import DAY, unwrapped
 from jaxtd.media.series.record import Clock
 from jaxtd.media.series.table import Table
 
 _RISING = 0.9  # of a clock's steps, at least. The others are faults
+_SLOWEST_TICK = 5  # times the usual number of rows that share a time
+_SHORTEST_STEP = 2e-5  # seconds
 _LONGEST_GAP = 10_000_000  # readings
 _SINCE_1970 = 1.2e9, 2.2e9  # seconds, from 2008 to 2039
 _RATE_IN_TITLE = re.compile(
@@ -26,6 +28,7 @@ class Ticks(NamedTuple):
     column: int
     values: np.ndarray
     unit: float | None  # in seconds
+    finer: tuple[int, ...] = ()  # the columns that were added to it, such as the minutes and seconds of hours
 
 
 class Timing(NamedTuple):
@@ -42,7 +45,7 @@ def of(table: Table, is_tracked: bool, is_by_animal: bool) -> Timing:
     frames = counted(table, is_tracked, has_clock=ticks is not None)
     if frames is not None and not is_by_animal:
         _check_rising(table, frames, "frame", least=1)
-    columns = {each.column for each in found}
+    columns = {column for each in found for column in (each.column, *each.finer)}
     notes = []
     if ticks:
         name = table.header.names[ticks.column]
@@ -95,23 +98,50 @@ def _clocks(table: Table) -> Iterator[Ticks]:
     for place, seconds in table.dates.seconds().items():
         if np.nanmax(seconds) > np.nanmin(seconds):
             yield Ticks(place, seconds, 1.0)
-    for place in (*table.kinds.clocks, *table.kinds.may_be_clocks):
+    places = [*table.kinds.clocks, *table.kinds.may_be_clocks]
+    if whole := _of_parts(table, places):
+        yield whole
+        places = [place for place in places if place not in (whole.column, *whole.finer)]
+    for place in places:
         values = table.exact[place]
+        known = values[np.isfinite(values)]
         name = header.names[place]
-        is_sure = place in table.kinds.clocks
-        if is_sure and len(np.unique(values[np.isfinite(values)])) > 1:
+        if place in table.kinds.clocks:
+            is_clock = len(np.unique(known)) > 1
+        elif len(table.kinds.readings) == 1 or not _runs_on(known):
+            is_clock = False
+        elif kinds.is_named_like_a_clock(name):
+            is_clock = kinds.speaks_of_time(name) or bool(np.median(np.diff(known)) > 0)
+        else:
+            is_clock = len(values) >= 20 and _are_even(np.diff(values))
+        if is_clock:
             yield Ticks(place, values, _unit(f"{name} {header.units[place]}", values))
-        elif not is_sure and _rises(values) and len(table.kinds.readings) > 1:
-            unit = _unit(f"{name} {header.units[place]}", values)
-            if kinds.is_named_like_a_clock(name) or (len(values) >= 20 and _are_even(np.diff(values))):
-                yield Ticks(place, values, unit)
 
 
-def _rises(values: np.ndarray) -> bool:
-    steps = np.diff(values[np.isfinite(values)])
+def _of_parts(table: Table, places: list[int]) -> Ticks | None:
+    """A clock in several columns, such as hour, minute and second, or sec and nanosec."""
+    named = {kinds.unit_named(kinds.key(table.header.names[place])): place for place in places}
+    units = sorted(filter(None, named), reverse=True)
+    parts = [table.exact[named[unit]] * unit for unit in units]
+    if len(parts) < 2 or any((part >= coarser).any() for coarser, part in zip(units, parts[1:])):
+        return None
+    seconds = unwrapped(np.sum(parts, 0))
+    first, *finer = (named[unit] for unit in units)
+    return Ticks(first, seconds, 1.0, tuple(finer)) if _runs_on(seconds[np.isfinite(seconds)]) else None
+
+
+def _runs_on(values: np.ndarray) -> bool:
+    """But for a few faults. The time since a reward begins again and again, and the time spent moving often stands."""
+    steps = np.diff(values)
     rising = int(np.sum(steps > 0))
     falling = int(np.sum(steps < 0))
-    return rising > max(falling, 1) and rising + 1 >= _RISING * (rising + falling)
+    if rising <= max(falling, 1) or rising + 1 < _RISING * (rising + falling):
+        return False
+    # After a stray value, such as 0, a clock goes on where it was. After a restart it does not.
+    restarts = np.sum((steps[:-1] < 0) & (values[:-2] - values[2:] > (values[:-2] - values.min()) / 2))
+    rows_of_ticks = np.diff(np.flatnonzero(steps), prepend=-1, append=len(steps))
+    standing = rows_of_ticks[rows_of_ticks > _SLOWEST_TICK * np.median(rows_of_ticks)].sum()
+    return bool(restarts < 2 and standing <= (1 - _RISING) * len(values))
 
 
 def _are_even(steps: np.ndarray) -> bool:
@@ -126,16 +156,16 @@ def _unit(name: str, values: np.ndarray) -> float | None:
     steps = np.diff(values)
     step = float(np.median(steps[steps > 0])) if (steps > 0).any() else 0
     since_1970 = [unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if _SINCE_1970[0] < usual * unit < _SINCE_1970[1]]
-    for word in reversed(kinds.key(name).split()):
-        for spellings, unit in kinds.UNITS.items():
-            if re.fullmatch(f"(time(stamp)?)?({spellings})", word):
-                return unit
+    if named := next(filter(None, map(kinds.unit_named, reversed(kinds.key(name).split()))), None):
+        return named
     # A count since the device was switched on may be as large, but its steps would then be far too long.
     if since_1970 and (since_1970[0] == 1 or step * since_1970[0] <= 2):
         return since_1970[0]
-    if 20_000 < usual < 1e6 and (step < 9e-4 or re.match("(?i)dat[eu]", name)):  # Spreadsheets and MATLAB count days.
+    # Spreadsheets and MATLAB count days. A fast logger's seconds since it was switched on may be as many.
+    are_whole_seconds = step < 9e-4 and abs(step * DAY - round(step * DAY)) < 0.02
+    if 20_000 < usual < 1e6 and (step <= _SHORTEST_STEP or are_whole_seconds or re.match("(?i)dat[eu]", name)):
         return DAY
-    return 1.0 if 2e-5 < step < 1 else None
+    return 1.0 if _SHORTEST_STEP < step < 1 else None
 
 
 def _by_frame(
