@@ -19,6 +19,7 @@ from jaxtd.profiling.stopwatch import timed
 _MASK = "it is uint8 with only 0 and 1, so it is all but black; save it as bool, or multiply it by 255"
 _ROWS_AT_ONCE = 1024  # of tracks
 _LEAST_SIDE = 8  # pixels of a picture; fewer are animals or keypoints
+_CONFIDENT = 0.75
 _PROPORTIONS = (1, 4 / 3, 16 / 9)  # of most cameras' frames
 # NumPy reads a header with Python's own parser, which in 3.11 fails now and then if two threads are in it.
 _parsing = threading.Lock()
@@ -126,28 +127,37 @@ class Array:
 
 
 def _is_series(clip: np.ndarray) -> bool:
-    """`[time, channels]`, `[time, keypoints, 2 or 3]`, or `[time, animals, keypoints, 2 or 3]`."""
+    """`[time, channels]`, `[time, keypoints, 2 to 4]`, or `[time, animals, keypoints, 2 or 3]`."""
     if clip.ndim not in (3, 4):
         return clip.ndim == 2
-    if clip.shape[-1] != 3:
-        return clip.shape[-1] == 2
-    if clip.ndim == 3:
+    if clip.shape[-1] == 2:
+        return True
+    if clip.ndim == 3 and clip.shape[-1] in (3, 4):
         return bool(clip.dtype != np.uint8)  # That would be one picture.
-    return clip.dtype.kind == "f" and min(clip.shape[1:3]) < _LEAST_SIDE
+    return clip.shape[-1] == 3 and clip.dtype.kind == "f" and min(clip.shape[1:3]) < _LEAST_SIDE
 
 
 def _channels(clip: np.ndarray) -> tuple[str, ...]:
     if clip.ndim == 2:
         return tuple(map(str, range(clip.shape[1])))
     animals = [f"{animal}." for animal in range(clip.shape[1])] if clip.ndim == 4 and clip.shape[1] > 1 else [""]
-    parts = ("x", "y", "likelihood" if _has_likelihoods(clip) else "z")[: clip.shape[-1]]
+    is_flat = clip.shape[-1] == 3 and _has_likelihoods(clip)
+    parts = ("x", "y", "likelihood") if is_flat else keypoints.PARTS[: clip.shape[-1]]
     return tuple(f"{animal}{point}.{part}" for animal in animals for point in range(clip.shape[-2]) for part in parts)
 
 
 def _has_likelihoods(clip: np.ndarray) -> bool:
-    """OpenPose and YOLO put a confidence where others put z. It lies from 0 to 1, beside places in pixels."""
+    """OpenPose and YOLO put a confidence where others put z. It lies from 0 to 1, beside places in pixels.
+
+    Beside places that are shares of the picture, it shows by being mostly near 1.
+    """
     sample = np.nan_to_num(clip[:: len(clip) // _ROWS_AT_ONCE + 1])
-    return bool(sample[..., -1].min() >= 0 and 0 < sample[..., -1].max() <= 1.5 and sample[..., :2].max() > 20)
+    places = sample[..., :2]
+    third = sample[..., -1]
+    if third.min() < 0 or not 0 < third.max() <= 1.5:
+        return False
+    are_shares = places.min() >= 0 and sample.max() <= 1
+    return bool(places.max() > 20 or (are_shares and np.median(third[third > 0]) > _CONFIDENT))
 
 
 def _scale(clip: np.ndarray) -> float | None:

@@ -65,6 +65,10 @@ def tracks_of(video: str) -> str | None:
         places += [*_named(above, _OF_TRACKS), *(os.path.join(above, inner) for inner in _SIMBA), above]
     recording = _plain(os.path.splitext(name)[0] if files.suffix(name) in files.VIDEO else name)
     named = [paths for place in places if (paths := _listed(place).tracks.get(recording))]
+    # Only YOLO keeps tracks in a folder of this name.
+    for place in (folder, above) if _OF_VIDEOS.fullmatch(os.path.basename(folder)) else (folder,):
+        of_yolo = _listed(os.path.join(place, "labels")).tracks.get(recording, ())
+        named += [[path] for path in of_yolo if yolo.frame_files(path)]
     for is_wanted in (holds_poses, _is_named_for_sensors):
         for paths in named:
             if found := sorted(filter(is_wanted, paths), key=_preference):
@@ -83,7 +87,7 @@ def holds_poses(path: str) -> bool:
     with contextlib.suppress(BadClip):
         if files.suffix(path) == ".npy":
             array = Array.from_npy(path)
-            return array.shape()[-1:] in ((2,), (3,)) and bool(keypoints.of(array.timeline().channels))
+            return array.shape()[-1:] in ((2,), (3,), (4,)) and bool(keypoints.of(array.timeline().channels))
         top = header.read(path)
         is_by_point = "x" in top.names and any(kinds.POINT.fullmatch(kinds.key(name)) for name in top.names)
         return is_by_point or naming.are_tracked(top.names)[0]

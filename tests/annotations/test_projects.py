@@ -16,7 +16,7 @@ from jaxtd.config.architecture import Preprocessing
 from jaxtd.data import dataset, examples
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.inference.recording import Recording
-from jaxtd.media import search
+from jaxtd.media import beside, search
 from jaxtd.runs.record import Record
 from jaxtd.selection import job as jobs
 from tests.annotations.tools import rows_of, video, write_rows, write_text
@@ -212,6 +212,8 @@ def test_yolo_saves_a_file_for_each_frame(cells, ending):
     timeline, rows = read("track/labels/cage")
     points[2] = np.nan
     assert timeline.channels[:2] == ("track_1.0.x", "track_1.0.y")
+    for name in ("track/cage.avi", "track/videos/cage.mp4"):
+        assert beside.tracks_of(name) == os.path.abspath("track/labels/cage")
     np.testing.assert_allclose(rows, points[..., :cells].reshape(4, -1), rtol=1e-6)
 
 

@@ -24,3 +24,11 @@ def test_a_confidence_beside_pixels_is_no_depth():
 
 def test_a_sensors_axes_are_no_keypoint():
     assert keypoints.of(["acc.x", "acc.y", "acc.z"]) is None
+
+
+@pytest.mark.parametrize(
+    ("lowest", "parts"), [([0, 0, 0.7], "x y likelihood"), ([0, 0, 0], "x y z"), ([0, 0, -1, 0], "x y z likelihood")]
+)
+def test_places_that_are_shares_of_the_picture(lowest, parts):
+    poses = np.random.default_rng(0).uniform(lowest, 1, (20, 5, len(lowest)))
+    assert media_of(poses).timeline().channels[: len(lowest)] == tuple(f"0.{part}" for part in parts.split())
