@@ -34,6 +34,7 @@ class Session(NamedTuple):
     crop: Box | None
     span: Span  # in the recording
     cells: dict[str, str | None]  # of the other columns
+    rate: float | None = None  # of tracks that have no clock
 
     def is_of(self, subject: str) -> bool:
         named = (cell for column, cell in self.cells.items() if cell and names.is_subject(column))
@@ -51,7 +52,10 @@ def read(path: str, root: str | None, notes: list[str]) -> list[Session]:
     if "" in written:
         raise table.error(written.index(""), f"the {roles['path'].name} is empty. Fill it in, or remove the row.")
     rows.check_width(table)
-    located = locating.locate(table, [Row(place, name, "") for place, name in enumerate(written)], folder, notes)
+    named = [Row(place, name, "") for place, name in enumerate(written)]
+    located = locating.locate(table, named, folder, notes)
+    # A column named frequency or rate may well hold a treatment.
+    rates = rows.rates(table, column, named) if (column := columns.rate(table, roles, (), may_be_target=True)) else {}
     crops = rows.values(table, roles.get("crop"), rows.crop)
     used = {column.place for column in roles.values()}
     others = {
@@ -73,6 +77,7 @@ def read(path: str, root: str | None, notes: list[str]) -> list[Session]:
             crops[place],
             span,
             {name: own[place] or None for name, own in others.items()},
+            rates.get(written[place]),
         )
         for place, span in enumerate(spans)
     ]

@@ -37,7 +37,7 @@ class Sheets:
             sessions = [session._replace(span=WHOLE) for session in sessions]
         clips = {}
         for session in sessions:
-            media = tracked.for_run(media_of(session.file), data)
+            media = tracked.for_run(media_of(session.file), data, session.rate)
             media = Cropped(media, session.crop) if session.crop else media
             if self._cuts and session.span != WHOLE:
                 media = Excerpt(media, *_on_its_clock(session.span, media, data.own_rate))

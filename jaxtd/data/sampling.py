@@ -29,6 +29,7 @@ class Extent(NamedTuple):
 class Sampler:
     data: DataConfig
     timing: Timing = Timing()
+    assumed_rate: float = ASSUMED_RATE
 
     @property
     def window(self) -> int:
@@ -108,7 +109,7 @@ class Sampler:
     def timed(self, timeline: Timeline) -> Timeline:
         """With times at data.rate, if it has none."""
         data = self.data
-        return timeline.at_rate(data.rate or (ASSUMED_RATE if data.adapt else None), is_timed=bool(data.rate))
+        return timeline.at_rate(data.rate or (self.assumed_rate if data.adapt else None), is_timed=bool(data.rate))
 
     def times(self, timeline: Timeline) -> np.ndarray | None:
         """Each frame's, as users are told them."""

@@ -36,7 +36,7 @@ class Recording:
     def __init__(self, record: Record, media: Media) -> None:
         self._record = record
         self._data = record.config.data
-        self._sampler = Sampler(self._data, record.timing_for_new_clips)
+        self._sampler = Sampler(self._data, record.timing_for_new_clips, _assumed_rate(record))
         self.media = media
         self.subject = subject_of(media)
         self.timeline = self._sampler.timeline(media)
@@ -152,7 +152,8 @@ class Recording:
         if self.timeline.channels and not self.timeline.is_timed and not self._record.counts_frames:
             return (
                 "the run learnt from recordings with times, and this one has none, so it is taken to have "
-                f"{sampling.ASSUMED_RATE:g} frames a second; give its rate as --data.rate, or put its video beside it"
+                f"{self._sampler.assumed_rate:.4g} frames a second; give its rate as --data.rate, or put its video "
+                "beside it"
             )
         return tracked.other_rate(file_of(self.media), self._data)
 
@@ -190,6 +191,13 @@ def answered_in(record: Record, media: Media, subject: str | None = None) -> Seq
 def check_subject(record: Record, subject: str | None) -> None:
     if subject is not None and not record.config.data.per_animal:
         raise JaxtdError("The run's labels did not say which animal did it, so it takes no `subject`. Drop that.")
+
+
+def _assumed_rate(record: Record) -> float:
+    """Of a clip without times. For tracks, it is the usual one of training."""
+    if record.config.data.tracks and record.frame_spacing:
+        return round(record.frame_stride / record.frame_spacing, 6)
+    return sampling.ASSUMED_RATE
 
 
 def too_long(record: Record, length: int, seconds: float | None) -> str:

@@ -86,14 +86,17 @@ def _scanned(video: Video, stamp: object) -> Timeline:
     return video.timeline()
 
 
-def for_run(media: Media, data: DataConfig) -> Media:
-    """A video stands for its tracks. Tracks that are named themselves take its clock only if no rate is given."""
-    clock: Video | float | None = None
+def for_run(media: Media, data: DataConfig, rate: float | None = None) -> Media:
+    """A video stands for its tracks. Tracks that are named themselves take its clock only if no rate is given.
+
+    `rate` is for this file alone.
+    """
+    clock: Video | float | None = rate
     if isinstance(media, Timed):
         clock = media.clock
         media = media.whole
     elif isinstance(media, Video) and data.tracks and (tracks := beside.tracks_of(media.name)):
-        clock = media if os.path.isfile(media.name) else None
+        clock = media if os.path.isfile(media.name) else rate
         media = media_of(tracks)
     if not isinstance(media, Series | Array):
         return media

@@ -82,8 +82,13 @@ def _frame_spacing(dataset: Dataset) -> tuple[float | None, float]:
     """The usual distance between the frames of a training clip: in seconds where that is known, and in frames."""
     sampler = dataset.cache.sampler
     if fps := sampler.data.fps or sampler.timing.fps:
-        is_timed = not sampler.data.adapt or any(example.info.duration.seconds for example in dataset.splits["train"])
-        return 1 / fps if is_timed else None, (sampler.data.rate or (ASSUMED_RATE if sampler.data.adapt else fps)) / fps
+        durations = [example.info.duration for example in dataset.splits["train"]]
+        rates = [round(frames / seconds, 3) for frames, seconds, _ in durations if seconds]
+        if not sampler.data.adapt:
+            return 1 / fps, (sampler.data.rate or fps) / fps
+        # New tracks without times are most likely from the same camera or sensor.
+        usual = statistics.median_low(rates) if rates and sampler.data.tracks else ASSUMED_RATE
+        return 1 / fps if rates else None, (sampler.data.rate or usual) / fps
     seen = [(example.info, example.extent(sampler).seen) for example in dataset.splits["train"]]
     seconds = [info.seconds / count for info, count in seen if info.seconds]
     stride = statistics.median(info.length / count for info, count in seen)

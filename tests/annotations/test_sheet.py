@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import jaxtd
 from jaxtd import Config
 from jaxtd.annotations import sheet
+from jaxtd.cli.sheets import Sheets
 from jaxtd.evaluation import bout_table
 from jaxtd.reports import drawing, measures
 from tests.annotations import tools
@@ -163,3 +164,13 @@ def test_a_sheet_is_told_from_a_file_of_tracks():
     tools.write_text("paths.txt", "path\n1.csv\n2.csv\n")
     assert [sheet.is_one(name) for name in ("1.csv", "2.csv", "sheet.csv", "paths.txt")] == [False, False, True, True]
     assert [Path(session.file).name for session in sheet.read("paths.txt", None, [])] == ["1.csv", "2.csv"]
+
+
+def test_a_sheet_gives_each_file_of_tracks_its_rate():
+    for name in "abc":
+        tools.write_text(f"{name}.csv", "ax,ay\n" + "0.5,0.25\n0.1,0.2\n" * 50)
+    tools.write_text("sheet.csv", "path,start,end,fps\na.csv,,,25\nb.csv,0,1,50\nc.csv,,,\n")
+    data = jaxtd.load_config("tracks").data
+    timelines = [media.timeline() for media in Sheets(cuts=True).read("sheet.csv", None, data)]
+    assert [len(each.keys) for each in timelines] == [100, 50, 100]
+    assert [each.seconds for each in timelines] == [pytest.approx(4), pytest.approx(1), None]

@@ -129,3 +129,22 @@ def test_a_test_clip_in_other_units_is_named_and_not_scored(capsys):
     capsys.readouterr()
     assert main(["eval", "run"]) == 0
     assert "13.npy: it is unlike" in capsys.readouterr().err
+
+
+def test_readings_without_times_are_taken_at_the_rate_of_training():
+    times = np.arange(200) / 100
+    rng = np.random.default_rng(0)
+
+    def wave(hertz):
+        return np.sin(2 * np.pi * hertz * times[:, None] + rng.uniform(0, 6, 2))
+
+    rows = [["path", "label"]]
+    for number in range(6):
+        hertz = (3, 10)[number % 2]  # At 30 readings a second, the fast one would look like the slow one.
+        write_rows(f"{number}.csv", [["time_s", "0", "1"], *np.column_stack([times, wave(hertz)]).tolist()])
+        rows.append([f"{number}.csv", f"{hertz} Hz"])
+    solved = {"data.path": write_rows("list.csv", rows), "model.cell": "ridge", "devices.count": 1}
+    jaxtd.fit(jaxtd.load_config("tracks", solved), "run")
+    predictor = jaxtd.Predictor("run")
+    untimed = np.loadtxt("1.csv", delimiter=",", skiprows=1)[:, 1:]
+    assert predictor.predict(untimed).probabilities == pytest.approx(predictor.predict("1.csv").probabilities, abs=1e-5)

@@ -136,9 +136,7 @@ def read_table(table: Table, file: LabelFile, find_files: FindFiles | None = Non
 def _media(path: str, rate: float | None, data: DataConfig) -> Media:
     """Tracks get their clock here, since it decides what a row's seconds mean. A video keeps its own."""
     media = media_of(path)
-    if not isinstance(media, Series | Array):
-        return media
-    return tracked.Timed(media, rate) if rate else tracked.for_run(media, data)
+    return tracked.for_run(media, data, rate) if isinstance(media, Series | Array) else media
 
 
 def _counted_from_zero(table: Table, found: list[Row], paths: list[str], notes: list[str]) -> list[Row]:
