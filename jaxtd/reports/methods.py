@@ -79,7 +79,7 @@ def _data(record: Record, task: Task, split: Sequence[SplitRow]) -> Iterator[str
     if parts:
         yield f"The labelled data were {_listed(parts)}."
     if data.per_animal is True:
-        yield f"Each animal was labelled by itself, and counts as a {task.metric.noun}. Cage mates shared a split."
+        yield "Each animal was labelled by itself, and counts once in each recording. Cage mates shared a split."
     rate = f" at {1 / record.frame_spacing:.3g} frames a second" if record.frame_spacing else ""
     if data.tracks:
         channels = f" of {_listed(_tracked(data.channels))}" if data.channels else ""

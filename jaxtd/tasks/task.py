@@ -33,6 +33,10 @@ class Task(ABC):
     metric: ClassVar[Metric]
     activation: ClassVar[str] = ""  # Exports record this as the name of `activate`.
 
+    def __post_init__(self) -> None:
+        if self.config.data.per_animal is True:  # Several examples then come from one recording.
+            object.__setattr__(self, "metric", self.metric._replace(noun="animal"))
+
     @classmethod
     def names_for(cls, found: Sequence[str], clips: Sequence[Clip]) -> tuple[str, ...]:
         """From the names that are `found` in the clips' annotations. Refuses labels that do not fit."""

@@ -102,6 +102,7 @@ def test_the_run_keeps_a_cage_together_and_stores_each_animals_answers(run, call
     held_out = jaxtd.load(run).out_of_fold_
     assert set(zip(held_out["path"], held_out["subject"])) == animals
     assert call("eval", run, "--json")[0]["count"] == 2
+    assert " on 2 animals" in call("eval", run)
     assert "`other` is the nearest" in describe(Run(run).record(), resizing=True)["input"]["animals"]
 
 
