@@ -133,6 +133,13 @@ def test_a_steady_reading_after_the_clock_stays_a_reading():
     assert read_columns(time_s=ROWS / 50, distance=ROWS / 7, lick=NOISE)[0].channels == ("distance", "lick")
 
 
+@pytest.mark.parametrize("clock", [{"uptime_ms": 5000 + 20 * ROWS}, {"Zeitstempel": 1.7e9 + ROWS / 50}])
+def test_a_clock_may_come_last(clock):
+    timeline, _ = read_columns(a=NOISE, **{"speed (m/s)": ROWS / 9}, **clock)
+    assert timeline.channels == ("a", "speed (m/s)")
+    assert timeline.times == pytest.approx(ROWS / 50, abs=1e-5)
+
+
 def test_stray_zeros_in_a_clock_are_named():
     with pytest.raises(JaxtdError, match="line 52 has an earlier time"):
         read_columns(device_time=np.where(ROWS % 50 == 0, 0, 9 + ROWS / 50), a=NOISE)
@@ -151,7 +158,9 @@ def minutes(start, pattern):
         ({"hour": 9, "minute": (ROWS // 25 + 55) // 60, "second": (ROWS // 25 + 55) % 60, "ms": ROWS % 25 * 40}, 0.04),
         ({"seconds": ROWS / 50, "ms": ROWS * 20}, 0.02),
         ({"date": minutes("2024-03-12 08:00", "%Y-%m-%d"), "time": minutes("2024-03-12 08:00", "%H:%M")}, 60),
+        ({"date": "12 March 2024", "time": minutes("2024-03-12 08:00", "%H:%M")}, 60),
         ({"time": minutes("2024-03-12 22:00", "%H:%M")}, 60),
+        ({"sec": ROWS // 20}, 0.05),
         ({"time": [f"{row // 60}:{row % 60:02}" for row in ROWS]}, 1),
         ({"date": pd.date_range("2024-03-12", periods=200).strftime("%Y-%m-%d")}, 86400),
     ],

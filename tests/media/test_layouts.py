@@ -243,3 +243,9 @@ def test_rows_that_take_turns_are_never_read_as_one_signal(axes, message):
 def test_several_worn_sensors_are_no_keypoints(names):
     pd.DataFrame(np.random.default_rng(0).normal(size=(9, len(names))), columns=names).to_csv("a.csv", index=False)
     assert read("a.csv")[0].channels == tuple(names)
+
+
+def test_anipose_numbers_its_frames_in_the_last_column():
+    points = poses()[:, :1]
+    pd.DataFrame([{**named(points[t, 0], "{}_{}"), "fnum": t} for t in FRAMES]).to_csv("a.csv", index=False)
+    np.testing.assert_allclose(read_poses("a.csv", [""]), only_at(FRAMES, points))

@@ -3,7 +3,7 @@
 import contextlib
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,7 +28,8 @@ _PARTS = (
 class Dates:
     """Gathers the cells of some columns. A day's date is parsed once, however many rows have it."""
 
-    def __init__(self, columns: Sequence[int]) -> None:
+    def __init__(self, columns: Sequence[int], named_date: Collection[int]) -> None:
+        self._named_date = named_date
         self._times: dict[int, list[np.ndarray]] = {place: [] for place in columns}
         self._may_be_hours = dict.fromkeys(columns, True)  # Every time is two whole numbers, as 22:05 is.
         self._codes: dict[int, list[np.ndarray]] = {place: [] for place in columns}
@@ -58,7 +59,8 @@ class Dates:
         found = {}
         for place, own in timed.items():
             # Such times are hours and minutes if they have a date, or begin again after 23:59.
-            if self._may_be_hours[place] and (alone is not None or (np.diff(60 * own) < -_WRAP * DAY).any()):
+            has_date = alone is not None or any(other != place for other in self._named_date)
+            if self._may_be_hours[place] and (has_date or (np.diff(60 * own) < -_WRAP * DAY).any()):
                 own = 60 * own
             if place in days and np.isfinite(days[place]).mean() > 0.5:
                 # A spreadsheet writes midnight as the date alone.

@@ -10,7 +10,7 @@ from jaxtd.media.series.header import Header
 LABEL_WORDS = ("label", "labels", "class", "target", "activity", "behavior", "behaviour", "gesture", "annotation")
 _LABEL = re.compile(rf"(.* )?({'|'.join(LABEL_WORDS)}|subject)( ?id)?")
 _NUMBERING = "( ?(id|idx|index|number|num|no|nr|count|counter))?"
-FRAME = re.compile(f"(video )?frames?{_NUMBERING}")
+FRAME = re.compile(f"(video )?frames?{_NUMBERING}|fnum")
 _COUNTER = re.compile(f"|unnamed 0|{FRAME.pattern}|index|idx|id|(sample|packet){_NUMBERING}")
 TRACK = re.compile(r"(inst\d+ )?track")
 POINT = re.compile(f"(node|key ?point|landmark|body ?part|joint|marker|point)s?( ?name|{_NUMBERING})")
@@ -28,8 +28,10 @@ UNITS = {  # in seconds
     "h|hrs?|hours?": 3600.0,
 }
 _CLOCK = re.compile(rf"(({_TIME}|utc|seconds|in)\b ?)+({'|'.join(UNITS)})?|(time(stamp)?)({'|'.join(UNITS)})")
-_OF_TIME = re.compile(rf"(.* )?({_TIME}|utc)( .*)?|.*timestamp.*")
-_MAY_BE_CLOCK = re.compile("|".join([_OF_TIME.pattern, *UNITS]))
+_MAY_BE_CLOCK = re.compile(rf"(.* )?({_TIME}|utc)( .*)?|.*timestamp.*|{'|'.join(UNITS)}")
+ALSO_READINGS = ("h", "hr", "min", "s")  # These name units of time, but also a height, a heart rate and so on.
+DATE = re.compile("date|datum|day|fecha")
+_SINCE_1970 = re.compile(r"[12]\d{9}(\d{3}){0,3}([.,]\d+)?")
 _COMPACT_DATE = re.compile(r"20\d\d[01]\d[0-3]\d[0-2]\d[0-5]\d[0-5]\d(\.?\d+)?")
 
 
@@ -82,7 +84,7 @@ def of(header: Header) -> Kinds:
         else:
             is_first = not (kinds.readings or kinds.clocks or kinds.dates)
             is_axis = "x" in name and name.replace("x", "y") in keys
-            if _MAY_BE_CLOCK.fullmatch(name) or (is_first and not is_axis):
+            if _MAY_BE_CLOCK.fullmatch(name) or (is_first and not is_axis) or _may_be_times(header, place):
                 kinds.may_be_clocks.append(place)
             kinds.readings.append(place)
     return kinds
@@ -98,6 +100,13 @@ def _holds_names(header: Header, place: int, has_places: bool) -> bool:
     return are_few and is_id and all(cell.removesuffix(".0").lstrip("-").isdecimal() for cell in cells)
 
 
+def _may_be_times(header: Header, place: int) -> bool:
+    """By a unit, as in uptime_ms, or by numbers as large as the seconds since 1970."""
+    last = key(header.names[place]).rpartition(" ")[2]
+    has_unit = last not in ALSO_READINGS and unit_named(last) is not None
+    return has_unit or any(_SINCE_1970.fullmatch(cell) for cell in header.cells(place)[:1])
+
+
 def _take_turns(cells: list[str]) -> bool:
     """Whether a few words come round again and again, as the names of animals or sensors that share a table do."""
     count = len(set(cells))
@@ -107,11 +116,6 @@ def _take_turns(cells: list[str]) -> bool:
 
 def is_named_like_a_clock(name: str) -> bool:
     return bool(_MAY_BE_CLOCK.fullmatch(key(name)))
-
-
-def speaks_of_time(name: str) -> bool:
-    """A unit alone does not, since HR is also a heart rate and h a height."""
-    return bool(_OF_TIME.fullmatch(key(name)))
 
 
 def unit_named(word: str) -> float | None:

@@ -53,7 +53,9 @@ def _row_for_each_animal(table: Table) -> Recorded | None:
         return None
     if not (animals or (centre and centre.z is None)):
         raise BadClip(
-            table.header.path, "it has a row for each animal or sensor; give each its own file, or its own columns"
+            table.header.path,
+            "it has a row for each animal or sensor; give each its own file, or its own columns. If its rows are "
+            "keypoints, name their column keypoint",
         )
     named = [table.header.names[place] for place in table.words]
     if not animals and not any(kinds.WHO.fullmatch(kinds.key(name)) for name in named):

@@ -13,7 +13,7 @@ from jaxtd.media import files
 from jaxtd.media.series import header as headers
 from jaxtd.media.series.dates import Dates
 from jaxtd.media.series.header import Header
-from jaxtd.media.series.kinds import Kinds
+from jaxtd.media.series.kinds import DATE, Kinds, key
 from jaxtd.media.series.record import MOST_FRAMES, VALUES_AT_ONCE, Values
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Table:
         self.kinds = kinds
         exact = [*kinds.counters, *kinds.clocks, *kinds.may_be_clocks]
         words = kinds.words
-        dates = Dates(kinds.dates)
+        dates = Dates(kinds.dates, {place for place, name in enumerate(header.names) if DATE.fullmatch(key(name))})
         self.numbers = sorted({*kinds.readings, *kinds.unused, *kinds.rates, *exact})
         self._texts = sorted({*words, *kinds.dates})
         self._keys = {*kinds.counters, *kinds.clocks, *self._texts}

@@ -111,7 +111,7 @@ def _clocks(table: Table) -> Iterator[Ticks]:
         elif len(table.kinds.readings) == 1 or not _runs_on(known):
             is_clock = False
         elif kinds.is_named_like_a_clock(name):
-            is_clock = kinds.speaks_of_time(name) or bool(np.median(np.diff(known)) > 0)
+            is_clock = kinds.key(name) not in kinds.ALSO_READINGS or bool(np.median(np.diff(known)) > 0)
         else:
             is_clock = len(values) >= 20 and _are_even(np.diff(values))
         if is_clock:
