@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from jaxtd.config import custom, ensembles, settings
-from jaxtd.config.schema import DISTANCES, SIGNALS, Config, Preset
+from jaxtd.config.schema import DISTANCES, READINGS, SIGNALS, Config, Preset
 from jaxtd.errors import JaxtdError, did_you_mean
 
 # What a search tunes for one model of one data set, and so holds for no other.
@@ -192,8 +192,9 @@ def _rules(config: Config) -> list[tuple[object, str]]:
             "data.pool pools the readings of tracks between two frames, so it needs data.tracks and data.fps.",
         ),
         (
-            data.signals != DISTANCES and {*map(str.strip, (data.signals or "").split(","))} - {*SIGNALS, ""},
-            f"data.signals is {data.signals}. Give some of {','.join(SIGNALS)}, or {DISTANCES} alone.",
+            data.signals not in (DISTANCES, READINGS)
+            and {*map(str.strip, (data.signals or "").split(","))} - {*SIGNALS, ""},
+            f"data.signals is {data.signals}. Give some of {','.join(SIGNALS)}, or {DISTANCES} or {READINGS} alone.",
         ),
         (data.tracks and data.frames < 2, "Tracks need data.frames of 2 or more, to show what moves."),
         (

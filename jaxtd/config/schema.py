@@ -10,7 +10,9 @@ T = TypeVar("T")
 
 DEFAULT_EPOCHS = 30
 SIGNALS = ("body", "heading", "place", "pixels", "size", "identity")  # of keypoints
-DISTANCES = "distances"  # in place of those
+# Either of these stands alone, in place of those.
+DISTANCES = "distances"
+READINGS = "readings"
 HUB = "hf:"  # begins the name of an encoder on the Hugging Face Hub
 
 
@@ -70,7 +72,8 @@ class DataConfig:
     signals: str | None = _setting(
         None,
         "What the model sees of keypoints: any of body, heading, place, pixels, size and identity, "
-        "as in body,place. Or distances alone. Unset: body, and what helps on held-out clips.",
+        "as in body,place. Or distances alone. Or of any tracks, the bare readings. "
+        " Unset: body, and what helps on held-out clips.",
     )
     per_animal: bool | None = _setting(
         None,

@@ -21,7 +21,7 @@ from jaxtd.data import label_channels
 from jaxtd.data.cache.threads import in_parallel
 from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.errors import BadClip, JaxtdError, did_you_mean, some
-from jaxtd.media import beside, keypoints
+from jaxtd.media import beside, focal, keypoints
 from jaxtd.media.arrays import Array
 from jaxtd.media.series import Series, naming
 from jaxtd.media.spans import Excerpt, file_of
@@ -35,6 +35,7 @@ from jaxtd.transforms.tracks import keypoint_of, split_channels, with_animals_of
 USUAL_FRAMES, USUAL_ROWS, FEWEST_FRAMES = 18, 25, 2
 EVENTS_IN_A_WINDOW, LONGEST_WINDOW = 8, 1024
 CLIP_FRAMES = 64  # that it sees of a usual clip with one label
+SENSOR_CLIP_FRAMES = 128  # Pooling would hide their fast vibrations, and they cost little.
 EPOCHS = 20  # at least, however many steps the config has
 MOST_POOLED = 256  # readings in a frame
 MOST_MEASURED = 200  # recordings
@@ -244,11 +245,20 @@ def fps_for(config: Config, measured: Measured) -> float | None:
         return None
     interval, every = statistics.median_low(intervals), 1.0
     if not config.task.per_frame:
-        every = statistics.median(timeline.seconds or 0 for _, timeline in measured) / interval / CLIP_FRAMES
+        every = statistics.median(timeline.seconds or 0 for _, timeline in measured) / interval / _clip_frames(measured)
     elif lengths := _lengths(measured):
         short, usual = np.percentile(lengths, [10, 50]) / interval
         every = min(usual / (USUAL_ROWS if config.data.tracks else USUAL_FRAMES), short / FEWEST_FRAMES)
     return max(round(1 / interval / max(int(every + 0.01), 1), 3), 0.001)
+
+
+def are_sensors(measured: Measured) -> bool:
+    channels = measured[0][1].channels
+    return bool(channels) and not focal.animals_in(channels)
+
+
+def _clip_frames(measured: Measured) -> int:
+    return SENSOR_CLIP_FRAMES if are_sensors(measured) else CLIP_FRAMES
 
 
 def pool_for(fps: float | None, measured: Measured) -> int:
@@ -261,7 +271,7 @@ def window_for(config: Config, measured: Measured, fps: float | None = None) -> 
     """At `fps`, or else at the config's rate."""
     fps = fps or config.data.fps or 1
     longest = max(timeline.seconds or 0 for _, timeline in measured) * fps
-    wanted = config.data.frames if config.task.per_frame else CLIP_FRAMES
+    wanted = config.data.frames if config.task.per_frame else _clip_frames(measured)
     if config.task.per_frame and (lengths := _lengths(measured)):
         wanted = max(wanted, min(round(EVENTS_IN_A_WINDOW * statistics.median(lengths) * fps), LONGEST_WINDOW))
     return max(16 * math.ceil(min(wanted, longest) / 16), 16)

@@ -21,6 +21,7 @@ from jaxtd.selection.cross_validation import CrossValidator, Start
 from jaxtd.selection.job import Job
 from jaxtd.selection.recipes import Planned
 from jaxtd.training.ensemble import Trained
+from jaxtd.transforms.tracks import split_channels
 
 STEPS = 1 / 6  # of a recipe's own, for a network that has learnt from nearly the same labels
 
@@ -34,9 +35,13 @@ class Earlier:
     given: Mapping[str, object]  # the user's settings
 
     def seeing_alike(self, job: Job) -> Job:
-        """The cache holds the frames at that rate, and in that range."""
+        """The cache holds the frames at that rate, and in that range. The networks go on with the same signals."""
         job = job.at_rate(SearchFolder(self.run).fps or job.fps, self.given)
-        return job.with_settings({"data.range": self.run.record().config.data.range})
+        record = self.run.record()
+        if record.preprocessing.body:  # Its first model may see a place alone.
+            seen = split_channels(record.config.data.signals)
+            job = dataclasses.replace(job, signals=",".join(dict.fromkeys(["body", *seen])))
+        return job.with_settings({"data.range": record.config.data.range})
 
     def recipes(self, planned: list[Planned]) -> list[Planned]:
         return [recipe for recipe in planned if recipe.name in self.chosen] or planned

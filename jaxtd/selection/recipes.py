@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jaxtd.config import settings
 from jaxtd.config.loading import load_config
-from jaxtd.config.schema import DISTANCES, HUB, Config
+from jaxtd.config.schema import DISTANCES, HUB, READINGS, Config
 from jaxtd.data import adapting
 from jaxtd.errors import JaxtdError
 from jaxtd.models import encoders
@@ -44,7 +44,11 @@ def _tracks(job: Job) -> bool:
 
 def _keypoints(job: Job) -> bool:
     """Whether the model sees them in the body's own frame. The first pass over the files settles that."""
-    return _tracks(job) and job.signals not in (None, DISTANCES)
+    return _tracks(job) and job.signals not in (None, DISTANCES, READINGS)
+
+
+def _clips_of_sensors(job: Job) -> bool:
+    return _tracks(job) and not job.per_frame and adapting.are_sensors(job.measured)
 
 
 def _places(job: Job) -> bool:
@@ -121,6 +125,7 @@ def _frozen(encoder: str) -> Settings:
 
 
 _SOLVED: Settings = {"model.cell": "ridge", "model.encoder": "none"}
+_BARE: Settings = _SOLVED | {"data.signals": READINGS}
 _CHANGES: Settings = (
     _SOLVED | _frozen("mobilenetv3_large") | {"model.features": "average", "model.differences": "frames"}
 )
@@ -139,6 +144,7 @@ _ON_FEATURES: Settings = {"model.cell": "gru", "data.flow_grid": None, "model.fe
 _WITHOUT_A_NETWORK = ("none", "histograms")  # The user's encoder cannot take the place of these.
 
 RECIPES = [
+    Recipe(1, "readings", "statistics and random convolutions of the readings", _clips_of_sensors, _BARE),
     Recipe(1, "signals", "statistics and random convolutions of the tracks", _tracks, _SOLVED),
     Recipe(1, "places", "statistics of where the animals are", _places, _SOLVED, sees_body=False),
     Recipe(1, "pixels", "statistics of a small copy of the frames", _plain_clips, _SOLVED, 16**2),

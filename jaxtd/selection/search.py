@@ -166,7 +166,8 @@ class _Search:
         # What the data has settled holds for every recipe.
         data = dataset.cache.data
         settled: jobs.Settings = {f"data.{name}": getattr(data, name) for name in ("range", "channels", "per_animal")}
-        job = dataclasses.replace(job, signals=signals.settled(dataset.cache.config, dataset).data.signals)
+        shared = settings.override(dataset.cache.config, {"data.signals": self.given.get("data.signals", job.signals)})
+        job = dataclasses.replace(job, signals=signals.settled(shared, dataset).data.signals)
         if job.per_frame and job.settings["task.kind"] == "classify":
             settled["task.background"] = BACKGROUND in dataset.task.names
         return job.with_settings(settled), dataset

@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxtd import tasks
 from jaxtd.annotations.targets import one_hot
+from jaxtd.config.schema import READINGS
 from jaxtd.data import examples
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
@@ -161,9 +162,9 @@ class _Pooling:
         rows = np.concatenate(blocks, 1)
         weights |= _scaling("pooled", rows)
         widths = [block.shape[1] for block in blocks]
-        shares = [
-            np.full(n, share / n, np.float32) for n, share in zip(widths, (STATISTICS_SHARE, 1 - STATISTICS_SHARE))
-        ]
+        # Bare readings have few statistics, and leave their changes to the convolutions.
+        first = 1 - STATISTICS_SHARE if self._sampler.data.signals == READINGS else STATISTICS_SHARE
+        shares = [np.full(n, share / n, np.float32) for n, share in zip(widths, (first, 1 - first))]
         weights["params/pooled_weight"] = np.sqrt(np.concatenate(shares))
         weights |= kept
         chosen = rows[np.linspace(0, len(rows) - 1, centres).round().astype(int)]

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxtd.config.architecture import Preprocessing
-from jaxtd.config.schema import DISTANCES, Config
+from jaxtd.config.schema import DISTANCES, READINGS, Config
 from jaxtd.errors import BadClip, some
 from jaxtd.media import focal, keypoints
 from jaxtd.media.faults import Fault
@@ -26,7 +26,7 @@ from jaxtd.media.keypoints import LIKELY, Keypoints
 from jaxtd.media.timeline import Media, Timeline
 from jaxtd.transforms.signals.base import FINITE, Signals, Values
 from jaxtd.transforms.signals.body import BodySignals
-from jaxtd.transforms.signals.plain import Distances, Sensors
+from jaxtd.transforms.signals.plain import Distances, Readings, Sensors
 from jaxtd.transforms.stream import InputStream, Keep, Kept
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Tracks(InputStream):
 
     @property
     def cache_key(self) -> tuple[object, ...]:
-        return "tracks", self.channels, LIKELY, *([self.pool] if self.pool > 1 else [])
+        return "tracks", self.channels, LIKELY, self.pool, bool(self._points)
 
     def start_clip(self, kept_shape: tuple[int, ...] | None = None) -> Keep:
         """It takes the readings of one frame."""
@@ -133,7 +133,7 @@ class Tracks(InputStream):
     def signals(self) -> Signals:
         data = self.config.data
         if not self._points:
-            return Sensors(self.pool, self.channels)
+            return (Readings if data.signals == READINGS else Sensors)(self.pool, self.channels)
         if data.signals == DISTANCES:
             return Distances(self.pool, self._points)
         chosen = frozenset(split_channels(data.signals))
@@ -230,7 +230,8 @@ class Tracks(InputStream):
     def _points(self) -> Keypoints | None:
         """Distances are of a plane, so for them points with a depth count as sensors."""
         points = keypoints.of(self.channels)
-        return None if points and points.has_depth and self.config.data.signals == DISTANCES else points
+        signals = self.config.data.signals
+        return None if signals == READINGS or (signals == DISTANCES and points and points.has_depth) else points
 
 
 def split_channels(setting: str | None) -> tuple[str, ...]:

@@ -73,7 +73,7 @@ def sensors(folder, count=6):
 
 @pytest.fixture
 def only_solved(monkeypatch):
-    monkeypatch.setattr(recipes, "RECIPES", recipes.RECIPES[:1])
+    monkeypatch.setattr(recipes, "RECIPES", [each for each in recipes.RECIPES if each.name == "signals"])
 
 
 def test_ctrl_c_keeps_the_best_so_far_and_a_moved_and_reordered_project_resumes(call, monkeypatch, only_solved):

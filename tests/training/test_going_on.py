@@ -71,7 +71,7 @@ def waves(folder, counts, seed):
 @pytest.mark.thorough
 def test_a_searched_run_goes_on_without_a_config_and_still_knows_what_the_new_data_lacks(call, monkeypatch):
     """At first the periods 3 and 24 are one class. The new data shows only 3 of it, and 12 is nearer to 24."""
-    monkeypatch.setattr(recipes, "RECIPES", recipes.RECIPES[:1])
+    monkeypatch.setattr(recipes, "RECIPES", [each for each in recipes.RECIPES if each.name == "signals"])
     waves("old", {3: 8, 24: 8, 6: 12}, 0)
     for path in Path("old/24").iterdir():
         path.rename(f"old/3/slow{path.name}")

@@ -51,6 +51,15 @@ def test_features_are_the_mean_and_deviation_of_what_is_known():
         assert features[frame, 16 + column] == pytest.approx(np.log(values.std() + 0.003) / 2 + 1, 1e-4)
 
 
+def test_bare_readings_come_with_the_norm_of_each_three():
+    tracks = Tracks(tiny(POOLED | {"data.pool": 1, "data.signals": "readings"}))
+    rows = readings(9)
+    kept = np.array(list(map(tracks.start_clip(), rows)))
+    expected = np.column_stack([rows, np.linalg.norm(rows, axis=1)])[1:]
+    found = tracks.scaled(kept[None], tracks.signals.fitted([kept]))[0]
+    np.testing.assert_allclose(found, (expected - expected.mean(0)) / expected.std(0), atol=1e-5)
+
+
 def test_a_stream_and_an_export_agree_with_predict():
     predictor, rows = untrained(POOLED, preprocessing=UNSCALED, frame_spacing=0.2, frame_stride=4), readings(29)
     rows[6:11, 1] = np.nan

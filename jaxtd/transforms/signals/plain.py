@@ -29,13 +29,16 @@ class _Plain(Signals):
             return scaling(self._features(window[None].astype(np.float64)) for window in windows)
 
     def of_frames(self, kept: Values, preprocessing: Preprocessing) -> Values:
-        """What is unknown gets the training data's mean, and other features say that it is unknown."""
-        values, known = self._features(kept)
-        mean, std = (np.array(each, np.float32) for each in (preprocessing.mean, preprocessing.std))
-        scaled = kept.__array_namespace__().where(known, (values - mean) / std, 0)
+        scaled, known = self._scaled(kept, preprocessing)
         if self.pool == 1:
             return compressed(scaled)
-        return _pooled(scaled, known).reshape(kept.shape[0], kept.shape[1] - 1, 2 * len(mean))
+        return _pooled(scaled, known).reshape(kept.shape[0], kept.shape[1] - 1, 2 * len(preprocessing.mean))
+
+    def _scaled(self, kept: Values, preprocessing: Preprocessing) -> tuple[Values, Values]:
+        """With where they are known. What is unknown gets the training data's mean."""
+        values, known = self._features(kept)
+        mean, std = (np.array(each, np.float32) for each in (preprocessing.mean, preprocessing.std))
+        return kept.__array_namespace__().where(known, (values - mean) / std, 0), known
 
     def _features(self, kept: Values) -> tuple[Values, Values]:
         """Of each reading but the first frame's. With pooling, each frame's are a row of their own."""
@@ -72,6 +75,19 @@ class Sensors(_Plain):
             (abs(change), both),
             _always(is_known[:, 1:].astype(rows.dtype)),
         ]
+
+
+@dataclass(frozen=True)
+class Readings(Sensors):
+    """Without their changes, which a solved head's convolutions find by themselves."""
+
+    def of_frames(self, kept: Values, preprocessing: Preprocessing) -> Values:
+        return super().of_frames(kept, preprocessing) if self.pool > 1 else self._scaled(kept, preprocessing)[0]
+
+    def _of_rows(self, rows: Values, was_known: Values, is_known: Values) -> Features[Values]:
+        if len(self.channels) % 3 == 0:
+            rows, was_known = _with_norms(rows, was_known)
+        return [(rows[:, 1:], was_known[:, 1:])]
 
 
 @dataclass(frozen=True)
