@@ -171,7 +171,9 @@ class Recording:
     def _unused_animals(self) -> str:
         tracks = stream.first(self._streams)
         unused = tracks.unused_animals(self.timeline.channels) if isinstance(tracks, Tracks) else []
-        return f"it has more animals than the run takes, so the answer leaves out {some(unused, 10)}" if unused else ""
+        if not 0 < len(unused) < len(focal.animals_in(self.timeline.channels)):  # If none fits, there is no answer.
+            return ""
+        return f"it has more animals than the run takes, so the answer leaves out {some(unused, 10)}"
 
     def _tell(self, note: str) -> None:
         if not self._has_told:
