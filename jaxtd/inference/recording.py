@@ -196,8 +196,8 @@ def check_subject(record: Record, subject: str | None) -> None:
 
 
 def _assumed_rate(record: Record) -> float:
-    """Of a clip without times. For tracks, it is the usual one of training."""
-    if record.config.data.tracks and record.frame_spacing:
+    """Of a clip without times. Where the run takes frames by their times, it is the usual one of training."""
+    if record.frame_spacing and (record.config.data.tracks or record.config.data.fps):
         return round(record.frame_stride / record.frame_spacing, 6)
     return sampling.ASSUMED_RATE
 

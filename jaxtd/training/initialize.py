@@ -86,8 +86,8 @@ def _frame_spacing(dataset: Dataset) -> tuple[float | None, float]:
         rates = [round(frames / seconds, 3) for frames, seconds, _ in durations if seconds]
         if not sampler.data.adapt:
             return 1 / fps, (sampler.data.rate or fps) / fps
-        # New tracks without times are most likely from the same camera or sensor.
-        usual = statistics.median_low(rates) if rates and sampler.data.tracks else ASSUMED_RATE
+        # New clips without times are most likely from the same camera or sensor.
+        usual = statistics.median_low(rates) if rates else ASSUMED_RATE
         return 1 / fps if rates else None, (sampler.data.rate or usual) / fps
     seen = [(example.info, example.extent(sampler).seen) for example in dataset.splits["train"]]
     seconds = [info.seconds / count for info, count in seen if info.seconds]

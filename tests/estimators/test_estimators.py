@@ -201,6 +201,15 @@ def test_labels_of_frames_give_frames_and_events():
 
 
 @pytest.mark.thorough
+def test_the_frames_of_a_video_give_what_its_file_gives(videos):
+    """Those videos have 10 frames a second, which an array of their frames does not say."""
+    model = Classifier(minutes=1e-4, settings={"devices.count": 1, "data.fps": 5}).fit(videos)
+    clip = videos / "darker/1.mp4"
+    from_file, from_frames = model.predict_proba([clip, jaxtd.read_clip(clip)])
+    assert np.log(from_frames) == pytest.approx(np.log(from_file), abs=1e-3)
+
+
+@pytest.mark.thorough
 def test_cross_validation_of_a_pipeline_gives_each_clone_a_folder():
     pipeline = make_pipeline(FunctionTransformer(lambda some: [2 * each for each in some]), Solved(workdir="run"))
     scores = cross_val_score(
