@@ -195,6 +195,7 @@ def _definition(value: object) -> tuple[ast.stmt, Namespace]:
         linecache.checkcache(code.co_filename)
         nodes = ast.walk(_parsed("".join(linecache.getlines(code.co_filename))))
         found = [node for node in nodes if _defines(node, name, code.co_firstlineno)]
+        found = [node for node in found if _is_lambda_around(node, code)][-1:] or found  # The last is the innermost.
         if len(found) == 1:
             return found[0], function.__globals__ | closed  # type: ignore[return-value]
     namespace = getattr(sys.modules.get(value.__module__), "__dict__", {})
@@ -210,6 +211,15 @@ def _defines(node: ast.AST, name: str, line: int) -> bool:
     if not (isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == name):
         return False
     return min(each.lineno for each in (node, *node.decorator_list)) <= line <= (node.end_lineno or line)
+
+
+def _is_lambda_around(node: ast.AST, code: types.CodeType) -> bool:
+    """A line may have several lambdas, and the columns of the instructions tell them apart."""
+    if not isinstance(node, ast.Lambda):
+        return False
+    first = node.body.lineno, node.body.col_offset
+    after = node.body.end_lineno or 0, node.body.end_col_offset or 0
+    return any(first <= (line or 0, column or 0) < after for line, _, column, end in code.co_positions() if end)
 
 
 def _bindings(name: str, namespace: Namespace) -> list[ast.stmt]:

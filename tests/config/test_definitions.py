@@ -96,3 +96,16 @@ def test_instances_partials_and_lambdas_are_stored_too(run_cells):
         again = {}
         exec(definitions.source_of(value, "cell"), again)
         assert getattr(again["cell"], "size", None) == 2 or again["cell"]().size == 2
+
+
+def test_lambdas_on_one_line_are_told_apart(run_cells):
+    cells = run_cells("made = [lambda x: x + 1, lambda x: x + 5, lambda x: (lambda y: y * 3), lambda x: x if x else 0]")
+    plus, seven, outer, same = cells["made"]
+
+    def stored(value):
+        again = {}
+        exec(definitions.source_of(value, "own"), again)
+        return again["own"]
+
+    assert [stored(each)(2) for each in (plus, seven, outer(0), same)] == [3, 7, 6, 2]
+    assert stored(outer)(0)(2) == 6
