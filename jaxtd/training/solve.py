@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -34,6 +35,9 @@ from jaxtd.training.ridge import Linear
 
 FRAMES_AT_ONCE = 2048
 SAMPLED_FRAMES = 16_384  # at least, from which scales and centres are taken
+# Of all frames. Components fit the very bouts that they come from, so a head that learnt only from those would miss
+# new bouts, and the folds would not show it.
+MOST_FOR_COMPONENTS = 0.5
 MOST_TUNED = 5000  # rows, on which the penalty and the calibration are chosen
 SAME_THING = 0.9  # the likeness from which a remembered clip or frame is taken for one of the new ones
 STATISTICS_SHARE = 0.7  # of the distance between two clips. The convolutions have the rest.
@@ -152,7 +156,8 @@ class _Pooling:
         signals = np.concatenate([np.asarray(features)[np.asarray(mask)] for features, mask in batches])
         weights = _scaling("signal", signals)
         if solved.is_projected(signals.shape[1], self._model.per_frame):
-            scaled = solved.standardised(signals, weights["params/signal_mean"], weights["params/signal_gain"])
+            some = signals[: math.ceil(len(signals) * MOST_FOR_COMPONENTS * len(windows) / len(sample))]
+            scaled = solved.standardised(some, weights["params/signal_mean"], weights["params/signal_gain"])
             weights["params/components"] = _components(scaled)
         weights |= {name: kept[name] for name in weights if name in kept}
         placed = self._devices.replicate(weights)

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxtd
@@ -13,6 +14,7 @@ from jaxtd.annotations.read import list_clips
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.cli import main
 from jaxtd.evaluation.predictions import Predictions
+from jaxtd.media import example
 from jaxtd.runs.directory import Run
 from jaxtd.sweep import ranking
 from jaxtd.sweep.pooling import Pooled
@@ -181,3 +183,22 @@ def test_a_lead_of_a_few_clips_is_within_noise(clips, groups, ahead, beyond):
 
     interval = ranking.lead(result(0), result(ahead))
     assert bool(interval and interval.low > 0) == beyond
+
+
+@pytest.mark.thorough
+def test_a_solved_head_finds_bouts_that_its_components_never_saw(monkeypatch, call):
+    """Each bout of grooming flickers in other pixels. With components from all frames, new ones had a recall of 7%."""
+    monkeypatch.setattr(example, "LABELLED", 16)
+    monkeypatch.setattr(example, "NEW", 0)
+    call("example", "mice", "--json")
+    rows = pd.read_csv("mice/labels.csv")
+    rows["split"] = np.where(pd.factorize(rows["path"])[0] < 8, "train", "test")
+    rows.to_csv("mice/labels.csv", index=False)
+    data = {"adapt": True, "frames": 48, "fps": 10, "size": 16, "max_frames": "all", "val_share": 0}
+    model = {"encoder": "none", "centre": True, "cell": "ridge", "readout": "last"}
+    given = {f"data.{key}": value for key, value in data.items()} | {f"model.{key}": own for key, own in model.items()}
+    given |= {"task.per_frame": True, "train.folds": 3, "devices.count": 1}
+    jaxtd.fit(jaxtd.load_config("vgg_gru", given), "run", "mice/labels.csv")
+    found = Run("run").answers()
+    groom = Run("run").record().classes.index("groom")
+    assert (found["predicted"].argmax(1) == groom)[found["targets"][:, groom] == 1].mean() > 0.4
