@@ -1,11 +1,12 @@
 import dataclasses
 from argparse import Namespace
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from jaxtd.cli.arguments import Parser, answer, overrides
 from jaxtd.config import settings
 from jaxtd.errors import counted
-from jaxtd.runtime.terminal import shown
+from jaxtd.runtime.terminal import aligned, shown
 
 if TYPE_CHECKING:
     from jaxtd.evaluation.agreement import Comparison
@@ -43,9 +44,10 @@ def run(arguments: Namespace) -> None:
             for pair in found.pairs
         ]
         names = [coding.name for coding in compared]
+        whose = "Fleiss's" if len(names) > 2 else "Cohen's"
         lines = [
             *_extent(found),
-            f"kappa {shown(found.kappa, '.3f')} among {counted(len(names), 'coder')}",
+            f"{whose} kappa {shown(found.kappa, '.3f')} among {counted(len(names), 'coder')}",
             *(f"{' and '.join(pair.coders)}: {pair.scores.segments_in_words()}" for pair in found.pairs),
             *_by_label(found),
             *_by_pair(found),
@@ -59,41 +61,40 @@ def _extent(found: "Comparison") -> list[str]:
         seconds = "" if found.unknown_seconds is None else f" ({found.unknown_seconds:,.2f} s)"
         lines.append(f"left out as unknown: {counted(found.unknown_frames, 'frame')}{seconds}")
     if found.not_found:
-        lines.append(f"not there, and so compared up to the last label: {counted(found.not_found, 'recording')}")
+        lines.append(f"no file found, and so compared up to the last label: {counted(found.not_found, 'recording')}")
     return lines
 
 
 def _by_label(found: "Comparison") -> list[str]:
     if not 0 < len(found.by_label) <= MOST_CLASSES:
         return []
-    width = max(map(len, ["label", *found.by_label]))
-    rows = [f"{name:{width}} {shown(kappa, '.3f'):>6}" for name, kappa in found.by_label.items()]
-    return ["", f"{'label':{width}}  kappa", *rows]
+    return _kappas([("kappa", found.by_label)])
+
+
+def _kappas(columns: Sequence[tuple[str, Mapping[str, float | None]]]) -> list[str]:
+    rows = [[name, *(shown(own[name], ".3f") for _, own in columns)] for name in columns[0][1]]
+    return ["", *aligned([["label", *(title for title, _ in columns)], *rows], are_figures=True)]
 
 
 def _by_pair(found: "Comparison") -> list[str]:
     """Each label's kappa, for each two of three coders or more."""
     if len(found.pairs) < 2 or not 1 < len(found.by_label) <= MOST_CLASSES:
         return []
-    width = max(map(len, ["label", *found.by_label]))
-    lines = []
-    for first in range(0, len(found.pairs), PAIRS_IN_A_TABLE):
-        columns = [(" and ".join(pair.coders), pair.by_label) for pair in found.pairs[first : first + PAIRS_IN_A_TABLE]]
-        lines += ["", "  ".join([f"{'label':{width}}", *(title for title, _ in columns)])]
-        for name in found.by_label:
-            kappas = [f"{shown(own[name], '.3f'):>{len(title)}}" for title, own in columns]
-            lines.append("  ".join([f"{name:{width}}", *kappas]))
-    return lines
+    columns = [(" and ".join(pair.coders), pair.by_label) for pair in found.pairs]
+    firsts = range(0, len(columns), PAIRS_IN_A_TABLE)
+    return [line for first in firsts for line in _kappas(columns[first : first + PAIRS_IN_A_TABLE])]
 
 
 def _confusion(found: "Comparison") -> list[str]:
     if not 0 < len(found.classes) <= MOST_CLASSES:
         return []
     confusion = found.pairs[0].scores.confusion
-    width = max(map(len, ["true", *found.classes]))
-    digits = len(str(found.frames)) + 1
-    lines = ["", f"{'true':{width}}  frames predicted as each class, in the same order"]
-    lines += [f"{name:{width}} " + "".join(f"{n:{digits}}" for n in row) for name, row in zip(found.classes, confusion)]
+    rows = [[name, *map(str, row)] for name, row in zip(found.classes, confusion)]
+    lines = [
+        "",
+        "frames of each true class, predicted as each class in the same order",
+        *aligned(rows, are_figures=True),
+    ]
     if overlapping := found.frames - sum(map(sum, confusion)):
         lines.append(f"The table leaves out {counted(overlapping, 'frame')} with several labels.")
     return lines

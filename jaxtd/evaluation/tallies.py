@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.targets import FrameTimes, one_hot
 from jaxtd.evaluation.predictions import Predictions
-from jaxtd.tasks.results import rows_of
+from jaxtd.tasks.results import on_own_frames, own_targets
 from jaxtd.tasks.task import Task
 
 Coding = Float[np.ndarray, "rows labels"]  # 1, 0, or NaN where it is unknown
@@ -66,11 +66,5 @@ def of_model(task: Task, found: Predictions) -> Tallies:
         return Tallies.of_clips(one_hot(found.targets, len(task.names)), np.where(is_unknown, np.nan, said))
     said = np.where(is_unknown, np.nan, task.decoder.present(found.answers, found.clips))[:, task.labels]
     frames = [own for clip in found.clips if (own := clip.original.frames if clip.original else clip.frames)]
-    codings = (
-        (
-            (clip.original.targets if clip.original else found.targets[rows])[:, task.labels],
-            said[rows][clip.last_seen()],
-        )
-        for clip, rows in zip(found.clips, rows_of(found.clips))
-    )
-    return Tallies.of_recordings(frames, codings)
+    labelled = (targets[:, task.labels] for targets in own_targets(found.targets, found.clips))
+    return Tallies.of_recordings(frames, zip(labelled, on_own_frames(said, found.clips)))

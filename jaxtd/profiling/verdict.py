@@ -157,7 +157,7 @@ def rate(steady: Timings | None, batch_size: float | None) -> float | None:
     return steady.steps * batch_size / steady.loop if steady and batch_size else None
 
 
-def headline(verdict: Verdict, clips_per_second: float | None) -> str:
+def headline(verdict: Verdict, clips_per_second: float | None, unit: str = "clips") -> str:
     """One sentence on speed. Where the run's stages are known, it names the largest."""
     largest = verdict.largest
     share = f"{_largest_share(verdict):.0%} of the {sum(verdict.stages.values()):,.0f} s" if largest else ""
@@ -171,7 +171,7 @@ def headline(verdict: Verdict, clips_per_second: float | None) -> str:
         limit += (
             f" within the loop, though {largest} took {share}" if is_of_loop else f", though {largest} took {share}"
         )
-    return f"{limit}; devices busy {verdict.busy:.0%}, {shown(clips_per_second, ',.1f')} clips/s"
+    return f"{limit}; devices busy {verdict.busy:.0%}, {shown(clips_per_second, ',.1f')} {unit}/s"
 
 
 def has_own_advice(verdict: Verdict) -> bool:
@@ -185,8 +185,8 @@ def has_own_advice(verdict: Verdict) -> bool:
     )
 
 
-def in_words(verdict: Verdict, clips_per_second: float | None) -> str:
-    lines = [f"verdict: {headline(verdict, clips_per_second)}"]
+def in_words(verdict: Verdict, clips_per_second: float | None, unit: str = "clips") -> str:
+    lines = [f"verdict: {headline(verdict, clips_per_second, unit)}"]
     if not has_own_advice(verdict):
         return lines[0]
     lines.append(f"  {verdict.advice}")
@@ -194,7 +194,7 @@ def in_words(verdict: Verdict, clips_per_second: float | None) -> str:
     if verdict.bound != "compute" and (verdict.flags or predicted):
         change = f"Add {' '.join(verdict.flags)}" if verdict.flags else "Without that wait"
         gain = (
-            f": predicted {predicted:,.1f} clips/s ({predicted / clips_per_second:.1f}x)"
+            f": predicted {predicted:,.1f} {unit}/s ({predicted / clips_per_second:.1f}x)"
             if predicted and clips_per_second
             else ""
         )

@@ -1,6 +1,7 @@
 """Every chart is painted on a matplotlib figure here, and saved as SVG, PDF or PNG."""
 
 import io
+import logging
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -35,6 +36,8 @@ def picture(paint: Callable[["Figure"], None], suffix: str, dpi: int = 300) -> b
     from matplotlib.figure import Figure
     from matplotlib.text import Text
 
+    # It would complain of each system font that has no bold.
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
     kind = suffix.lower().removeprefix(".")
     file = io.BytesIO()
     with style.context(["default", _STYLE]), warnings.catch_warnings():

@@ -46,11 +46,7 @@ def one_run(run: Run, summary: Summary | None) -> str:
         usage=[
             charts.chart("Devices busy, %", "step", {"busy": _series(lines, "busy", 100)}, 100),
             charts.chart("GPU utilisation by NVML, %", "seconds", load, 100),
-            charts.chart(
-                "Windows a second" if record.config.task.per_frame else "Clips a second",
-                "step",
-                {"rate": _series(lines, "clips_per_second")},
-            ),
+            charts.chart(f"{metric.batched.title()} a second", "step", {"rate": _series(lines, "clips_per_second")}),
         ],
         learning=[
             charts.chart(

@@ -156,5 +156,5 @@ class Summary:
         lines += map(card_in_words, self.cards())
         lines += self.learning.in_words(task) if self.learning else []
         lines += ["", *answer_in_words.for_terminal(self.answer, task.metric.noun), ""] if self.answer else []
-        lines.append(verdict.in_words(self.verdict, self.clips_per_second))
+        lines.append(verdict.in_words(self.verdict, self.clips_per_second, task.metric.batched))
         return "\n".join([*lines, f"report: {run}/{run.report.name}"])

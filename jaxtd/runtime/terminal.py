@@ -8,11 +8,12 @@ import html
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
@@ -81,6 +82,17 @@ def amount(size: float) -> str:
             return f"{size:.{digits}f} {unit}"
         size /= 1024
     return f"{size:,.1f} TiB"
+
+
+def aligned(table: Sequence[Sequence[str]], are_figures: bool = False) -> list[str]:
+    """Figures stand to the right, after a first column of names. Chinese letters are two cells wide."""
+    widths = [max(map(cell_len, column)) for column in zip(*table)]
+
+    def padded(place: int, cell: str) -> str:
+        gap = " " * (widths[place] - cell_len(cell))
+        return gap + cell if are_figures and place else cell + gap
+
+    return ["  ".join(padded(place, cell) for place, cell in enumerate(row)).rstrip() for row in table]
 
 
 def shown(value: float | None, spec: str, unit: str = "") -> str:

@@ -12,7 +12,7 @@ from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.annotations.metrics import Spans, are_paired, runs
 from jaxtd.runs.record import Learnt
 from jaxtd.tasks import viterbi
-from jaxtd.tasks.results import ScoredClip, rows_of
+from jaxtd.tasks.results import ScoredClip, on_own_frames, own_targets, rows_of
 
 # Beside the labels' rules, a run stores how often one class follows another, and the weight that was chosen for that.
 TRANSITIONS, VITERBI = "(transitions)", "(viterbi)"
@@ -117,12 +117,12 @@ class EventDecoder:
         self, classes: Int[np.ndarray, " rows"], true: Sequence[segmentation.Classes], clips: Sequence[ScoredClip]
     ) -> segmentation.SegmentScores:
         """Over each recording's own frames, which `true_classes` gives."""
-        predicted = [classes[rows][clip.last_seen()] for clip, rows in zip(clips, rows_of(clips))]
+        predicted = on_own_frames(classes, clips)
         return segmentation.score(list(zip(true, predicted)), len(self.names), 0 if self.labels.start else None)
 
 
 def true_classes(targets: np.ndarray, clips: Sequence[ScoredClip]) -> list[segmentation.Classes]:
-    each = (clip.original.targets if clip.original else targets[rows] for clip, rows in zip(clips, rows_of(clips)))
+    each = own_targets(targets, clips)
     return [np.where(np.isfinite(true[:, 0]), true.argmax(1), segmentation.UNKNOWN) for true in each]
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jaxtd.annotations import metrics
 from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.metrics import EventCounts
 from jaxtd.annotations.segmentation import SegmentScores
@@ -22,7 +23,7 @@ from jaxtd.tasks.classify import Prediction
 from jaxtd.tasks.frames_to_events import TRANSITIONS, EventDecoder, true_classes
 from jaxtd.tasks.losses import MeanOverKnown, Outputs, class_weights, log_probabilities, safe_log
 from jaxtd.tasks.multilabel import LabelScores, Multilabel, label_scores, strongest
-from jaxtd.tasks.results import ByName, Metric, ScoredClip, by_name_in_words
+from jaxtd.tasks.results import ByName, Metric, ScoredClip, by_name_in_words, mean_of_known, on_own_frames, own_targets
 from jaxtd.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ EVENT_F1 = Metric(
     "event F1",
     ".3f",
     noun="recording",
+    batched="windows",
     definition="the harmonic mean of the precision and the recall of bouts, where a predicted bout is right if it "
     "overlaps a labelled one by at least half of their union",
 )
@@ -48,11 +50,16 @@ class EventScores(LabelScores):
 
     @classmethod
     def of(cls, by_frame: LabelScores, decoder: EventDecoder, clips: Sequence[ScoredClip]) -> EventScores:
+        """Frame F1 is that of the events, over each recording's own frames, like the confusion and the recall."""
         counts = decoder.counts(by_frame.probabilities, by_frame.targets, clips)
+        said = np.concatenate(on_own_frames(decoder.present(by_frame.probabilities, clips), clips))
+        true = np.concatenate(own_targets(by_frame.targets, clips))
+        known = np.isfinite(true)
+        f1 = {decoder.names[k]: metrics.f1(said[known[:, k], k], true[known[:, k], k] > 0.5) for k in decoder.labels}
         return cls(
-            **vars(by_frame),
+            **vars(dataclasses.replace(by_frame, f1=f1, macro_f1=mean_of_known(f1))),
             frames=int(np.isfinite(by_frame.targets).any(1).sum()),
-            frame_f1=by_frame.macro_f1,
+            frame_f1=mean_of_known(f1),
             event_f1=EventCounts.total(counts).f1,
             event_f1_by_label={name: EventCounts.total(counts[:, place]).f1 for place, name in enumerate(by_frame.f1)},
         )

@@ -105,7 +105,7 @@ class Regress(Task):
 
 
 class FrameValues(Regress):
-    metric = Regress.metric._replace(noun="recording")
+    metric = Regress.metric._replace(noun="recording", batched="windows")
 
 
 def scaling(task: Task) -> Float[np.ndarray, "2 names"]:

@@ -12,7 +12,7 @@ from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.errors import counted
 from jaxtd.runtime.notebook import HtmlTables
-from jaxtd.runtime.terminal import shown
+from jaxtd.runtime.terminal import aligned, shown
 
 ByName = dict[str, float | None]  # a number for each label or target; None where it is undefined or unknown
 NOT_MEASURED = f"{NOT_KNOWN} (not measured)"
@@ -28,6 +28,7 @@ class Metric(NamedTuple):
     baseline: str = "majority"  # what the mean of the training targets is called
     noun: str = "clip"  # what is scored
     definition: str = ""  # for a paper's methods
+    batched: str = "clips"  # what a batch holds, and a speed counts
 
     def headline(self, score: float | None, clips: int) -> str:
         return f"{self.title} {shown(score, self.spec)} on {counted(clips, self.noun)}"
@@ -62,6 +63,16 @@ def rows_of(clips: Sequence[ScoredClip]) -> list[slice]:
     """Each clip's, among the rows of all. A row is a clip, or one of its frames."""
     ends = np.cumsum([len(clip.frames.numbers) if clip.frames else 1 for clip in clips]).tolist()
     return list(map(slice, [0, *ends], ends))
+
+
+def on_own_frames(answers: np.ndarray, clips: Sequence[ScoredClip]) -> list[np.ndarray]:
+    """For each recording, an answer for each of its own frames."""
+    return [answers[rows][clip.last_seen()] for clip, rows in zip(clips, rows_of(clips))]
+
+
+def own_targets(targets: np.ndarray, clips: Sequence[ScoredClip]) -> list[np.ndarray]:
+    """For each recording, those of its own frames."""
+    return [clip.original.targets if clip.original else targets[rows] for clip, rows in zip(clips, rows_of(clips))]
 
 
 @dataclass(frozen=True)
@@ -123,9 +134,8 @@ def mean_of_known(values: Mapping[str, float | None]) -> float | None:
 
 def by_name_in_words(title: str, columns: Mapping[str, Mapping[str, float | None]]) -> str:
     names = list(next(iter(columns.values())))
-    width = max(map(len, [title, *names]))
     rows = [
         (title, *columns),
         *((name, *(shown(column[name], ".4g") for column in columns.values())) for name in names),
     ]
-    return "\n".join(f"{name:{width}}" + "".join(f"{cell:>11}" for cell in cells) for name, *cells in rows)
+    return "\n".join(aligned(rows, are_figures=True))

@@ -88,7 +88,8 @@ class MetricsLogger:
         latest, steady = list(self._recent)[-SHOWN:], self._clock.steady()
         means = (f"{name} {sum(float(values[name]) for values in latest) / len(latest):.3f}" for name in names)
         rate = shown(verdict.rate(steady, self._batch_size), ",.1f")
-        return f"{'  '.join(means)}  {rate} clips/s  busy {shown(steady.busy if steady else None, '.0%')}"
+        busy = shown(steady.busy if steady else None, ".0%")
+        return f"{'  '.join(means)}  {rate} {self._metric.batched}/s  busy {busy}"
 
 
 Callback = Callable[[Line], object]

@@ -15,6 +15,7 @@ from PIL import Image
 from jaxtd.annotations.metrics import Interval
 from jaxtd.reports import charts, drawing, fonts
 from jaxtd.runs.pictured import UNKNOWN, Figure
+from jaxtd.runtime import terminal
 
 GROOMING = "理毛"
 
@@ -97,3 +98,14 @@ def test_a_timeline_and_intervals_name_all_that_they_show(whole_report):
 def texts_in(chart):
     texts = xml.dom.minidom.parseString(base64.b64decode(chart.svg)).getElementsByTagName("text")
     return {text.firstChild.data for text in texts}
+
+
+def test_a_font_without_a_bold_is_used_quietly(installed, tmp_path, caplog):
+    installed.append(font_of_full_squares(tmp_path / "squares.ttf", GROOMING))
+    drawing.picture(lambda figure: figure.text(0.1, 0.3, GROOMING, fontweight="bold"), ".png", 20)
+    assert not caplog.records
+
+
+def test_tables_in_the_terminal_line_up_with_chinese():
+    table = [["label", "kappa"], [GROOMING, "0.5"]]
+    assert terminal.aligned(table, are_figures=True) == ["label  kappa", f"{GROOMING}     0.5"]

@@ -7,6 +7,7 @@ from sklearn import metrics
 import jaxtd
 from jaxtd.annotations.metrics import match_events, runs
 from jaxtd.annotations.targets import FrameTimes
+from jaxtd.tasks.frames_to_events import VITERBI
 from jaxtd.tasks.multilabel import Multilabel
 from jaxtd.tasks.per_frame import FrameClasses, FrameLabels
 from jaxtd.tasks.regress import Regress
@@ -51,9 +52,17 @@ def test_scores_of_numbers_are_in_their_own_units():
 
 def test_frame_f1_leaves_the_background_out():
     true = (OUTPUTS + rng.normal(size=OUTPUTS.shape)).argmax(1)
-    task = FrameClasses(PER_FRAME, ("background", "b", "c"))
+    task = FrameClasses(PER_FRAME, ("background", "b", "c"), {VITERBI: (0,)})  # Each frame has its likeliest class.
     scores = scored_by(task, OUTPUTS, np.eye(3)[true], [ScoredClip("a", FrameTimes(np.arange(200), None))])
     assert scores.frame_f1 == pytest.approx(metrics.f1_score(true, OUTPUTS.argmax(1), labels=[1, 2], average="macro"))
+
+
+def test_frame_f1_is_that_of_the_confusion():
+    true = (OUTPUTS + rng.normal(size=OUTPUTS.shape)).argmax(1)
+    task = FrameClasses(PER_FRAME, ("background", "b", "c"), {"b": (0.3, 2), "c": (0.7, 1)})
+    scores = scored_by(task, OUTPUTS, np.eye(3)[true], [ScoredClip("a", FrameTimes(np.arange(200), None))])
+    confusion = np.array(scores.confusion)
+    assert list(scores.f1.values()) == pytest.approx((2 * confusion.diagonal() / (confusion + confusion.T).sum(0))[1:])
 
 
 @pytest.mark.parametrize("seed", range(20))
