@@ -36,6 +36,10 @@ class Clip(NamedTuple):
     def values(self) -> list[Value]:
         return [value for row in self.annotations for value in row.values]
 
+    @property
+    def is_corrected(self) -> bool:
+        return any(row.is_correction for row in self.annotations)
+
     def with_class(self, label: str) -> "Clip":
         return self._replace(label=label, annotations=(Annotation.of_class(self.media, label),))
 

@@ -8,7 +8,7 @@ from jaxtd.cli.arguments import TABLES, Parser, answer_table, overrides, rewriti
 from jaxtd.config import settings
 from jaxtd.errors import JaxtdError
 from jaxtd.runs import fileio
-from jaxtd.runtime.terminal import say
+from jaxtd.runtime.terminal import say, warn
 
 if TYPE_CHECKING:
     from jaxtd.runs.directory import Run
@@ -43,7 +43,7 @@ def _review(arguments: Namespace, reviewed: "Run") -> None:
     from jaxtd import tasks
     from jaxtd.annotations.clips import Listing
     from jaxtd.annotations.read import list_clips
-    from jaxtd.evaluation import review, review_page
+    from jaxtd.evaluation import review, review_page, stretches
 
     record = reviewed.record()
     found = review.held_out(reviewed, arguments.checkpoint, arguments.trust_code)
@@ -52,15 +52,23 @@ def _review(arguments: Namespace, reviewed: "Run") -> None:
     unlabelled = clips.found_in(arguments, [arguments.out])
     listing = Listing([])
     items = []
+    task = tasks.of(record)
+    is_at_chance = stretches.is_at_chance(task, found)
     if not reviewed.file:
         listing = list_clips(record.config.data, None, tasks.label_type(record.config), is_split_stored=True)
-        items = list(itertools.islice(review.suspects(record, found, listing), arguments.top))
+        if is_at_chance:
+            warn(review_page.AT_CHANCE)
+        else:
+            items = list(itertools.islice(review.suspects(record, found, listing), arguments.top))
     if arguments.clips:
         items += review.unsure(clips.network_of(arguments), found, listing, unlabelled, arguments.top)
     shown = review_page.shown(items)
-    page = review_page.page(reviewed, tasks.of(record), found, listing, shown)
+    page = review_page.page(reviewed, task, found, listing, shown, is_at_chance)
     place = Path(reviewed.review.name if reviewed.file else f"{reviewed}/{reviewed.review.name}")
     (arguments.outputs.write if reviewed.file else fileio.write_whole)(place, page)
     unused = [column for column in ("crop", "subject") if not any(each.row.get(column) for each in shown)]
     answer_table(arguments, [{key: cell for key, cell in each.row.items() if key not in unused} for each in shown])
-    say(f"To watch and correct them, open {place}")
+    if shown:
+        say(f"To watch and correct them, open {place}")
+    elif not is_at_chance:
+        say(review_page.NO_DOUBTS)

@@ -9,7 +9,8 @@ import numpy as np
 
 from jaxtd import tasks
 from jaxtd.annotations import corrections
-from jaxtd.annotations.clips import Clip, Listing
+from jaxtd.annotations.clips import Listing
+from jaxtd.annotations.table import BACKGROUND
 from jaxtd.annotations.tables import reviewed
 from jaxtd.config.schema import DataConfig
 from jaxtd.data import examples
@@ -49,6 +50,7 @@ class Item(NamedTuple):
         times = sampler.times(timeline)
         step = timeline.interval or 1 / (self.data.own_rate or ASSUMED_RATE)
         labelled = self.stretch.labelled
+        rivals = [reviewed.NOTHING if name == BACKGROUND else name for name in self.stretch.rivals]
         return {
             reviewed.KIND: self.kind,
             **place_of(self.media),
@@ -57,7 +59,7 @@ class Item(NamedTuple):
             "start": None if times is None else round(float(times[self.frames[0]]), 3),
             "end": None if times is None else round(float(times[self.frames[-1]]) + step, 3),
             "label": None if labelled is None else in_words(labelled),
-            "predicted": " or ".join(self.stretch.rivals) or in_words(self.stretch.predicted),
+            "predicted": " or ".join(rivals) or in_words(self.stretch.predicted),
             "score": round(self.stretch.score, 3),
         }
 
@@ -117,17 +119,13 @@ def suspects(record: Record, found: Predictions, listing: Listing) -> Iterator[I
                 is_reviewed = _corrected(listing, clip.media, item.frames.stop, data)[item.frames].mean() > 0.5
             else:
                 item = _of_clip(reviewed.SUSPECT, stretch, clip.media, said, data)
-                is_reviewed = _is_corrected(clip)
+                is_reviewed = clip.is_corrected
         except BadClip as error:
             warn(f"left out {error}")
             del clips[path]
             continue
         if not is_reviewed:
             yield item
-
-
-def _is_corrected(clip: Clip) -> bool:
-    return any(row.is_correction for row in clip.annotations)
 
 
 def _corrected(listing: Listing, media: Media, length: int, data: DataConfig) -> np.ndarray:

@@ -27,6 +27,11 @@ from jaxtd.tasks.task import Task
 
 AROUND_SECONDS = 2.0  # that are played before and after a stretch
 MOST_INNER_FRAMES = 150  # A long stretch keeps only so many of the frames that lie far from its ends.
+NO_DOUBTS = "There is nothing to check: the model doubts no label that has yet to be reviewed."
+AT_CHANCE = (
+    "The model does no better than chance on what it has not seen, so it cannot tell which labels are wrong. Look at "
+    "them with `jaxtd inspect --picture`, label more, or train for longer."
+)
 
 
 class Shown(NamedTuple):
@@ -62,7 +67,9 @@ def _shown(item: Item) -> Shown:
     return Shown(item, item.row(), base64.b64encode(file.getvalue()).decode(), frames.tolist(), times.tolist())
 
 
-def page(run: Run, task: Task, found: Predictions, listing: Listing, stretches: Sequence[Shown]) -> str:
+def page(
+    run: Run, task: Task, found: Predictions, listing: Listing, stretches: Sequence[Shown], is_at_chance: bool
+) -> str:
     script = importlib.resources.files("jaxtd.reports").joinpath("templates/review.js").read_text("utf-8")
     content = {
         # The browser keeps the answers under this name, which is another for each model.
@@ -80,6 +87,7 @@ def page(run: Run, task: Task, found: Predictions, listing: Listing, stretches: 
         "review.html",
         title=f"Check the labels of {run.name}",
         stretches=stretches,
+        why_none=AT_CHANCE if is_at_chance else NO_DOUBTS,
         content=content,
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.targets import one_hot
+from jaxtd.evaluation import intervals
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.tasks.results import rows_of
 from jaxtd.tasks.task import Task
@@ -14,6 +15,8 @@ from jaxtd.tasks.task import Task
 # A model misses and invents events more often than it confidently takes one label for another.
 AGAINST_NOTHING = 0.6
 FULL_LENGTH = 0.6  # of a usual event. Shorter disagreements are mostly about where an event's edge lies
+LEAST_FOUND = 0.2  # of a label's rows. Where the model finds less of it, a miss says that much less against the label
+LEAST_CORRELATION = 1 / 3  # of the answers with the labels, from which a model has learnt something without doubt
 LEAST_ERRORS = 2  # of the usual size, for a number to be suspect
 Names = tuple[str, ...]  # of the labels that apply, which may be none. Numbers are one text
 
@@ -37,19 +40,50 @@ def usual_length(task: Task, found: Predictions) -> float:
     return float(np.median(every)) if len(every := np.concatenate(lengths)) else 1
 
 
+def is_at_chance(task: Task, found: Predictions) -> bool:
+    """Whether its answers hardly go with the labels, and may not at all. Then its doubts say nothing of them."""
+    true = one_hot(found.targets, len(task.names))
+    sides = np.where(np.isfinite(true + found.predicted), [true, found.predicted], np.nan).astype(float)
+    labelled, said = np.nan_to_num(sides - np.nansum(sides, 1, keepdims=True) / np.isfinite(sides[0]).sum(0).clip(1))
+    products = np.stack([labelled * said, labelled**2, said**2], 1)
+    sums = np.add.reduceat(products, [rows.start for rows in rows_of(found.clips)])
+
+    def correlation(places: np.ndarray) -> float:
+        """The highest of any label's or number's."""
+        shared, of_labelled, of_said = sums[places].sum(0)
+        return float((shared / np.sqrt(of_labelled * of_said).clip(1e-30)).max())
+
+    jackknife = intervals.jackknife(correlation, found.groups)
+    interval = jackknife.interval()
+    return jackknife.score < LEAST_CORRELATION and not (interval and interval.low > 0)
+
+
 def suspects(task: Task, found: Predictions) -> list[tuple[int, Stretch]]:
     """Where a model that had not seen the clip is sure of something else: the clip's place, and the stretch."""
     true = one_hot(found.targets, len(task.names))
     usual = usual_length(task, found)
     every = []
     error = np.sqrt(np.nanmean((true - found.predicted) ** 2, 0)).clip(1e-30)
+    trust = _trust(task, true, found.predicted)
     for clip, rows in enumerate(rows_of(found.clips)):
         own = true[rows], found.predicted[rows]
         for each in _of_numbers(task, *own, error) if task.takes.numbers else _of_labels(task, *own):
             weight = AGAINST_NOTHING if found.clips[0].frames and not (each.labelled and each.predicted) else 1
+            weight *= min((trust.get(name, 1) for name in each.labelled or () if name not in each.predicted), default=1)
             score = each.score * weight * min((each.after - each.first) / usual / FULL_LENGTH, 1)
             every.append((clip, each._replace(score=score)))
     return sorted(every, key=lambda each: -each[1].score)
+
+
+def _trust(task: Task, true: np.ndarray, said: np.ndarray) -> dict[str, float]:
+    """For each label, how much it says that the model misses it. One more row counts as found, for the rarest."""
+    labelled = true > 0.5
+    shares = ((_decided(task, said) & labelled).sum(0) + 1) / (labelled.sum(0) + 1)
+    return {task.names[k]: min(float(shares[k]) / LEAST_FOUND, 1) for k in task.labels}
+
+
+def _decided(task: Task, said: np.ndarray) -> np.ndarray:
+    return said >= 0.5 if task.takes.several else said.argmax(1)[:, None] == np.arange(len(task.names))
 
 
 def named(task: Task, is_present: np.ndarray) -> Names:
@@ -58,10 +92,10 @@ def named(task: Task, is_present: np.ndarray) -> Names:
 
 def _of_labels(task: Task, true: np.ndarray, said: np.ndarray) -> Iterator[Stretch]:
     known, labelled = np.isfinite(true), true > 0.5
+    decided = _decided(task, said) & known
     if task.takes.several:
-        decided, margins = (said >= 0.5) & known, 2 * np.nan_to_num(np.abs(true - said)).max(1) - 1
+        margins = 2 * np.nan_to_num(np.abs(true - said)).max(1) - 1
     else:
-        decided = (said.argmax(1)[:, None] == np.arange(len(task.names))) & known
         margins = said.max(1) - (said * labelled).sum(1)
     # Within a stretch the label stays the same. It is judged whole if the model doubts most of it.
     edges = [
