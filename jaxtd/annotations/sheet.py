@@ -89,6 +89,13 @@ def of_subject(sessions: Sequence[Session], subject: str, everyone: Collection[s
     return own or [session for session in sessions if not any(map(session.is_of, everyone))]
 
 
+def shared_cells(sessions: Sequence[Session]) -> dict[str, str | None]:
+    """A cell is empty where the rows differ."""
+    columns = dict.fromkeys(column for session in sessions for column in session.cells)
+    values = {column: {session.cells.get(column) for session in sessions} for column in columns}
+    return {column: own.pop() if len(own) == 1 else None for column, own in values.items()}
+
+
 def is_one(path: str) -> bool:
     """Whether a file is a sheet, and not a file of tracks. Only its first lines are read."""
     if files.suffix(path) not in series.TEXT or not os.path.isfile(path):

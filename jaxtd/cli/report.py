@@ -4,12 +4,14 @@ from pathlib import Path
 
 from jaxtd.cli import inputs
 from jaxtd.cli.arguments import Parser, answer, rewriting_page
+from jaxtd.errors import JaxtdError
 from jaxtd.runs import fileio
 from jaxtd.runtime.terminal import shown
 
 
 def declare(parser: Parser) -> None:
     parser.add_input("runs", "RUN", files=inputs.of_run, nargs="+")
+    parser.add_input("--recordings", "SHEET", "compare one run's error between the groups of this sheet's columns")
     parser.add_output("--out", "HTML", "[RUN/report.html, or for several runs, ./report.html]", is_file=False)
     parser.add_output("--csv", "FILE", "write the table of groups")
 
@@ -24,9 +26,13 @@ def run(arguments: Namespace) -> None:
     groups = comparison.compare(runs)
     rows = [group.to_row() for group in groups]
     alone = len(runs) == 1
+    if arguments.recordings and not alone:
+        raise JaxtdError("--recordings compares the errors of one run. Give a single run.")
     out = arguments.out or (runs[0].report if alone and not runs[0].file else Path("report.html"))
     is_runs_own = alone and os.path.realpath(out) == os.path.realpath(runs[0].report)
     summary = answering.completed(runs[0]) if alone else None
+    if arguments.recordings:
+        summary = answering.with_sheet(runs[0], summary, arguments.recordings)
     page = pages.one_run(runs[0], summary) if alone else pages.many_runs(runs)
     table = fileio.to_csv(fileio.with_header(rows)) if arguments.csv else ""
     tables = {arguments.csv: table} if arguments.csv else {}

@@ -53,12 +53,8 @@ class Sheets:
         if subject := str(answer.get("subject") or ""):
             sessions = [session for session in sessions if session.is_of(subject)] or sessions
         taken = set(map(names.key, answer))
-        cells: dict[str, object] = {}
-        for column in self._columns:
-            values = {session.cells.get(column) for session in sessions}
-            header = f"sheet_{column}" if names.key(column) in taken else column
-            cells[header] = values.pop() if len(values) == 1 else None
-        return {**answer, **cells}
+        cells = dict.fromkeys(self._columns) | sheet.shared_cells(sessions)
+        return {**answer, **{f"sheet_{key}" if names.key(key) in taken else key: cell for key, cell in cells.items()}}
 
 
 def _bounds(span: Span, is_clip: bool) -> dict[str, str | None]:

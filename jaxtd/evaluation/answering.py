@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +10,18 @@ import numpy as np
 from jaxtd import tasks
 from jaxtd.annotations.clips import Clip, class_order
 from jaxtd.annotations.metrics import EventCounts
+from jaxtd.annotations.read import list_clips
 from jaxtd.annotations.table import BACKGROUND
 from jaxtd.annotations.targets import ONE_ROW, FrameTimes, one_hot, to_targets
 from jaxtd.data.examples import Example
-from jaxtd.evaluation import group_errors, intervals, judging, tallies
+from jaxtd.errors import JaxtdError
+from jaxtd.evaluation import group_errors, intervals, judging, sessions, tallies
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.evaluation.tallies import Coding, Tallies
-from jaxtd.reports.answer import FEWEST, Answer, Basis, Behaviour, SecondCoder, Use
+from jaxtd.reports.answer import FEWEST, Answer, Basis, Behaviour, GroupDifference, Measure, SecondCoder, Use
 from jaxtd.reports.summary import Summary
-from jaxtd.runs.directory import ANSWERS, Run
+from jaxtd.runs.directory import ANSWERS, OUT_OF_FOLD, Run
+from jaxtd.runtime.terminal import warn
 from jaxtd.tasks.task import Task
 
 
@@ -47,17 +50,37 @@ def of(task: Task, unseen: Sequence[Unseen], examples: Sequence[Example] = ()) -
     basis, _, found, has_leak = unseen[chosen]
     is_over_folds = basis == Basis.CROSS_VALIDATED
     behaviours = judging.behaviours(names, every[chosen], found.groups, is_over_folds, _event_f1(unseen[chosen]))
-    behaviours = list(map(_without_verdicts, behaviours)) if has_leak else behaviours
-    # A difference between groups needs every recording that there is.
+    is_one_group = len(found.clips) > 1 and len(set(found.groups)) == 1
+    clips = [example.clip for example in examples]
+    corrected = {clip.media.name for clip in clips if clip.is_corrected}.intersection(c.path for c in found.clips)
+    if has_leak:
+        behaviours = _lowered(behaviours, dict.fromkeys(Use, Use.UNKNOWN))
+    elif is_one_group or corrected:
+        behaviours = _lowered(behaviours, {Use.YES: Use.PROBABLY})
+    columns, differences = _by_column(names, unseen, every, {clip.media.name: dict(clip.about) for clip in clips})
+    return Answer(
+        basis=basis,
+        count=len(found.clips),
+        behaviours=behaviours,
+        second_coder=_second_coder(task, examples),
+        columns=columns,
+        differences=differences,
+        has_leak=has_leak,
+        is_one_group=is_one_group,
+        corrected=len(corrected),
+    )
+
+
+def _by_column(
+    names: Sequence[str], unseen: Sequence[Unseen], every: Sequence[Tallies], about: Mapping[str, Mapping[str, str]]
+) -> tuple[list[str], list[GroupDifference]]:
+    """A difference between groups needs every recording that there is."""
     measures = {
         name: np.concatenate([each.measures.get(name, np.nan * each.frames) for each in every], 1)
-        for name in every[chosen].measures
+        for name in every[-1].measures
     }
-    about = {example.clip.media.name: dict(example.clip.about) for example in examples}
     cells = [about.get(clip.path, {}) for each in unseen for clip in each.found.clips]
-    groups = np.concatenate([each.found.groups for each in unseen])
-    columns, differences = group_errors.compare(names, measures, groups, cells)
-    return Answer(basis, len(found.clips), behaviours, _second_coder(task, examples), columns, differences, has_leak)
+    return group_errors.compare(names, measures, np.concatenate([each.found.groups for each in unseen]), cells)
 
 
 def completed(run: Run) -> Summary | None:
@@ -65,23 +88,62 @@ def completed(run: Run) -> Summary | None:
     summary = Summary.of(run)
     if not summary or summary.answer or not run.has_answers(ANSWERS):
         return summary
+    return dataclasses.replace(summary, answer=of(tasks.of(run.record()), _stored(run, summary)))
+
+
+def with_sheet(run: Run, summary: Summary | None, path: str) -> Summary:
+    """Its answer also compares the error between the groups of each column of a sheet of recordings."""
+    unseen = _stored(run, summary) if summary and run.has_answers(ANSWERS) else []
+    if not (summary and summary.answer and unseen):
+        raise JaxtdError(
+            f"{run} has no held-out predictions of labels, so it has no errors to compare. Drop --recordings."
+        )
+    record = run.record()
+    data = record.config.data
+    listing = list_clips(data, None, tasks.label_type(record.config), is_split_stored=True)
+    about = sessions.cells_by_clip(sessions.read(path, data.root), listing.clips)
+    names = [each.name for each in summary.answer.behaviours]
+    every = [tallies.of_model(each.task, each.found) for each in unseen]
+    columns, differences = _by_column(names, unseen, every, about)
+    if not columns:
+        warn(
+            f"{path} has no column with two groups of {group_errors.FEWEST_IN_GROUP} unrelated, held-out recordings or "
+            "more, so the error is not compared by it."
+        )
+    answer = dataclasses.replace(
+        summary.answer,
+        columns=list(dict.fromkeys([*summary.answer.columns, *columns])),
+        differences=[*(each for each in summary.answer.differences if each.column not in columns), *differences],
+    )
+    return dataclasses.replace(summary, answer=answer)
+
+
+def _stored(run: Run, summary: Summary) -> list[Unseen]:
+    """Of the predictions that the run keeps."""
     record = run.record()
     task = tasks.of(record)
-    found = Predictions.from_arrays(run.answers())
     has_leak = bool(summary.learning and summary.learning.has_finding("leak"))
+    unseen = []
+    if run.has_answers(OUT_OF_FOLD):
+        crossed = Predictions.from_arrays(run.answers(OUT_OF_FOLD))
+        unseen.append(Unseen(Basis.CROSS_VALIDATED, crossed.cross_fitted(task), crossed))
+    found = Predictions.from_arrays(run.answers())
     if summary.test:
-        unseen = [Unseen(Basis.TEST, task, found, has_leak)]
-    elif run.reported_checkpoint() == "best":
-        unseen = []
-    else:
-        basis = Basis.CROSS_VALIDATED if summary.search else Basis.VALIDATION
-        unseen = [Unseen(basis, task if record.tuned_on == "train" else found.cross_fitted(task), found, has_leak)]
-    return dataclasses.replace(summary, answer=of(task, unseen))
+        unseen.append(Unseen(Basis.TEST, task, found, has_leak))
+    elif not (unseen or run.was_chosen_by_validation()):
+        own = task if record.tuned_on == "train" else found.cross_fitted(task)
+        unseen.append(Unseen(Basis.VALIDATION, own, found, has_leak))
+    return unseen
 
 
-def _without_verdicts(behaviour: Behaviour) -> Behaviour:
-    measures = {name: dataclasses.replace(each, use=Use.UNKNOWN) for name, each in behaviour.measures.items()}
-    return dataclasses.replace(behaviour, measures=measures)
+def _lowered(behaviours: Sequence[Behaviour], uses: Mapping[Use, Use]) -> list[Behaviour]:
+    def lowered(measure: Measure) -> Measure:
+        return dataclasses.replace(measure, use=uses.get(measure.use, measure.use))
+
+    return [
+        dataclasses.replace(each, measures={name: lowered(measure) for name, measure in each.measures.items()})
+        for each in behaviours
+    ]
 
 
 def _event_f1(unseen: Unseen) -> list[float | None]:

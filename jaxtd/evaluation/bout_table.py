@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from jaxtd.annotations import against_recordings, bouts, in_time, overlaps, sheet
+from jaxtd.annotations import against_recordings, bouts, in_time, overlaps
 from jaxtd.annotations.clips import Listing, class_order
 from jaxtd.annotations.sheet import Session
 from jaxtd.annotations.table import BACKGROUND, WHOLE, with_notes
@@ -29,10 +29,7 @@ class Ethograms(NamedTuple):
 def read(path: str, config: Config, sheet_path: str | None = None) -> Ethograms:
     """`path` has labels in time, or is a run, which stands for its events. A sheet picks recordings and sessions."""
     data = config.data
-    notes: list[str] = []
-    every_session = sheet.read(sheet_path, data.root, notes) if sheet_path else []
-    for note in notes:
-        warn(note)
+    every_session = sessions.read(sheet_path, data.root) if sheet_path else []
     listing = _listing(path, config)
     sessions_of = sessions.by_recording(every_session, listing.clips) if every_session else {}
     found = {value.name for clip in listing.clips for value in clip.values}

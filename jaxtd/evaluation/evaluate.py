@@ -157,11 +157,11 @@ def _stored_outcome(run: Run, task: Task, found: Predictions) -> Outcome:
 
 
 def _unseen(run: Run, task: Task, found: Predictions, is_own: bool) -> list[Unseen]:
-    """Of clips that the run was not trained on, those that did not choose its checkpoint either."""
+    """Of clips that the run was not trained on, those that did not choose its model either."""
     if not is_own:
         return [Unseen(Basis.NEW, task, found)]
     basis = Basis.TEST if _held_out_rows(run.split())[0].split == "test" else Basis.VALIDATION
-    if basis == Basis.VALIDATION and run.reported_checkpoint() == "best":
+    if basis == Basis.VALIDATION and run.was_chosen_by_validation():
         return []
     summary = Summary.of(run)
     answer = summary and summary.answer
@@ -248,11 +248,12 @@ def _given(run: Run, usable: Usable, cache: FrameCache, task: Task) -> tuple[Usa
 
 
 def _are_seen(run: Run, record: Record, scored: Sequence[Example], is_own: bool) -> np.ndarray:
-    """Validation clips count where they chose the checkpoint or the thresholds, unless they are asked for as such."""
-    pattern, chose_checkpoint = record.config.data.group_pattern, run.reported_checkpoint() == "best"
-    used = ("train", "val") if not is_own and (record.tuned_on == "val" or chose_checkpoint) else ("train",)
-    if is_own and chose_checkpoint and _held_out_rows(run.split())[0].split == "val":
-        warn("these validation clips chose the run's checkpoint, so their score is no score on new data.")
+    """Validation clips count where they chose the model or the thresholds, unless they are asked for as such."""
+    pattern = record.config.data.group_pattern
+    chose_model = run.was_chosen_by_validation()
+    used = ("train", "val") if not is_own and (record.tuned_on == "val" or chose_model) else ("train",)
+    if is_own and chose_model and _held_out_rows(run.split())[0].split == "val":
+        warn("these validation clips chose the run's model, so their score is no score on new data.")
     sides = splits.sides_of([*(row for row in _with_groups(run, record) if row.split in used), *run.inherited()])
     own = [splits.side_among(sides, example.clip, example.info.digest, pattern) for example in scored]
     group_of = splits.groups([e.clip for e in scored], [e.info.digest for e in scored], pattern)

@@ -59,7 +59,7 @@ class Jackknife(NamedTuple):
         low, high = np.quantile(subsets @ contributions / subsets.sum(1), [0.025, 0.975]).round(9).tolist()
         return Interval(low, high)
 
-    def of_share(self, trials: int, groups: int) -> Interval | None:
+    def of_share(self, trials: float, groups: int) -> Interval | None:
         """Wilson's, for as many independent trials as would vary this much, and no more than there were."""
         if not (plain := self.interval()):
             return None

@@ -20,6 +20,8 @@ from jaxtd.reports.answer import (
 )
 
 FEWEST_SHOWING = 3  # recordings in which a behaviour is labelled
+# The least correlation between the fates of one group's bouts. A few groups that all went well may hide a bad one.
+LEAST_ALIKE = 0.05
 
 
 def behaviours(
@@ -73,7 +75,8 @@ def _share(right: np.ndarray, total: np.ndarray, bouts: int, units: np.ndarray, 
     widening = special.stdtrit(effective - 1, 0.975) / special.stdtrit(len(totals) - 1, 0.975)
     without = (rights.sum() - rights) / (totals.sum() - totals)
     jackknife = Jackknife(value, value + widening * (without - value))
-    return Share(value, (jackknife.over_folds() if is_over_folds else jackknife).of_share(bouts, len(totals)))
+    trials = bouts / (1 + LEAST_ALIKE * max(bouts / effective - 1, 0))
+    return Share(value, (jackknife.over_folds() if is_over_folds else jackknife).of_share(trials, len(totals)))
 
 
 def _use_of_label(has: np.ndarray, precision: Share, recall: Share, right: float) -> Use:

@@ -11,31 +11,59 @@ from jaxtd.annotations.table import Span
 from jaxtd.annotations.tables import cells
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media import crops
+from jaxtd.media.spans import subject_of
 from jaxtd.runtime.terminal import warn
 
 
-def by_recording(sessions: Sequence[Session], clips: Sequence[Clip]) -> dict[str, list[Session]]:
-    """By the clips' names. What only one of the two has is named."""
+def read(path: str, root: str | None) -> list[Session]:
+    notes: list[str] = []
+    sessions = sheet.read(path, root, notes)
+    for note in notes:
+        warn(note)
+    return sessions
+
+
+def _matched(sessions: Sequence[Session], clips: Sequence[Clip]) -> dict[str, list[Session]]:
+    """By the clips' names. Clips that have no row are named."""
     listed = ListedFiles(clip.file for clip in clips)
     by_file: dict[str | None, list[Session]] = defaultdict(list)
     for session in sessions:
         by_file[listed.find(session.file, session.origin)].append(session)
     found = {clip.media.name: _of_clip(clip, by_file[clip.file]) for clip in clips}
-    used = {session.origin for own in found.values() for session in own}
     source = sessions[0].origin.source
-    if not used:
+    if not any(found.values()):
         raise JaxtdError(
             f"{source} has {some([session.file for session in sessions])}, and the list has none of those, but "
             f"{some([clip.file for clip in clips])}. Give the recordings the same names in both."
         )
-    if unused := [f"{each.file} ({each.origin.place})" for each in sessions if each.origin not in used]:
-        warn(
-            f"the list has nothing on these recordings of {source}, so they are left out: {some(unused, 10)}. If one "
-            "was watched and nothing happened, give it a row without a label in the list."
-        )
     if absent := [name for name, own in found.items() if not own]:
         warn(f"{source} has no row for these recordings, so they are left out: {some(absent, 10)}.")
     return found
+
+
+def by_recording(sessions: Sequence[Session], clips: Sequence[Clip]) -> dict[str, list[Session]]:
+    """By the clips' names. What only one of the two has is named."""
+    found = _matched(sessions, clips)
+    used = {session.origin for own in found.values() for session in own}
+    if unused := [f"{each.file} ({each.origin.place})" for each in sessions if each.origin not in used]:
+        warn(
+            f"the list has nothing on these recordings of {sessions[0].origin.source}, so they are left out: "
+            f"{some(unused, 10)}. If one was watched and nothing happened, give it a row without a label in the list."
+        )
+    return found
+
+
+def cells_by_clip(sessions: Sequence[Session], clips: Sequence[Clip]) -> dict[str, dict[str, str]]:
+    """Those on which all of a clip's rows agree. Animals of one cage may each have their own row."""
+    found = _matched(sessions, clips)
+    animals = defaultdict(list)
+    for clip in clips:
+        animals[clip.file].append(subject_of(clip.media) or "")
+    about = {}
+    for clip in clips:
+        own = sheet.of_subject(found[clip.media.name], subject_of(clip.media) or "", animals[clip.file])
+        about[clip.media.name] = {column: cell for column, cell in sheet.shared_cells(own).items() if cell}
+    return about
 
 
 def _of_clip(clip: Clip, sessions: Sequence[Session]) -> list[Session]:

@@ -81,6 +81,8 @@ class Answer:
     columns: list[str] = field(default_factory=list)  # between whose groups the error was compared
     differences: list[GroupDifference] = field(default_factory=list)
     has_leak: bool = False  # many of them look just like training clips, so the figures flatter
+    is_one_group: bool = False  # such as one animal or one day, so nothing shows how others would fare
+    corrected: int = 0  # of them, in which labels were corrected after a review
 
     @property
     def measures(self) -> list[str]:

@@ -1,13 +1,11 @@
 """The plain answer's sentences and rows, which the terminal and the report share."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
-
-from rich.cells import cell_len, set_cell_size
 
 from jaxtd.errors import counted, some
 from jaxtd.reports.answer import Answer, Behaviour, GroupDifference, Measure, Share, Use
+from jaxtd.runtime.terminal import aligned
 
 QUESTION = "Can the model replace the coder?"
 MOST_SHOWN, MOST_DIFFERENCES = 24, 3
@@ -54,8 +52,21 @@ def headline(answer: Answer, noun: str) -> str:
         said += f", and for {uses[Use.ROUGHLY]} of {every}" if uses[Use.ROUGHLY] < uses.total() else ""
     else:
         said = "No"
-    judged = counted(answer.count, f"{answer.basis} {noun}")
-    return f"{said}. That is from {judged}, held out of training and tuning."
+    sentences = [f"{said}. That is from {judged_on(answer, noun)}, held out of training and tuning."]
+    if answer.corrected:
+        sentences.append(
+            f"The labels of {answer.corrected:,} of them were corrected where a model disagreed, so the figures "
+            f"flatter. Test {noun}s that nobody reviewed would tell by how much."
+        )
+    return " ".join(sentences)
+
+
+def judged_on(answer: Answer, noun: str) -> str:
+    return counted(answer.count, f"{answer.basis} {noun}") + " of one group" * answer.is_one_group
+
+
+def has_intervals(answer: Answer) -> bool:
+    return any(each.precision.interval or each.recall.interval for each in answer.behaviours)
 
 
 def rows(answer: Answer) -> list[Row]:
@@ -86,11 +97,13 @@ def key(answer: Answer, noun: str) -> str:
     parts = "clips" if answer.is_of_clips else "frames"
     sentences = [
         f"Precision is the share of the {parts} found that are right, and recall the share of the labelled {parts} "
-        "that are found, with 95% intervals."
+        f"that are found{', with 95% intervals' * has_intervals(answer)}."
     ]
-    if not answer.is_of_clips:
+    if any(measure.error is not None for each in answer.behaviours for measure in each.measures.values()):
         sentences.append("The error is what to expect in one recording, and the spread is how much recordings differ.")
-    if uses & {Use.PROBABLY, Use.UNKNOWN} and not answer.has_leak:
+    if answer.is_one_group:
+        sentences.append("The figures speak only of that group, and others may fare worse.")
+    elif uses & {Use.PROBABLY, Use.UNKNOWN} and not (answer.has_leak or answer.corrected):
         doubts = " and ".join(f'"{USES[use]}"' for use in (Use.PROBABLY, Use.UNKNOWN) if use in uses)
         sentences.append(f"More labelled {noun}s would settle {doubts}.")
     if second := answer.second_coder:
@@ -120,7 +133,7 @@ def for_terminal(answer: Answer, noun: str) -> list[str]:
     table = [["", "precision", "recall", *["measure", "error", "spread"] * is_timed, "can be used"]]
     for row in every[:MOST_SHOWN]:
         table += _lines_of(row, is_timed)
-    lines += _aligned(table)
+    lines += [f"  {line}" for line in aligned(table)]
     if rest := every[MOST_SHOWN:]:
         lines.append(f"  Not shown: {counted(len(rest), 'better label')}.")
     return [*lines, key(answer, noun), *groups(answer)]
@@ -139,12 +152,6 @@ def _lines_of(row: Row, is_timed: bool) -> list[list[str]]:
     left += [[""] * 3] * (len(right) - len(left))
     right += [[""] * len(right[0])] * (len(left) - len(right))
     return [one + other for one, other in zip(left, right)]
-
-
-def _aligned(table: Sequence[Sequence[str]]) -> list[str]:
-    """Chinese letters are two cells wide."""
-    widths = [max(map(cell_len, column)) for column in zip(*table)]
-    return ["  " + "  ".join(map(set_cell_size, line, widths)).rstrip() for line in table]
 
 
 def _unit(answer: Answer) -> str:

@@ -78,6 +78,8 @@ def _data(record: Record, task: Task, split: Sequence[SplitRow]) -> Iterator[str
     parts = [f"{counted(sizes[key], task.metric.noun)} for {name}" for key, name in SPLITS.items() if sizes[key]]
     if parts:
         yield f"The labelled data were {_listed(parts)}."
+    if data.corrections:
+        yield "Labels that an earlier model doubted were reviewed and corrected, and the model was trained on those."
     if data.per_animal is True:
         yield "Each animal was labelled by itself, and counts once in each recording. Cage mates shared a split."
     rate = f" at {1 / record.frame_spacing:.3g} frames a second" if record.frame_spacing else ""
@@ -239,10 +241,12 @@ def _behaviours(answer: Answer, task: Task) -> Iterator[str]:
     noun = task.metric.noun
     parts = "clips" if answer.is_of_clips else "frames"
     yield (
-        f"Each label was judged on {counted(answer.count, f'{answer.basis} {noun}')}. Precision is the share of the "
-        f"predicted {parts} that were labelled so, and recall the share of the labelled {parts} that were predicted; "
-        "95% intervals are in brackets."
+        f"Each label was judged on {answer_in_words.judged_on(answer, noun)}. Precision is the share of the "
+        f"predicted {parts} that were labelled so, and recall the share of the labelled {parts} that were predicted"
+        f"{'; 95% intervals are in brackets' * answer_in_words.has_intervals(answer)}."
     )
+    if answer.corrected:
+        yield f"The labels of {answer.corrected:,} of them had been corrected, which may have raised these figures."
     if not answer.is_of_clips:
         yield (
             "For the total duration, the count of bouts and the latency to the first, the error is the root mean "

@@ -253,6 +253,10 @@ class Run:
         train = self.record().config.train
         return "best" if train.patience and train.restore_best and checkpoints.has_best(self.checkpoints) else "latest"
 
+    def was_chosen_by_validation(self) -> bool:
+        """Whether its validation clips picked the checkpoint, or in a sweep the winner."""
+        return self.path.name == SWEEP_MODEL or self.reported_checkpoint() == "best"
+
     def write_record(self, record: Record) -> None:
         """Training begins with this, so it is also where a finished run is checked before it goes further."""
         data = record.config.data

@@ -196,7 +196,7 @@ def seen_before(init: Run | None) -> list[SplitRow]:
     """What the runs before this one were trained on, and the validation clips that chose their checkpoints."""
     if not init:
         return []
-    used = ("train", "val") if init.reported_checkpoint() == "best" else ("train",)
+    used = ("train", "val") if init.was_chosen_by_validation() else ("train",)
     return [row for row in init.split() if row.split in used] + init.inherited()
 
 

@@ -49,7 +49,7 @@ USES = {
     "embed": [Use("run new --trust-code", [*RUN, "new/a.mp4"])],
     "example": [Use("", [])],
     "inspect": [Use("list.csv --config mine.py", ["mine.py", *DATA]), Use("other", OTHER_DATA)],
-    "report": [Use("run", [*RUN, "list.csv"])],
+    "report": [Use("run --recordings sheet.csv", [*RUN, "list.csv", "sheet.csv"])],
     "import": [Use("model.h5 --architecture model.json", ["model.h5", "model.json"])],
     "export": [Use("run --trust-code", RUN)],
 }

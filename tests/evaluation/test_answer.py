@@ -3,6 +3,7 @@
 import dataclasses
 import html
 import itertools
+import re
 import shutil
 from pathlib import Path
 
@@ -12,17 +13,18 @@ from sklearn.metrics import precision_score, recall_score
 
 import jaxtd
 from jaxtd import tasks
-from jaxtd.annotations.read import read_clips
+from jaxtd.annotations.read import list_clips
 from jaxtd.annotations.targets import ONE_ROW, FrameTimes, to_targets
 from jaxtd.cli import main
+from jaxtd.config import settings
 from jaxtd.data.examples import Example
 from jaxtd.evaluation import answering, group_errors
 from jaxtd.evaluation.answering import Unseen
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.profiling import verdict
-from jaxtd.reports import answer_in_words, pages
+from jaxtd.reports import answer_in_words, methods, pages
 from jaxtd.reports.answer import Basis, Use
-from jaxtd.runs.directory import Run
+from jaxtd.runs.directory import OUT_OF_FOLD, SWEEP_MODEL, Run
 from jaxtd.tasks.classify import Classify
 from jaxtd.tasks.per_frame import FrameLabels
 from jaxtd.tasks.results import Original, ScoredClip
@@ -160,6 +162,10 @@ def test_the_intervals_hold_the_truth_in_nine_studies_of_ten(count, bouts, misse
     assert coverage(count, bouts, missed, 300).min() >= 0.9
 
 
+def test_the_intervals_hold_where_a_few_recordings_have_all_the_misses():
+    assert coverage(9, 40, 0.05, 500).min() >= 0.93
+
+
 def differences(random, bias=0.0, count=24):
     """Three behaviours with skewed errors, and five columns. Only the treatment may change an error."""
     labelled = random.gamma(2, 20, (3, count, 3))
@@ -185,12 +191,12 @@ def listed(rows, task, settings):
     """The examples of a list, whose recordings have 300 frames."""
     for name in {row[0] for row in rows[1:]}:
         np.save(name, np.zeros((300, 4)))
-    data = tiny({"data.rate": 10} | settings).data
+    data = tiny({"data.rate": 10, "data.path": str(tools.write_rows("list.csv", rows))} | settings).data
     label_type = tasks.label_type(task.config)
     frames = frames_of(300) if label_type.per_frame else None
     columns = {name: place for place, name in enumerate(task.names)}
     examples = []
-    for clip in read_clips(tools.write_rows("list.csv", rows), data, label_type).clips:
+    for clip in list_clips(data, None, label_type).clips:
         targets = task.targets(to_targets(clip, columns, label_type, frames or ONE_ROW))
         examples.append(Example(clip, None, targets if frames else targets[0], frames))
     return examples
@@ -274,3 +280,71 @@ def test_the_sentence_on_speed_agrees_with_the_line_on_time(stages, words):
     )
     (line,) = verdict.in_words(judged, 30.0).splitlines()
     assert line.startswith(f"verdict: {words}")
+
+
+def found_in_full(rows, settings):
+    examples = listed(rows, EVENTS, settings)
+    said = np.concatenate([each.target for each in examples])
+    groups = {each.clip.media.name: each.clip.group or each.clip.file for each in examples}
+    return answer_of(Predictions.of(examples, said, groups), EVENTS, examples)
+
+
+def test_one_animal_or_corrected_labels_give_no_firm_yes():
+    header = ["path", "label", "start_frame", "end_frame"]
+    rows = [[f"{n}.npy", "groom", 0, 49 + 10 * n] for n in range(8)]
+    fixed = tools.write_rows("fixed.csv", [header, ["2.npy", "groom", 0, 99], ["3.npy", "groom", 0, 99]])
+    plain = found_in_full([header, *rows], {})
+    corrected = found_in_full([header, *rows], {"data.corrections": str(fixed)})
+    of_one = found_in_full([[*header, "group"], *([*row, "rat1"] for row in rows)], {})
+    assert [uses(each.behaviours[0])[0] for each in (plain, corrected, of_one)] == [Use.YES, Use.PROBABLY, Use.PROBABLY]
+    assert "The labels of 2 of them were corrected" in answer_in_words.headline(corrected, "recording")
+    assert "8 test recordings of one group" in answer_in_words.headline(of_one, "recording")
+
+
+def test_one_recording_has_no_words_on_intervals_or_spread():
+    said = "\n".join(answer_in_words.for_terminal(answer_of(recordings([lane((0, 9))], [lane((0, 9))])), "recording"))
+    assert "95%" not in said and "how much recordings differ" not in said
+
+
+def test_a_sheet_shows_an_error_that_depends_on_the_treatment(capsys):
+    """The stored model is made to miss everything under the drug."""
+    shutil.copytree(FIXTURES / "searches2", ".", dirs_exist_ok=True)
+    run = Run("tracks-search")
+    found = Predictions.from_arrays(run.answers(OUT_OF_FOLD))
+    is_drugged = np.arange(len(found.clips)) % 2 == 1
+    missed = np.eye(found.targets.shape[1], dtype=np.float32)[0]
+    said = np.where(is_drugged.repeat(found.lengths)[:, None], missed, found.targets)
+    run.write_answers(found.with_predicted(said).to_arrays(), OUT_OF_FOLD)
+    rows = [[Path(clip.path).name, "drug" if own else "saline"] for clip, own in zip(found.clips, is_drugged)]
+    sheet = tools.write_rows("sheet.csv", [["File", "Treatment"], *rows, ["unlabelled.csv", "drug"]])
+    assert main(["report", "tracks-search", "--recordings", str(sheet)]) == 0
+    printed = capsys.readouterr()
+    assert "left out" not in printed.err
+    for text in (printed.out, html.unescape(run.report.read_text())):
+        assert re.search(r"differs by Treatment: .* by \+0( s| frames)? for saline, and by -[\d.]+.* for drug", text)
+
+
+def test_the_methods_tell_of_corrections():
+    shutil.copytree(FIXTURES / "searches2", ".", dirs_exist_ok=True)
+    run = Run("tracks-search")
+    record = run.record()
+    corrected = record.with_config(settings.override(record.config, {"data.corrections": "fixed.csv"}))
+    written = [methods.of(each, tasks.of(each), answering.completed(run), run.split()) for each in (record, corrected)]
+    assert ["reviewed and corrected" in each.paragraphs[0] for each in written] == [False, True]
+
+
+def test_the_speed_on_recordings_counts_windows():
+    shutil.copytree(FIXTURES / "searches2", ".", dirs_exist_ok=True)
+    run = Run("tracks")
+    judged = verdict.Verdict("compute", "step", 1.0, "As it should.")
+    summary = dataclasses.replace(answering.completed(run), verdict=judged, clips_per_second=30.0)
+    for text in (summary.in_words(tasks.of(run.record()), run), pages.one_run(run, summary)):
+        assert "30.0 windows/s" in text and "clips/s" not in text
+
+
+def test_the_validation_that_chose_a_sweeps_winner_is_not_judged(capsys):
+    shutil.copytree(FIXTURES / "searches2", ".", dirs_exist_ok=True)
+    shutil.copytree("tracks", SWEEP_MODEL)
+    for name, is_judged in (("tracks", True), (SWEEP_MODEL, False)):
+        assert main(["eval", name, "--data.path", "tracks.csv", "--devices.count", "1"]) == 0
+        assert ("held out of training and tuning" in capsys.readouterr().out) == is_judged
