@@ -36,6 +36,7 @@ class Timeline:
     is_timed: bool = True  # false if `times` are only assumed, and so are told to nobody
     origin: float = 0.0  # what a sensor's own clock shows at the first frame, in seconds
     first_key: int = 0  # of tracks that begin later than their video. The frames before it are missing
+    row_step: int = 0  # the usual frames from a row to the next, of tracks whose file has no row for some frames
 
     def at_rate(self, rate: float | None, is_timed: bool = True) -> "Timeline":
         """With times at `rate`, if it has none of its own."""

@@ -24,6 +24,7 @@ from jaxtd.media import focal, keypoints
 from jaxtd.media.faults import Fault
 from jaxtd.media.keypoints import LIKELY, Keypoints
 from jaxtd.media.timeline import Media, Timeline
+from jaxtd.transforms.gaps import Bridge
 from jaxtd.transforms.signals.base import FINITE, Signals, Values
 from jaxtd.transforms.signals.body import BodySignals
 from jaxtd.transforms.signals.plain import Distances, Readings, Sensors
@@ -58,7 +59,7 @@ class Tracks(InputStream):
 
     @property
     def cache_key(self) -> tuple[object, ...]:
-        return "tracks", self.channels, LIKELY, self.pool, bool(self._points)
+        return "tracks", self.channels, LIKELY, self.pool, bool(self._points), self._mends
 
     def start_clip(self, kept_shape: tuple[int, ...] | None = None) -> Keep:
         """It takes the readings of one frame."""
@@ -90,17 +91,42 @@ class Tracks(InputStream):
         distinct, counts = np.unique(keys, return_counts=True)
         keep = self._keeping()
         check = self._checking()
+        in_order = distinct.repeat(counts)
+        may_bridge = wanted.row_step or self.bridges_empty_rows
+        rate = self.config.data.own_rate
+        bridge = functools.cache(lambda: Bridge(media, wanted, rate, lambda rows: self._known(_chosen(rows, places))))
         with closing(media.frames(dataclasses.replace(wanted, keys=distinct))) as rows:
             readings = itertools.chain.from_iterable(map(itertools.repeat, rows, counts.tolist()))
-            while some := list(itertools.islice(readings, _READINGS_AT_ONCE // self.pool * self.pool)):
-                chosen = np.column_stack([np.array(some), np.ones(len(some), np.float32)])[:, places]
+            step = _READINGS_AT_ONCE // self.pool * self.pool
+            for first in itertools.count(0, step):
+                if not (some := list(itertools.islice(readings, step))):
+                    break
+                chosen = _chosen(np.array(some), places)
+                if may_bridge and len(empty := np.flatnonzero(np.isnan(self._known(chosen)).all(1))):
+                    bridged = bridge().rows_at(in_order[first + empty])
+                    is_bridged = ~np.isnan(bridged).all(1)
+                    chosen[empty[is_bridged]] = bridged[is_bridged]
                 for frame, fault in zip(keep(chosen), map(Fault, check(chosen).tolist())):
                     yield Kept({self.name: frame}, (1, len(wanted.channels)), fault)
 
     def kept_together(self, readings: np.ndarray, places: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """The frames that a whole clip's readings fill, and their faults."""
-        chosen = np.column_stack([readings, np.ones(len(readings), np.float32)])[:, places]
+        chosen = _chosen(readings, places)
         return self._keeping()(chosen), self._checking()(chosen)
+
+    @property
+    def bridges_empty_rows(self) -> bool:
+        """Frames for which a file has no row are bridged in any case."""
+        return self._mends and bool(self._points)
+
+    def _known(self, rows: np.ndarray) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            return np.where(self._is_known(rows), rows, np.float32(np.nan))
+
+    @property
+    def _mends(self) -> bool:
+        """Runs on distances learnt from the readings as they were written."""
+        return self.config.data.signals != DISTANCES
 
     def places(self, name: str, own: Sequence[str]) -> list[int]:
         """Of the run's channels among a file's `own`. A likelihood that the file lacks is -1, and counts as 1."""
@@ -232,6 +258,10 @@ class Tracks(InputStream):
         points = keypoints.of(self.channels)
         signals = self.config.data.signals
         return None if signals == READINGS or (signals == DISTANCES and points and points.has_depth) else points
+
+
+def _chosen(rows: np.ndarray, places: Sequence[int]) -> np.ndarray:
+    return np.column_stack([rows, np.ones(len(rows), np.float32)])[:, places]
 
 
 def split_channels(setting: str | None) -> tuple[str, ...]:

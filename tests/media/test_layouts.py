@@ -249,12 +249,3 @@ def test_anipose_numbers_its_frames_in_the_last_column():
     points = poses()[:, :1]
     pd.DataFrame([{**named(points[t, 0], "{}_{}"), "fnum": t} for t in FRAMES]).to_csv("a.csv", index=False)
     np.testing.assert_allclose(read_poses("a.csv", [""]), only_at(FRAMES, points))
-
-
-def test_frames_between_those_of_a_steady_stride_are_interpolated():
-    points = (poses(1) + np.arange(100)[:, None, None, None] * [2, -0.5, 0])[:, :1]
-    tracked = [t for t in range(6, 100, 3) if t != 30]
-    rows = [{"frame": t, **named(points[t, 0] * (t != 60), "{}_{}")} for t in tracked]
-    pd.DataFrame(rows).to_csv("a.csv", index=False)
-    known = [t for t in range(6, 100) if min(abs(t - 30), abs(t - 60)) > 2]
-    np.testing.assert_allclose(read_poses("a.csv", [""])[..., :2], only_at(known, points)[..., :2], rtol=1e-5)

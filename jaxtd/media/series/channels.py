@@ -12,8 +12,6 @@ from jaxtd.media.series.record import MOST_CHANNELS, MOST_FRAMES, VALUES_AT_ONCE
 from jaxtd.media.timeline import Timeline
 
 _MOST_ABSENT = 10_000_000  # frames without a row
-_LONGEST_STRIDE = 15  # frames
-_FEWEST_STRIDES = 20  # that show one
 
 
 class _Source(NamedTuple):
@@ -37,7 +35,7 @@ class Channels:
                 f"{_MOST_ABSENT:,} without a row; number them from the recording's start",
             )
         self._first = int(recorded.frames.min())
-        self._stride = _stride(recorded.frames)
+        self._row_step = 0 if recorded.length else _row_step(recorded.frames)
         self._sources = [*self._of_tracks(), self._of_all_rows(recorded.sensors)]
         self.names = tuple(dict.fromkeys(name for source in self._sources for name in source.columns))
         if not self.names:
@@ -52,14 +50,14 @@ class Channels:
         written = self._as_written(asked)
         if clock and clock.column in written.values():
             clock = None
-        filled = [f"it has rows for 1 frame in {self._stride}, and the others are interpolated"] * (self._stride > 1)
         return Timeline(
             np.arange(self._length),
             clock.times if clock else None,
-            note="" if written else "; ".join([*recorded.notes, *filled]),
+            note="" if written else "; ".join(recorded.notes),
             channels=tuple(written) or self.names,
             origin=clock.origin if clock else 0.0,
             first_key=self._first,
+            row_step=self._row_step,
         )
 
     def blocks(self, wanted: Timeline) -> Iterator[np.ndarray]:
@@ -67,24 +65,15 @@ class Channels:
         names = tuple(written) or self.names
         sources = [self._of_all_rows(written)] if written else self._sources
         place_of = {name: place for place, name in enumerate(names)}
-
-        def rows_at(frames: np.ndarray) -> np.ndarray:
+        for first in range(0, len(wanted.keys), step := min(VALUES_AT_ONCE // len(names), 4096)):
+            frames = wanted.keys[first : first + step]
             block = np.full((len(frames), len(names)), np.nan, np.float32)
             for source in (source for source in sources if source.columns and len(source.rows)):
                 at = source.frames.searchsorted(frames).clip(max=len(source.frames) - 1)
                 found = np.flatnonzero(source.frames[at] == frames)
                 values = self._recorded.values.take(source.rows[at[found]], list(source.columns.values()))
                 block[found[:, None], [place_of[name] for name in source.columns]] = values
-            return block if written else keypoints.without_placeholders(block, names)
-
-        for first in range(0, len(wanted.keys), step := min(VALUES_AT_ONCE // len(names), 4096)):
-            frames = wanted.keys[first : first + step]
-            past = (frames - self._first) % self._stride
-            block = rows_at(frames - past)
-            if len(between := np.flatnonzero(past)):
-                following = rows_at((frames - past + self._stride)[between])
-                block[between] += (following - block[between]) * (past[between, None] / self._stride)
-            yield block
+            yield block if written else keypoints.without_placeholders(block, names)
 
     def _as_written(self, asked: Sequence[str]) -> dict[str, int]:
         written = self._recorded.written
@@ -115,9 +104,7 @@ class Channels:
             yield _Source(track.rows, frames if has_all_rows else frames[track.rows], columns)
 
 
-def _stride(frames: np.ndarray) -> int:
-    """To save time, people track every second or fifth frame. The frames between were then not lost."""
-    if (np.diff(frames[:100]) == 1).any() or len(steps := np.diff(np.unique(frames))) < _FEWEST_STRIDES:
-        return 1
-    common = int(np.gcd.reduce(steps))
-    return common if common == np.median(steps) and common <= _LONGEST_STRIDE else 1
+def _row_step(frames: np.ndarray) -> int:
+    """To save time, people track every second or fifth frame. It is 0 if no frame between the rows is absent."""
+    steps = np.diff(np.sort(frames))
+    return int(np.median(steps[steps > 0])) if (steps > 1).any() else 0

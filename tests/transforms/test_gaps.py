@@ -1,0 +1,43 @@
+"""What the model gets where a file has no reading."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from jaxtd.media.opening import media_of
+from tests.transforms.animals import tracks_of
+
+NAMES = ["nose.x", "nose.y", "tail.x", "tail.y"]
+WALK = pd.DataFrame([5, 400, 9, 430] + np.arange(5000)[:, None] * [2, -0.0625, 2, 0.5], columns=NAMES)
+
+
+def readings(table, every=1, **data):
+    table.to_csv("a.csv", index_label="frame")
+    media = media_of("a.csv")
+    timeline = media.timeline()
+    tracks = tracks_of(timeline.channels, rate=15, **data)
+    wanted = timeline.select(np.arange(0, len(timeline.keys), every))
+    return np.array([tracks.readings(kept.frame[tracks.name]) for kept in tracks.kept_frames(media, wanted)])
+
+
+def without(frames):
+    return WALK.drop(index=frames).reindex(WALK.index)
+
+
+@pytest.mark.parametrize("every", [1, 3])
+@pytest.mark.parametrize("has_rows", [False, True])
+def test_short_gaps_are_interpolated_and_long_ones_are_not(every, has_rows):
+    unknown = [0, *range(60, 66)]
+    table = without([*unknown, 3, 5, 6, *range(30, 35), *range(4094, 4098)])
+    found = readings(table if has_rows else table.dropna(), every)
+    np.testing.assert_allclose(found, without(unknown)[::every])
+
+
+def test_the_frames_between_those_that_were_tracked_are_interpolated():
+    np.testing.assert_allclose(readings(WALK[6:107:10])[6:], WALK[6:107])
+
+
+def test_a_run_on_distances_gets_empty_rows_as_they_are():
+    table = without([3])[:9]
+    np.testing.assert_allclose(readings(table, signals="distances"), table)
+    np.testing.assert_allclose(readings(table.dropna(), signals="distances"), WALK[:9])
