@@ -23,7 +23,7 @@ from jaxtd.evaluation import answering
 from jaxtd.evaluation.answering import Unseen
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.inference import batches, network
-from jaxtd.inference.recording import too_long
+from jaxtd.inference.recording import assumed_rate, too_long
 from jaxtd.media import crops, levels
 from jaxtd.profiling.clock import Clock
 from jaxtd.reports import answer_in_words
@@ -124,7 +124,7 @@ def evaluate_with(
     if views > 1 and config.task.per_frame:
         raise JaxtdError("This run scores every frame, so there are no other views to take. Drop --views.")
     if data is None:
-        cache = FrameCache(config, timing=record.timing)
+        cache = FrameCache(config, timing=record.timing, assumed_rate=assumed_rate(record))
         usable = _held_out(run, record, cache, skips_test)
         is_own = True
     else:
@@ -132,7 +132,7 @@ def evaluate_with(
         check_known(listing.clips, task.names)  # fails before anything is decoded
         if not all(crops.box_in(clip.media.name) for clip in listing.clips):
             config = network.with_crop(config, run)
-        cache = FrameCache(config, timing=record.timing_for_new_clips)
+        cache = FrameCache(config, timing=record.timing_for_new_clips, assumed_rate=assumed_rate(record))
         usable, is_own = _given(run, _usable(listing, record, cache), cache, task)
     scored = _measured(examples.of(usable, task, cache.sampler), record, task)
     for example in [e for e in scored if too_long(record, e.info.length, e.info.seconds)][:1]:

@@ -36,7 +36,7 @@ class Recording:
     def __init__(self, record: Record, media: Media) -> None:
         self._record = record
         self._data = record.config.data
-        self._sampler = Sampler(self._data, record.timing_for_new_clips, _assumed_rate(record))
+        self._sampler = Sampler(self._data, record.timing_for_new_clips, assumed_rate(record))
         self.media = media
         self.subject = subject_of(media)
         self.timeline = self._sampler.timeline(media)
@@ -195,7 +195,7 @@ def check_subject(record: Record, subject: str | None) -> None:
         raise JaxtdError("The run's labels did not say which animal did it, so it takes no `subject`. Drop that.")
 
 
-def _assumed_rate(record: Record) -> float:
+def assumed_rate(record: Record) -> float:
     """Of a clip without times. Where the run takes frames by their times, it is the usual one of training."""
     if record.frame_spacing and (record.config.data.tracks or record.config.data.fps):
         return round(record.frame_stride / record.frame_spacing, 6)

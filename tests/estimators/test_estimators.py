@@ -184,6 +184,15 @@ def test_a_class_that_its_source_does_not_explain_is_not_saved(trained, monkeypa
     assert not os.listdir()
 
 
+def test_arrays_without_times_are_scored_as_they_are_predicted():
+    for number, rows in enumerate(X):
+        pd.DataFrame(rows, columns=["a", "b"]).assign(time_s=np.arange(len(rows)) / 10).to_csv(f"{number}.csv")
+    chosen = {"devices.count": 1, "model.cell": "ridge", "data.frames": 48, "data.fps": 10, "data.adapt": True}
+    model = Solved(settings=chosen, workdir="run").fit([f"{number}.csv" for number in range(len(X))], Y)
+    expected = -np.log(model.predict_proba(X[:1])[0, model.classes_ == Y[0]])
+    assert jaxtd.evaluate("run", [(X[0], Y[0])]).loss == pytest.approx(expected[0], rel=1e-3, abs=1e-5)
+
+
 def test_labels_of_frames_give_frames_and_events():
     truth = np.repeat([5, 3, 5, 8], 40)
     model = Solved(settings=SOLVED | {"data.fps": 15}).fit(recordings([0, 1, 0, 2], 5), [truth] * 5)
@@ -207,6 +216,9 @@ def test_the_frames_of_a_video_give_what_its_file_gives(videos):
     clip = videos / "darker/1.mp4"
     from_file, from_frames = model.predict_proba([clip, jaxtd.read_clip(clip)])
     assert np.log(from_frames) == pytest.approx(np.log(from_file), abs=1e-3)
+    model.save("model.jaxtd")
+    losses = [jaxtd.evaluate("model.jaxtd", [(each, "darker")]).loss for each in (clip, jaxtd.read_clip(clip))]
+    assert losses[1] == pytest.approx(losses[0], rel=1e-3)
 
 
 @pytest.mark.thorough

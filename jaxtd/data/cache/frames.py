@@ -14,7 +14,7 @@ from jaxtd.data.cache.index import ELSEWHERE, Index, folder_of, stored_for_all
 from jaxtd.data.cache.info import ClipInfo, Found
 from jaxtd.data.cache.memory_maps import Maps
 from jaxtd.data.cache.threads import in_parallel, in_turn
-from jaxtd.data.sampling import Sampler
+from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.media import images, levels
 from jaxtd.media.levels import Levels
@@ -37,6 +37,7 @@ class FrameCache:
         process: tuple[int, int] = (0, 1),
         timing: Timing = Timing(),
         beside: Sequence[Config] = (),
+        assumed_rate: float = ASSUMED_RATE,
     ) -> None:
         """`process` is this one's number, and how many prepare the same clips together.
 
@@ -46,7 +47,7 @@ class FrameCache:
         self.folder = folder_of(config.data)
         self._process = process
         self._maps = Maps()
-        self._index = Index(config, timing)
+        self._index = Index(config, timing, assumed_rate)
         self._indexes = [self._index, *(Index(other) for other in beside if self.folder and folder_of(other.data))]
         folders = {index.folder for index in self._indexes if index.folder}
         for folder in folders:

@@ -11,7 +11,7 @@ from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import Config, DataConfig
 from jaxtd.data.cache import entries, hashes
 from jaxtd.data.cache.info import ClipInfo, joined, read_info
-from jaxtd.data.sampling import Sampler
+from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.media.timeline import Media
 from jaxtd.runtime import host
 from jaxtd.transforms import pixels
@@ -27,10 +27,11 @@ def folder_of(data: DataConfig) -> Path | None:
 class Index:
     """Its range and its timing may be measured later, on the clips."""
 
-    def __init__(self, config: Config, timing: Timing = Timing()) -> None:
+    def __init__(self, config: Config, timing: Timing = Timing(), assumed_rate: float = ASSUMED_RATE) -> None:
         self.config = config
         self.streams = transforms.of(config)
         self.timing = timing
+        self._assumed_rate = assumed_rate
         self.folder = folder_of(config.data)
         self.settings = {name: self._settings_of(name) for name in self.streams}
 
@@ -40,7 +41,7 @@ class Index:
 
     @property
     def sampler(self) -> Sampler:
-        return Sampler(self.data, self.timing)
+        return Sampler(self.data, self.timing, self._assumed_rate)
 
     def take_range(self, limits: tuple[float, ...]) -> None:
         """Unless it has one."""
@@ -65,6 +66,7 @@ class Index:
             data.cover and not data.fps and (data.frames, data.min_fps),
             *([data.crop, data.rate, data.adapt] if data.crop or data.rate or data.adapt else []),
             *([self.config.task.per_frame] if data.tracks else []),
+            *([self._assumed_rate] if data.adapt and not data.rate and self._assumed_rate != ASSUMED_RATE else []),
         )
 
     def identity(self, name: str, content: str, ranged: bool, retimed: bool) -> list[object]:
