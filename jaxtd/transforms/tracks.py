@@ -132,6 +132,10 @@ class Tracks(InputStream):
         """Of the run's channels among a file's `own`. A likelihood that the file lacks is -1, and counts as 1."""
         if not own:
             raise BadClip(name, "it holds pictures, but the run takes tracks; give the tracker's file for it")
+        # A keypoint such as tail.base is read as tail_base, and either may be the run's name for it.
+        runs = {_without_dots(channel): channel for channel in self.channels}
+        exact = set(self.channels)
+        own = [name if name in exact else runs.get(_without_dots(keypoints.spelt(name)), name) for name in own]
         own = self._renamed(own)
         # Beside another column, such as one of labels, a file's keypoints keep their own spelling.
         place = {channel: number for names in (map(keypoints.spelt, own), own) for number, channel in enumerate(names)}
@@ -262,6 +266,12 @@ class Tracks(InputStream):
 
 def _chosen(rows: np.ndarray, places: Sequence[int]) -> np.ndarray:
     return np.column_stack([rows, np.ones(len(rows), np.float32)])[:, places]
+
+
+def _without_dots(channel: str) -> str:
+    """It keeps the one before a keypoint's part."""
+    point, dot, part = channel.rpartition(".")
+    return point.replace(".", "_") + dot + part
 
 
 def split_channels(setting: str | None) -> tuple[str, ...]:

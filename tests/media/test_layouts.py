@@ -15,6 +15,7 @@ from jaxtd.media.opening import media_of
 from jaxtd.media.series import Series
 from tests.making import FIXTURES
 from tests.media.test_series import read
+from tests.transforms.animals import tracks_of
 
 NODES = ["nose", "ear", "tail"]
 FRAMES = [3, 4, 5, 8, 9]
@@ -249,3 +250,25 @@ def test_anipose_numbers_its_frames_in_the_last_column():
     points = poses()[:, :1]
     pd.DataFrame([{**named(points[t, 0], "{}_{}"), "fnum": t} for t in FRAMES]).to_csv("a.csv", index=False)
     np.testing.assert_allclose(read_poses("a.csv", [""]), only_at(FRAMES, points))
+
+
+@pytest.mark.parametrize("layout", ["deeplabcut", "columns", "rows"])
+@pytest.mark.parametrize("animals", [["m1"], ["m1", "m2"]])
+def test_a_dot_in_a_keypoints_name_makes_no_animal(layout, animals):
+    nodes = ["nose", "left.ear", "right.ear"]
+    points = poses()[:, : len(animals)]
+    prefixes = [f"{animal}." for animal in animals] if animals[1:] else [""]
+    written = [f"{prefix}{node}.{part}" for prefix in prefixes for node in nodes for part in ("x", "y", "likelihood")]
+    if layout == "rows":
+        levels = pd.MultiIndex.from_product([range(10), animals, nodes], names=["frame", "track", "node"])
+        pd.DataFrame(points.reshape(-1, 3), levels, ["x", "y", "score"]).to_csv("a.csv")
+    elif layout == "columns":
+        pd.DataFrame(points.reshape(10, -1), columns=written).to_csv("a.csv")
+    else:
+        names = ["scorer", "individuals", "bodyparts", "coords"]
+        levels = pd.MultiIndex.from_product([["net"], animals, nodes, ["x", "y", "likelihood"]], names=names)
+        pd.DataFrame(points.reshape(10, -1), columns=levels).to_csv("a.csv")
+    np.testing.assert_allclose(read_poses("a.csv", prefixes, ["nose", "left_ear", "right_ear"]), points)
+    timeline, rows = read("a.csv")
+    places = tracks_of(written, signals="distances").places("a.csv", timeline.channels)
+    np.testing.assert_allclose(rows[:, places], points.reshape(10, -1))

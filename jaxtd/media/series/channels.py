@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxtd.errors import BadClip
 from jaxtd.media import keypoints
-from jaxtd.media.series import continuing
+from jaxtd.media.series import continuing, naming
 from jaxtd.media.series.record import MOST_CHANNELS, MOST_FRAMES, VALUES_AT_ONCE, Recorded
 from jaxtd.media.timeline import Timeline
 
@@ -95,7 +95,7 @@ class Channels:
         for track in tracks:
             prefix = "" if is_alone or not track.animal else f"{track.animal}."
             columns = {
-                f"{prefix}{point.name}.{part}": column
+                f"{prefix}{naming.undotted(point.name)}.{part}": column
                 for point in track.keypoints
                 for part, column in zip(keypoints.PARTS, point[1:])
                 if column is not None

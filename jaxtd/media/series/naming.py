@@ -11,6 +11,8 @@ from jaxtd.media.series.record import Keypoint
 Animals = dict[str, list[Keypoint]]
 _ANIMALS = "animal|mouse|rat|track|individual|ind|person|subject|fly|fish|bird|cow|pig"
 _ANIMAL_FIRST = re.compile(rf"(?i)(?P<animal>(?:{_ANIMALS})_?\d+|resident|intruder|male|female)_(?P<point>.+)")
+_ANIMAL = re.compile(rf"(?i)(?:{_ANIMALS}|inst)[ _]?\d*|\d+|resident|intruder|male|female")
+_SIDE = re.compile(r"(?i)((left|right|front|fore|hind|back|rear|upper|lower|[lr])[._ ]?){1,3}")
 _SIMBA = re.compile(r"(?P<point>.+)_(?P<animal>\d+)")
 # Nobody wears a sensor on these.
 _ONLY_TRACKED = re.compile(r"(?i)nose|snout|beak|paw|hoof|landmark|keypoint|joint|(?<![a-z])(ear|eye|kpt?|lm)(?![a-z])")
@@ -30,7 +32,13 @@ def distinct(path: str, named: Iterable[tuple[int, str]]) -> dict[str, int]:
 def of_levels(columns: Sequence[Sequence[str]]) -> list[str]:
     """From DeepLabCut's animal, keypoint and coordinate. A lone animal has no name."""
     is_alone = len({tuple(column[:-2]) for column in columns if column[-1]}) == 1
+    columns = [[*column[:-2], *map(undotted, column[-2:-1]), column[-1]] for column in columns]
     return [".".join(column[-2:] if is_alone else column) for column in columns]
+
+
+def undotted(keypoint: str) -> str:
+    """In a channel's name, a dot parts the animal from the keypoint."""
+    return keypoint.replace(".", "_")
 
 
 def by_animal(columns: Mapping[str, int]) -> tuple[Animals, dict[str, int]]:
@@ -48,7 +56,8 @@ def by_animal(columns: Mapping[str, int]) -> tuple[Animals, dict[str, int]]:
 def named(columns: Sequence[str]) -> tuple[str, ...]:
     """With nose_x and nose_p spelt nose.x and nose.likelihood, where they are of a keypoint."""
     points = keypoints.columns_of(columns) if are_tracked(columns)[0] else {}
-    spelling = {place: f"{point}.{part}" for point, parts in points.items() for part, place in parts.items()}
+    names = [".".join(filter(None, owned)) for owned in _parted_at_dots(list(points))]
+    spelling = {place: f"{name}.{part}" for name, parts in zip(names, points.values()) for part, place in parts.items()}
     return tuple(spelling.get(place, name) for place, name in enumerate(columns))
 
 
@@ -78,4 +87,17 @@ def _owners(points: list[str], is_simba: bool) -> list[tuple[str, str]]:
         is_whole = len(owned) == len(points) == len(animals) * len(names)
         if is_whole and min(len(animals), len(names)) > 1 and not any("." in point for point in points):
             return owned
-    return [(animal, name) for animal, _, name in (point.rpartition(".") for point in points)]
+    return _parted_at_dots(points)
+
+
+def _parted_at_dots(points: list[str]) -> list[tuple[str, str]]:
+    """Beside nose, tail.base is a keypoint. Beside a feeder, rat1.nose and rat2.nose are still of animals."""
+    parted = [point.rpartition(".")[::2] for point in points]
+    animals = dict.fromkeys(animal for animal, _ in parted)
+    if "" in animals:
+        names = [name for animal, name in parted if animal and not _SIDE.fullmatch(animal)]
+        if len(set(names)) == len(names) and not any(map(_ANIMAL.fullmatch, animals)):
+            return [("", undotted(point)) for point in points]
+    # In rat1.tail.base, the animal is the one that rat1.nose has.
+    outer = {animal: animal.partition(".")[0] if animal.partition(".")[0] in animals else animal for animal in animals}
+    return [(outer[own], undotted(point.removeprefix(f"{outer[own]}."))) for point, (own, _) in zip(points, parted)]
