@@ -90,9 +90,6 @@ class ShortArrays:
         # A clip that begins with a reading of each channel takes over nothing from the one before it.
         is_plain = ~np.isnan(kept[edges[:-1], 1]).any(1) & ~np.logical_or.reduceat(faults, edges[:-1])
         is_plain &= ~Tally(self._record).are_unlike(kept, edges)
-        if self._tracks.bridges_empty_rows:
-            are_empty = np.isnan(kept[:, 1::2]).all(2).any(1)
-            is_plain &= ~np.logical_or.reduceat(are_empty, edges[:-1])
         spans = zip(edges.tolist(), edges[1:].tolist())
         return {
             place: Ready(plan.like, plan.positions, kept[first:after])

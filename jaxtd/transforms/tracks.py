@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from jax import Array
 
 _READINGS_AT_ONCE = 4096
+_NO_READING = (-999, -9999)  # as loggers write it
 
 
 class Tracks(InputStream):
@@ -92,7 +93,7 @@ class Tracks(InputStream):
         keep = self._keeping()
         check = self._checking()
         in_order = distinct.repeat(counts)
-        may_bridge = wanted.row_step or self.bridges_empty_rows
+        may_bridge = wanted.row_step or (self._mends and self._points)
         rate = self.config.data.own_rate
         bridge = functools.cache(lambda: Bridge(media, wanted, rate, lambda rows: self._known(_chosen(rows, places))))
         with closing(media.frames(dataclasses.replace(wanted, keys=distinct))) as rows:
@@ -110,14 +111,10 @@ class Tracks(InputStream):
                     yield Kept({self.name: frame}, (1, len(wanted.channels)), fault)
 
     def kept_together(self, readings: np.ndarray, places: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-        """The frames that a whole clip's readings fill, and their faults."""
+        """The frames that a whole clip's readings fill, and their faults. One that may need mending has a fault."""
         chosen = _chosen(readings, places)
-        return self._keeping()(chosen), self._checking()(chosen)
-
-    @property
-    def bridges_empty_rows(self) -> bool:
-        """Frames for which a file has no row are bridged in any case."""
-        return self._mends and bool(self._points)
+        needs_context = ~self._stand_alone(chosen).reshape(-1, self.pool).all(1)
+        return self._keeping()(chosen), np.where(needs_context, Fault.NO_READING, self._checking()(chosen))
 
     def _known(self, rows: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore"):
@@ -195,9 +192,10 @@ class Tracks(InputStream):
     def _keeping(self) -> Callable[[np.ndarray], np.ndarray]:
         """From the next readings of a clip to the kept frames that they fill."""
         last = np.full((1, len(self.channels)), np.nan, np.float32)
+        unmarked = self._unmarking()
 
         def keep(readings: np.ndarray) -> np.ndarray:
-            rows = readings.reshape(-1, len(self.channels))
+            rows = unmarked(readings.reshape(-1, len(self.channels)))
             with np.errstate(invalid="ignore"):
                 is_known = self._is_known(rows)
             newest = np.maximum.accumulate(is_known * np.arange(1, len(rows) + 1)[:, None])
@@ -220,9 +218,10 @@ class Tracks(InputStream):
         counts = animals.sum(0)
         # Keypoints are often hidden, and a few still show a pose. Each of a sensor's channels tells something else.
         too_few = counts / 3 if self._points else (counts - 1) / 2
+        unmarked = self._unmarking()
 
         def check(readings: np.ndarray) -> np.ndarray:
-            rows = readings.reshape(-1, len(names))
+            rows = unmarked(readings.reshape(-1, len(names)))
             with np.errstate(invalid="ignore"):
                 is_known = self._is_known(rows).reshape(-1, self.pool, len(names))
             known = is_known.any(1).astype(int) @ animals
@@ -242,6 +241,27 @@ class Tracks(InputStream):
             return np.select(list(faults.values()), list(faults), Fault.NONE)
 
         return check
+
+    def _unmarking(self) -> Callable[[np.ndarray], np.ndarray]:
+        """To the same rows with NaN for a sensor's -999 or -9999, unless it has yet read half as low a value."""
+        lowest = np.zeros((1, len(self.channels)), np.float32)
+
+        def unmarked(rows: np.ndarray) -> np.ndarray:
+            is_marked = (rows == _NO_READING[0]) | (rows == _NO_READING[1])
+            if not is_marked.any():
+                lowest[:] = np.fmin(lowest, np.fmin.reduce(rows))
+                return rows
+            so_far = np.fmin(lowest, np.fmin.accumulate(np.where(is_marked, 0, rows)))
+            lowest[:] = so_far[-1]
+            return np.where(is_marked & (so_far > rows / 2), np.float32(np.nan), rows)
+
+        return unmarked if self._mends and not self._points else lambda rows: rows
+
+    def _stand_alone(self, rows: np.ndarray) -> np.ndarray:
+        """Which rows are kept the same, whatever lies before and after them."""
+        if self._points:
+            return ~np.isnan(self._known(rows)).all(1)
+        return ~np.isin(rows, _NO_READING).any(1)
 
     def _is_known(self, rows: Values) -> Values:
         """A keypoint is known if it has all its coordinates, and is likely."""

@@ -41,3 +41,10 @@ def test_a_run_on_distances_gets_empty_rows_as_they_are():
     table = without([3])[:9]
     np.testing.assert_allclose(readings(table, signals="distances"), table)
     np.testing.assert_allclose(readings(table.dropna(), signals="distances"), WALK[:9])
+
+
+@pytest.mark.parametrize("mark", [-999, -9999])
+def test_a_sensors_mark_for_no_reading_is_missing_unless_its_readings_are_as_low(mark):
+    table = pd.DataFrame({"pressure": [mark, 1013, 1009, mark, 1011], "raw": [40, -7000, mark, 3000, 8]})
+    np.testing.assert_allclose(readings(table), table.replace({"pressure": {mark: np.nan}}))
+    np.testing.assert_allclose(readings(table, signals="distances"), table)
