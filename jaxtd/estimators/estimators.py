@@ -87,6 +87,8 @@ class _Estimator(BaseEstimator):
             clips = self._ready_for(X)[1]
             targets = inputs.targets_of(y, clips, self._are_numbers, self._fitted.record.config.task.per_frame)
             return scoring.score(targets, self.predict(X), self._fitted.answers, sample_weight)
+        if sample_weight is not None:
+            raise inputs.BadArgument("sample_weight has a weight for each clip of X, so give X as clips, with their y.")
         with tempfile.TemporaryDirectory(prefix="jaxtd-") as folder:
             model_file.write_folder(Path(folder), self._fitted.to_files())
             return scoring.headline(evaluate(folder, X, trust_code=True))  # type: ignore[arg-type]

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import shutil
 import tempfile
 import zipfile
 from functools import partial
@@ -150,6 +151,18 @@ def test_loading_never_runs_the_code_that_trained_a_model(searched, key):
     jaxtd.load("model.jaxtd").save("again.jaxtd")
     assert not Path("ran").exists()
     assert Run("again.jaxtd").code_copy(key).read_text() == Path("theirs.py").read_text()
+    jaxtd.load("run").save("of_folder.jaxtd")
+    shutil.rmtree("run")
+    os.remove("theirs.py")
+    assert jaxtd.load("of_folder.jaxtd").predict_proba(NEW) == pytest.approx(searched.predict_proba(NEW), abs=1e-5)
+
+
+def test_weights_count_in_a_score_or_are_refused(searched):
+    labels = searched.predict(NEW)
+    labels[0] = next(label for label in LABELS if label != labels[0])
+    assert searched.score(NEW, labels, sample_weight=[5, 1, 2]) == pytest.approx(3 / 8)
+    with pytest.raises(ValueError, match="sample_weight has a weight for each clip"):
+        searched.score("list.csv", sample_weight=[5, 1, 2])
 
 
 def test_errors_name_the_file_and_not_where_it_is_unpacked(searched, call):
