@@ -272,3 +272,12 @@ def test_a_dot_in_a_keypoints_name_makes_no_animal(layout, animals):
     timeline, rows = read("a.csv")
     places = tracks_of(written, signals="distances").places("a.csv", timeline.channels)
     np.testing.assert_allclose(rows[:, places], points.reshape(10, -1))
+
+
+@pytest.mark.parametrize(("column", "name"), [("frame", "frame_{:04}.png"), ("image", "cam2/{}.JPG"), ("", "frame{}")])
+def test_rows_lie_at_the_numbers_in_their_pictures_names(column, name):
+    points = poses()[:, :1]
+    pd.DataFrame([{column: name.format(t), **named(points[t, 0], "{}_{}")} for t in FRAMES]).to_csv(
+        "a.csv", index=False
+    )
+    np.testing.assert_allclose(read_poses("a.csv", [""]), only_at(FRAMES, points))

@@ -12,6 +12,8 @@ _LABEL = re.compile(rf"(.* )?({'|'.join(LABEL_WORDS)}|subject)( ?id)?")
 _NUMBERING = "( ?(id|idx|index|number|num|no|nr|count|counter))?"
 FRAME = re.compile(f"(video )?frames?{_NUMBERING}|fnum")
 _COUNTER = re.compile(f"|unnamed 0|{FRAME.pattern}|index|idx|id|(sample|packet){_NUMBERING}")
+_PICTURE = re.compile(rf"|unnamed 0|{FRAME.pattern}|(frame|image|img|picture|file) ?(file)? ?(name|path)?")
+PICTURES_NAME = re.compile(r"(?i)(?P<stem>(?:.*\D)?)(?P<number>\d{1,7})(?P<suffix>\.(?:png|jpe?g|tiff?|bmp))?")
 TRACK = re.compile(r"(inst\d+ )?track")
 POINT = re.compile(f"(node|key ?point|landmark|body ?part|joint|marker|point)s?( ?name|{_NUMBERING})")
 _ANIMAL = "track(er)?|animal|individuals?|identity|instance|object|person|subject|mouse|rat|fish|fly|bird|cow|hand"
@@ -40,6 +42,7 @@ class Kinds(NamedTuple):
 
     readings: list[int]
     counters: list[int]  # of frames or rows
+    pictures: list[int]  # These are among the counters, and have names such as frame_0050.png.
     clocks: list[int]  # in numbers, and named as nothing but a clock is
     may_be_clocks: list[int]  # These are among the readings, until their cells show more.
     dates: list[int]  # or times, in text
@@ -64,6 +67,8 @@ def of(header: Header) -> Kinds:
             kinds.readings.append(place)
         elif not name and not header.cells(place):
             continue  # Each row ends with a delimiter.
+        elif _PICTURE.fullmatch(name) and _are_numbered_pictures(header.cells(place)):
+            kinds.pictures.append(place)
         elif header.holds_dates_or_times(place) or all(map(_COMPACT_DATE.fullmatch, header.cells(place) or [""])):
             is_clock = _MAY_BE_CLOCK.fullmatch(name) or not re.search("[a-z]{4}", header.cells(place)[0])
             (kinds.dates if is_clock else kinds.ignored).append(place)
@@ -87,7 +92,20 @@ def of(header: Header) -> Kinds:
             if _MAY_BE_CLOCK.fullmatch(name) or (is_first and not is_axis) or _may_be_times(header, place):
                 kinds.may_be_clocks.append(place)
             kinds.readings.append(place)
-    return kinds
+    if any(FRAME.fullmatch(keys[place]) for place in kinds.counters):  # The numbers themselves are surer.
+        return kinds._replace(pictures=[], ignored=kinds.ignored + kinds.pictures)
+    return kinds._replace(counters=kinds.pictures + kinds.counters)
+
+
+def _are_numbered_pictures(cells: list[str]) -> bool:
+    found = [each for each in map(PICTURES_NAME.fullmatch, cells) if each]
+    if len(found) < len(cells) or len({each["stem"] for each in found}) != 1 or len(set(cells)) < 2:
+        return False
+    return bool(found[0]["suffix"]) or "frame" in found[0]["stem"].lower()
+
+
+def counter_names(header: Header, kinds: Kinds) -> dict[int, str]:
+    return {place: "frame" if place in kinds.pictures else key(header.names[place]) for place in kinds.counters}
 
 
 def _holds_names(header: Header, place: int, has_places: bool) -> bool:

@@ -112,7 +112,7 @@ def _words(table: Table, of_points: bool = False) -> list[Words]:
 
 def _repeats(table: Table) -> bool:
     """Whether rows of one frame or time are of different animals, or the animals take turns."""
-    names = [kinds.key(table.header.names[place]) for place in table.kinds.counters]
+    names = kinds.counter_names(table.header, table.kinds).values()
     if any(map(kinds.FRAME.fullmatch, names)):
         frames = timing.counted(table, is_tracked=True)
         return frames is not None and len(np.unique(frames)) < len(frames)

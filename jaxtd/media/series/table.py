@@ -13,7 +13,7 @@ from jaxtd.media import files
 from jaxtd.media.series import header as headers
 from jaxtd.media.series.dates import Dates
 from jaxtd.media.series.header import Header
-from jaxtd.media.series.kinds import DATE, Kinds, key
+from jaxtd.media.series.kinds import DATE, PICTURES_NAME, Kinds, key
 from jaxtd.media.series.record import MOST_FRAMES, VALUES_AT_ONCE, Values
 
 if TYPE_CHECKING:
@@ -39,8 +39,8 @@ class Table:
         exact = [*kinds.counters, *kinds.clocks, *kinds.may_be_clocks]
         words = kinds.words
         dates = Dates(kinds.dates, {place for place, name in enumerate(header.names) if DATE.fullmatch(key(name))})
-        self.numbers = sorted({*kinds.readings, *kinds.unused, *kinds.rates, *exact})
-        self._texts = sorted({*words, *kinds.dates})
+        self.numbers = sorted({*kinds.readings, *kinds.unused, *kinds.rates, *exact} - {*kinds.pictures})
+        self._texts = sorted({*words, *kinds.dates, *kinds.pictures})
         self._keys = {*kinds.counters, *kinds.clocks, *self._texts}
         self._is_keyed = bool(kinds.counters or kinds.clocks or kinds.dates)
         written = " ".join(cell for place in self.numbers for row in header.sample for cell in row[place : place + 1])
@@ -55,6 +55,10 @@ class Table:
                 frame = self._parsed(numbered, texts)
                 lines.append(numbered)
                 dates.add(frame)
+                for place in kinds.pictures:
+                    frame[place] = (
+                        frame[place].str.strip().str.extract(f"{PICTURES_NAME.pattern}$")["number"].astype(float)
+                    )
                 for place in exact:
                     precise[place].append(frame[place].to_numpy(np.float64, copy=True))
                 for place, known in codes.items():

@@ -70,7 +70,7 @@ def of(table: Table, is_tracked: bool, is_by_animal: bool) -> Timing:
 
 def counted(table: Table, is_tracked: bool, has_clock: bool = False) -> np.ndarray | None:
     """Each row's frame, from 0, if a column numbers them."""
-    names = {place: kinds.key(table.header.names[place]) for place in table.kinds.counters}
+    names = kinds.counter_names(table.header, table.kinds)
     place = next((place for place, name in names.items() if kinds.FRAME.fullmatch(name)), next(iter(names), None))
     if place is None or not len(numbers := table.exact[place]):
         return None
