@@ -21,7 +21,8 @@ class Bridge:
 
     def __init__(self, media: Media, wanted: Timeline, rate: float | None, known: Callable[[Rows], Rows]) -> None:
         whole = media.timeline()
-        rate = 1 / whole.interval if whole.interval else rate or _USUAL_RATE
+        interval = wanted.interval or whole.interval
+        rate = 1 / interval if interval else rate or _USUAL_RATE
         skipped = wanted.row_step - 1 if wanted.row_step <= _LONGEST_ROW_STEP else 0
         self._longest = max(round(rate * _SHORT_SECONDS), _SHORT_FRAMES, skipped)
         self._ends = whole.keys[0], whole.keys[-1]

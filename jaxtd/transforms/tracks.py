@@ -117,6 +117,7 @@ class Tracks(InputStream):
         return self._keeping()(chosen), np.where(needs_context, Fault.NO_READING, self._checking()(chosen))
 
     def _known(self, rows: np.ndarray) -> np.ndarray:
+        rows = self._unmarking()(rows)
         with np.errstate(invalid="ignore"):
             return np.where(self._is_known(rows), rows, np.float32(np.nan))
 
@@ -261,7 +262,7 @@ class Tracks(InputStream):
         """Which rows are kept the same, whatever lies before and after them."""
         if self._points:
             return ~np.isnan(self._known(rows)).all(1)
-        return ~np.isin(rows, _NO_READING).any(1)
+        return np.isin(rows, _NO_READING).sum(1) == 0
 
     def _is_known(self, rows: Values) -> Values:
         """A keypoint is known if it has all its coordinates, and is likely."""

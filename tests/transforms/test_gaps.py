@@ -27,7 +27,7 @@ def without(frames):
 @pytest.mark.parametrize("every", [1, 3])
 @pytest.mark.parametrize("has_rows", [False, True])
 def test_short_gaps_are_interpolated_and_long_ones_are_not(every, has_rows):
-    unknown = [0, *range(60, 66)]
+    unknown = [0, 1, *range(60, 66)]
     table = without([*unknown, 3, 5, 6, *range(30, 35), *range(4094, 4098)])
     found = readings(table if has_rows else table.dropna(), every)
     np.testing.assert_allclose(found, without(unknown)[::every])
@@ -48,3 +48,8 @@ def test_a_sensors_mark_for_no_reading_is_missing_unless_its_readings_are_as_low
     table = pd.DataFrame({"pressure": [mark, 1013, 1009, mark, 1011], "raw": [40, -7000, mark, 3000, 8]})
     np.testing.assert_allclose(readings(table), table.replace({"pressure": {mark: np.nan}}))
     np.testing.assert_allclose(readings(table, signals="distances"), table)
+
+
+def test_a_gap_is_not_interpolated_from_such_a_mark():
+    table = pd.DataFrame({"light": [7, -999, 9], "heat": [20, 21, 23]}, [0, 1, 3])
+    np.testing.assert_allclose(readings(table), [[7, 20], [np.nan, 21], [np.nan, 22], [9, 23]])
