@@ -25,6 +25,7 @@ from jaxtd.transforms import decoding, pixels, stream
 from jaxtd.transforms.decoding import Wanted
 from jaxtd.transforms.stream import Frames, Streams
 
+_MANY_FILES = 500  # So many files of tracks are short ones, over which threads would only wait for each other.
 _SHOWN = {"data.size": 112, "data.resize": "stretch"}
 
 
@@ -214,7 +215,9 @@ class FrameCache:
         missing = [number for number in in_turn(clips, *self._process) if number not in found]
         if self.folder and missing:
             self.announce([clips[number] for number in missing], bool(measures))
-        made = in_parallel(make, [clips[number] for number in missing], max(self.data.workers or 0, host.cores()))
+        is_light = self.data.tracks and len(missing) > _MANY_FILES
+        threads = 1 if is_light else max(self.data.workers or 0, host.cores())
+        made = in_parallel(make, [clips[number] for number in missing], threads)
         with (
             progress("decoding" if self.folder else "checking clips", len(missing)) as update,
             contextlib.closing(made),
