@@ -54,6 +54,8 @@ def test_examples_run(page, videos, monkeypatch):
         elif language == "sh":
             for line in code.splitlines():
                 program, *words = shlex.split(line, comments=True)
+                if "--init" in words:  # It needs no preset, which is where the tests choose one device.
+                    words += ["--devices.count", "1"]
                 assert program == "jaxtd" and main(words) == 0, line
 
 
