@@ -47,6 +47,10 @@ def _keypoints(job: Job) -> bool:
     return _tracks(job) and job.signals not in (None, DISTANCES, READINGS)
 
 
+def _clips_of_keypoints(job: Job) -> bool:
+    return _keypoints(job) and not job.per_frame
+
+
 def _clips_of_sensors(job: Job) -> bool:
     return _tracks(job) and not job.per_frame and adapting.are_sensors(job.measured)
 
@@ -146,6 +150,7 @@ _WITHOUT_A_NETWORK = ("none", "histograms")  # The user's encoder cannot take th
 RECIPES = [
     Recipe(1, "readings", "statistics and random convolutions of the readings", _clips_of_sensors, _BARE),
     Recipe(1, "signals", "statistics and random convolutions of the tracks", _tracks, _SOLVED),
+    Recipe(1, "signals-mirrored", "statistics that ignore sides", _clips_of_keypoints, _SOLVED | {"data.flip": True}),
     Recipe(1, "places", "statistics of where the animals are", _places, _SOLVED, sees_body=False),
     Recipe(1, "pixels", "statistics of a small copy of the frames", _plain_clips, _SOLVED, 16**2),
     Recipe(1, "pixels", "statistics of a small copy of the frames", _frames, _SOLVED | {"model.centre": True}, 16**2),
