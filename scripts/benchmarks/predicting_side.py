@@ -118,7 +118,9 @@ def _short_arrays(preset: str, settings: dict[str, object], clips: list[np.ndarr
 
 def files(videos: str) -> dict[str, float]:
     """Clips a second of the two commands, whole, with their programs in the compilation cache."""
-    with _run("vgg_gru", RESNET | {"data.size": 64, "data.frames": 8, "train.batch_size": 16}) as run:
+    # With the cache on, the second round would only recall the first one's answers.
+    settings = {"data.size": 64, "data.frames": 8, "train.batch_size": 16, "data.cache": "off"}
+    with _run("vgg_gru", RESNET | settings) as run:
         commands = {
             "predict": ["predict", run, videos],
             "eval": ["eval", run, "--data.path", videos, "--data.cache", "off"],
