@@ -35,7 +35,16 @@ class Array:
 
     @classmethod
     def from_npy(cls, path: str) -> "Array":
-        return cls(path, lambda: with_retries(lambda: _mapped(path, files.stamp(path, path))), path)
+        def load() -> np.ndarray:
+            try:
+                with files.reading(path), _parsing:
+                    return np.lib.format.open_memmap(path, "r")
+            except BadClip:
+                raise
+            except Exception as error:  # NumPy's header parser raises many kinds
+                raise BadClip(path, f"not a readable .npy: {error}") from None
+
+        return cls(path, lambda: with_retries(load), path)
 
     def shape(self) -> tuple[int, ...]:
         """Empty for a bad one, which is reported when it is examined."""
@@ -115,17 +124,6 @@ class Array:
             raise BadClip(self.name, "empty: it has no frames")
         check_size(self.name, *clip.shape[1:3])
         return clip
-
-
-@files.once  # Decoding a clip asks for it several times.
-def _mapped(path: str, stamp: object) -> np.ndarray:
-    try:
-        with files.reading(path), _parsing:
-            return np.lib.format.open_memmap(path, "r")
-    except BadClip:
-        raise
-    except Exception as error:  # NumPy's header parser raises many kinds
-        raise BadClip(path, f"not a readable .npy: {error}") from None
 
 
 def _is_series(clip: np.ndarray) -> bool:
