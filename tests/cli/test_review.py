@@ -1,7 +1,6 @@
 """From `review`, through its page in a real browser, to training again."""
 
 import csv
-import os
 import shutil
 from pathlib import Path
 
@@ -80,7 +79,7 @@ def test_labels_are_corrected_by_keyboard_outlast_a_reload_and_are_trained_on_in
     labels = Path(lights(wrong={(0, 1), (3, 2), (5, 1), (8, 1)}))
     untouched = labels.read_bytes()
     train = ["train", "--data.path", labels, "--data.rate", 10, "--data.fps", 10, "--devices.count", 1]
-    train += ["--workdir", "run"]
+    train += ["--workdir", "run", "--data.cache", "cache"]  # Other tests write to the usual one meanwhile.
     call(*train)
     one, other, third = suspects = call("review", "run", "--top", 3, "--json")
     names = [Path(row["path"]).name for row in suspects]
@@ -101,9 +100,9 @@ def test_labels_are_corrected_by_keyboard_outlast_a_reload_and_are_trained_on_in
     }
     assert saved(page) == first_round
 
-    streams = set(Path(os.environ["JAXTD_CACHE"], "frames-v1").rglob("*"))
+    streams = set(Path("cache/frames-v1").rglob("*"))
     call(*train, "--data.corrections", "downloads/corrections.csv")
-    assert streams and streams == set(Path(os.environ["JAXTD_CACHE"], "frames-v1").rglob("*"))
+    assert streams and streams == set(Path("cache/frames-v1").rglob("*"))
     expected = learnt_from("run", names[1])
     expected[other["start_frame"] : other["end_frame"] + 3] = ["background", *[other["predicted"]] * 7]
     assert learnt_from("run-corrected", names[1]) == expected
