@@ -10,33 +10,19 @@ import numpy as np
 
 from jaxtd.config.settings import Box
 from jaxtd.errors import BadClip
-from jaxtd.media.timeline import Media, Source, Timeline
+from jaxtd.media.timeline import Timeline
+from jaxtd.media.views import MediaView
 
 MARK = "#xywh="  # as in a URL's media fragment
 
 
 @dataclass(frozen=True, slots=True)
-class Cropped:
-    whole: Media
+class Cropped(MediaView):
     box: Box
-
-    @property
-    def name(self) -> str:
-        return self.whole.name + self._part
 
     @property
     def _part(self) -> str:
         return MARK + ",".join(map(str, self.box))
-
-    def source(self) -> Source:
-        paths, part = self.whole.source()
-        return Source(paths, part + self._part)
-
-    def stamp(self) -> str | None:
-        return self.whole.stamp()
-
-    def digest(self) -> str:
-        return self.whole.digest() + self._part
 
     def timeline(self) -> Timeline:
         timeline = self.whole.timeline()

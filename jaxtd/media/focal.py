@@ -17,7 +17,8 @@ from jaxtyping import Float
 
 from jaxtd.errors import BadClip, some
 from jaxtd.media import keypoints
-from jaxtd.media.timeline import Media, Source, Timeline
+from jaxtd.media.timeline import Media, Timeline
+from jaxtd.media.views import MediaView
 
 SUBJECT = "subject"
 _PLACES = (SUBJECT, "other")
@@ -27,27 +28,12 @@ _ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True, slots=True)
-class Focal:
-    whole: Media
+class Focal(MediaView):
     subject: str  # as the tracker names it
-
-    @property
-    def name(self) -> str:
-        return self.whole.name + self._part
 
     @property
     def _part(self) -> str:
         return _MARK + self.subject.replace("%", "%25").replace("#", "%23")
-
-    def source(self) -> Source:
-        paths, part = self.whole.source()
-        return Source(paths, part + self._part)
-
-    def stamp(self) -> str | None:
-        return self.whole.stamp()
-
-    def digest(self) -> str:
-        return self.whole.digest() + self._part
 
     def timeline(self) -> Timeline:
         timeline = self.whole.timeline()

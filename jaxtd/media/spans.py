@@ -10,7 +10,8 @@ from jaxtd.errors import BadClip, counted
 from jaxtd.media import files, overrun
 from jaxtd.media.crops import Cropped
 from jaxtd.media.focal import Focal
-from jaxtd.media.timeline import Media, Source, Timeline
+from jaxtd.media.timeline import Media, Timeline
+from jaxtd.media.views import MediaView
 
 _PAST = "it runs past the file's end, so it is shorter than listed"
 _FAR_PAST = (
@@ -20,27 +21,15 @@ _FAR_PAST = (
 
 
 @dataclass(frozen=True, slots=True)
-class Excerpt:
-    whole: Media
+class Excerpt(MediaView):
     start: float | None  # seconds from the first frame
     end: float | None  # not included
     in_frames: bool = False  # start and end are frame numbers instead: from 0, and both included
 
     @property
-    def name(self) -> str:
-        return self.whole.name + self._part
-
-    @property
     def _part(self) -> str:
         end = "" if self.end is None else f"{self.end:.10g}"
         return f"#{'frames' if self.in_frames else 't'}={self.start or 0:.10g},{end}"
-
-    def source(self) -> Source:
-        paths, part = self.whole.source()
-        return Source(paths, part + self._part)
-
-    def stamp(self) -> str | None:
-        return self.whole.stamp()
 
     def digest(self) -> str:
         return _digest(self.whole, self._version()) + self._part
