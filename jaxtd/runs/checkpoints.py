@@ -175,8 +175,9 @@ def _checkpointer() -> "Checkpointer":
     import jax
     import orbax.checkpoint as ocp
 
-    # When one array fails, Orbax closes its event loop, to which TensorStore still hands the others.
+    # When one array fails, Orbax closes its event loop, to which TensorStore still hands the others' failures.
     late_errors.ignore("BaseEventLoop.call_soon_threadsafe")
+    late_errors.ignore_unretrieved("OCDBT database")
     # Each process reads for itself and only the first writes, so none waits for another.
     me = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(me, {me}, barrier_sync_key_prefix=f"process{me}")

@@ -1,6 +1,7 @@
 """Keeping a library from printing a traceback as it cleans up after a failure that has been reported already."""
 
 import functools
+import logging
 import sys
 
 
@@ -15,3 +16,9 @@ def ignore(function: str) -> None:
             earlier(unraisable)
 
     sys.unraisablehook = hook
+
+
+@functools.cache
+def ignore_unretrieved(source: str) -> None:
+    """From now on, asyncio does not log the failures that nobody waited for, if their message names `source`."""
+    logging.getLogger("asyncio").addFilter(lambda record: not (record.exc_info and source in str(record.exc_info[1])))

@@ -68,13 +68,17 @@ def test_no_traceback_follows_a_cut_checkpoint():
     for path in Path("cut").rglob("d/*"):
         if path.stat().st_size > 100_000:
             path.write_bytes(path.read_bytes()[:1000])
+    # Which arrays fail before Orbax gives up is a race, so one attempt would show few of the ways.
     script = (
-        "import pathlib, time, jaxtd; from jaxtd.runs import checkpoints\n"
-        "try: checkpoints.load(pathlib.Path('cut'))\n"
-        "except jaxtd.JaxtdError: time.sleep(0.3)"
+        "import gc, pathlib, time, jaxtd; from jaxtd.runs import checkpoints\n"
+        "for _ in range(100):\n"
+        "    try: checkpoints.load(pathlib.Path('cut'))\n"
+        "    except jaxtd.JaxtdError: time.sleep(0.005)\n"
+        "gc.collect()"
     )
     said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr
-    assert len(said.splitlines()) == 1 and "is damaged" in said
+    assert said
+    assert [line for line in said.splitlines() if "is damaged" not in line] == []
 
 
 def test_a_lack_of_memory_is_not_taken_for_damage(tmp_path, monkeypatch):
