@@ -1,6 +1,7 @@
 """One sheet of recordings, for `bouts` and for `predict`."""
 
 import csv
+import datetime
 import xml.etree.ElementTree
 from pathlib import Path
 
@@ -85,6 +86,14 @@ def test_a_workbook_with_notes_on_its_first_sheet(table):
         ("groom", "12", "0.5", "x"),
         ("groom", "13", "1", "y"),
     ]
+
+
+def test_a_date_in_excel_gains_no_time_of_day(table):
+    book = openpyxl.Workbook()
+    book.active.append(["File", "born", "filmed"])
+    book.active.append(["a.mov", datetime.date(2024, 3, 5), datetime.datetime(2024, 6, 1, 14, 30)])
+    book.save("sheet.xlsx")
+    assert cells(table("", name="sheet.xlsx"), "born", "filmed") == [("2024-03-05", "2024-06-01 14:30:00")]
 
 
 def test_sessions_of_one_recording_and_what_only_one_file_has(table):

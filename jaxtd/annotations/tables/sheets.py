@@ -101,6 +101,8 @@ def _shown(cell: "ReadOnlyCell") -> str:
         value = datetime.datetime.combine(datetime.date.min, value) - datetime.datetime.min
     if isinstance(value, datetime.datetime) and value < datetime.datetime(1900, 2, 1):  # 24:10, in a cell for times
         value -= _DAY_0
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time.min:  # Excel stores a date as midnight.
+        return value.date().isoformat()
     if isinstance(value, datetime.timedelta):
         minutes, seconds = divmod(value.total_seconds(), 60)
         clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}"
