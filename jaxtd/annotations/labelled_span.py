@@ -1,6 +1,10 @@
 """A label on a span of one recording, as a model gives it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+# The column of a list of predicted events that has the model's other labels, so that their counts are known to be 0.
+NOT_FOUND = "not_found"
 
 
 @dataclass(frozen=True)
@@ -24,3 +28,9 @@ class SubjectSpan(LabelledSpan):
     """From a run that answers for each animal."""
 
     subject: str = ""  # the animal, as the tracker names it
+
+
+def not_found(labels: Iterable[str], events: Iterable[LabelledSpan]) -> str:
+    """The cell of `NOT_FOUND`, for all the events of one recording."""
+    present = {event.label for event in events}
+    return ";".join(label for label in labels if label not in present)

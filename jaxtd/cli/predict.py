@@ -123,7 +123,7 @@ def _for_clips(
 def _in_time(
     arguments: Namespace, network: "Network", found: list["Media"], folder: "Folder | None", out: "Output"
 ) -> Iterator[Iterator["Answer"]]:
-    from jaxtd.annotations.labelled_span import LabelledSpan
+    from jaxtd.annotations.labelled_span import NOT_FOUND, LabelledSpan, not_found
     from jaxtd.inference.recording import Recording
 
     def answers(media: "Media") -> Iterator["Answer"]:
@@ -135,7 +135,8 @@ def _in_time(
                 yield line | video, cells
             if line is None:  # as in a list of labels, a row without one says that nothing happens
                 columns = [*(field.name for field in dataclasses.fields(LabelledSpan)), *["heatmap"] * bool(folder)]
-                yield None, {**_place(network, recording.media), **dict.fromkeys(columns)}
+                lacking = {NOT_FOUND: not_found(network.task.label_names, [])}
+                yield None, _place(network, recording.media) | dict.fromkeys(columns) | lacking
                 whose = f" of {recording.subject}" if recording.subject else ""
                 say(f"No events{whose} were found in {media.name}.")
 
@@ -146,16 +147,19 @@ def _rows(
     arguments: Namespace, network: "Network", recording: "Recording", folder: "Folder | None"
 ) -> Iterator[tuple[dict[str, object], dict[str, object]]]:
     """Each as JSON, and as the cells of a CSV."""
+    from jaxtd.annotations.labelled_span import NOT_FOUND, not_found
     from jaxtd.inference import timelines
 
     path = _place(network, recording.media)
     answers = timelines.timeline(network, recording, arguments.window, arguments.stride)  # checks those two
     if arguments.events:
-        for event in timelines.events(network, recording):
+        events = timelines.events(network, recording)
+        lacking = {NOT_FOUND: not_found(network.task.label_names, events)}
+        for event in events:
             line = path | _rounded(dataclasses.asdict(event))
             if folder:
                 line["heatmap"] = folder.of_span(recording, event.start_frame, event.end_frame, arguments.window)
-            yield line, line
+            yield line, line | lacking
         return
     before, after = _FRAME if network.per_frame else _WINDOW
     for one in answers:

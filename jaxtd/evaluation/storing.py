@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jaxtd.annotations.clips import are_per_animal
-from jaxtd.annotations.labelled_span import LabelledSpan
+from jaxtd.annotations.labelled_span import NOT_FOUND, LabelledSpan, not_found
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.table import NOT_KNOWN
+from jaxtd.annotations.targets import FrameTimes
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.evaluation import mistakes
@@ -26,46 +27,63 @@ from jaxtd.tasks.task import Task
 def write_predictions(
     run: Run,
     task: Task,
-    found: Predictions,
+    predictions: Predictions,
     examples: Sequence[Example],
     cache: FrameCache,
     heat: mistakes.Heatmap = lambda *_: None,
 ) -> None:
-    run.write_figures(figures_of(task, found))
-    run.write_predictions(found.to_csv(task))
+    run.write_figures(figures_of(task, predictions))
+    run.write_predictions(predictions.to_csv(task))
     if task.decoder:
-        fileio.write_whole(run.events, fileio.to_csv(_events(task.decoder, found, examples)))
-    run.write_answers(found.to_arrays())
-    worst = mistakes.worth_showing(mistakes.mistakes_of(task, found))
+        events = list(_events(task.decoder, predictions, examples))
+        fileio.write_whole(run.events, fileio.to_csv(fileio.with_header(events)))
+    run.write_answers(predictions.to_arrays())
+    worst = mistakes.worth_showing(mistakes.mistakes_of(task, predictions))
     run.write_mistakes(mistakes.pictured(worst, examples, cache, heat))
 
 
-def _events(decoder: EventDecoder, found: Predictions, examples: Sequence[Example]) -> Iterator[list[object]]:
-    """As `predict --events` lists them, with each recording's group."""
-    has_crops = any(MARK in clip.path for clip in found.clips)
+def _events(
+    decoder: EventDecoder, predictions: Predictions, examples: Sequence[Example]
+) -> Iterator[dict[str, object]]:
+    """The rows that `predict --events` would write, with each recording's group."""
+    has_crops = any(MARK in clip.path for clip in predictions.clips)
     has_groups = any(example.clip.group for example in examples)
-    columns = [field.name for field in dataclasses.fields(LabelledSpan)]
     has_subjects = are_per_animal(example.clip for example in examples)
-    yield ["path", *["crop"] * has_crops, *["subject"] * has_subjects, *columns, *["group"] * has_groups]
-    present = decoder.present(found.answers, found.clips)
-    for (name, frames, _), rows, example in zip(found.clips, rows_of(found.clips), examples):
-        assert frames
-        whole, subject = focal.split_name(name)
+    labels = [decoder.names[place] for place in decoder.labels]
+    no_event = dict.fromkeys(field.name for field in dataclasses.fields(LabelledSpan))
+    present = decoder.present(predictions.answers, predictions.clips)
+    for clip, rows, example in zip(predictions.clips, rows_of(predictions.clips), examples):
+        assert clip.frames
+        whole, subject = focal.split_name(clip.path)
         path, _, crop = whole.partition(MARK)
-        length, seconds, _ = example.info.duration
-        before = [path, *[crop] * has_crops, *[subject] * has_subjects]
-        group = [example.clip.group] * has_groups
-        numbers = [*frames.numbers.tolist(), length]
-        ending = seconds and round(seconds, 4)
-        times = [None] * len(numbers) if frames.times is None else [*frames.times.round(4).tolist(), ending]
-        events = _where_labelled(decoder.events(found.answers[rows], present[rows]), found.targets[rows])
-        for event in events:
-            first = numbers[event.start_frame]
-            last = max(numbers[event.after] - 1, first)
-            score = event.score and round(event.score, 4)
-            yield [*before, event.label, score, first, last, times[event.start_frame], times[event.after], *group]
-        if not events:
-            yield [*before, *[None] * len(columns), *group]
+        before: dict[str, object] = {"path": path}
+        before |= {"crop": crop} if has_crops else {}
+        before |= {"subject": subject} if has_subjects else {}
+        seen = _where_labelled(decoder.events(predictions.answers[rows], present[rows]), predictions.targets[rows])
+        events = _on_own_frames(seen, clip.frames, example)
+        after: dict[str, object] = {"group": example.clip.group} if has_groups else {}
+        after[NOT_FOUND] = not_found(labels, events)
+        for cells in [vars(event) for event in events] or [no_event]:
+            yield before | cells | after
+
+
+def _on_own_frames(events: Sequence[LabelledSpan], seen: FrameTimes, example: Example) -> list[LabelledSpan]:
+    """`events` count the frames that the model has `seen`."""
+    length, seconds, _ = example.info.duration
+    numbers = [*seen.numbers.tolist(), length]
+    ending = seconds and round(seconds, 4)
+    times = [None] * len(numbers) if seen.times is None else [*seen.times.round(4).tolist(), ending]
+    return [
+        LabelledSpan(
+            label=event.label,
+            score=event.score and round(event.score, 4),
+            start_frame=numbers[event.start_frame],
+            end_frame=max(numbers[event.after] - 1, numbers[event.start_frame]),
+            start=times[event.start_frame],
+            end=times[event.after],
+        )
+        for event in events
+    ]
 
 
 def _where_labelled(events: Sequence[LabelledSpan], targets: np.ndarray) -> list[LabelledSpan]:

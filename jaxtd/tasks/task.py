@@ -58,6 +58,10 @@ class Task(ABC):
         """The places of the names that are labels to be found, unlike numbers and the background."""
         return range(0 if self.takes.numbers else len(self.names))
 
+    @property
+    def label_names(self) -> list[str]:
+        return [self.names[place] for place in self.labels]
+
     def targets(self, annotated: Float[np.ndarray, "rows names"]) -> Shaped[np.ndarray, "rows ..."]:
         """What the loss compares the outputs with, for a clip's one row or for its frames."""
         return annotated

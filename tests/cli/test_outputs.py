@@ -155,8 +155,16 @@ def test_unmeasured_time_is_passed_on_and_named_again_when_the_answers_are_recal
         assert main(["predict", str(run), "night", "--events", "--out", "events.csv", "--trust-code"]) == 0
         said = capsys.readouterr().err
         assert "night/1.mp4: 3.0 of its 4.0 s were not measured" in said
-        assert Path("events.csv").read_text().splitlines()[-1] == "night/1.mp4,NA,,10,39,1.0,4.0"
+        assert Path("events.csv").read_text().splitlines()[-1].rpartition(",")[0] == "night/1.mp4,NA,,10,39,1.0,4.0"
     assert "done before" in said
+
+
+def test_a_behaviour_that_was_never_predicted_has_rows_of_zeros(predict, call):
+    write_video("a.mp4", grey_frames([LEVELS[state] for state in ["dark"] * 6 + ["background"] * 10], (16, 16)))
+    predict("a.mp4", "--events", "--out", "events.csv")
+    rows = call("bouts", "events.csv", "--json")
+    assert [(row["label"], row["count"]) for row in rows] == [("bright", 0), ("dark", 1)]
+    assert (rows[0]["seconds"], rows[0]["observed"]) == (0, 1.6) and "not_found" not in rows[0]
 
 
 def test_events_carry_a_sheets_columns_and_read_back_with_it(predict, call):

@@ -12,7 +12,9 @@ import numpy as np
 
 from jaxtd.annotations import clock
 from jaxtd.annotations.formats import lists
+from jaxtd.annotations.formats.declared import declared_classes
 from jaxtd.annotations.formats.label_file import LabelFile
+from jaxtd.annotations.labelled_span import NOT_FOUND
 from jaxtd.annotations.table import Annotations
 from jaxtd.annotations.tables import cells, locating, names, remarks, rows
 from jaxtd.annotations.tables.columns import Column
@@ -78,12 +80,27 @@ def read(file: LabelFile) -> Annotations | None:
         file.notes.append(f"{file.path} was written at {rate:g} frames a second, and data.rate is {file.data.rate:g}.")
     # For tracks, rows that have only seconds need the rate of the others.
     file = file if file.data.own_rate else dataclasses.replace(file, data=dataclasses.replace(file.data, rate=rate))
-    return dataclasses.replace(lists.read_tables(tables, file), rate=rate)
+    annotations = lists.read_tables(tables, file)
+    if lacking := _not_found(tables):
+        present = {value.name for row in annotations.rows for value in row.values}
+        annotations.classes = declared_classes(present | lacking, file.label_type)
+    return dataclasses.replace(annotations, rate=rate)
+
+
+def _not_found(tables: Sequence[Table]) -> set[str]:
+    written = {
+        cell.removeprefix("'")  # It was written so that a spreadsheet does not run it.
+        for table in tables
+        for place, name in enumerate(table.header or ())
+        if name == NOT_FOUND
+        for cell in table.column(place)
+    }
+    return {label for cell in written if cell for label in cell.split(";")}
 
 
 def _is_predicted(table: Table) -> bool:
     """Without its scores, a list is known by the order of the other columns."""
-    header = list(map(_plain, table.header or ()))
+    header = [_plain(name) for name in table.header or () if name != NOT_FOUND]
     return set(_COLUMNS) <= set(header) or header == [name for name in _COLUMNS if name != "score"]
 
 
@@ -127,7 +144,7 @@ def _in_one_unit(table: Table, file: LabelFile, rates: list[float]) -> Table:
             elif own and edge.frame is not None:
                 row[column[f"{edge.side}_frame"].place] = ""
                 row[column[edge.side].place] = f"{own.time_of(edge.frame):.4f}"
-    idle = (*(name for name in header if _plain(name) == "score"), "kind", "predicted")
+    idle = (*(name for name in header if _plain(name) == "score"), "kind", "predicted", NOT_FOUND)
     return dataclasses.replace(table, rows=list(map(tuple, written)), idle=idle)
 
 
