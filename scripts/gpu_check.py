@@ -75,7 +75,7 @@ class Check:
         return Row(f"NVML {load:.1f}%, the clock {busy:.1%}", "within 5 points", abs(load - 100 * busy) <= 5)
 
     def pytorch(self) -> Row:
-        return self._against_pytorch("channels_last")
+        return self._against_pytorch("autocast")
 
     def search(self) -> Row:
         return self._against_cpu("search", None, self._clips() | {"data.rate": 10, "data.folds": 2})
@@ -136,7 +136,7 @@ class Check:
         return self._busy("run on all cards", settings)
 
     def pytorch_compiled(self) -> Row:
-        return Row("left out of a dry run") if self.dry else self._against_pytorch("compiled")
+        return Row("left out of a dry run") if self.dry else self._against_pytorch("autocast compiled")
 
     def _on_gpu(self, passed: bool) -> bool | None:
         return None if self.dry else passed
@@ -161,7 +161,7 @@ class Check:
         if not self.torch:
             return Row("no PyTorch; give --torch")
         shape = [self.settings["train.batch_size"], 3, *((32, TINY["model.width"]) if self.dry else (224, 1))]
-        arguments = {"shape": shape, "variant": variant, "device": "cpu" if self.dry else "cuda"}
+        arguments = {"shape": shape, "variant": variant, "seconds": 4, "device": "cpu" if self.dry else "cuda"}
         theirs = self._call(f"pytorch {variant}", "step", arguments, command=(self.torch, "torch_side.py"))
         seconds = statistics.median(theirs["steps"])
         ratio = seconds / statistics.median(self._step()["steps"])

@@ -6,9 +6,11 @@ import resource
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 
 class Shape(NamedTuple):
@@ -26,10 +28,19 @@ SHAPES = {
     "narrow": Shape(16, 4, 64, 0.25),
     "small frames": Shape(8, 3, 32, 1),
     "motion": Shape(16, 9, 64, 0.125, "motion"),
-    "encoding": Shape(1, 17, 160, 1, "finetune_motion"),  # forward only: 16 differences, as features are cached
 }
 GROUPS = ((2, 64), (2, 128), (3, 256), (3, 512), (3, 512))
-RESNET18 = (64, 64, 128, 128, 256, 256, 512, 512)  # each unit's channels
+ENCODERS = (
+    "resnet18@224",
+    "resnet18@160",
+    "resnet18@112",
+    "resnet50@224",
+    "mobilenetv3_large@224",
+    "mobilenetv3_large@112",
+    "vgg16_bn@112",
+    "dinov2_small@224",
+    "vit_base@224",
+)
 LOADER_BATCH = 64
 
 
@@ -51,17 +62,38 @@ def time_steps(step: Callable[[], object], seconds: float = 4) -> dict[str, Any]
     }
 
 
-def take_turns(step: Callable[[], object], seconds: float = 0.7) -> None:
-    """For each line of input, print the times of at least one step. The first turn compiles and warms up."""
-    step()
-    for _ in sys.stdin:
-        step()  # While this side waited, a virtual machine may have given its free memory back to the host.
+class Work(NamedTuple):
+    step: Callable[[], object]  # It waits for its result.
+    gradient: Callable[[], Iterable[np.ndarray]] | None = None  # after the first step. Without it, the step's result
+
+
+def take_turns(prepare: Callable[[str, str], Work], seconds: float = 0.4) -> None:
+    """Answer each line of input, which names a case and a variant.
+
+    If it also names a file, the work is prepared, and what its first step gives is saved there. Otherwise the answer
+    is the times of at least one more step.
+    """
+    answers = sys.stdout
+    sys.stdout = sys.stderr  # Libraries print too.
+    prepared: dict[tuple[str, str], Work] = {}
+    for line in sys.stdin:
+        asked = json.loads(line)
+        key = asked["case"], asked["variant"]
         times: list[float] = []
-        while sum(times) < seconds:
-            started = time.perf_counter()
-            step()
-            times.append(time.perf_counter() - started)
-        print(json.dumps(times), flush=True)
+        if "saved" in asked:
+            prepared = {other: work for other, work in prepared.items() if other[0] == asked["case"]}
+            step, gradient = prepared[key] = prepare(*key)
+            result = step()
+            np.save(asked["saved"], np.concatenate([np.ravel(each) for each in gradient()]) if gradient else result)
+        else:
+            step = prepared[key].step
+            step()  # While this side waited, a virtual machine may have given its free memory back to the host.
+            while sum(times) < seconds:
+                started = time.perf_counter()
+                step()
+                times.append(time.perf_counter() - started)
+        print(json.dumps(times), file=answers, flush=True)
+    sys.stdout = answers
 
 
 def time_start(step: Callable[[], object]) -> dict[str, float]:
@@ -80,7 +112,6 @@ def labelled_videos(folder: str) -> list[tuple[str, int]]:
 def opencv_frames(path: str, count: int, size: int) -> Any:
     """The usual loop: decode through the file, and convert, crop and scale only the wanted frames."""
     import cv2
-    import numpy as np
 
     capture = cv2.VideoCapture(path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
     wanted = ((np.arange(count) + 0.5) / count * capture.get(cv2.CAP_PROP_FRAME_COUNT)).astype(int).tolist()

@@ -1,6 +1,5 @@
 """jaxtd's measurements, through the code that `jaxtd train` runs."""
 
-import functools
 import os
 import statistics
 import tempfile
@@ -12,8 +11,9 @@ from typing import Any
 
 import jax
 import numpy as np
+import optax
 import psutil
-from common import LOADER_BATCH, SHAPES, Shape, labelled_videos, serve, take_turns, time_start
+from common import LOADER_BATCH, SHAPES, Shape, Work, labelled_videos, serve, take_turns, time_start
 
 import jaxtd
 from jaxtd.annotations.read import list_clips, read_clips
@@ -22,7 +22,6 @@ from jaxtd.config.schema import Config
 from jaxtd.data import dataset
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.loader import Batch, FrameInputs, Loader
-from jaxtd.inference import network
 from jaxtd.profiling.clock import Clock
 from jaxtd.runtime import startup
 from jaxtd.training import build, initialize
@@ -67,34 +66,29 @@ def _anonymous_memory() -> int:
     return memory.rss - memory.shared
 
 
-def _step(shape: Shape) -> Callable[[], object]:
-    if shape.preset != "finetune_motion":
-        trainer, batch = trainer_for(_config(shape), _noise(shape))
-        return lambda: trainer.advance(batch).loss.block_until_ready()
-    # What `FeatureCache` runs, with random weights.
-    plan = make_plan(_config(shape, **{"model.weights": None}), _noise(shape))
-    record, begun = initialize.first_checkpoint(plan, dataset.load(plan.config, plan.pairs))
-    encode = plan.devices.map(functools.partial(network.model_of(record).run, method="encode"))
-    frames = _noise(shape)[0][0][None]
-    weights, placed = (
-        plan.devices.replicate(begun.weights),
-        plan.devices.split((frames, np.ones(frames.shape[:2], bool))),
-    )
-    return lambda: encode(weights, *placed).block_until_ready()
+def _work(shape: Shape, precision: str) -> Work:
+    trainer, batch = trainer_for(_config(shape, **{"train.precision": precision}), _noise(shape))
+
+    def gradient() -> list[np.ndarray]:
+        """After one step, Adam's first moment is a multiple of it."""
+        return jax.tree.leaves(optax.tree.get(trainer.devices.fetch(trainer.state), "mu"))
+
+    return Work(lambda: trainer.advance(batch).loss.block_until_ready(), gradient)
 
 
-def turns(shape: str) -> str:
-    take_turns(_step(SHAPES[shape]))
-    return NAME
+def turns() -> str:
+    take_turns(lambda shape, precision: _work(SHAPES[shape], precision))
+    return f"JAX {jax.__version__}"
 
 
 def start() -> dict[str, object]:
-    return {"name": NAME, **time_start(_step(SHAPES["reference"]))}
+    return {"name": NAME, **time_start(_work(SHAPES["reference"], "auto").step)}
 
 
 def loss(saved: str) -> float:
     """Of the first step. The weights get biases that matter, and are saved with the batch for PyTorch."""
-    trainer, batch = trainer_for(_config(SHAPES["narrow"], **{"data.flip": False}), _noise(SHAPES["narrow"]))
+    config = _config(SHAPES["narrow"], **{"data.flip": False, "train.precision": "float32"})
+    trainer, batch = trainer_for(config, _noise(SHAPES["narrow"]))
     state, rng = trainer.devices.fetch(trainer.state), np.random.default_rng(0)
     weights = {
         name: w + (w.ndim == 1) * 0.1 * rng.standard_normal(w.shape, np.float32) for name, w in state.weights.items()

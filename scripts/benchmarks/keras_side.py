@@ -3,15 +3,14 @@
 import functools
 import os
 import time
-from collections.abc import Callable
 
 import keras
 import numpy as np
 from common import (
     GROUPS,
-    RESNET18,
     SHAPES,
     Shape,
+    Work,
     labelled_videos,
     narrow_loader,
     opencv_frames,
@@ -50,39 +49,29 @@ def _model(shape: Shape) -> keras.Model:
         state, adam = layers.Dropout(0.2)(layers.GlobalAveragePooling1D()(states)), keras.optimizers.AdamW
     else:
         state, adam = layers.GRU(6)(layers.TimeDistributed(_vgg(shape, False))(clips)), keras.optimizers.Adam
-    model = keras.Model(clips, layers.Dense(1, "sigmoid")(state))
+    model = keras.Model(clips, layers.Dense(1, "sigmoid", dtype="float32")(state))
     model.compile(adam(1e-6, global_clipnorm=1.0), "binary_crossentropy")
     return model
 
 
-def _resnet(shape: Shape) -> keras.Model:
-    """Frozen, with batch norm folded into the convolutions."""
-    frames = keras.Input((shape.size, shape.size, 3))
-    maps = layers.Lambda(lambda frames: (frames[1:] - frames[:-1]) / 127.5, frames.shape[1:])(frames)
-    maps = layers.Conv2D(64, 7, 2, "same", activation="relu")(maps)
-    maps = layers.MaxPooling2D(3, 2, "same")(maps)
-    for channels in RESNET18:
-        stride = channels // maps.shape[-1]
-        skip = layers.Conv2D(channels, 1, 2)(maps) if stride > 1 else maps
-        maps = layers.Conv2D(channels, 3, stride, "same", activation="relu")(maps)
-        maps = layers.ReLU()(layers.Conv2D(channels, 3, 1, "same")(maps) + skip)
-    return keras.Model(frames, layers.GlobalAveragePooling2D()(maps))
-
-
-def _step(shape: Shape) -> Callable[[], object]:
+def _work(shape: Shape, policy: str) -> Work:
+    keras.config.set_dtype_policy(policy)
+    keras.utils.set_random_seed(0)
     clips = np.random.randint(0, 256, (shape.clips, shape.frames, shape.size, shape.size, 3)).astype(np.float32)
-    if shape.preset == "finetune_motion":
-        return functools.partial(_resnet(shape).predict_on_batch, clips[0])
-    return functools.partial(_model(shape).train_on_batch, clips, np.arange(shape.clips) % 2)
+    model = _model(shape)
+    return Work(
+        functools.partial(model.train_on_batch, clips, np.arange(shape.clips) % 2),
+        lambda: [each.numpy() for each in model.optimizer.variables if each.name.endswith("momentum")],
+    )
 
 
-def turns(shape: str) -> str:
-    take_turns(_step(SHAPES[shape]))
+def turns() -> str:
+    take_turns(lambda shape, policy: _work(SHAPES[shape], policy))
     return NAME
 
 
 def start() -> dict[str, object]:
-    return {"name": NAME, **time_start(_step(SHAPES["reference"]))}
+    return {"name": NAME, **time_start(_work(SHAPES["reference"], "float32").step)}
 
 
 class Videos(keras.utils.PyDataset):

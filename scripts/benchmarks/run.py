@@ -16,7 +16,7 @@ from typing import Any
 import av
 import numpy as np
 import steps
-from common import SHAPES, labelled_videos
+from common import ENCODERS, SHAPES, labelled_videos
 from sides import PEERS, Side
 
 HERE = Path(__file__).parent
@@ -32,7 +32,8 @@ class Benchmark:
     compiled: Path  # where the step's sides keep their compiled programs
     rounds: int
     shapes: list[str]
-    torch_compile: list[str]
+    frozen: list[str]
+    versions: str = ""  # of the libraries in the last table
 
     def call(self, side: str, function: str, cache: str = "shared", **arguments: object) -> Any:
         python = self.pythons.peers if side in PEERS else sys.executable
@@ -45,15 +46,14 @@ class Benchmark:
 
     def step(self) -> Rows:
         steps.check_same_network(self.pythons, self.compiled, self.scratch / "loss.npz")
-        races = {
-            shape: steps.race(self.pythons, self.compiled, shape, self.rounds, shape in self.torch_compile)
-            for shape in self.shapes
-        }
-        self.chart = steps.chart(races)
-        return steps.table(races)
+        rows, self.versions, self.chart = steps.steps(
+            self.pythons, self.compiled, self.scratch, self.shapes, self.rounds
+        )
+        return rows
 
     def encoders(self) -> Rows:
-        return steps.encoders(self.pythons, self.compiled, self.scratch, self.rounds)
+        rows, self.versions = steps.encoders(self.pythons, self.compiled, self.scratch, self.frozen, self.rounds)
+        return rows
 
     def starting(self) -> Rows:
         return steps.starting(self.pythons, self.scratch)
@@ -255,8 +255,8 @@ def main() -> None:
     parser.add_argument(
         "--also", nargs="+", default=[], metavar="PYTHON", help="time the step in these too, on their JAX"
     )
-    parser.add_argument("--compiled", type=Path, help="keep the step's compiled programs here, to shorten a second run")
-    parser.add_argument("--torch-compile", nargs="*", choices=SHAPES, default=list(SHAPES), help="shapes to try it for")
+    parser.add_argument("--compiled", type=Path, help="keep all sides' compiled programs here, to shorten a second run")
+    parser.add_argument("--encoders", nargs="+", default=ENCODERS, metavar="NAME@SIZE", help="the frozen ones to time")
     parser.add_argument("--no-write", action="store_true", help="print the tables, and leave the docs alone")
     parser.add_argument("--peers", required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -274,14 +274,16 @@ def main() -> None:
         pythons = steps.Pythons([sys.executable, *arguments.also], arguments.peers)
         compiled = (arguments.compiled or Path(scratch, "compiled")).absolute()
         benchmark = Benchmark(
-            pythons, videos, Path(scratch), compiled, arguments.rounds, arguments.shapes, arguments.torch_compile
+            pythons, videos, Path(scratch), compiled, arguments.rounds, arguments.shapes, arguments.encoders
         )
         for section in arguments.only:
+            benchmark.versions = ""
             head, *rows = getattr(benchmark, section)()
             on = f", on {Path(videos).name}" if section in ("files", "own_loop", "loader", "queue") else ""
             turns = "" if arguments.rounds == 3 else f" --rounds {arguments.rounds}"
             table = "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
-            text = f"{table}\n\nMeasured with `scripts/benchmark --only {section}{turns}`{on}: {hardware}.\n"
+            machine = ", ".join(filter(None, [hardware, benchmark.versions]))
+            text = f"{table}\n\nMeasured with `scripts/benchmark --only {section}{turns}`{on}: {machine}.\n"
             print(text, flush=True)
             page = DOCS / "performance.md"
             if not arguments.no_write and f"<!-- {section} -->" in page.read_text():

@@ -1,20 +1,22 @@
-"""ONNX Runtime and OpenVINO on the file that encoder_side.py saved, in float32, each in its fastest arrangement."""
+"""ONNX Runtime and OpenVINO on the file that torch_encoder_side.py saved, each in its fastest arrangement."""
 
 import functools
+import importlib.metadata
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from common import serve, take_turns
+from common import Work, serve, take_turns
 
 CORES = len(os.sched_getaffinity(0))
 Run = Callable[[np.ndarray], np.ndarray]
+_pool = ThreadPoolExecutor(CORES)
 
 
-def _onnxruntime(path: str, shape: tuple[int, ...], streams: int) -> tuple[str, list[Run]]:
+def _onnxruntime(path: str, shape: tuple[int, ...], streams: int) -> list[Run]:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
@@ -23,51 +25,63 @@ def _onnxruntime(path: str, shape: tuple[int, ...], streams: int) -> tuple[str, 
     options.add_free_dimension_override_by_name("n", shape[0])
     options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would slow the next side's turn
     session = onnxruntime.InferenceSession(path, options)
-    return f"ONNX Runtime {onnxruntime.__version__}", [lambda part: session.run(None, {"images": part})[0]] * streams
+    return [lambda part: session.run(None, {"images": part})[0]] * streams
 
 
-def _openvino(path: str, shape: tuple[int, ...], streams: int) -> tuple[str, list[Run]]:
+def _openvino(path: str, shape: tuple[int, ...], streams: int, **precision: str) -> list[Run]:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # it then reports nothing
     import openvino
 
     core = openvino.Core()
     (model := core.read_model(path)).reshape(list(shape))
-    options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": CORES, "NUM_STREAMS": str(streams)}
-    compiled = core.compile_model(model, "CPU", options | {"ENABLE_HYPER_THREADING": True})
+    options = {"INFERENCE_NUM_THREADS": CORES, "NUM_STREAMS": str(streams), "ENABLE_HYPER_THREADING": True}
+    compiled = core.compile_model(model, "CPU", options | precision)
     requests = [compiled.create_infer_request() for _ in range(streams)]
-    runs: list[Run] = [lambda part, own=own: own.infer(part, share_inputs=True)[0] for own in requests]
-    return f"OpenVINO {openvino.__version__.partition('-')[0]}", runs
+    return [lambda part, own=own: own.infer(part, share_inputs=True)[0] for own in requests]
 
 
-def _arrangements(runtime: str, folder: str, images: np.ndarray) -> Iterator[tuple[str, Callable[[], np.ndarray]]]:
-    """All cores on one batch, or a batch on each, and batches of several sizes."""
-    pool = ThreadPoolExecutor(CORES)
-
-    def encode(runs: list[Run], batch: int) -> np.ndarray:
-        def share(run: Run, own: np.ndarray) -> np.ndarray:
-            return np.concatenate([run(own[first : first + batch]) for first in range(0, len(own), batch)])
-
-        return np.concatenate(list(pool.map(share, runs, np.split(images, len(runs)))))
-
-    for streams in {1, CORES if len(images) % CORES == 0 else 1}:
-        for batch in {size for size in (1, 4, len(images) // streams) if len(images) // streams % size == 0}:
-            load = _openvino if runtime == "openvino" else _onnxruntime
-            name, runs = load(f"{folder}/m.onnx", (batch, *images.shape[1:]), streams)
-            yield name, functools.partial(encode, runs, batch)
+RUNTIMES = {
+    "onnxruntime": _onnxruntime,
+    "openvino": _openvino,
+    "openvino float32": functools.partial(_openvino, INFERENCE_PRECISION_HINT="f32"),
+}
 
 
-def turns(runtime: str, folder: str) -> str:
-    stored = dict(np.load(f"{folder}/m.npz"))
-    names, arrangements = zip(*_arrangements(runtime, folder, stored["images"]))
-    seconds = np.zeros((4, len(arrangements)))
-    for turn, number in np.ndindex(seconds.shape):
+def _encode(runs: list[Run], batch: int, images: np.ndarray) -> np.ndarray:
+    def share(run: Run, own: np.ndarray) -> np.ndarray:
+        return np.concatenate([run(own[first : first + batch]) for first in range(0, len(own), batch)])
+
+    return np.concatenate(list(_pool.map(share, runs, np.split(images, len(runs)))))
+
+
+def _seconds_a_frame(runs: list[Run], batch: int, images: np.ndarray) -> float:
+    """The best of a few calls, each with one batch for each stream."""
+    few = images[: batch * len(runs)]
+    times: list[float] = []
+    while len(times) < 2 or sum(times) < 0.3:
         started = time.perf_counter()
-        features = arrangements[number]()
-        seconds[turn, number] = time.perf_counter() - started
-        if np.abs(features - stored["features"]).max() > 1e-4 * np.abs(features).max():
-            sys.exit(f"{names[0]} and jaxtd give other features from the same weights.")
-    take_turns(arrangements[np.median(seconds[1:], 0).argmin()])
-    return names[0]
+        _encode(runs, batch, few)
+        times.append(time.perf_counter() - started)
+    return min(times) / len(few)
+
+
+def turns(folder: str) -> str:
+    def prepare(case: str, runtime: str) -> Work:
+        """All cores work on one batch, or each on a batch of its own, of several sizes."""
+        images = np.load(f"{folder}/images.npy")
+        streams = CORES if len(images) % CORES == 0 else 1
+        share = len(images) // streams
+        arrangements = {(1, len(images))} | {(streams, batch) for batch in (1, 4, share) if share % batch == 0}
+        loaded = (
+            (RUNTIMES[runtime](f"{folder}/encoder.onnx", (batch, *images.shape[1:]), streams), batch)
+            for streams, batch in arrangements
+        )
+        runs, batch = min(loaded, key=lambda each: _seconds_a_frame(*each, images))
+        return Work(lambda: _encode(runs, batch, images))
+
+    take_turns(prepare)
+    version = importlib.metadata.version
+    return f"ONNX Runtime {version('onnxruntime')}, OpenVINO {version('openvino')}"
 
 
 if __name__ == "__main__":

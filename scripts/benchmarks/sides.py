@@ -11,7 +11,7 @@ from typing import Any
 
 # Fresh pages for each step would cost the peers time, so glibc keeps what they free. jaxtd gets no such help.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
-PEERS = ("torch", "keras", "runtime")
+PEERS = ("torch", "torch_encoder", "keras", "runtime")
 
 
 class Side:
@@ -38,9 +38,9 @@ class Side:
         printed = self._process.communicate()[0]
         return self._parse(None if self._process.returncode else printed.splitlines()[-1])
 
-    def turn(self) -> list[float]:
-        """The times of some more steps, from a function that is in `take_turns`."""
-        print(file=self._process.stdin, flush=True)
+    def ask(self, **question: str) -> list[float]:
+        """The answer of a function that is in `take_turns`."""
+        print(json.dumps(question), file=self._process.stdin, flush=True)
         return self._parse(self._process.stdout.readline())
 
     def _parse(self, line: str | None) -> Any:

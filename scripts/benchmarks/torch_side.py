@@ -12,9 +12,9 @@ import torch
 from common import (
     GROUPS,
     LOADER_BATCH,
-    RESNET18,
     SHAPES,
     Shape,
+    Work,
     labelled_videos,
     narrow_loader,
     opencv_frames,
@@ -70,49 +70,30 @@ class Motion(nn.Module):
     def forward(self, clips: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         features = self.encoder(_differences(clips, self.layout)).mean((2, 3)).unflatten(0, (len(clips), -1))
         logits = self.head(self.drop(self.gru(self.drop(features))[0].mean(1)))[:, 0]
-        return nn.functional.binary_cross_entropy_with_logits(logits, labels.float())
+        return nn.functional.binary_cross_entropy_with_logits(logits.float(), labels.float())
 
 
-class Unit(nn.Module):
-    """Of a frozen ResNet-18 at its fastest, with batch norm folded into the convolutions."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.first, self.second = (
-            nn.Conv2d(inputs, outputs, 3, outputs // inputs, 1),
-            nn.Conv2d(outputs, outputs, 3, 1, 1),
-        )
-        self.skip = nn.Conv2d(inputs, outputs, 1, 2) if outputs > inputs else nn.Identity()
-
-    def forward(self, maps: torch.Tensor) -> torch.Tensor:
-        return self.second(self.first(maps).relu_()).add_(self.skip(maps)).relu_()
+def _model(shape: Shape, variant: str, device: str = "cpu") -> nn.Module:
+    """`variant` may have the words contiguous, compiled and autocast."""
+    torch.manual_seed(0)
+    layout = torch.contiguous_format if "contiguous" in variant else torch.channels_last
+    model = (Motion if shape.preset == "motion" else Model)(shape, layout).to(device)
+    if "compiled" in variant:
+        torch.compiler.reset()  # It compiles one function only a few times.
+        model.encoder = torch.compile(model.encoder, dynamic=False)
+    return model
 
 
-def _layout(variant: str) -> torch.memory_format:
-    return torch.contiguous_format if variant == "contiguous" else torch.channels_last
-
-
-def _encoder(variant: str) -> Callable[[torch.Tensor, torch.Tensor], torch.Tensor]:
-    stem = nn.Conv2d(3, 64, 7, 2, 3), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)
-    units = map(Unit, (64, *RESNET18), RESNET18)
-    model = nn.Sequential(*stem, *units).to(memory_format=_layout(variant)).eval()
-    if variant == "compiled":
-        model.compile(options={"freezing": True})
-    return torch.no_grad()(lambda clips, _: model(_differences(clips, _layout(variant))).mean((2, 3)).sum())
-
-
-def _trainer(shape: Shape, variant: str, device: str = "cpu") -> Callable[[torch.Tensor, torch.Tensor], torch.Tensor]:
-    kind, adam = (Motion, torch.optim.AdamW) if shape.preset == "motion" else (Model, torch.optim.Adam)
-    model = kind(shape, _layout(variant)).to(device)
-    if variant == "compiled":
-        model.encoder.compile()
+def _trainer(model: nn.Module, autocast: bool = False) -> Callable[[torch.Tensor, torch.Tensor], torch.Tensor]:
+    device = next(model.parameters()).device.type
+    adam = torch.optim.AdamW if isinstance(model, Motion) else torch.optim.Adam
     optimiser = adam(model.parameters(), 1e-6, fused=True)
     half = torch.bfloat16 if device == "cpu" or torch.cuda.get_device_capability() >= (8, 0) else torch.float16
     scaler = torch.amp.GradScaler(device, enabled=half == torch.float16)
 
     def train(clips: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         optimiser.zero_grad()
-        with torch.autocast(device, half, enabled=device == "cuda"):
+        with torch.autocast(device, half, enabled=autocast):
             loss = model(clips, labels)
         scaler.scale(loss).backward()
         scaler.unscale_(optimiser)
@@ -124,26 +105,27 @@ def _trainer(shape: Shape, variant: str, device: str = "cpu") -> Callable[[torch
     return train
 
 
-def _step(shape: Shape, variant: str, device: str = "cpu") -> Callable[[], float]:
-    run = _encoder(variant) if shape.preset == "finetune_motion" else _trainer(shape, variant, device)
+def _work(shape: Shape, variant: str, device: str = "cpu") -> Work:
+    model = _model(shape, variant, device)
+    train = _trainer(model, "autocast" in variant)
     clips = torch.randint(256, (shape.clips, shape.frames, shape.size, shape.size, 3), dtype=torch.uint8, device=device)
     labels = torch.arange(shape.clips, device=device) % 2
-    return lambda: run(clips, labels).item()
+    return Work(lambda: train(clips, labels).item(), lambda: [each.grad.numpy() for each in model.parameters()])
 
 
-def step(shape: list[Any], variant: str, device: str) -> dict[str, Any]:
+def step(shape: list[float], variant: str, device: str, seconds: float) -> dict[str, object]:
     """For the GPU check."""
     torch.backends.cudnn.benchmark = True
-    return time_steps(_step(Shape(*shape), variant, device)) | {"version": torch.__version__}
+    return time_steps(_work(Shape(*shape), variant, device).step, seconds) | {"version": torch.__version__}
 
 
-def turns(shape: str, variant: str) -> str:
-    take_turns(_step(SHAPES[shape], variant))
-    return f"PyTorch {torch.__version__}, {variant.replace('_', ' ')}"
+def turns() -> str:
+    take_turns(lambda shape, variant: _work(SHAPES[shape], variant))
+    return f"PyTorch {torch.__version__}"
 
 
 def start() -> dict[str, object]:
-    return {"name": f"PyTorch {torch.__version__}", **time_start(_step(SHAPES["reference"], "channels_last"))}
+    return {"name": f"PyTorch {torch.__version__}", **time_start(_work(SHAPES["reference"], "float32").step)}
 
 
 def loss(saved: str) -> float:
@@ -204,12 +186,12 @@ def _decoding(videos: str, steps: int, workers: int = CORES) -> DataLoader:
 
 
 def files(videos: str, steps: int) -> float:
-    train = _trainer(SHAPES["narrow"], "channels_last")
+    train = _trainer(_model(SHAPES["narrow"], "float32"))
     return SHAPES["narrow"].clips * _rate(_decoding(videos, steps + 2), lambda batch: train(*batch), 2)
 
 
 def own_loop(videos: str, steps: int, rounds: int) -> dict[str, Any]:
-    train = _trainer(SHAPES["narrow"], "channels_last")
+    train = _trainer(_model(SHAPES["narrow"], "float32"))
     fed = narrow_loader(videos)
     resident = [(torch.tensor(batch.inputs), torch.tensor(batch.targets)) for batch in fed]
 

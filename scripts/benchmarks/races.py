@@ -1,0 +1,92 @@
+"""Races between jaxtd and its peers, in which all stay loaded and take turns, since a machine's speed drifts."""
+
+import statistics
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from sides import Side
+
+from jaxtd.reports import drawing
+
+OUTCLASSED = 1.25  # A peer that is this much slower than the best of its kind takes no further turn.
+
+
+@dataclass
+class Runner:
+    """One way of running one library."""
+
+    side: Side
+    column: str  # Runners may share one, which then shows the fastest.
+    variant: str
+    is_float32: bool = False
+    times: list[float] = field(default_factory=list)
+    error: float = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.times)
+
+    @property
+    def is_peer(self) -> bool:
+        return not self.column.startswith("jaxtd")
+
+
+def run(runners: list[Runner], case: str, rounds: int, scratch: Path, same_weights: bool = False) -> list[Runner]:
+    """The fastest of each column. Errors are against each side's float32, or with `same_weights`, against jaxtd's."""
+    exact: dict[Side | None, np.ndarray] = {}
+    for runner in sorted(runners, key=lambda each: (not each.is_float32, each.is_peer)):
+        print(f"{case}: {runner.column}, {runner.variant}", file=sys.stderr, flush=True)
+        runner.side.ask(case=case, variant=runner.variant, saved=str(scratch / "first.npy"))
+        result = np.load(scratch / "first.npy").astype(np.float64)
+        expected = exact.setdefault(None if same_weights else runner.side, result)
+        runner.error = float(np.linalg.norm(result - expected) / np.linalg.norm(expected))
+        if same_weights and runner.is_float32 and runner.error > 1e-4:
+            sys.exit(f"{runner.column} and jaxtd differ by {runner.error:.0e} in float32, from the same weights.")
+    racing = runners
+    for _ in range(rounds):
+        for runner in racing:
+            runner.times += runner.side.ask(case=case, variant=runner.variant)
+        racing = [each for each in racing if not each.is_peer or each.seconds < OUTCLASSED * _to_beat(each, runners)]
+    columns = dict.fromkeys(runner.column for runner in runners)
+    return [min((r for r in runners if r.column == column), key=lambda r: r.seconds) for column in columns]
+
+
+def _to_beat(runner: Runner, runners: list[Runner]) -> float:
+    """The seconds of the fastest peer. For a runner in float32, only those in float32 count."""
+    return min(each.seconds for each in runners if each.is_peer and (each.is_float32 or not runner.is_float32))
+
+
+def row(runners: list[Runner], frames: int | None = None) -> list[str]:
+    """Each one's seconds, or with `frames` its rate, and its error. jaxtd's cells end with their ratio."""
+    cells = []
+    for runner in runners:
+        cell = f"{frames / runner.seconds:,.1f}" if frames else f"{runner.seconds:.3f} s"
+        if not runner.is_float32:
+            cell += f" ({runner.error:.2%})"
+        if not runner.is_peer:
+            ratio = f"{_to_beat(runner, runners) / runner.seconds:.2f}x"
+            cell += f", {ratio}" if runner.is_float32 else f", **{ratio}**"
+        cells.append(cell)
+    print(*cells, sep=" | ", file=sys.stderr, flush=True)
+    return cells
+
+
+def chart(races: dict[str, list[Runner]]) -> str:
+    def paint(figure: Figure) -> None:
+        figure.set_size_inches(6, 0.4 + 0.8 * len(races))
+        figure.set_layout_engine("constrained")
+        axes = figure.add_subplot(title="Steps a second on the CPU, with the fastest peer as 1", xmargin=0.3)
+        for number, runners in enumerate(races.values()):
+            peers = sorted((each for each in runners if each.is_peer), key=lambda each: each.seconds)
+            ours = next(each for each in runners if not each.is_peer)
+            shown = [ours, peers[0], next(each for each in peers[1:] if each.side is not peers[0].side)]
+            speeds = [peers[0].seconds / each.seconds for each in shown]
+            bars = axes.barh(4 * number + np.arange(3), speeds, color=["#2a7ab9", "#aab3bd", "#aab3bd"])
+            axes.bar_label(bars, [f"{speed:.2f}  {each.column}" for each, speed in zip(shown, speeds)], padding=3)
+        axes.set_yticks(range(1, 4 * len(races), 4), list(races))
+        axes.invert_yaxis()
+
+    return drawing.picture(paint, ".svg").decode()
