@@ -11,8 +11,8 @@ import numpy as np
 
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import Data
-from jaxtd.config import settings
-from jaxtd.config.loading import for_data, load_config, validate
+from jaxtd.config import planning, settings
+from jaxtd.config.loading import load_config, validate
 from jaxtd.config.schema import Config
 from jaxtd.data import dataset as datasets
 from jaxtd.data import examples, loader
@@ -158,7 +158,7 @@ def _planned(data: Data, config: Config | Mapping[str, object] | None) -> tuple[
     path = data if pairs is None else None
     if config is None or isinstance(config, Mapping):
         config = _for_labels({**(config or {}), "data.path": path}, pairs)
-    return settings.anchor(validate(for_data(validate(config), path))), pairs
+    return settings.anchor(validate(planning.with_given(validate(config), {"data.path": path}))), pairs
 
 
 def _for_labels(given: Mapping[str, object], pairs: Pairs | None) -> Config:

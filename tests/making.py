@@ -216,7 +216,7 @@ def with_any_body(record):
 
 def write_run(path, chosen, fields=None):
     """Untrained, with weights that keep the signal's size, and biases and statistics that all count."""
-    config = validate(settings.override(jaxtd.Config(), _NARROW | chosen))
+    config = validate(settings.to_config(_NARROW | chosen))
     record, rng, weights = Record(config, **{"classes": ("a", "b", "c")} | (fields or {})), np.random.default_rng(0), {}
     record = with_any_body(record)
     for name, kind in network.weight_shapes(record).items():

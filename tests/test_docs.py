@@ -25,7 +25,7 @@ SMALL |= {"devices.count": 1, "train.batch_size": 4}
 def small(name, overrides=None):
     config = load_config(name, (overrides or {}) | {"train.steps": 2})
     preset = dataclasses.replace(config.preset, values={**config.preset.values, **SMALL})  # so that --init outranks it
-    return config if name == "mine.py" else dataclasses.replace(settings.override(config, SMALL), preset=preset)
+    return config if name == "mine.py" else settings.to_config(settings.flatten(config) | SMALL, preset)
 
 
 QUICK = ("README.md", "data.md", "labels.md", "python.md")

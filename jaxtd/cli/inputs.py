@@ -41,7 +41,7 @@ def of_run_and_its_data(path: str, given: Given) -> Iterator[str | Path]:
 
     yield from of_run(path, given)
     with contextlib.suppress(JaxtdError):
-        yield from of_settings(settings.override(Run(path).record().config, given))
+        yield from of_settings(Run(path).record().with_given(given).config)
 
 
 def of_config(name: str, given: Given) -> Iterator[str | Path]:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from jaxtd.cli import inputs
 from jaxtd.cli.arguments import Parser, answer, config_of, overrides
-from jaxtd.config import settings
+from jaxtd.config import planning, settings
 from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.runtime.terminal import say
 
@@ -27,14 +27,14 @@ def run(arguments: Namespace) -> None:
     # Looking at data should not fill a disk, unless asked to.
     config = config_of(arguments)
     cache = config.data.cache if "data.cache" in settings.given(config) else "off"
-    config = settings.override(config, {"data.cache": cache, "data.path": arguments.path})
+    config = planning.with_given(config, {"data.cache": cache, "data.path": arguments.path})
     arguments.outputs.protect(inputs.of_settings(config))
     from jaxtd.diagnostics.inspect_data import AS_TRACKS, DataInspector
     from jaxtd.reports.label_picture import encoded
 
     job = None if arguments.config else _job(overrides(arguments) | {"data.path": arguments.path})
     if job and job.shape is None:
-        config = settings.override(config, AS_TRACKS)
+        config = planning.with_given(config, AS_TRACKS)
     has_task = arguments.config or overrides(arguments).keys() & {"task.kind", "task.per_frame"}
     inspector = DataInspector(settings.anchor(config), may_detect=not has_task)
     inspector.look_for_leaks()

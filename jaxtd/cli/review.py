@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from jaxtd.cli import clips, inputs
 from jaxtd.cli.arguments import TABLES, Parser, answer_table, overrides, rewriting_page
-from jaxtd.config import settings
 from jaxtd.errors import JaxtdError
 from jaxtd.runs import fileio
 from jaxtd.runtime.terminal import say, warn
@@ -48,7 +47,7 @@ def _review(arguments: Namespace, reviewed: "Run") -> None:
     record = reviewed.record()
     found = review.held_out(reviewed, arguments.checkpoint, arguments.trust_code)
     if rate := overrides(arguments).get("data.label_fps"):
-        record = record.with_config(settings.override(record.config, {"data.label_fps": rate}))
+        record = record.with_given({"data.label_fps": rate})
     unlabelled = clips.found_in(arguments, [arguments.out])
     listing = Listing([])
     items = []

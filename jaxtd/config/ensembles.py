@@ -1,13 +1,14 @@
 """model.ensemble: one config that stands for several, whose models see the same frames and are averaged."""
 
-from collections.abc import Collection, Sequence
+import dataclasses
+from collections.abc import Sequence
 
-from jaxtd.config import custom, settings
+from jaxtd.config import custom, planning, settings
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
 
 MOST_MEMBERS = 64
-_OF_THE_WHOLE = {"model.ensemble": None, "model.temperature": 1.0, "task.decoding": None}
+_OF_THE_WHOLE = ("model.ensemble", *planning.TUNED)
 _FRAMES = (
     "frames",
     "fps",
@@ -30,15 +31,18 @@ _MAY_DIFFER = ("model.", "optim.", "train.", *(f"data.{name}" for name in _SEEIN
 
 def members(config: Config) -> list[Config]:
     """Empty for a single model."""
-    changes = config.model.ensemble or ()
-    if changes and not 2 <= len(changes) <= MOST_MEMBERS:
+    changes = config.model.ensemble
+    if not changes:
+        return []
+    if not 2 <= len(changes) <= MOST_MEMBERS:
         raise JaxtdError(f"model.ensemble needs from 2 to {MOST_MEMBERS} models, with ; between them.")
-    found = [settings.as_given(settings.override(config, own | _OF_THE_WHOLE), own) for own in changes]
     if shared := [key for own in changes for key in own if not key.startswith(_MAY_DIFFER) or key in _OF_THE_WHOLE]:
         raise JaxtdError(f"model.ensemble sets {shared[0]}, which its models must share. Give that for the whole.")
-    if any(custom.used(member) != custom.used(config) for member in found):
+    common = planning.without(config, _OF_THE_WHOLE)
+    configs = [planning.with_given(common, own) for own in changes]
+    if any(custom.used(member) != custom.used(config) for member in configs):
         raise JaxtdError("model.ensemble's models must share their custom code. Give that for the whole.")
-    return found
+    return configs
 
 
 def shares(configs: Sequence[Config], names: int) -> list[list[float]]:
@@ -54,19 +58,15 @@ def shares(configs: Sequence[Config], names: int) -> list[list[float]]:
     return [[share / total for share, total in zip(own, totals)] for own in each]
 
 
-def without(config: Config, keys: Collection[str]) -> Config:
-    """All its models then take those settings from the whole."""
-    dropped = {*keys, *(settings.LENGTHS if set(settings.LENGTHS) & set(keys) else ())}
-    changes = config.model.ensemble or ()
-    if not any(dropped & own.keys() for own in changes):
-        return config
-    kept = [{key: value for key, value in own.items() if key not in dropped} for own in changes]
-    distinct = [own or {"train.seed": config.train.seed + n} for n, own in enumerate(kept)]
-    return settings.override(config, {"model.ensemble": distinct})
+def with_share(config: Config, share: object) -> Config:
+    """As a model of a blend. `share` is a number, or one for each target."""
+    model = dataclasses.replace(config.model, share=settings.convert("model.share", share))
+    return dataclasses.replace(config, model=model)
 
 
 def fit_together(one: Config, other: Config) -> bool:
-    ours, theirs = settings.flatten(one), settings.flatten(other)
+    ours = settings.flatten(one)
+    theirs = settings.flatten(other)
     return all(ours[key] == theirs[key] for key in _SHARED) and custom.used(one) == custom.used(other)
 
 
@@ -75,4 +75,4 @@ def joined(configs: Sequence[Config]) -> Config:
     flats = [settings.flatten(config) for config in configs]
     keys = [key for key in flats[0] if key.startswith(_MAY_DIFFER) and len({flat[key] for flat in flats}) > 1]
     changes = [{key: flat[key] for key in keys or ["train.seed"]} for flat in flats]
-    return settings.override(configs[0], {"model.ensemble": changes}) if configs[1:] else configs[0]
+    return planning.with_given(configs[0], {"model.ensemble": changes}) if configs[1:] else configs[0]

@@ -6,12 +6,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from jaxtd.config import custom, ensembles, settings
+from jaxtd.config import custom, ensembles, planning, settings
 from jaxtd.config.schema import DISTANCES, READINGS, SIGNALS, Config, Preset
 from jaxtd.errors import JaxtdError, did_you_mean
-
-# What a search tunes for one model of one data set, and so holds for no other.
-UNTUNED: dict[str, object] = {"model.temperature": 1.0, "task.decoding": None}
 
 
 def presets() -> dict[str, Path]:
@@ -44,44 +41,22 @@ def load_config(config: str | os.PathLike[str], overrides: Mapping[str, object] 
     if not isinstance(loaded, Config):
         raise JaxtdError(f"{path} must define get_config(), returning a jaxtd.Config.")
     builtin = str(config) if path == known.get(str(config)) else loaded.preset.builtin
-    overrides = overrides or {}
-    if "data.path" in overrides:
-        loaded = for_data(loaded, overrides["data.path"])
-    # A file that calls load_config has given what it overrides, as a flag would.
-    given = {*overrides, *(() if loaded.preset.values is None else settings.given(loaded))}
-    if overrides.keys() & {"data.frames", "data.max_frames"}:  # whoever asks for a number of frames gets that number
-        overrides = {"data.min_fps": 0, **overrides}
-    loaded = _typed(settings.override(loaded, overrides))
-    loaded = loaded if "model.ensemble" in overrides else ensembles.without(loaded, overrides)
-    values = {key: value for key, value in settings.flatten(loaded).items() if key not in {*given, *overrides}}
-    return validate(dataclasses.replace(loaded, preset=Preset(path.stem, values, builtin)))
+    values = loaded.preset.values  # A file that calls load_config has given what it overrides, as a flag would.
+    recipe = _typed(loaded)
+    preset = Preset(path.stem, settings.flatten(recipe) if values is None else values, builtin)
+    return validate(planning.with_given(dataclasses.replace(recipe, preset=preset), overrides or {}))
 
 
 def _typed(config: Config) -> Config:
     """A config that was made in Python may hold a setting as text."""
-    return settings.override(config, settings.flatten(config))
-
-
-def for_data(config: Config, path: object) -> Config:
-    """For the data at `path`, or for None, in memory. What was tuned for the config's own data is dropped."""
-    is_same = path is not None and settings.absolute(str(path)) == settings.absolute(config.data.path or "")
-    untuned = UNTUNED if config.data.path and not is_same else {}
-    return settings.override(config, {**untuned, "data.path": path})
+    return settings.to_config(settings.flatten(config), config.preset)
 
 
 def validate(config: Config) -> Config:
     """`config` with every setting of its proper type, or an error naming the first that is wrong."""
     if not isinstance(config, Config):
         raise JaxtdError(f"Expected a jaxtd.Config, not {config!r}. Make one with jaxtd.load_config.")
-    config = _typed(config)
-    if config.task.per_frame and config.data.max_frames != "all":
-        if config.data.max_frames and "data.max_frames" in settings.given(config):
-            raise JaxtdError(
-                "data.max_frames is given, but task.per_frame uses all frames. To use fewer, set data.fps."
-            )
-        config = settings.override(config, {"data.max_frames": "all"})
-    if config.model.is_from_hub:
-        config = _frozen(config)
+    config = planning.implied(_typed(config))
     for key, name in custom.used(config).items():
         if ":" not in name:
             raise JaxtdError(f"{key} is {name!r}, but must be your own function, as file.py:name.")
@@ -95,16 +70,6 @@ def validate(config: Config) -> Config:
     for member in ensembles.members(config):
         validate(member)
     return config
-
-
-def _frozen(config: Config) -> Config:
-    """A model from the Hub has its own weights, which stay as they are, whatever the preset says."""
-    fixed = {"model.weights": None, "model.freeze": "all"}
-    values = settings.flatten(config)
-    for key in settings.given(config) & fixed.keys():
-        if values[key] != fixed[key]:
-            raise JaxtdError(f"{key} is {values[key]}, but {config.model.encoder} keeps its own weights. Unset it.")
-    return settings.override(config, fixed)
 
 
 def profiled_steps(config: Config) -> range:

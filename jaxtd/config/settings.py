@@ -1,4 +1,4 @@
-"""A config seen as flat `section.field` settings: converting, overriding, comparing and storing them."""
+"""A config seen as flat `section.field` settings: converting, comparing and storing them."""
 
 import dataclasses
 import glob
@@ -10,16 +10,19 @@ import os
 import re
 import shlex
 import typing
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from jaxtd.config import custom
-from jaxtd.config.schema import SECTIONS, Config, Decoding, HashableDict, Members, Metrics
+from jaxtd.config.schema import SECTIONS, Config, Decoding, HashableDict, Members, Metrics, Preset
 from jaxtd.errors import JaxtdError, did_you_mean
 
 Value = Any  # a setting, or its type: the key decides which, and `convert` checks it
+Settings = Mapping[str, object]  # by `section.field`
 Box = tuple[int, int, int, int]
 FIELDS = {f"{name}.{f.name}": f for name, section in SECTIONS.items() for f in dataclasses.fields(section)}
+PATHS = tuple(key for key, f in FIELDS.items() if f.metadata["path"])
+DEVICES = tuple(key for key in FIELDS if key.startswith("devices."))
 LENGTHS = ("train.steps", "train.epochs")
 # What a run settles when it begins. The others belong to the command: where things are, and how the machine is used.
 PLANNED = (*(key for key, f in FIELDS.items() if not (f.metadata["free"] or f.metadata["path"])), *LENGTHS)
@@ -43,36 +46,21 @@ def flatten(config: Config) -> dict[str, Value]:
     return {key: getattr(getattr(config, key.split(".")[0]), f.name) for key, f in FIELDS.items()}
 
 
-def override(config: Config, values: Mapping[str, object]) -> Config:
-    """`config` with `values` converted to their settings' types. Setting one length clears the other."""
-    changes = {key: convert(key, value) for key, value in values.items()}
-    for one, other in itertools.permutations(LENGTHS):
-        if changes.get(one) is not None:
-            changes.setdefault(other, None)
-    for key, value in changes.items():
-        section, name = key.split(".")
-        config = dataclasses.replace(
-            config, **{section: dataclasses.replace(getattr(config, section), **{name: value})}
-        )
-    return config
+def unflatten(values: Settings, preset: Preset = Config.preset) -> Config:
+    """From values of the right types. The other settings have their defaults."""
+    sections = {name: SECTIONS[name](**fields) for name, fields in nested(values).items()}
+    return Config(**sections, preset=preset)
 
 
-def to_config(values: Mapping[str, object]) -> Config:
-    """The other settings have their defaults."""
-    return override(Config(), values)
+def to_config(values: Settings, preset: Preset = Config.preset) -> Config:
+    """The same from any values, such as the text of flags."""
+    return unflatten({key: convert(key, value) for key, value in values.items()}, preset)
 
 
 def given(config: Config) -> set[str]:
     """The settings that outrank the preset's and the data's: flags, overrides, and fields changed in Python."""
     preset = flatten(Config()) if config.preset.values is None else config.preset.values
     return {key for key, value in flatten(config).items() if key not in preset or preset[key] != value}
-
-
-def as_given(config: Config, keys: Collection[str]) -> Config:
-    """Those settings are then left alone, even where they have the preset's value."""
-    values = flatten(Config()) if config.preset.values is None else config.preset.values
-    kept = {key: value for key, value in values.items() if key not in keys}
-    return dataclasses.replace(config, preset=dataclasses.replace(config.preset, values=kept))
 
 
 def stated(config: Config) -> dict[str, Value]:
@@ -204,13 +192,14 @@ def is_gone(path: str | None) -> bool:
 
 def anchor(config: Config) -> Config:
     """`config` with every path made absolute, as a run stores it."""
-    flat = flatten(config)
-    paths = {key: absolute(flat[key]) for key, f in FIELDS.items() if f.metadata["path"] and flat[key]}
+    values = flatten(config)
+    places = {key: absolute(str(values[key])) for key in PATHS if values[key]}
+    places |= {key: custom.anchor(name) for key, name in custom.used(config).items()}
     if config.data.cache not in ("auto", "off"):
-        paths["data.cache"] = absolute(config.data.cache)
+        places["data.cache"] = absolute(config.data.cache)
     if config.model.weights and os.path.exists(absolute(config.model.weights)):
-        paths["model.weights"] = absolute(config.model.weights)
-    return override(config, paths | {key: custom.anchor(name) for key, name in custom.used(config).items()})
+        places["model.weights"] = absolute(config.model.weights)
+    return unflatten(values | places, config.preset)
 
 
 def to_json(config: Config) -> dict[str, dict[str, Value]]:

@@ -1,21 +1,20 @@
-"""Settings that follow from the data: the tracks' channels, and with data.adapt, the rate, window, size and steps."""
+"""The facts that the plan takes from the labels and the files' headers: channels, rates, lengths and shapes."""
 
 import contextlib
 import dataclasses
 import functools
-import math
 import statistics
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from jaxtd import tasks
 from jaxtd.annotations.clips import Clip, are_per_animal, without_test
 from jaxtd.annotations.table import BACKGROUND, WHOLE
-from jaxtd.config import settings
-from jaxtd.config.loading import validate
+from jaxtd.config import planning
+from jaxtd.config.planning import Facts
+from jaxtd.config.rates import Recordings
 from jaxtd.config.schema import Config, DataConfig
 from jaxtd.data import label_channels
 from jaxtd.data.cache.threads import in_parallel
@@ -28,83 +27,45 @@ from jaxtd.media.spans import Excerpt, file_of
 from jaxtd.media.timeline import Timeline
 from jaxtd.media.tracked import Timed
 from jaxtd.media.video import Video
-from jaxtd.runtime.terminal import say, warn
+from jaxtd.runtime.terminal import warn
 from jaxtd.transforms.tracks import keypoint_of, split_channels, with_animals_of
 
-# The frames that the model sees of the median event, and of the shortest tenth. Those of tracks cost far less.
-USUAL_FRAMES, USUAL_ROWS, FEWEST_FRAMES = 18, 25, 2
-EVENTS_IN_A_WINDOW, LONGEST_WINDOW = 8, 1024
-CLIP_FRAMES = 64  # that it sees of a usual clip with one label
-SENSOR_CLIP_FRAMES = 128  # Pooling would hide their fast vibrations, and they cost little.
-EPOCHS = 20  # at least, however many steps the config has
-MOST_POOLED = 256  # readings in a frame
 MOST_MEASURED = 200  # recordings
 Measured = Sequence[tuple[Clip, Timeline]]
 
 
-class Facts(NamedTuple):
-    """All that the settings rest on of the data, without its test clips."""
-
-    clips: int
-    measured: Measured
-    channels: str | None  # of tracks
-    shape: tuple[int, int] | None  # of the usual picture, where the size is left to it
-
-
-def planned(config: Config, facts: Facts) -> Config:
-    """The final settings, from the preset's, those that were given, and the data. It reads nothing."""
-    data = config.data
-    left = _left_to_the_data(config)
-    fps = fps_for(config, facts.measured) if "data.fps" in left else data.fps
-    frames = window_for(config, facts.measured, fps or 1) if "data.frames" in left else data.frames
-    size = fitted_size(facts.shape, math.prod(data.shape)) if facts.shape else data.size
-    pool = pool_for(fps, facts.measured) if data.tracks and "data.pool" in left else data.pool
-    steps = config.train.steps
-    if steps and left.issuperset(settings.LENGTHS):
-        seconds = sum(timeline.seconds or 0 for _, timeline in facts.measured)
-        seen = seconds * (fps or 0) * facts.clips / len(facts.measured)
-        steps = max(steps, math.ceil(EPOCHS * seen / frames / config.train.batch_size))
-    seeing = {"channels": facts.channels, "fps": fps, "frames": frames, "size": size, "pool": pool}
-    return validate(settings.override(config, settings.flat({"data": seeing, "train": {"steps": steps}})))
-
-
-def _left_to_the_data(config: Config) -> set[str]:
-    adaptable = {"task.per_frame", "data.fps", "data.frames", "data.size", "data.pool", *settings.LENGTHS}
-    return adaptable - settings.given(config) if config.data.adapt else set()
-
-
-def has_one_label_each(config: Config, clips: Sequence[Clip]) -> bool:
-    """Whether data.adapt should turn task.per_frame off, since no label says when."""
-    is_open = config.task.per_frame and "task.per_frame" in _left_to_the_data(config)
-    return is_open and all(row.span == WHOLE for clip in clips for row in clip.annotations)
-
-
-def for_window(config: Config, window: int) -> Config:
-    """The readout waits for the `window`, which is known only once the clips are decoded."""
-    if "model.readout" in settings.given(config) or config.model.is_solved or window < 2 * config.data.frames:
-        return config
-    # In a long clip the last state forgets a brief action, and the mean dilutes it.
-    return settings.override(config, {"model.readout": "max"})
-
-
-def adapted(config: Config, clips: Sequence[Clip], declared: Sequence[str] = ()) -> Config:
-    """Measure the clips, and plan. Folds are drawn later, so all get the same. `declared` classes may have no row."""
-    data = config.data
-    left = _left_to_the_data(config)
-    if not (data.tracks or left - {"data.pool", "train.epochs"}):
-        return config
+def facts_of(config: Config, clips: Sequence[Clip], declared: Sequence[str] = ()) -> Facts:
+    """Folds are drawn later, so all get the same. `declared` classes may have no row."""
+    left = planning.left_to_the_data(config)
+    is_open = config.task.per_frame and "task.per_frame" in left
+    if is_open and all(row.span == WHOLE for clip in clips for row in clip.annotations):
+        return Facts(has_times=False)
+    if not (config.data.tracks or left - {"data.pool", "train.epochs"}):
+        return Facts()
+    if not (measured := measure(config, clips)):  # They are reported when the clips are examined.
+        return Facts()
+    training = without_test(clips) or clips
+    recordings = recordings_of(config, measured, len(training))
+    if not config.data.tracks:
+        return Facts(recordings=recordings, shape=usual_shape(config, measured) if "data.size" in left else None)
     names = {*declared, *(value.name for clip in clips for value in clip.values)}
-    clips = without_test(clips) or clips
-    if not (measured := measure(config, clips)):  # they are reported when the clips are examined
-        return config
-    channels = _channels(config, measured, names) if data.tracks else data.channels
-    shape = usual_shape(config, measured) if "data.size" in left and not data.tracks else None
-    if data.tracks:
-        config = settings.override(config, {"data.per_animal": are_per_animal(clips)})
-    final = planned(config, Facts(len(clips), measured, channels, shape))
-    if data.adapt and (final.data.fps, final.data.frames, final.data.size) != (data.fps, data.frames, data.size):
-        _say(final.data, all(each.is_timed for _, each in measured))
-    return final
+    channels = _channels(config, measured, names)
+    return Facts(recordings=recordings, channels=channels, per_animal=are_per_animal(training))
+
+
+def recordings_of(config: Config, measured: Measured, count: int) -> Recordings:
+    timelines = [timeline for _, timeline in measured]
+    intervals = [timeline.interval for timeline in timelines if timeline.interval]
+    channels = timelines[0].channels
+    return Recordings(
+        count,
+        seconds=[timeline.seconds or 0 for timeline in timelines],
+        interval=statistics.median_low(intervals) if intervals else None,
+        events=_lengths(measured) if config.task.per_frame else None,
+        is_timed=all(timeline.is_timed for timeline in timelines),
+        are_tracks=config.data.tracks,
+        are_sensors=bool(channels) and not focal.animals_in(channels),
+    )
 
 
 def are_tracks(clips: Sequence[Clip]) -> bool:
@@ -239,44 +200,6 @@ def _lengths(measured: Measured) -> list[float]:
     return lengths
 
 
-def fps_for(config: Config, measured: Measured) -> float | None:
-    """A whole fraction of the usual rate, so that the frames which are seen are evenly spaced."""
-    if not (intervals := [timeline.interval for _, timeline in measured if timeline.interval]):
-        return None
-    interval, every = statistics.median_low(intervals), 1.0
-    if not config.task.per_frame:
-        every = statistics.median(timeline.seconds or 0 for _, timeline in measured) / interval / _clip_frames(measured)
-    elif lengths := _lengths(measured):
-        short, usual = np.percentile(lengths, [10, 50]) / interval
-        every = min(usual / (USUAL_ROWS if config.data.tracks else USUAL_FRAMES), short / FEWEST_FRAMES)
-    return max(round(1 / interval / max(int(every + 0.01), 1), 3), 0.001)
-
-
-def are_sensors(measured: Measured) -> bool:
-    channels = measured[0][1].channels
-    return bool(channels) and not focal.animals_in(channels)
-
-
-def _clip_frames(measured: Measured) -> int:
-    return SENSOR_CLIP_FRAMES if are_sensors(measured) else CLIP_FRAMES
-
-
-def pool_for(fps: float | None, measured: Measured) -> int:
-    """The readings that the usual recording has for each frame at `fps`."""
-    intervals = [timeline.interval for _, timeline in measured if timeline.interval]
-    return min(max(round(1 / statistics.median_low(intervals) / fps), 1), MOST_POOLED) if intervals and fps else 1
-
-
-def window_for(config: Config, measured: Measured, fps: float | None = None) -> int:
-    """At `fps`, or else at the config's rate."""
-    fps = fps or config.data.fps or 1
-    longest = max(timeline.seconds or 0 for _, timeline in measured) * fps
-    wanted = config.data.frames if config.task.per_frame else _clip_frames(measured)
-    if config.task.per_frame and (lengths := _lengths(measured)):
-        wanted = max(wanted, min(round(EVENTS_IN_A_WINDOW * statistics.median(lengths) * fps), LONGEST_WINDOW))
-    return max(16 * math.ceil(min(wanted, longest) / 16), 16)
-
-
 def usual_shape(config: Config, measured: Measured) -> tuple[int, int]:
     """Of the frames, as they are decoded and cropped."""
     shapes = []
@@ -289,12 +212,6 @@ def usual_shape(config: Config, measured: Measured) -> tuple[int, int]:
     return sorted(shapes, key=lambda shape: shape[0] / shape[1])[len(shapes) // 2]
 
 
-def fitted_size(shape: tuple[int, int], pixels: int, least: int = 32) -> tuple[int, int]:
-    """With these proportions and that many pixels, or the frames' own if that is fewer."""
-    scale = min(math.sqrt(pixels / math.prod(shape)), 1)
-    return max(8 * round(shape[0] * scale / 8), least), max(8 * round(shape[1] * scale / 8), least)
-
-
 def _first(timeline: Timeline) -> Timeline:
     return dataclasses.replace(timeline.select(np.array([0])), raw=timeline.deep)
 
@@ -305,7 +222,7 @@ def rate_in_words(fps: float | None, is_timed: bool) -> str:
     return "every frame" if (fps or ASSUMED_RATE) == ASSUMED_RATE else f"1 frame in {ASSUMED_RATE / (fps or 1):.3g}"
 
 
-def _say(data: DataConfig, is_timed: bool) -> None:
+def in_words(data: DataConfig, is_timed: bool) -> str:
     rate = rate_in_words(data.fps, is_timed)
     size = "" if data.tracks else " of {}x{} pixels".format(*data.shape)
-    say(f"From the recordings and their labels: the model sees {rate}, {data.frames} at once{size}.")
+    return f"From the recordings and their labels: the model sees {rate}, {data.frames} at once{size}."

@@ -18,8 +18,9 @@ from jaxtd.annotations.clips import Clip, Listing
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import list_clips
 from jaxtd.annotations.table import BACKGROUND, Missing, Problem
-from jaxtd.config import settings
+from jaxtd.config import planning
 from jaxtd.config.architecture import Preprocessing, Timing
+from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config, DataConfig
 from jaxtd.data import absence, adapting, checks, examples, scenes, splits, timing
 from jaxtd.data.cache.frames import FrameCache
@@ -166,10 +167,18 @@ def listed(config: Config, given: Pairs | Listing | None = None, begun: Record |
         listing.clips = [clip._replace(split="train") if clip.split == "val" else clip for clip in listing.clips]
     if begun:
         return config, listing
-    if adapting.has_one_label_each(config, listing.clips):
+    facts = adapting.facts_of(config, listing.clips, listing.classes)
+    final = validate(planning.planned(config, facts)) if facts != planning.Facts() else config
+    if not facts.has_times:
         say("The labels have no times, so each clip gets one answer.")
-        return listed(settings.override(config, {"task.per_frame": False}), given)
-    return adapting.adapted(config, listing.clips, listing.classes), listing
+        return listed(final, given)
+    if facts.recordings and _seen(final.data) != _seen(config.data):
+        say(adapting.in_words(final.data, facts.recordings.is_timed))
+    return final, listing
+
+
+def _seen(data: DataConfig) -> tuple[object, ...]:
+    return data.fps, data.frames, data.size
 
 
 def task_for(

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import NamedTuple
 
-from jaxtd.config import settings
 from jaxtd.config.schema import Config
 from jaxtd.data import dataset as datasets
 from jaxtd.data.cache.frames import FrameCache
@@ -112,7 +111,8 @@ def _cached_rate(dataset: Dataset, size: int) -> float:
     """The loader's rate on a few clips in a temporary cache."""
     examples = dataset.epoch[:8]
     with tempfile.TemporaryDirectory(prefix="jaxtd-") as folder:
-        config = settings.override(dataset.cache.config, {"data.cache": folder, "data.cache_format": "raw"})
+        data = dataclasses.replace(dataset.cache.data, cache=folder, cache_format="raw")
+        config = dataclasses.replace(dataset.cache.config, data=data)
         cache = FrameCache(config, timing=dataset.cache.timing)
         cached = [example._replace(info=cache.make(example.clip.media, example.info.levels)) for example in examples]
         return _loader_rate(Loader(FrameInputs(cache), cache.sampler, size), cached, SECONDS / 5)

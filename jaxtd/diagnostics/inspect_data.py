@@ -16,7 +16,7 @@ from jaxtd.annotations.clips import Clip, Listing, class_order
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.read import list_clips
 from jaxtd.annotations.table import BACKGROUND, LabelType, Missing, WrongTask
-from jaxtd.config import settings
+from jaxtd.config import planning
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
 from jaxtd.data import adapting, checks, dataset, examples, splits
@@ -212,9 +212,9 @@ def _listed(config: Config, may_detect: bool) -> tuple[Config, Listing]:
         if not (may_detect and (events := next(_as_events(config), None))):
             raise
         task = {"task.kind": advice.kind_of(events[0]), "task.per_frame": True}
-        return _listed(validate(settings.override(config, task)), may_detect)
+        return _listed(validate(planning.with_given(config, task)), may_detect)
     if may_detect and not config.data.tracks and adapting.are_tracks(listing.clips):
-        return _listed(settings.override(config, AS_TRACKS), may_detect)
+        return _listed(planning.with_given(config, AS_TRACKS), may_detect)
     return found, listing
 
 

@@ -9,7 +9,7 @@ import jax
 import pandas as pd
 
 from jaxtd import tasks, transforms
-from jaxtd.config import custom, settings
+from jaxtd.config import custom, planning, settings
 from jaxtd.config.definitions import Unstorable
 from jaxtd.errors import JaxtdError
 from jaxtd.estimators import tables
@@ -105,7 +105,7 @@ class Fitted:
 
     def _with_its_code(self) -> Record:
         own = {key: code.reference() for key, code in self.code.items() if _is_of_model(key)}
-        return self.record.with_config(settings.override(self.record.config, own))
+        return self.record.with_config(planning.with_code(self.record.config, own))
 
     def to_files(self) -> dict[str, bytes]:
         if any(code.live for code in self.code.values()):  # A worker of n_jobs has no source, but this process may.
@@ -148,7 +148,10 @@ def _check_source(record: Record, weights: HostWeights, key: str, code: Code) ->
     """A class may depend on what no source shows, such as an attribute that was set later."""
     expected = _program(record, weights)
     with contextlib.suppress(Exception):  # Whatever the user's code raises, it is not the same model.
-        if _program(record.with_config(settings.override(record.config, {key: code.reference()})), weights) == expected:
+        if (
+            _program(record.with_config(planning.with_code(record.config, {key: code.reference()})), weights)
+            == expected
+        ):
             return
     raise Unstorable("its source alone gives another model; let it depend only on what its definition shows")
 

@@ -17,8 +17,8 @@ from jaxtd.annotations import clips as listed
 from jaxtd.annotations.clips import Listing
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import list_clips
-from jaxtd.config import settings
-from jaxtd.config.loading import for_data, load_config, validate
+from jaxtd.config import planning, settings
+from jaxtd.config.loading import load_config, validate
 from jaxtd.config.schema import Config
 from jaxtd.errors import writing
 from jaxtd.estimators import inputs, labels
@@ -51,11 +51,7 @@ class Request(NamedTuple):
             return settings.to_config(self.given)
         if not isinstance(self.config, Config):
             return load_config(self.config, self.given)
-        config = for_data(self.config, self.given["data.path"]) if "data.path" in self.given else self.config
-        given = (
-            {"data.min_fps": 0} | self.given if self.given.keys() & {"data.frames", "data.max_frames"} else self.given
-        )
-        return validate(settings.as_given(settings.override(config, given), given))
+        return validate(planning.with_given(self.config, self.given))
 
     def listing(self) -> Listing:
         if self.config is None:

@@ -12,7 +12,7 @@ from jaxtd.annotations.clips import Clip, Listing
 from jaxtd.annotations.read import Data, list_clips, read_clips
 from jaxtd.annotations.table import LabelType, Problem
 from jaxtd.annotations.targets import check_known
-from jaxtd.config import settings
+from jaxtd.config import planning, settings
 from jaxtd.config.schema import Config
 from jaxtd.data import absence, dataset, examples, ranges, splits
 from jaxtd.data.cache.frames import FrameCache
@@ -117,7 +117,7 @@ def evaluate_with(
         is_tuned_on = stored.tuned_on == _held_out_rows(run.split())[0].split
         task = found.cross_fitted(tasks.of(stored)) if is_tuned_on else tasks.of(stored)
         return _stored_outcome(run, task, found)
-    config = stored.for_settings(settings.override(_for_this_machine(stored.config, data), overrides))
+    config = stored.with_config(_for_this_machine(stored.config, data)).with_given(overrides).config
     devices = Devices(startup.start(config.devices))
     record, weights = network.load(path, checkpoint, trust_code)
     task = tasks.of(record)
@@ -179,7 +179,7 @@ def _check_nothing_is_predicted(
 ) -> None:
     """Stored predictions cannot follow a flag that would change them, or their labels."""
     own = settings.flatten(record.config)
-    given = settings.flatten(settings.override(record.config, overrides))
+    given = settings.flatten(settings.to_config(overrides))
     flags = [f"--{key}" for key in overrides if given[key] != own[key] and key not in _ONLY_FOR_SPEED]
     flags += ["--views"] if views > 1 else []
     flags += ["--checkpoint"] if checkpoint not in (None, run.reported_checkpoint()) else []
@@ -192,17 +192,16 @@ def _check_nothing_is_predicted(
 
 def _for_this_machine(stored: Config, data: Data | None) -> Config:
     """The machine may not be the one that trained it."""
-    local: dict[str, object] = {key: f.default for key, f in settings.FIELDS.items() if key.startswith("devices.")}
-    local["data.workers"] = None
+    local = [*settings.DEVICES, "data.workers"]
     if data is not None:
-        local["data.root"] = None
+        local.append("data.root")
         # Other videos may have the same names, and other lists count frames in their own way.
         path = settings.absolute(os.fspath(data)) if isinstance(data, str | os.PathLike) else ""
         if not (stored.data.path and os.path.join(path, "").startswith(os.path.join(stored.data.path, ""))):
-            local["data.labels"] = local["data.label_fps"] = None
+            local += ["data.labels", "data.label_fps"]
     if stored.data.cache != "off" and not os.access(stored.data.cache, os.W_OK):
-        local["data.cache"] = "auto"
-    return settings.override(stored, local)
+        local.append("data.cache")
+    return planning.without(stored, local)
 
 
 def _held_out(run: Run, record: Record, cache: FrameCache, skips_test: bool) -> Usable:

@@ -13,8 +13,7 @@ from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.table import BACKGROUND, UNKNOWN, Annotation, Span
 from jaxtd.annotations.targets import FrameTimes
-from jaxtd.config import settings
-from jaxtd.config.schema import Config
+from jaxtd.config.schema import Config, DataConfig
 from jaxtd.data import absence, measured
 from jaxtd.errors import BadClip
 from jaxtd.media.faults import Fault
@@ -82,8 +81,8 @@ def _faults(media: Media, timeline: Timeline) -> measured.Faults:
     if timeline.channels:
         if isinstance(media, Focal):
             timeline = dataclasses.replace(timeline, channels=media.view().channels)
-        seen = {"data.channels": ",".join(timeline.channels), "data.per_animal": isinstance(media, Focal)}
-        tracks = Tracks(settings.override(Config(), seen))
+        data = DataConfig(channels=",".join(timeline.channels), per_animal=isinstance(media, Focal))
+        tracks = Tracks(Config(data=data))
         # The labels of a file that cannot be read still count, as do those of one that is not there.
         with contextlib.suppress(BadClip):
             found[:] = [kept.fault for kept in tracks.kept_frames(media, timeline)]

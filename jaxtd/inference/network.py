@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxtd import tasks, transforms
-from jaxtd.config import ensembles, settings
+from jaxtd.config import ensembles, planning
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some
@@ -106,7 +106,7 @@ def load(path: str | os.PathLike[str], checkpoint: str | None, trust_code: bool)
 
 def for_new_clips(path: str | os.PathLike[str], record: Record, given: Mapping[str, object]) -> Record:
     """With settings such as the clips' crop or rate."""
-    config = record.for_settings(validate(settings.override(record.config, given)))
+    config = validate(record.with_given(given).config)
     return record.with_config(with_crop(config, Run(path)))
 
 
@@ -123,7 +123,7 @@ def with_crop(config: Config, run: Run) -> Config:
         )
     (box,) = filter(None, boxes)
     say(f"The run learnt from the crop {','.join(map(str, box))}, so it looks there. --data.crop gives another.")
-    return settings.override(config, {"data.crop": box})
+    return planning.with_given(config, {"data.crop": box})
 
 
 class Network:

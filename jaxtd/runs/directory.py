@@ -1,6 +1,7 @@
 """A run's directory: what lies where, who may write it, and whether a restart matches it."""
 
 import contextlib
+import dataclasses
 import filecmp
 import functools
 import io
@@ -17,7 +18,7 @@ import filelock
 import msgspec
 import numpy as np
 
-from jaxtd.config import custom, ensembles, settings
+from jaxtd.config import custom, planning, settings
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some, writing
 from jaxtd.runs import checkpoints, fileio, ledger, model_file, moving
@@ -195,7 +196,7 @@ class Run:
         """The next round of review is often saved over the last, and downloads get deleted."""
         copy = self.corrections()
         if copy and config.data.corrections and not self._was_corrected_by(config.data.corrections):
-            return settings.override(config, {"data.corrections": str(copy)})
+            return dataclasses.replace(config, data=dataclasses.replace(config.data, corrections=str(copy)))
         return config
 
     def corrections(self) -> Path | None:
@@ -239,11 +240,10 @@ class Run:
         record = self.record()
         of_model = custom.check_trusted(record.config, trust_code)
         of_training = [*custom.used(record.config).keys() - of_model.keys(), "train.metrics"]
-        changes = {key: settings.FIELDS[key].default for key in of_training} | self.copies_of(of_model)
-        config = ensembles.without(settings.override(record.config, changes), changes)
+        config = planning.with_code(planning.without(record.config, of_training), self.copies_of(of_model))
         return record.with_config(config)
 
-    def copies_of(self, code: Mapping[str, str]) -> dict[str, object]:
+    def copies_of(self, code: Mapping[str, str]) -> dict[str, str]:
         """Those settings, naming the run's own copies of their code, where it has any."""
         copies = {key: self.code_copy(key) for key in code}
         return {key: f"{copy}:{code[key].rpartition(':')[2]}" for key, copy in copies.items() if copy.exists()}

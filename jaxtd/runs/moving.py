@@ -50,6 +50,6 @@ def _are_copied(clips: Sequence[str], project: str, alongside: Locate) -> bool:
 
 def located(config: Config, locate: Locate) -> Config:
     values = settings.flatten(config)
-    keys = [key for key, field in settings.FIELDS.items() if field.metadata["path"] and values[key]]
-    moved = {key: locate(values[key]) for key in keys}
-    return settings.override(config, {key: path for key, path in moved.items() if not settings.is_gone(path)})
+    moved = {key: locate(str(values[key])) for key in settings.PATHS if values[key]}
+    there = {key: path for key, path in moved.items() if not settings.is_gone(path)}
+    return settings.unflatten(values | there, config.preset)

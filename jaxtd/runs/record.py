@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from jaxtd.config import ensembles, settings
+from jaxtd.config import ensembles, planning, settings
 from jaxtd.config.architecture import Layout, Preprocessing, Timing
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
+from jaxtd.config.settings import Settings
 from jaxtd.runs import migration
 
 FORMAT = 1  # of the files that have none of their own
@@ -116,11 +117,12 @@ class Record:
         """Whether it chose every n-th frame of recordings whose rate nobody gave."""
         return self.config.data.adapt and self.frame_spacing is None
 
-    def for_settings(self, config: Config) -> Config:
-        """`config`, such that giving a rate only now does not change which frames the model sees."""
-        if not (self.counts_frames and config.data.rate):
-            return config
-        return settings.override(config, {"data.fps": config.data.rate / self.frame_stride})
+    def with_given(self, given: Settings) -> "Record":
+        """With the user's settings for new clips. A rate that is given only now does not change the frames seen."""
+        rate = settings.to_config(given).data.rate
+        if rate and self.counts_frames:
+            given = {"data.fps": rate / self.frame_stride, **given}
+        return self.with_config(planning.with_given(self.config, given))
 
     def to_json(self) -> dict[str, object]:
         fields = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}

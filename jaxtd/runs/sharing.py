@@ -12,22 +12,20 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxtd.config import settings
+from jaxtd.config import planning, settings
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import ANSWERS, LABELS, OUT_OF_FOLD, Run
 from jaxtd.runs.record import Record
 
 _JSON = ("split.json", "summary.json", "figures.json", LABELS)
+_LOCAL = (*settings.PATHS, "data.cache", "data.workers", *settings.DEVICES)
 
 
 def files_of(run: Run, record: Record) -> dict[str, bytes]:
     """All but the weights and a folder's code. `record` has the thresholds of the checkpoint that goes with them."""
-    values = settings.flatten(record.config)
-    paths = [key for key, field in settings.FIELDS.items() if field.metadata["path"]]
-    local = [*paths, "data.cache", "data.workers", *(key for key in values if key.startswith("devices."))]
     named = [text.removeprefix("hf:") for text in _texts(record.to_json())]
     shorten = _Shortener(run.stored_names(), [*named, run.path, Path.cwd() / "file", Path.home() / "file"])
-    config = settings.override(record.config, {key: settings.FIELDS[key].default for key in local})
+    config = planning.without(record.config, _LOCAL)
     documents = {name: json.loads((run.path / name).read_bytes()) for name in _JSON if (run.path / name).exists()}
     documents["config.json"] = dataclasses.replace(record, config=config, command=()).to_json()
     if summary := documents.get("summary.json"):

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxtd.config import settings
 from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import Config
 from jaxtd.data import timing
@@ -87,7 +86,7 @@ class CrossValidator:
             elsewhere = stricter[0].out_of_fold if stricter else None
             return CrossValidated([Trained(record, solution.weights)], solution.out_of_fold, solution.halved, elsewhere)
         brief = {"train.steps": start.steps} if start and start.steps else {}
-        trained = record.with_config(settings.override(record.config, brief))
+        trained = record.with_given(brief)
         weights, predicted = copies.train(
             trained, first, dataset, inputs, self.folds, self.devices, self.clock, start.weights if start else ()
         )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxtd.config import custom, settings
+from jaxtd.config import custom, planning, settings
 from jaxtd.errors import counted
 from jaxtd.evaluation import calibration, intervals
 from jaxtd.evaluation.predictions import Predictions
@@ -37,14 +37,15 @@ def config_file(record: Record, run: Run) -> str:
     metrics = {
         name: each for name, each in (record.config.train.metrics or {}).items() if not custom.is_of_session(each)
     }
-    config = settings.override(record.config, run.copies_of(of_session) | {"train.metrics": metrics or None})
+    config = planning.with_code(record.config, run.copies_of(of_session))
+    values = settings.flatten(config) | {"train.metrics": metrics or None}
     if config.task.per_frame and config.task.kind != "regress":
         rules = {name: rule for name, rule in record.learnt.items() if name != TRANSITIONS}
-        config = settings.override(config, {"task.decoding": rules or None})
+        values["task.decoding"] = settings.convert("task.decoding", rules or None)
     own = {
         key: value
-        for key, value in settings.flatten(config).items()
-        if (value != settings.FIELDS[key].default or key in _ALWAYS) and not key.startswith("devices.")
+        for key, value in values.items()
+        if (value != settings.FIELDS[key].default or key in _ALWAYS) and key not in settings.DEVICES
     }
     lines = "".join(f"    {key!r}: {value!r},\n" for key, value in own.items())
     return (

@@ -16,7 +16,7 @@ from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import list_clips
 from jaxtd.annotations.table import LabelType
 from jaxtd.annotations.tables import cells
-from jaxtd.config import settings
+from jaxtd.config import planning, rates, settings
 from jaxtd.config.loading import load_config
 from jaxtd.config.schema import Config
 from jaxtd.data import adapting
@@ -26,10 +26,8 @@ from jaxtd.media.spans import Excerpt
 Settings = dict[str, object]
 MINUTES = 10.0
 MOST_MINUTES = 100_000
-CLIP_FPS = 10
-CLIP_FRAMES = 48  # of a clip with one label, at most
-FEWEST_FRAMES = 4
 CLIP_WINDOW = 17
+SHORTEST_WINDOW = 160  # frames of a recording, if it has that many
 SMALL_WINDOW = 48  # frames, for video that only a small network can learn from
 FOLDS_OF_CLIPS = 5
 FOLDS_OF_RECORDINGS = 3
@@ -53,7 +51,7 @@ _READING = (
 class Job:
     settings: Settings  # that all recipes share, with the user's own
     listing: Listing
-    measured: adapting.Measured  # a sample of the training clips
+    recordings: rates.Recordings
     shape: tuple[int, int] | None  # of the usual frame; None for tracks
     choices: list[str]  # sentences on what was taken where the data allows several readings
     devices: int = 1
@@ -79,7 +77,7 @@ class Job:
     @property
     def frames(self) -> float:
         """That the model sees of the usual training clip, on average."""
-        return statistics.fmean(max((timeline.seconds or 0) * self.fps, 1) for _, timeline in self.measured)
+        return statistics.fmean(max(seconds * self.fps, 1) for seconds in self.recordings.seconds)
 
     def with_settings(self, more: Settings) -> "Job":
         return dataclasses.replace(self, settings=self.settings | more)
@@ -88,7 +86,7 @@ class Job:
         """With the window and the pooling that suit that rate, unless the user has given them."""
         job = self.with_settings({"data.fps": fps})
         if self.shape is None and "data.pool" not in given:
-            job = job.with_settings({"data.pool": adapting.pool_for(fps, self.measured)})
+            job = job.with_settings({"data.pool": self.recordings.pool(fps)})
         return job if "data.frames" in given else job.with_settings({"data.frames": _window(job)})
 
     def slower(self, given: Mapping[str, object]) -> "Job | None":
@@ -96,9 +94,9 @@ class Job:
         if "data.fps" in given or self.shape is None:
             return None
         if self.per_frame:
-            least = _fps(_config(self.settings), self.measured, self.shape) / 4
+            least = self.recordings.fps_of_search() / 4
         else:
-            least = FEWEST_FRAMES / statistics.median(timeline.seconds or 0 for _, timeline in self.measured)
+            least = rates.FEWEST_SEARCHED / self.recordings.usual_seconds
         return self.at_rate(round(self.fps / 2, 3), given) if self.fps / 2 > 0.99 * least else None
 
     def in_words(self) -> list[str]:
@@ -108,8 +106,7 @@ class Job:
         unit = "recording" if self.per_frame else "clip"
         unit = "animal" if are_per_animal(self.training) else unit
         source = "tracks" if self.shape is None else "video of {1}x{0} pixels".format(*self.shape)
-        is_timed = all(timeline.is_timed for _, timeline in self.measured)
-        rate = adapting.rate_in_words(self.fps, is_timed)
+        rate = adapting.rate_in_words(self.fps, self.recordings.is_timed)
         if (pool := settings.convert("data.pool", self.settings.get("data.pool", 1))) != 1:
             rate += f", each pooled from {pool} readings"
         tests = len(self.listing.clips) - len(self.training)
@@ -138,7 +135,7 @@ def read(given: Mapping[str, object], data: Pairs | None = None) -> Job:
     config = _config(shared)
     shared |= {"task.per_frame": config.task.per_frame, "task.kind": config.task.kind}
     # The labels alone say what the task is.
-    corrected = settings.override(config, {"data.corrections": given.get("data.corrections")})
+    corrected = planning.with_given(config, {"data.corrections": given.get("data.corrections")})
     listing = corrections.laid_over(listing, corrected.data, tasks.label_type(config))
     measured = adapting.measure(config, listing.clips)
     if not measured and data is not None:
@@ -147,8 +144,9 @@ def read(given: Mapping[str, object], data: Pairs | None = None) -> Job:
         raise JaxtdError(f"None of the clips can be read. `jaxtd inspect {config.data.path}` says why.")
     shape = None if config.data.tracks else adapting.usual_shape(config, measured)
     folds = given.get("data.folds") or (FOLDS_OF_RECORDINGS if config.task.per_frame else FOLDS_OF_CLIPS)
-    job = Job({"train.folds": folds, **shared}, listing, measured, shape, choices)
-    return job.at_rate(config.data.fps or _fps(config, measured, shape), given)
+    recordings = adapting.recordings_of(config, measured, len(without_test(listing.clips)))
+    job = Job({"train.folds": folds, **shared}, listing, recordings, shape, choices)
+    return job.at_rate(config.data.fps or recordings.fps_of_search(), given)
 
 
 def _config(chosen: Mapping[str, object]) -> Config:
@@ -206,7 +204,7 @@ def _readings(config: Config, given: Mapping[str, object], data: Pairs | None) -
             if label_type.numbers and listing.columns and not config.task.columns:
                 found["task.targets"] = ",".join(listing.classes)
             is_wanted = "task.kind" not in given or config.task.kind == found["task.kind"]
-            if is_wanted and _suits(settings.override(config, found), listing):
+            if is_wanted and _suits(planning.with_given(config, found), listing):
                 are_whole = not any(isinstance(clip.media, Excerpt) for clip in listing.clips)
                 yield found, listing
 
@@ -220,30 +218,12 @@ def _suits(config: Config, listing: Listing) -> bool:
     return config.task.per_frame or not task.takes.several or len({clip.label for clip in listing.clips}) > 1
 
 
-def _fps(config: Config, measured: adapting.Measured, shape: tuple[int, int] | None) -> float:
-    suited = adapting.fps_for(config, measured)
-    if shape is None or not suited or config.task.per_frame:
-        return suited or CLIP_FPS
-    seconds = sorted(timeline.seconds or 0 for _, timeline in measured)
-    own = 1 / statistics.median_low(timeline.interval for _, timeline in measured if timeline.interval)
-    usual = statistics.median(seconds)
-    # Frames without timestamps have usually been thinned already. Even a short clip needs two to show motion.
-    most = CLIP_FPS if all(timeline.is_timed for _, timeline in measured) else own
-    wanted = min(most, max(CLIP_FRAMES / usual, 2, 2 / max(seconds[len(seconds) // 10], 1 / own)))
-    return float(f"{min(max(wanted, FEWEST_FRAMES / usual), own):.3g}")
-
-
 def _window(job: Job) -> int:
     """One for all recipes, so that any of them can be blended."""
-    config = settings.override(_config(job.settings), {"data.frames": 160})
-    if job.shape is None:
-        frames = adapting.window_for(config, job.measured)
-    elif not job.per_frame:
-        usual = statistics.median((timeline.seconds or 0) * job.fps for _, timeline in job.measured)
-        frames = min(max(round(usual), 2), CLIP_WINDOW)
-    elif job.has_numbers or math.prod(job.shape) <= 64 * 64:
-        frames = min(SMALL_WINDOW, adapting.window_for(config, job.measured))
-    else:
-        frames = adapting.window_for(config, job.measured)
+    frames = job.recordings.window(job.fps, SHORTEST_WINDOW)
+    if job.shape and not job.per_frame:
+        frames = min(max(round(job.recordings.usual_seconds * job.fps), 2), CLIP_WINDOW)
+    elif job.shape and (job.has_numbers or math.prod(job.shape) <= 64 * 64):
+        frames = min(frames, SMALL_WINDOW)
     most = settings.convert("data.max_frames", job.settings.get("data.max_frames"))
     return min(frames, most) if isinstance(most, int) else frames

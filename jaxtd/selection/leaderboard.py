@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jaxtd.config import settings
+from jaxtd.config import ensembles
 from jaxtd.evaluation import baselines, calibration
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.runs.record import Record
@@ -120,14 +120,14 @@ class Leaderboard:
     def model(self, out_of_fold: Predictions | None) -> Trained:
         assert self.blend
         models = [
-            Trained(_with(each.record, {"model.share": _as_setting(share / len(entry.found.models))}), each.weights)
+            Trained(_with_share(each.record, share / len(entry.found.models)), each.weights)
             for entry, share in self.chosen
             if entry.found
             for each in entry.found.models
         ]
         record, weights = ensemble.joined(models)
         if models[0].record.config.model.temperature == 1:  # The user has not given one.
-            record = _with(record, {"model.temperature": self.blend.temperature})
+            record = record.with_given({"model.temperature": self.blend.temperature})
         return Trained(finish.tuned(record, out_of_fold), weights)
 
 
@@ -135,10 +135,6 @@ def _predicted(entries: list[Entry]) -> list[np.ndarray]:
     return [each.found.out_of_fold for each in entries if each.found and each.found.out_of_fold is not None]
 
 
-def _as_setting(share: np.ndarray) -> float | list[float]:
+def _with_share(record: Record, share: np.ndarray) -> Record:
     values = share.round(6).tolist()
-    return values if len(set(values)) > 1 else values[0]
-
-
-def _with(record: Record, values: dict[str, object]) -> Record:
-    return record.with_config(settings.override(record.config, values))
+    return record.with_config(ensembles.with_share(record.config, values if len(set(values)) > 1 else values[0]))

@@ -5,10 +5,9 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from jaxtd.config import settings
+from jaxtd.config import planning, rates, settings
 from jaxtd.config.loading import load_config
 from jaxtd.config.schema import DISTANCES, HUB, READINGS, Config
-from jaxtd.data import adapting
 from jaxtd.errors import JaxtdError
 from jaxtd.models import encoders
 from jaxtd.models.encoders import ENCODERS
@@ -52,7 +51,7 @@ def _clips_of_keypoints(job: Job) -> bool:
 
 
 def _clips_of_sensors(job: Job) -> bool:
-    return _tracks(job) and not job.per_frame and adapting.are_sensors(job.measured)
+    return _tracks(job) and not job.per_frame and job.recordings.are_sensors
 
 
 def _places(job: Job) -> bool:
@@ -252,7 +251,7 @@ def _config(job: Job, recipe: Recipe, encoder: Settings) -> Config:
     own |= {"data.min_fps": 2, "data.max_frames": None, "data.size": own.get("data.size", preset.data.size)}
     if recipe.pixels and job.shape and not is_from_hub:
         least = 8 if own.get("model.encoder", preset.model.encoder) in ("small", "none") else 32
-        own["data.size"] = adapting.fitted_size(job.shape, recipe.pixels, least)
+        own["data.size"] = rates.fitted_size(job.shape, recipe.pixels, least)
     if job.signals:
         own["data.signals"] = job.signals if recipe.sees_body else job.signals.removeprefix("body,")
     if _keypoints(job) and recipe.preset == "tracks" and not (encoder or job.settings.get("data.augment")):
@@ -271,7 +270,7 @@ def _config(job: Job, recipe: Recipe, encoder: Settings) -> Config:
 def _steps(job: Job, config: Config) -> int:
     """Each copy learns from all folds but one."""
     windows = len(job.training) * (math.ceil(job.frames / config.data.frames) if job.per_frame else 1)
-    steps = math.ceil((config.train.epochs or adapting.EPOCHS) * windows / config.train.batch_size)
+    steps = math.ceil((config.train.epochs or planning.EPOCHS) * windows / config.train.batch_size)
     return round(max(steps, config.train.steps or FEWEST_STEPS) * (1 - 1 / config.train.folds))
 
 

@@ -9,7 +9,7 @@ import json
 import numpy as np
 import xxhash
 
-from jaxtd.config import settings
+from jaxtd.config import planning
 from jaxtd.config.schema import Config
 from jaxtd.data.folds import by_content
 from jaxtd.selection.cross_validation import CrossValidated, CrossValidator
@@ -45,7 +45,7 @@ def to_arrays(found: CrossValidated, validator: CrossValidator) -> dict[str, np.
 
 
 def from_arrays(arrays: dict[str, np.ndarray], config: Config, validator: CrossValidator) -> CrossValidated:
-    config = settings.override(config, {"train.steps": int(arrays["steps"])}) if arrays["steps"] else config
+    config = planning.with_given(config, {"train.steps": int(arrays["steps"])}) if arrays["steps"] else config
     _, record, first = validator.prepared(config)
     # A sample of the clips gave these, and it follows the list's order.
     mean, std = map(tuple, arrays["preprocessing"].tolist())

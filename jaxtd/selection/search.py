@@ -16,7 +16,7 @@ from jaxtd import tasks
 from jaxtd.annotations.clips import without_test
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.table import BACKGROUND
-from jaxtd.config import settings
+from jaxtd.config import planning, settings
 from jaxtd.config.schema import Config
 from jaxtd.data import dataset as datasets
 from jaxtd.data import folds, splits
@@ -166,8 +166,8 @@ class _Search:
         # What the data has settled holds for every recipe.
         data = dataset.cache.data
         settled: jobs.Settings = {f"data.{name}": getattr(data, name) for name in ("range", "channels", "per_animal")}
-        shared = settings.override(dataset.cache.config, {"data.signals": self.given.get("data.signals", job.signals)})
-        job = dataclasses.replace(job, signals=signals.settled(shared, dataset).data.signals)
+        seen = settings.to_config(self.given).data.signals or job.signals or signals.helpful(dataset)
+        job = dataclasses.replace(job, signals=seen)
         if job.per_frame and job.settings["task.kind"] == "classify":
             settled["task.background"] = BACKGROUND in dataset.task.names
         return job.with_settings(settled), dataset
@@ -202,7 +202,7 @@ class _Search:
                 continue
             config = entry.recipe.config
             if not self.given.keys() & settings.LENGTHS:
-                config = settings.override(config, {"train.steps": recipes.steps_on_all(config)})
+                config = planning.with_given(config, {"train.steps": recipes.steps_on_all(config)})
             try:
                 with (
                     self.pace.within(self._spare(board, job), f"{entry.recipe.name} on all clips"),
@@ -273,7 +273,7 @@ class _Search:
             if is_fixed or start or slow.title != copies.TITLE or slow.share < SHORTEST:
                 raise
             steps = max(round(0.9 * slow.share * (config.train.steps or 0)), 1)
-        return validator.cross_validate(settings.override(config, {"train.steps": steps}))
+        return validator.cross_validate(planning.with_given(config, {"train.steps": steps}))
 
     def _keep(self, board: Leaderboard) -> None:
         with self.profiler.clock.phase("evaluate"):

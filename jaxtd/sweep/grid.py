@@ -1,6 +1,7 @@
 """Which runs a sweep is. Every setting is checked here, before any of them starts."""
 
 import contextlib
+import dataclasses
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -10,13 +11,14 @@ from typing import NamedTuple
 from jaxtd import tasks
 from jaxtd.config import settings
 from jaxtd.config.loading import load_config
+from jaxtd.config.planning import Facts, planned
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
 from jaxtd.runs.directory import Run
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.sweep import MEAN
 from jaxtd.training import resume
-from jaxtd.training.names import as_stored, check_names
+from jaxtd.training.names import as_stored, check_names, warn_of_unused
 
 MOST_RUNS = 10_000
 _NOT_VARIED = {"train.seed": "--seeds N", "data.fold": "--data.folds K", "data.folds": "one --data.folds"}
@@ -41,6 +43,7 @@ def recipes(configs: Sequence[str], varied: Sequence[str], overrides: Mapping[st
             found[" ".join(words)] = load_config(config, {**overrides, **chosen})
     for config_of_recipe in found.values():
         check_names(config_of_recipe)
+        warn_of_unused(config_of_recipe)
     titles = sorted({tasks.kind(config).metric.title for config in found.values()})
     if len(titles) > 1:
         raise JaxtdError(f"Some recipes are scored by {titles[0]}, and some by {titles[1]}. Sweep them apart.")
@@ -58,7 +61,8 @@ def trials(by_name: Mapping[str, Config], seeds: int, folder: SweepFolder) -> li
     found = []
     for seed, (name, config) in itertools.product(range(seeds), by_name.items()):
         for fold in _folds(config):
-            own = settings.override(config, {"train.seed": config.train.seed + seed, "data.fold": fold or 0})
+            train = dataclasses.replace(config.train, seed=config.train.seed + seed)
+            own = dataclasses.replace(config, train=train, data=dataclasses.replace(config.data, fold=fold or 0))
             found.append(((seed, fold or 0), GridPoint(name, own, folder.run(name, own.train.seed, fold))))
     return [trial for _, trial in sorted(found, key=lambda pair: pair[0])]
 
@@ -79,7 +83,7 @@ def _as_planned(name: str, config: Config, folder: SweepFolder) -> Config:
             kept = resume.kept_settings(run.record(), config)
             kept.pop("data.range", None)  # Each fold measures that on its own training clips.
             if kept:
-                return settings.override(config, kept)
+                return planned(config, Facts(kept))
     return config
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import shutil
 
-from jaxtd.config import ensembles, settings
+from jaxtd.config import ensembles, planning
 from jaxtd.errors import JaxtdError, counted
 from jaxtd.runs.directory import Run, SplitRow
 from jaxtd.runs.sweep import SweepFolder
@@ -50,7 +50,7 @@ def _store(result: Pooled, runs: list[Run], model: Run) -> None:
     from jaxtd.training import ensemble, finish
 
     record, weights = ensemble.joined([ensemble.Trained.of(run) for run in runs])
-    record = record.with_config(settings.override(record.config, {"data.folds": None, "data.fold": 0}))
+    record = record.with_config(planning.without(record.config, ["data.folds", "data.fold"]))
     found = blending.evenly([each for each in result.found.values() if each.shares_rows(result.first)])
     has_folds = result.is_over_folds
     if result.chooses_decoding:

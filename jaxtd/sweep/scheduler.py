@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from multiprocessing import connection, resource_tracker
 
-from jaxtd.config import custom, settings
+from jaxtd.config import custom, planning
 from jaxtd.config.schema import Config, DevicesConfig
 from jaxtd.errors import Interrupted
 from jaxtd.runtime import host
@@ -115,7 +115,7 @@ def _placed(trial: GridPoint, cards: str | None, sharing: int) -> GridPoint:
         return trial
     threads = trial.config.data.workers
     own = {"devices.visible": cards, "data.workers": max(host.cores() // sharing, 1) if threads is None else threads}
-    return trial._replace(config=settings.override(trial.config, own))
+    return trial._replace(config=planning.with_given(trial.config, own))
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Training one copy of a network for each fold. The copies are an axis of the one pmapped step."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 
@@ -8,7 +9,6 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from jaxtd.config import settings
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.folds import Folds
 from jaxtd.data.loader import Batch, HostBatch, Inputs
@@ -29,7 +29,8 @@ TITLE = "step"  # of its progress
 def records(record: Record, folds: Folds) -> list[Record]:
     """Each copy's. Trained alone, each gives the same network. Where nothing can be held out, there is one."""
     left_out = range(folds.count) if folds.count > 1 else [None]
-    return [record.with_config(settings.override(record.config, {"train.leave_out": fold})) for fold in left_out]
+    trainings = [dataclasses.replace(record.config.train, leave_out=fold) for fold in left_out]
+    return [record.with_config(dataclasses.replace(record.config, train=train)) for train in trainings]
 
 
 def train(

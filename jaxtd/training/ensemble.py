@@ -10,7 +10,8 @@ import numpy as np
 
 from jaxtd import tasks, transforms
 from jaxtd.annotations.clips import without_test
-from jaxtd.config import ensembles, settings
+from jaxtd.config import ensembles, planning, settings
+from jaxtd.config.planning import Facts
 from jaxtd.data import dataset as datasets
 from jaxtd.data.cache import frames
 from jaxtd.data.cache.frames import FrameCache
@@ -97,7 +98,9 @@ def fit(started: float, plan: Plan, run: Run, fit_one: Callable[[Plan, Run], Sum
         if plan.pairs is None:
             config, listing = datasets.listed(configs[0])
             shared = {f"data.{name}": getattr(config.data, name) for name in ("fps", "channels", "per_animal", "pool")}
-            frames.prepare([settings.override(each, shared) for each in configs], [c.media for c in listing.clips])
+            frames.prepare(
+                [planning.planned(each, Facts(shared)) for each in configs], [c.media for c in listing.clips]
+            )
         decoding = time.perf_counter() - decoding
         for config, own in zip(configs, runs):
             # The test clips are scored once, by the whole.
@@ -119,7 +122,7 @@ def _join_runs(
     if not all(ensembles.fit_together(first.config, each.record().config) for each in runs):
         raise JaxtdError("The models of model.ensemble chose different frames. Give data.fps and data.frames.")
     record, weights = joined([Trained.of(each) for each in runs])
-    record = going_on.with_shares_by_name(record.with_config(settings.override(record.config, whole)), plan.init)
+    record = going_on.with_shares_by_name(record.with_given(whole), plan.init)
     begun = dataclasses.replace(first, timing=record.timing)
     dataset = datasets.load(first.config, plan.pairs, sides_of(runs[0].split()), begun=begun)
     going_on.check_held_out(plan.init, dataset)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtd import tasks
-from jaxtd.config import custom, ensembles, settings
-from jaxtd.config.loading import UNTUNED, validate
+from jaxtd.config import custom, ensembles, planning, settings
+from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config, Preset
 from jaxtd.data import splits
 from jaxtd.data.dataset import Dataset
@@ -23,7 +23,7 @@ from jaxtd.runs.record import Record
 from jaxtd.tasks.regress import scaling
 from jaxtd.training import resume
 
-_OF_ONE_FOLD = {"train.leave_out": None, "model.share": 1.0}
+_OF_ONE_FOLD = ("train.leave_out", "model.share")
 # A search sets these for itself, since its folds take the place of a validation.
 _OF_A_SEARCH = ("data.val_share", "data.merge_val", "task.background")
 # The weights were learnt under these, so new data does not choose them again.
@@ -34,36 +34,32 @@ _ANSWERING = re.compile(r"params/(head|forward/answer\d+)/kernel")  # the last l
 def config_of(init: Run, overrides: Mapping[str, object], trust_code: bool) -> Config:
     """For --init without --config: the run's own settings, with `overrides`. A blend has each of its recipes once."""
     record = init.record()
-    members = [settings.override(each.config, {"model.weights": None}) for each in record.of_members() or [record]]
     shares: dict[Config, np.ndarray] = {}
-    for member in members:
-        recipe = settings.override(member, _OF_ONE_FOLD)
-        shares[recipe] = shares.get(recipe, 0) + np.array(member.model.share)
-    recipes = [settings.override(recipe, {"model.share": share.tolist()}) for recipe, share in shares.items()]
-    config = ensembles.joined(recipes)
-    changes = _afresh(init, record, "data.path" in overrides) | _code(init, record, overrides, trust_code)
-    config = ensembles.without(settings.override(config, changes), changes)
-    if "data.rate" in overrides:
-        config = record.for_settings(settings.override(config, {"data.rate": overrides["data.rate"]}))
-    values = {key: value for key, value in settings.flatten(config).items() if key not in (*_SETTLED, *overrides)}
-    config = ensembles.without(settings.override(config, overrides), overrides)
-    return validate(dataclasses.replace(config, preset=Preset("further", values)))
+    for member in record.of_members() or [record]:
+        recipe = planning.without(member.config, ["model.weights", *_OF_ONE_FOLD])
+        shares[recipe] = shares.get(recipe, 0) + np.array(member.config.model.share)
+    config = ensembles.joined([ensembles.with_share(recipe, share.tolist()) for recipe, share in shares.items()])
+    config = planning.without(config, _afresh(init, record, "data.path" in overrides))
+    config = planning.with_code(config, _code(init, record, overrides, trust_code))
+    values = {key: value for key, value in settings.flatten(config).items() if key not in _SETTLED}
+    config = dataclasses.replace(config, preset=Preset("further", values))
+    return validate(record.with_config(config).with_given(overrides).config)
 
 
-def _afresh(init: Run, record: Record, has_new_data: bool) -> dict[str, object]:
+def _afresh(init: Run, record: Record, has_new_data: bool) -> list[str]:
     """The settings that held for the run's machine, its search or its data alone."""
     keys = [key for key, field in settings.FIELDS.items() if field.metadata["free"] and not key.startswith("train.")]
     keys += ["train.metrics", "train.profile"]
     if has_new_data:
-        keys += [key for key, field in settings.FIELDS.items() if field.metadata["path"]] + ["data.folds", "data.fold"]
+        keys += [*settings.PATHS, "data.folds", "data.fold"]
     if record.config.data.merge_val and not record.config.data.val_share:
         keys += _OF_A_SEARCH
     if not (has_new_data or record.config.data.path or record.demonstration):
         raise JaxtdError(f"{init.source} names no data to go on with. Give --data.path.")
-    return UNTUNED | {key: settings.FIELDS[key].default for key in keys}
+    return [*keys, *planning.TUNED]
 
 
-def _code(init: Run, record: Record, overrides: Mapping[str, object], trust_code: bool) -> dict[str, object]:
+def _code(init: Run, record: Record, overrides: Mapping[str, object], trust_code: bool) -> dict[str, str]:
     """The run's own copies of the user's code."""
     code = {key: name for key, name in custom.used(record.config).items() if key not in overrides}
     if code and not trust_code:
@@ -87,7 +83,7 @@ def with_shares_by_name(record: Record, init: Run | None) -> Record:
         return {**own, "model.share": [by_name.get(name, float(np.mean(share))) for name in record.classes]}
 
     members = [moved({"model.share": record.config.model.share, **own}) for own in record.config.model.ensemble or ()]
-    return record.with_config(settings.override(record.config, {"model.ensemble": members}))
+    return record.with_given({"model.ensemble": members})
 
 
 def _likeness(one: Config, other: Config) -> tuple[int, int]:

@@ -9,7 +9,8 @@ import sys
 import jaxtd
 from jaxtd.annotations.formats.python_values import has_whole_numbers
 from jaxtd.config import settings
-from jaxtd.data import adapting, examples, ranges
+from jaxtd.config.planning import Facts, planned
+from jaxtd.data import examples, ranges
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.sampling import ASSUMED_RATE
 from jaxtd.errors import JaxtdError, some
@@ -27,8 +28,9 @@ from jaxtd.training.plan import Plan
 
 
 def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
-    config = adapting.for_window(dataset.cache.config, dataset.cache.sampler.window)
-    config = signals.settled(config, dataset)
+    config = dataset.cache.config
+    helpful = None if config.data.signals else signals.helpful(dataset)
+    config = planned(config, Facts(window=dataset.cache.sampler.window, signals=helpful))
     spacing, stride = _frame_spacing(dataset)
     record = Record(
         config,

@@ -2,12 +2,11 @@
 
 from jaxtd import tasks
 from jaxtd.config import custom, ensembles, settings
+from jaxtd.config.planning import NO_ADDITIONS, Facts, planned
 from jaxtd.config.schema import Config
 from jaxtd.models import encoders, sequence
 from jaxtd.runtime.terminal import warn
 from jaxtd.transforms.hub import features as hub_features
-
-_NO_ADDITIONS = {"optim.clip_norm": None, "optim.weight_decay": 0.0, "optim.encoder_lr_scale": 1.0}
 
 
 def check_names(config: Config) -> None:
@@ -19,17 +18,13 @@ def check_names(config: Config) -> None:
     tasks.kind(config)
 
 
+def warn_of_unused(config: Config) -> None:
+    values = settings.flatten(config)
+    for key in settings.given(config) & NO_ADDITIONS.keys() if custom.is_code(config.optim.name) else ():
+        if values[key] not in (0, NO_ADDITIONS[key]):
+            warn(f"{key} is not used, since your own optimiser is used as it is given. Build that into it.")
+
+
 def as_stored(config: Config) -> Config:
     """With the revision of an encoder from the Hub, and without what the user's own optimiser leaves unused."""
-    return hub_features.pinned(_without_additions(config))
-
-
-def _without_additions(config: Config) -> Config:
-    """The user's own optimiser is used as it is given, and the stored settings say so."""
-    if not custom.is_code(config.optim.name):
-        return config
-    values = settings.flatten(config)
-    for key in settings.given(config) & _NO_ADDITIONS.keys():
-        if values[key] not in (0, _NO_ADDITIONS[key]):
-            warn(f"{key} is not used, since your own optimiser is used as it is given. Build that into it.")
-    return settings.override(config, _NO_ADDITIONS)
+    return planned(config, Facts(revisions=hub_features.revisions(config)))

@@ -10,57 +10,22 @@ from jaxtd import tasks
 from jaxtd.annotations.clips import Clip, digest
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import Data, list_clips
-from jaxtd.config import custom, settings
-from jaxtd.config.loading import UNTUNED, for_data, validate
-from jaxtd.config.schema import DEFAULT_EPOCHS, Config
+from jaxtd.config import custom, planning, settings
+from jaxtd.config.loading import validate
+from jaxtd.config.planning import Facts, Init
+from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
 from jaxtd.runs.directory import Run
 from jaxtd.runtime import startup
 from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.training import resume
-from jaxtd.training.names import as_stored, check_names
-
-DEMONSTRATION = {"data.size": 32, "train.batch_size": 8, "train.steps": 160}
-# What --init takes from its run, unless the caller set it.
-_INHERITED = {
-    "model": (
-        "encoder",
-        "whole_frames",
-        "width",
-        "features",
-        "differences",
-        "focus",
-        "centre",
-        "standardise",
-        "instance_norm",
-        "cell",
-        "hidden",
-        "bidirectional",
-        "readout",
-    ),
-    "data": (
-        "size",
-        "frames",
-        "fps",
-        "flow",
-        "flow_grid",
-        "tracks",
-        "channels",
-        "signals",
-        "per_animal",
-        "pool",
-        "rate",
-        "crop",
-    ),
-}
-# These can cut off parts of a clip, which a new run does only at the user's word.
-_INHERITED_IF_GIVEN = ("data.resize", "data.min_fps")
+from jaxtd.training.names import as_stored, check_names, warn_of_unused
 
 
 @dataclass(frozen=True)
 class Plan:
-    config: Config  # as it was asked for; `adapting` settles what it leaves to the data
+    config: Config  # as it was asked for; the data has yet to settle what is left open
     pairs: Pairs | None  # a sequence of (clip, label) in place of data.path, or None
     devices: Devices
     demonstration: bool
@@ -79,12 +44,12 @@ def make_plan(
 ) -> Plan:
     """`data` is a path, or a sequence of (clip, label). Without `devices`, JAX is started for the config's own."""
     config = validate(config)
+    warn_of_unused(config)
     pairs = None if isinstance(data, str | os.PathLike) else data
     if data is not None:
-        config = for_data(config, data if pairs is None else None)
+        config = planning.with_given(config, {"data.path": data if pairs is None else None})
     if init:
-        config = settings.override(config, _inherited(config, Run(init), trust_code))
-        config = settings.as_given(config, ["data.pool"])  # Pooling makes other features, which its weights do not fit.
+        config = planning.planned(config, Facts(init=_init_for(config, Run(init), trust_code)))
     check_names(config)
     for code in (*custom.used(config).values(), *(config.train.metrics or {}).values()):
         custom.resolve(code)  # It fails here, before any work, if it cannot be found.
@@ -96,8 +61,9 @@ def make_plan(
     is_without_data = config.data.path is None and pairs is None and not (init or devices)
     devices = devices or Devices(startup.start(config.devices))
     shares = devices.count * config.train.accumulate
-    small = _demonstration(config, shares) if is_without_data and devices.on_cpu else {}
-    config = settings.override(config, small)
+    asked = config
+    if is_without_data and devices.on_cpu:
+        config = _demonstration(config, shares)
     batch_size = config.train.batch_size
     if batch_size % shares:
         microbatches = f" and train.accumulate {config.train.accumulate}" if config.train.accumulate > 1 else ""
@@ -105,44 +71,26 @@ def make_plan(
             f"train.batch_size {batch_size} does not divide among {devices}{microbatches}. "
             f"Use a multiple of {shares}, such as {math.ceil(batch_size / shares) * shares}."
         )
-    config = settings.anchor(validate(config))
-    return Plan(config, pairs, devices, bool(small), Run(init) if init else None, trust_code)
+    return Plan(
+        settings.anchor(validate(config)), pairs, devices, config != asked, Run(init) if init else None, trust_code
+    )
 
 
-def _inherited(config: Config, init: Run, trust_code: bool) -> dict[str, object]:
-    """The settings that --init brings."""
+def _init_for(config: Config, init: Run, trust_code: bool) -> Init:
     whole = init.trusted_record(trust_code)
-    if config.model.ensemble and whole.members:  # Each of its models starts from the one that is most like it.
-        return {key: value for key, value in UNTUNED.items() if key not in settings.given(config)}
-    if config.model.ensemble:
+    if config.model.ensemble and not whole.members:
         raise JaxtdError(f"{init.source} is a single model, but this config has model.ensemble. Drop --config.")
-    if whole.members and init.member(0).exists():
+    if whole.members and not config.model.ensemble and init.member(0).exists():
         raise JaxtdError(f"This config is a single model. Drop --config, or give --init {init.member(0)}.")
-    other = whole.leading()[1]
-    ours = settings.flatten(config)
-    theirs = settings.flatten(other.config)
-    taken = {f"{section}.{name}": theirs[f"{section}.{name}"] for section in _INHERITED for name in _INHERITED[section]}
-    taken |= {key: other.given.get(key, settings.FIELDS[key].default) for key in _INHERITED_IF_GIVEN}
-    taken |= {"model.weights": None, "data.range": config.data.range or other.config.data.range}
-    if other.config.model.is_solved:  # To a network, only its encoder is of use.
-        del taken["model.cell"]
-    given = settings.given(config)
-    untuned = {key: value for key, value in UNTUNED.items() if ours[key] == theirs[key]}
-    return untuned | {key: value for key, value in taken.items() if key not in given}
+    leading = whole.leading()[1]
+    return Init(leading.config, leading.given)
 
 
-def _demonstration(config: Config, shares: int) -> dict[str, int]:
-    """Shrink whatever is still at the reference model's value and what the caller did not set."""
-    flat = settings.flatten(config)
-    given = settings.given(config)
-    small = DEMONSTRATION | {"train.batch_size": math.ceil(DEMONSTRATION["train.batch_size"] / shares) * shares}
-    small = {
-        key: value for key, value in small.items() if key not in given and flat[key] == settings.FIELDS[key].default
-    }
-    if "train.epochs" in given or config.train.epochs not in (None, DEFAULT_EPOCHS):
-        small.pop("train.steps", None)
-    if small:
-        flags = " ".join(f"--{key} {value}" for key, value in small.items())
+def _demonstration(config: Config, shares: int) -> Config:
+    small = planning.planned(config, Facts(demonstration_shares=shares))
+    before = settings.flatten(config)
+    after = settings.flatten(small)
+    if flags := " ".join(f"--{key} {after[key]}" for key in planning.DEMONSTRATION if after[key] != before[key]):
         say(f"No data and no accelerator, so this is a demonstration on generated clips, with {flags}.")
     return small
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 
 from jaxtd.annotations.tables.cells import plainest
 from jaxtd.config import custom, ensembles, settings
-from jaxtd.config.loading import UNTUNED, load_config, presets
+from jaxtd.config.loading import load_config, presets
+from jaxtd.config.planning import TUNED
 from jaxtd.config.schema import Config
 from jaxtd.data import adapting
 from jaxtd.data.dataset import Dataset
@@ -65,7 +66,7 @@ def _is_same_ensemble(run: Run, config: Config, members: Sequence[Config], init:
         record = run.record()
         stored = settings.flatten(record.config)
         now = settings.flatten(config)
-        if len(record.members) != len(members) or any(stored[key] != now[key] for key in UNTUNED):
+        if len(record.members) != len(members) or any(stored[key] != now[key] for key in TUNED):
             return False
     return 0 < len(begun) <= len(members) and all(
         is_continued_by(run.member(number), member, init) for number, member in zip(begun, members)

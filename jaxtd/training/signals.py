@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtd.annotations.targets import one_hot
-from jaxtd.config import settings
-from jaxtd.config.schema import Config
+from jaxtd.config import planning
 from jaxtd.data import folds
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
@@ -50,13 +49,12 @@ _PENALTIES = (0.03, 0.3, 10.0)
 _FEWEST_GROUPS = 4
 
 
-def settled(config: Config, dataset: Dataset) -> Config:
-    """With data.signals, if it is left open and the clips are keypoints."""
-    if not config.data.tracks or config.data.signals:
-        return config
-    signals = Tracks(config).signals
+def helpful(dataset: Dataset) -> str | None:
+    """As data.signals names them. None unless the clips are keypoints."""
+    config = planning.without(dataset.cache.config, ["data.signals"])
+    signals = Tracks(config).signals if config.data.tracks else None
     if not isinstance(signals, BodySignals):
-        return config
+        return None
     has_identity = not config.data.per_animal and names_animals(dataset.task.names, signals.keypoints.animals)
     base = ["body", *(["identity"] if has_identity else [])]
     taken = _worthwhile(dataclasses.replace(signals, chosen=frozenset([*base, *PRICES])), dataset)
@@ -65,7 +63,7 @@ def settled(config: Config, dataset: Dataset) -> Config:
     if taken:
         shown = " and ".join(PRICES[name].shows for name in taken)
         say(f"It helps on held-out clips to know {shown}, so the model sees that. Keep the camera as it was.")
-    return settings.override(config, {"data.signals": ",".join([*base, *taken])})
+    return ",".join([*base, *taken])
 
 
 def names_animals(labels: Sequence[str], animals: Sequence[str]) -> bool:

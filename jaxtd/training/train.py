@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxtd import tasks
 from jaxtd.annotations.read import Data
-from jaxtd.config import settings
+from jaxtd.config.planning import Facts, planned
 from jaxtd.config.schema import Config
 from jaxtd.data import dataset as datasets
 from jaxtd.data import folds, splits
@@ -163,7 +163,7 @@ def _resumed(plan: Plan, run: Run) -> Config:
     if kept := resume.kept_settings(run.record(), plan.config):
         flags = ", ".join(f"{key} {value!s:.40}" for key, value in kept.items())
         say(f"{run} keeps the settings that it began with ({flags}). To choose them anew, give another --workdir.")
-    return settings.override(plan.config, kept)
+    return planned(plan.config, Facts(kept))
 
 
 def _dataset(plan: Plan, config: Config, run: Run) -> Dataset:
@@ -174,7 +174,7 @@ def _dataset(plan: Plan, config: Config, run: Run) -> Dataset:
     if before := resume.before_corrections(run, config, plan.init):
         # With the same split and plan, the two runs' scores can be compared, and the cache holds all that is needed.
         earlier += before.split()
-        config = settings.override(config, resume.kept_settings(before.record(), config))
+        config = planned(config, Facts(resume.kept_settings(before.record(), config)))
     sides, process = splits.sides_of(run.split() or earlier), (plan.devices.process, plan.devices.processes)
     dataset = resume.as_stored(run, datasets.load(config, plan.pairs, sides, process, begun, plan.choose))
     going_on.check_held_out(plan.init, dataset)

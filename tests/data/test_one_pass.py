@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jaxtd.config import settings
+from jaxtd.config.planning import with_given
 from jaxtd.data.cache import filling, frames
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.media.arrays import Array
@@ -48,7 +48,7 @@ def test_several_configs_get_from_one_pass_what_each_would_decode(passes):
     found = [streams_of(config, media) for config in configs]
     assert len(passes) == 1 and list(found[2]) == ["frames", "flow"]
     for config, own in zip(configs, found):
-        np.testing.assert_equal(own, streams_of(settings.override(config, {"data.cache": "off"}), media))
+        np.testing.assert_equal(own, streams_of(with_given(config, {"data.cache": "off"}), media))
 
 
 def test_a_measured_range_holds_for_the_configs_beside(passes):
@@ -56,7 +56,7 @@ def test_a_measured_range_holds_for_the_configs_beside(passes):
     cache = FrameCache(first, beside=[other])
     cache.prepare([media], lambda found: found)
     passes.clear()
-    streams_of(settings.override(other, {"data.range": cache.data.range}), media)
+    streams_of(with_given(other, {"data.range": cache.data.range}), media)
     assert not passes
 
 

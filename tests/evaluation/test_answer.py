@@ -16,7 +16,6 @@ from jaxtd import tasks
 from jaxtd.annotations.read import list_clips
 from jaxtd.annotations.targets import ONE_ROW, FrameTimes, to_targets
 from jaxtd.cli import main
-from jaxtd.config import settings
 from jaxtd.data.examples import Example
 from jaxtd.evaluation import answering, group_errors
 from jaxtd.evaluation.answering import Unseen
@@ -328,7 +327,7 @@ def test_the_methods_tell_of_corrections():
     shutil.copytree(FIXTURES / "searches2", ".", dirs_exist_ok=True)
     run = Run("tracks-search")
     record = run.record()
-    corrected = record.with_config(settings.override(record.config, {"data.corrections": "fixed.csv"}))
+    corrected = record.with_given({"data.corrections": "fixed.csv"})
     written = [methods.of(each, tasks.of(each), answering.completed(run), run.split()) for each in (record, corrected)]
     assert ["reviewed and corrected" in each.paragraphs[0] for each in written] == [False, True]
 

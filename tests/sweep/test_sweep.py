@@ -15,7 +15,7 @@ from sklearn import metrics
 
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.cli import main
-from jaxtd.config import settings
+from jaxtd.config.planning import with_given
 from jaxtd.errors import JaxtdError
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.runs.directory import Run
@@ -93,7 +93,7 @@ def test_seeds_are_averaged_as_scores_and_not_as_predictions(trained):
 
 def fold_run(fold, tested="", task=None):
     """All that pooling reads of a run on the clips a to d."""
-    config = settings.override(task.config if task else tiny(), {"data.folds": 2, "data.fold": fold})
+    config = with_given(task.config if task else tiny(), {"data.folds": 2, "data.fold": fold})
     record = SimpleNamespace(config=config, classes=task.names if task else ("x", "y"), learnt={})
     rows = [SimpleNamespace(name=name, split="test" if name in tested else "train") for name in "abcd"]
     return SimpleNamespace(record=lambda: record, split=lambda: rows)
@@ -107,7 +107,7 @@ def test_folds_that_were_drawn_differently_are_not_pooled():
 
 def test_events_are_ranked_by_the_mean_of_the_probabilities_and_not_by_a_vote():
     """Two recipes lean to a false event, and the third is sure that there is none."""
-    task = FrameLabels(settings.override(tiny(), {"task.kind": "multilabel", "task.per_frame": True}), ("groom",))
+    task = FrameLabels(with_given(tiny(), {"task.kind": "multilabel", "task.per_frame": True}), ("groom",))
     true = np.tile(np.repeat([0.0, 1, 0, 0, 0], 4), 4)[:, None]
     false = np.tile(np.repeat([0.0, 0, 0, 1, 0], 4), 4)[:, None]
     clips = [ScoredClip(name, FrameTimes(np.arange(20), None)) for name in "abcd"]

@@ -52,7 +52,7 @@ def clips(task, count, seed=0):
 def chosen_for(data, **settings):
     config = jaxtd.load_config("tracks", {"data.rate": 10, "data.val_share": 0, **settings})
     loaded = dataset.load(config, data)
-    return signals.settled(loaded.cache.config, loaded).data.signals
+    return signals.helpful(loaded)
 
 
 @pytest.mark.parametrize("task", TASKS)

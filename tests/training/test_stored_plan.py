@@ -20,7 +20,7 @@ RECIPE = "from jaxtd import *\nget_config = lambda: Config(data=DataConfig(adapt
 
 
 def begun(config, **from_the_data):
-    final = settings.override(config, {f"data.{name}": value for name, value in from_the_data.items()})
+    final = dataclasses.replace(config, data=dataclasses.replace(config.data, **from_the_data))
     run = Run("run")
     run.path.mkdir()
     run.write_record(Record(final, ("a", "b"), given=settings.stated(config), preset=config.preset.builtin))

@@ -18,6 +18,7 @@ from jaxtd.inference.recording import Recording
 from jaxtd.models.pretrained import published
 from jaxtd.runs.record import Record
 from jaxtd.selection import job, recipes
+from jaxtd.training.names import as_stored
 from jaxtd.transforms.hub import features
 from tests.making import class_folders, fading, tiny, write_video
 
@@ -166,7 +167,7 @@ def test_dinov2_from_the_hub_equals_the_built_in_one():
     (expected,) = model.run(weights, {"frames": frames[None]}, np.ones((1, 2), bool), method="encode")
     np.testing.assert_allclose(features_of(name, clip, **{"model.whole_frames": True}), expected, atol=1e-3)
     np.testing.assert_allclose(features_of(name, frames), expected, atol=1e-3)
-    revision = features.pinned(tiny({"model.encoder": f"hf:{name}"})).model.encoder.partition("@")[2]
+    revision = as_stored(tiny({"model.encoder": f"hf:{name}"})).model.encoder.partition("@")[2]
     assert len(revision) == 40
 
 
@@ -203,7 +204,7 @@ def test_a_model_that_cannot_work_is_refused_without_its_weights(config, message
     Path("config.json").write_text(json.dumps(config))
     Path("preprocessor_config.json").write_text(json.dumps({"image_processor_type": "ViTImageProcessor"}))
     with pytest.raises(JaxtdError, match=message):
-        features.pinned(tiny({"model.encoder": "hf:."}))
+        as_stored(tiny({"model.encoder": "hf:."}))
 
 
 @needs_extra
@@ -221,7 +222,7 @@ def test_without_the_extra_the_error_names_it(monkeypatch):
     Path("config.json").write_text("{}")
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(JaxtdError, match=r"pip install '\.\[hf\]'"):
-        features.pinned(tiny({"model.encoder": "hf:."}))
+        as_stored(tiny({"model.encoder": "hf:."}))
 
 
 def test_it_is_frozen_whatever_the_preset_says_and_takes_plain_frames():
@@ -236,7 +237,7 @@ def test_it_is_frozen_whatever_the_preset_says_and_takes_plain_frames():
 
 def test_the_search_solves_one_head_on_the_users_encoder():
     found = job.read({"data.path": str(class_folders(Path("videos").absolute(), 4)), "model.encoder": "hf:a/b"})
-    planned, _ = recipes.for_job(job.Job(found.settings, found.listing, found.measured, (240, 320), [], 1, True))
+    planned, _ = recipes.for_job(job.Job(found.settings, found.listing, found.recordings, (240, 320), [], 1, True))
     assert [recipe.name for recipe in planned if recipe.config.model.is_solved] == ["probe"]
 
 
@@ -245,7 +246,9 @@ def test_the_search_tries_a_video_encoder_only_with_a_gpu_and_the_extra(monkeypa
 
     def tried(has_gpu, has_extra):
         monkeypatch.setattr(features, "is_installed", lambda: has_extra)
-        planned, _ = recipes.for_job(job.Job(found.settings, found.listing, found.measured, (240, 320), [], 1, has_gpu))
+        planned, _ = recipes.for_job(
+            job.Job(found.settings, found.listing, found.recordings, (240, 320), [], 1, has_gpu)
+        )
         return [recipe.config.model.whole_frames for recipe in planned if recipe.config.model.is_from_hub]
 
     assert [tried(True, True), tried(True, False), tried(False, True)] == [[True], [], []]

@@ -136,7 +136,7 @@ def test_class_folders_of_sensors_give_one_answer_a_clip_and_resume(capsys):
             jaxtd.load_config("tracks", SMALL | {"optim.schedule": "constant", "data.channels": "acc"}), "run", "set"
         )
     record = Run("run").record()
-    assert record.for_settings(jaxtd.load_config("tracks", {"data.rate": 100})).data.fps == 100 / record.frame_stride
+    assert record.with_given({"data.rate": 100}).config.data.fps == 100 / record.frame_stride
     capsys.readouterr()
     assert main(["predict", "run", "set/fast", "--json"]) == 0
     assert [json.loads(line)["label"] for line in capsys.readouterr().out.splitlines()] == ["fast"] * 10

@@ -1,12 +1,12 @@
 """Each clip's streams: decoded once into the cache, or with the cache off, whenever they are needed."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from jaxtd import transforms
-from jaxtd.config import settings
 from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import Config, DataConfig
 from jaxtd.data.cache import entries, filling, hashes, pruning, room
@@ -26,7 +26,7 @@ from jaxtd.transforms.decoding import Wanted
 from jaxtd.transforms.stream import Frames, Streams
 
 _MANY_FILES = 500  # So many files of tracks are short ones, over which threads would only wait for each other.
-_SHOWN = {"data.size": 112, "data.resize": "stretch"}
+_SHOWN = 112  # pixels on each side of a frame that stands for its features
 
 
 class FrameCache:
@@ -143,7 +143,7 @@ class FrameCache:
         if not self.stream.config.model.is_from_hub:
             kept = self.frames(media, info, numbers)
             return self.stream.picture(self.stream.crop(kept) if cropped else kept)
-        shown = pixels.Pixels(settings.override(self.config, _SHOWN))
+        shown = pixels.Pixels(Config(data=dataclasses.replace(self.data, size=_SHOWN, resize="stretch")))
         timeline = self.sampler.timed(media.timeline())
         wanted = Wanted({shown.name: shown}, self.sampler.keep(timeline)[0][numbers])
         return np.stack([kept.frame[shown.name] for kept in decoding.kept_frames(media, timeline, wanted)])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxtd import transforms
-from jaxtd.config import settings
+from jaxtd.config import planning
 from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import Config, DataConfig
 from jaxtd.data.cache import entries, hashes
@@ -45,7 +45,7 @@ class Index:
 
     def take_range(self, limits: tuple[float, ...]) -> None:
         """Unless it has one."""
-        self.config = settings.override(self.config, {"data.range": self.data.range or limits})
+        self.config = planning.planned(self.config, planning.Facts(range=limits))
         self.streams = transforms.of(self.config)
 
     def is_jpeg(self, name: str) -> bool:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jaxtyping import Int
 
-from jaxtd.config import ensembles, settings
+from jaxtd.config import ensembles
 from jaxtd.config.schema import HUB, Config
 from jaxtd.errors import JaxtdError
 from jaxtd.media import resize
@@ -116,15 +116,10 @@ def _model_of(source: Source) -> HubModel:
     return HubModel(source)
 
 
-def pinned(config: Config) -> Config:
-    """With the revision of each model from the Hub. One that cannot work is refused."""
-
-    def of_model(own: Config) -> dict[str, object]:
-        if not own.model.is_from_hub:
-            return {}
-        source = HubFeatures(own).source
+def revisions(config: Config) -> dict[str, str]:
+    """For each encoder from the Hub, its name with the revision. One that cannot work is refused."""
+    encoders = {str(each.model.encoder) for each in (config, *ensembles.members(config)) if each.model.is_from_hub}
+    sources = {name: located(name) for name in encoders}
+    for source in sources.values():
         model_of(source)
-        return {"model.encoder": str(source)}
-
-    members = [{**own, **of_model(each)} for own, each in zip(config.model.ensemble or (), ensembles.members(config))]
-    return settings.override(config, {**of_model(config), "model.ensemble": members or None})
+    return {name: str(source) for name, source in sources.items()}
