@@ -6,31 +6,42 @@ from jaxtd.config import settings
 from jaxtd.config.schema import SECTIONS
 
 PAGE = Path(__file__).parents[1] / "docs" / "config.md"
-HEAD = """# Config reference
+HEAD = """# Settings
 
-A config is a Python file whose `get_config()` returns a `jaxtd.Config`; start from a copy of one in `configs/`.
-`--config` takes such a file, or the name of a preset: see [recipes](recipes.md).
+A config is a Python file whose `get_config()` returns a `jaxtd.Config`. Start from a copy of [a preset](recipes.md).
 
-Every field is also a flag, as `--optim.lr 1e-4` or `--optim.lr=1e-4`. Booleans take `true` or `false`, and `none`
-unsets a field. The defaults below are the reference model. A run can resume with other values of the fields
-marked ↻, and refuses a change in any other.
+Every setting is also a flag, as in `--optim.lr 1e-4`. `none` unsets one whose default is `none`. Your own code is
+named as `file.py:Name`. The defaults are the reference model. A run can resume with other values of those marked ↻.
 
 <!-- Written by scripts/config_reference.py -->
 """
 
 
+def limit(value: float) -> str:
+    return f"{value:,.0f}" if 1 <= value < 1e10 else f"{value:g}"
+
+
+def takes(key: str) -> str:
+    """What a setting accepts, where its default and its meaning do not show that."""
+    within = settings.FIELDS[key].metadata["within"]
+    words = settings.describe(key).removesuffix(" or none").replace(", as file.py:Name", "")
+    if not within:
+        return "" if words in ("text", "true or false") else words
+    span = f"{limit(within[0])} to {limit(within[1])}"
+    return span if words in ("a number", "a whole number") else f"{words}; {span}"
+
+
 def page() -> str:
     parts = [HEAD]
     for name, section in SECTIONS.items():
-        parts.append(
-            f"\n## {name}\n\n{section.__doc__}\n\n| field | default | takes | meaning |\n| --- | --- | --- | --- |\n"
-        )
+        parts.append(f"\n## {name}\n\n{section.__doc__}\n\n")
+        parts.append("| setting | default | takes | meaning |\n| --- | --- | --- | --- |\n")
         for key, field in settings.FIELDS.items():
             if key.startswith(f"{name}."):
-                within = field.metadata["within"]
-                takes = settings.describe(key) + (f"; {within[0]:g} to {within[1]:,}" if within else "")
                 title = f"`{key}` ↻" if field.metadata["free"] else f"`{key}`"
-                parts.append(f"| {title} | `{str(field.default).lower()}` | {takes} | {field.metadata['help']} |\n")
+                parts.append(
+                    f"| {title} | `{str(field.default).lower()}` | {takes(key)} | {field.metadata['help']} |\n"
+                )
     return "".join(parts)
 
 

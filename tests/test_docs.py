@@ -28,7 +28,7 @@ def small(name, overrides=None):
     return config if name == "mine.py" else settings.to_config(settings.flatten(config) | SMALL, preset)
 
 
-QUICK = ("README.md", "data.md", "labels.md", "python.md")
+QUICK = ("README.md", "data.md", "labels.md", "python.md", "idle-gpu.md")
 EXAMPLES = [
     pytest.param(page, id=page.name, marks=() if page.name in QUICK else pytest.mark.thorough)
     for page in PAGES
@@ -59,15 +59,32 @@ def test_examples_run(page, videos, monkeypatch):
                 assert program == "jaxtd" and main(words) == 0, line
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors(page):
+    headings = ["", *re.findall("^#+ (.*)", page.read_text(), re.MULTILINE)]
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_and_flags_exist(page):
     text = page.read_text()
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / (target or page.name)
         assert linked.exists(), target
-        headings = re.findall("^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else [""]
-        assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], anchor
-    assert set(re.findall(r"--((?:data|model|optim|train|devices)\.\w+)", text)) <= settings.FIELDS.keys()
+        assert not anchor or anchor in anchors(linked), anchor
+    assert set(re.findall(r"--((?:data|task|model|optim|train|devices)\.\w+)", text)) <= settings.FIELDS.keys()
+
+
+def test_the_index_has_every_page():
+    linked = set(re.findall(r"\]\(([\w-]+\.md)", (ROOT / "docs/README.md").read_text()))
+    assert linked | {"README.md"} == {page.name for page in (ROOT / "docs").glob("*.md")}
+
+
+def test_the_pages_that_code_names_exist():
+    files = [path for folder in ("jaxtd", "configs", "scripts") for path in (ROOT / folder).rglob("*.*")]
+    for path in [*files, *ROOT.glob("*.txt"), *ROOT.glob("tests/*/*.py"), *ROOT.glob("docs/*.ipynb")]:
+        if path.suffix in (".py", ".txt", ".html", ".js", ".ipynb"):
+            for page, anchor in re.findall(r"(?:docs/|\]\()([\w-]+\.md)#?([\w-]*)", path.read_text()):
+                assert anchor in anchors(ROOT / "docs" / page), path
 
 
 def test_the_config_reference_is_current():
