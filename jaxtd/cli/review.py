@@ -42,7 +42,7 @@ def _review(arguments: Namespace, reviewed: "Run") -> None:
     from jaxtd import tasks
     from jaxtd.annotations.clips import Listing
     from jaxtd.annotations.read import list_clips
-    from jaxtd.evaluation import review, review_page, stretches
+    from jaxtd.evaluation import doubts, review, review_page
 
     record = reviewed.record()
     found = review.held_out(reviewed, arguments.checkpoint, arguments.trust_code)
@@ -52,7 +52,7 @@ def _review(arguments: Namespace, reviewed: "Run") -> None:
     listing = Listing([])
     items = []
     task = tasks.of(record)
-    is_at_chance = stretches.is_at_chance(task, found)
+    is_at_chance = doubts.is_at_chance(task, found)
     if not reviewed.file:
         listing = list_clips(record.config.data, None, tasks.label_type(record.config), is_split_stored=True)
         if is_at_chance:

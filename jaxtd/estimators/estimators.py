@@ -71,7 +71,7 @@ class _Estimator(BaseEstimator):
         network, clips = self._ready_for(X)
         answers = self._fitted.answers
         if not network.per_frame:
-            return answers.decided(collection.rows(network, clips), None)
+            return answers.decided(collection.rows(network, clips))
         has_events = bool(network.task.decoder)
 
         def decided(recording: Recording) -> np.ndarray:
@@ -163,12 +163,12 @@ class Classifier(ClassifierMixin, _Estimator):
         timelines.decoder_of(network)
         answered = [(place, each) for place, clip in enumerate(clips) for each in answered_in(network.record, clip)]
         recordings = collection.recordings(network, [media for _, media in answered], with_events=True)
-        found = [
+        events = [
             (place, clips[place].name, event)
             for recording, (place, _) in zip(recordings, answered)
             for event in timelines.events(network, recording)
         ]
-        return tables.events(found, self._fitted.answers)
+        return tables.events(events, self._fitted.answers)
 
 
 class Regressor(RegressorMixin, _Estimator):

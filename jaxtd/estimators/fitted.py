@@ -75,7 +75,7 @@ class Fitted:
         held_out = pd.DataFrame()
         if name := next(filter(run.has_answers, (OUT_OF_FOLD, ANSWERS)), None):
             groups = {row.path: row.group for row in labels}
-            held_out = tables.held_out(Predictions.from_arrays(run.answers(name)), answers, groups, places)
+            held_out = tables.held_out(Predictions.stored(run, name), answers, groups, places)
         fitted = cls(record, checkpoint, code, files, held_out, tables.labels(labels, answers), run.summary())
         try:
             fitted.record = record.with_config(network.with_crop(record.config, run))
@@ -128,7 +128,7 @@ def _is_of_model(key: str) -> bool:
 
 def _code_of(record: Record, weights: HostWeights) -> dict[str, Code]:
     """A package's code is left out, since its name is enough."""
-    found = {}
+    by_setting = {}
     metrics = (record.config.train.metrics or {}).values()
     named = custom.used(record.config) | {f"train.metrics.{place}": str(each) for place, each in enumerate(metrics)}
     for key, reference in named.items():
@@ -138,10 +138,10 @@ def _code_of(record: Record, weights: HostWeights) -> dict[str, Code]:
                 continue
             if _is_of_model(key):
                 _check_source(record, weights, key, Code(name, source))
-            found[key] = Code(name, source)
+            by_setting[key] = Code(name, source)
         except Unstorable as reason:
-            found[key] = Code(name, None, str(reason), custom.resolve(reference) if _is_of_model(key) else None)
-    return found
+            by_setting[key] = Code(name, None, str(reason), custom.resolve(reference) if _is_of_model(key) else None)
+    return by_setting
 
 
 def _check_source(record: Record, weights: HostWeights, key: str, code: Code) -> None:

@@ -1,4 +1,4 @@
-"""A run knows its classes by names. These are the labels as Python gave them, and the way back to those."""
+"""The form in which `y` had its labels, and answers in that form."""
 
 import functools
 import unicodedata
@@ -10,8 +10,9 @@ import pandas as pd
 from jaxtyping import Bool, Float
 
 from jaxtd.annotations.table import NOT_KNOWN
-from jaxtd.annotations.tables import cells
 from jaxtd.runs.record import LabelForm
+from jaxtd.tasks import given_labels
+from jaxtd.tasks.given_labels import GivenLabel
 from jaxtd.tasks.task import Task
 
 
@@ -51,44 +52,41 @@ class Answers:
 
     @functools.cached_property
     def classes(self) -> np.ndarray:
-        names = self.task.names
-        if self.form.has_columns:
-            return np.arange(len(names)) if names == tuple(map(str, range(len(names)))) else np.array(names)
         values = [self._values[place] for place in self.order]
+        if self.form.has_columns:
+            return np.array(values)
         is_mixed = len({isinstance(value, str) for value in values}) > 1  # as where gaps became background
         return np.array(values, object if is_mixed else self.form.dtype)
 
     @functools.cached_property
-    def _values(self) -> list[str | float]:
-        return [self.label(name) for name in self.task.names]
+    def _values(self) -> list[GivenLabel]:
+        return list(self._by_name.values())
 
-    def label(self, name: str) -> str | float:
-        if self.form.has_columns:
-            return self.classes[self.task.names.index(name)].item() if name in self.task.names else name
-        if self.form.dtype == "bool" and name in ("0", "1", "False", "True"):
-            return name in ("1", "True")
-        if self.form.dtype != "str" and cells.is_number(name):
-            return int(name) if name.lstrip("-").isdecimal() else float(name)
-        return self.form.spellings.get(name, name)
+    @functools.cached_property
+    def _by_name(self) -> dict[str, GivenLabel]:
+        return given_labels.of(self.task.names, self.form)
+
+    def label(self, name: str) -> GivenLabel:
+        return self._by_name.get(name, name)
 
     def probabilities(self, rows: Float[np.ndarray, "rows names"]) -> np.ndarray:
         return rows[:, self.order]
 
     def decided(
-        self, rows: Float[np.ndarray, "rows names"], present: Bool[np.ndarray, "rows names"] | None
+        self, rows: Float[np.ndarray, "rows names"], present: Bool[np.ndarray, "rows names"] | None = None
     ) -> np.ndarray:
         """`present` is what the decoding into events has found. Time that was not measured gets no class's label."""
         if self.task.takes.numbers:
             return (rows[:, 0] if rows.shape[1] == 1 and not self.form.has_columns else rows).astype(float)
+        present = self.task.decided(rows) if present is None else present
         if self.task.takes.several:
-            found = (rows >= 0.5 if present is None else present)[:, self.order]
-            found = found.astype(self.form.dtype if self.form.has_columns else int)
+            labels = present[:, self.order].astype(self.form.dtype if self.form.has_columns else int)
         else:  # Where no label is present, that is the background, which comes first.
-            found = self.classes[np.argsort(self.order)[(rows if present is None else present).argmax(1)]]
+            labels = self.classes[np.argsort(self.order)[present.argmax(1)]]
         is_unknown = np.isnan(rows) if self.task.takes.several else np.isnan(rows).any(1)
         if not is_unknown.any():
-            return found
-        if found.dtype.kind in "OU":
-            return np.where(is_unknown, NOT_KNOWN, found)
+            return labels
+        if labels.dtype.kind in "OU":
+            return np.where(is_unknown, NOT_KNOWN, labels)
         lowest = 0 if self.task.takes.several else min(int(self.classes.min()), 0)
-        return np.where(is_unknown, lowest - 1, found.astype(int) if found.dtype.kind in "bu" else found)
+        return np.where(is_unknown, lowest - 1, labels.astype(int) if labels.dtype.kind in "bu" else labels)

@@ -16,11 +16,11 @@ from jaxtd.runs.directory import LabelRow
 _NUMBERS = dict.fromkeys(("score", "start", "end"), float) | dict.fromkeys(("clip", "start_frame", "end_frame"), int)
 
 
-def events(found: Sequence[tuple[int, str, LabelledSpan]], answers: Answers) -> pd.DataFrame:
+def events(placed_events: Sequence[tuple[int, str, LabelledSpan]], answers: Answers) -> pd.DataFrame:
     """Each comes after the place and the name of its clip."""
     rows = [
         {"clip": place, "path": name, **dataclasses.asdict(event), "label": answers.label(event.label)}
-        for place, name, event in found
+        for place, name, event in placed_events
     ]
     kind = SubjectSpan if answers.task.config.data.per_animal else LabelledSpan
     columns = ["clip", "path", *(field.name for field in dataclasses.fields(kind))]
@@ -48,26 +48,27 @@ def labels(rows: Sequence[LabelRow], answers: Answers) -> pd.DataFrame:
 
 
 def held_out(
-    found: Predictions, answers: Answers, groups: Mapping[str, str | None], places: Mapping[str, int]
+    predictions: Predictions, answers: Answers, groups: Mapping[str, str | None], places: Mapping[str, int]
 ) -> pd.DataFrame:
     """A row for each clip, or for each frame that the model saw. `places` are the clips' in X, where it had any."""
     task = answers.task
-    paths = pd.Series(np.repeat([clip.path for clip in found.clips], found.lengths))
-    files, subjects = (np.repeat(each, found.lengths) for each in zip(*(focal.split_name(c.path) for c in found.clips)))
+    paths = pd.Series(np.repeat([clip.path for clip in predictions.clips], predictions.lengths))
+    split_names = [focal.split_name(clip.path) for clip in predictions.clips]
+    files, subjects = (np.repeat(each, predictions.lengths) for each in zip(*split_names))
     about = {"clip": paths.map(places), "path": files, "subject": subjects, "group": paths.map(groups)}
-    if frames := [clip.frames for clip in found.clips if clip.frames]:
+    if frames := [clip.frames for clip in predictions.clips if clip.frames]:
         about["frame"] = np.concatenate([each.numbers for each in frames])
         about["time"] = np.concatenate([each.numbers * np.nan if each.times is None else each.times for each in frames])
-    decoder = found.cross_fitted(task).decoder
-    predicted = answers.decided(found.answers, decoder.present(found.answers, found.clips) if decoder else None)
-    targets = one_hot(found.targets, len(task.names))
+    rows = predictions.answers
+    predicted = answers.decided(rows, predictions.cross_fitted(task).present(rows, predictions.clips))
+    targets = one_hot(predictions.targets, len(task.names))
     names = [task.names[place] for place in answers.order]
     if predicted.ndim == 1:
-        said = {"label": answers.decided(targets, None), "predicted": predicted}
+        said = {"label": answers.decided(targets), "predicted": predicted}
     else:
         said = {f"true({name})": column for name, column in zip(names, targets.T[answers.order])}
         said |= {f"predicted({name})": column for name, column in zip(names, predicted.T)}
     if not task.takes.numbers:
-        said |= {f"p({label})": each for label, each in zip(answers.classes, answers.probabilities(found.answers).T)}
+        said |= {f"p({label})": each for label, each in zip(answers.classes, answers.probabilities(rows).T)}
     table = pd.concat([pd.DataFrame(about).dropna(axis=1, how="all"), pd.DataFrame(said)], axis=1)
     return table.sort_values("clip", kind="stable", ignore_index=True) if "clip" in table else table

@@ -126,12 +126,13 @@ def fitted(request: Request, minutes: float, workdir: str | os.PathLike[str] | N
         record = run.record()
         shapes = set(map(inputs.frame_shape, request.clips))
         shape = shapes.pop() if len(shapes) == 1 and record.config.data.tracks else None
-        if (record.label_form, record.array_shape) != (request.form, shape):
-            run.write_record(dataclasses.replace(record, label_form=request.form, array_shape=shape))
+        form = dataclasses.replace(request.form, is_from_estimator=True)
+        if (record.label_form, record.array_shape) != (form, shape):
+            run.write_record(dataclasses.replace(record, label_form=form, array_shape=shape))
         places = {clip.name: place for place, clip in enumerate(request.clips)}
-        found = Fitted.of(run, True, places, is_own=True)
-    found.devices = config.devices.count
-    return found, run.path if workdir else None
+        model = Fitted.of(run, True, places, is_own=True)
+    model.devices = config.devices.count
+    return model, run.path if workdir else None
 
 
 @contextlib.contextmanager

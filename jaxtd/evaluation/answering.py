@@ -17,8 +17,9 @@ from jaxtd.data.examples import Example
 from jaxtd.errors import JaxtdError
 from jaxtd.evaluation import group_errors, intervals, judging, sessions, tallies
 from jaxtd.evaluation.predictions import Predictions
-from jaxtd.evaluation.tallies import Coding, Tallies
+from jaxtd.evaluation.tallies import Coding, Numbers, Tallies
 from jaxtd.reports.answer import FEWEST, Answer, Basis, Behaviour, GroupDifference, Measure, SecondCoder, Use
+from jaxtd.reports.learning import FindingKind
 from jaxtd.reports.summary import Summary
 from jaxtd.runs.directory import ANSWERS, OUT_OF_FOLD, Run
 from jaxtd.runtime.terminal import warn
@@ -28,31 +29,27 @@ from jaxtd.tasks.task import Task
 class Unseen(NamedTuple):
     basis: Basis
     task: Task  # with thresholds that were not chosen on these
-    found: Predictions
+    predictions: Predictions
     has_leak: bool = False  # many of them look just like training clips
 
 
-def of(task: Task, unseen: Sequence[Unseen], examples: Sequence[Example] = ()) -> Answer | None:
-    """Of the last of `unseen`, unless those are too few and others are more. Numbers have no such answer.
+def of(task: Task, unseen: Sequence[Unseen], examples: Sequence[Example] = ()) -> Answer:
+    """Of the last of `unseen`, unless those are too few and others are more.
 
     `examples` bring the list's other columns, and a second coder's labels.
     """
-    names = [task.names[label] for label in task.labels]
-    if not names:
-        return None
-    unseen = [each for each in unseen if each.found.clips]
+    unseen = [each for each in unseen if each.predictions.clips]
     if not unseen:
         return Answer(Basis.NEW, 0)
-    every = [tallies.of_model(each.task, each.found) for each in unseen]
-    chosen = max(
-        reversed(range(len(unseen))), key=lambda n: min(intervals.units(unseen[n].found.groups).max() + 1, FEWEST)
-    )
-    basis, _, found, has_leak = unseen[chosen]
+    names = tallies.judged_names(task)
+    every = [tallies.of_model(each.task, each.predictions) for each in unseen]
+    chosen, tallied = max(reversed(list(zip(unseen, every))), key=lambda pair: min(_groups_in(pair[0]), FEWEST))
+    basis, _, predictions, has_leak = chosen
     is_over_folds = basis == Basis.CROSS_VALIDATED
-    behaviours = judging.behaviours(names, every[chosen], found.groups, is_over_folds, _event_f1(unseen[chosen]))
-    is_one_group = len(found.clips) > 1 and len(set(found.groups)) == 1
+    behaviours = judging.behaviours(names, tallied, predictions.groups, is_over_folds, _event_f1(chosen))
+    is_one_group = len(predictions.clips) > 1 and len(set(predictions.groups)) == 1
     clips = [example.clip for example in examples]
-    corrected = {clip.media.name for clip in clips if clip.is_corrected}.intersection(c.path for c in found.clips)
+    corrected = {clip.media.name for clip in clips if clip.is_corrected} & {clip.path for clip in predictions.clips}
     if has_leak:
         behaviours = _lowered(behaviours, dict.fromkeys(Use, Use.UNKNOWN))
     elif is_one_group or corrected:
@@ -60,7 +57,7 @@ def of(task: Task, unseen: Sequence[Unseen], examples: Sequence[Example] = ()) -
     columns, differences = _by_column(names, unseen, every, {clip.media.name: dict(clip.about) for clip in clips})
     return Answer(
         basis=basis,
-        count=len(found.clips),
+        count=len(predictions.clips),
         behaviours=behaviours,
         second_coder=_second_coder(task, examples),
         columns=columns,
@@ -71,16 +68,25 @@ def of(task: Task, unseen: Sequence[Unseen], examples: Sequence[Example] = ()) -
     )
 
 
+def _groups_in(unseen: Unseen) -> int:
+    return int(intervals.units(unseen.predictions.groups).max()) + 1
+
+
 def _by_column(
-    names: Sequence[str], unseen: Sequence[Unseen], every: Sequence[Tallies], about: Mapping[str, Mapping[str, str]]
+    names: Sequence[str],
+    unseen: Sequence[Unseen],
+    every: Sequence[Tallies | Numbers],
+    about: Mapping[str, Mapping[str, str]],
 ) -> tuple[list[str], list[GroupDifference]]:
     """A difference between groups needs every recording that there is."""
+    # One split may have seconds where another has only frames.
+    unknown = [np.full((2, len(each.predictions.clips), len(names)), np.nan) for each in unseen]
     measures = {
-        name: np.concatenate([each.measures.get(name, np.nan * each.frames) for each in every], 1)
-        for name in every[-1].measures
+        quantity: np.concatenate([each.measures.get(quantity, lacking) for each, lacking in zip(every, unknown)], 1)
+        for quantity in every[-1].measures
     }
-    cells = [about.get(clip.path, {}) for each in unseen for clip in each.found.clips]
-    return group_errors.compare(names, measures, np.concatenate([each.found.groups for each in unseen]), cells)
+    cells = [about.get(clip.path, {}) for each in unseen for clip in each.predictions.clips]
+    return group_errors.compare(names, measures, np.concatenate([each.predictions.groups for each in unseen]), cells)
 
 
 def completed(run: Run) -> Summary | None:
@@ -95,15 +101,13 @@ def with_sheet(run: Run, summary: Summary | None, path: str) -> Summary:
     """Its answer also compares the error between the groups of each column of a sheet of recordings."""
     unseen = _stored(run, summary) if summary and run.has_answers(ANSWERS) else []
     if not (summary and summary.answer and unseen):
-        raise JaxtdError(
-            f"{run} has no held-out predictions of labels, so it has no errors to compare. Drop --recordings."
-        )
+        raise JaxtdError(f"{run} has no held-out predictions, so it has no errors to compare. Drop --recordings.")
     record = run.record()
     data = record.config.data
     listing = list_clips(data, None, tasks.label_type(record.config), is_split_stored=True)
     about = sessions.cells_by_clip(sessions.read(path, data.root), listing.clips)
     names = [each.name for each in summary.answer.behaviours]
-    every = [tallies.of_model(each.task, each.found) for each in unseen]
+    every = [tallies.of_model(each.task, each.predictions) for each in unseen]
     columns, differences = _by_column(names, unseen, every, about)
     if not columns:
         warn(
@@ -122,17 +126,17 @@ def _stored(run: Run, summary: Summary) -> list[Unseen]:
     """Of the predictions that the run keeps."""
     record = run.record()
     task = tasks.of(record)
-    has_leak = bool(summary.learning and summary.learning.has_finding("leak"))
+    has_leak = bool(summary.learning and summary.learning.has_finding(FindingKind.LEAK))
     unseen = []
     if run.has_answers(OUT_OF_FOLD):
-        crossed = Predictions.from_arrays(run.answers(OUT_OF_FOLD))
+        crossed = Predictions.stored(run, OUT_OF_FOLD)
         unseen.append(Unseen(Basis.CROSS_VALIDATED, crossed.cross_fitted(task), crossed))
-    found = Predictions.from_arrays(run.answers())
+    predictions = Predictions.stored(run)
     if summary.test:
-        unseen.append(Unseen(Basis.TEST, task, found, has_leak))
+        unseen.append(Unseen(Basis.TEST, task, predictions, has_leak))
     elif not (unseen or run.was_chosen_by_validation()):
-        own = task if record.tuned_on == "train" else found.cross_fitted(task)
-        unseen.append(Unseen(Basis.VALIDATION, own, found, has_leak))
+        own = task if record.tuned_on == "train" else predictions.cross_fitted(task)
+        unseen.append(Unseen(Basis.VALIDATION, own, predictions, has_leak))
     return unseen
 
 
@@ -147,10 +151,10 @@ def _lowered(behaviours: Sequence[Behaviour], uses: Mapping[Use, Use]) -> list[B
 
 
 def _event_f1(unseen: Unseen) -> list[float | None]:
-    _, task, found, _ = unseen
+    _, task, predictions, _ = unseen
     if not task.decoder:
         return []
-    counts = task.decoder.counts(found.answers, found.targets, found.clips)
+    counts = task.decoder.counts(predictions.answers, predictions.targets, predictions.clips)
     return [EventCounts.total(counts[:, label]).f1 for label in range(len(task.labels))]
 
 
@@ -161,20 +165,17 @@ def _second_coder(task: Task, examples: Sequence[Example]) -> SecondCoder | None
         return None
     frames = [example.original.frames if example.original else example.frames or ONE_ROW for example in both]
     codings = ((_first_coding(task, each), _second_coding(task, each.clip, own)) for each, own in zip(both, frames))
-    if task.decoder:
-        tallied = Tallies.of_recordings(frames, codings)
-    else:
-        tallied = Tallies.of_clips(*map(np.concatenate, zip(*codings)))
+    tallied = tallies.of_codings(task, frames, codings)
     groups = np.array([example.clip.group or example.clip.file for example in both])
     rows = [example.clip.second_coding[0] for example in both]
     coders = class_order(row.coder or os.path.basename(row.origin.source) for row in rows)
-    return SecondCoder(coders, len(both), judging.behaviours([task.names[k] for k in task.labels], tallied, groups))
+    return SecondCoder(coders, len(both), judging.behaviours(tallies.judged_names(task), tallied, groups))
 
 
 def _first_coding(task: Task, example: Example) -> Coding:
     if not example.frames:
         return one_hot(example.target[None], len(task.names))
-    return (example.original.targets if example.original else example.target)[:, task.labels]
+    return example.original.targets if example.original else example.target
 
 
 def _second_coding(task: Task, clip: Clip, frames: FrameTimes) -> Coding:
@@ -183,4 +184,4 @@ def _second_coding(task: Task, clip: Clip, frames: FrameTimes) -> Coding:
     values = to_targets(theirs, {name: n for n, name in enumerate(names)}, tasks.label_type(task.config), frames)
     if task.decoder and task.decoder.exclusive and BACKGROUND not in task.names:
         values[~(values > 0).any(1)] = np.nan  # Where every frame has a class, a gap was not coded.
-    return values[:, task.labels]
+    return values[:, : len(task.names)]

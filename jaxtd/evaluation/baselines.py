@@ -14,7 +14,7 @@ from jaxtd.data.examples import Example, group_names, rows
 from jaxtd.data.folds import Folds
 from jaxtd.evaluation import lookalikes
 from jaxtd.evaluation.predictions import Predictions
-from jaxtd.reports.learning import SPLITS, Baselines, Finding, known
+from jaxtd.reports.learning import SPLITS, Baselines, Finding, FindingKind, known
 from jaxtd.tasks.task import Task
 
 ALIKE = 0.9  # the correlation of two thumbnails
@@ -82,7 +82,7 @@ class BaselineScorer:
             f"{majority:{spec}} for the {task.metric.baseline}, so the {SPLITS[split]} score says little about new "
             f"scenes. {fix}"
         )
-        return Finding("leak", text), pairs
+        return Finding(FindingKind.LEAK, text), pairs
 
     def _by_thumbnail(self, split: str) -> Predictions:
         copied = one_hot(np.concatenate([match.targets for match in self._matches[split]]), len(self.task.names))

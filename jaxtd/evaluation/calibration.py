@@ -25,19 +25,22 @@ def losses(task: Task, predicted: np.ndarray, targets: np.ndarray) -> Float[np.n
 
 
 def loss(task: Task, predicted: np.ndarray, targets: np.ndarray) -> float:
-    is_known = np.isfinite(targets.reshape(len(targets), -1)).any(1)
-    if not np.isfinite(predicted[is_known]).all():
-        return np.inf
-    return float(losses(task, predicted, targets).sum() / max(is_known.sum(), 1))
+    return _mean_over_known(losses(task, predicted, targets), predicted, targets)
 
 
 def squared_error(task: Task, predicted: np.ndarray, targets: np.ndarray) -> float:
     """For labels it is Brier's score, which one wrong label cannot raise by much. For numbers it is the loss."""
-    total = loss(task, predicted, targets)
-    if task.takes.numbers or np.isinf(total):
-        return total
-    errors = np.square(predicted - one_hot(targets, len(task.names)))
-    return float(np.nansum(errors, dtype=np.float64) / max(np.isfinite(errors).any(1).sum(), 1))
+    if task.takes.numbers:
+        return loss(task, predicted, targets)
+    return _mean_over_known(np.square(predicted - one_hot(targets, len(task.names))), predicted, targets)
+
+
+def _mean_over_known(errors: np.ndarray, predicted: np.ndarray, targets: np.ndarray) -> float:
+    """Over the rows that have a target. It is infinite if one of those has no prediction, as after diverging."""
+    is_known = np.isfinite(targets.reshape(len(targets), -1)).any(1)
+    if not np.isfinite(predicted[is_known]).all():
+        return np.inf
+    return float(np.nansum(errors, dtype=np.float64) / max(is_known.sum(), 1))
 
 
 def gain(task: Task, predicted: np.ndarray, targets: np.ndarray) -> float:

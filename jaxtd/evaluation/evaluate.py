@@ -53,7 +53,7 @@ class Outcome(NamedTuple):
     scores: Scores
     seen: int  # clips that the run was trained or tuned on, or that are relatives of those
     unseen: Scores | None  # the scores of the others, where there are some of each
-    answer: Answer | None = None
+    answer: Answer | None
 
     def to_json(self) -> dict[str, object]:
         more = {"seen": self.seen, "unseen": self.unseen and self.unseen.to_json()}
@@ -98,34 +98,68 @@ def evaluate_with(
     checkpoint: str | None,
     views: int,
     trust_code: bool,
-    skips_test: bool = False,
 ) -> Outcome:
     """`evaluate`, with other settings for reading the data and for the devices."""
     if not 1 <= views <= 1000:
         raise JaxtdError(f"The number of views is {views}, but must be from 1 to 1,000.")
     run = Run(path)
     stored = run.trusted_record(trust_code)
-    if data is None and run.has_answers(OUT_OF_FOLD) and not _held_out_rows(run.split()):
+    rows = run.split()
+    held_out = _held_out_rows(rows)
+    has_only_folds = run.has_answers(OUT_OF_FOLD) and not held_out
+    if data is None and (has_only_folds or (run.file and run.has_answers(ANSWERS))):
         _check_nothing_is_predicted(run, stored, overrides, checkpoint, views)
-        say("The model learnt from all its data. These are the scores in cross-validation, by models that had not.")
-        found = Predictions.from_arrays(run.answers(OUT_OF_FOLD))
-        return _stored_outcome(run, found.cross_fitted(tasks.of(stored)), found)
-    if data is None and run.file and run.has_answers(ANSWERS):
-        _check_nothing_is_predicted(run, stored, overrides, checkpoint, views)
-        say("A saved model does not say where its clips are. These are the stored scores of the held-out ones.")
-        found = Predictions.from_arrays(run.answers())
-        is_tuned_on = stored.tuned_on == _held_out_rows(run.split())[0].split
-        task = found.cross_fitted(tasks.of(stored)) if is_tuned_on else tasks.of(stored)
-        return _stored_outcome(run, task, found)
+        return _from_stored(run, stored, held_out)
+    if views > 1 and stored.config.task.per_frame:
+        raise JaxtdError("This run scores every frame, so there are no other views to take. Drop --views.")
+    record, scored, predictions, is_own = _predicted(run, data, held_out, overrides, checkpoint, views, trust_code)
+    own_split = held_out[0].split if is_own else None
+    task = tasks.of(record)
+    if own_split == record.tuned_on == "val" and len(scored) > 1:
+        task = predictions.cross_fitted(task)
+    is_seen = _are_seen(run, record, rows, scored, own_split)
+    new = predictions.of_clips(np.flatnonzero(~is_seen))
+    return Outcome(
+        task=task,
+        predictions=predictions,
+        scores=predictions.scores(task),
+        seen=int(is_seen.sum()),
+        unseen=new.scores(task) if is_seen.any() and new.clips else None,
+        answer=answering.of(task, _unseen(run, task, new, own_split), scored),
+    )
+
+
+def of_validation(run: Run, checkpoint: str | None, trust_code: bool) -> Predictions:
+    """Fresh ones, also where the run has test clips."""
+    rows = [row for row in run.split() if row.split == "val"]
+    return _predicted(run, None, rows, {}, checkpoint, 1, trust_code).predictions
+
+
+class _Predicted(NamedTuple):
+    record: Record  # with the checkpoint's thresholds
+    examples: list[Example]
+    predictions: Predictions
+    is_own: bool  # they are the run's held-out clips, perhaps in a new place
+
+
+def _predicted(
+    run: Run,
+    data: Data | None,
+    held_out: Sequence[SplitRow],
+    overrides: Mapping[str, object],
+    checkpoint: str | None,
+    views: int,
+    trust_code: bool,
+) -> _Predicted:
+    """For `data`, or else for the clips that are `held_out`."""
+    stored = run.trusted_record(trust_code)
     config = stored.with_config(_for_this_machine(stored.config, data)).with_given(overrides).config
     devices = Devices(startup.start(config.devices))
-    record, weights = network.load(path, checkpoint, trust_code)
+    record, weights = network.load(run.source, checkpoint, trust_code)
     task = tasks.of(record)
-    if views > 1 and config.task.per_frame:
-        raise JaxtdError("This run scores every frame, so there are no other views to take. Drop --views.")
     if data is None:
         cache = FrameCache(config, timing=record.timing, assumed_rate=assumed_rate(record))
-        usable = _held_out(run, record, cache, skips_test)
+        usable = _found_again(run, held_out, record, cache)
         is_own = True
     else:
         listing = read_clips(data, config.data, tasks.label_type(config))
@@ -133,45 +167,48 @@ def evaluate_with(
         if not all(crops.box_in(clip.media.name) for clip in listing.clips):
             config = network.with_crop(config, run)
         cache = FrameCache(config, timing=record.timing_for_new_clips, assumed_rate=assumed_rate(record))
-        usable, is_own = _given(run, _usable(listing, record, cache), cache, task)
+        usable = _usable(listing, record, cache)
+        moved = _moved(run, held_out, usable, config)
+        is_own = bool(moved)
+        usable = moved or usable
     scored = _measured(examples.of(usable, task, cache.sampler), record, task)
-    for example in [e for e in scored if too_long(record, e.info.length, e.info.seconds)][:1]:
-        warn(f"{example.clip.media.name} {too_long(record, example.info.length, example.info.seconds)}")
-    labels = {row.name: row.label for row in run.split()} if data is None else {}
+    for example in scored:
+        if complaint := too_long(record, example.info.length, example.info.seconds):
+            warn(f"{example.clip.media.name} {complaint}")
+            break
+    labels = {row.name: row.label for row in held_out} if data is None else {}
     if edited := [e.clip.media.name for e in scored if labels.get(e.clip.media.name) not in (None, e.stored_label())]:
         warn(f"the labels of {some(edited)} have changed since the run was made. The new ones are used.")
     with startup.explaining_failures(), contextlib.closing(Clock()) as clock:
         model = network.Network(record.with_config(config), weights, devices.local)
         predicted = batches.of_examples(model, cache, scored, clock, views)
-    found = Predictions.of(scored, predicted, examples.group_names(scored, config.data.group_pattern))
-    if is_own and record.tuned_on == "val" and len(scored) > 1 and _held_out_rows(run.split())[0].split == "val":
-        task = found.cross_fitted(task)
-    seen = _are_seen(run, record, scored, is_own)
-    answer = answering.of(task, _unseen(run, task, found.of_clips(np.flatnonzero(~seen)), is_own), scored)
-    return score(task, found, seen)._replace(answer=answer)
+    groups = examples.group_names(scored, config.data.group_pattern)
+    return _Predicted(record, scored, Predictions.of(scored, predicted, groups), is_own)
 
 
-def _stored_outcome(run: Run, task: Task, found: Predictions) -> Outcome:
+def _from_stored(run: Run, record: Record, held_out: Sequence[SplitRow]) -> Outcome:
+    if held_out:
+        say("A saved model does not say where its clips are. These are the stored scores of the held-out ones.")
+    else:
+        say("The model learnt from all its data. These are the scores in cross-validation, by models that had not.")
+    predictions = Predictions.stored(run, ANSWERS if held_out else OUT_OF_FOLD)
+    task = tasks.of(record)
+    if not held_out or record.tuned_on == held_out[0].split:
+        task = predictions.cross_fitted(task)
     summary = answering.completed(run)
-    return score(task, found, np.zeros(len(found.clips), bool))._replace(answer=summary.answer if summary else None)
+    return Outcome(task, predictions, predictions.scores(task), 0, None, summary.answer if summary else None)
 
 
-def _unseen(run: Run, task: Task, found: Predictions, is_own: bool) -> list[Unseen]:
+def _unseen(run: Run, task: Task, predictions: Predictions, own_split: str | None) -> list[Unseen]:
     """Of clips that the run was not trained on, those that did not choose its model either."""
-    if not is_own:
-        return [Unseen(Basis.NEW, task, found)]
-    basis = Basis.TEST if _held_out_rows(run.split())[0].split == "test" else Basis.VALIDATION
+    if not own_split:
+        return [Unseen(Basis.NEW, task, predictions)]
+    basis = Basis.TEST if own_split == "test" else Basis.VALIDATION
     if basis == Basis.VALIDATION and run.was_chosen_by_validation():
         return []
     summary = Summary.of(run)
     answer = summary and summary.answer
-    return [Unseen(basis, task, found, bool(answer and answer.basis == basis and answer.has_leak))]
-
-
-def score(task: Task, found: Predictions, seen: np.ndarray) -> Outcome:
-    """Of predictions that are fresh or stored. `seen` says of each clip whether the run knows it."""
-    unseen = found.of_clips(np.flatnonzero(~seen)).scores(task) if seen.any() and not seen.all() else None
-    return Outcome(task, found, found.scores(task), int(seen.sum()), unseen)
+    return [Unseen(basis, task, predictions, bool(answer and answer.basis == basis and answer.has_leak))]
 
 
 def _check_nothing_is_predicted(
@@ -204,8 +241,7 @@ def _for_this_machine(stored: Config, data: Data | None) -> Config:
     return planning.without(stored, local)
 
 
-def _held_out(run: Run, record: Record, cache: FrameCache, skips_test: bool) -> Usable:
-    wanted = _held_out_rows([row for row in run.split() if not (skips_test and row.split == "test")])
+def _found_again(run: Run, wanted: Sequence[SplitRow], record: Record, cache: FrameCache) -> Usable:
     reading = tasks.label_type(cache.config)
     if not wanted:
         raise JaxtdError(f"{run.source} has no test or validation clips of its own. Give some with --data.path.")
@@ -227,33 +263,29 @@ def _held_out(run: Run, record: Record, cache: FrameCache, skips_test: bool) -> 
     return usable
 
 
-def _given(run: Run, usable: Usable, cache: FrameCache, task: Task) -> tuple[Usable, bool]:
-    """And whether they are the run's own held-out clips."""
-    rows = run.split()
-    found = {info.digest: (clip, info) for clip, info in usable}
-    trained, wanted = {row.digest for row in rows if row.split == "train"}, _held_out_rows(rows)
-    if (
-        settings.is_gone(cache.data.path)
-        and wanted
-        and all(row.digest in found for row in wanted)
-        and trained <= found.keys()
-    ):
-        say(f"This is the run's own data in a new place, so its {counted(len(wanted), 'held-out clip')} are scored.")
-        return [
-            (_as_stored(found[row.digest][0], row, tasks.label_type(task.config)), found[row.digest][1])
-            for row in wanted
-        ], True
-    return usable, False
+def _moved(run: Run, held_out: Sequence[SplitRow], usable: Usable, config: Config) -> Usable:
+    """The held-out clips among those, if they are the run's own data in a new place."""
+    by_digest = {info.digest: (clip, info) for clip, info in usable}
+    if not (held_out and settings.is_gone(config.data.path)):
+        return []
+    trained = [row for row in run.split() if row.split == "train"]
+    if not all(row.digest in by_digest for row in [*held_out, *trained]):
+        return []
+    say(f"This is the run's own data in a new place, so its {counted(len(held_out), 'held-out clip')} are scored.")
+    own = [by_digest[row.digest] for row in held_out]
+    return [(_as_stored(clip, row, tasks.label_type(config)), info) for row, (clip, info) in zip(held_out, own)]
 
 
-def _are_seen(run: Run, record: Record, scored: Sequence[Example], is_own: bool) -> np.ndarray:
+def _are_seen(
+    run: Run, record: Record, rows: list[SplitRow], scored: Sequence[Example], own_split: str | None
+) -> np.ndarray:
     """Validation clips count where they chose the model or the thresholds, unless they are asked for as such."""
     pattern = record.config.data.group_pattern
     chose_model = run.was_chosen_by_validation()
-    used = ("train", "val") if not is_own and (record.tuned_on == "val" or chose_model) else ("train",)
-    if is_own and chose_model and _held_out_rows(run.split())[0].split == "val":
+    used = ("train", "val") if not own_split and (record.tuned_on == "val" or chose_model) else ("train",)
+    if own_split == "val" and chose_model:
         warn("these validation clips chose the run's model, so their score is no score on new data.")
-    sides = splits.sides_of([*(row for row in _with_groups(run, record) if row.split in used), *run.inherited()])
+    sides = splits.sides_of([*(row for row in _with_groups(rows, record) if row.split in used), *run.inherited()])
     own = [splits.side_among(sides, example.clip, example.info.digest, pattern) for example in scored]
     group_of = splits.groups([e.clip for e in scored], [e.info.digest for e in scored], pattern)
     of_group = {group: side for side in ("val", "train") for group, had in zip(group_of, own) if had == side}
@@ -266,9 +298,9 @@ def _are_seen(run: Run, record: Record, scored: Sequence[Example], is_own: bool)
     return np.array([group in of_group for group in group_of])
 
 
-def _with_groups(run: Run, record: Record) -> list[SplitRow]:
+def _with_groups(rows: list[SplitRow], record: Record) -> list[SplitRow]:
     """A run of format 1 stored no groups, and a list may have gained them since, so they are read from its data."""
-    rows, data = run.split(), record.config.data
+    data = record.config.data
     if data.path is None or any(row.groups for row in rows):
         return rows
     try:

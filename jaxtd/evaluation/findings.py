@@ -6,16 +6,18 @@ from jaxtd.annotations.metrics import runs
 from jaxtd.data.examples import Example, rows
 from jaxtd.errors import some
 from jaxtd.evaluation.baselines import gain_over_baseline
-from jaxtd.reports.learning import SPLITS, Estimate, Finding
+from jaxtd.reports.learning import SPLITS, Estimate, Finding, FindingKind
 from jaxtd.tasks.task import Task
 
 LEAST_LEARNT = 1 / 3  # of the way from the majority's score to a perfect one
 LEAST_OVERFIT = 0.15  # by which training scores higher
-RARE_SHARE, RARE_COUNT = 1 / 5, 100  # a rare label has at most this share of the commonest's examples, and fewer
+RARE_SHARE = 1 / 5  # A rare label has at most this share of the commonest's examples.
+RARE_COUNT = 100  # It also has fewer than this.
 
 
 def gap(task: Task, scores: Mapping[str, Estimate], leaks: bool) -> Finding | None:
-    val, test = scores.get("val"), scores.get("test")
+    val = scores.get("val")
+    test = scores.get("test")
     if not (val and test and (_is_above(val, test) or _is_above(test, val))):
         return None
     clips = f"{task.metric.noun}s"
@@ -31,7 +33,7 @@ def gap(task: Task, scores: Mapping[str, Estimate], leaks: bool) -> Finding | No
             "Hold out whole recordings, days or subjects, with a `group` column or --data.group_pattern."
         )
     return Finding(
-        "gap",
+        FindingKind.GAP,
         f"{task.metric.title} is {val.score_in_words(task)} on validation and {test.score_in_words(task)} on test, "
         f"which is more than noise. {advice}",
     )
@@ -40,7 +42,8 @@ def gap(task: Task, scores: Mapping[str, Estimate], leaks: bool) -> Finding | No
 def chance(task: Task, scores: Mapping[str, Estimate]) -> Finding | None:
     """A good score on too few clips is left to its wide interval."""
     for split, held in reversed(list(scores.items())):
-        majority, interval = held.baselines.majority, held.interval
+        majority = held.baselines.majority
+        interval = held.interval
         if (
             majority is None
             or not interval
@@ -49,7 +52,7 @@ def chance(task: Task, scores: Mapping[str, Estimate]) -> Finding | None:
         ):
             continue
         return Finding(
-            "chance",
+            FindingKind.CHANCE,
             f"{SPLITS[split]} {task.metric.title} {held.score_in_words(task)} "
             f"{'is below' if interval.high < majority else 'cannot be told from'} the {majority:{task.metric.spec}} "
             f"of always giving the {task.metric.baseline}. Check the labels with `jaxtd inspect --sheet`, and compare "
@@ -67,7 +70,7 @@ def overfit(task: Task, scores: Mapping[str, Estimate], on_training: Callable[[]
     if not trained or not _is_above(trained, held) or (trained.score or 0) < held.score + LEAST_OVERFIT:
         return None
     return Finding(
-        "overfit",
+        FindingKind.OVERFIT,
         f"{task.metric.title} is {trained.score_in_words(task)} on {trained.clips_in_words(task)} from training, but "
         f"{held.score_in_words(task)} on {SPLITS[split]}. More recordings help most. Otherwise raise "
         "--model.dropout or --optim.weight_decay, or stop sooner with --train.epochs or --train.patience.",
@@ -82,7 +85,7 @@ def rare_class(task: Task, parts: Mapping[str, Sequence[Example]]) -> Finding | 
         return None
     weighted = task.config.train.class_weights != "none"
     return Finding(
-        "rare_class",
+        FindingKind.RARE_CLASS,
         f"training has few examples of {some([f'{name} ({n})' for n, name in rare])}, against {most:,} of "
         f"{max(counts, key=counts.__getitem__)}. The overall score can hide how they fare, so read each one's own. "
         f"Label more of them{'' if weighted else ', or set --train.class_weights balanced'}.",

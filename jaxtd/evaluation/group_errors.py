@@ -9,10 +9,11 @@ import numpy as np
 
 from jaxtd.evaluation import intervals
 from jaxtd.evaluation.tallies import Paired
-from jaxtd.reports.answer import GroupDifference
+from jaxtd.reports.answer import GroupDifference, Quantity
 
 FALSE_ALARMS = 0.05  # of all studies, however many columns and behaviours they have
-FEWEST_IN_GROUP, MOST_GROUPS = 3, 12
+FEWEST_IN_GROUP = 3
+MOST_GROUPS = 12
 LEAST_DIFFERENCE = 0.2  # of the spread between recordings
 
 
@@ -23,7 +24,7 @@ class _Test(NamedTuple):
 
 
 def compare(
-    names: Sequence[str], measures: Mapping[str, Paired], groups: np.ndarray, about: Sequence[Mapping[str, str]]
+    names: Sequence[str], measures: Mapping[Quantity, Paired], groups: np.ndarray, about: Sequence[Mapping[str, str]]
 ) -> tuple[list[str], list[GroupDifference]]:
     """The columns that could be compared, and for each column and behaviour, the clearest difference beyond chance.
 
@@ -36,16 +37,16 @@ def compare(
         for (measure, values), (label, name) in itertools.product(measures.items(), enumerate(names)) if places else ():
             labelled, other = values[..., label]
             # A column that only repeats the clips' label has its misses on one side, and its false alarms on the other.
-            if measure == "label" and all(len(set(labelled[own] == 1)) == 1 for own in places.values()):
+            if measure == Quantity.LABEL and all(len(set(labelled[own] == 1)) == 1 for own in places.values()):
                 continue
             errors = {group: _by_unit((other - labelled)[own], units[own]) for group, own in places.items()}
             for p, matters, biases in _pairs(errors, labelled):
                 tests.append(_Test(p, matters, GroupDifference(column, name, measure, biases)))
-    found: dict[tuple[str, str], GroupDifference] = {}
+    clearest: dict[tuple[str, str], GroupDifference] = {}
     for p, matters, difference in sorted(tests, key=lambda test: test.p):
         if matters and p < FALSE_ALARMS / len(tests):  # Bonferroni's correction
-            found.setdefault((difference.column, difference.behaviour), difference)
-    return list(dict.fromkeys(test.difference.column for test in tests)), list(found.values())
+            clearest.setdefault((difference.column, difference.behaviour), difference)
+    return list(dict.fromkeys(test.difference.column for test in tests)), list(clearest.values())
 
 
 def _places(cells: Sequence[str], units: np.ndarray) -> dict[str, list[int]]:

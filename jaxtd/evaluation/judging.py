@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxtd.evaluation import intervals
 from jaxtd.evaluation.intervals import Jackknife
-from jaxtd.evaluation.tallies import Tallies
+from jaxtd.evaluation.tallies import Numbers, Tallies
 from jaxtd.reports.answer import (
     FEWEST,
     GOOD_ERROR,
@@ -15,6 +15,7 @@ from jaxtd.reports.answer import (
     ROUGH_SHARE,
     Behaviour,
     Measure,
+    Quantity,
     Share,
     Use,
 )
@@ -26,13 +27,15 @@ LEAST_ALIKE = 0.05
 
 def behaviours(
     names: Sequence[str],
-    tallies: Tallies,
+    tallies: Tallies | Numbers,
     groups: np.ndarray,
     is_over_folds: bool = False,
     event_f1: Sequence[float | None] = (),
 ) -> list[Behaviour]:
     """`groups` has each recording's."""
     units = intervals.units(groups)
+    if isinstance(tallies, Numbers):
+        return [_number(name, tallies.values[..., n], tallies.recording, units) for n, name in enumerate(names)]
     judged = []
     for label, name in enumerate(names):
         frames = np.nan_to_num(tallies.frames[..., label])
@@ -45,14 +48,14 @@ def behaviours(
         # A brief event that is found a few frames off shares few frames, and is still counted and timed rightly.
         right_bouts = max(right, event_f1[label] or 0) if event_f1 else right
         showing = np.count_nonzero(bouts[0])
-        measures = {}
+        measures: dict[Quantity, Measure] = {}
         for measure, values in tallies.measures.items():
-            if measure == "label":
+            if measure == Quantity.LABEL:
                 measures[measure] = Measure(_use_of_label(values[..., label], precision, recall, right))
             elif showing < FEWEST_SHOWING:
                 measures[measure] = Measure(Use.UNKNOWN)
             else:
-                needed = right_bouts if measure in ("count", "latency") else right
+                needed = right_bouts if measure in (Quantity.COUNT, Quantity.LATENCY) else right
                 measures[measure] = _measure(values[..., label], units, needed)
         judged.append(Behaviour(name, int(bouts[0].sum()), precision, recall, measures))
     return judged
@@ -93,23 +96,40 @@ def _use_of_label(has: np.ndarray, precision: Share, recall: Share, right: float
 
 
 def _measure(values: np.ndarray, units: np.ndarray, right: float) -> Measure:
-    """A small error is not enough, since misses and false alarms may cancel. So the share that is `right` counts."""
-    from scipy import special
-
     known = np.isfinite(values[0])
     if known.sum() < FEWEST:  # Latencies are few also where the model misses the behaviour.
         return Measure(Use.NO if len(known) >= FEWEST and right < ROUGH_SHARE else Use.UNKNOWN)
-    labelled, other = values[:, known]
+    error, bias, spread = (round(figure, 6) for figure in _figures(*values[:, known]))
+    return Measure(_use(error, spread, len(set(units[known])), right), error, bias, spread)
+
+
+def _number(name: str, values: np.ndarray, recording: np.ndarray, units: np.ndarray) -> Behaviour:
+    """A few recordings may have many frames, which give an error though no verdict."""
+    known = np.isfinite(values[0])
+    recordings = np.unique(recording[known])
+    measure = Measure(Use.UNKNOWN)
+    if known.sum() >= FEWEST:
+        error, bias, spread = _figures(*values[:, known])
+        can_tell = len(recordings) >= FEWEST and spread > 0
+        use = _use(error, spread, len(set(units[recordings]))) if can_tell else Use.UNKNOWN
+        measure = Measure(use, error, bias, spread)
+    return Behaviour(name, len(recordings), Share(None, None), Share(None, None), {Quantity.VALUE: measure})
+
+
+def _figures(labelled: np.ndarray, other: np.ndarray) -> tuple[float, float, float]:
+    """The error, the bias and the spread."""
     errors = other - labelled
-    error = round(float(np.sqrt(np.mean(errors**2))), 6)
-    spread = round(float(labelled.std(ddof=1)), 6)
+    return float(np.sqrt(np.mean(errors**2))), float(errors.mean()), float(labelled.std(ddof=1))
+
+
+def _use(error: float, spread: float, groups: int, right: float = 1) -> Use:
+    """A small error is not enough, since misses and false alarms may cancel. So the share that is `right` counts."""
+    from scipy import special
+
     if error > ROUGH_ERROR * spread or right < ROUGH_SHARE:
-        use = Use.NO
-    elif error > GOOD_ERROR * spread or right < GOOD_SHARE:
-        use = Use.ROUGHLY
-    else:
-        # By the F distribution, the true ratio of error to spread may be this many times as large.
-        count = len(set(units[known]))
-        doubt = np.sqrt(special.fdtri(count - 1, count, 0.95))
-        use = Use.YES if error * doubt <= ROUGH_ERROR * spread else Use.PROBABLY
-    return Measure(use, error, round(float(errors.mean()), 6), spread)
+        return Use.NO
+    if error > GOOD_ERROR * spread or right < GOOD_SHARE:
+        return Use.ROUGHLY
+    # By the F distribution, the true ratio of error to spread may be this many times as large.
+    doubt = np.sqrt(special.fdtri(groups - 1, groups, 0.95))
+    return Use.YES if error * doubt <= ROUGH_ERROR * spread else Use.PROBABLY

@@ -17,6 +17,7 @@ from jaxtd.evaluation.intervals import Jackknife
 from jaxtd.media import focal
 from jaxtd.reports.learning import Baselines, Estimate, known
 from jaxtd.runs import fileio
+from jaxtd.runs.directory import ANSWERS, Run
 from jaxtd.runs.record import Learnt
 from jaxtd.tasks.frames_to_events import TRANSITIONS, EventDecoder
 from jaxtd.tasks.results import Original, ScoredClip, Scores, rows_of
@@ -59,7 +60,8 @@ class Predictions:
         return dataclasses.replace(self, predicted=predicted)
 
     def of_clips(self, places: np.ndarray) -> "Predictions":
-        ends, lengths = self.lengths.cumsum()[places], self.lengths[places]
+        ends = self.lengths.cumsum()[places]
+        lengths = self.lengths[places]
         own = np.arange(lengths.sum()) + np.repeat(ends - lengths.cumsum(), lengths)
         clips = [self.clips[n] for n in places]
         unmeasured = None if self.unmeasured is None else self.unmeasured[own]
@@ -163,6 +165,10 @@ class Predictions:
             arrays["has_original"] = np.array([clip.original is not None for clip in self.clips])
             arrays["original_targets"], arrays["original_repeats"] = _without_repeats(targets)
         return arrays
+
+    @classmethod
+    def stored(cls, run: Run, name: str = ANSWERS) -> "Predictions":
+        return cls.from_arrays(run.answers(name))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Predictions":

@@ -1,5 +1,6 @@
 """`review`: the stretches that a person should look at, each in the frames of its whole recording."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Iterator, Sequence
@@ -10,15 +11,14 @@ import numpy as np
 from jaxtd import tasks
 from jaxtd.annotations import corrections
 from jaxtd.annotations.clips import Listing
-from jaxtd.annotations.table import BACKGROUND
 from jaxtd.annotations.tables import reviewed
 from jaxtd.config.schema import DataConfig
 from jaxtd.data import examples
 from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.errors import BadClip, JaxtdError, some
-from jaxtd.evaluation import evaluate, stretches
+from jaxtd.evaluation import doubts, evaluate
+from jaxtd.evaluation.doubts import Doubt, Names
 from jaxtd.evaluation.predictions import Predictions
-from jaxtd.evaluation.stretches import Names, Stretch
 from jaxtd.inference import annotating, batches, timelines
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
@@ -36,31 +36,34 @@ EVENTS_TO_LABEL = 2  # in the length of a stretch that is worth labelling
 
 
 class Item(NamedTuple):
-    kind: str
-    stretch: Stretch
+    """A doubt, with what is needed to show it."""
+
+    doubt: Doubt  # in the recording's own frames
     media: Media  # the whole recording
-    frames: range  # of that
     said: Overlay
     data: DataConfig  # how the recording is read
     neighbours: tuple[Names | None, Names | None] = (None, None)  # the labels just before and after it, if known
+
+    @property
+    def frames(self) -> range:
+        return range(self.doubt.start_frame, self.doubt.after)
 
     def row(self) -> dict[str, object]:
         sampler = Sampler(self.data)
         timeline = sampler.timeline(self.media)
         times = sampler.times(timeline)
         step = timeline.interval or 1 / (self.data.own_rate or ASSUMED_RATE)
-        labelled = self.stretch.labelled
-        rivals = [reviewed.NOTHING if name == BACKGROUND else name for name in self.stretch.rivals]
+        labelled = self.doubt.labelled
         return {
-            reviewed.KIND: self.kind,
+            reviewed.KIND: self.doubt.kind,
             **place_of(self.media),
             "start_frame": self.frames[0],
             "end_frame": self.frames[-1],
             "start": None if times is None else round(float(times[self.frames[0]]), 3),
             "end": None if times is None else round(float(times[self.frames[-1]]) + step, 3),
-            "label": None if labelled is None else in_words(labelled),
-            "predicted": " or ".join(rivals) or in_words(self.stretch.predicted),
-            "score": round(self.stretch.score, 3),
+            "label": None if labelled is None else doubts.in_words(labelled),
+            "predicted": self.doubt.label,
+            "score": round(self.doubt.score, 3),
         }
 
 
@@ -71,14 +74,15 @@ def place_of(media: Media) -> dict[str, str | None]:
     return {"path": os.path.abspath(file_of(media).name), "crop": crop, "subject": subject_of(media) or None}
 
 
-def in_words(names: Names) -> str:
-    return ", ".join(names) or reviewed.NOTHING
+def _moved(doubt: Doubt, first: int, after: int) -> Doubt:
+    """To those frames, of which it keeps at least one."""
+    return dataclasses.replace(doubt, start_frame=first, end_frame=max(after - 1, first))
 
 
 def held_out(run: Run, checkpoint: str | None, trust_code: bool) -> Predictions:
     """Of the folds, or else of the validation clips. Correcting test labels towards the model would raise its score."""
     if run.has_answers(OUT_OF_FOLD):
-        return Predictions.from_arrays(run.answers(OUT_OF_FOLD))
+        return Predictions.stored(run, OUT_OF_FOLD)
     splits = {row.split for row in run.split()}
     if "val" not in splits:
         raise JaxtdError(
@@ -86,18 +90,19 @@ def held_out(run: Run, checkpoint: str | None, trust_code: bool) -> Predictions:
             "training without --config or a sweep with --data.folds."
         )
     say("Only this run's validation clips can be reviewed. To review all, train without --config.")
-    if "test" in splits or not run.has_answers(ANSWERS):  # A run with test clips stores the predictions of those alone.
-        return evaluate.evaluate_with(run.path, None, {}, checkpoint, 1, trust_code, skips_test=True).predictions
-    return Predictions.from_arrays(run.answers(ANSWERS))
+    # A run with test clips stores the predictions of those alone.
+    if ("test" in splits and not run.file) or not run.has_answers(ANSWERS):
+        return evaluate.of_validation(run, checkpoint, trust_code)
+    return Predictions.stored(run)
 
 
-def suspects(record: Record, found: Predictions, listing: Listing) -> Iterator[Item]:
+def suspects(record: Record, predictions: Predictions, listing: Listing) -> Iterator[Item]:
     """The likeliest to be wrong first, without those that have been reviewed."""
     task = tasks.of(record)
     data = record.config.data
-    rows = rows_of(found.clips)
+    rows = rows_of(predictions.clips)
     clips = {clip.media.name: clip for clip in listing.clips}
-    if gone := [each.path for each in found.clips if each.path not in clips]:
+    if gone := [each.path for each in predictions.clips if each.path not in clips]:
         warn(f"no longer in the data, and so left out: {some(gone)}.")
 
     @functools.lru_cache(64)
@@ -105,20 +110,21 @@ def suspects(record: Record, found: Predictions, listing: Listing) -> Iterator[I
         (labelled,) = examples.by_frame([clips[path]], task.names, tasks.label_type(record.config), Sampler(data))
         return task.targets(labelled.values)
 
-    for place, stretch in stretches.suspects(task, found):
-        path, seen, _ = found.clips[place]
+    for place, doubt in doubts.suspects(task, predictions):
+        path, seen, _ = predictions.clips[place]
         if path not in clips or clips[path].split == "test":
             continue
         clip = clips[path]
         own = rows[place]
-        said = annotating.of_rows(task, seen.numbers if seen else np.zeros(1, int), found.predicted[own], "model")
+        said = annotating.of_rows(task, seen.numbers if seen else np.zeros(1, int), predictions.predicted[own], "model")
         try:
             if seen:
-                lanes = [Lane("label", found.targets[own][:, task.labels] > 0.5), *said.lanes] if task.labels else []
-                item = _in_time(task, stretch, clip.media, said._replace(lanes=lanes), labels_of(path))
+                labelled = Lane("label", predictions.targets[own][:, task.labels] > 0.5)
+                lanes = [labelled, *said.lanes] if task.labels else []
+                item = _in_time(task, doubt, clip.media, said._replace(lanes=lanes), labels_of(path))
                 is_reviewed = _corrected(listing, clip.media, item.frames.stop, data)[item.frames].mean() > 0.5
             else:
-                item = _of_clip(reviewed.SUSPECT, stretch, clip.media, said, data)
+                item = _of_clip(doubt, clip.media, said, data)
                 is_reviewed = clip.is_corrected
         except BadClip as error:
             warn(f"left out {error}")
@@ -138,7 +144,7 @@ def _corrected(listing: Listing, media: Media, length: int, data: DataConfig) ->
     return is_covered
 
 
-def _in_time(task: Task, stretch: Stretch, media: Media, said: Overlay, targets: np.ndarray) -> Item:
+def _in_time(task: Task, doubt: Doubt, media: Media, said: Overlay, targets: np.ndarray) -> Item:
     """The model sees only some frames, and a label that begins between two of them is corrected from there."""
     edges = np.append(said.frames, len(targets))
     known = np.nan_to_num(targets, nan=-1)
@@ -151,28 +157,24 @@ def _in_time(task: Task, stretch: Stretch, media: Media, said: Overlay, targets:
 
     def labels_at(frame: int) -> Names | None:
         if not 0 <= frame < len(targets):
-            return () if has_background(task) else None
-        return stretches.named(task, targets[frame] > 0.5) if np.isfinite(targets[frame]).any() else None
+            return () if task.has_background else None
+        return doubts.named(task, targets[frame] > 0.5) if np.isfinite(targets[frame]).any() else None
 
-    first = min(edge(stretch.first), len(targets) - 1)
-    frames = range(first, max(edge(stretch.after), first + 1))
-    neighbours = labels_at(frames.start - 1), labels_at(frames.stop)
-    return Item(reviewed.SUSPECT, stretch, media, frames, said, task.config.data, neighbours)
-
-
-def has_background(task: Task) -> bool:
-    """Whether a frame or a clip may have no label."""
-    return bool(task.takes.several or task.labels.start)
+    doubt = _moved(doubt, min(edge(doubt.start_frame), len(targets) - 1), edge(doubt.after))
+    neighbours = labels_at(doubt.start_frame - 1), labels_at(doubt.after)
+    return Item(doubt, media, said, task.config.data, neighbours)
 
 
-def _of_clip(kind: str, stretch: Stretch, media: Media, said: Overlay, data: DataConfig) -> Item:
+def _of_clip(doubt: Doubt, media: Media, said: Overlay, data: DataConfig) -> Item:
     recording = corrections.recording_of(media)
     keys = media.timeline().keys
     first = int(recording.timeline().keys.searchsorted(keys[0]))
-    return Item(kind, stretch, recording, range(first, first + len(keys)), said._replace(lanes=[]), data)
+    return Item(_moved(doubt, first, first + len(keys)), recording, said._replace(lanes=[]), data)
 
 
-def unsure(network: Network, found: Predictions, listing: Listing, clips: Sequence[Media], most: int) -> list[Item]:
+def unsure(
+    network: Network, predictions: Predictions, listing: Listing, clips: Sequence[Media], most: int
+) -> list[Item]:
     """Outside the test recordings, and outside what has been reviewed."""
     task = network.task
     if task.takes.numbers:
@@ -183,7 +185,7 @@ def unsure(network: Network, found: Predictions, listing: Listing, clips: Sequen
     if left_out := [media.name for media in clips if os.path.realpath(media.name) in tests]:
         warn(f"left out as test recordings: {some(left_out)}.")
     clips = [media for media in clips if os.path.realpath(media.name) not in tests]
-    length = max(round(EVENTS_TO_LABEL * stretches.usual_length(task, found)), 1)
+    length = max(round(EVENTS_TO_LABEL * doubts.usual_length(task, predictions)), 1)
     items: list[Item] = []
     with progress("predicting", len(clips)) as update:
         for done, media in enumerate(clips, 1):
@@ -192,7 +194,7 @@ def unsure(network: Network, found: Predictions, listing: Listing, clips: Sequen
                     items += _unsure_in(network, recording, listing, length)
             except BadClip as error:
                 warn(f"left out {error}")
-            items = sorted(items, key=lambda item: -item.stretch.score)[:most]
+            items = sorted(items, key=lambda item: -item.doubt.score)[:most]
             update(done)
     return items
 
@@ -203,12 +205,12 @@ def _unsure_in(network: Network, recording: Recording, listing: Listing, length:
     if network.per_frame:
         frames = recording.spaced()
         rows = timelines.activated(network, recording)
+        said = annotating.of_rows(network.task, frames, rows, "model")
     else:
         frames = np.zeros(1, int)
         rows = batches.of_recording(network, recording).values[None]
-    said = annotating.of_rows(network.task, frames, rows, "model")
+        said = annotating.of_rows(network.task, frames, rows)._replace(lanes=[])
     edges = np.append(frames, len(recording.timeline.keys)).tolist()
     is_open = ~_corrected(listing, media, edges[-1], data)[frames]
-    for each in stretches.unsure(network.task, np.where(is_open[:, None], rows, np.nan), length):
-        own = range(edges[each.first], max(edges[each.after], edges[each.first] + 1))
-        yield Item(reviewed.UNSURE, each, media, own, said if network.per_frame else said._replace(lanes=[]), data)
+    for doubt in doubts.unsure(network.task, np.where(is_open[:, None], rows, np.nan), length):
+        yield Item(_moved(doubt, edges[doubt.start_frame], edges[doubt.after]), media, said, data)

@@ -43,15 +43,15 @@ class Shown(NamedTuple):
 
 
 def shown(items: Sequence[Item]) -> list[Shown]:
-    found = []
+    drawn = []
     with progress("drawing", len(items)) as update:
         for done, item in enumerate(items, 1):
             try:
-                found.append(_shown(item))
+                drawn.append(_shown(item))
             except BadClip as error:
                 warn(f"left out {error}")
             update(done)
-    return found
+    return drawn
 
 
 def _shown(item: Item) -> Shown:
@@ -68,17 +68,18 @@ def _shown(item: Item) -> Shown:
 
 
 def page(
-    run: Run, task: Task, found: Predictions, listing: Listing, stretches: Sequence[Shown], is_at_chance: bool
+    run: Run, task: Task, predictions: Predictions, listing: Listing, stretches: Sequence[Shown], is_at_chance: bool
 ) -> str:
     script = importlib.resources.files("jaxtd.reports").joinpath("templates/review.js").read_text("utf-8")
+    identity = predictions.predicted.tobytes() + predictions.targets.tobytes() + os.fsencode(run.name)
     content = {
         # The browser keeps the answers under this name, which is another for each model.
-        "name": xxhash.xxh3_64_hexdigest(found.predicted.tobytes() + found.targets.tobytes() + os.fsencode(run.name)),
-        "labels": [task.names[k] for k in task.labels],
+        "name": xxhash.xxh3_64_hexdigest(identity),
+        "labels": task.label_names,
         "numbers": task.names if task.takes.numbers else [],
         "several": task.takes.several,
         "inTime": task.config.task.per_frame,
-        "hasBackground": review.has_background(task),
+        "hasBackground": task.has_background,
         "marks": {"background": BACKGROUND, "unknown": NOT_KNOWN},
         "earlier": [_earlier(row, task) for row in listing.corrections],
         "stretches": [_stretch(each, task) for each in stretches],
@@ -102,8 +103,8 @@ def _stretch(each: Shown, task: Task) -> dict[str, object]:
         "isWhole": is_whole,
         "first": item.frames[0],
         "last": item.frames[-1],
-        "labelled": item.stretch.labelled,
-        "predicted": item.stretch.predicted,
+        "labelled": item.doubt.labelled,
+        "predicted": item.doubt.predicted,
         "neighbours": item.neighbours,
         "frames": each.frames,
         "times": each.times,

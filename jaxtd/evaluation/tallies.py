@@ -9,10 +9,11 @@ from jaxtyping import Bool, Float, Int
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.targets import FrameTimes, one_hot
 from jaxtd.evaluation.predictions import Predictions
+from jaxtd.reports.answer import Quantity
 from jaxtd.tasks.results import on_own_frames, own_targets
 from jaxtd.tasks.task import Task
 
-Coding = Float[np.ndarray, "rows labels"]  # 1, 0, or NaN where it is unknown
+Coding = Float[np.ndarray, "rows labels"]  # 1, 0 or a number, or NaN where it is unknown
 Paired = Float[np.ndarray, "2 recordings labels"]  # as labelled, and as the other side has it. NaN is undefined
 
 
@@ -22,12 +23,12 @@ class Tallies(NamedTuple):
     shared: Int[np.ndarray, "recordings labels"]  # frames in which both sides have the label
     frames: Paired
     bouts: Paired
-    measures: dict[str, Paired]
+    measures: dict[Quantity, Paired]
 
     @classmethod
     def of_clips(cls, labelled: Coding, other: Coding) -> "Tallies":
         has = np.where(np.isfinite(labelled + other), [labelled > 0.5, other > 0.5], np.nan)
-        return cls((has == 1).all(0).astype(int), has, has, {"label": has})
+        return cls((has == 1).all(0).astype(int), has, has, {Quantity.LABEL: has})
 
     @classmethod
     def of_recordings(cls, frames: Sequence[FrameTimes], codings: Iterable[tuple[Coding, Coding]]) -> "Tallies":
@@ -43,8 +44,26 @@ class Tallies(NamedTuple):
             measured.append([[_measures(*pair, edges) for pair in zip(side.T, known.T)] for side in sides])
         counted, lasted, bouts, latency = np.array(measured).transpose(3, 1, 0, 2)
         latency = np.where(np.isfinite(latency).all(0), latency, np.nan)
-        measures = {"seconds" if is_timed else "frames": lasted, "count": bouts, "latency": latency}
+        duration = Quantity.SECONDS if is_timed else Quantity.FRAMES
+        measures = {duration: lasted, Quantity.COUNT: bouts, Quantity.LATENCY: latency}
         return cls(np.array(shared), counted, bouts, measures)
+
+
+class Numbers(NamedTuple):
+    """What stands for tallies where numbers are predicted. A row is a clip or a frame."""
+
+    values: Float[np.ndarray, "2 rows names"]  # as labelled, and as the other side has it. NaN where either lacks it
+    recording: Int[np.ndarray, " rows"]
+    measures: dict[Quantity, Paired]  # each recording's means
+
+    @classmethod
+    def of(cls, labelled: Coding, other: Coding, lengths: np.ndarray) -> "Numbers":
+        known = np.isfinite(labelled + other)
+        values = np.where(known, np.array([labelled, other], float), np.nan)
+        starts = lengths.cumsum() - lengths
+        counts = np.add.reduceat(known, starts, dtype=int)
+        means = np.add.reduceat(np.nan_to_num(values), starts, 1) / np.where(counts, counts, np.nan)
+        return cls(values, np.arange(len(lengths)).repeat(lengths), {Quantity.VALUE: means})
 
 
 def _measures(
@@ -58,13 +77,30 @@ def _measures(
     return present.sum(), np.diff(bouts).sum(), len(bouts), latency
 
 
-def of_model(task: Task, found: Predictions) -> Tallies:
+def judged_names(task: Task) -> list[str]:
+    """All but the background."""
+    return list(task.names[task.labels.start :])
+
+
+def of_codings(task: Task, frames: Sequence[FrameTimes], codings: Iterable[tuple[Coding, Coding]]) -> Tallies | Numbers:
+    """They have a column for each of the task's names. Whole clips have no `frames`, and may come several at once."""
+    first = task.labels.start
+    judged = ((labelled[:, first:], other[:, first:]) for labelled, other in codings)
+    if task.decoder:
+        return Tallies.of_recordings(frames, judged)
+    labelled, other = map(np.concatenate, zip(*judged))
+    if task.labels:
+        return Tallies.of_clips(labelled, other)
+    return Numbers.of(labelled, other, np.array([len(each.numbers) for each in frames] or [1] * len(labelled)))
+
+
+def of_model(task: Task, predictions: Predictions) -> Tallies | Numbers:
     """Its answers as `predict` gives them, against the labels of each recording's own frames."""
-    is_unknown = np.isnan(found.answers)
-    if not task.decoder:
-        said = one_hot(found.answers.argmax(1), len(task.names)) if found.targets.ndim == 1 else found.answers >= 0.5
-        return Tallies.of_clips(one_hot(found.targets, len(task.names)), np.where(is_unknown, np.nan, said))
-    said = np.where(is_unknown, np.nan, task.decoder.present(found.answers, found.clips))[:, task.labels]
-    frames = [own for clip in found.clips if (own := clip.original.frames if clip.original else clip.frames)]
-    labelled = (targets[:, task.labels] for targets in own_targets(found.targets, found.clips))
-    return Tallies.of_recordings(frames, zip(labelled, on_own_frames(said, found.clips)))
+    clips = predictions.clips
+    said = predictions.answers
+    if task.labels:
+        said = np.where(np.isnan(said), np.nan, task.present(said, clips))
+    frames = [own for clip in clips if (own := clip.original.frames if clip.original else clip.frames)]
+    if not frames:
+        return of_codings(task, [], [(one_hot(predictions.targets, len(task.names)), said)])
+    return of_codings(task, frames, zip(own_targets(predictions.targets, clips), on_own_frames(said, clips)))

@@ -47,11 +47,7 @@ def of_rows(task: Task, frames: np.ndarray, rows: np.ndarray, title: str = "") -
     is_unknown = np.isnan(rows[:, 0])
     if not task.labels:
         return Overlay(frames, [], [], lambda row: task.prediction(rows[row]).in_words())
-    if task.decoder:
-        present = task.decoder.present(rows, [ScoredClip("", FrameTimes(frames, None))])
-    else:
-        present = rows >= 0.5 if task.takes.several else rows.argmax(1)[:, None] == np.arange(len(task.names))
-
+    present = task.present(rows, [ScoredClip("", FrameTimes(frames, None))])
     present[is_unknown] = False
 
     def caption(row: int) -> str:
@@ -60,4 +56,4 @@ def of_rows(task: Task, frames: np.ndarray, rows: np.ndarray, title: str = "") -
         return ", ".join(f"{task.names[k]} {rows[row, k]:.0%}" for k in np.flatnonzero(present[row])) or "no label"
 
     lane = Lane(title, present[:, task.labels], is_unknown)
-    return Overlay(frames, [task.names[k] for k in task.labels], [lane], caption)
+    return Overlay(frames, task.label_names, [lane], caption)

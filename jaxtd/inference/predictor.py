@@ -16,6 +16,7 @@ from jaxtd.inference.stream import Stream
 from jaxtd.media.opening import media_of
 from jaxtd.media.spans import subject_of
 from jaxtd.media.timeline import Media
+from jaxtd.tasks import given_labels
 from jaxtd.tasks.results import BasePrediction
 
 Result = BasePrediction | list[BasePrediction]
@@ -39,8 +40,12 @@ class Predictor:
         """`crop` is x, y, width and height, in place of the run's data.crop."""
         record, weights = network.load(run, checkpoint, trust_code)
         self._network = Network(network.for_new_clips(run, record, {"data.crop": crop} if crop else {}), weights)
-        self._record, self._task = self._network.record, self._network.task
-        self.classes = list(self._record.classes)
+        self._record = self._network.record
+        if record.label_form.is_from_estimator and self._network.task.labels:
+            as_given = given_labels.of(record.classes, record.label_form)
+            self._network.task = dataclasses.replace(self._network.task, as_given=as_given)
+        self._task = self._network.task
+        self.classes = self._task.given_names
 
     def predict(self, clip: ClipLike, *, subject: str | None = None) -> Result | list[Result]:
         """For a path, or an array `[time, height, width, 3]`. Frames are chosen and scaled as in evaluation.
@@ -106,7 +111,9 @@ class Predictor:
         """What happens when, by the decoding that was chosen for this checkpoint."""
         timelines.decoder_of(self._network)
         recordings = Recording.each(self._record, media_of(clip), subject)
-        return [event for recording in recordings for event in timelines.events(self._network, recording)]
+        events = [event for recording in recordings for event in timelines.events(self._network, recording)]
+        labels = [self._task.as_given.get(event.label, event.label) for event in events]
+        return [dataclasses.replace(event, label=cast(str, label)) for event, label in zip(events, labels)]
 
     def stream(self, *, window: int | None = None, wait: bool = True, subject: str | None = None) -> Stream:
         """For a camera: `push(frame, time)` gives the answers of `timeline` with stride 1, as the frames come.

@@ -30,6 +30,17 @@ class Basis(enum.StrEnum):
     NEW = "new"
 
 
+class Quantity(enum.StrEnum):
+    """What is measured. A recording has the first or the second, and the next two."""
+
+    SECONDS = "seconds"
+    FRAMES = "frames"
+    COUNT = "count"
+    LATENCY = "latency"
+    LABEL = "label"  # whether a whole clip has it
+    VALUE = "value"  # of a number, in a clip or a frame
+
+
 @dataclass(frozen=True)
 class Share:
     value: float | None
@@ -48,11 +59,13 @@ class Measure:
 
 @dataclass(frozen=True)
 class Behaviour:
+    """Or a number, which has no precision and no recall."""
+
     name: str
-    labelled: int  # bouts, or clips
+    labelled: int  # bouts, or else clips or recordings
     precision: Share
     recall: Share
-    measures: dict[str, Measure]  # "seconds" or "frames", "count" and "latency". For whole clips, only "label"
+    measures: dict[Quantity, Measure]
 
 
 @dataclass(frozen=True)
@@ -68,7 +81,7 @@ class SecondCoder:
 class GroupDifference:
     column: str
     behaviour: str
-    measure: str
+    measure: Quantity
     biases: dict[str, float]  # of the two groups that differ
 
 
@@ -85,9 +98,17 @@ class Answer:
     corrected: int = 0  # of them, in which labels were corrected after a review
 
     @property
-    def measures(self) -> list[str]:
+    def measures(self) -> list[Quantity]:
         return list(self.behaviours[0].measures) if self.behaviours else []
 
     @property
     def is_of_clips(self) -> bool:
-        return self.measures == ["label"]
+        return self.measures == [Quantity.LABEL]
+
+    @property
+    def is_of_numbers(self) -> bool:
+        return self.measures == [Quantity.VALUE]
+
+    @property
+    def is_of_bouts(self) -> bool:
+        return Quantity.COUNT in self.measures

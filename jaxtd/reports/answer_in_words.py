@@ -1,14 +1,17 @@
 """The plain answer's sentences and rows, which the terminal and the report share."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from jaxtd.errors import counted, some
-from jaxtd.reports.answer import Answer, Behaviour, GroupDifference, Measure, Share, Use
+from jaxtd.reports.answer import Answer, Behaviour, GroupDifference, Measure, Quantity, Share, Use
 from jaxtd.runtime.terminal import aligned
 
-QUESTION = "Can the model replace the coder?"
-MOST_SHOWN, MOST_DIFFERENCES = 24, 3
+MOST_SHOWN = 24
+MOST_DIFFERENCES = 3
 USES = {
     Use.YES: "yes",
     Use.PROBABLY: "probably",
@@ -28,8 +31,16 @@ class Row(NamedTuple):
     name: str
     precision: str
     recall: str
-    measures: dict[str, Cell]
+    measures: dict[Quantity, Cell]
     second_coder: "Row | None"
+
+
+def question(answer: Answer) -> str:
+    return "Can the model's numbers be used?" if answer.is_of_numbers else "Can the model replace the coder?"
+
+
+def noun_of_rows(answer: Answer) -> str:
+    return "number" if answer.is_of_numbers else "label"
 
 
 def headline(answer: Answer, noun: str) -> str:
@@ -40,7 +51,7 @@ def headline(answer: Answer, noun: str) -> str:
         return f"That is unknown, since the {answer.basis} {noun}s resemble those of training. These figures flatter."
     uses = Counter(measure.use for each in answer.behaviours for measure in each.measures.values())
     good = uses[Use.YES] + uses[Use.PROBABLY]
-    every = counted(uses.total(), "label" if answer.is_of_clips else "measure")
+    every = counted(uses.total(), "measure" if answer.is_of_bouts else noun_of_rows(answer))
     if uses[Use.UNKNOWN] == uses.total():
         said = f"That is unknown, since the {noun}s are too few"
     elif good == uses.total():
@@ -72,16 +83,21 @@ def has_intervals(answer: Answer) -> bool:
 def rows(answer: Answer) -> list[Row]:
     """Of very many behaviours, the weakest come first."""
     second = {each.name: each for each in answer.second_coder.behaviours} if answer.second_coder else {}
-    unit = _unit(answer)
 
     def row(own: Behaviour, beside: Behaviour | None) -> Row:
-        cells = {name: _cell(measure, "" if name == "count" else unit) for name, measure in own.measures.items()}
+        cells = {name: _cell(measure, name, answer) for name, measure in own.measures.items()}
         return Row(own.name, share(own.precision), share(own.recall), cells, row(beside, None) if beside else None)
 
     behaviours = answer.behaviours
     if len(behaviours) > MOST_SHOWN:
-        behaviours = sorted(behaviours, key=lambda each: min(each.precision.value or 0, each.recall.value or 0))
+        behaviours = sorted(behaviours, key=_merit)
     return [row(each, second.get(each.name)) for each in behaviours]
+
+
+def _merit(behaviour: Behaviour) -> float:
+    if number := behaviour.measures.get(Quantity.VALUE):
+        return -list(Use).index(number.use)
+    return min(behaviour.precision.value or 0, behaviour.recall.value or 0)
 
 
 def share(known: Share) -> str:
@@ -94,13 +110,7 @@ def share(known: Share) -> str:
 def key(answer: Answer, noun: str) -> str:
     """What the table's words mean."""
     uses = {measure.use for each in answer.behaviours for measure in each.measures.values()}
-    parts = "clips" if answer.is_of_clips else "frames"
-    sentences = [
-        f"Precision is the share of the {parts} found that are right, and recall the share of the labelled {parts} "
-        f"that are found{', with 95% intervals' * has_intervals(answer)}."
-    ]
-    if any(measure.error is not None for each in answer.behaviours for measure in each.measures.values()):
-        sentences.append("The error is what to expect in one recording, and the spread is how much recordings differ.")
+    sentences = list(_definitions(answer))
     if answer.is_one_group:
         sentences.append("The figures speak only of that group, and others may fare worse.")
     elif uses & {Use.PROBABLY, Use.UNKNOWN} and not (answer.has_leak or answer.corrected):
@@ -114,70 +124,84 @@ def key(answer: Answer, noun: str) -> str:
     return " ".join(sentences)
 
 
+def _definitions(answer: Answer) -> Iterator[str]:
+    if answer.is_of_numbers:
+        yield "The error is what to expect of one prediction, and the spread is how much the labelled values differ."
+        yield "Always guessing their mean would be off by as much as the spread."
+        return
+    parts = "clips" if answer.is_of_clips else "frames"
+    yield (
+        f"Precision is the share of the {parts} found that are right, and recall the share of the labelled {parts} "
+        f"that are found{', with 95% intervals' * has_intervals(answer)}."
+    )
+    if any(measure.error is not None for each in answer.behaviours for measure in each.measures.values()):
+        yield "The error is what to expect in one recording, and the spread is how much recordings differ."
+
+
 def groups(answer: Answer) -> list[str]:
     """Sentences on whether the error depends on a column, such as the treatment."""
     if not answer.differences:
         return [f"No difference in the error was found by {some(answer.columns)}."] if answer.columns else []
-    sentences = [_difference(each, _unit(answer)) for each in answer.differences[:MOST_DIFFERENCES]]
+    sentences = [_difference(each, answer) for each in answer.differences[:MOST_DIFFERENCES]]
     if others := [f"{each.behaviour} by {each.column}" for each in answer.differences[MOST_DIFFERENCES:]]:
         sentences.append(f"It also differs for {some(others)}.")
     return sentences
 
 
 def for_terminal(answer: Answer, noun: str) -> list[str]:
-    lines = [f"{QUESTION} {headline(answer, noun)}"]
+    lines = [f"{question(answer)} {headline(answer, noun)}"]
     if not answer.count:
         return lines
     every = rows(answer)
-    is_timed = not answer.is_of_clips
-    table = [["", "precision", "recall", *["measure", "error", "spread"] * is_timed, "can be used"]]
-    for row in every[:MOST_SHOWN]:
-        table += _lines_of(row, is_timed)
+    header = ["", "precision", "recall", "measure", "error", "spread", "can be used"]
+    table = [header, *(line for row in every[:MOST_SHOWN] for line in _lines_of(row))]
+    unused = [] if answer.is_of_bouts else ["measure"]
+    unused += ["precision", "recall"] if answer.is_of_numbers else []
+    unused += ["error", "spread"] if answer.is_of_clips else []
+    table = [[cell for title, cell in zip(header, line) if title not in unused] for line in table]
     lines += [f"  {line}" for line in aligned(table)]
     if rest := every[MOST_SHOWN:]:
-        lines.append(f"  Not shown: {counted(len(rest), 'better label')}.")
+        lines.append(f"  Not shown: {counted(len(rest), f'better {noun_of_rows(answer)}')}.")
     return [*lines, key(answer, noun), *groups(answer)]
 
 
-def _lines_of(row: Row, is_timed: bool) -> list[list[str]]:
+def _lines_of(row: Row) -> list[list[str]]:
     """A line for each measure. The second coder's figures stand below the model's, or beside its error."""
     second = row.second_coder
     left = [[row.name, row.precision, row.recall]]
-    left += [["  second coder", second.precision, second.recall]] if second else []
+    if second and Quantity.VALUE not in second.measures:
+        left.append(["  second coder", second.precision, second.recall])
     right = []
     for name, cell in row.measures.items():
         theirs = second.measures[name].error if second and name in second.measures else ""
         error = f"{cell.error} (second coder {theirs})" if theirs else cell.error
-        right.append([*[name, error, cell.spread] * is_timed, USES[cell.use]])
+        right.append([name, error, cell.spread, USES[cell.use]])
     left += [[""] * 3] * (len(right) - len(left))
-    right += [[""] * len(right[0])] * (len(left) - len(right))
+    right += [[""] * 4] * (len(left) - len(right))
     return [one + other for one, other in zip(left, right)]
 
 
-def _unit(answer: Answer) -> str:
-    return " frames" if "frames" in answer.measures else " s"
-
-
-def _cell(measure: Measure, unit: str) -> Cell:
+def _cell(measure: Measure, quantity: Quantity, answer: Answer) -> Cell:
     if measure.error is None or measure.spread is None:
         return Cell(measure.use, "", "")
-    return Cell(measure.use, _amount(measure.error) + unit, _amount(measure.spread) + unit)
+    return Cell(measure.use, _amount(measure.error, quantity, answer), _amount(measure.spread, quantity, answer))
 
 
-def _amount(value: float, sign: str = "") -> str:
+def _amount(value: float, quantity: Quantity, answer: Answer, sign: str = "") -> str:
+    if quantity == Quantity.LABEL:
+        return f"{100 * value:{sign}.0f} in 100 clips"
+    if quantity == Quantity.VALUE:  # Its unit is the user's, so it may have any size.
+        return np.format_float_positional(value, precision=3, fractional=False, trim="-", sign=bool(sign))
     digits = 0 if abs(value) >= 9.95 or not value else 1 if abs(value) >= 0.1 else 2
-    return f"{value:{sign},.{digits}f}"
+    unit = "" if quantity == Quantity.COUNT else " frames" if Quantity.FRAMES in answer.measures else " s"
+    return f"{value:{sign},.{digits}f}{unit}"
 
 
-def _difference(found: GroupDifference, unit: str) -> str:
-    def bias(value: float) -> str:
-        if found.measure == "label":
-            return f"{100 * value:+.0f} in 100 clips"
-        return _amount(value, "+") + ("" if found.measure == "count" else unit)
-
-    what = "number" if found.measure == "label" else found.measure
-    sides = ", and ".join(f"by {bias(value)} for {group}" for group, value in found.biases.items())
+def _difference(difference: GroupDifference, answer: Answer) -> str:
+    quantity = difference.measure
+    what = "number" if quantity == Quantity.LABEL else quantity
+    sides = [f"by {_amount(bias, quantity, answer, '+')} for {group}" for group, bias in difference.biases.items()]
     return (
-        f"The model's error differs by {found.column}: it is off in the {what} of {found.behaviour} {sides}. That "
-        "could pass for an effect, or hide one."
+        f"The model's error differs by {difference.column}: it is off in the {what} of {difference.behaviour} "
+        f"{', and '.join(sides)}. That could pass for an effect, or hide one."
     )

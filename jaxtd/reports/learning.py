@@ -1,5 +1,6 @@
 """The verdict on learning, as the summary stores it, and in words."""
 
+import enum
 import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field
@@ -14,9 +15,17 @@ from jaxtd.tasks.task import Task
 SPLITS = {"train": "training", "val": "validation", "test": "test"}
 
 
+class FindingKind(enum.StrEnum):
+    LEAK = "leak"
+    GAP = "gap"
+    CHANCE = "chance"
+    OVERFIT = "overfit"
+    RARE_CLASS = "rare_class"
+
+
 @dataclass(frozen=True)
 class Finding:
-    kind: str
+    kind: FindingKind
     text: str  # the evidence, then what to change
 
 
@@ -76,7 +85,7 @@ class Estimate:
 
 def most_alike(task: Task) -> str:
     """The name of the baseline that copies a label from training."""
-    return f"most alike training {'frame' if task.config.task.per_frame else 'clip'}"
+    return f"most alike training {task.metric.row}"
 
 
 def _too_few(task: Task) -> str:
@@ -90,12 +99,12 @@ class Learning:
     findings: list[Finding]
     notes: list[str] = field(default_factory=list)  # on which clips the checkpoint and the thresholds were chosen
 
-    def has_finding(self, kind: str) -> bool:
+    def has_finding(self, kind: FindingKind) -> bool:
         return any(finding.kind == kind for finding in self.findings)
 
     def is_mostly_right(self) -> bool:
         """Whether the last score is at least half way from the usual answer's to a perfect one."""
-        if not self.scores or self.has_finding("chance"):
+        if not self.scores or self.has_finding(FindingKind.CHANCE):
             return False
         held = list(self.scores.values())[-1]
         return (held.score or 0) >= (1 + max(held.baselines.majority or 0, 0)) / 2

@@ -5,27 +5,25 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
-from jaxtd.annotations.segmentation import SegmentScores
-from jaxtd.annotations.table import BACKGROUND
 from jaxtd.config import ensembles
 from jaxtd.config.schema import SIGNALS, Config
 from jaxtd.errors import counted, some
 from jaxtd.models import encoders, sequence
 from jaxtd.models.parts import Paper
 from jaxtd.reports import answer_in_words, papers
-from jaxtd.reports.answer import Answer
+from jaxtd.reports.answer import Answer, Quantity
 from jaxtd.reports.answer_in_words import Row
 from jaxtd.reports.learning import SPLITS, interval_in_words
-from jaxtd.reports.summary import Summary
+from jaxtd.reports.summary import Summary, segments_of
 from jaxtd.runs.directory import SplitRow
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import shown
 from jaxtd.tasks.task import Task
 
 _MOST_NAMED = answer_in_words.MOST_SHOWN
+_DURATIONS = (Quantity.SECONDS, Quantity.FRAMES)
 _OPTIMISERS = {"adam": "Adam", "adamw": "AdamW", "sgd": "stochastic gradient descent with momentum"}
 
 
@@ -69,11 +67,11 @@ def _listed(names: Iterable[str]) -> str:
 def _data(record: Record, task: Task, split: Sequence[SplitRow]) -> Iterator[str]:
     config = record.config
     data = config.data
-    names = _listed(name for name in task.names if name != BACKGROUND or not config.task.per_frame)
+    names = _listed(task.label_names or task.names)
     what = "any number of" if task.takes.several else "one of"
     what = "the value of" if task.takes.numbers else f"{what} the labels"
     rest = ", or none of them" if task.decoder and task.labels.start else ""
-    yield f"A model was trained to give each {'frame' if config.task.per_frame else 'clip'} {what} {names}{rest}."
+    yield f"A model was trained to give each {task.metric.row} {what} {names}{rest}."
     sizes = Counter(row.split for row in split)
     parts = [f"{counted(sizes[key], task.metric.noun)} for {name}" for key, name in SPLITS.items() if sizes[key]]
     if parts:
@@ -107,16 +105,16 @@ def _tracked(channels: str) -> list[str]:
 
 def _model(record: Record, task: Task, summary: Summary, cite: _Citing) -> Iterator[str]:
     members = ensembles.members(record.config) or [record.config]
-    kinds: dict[str, list[Config]] = {}
-    for member in members:
-        kinds.setdefault(_network(member, cite) + _training(member, summary), []).append(member)
+    shares = np.mean(ensembles.shares(members, len(task.names)), 1).tolist() if members[1:] else [1.0]
+    kinds: dict[str, list[float]] = {}  # the shares of the members that one description fits
+    for member, member_share in zip(members, shares):
+        kinds.setdefault(_network(member, cite) + _training(member, summary), []).append(member_share)
     if len(members) == 1:
         yield f"The model was {next(iter(kinds))}."
     else:
         yield f"The predictions of {len(members)} models were averaged."
-        total = sum(map(_share, members))
         for kind, own in kinds.items():
-            share = f", with {sum(map(_share, own)) / total:.0%} of the weight"
+            share = f", with {sum(own):.0%} of the weight"
             if len(kinds) == 1:
                 yield f"Each was {kind}."
             else:
@@ -134,11 +132,6 @@ def _model(record: Record, task: Task, summary: Summary, cite: _Citing) -> Itera
         yield f"The test was fold {record.config.data.fold + 1} of {folds}."
     if summary.steps and record.config.train.patience and record.config.train.restore_best:
         yield f"The validation {task.metric.noun}s chose the step whose weights were kept."
-
-
-def _share(member: Config) -> float:
-    """Its mean over the targets, where each has its own."""
-    return float(np.mean(member.model.share))
 
 
 def _network(config: Config, cite: _Citing) -> str:
@@ -221,8 +214,8 @@ def _scores(task: Task, summary: Summary, cite: _Citing) -> Iterator[str]:
         interval = f" (95% interval {interval_in_words(held.interval, metric.spec)})" if held.interval else ""
         score = shown(held.score, metric.spec)
         yield f"The {name} {metric.title} was {score}{interval}, on {held.clips_in_words(task)}."
-    scores = summary.test or summary.val or {}
-    if "segment_f1" in scores and (segments := msgspec.convert(scores, SegmentScores)).kappa is not None:
+    segments = segments_of(summary.test or summary.val)
+    if segments and segments.kappa is not None:
         yield (
             f"In the {name} recordings, {shown(segments.frame_accuracy, '.1%')} of the frames were right on average, "
             f"and Cohen's kappa{cite(papers.KAPPA)} over all frames was {segments.kappa:.3f}. The edit score, which "
@@ -239,15 +232,22 @@ def _scores(task: Task, summary: Summary, cite: _Citing) -> Iterator[str]:
 
 def _behaviours(answer: Answer, task: Task) -> Iterator[str]:
     noun = task.metric.noun
-    parts = "clips" if answer.is_of_clips else "frames"
-    yield (
-        f"Each label was judged on {answer_in_words.judged_on(answer, noun)}. Precision is the share of the "
-        f"predicted {parts} that were labelled so, and recall the share of the labelled {parts} that were predicted"
-        f"{'; 95% intervals are in brackets' * answer_in_words.has_intervals(answer)}."
-    )
+    parts = f"{task.metric.row}s"
+    yield f"Each {answer_in_words.noun_of_rows(answer)} was judged on {answer_in_words.judged_on(answer, noun)}."
+    if answer.is_of_numbers:
+        yield (
+            f"Its error is the root mean square difference from the labels over all {parts}, and its spread is the "
+            "standard deviation of those labels."
+        )
+    else:
+        yield (
+            f"Precision is the share of the predicted {parts} that were labelled so, and recall the share of the "
+            f"labelled {parts} that were predicted"
+            f"{'; 95% intervals are in brackets' * answer_in_words.has_intervals(answer)}."
+        )
     if answer.corrected:
         yield f"The labels of {answer.corrected:,} of them had been corrected, which may have raised these figures."
-    if not answer.is_of_clips:
+    if answer.is_of_bouts:
         yield (
             "For the total duration, the count of bouts and the latency to the first, the error is the root mean "
             "square difference from the labels in a recording, and the spread is the standard deviation of the "
@@ -269,8 +269,10 @@ def _second_coder(answer: Answer, task: Task) -> Iterator[str]:
 
 
 def _figures(row: Row) -> str:
+    if cell := row.measures.get(Quantity.VALUE):
+        return f"For {row.name}, the error was {cell.error or 'unknown'} (spread {cell.spread or 'unknown'})."
     errors = [
-        f"{cell.error} in the {name if name in ('count', 'latency') else 'duration'} (spread {cell.spread})"
+        f"{cell.error} in the {'duration' if name in _DURATIONS else name} (spread {cell.spread})"
         for name, cell in row.measures.items()
         if cell.error
     ]

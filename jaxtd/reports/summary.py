@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypedDict, cast
 
@@ -64,6 +64,11 @@ def headline(metric: Metric, scores: Mapping[str, object]) -> str:
     return metric.headline(_number(scores[metric.key]), msgspec.convert(scores["count"], int))
 
 
+def segments_of(scores: Mapping[str, object] | None) -> SegmentScores | None:
+    """Of a summary's `val` or `test`. Only a task that gives each frame one class has them."""
+    return msgspec.convert(scores, SegmentScores) if scores and "segment_f1" in scores else None
+
+
 def _number(value: object) -> float | None:
     return value if isinstance(value, int | float) else None
 
@@ -89,7 +94,7 @@ class Summary:
     model_flop_utilisation: float | None = None
     verdict: Verdict
     learning: Learning | None = None  # an earlier version's run has none
-    answer: Answer | None = None  # a run that predicts numbers has none
+    answer: Answer | None = None  # a member of an ensemble has none
     search: Choice | None = None  # how the recipe was chosen, if it was
     wall_seconds: float
     time: dict[str, float]
@@ -140,12 +145,7 @@ class Summary:
             lines.append(crossed.expectation_in_words(task, len(self.search.scored) > 1))
         for split, scores in (("val", None if self.search else self.val), ("test", self.test)):
             if scores:
-                at = f", at step {self.scored_step or self.steps:,}" if self.steps and not self.search else ""
-                lines.append(f"{SPLITS[split]} {headline(task.metric, scores)}{at}")
-            if scores and "segment_f1" in scores:
-                lines.append(f"  {msgspec.convert(scores, SegmentScores).segments_in_words()}")
-            if scores and self.learning and (held := self.learning.scores.get(split)):
-                lines.append(f"  {held.context_in_words(task)}")
+                lines += self._scores_in_words(task, split, scores)
         lines += [f"  held out: {some(self.test_groups, 20)}"] if self.test_groups else []
         spent = ", ".join(f"{key} {seconds:.1f}" for key, seconds in self.time.items() if seconds >= 0.05)
         lines.append(f"{self.wall_seconds:.1f} s on {counted(self.devices, 'device')}")
@@ -158,3 +158,11 @@ class Summary:
         lines += ["", *answer_in_words.for_terminal(self.answer, task.metric.noun), ""] if self.answer else []
         lines.append(verdict.in_words(self.verdict, self.clips_per_second, task.metric.batched))
         return "\n".join([*lines, f"report: {run}/{run.report.name}"])
+
+    def _scores_in_words(self, task: Task, split: str, scores: Mapping[str, object]) -> Iterator[str]:
+        at = f", at step {self.scored_step or self.steps:,}" if self.steps and not self.search else ""
+        yield f"{SPLITS[split]} {headline(task.metric, scores)}{at}"
+        if segments := segments_of(scores):
+            yield f"  {segments.segments_in_words()}"
+        if self.learning and (held := self.learning.scores.get(split)):
+            yield f"  {held.context_in_words(task)}"

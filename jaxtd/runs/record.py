@@ -43,6 +43,7 @@ class LabelForm:
     dtype: str = "str"
     has_columns: bool = False  # y had one for each label or target
     spellings: Mapping[str, str] = field(default_factory=dict)  # by name, where y had another form of Unicode
+    is_from_estimator: bool = False  # `Predictor` then gives them so too, and otherwise as text
 
 
 @dataclass(frozen=True)

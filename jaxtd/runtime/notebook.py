@@ -43,7 +43,7 @@ def _row(tag: str, cells: Sequence[object]) -> str:
 
 def _text(cell: object) -> str:
     if isinstance(cell, list):
-        return ", ".join(cell)
+        return ", ".join(map(str, cell))
     if isinstance(cell, float):
         return f"{cell:.4g}" if abs(cell) < 1 else f"{cell:.3f}"
     return "n/a" if cell is None else str(cell)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from jaxtd.annotations.metrics import Interval
 from jaxtd.errors import counted, some
-from jaxtd.reports.learning import SPLITS, interval_in_words
+from jaxtd.reports.learning import SPLITS, FindingKind, interval_in_words
 from jaxtd.reports.summary import Summary
 from jaxtd.runs.directory import Run
 from jaxtd.runs.sweep import SweepFolder
@@ -59,7 +59,9 @@ class Ranking:
         runs = [run for result in self.recipes for run in result.runs]
         summaries = filter(None, map(Summary.of, runs))
         found = list(dict.fromkeys(warning for summary in summaries for warning in summary.warnings))
-        leaks = {str(run): each.text for run in runs for each in learning_of(run).findings if each.kind == "leak"}
+        leaks = {
+            str(run): each.text for run in runs for each in learning_of(run).findings if each.kind == FindingKind.LEAK
+        }
         for run, text in list(leaks.items())[:1]:
             found.insert(0, f"leak, in {len(leaks)} of {counted(len(runs), 'run')}, such as {run}: {text}")
         return found

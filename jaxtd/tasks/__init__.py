@@ -13,12 +13,12 @@ from jaxtd.runs.record import Record
 from jaxtd.tasks.classify import Classify
 from jaxtd.tasks.multilabel import Multilabel
 from jaxtd.tasks.per_frame import FrameClasses, FrameLabels
-from jaxtd.tasks.regress import FrameValues, Regress
+from jaxtd.tasks.regress import Regress
 from jaxtd.tasks.task import Task
 
 TASKS: dict[str, type[Task]] = {"classify": Classify, "multilabel": Multilabel, "regress": Regress}
 # Kinds that take another class for task.per_frame.
-PER_FRAME: dict[str, type[Task]] = {"classify": FrameClasses, "multilabel": FrameLabels, "regress": FrameValues}
+PER_FRAME: dict[str, type[Task]] = {"classify": FrameClasses, "multilabel": FrameLabels}
 
 
 def kind(config: Config) -> type[Task]:
@@ -34,8 +34,8 @@ def label_type(config: Config) -> LabelType:
 
 def for_clips(config: Config, clips: Sequence[Clip], order: Sequence[str]) -> Task:
     """The task of a new run. `order` holds the names whose order the data fixes."""
-    found = class_order({value.name for clip in clips for value in clip.values} - {""}, order)
-    return kind(config)(config, kind(config).names_for(found, clips))
+    names = class_order({value.name for clip in clips for value in clip.values} - {""}, order)
+    return kind(config)(config, kind(config).names_for(names, clips))
 
 
 def of(record: Record) -> Task:

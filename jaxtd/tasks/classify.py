@@ -15,11 +15,11 @@ from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.errors import JaxtdError, some
 from jaxtd.runtime.notebook import Rows
 from jaxtd.runtime.terminal import shown
+from jaxtd.tasks.given_labels import GivenLabel
 from jaxtd.tasks.losses import CrossEntropy, Outputs, class_weights, log_probabilities, safe_log
 from jaxtd.tasks.results import (
     NOT_MEASURED,
     BasePrediction,
-    ByName,
     Metric,
     ScoredClip,
     Scores,
@@ -36,11 +36,11 @@ MOST_CLASSES = 24  # for a notebook to show the confusion matrix
 
 @dataclass(frozen=True)
 class Prediction(BasePrediction):
-    label: str  # NA where nothing was measured
-    probabilities: ByName  # by class, in the run's order; all None for NA
+    label: GivenLabel  # NA where nothing was measured
+    probabilities: dict[GivenLabel, float | None]  # by class, in the run's order; all None for NA
 
     @classmethod
-    def of(cls, names: Sequence[str], probabilities: np.ndarray) -> Prediction:
+    def of(cls, names: Sequence[GivenLabel], probabilities: np.ndarray) -> Prediction:
         label = NOT_KNOWN if np.isnan(probabilities).any() else names[int(probabilities.argmax())]
         return cls(label, by_name(names, probabilities))
 
@@ -70,12 +70,13 @@ class Evaluation(Scores):
     probabilities: np.ndarray = field(repr=False, compare=False)  # [clips, classes]
 
     def _tables(self) -> list[Rows]:
-        header, rows = ["true \\ predicted", *self.classes], zip(self.classes, self.confusion)
-        confusion: Rows = [header, *([name, *row] for name, row in rows)]
+        header = ["true \\ predicted", *self.classes]
+        confusion: Rows = [header, *([name, *row] for name, row in zip(self.classes, self.confusion))]
         return super()._tables() + ([confusion] if len(self.classes) <= MOST_CLASSES else [])
 
     def in_words(self, metric: Metric) -> str:
-        width, few = max(map(len, ["class", *self.classes])), len(self.classes) <= 12
+        width = max(map(len, ["class", *self.classes]))
+        few = len(self.classes) <= 12
         top5 = f"top-5 {self.top5:.1%}, " if len(self.classes) > 5 else ""
         lines = [
             super().in_words(metric),
@@ -95,19 +96,19 @@ class Classify(Task):
     metric = Metric("accuracy", "accuracy", ".1%", definition="the share of clips that were given their own label")
 
     @classmethod
-    def names_for(cls, found: Sequence[str], clips: Sequence[Clip]) -> tuple[str, ...]:
-        if len(found) < 2:
+    def names_for(cls, names: Sequence[str], clips: Sequence[Clip]) -> tuple[str, ...]:
+        if len(names) < 2:
             raise JaxtdError(
-                f"The data has only one class ({some(found)}), and a classifier needs two or more. "
+                f"The data has only one class ({some(names)}), and a classifier needs two or more. "
                 "Give a folder that holds a folder for each class, or a list with several labels."
             )
-        if _are_measurements(len(clips), found):
+        if _are_measurements(len(clips), names):
             raise JaxtdError(
-                f"The labels are {len(found):,} different numbers for {len(clips):,} clips ({some(found)}), "
+                f"The labels are {len(names):,} different numbers for {len(clips):,} clips ({some(names)}), "
                 "and each would become a class. If they are measurements, use --task.kind regress; if the wrong "
                 "column was read, name the right one: --data.columns label=NAME."
             )
-        return tuple(found)
+        return tuple(names)
 
     @property
     def outputs(self) -> int:
@@ -117,7 +118,8 @@ class Classify(Task):
         return annotated.argmax(1).astype(np.int32)
 
     def loss(self, training_targets: np.ndarray) -> CrossEntropy:
-        counts, train = np.bincount(training_targets, minlength=len(self.names)), self.config.train
+        train = self.config.train
+        counts = np.bincount(training_targets, minlength=len(self.names))
         weights = class_weights(self.config, self.names, 1 / np.maximum(counts, 1))
         shares = counts * weights / (counts @ weights)
         return CrossEntropy(self.names, weights, shares, train.loss, train.label_smoothing)
@@ -142,14 +144,16 @@ class Classify(Task):
         return float((predicted.argmax(1) == targets).mean())
 
     def prediction(self, predicted: np.ndarray) -> Prediction:
-        return Prediction.of(self.names, predicted)
+        return Prediction.of(self.given_names, predicted)
 
 
 def _evaluation(log_probabilities: np.ndarray, labels: np.ndarray, classes: list[str], paths: list[str]) -> Evaluation:
     count, kinds = log_probabilities.shape
     predicted = log_probabilities.argmax(1)
     confusion = np.bincount(labels * kinds + predicted, minlength=kinds**2).reshape(kinds, kinds)
-    right, true, called = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    right = confusion.diagonal()
+    true = confusion.sum(1)
+    called = confusion.sum(0)
     of_label = log_probabilities[np.arange(count), labels]
     seen = true + called > 0
     areas = [metrics.auc(log_probabilities[:, k], labels == k) for k in range(kinds) if 0 < true[k] < count]

@@ -93,12 +93,12 @@ class EventDecoder:
 
     def events(self, probabilities: Probabilities, present: Present) -> list[LabelledSpan]:
         """Of one recording, in order. Their frames are counted among those that the model sees."""
-        found = [
+        events = [
             LabelledSpan(self.names[k], float(probabilities[first:after, k].mean()), first, after - 1)
             for k in self.labels
             for first, after in runs(present[:, k]).tolist()
         ]
-        return sorted(found, key=lambda event: (event.start_frame, event.end_frame, event.label))
+        return sorted(events, key=lambda event: (event.start_frame, event.end_frame, event.label))
 
     def counts(self, probabilities: Probabilities, targets: np.ndarray, clips: Sequence[ScoredClip]) -> Counts:
         return self.counts_of(self.present(probabilities, clips, np.isfinite(targets)), targets, clips)
@@ -107,9 +107,9 @@ class EventDecoder:
         starts = starts_of(clips)
         counts = np.zeros((len(clips), len(self.labels), 3), int)
         for place, k in enumerate(self.labels):
-            found = runs_within(present[:, k] & np.isfinite(targets[:, k]), starts)
+            predicted = runs_within(present[:, k] & np.isfinite(targets[:, k]), starts)
             true = runs_within(targets[:, k] > 0.5, starts)
-            for column, spans in enumerate([found[are_paired(found, true)], found, true]):
+            for column, spans in enumerate([predicted[are_paired(predicted, true)], predicted, true]):
                 counts[:, place, column] = np.bincount(clip_of(spans, starts), minlength=len(clips))
         return counts
 

@@ -87,18 +87,19 @@ class CrossEntropy(Loss):
 
     def alarms(self, recent: Mapping[str, np.ndarray], steps: int) -> dict[str, str]:
         shares = (1 - self.smoothing) * self.shares + self.smoothing / len(self.shares)
-        found, chance = {}, -sum(share * np.log(share) for share in shares if share)
+        alarms = {}
+        chance = -sum(share * np.log(share) for share in shares if share)
         if self.custom_loss is None and recent["loss"] > 0.98 * chance:
-            found["chance"] = (
+            alarms["chance"] = (
                 f"the loss has stayed at chance ({chance:.3f}) for {steps} steps. Try another --optim.lr or a recipe "
                 "such as finetune_motion, and look at `jaxtd inspect --sheet`."
             )
         if np.count_nonzero(recent["called"]) == 1:
-            found["one class"] = (
+            alarms["one class"] = (
                 f"every clip of the last {steps} steps was called {self.classes[recent['called'].argmax()]}. "
                 "If classes are uneven, try --train.class_weights balanced."
             )
-        return found
+        return alarms
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ import numpy as np
 from jaxtd.annotations import metrics
 from jaxtd.annotations.table import NOT_KNOWN, LabelType
 from jaxtd.runtime.terminal import shown
+from jaxtd.tasks.given_labels import GivenLabel
 from jaxtd.tasks.losses import MeanOverKnown, Outputs, class_weights, safe_log
 from jaxtd.tasks.results import (
     NOT_MEASURED,
@@ -32,11 +34,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Labels(BasePrediction):
-    labels: list[str]  # whose probability is at least a half; only NA where nothing was measured
-    probabilities: ByName  # all None for NA
+    labels: list[GivenLabel]  # whose probability is at least a half; only NA where nothing was measured
+    probabilities: dict[GivenLabel, float | None]  # all None for NA
 
     def to_cells(self) -> dict[str, object]:
-        return {"labels": ";".join(self.labels)} | probability_cells(self.probabilities)
+        return {"labels": ";".join(map(str, self.labels))} | probability_cells(self.probabilities)
 
     def in_words(self) -> str:
         if None in self.probabilities.values():
@@ -96,24 +98,26 @@ class Multilabel(Task):
 
     def score(self, predicted: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> LabelScores:
         loss = -float(np.nanmean(np.log(np.abs(1 - targets - predicted).clip(1e-7)), dtype=np.float64))
-        return label_scores(self, predicted, predicted >= 0.5, targets, len(clips), loss)
+        return label_scores(self, predicted, targets, len(clips), loss)
 
     def prediction(self, predicted: np.ndarray) -> Labels:
-        present = [name for name, p in zip(self.names, predicted.tolist()) if p >= 0.5]
-        return Labels([NOT_KNOWN] if np.isnan(predicted).any() else present, by_name(self.names, predicted))
+        names = self.given_names
+        present = list(itertools.compress(names, self.decided(predicted[None])[0]))
+        return Labels([NOT_KNOWN] if np.isnan(predicted).any() else present, by_name(names, predicted))
 
 
-def label_scores(
-    task: Task, probabilities: np.ndarray, decided: np.ndarray, targets: np.ndarray, count: int, loss: float
-) -> LabelScores:
-    ap, f1 = {}, {}
+def label_scores(task: Task, probabilities: np.ndarray, targets: np.ndarray, count: int, loss: float) -> LabelScores:
+    decided = task.decided(probabilities)
+    ap = {}
+    f1 = {}
     for k in task.labels:
         known = np.isfinite(targets[:, k])
         true = targets[known, k] > 0.5
         ap[task.names[k]] = metrics.average_precision(probabilities[known, k], true)
         f1[task.names[k]] = metrics.f1(decided[known, k], true)
-    means = mean_of_known(ap), mean_of_known(f1)
-    return LabelScores(count, loss, list(task.names), *means, ap, f1, targets, probabilities)
+    return LabelScores(
+        count, loss, list(task.names), mean_of_known(ap), mean_of_known(f1), ap, f1, targets, probabilities
+    )
 
 
 def strongest(logits: Array) -> Array:

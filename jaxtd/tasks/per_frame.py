@@ -34,8 +34,6 @@ EVENT_F1 = Metric(
     "event_f1",
     "event F1",
     ".3f",
-    noun="recording",
-    batched="windows",
     definition="the harmonic mean of the precision and the recall of bouts, where a predicted bout is right if it "
     "overlaps a labelled one by at least half of their union",
 )
@@ -69,14 +67,13 @@ class EventScores(LabelScores):
         table = by_name_in_words(
             "label", {"frame AP": self.ap, "frame F1": self.f1, "event F1": self.event_f1_by_label}
         )
-        return f"{metric.headline_of(self)}, {frames}, loss {self.loss:.4f}\n\n{table}"
+        segments = f"\n{self.segments_in_words()}" if isinstance(self, SegmentScores) else ""
+        return f"{metric.headline_of(self)}, {frames}, loss {self.loss:.4f}{segments}\n\n{table}"
 
 
 @dataclass(frozen=True)
 class ClassScores(SegmentScores, EventScores):
-    def in_words(self, metric: Metric) -> str:
-        first, _, rest = super().in_words(metric).partition("\n")
-        return f"{first}\n{self.segments_in_words()}\n{rest}"
+    """Where a frame has one class."""
 
 
 class FrameLabels(Multilabel):
@@ -98,11 +95,12 @@ class FrameLabels(Multilabel):
 class FrameClasses(Task):
     """What no row covers is background, if that is the first name, and otherwise unknown."""
 
-    metric, activation = EVENT_F1, "softmax"
+    metric = EVENT_F1
+    activation = "softmax"
 
     @classmethod
-    def names_for(cls, found: Sequence[str], clips: Sequence[Clip]) -> tuple[str, ...]:
-        return BACKGROUND, *(name for name in super().names_for(found, clips) if name != BACKGROUND)
+    def names_for(cls, names: Sequence[str], clips: Sequence[Clip]) -> tuple[str, ...]:
+        return BACKGROUND, *(name for name in super().names_for(names, clips) if name != BACKGROUND)
 
     def without_gaps(self, clips: Sequence[Clip]) -> Task:
         is_labelled = any(value.name == BACKGROUND for clip in clips for value in clip.values)
@@ -159,14 +157,13 @@ class FrameClasses(Task):
 
     def score(self, predicted: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> ClassScores:
         loss = -float(np.nanmean((targets * np.log(predicted.clip(1e-30))).sum(1), dtype=np.float64))
-        decided = predicted.argmax(1)[:, None] == np.arange(len(self.names))
-        events = EventScores.of(label_scores(self, predicted, decided, targets, len(clips), loss), self.decoder, clips)
+        events = EventScores.of(label_scores(self, predicted, targets, len(clips), loss), self.decoder, clips)
         classes = self.decoder.present(predicted, clips).argmax(1)
         segments = self.decoder.segment_scores(classes, true_classes(targets, clips), clips)
         return ClassScores(**vars(events), **vars(segments))
 
     def prediction(self, predicted: np.ndarray) -> Prediction:
-        return Prediction.of(self.names, predicted)
+        return Prediction.of(self.given_names, predicted)
 
 
 def _smoothed(loss: MeanOverKnown, config: Config, log_probabilities: Callable[[Array], Array]) -> MeanOverKnown:

@@ -55,7 +55,8 @@ class NumberScores(Scores):
 
 
 class Regress(Task):
-    takes, activation = LabelType(numbers=True), "linear"
+    takes = LabelType(numbers=True)
+    activation = "linear"
     metric = Metric(
         "mean_r2",
         "R²",
@@ -90,22 +91,22 @@ class Regress(Task):
 
     def score(self, predicted: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> NumberScores:
         r2: ByName = dict.fromkeys(self.names)
-        mae, rmse = r2.copy(), r2.copy()
+        mae: ByName = dict.fromkeys(self.names)
+        rmse: ByName = dict.fromkeys(self.names)
         for name, true, values in zip(self.names, targets.T.astype(np.float64), predicted.T):
             known = np.isfinite(true)
             if known.any():
-                errors, variance = values[known] - true[known], true[known].var()
-                mae[name], rmse[name] = float(np.abs(errors).mean()), float(np.sqrt((errors**2).mean()))
-                r2[name] = float(1 - (errors**2).mean() / variance) if variance else None
+                errors = values[known] - true[known]
+                squared_error = (errors**2).mean()
+                variance = true[known].var()
+                mae[name] = float(np.abs(errors).mean())
+                rmse[name] = float(np.sqrt(squared_error))
+                r2[name] = float(1 - squared_error / variance) if variance else None
         loss = float(np.nanmean(((predicted - targets) / scaling(self)[1]) ** 2, dtype=np.float64))
         return NumberScores(len(clips), loss, mean_of_known(r2), r2, mae, rmse, targets, predicted)
 
     def prediction(self, predicted: np.ndarray) -> Values:
         return Values(by_name(self.names, predicted))
-
-
-class FrameValues(Regress):
-    metric = Regress.metric._replace(noun="recording", batched="windows")
 
 
 def scaling(task: Task) -> Float[np.ndarray, "2 names"]:

@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from jaxtd.annotations.targets import FrameTimes
 from jaxtd.errors import counted
 from jaxtd.runtime.notebook import HtmlTables
 from jaxtd.runtime.terminal import aligned, shown
+from jaxtd.tasks.given_labels import GivenLabel
 
 ByName = dict[str, float | None]  # a number for each label or target; None where it is undefined or unknown
+Name = TypeVar("Name", bound=GivenLabel)
 NOT_MEASURED = f"{NOT_KNOWN} (not measured)"
 
 
@@ -26,8 +28,10 @@ class Metric(NamedTuple):
     spec: str  # its format
     is_share: bool = True  # from 0 to 1. Otherwise it is 1 minus a ratio of errors
     baseline: str = "majority"  # what the mean of the training targets is called
-    noun: str = "clip"  # what is scored
     definition: str = ""  # for a paper's methods
+    # `Task` fills these in from its config.
+    noun: str = "clip"  # what is scored
+    row: str = "clip"  # what has a target
     batched: str = "clips"  # what a batch holds, and a speed counts
 
     def headline(self, score: float | None, clips: int) -> str:
@@ -119,11 +123,11 @@ class BasePrediction(HtmlTables):
         return ", ".join(f"{header} {cell}" for header, cell in self.to_cells().items())
 
 
-def by_name(names: Sequence[str], predicted: np.ndarray) -> ByName:
+def by_name(names: Sequence[Name], predicted: np.ndarray) -> dict[Name, float | None]:
     return {name: None if math.isnan(value) else value for name, value in zip(names, predicted.tolist())}
 
 
-def probability_cells(probabilities: ByName) -> dict[str, object]:
+def probability_cells(probabilities: Mapping[GivenLabel, float | None]) -> dict[str, object]:
     return {f"p({name})": None if p is None else f"{p:.6g}" for name, p in probabilities.items()}
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
-from jaxtyping import Float, Shaped
+from jaxtyping import Bool, Float, Shaped
 
 from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.table import LabelType
@@ -16,6 +16,7 @@ from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
 from jaxtd.runs.record import Learnt
 from jaxtd.tasks.frames_to_events import EventDecoder
+from jaxtd.tasks.given_labels import GivenLabel
 from jaxtd.tasks.losses import Loss, Outputs
 from jaxtd.tasks.results import BasePrediction, Metric, ScoredClip, Scores
 
@@ -29,20 +30,25 @@ class Task(ABC):
     names: tuple[str, ...]  # of the classes or targets
     learnt: Learnt = field(default_factory=dict)  # scales, or thresholds
     learnt_without: Mapping[str, Learnt] = field(default_factory=dict)  # by path: see `Predictions.cross_fitted`
+    as_given: Mapping[str, GivenLabel] = field(default_factory=dict)  # what predictions say in place of a name
     takes: ClassVar[LabelType] = LabelType()
     metric: ClassVar[Metric]
     activation: ClassVar[str] = ""  # Exports record this as the name of `activate`.
 
     def __post_init__(self) -> None:
+        metric = self.metric
+        if self.config.task.per_frame:
+            metric = metric._replace(noun="recording", batched="windows", row="frame")
         if self.config.data.per_animal is True:  # Several examples then come from one recording.
-            object.__setattr__(self, "metric", self.metric._replace(noun="animal"))
+            metric = metric._replace(noun="animal")
+        object.__setattr__(self, "metric", metric)
 
     @classmethod
-    def names_for(cls, found: Sequence[str], clips: Sequence[Clip]) -> tuple[str, ...]:
-        """From the names that are `found` in the clips' annotations. Refuses labels that do not fit."""
-        if not found:
+    def names_for(cls, names: Sequence[str], clips: Sequence[Clip]) -> tuple[str, ...]:
+        """From the names in the clips' annotations. Refuses labels that do not fit."""
+        if not names:
             raise JaxtdError("No clip has a label. Name the list's columns to predict: --task.targets NAME,NAME.")
-        return tuple(found)
+        return tuple(names)
 
     def without_gaps(self, clips: Sequence[Clip]) -> Task:
         """The task for labels that cover every frame."""
@@ -61,6 +67,15 @@ class Task(ABC):
     @property
     def label_names(self) -> list[str]:
         return [self.names[place] for place in self.labels]
+
+    @property
+    def given_names(self) -> list[GivenLabel]:
+        return [self.as_given.get(name, name) for name in self.names]
+
+    @property
+    def has_background(self) -> bool:
+        """Whether a frame or a clip may have no label."""
+        return bool(self.takes.several or self.labels.start)
 
     def targets(self, annotated: Float[np.ndarray, "rows names"]) -> Shaped[np.ndarray, "rows ..."]:
         """What the loss compares the outputs with, for a clip's one row or for its frames."""
@@ -96,6 +111,18 @@ class Task(ABC):
         """For a task whose frames make events."""
         return None
 
+    def decided(self, predicted: Float[np.ndarray, "rows names"]) -> Bool[np.ndarray, "rows names"]:
+        """The labels of each row by itself: its likeliest, or where several may apply, all that are likely."""
+        if self.takes.several:
+            return predicted >= 0.5
+        return predicted.argmax(1)[:, None] == np.arange(len(self.names))
+
+    def present(
+        self, predicted: Float[np.ndarray, "rows names"], clips: Sequence[ScoredClip]
+    ) -> Bool[np.ndarray, "rows names"]:
+        """The labels that a user gets for each row. Those of frames come from the events."""
+        return self.decoder.present(predicted, clips) if self.decoder else self.decided(predicted)
+
     @abstractmethod
     def score(
         self, predicted: Float[np.ndarray, "rows names"], targets: np.ndarray, clips: Sequence[ScoredClip]
@@ -104,7 +131,7 @@ class Task(ABC):
 
     def metric_of(self, predicted: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> float | None:
         """The metric alone. An interval takes it up to a hundred times."""
-        return getattr(self.score(predicted, targets, clips), self.metric.key)
+        return self.metric.of(self.score(predicted, targets, clips))
 
     @abstractmethod
     def prediction(self, predicted: Float[np.ndarray, " names"]) -> BasePrediction: ...

@@ -43,7 +43,7 @@ class Tuner:
     ) -> None:
         self._decoder = decoder
         self._true: dict[int, _Events] = {}
-        self._found: dict[tuple[int, float], _Events] = {}  # by label and threshold
+        self._predicted: dict[tuple[int, float], _Events] = {}  # by label and threshold
         starts = starts_of(clips)
         evidence = decoder.evidence(probabilities, np.isfinite(targets))
         for k in decoder.labels:
@@ -51,9 +51,9 @@ class Tuner:
             self._true[k] = _Events(clip_of(true, starts), np.diff(true)[:, 0], np.zeros(len(true), bool))
             track = np.ascontiguousarray(evidence[:, k])
             for threshold in _THRESHOLDS:
-                found = runs_within(track >= threshold, starts)
-                self._found[k, threshold] = _Events(
-                    clip_of(found, starts), np.diff(found)[:, 0], are_paired(found, true)
+                predicted = runs_within(track >= threshold, starts)
+                self._predicted[k, threshold] = _Events(
+                    clip_of(predicted, starts), np.diff(predicted)[:, 0], are_paired(predicted, true)
                 )
         self._by_weight = _by_weight(decoder, probabilities, targets, clips) if TRANSITIONS in decoder.rules else []
 
@@ -83,9 +83,9 @@ class Tuner:
         return max(rules, key=lambda rule: self._counts(label, rule, among).f1 or 0)
 
     def _counts(self, label: int, rule: Rule, among: Among) -> EventCounts:
-        found = self._found[label, rule.threshold]
-        kept = among[found.clip] & (found.length >= rule.shortest)
-        return EventCounts(found.is_paired[kept].sum(), kept.sum(), among[self._true[label].clip].sum())
+        predicted = self._predicted[label, rule.threshold]
+        kept = among[predicted.clip] & (predicted.length >= rule.shortest)
+        return EventCounts(predicted.is_paired[kept].sum(), kept.sum(), among[self._true[label].clip].sum())
 
 
 def _by_weight(

@@ -18,7 +18,7 @@ from jaxtd.inference.pictures import ReportHeatmaps
 from jaxtd.media.spans import Excerpt
 from jaxtd.reports import contact_sheet, label_picture
 from jaxtd.reports.answer import Basis
-from jaxtd.reports.learning import Baselines, Estimate, Finding, Learning
+from jaxtd.reports.learning import Baselines, Estimate, Finding, FindingKind, Learning
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import LabelRow, Run
 from jaxtd.runs.pictured import PicturedClip, PicturedPair
@@ -118,7 +118,7 @@ def _learning(
     task = scorer.task
     found = [
         *(finding for finding, _ in leaks),
-        *(Finding("leak", text) for text in known),
+        *(Finding(FindingKind.LEAK, text) for text in known),
         findings.gap(task, scores, bool(leaks or known)),
         findings.chance(task, scores),
         findings.overfit(task, scores, on_training),

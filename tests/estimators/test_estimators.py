@@ -100,7 +100,11 @@ def test_the_commands_and_predictor_take_the_file(searched, call):
     assert call("review", "model.jaxtd", "new.npy", "--json")[0]["path"] == os.path.abspath("new.npy")
     assert Path("review.html").exists()
     assert "but a file" in call("train", "--data.path", "new.csv", "--workdir", "model.jaxtd", code=2)
-    assert [each.label for each in jaxtd.Predictor("model.jaxtd").predict([*NEW, "new.npy"])] == ["7", "10", "2", "7"]
+    predictor = jaxtd.Predictor("model.jaxtd")
+    predictions = predictor.predict([*NEW, "new.npy"])
+    assert [each.label for each in predictions] == [7, 10, 2, 7]
+    assert next(predictor.timeline(NEW[0])).label in (2, 7, 10)
+    assert list(predictions[0].probabilities) == predictor.classes == searched.classes_.tolist()
     assert Path("model.jaxtd").read_bytes() == before
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.metrics import precision_score, recall_score
+from sklearn.metrics import root_mean_squared_error as rmse
 
 import jaxtd
 from jaxtd import tasks
@@ -26,6 +27,7 @@ from jaxtd.reports.answer import Basis, Use
 from jaxtd.runs.directory import OUT_OF_FOLD, SWEEP_MODEL, Run
 from jaxtd.tasks.classify import Classify
 from jaxtd.tasks.per_frame import FrameLabels
+from jaxtd.tasks.regress import Regress
 from jaxtd.tasks.results import Original, ScoredClip
 from tests.annotations import tools
 from tests.making import FIXTURES, tiny
@@ -129,6 +131,35 @@ def test_whole_clips_are_judged_against_guessing():
     right = Unseen(Basis.TEST, CLASSES, clips(labelled, labelled))
     assert uses(answering.of(CLASSES, [right]).behaviours[1]) == [Use.YES]
     assert uses(answering.of(CLASSES, [right._replace(has_leak=True)]).behaviours[1]) == [Use.UNKNOWN]
+
+
+def numbers(labelled, predicted, frames=1):
+    clips = [ScoredClip(str(n), frames_of(frames) if frames > 1 else None) for n in range(len(labelled) // frames)]
+    task = Regress(tiny({"task.kind": "regress", "task.per_frame": frames > 1}), ("speed", "angle"))
+    return answer_of(Predictions(predicted, labelled, clips, np.arange(len(clips))), task)
+
+
+@pytest.mark.parametrize("frames", [1, 10])
+def test_a_numbers_error_stands_beside_its_spread(frames):
+    labelled = np.arange(200.0)[:, None] * [1e-7, 1]
+    labelled[0] = np.nan
+    predicted = labelled + np.array([2e-7, 100])
+    answer = numbers(labelled, predicted, frames)
+    speed, angle = (each.measures["value"] for each in answer.behaviours)
+    assert [speed.error, angle.error] == pytest.approx(rmse(labelled[1:], predicted[1:], multioutput="raw_values"))
+    assert [speed.spread, angle.spread] == pytest.approx(labelled[1:].std(0, ddof=1))
+    lines = answer_in_words.for_terminal(answer, "clip")
+    assert lines[0].startswith("Can the model's numbers be used? In part: for 1 of 2 numbers.")
+    assert [line.split() for line in lines[2:4]] == [
+        ["speed", "0.0000002", "0.00000576", "yes"],
+        ["angle", "100", "57.6", "no"],
+    ]
+
+
+def test_the_numbers_of_two_recordings_have_an_error_but_no_verdict():
+    labelled = np.arange(200.0)[:, None] * [1, 1]
+    speed = numbers(labelled, labelled + 1, frames=100).behaviours[0].measures["value"]
+    assert (speed.use, speed.error) == (Use.UNKNOWN, 1)
 
 
 def study(random, count, bouts, missed):

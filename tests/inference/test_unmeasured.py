@@ -15,7 +15,7 @@ from jaxtd import JaxtdError
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.cli import clips, main
 from jaxtd.config.architecture import Preprocessing
-from jaxtd.evaluation import figures, stretches
+from jaxtd.evaluation import doubts, figures
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.interop.description import record_of
 from jaxtd.runs.directory import Run, SplitRow
@@ -310,11 +310,11 @@ def test_only_measured_stretches_are_offered_for_labelling(of_rats):
     rows[10:20] = np.nan
     task = of_rats._network.task
     for length in (10, 25):
-        assert sorted((each.first, each.after) for each in stretches.unsure(task, rows, length)) == [
+        assert sorted((each.start_frame, each.after) for each in doubts.unsure(task, rows, length)) == [
             (0, 10),
             (20, 30),
         ]
-    assert stretches.unsure(task, rows[10:20], 5) == []
+    assert doubts.unsure(task, rows[10:20], 5) == []
 
 
 def test_the_report_draws_unmeasured_time_as_unknown(of_rats):

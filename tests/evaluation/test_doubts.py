@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 
-from jaxtd.evaluation import stretches
+from jaxtd.evaluation import doubts
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.runs.directory import OUT_OF_FOLD, Run
 from jaxtd.tasks.classify import Classify
@@ -23,15 +23,15 @@ def test_a_label_that_the_model_never_finds_does_not_crowd_out_a_wrong_one():
     labelled = [0] * 30 + [1] * 30 + [2] * 20
     said = np.eye(3)[[0] * 30 + [1] * 50]
     said[0] = 0.2, 0.8, 0
-    assert stretches.suspects(TASK, clips(labelled, said))[0][0] == 0
+    assert doubts.suspects(TASK, clips(labelled, said))[0][0] == 0
 
 
 def test_guessing_is_told_from_learning_a_little():
     random = np.random.default_rng(0)
     labelled = random.integers(3, size=600)
     guesses = random.dirichlet([1, 1, 1], (20, 600))
-    assert np.mean([stretches.is_at_chance(TASK, clips(labelled, each)) for each in guesses]) >= 0.8
-    assert not stretches.is_at_chance(TASK, clips(labelled, 0.9 * guesses[0] + 0.1 * np.eye(3)[labelled]))
+    assert np.mean([doubts.is_at_chance(TASK, clips(labelled, each)) for each in guesses]) >= 0.8
+    assert not doubts.is_at_chance(TASK, clips(labelled, 0.9 * guesses[0] + 0.1 * np.eye(3)[labelled]))
 
 
 def test_a_model_at_chance_has_no_suspects(call):
