@@ -1,7 +1,7 @@
-"""What happens when, in long recordings: a class for each frame, from a small network trained from scratch.
+"""What happens when, from a small network on small frames.
 
-It is sized for a CPU; raise --data.size where detail matters. A window is 48 frames: lower --data.fps until that
-spans an event. For behaviours that overlap, add --task.kind multilabel.
+It learns a class for each frame from scratch, and is sized for a CPU; raise --data.size where detail matters. A window
+is 48 frames: lower --data.fps until that spans an event. For behaviours that overlap, add --task.kind multilabel.
 """
 
 from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TaskConfig, TrainConfig

@@ -1,7 +1,7 @@
-"""A pretrained ResNet-18, frozen, under a GRU: for a few hundred clips, where what is in view decides.
+"""A GRU on a frozen ResNet-18, which is not fine-tuned.
 
-Each frame's features are computed once, so epochs take seconds even on a CPU. With more data and a GPU, let the
-last block learn too: --model.freeze 4 --optim.encoder_lr_scale 0.1
+It suits a few hundred clips, where what is in view decides. Each frame's features are computed once, so epochs take
+seconds even on a CPU. With more data and a GPU, fine-tune the last block: --model.freeze 4 --optim.encoder_lr_scale 0.1
 """
 
 from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TrainConfig

@@ -1,6 +1,7 @@
-"""As finetune_motion, but each difference is cropped to where it moves: for people who are far from a still camera.
+"""A GRU on a frozen ResNet-18 that sees only where things move.
 
-Frames are kept larger than the encoder sees them, so that a crop has detail. The features are computed once.
+It is finetune_motion with each difference cropped, for subjects that are far from a still camera. Frames are kept
+larger than the encoder sees them, so that a crop has detail. The features are computed once.
 """
 
 from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TrainConfig

@@ -1,7 +1,7 @@
-"""A pretrained ResNet-18, frozen, on the differences of neighbouring frames: for a few hundred clips of actions.
+"""A GRU on a frozen ResNet-18 that sees differences of frames.
 
-A difference shows the outline of whatever moves, which an image model recognises, and erases the scene that a small
-data set would be learnt by. It needs a mostly still camera. The features are computed once.
+It suits a few hundred clips of actions, from a mostly still camera. A difference shows the outline of whatever moves,
+and erases the scene that a small data set would be learnt by. The features are computed once.
 """
 
 from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TrainConfig

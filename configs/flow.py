@@ -1,6 +1,7 @@
-"""A small network on optical flow, from scratch: for actions, where scenes differ or are dark. Sized for a CPU.
+"""A small network on optical flow, for dark or varied scenes.
 
-Flow keeps how things move, and nothing of how they look. It is computed once, by OpenCV: pip install '.[flow]'
+It learns from scratch, and is sized for a CPU. Flow keeps how things move, and nothing of how they look. It is computed
+once, by OpenCV: pip install '.[flow]'
 """
 
 from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TrainConfig

@@ -1,7 +1,7 @@
-"""A narrow VGG16 with batch norm, from scratch, on the differences of neighbouring frames. Sized for a CPU.
+"""A narrow VGG16 on differences of frames, from scratch.
 
-Differences erase the scene, so a small data set cannot be learnt by its backgrounds. Use it where classes
-differ in how things move, and the camera is mostly still.
+Differences erase the scene, so a small data set cannot be learnt by its backgrounds. Use it where classes differ in how
+things move, and the camera is mostly still. It is sized for a CPU.
 """
 
 from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TrainConfig

@@ -1,7 +1,7 @@
-"""A linear head on a frozen ResNet-18's features and their change, averaged over time: for about a hundred clips.
+"""A linear head on a frozen ResNet-18, for few clips.
 
-It has little to overfit with, and suits classes that differ in looks. For DINOv2's features, at several
-times the cost of encoding: --model.encoder dinov2_small --model.weights facebook/dinov2-small
+It averages the features and their change over time, so a hundred clips will do if their classes differ in looks. For
+DINOv2's features, at several times the cost: --model.encoder dinov2_small --model.weights facebook/dinov2-small
 """
 
 from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TrainConfig

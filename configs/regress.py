@@ -1,6 +1,7 @@
-"""Numbers for a clip, from a small network trained from scratch, sized for a CPU.
+"""Numbers for a clip, from a small network.
 
-Name the columns with --task.targets, and add --task.per_frame true for a list with a row for each frame.
+It learns from scratch, and is sized for a CPU. Name the columns with --task.targets, and add --task.per_frame true for
+a list with a row for each frame.
 """
 
 from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TaskConfig, TrainConfig

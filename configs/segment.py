@@ -1,6 +1,7 @@
-"""What happens at each moment of a long video: a TCN on a frozen ResNet-18's features and a grid of optical flow.
+"""What happens when, from a frozen ResNet-18 and optical flow.
 
-The rate, size and window follow from the recordings and the events' lengths. It needs the extra `flow`.
+A TCN reads both. The rate, size and window follow from the recordings and the events' lengths. It needs the extra
+`flow`.
 """
 
 from jaxtd import Config, DataConfig, ModelConfig, OptimConfig, TaskConfig, TrainConfig

@@ -1,4 +1,4 @@
-"""What happens when, from DeepLabCut's or SLEAP's tracks, or from sensors: a GRU on their posture and motion.
+"""What happens when, from a GRU on tracks or sensors.
 
 The rate and the window follow from the recordings and the events' lengths. Labels without times give one answer a clip.
 """

@@ -1,4 +1,4 @@
-"""The reference model: VGG16 on each of 3 frames, a GRU of 6 units across them, one logit for two classes.
+"""The reference model: VGG16 on each frame, and a GRU of 6.
 
 Copy this file and edit it, or override any field with a flag: --data.path videos --optim.lr 1e-4
 """

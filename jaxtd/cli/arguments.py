@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from jaxtd.cli import inputs
+from jaxtd.cli import inputs, listing
 from jaxtd.config import settings
-from jaxtd.config.loading import load_config, presets
+from jaxtd.config.loading import load_config
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, did_you_mean
 from jaxtd.runs import fileio
@@ -20,6 +20,21 @@ from jaxtd.runs.outputs import Outputs
 from jaxtd.runtime.terminal import printable, say
 
 TABLES = (".csv", ".xlsx", "")  # the endings that `answer_table` takes
+# The settings that most people need.
+COMMON = (
+    "data.path",
+    "data.root",
+    "data.columns",
+    "data.corrections",
+    "data.rate",
+    "task.kind",
+    "task.targets",
+    "model.encoder",
+    "model.cell",
+    "train.batch_size",
+    "train.epochs",
+    "devices.visible",
+)
 
 
 class Output(NamedTuple):
@@ -33,6 +48,8 @@ class Parser(argparse.ArgumentParser):
         super().__init__(prog, description=description, allow_abbrev=False)
         self._negative_number_matcher = re.compile(r"-\.?\d")  # so that -20,40 is a value, not a flag
         self.add_argument("--json", action="store_true", help="print only JSON on standard output")
+        self._settings = self.add_argument_group("settings")
+        self._rare: list[argparse.Action] = []
         # By their names in the parsed arguments.
         self.inputs: dict[str, inputs.Finder] = {}
         self.outputs: dict[str, Output] = {}
@@ -77,29 +94,44 @@ class Parser(argparse.ArgumentParser):
         action.required |= required
         self.outputs[action.dest] = Output(flag, suffixes, is_file)
 
-    def add_settings(self, keys: Iterable[str] = settings.FIELDS) -> None:
-        groups: dict[str, argparse._ArgumentGroup] = {}
-        for key in keys:
-            section, field = key.split(".")[0], settings.FIELDS[key]
-            group = groups[section] = groups.get(section) or self.add_argument_group(section)
-            default = "" if field.default is None else f" [{str(field.default).lower()}]"
-            choices = f" ({settings.describe(key)})" if "Literal" in str(field.type) else ""
+    def add_settings(self, keys: Iterable[str] | None = None) -> None:
+        """Without `keys` the command takes all settings, and only --help-all shows the rare ones."""
+        for key in keys or settings.FIELDS:
+            field = settings.FIELDS[key]
             is_switch = bool in (field.type, *typing.get_args(field.type))
-            group.add_argument(
+            action = self._settings.add_argument(
                 f"--{key}",
                 default=argparse.SUPPRESS,
                 metavar="X",
-                help=(field.metadata["help"] + choices + default).replace("%", "%%"),
+                help=_help_of(key),
                 nargs="?" if is_switch else None,
                 const="true" if is_switch else None,
             )
+            if not keys and key not in COMMON:
+                action.help = argparse.SUPPRESS
+                self._rare.append(action)
+        if not keys:
+            self._settings.description = "A preset or the search may choose other values than those in brackets."
+            self.add_argument(
+                "--help-all",
+                action=_HelpAll,
+                nargs=0,
+                help="show all settings, encoders, sequence models, label formats, layouts of tracks and recipes",
+            )
+
+    def format_help(self) -> str:
+        return super().format_help() + (f"\n{listing.of_presets()}\n" if self._rare else "")
+
+    def format_whole_help(self) -> str:
+        for action in self._rare:
+            action.help = _help_of(action.dest)
+        return f"{self.format_help()}\n{listing.of_parts()}"
 
     def add_config(self, required: bool = False) -> None:
         self.add_input(
             "--config",
             "FILE|PRESET",
-            f"a config file, or one of {', '.join(presets())}. "
-            "probe and all the finetune presets keep a pretrained encoder frozen",
+            "a config file, or one of the presets below",
             files=inputs.of_config,
             required=required,
         )
@@ -148,6 +180,19 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise JaxtdError(f"{message}{'' if message.endswith(('.', '?')) else '.'} See `{self.prog} --help`.")
+
+
+class _HelpAll(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> NoReturn:  # type: ignore[override]
+        print(typing.cast(Parser, parser).format_whole_help())
+        parser.exit()
+
+
+def _help_of(key: str) -> str:
+    field = settings.FIELDS[key]
+    choices = f" ({settings.describe(key)})" if "Literal" in str(field.type) else ""
+    default = "" if field.default is None else f" [{str(field.default).lower()}]"
+    return (field.metadata["help"] + choices + default).replace("%", "%%")
 
 
 def _path(text: str) -> Path:

@@ -1,0 +1,45 @@
+"""What the help lists: the presets, and the parts in each registry. None of it imports JAX."""
+
+import ast
+import inspect
+from collections.abc import Mapping
+
+from jaxtd.config.loading import load_config, presets
+
+
+def _section(title: str, entries: Mapping[str, str]) -> str:
+    width = max(map(len, entries))
+    return "\n".join([f"{title}:", *(f"  {name:{width}}  {about}".rstrip() for name, about in entries.items())])
+
+
+def _first_line(text: str | None) -> str:
+    return (text or "").partition("\n")[0]
+
+
+def of_presets() -> str:
+    """Each with the first line of its file, which is read and not run."""
+    trees = {name: ast.parse(path.read_bytes()) for name, path in presets().items()}
+    return _section("presets", {name: _first_line(ast.get_docstring(tree)) for name, tree in trees.items()})
+
+
+def of_parts() -> str:
+    from jaxtd.annotations.formats import FORMATS
+    from jaxtd.media.series.layouts import LAYOUTS
+    from jaxtd.models.encoders import ENCODERS, described
+    from jaxtd.models.sequence import SEQUENCE_MODELS
+    from jaxtd.selection.recipes import RECIPES
+
+    formats = {read.__module__.rpartition(".")[2]: "" for read in FORMATS}
+    layouts = {layout.__name__.strip("_").replace("_", " "): _first_line(inspect.getdoc(layout)) for layout in LAYOUTS}
+    recipes = {}
+    for recipe in RECIPES:
+        encoder = recipe.settings.get("model.encoder") or load_config(recipe.preset).model.encoder
+        recipes[recipe.name] = recipe.about.format(encoder=described(encoder).title)
+    sections = [
+        _section("encoders (--model.encoder)", {name: part.title for name, part in ENCODERS.items()}),
+        _section("sequence models (--model.cell)", {name: part.title for name, part in SEQUENCE_MODELS.items()}),
+        _section("label formats, beside lists and class folders", formats),
+        _section("layouts of tracks", layouts),
+        _section("recipes of the search, cheapest first", recipes),
+    ]
+    return "\n\n".join(sections)
