@@ -5,8 +5,6 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 # The frames that the model sees of the median event, and of the shortest tenth. Those of tracks cost far less.
 USUAL_FRAMES = 18
 USUAL_ROWS = 25
@@ -45,6 +43,8 @@ class Recordings(NamedTuple):
         if self.events is None:
             every = self.usual_seconds / self.interval / self._clip_frames()
         elif self.events:
+            import numpy as np  # `--help` starts without it.
+
             short, usual = np.percentile(self.events, [10, 50]) / self.interval
             every = min(usual / (USUAL_ROWS if self.are_tracks else USUAL_FRAMES), short / FEWEST_FRAMES)
         return max(round(1 / self.interval / max(int(every + 0.01), 1), 3), 0.001)

@@ -1,13 +1,9 @@
 """A run's directory: what lies where, who may write it, and whether a restart matches it."""
 
 import contextlib
-import dataclasses
-import filecmp
 import functools
-import io
 import itertools
 import os
-import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -19,16 +15,17 @@ import msgspec
 import numpy as np
 
 from jaxtd.config import custom, planning, settings
-from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some, writing
-from jaxtd.runs import checkpoints, fileio, ledger, model_file, moving
+from jaxtd.runs import checkpoints, corrections, fileio, ledger, model_file, moving
 from jaxtd.runs.ledger import Ledger
 from jaxtd.runs.pictured import Figure, PicturedMistake, PicturedPair
 from jaxtd.runs.record import FORMAT, RECORD_FORMAT, Record
 
 SPLIT_FORMAT = 2
-SWEEP_RESULTS, SWEEP_MODEL = "sweep.json", "best.model"
-ANSWERS, OUT_OF_FOLD = "answers.npz", "out_of_fold.npz"
+SWEEP_RESULTS = "sweep.json"
+SWEEP_MODEL = "best.model"
+ANSWERS = "answers.npz"
+OUT_OF_FOLD = "out_of_fold.npz"
 SEARCH_STATE = "search.json"
 LABELS = "training_labels.json"
 # The files that are for people, who may edit them.
@@ -39,7 +36,6 @@ _STATE = (
     *("summary.json", "split.json", "mistakes.json", "twins.json", "figures.json", "metrics.jsonl"),
     *(ANSWERS, OUT_OF_FOLD, LABELS, "checkpoints"),
 )
-_CORRECTIONS = "corrections-used"  # a copy of data.corrections, with that file's ending
 _FOLDERS = ("tensorboard", "code", "search", "members")
 _CODE = ("data.augment", "model.encoder", "model.cell", "optim.name", "optim.schedule", "train.loss")
 T = TypeVar("T")
@@ -133,6 +129,13 @@ class Run:
     def exists(self) -> bool:
         return self._config.exists()
 
+    def has_search(self) -> bool:
+        return (self.search / SEARCH_STATE).exists()
+
+    def has_begun(self) -> bool:
+        """A search has begun before it has a model."""
+        return self.exists() or self.has_search()
+
     def files(self) -> Iterator[Path]:
         """All that is there under the names that a run, or the sweep that it stands for, gives."""
         places = (
@@ -140,7 +143,7 @@ class Run:
             if self.exists()
             else []
         )
-        places += filter(None, [self.corrections()])
+        places += filter(None, [corrections.copy_in(self.path)])
         if self.path.name == SWEEP_MODEL:
             places += [self.path.parent / name for name in (SWEEP_RESULTS, "predictions.csv", "report.html")]
             places += self.path.parent.glob("*/seed*")
@@ -154,8 +157,7 @@ class Run:
         return added + self.ledger().foreign(self.path / name for name in _EDITABLE)
 
     def ledger(self) -> Ledger:
-        was_searching = (self.search / SEARCH_STATE).exists()
-        earlier = _EDITABLE if self.exists() else [self.chosen_config.name] if was_searching else []
+        earlier = _EDITABLE if self.exists() else [self.chosen_config.name] if self.has_search() else []
         return Ledger(self.path, _EDITABLE, earlier)
 
     def check_writable(self) -> None:
@@ -165,7 +167,7 @@ class Run:
         if not self.exists():
             places = [*(self.path / name for name in (*_STATE, SWEEP_RESULTS)), *map(self.code_copy, _CODE)]
             places += [self.path / name for name in _FOLDERS if not (self.path / name).is_dir()]
-            if (self.search / SEARCH_STATE).exists():  # A search writes this before its model.
+            if self.has_search():  # A search writes this before its model.
                 places.remove(self.path / OUT_OF_FOLD)
             if foreign := [str(path.relative_to(self.path)) for path in places if os.path.lexists(path)]:
                 raise JaxtdError(f"{self.path} is not a run, but holds {some(foreign)}. Choose another --workdir.")
@@ -188,41 +190,17 @@ class Run:
             raise JaxtdError(f"{self.path} is not a run: it has no config.json. Give a folder that `jaxtd train` made.")
         try:
             record = Record.from_json(fileio.read_json(self._config, RECORD_FORMAT))
-            return record.with_config(self._with_own_corrections(moving.located(record.config, self._locator())))
+            return record.with_config(corrections.located(moving.located(record.config, self._locator()), self.path))
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise JaxtdError(f"{self._config} is damaged ({error!r}). Restore it, or use another run.") from error
-
-    def _with_own_corrections(self, config: Config) -> Config:
-        """The next round of review is often saved over the last, and downloads get deleted."""
-        copy = self.corrections()
-        if copy and config.data.corrections and not self._was_corrected_by(config.data.corrections):
-            return dataclasses.replace(config, data=dataclasses.replace(config.data, corrections=str(copy)))
-        return config
-
-    def corrections(self) -> Path | None:
-        """Its copy of those that it was trained with."""
-        return next(self.path.glob(f"{_CORRECTIONS}*"), None)
-
-    def keep_corrections(self, path: str | None) -> None:
-        if path and os.path.isfile(path) and not self.corrections():
-            fileio.write_whole(self.path / f"{_CORRECTIONS}{Path(path).suffix}", Path(path).read_bytes())
-
-    def _was_corrected_by(self, path: str) -> bool:
-        copy = self.corrections()
-        return bool(copy and os.path.isfile(path) and filecmp.cmp(copy, path, shallow=False))
 
     def for_corrections(self, path: str | None) -> "Run":
         """Itself, unless it has learnt from other labels. Then it is the folder beside it for this round of review."""
         if not path:
             return self
-        name = re.sub(r"-corrected(-\d+)?$", "", self.path.name)
-        rounds = (f"{name}-corrected{f'-{number}' if number > 1 else ''}" for number in itertools.count(1))
-        return next(
-            run
-            for run in itertools.chain([self], (Run(self.path.with_name(each)) for each in rounds))
-            if not (run.exists() or (run.search / SEARCH_STATE).exists())
-            or run._was_corrected_by(settings.absolute(path))
-        )
+        rounds = itertools.chain([self], map(Run, corrections.rounds(self.path)))
+        own = settings.absolute(path)
+        return next(run for run in rounds if not run.has_begun() or corrections.are_kept(run.path, own))
 
     def finished_neighbours(self) -> list["Run"]:
         """The other runs in the same folder, the latest first."""
@@ -269,7 +247,7 @@ class Run:
             raise JaxtdError(f"{taken[0]} holds the run's labels, which would be lost. Choose another --workdir.")
         self._check_results()
         self.ledger().begin()
-        self.keep_corrections(data.corrections)
+        corrections.keep(self.path, data.corrections)
         fileio.write_json(self._config, {**record.to_json(), "workdir": str(self.path)})
 
     def write_code(self, record: Record) -> None:
@@ -343,7 +321,8 @@ class Run:
         path = self.path / name
         try:
             with np.load(path) as stored:
-                arrays, newer = dict(stored), stored["format"] > FORMAT
+                arrays = dict(stored)
+            newer = arrays["format"] > FORMAT
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise JaxtdError(
                 f"{path} is missing or damaged ({error!r}). Delete {self._summary} to have it written again."
@@ -354,9 +333,7 @@ class Run:
         return arrays | {"paths": np.array([locate(name) for name in arrays["paths"].tolist()])}
 
     def write_answers(self, arrays: Mapping[str, np.ndarray], name: str = ANSWERS) -> None:
-        packed = io.BytesIO()
-        np.savez(packed, format=FORMAT, **arrays)  # type: ignore[arg-type]
-        fileio.write_whole(self.path / name, packed.getvalue())
+        fileio.write_whole(self.path / name, fileio.to_npz({"format": np.array(FORMAT), **arrays}))
 
     def figures(self) -> list[Figure]:
         return self._read(_ReportFile, "figures.json").figures
@@ -383,9 +360,8 @@ class Run:
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the directory against a second trainer. The system frees it however this process ends."""
-        if self.file or not (
-            self.exists() and self._summary.exists()
-        ):  # A finished run may have nothing more to write.
+        has_finished = self.exists() and self._summary.exists()  # It may then have nothing more to write.
+        if self.file or not has_finished:
             self.check_writable()
         made = not self.path.exists()
         lock = filelock.FileLock(self.path / ".lock", timeout=0)

@@ -8,7 +8,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
@@ -16,6 +16,9 @@ from jaxtd.errors import JaxtdError, writing
 from jaxtd.runs import atomic
 from jaxtd.runs.ledger import Ledger
 from jaxtd.runtime import late_errors
+
+if TYPE_CHECKING:
+    import numpy as np
 
 T = TypeVar("T")
 
@@ -57,6 +60,14 @@ def to_table(rows: Sequence[Sequence[object]], suffix: str) -> bytes:
         zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive,
     ):
         ExcelWriter(book, archive).save()
+    return packed.getvalue()
+
+
+def to_npz(arrays: Mapping[str, "np.ndarray"]) -> bytes:
+    import numpy as np
+
+    packed = io.BytesIO()
+    np.savez(packed, **arrays)  # type: ignore[arg-type]
     return packed.getvalue()
 
 

@@ -1,16 +1,17 @@
 """The folder in which a search keeps what it has settled, and each recipe that it has finished."""
 
-import io
 import zipfile
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from jaxtd.config import settings
 from jaxtd.errors import JaxtdError, some
-from jaxtd.runs import fileio
+from jaxtd.runs import corrections, fileio
 from jaxtd.runs.directory import SEARCH_STATE, Run
 
 FORMAT = 2
@@ -21,6 +22,20 @@ class _State(msgspec.Struct):
     given: dict[str, str] | None = None
     data: str | None = None  # a digest of the clips and their labels
     fps: float | None = None
+
+
+class StoredRecipe(NamedTuple):
+    """The search resumes from it, and a later one with corrections goes on from its networks."""
+
+    learnt: Sequence[dict[str, np.ndarray]]  # the weights of each of its models, without the frozen ones
+    steps: np.ndarray  # that they took, or 0
+    scaling: np.ndarray  # the mean and the deviation of their input
+    digests: np.ndarray  # of the training clips
+    folds: np.ndarray  # of those
+    # For the rows of the clips, in the order of their content:
+    out_of_fold: np.ndarray | None = None
+    halved: np.ndarray | None = None
+    elsewhere: np.ndarray | None = None
 
 
 class SearchFolder:
@@ -67,36 +82,32 @@ class SearchFolder:
         if self.data not in (None, data):
             raise JaxtdError(f"The data has changed since {self._run} began. Put it back, or use another --workdir.")
         self._run.ledger().begin()
-        self._run.keep_corrections(given.get("data.corrections"))
+        corrections.keep(self._run.path, given.get("data.corrections"))
         fileio.write_json(self._file, msgspec.structs.asdict(_State(FORMAT, dict(given), data, fps)))
 
-    def write_recipe(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
-        packed = io.BytesIO()
-        np.savez(packed, format=FORMAT, **arrays)  # type: ignore[arg-type]
-        fileio.write_whole(self.path / f"{name}.npz", packed.getvalue())
+    def write_recipe(self, name: str, stored: StoredRecipe, on_all: bool = False) -> None:
+        """With its models from the folds, or with its one from all clips."""
+        arrays = {field: array for field, array in stored._asdict().items() if isinstance(array, np.ndarray)}
+        for number, weights in enumerate(stored.learnt):
+            arrays |= {f"{number}/{place}": array for place, array in weights.items()}
+        fileio.write_whole(self._place(name, on_all), fileio.to_npz({"format": np.array(FORMAT), **arrays}))
 
-    def recipe(self, name: str) -> dict[str, np.ndarray] | None:
+    def recipe(self, name: str, on_all: bool = False) -> StoredRecipe | None:
         """None unless it has finished. One that is damaged is tried again."""
+        learnt = defaultdict[str, dict[str, np.ndarray]](dict)
         try:
-            with np.load(self.path / f"{name}.npz") as stored:
-                return dict(stored)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            with np.load(self._place(name, on_all)) as arrays:
+                for key in filter(lambda key: "/" in key, arrays):
+                    number, _, place = key.partition("/")
+                    learnt[number][place] = arrays[key]
+                fields = {field: arrays[field] for field in StoredRecipe._fields if field in arrays}
+            return StoredRecipe(list(learnt.values()), **fields)
+        except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
             return None
 
     def remove_recipe(self, name: str) -> None:
-        (self.path / f"{name}.npz").unlink(missing_ok=True)
-
-    def write_networks(self, name: str, on_all: bool, arrays: Mapping[str, np.ndarray]) -> None:
-        """Those of a recipe's folds, or its one from all clips. A search with corrections goes on from them."""
-        self.write_recipe(_networks(name, on_all), arrays)
-
-    def networks(self, name: str, on_all: bool) -> dict[str, np.ndarray] | None:
-        return self.recipe(_networks(name, on_all))
-
-    def remove_networks(self, name: str) -> None:
         for on_all in (False, True):
-            self.remove_recipe(_networks(name, on_all))
+            self._place(name, on_all).unlink(missing_ok=True)
 
-
-def _networks(name: str, on_all: bool) -> str:
-    return f"{name}.{'all' if on_all else 'folds'}"
+    def _place(self, name: str, on_all: bool) -> Path:
+        return self.path / (f"{name}.all.npz" if on_all else f"{name}.npz")

@@ -56,9 +56,7 @@ def _arrays(path: Path, shorten: "_Shortener") -> bytes:
     for name, array in arrays.items():
         if array.dtype.kind == "U":
             arrays[name] = np.array(shorten.within(array.tolist()))
-    packed = io.BytesIO()
-    np.savez(packed, **arrays)
-    return packed.getvalue()
+    return fileio.to_npz(arrays)
 
 
 class _Shortener:

@@ -13,14 +13,12 @@ from jaxtd.data import splits
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.folds import Folds
 from jaxtd.errors import JaxtdError
-from jaxtd.models.weights import is_frozen
 from jaxtd.reports.summary import Summary
 from jaxtd.runs.directory import Run
-from jaxtd.runs.search import SearchFolder
+from jaxtd.runs.search import SearchFolder, StoredRecipe
 from jaxtd.selection.cross_validation import CrossValidator, Start
 from jaxtd.selection.job import Job
 from jaxtd.selection.recipes import Planned
-from jaxtd.training.ensemble import Trained
 from jaxtd.transforms.tracks import split_channels
 
 STEPS = 1 / 6  # of a recipe's own, for a network that has learnt from nearly the same labels
@@ -36,7 +34,7 @@ class Earlier:
 
     def seeing_alike(self, job: Job) -> Job:
         """The cache holds the frames at that rate, and in that range. The networks go on with the same signals."""
-        job = job.at_rate(SearchFolder(self.run).fps or job.fps, self.given)
+        job = job.at_rate(SearchFolder(self.run).fps or job.fps)
         record = self.run.record()
         if record.preprocessing.body:  # Its first model may see a place alone.
             seen = split_channels(record.config.data.signals)
@@ -48,11 +46,11 @@ class Earlier:
 
     def folds(self, drawn: Folds, dataset: Dataset) -> Folds:
         """Its own, if they still keep every group whole. A new clip joins its group, or else the smallest fold."""
-        stored = next(filter(None, (SearchFolder(self.run).networks(name, False) for name in self.chosen)), None)
+        stored = next(filter(None, (SearchFolder(self.run).recipe(name) for name in self.chosen)), None)
         if not stored or drawn.count < 2:
             return drawn
         fold_of = _folds_in(stored, dataset)
-        sizes = np.bincount(stored["folds"])
+        sizes = np.bincount(stored.folds)
         for group in np.unique(drawn.group_of[fold_of < 0]):
             is_member = drawn.group_of == group
             is_new = is_member & (fold_of < 0)
@@ -63,22 +61,21 @@ class Earlier:
         clips = [example.clip._replace(split=None) for example in training]
         ties = splits.groups(clips, [example.info.digest for example in training], dataset.cache.data.group_pattern)
         keeps_groups = len(set(zip(ties, fold_of.tolist()))) == len(set(ties))
-        has_all = set(fold_of.tolist()) == set(stored["folds"].tolist())
+        has_all = set(fold_of.tolist()) == set(stored.folds.tolist())
         return dataclasses.replace(drawn, fold_of=fold_of) if keeps_groups and has_all else drawn
 
     def start(self, name: str, config: Config, validator: CrossValidator, on_all: bool = False) -> Start | None:
         """None unless each network has yet to see the clips that it will be scored on."""
         folder = SearchFolder(self.run)
-        stored = folder.networks(name, on_all) or folder.networks(name, False)
+        stored = folder.recipe(name, on_all) or folder.recipe(name)
         if not stored or self.run.record().classes != validator.dataset.task.names:
             return None
         before = _folds_in(stored, validator.dataset)
         count = 1 if on_all else validator.folds.count
-        are_same = count == stored["folds"].max() + 1 and ((before < 0) | (before == validator.folds.fold_of)).all()
+        are_same = count == stored.folds.max() + 1 and ((before < 0) | (before == validator.folds.fold_of)).all()
         if not (on_all or are_same):
             return None
-        prefixes = [f"{number}/" for number in range(count)]
-        weights = [{key.removeprefix(own): stored[key] for key in stored if key.startswith(own)} for own in prefixes]
+        weights = stored.learnt[:count]
         is_fixed = self.given.keys() & settings.LENGTHS
         return Start(weights, None if is_fixed else max(round(STEPS * (config.train.steps or 0)), 1))
 
@@ -101,21 +98,9 @@ def find(run: Run, given: Mapping[str, object], identity: Mapping[str, str], job
     return None
 
 
-def to_arrays(models: Sequence[Trained], validator: CrossValidator) -> dict[str, np.ndarray]:
-    """What the networks have learnt, and the fold of each clip."""
-    arrays = {
-        f"{number}/{name}": array
-        for number, (record, weights) in enumerate(models)
-        for name, array in weights.items()
-        if not is_frozen(name, record.config.model)
-    }
-    digests = np.array([example.info.digest for example in validator.dataset.splits["train"]])
-    return arrays | {"digests": digests, "folds": validator.folds.fold_of}
-
-
-def _folds_in(stored: Mapping[str, np.ndarray], dataset: Dataset) -> np.ndarray:
+def _folds_in(stored: StoredRecipe, dataset: Dataset) -> np.ndarray:
     """Of each training clip, and -1 for one from a new file."""
-    fold_of = {_file(digest): fold for digest, fold in zip(stored["digests"].tolist(), stored["folds"].tolist())}
+    fold_of = {_file(digest): fold for digest, fold in zip(stored.digests.tolist(), stored.folds.tolist())}
     return np.array([fold_of.get(_file(example.info.digest), -1) for example in dataset.splits["train"]])
 
 

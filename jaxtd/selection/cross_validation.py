@@ -23,17 +23,17 @@ from jaxtd.profiling.clock import Clock
 from jaxtd.runs.record import Record
 from jaxtd.runtime.devices import Devices
 from jaxtd.training import build, copies, initialize, solve
-from jaxtd.training.ensemble import Trained
 from jaxtd.training.feature_cache import FeatureCache, caches_features
+from jaxtd.training.finish import Trained
 from jaxtd.training.plan import make_plan
 
 
 @dataclass(frozen=True)
 class CrossValidated:
-    """What a recipe comes to. The predictions are None where nothing can be held out."""
+    """What a recipe comes to. It has no models unless it finished, and no predictions unless clips can be held out."""
 
-    models: Sequence[Trained]  # Their mean is the recipe's model: one from all clips, or one for each fold.
-    out_of_fold: np.ndarray | None  # for each row of the training clips
+    models: Sequence[Trained] = ()  # Their mean is the recipe's model: one from all clips, or one for each fold.
+    out_of_fold: np.ndarray | None = None  # for each row of the training clips
     halved: np.ndarray | None = None  # the same, from half as many clips
     elsewhere: np.ndarray | None = None  # the same, from clips of other kinds of scenery
 

@@ -95,9 +95,9 @@ def _tried(entry: Entry, board: Leaderboard, task: Task, is_chosen: bool) -> Tri
     unchosen = Outcome.KNOWS_SCENES if board.knows_scenes(entry) else entry.outcome
     chosen = Outcome.CHOSEN if len(board.finished) > 1 else Outcome.ALONE
     outcome = f"{chosen if is_chosen else unchosen}{': ' if entry.reason else ''}{entry.reason}"
-    if not entry.found or entry.found.out_of_fold is None:
+    if entry.validated.out_of_fold is None:
         return Tried(recipe.name, recipe.about, 0, None, None, outcome)
-    score, loss = _scored(task, board.validator.labels, entry.found.out_of_fold)
+    score, loss = _scored(task, board.validator.labels, entry.validated.out_of_fold)
     return Tried(recipe.name, recipe.about, board.validator.folds.count, known(score), loss, outcome)
 
 
@@ -109,11 +109,11 @@ def _scored(task: Task, labels: Predictions, predicted: np.ndarray) -> tuple[flo
 
 def _other_scenery(board: Leaderboard, task: Task) -> list[str]:
     """Where the two ways of folding disagree on the leading recipe."""
-    leader = next((entry for entry, _ in board.chosen if entry.found and entry.found.elsewhere is not None), None)
-    if not (leader and leader.found and leader.found.out_of_fold is not None and leader.found.elsewhere is not None):
+    leader = next((entry for entry, _ in board.chosen if entry.validated.elsewhere is not None), None)
+    if not leader or leader.validated.out_of_fold is None or leader.validated.elsewhere is None:
         return []
-    labels = board.validator.labels
-    usual, strict = (_scored(task, labels, each)[0] for each in (leader.found.out_of_fold, leader.found.elsewhere))
+    usual = _scored(task, board.validator.labels, leader.validated.out_of_fold)[0]
+    strict = _scored(task, board.validator.labels, leader.validated.elsewhere)[0]
     if not usual - strict >= DISAGREEMENT:
         return []
     return [
@@ -126,9 +126,9 @@ def _learning_curve(board: Leaderboard, task: Task) -> list[str]:
     """The best solved recipe against itself on half of the clips, scored on the same ones."""
     labels = board.validator.labels
     curves = [
-        (entry.recipe.name, entry.found.halved, entry.found.out_of_fold)
+        (entry.recipe.name, entry.validated.halved, entry.validated.out_of_fold)
         for entry in board.eligible
-        if entry.found and entry.found.halved is not None and entry.found.out_of_fold is not None
+        if entry.validated.halved is not None and entry.validated.out_of_fold is not None
     ]
     if not curves:
         return []

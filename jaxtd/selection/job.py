@@ -49,6 +49,7 @@ _READING = (
 
 @dataclass(frozen=True)
 class Job:
+    given: Mapping[str, object]  # the user's settings
     settings: Settings  # that all recipes share, with the user's own
     listing: Listing
     recordings: rates.Recordings
@@ -66,6 +67,10 @@ class Job:
     def per_frame(self) -> bool:
         return self.settings["task.per_frame"] is True
 
+    @property
+    def has_given_length(self) -> bool:
+        return not self.given.keys().isdisjoint(settings.LENGTHS)
+
     @functools.cached_property
     def training(self) -> list[Clip]:
         return without_test(self.listing.clips)
@@ -82,22 +87,22 @@ class Job:
     def with_settings(self, more: Settings) -> "Job":
         return dataclasses.replace(self, settings=self.settings | more)
 
-    def at_rate(self, fps: float, given: Mapping[str, object]) -> "Job":
+    def at_rate(self, fps: float) -> "Job":
         """With the window and the pooling that suit that rate, unless the user has given them."""
         job = self.with_settings({"data.fps": fps})
-        if self.shape is None and "data.pool" not in given:
+        if self.shape is None and "data.pool" not in self.given:
             job = job.with_settings({"data.pool": self.recordings.pool(fps)})
-        return job if "data.frames" in given else job.with_settings({"data.frames": _window(job)})
+        return job if "data.frames" in self.given else job.with_settings({"data.frames": _window(job)})
 
-    def slower(self, given: Mapping[str, object]) -> "Job | None":
+    def slower(self) -> "Job | None":
         """At half the rate. None if the rate is the user's, or the clips or their events would be lost."""
-        if "data.fps" in given or self.shape is None:
+        if "data.fps" in self.given or self.shape is None:
             return None
         if self.per_frame:
             least = self.recordings.fps_of_search() / 4
         else:
             least = rates.FEWEST_SEARCHED / self.recordings.usual_seconds
-        return self.at_rate(round(self.fps / 2, 3), given) if self.fps / 2 > 0.99 * least else None
+        return self.at_rate(round(self.fps / 2, 3)) if self.fps / 2 > 0.99 * least else None
 
     def in_words(self) -> list[str]:
         kind, names = self.settings["task.kind"], sorted({v.name for c in self.training for v in c.values} - {""})
@@ -145,8 +150,8 @@ def read(given: Mapping[str, object], data: Pairs | None = None) -> Job:
     shape = None if config.data.tracks else adapting.usual_shape(config, measured)
     folds = given.get("data.folds") or (FOLDS_OF_RECORDINGS if config.task.per_frame else FOLDS_OF_CLIPS)
     recordings = adapting.recordings_of(config, measured, len(without_test(listing.clips)))
-    job = Job({"train.folds": folds, **shared}, listing, recordings, shape, choices)
-    return job.at_rate(config.data.fps or recordings.fps_of_search(), given)
+    job = Job(given, {"train.folds": folds, **shared}, listing, recordings, shape, choices)
+    return job.at_rate(config.data.fps or recordings.fps_of_search())
 
 
 def _config(chosen: Mapping[str, object]) -> Config:

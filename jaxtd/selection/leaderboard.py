@@ -14,8 +14,8 @@ from jaxtd.selection import blending
 from jaxtd.selection.blending import Blend
 from jaxtd.selection.cross_validation import CrossValidated, CrossValidator
 from jaxtd.selection.recipes import Planned
-from jaxtd.training import ensemble, finish
-from jaxtd.training.ensemble import Trained
+from jaxtd.training import ensemble
+from jaxtd.training.finish import Trained
 
 NEARLY_PERFECT = 0.98  # of the way from guessing, beyond which no recipe could be told to be better
 LEAST_ELSEWHERE = 0.1  # of that way, which some recipe must reach in other scenery for the others to be judged there
@@ -35,7 +35,7 @@ class Outcome(enum.StrEnum):
 @dataclass
 class Entry:
     recipe: Planned
-    found: CrossValidated | None = None
+    validated: CrossValidated = field(default_factory=CrossValidated)
     outcome: Outcome = Outcome.NOT_CHOSEN
     reason: str = ""  # of a failure
     seconds_for_new_clips: float = 0.0  # that decoding and encoding as many clips again would take
@@ -50,7 +50,7 @@ class Leaderboard:
 
     @property
     def finished(self) -> list[Entry]:
-        return [entry for entry in self.entries if entry.found]
+        return [entry for entry in self.entries if entry.validated.models]
 
     @property
     def eligible(self) -> list[Entry]:
@@ -58,11 +58,11 @@ class Leaderboard:
 
     def knows_scenes(self, entry: Entry) -> bool:
         """Whether in other scenery it loses half of what it had learnt, and has under half of the best one's left."""
-        if not entry.found or entry.found.out_of_fold is None or entry.found.elsewhere is None:
+        own = entry.validated
+        if own.out_of_fold is None or own.elsewhere is None:
             return False
-        best = max(self.gain(e.found.elsewhere) for e in self.finished if e.found and e.found.elsewhere is not None)
-        own = self.gain(entry.found.elsewhere)
-        return best >= LEAST_ELSEWHERE and own < min(best, self.gain(entry.found.out_of_fold)) / 2
+        best = max(self.gain(each.validated.elsewhere) for each in self.entries if each.validated.elsewhere is not None)
+        return best >= LEAST_ELSEWHERE and self.gain(own.elsewhere) < min(best, self.gain(own.out_of_fold)) / 2
 
     def pictures_mislead(self) -> bool:
         seeing = [entry for entry in self.finished if not entry.recipe.config.data.flow]
@@ -87,9 +87,9 @@ class Leaderboard:
     def add(self, entry: Entry) -> bool:
         """Returns whether it makes a better model."""
         self.entries.append(entry)
-        if not entry.found:
+        if not entry.validated.models:
             return False
-        if entry.found.out_of_fold is None:  # Nothing can tell them apart, so the first stands.
+        if entry.validated.out_of_fold is None:  # Nothing can tell them apart, so the first stands.
             best = Blend(np.ones((1, 1)), 1.0, np.inf, np.inf)
         else:
             best = blending.best(self.validator.dataset.task, _predicted(self.eligible), self.validator.labels.targets)
@@ -117,22 +117,21 @@ class Leaderboard:
             validator.dataset.task, _predicted(self.eligible), validator.labels, validator.folds.fold_of
         )
 
-    def model(self, out_of_fold: Predictions | None) -> Trained:
+    def model(self) -> Trained:
         assert self.blend
         models = [
-            Trained(_with_share(each.record, share / len(entry.found.models)), each.weights)
+            Trained(_with_share(each.record, share / len(entry.validated.models)), each.weights)
             for entry, share in self.chosen
-            if entry.found
-            for each in entry.found.models
+            for each in entry.validated.models
         ]
         record, weights = ensemble.joined(models)
         if models[0].record.config.model.temperature == 1:  # The user has not given one.
             record = record.with_given({"model.temperature": self.blend.temperature})
-        return Trained(finish.tuned(record, out_of_fold), weights)
+        return Trained(record, weights)
 
 
 def _predicted(entries: list[Entry]) -> list[np.ndarray]:
-    return [each.found.out_of_fold for each in entries if each.found and each.found.out_of_fold is not None]
+    return [entry.validated.out_of_fold for entry in entries if entry.validated.out_of_fold is not None]
 
 
 def _with_share(record: Record, share: np.ndarray) -> Record:

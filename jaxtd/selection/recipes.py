@@ -261,7 +261,7 @@ def _config(job: Job, recipe: Recipe, encoder: Settings) -> Config:
     batch_size = settings.convert("train.batch_size", own.get("train.batch_size", preset.train.batch_size))
     own["train.batch_size"] = -(-batch_size // job.devices) * job.devices
     config = load_config(recipe.preset, own | job.settings)
-    if not (config.model.is_solved or job.settings.keys() & settings.LENGTHS):
+    if not (config.model.is_solved or job.has_given_length):
         steps = round(recipe.length * _steps(job, config))
         config = load_config(recipe.preset, own | job.settings | {"train.steps": steps})
     return settings.anchor(config)

@@ -12,11 +12,11 @@ import xxhash
 from jaxtd.config import planning
 from jaxtd.config.schema import Config
 from jaxtd.data.folds import by_content
+from jaxtd.models.weights import is_frozen
+from jaxtd.runs.search import StoredRecipe
 from jaxtd.selection.cross_validation import CrossValidated, CrossValidator
 from jaxtd.training import copies
-from jaxtd.training.ensemble import Trained
-
-_PREDICTIONS = ("out_of_fold", "halved", "elsewhere")
+from jaxtd.training.finish import Trained
 
 
 def digest(validator: CrossValidator) -> str:
@@ -26,37 +26,38 @@ def digest(validator: CrossValidator) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps([validator.dataset.task.names, sorted(rows)]).encode())
 
 
-def to_arrays(found: CrossValidated, validator: CrossValidator) -> dict[str, np.ndarray]:
-    record = found.models[0].record
-    arrays = {"steps": np.array(record.config.train.steps or 0)}
-    arrays["preprocessing"] = np.array([record.preprocessing.mean, record.preprocessing.std])
-    for name in _PREDICTIONS:
-        if (predicted := getattr(found, name)) is not None:
-            arrays[name] = predicted[_rows_by_content(validator)]
-    for number, model in enumerate(found.models):
-        # Copies share a frozen encoder's arrays.
-        own = {
-            name: each
-            for name, each in model.weights.items()
-            if not number or each is not found.models[0].weights[name]
-        }
-        arrays |= {f"{number}/{name}": each for name, each in own.items()}
-    return arrays
+def to_stored(validated: CrossValidated, validator: CrossValidator) -> StoredRecipe:
+    record = validated.models[0].record
+    rows = _rows_by_content(validator)
+    predictions = (validated.out_of_fold, validated.halved, validated.elsewhere)
+    out_of_fold, halved, elsewhere = (None if predicted is None else predicted[rows] for predicted in predictions)
+    return StoredRecipe(
+        learnt=[
+            {name: array for name, array in model.weights.items() if not is_frozen(name, record.config.model)}
+            for model in validated.models
+        ],
+        steps=np.array(record.config.train.steps or 0),
+        scaling=np.array([record.preprocessing.mean, record.preprocessing.std]),
+        digests=np.array([example.info.digest for example in validator.dataset.splits["train"]]),
+        folds=validator.folds.fold_of,
+        out_of_fold=out_of_fold,
+        halved=halved,
+        elsewhere=elsewhere,
+    )
 
 
-def from_arrays(arrays: dict[str, np.ndarray], config: Config, validator: CrossValidator) -> CrossValidated:
-    config = planning.with_given(config, {"train.steps": int(arrays["steps"])}) if arrays["steps"] else config
+def from_stored(stored: StoredRecipe, config: Config, validator: CrossValidator) -> CrossValidated:
+    if stored.steps:  # The time may have allowed fewer than the recipe has.
+        config = planning.with_given(config, {"train.steps": int(stored.steps)})
     _, record, first = validator.prepared(config)
     # A sample of the clips gave these, and it follows the list's order.
-    mean, std = map(tuple, arrays["preprocessing"].tolist())
+    mean, std = map(tuple, stored.scaling.tolist())
     record = dataclasses.replace(record, preprocessing=dataclasses.replace(record.preprocessing, mean=mean, std=std))
-    records = copies.records(record, validator.folds) if any(name.startswith("1/") for name in arrays) else [record]
-    models = [
-        Trained(own, {name: arrays.get(f"{number}/{name}", arrays[f"0/{name}"]) for name in first})
-        for number, own in enumerate(records)
-    ]
-    back = np.argsort(_rows_by_content(validator))
-    return CrossValidated(models, *(arrays[name][back] if name in arrays else None for name in _PREDICTIONS))
+    records = copies.records(record, validator.folds) if stored.learnt[1:] else [record]
+    models = [Trained(own, first | learnt) for own, learnt in zip(records, stored.learnt)]
+    rows = np.argsort(_rows_by_content(validator))
+    predictions = (stored.out_of_fold, stored.halved, stored.elsewhere)
+    return CrossValidated(models, *(None if predicted is None else predicted[rows] for predicted in predictions))
 
 
 def _rows_by_content(validator: CrossValidator) -> np.ndarray:

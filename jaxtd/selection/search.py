@@ -27,7 +27,7 @@ from jaxtd.evaluation import baselines
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.profiling.profiler import Profiler
 from jaxtd.reports.summary import Summary
-from jaxtd.runs import fileio
+from jaxtd.runs import corrections, fileio
 from jaxtd.runs.directory import OUT_OF_FOLD, Run
 from jaxtd.runs.search import SearchFolder
 from jaxtd.runtime import compilation, startup
@@ -42,7 +42,7 @@ from jaxtd.selection.leaderboard import Entry, Leaderboard, Outcome
 from jaxtd.selection.pace import Pace, TooSlow
 from jaxtd.selection.recipes import Planned
 from jaxtd.training import copies, ensemble, finish, resume, signals, summarize
-from jaxtd.training.ensemble import Trained
+from jaxtd.training.finish import Trained
 
 FIRST_PASS = 0.5  # of the time, for decoding the clips
 SHORTEST = 1 / 3  # of its steps, below which a network is not worth training beside other models
@@ -83,7 +83,7 @@ def search(
                 pace.shown(),
             ):
                 earlier = again.find(run, given, identity, job)
-                summary = _Search(run, given, identity, devices, profiler, pace, earlier).carry_out(job)
+                summary = _Search(run, identity, devices, profiler, pace, earlier).carry_out(job)
         except KeyboardInterrupt:
             kept = f"{run} holds the best model so far. " if run.exists() else ""
             say(f"Interrupted. {kept}Run the same command to resume.")
@@ -96,7 +96,6 @@ def search(
 @dataclass
 class _Search:
     run: Run
-    given: Mapping[str, object]
     identity: Mapping[str, str]
     devices: Devices
     profiler: Profiler
@@ -133,15 +132,15 @@ class _Search:
         if not self.best:
             raise JaxtdError(next(entry.reason for entry in board.entries if entry.reason))
         summary = self._finish(board, job, *self.best)
+        networks = [entry.recipe.name for entry, _ in board.chosen if not entry.recipe.config.model.is_solved]
         for recipe in planned:
-            self.folder.remove_recipe(recipe.name)
-            if all(entry.recipe is not recipe for entry, _ in board.chosen):
-                self.folder.remove_networks(recipe.name)
+            if recipe.name not in networks:  # A search with corrections goes on from those.
+                self.folder.remove_recipe(recipe.name)
         return summary
 
     def _first_pass(self, job: Job) -> tuple[Job, Dataset]:
         """Decode the training clips for the first stage, at a lower rate if the time demands."""
-        job = job.at_rate(self.folder.fps, self.given) if self.folder.fps else job
+        job = job.at_rate(self.folder.fps) if self.folder.fps else job
         while True:
             planned = recipes.for_job(job)[0]
             first = [recipe for recipe in planned if recipe.stage == planned[0].stage]
@@ -154,7 +153,7 @@ class _Search:
                     frames.prepare([recipe.config for recipe in first], [clip.media for clip in job.training])
                 break
             except TooSlow:
-                slower = None if self.folder.fps else job.slower(self.given)
+                slower = None if self.folder.fps else job.slower()
                 if not slower:
                     first = first[:1]  # There must be a model, so the cheapest recipe goes on alone.
                     break
@@ -166,7 +165,7 @@ class _Search:
         # What the data has settled holds for every recipe.
         data = dataset.cache.data
         settled: jobs.Settings = {f"data.{name}": getattr(data, name) for name in ("range", "channels", "per_animal")}
-        seen = settings.to_config(self.given).data.signals or job.signals or signals.helpful(dataset)
+        seen = settings.to_config(job.given).data.signals or job.signals or signals.helpful(dataset)
         job = dataclasses.replace(job, signals=seen)
         if job.per_frame and job.settings["task.kind"] == "classify":
             settled["task.background"] = BACKGROUND in dataset.task.names
@@ -175,21 +174,21 @@ class _Search:
     def _try_all(self, planned: Sequence[Planned], board: Leaderboard, job: Job) -> None:
         misses = 0
         for recipe in planned:
-            stored = self.folder.recipe(recipe.name)
+            stored = self.folder.recipe(recipe.name, on_all=True) or self.folder.recipe(recipe.name)
             if stored:
-                entry = Entry(recipe, resuming.from_arrays(stored, recipe.config, board.validator))
+                entry = Entry(recipe, resuming.from_stored(stored, recipe.config, board.validator))
             elif (misses >= PATIENCE and not recipe.config.model.is_solved) or not board.can_improve():
                 entry = Entry(recipe, outcome=Outcome.NOT_NEEDED)
             elif not (recipe.config.model.is_solved or recipe.config.data.flow) and board.pictures_mislead():
                 entry = Entry(recipe, outcome=Outcome.WOULD_KNOW_SCENES)
             else:
                 entry = self._try(recipe, planned, board, job)
-                if entry.found:
-                    self._store(recipe, entry.found, board.validator)
+                if entry.validated.models:
+                    self.folder.write_recipe(recipe.name, resuming.to_stored(entry.validated, board.validator))
             if board.add(entry):
                 self._keep(board)
                 misses = 0
-            elif entry.found and not recipe.config.model.is_solved:
+            elif entry.validated.models and not recipe.config.model.is_solved:
                 misses += 1
 
     def _train_on_all(self, board: Leaderboard, job: Job) -> None:
@@ -198,10 +197,10 @@ class _Search:
         if np.bincount(validator.folds.fold_of).max() < MOST_MISSED * len(validator.folds.fold_of):
             return
         for entry, _ in board.chosen:
-            if not (entry.found and entry.found.models[1:]):
+            if not entry.validated.models[1:]:
                 continue
             config = entry.recipe.config
-            if not self.given.keys() & settings.LENGTHS:
+            if not job.has_given_length:
                 config = planning.with_given(config, {"train.steps": recipes.steps_on_all(config)})
             try:
                 with (
@@ -209,7 +208,7 @@ class _Search:
                     startup.explaining_failures(),
                 ):
                     start = self._start(entry.recipe, config, validator, on_all=True)
-                    found = dataclasses.replace(entry.found, models=validator.on_all(config, start))
+                    validated = dataclasses.replace(entry.validated, models=validator.on_all(config, start))
             except TooSlow:
                 return
             except JaxtdError as error:
@@ -217,18 +216,13 @@ class _Search:
                     f"The recipe {entry.recipe.name} stays as the folds trained it. On all clips: {error}"
                 )
                 continue
-            self._store(entry.recipe, found, validator, on_all=True)
-            entry.found = found
+            self.folder.write_recipe(entry.recipe.name, resuming.to_stored(validated, validator), on_all=True)
+            entry.validated = validated
             say(f"The recipe {entry.recipe.name} has now learnt from all clips.")
             self._keep(board)
 
     def _start(self, recipe: Planned, config: Config, validator: CrossValidator, on_all: bool = False) -> Start | None:
         return self.earlier.start(recipe.name, config, validator, on_all) if self.earlier else None
-
-    def _store(self, recipe: Planned, found: CrossValidated, validator: CrossValidator, on_all: bool = False) -> None:
-        if not recipe.config.model.is_solved:
-            self.folder.write_networks(recipe.name, on_all, again.to_arrays(found.models, validator))
-        self.folder.write_recipe(recipe.name, resuming.to_arrays(found, validator))
 
     def _spare(self, board: Leaderboard, job: Job) -> float:
         """The seconds that another recipe may take. The first has all that it needs."""
@@ -256,32 +250,20 @@ class _Search:
                 if recipe is stage[0] and board.finished:
                     board.validator.decode([each.config for each in stage])
                 start = self._start(recipe, recipe.config, board.validator)
-                found = self._within_time(recipe.config, board.validator, start)
+                validated = _within_time(recipe.config, board.validator, start, job)
         except TooSlow:
             return Entry(recipe, outcome=Outcome.TOO_SLOW)
         except JaxtdError as error:
             return Entry(recipe, outcome=Outcome.FAILED, reason=str(error))
         spent = (self.profiler.clock.read() - before).seconds
-        return Entry(recipe, found, seconds_for_new_clips=spent["decode"] + spent["encode"])
-
-    def _within_time(self, config: Config, validator: CrossValidator, start: Start | None) -> CrossValidated:
-        """A network whose length is not the user's takes fewer steps, if that many fit."""
-        try:
-            return validator.cross_validate(config, start)
-        except TooSlow as slow:
-            is_fixed = config.model.is_solved or self.given.keys() & settings.LENGTHS
-            if is_fixed or start or slow.title != copies.TITLE or slow.share < SHORTEST:
-                raise
-            steps = max(round(0.9 * slow.share * (config.train.steps or 0)), 1)
-        return validator.cross_validate(planning.with_given(config, {"train.steps": steps}))
+        return Entry(recipe, validated, seconds_for_new_clips=spent["decode"] + spent["encode"])
 
     def _keep(self, board: Leaderboard) -> None:
         with self.profiler.clock.phase("evaluate"):
             out_of_fold = board.out_of_fold()
-            record, weights = board.model(out_of_fold)
-            rows = resume.split_rows(board.validator.dataset)
-            record = finish.store(self.run, record, weights, rows, out_of_fold)
-            self.best = Trained(record, weights), out_of_fold
+            model = board.model()
+            record = finish.store(self.run, model, resume.split_rows(board.validator.dataset), held_out=out_of_fold)
+            self.best = model._replace(record=record), out_of_fold
             say(explanation.so_far(board, tasks.of(record), out_of_fold))
 
     def _finish(self, board: Leaderboard, job: Job, best: Trained, out_of_fold: Predictions | None) -> Summary:
@@ -295,7 +277,6 @@ class _Search:
             dataset = seen_by((record.of_members() or [record])[0].config, validator.dataset, record.timing)
             dataset = datasets.with_test(dataset, job.listing)
             self.run.write_split(resume.split_rows(dataset))
-            self.run.write_problems(dataset.problems)
             fitted = ensemble.fitted(record, best.weights, dataset, self.devices, clock)
             if out_of_fold:
                 record = finish.tuned(record, out_of_fold)
@@ -312,6 +293,18 @@ class _Search:
             return finish.finish(self.run, fitted, dataset, describe)
 
 
+def _within_time(config: Config, validator: CrossValidator, start: Start | None, job: Job) -> CrossValidated:
+    """A network whose length is not the user's takes fewer steps, if that many fit."""
+    try:
+        return validator.cross_validate(config, start)
+    except TooSlow as slow:
+        is_fixed = config.model.is_solved or job.has_given_length
+        if is_fixed or start or slow.title != copies.TITLE or slow.share < SHORTEST:
+            raise
+        steps = max(round(0.9 * slow.share * (config.train.steps or 0)), 1)
+    return validator.cross_validate(planning.with_given(config, {"train.steps": steps}))
+
+
 def _is_free(key: str) -> bool:
     return settings.FIELDS[key].metadata["free"] and not key.startswith("train.")
 
@@ -320,7 +313,7 @@ def _suggested_run(identity: Mapping[str, str]) -> Run:
     """Its own, or the one that it had before its data moved."""
     run = Run(f"runs/auto-{xxhash.xxh32_hexdigest(json.dumps(identity, sort_keys=True).encode())}")
     others = [] if run.path.exists() else map(Run, sorted(Path("runs").glob("auto-*")))
-    firsts = (other for other in others if not other.corrections())
+    firsts = (other for other in others if not corrections.copy_in(other.path))
     return next((other for other in firsts if SearchFolder(other).is_moved_from(identity)), run)
 
 

@@ -1,6 +1,5 @@
 """A sweep's best result as one run, so that the sweep's folder predicts, streams and exports."""
 
-import dataclasses
 import shutil
 
 from jaxtd.config import ensembles, planning
@@ -49,12 +48,10 @@ def _store(result: Pooled, runs: list[Run], model: Run) -> None:
     startup.start_on_cpu()
     from jaxtd.training import ensemble, finish
 
-    record, weights = ensemble.joined([ensemble.Trained.of(run) for run in runs])
+    record, weights = ensemble.joined([ensemble.model_of(run) for run in runs])
     record = record.with_config(planning.without(record.config, ["data.folds", "data.fold"]))
     found = blending.evenly([each for each in result.found.values() if each.shares_rows(result.first)])
     has_folds = result.is_over_folds
-    if result.chooses_decoding:
-        record = dataclasses.replace(finish.tuned(record, found), tuned_on=None if has_folds else record.tuned_on)
     # A clip that any of the runs trained on is no new clip for their mean.
     rows: dict[tuple[str, str], SplitRow] = {}
     for row in (row for run in runs for row in run.split()):
@@ -63,4 +60,6 @@ def _store(result: Pooled, runs: list[Run], model: Run) -> None:
         )
     if has_folds:
         rows = {key: row._replace(split="train") for key, row in rows.items()}
-    finish.store(model, record, weights, list(rows.values()), found if has_folds else None)
+    held_out = found if result.chooses_decoding else None
+    tuned_on = None if has_folds else record.tuned_on
+    finish.store(model, finish.Trained(record, weights), list(rows.values()), (), held_out, tuned_on)

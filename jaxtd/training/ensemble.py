@@ -4,7 +4,6 @@ import dataclasses
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from typing import NamedTuple
 
 import numpy as np
 
@@ -32,23 +31,18 @@ from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import say
 from jaxtd.training import finish, going_on, resume
 from jaxtd.training.assessment import HEAT_SECONDS
-from jaxtd.training.finish import Fitted
+from jaxtd.training.finish import Fitted, Trained
 from jaxtd.training.plan import Plan
 
 _ENCODING = ("encoder", "width", "features", "focus", "centre")
 
 
-class Trained(NamedTuple):
-    record: Record
-    weights: HostWeights
-
-    @classmethod
-    def of(cls, run: Run) -> "Trained":
-        found = checkpoints.load(run.checkpoints, run.reported_checkpoint())
-        record = run.record().at_step(found.progress.step)
-        if record.members:
-            raise JaxtdError(f"{run} is an ensemble already, and cannot be part of another.")
-        return cls(record, found.weights)
+def model_of(run: Run) -> Trained:
+    checkpoint = checkpoints.load(run.checkpoints, run.reported_checkpoint())
+    record = run.record().at_step(checkpoint.progress.step)
+    if record.members:
+        raise JaxtdError(f"{run} is an ensemble already, and cannot be part of another.")
+    return Trained(record, checkpoint.weights)
 
 
 def joined(models: Sequence[Trained]) -> Trained:
@@ -94,7 +88,8 @@ def fit(started: float, plan: Plan, run: Run, fit_one: Callable[[Plan, Run], Sum
     with run.claimed():
         if run.exists() and len(run.record().members) != len(configs):
             raise JaxtdError(f"{run.path} was made with other settings. Choose another --workdir.")
-        before, decoding = [each.summary() for each in runs], time.perf_counter()
+        before = [each.summary() for each in runs]
+        decoding = time.perf_counter()
         if plan.pairs is None:
             config, listing = datasets.listed(configs[0])
             shared = {f"data.{name}": getattr(config.data, name) for name in ("fps", "channels", "per_animal", "pool")}
@@ -118,17 +113,16 @@ def fit(started: float, plan: Plan, run: Run, fit_one: Callable[[Plan, Run], Sum
 def _join_runs(
     plan: Plan, run: Run, runs: Sequence[Run], whole: Mapping[str, object], started: float, decoding: float
 ) -> None:
-    scoring, first = time.perf_counter(), runs[0].record()
+    scoring = time.perf_counter()
+    first = runs[0].record()
     if not all(ensembles.fit_together(first.config, each.record().config) for each in runs):
         raise JaxtdError("The models of model.ensemble chose different frames. Give data.fps and data.frames.")
-    record, weights = joined([Trained.of(each) for each in runs])
+    record, weights = joined([model_of(each) for each in runs])
     record = going_on.with_shares_by_name(record.with_given(whole), plan.init)
     begun = dataclasses.replace(first, timing=record.timing)
     dataset = datasets.load(first.config, plan.pairs, sides_of(runs[0].split()), begun=begun)
     going_on.check_held_out(plan.init, dataset)
-    record = finish.store(run, record, weights, resume.split_rows(dataset))
-    run.write_split(run.split(), going_on.seen_before(plan.init))
-    run.write_problems(dataset.problems)
+    record = finish.store(run, Trained(record, weights), resume.split_rows(dataset), going_on.seen_before(plan.init))
     logs = [each.metrics for each in runs if each.metrics.exists()]
     fileio.write_whole(run.metrics, logs[0].read_bytes() if logs else b"")
     parts = [summary for summary in map(Summary.of, runs) if summary]
@@ -148,9 +142,9 @@ def _join_runs(
 
 
 def _in_cache(cache: FrameCache, chosen: Sequence[Example]) -> list[Example]:
-    found = []
+    examples = []
     for example, info in zip(chosen, cache.prepare([example.clip.media for example in chosen])):
         if isinstance(info, BadClip):
             raise info
-        found.append(example._replace(info=info))
-    return found
+        examples.append(example._replace(info=info))
+    return examples

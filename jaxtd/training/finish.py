@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,11 @@ _DECODINGS = {
     "viterbi": "Viterbi decoding was",
     "argmax": "Taking each frame's likeliest class was",
 }
+
+
+class Trained(NamedTuple):
+    record: Record
+    weights: HostWeights
 
 
 @dataclass(frozen=True)
@@ -88,6 +94,7 @@ def finish(
     assessed.learning.notes.extend(notes)
     if writes:
         run.write_record(record)
+        run.write_problems(dataset.problems)
     if writes and is_part and found:
         run.write_answers(list(found.values())[-1].to_arrays())
     elif writes and not is_part:
@@ -117,9 +124,20 @@ def tuned(record: Record, out_of_fold: Predictions | None) -> Record:
 
 
 def store(
-    run: Run, record: Record, weights: HostWeights, rows: Sequence[SplitRow], out_of_fold: Predictions | None = None
+    run: Run,
+    model: Trained,
+    rows: Sequence[SplitRow],
+    inherited: Sequence[SplitRow] = (),
+    held_out: Predictions | None = None,
+    tuned_on: str | None = None,
 ) -> Record:
-    """A model that has no training state. The run holds its earlier model until it holds the whole of this one."""
+    """A model that has no training state. The run holds its earlier model until it holds the whole of this one.
+
+    Predictions `held_out` choose its decoding. They are of the split `tuned_on`, or else out of fold.
+    """
+    record, weights = model
+    if held_out or record.config.task.decoding:
+        record = dataclasses.replace(tuned(record, held_out), tuned_on=tuned_on)
     step = max(checkpoints.steps(run.checkpoints), default=0) + 1
     record = dataclasses.replace(record, step=step)
     run.write_summary(None)
@@ -127,9 +145,9 @@ def store(
         run.write_record(record)
     checkpoints.save(run.checkpoints, Checkpoint(Progress(step), weights, {}), run.record().step)
     run.write_code(record)
-    run.write_split(rows)
-    if out_of_fold:
-        run.write_answers(out_of_fold.to_arrays(), OUT_OF_FOLD)
+    run.write_split(rows, inherited)
+    if held_out and not tuned_on:
+        run.write_answers(held_out.to_arrays(), OUT_OF_FOLD)
     run.write_record(record)
     checkpoints.keep_only(run.checkpoints, step)
     return record

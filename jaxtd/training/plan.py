@@ -15,6 +15,7 @@ from jaxtd.config.loading import validate
 from jaxtd.config.planning import Facts, Init
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
+from jaxtd.runs import corrections
 from jaxtd.runs.directory import Run
 from jaxtd.runtime import startup
 from jaxtd.runtime.devices import Devices
@@ -103,9 +104,8 @@ def suggested_run(plan: Plan) -> Run:
         return Run(f"runs/{name}-{settings.short_hash(plan.config, *init, data)}")
     run = Run(f"runs/{name}-{settings.short_hash(plan.config, *init)}")
     others = [] if run.exists() else [Run(path) for path in sorted(run.path.parent.glob(f"{glob.escape(name)}-*"))]
-    same = [
-        other for other in others if not other.corrections() and resume.is_continued_by(other, plan.config, plan.init)
-    ]
+    firsts = [other for other in others if not corrections.copy_in(other.path)]
+    same = [other for other in firsts if resume.is_continued_by(other, plan.config, plan.init)]
     # Where several fit, those that kept less of their own were given today's values by a flag.
     run = max(
         same, key=lambda other: other.exists() and len(resume.kept_settings(other.record(), plan.config)), default=run

@@ -43,6 +43,7 @@ from jaxtd.training.assessment import HEAT_SECONDS
 from jaxtd.training.best_checkpoint import Validator
 from jaxtd.training.build import Components
 from jaxtd.training.callbacks import Callback, MetricsLogger
+from jaxtd.training.finish import Trained
 from jaxtd.training.going_on import Remembered, Source
 from jaxtd.training.plan import Plan, make_plan, suggested_run
 from jaxtd.training.schedule import Schedule
@@ -148,9 +149,8 @@ def _solve(plan: Plan, dataset: Dataset, run: Run, profiler: Profiler) -> Summar
         weights = solve.solve(record, first.weights, dataset, inputs, [drawn], plan.devices, remembered)[0].weights
     layout = dataclasses.replace(record.layout, centres=weights["params/centres"].shape[1])
     profiler.clock.switch("evaluate")
-    record = finish.store(run, dataclasses.replace(record, layout=layout), weights, resume.split_rows(dataset))
-    run.write_split(run.split(), going_on.seen_before(plan.init))
-    run.write_problems(dataset.problems)
+    model = Trained(dataclasses.replace(record, layout=layout), weights)
+    record = finish.store(run, model, resume.split_rows(dataset), going_on.seen_before(plan.init))
     fitted = ensemble.fitted(record, weights, dataset, plan.devices, profiler.clock)
     describe = functools.partial(summarize.of_stages, record, weights, run, profiler, plan.devices)
     summary = finish.finish(run, fitted, dataset, describe, plan.is_part)

@@ -152,7 +152,7 @@ def test_a_recipe_that_knows_the_scenery_gives_way_to_one_that_holds_elsewhere()
 
     def entry(name, usual, elsewhere):
         recipe = recipes.Planned(name, name, 1, tiny({"data.flow": name == "motion", "data.fps": 10}))
-        return Entry(recipe, CrossValidated([], right_on(usual), elsewhere=right_on(elsewhere)))
+        return Entry(recipe, CrossValidated(["a model"], right_on(usual), elsewhere=right_on(elsewhere)))
 
     board = Leaderboard(validator)
     assert board.add(entry("looks", 0.95, 0.5)) and not board.pictures_mislead()

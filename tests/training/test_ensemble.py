@@ -13,7 +13,8 @@ from jaxtd.config import ensembles
 from jaxtd.inference import network
 from jaxtd.models.model import VideoModel
 from jaxtd.runs.record import Record
-from jaxtd.training.ensemble import Trained, joined
+from jaxtd.training.ensemble import joined
+from jaxtd.training.finish import Trained
 from tests.making import moving, tiny, write_video
 
 NARROW = {"model.encoder": "small", "model.width": 1 / 16, "model.freeze": "all", "data.fps": 10, "data.cover": False}

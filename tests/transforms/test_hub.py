@@ -1,5 +1,6 @@
 """Encoders from the Hugging Face Hub, against transformers itself. But for DINOv2, they are tiny and random."""
 
+import dataclasses
 import importlib.util
 import json
 from pathlib import Path
@@ -237,7 +238,7 @@ def test_it_is_frozen_whatever_the_preset_says_and_takes_plain_frames():
 
 def test_the_search_solves_one_head_on_the_users_encoder():
     found = job.read({"data.path": str(class_folders(Path("videos").absolute(), 4)), "model.encoder": "hf:a/b"})
-    planned, _ = recipes.for_job(job.Job(found.settings, found.listing, found.recordings, (240, 320), [], 1, True))
+    planned, _ = recipes.for_job(dataclasses.replace(found, shape=(240, 320), has_gpu=True))
     assert [recipe.name for recipe in planned if recipe.config.model.is_solved] == ["probe"]
 
 
@@ -246,9 +247,7 @@ def test_the_search_tries_a_video_encoder_only_with_a_gpu_and_the_extra(monkeypa
 
     def tried(has_gpu, has_extra):
         monkeypatch.setattr(features, "is_installed", lambda: has_extra)
-        planned, _ = recipes.for_job(
-            job.Job(found.settings, found.listing, found.recordings, (240, 320), [], 1, has_gpu)
-        )
+        planned, _ = recipes.for_job(dataclasses.replace(found, shape=(240, 320), has_gpu=has_gpu))
         return [recipe.config.model.whole_frames for recipe in planned if recipe.config.model.is_from_hub]
 
     assert [tried(True, True), tried(True, False), tried(False, True)] == [[True], [], []]
