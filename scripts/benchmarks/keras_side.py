@@ -45,10 +45,13 @@ def _model(shape: Shape) -> keras.Model:
     clips = keras.Input((shape.frames, shape.size, shape.size, 3))
     if shape.preset == "motion":
         features = layers.TimeDistributed(_vgg(shape, True))(clips[:, 1:] - clips[:, :-1])
-        states = layers.GRU(32, return_sequences=True)(layers.Dropout(0.2)(features))
-        state, adam = layers.Dropout(0.2)(layers.GlobalAveragePooling1D()(states)), keras.optimizers.AdamW
+        dropout = layers.Dropout(0.2, dtype="float32")  # It then drops the same values in either precision.
+        states = layers.GRU(32, return_sequences=True)(dropout(features))
+        state = dropout(layers.GlobalAveragePooling1D()(states))
+        adam = keras.optimizers.AdamW
     else:
-        state, adam = layers.GRU(6)(layers.TimeDistributed(_vgg(shape, False))(clips)), keras.optimizers.Adam
+        state = layers.GRU(6)(layers.TimeDistributed(_vgg(shape, False))(clips))
+        adam = keras.optimizers.Adam
     model = keras.Model(clips, layers.Dense(1, "sigmoid", dtype="float32")(state))
     model.compile(adam(1e-6, global_clipnorm=1.0), "binary_crossentropy")
     return model

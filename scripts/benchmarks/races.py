@@ -34,17 +34,19 @@ class Runner:
         return not self.column.startswith("jaxtd")
 
 
-def run(runners: list[Runner], case: str, rounds: int, scratch: Path, same_weights: bool = False) -> list[Runner]:
-    """The fastest of each column. Errors are against each side's float32, or with `same_weights`, against jaxtd's."""
-    exact: dict[Side | None, np.ndarray] = {}
+def prepare(runners: list[Runner], case: str, saved: Path) -> None:
+    """Each takes its first step. Their errors are against the first one in float32, which is jaxtd's if it is there."""
+    exact = None
     for runner in sorted(runners, key=lambda each: (not each.is_float32, each.is_peer)):
-        print(f"{case}: {runner.column}, {runner.variant}", file=sys.stderr, flush=True)
-        runner.side.ask(case=case, variant=runner.variant, saved=str(scratch / "first.npy"))
-        result = np.load(scratch / "first.npy").astype(np.float64)
-        expected = exact.setdefault(None if same_weights else runner.side, result)
-        runner.error = float(np.linalg.norm(result - expected) / np.linalg.norm(expected))
-        if same_weights and runner.is_float32 and runner.error > 1e-4:
-            sys.exit(f"{runner.column} and jaxtd differ by {runner.error:.0e} in float32, from the same weights.")
+        print(f"{case}: {runner.column} ({runner.variant})", file=sys.stderr, flush=True)
+        runner.side.ask(case=case, variant=runner.variant, saved=str(saved))
+        result = np.load(saved).astype(np.float64)
+        exact = result if exact is None else exact
+        runner.error = float(np.linalg.norm(result - exact) / np.linalg.norm(exact))
+
+
+def run(runners: list[Runner], case: str, rounds: int) -> list[Runner]:
+    """The fastest of each column."""
     racing = runners
     for _ in range(rounds):
         for runner in racing:

@@ -1,6 +1,8 @@
 """The step and the frozen encoders beside the peers', and what starting the reference model takes."""
 
+import itertools
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,7 +62,11 @@ def steps(pythons: Pythons, cache: Path, scratch: Path, shapes: list[str], round
             Runner(keras, "Keras, mixed bfloat16", "mixed_bfloat16"),
             *_ours(ours),
         ]
-        results[shape] = races.run(runners, shape, rounds, scratch)
+        with ThreadPoolExecutor() as pool:  # Tracing uses only one core.
+            by_side = [[each for each in runners if each.side is side] for side in (torch, keras, *ours)]
+            saved = [scratch / f"gradient{number}.npy" for number in range(len(by_side))]
+            list(pool.map(races.prepare, by_side, itertools.repeat(shape), saved))
+        results[shape] = races.run(runners, shape, rounds)
         rows.append([shape, *races.row(results[shape])])
     header = ["shape", *(runner.column for runner in results[shapes[0]])]
     return [header, *rows], _versions([torch, keras, *ours]), races.chart(results)
@@ -80,8 +86,11 @@ def encoders(pythons: Pythons, cache: Path, scratch: Path, cases: list[str], rou
             Runner(runtimes, "OpenVINO", "openvino"),
             *_ours(ours),
         ]
-        fastest = races.run(runners, case, rounds, scratch, same_weights=True)
-        frames = len(np.load(scratch / "first.npy"))
+        races.prepare(runners, case, scratch / "features.npy")
+        if wrong := [each.column for each in runners if each.is_float32 and each.error > 1e-4]:
+            sys.exit(f"From the same weights, {' and '.join(wrong)} and jaxtd give other features.")
+        fastest = races.run(runners, case, rounds)
+        frames = len(np.load(scratch / "features.npy"))
         rows.append([case.replace("@", ", ") + "²", *races.row(fastest, frames)])
     header = ["frames a second", *(runner.column for runner in fastest)]
     return [header, *rows], _versions([torch, runtimes, *ours])

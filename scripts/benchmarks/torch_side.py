@@ -69,7 +69,7 @@ class Motion(nn.Module):
 
     def forward(self, clips: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         features = self.encoder(_differences(clips, self.layout)).mean((2, 3)).unflatten(0, (len(clips), -1))
-        logits = self.head(self.drop(self.gru(self.drop(features))[0].mean(1)))[:, 0]
+        logits = self.head(self.drop(self.gru(self.drop(features.float()))[0].mean(1).float()))[:, 0]
         return nn.functional.binary_cross_entropy_with_logits(logits.float(), labels.float())
 
 
