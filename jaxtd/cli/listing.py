@@ -4,7 +4,7 @@ import ast
 import inspect
 from collections.abc import Mapping
 
-from jaxtd.config.loading import load_config, presets
+from jaxtd.config.loading import presets
 
 
 def _section(title: str, entries: Mapping[str, str]) -> str:
@@ -25,16 +25,13 @@ def of_presets() -> str:
 def of_parts() -> str:
     from jaxtd.annotations.formats import FORMATS
     from jaxtd.media.series.layouts import LAYOUTS
-    from jaxtd.models.encoders import ENCODERS, described
+    from jaxtd.models.encoders import ENCODERS
     from jaxtd.models.sequence import SEQUENCE_MODELS
     from jaxtd.selection.recipes import RECIPES
 
     formats = {read.__module__.rpartition(".")[2]: "" for read in FORMATS}
     layouts = {layout.__name__.strip("_").replace("_", " "): _first_line(inspect.getdoc(layout)) for layout in LAYOUTS}
-    recipes = {}
-    for recipe in RECIPES:
-        encoder = recipe.settings.get("model.encoder") or load_config(recipe.preset).model.encoder
-        recipes[recipe.name] = recipe.about.format(encoder=described(encoder).title)
+    recipes = {recipe.name: recipe.in_words() for recipe in RECIPES}
     sections = [
         _section("encoders (--model.encoder)", {name: part.title for name, part in ENCODERS.items()}),
         _section("sequence models (--model.cell)", {name: part.title for name, part in SEQUENCE_MODELS.items()}),

@@ -22,6 +22,7 @@ from jaxtd.inference.network import Network, padded
 from jaxtd.media import crops, focal, keypoints, levels
 from jaxtd.media.arrays import Array
 from jaxtd.media.faults import Fault
+from jaxtd.models import sequence
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
 from jaxtd.tasks.results import BasePrediction
@@ -136,9 +137,8 @@ class Stream:
         self._places: deque[Place] = deque(maxlen=window)
         self._read: deque[tuple[int, np.ndarray]] = deque(maxlen=3)  # a per-frame run's last windows, by their start
         # These windows are minutes long, which is too long to wait for a first answer.
-        self._answers_at_once = (
-            network.per_frame and not wait and (record.config.model.cell == "tcn" or self._data.adapt)
-        )
+        is_long = sequence.described(record.config.model.cell).has_long_windows or self._data.adapt
+        self._answers_at_once = network.per_frame and not wait and is_long
         self._since: list[np.ndarray] = []  # the newest frame, or to pool, all from the one that was taken last
         self._taken = 0
         self._repeats = 0

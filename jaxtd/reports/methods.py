@@ -139,7 +139,7 @@ def _network(config: Config, cite: _Citing) -> str:
     model = config.model
     cell = sequence.described(model.cell)
     head = cell.title + cite(cell.paper)
-    if model.cell in sequence.SEQUENCE_MODELS and not (model.is_solved or model.cell == "none"):
+    if model.cell in sequence.SEQUENCE_MODELS and cell.is_network:
         head += f" of width {model.hidden}{', looking both ways in time,' if model.bidirectional else ''}"
     if data.tracks:
         return f"{head} on features derived from the tracks"
@@ -149,7 +149,7 @@ def _network(config: Config, cite: _Citing) -> str:
     seen += ", cropped to where things move" if model.focus else ""
     seen += f", beside their optical flow{cite(papers.FLOW)}" if data.flow_grid else ""
     encoder = encoders.described(model.encoder)
-    if model.encoder in ("none", "histograms"):
+    if not encoder.is_network:
         return f"{head} on {encoder.title} of {seen}"
     frozen = " frozen" if model.freeze == "all" else ""
     weights = f", with the{frozen} weights {model.weights}," if model.weights else ""

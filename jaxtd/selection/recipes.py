@@ -1,4 +1,4 @@
-"""The recipes that a search tries, cheapest first. A new one is an entry in `RECIPES`."""
+"""The recipes that a search tries, cheapest first. A new one is an entry in `built_in`."""
 
 import importlib.util
 import math
@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from jaxtd.config import planning, rates, settings
 from jaxtd.config.loading import load_config
-from jaxtd.config.schema import DISTANCES, HUB, READINGS, Config
+from jaxtd.config.schema import DISTANCES, HUB, READINGS, Config, ModelConfig
 from jaxtd.errors import JaxtdError
-from jaxtd.models import encoders
+from jaxtd.models import encoders, sequence
 from jaxtd.models.encoders import ENCODERS
+from jaxtd.models.parts import Use
+from jaxtd.models.sequence import SEQUENCE_MODELS
 from jaxtd.selection.job import Job, Settings
 from jaxtd.training.signals import PLACES
 from jaxtd.transforms.hub import features as hub_features
@@ -24,13 +26,20 @@ SMALL_FRAMES = 64 * 64  # pixels, up to which a network that learnt from photogr
 class Recipe(NamedTuple):
     stage: int  # The recipes of a stage share one pass over the files.
     name: str
-    about: str  # "{encoder}" stands for its encoder's name
+    about: str  # "{encoder}" and "{cell}" stand for their names
     suits: Callable[[Job], bool]
     settings: Settings  # beside those of its preset
     pixels: int | None = None  # of a frame, which keeps the recordings' proportions
     preset: str = "vgg_gru"
     length: float = 1.0  # as a share of the usual steps
     sees_body: bool = True  # of keypoints. Its many signals can drown a place
+
+    def in_words(self, encoder: object = None, cell: object = None) -> str:
+        """With its own encoder and sequence model, unless others are given."""
+        preset = load_config(self.preset).model
+        encoder = encoder or self.settings.get("model.encoder", preset.encoder)
+        cell = cell or self.settings.get("model.cell", preset.cell)
+        return self.about.format(encoder=encoders.described(encoder).title, cell=sequence.described(cell).title)
 
 
 def has_opencv() -> bool:
@@ -123,15 +132,28 @@ def _numbers(job: Job) -> bool:
     return _frames(job) and job.has_numbers
 
 
-def _frozen(encoder: str) -> Settings:
-    return {"model.encoder": encoder, "model.weights": ENCODERS[encoder].weights, "model.freeze": "all"}
+def _with_each(use: Use, *recipes: Recipe) -> list[Recipe]:
+    """The recipes with each part that suits `use`. After the first part, their names end in the part's."""
+    choices: dict[str, Settings] = {}
+    for name, part in ENCODERS.items():
+        if part.suits is use:
+            frozen: Settings = {"model.weights": part.weights, "model.freeze": "all"}
+            choices[name] = {"model.encoder": name} | ({} if use is Use.SCRATCH else frozen)
+    choices |= {name: {"model.cell": name} for name, part in SEQUENCE_MODELS.items() if part.suits is use}
+    return [
+        recipe._replace(name=f"{recipe.name}-{name}" if number else recipe.name, settings=recipe.settings | choice)
+        for number, (name, choice) in enumerate(choices.items())
+        for recipe in recipes
+    ]
 
 
 _SOLVED: Settings = {"model.cell": "ridge", "model.encoder": "none"}
 _BARE: Settings = _SOLVED | {"data.signals": READINGS}
-_CHANGES: Settings = (
-    _SOLVED | _frozen("mobilenetv3_large") | {"model.features": "average", "model.differences": "frames"}
-)
+_CHANGES: Settings = _SOLVED | {"model.features": "average", "model.differences": "frames"}
+_FOCUS: Settings = _CHANGES | {"model.focus": 128}
+_WIDE_FOCUS: Settings = _CHANGES | {"model.focus": 176}
+_FLIPPED: Settings = {"data.flip": True}
+_CENTRED: Settings = {"model.centre": True}
 _LOOKS: Settings = _SOLVED | {"model.features": "moments"}
 _VIDEO: Settings = {"model.encoder": f"{HUB}facebook/vjepa2-vitl-fpc64-256", "model.whole_frames": True}
 _ANYWHERE: Settings = {"data.shift": 0.15, "data.zoom": 0.15, "model.features": "max", "data.flip": True}
@@ -140,44 +162,57 @@ _PLAIN: Settings = {"model.features": "moments", "model.differences": "signed", 
 
 _FLOW: Settings = {"data.flow": True, "data.size": (24, 32), "model.encoder": "histograms"}
 _MIRRORED: Settings = {"data.flip": True, "model.channel_dropout": 0.25}
-_TCN: Settings = {"model.cell": "tcn"}
 _RELATIVE: Settings = {"model.instance_norm": True}
-_ON_FEATURES: Settings = {"model.cell": "gru", "data.flow_grid": None, "model.features": "moments"}
+_ON_FEATURES: Settings = {"model.cell": ModelConfig.cell, "data.flow_grid": None, "model.features": "moments"}
 
-_WITHOUT_A_NETWORK = ("none", "histograms")  # The user's encoder cannot take the place of these.
 
-RECIPES = [
-    Recipe(1, "readings", "statistics and random convolutions of the readings", _clips_of_sensors, _BARE),
-    Recipe(1, "signals", "statistics and random convolutions of the tracks", _tracks, _SOLVED),
-    Recipe(1, "signals-mirrored", "statistics that ignore sides", _clips_of_keypoints, _SOLVED | {"data.flip": True}),
-    Recipe(1, "places", "statistics of where the animals are", _places, _SOLVED, sees_body=False),
-    Recipe(1, "pixels", "statistics of a small copy of the frames", _plain_clips, _SOLVED, 16**2),
-    Recipe(1, "pixels", "statistics of a small copy of the frames", _frames, _SOLVED | {"model.centre": True}, 16**2),
-    Recipe(1, "flow-statistics", "statistics of the optical flow", _flow, _SOLVED | _FLOW),
-    Recipe(1, "flow-map", "statistics of the optical flow at each place", _flow_frames, _FLOW | _SOLVED),
-    Recipe(1, "focus", "{encoder} on where things move", _distant, _CHANGES | {"model.focus": 128}, 256**2),
-    Recipe(2, "probe", "{encoder} on the frames", _probed, _LOOKS | _frozen("resnet18"), 128**2),
-    Recipe(2, "differences", "{encoder} on the frames' differences", _large_clips, _CHANGES, 128**2),
-    Recipe(2, "focus-wide", "{encoder} around where things move", _distant, _CHANGES | {"model.focus": 176}, 256**2),
-    Recipe(3, "places-gru", "a GRU on where the animals are", _places, {}, None, "tracks", BRIEF, sees_body=False),
-    Recipe(3, "mirrored", "a GRU that ignores sides", _keypoints, _MIRRORED, None, "tracks", BRIEF),
-    Recipe(3, "tracks", "a GRU on the tracks", _tracks, {}, preset="tracks"),
-    Recipe(3, "mirrored-tcn", "a TCN that ignores sides", _keypoints, _MIRRORED | _TCN, None, "tracks", BRIEF),
-    Recipe(3, "tracks-tcn", "a TCN on the tracks", _tracks, _TCN, preset="tracks"),
-    Recipe(3, "tracks-relative", "a GRU on how the tracks stand out", _tracks, _RELATIVE, preset="tracks"),
-    Recipe(3, "segment", "a TCN on {encoder} and optical flow", _flow_events, {}, 120 * 160, "segment"),
-    Recipe(3, "segment-gru", "a GRU on {encoder}", _large_events, _ON_FEATURES, 128**2, "segment"),
-    Recipe(4, "events", "{encoder} on the frames", _events, {}, 32**2, "events"),
-    Recipe(4, "events-anywhere", "{encoder} that ignores places and mirroring", _events, _ANYWHERE, 32**2, "events"),
-    Recipe(4, "events-mirrored", "{encoder} on mirrored and shifted frames", _events, _MOVED, 32**2, "events"),
-    Recipe(4, "regress", "{encoder} on the frames", _numbers, {"train.steps": 800}, 48 * 64, "regress"),
-    Recipe(4, "flow", "{encoder} on optical flow", _flow_clips, {"train.steps": 450}, preset="flow"),
-    Recipe(5, "dinov2", "{encoder} on the frames", _large, _LOOKS | _frozen("dinov2_small"), 224**2),
-    Recipe(5, "resnet50", "{encoder} on the frames", _large, _LOOKS | _frozen("resnet50"), 224**2),
-    Recipe(6, "vjepa2", "V-JEPA 2 on short runs of frames", _accelerated, _LOOKS | _VIDEO),
-    Recipe(7, "small", "{encoder} on the frames", _clips, _PLAIN | {"train.batch_size": 16}, 40**2, "regress"),
-    Recipe(7, "motion", "{encoder} on the frames' differences", _clips, {}, 48**2, "motion"),
-]
+def built_in() -> list[Recipe]:
+    statistics = "statistics and random convolutions"
+    on_frames = "{encoder} on the frames"
+    on_differences = "{encoder} on the frames' differences"
+    recipes = [
+        Recipe(1, "readings", f"{statistics} of the readings", _clips_of_sensors, _BARE),
+        Recipe(1, "signals", f"{statistics} of the tracks", _tracks, _SOLVED),
+        Recipe(1, "signals-mirrored", "statistics that ignore sides", _clips_of_keypoints, _SOLVED | _FLIPPED),
+        Recipe(1, "places", "statistics of where the animals are", _places, _SOLVED, sees_body=False),
+        Recipe(1, "pixels", "statistics of a small copy of the frames", _plain_clips, _SOLVED, 16**2),
+        Recipe(1, "pixels", "statistics of a small copy of the frames", _frames, _SOLVED | _CENTRED, 16**2),
+        Recipe(1, "flow-statistics", "statistics of the optical flow", _flow, _SOLVED | _FLOW),
+        Recipe(1, "flow-map", "statistics of the optical flow at each place", _flow_frames, _FLOW | _SOLVED),
+        *_with_each(Use.LOOKS, Recipe(2, "probe", on_frames, _probed, _LOOKS, 128**2)),
+        *_with_each(
+            Use.MOTION,
+            Recipe(1, "focus", "{encoder} on where things move", _distant, _FOCUS, 256**2),
+            Recipe(2, "differences", on_differences, _large_clips, _CHANGES, 128**2),
+            Recipe(2, "focus-wide", "{encoder} around where things move", _distant, _WIDE_FOCUS, 256**2),
+        ),
+        Recipe(3, "places-gru", "{cell} on where the animals are", _places, {}, None, "tracks", BRIEF, sees_body=False),
+        *_with_each(
+            Use.TRACKS,
+            Recipe(3, "mirrored", "{cell} that ignores sides", _keypoints, _MIRRORED, None, "tracks", BRIEF),
+            Recipe(3, "tracks", "{cell} on the tracks", _tracks, {}, preset="tracks"),
+        ),
+        Recipe(3, "tracks-relative", "{cell} on how the tracks stand out", _tracks, _RELATIVE, preset="tracks"),
+        Recipe(3, "segment", "{cell} on {encoder} and optical flow", _flow_events, {}, 120 * 160, "segment"),
+        Recipe(3, "segment-gru", "{cell} on {encoder}", _large_events, _ON_FEATURES, 128**2, "segment"),
+        Recipe(4, "events", on_frames, _events, {}, 32**2, "events"),
+        Recipe(
+            4, "events-anywhere", "{encoder} that ignores places and mirroring", _events, _ANYWHERE, 32**2, "events"
+        ),
+        Recipe(4, "events-mirrored", "{encoder} on mirrored and shifted frames", _events, _MOVED, 32**2, "events"),
+        Recipe(4, "regress", on_frames, _numbers, {"train.steps": 800}, 48 * 64, "regress"),
+        Recipe(4, "flow", "{encoder} on optical flow", _flow_clips, {"train.steps": 450}, preset="flow"),
+        *_with_each(Use.DETAILS, Recipe(5, "details", on_frames, _large, _LOOKS, 224**2)),
+        Recipe(6, "vjepa2", "V-JEPA 2 on short runs of frames", _accelerated, _LOOKS | _VIDEO),
+        *_with_each(
+            Use.SCRATCH, Recipe(7, "small", on_frames, _clips, _PLAIN | {"train.batch_size": 16}, 40**2, "regress")
+        ),
+        Recipe(7, "motion", on_differences, _clips, {}, 48**2, "motion"),
+    ]
+    return sorted(recipes, key=lambda recipe: recipe.stage)
+
+
+RECIPES = built_in()
 
 
 class Planned(NamedTuple):
@@ -205,7 +240,7 @@ def for_job(job: Job) -> tuple[list[Planned], dict[str, str]]:
         except JaxtdError as error:
             reasons[recipe.name] = str(error)
             continue
-        about = recipe.about.format(encoder=encoders.described(config.model.encoder).title)
+        about = recipe.in_words(config.model.encoder, config.model.cell)
         if config not in [each.config for each in found]:
             found.append(Planned(recipe.name, about, recipe.stage, config))
     if not found:
@@ -237,7 +272,7 @@ def _users_encoder(given: Settings) -> Settings:
 
 def _config(job: Job, recipe: Recipe, encoder: Settings) -> Config:
     own = recipe.settings | encoder
-    if encoder and recipe.settings.get("model.encoder") in _WITHOUT_A_NETWORK and not _tracks(job):
+    if encoder and not (_tracks(job) or encoders.described(recipe.settings.get("model.encoder")).is_network):
         raise JaxtdError(f"It has no place for {encoder['model.encoder']}.")
     is_solved = recipe.settings.get("model.cell") == "ridge"
     if (cell := job.settings.get("model.cell")) and is_solved != (cell == "ridge"):
@@ -250,7 +285,7 @@ def _config(job: Job, recipe: Recipe, encoder: Settings) -> Config:
     # Given outright, these are not adapted again, so that every recipe sees the same frames.
     own |= {"data.min_fps": 2, "data.max_frames": None, "data.size": own.get("data.size", preset.data.size)}
     if recipe.pixels and job.shape and not is_from_hub:
-        least = 8 if own.get("model.encoder", preset.model.encoder) in ("small", "none") else 32
+        least = encoders.described(own.get("model.encoder", preset.model.encoder)).shortest_side
         own["data.size"] = rates.fitted_size(job.shape, recipe.pixels, least)
     if job.signals:
         own["data.signals"] = job.signals if recipe.sees_body else job.signals.removeprefix("body,")

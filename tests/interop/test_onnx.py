@@ -179,8 +179,8 @@ COSINES = EncoderEntry(Cosines)
 
 @pytest.fixture
 def registered(monkeypatch):
-    monkeypatch.setitem(encoders.ENCODERS, "patches", Part(f"{patches.__name__}:ENTRY", "means of patches"))
-    monkeypatch.setitem(encoders.ENCODERS, "cosines", Part(f"{__name__}:COSINES", "cosines"))
+    monkeypatch.setitem(encoders.ENCODERS, "patches", Part(f"{patches.__name__}:ENTRY", "means of patches", None))
+    monkeypatch.setitem(encoders.ENCODERS, "cosines", Part(f"{__name__}:COSINES", "cosines", None))
 
 
 def refusal(capsys):

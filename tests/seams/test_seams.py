@@ -1,5 +1,6 @@
 """One file and one registration are all that a new label format, transform, encoder, sequence model or task takes."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -15,22 +16,27 @@ from jaxtd.data import dataset
 from jaxtd.data.cache import entries
 from jaxtd.errors import JaxtdError
 from jaxtd.models import encoders, sequence
-from jaxtd.models.parts import Part
+from jaxtd.models.parts import Paper, Part, Use
+from jaxtd.selection import job, recipes
 from jaxtd.training.feature_cache import FeatureCache
 from tests.making import fading, losses, pairs, tiny, write_video
 from tests.seams import counting, patches, row_means, subtitles, two_frames
 
 LEARNING = {"train.steps": 80, "optim.lr": 0.02}
+PAPER = Paper("Author A", 2020, "A test's paper.")
+PATCHES = Part(f"{patches.__name__}:ENTRY", "means of patches", Use.SCRATCH, PAPER)
+TWO_FRAMES = Part(f"{two_frames.__name__}:TwoFrames", "two frames", Use.TRACKS, PAPER._replace(year=2021))
 
 
 @pytest.fixture
 def registered(monkeypatch):
-    monkeypatch.setitem(encoders.ENCODERS, "patches", Part(f"{patches.__name__}:ENTRY", "means of patches"))
+    monkeypatch.setitem(encoders.ENCODERS, "patches", PATCHES)
     monkeypatch.setitem(tasks.TASKS, "count", counting.Count)
-    monkeypatch.setitem(sequence.SEQUENCE_MODELS, "two_frames", Part(f"{two_frames.__name__}:TwoFrames", "two frames"))
+    monkeypatch.setitem(sequence.SEQUENCE_MODELS, "two_frames", TWO_FRAMES)
     monkeypatch.setattr(formats, "FORMATS", [subtitles.read, *formats.FORMATS])
     monkeypatch.setattr(transforms, "ENCODED", [row_means.RowMeans, *transforms.ENCODED])
-    monkeypatch.setitem(encoders.ENCODERS, "dense", Part(f"{row_means.__name__}:ENTRY", "a dense layer"))
+    monkeypatch.setitem(encoders.ENCODERS, "dense", Part(f"{row_means.__name__}:ENTRY", "a dense layer", None))
+    monkeypatch.setattr(recipes, "RECIPES", recipes.built_in())
 
 
 def exported(clip):
@@ -48,6 +54,38 @@ def test_a_new_encoder_and_a_new_sequence_model_train_predict_and_export(registe
     clip = fading(41)[1::3]
     said = jaxtd.Predictor("run").predict(clip)
     assert said.label == "1" and exported(clip) == pytest.approx(list(said.probabilities.values()), abs=1e-5)
+    page = Path("run/report.html").read_text("utf-8")
+    assert "two frames (Author, 2021) of width" in page and "means of patches (Author, 2020) finds" in page
+    assert "Author A (2020)." in page and "Author A (2021)." in page
+
+
+def test_a_new_encoder_is_in_the_search(registered, videos):
+    planned = {each.name: each for each in recipes.for_job(job.read({"data.path": str(videos)}))[0]}
+    model = planned["small-patches"].config.model
+    assert (model.encoder, model.freeze) == ("patches", "none")
+    assert planned["small-patches"].about == "means of patches on the frames"
+
+
+def test_a_new_pretrained_encoder_is_tried_frozen_with_its_weights(monkeypatch):
+    monkeypatch.setitem(encoders.ENCODERS, "patches", PATCHES._replace(suits=Use.DETAILS, weights="someone/patches"))
+    (settings,) = (each.settings for each in recipes.built_in() if each.name == "details-patches")
+    assert (settings["model.weights"], settings["model.freeze"]) == ("someone/patches", "all")
+
+
+def test_a_new_sequence_model_is_in_the_search(registered):
+    for number in range(6):
+        np.save(f"{number}.npy", np.random.default_rng(number).normal(size=(40, 3)))
+    Path("list.csv").write_text("path,label\n" + "".join(f"{n}.npy,{'ab'[n % 2]}\n" for n in range(6)))
+    planned = {each.name: each for each in recipes.for_job(job.read({"data.path": "list.csv", "data.rate": 30}))[0]}
+    assert planned["tracks-two_frames"].config.model.cell == "two_frames"
+    assert planned["tracks-two_frames"].about == "two frames on the tracks"
+
+
+def test_a_new_encoder_and_a_new_sequence_model_are_in_the_help(registered, capsys):
+    with contextlib.suppress(SystemExit):
+        main(["train", "--help-all"])
+    lines = {" ".join(line.split()) for line in capsys.readouterr().out.splitlines()}
+    assert {"patches means of patches", "two_frames two frames", "tracks-two_frames two frames on the tracks"} <= lines
 
 
 def test_a_new_transform_is_cached_and_serves_every_use_alike(registered, videos):

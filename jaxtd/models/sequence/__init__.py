@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from jaxtd.config import custom
 from jaxtd.config.schema import Code
 from jaxtd.errors import look_up
-from jaxtd.models.parts import Paper, Part
+from jaxtd.models.parts import Paper, Part, Use
 
 if TYPE_CHECKING:
     from jaxtd.models.sequence.base import SequenceModel
@@ -16,6 +16,7 @@ SEQUENCE_MODELS = {
     "gru": Part(
         f"{__name__}.recurrent:Recurrent",
         "a GRU",
+        Use.TRACKS,
         Paper(
             "Cho K, van Merriënboer B, Gulcehre C, Bahdanau D, Bougares F, Schwenk H, Bengio Y",
             2014,
@@ -27,6 +28,7 @@ SEQUENCE_MODELS = {
     "lstm": Part(
         f"{__name__}.recurrent:WITH_LSTM",
         "an LSTM",
+        None,
         Paper(
             "Hochreiter S, Schmidhuber J",
             1997,
@@ -36,16 +38,19 @@ SEQUENCE_MODELS = {
     "tcn": Part(
         f"{__name__}.tcn:TCN",
         "a temporal convolutional network",
+        Use.TRACKS,
         Paper(
             "Abu Farha Y, Gall J",
             2019,
             "MS-TCN: multi-stage temporal convolutional network for action segmentation. Proceedings of the IEEE/CVF "
             "Conference on Computer Vision and Pattern Recognition, 3575-3584.",
         ),
+        has_long_windows=True,
     ),
     "attention": Part(
         f"{__name__}.attention:Attention",
         "a small transformer",
+        None,
         Paper(
             "Vaswani A, Shazeer N, Parmar N, Uszkoreit J, Jones L, Gomez AN, Kaiser Ł, Polosukhin I",
             2017,
@@ -55,6 +60,7 @@ SEQUENCE_MODELS = {
     "ridge": Part(
         "jaxtd.models.solved:SolvedHead",
         "kernel ridge regression of statistics and random convolutions",
+        None,
         Paper(
             "Dempster A, Schmidt DF, Webb GI",
             2021,
@@ -62,8 +68,9 @@ SEQUENCE_MODELS = {
             "the 27th ACM SIGKDD Conference on Knowledge Discovery and Data Mining, 248-257. "
             "doi:10.1145/3447548.3467231.",
         ),
+        is_network=False,
     ),
-    "none": Part(f"{__name__}.base:Identity", "a linear layer"),
+    "none": Part(f"{__name__}.base:Identity", "a linear layer", None, is_network=False),
 }
 
 
@@ -72,7 +79,7 @@ def place_of(name: object) -> str:
 
 
 def described(name: object) -> Part:
-    return SEQUENCE_MODELS.get(str(name), Part(str(name), "a custom sequence model"))
+    return SEQUENCE_MODELS.get(str(name), Part(str(name), "a custom sequence model", None))
 
 
 def named(choice: Code, hidden: int) -> "partial[SequenceModel]":
