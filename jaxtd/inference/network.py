@@ -9,12 +9,13 @@ import jax
 import numpy as np
 
 from jaxtd import tasks, transforms
-from jaxtd.config import ensembles, planning
+from jaxtd.config import custom, ensembles, planning
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some
 from jaxtd.inference.runner import forward
 from jaxtd.media import crops
+from jaxtd.models import encoders
 from jaxtd.models.ensemble import Ensemble, Model
 from jaxtd.models.model import VideoModel
 from jaxtd.models.weights import HostWeights, Shapes, Weights
@@ -30,6 +31,15 @@ from jaxtd.transforms.stream import Frames
 
 CHUNK = 16  # frames of 224², or windows, in one call, so that any number of them needs one program
 ROWS_AT_ONCE = 512  # frames of tracks
+
+
+def precision_on(device: jax.Device, record: Record) -> str:
+    """Of the encoder. On a CPU, `auto` is whatever that encoder is fastest in."""
+    config = record.config
+    is_open = device.platform == "cpu" and config.train.precision == "auto" and record.narrow_on_cpu
+    if is_open and not custom.is_code(config.model.encoder):
+        return encoders.entry(config.model.encoder).cpu_precision()
+    return startup.precision(config, device)
 
 
 def model_of(record: Record, precision: str = "float32", cached: bool = False) -> VideoModel:
@@ -52,7 +62,7 @@ def whole_model(record: Record, device: jax.Device | None = None, looped: bool =
     """For predicting, in the precision of `device` or else in float32. Unlike `model_of`, it may be an ensemble."""
 
     def one(own: Record) -> VideoModel:
-        return model_of(own, startup.precision(own.config, device)) if device else model_of(own)
+        return model_of(own, precision_on(device, own)) if device else model_of(own)
 
     if not record.members:
         return one(record)
@@ -139,6 +149,7 @@ class Network:
         self.extra_frames = model.extra_frames
         self.per_frame = model.per_frame
         self.weights = jax.device_put(weights, first)
+        self._pack = model.packed
         self._each = frames_at_once(record, self.devices)
         self.chunk = self._each * count
 
@@ -154,7 +165,7 @@ class Network:
     def encode(self, frames: Frames) -> jax.Array:
         """Features for a clip's streams, still on their way from the device."""
         clips = {name: rows[None] for name, rows in frames.items()}
-        return self._encode(self.weights, clips, np.ones((1, stream.length(frames)), bool))
+        return self._encode(self._with_packed, clips, np.ones((1, stream.length(frames)), bool))
 
     def encode_any(self, frames: Frames) -> np.ndarray:
         """`encode` for up to `chunk` steps, on all devices, in a call of one shape."""
@@ -186,7 +197,11 @@ class Network:
 
     @functools.cached_property
     def replicated(self) -> Weights:
-        return self.devices.replicate(self.weights)
+        return self.devices.replicate(self.weights | self._pack(self.weights))
+
+    @functools.cached_property
+    def _with_packed(self) -> Weights:
+        return self.weights | self._pack(self.weights)
 
 
 def _read_held(

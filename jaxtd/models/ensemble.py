@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxtd.models.model import Features, Inputs, Mask, VideoModel
-from jaxtd.models.weights import Shapes, in_encoder
+from jaxtd.models.weights import Shapes, Weights, in_encoder
 from jaxtd.transforms.stream import Streams
 
 T = TypeVar("T")
@@ -58,6 +58,16 @@ class Ensemble:
 
     def shapes(self) -> Shapes:
         return weights_together([member.shapes() for member in self.members], self.encoders)
+
+    def packed(self, weights: Mapping[str, object]) -> Weights:
+        """Of the frozen encoders. The others may run in a loop, which would copy their weights in each call."""
+        each = [
+            member.packed(weights_of(number, number, weights))
+            if self.encoders[number] == number and member.config.freeze == "all"
+            else {}
+            for number, member in enumerate(self.members)
+        ]
+        return weights_together(each, self.encoders)
 
     def run(
         self, weights: Mapping[str, object], inputs: Inputs | Features, mask: Mask, method: str = "__call__"

@@ -20,7 +20,9 @@ from jaxtd.config.schema import ModelConfig
 from jaxtd.errors import JaxtdError
 from jaxtd.models import encoders, focus
 from jaxtd.models.encoders.base import Encoder
+from jaxtd.models.encoders.residual import ResidualEncoder
 from jaxtd.models.initializers import Drawn
+from jaxtd.models.kernels.frozen import PACKED
 from jaxtd.models.sequence.base import STAGES
 from jaxtd.models.solved import SolvedHead
 from jaxtd.models.temporal import TemporalModel
@@ -30,6 +32,7 @@ from jaxtd.transforms.pixels import Differences, Pixels
 from jaxtd.transforms.stream import InputStream
 
 FEATURES = "features"  # the name of the stream that a frozen encoder has made
+NARROW = np.dtype(np.int16)  # the CPU's convolution multiplies in it where that is faster, and all else is float32
 Inputs = Mapping[str, Shaped[Array, "clips time ..."]]  # each stream by its name
 Features = Float32[Array, "clips time features"]
 Mask = Bool[Array, "clips time"]  # false for the padding of short clips
@@ -43,7 +46,7 @@ class VideoModel(nn.Module):
     streams: tuple[InputStream, ...]  # the encoder sees the first
     preprocessing: Preprocessing
     layout: Layout
-    dtype: np.dtype = np.dtype(np.float32)  # of the encoder's arithmetic
+    dtype: np.dtype = np.dtype(np.float32)  # of the encoder's arithmetic; for int16, see NARROW
     per_frame: bool = False  # outputs for each frame
     cached: bool = False  # a frozen encoder's features come in place of frames
     window: int = 2  # the frames that it takes at once
@@ -89,7 +92,8 @@ class VideoModel(nn.Module):
             factor = -(-2 * self.encoder.stride() // min(images.shape[2:4]))  # a map of one place says nothing of where
             images = images.repeat(factor, 2).repeat(factor, 3) if factor > 1 else images
         masks = [mask[:, self.extra_frames :]] if isinstance(self.encoder, Encoder) else []
-        dtype = np.float32 if self.config.encoder == "none" or self.config.is_from_hub else self.dtype
+        is_float32 = self.config.encoder == "none" or self.config.is_from_hub or self.dtype == NARROW
+        dtype = np.float32 if is_float32 else self.dtype
         maps = TimeDistributed(self.encoder)(images.astype(dtype), *masks).astype(jnp.float32)
         places = tuple(range(2, maps.ndim - 1))
         if self.config.features == "average":
@@ -139,6 +143,17 @@ class VideoModel(nn.Module):
         return cast(Array, self.apply(nested(weights), *inputs, method=method))
 
     @nn.nowrap
+    def packed(self, weights: Mapping[str, object]) -> Weights:
+        """More weights, made from these, which spare a fused encoder the rounding of its kernels in each call."""
+        if not (self.fused and self.dtype == NARROW and isinstance(self._encoder(), ResidualEncoder)):
+            return {}
+
+        def pack(weights: Mapping[str, object]) -> Weights:
+            return flat(self.apply(nested(weights), *self.blank(1, 2), method="encode", mutable=PACKED)[1])
+
+        return jax.jit(pack)(weights)
+
+    @nn.nowrap
     def shapes(self) -> Shapes:
         return meta.unbox(self._boxed_shapes())
 
@@ -180,7 +195,7 @@ class VideoModel(nn.Module):
                 raise JaxtdError(f"{setting} is {size}, but {self.config.encoder} needs at least {smallest}. Raise it.")
         inputs, mask = self.blank(1, min(data.frames, 2))
         return flat(
-            self.clone(cached=False).init(
+            self.clone(cached=False, fused=False).init(
                 jax.random.wrap_key_data(key, impl="threefry2x32"),
                 inputs,
                 mask,
@@ -195,7 +210,7 @@ class VideoModel(nn.Module):
             axes = (TIME, self.train_axis) if training else ()
             frozen = {"none": 0, "all": sys.maxsize}.get(str(config.freeze), config.freeze)
             return encoders.entry(config.encoder).module(
-                config.width, axes, frozen, self.remat, self.layout, self.fused
+                config.width, axes, frozen, self.remat, self.layout, self.fused, self.dtype == NARROW
             )
         kind = custom.resolve(config.encoder)
         if not (isinstance(kind, type) and issubclass(kind, nn.Module)):

@@ -71,7 +71,7 @@ def migrated(stored: Mapping[str, object]) -> Mapping[str, object]:
     given = {key: value for key, value in values.items() if key in settings.PLANNED and key not in not_given}
     if values.get("data.tracks"):
         values["data.signals"] = DISTANCES
-    return {**stored, "config": settings.nested(values), "given": given, "layout": layout}
+    return {**stored, "config": settings.nested(values), "given": given, "layout": layout, "narrow_on_cpu": False}
 
 
 def _layers(stored: dict[str, object] | tuple[int, str]) -> list[dict[str, object]]:

@@ -1,6 +1,7 @@
 """`config.json`: all that is needed to build a run's model and feed it again."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -77,6 +78,7 @@ class Record:
     step: int | None = None  # of its one checkpoint, for a model that was stored whole
     label_form: LabelForm = LabelForm()
     array_shape: tuple[int, ...] | None = None  # of a frame of the tracks, if an estimator had all as such arrays
+    narrow_on_cpu: bool = True  # Otherwise `train.precision auto` is float32 there.
     demonstration: bool = False
     init: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
@@ -97,9 +99,8 @@ class Record:
 
     def of_members(self) -> list["Record"]:
         pairs = zip(ensembles.members(self.config), self.members, strict=True)
-        return [
-            Record(c, self.classes, m.preprocessing, m.layout, timing=self.timing, learnt=m.learnt) for c, m in pairs
-        ]
+        shared = functools.partial(Record, classes=self.classes, timing=self.timing, narrow_on_cpu=self.narrow_on_cpu)
+        return [shared(c, preprocessing=m.preprocessing, layout=m.layout, learnt=m.learnt) for c, m in pairs]
 
     def leading(self) -> tuple[int, "Record"]:
         """An ensemble's first network and its number, or without one, its first solved head. Otherwise itself."""

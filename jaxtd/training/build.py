@@ -24,7 +24,7 @@ from jaxtd.profiling.clock import Clock, Timings
 from jaxtd.profiling.verdict import Measurements
 from jaxtd.runs.checkpoints import Checkpoint
 from jaxtd.runs.record import Record
-from jaxtd.runtime import host, startup
+from jaxtd.runtime import host
 from jaxtd.runtime.devices import AXIS, Devices
 from jaxtd.runtime.terminal import say
 from jaxtd.training import optimizer
@@ -115,7 +115,7 @@ def epoch_of(record: Record, dataset: Dataset, drawn: Folds | None = None) -> li
 
 def step_of(record: Record, training_targets: np.ndarray, devices: Devices) -> Step:
     config, size, accumulate = record.config, record.config.train.batch_size, record.config.train.accumulate
-    precision = startup.precision(config, devices.local[0])
+    precision = network.precision_on(devices.local[0], record)
     return Step(
         network.model_of(record, precision, caches_features(config)),
         tasks.of(record).loss(training_targets),

@@ -26,7 +26,7 @@ from jaxtd.models.weights import HostWeights, in_encoder
 from jaxtd.profiling.clock import AHEAD
 from jaxtd.runs import checkpoints
 from jaxtd.runs.record import Record
-from jaxtd.runtime import host, startup
+from jaxtd.runtime import host
 from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import progress
 from jaxtd.transforms.stream import CENTRE, Frames, blank
@@ -45,7 +45,7 @@ class FeatureCache:
         self, record: Record, weights: HostWeights, cache: FrameCache, examples: Sequence[Example], devices: Devices
     ) -> None:
         config, self._cache, self._devices = record.config, cache, devices
-        precision = startup.precision(config, devices.local[0])
+        precision = network.precision_on(devices.local[0], record)
         self._model = network.model_of(record, precision).clone(fused=devices.on_cpu)
         self._each = network.frames_at_once(record, devices)
         self._weights = {name: array for name, array in weights.items() if in_encoder(name)}
@@ -125,7 +125,8 @@ class FeatureCache:
     def _encoded(self, examples: Sequence[Example], starts: np.ndarray) -> Generator[np.ndarray, None, None]:
         """A row for each frame, with the frames loaded ahead of the devices and the results read behind them."""
         devices, pending = self._devices, deque[jax.Array]()
-        weights, firsts = devices.replicate(self._weights), range(0, starts[-1], self._each * len(devices.local))
+        weights = devices.replicate({**self._weights, **self._model.packed(self._weights)})
+        firsts = range(0, starts[-1], self._each * len(devices.local))
         batches = grain.MapDataset.source(firsts).map(lambda first: self._frames(examples, starts, first))
         with prefetched(batches, devices.split, min(host.cores(), 8)) as placed:
             for frames, mask in placed:

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from jaxtd.inference import network
 from jaxtd.models.ensemble import weights_of
 from jaxtd.models.weights import HostWeights, trained
 from jaxtd.profiling import verdict
@@ -12,7 +13,7 @@ from jaxtd.reports.summary import Summary
 from jaxtd.runs.checkpoints import Progress
 from jaxtd.runs.directory import Run
 from jaxtd.runs.record import Record
-from jaxtd.runtime import cards, startup
+from jaxtd.runtime import cards
 from jaxtd.runtime.devices import Devices
 from jaxtd.training import best_checkpoint, build
 from jaxtd.training.build import Components
@@ -66,7 +67,7 @@ def of_stages(record: Record, weights: HostWeights, run: Run, profiler: Profiler
         trained_parameters=sum(array.size for array in learnt),
         devices=devices.count,
         device_kind=devices.local[0].device_kind,
-        precision=startup.precision(record.config, devices.local[0]),
+        precision=network.precision_on(devices.local[0], record),
         steps=profiler.clock.read().steps,
         verdict=verdict.of_stages(profiler.clock.read()),
         **profiler.account()._asdict(),

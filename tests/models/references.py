@@ -26,8 +26,8 @@ def with_gradients(function, *arguments):
     return result, pull(normal(99, *result.shape))
 
 
-def assert_same_with_gradients(ours, reference, *arguments):
+def assert_same_with_gradients(ours, reference, *arguments, within=1e-4):
     found, expected = jax.jit(lambda *given: [with_gradients(f, *given) for f in (ours, reference)])(*arguments)
     for a, b in zip(*(jax.device_get(jax.tree.leaves(side)) for side in (found, expected)), strict=True):
         assert a.shape == b.shape
-        assert np.abs(a - b).max() <= 1e-4 * np.abs(b).max()
+        assert np.abs(a - b).max() <= within * np.abs(b).max()

@@ -12,7 +12,7 @@ from jaxtd.models.kernels import building, frozen
 from jaxtd.models.kernels.frozen import Layer, Role
 from tests.models.references import normal
 
-USABLE = [name for name, (_, needs) in building.INSTRUCTION_SETS.items() if all(map(building.features.get, needs))]
+INSTRUCTIONS = ["", *(pytest.param(name, marks=pytest.mark.thorough) for name in building.usable()[1:])]
 CASES = [
     ("resnet18", 0.3, (3, 45, 77)),
     ("mobilenetv3_large", 0.4, (5, 61, 39)),
@@ -41,7 +41,7 @@ def by_xla(name, width, shape):
 
 
 @pytest.mark.parametrize(("name", "width", "shape"), CASES)
-@pytest.mark.parametrize("instructions", ["", *(pytest.param(n, marks=pytest.mark.thorough) for n in USABLE[1:])])
+@pytest.mark.parametrize("instructions", INSTRUCTIONS)
 def test_a_fused_encoder_equals_xlas_with_every_instruction_set(name, width, shape, instructions, monkeypatch):
     module, variables, inputs, expected = by_xla(name, width, shape)
     if instructions:
@@ -52,6 +52,30 @@ def test_a_fused_encoder_equals_xlas_with_every_instruction_set(name, width, sha
     np.testing.assert_allclose(found, expected, 0, 1e-4 * np.abs(expected).max())
     if shape[0] == 3:  # Which frames share a call changes no bit.
         assert (np.asarray(fused(variables, *(array[1:2] for array in inputs))) == found[1:2]).all()
+
+
+@pytest.mark.parametrize(("name", "width", "shape"), CASES[:2])
+@pytest.mark.parametrize("instructions", INSTRUCTIONS)
+def test_narrow_products_keep_the_features_and_packing_changes_no_bit(name, width, shape, instructions, monkeypatch):
+    module, variables, inputs, expected = by_xla(name, width, shape)
+    if instructions:
+        monkeypatch.setenv("JAXTD_KERNELS", instructions)
+    narrow = module.clone(fused=True, narrow=True)
+    apply = jax.jit(narrow.apply)
+    features = np.asarray(apply(variables, *inputs))
+    assert 1e-5 < np.linalg.norm(features - expected) / np.linalg.norm(expected) < 1e-2
+
+    _, packed = jax.jit(functools.partial(narrow.apply, mutable=frozen.PACKED))(variables, *inputs)
+    one_frame = [array[1:2] for array in inputs]
+    assert (np.asarray(apply(variables | packed, *one_frame)) == features[1:2]).all()
+    assert (np.asarray(apply(variables | jax.tree.map(np.zeros_like, packed), *one_frame)) != features[1:2]).any()
+
+
+def test_a_kernel_that_was_packed_for_other_tiles_is_refused():
+    units = [[layer(64, 64, side=3)]]
+    packed = frozen.pack(building.library(), (1, 2, 2, 64), units)
+    with pytest.raises(Exception, match="shapes do not agree"):
+        jax.block_until_ready(frozen.run(building.library(), normal(0, 1, 4, 4, 64), units, packed))
 
 
 def layer(inputs, outputs, role=Role.PLAIN, side=1, **more):

@@ -34,6 +34,7 @@ def check_conv(library, count, height, width, inputs, outputs, side=3, stride=1)
         functools.partial(reference_conv, stride=stride),
         normal(0, count, height, width, inputs),
         normal(1, side, side, inputs, outputs),
+        within=1e-2 if library.narrow else 1e-4,
     )
 
 
@@ -63,6 +64,47 @@ def test_other_sides_and_strides_equal_xlas(library, seed):
 )
 def test_each_way_through_the_code_equals_xlas(library, shape):
     check_conv(library, *shape)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        pytest.param((3, 2, 2, 136, 72), id="an odd number of tiles"),
+        pytest.param((25, 24, 17, 136, 64), id="tiles shared out, with two bands"),
+        pytest.param((19, 16, 15, 152, 136), id="panels shared out, in three blocks"),
+        pytest.param((3, 13, 12, 48, 72, 3, 2), id="patches deeper than one product"),
+    ],
+)
+def test_each_way_through_the_narrow_products_is_near_xlas(library, shape):
+    check_conv(library._replace(narrow=True), *shape)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", SEEDS)
+def test_narrow_products_of_random_shapes_are_near_xlas(library, seed):
+    count, height, width, inputs, outputs = sizes(seed, 12, 30, 30, 14, 150)
+    side, stride = [(3, 1), (3, 2), (3, 1), (1, 1)][seed % 4]
+    check_conv(library._replace(narrow=True), count, height, width, 48 + 16 * inputs, 63 + outputs, side, stride)
+
+
+@pytest.mark.parametrize("side", [1, 3])
+def test_a_frame_keeps_its_digits_in_narrow_products_whatever_it_and_its_neighbours_hold(library, side):
+    # Equal numbers in both operands make the largest sums, and a lone number the largest integer.
+    frames = np.ones((9, 4, 4, 256), np.float32)
+    frames[1:4] *= np.float32([-1e15, 1e-12, 0])[:, None, None, None]
+    frames[4, ..., 1:] = 0
+    frames[5] = normal(0, 4, 4, 256)
+    frames[6:, 1, 1, 7] = np.nan, np.inf, -np.inf
+    kernel = np.ones((side, side, 256, 64), np.float32)
+    kernel[..., 1:, 1] = 0
+    narrow = jax.jit(functools.partial(native.conv, library._replace(narrow=True)))
+
+    results = np.asarray(narrow(frames, kernel))
+    for result, expected in zip(results[:6], np.asarray(reference_conv(frames, kernel))):
+        assert np.abs(result - expected).max() <= 1e-2 * np.abs(expected).max()
+    assert np.isnan(results[6:, 1, 1]).all()
+    assert (np.asarray(narrow(frames[5:6], kernel)) == results[5]).all()
+    assert (np.asarray(native.conv(library, frames, kernel))[5] != results[5]).any()
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -132,12 +174,12 @@ DIGEST = """
 import hashlib, jax, numpy as np
 from jaxtd.models.kernels import building, native
 draw = lambda *shape: np.random.default_rng(0).standard_normal(shape, np.float32)
-layers = [(draw(3, 3, *pair), draw(pair[1])) for pair in ((3, 32), (32, 144), (144, 144))]
-def run(images, layers):
-    pooled, pull = jax.vjp(lambda layers: native.stack(building.library(), images, layers), layers)
+layers = [(draw(3, 3, *pair), draw(pair[1])) for pair in ((3, 64), (64, 144), (144, 144))]
+def run(images, layers, narrow):
+    pooled, pull = jax.vjp(lambda layers: native.stack(building.library(narrow), images, layers), layers)
     return pooled, pull(pooled)
-found = jax.device_get(jax.jit(run)(draw(20, 24, 24, 3), layers))
-print(hashlib.sha256(b"".join(map(bytes, jax.tree.leaves(found)))).hexdigest())
+both = jax.jit(lambda *given: [run(*given, narrow) for narrow in (False, True)])(draw(20, 24, 24, 3), layers)
+print(hashlib.sha256(b"".join(map(bytes, jax.tree.leaves(jax.device_get(both))))).hexdigest())
 """
 
 

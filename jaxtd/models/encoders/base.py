@@ -40,6 +40,7 @@ class Encoder(nn.Module):
     remat: bool = False
     layout: Layout = Layout()
     fused: bool = False  # it runs on the CPU, and no gradient is wanted
+    narrow: bool = False  # the CPU's convolution may multiply in 16-bit integers
 
     def smallest_frame(self) -> int:
         return 1
@@ -62,3 +63,4 @@ class EncoderEntry:
     torch_layer: Callable[[int, str], str] | None = None  # what published weights call a block's layer
     preprocessing: Preprocessing = IMAGENET  # that they expect, unless their own description says otherwise
     reads_keras_vgg: bool = False
+    cpu_precision: Callable[[], str] = lambda: "float32"  # the fastest on this processor that keeps its features

@@ -2,6 +2,7 @@
 
 from jaxtd.models.encoders.base import EncoderEntry
 from jaxtd.models.encoders.residual import Conv, ResidualEncoder, Unit
+from jaxtd.models.kernels import building
 
 # For each of timm's stages: its block, side, stride, outputs, and each unit's expanded and squeezed channels.
 _STAGES = (
@@ -42,4 +43,4 @@ def _torch_layer(block: int, layer: str) -> str:
     return f"blocks.{stage}.{unit}.{inner}"
 
 
-LARGE = EncoderEntry(MobileNetV3, _torch_layer)
+LARGE = EncoderEntry(MobileNetV3, _torch_layer, cpu_precision=building.precision)

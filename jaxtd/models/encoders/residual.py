@@ -1,5 +1,6 @@
 """Encoders that are a list of residual units. Flax runs the list layer by layer, and the CPU's kernels all at once."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -49,6 +50,7 @@ _NONLINEARITIES: dict[str | None, Callable[[Array], Array]] = {
 
 class Block(nn.Module):
     units: tuple[Unit, ...]
+    narrow: bool
     axes: tuple[str, ...]
 
     @nn.compact
@@ -66,7 +68,7 @@ class Block(nn.Module):
     @nn.nowrap
     def _normalised(self, layer: Conv, maps: Array, mask: Array) -> Array:
         kernel = Kernel(layer.features, layer.side, name=f"conv{layer.name}")(1 if layer.depthwise else maps.shape[-1])
-        conv = plain_conv if layer.depthwise else convolution.conv
+        conv = plain_conv if layer.depthwise else functools.partial(convolution.conv, narrow=self.narrow)
         norm = MaskedBatchNorm(self.axes, name=f"norm{layer.name}")
         if self.axes or not layer.pooled:
             maps = norm(conv(maps, kernel, layer.stride), mask)
@@ -97,14 +99,19 @@ class ResidualEncoder(Encoder):
 
     @nn.compact
     def __call__(self, maps: Array, mask: Array) -> Array:
-        if self.fused and (library := building.library()):
+        if self.fused and (library := building.library(self.narrow)):
+            if self.is_mutable_collection(frozen.PACKED):  # The caller wants only those.
+                packed = frozen.pack(library, maps.shape, frozen_units(self.blocks(), self.variables))
+                self.put_variable(frozen.PACKED, "kernels", packed)
+                return maps
 
             def run(frames: tuple[Array, ...], variables: VariableDict) -> tuple[Array, None]:
-                return frozen.run(library, frames[0], frozen_units(self.blocks(), variables)), None
+                packed = variables.get(frozen.PACKED, {}).get("kernels")
+                return frozen.run(library, frames[0], frozen_units(self.blocks(), variables), packed), None
 
             return over_all_frames(run, (maps,), self.variables)[0]
         for number, units in enumerate(self.blocks(), 1):
-            maps = self.block(Block, number, units)(maps, mask)
+            maps = self.block(Block, number, units, self.narrow)(maps, mask)
         return maps
 
 

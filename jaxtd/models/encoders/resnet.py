@@ -4,6 +4,7 @@ import functools
 
 from jaxtd.models.encoders.base import EncoderEntry
 from jaxtd.models.encoders.residual import Conv, ResidualEncoder, Unit
+from jaxtd.models.kernels import building
 
 
 class ResNet(ResidualEncoder):
@@ -36,5 +37,7 @@ def _torch_layer(block: int, layer: str) -> str:
     return f"layer{block - 1}.{unit}.{inner}"
 
 
-RESNET18 = EncoderEntry(ResNet, _torch_layer)
-RESNET50 = EncoderEntry(functools.partial(ResNet, units=(3, 4, 6, 3), bottleneck=True), _torch_layer)
+RESNET18 = EncoderEntry(ResNet, _torch_layer, cpu_precision=building.precision)
+RESNET50 = EncoderEntry(
+    functools.partial(ResNet, units=(3, 4, 6, 3), bottleneck=True), _torch_layer, cpu_precision=building.precision
+)

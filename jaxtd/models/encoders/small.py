@@ -16,7 +16,7 @@ class Small(Encoder):
     @nn.compact
     def __call__(self, maps: Array, mask: Array) -> Array:
         for number, group in enumerate(GROUPS, 1):
-            maps = self.block(Group, number, tuple(map(self.channels, group)), True)(maps, mask)
+            maps = self.block(Group, number, tuple(map(self.channels, group)), True, self.narrow)(maps, mask)
         return maps
 
 

@@ -6,7 +6,7 @@ import flax.linen as nn
 from jax import Array
 
 from jaxtd.models.encoders.base import BiasedKernel, Encoder, EncoderEntry
-from jaxtd.models.kernels import convolution
+from jaxtd.models.kernels import building, convolution
 from jaxtd.models.kernels.batch_norm import MaskedBatchNorm
 
 VGG16 = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))
@@ -17,6 +17,7 @@ class Group(nn.Module):
 
     channels: tuple[int, ...]
     batch_norm: bool
+    narrow: bool
     axes: tuple[str, ...]
 
     @nn.compact
@@ -24,10 +25,10 @@ class Group(nn.Module):
         shapes = zip((maps.shape[-1], *self.channels), self.channels)
         layers = [BiasedKernel(out, name=f"conv{n}")(inputs) for n, (inputs, out) in enumerate(shapes, 1)]
         if not self.batch_norm:
-            return convolution.stack(maps, layers)
+            return convolution.stack(maps, layers, self.narrow)
         modules = [MaskedBatchNorm(self.axes, name=f"norm{n + 1}") for n in range(len(layers))]
         norms = [module.read(out) for module, out in zip(modules, self.channels)]
-        maps, norms = convolution.normalised_stack(maps, mask, layers, norms, self.axes)
+        maps, norms = convolution.normalised_stack(maps, mask, layers, norms, self.axes, self.narrow)
         for module, norm in zip(modules, norms):
             module.keep(norm)
         return maps
@@ -42,7 +43,7 @@ class VGG(Encoder):
     @nn.compact
     def __call__(self, maps: Array, mask: Array) -> Array:
         for number, group in enumerate(self.layout.groups or VGG16, 1):
-            maps = self.block(Group, number, tuple(map(self.channels, group)), self.batch_norm)(maps, mask)
+            maps = self.block(Group, number, tuple(map(self.channels, group)), self.batch_norm, self.narrow)(maps, mask)
         return maps
 
 
@@ -52,5 +53,7 @@ def _torch_layer(modules_each: int, block: int, layer: str) -> str:
     return f"features.{convolutions * modules_each + block - 1 + layer.startswith('norm')}"
 
 
-PLAIN = EncoderEntry(VGG, functools.partial(_torch_layer, 2), reads_keras_vgg=True)
-WITH_BATCH_NORM = EncoderEntry(functools.partial(VGG, batch_norm=True), functools.partial(_torch_layer, 3))
+PLAIN = EncoderEntry(VGG, functools.partial(_torch_layer, 2), reads_keras_vgg=True, cpu_precision=building.precision)
+WITH_BATCH_NORM = EncoderEntry(
+    functools.partial(VGG, batch_norm=True), functools.partial(_torch_layer, 3), cpu_precision=building.precision
+)

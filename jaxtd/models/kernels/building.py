@@ -24,21 +24,47 @@ from jaxtd.runs import fileio
 from jaxtd.runtime import host, terminal
 
 SOURCES = Path(__file__).with_name("cpp")
-FUNCTIONS = ("winograd", "winograd_backward", "direct", "direct_backward", "pool", "pool_backward", "moments", "frozen")
+FUNCTIONS = (
+    "winograd",
+    "winograd_backward",
+    "direct",
+    "direct_backward",
+    "pool",
+    "pool_backward",
+    "moments",
+    "pack",
+    "frozen",
+)
 FLAGS = ("-std=c++17", "-O2", "-ffp-contract=fast", "-fPIC", "-fvisibility=hidden", "-pthread", "-DNDEBUG")
-# Fastest first: each one's flags, and what NumPy must have found in the processor.
-INSTRUCTION_SETS = {
-    "avx512": (("-march=skylake-avx512", "-mprefer-vector-width=512"), ("AVX512_SKX",)),
-    "avx2": (("-march=haswell",), ("AVX2", "FMA3")),
-    "neon": ((), ("ASIMD",)),
-    "generic": ((), ()),
-}
 INSTALL = "Install g++ or clang++ (`apt install g++`, or `xcode-select --install`), or name one in CXX"
+
+
+class InstructionSet(NamedTuple):
+    flags: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()  # what NumPy must have found in the processor
+    precision: str = "float32"  # int16, if it multiplies pairs of those faster than floats
+
+
+_AVX512 = ("-march=skylake-avx512", "-mprefer-vector-width=512")
+# The fastest comes first.
+INSTRUCTION_SETS = {
+    "avx512_vnni": InstructionSet((*_AVX512, "-mavx512vnni"), ("AVX512_SKX", "AVX512VNNI"), "int16"),
+    "avx512": InstructionSet(_AVX512, ("AVX512_SKX",)),
+    "avx2": InstructionSet(("-march=haswell",), ("AVX2", "FMA3"), "int16"),
+    "neon": InstructionSet(needs=("ASIMD",)),
+    "generic": InstructionSet(),
+}
 
 
 class Library(NamedTuple):
     instructions: str
-    lanes: int  # floats in a vector
+    code: ctypes.CDLL
+    narrow: bool = False  # layers that gain by it multiply in 16-bit integers
+
+    @property
+    def lanes(self) -> int:
+        """The floats in a vector."""
+        return int(self.code.lanes())
 
     def target(self, function: str) -> str:
         return f"jaxtd_{self.instructions}_{function}"
@@ -48,28 +74,37 @@ class Unavailable(Exception):
     """The message says why XLA's convolution runs, and what would change that."""
 
 
-def library() -> Library | None:
+def library(narrow: bool = False) -> Library | None:
     """The native kernels, or None where XLA's convolution is to run."""
-    found = _chosen(os.environ.get("JAXTD_KERNELS", ""))
-    return found if isinstance(found, Library) else None
+    chosen = _chosen(os.environ.get("JAXTD_KERNELS", ""))
+    return chosen._replace(narrow=narrow) if isinstance(chosen, Library) else None
+
+
+def precision() -> str:
+    """That of the fastest products."""
+    kernels = library()
+    return INSTRUCTION_SETS[kernels.instructions].precision if kernels else "float32"
+
+
+def usable() -> list[str]:
+    return [name for name, instructions in INSTRUCTION_SETS.items() if all(map(features.get, instructions.needs))]
 
 
 def describe() -> str:
     """Which convolution the CPU runs, for `doctor`."""
-    found = _chosen(os.environ.get("JAXTD_KERNELS", ""))
-    return f"native, {found.instructions}" if isinstance(found, Library) else f"XLA's, since {found}"
+    chosen = _chosen(os.environ.get("JAXTD_KERNELS", ""))
+    return f"native, {chosen.instructions}" if isinstance(chosen, Library) else f"XLA's, since {chosen}"
 
 
 @functools.cache
 def _chosen(choice: str) -> Library | str:
     choice = choice.strip().lower()
-    usable = [name for name, (_, needs) in INSTRUCTION_SETS.items() if all(map(features.get, needs))]
     if choice == "xla":
         return "JAXTD_KERNELS asks for it."
-    if choice and choice not in usable:
-        raise JaxtdError(f"JAXTD_KERNELS is {choice}, but this processor takes {', '.join(usable)} or xla. Unset it.")
+    if choice and choice not in usable():
+        raise JaxtdError(f"JAXTD_KERNELS is {choice}, but this processor takes {', '.join(usable())} or xla. Unset it.")
     try:
-        return load(choice or usable[0])
+        return load(choice or usable()[0])
     except Unavailable as reason:
         terminal.warn(f"Convolutions on the CPU are slow, since {reason}")
         return str(reason)
@@ -94,10 +129,10 @@ def load(instructions: str) -> Library:
                 opened = _open(path) or ctypes.CDLL(str(built))
             except (OSError, ValueError) as error:  # the latter from a CXX with a stray quote
                 raise Unavailable(f"the native ones could not be built ({error}). {INSTALL}.") from error
-    found = Library(instructions, opened.lanes())
+    loaded = Library(instructions, opened)
     for function in FUNCTIONS:
-        jax.ffi.register_ffi_target(found.target(function), jax.ffi.pycapsule(opened[function]), platform="cpu")
-    return found
+        jax.ffi.register_ffi_target(loaded.target(function), jax.ffi.pycapsule(opened[function]), platform="cpu")
+    return loaded
 
 
 def build(instructions: str, folder: Path) -> Path:
@@ -105,7 +140,7 @@ def build(instructions: str, folder: Path) -> Path:
     compiler = shlex.split(os.environ.get("CXX", "")) or list(filter(shutil.which, ("c++", "g++", "clang++")))[:1]
     if not compiler:
         raise Unavailable(f"there is no C++ compiler to build the native ones. {INSTALL}.")
-    command = [*compiler, *FLAGS, *INSTRUCTION_SETS[instructions][0]]
+    command = [*compiler, *FLAGS, *INSTRUCTION_SETS[instructions].flags]
     objects = {str(source): str(folder / f"{source.stem}.o") for source in sorted(SOURCES.glob("*.cc"))}
     _run([[*command, "-isystem", jax.ffi.include_dir(), "-c", source, "-o", to] for source, to in objects.items()])
     _run([[*command, "-shared", *objects.values(), "-o", str(folder / "kernels.so")]])

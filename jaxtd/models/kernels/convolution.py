@@ -1,6 +1,6 @@
 """Convolutions by the fastest route: `native` on the CPU, and `plain` on accelerators and in exports.
 
-They are for use under `TimeDistributed`: see `over_all_frames`.
+They are for use under `TimeDistributed`: see `over_all_frames`. With `narrow`, the CPU may multiply in integers.
 """
 
 import functools
@@ -20,26 +20,31 @@ Weights = TypeVar("Weights")
 Shared = TypeVar("Shared")
 
 
-def conv(images: Array, kernel: Array, stride: int = 1) -> Array:
+def conv(images: Array, kernel: Array, stride: int = 1, narrow: bool = False) -> Array:
     """Of `[images, height, width, channels]`, padded by half of the kernel's odd side, in the type of `images`."""
 
     def run(route: Route, frames: tuple[Array, ...], kernel: Array) -> tuple[Array, None]:
         return route(*frames, kernel, stride), None
 
-    return _by_platform(run, native.conv, plain_conv, (images,), kernel)[0]
+    return _by_platform(run, native.conv, plain_conv, (images,), kernel, narrow)[0]
 
 
-def stack(images: Array, layers: Sequence[Layer]) -> Array:
+def stack(images: Array, layers: Sequence[Layer], narrow: bool = False) -> Array:
     """3×3 convolution, bias and ReLU for each layer, then a 2×2 max pool."""
 
     def run(route: Route, frames: tuple[Array, ...], layers: Sequence[Layer]) -> tuple[Array, None]:
         return route(*frames, layers), None
 
-    return _by_platform(run, native.stack, plain_stack, (images,), layers)[0]
+    return _by_platform(run, native.stack, plain_stack, (images,), layers, narrow)[0]
 
 
 def normalised_stack(
-    images: Array, mask: Array, layers: Sequence[Layer], norms: Sequence[Norm], axes: tuple[str, ...]
+    images: Array,
+    mask: Array,
+    layers: Sequence[Layer],
+    norms: Sequence[Norm],
+    axes: tuple[str, ...],
+    narrow: bool = False,
 ) -> tuple[Array, list[Norm]]:
     """`stack` with batch norm before each ReLU, as `MaskedBatchNorm` does it. Also returns the updated norms."""
     devices = tuple(axis for axis in axes if axis != TIME) if axes else None  # time is folded into the batch
@@ -47,7 +52,9 @@ def normalised_stack(
     def run(
         route: Route, frames: tuple[Array, ...], weights: tuple[Sequence[Layer], Sequence[Norm]]
     ) -> tuple[Array, list[Norm]]:
-        (images, mask), layers, norms = frames, weights[0], list(weights[1])
+        images, mask = frames
+        layers = weights[0]
+        norms = list(weights[1])
 
         def affine(number: int, sums: Array, squares: Array, pixels: int) -> tuple[Array, Array]:
             bias = layers[number][1]
@@ -59,7 +66,7 @@ def normalised_stack(
 
         return route(images, layers, affine), norms
 
-    return _by_platform(run, native.stack, plain_stack, (images, mask), (layers, norms))
+    return _by_platform(run, native.stack, plain_stack, (images, mask), (layers, norms), narrow)
 
 
 def _by_platform(
@@ -68,16 +75,17 @@ def _by_platform(
     plain: Route,
     frames: tuple[Array, ...],
     weights: Weights,
+    narrow: bool,
 ) -> tuple[Array, Shared]:
     """`run(route, frames, weights)`, which gives maps and something that all frames share."""
     if any(map(jax.export.is_symbolic_dim, frames[0].shape)):  # an export
         return run(plain, frames, weights)
-    library = building.library() if jax.default_backend() == "cpu" else None
+    library = building.library(narrow) if jax.default_backend() == "cpu" else None
     if library is None:
         return over_all_frames(functools.partial(run, plain), frames, weights)
 
     def on_cpu(images: Array, *rest: object) -> Array:
-        # It works in float32: the transforms need the digits, and CPUs compute half types no faster.
+        # Maps stay in float32, since the transforms need the digits.
         return tuned(library, images, *rest).astype(images.dtype)
 
     def choose(frames: tuple[Array, ...], weights: Weights) -> tuple[Array, Shared]:

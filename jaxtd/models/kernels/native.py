@@ -58,7 +58,7 @@ def call(
     library: Library, function: str, shapes: Sequence[ShapeDtypeStruct], *arrays: Array | np.ndarray, stride: int = 1
 ) -> Sequence[Array]:
     return jax.ffi.ffi_call(library.target(function), shapes, vmap_method="sequential")(
-        *arrays, stride=np.int64(stride)
+        *arrays, stride=np.int64(stride), narrow=library.narrow
     )
 
 

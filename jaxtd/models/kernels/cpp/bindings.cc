@@ -54,6 +54,7 @@ struct Call {
   ffi::RemainingArgs arguments;
   ffi::RemainingRets results;
   Index stride;
+  bool narrow;
 
   Array In(std::size_t number) const {
     const auto buffer = arguments.get<ffi::AnyBuffer>(number);
@@ -87,7 +88,8 @@ WinogradLayer ReadWinograd(const Call& call) {
   const Shape shape = call.In(0).shape();
   const Index inputs = WholeVectors(shape.channels), outputs = WholeVectors(call.In(1).shape().channels);
   const Activation activation = call.In(2).empty() ? Activation{} : ReadActivation(call.In(2), inputs);
-  return {shape, outputs, call.In(0).Maps(shape), call.In(1).Floats({3, 3, inputs, outputs}), activation};
+  return {shape,      outputs,      call.In(0).Maps(shape), call.In(1).Floats({3, 3, inputs, outputs}),
+          activation, {call.narrow}};
 }
 
 void WinogradForward(const Call& call) {
@@ -110,7 +112,7 @@ std::pair<DirectLayer, float*> ReadDirect(const Call& call, Array kernel) {
   const Index side = kernel.shape().height, outputs = WholeVectors(kernel.shape().channels);
   Require(side % 2 == 1 && 0 < call.stride && call.stride <= INT32_MAX,
           "the side must be odd, and the stride positive");
-  return {{shape, outputs, side, call.stride, call.In(0).Maps(shape)},
+  return {{shape, outputs, side, call.stride, call.In(0).Maps(shape), {call.narrow}},
           kernel.Floats({side, side, shape.channels, outputs})};
 }
 
@@ -149,24 +151,43 @@ void MomentsForward(const Call& call) {
   Moments(call.workers, shape, call.In(0).Maps(shape), call.Out(0).Floats(sizes), call.Out(1).Floats(sizes));
 }
 
-// A row of the table is: whether a unit begins, role, stride, depthwise, pooled, nonlinearity.
-FrozenLayer ReadFrozen(const std::int32_t* row, Array kernel, Array affine, Index inputs) {
-  const Index side = kernel.shape().height, stride = row[2], outputs = WholeVectors(kernel.shape().channels);
-  const bool depthwise = row[3];
-  Require(0 <= row[1] && row[1] <= FrozenLayer::kExcite && 0 <= row[5] && row[5] <= 3, "a layer is of no known kind");
-  Require(side % 2 == 1 && stride > 0, "the side must be odd, and the stride positive");
-  Require(!depthwise || (inputs == outputs && (side == 3 || side == 5) && stride <= 2),
-          "a depthwise layer keeps its channels, and has a side of 3 or 5 and a stride of 1 or 2");
-  Require(!row[4] || (side == 7 && stride == 2 && !depthwise), "a pool must follow a side of 7 and a stride of 2");
-  const Activation rows = ReadActivation(affine, outputs);
-  const float* weights = kernel.Floats({side, side, depthwise ? 1 : inputs, outputs});
-  const Epilogue epilogue{rows.gain, rows.shift, nullptr, Nonlinearity(row[5])};
-  return {FrozenLayer::Role(row[1]), side, stride, inputs, outputs, depthwise, bool(row[4]), weights, epilogue};
+// Packing needs to know no more of a layer.
+FrozenLayer PlainLayer(Index side, Index stride, Index inputs, Index outputs, bool narrow) {
+  return {FrozenLayer::kPlain, side, stride, inputs, outputs, false, false, nullptr, {narrow}, {}};
 }
 
-// From images, a table of layers, and each layer's kernel and its gain and shift.
+// From maps, of which only the shape is read, and a kernel.
+void Pack(const Call& call) {
+  const auto [direct, kernel] = ReadDirect(call, call.In(1));
+  FrozenLayer layer = PlainLayer(direct.side, direct.stride, direct.shape.channels, direct.outputs, call.narrow);
+  layer.kernel = kernel;
+  layer.Pack(call.workers, direct.shape, call.Out(0).Floats({layer.PackedSize(direct.shape)}));
+}
+
+// A row of the table is: whether a unit begins, role, stride, depthwise, pooled, nonlinearity. The layer's arrays begin
+// at `first`, and `shape` is that of its input.
+FrozenLayer ReadFrozen(const Call& call, const std::int32_t* row, Index first, Shape shape) {
+  const Array kernel = call.In(first), affine = call.In(first + 1), packed = call.In(first + 2);
+  const Index side = kernel.shape().height, stride = row[2], outputs = WholeVectors(kernel.shape().channels);
+  const bool depthwise = row[3], pooled = row[4];
+  Require(0 <= row[1] && row[1] <= FrozenLayer::kExcite && 0 <= row[5] && row[5] <= 3, "a layer is of no known kind");
+  Require(side % 2 == 1 && stride > 0, "the side must be odd, and the stride positive");
+  Require(!depthwise || (shape.channels == outputs && (side == 3 || side == 5) && stride <= 2),
+          "a depthwise layer keeps its channels, and has a side of 3 or 5 and a stride of 1 or 2");
+  Require(!pooled || (side == 7 && stride == 2 && !depthwise && Nonlinearity(row[5]) == Nonlinearity::kRelu),
+          "a pool must follow a side of 7, a stride of 2 and a ReLU");
+  const Activation rows = ReadActivation(affine, outputs);
+  const float* weights = kernel.Floats({side, side, depthwise ? 1 : shape.channels, outputs});
+  const Epilogue epilogue{rows.gain, rows.shift, nullptr, Nonlinearity(row[5])};
+  const auto role = FrozenLayer::Role(row[1]);
+  FrozenLayer layer{role, side, stride, shape.channels, outputs, depthwise, pooled, weights, {call.narrow}, epilogue};
+  if (!packed.empty()) layer.products.packed = packed.Floats({layer.PackedSize(shape)});
+  return layer;
+}
+
+// From images, a table of layers, and for each layer its kernel, its gain and shift, and its packed kernel or nothing.
 void FrozenForward(const Call& call) {
-  const Index count = Index(call.arguments.size()) / 2 - 1;
+  const Index count = (Index(call.arguments.size()) - 2) / 3;
   const std::int32_t* row = call.In(1).Table(count, 6);
   Require(count > 0 && row[0], "the first layer must begin a unit");
   std::vector<Unit> units;
@@ -178,8 +199,7 @@ void FrozenForward(const Call& call) {
     Require(!excites || (unit.size() > 1 && unit.back().role == FrozenLayer::kSqueeze &&
                          unit[unit.size() - 2].role == FrozenLayer::kPlain),
             "an excitation must follow a plain layer and a squeeze");
-    FrozenLayer layer =
-        ReadFrozen(row, call.In(2 * n + 2), call.In(2 * n + 3), excites ? unit.back().outputs : shape.channels);
+    FrozenLayer layer = ReadFrozen(call, row, 2 + 3 * n, excites ? WithChannels(shape, unit.back().outputs) : shape);
     Require(!excites || layer.outputs == shape.channels, "an excitation must gate every channel");
     Require(layer.role != FrozenLayer::kSqueeze || shape.channels % kLanes == 0, "channels must come in whole vectors");
     unit.push_back(layer);
@@ -200,11 +220,11 @@ void FrozenForward(const Call& call) {
 }
 
 XLA_FFI_Error* Handle(XLA_FFI_CallFrame* frame, void (*function)(const Call&)) {
-  const auto run = [function](ffi::ThreadPool pool, Index stride, ffi::RemainingArgs arguments,
+  const auto run = [function](ffi::ThreadPool pool, Index stride, bool narrow, ffi::RemainingArgs arguments,
                               ffi::RemainingRets results) {
     try {
       const auto schedule = [&pool](std::function<void()> work) { pool.Schedule(std::move(work)); };
-      function({{std::max<Index>(pool.num_threads(), 1), schedule}, arguments, results, stride});
+      function({{std::max<Index>(pool.num_threads(), 1), schedule}, arguments, results, stride, narrow});
       return ffi::Error::Success();
     } catch (const std::invalid_argument& error) {
       return ffi::Error::InvalidArgument(std::string("jaxtd's native convolution: ") + error.what());
@@ -212,8 +232,8 @@ XLA_FFI_Error* Handle(XLA_FFI_CallFrame* frame, void (*function)(const Call&)) {
       return ffi::Error(ffi::ErrorCode::kResourceExhausted, "Out of memory in jaxtd's native convolution");
     }
   };
-  return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Attr<Index>("stride").RemainingArgs().RemainingRets().To(run)->Call(
-      frame);
+  auto settings = ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Attr<Index>("stride").Attr<bool>("narrow");
+  return std::move(settings).RemainingArgs().RemainingRets().To(run)->Call(frame);
 }
 
 }  // namespace
@@ -221,6 +241,10 @@ XLA_FFI_Error* Handle(XLA_FFI_CallFrame* frame, void (*function)(const Call&)) {
 #pragma GCC visibility push(default)
 extern "C" {
 int lanes() { return kLanes; }
+int packed_size(int height, int width, int inputs, int outputs, int side, int stride, int narrow) {
+  return PlainLayer(side, stride, inputs, outputs, narrow).PackedSize({1, height, width, inputs});
+}
+XLA_FFI_Error* pack(XLA_FFI_CallFrame* frame) { return Handle(frame, Pack); }
 XLA_FFI_Error* winograd(XLA_FFI_CallFrame* frame) { return Handle(frame, WinogradForward); }
 XLA_FFI_Error* winograd_backward(XLA_FFI_CallFrame* frame) { return Handle(frame, WinogradBackward); }
 XLA_FFI_Error* direct(XLA_FFI_CallFrame* frame) { return Handle(frame, DirectForward); }

@@ -4,7 +4,7 @@
 
 #include "layers.h"
 #include "memory.h"
-#include "product.h"
+#include "narrow.h"
 
 namespace jaxtd {
 namespace {
@@ -53,19 +53,47 @@ void GatherPatches(const DirectLayer& layer, Range pixels, float* patches) {
   }
 }
 
+bool IsNarrow(const DirectLayer& layer) {
+  return layer.shape.channels % kLanes == 0 && layer.products.AreNarrow(PatchSize(layer), layer.outputs);
+}
+
+// A packed kernel holds panel after panel. These are the rows of a panel for the first `depth` numbers of a patch.
+Index PackedRows(const DirectLayer& layer, Index depth) {
+  return IsNarrow(layer) ? depth / 2 + CeilDiv(depth, kDepthInProduct) : depth;
+}
+
+Index PackedOffset(const DirectLayer& layer, Index panel, Index k) {
+  return (panel * PackedRows(layer, PatchSize(layer)) + PackedRows(layer, k)) * kPanel;
+}
+
 }  // namespace
 
-void DirectLayer::Forward(const Workers& workers, const float* kernel, float* result) const {
-  const Index depth = PatchSize(*this), patch_stride = PatchStride(*this), panels = CeilDiv(outputs, kPanel);
-  const Scratch packed(panels * depth * kPanel);
+Index DirectLayer::PackedSize() const { return PackedOffset(*this, CeilDiv(outputs, kPanel), 0); }
+
+void DirectLayer::Pack(const Workers& workers, const float* kernel, float* packed) const {
+  const Index depth = PatchSize(*this);
   workers.Each(CeilDiv(depth, kDepthInProduct), [&](Index part) {
     const Range rows = Piece(part, kDepthInProduct, depth);
-    for (Index k = rows.begin; k < rows.end; ++k) {
-      for (Index c = 0; c < outputs; c += kLanes) {
-        Store(packed.data() + (c / kPanel * depth + k) * kPanel + c % kPanel, Load(kernel + k * outputs + c));
+    for (Index panel = 0; panel < CeilDiv(outputs, kPanel); ++panel) {
+      const Range columns = Piece(panel, kPanel, outputs);
+      const float* from = kernel + rows.begin * outputs + columns.begin;
+      float* to = packed + PackedOffset(*this, panel, rows.begin);
+      if (IsNarrow(*this)) {
+        NarrowColumns({from, outputs}, rows.size(), columns.size(), {to, kPanel});
+        continue;
+      }
+      for (Index k = 0; k < rows.size(); ++k) {
+        for (Index c = 0; c < columns.size(); c += kLanes) Store(to + k * kPanel + c, Load(from + k * outputs + c));
       }
     }
   });
+}
+
+void DirectLayer::Forward(const Workers& workers, const float* kernel, float* result) const {
+  const Index depth = PatchSize(*this), patch_stride = PatchStride(*this), panels = CeilDiv(outputs, kPanel);
+  const Scratch packed_now(products.packed ? 0 : PackedSize());
+  if (!products.packed) Pack(workers, kernel, packed_now.data());
+  const float* packed = products.packed ? products.packed : packed_now.data();
   // Where the pixels are few, each block is shared out by panels too.
   const Index pixels = ResultShape().pixels(), blocks = CeilDiv(pixels, kPixelsInBlock);
   const Index shares = workers.threads == 1 ? 1 : std::min(CeilDiv(8 * workers.threads, blocks), CeilDiv(panels, 4));
@@ -73,6 +101,8 @@ void DirectLayer::Forward(const Workers& workers, const float* kernel, float* re
   const bool is_pointwise = side == 1 && stride == 1;  // the maps are the patches
   workers.Each(tasks * shares, [&](Index task) {
     const Scratch gathered(is_pointwise ? 0 : kPixelsInBlock * patch_stride);
+    const Scratch pairs(IsNarrow(*this) ? kPixelsInBlock * kDepthInProduct / 2 : 0);
+    float scales[kPixelsInBlock];
     const Range own = Range{0, blocks}.Part(task / shares, tasks);
     const Range own_panels = Range{0, panels}.Part(task % shares, shares);
     for (Index block = own.begin; block < own.end; ++block) {
@@ -80,12 +110,17 @@ void DirectLayer::Forward(const Workers& workers, const float* kernel, float* re
       if (!is_pointwise) GatherPatches(*this, some, gathered.data());
       const float* patches = is_pointwise ? maps + some.begin * depth : gathered.data();
       for (Index k = 0; k < depth; k += kDepthInProduct) {
+        const Index part = std::min(kDepthInProduct, depth - k);
+        Strided rows{patches + k, is_pointwise ? depth : patch_stride, 1};
+        if (IsNarrow(*this)) {
+          NarrowRows({rows.data, rows.row_stride}, some.size(), part, {pairs.data(), part / 2}, {scales, 1});
+          rows = {pairs.data(), part / 2, 1, 0, scales};
+        }
         for (Index panel = own_panels.begin; panel < own_panels.end; ++panel) {
           const Range columns = Piece(panel, kPanel, outputs);
           const Index first = some.begin * outputs + columns.begin;
-          Multiply({patches + k, is_pointwise ? depth : patch_stride, 1},
-                   {packed.data() + (panel * depth + k) * kPanel, kPanel}, {result + first, outputs},
-                   {some.size(), std::min(kDepthInProduct, depth - k), columns.size()}, k > 0,
+          Multiply(rows, {packed + PackedOffset(*this, panel, k), kPanel}, {result + first, outputs},
+                   {some.size(), part, columns.size()}, k > 0,
                    k + kDepthInProduct < depth ? Epilogue{} : epilogue.From(columns.begin, first));
         }
       }

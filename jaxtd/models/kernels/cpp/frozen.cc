@@ -31,22 +31,33 @@ bool IsOnMainPath(const FrozenLayer& layer) {
   return layer.role == FrozenLayer::kPlain || layer.role == FrozenLayer::kResidual;
 }
 
+bool IsWinograd(const FrozenLayer& layer) {
+  return !layer.depthwise && layer.side == 3 && layer.stride == 1 && layer.inputs % kLanes == 0;
+}
+
+WinogradLayer AsWinograd(const FrozenLayer& layer, const Maps& maps) {
+  return {maps.shape, layer.outputs, maps.data, layer.kernel, {}, layer.products, layer.epilogue};
+}
+
+DirectLayer AsDirect(const FrozenLayer& layer, const Maps& maps) {
+  return {maps.shape, layer.outputs, layer.side, layer.stride, maps.data, layer.products, layer.epilogue};
+}
+
 // To `result`, or if that is null, to memory of its own.
-Maps Convolve(const Workers& workers, const FrozenLayer& layer, const Maps& maps, const float* shortcut = nullptr,
+Maps Convolve(const Workers& workers, FrozenLayer layer, const Maps& maps, const float* shortcut = nullptr,
               float* result = nullptr) {
-  DirectLayer direct{maps.shape, layer.outputs, layer.side, layer.stride, maps.data, layer.epilogue};
-  direct.epilogue.shortcut = shortcut;
+  layer.epilogue.shortcut = shortcut;
   const Shape shape = ResultOf(layer, maps.shape);
   const auto memory = std::make_shared<Scratch>(result ? 0 : Size(shape));
   result = result ? result : memory->data();
   if (layer.depthwise) {
-    direct.Depthwise(workers, layer.kernel, result);
+    AsDirect(layer, maps).Depthwise(workers, layer.kernel, result);
   } else if (layer.pooled) {
-    direct.Stem(workers, layer.kernel, result);
-  } else if (layer.side == 3 && layer.stride == 1 && layer.inputs % kLanes == 0) {
-    WinogradLayer{maps.shape, layer.outputs, maps.data, layer.kernel, {}, direct.epilogue}.Forward(workers, result);
+    AsDirect(layer, maps).Stem(workers, layer.kernel, result);
+  } else if (IsWinograd(layer)) {
+    AsWinograd(layer, maps).Forward(workers, result);
   } else {
-    direct.Forward(workers, layer.kernel, result);
+    AsDirect(layer, maps).Forward(workers, layer.kernel, result);
   }
   return {shape, result, memory};
 }
@@ -126,6 +137,18 @@ void RunSlice(const Workers& workers, const std::vector<Unit>& units, Maps maps,
 }
 
 }  // namespace
+
+Index FrozenLayer::PackedSize(Shape shape) const {
+  if (depthwise || pooled) return 0;
+  const Maps maps{shape, nullptr};
+  return IsWinograd(*this) ? AsWinograd(*this, maps).PackedSize() : AsDirect(*this, maps).PackedSize();
+}
+
+void FrozenLayer::Pack(const Workers& workers, Shape shape, float* packed) const {
+  const Maps maps{shape, nullptr};
+  IsWinograd(*this) ? AsWinograd(*this, maps).Pack(workers, packed)
+                    : AsDirect(*this, maps).Pack(workers, kernel, packed);
+}
 
 Shape ResultOf(const Unit& unit, Shape shape) {
   for (const FrozenLayer& layer : unit) shape = IsOnMainPath(layer) ? ResultOf(layer, shape) : shape;

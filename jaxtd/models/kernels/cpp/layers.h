@@ -28,14 +28,26 @@ struct Gradients {
   float *maps, *kernel, *gain, *shift;
 };
 
+// How a layer multiplies.
+struct Products {
+  bool may_be_narrow = false;     // in 16-bit integers, as narrow.h explains
+  const float* packed = nullptr;  // the kernel as the layer's Pack left it. Without it, each call packs it again
+
+  // With fewer numbers on either side, rounding the operands costs as much as it saves.
+  bool AreNarrow(Index depth, Index outputs) const { return may_be_narrow && depth >= 64 && outputs >= 64; }
+};
+
 // A 3 × 3 convolution of the activated maps, padded to keep their size.
 struct WinogradLayer {
   Shape shape;
   Index outputs;
   const float *maps, *kernel;
   Activation activation;
+  Products products;
   Epilogue epilogue = {};
 
+  Index PackedSize() const;
+  void Pack(const Workers& workers, float* packed) const;
   void Forward(const Workers& workers, float* result) const;
   void Backward(const Workers& workers, const float* result_gradient, Gradients gradients) const;
 };
@@ -45,16 +57,19 @@ struct DirectLayer {
   Shape shape;
   Index outputs, side, stride;
   const float* maps;
+  Products products;
   Epilogue epilogue = {};
 
   Shape ResultShape() const {
     return {shape.images, CeilDiv(shape.height, stride), CeilDiv(shape.width, stride), outputs};
   }
+  Index PackedSize() const;
+  void Pack(const Workers& workers, const float* kernel, float* packed) const;
   void Forward(const Workers& workers, const float* kernel, float* result) const;
   void KernelGradient(const Workers& workers, const float* result_gradient, float* gradient) const;
   // Each channel by itself, with a kernel [side, side, 1, channels], a side of 3 or 5 and a stride of 1 or 2.
   void Depthwise(const Workers& workers, const float* kernel, float* result) const;
-  // For a side of 7 and a stride of 2: Forward, and then a 3 × 3 max pool with a stride of 2, padded by 1.
+  // For a side of 7 and a stride of 2, with a ReLU: Forward, and then a 3 × 3 max pool with a stride of 2, padded by 1.
   void Stem(const Workers& workers, const float* kernel, float* result) const;
 };
 
@@ -76,7 +91,12 @@ struct FrozenLayer {
   Index side, stride, inputs, outputs;
   bool depthwise, pooled;
   const float* kernel;
+  Products products;
   Epilogue epilogue;
+
+  // For maps of that shape. The size is zero if there is nothing to gain.
+  Index PackedSize(Shape shape) const;
+  void Pack(const Workers& workers, Shape shape, float* packed) const;
 };
 
 using Unit = std::vector<FrozenLayer>;

@@ -19,13 +19,15 @@ constexpr Index kRowsAtOnce = kLanes == 16 ? 8 : 6;
 struct Strided {
   const float* data;
   Index row_stride, column_stride;
-  Index ahead = 0;  // to the dense rows that the next product reads, which are fetched during this one
+  Index ahead = 0;                // to the dense rows that the next product reads, which are fetched during this one
+  const float* scales = nullptr;  // one for each row, if both operands are narrow
 };
 
 template <typename Float>
 struct RowMajor {
   Float* data;
   Index row_stride;
+  Index ahead = 0;  // as in Strided, for a right operand that comes from main memory
 
   operator RowMajor<const float>() const { return {data, row_stride}; }
 };
@@ -59,7 +61,7 @@ struct ProductSize {
 };
 
 // result[rows, columns] = left[rows, depth] × right[depth, columns], or += that. Then the epilogue, whose
-// shortcut lies as the result does.
+// shortcut lies as the result does. The operands are floats, or both are narrow, as narrow.h makes them.
 void Multiply(const Strided& left, RowMajor<const float> right, RowMajor<float> result, const ProductSize& size,
               bool accumulate, const Epilogue& epilogue = {});
 

@@ -12,6 +12,7 @@ namespace jaxtd {
 
 // A band is the channels that one product sums over: few enough for its operands to stay in the nearest caches.
 constexpr Index kBand = 64;
+constexpr Index kNarrowBand = 2 * kBand;
 
 // For each point of the spectrum, a matrix with a row for each tile or each summed channel.
 struct Spectra {
@@ -21,6 +22,7 @@ struct Spectra {
   // The extra line keeps the points of one spectrum out of each other's cache sets.
   static Index PointStride(Index rows, Index columns) { return (CeilDiv(rows * columns, kCacheLine) | 1) * kCacheLine; }
   float* Point(Index point) const { return data + point * point_stride; }
+  Spectra From(Index row) const { return {data + row * row_stride, row_stride, point_stride}; }
   RowMajor<float> At(Index point) const { return {Point(point), row_stride}; }
 };
 
@@ -230,7 +232,7 @@ class KernelPart {
 
   Index inputs_, outputs_;
   Range band_, panel_;
-  alignas(Vector) float taps_[kTaps * kTaps][kBand + 1][kPanel];  // one more row, again for the cache sets
+  alignas(Vector) float taps_[kTaps * kTaps][kNarrowBand + 1][kPanel];  // one more row, again for the cache sets
 };
 
 }  // namespace jaxtd

@@ -13,18 +13,24 @@ namespace {
 
 constexpr int kSide = 4;
 using T = Transforms<kSide, 4>;
-constexpr Index kSpectrum = T::kWindow * T::kWindow, kBlock = kRowsAtOnce;
+constexpr Index kSpectrum = T::kWindow * T::kWindow, kBlock = 4 * kRowsAtOnce;
 
 void SpaceToDepth(const Workers& workers, Shape shape, const float* maps, Shape squares, float* to) {
   workers.EachRow(squares.images * squares.height, [=](Index row) {
+    const Index image = row / squares.height, top = row % squares.height * 2;
+    const Index pair = 2 * shape.channels, line = shape.width * shape.channels;
+    const float* from = maps + shape.Offset(image, top, 0);
     float* square = to + squares.Offset(0, row, 0);
-    std::fill_n(square, squares.width * squares.channels, 0.0f);
-    const Index image = row / squares.height, top = row % squares.height * 2, pair = 2 * shape.channels;
-    for (Index y = top; y < std::min(top + 2, shape.height); ++y, square += pair) {
-      const float *from = maps + shape.Offset(image, y, 0), *end = from + shape.width * shape.channels;
-      for (float* place = square; from < end; place += squares.channels) {
-        for (Index i = 0; i < pair && from < end; ++i) place[i] = *from++;
-      }
+    Index at = 0;
+    // A vector runs over the end of its pair, into places that are written later or never multiplied.
+    for (; top + 1 < shape.height && at + pair + kLanes <= line; at += pair, square += squares.channels) {
+      for (Index i = 0; i < pair; i += kLanes) Store(square + i, Load(from + at + i));
+      for (Index i = 0; i < pair; i += kLanes) Store(square + pair + i, Load(from + line + at + i));
+    }
+    for (; at < line; at += pair, square += squares.channels) {
+      std::fill_n(square, squares.channels, 0.0f);
+      std::copy_n(from + at, std::min(pair, line - at), square);
+      if (top + 1 < shape.height) std::copy_n(from + line + at, std::min(pair, line - at), square + pair);
     }
   });
 }
@@ -44,8 +50,8 @@ void KernelToSpectra(const float* kernel, Index inputs, Index outputs, Spectra t
   }
 }
 
-// NaN passes, so that a run which has diverged shows it.
-JAXTD_INLINE inline Vector Max(Vector a, Vector b) { return (a > b) | (a != a) ? a : b; }
+// What a ReLU gave is in the order of its bits. NaN comes last, so that a run which has diverged shows it.
+JAXTD_INLINE inline Vector Max(Vector a, Vector b) { return Vector(Words(a) > Words(b) ? Words(a) : Words(b)); }
 
 // One line of a 3 × 3 max pool with a stride of 2. At an edge, the middle pixel stands in for the one that is missing.
 void Pool(const float* above, const float* middle, const float* below, Shape shape, float* to) {

@@ -26,6 +26,7 @@ constexpr Index kCacheLine = 16;  // in floats, like every size here
 typedef float Vector __attribute__((vector_size(4 * kLanes)));
 typedef float UnalignedVector __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
 typedef std::int32_t Integers __attribute__((vector_size(4 * kLanes)));
+typedef std::uint32_t Words __attribute__((vector_size(4 * kLanes)));
 
 JAXTD_INLINE inline Vector Load(const float* from) { return *reinterpret_cast<const UnalignedVector*>(from); }
 JAXTD_INLINE inline void Store(float* to, Vector value) { *reinterpret_cast<UnalignedVector*>(to) = value; }

@@ -6,6 +6,7 @@
 
 #include "layers.h"
 #include "memory.h"
+#include "narrow.h"
 #include "spectra.h"
 
 namespace jaxtd {
@@ -26,19 +27,31 @@ class Pass {
   Pass(const WinogradLayer& layer, bool backward, const float* source, Gradients target)
       : layer_(layer),
         backward_(backward),
+        narrow_(layer.products.AreNarrow(layer.shape.channels, layer.outputs)),
+        band_(narrow_ ? kNarrowBand : kBand),
         source_(source),
         target_(target),
         source_shape_(layer.shape),
         target_shape_(layer.shape) {
     (backward ? source_shape_ : target_shape_).channels = layer.outputs;
     tiles_ = layer.shape.images * CeilDiv(layer.shape.height, Side) * CeilDiv(layer.shape.width, Side);
-    bands_ = CeilDiv(source_shape_.channels, kBand), panels_ = CeilDiv(target_shape_.channels, kPanel);
+    bands_ = CeilDiv(source_shape_.channels, band_), panels_ = CeilDiv(target_shape_.channels, kPanel);
     band_size_ = Band(0).size(), panel_size_ = Panel(0).size();
   }
 
   void Run(const Workers& workers) {
     if (HasSmallKernel(layer_) && tiles_ >= 2 * kTilesPerKernel) return ShareOutTiles(workers);
     ShareOutPanels(workers);
+  }
+
+  Index PackedSize() const { return panels_ * bands_ * PackedPartSize(); }
+
+  void Pack(const Workers& workers, float* packed) const {
+    workers.Each(panels_ * bands_, [&](Index part) {
+      const Scratch floats(narrow_ ? KernelSize() : 0);
+      const Spectra to = PackedSpectra(packed, part);
+      TransformKernel(part / bands_, part % bands_, narrow_ ? KernelSpectra(floats.data(), 0) : to, to);
+    });
   }
 
  private:
@@ -49,9 +62,9 @@ class Pass {
   void ShareOutTiles(const Workers& workers) {
     block_ = kPointsInOwnBlock / kSpectrum / kRowsAtOnce * kRowsAtOnce;
     const Index parts = panels_ * bands_, inputs = layer_.shape.channels;
-    const Scratch kernel(parts * KernelSize());
-    workers.Each(
-        parts, [&](Index part) { TransformKernel(part / bands_, part % bands_, KernelSpectra(kernel.data(), part)); });
+    const Scratch packed_now(packed_ ? 0 : PackedSize());
+    if (!packed_) Pack(workers, packed_now.data());
+    float* kernel = packed_ ? packed_ : packed_now.data();
 
     const Index tasks = backward_ ? std::min(tiles_ / kTilesPerKernel / 2 * 2, kMostPartialKernels)
                                   : std::min(CeilDiv(tiles_, block_), kMostTasks);
@@ -68,12 +81,14 @@ class Pass {
       const Range blocks = Range{0, CeilDiv(tiles_, block_)}.Part(task, tasks);
       for (Index number = blocks.begin; number < blocks.end; ++number) {
         const Range block = Piece(number, block_, tiles_);
-        for (Index band = 0; band < bands_; ++band) TransformSource(block, band, SourceSpectra(source.data(), band));
+        TransformSource(block, {0, block.size()}, source.data());
+        for (Index point = 0; backward_ && narrow_ && point < kSpectrum; ++point)
+          PairTiles(block, point, source.data());
         for (Index panel = 0; panel < panels_; ++panel) {
           BeginPanel(block, panel, room.data());
           for (Index band = 0; band < bands_; ++band) {
             const Index part = panel * bands_ + band;
-            MultiplyBand(block, panel, band, source.data(), KernelSpectra(kernel.data(), part),
+            MultiplyBand(block, panel, band, source.data(), PackedSpectra(kernel, part),
                          KernelSpectra(sums.data(), backward_ ? part : 0), number > blocks.begin, room.data());
           }
           EndPanel(block, panel, room.data(), target);
@@ -100,20 +115,16 @@ class Pass {
     }
     for (Index number = 0; number < CeilDiv(tiles_, block_); ++number) {
       const Range block = Piece(number, block_, tiles_);
-      workers.Each(CeilDiv(block.size(), kRowsAtOnce), [&](Index task) {
-        const Range own = Piece(task, kRowsAtOnce, block.size());
-        for (Index band = 0; band < bands_; ++band) {
-          Spectra rows = SourceSpectra(source.data(), band);
-          rows.data += own.begin * rows.row_stride;
-          TransformSource({block.begin + own.begin, block.begin + own.end}, band, rows);
-        }
-      });
+      workers.Each(CeilDiv(block.size(), kRowsAtOnce),
+                   [&](Index task) { TransformSource(block, Piece(task, kRowsAtOnce, block.size()), source.data()); });
+      if (backward_ && narrow_) workers.Each(kSpectrum, [&](Index point) { PairTiles(block, point, source.data()); });
       workers.Each(panels_, [&](Index panel) {
         const Scratch room(2 * TargetSize()), own(2 * KernelSize());
-        const Spectra kernel = KernelSpectra(own.data(), 0), sums = KernelSpectra(own.data(), 1);
+        const Spectra sums = KernelSpectra(own.data(), 1);
         BeginPanel(block, panel, room.data());
         for (Index band = 0; band < bands_; ++band) {
-          TransformKernel(panel, band, kernel);
+          const Spectra kernel = packed_ ? PackedSpectra(packed_, panel * bands_ + band) : KernelSpectra(own.data(), 0);
+          if (!packed_) TransformKernel(panel, band, kernel, kernel);
           MultiplyBand(block, panel, band, source.data(), kernel, sums, false, room.data());
           if (backward_) RestoreKernel(panel, band, sums, target_.kernel, number > 0);
         }
@@ -122,15 +133,46 @@ class Pass {
     }
   }
 
-  void TransformSource(Range tiles, Index band, Spectra to) const {
+  // Of some `rows` of a block, for every band.
+  void TransformSource(Range block, Range rows, float* sources) const {
     const Activation activation = backward_ ? Activation{} : layer_.activation;
-    MapsToSpectra<Side, T::kFromWindow>(source_shape_, source_, activation, tiles, Band(band), to);
+    const auto transform = [&](Range some, Index band, Spectra to) {
+      const Range tiles{block.begin + some.begin, block.begin + some.end};
+      MapsToSpectra<Side, T::kFromWindow>(source_shape_, source_, activation, tiles, Band(band), to);
+    };
+    for (Index band = 0; !narrow_ && band < bands_; ++band) {
+      transform(rows, band, SourceSpectra(sources, band).From(rows.begin));
+    }
+    // Each tile is rounded while it is in the first cache. Only the kernel's gradient needs its floats again.
+    const Scratch one_tile(narrow_ ? Size(1, band_size_) : 0);
+    for (Index band = 0; narrow_ && band < bands_; ++band) {
+      const Spectra pairs = SourcePairs(sources, band);
+      for (Index row = rows.begin; row < rows.end; ++row) {
+        const Spectra floats =
+            backward_ ? SourceSpectra(sources, band).From(row) : Nth(one_tile.data(), 0, 1, band_size_);
+        transform({row, row + 1}, band, floats);
+        NarrowRows({floats.data, floats.point_stride}, kSpectrum, Band(band).size(),
+                   {pairs.From(row).data, pairs.point_stride}, {pairs.From(block_).data + row, pairs.point_stride});
+      }
+    }
   }
 
-  void TransformKernel(Index panel, Index band, Spectra to) const {
+  // The kernel's gradient is a sum over tiles, so its narrow product needs pairs of those.
+  void PairTiles(Range block, Index point, float* sources) const {
+    for (Index band = 0; band < bands_; ++band) {
+      const RowMajor<float> rows = SourceSpectra(sources, band).At(point);
+      NarrowColumns(rows, block.size(), Band(band).size(), rows);
+    }
+  }
+
+  // To `floats`, and if the products are narrow, from there to `pairs`.
+  void TransformKernel(Index panel, Index band, Spectra floats, Spectra pairs) const {
     KernelPart part(layer_, Band(band), Panel(panel));
     backward_ ? part.ReadMirrored(layer_.kernel) : part.Read(layer_.kernel);
-    part.ToSpectra<Side>(to);
+    part.ToSpectra<Side>(floats);
+    for (Index point = 0; narrow_ && point < kSpectrum; ++point) {
+      NarrowColumns(floats.At(point), Band(band).size(), Panel(panel).size(), pairs.At(point));
+    }
   }
 
   void RestoreKernel(Index panel, Index band, Spectra sums, float* gradient, bool accumulate) const {
@@ -142,14 +184,17 @@ class Pass {
   // A panel's `room` holds the target's spectra, and then those of the layer's input.
   void BeginPanel(Range block, Index panel, float* room) const {
     if (!backward_) return;
-    MapsToSpectra<Side, T::kFromTile>(layer_.shape, layer_.maps, layer_.activation, block, Panel(panel),
-                                      TargetSpectra(room, 1));
+    const Spectra input = TargetSpectra(room, 1);
+    MapsToSpectra<Side, T::kFromTile>(layer_.shape, layer_.maps, layer_.activation, block, Panel(panel), input);
+    for (Index point = 0; narrow_ && point < kSpectrum; ++point) {
+      NarrowColumns(input.At(point), block.size(), Panel(panel).size(), input.At(point));
+    }
   }
 
   // Adds a band's share to the target's spectra. Backward, `sums` takes the spectra of the kernel's gradient.
   void MultiplyBand(Range block, Index panel, Index band, float* sources, Spectra kernel, Spectra sums,
                     bool add_to_sums, float* room) const {
-    const Spectra source = SourceSpectra(sources, band);
+    const Spectra across = SourceSpectra(sources, band), source = narrow_ ? SourcePairs(sources, band) : across;
     const Spectra target = TargetSpectra(room, 0), input = TargetSpectra(room, 1);
     const Index tiles = block.size(), depth = Band(band).size(), columns = Panel(panel).size();
     // With one band, the products are too short to hide the wait for memory, unless it begins now.
@@ -163,14 +208,19 @@ class Pass {
         {layer_.shape, layer_.maps, backward_ ? next_input : Range{0, 0}, Panel((panel + 1) % panels_)}};
     for (Index point = 0; point < kSpectrum; ++point) {
       for (auto& maps : needed) maps.Fetch(CeilDiv(tiles, kSpectrum));
-      if (!backward_ && !HasSmallKernel(layer_))
+      if (!backward_ && !packed_ && !HasSmallKernel(layer_))
         PrefetchKernel(layer_, Band(band + 1).Part(point, kSpectrum), Panel(panel));
       // The spectra of many bands outgrow the second cache.
-      const Strided rows{source.Point(point), band_size_, 1, bands_ > 1 ? source.point_stride : 0};
-      Multiply(rows, kernel.At(point), target.At(point), {tiles, depth, columns}, band > 0);
+      Strided rows{source.Point(point), source.row_stride, 1, bands_ > 1 ? source.point_stride : 0};
+      if (narrow_) rows.scales = source.From(block_).Point(point);
+      const Index ahead = packed_ && !HasSmallKernel(layer_) ? kernel.point_stride : 0;
+      Multiply(rows, {kernel.Point(point), kernel.row_stride, ahead}, target.At(point), {tiles, depth, columns},
+               band > 0);
       if (!backward_) continue;
-      Multiply({source.Point(point), 1, band_size_}, input.At(point), sums.At(point), {depth, tiles, columns},
-               add_to_sums);
+      Strided channels{across.Point(point), 1, band_size_};
+      if (narrow_) channels.scales = across.From(CeilDiv(tiles, 2)).Point(point);
+      if (narrow_ && bands_ > 1) channels.ahead = across.point_stride;
+      Multiply(channels, input.At(point), sums.At(point), {depth, tiles, columns}, add_to_sums);
     }
   }
 
@@ -182,11 +232,15 @@ class Pass {
     SpectraToGradients<Side>(spectra, block, Panel(panel), target_shape_, layer_.maps, layer_.activation, target);
   }
 
-  Range Band(Index n) const { return Piece(n, kBand, source_shape_.channels); }
+  Range Band(Index n) const { return Piece(n, band_, source_shape_.channels); }
   Range Panel(Index n) const { return Piece(n, kPanel, target_shape_.channels); }
 
   static Index Size(Index rows, Index columns) { return kSpectrum * Spectra::PointStride(rows, columns); }
-  Index SourceSize() const { return Size(block_, band_size_); }
+  Index FloatsSize() const { return narrow_ && !backward_ ? 0 : Size(block_, band_size_); }
+  Index PairRows() const { return block_ + CeilDiv(block_, band_size_ / 2); }  // the last ones hold the scales
+  Index SourceSize() const { return FloatsSize() + (narrow_ ? Size(PairRows(), band_size_ / 2) : 0); }
+  Index PackedRows() const { return narrow_ ? NarrowRowCount(band_size_) : band_size_; }
+  Index PackedPartSize() const { return Size(PackedRows(), panel_size_); }
   Index TargetSize() const { return Size(block_, panel_size_); }
   Index KernelSize() const { return Size(band_size_, panel_size_); }
 
@@ -194,14 +248,20 @@ class Pass {
   static Spectra Nth(float* data, Index n, Index rows, Index columns) {
     return {data + n * Size(rows, columns), columns, Spectra::PointStride(rows, columns)};
   }
-  Spectra SourceSpectra(float* data, Index n) const { return Nth(data, n, block_, band_size_); }
+  Spectra SourceSpectra(float* data, Index n) const { return Nth(data + n * SourceSize(), 0, block_, band_size_); }
+  Spectra SourcePairs(float* data, Index n) const {
+    return Nth(data + n * SourceSize() + FloatsSize(), 0, PairRows(), band_size_ / 2);
+  }
+  Spectra PackedSpectra(float* data, Index n) const { return Nth(data, n, PackedRows(), panel_size_); }
   Spectra TargetSpectra(float* data, Index n) const { return Nth(data, n, block_, panel_size_); }
   Spectra KernelSpectra(float* data, Index n) const { return Nth(data, n, band_size_, panel_size_); }
 
   const WinogradLayer& layer_;
-  const bool backward_;
+  const bool backward_, narrow_;
+  const Index band_;
   const float* const source_;
   const Gradients target_;
+  float* const packed_ = const_cast<float*>(layer_.products.packed);  // only read
   Shape source_shape_, target_shape_;
   Index tiles_, bands_, panels_, band_size_, panel_size_, block_ = 0;
 };
@@ -216,24 +276,32 @@ int CheapestSide(const WinogradLayer& layer) {
   return std::min({2, 4, 5, largest}, [&](int a, int b) { return cost(a) < cost(b); });
 }
 
-void Convolve(const Workers& workers, const WinogradLayer& layer, bool backward, const float* source,
-              Gradients target) {
+template <typename Use>
+auto WithPass(const WinogradLayer& layer, bool backward, const float* source, Gradients target, Use use) {
   switch (CheapestSide(layer)) {
-    case 2: return Pass<2>(layer, backward, source, target).Run(workers);
-    case 4: return Pass<4>(layer, backward, source, target).Run(workers);
-    case 5: return Pass<5>(layer, backward, source, target).Run(workers);
-    default: return Pass<6>(layer, backward, source, target).Run(workers);
+    case 2: return use(Pass<2>(layer, backward, source, target));
+    case 4: return use(Pass<4>(layer, backward, source, target));
+    case 5: return use(Pass<5>(layer, backward, source, target));
+    default: return use(Pass<6>(layer, backward, source, target));
   }
 }
 
 }  // namespace
 
+Index WinogradLayer::PackedSize() const {
+  return WithPass(*this, false, nullptr, {}, [](auto pass) { return pass.PackedSize(); });
+}
+
+void WinogradLayer::Pack(const Workers& workers, float* packed) const {
+  WithPass(*this, false, nullptr, {}, [&](auto pass) { pass.Pack(workers, packed); });
+}
+
 void WinogradLayer::Forward(const Workers& workers, float* result) const {
-  Convolve(workers, *this, false, maps, {result, nullptr, nullptr, nullptr});
+  WithPass(*this, false, maps, {result, nullptr, nullptr, nullptr}, [&](auto pass) { pass.Run(workers); });
 }
 
 void WinogradLayer::Backward(const Workers& workers, const float* result_gradient, Gradients gradients) const {
-  Convolve(workers, *this, true, result_gradient, gradients);
+  WithPass(*this, true, result_gradient, gradients, [&](auto pass) { pass.Run(workers); });
 }
 
 }  // namespace jaxtd
