@@ -147,6 +147,12 @@ def test_a_run_on_earlier_defaults_predicts_as_it_did_and_its_command_resumes_it
     assert losses(run)[:4] == pytest.approx(expected["losses"][:4], rel=1e-2)
 
 
+@pytest.mark.parametrize("key", settings.STORED)
+def test_what_only_stored_runs_need_cannot_be_given(key):
+    with pytest.raises(jaxtd.JaxtdError, match=f"no setting {key}"):
+        jaxtd.load_config("motion", {key: settings.DEFAULTS[key]})
+
+
 def test_a_new_run_from_one_on_earlier_defaults_has_todays(released):
     data = make_plan(jaxtd.load_config("motion"), "clips.csv", init=released[0]["motion"]["run"]).config.data
     assert (data.resize, data.min_fps) == ("stretch", 2)

@@ -12,13 +12,12 @@ import sys
 import types
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from jaxtd.config import definitions
 from jaxtd.config.schema import HUB, Code, Config
 from jaxtd.errors import JaxtdError
 
-UsersCode = Callable[..., Any]  # what it returns is checked where it is called
+UsersCode = Callable[..., object]  # what it returns is checked where it is called
 # Objects given directly. A notebook's or a script's cannot be imported again, but serve in this process.
 _given: dict[str, UsersCode] = {}
 # Of those that have no file: the source as it was when they were given, or why there is none.

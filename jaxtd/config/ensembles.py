@@ -1,6 +1,5 @@
 """model.ensemble: one config that stands for several, whose models see the same frames and are averaged."""
 
-import dataclasses
 from collections.abc import Sequence
 
 from jaxtd.config import custom, planning, settings
@@ -60,8 +59,7 @@ def shares(configs: Sequence[Config], names: int) -> list[list[float]]:
 
 def with_share(config: Config, share: object) -> Config:
     """As a model of a blend. `share` is a number, or one for each target."""
-    model = dataclasses.replace(config.model, share=settings.convert("model.share", share))
-    return dataclasses.replace(config, model=model)
+    return planning.with_given(config, {"model.share": share})
 
 
 def fit_together(one: Config, other: Config) -> bool:

@@ -94,7 +94,7 @@ def with_given(config: Config, given: Settings) -> Config:
 
 def without(config: Config, keys: Collection[str]) -> Config:
     """With the defaults of those settings, which held only for another machine, run or data set."""
-    return _for_all_models(config, {key: settings.FIELDS[key].default for key in keys})
+    return _for_all_models(config, {key: settings.DEFAULTS[key] for key in keys})
 
 
 def with_code(config: Config, references: Mapping[str, str]) -> Config:
@@ -142,16 +142,16 @@ def _inherited(config: Config, facts: Facts) -> Settings:
         return {}
     given = settings.given(config)
     if config.model.ensemble:  # Each of its models starts from the one that is most like it.
-        return {key: settings.FIELDS[key].default for key in TUNED if key not in given}
+        return {key: settings.DEFAULTS[key] for key in TUNED if key not in given}
     earlier = facts.init.config
     ours = settings.flatten(config)
     theirs = settings.flatten(earlier)
     taken = {key: theirs[key] for key in _INHERITED}
-    taken |= {key: facts.init.given.get(key, settings.FIELDS[key].default) for key in _INHERITED_IF_GIVEN}
+    taken |= {key: facts.init.given.get(key, settings.DEFAULTS[key]) for key in _INHERITED_IF_GIVEN}
     taken |= {"model.weights": None, "data.range": config.data.range or earlier.data.range}
     if earlier.model.is_solved:  # To a network, only its encoder is of use.
         del taken["model.cell"]
-    untuned = {key: settings.FIELDS[key].default for key in TUNED if ours[key] == theirs[key]}
+    untuned = {key: settings.DEFAULTS[key] for key in TUNED if ours[key] == theirs[key]}
     return untuned | {key: value for key, value in taken.items() if key not in given}
 
 
@@ -179,7 +179,7 @@ def _demonstration(config: Config, facts: Facts) -> Settings:
     small = DEMONSTRATION | {"train.batch_size": math.ceil(DEMONSTRATION["train.batch_size"] / shares) * shares}
     if "train.epochs" in given or config.train.epochs not in (None, DEFAULT_EPOCHS):
         del small["train.steps"]
-    return {key: small[key] for key in small.keys() - given if values[key] == settings.FIELDS[key].default}
+    return {key: small[key] for key in small.keys() - given if values[key] == settings.DEFAULTS[key]}
 
 
 def _seeing(config: Config, facts: Facts) -> Settings:
@@ -242,6 +242,6 @@ def _with(config: Config, values: Settings) -> Config:
     """Either length of training takes the place of the other."""
     if not values:
         return config
-    changes = {key: settings.convert(key, value) for key, value in values.items()}
+    changes = settings.converted(values)
     cleared = dict.fromkeys(LENGTHS) if any(map(changes.get, LENGTHS)) else {}
     return settings.unflatten(settings.flatten(config) | cleared | changes, config.preset)

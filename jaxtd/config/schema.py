@@ -40,7 +40,6 @@ class DataConfig:
     """Where the clips are, and how their frames are chosen."""
 
     path: str | None = _setting(None, "Class folders, a list, an .npz or tfds:NAME. Unset: generated clips.", path=True)
-    generator: int = _setting(2, "The version of the generated clips. In 1, a single frame can tell the class.", (1, 2))
     val_path: str | None = _setting(None, "Validation clips. Unset: split from `path`.", path=True)
     test_path: str | None = _setting(None, "Test clips, scored once at the end.", path=True)
     root: str | None = _setting(None, "Folder of a list's videos. Unset: the list's folder.", path=True)
@@ -96,17 +95,12 @@ class DataConfig:
         "It is 0 if you give `frames` or `max_frames`.",
         (0, 10_000),
     )
-    cover: bool = _setting(
-        True,
-        "Answer from all of a clip, and see all recordings at one rate. If false, the model takes `frames` frames.",
-    )
     size: int | tuple[int, int] = _setting(
         224, "Of the frames that the model sees: a square's side, or height and width, as in 120x160.", (8, 4096)
     )
     resize: Literal["crop", "letterbox", "stretch"] = _setting(
         "stretch", "How frames get that shape. crop cuts off their edges."
     )
-    square_pixels: bool = _setting(True, "Give video whose pixels are not square the shape that a player shows.")
     flow: bool = _setting(False, "The model sees the optical flow between frames. Needs `fps`, and the extra `flow`.")
     flow_grid: int | tuple[int, int] | None = _setting(
         None, "Beside the frames, give the model their optical flow, averaged over a grid such as 6x8.", (1, 64)
@@ -146,6 +140,10 @@ class DataConfig:
         "jpeg is about a tenth of the size. It changes the pixels, so a run cannot resume in the other format.",
         free=True,
     )
+    # These are no settings. Only a run from an earlier release has stored other values, which it needs to predict.
+    cover: bool = True  # An answer rests on all of a clip, and all recordings are seen at one rate.
+    square_pixels: bool = True  # Video has the shape that a player shows.
+    generator: int = 2  # the version of the generated clips
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -306,7 +304,6 @@ class TrainConfig:
     accumulate: int = _setting(1, "Compute each step in this many microbatches, to save memory.", (1, 4096))
     remat: bool = _setting(False, "Recompute the encoder in the backward pass, to save memory.", free=True)
     patience: int | None = _setting(None, "Stop after this many validations without a new best.", (1, 10**6), free=True)
-    restore_best: bool = _setting(True, "With `patience`, report and use the best checkpoint, not the last.")
     log_every: int = _setting(10, "Steps between lines of metrics.jsonl.", (1, 10**9), free=True)
     eval_every: int | None = _setting(
         None, "Steps between validations. Unset: an epoch, and at least 50.", (1, 10**9), free=True
@@ -315,6 +312,7 @@ class TrainConfig:
         None, "Steps between checkpoints. Unset: every two minutes. A new best is always saved.", (1, 10**9), free=True
     )
     profile: str | None = _setting(None, "Record an XProf trace of steps FIRST:LAST.", free=True)
+    restore_best: bool = True  # No setting: a run from an earlier release reports its last step despite `patience`.
 
 
 @dataclass(frozen=True, kw_only=True)

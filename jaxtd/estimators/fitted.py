@@ -9,7 +9,7 @@ import jax
 import pandas as pd
 
 from jaxtd import tasks, transforms
-from jaxtd.config import custom, planning, settings
+from jaxtd.config import custom, planning
 from jaxtd.config.definitions import Unstorable
 from jaxtd.errors import JaxtdError
 from jaxtd.estimators import tables
@@ -41,7 +41,8 @@ class Code:
 
     def reference(self) -> str:
         if self.source is None:
-            return settings.convert("model.cell", self.live)
+            assert self.live
+            return custom.name_of(self.live)
         # With the comment it is other source than the live object's, whose globals may have changed since.
         return custom.defined_by(f"# As it was stored.\n{self.source}", self.name)
 

@@ -70,7 +70,7 @@ def one_run(run: Run, summary: Summary | None) -> str:
         is_mostly_right=bool(summary and summary.learning and summary.learning.is_mostly_right()),
         look_alikes=run.look_alikes() if summary else [],
         mistakes=run.mistakes() if summary else [],
-        changed={k: v for k, v in settings.flatten(record.config).items() if v != settings.FIELDS[k].default},
+        changed={k: v for k, v in settings.flatten(record.config).items() if v != settings.DEFAULTS[k]},
         record=record,
     )
 

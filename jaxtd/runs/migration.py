@@ -51,7 +51,7 @@ def migrated(stored: Mapping[str, object]) -> Mapping[str, object]:
         return stored
     earlier = msgspec.convert(stored, _Earlier)
     values = settings.flat(earlier.config)
-    not_given = {"data.range", "data.per_animal", *earlier.adapted}
+    not_given = {"data.range", "data.per_animal", *settings.STORED, *earlier.adapted}
     if values.get("data.tracks"):
         values["data.per_animal"] = False
     if earlier.format == 1:
@@ -61,8 +61,7 @@ def migrated(stored: Mapping[str, object]) -> Mapping[str, object]:
         not_given |= {key for key, value in values.items() if value in _PRESETS_OF_FORMAT_1.get(key, ())}
         if not values.get("data.path"):
             values["data.generator"] = 1
-            not_given.add("data.generator")
-    if (earlier.timing.window or 0) >= 2 * values["data.frames"]:
+    if (earlier.timing.window or 0) >= 2 * msgspec.convert(values["data.frames"], int):
         not_given.add("model.readout")
     layout = dict(earlier.layout)
     for part in ("before_cell", "after_cell"):

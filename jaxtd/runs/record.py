@@ -137,6 +137,6 @@ class Record:
         stored = migration.migrated(stored)
         kinds = {f.name: f.type for f in dataclasses.fields(cls) if f.name in stored and f.name != "config"}
         fields = {name: msgspec.convert(stored[name], kind) for name, kind in kinds.items()}
-        fields["given"] = {key: settings.convert(key, value) for key, value in fields["given"].items()}
+        fields["given"] = settings.converted(fields["given"])
         sections = msgspec.convert(stored["config"], dict[str, dict[str, object]])
         return cls(validate(settings.from_json(sections)), **fields)

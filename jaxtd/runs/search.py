@@ -60,7 +60,7 @@ class SearchFolder:
             self._run.check_writable()
             self._run.ledger().check([self._run.chosen_config])
         old = given if self._given is None else self._given
-        keys = sorted(key for key in {*old, *given} if not settings.FIELDS[key].metadata["path"])
+        keys = sorted({*old, *given}.difference(settings.PATHS))
         if changed := [f"{key} was {old.get(key)}" for key in keys if old.get(key) != given.get(key)]:
             raise JaxtdError(
                 f"{self._run} was made with other settings: {'; '.join(changed)}. Use its settings to resume, or "

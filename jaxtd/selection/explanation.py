@@ -45,7 +45,7 @@ def config_file(record: Record, run: Run) -> str:
     own = {
         key: value
         for key, value in values.items()
-        if (value != settings.FIELDS[key].default or key in _ALWAYS) and key not in settings.DEVICES
+        if (value != settings.DEFAULTS[key] or key in _ALWAYS) and key not in settings.DEVICES
     }
     lines = "".join(f"    {key!r}: {value!r},\n" for key, value in own.items())
     return (

@@ -59,13 +59,18 @@ class Job:
     has_gpu: bool = False
     signals: str | None = None  # of keypoints, once the clips have been read
 
+    @functools.cached_property
+    def shared(self) -> Config:
+        """`settings` with their types. The others have their defaults, and no recipe's values."""
+        return settings.to_config(self.settings)
+
     @property
     def has_numbers(self) -> bool:
-        return self.settings["task.kind"] == "regress"
+        return self.shared.task.kind == "regress"
 
     @property
     def per_frame(self) -> bool:
-        return self.settings["task.per_frame"] is True
+        return self.shared.task.per_frame
 
     @property
     def has_given_length(self) -> bool:
@@ -77,7 +82,7 @@ class Job:
 
     @property
     def fps(self) -> float:
-        return settings.convert("data.fps", self.settings["data.fps"]) or 1.0
+        return self.shared.data.fps or 1.0
 
     @property
     def frames(self) -> float:
@@ -105,14 +110,15 @@ class Job:
         return self.at_rate(round(self.fps / 2, 3)) if self.fps / 2 > 0.99 * least else None
 
     def in_words(self) -> list[str]:
-        kind, names = self.settings["task.kind"], sorted({v.name for c in self.training for v in c.values} - {""})
-        what = {"classify": "one of", "multilabel": "any of", "regress": "the value of"}.get(str(kind), f"{kind} of")
+        kind = self.shared.task.kind
+        names = sorted({value.name for clip in self.training for value in clip.values} - {""})
+        what = {"classify": "one of", "multilabel": "any of", "regress": "the value of"}.get(kind, f"{kind} of")
         named = f"{what} {some(names, 6)}" if kind != "regress" or re.search(r"[^\W\d]", "".join(names)) else "numbers"
         unit = "recording" if self.per_frame else "clip"
         unit = "animal" if are_per_animal(self.training) else unit
         source = "tracks" if self.shape is None else "video of {1}x{0} pixels".format(*self.shape)
         rate = adapting.rate_in_words(self.fps, self.recordings.is_timed)
-        if (pool := settings.convert("data.pool", self.settings.get("data.pool", 1))) != 1:
+        if (pool := self.shared.data.pool) != 1:
             rate += f", each pooled from {pool} readings"
         tests = len(self.listing.clips) - len(self.training)
         aside = f" The choice does not see the {counted(tests, f'test {unit}')}." if tests else ""
@@ -230,5 +236,5 @@ def _window(job: Job) -> int:
         frames = min(max(round(job.recordings.usual_seconds * job.fps), 2), CLIP_WINDOW)
     elif job.shape and (job.has_numbers or math.prod(job.shape) <= 64 * 64):
         frames = min(frames, SMALL_WINDOW)
-    most = settings.convert("data.max_frames", job.settings.get("data.max_frames"))
+    most = job.shared.data.max_frames
     return min(frames, most) if isinstance(most, int) else frames

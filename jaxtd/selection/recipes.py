@@ -255,7 +255,7 @@ def lacks_flow(job: Job) -> bool:
 
 def _users_encoder(given: Settings) -> Settings:
     """Either of an encoder and its weights brings the other with it."""
-    weights = settings.convert("model.weights", given.get("model.weights"))
+    weights = settings.to_config(given).model.weights
     encoder = given.get("model.encoder") or next(
         (name for name, each in ENCODERS.items() if weights and each.weights == weights), None
     )
@@ -293,7 +293,7 @@ def _config(job: Job, recipe: Recipe, encoder: Settings) -> Config:
         own["model.freeze"] = "all"  # The signals are then derived once, and not in every step.
     if job.has_numbers:
         own["train.label_smoothing"] = 0
-    batch_size = settings.convert("train.batch_size", own.get("train.batch_size", preset.train.batch_size))
+    batch_size = settings.to_config({"train.batch_size": preset.train.batch_size} | own).train.batch_size
     own["train.batch_size"] = -(-batch_size // job.devices) * job.devices
     config = load_config(recipe.preset, own | job.settings)
     if not (config.model.is_solved or job.has_given_length):

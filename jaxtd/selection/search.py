@@ -61,7 +61,7 @@ def search(
     """
     config = settings.anchor(settings.to_config(given))
     given = {key: value for key, value in settings.flatten(config).items() if key in given}
-    identity = {key: str(value) for key, value in given.items() if not _is_free(key)}
+    identity = {key: str(value) for key, value in given.items() if key not in settings.OF_THE_MACHINE}
     run = Run(workdir) if workdir else _suggested_run(identity).for_corrections(config.data.corrections)
     SearchFolder(run).check(identity)
     job = jobs.read(given, data)
@@ -165,9 +165,9 @@ class _Search:
         # What the data has settled holds for every recipe.
         data = dataset.cache.data
         settled: jobs.Settings = {f"data.{name}": getattr(data, name) for name in ("range", "channels", "per_animal")}
-        seen = settings.to_config(job.given).data.signals or job.signals or signals.helpful(dataset)
+        seen = job.shared.data.signals or job.signals or signals.helpful(dataset)
         job = dataclasses.replace(job, signals=seen)
-        if job.per_frame and job.settings["task.kind"] == "classify":
+        if job.per_frame and job.shared.task.kind == "classify":
             settled["task.background"] = BACKGROUND in dataset.task.names
         return job.with_settings(settled), dataset
 
@@ -303,10 +303,6 @@ def _within_time(config: Config, validator: CrossValidator, start: Start | None,
             raise
         steps = max(round(0.9 * slow.share * (config.train.steps or 0)), 1)
     return validator.cross_validate(planning.with_given(config, {"train.steps": steps}))
-
-
-def _is_free(key: str) -> bool:
-    return settings.FIELDS[key].metadata["free"] and not key.startswith("train.")
 
 
 def _suggested_run(identity: Mapping[str, str]) -> Run:

@@ -43,10 +43,11 @@ class Loss(ABC):
         return {}
 
 
-def checked_losses(losses: Array, clips: int) -> Float[Array, " clips"]:
+def checked_losses(returned: object, clips: int) -> Float[Array, " clips"]:
     """What a user's own loss returned."""
     import jax.numpy as jnp
 
+    losses = jnp.asarray(returned)
     if jnp.shape(losses) not in ((clips,), (clips, 1)):
         raise JaxtdError(
             f"train.loss returned shape {jnp.shape(losses)}, but must return a loss for each of {clips} clips."

@@ -47,9 +47,8 @@ def config_of(init: Run, overrides: Mapping[str, object], trust_code: bool) -> C
 
 
 def _afresh(init: Run, record: Record, has_new_data: bool) -> list[str]:
-    """The settings that held for the run's machine, its search or its data alone."""
-    keys = [key for key, field in settings.FIELDS.items() if field.metadata["free"] and not key.startswith("train.")]
-    keys += ["train.metrics", "train.profile"]
+    """The settings that held for the run's machine, its release, its search or its data alone."""
+    keys = [*settings.OF_THE_MACHINE, *settings.STORED, "train.metrics", "train.profile"]
     if has_new_data:
         keys += [*settings.PATHS, "data.folds", "data.fold"]
     if record.config.data.merge_val and not record.config.data.val_share:

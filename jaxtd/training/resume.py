@@ -18,7 +18,7 @@ from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.runs.directory import Run, SplitRow
 from jaxtd.runs.record import Record
 
-_PATHS = ("path", "val_path", "test_path", "root", "labels")
+_PATHS = ("path", "val_path", "test_path", "root", "labels")  # of the data, without its corrections
 
 
 def check_settings(run: Run, config: Config, init: Run | None) -> None:
@@ -94,7 +94,8 @@ def _changed_settings(run: Run, config: Config, init: Run | None) -> list[str]:
     old = settings.identity(record.config)
     new = settings.identity(config) | kept_settings(record, config)
     if init:
-        old["--init"], new["--init"] = record.init, str(init.source)
+        old["--init"] = record.init
+        new["--init"] = str(init.source)
     for side, data in ((old, record.config.data), (new, config.data)):
         side["JPEG frames"] = data.cache_format == "jpeg" and data.cache != "off"  # lossy, so it changes batches
     changed = [key for key in old if _without_place(key, old[key]) != _without_place(key, new[key])]
@@ -103,7 +104,7 @@ def _changed_settings(run: Run, config: Config, init: Run | None) -> list[str]:
 
 def _without_place(key: str, value: object) -> object:
     """Clips and code are compared by content instead, and first weights no longer matter."""
-    if key in settings.FIELDS and settings.FIELDS[key].metadata["path"]:
+    if key in settings.PATHS:
         return None
     return os.path.basename(value) if isinstance(value, str) and os.path.isabs(value) else value
 
@@ -135,15 +136,15 @@ def as_stored(run: Run, dataset: Dataset) -> Dataset:
             f"{run.path} predicts {some(run.record().classes)}, and the data now gives {some(dataset.task.names)}. "
             "Put the names and their order back to resume, or use another --workdir."
         )
-    found: dict[tuple[str, str], deque[Example]] = defaultdict(deque)
+    unplaced: dict[tuple[str, str], deque[Example]] = defaultdict(deque)
     for example in dataset.examples():
-        found[example.info.digest, example.stored_label()].append(example)
+        unplaced[example.info.digest, example.stored_label()].append(example)
     splits: dict[str, list[Example]] = {name: [] for name in dataset.splits}
     for row in stored:
-        if not (copies := found[row.digest, row.label]):
+        if not (copies := unplaced[row.digest, row.label]):
             raise _other_data(run, stored, split_rows(dataset))
         splits[row.split].append(copies.popleft())
-    if any(found.values()):
+    if any(unplaced.values()):
         raise _other_data(run, stored, split_rows(dataset))
     _check_split(run, splits)
     return dataclasses.replace(dataset, splits=splits)
@@ -170,7 +171,8 @@ def _check_split(run: Run, splits: Mapping[str, Sequence[Example]]) -> None:
 
 
 def _other_data(run: Run, stored: Sequence[SplitRow], now: Sequence[SplitRow]) -> JaxtdError:
-    names, labels = {row.name for row in now}, {row.digest: row.label for row in now}
+    names = {row.name for row in now}
+    labels = {row.digest: row.label for row in now}
     known = {value for row in stored for value in (row.name, row.digest)}
     lost = [row.name for row in stored if row.digest not in labels]
     changes = {

@@ -233,7 +233,7 @@ def test_a_clip_or_a_window_that_was_not_measured_has_no_answer(kind, call):
 
 
 def test_one_answer_for_a_long_clip_leaves_out_its_black_windows():
-    write_run("run", {"data.fps": 10, "data.cover": True}, {"absence": Absence()})
+    write_run("run", {"data.fps": 10}, {"absence": Absence()})
     frames = noise(8)
     padded = np.concatenate([frames, np.zeros_like(frames)])
     expected = numbers(jaxtd.Predictor("run").predict(frames))
@@ -259,7 +259,7 @@ def test_the_video_hatches_unknown_time(call):
 
 
 def test_a_run_without_a_fixed_rate_sees_a_faster_recording_at_its_own():
-    predictor = untrained({"task.per_frame": True, "data.cover": False}, frame_spacing=0.1)
+    predictor = untrained({"task.per_frame": True}, frame_spacing=0.1)
     frames = noise(12)
     usual = predictor.predict(write_video("usual.mp4", frames, 10, crf="0"))
     fast = predictor.predict(write_video("fast.mp4", frames.repeat(3, 0), 30, crf="0"))

@@ -17,7 +17,7 @@ from jaxtd.training.ensemble import joined
 from jaxtd.training.finish import Trained
 from tests.making import moving, tiny, write_video
 
-NARROW = {"model.encoder": "small", "model.width": 1 / 16, "model.freeze": "all", "data.fps": 10, "data.cover": False}
+NARROW = {"model.encoder": "small", "model.width": 1 / 16, "model.freeze": "all", "data.fps": 10}
 MEMBERS = "data.size=8 model.cell=none model.readout=mean; data.size=24,32 data.flow=true; model.differences=frames"
 
 
@@ -42,7 +42,7 @@ def test_mistakes_are_named(text, message):
 @pytest.mark.thorough
 def test_every_use_of_an_ensemble_gives_the_mean_of_its_models(call, videos):
     summary = jaxtd.fit(tiny(NARROW | {"model.ensemble": MEMBERS}), "run", videos)
-    path, predictor = write_video("a.mp4", moving(3, 1, frames=4)), jaxtd.Predictor("run")
+    path, predictor = write_video("a.mp4", moving(3, 1, frames=12)), jaxtd.Predictor("run")
     alone = [numbers(jaxtd.Predictor(member).predict(path)) for member in sorted(Path("run/members").iterdir())]
     mean, clip = np.mean(alone, 0), jaxtd.read_clip(path)
     assert len(alone) == 3 and np.ptp(alone, axis=0).max() > 1e-2

@@ -117,7 +117,7 @@ def rates(table: Table, column: Column, rows: Sequence[Row]) -> dict[str, float]
 
 def crop(cell: str) -> Box | None:
     try:
-        return None if cells.is_missing(cell) else settings.convert("data.crop", cell)
+        return None if cells.is_missing(cell) else settings.to_config({"data.crop": cell}).data.crop
     except JaxtdError:
         raise ValueError(
             f"{cell!r} is not a crop. Give x,y,width,height in pixels, in quotes or with spaces."

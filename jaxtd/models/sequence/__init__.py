@@ -1,6 +1,8 @@
 """Sequence models: from features in time to features in time. A new one is a file here, and a line below."""
 
 import pkgutil
+import typing
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -89,7 +91,8 @@ def named(choice: Code, hidden: int) -> "partial[SequenceModel]":
     from jaxtd.models.sequence import base, modules, recurrent
 
     with jax.ensure_compile_time_eval():  # The user's file may make arrays, which outlive the trace that runs it.
-        make = custom.resolve(choice) if custom.is_code(choice) else pkgutil.resolve_name(place_of(choice))
+        code = custom.resolve(choice) if custom.is_code(choice) else pkgutil.resolve_name(place_of(choice))
+    make = typing.cast("Callable[..., SequenceModel]", code)
     kind = getattr(make, "func", make)
     if not (isinstance(kind, type) and issubclass(kind, base.SequenceModel)):
         is_cell = modules.is_cell(make, hidden)
