@@ -89,8 +89,9 @@ def labels_for(is_faulty: np.ndarray, present: np.ndarray) -> list[int]:
 
 def _shares(example: Example, kind: Fault) -> np.ndarray:
     """How much of each of its rows has that fault, however briefly."""
-    has_it = measured.unpacked(example.info.faults) == kind
-    return has_it if example.frames else has_it.mean(keepdims=True)
+    if example.frames:
+        return measured.unpacked(example.info.faults) == kind
+    return np.array([sum(count for own, count in example.info.faults if own == kind) / example.info.kept])
 
 
 def applied(made: Sequence[Example], absence: Absence | None, task: Task) -> Measured:
@@ -102,10 +103,13 @@ def applied(made: Sequence[Example], absence: Absence | None, task: Task) -> Mea
     notes = []
     left_out = []
     for example in made:
+        if not (example.frames or any(kind for kind, _ in example.info.faults)):
+            kept.append(example)
+            continue
         faults = example.faults()
         name = example.clip.media.name
         verdicts = faults.verdicts(absence, task.names)
-        if not example.frames and any(kind for kind, _ in example.info.faults):
+        if not example.frames:
             example = example._replace(is_absent=measured.absent(measured.unpacked(example.info.faults), absence))
         if (verdicts == MEASURED).all():
             kept.append(example)

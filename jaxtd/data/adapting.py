@@ -22,13 +22,14 @@ from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.errors import BadClip, JaxtdError, did_you_mean, some
 from jaxtd.media import beside, focal, keypoints
 from jaxtd.media.arrays import Array
+from jaxtd.media.keypoints import keypoint_of
 from jaxtd.media.series import Series, naming
 from jaxtd.media.spans import Excerpt, file_of
 from jaxtd.media.timeline import Timeline
 from jaxtd.media.tracked import Timed
 from jaxtd.media.video import Video
 from jaxtd.runtime.terminal import warn
-from jaxtd.transforms.tracks import keypoint_of, split_channels, with_animals_of
+from jaxtd.transforms.tracks import split_channels, with_animals_of
 
 MOST_MEASURED = 200  # recordings
 Measured = Sequence[tuple[Clip, Timeline]]

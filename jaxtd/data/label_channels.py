@@ -11,7 +11,7 @@ from jaxtd.annotations.table import LabelType
 from jaxtd.annotations.targets import FrameTimes, to_targets
 from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.media.series.kinds import LABEL_WORDS
-from jaxtd.media.timeline import Timeline
+from jaxtd.media.timeline import Timeline, all_rows
 
 _OF_LABELS = " ".join([*LABEL_WORDS, "category event truth groundtruth"])
 # These may stand beside a label's name, as in is_attack or Probability_Attack.
@@ -75,7 +75,7 @@ def _readings(channels: Sequence[str], clip: Clip, timeline: Timeline, rows: int
     places = [timeline.channels.index(channels[place]) for place in held]
     if held:
         with contextlib.suppress(BadClip):
-            readings[:, held] = [row[places] for row in clip.media.frames(wanted)]
+            readings[:, held] = all_rows(clip.media, wanted)[:, places]
     return readings
 
 

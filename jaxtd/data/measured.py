@@ -1,5 +1,6 @@
 """Which stretches of a recording were not measured. Training, scoring, prediction and streams all ask here."""
 
+import functools
 import itertools
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -73,8 +74,8 @@ class Faults(NamedTuple):
 
     def lasting(self, kinds: Collection[Fault], share: float = 1.0) -> Bool[np.ndarray, " rows"]:
         """Where those faults last longer than that share of what is bridged, or leave nothing to bridge from."""
-        is_faulty = np.isin(self.kinds, list(kinds))
-        if is_faulty.all():
+        is_faulty = _is_among(tuple(kinds))[self.kinds]
+        if np.count_nonzero(is_faulty) in (0, len(is_faulty)):
             return is_faulty
         spans = runs(is_faulty)
         edges = np.append(0, self.seconds.cumsum())[spans]
@@ -100,20 +101,18 @@ def times_of(times: np.ndarray | None, length: int) -> np.ndarray:
 
 
 def packed(found: Iterable[int]) -> Packed:
-    return tuple((int(kind), sum(1 for _ in alike)) for kind, alike in itertools.groupby(found))
+    return tuple((int(kind), len(list(alike))) for kind, alike in itertools.groupby(found))
 
 
 def unpacked(found: Packed) -> np.ndarray:
-    return np.repeat([kind for kind, _ in found], [count for _, count in found]).astype(np.uint8)
+    return np.frombuffer(bytearray().join(bytes([kind]) * count for kind, count in found), np.uint8)
 
 
 def absent(found: Sequence[int] | np.ndarray, absence: Absence | None) -> Bool[np.ndarray, " frames"]:
     """Which frames of a clip show nothing that the run knows. Its one answer leaves out windows of only those."""
     absence = absence or _UNRECORDED
     unknown = [kind for kind in _CAUSES if kind.name not in (*absence.ordinary, *absence.classes)]
-    is_unknown = np.zeros(len(Fault), bool)
-    is_unknown[unknown] = True
-    return is_unknown[_settled(np.asarray(found, np.uint8))]
+    return _is_among(tuple(unknown))[_settled(np.asarray(found, np.uint8))]
 
 
 def with_classes(predicted: Float[np.ndarray, "rows names"], verdicts: Verdicts) -> np.ndarray:
@@ -155,6 +154,12 @@ def in_words(faults: Faults, verdicts: Verdicts, is_timed: bool) -> str:
     return f"{amount} were not measured ({causes(faults, verdicts)})"
 
 
+@functools.cache
+def _is_among(kinds: tuple[Fault, ...]) -> Bool[np.ndarray, " faults"]:
+    """For a short clip, looking its faults up here is many times as fast as `np.isin`."""
+    return np.isin(list(Fault), kinds)
+
+
 def _bridged(interval: float) -> float:
     return max(BRIDGED_SECONDS, BRIDGED_FRAMES * interval) + _ROUNDING
 
@@ -180,7 +185,8 @@ def _settled(found: np.ndarray, is_whole: bool = True) -> np.ndarray:
     for (_, after), (first, _) in itertools.pairwise(repeats[repeats[:, 1] - repeats[:, 0] >= _REPEATED_FRAMES]):
         if is_steady[after:first].sum() <= _REFRESHED_FRAMES and (is_frozen | is_steady)[after:first].all():
             kinds[after:first] = Fault.FROZEN
-    kinds[_is_sparse(found == Fault.NO_READING)] = Fault.SPARSE
+    if (is_missing := found == Fault.NO_READING).any():
+        kinds[_is_sparse(is_missing)] = Fault.SPARSE
     return kinds
 
 

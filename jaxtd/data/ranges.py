@@ -45,23 +45,24 @@ class Tally:
 
     def __init__(self, record: Record, frames_at_once: int = _FRAMES_AT_ONCE) -> None:
         self._record = record
-        self._signals = Tracks(record.config).signals
+        tracks = Tracks(record.config)
+        self._signals = tracks.signals
         self._frames_at_once = frames_at_once
         self._lowest = np.array([limit.low / limit.leeway for limit in record.limits])
         self._highest = np.array([limit.high * limit.leeway for limit in record.limits])
-        self._waiting: list[np.ndarray] = []
+        self._waiting = np.zeros((0, 2, len(tracks.channels)), np.float32)
         self._blocks, self._low, self._high, self._total = np.zeros((4, len(record.limits)))
 
     def add(self, kept: Frames) -> None:
+        """It takes the next frames, however many."""
         if self._record.limits:
-            self._waiting.append(kept[Tracks.name][-2:])
-            if len(self._waiting) == self._frames_at_once:
-                self._count()
+            self._waiting = np.concatenate([self._waiting, kept[Tracks.name][:, -2:]])
+            self._count(len(self._waiting) // self._frames_at_once * self._frames_at_once)
 
     def complaint(self, is_whole: bool = True) -> str:
         """Empty if the recording is like those of training. Unless it `is_whole`, its newest frames may not count."""
-        if is_whole and self._waiting:
-            self._count()
+        if is_whole:
+            self._count(len(self._waiting))
         is_outside = _are_outside(self._blocks, self._low, self._high)
         if not _are_too_many(is_outside):
             return ""
@@ -83,9 +84,11 @@ class Tally:
         counts = (np.add.reduceat(each, starts.searchsorted(edges[:-1]), dtype=int) for each in marks)
         return _are_too_many(_are_outside(*counts))
 
-    def _count(self) -> None:
-        levels = _levels(self._limited(self._signals.magnitudes(np.stack(self._waiting), self._record.preprocessing)))
-        self._waiting.clear()
+    def _count(self, frames: int) -> None:
+        if not frames:
+            return
+        levels = _levels(self._limited(self._signals.magnitudes(self._waiting[:frames], self._record.preprocessing)))
+        self._waiting = self._waiting[frames:]
         levels[levels == 0] = np.nan  # That is the same in every unit.
         self._blocks += (levels > 0).sum(0)
         self._low += (levels < self._lowest).sum(0)
@@ -111,8 +114,7 @@ def complaint(record: Record, cache: FrameCache, media: Media, info: ClipInfo) -
     if not record.limits:
         return ""
     tally = Tally(record)
-    for frame in cache.frames(media, info, np.arange(info.kept)):
-        tally.add({Tracks.name: frame})
+    tally.add({Tracks.name: cache.frames(media, info, np.arange(info.kept))})
     return tally.complaint()
 
 

@@ -85,7 +85,7 @@ def _faults(media: Media, timeline: Timeline) -> measured.Faults:
         tracks = Tracks(Config(data=data))
         # The labels of a file that cannot be read still count, as do those of one that is not there.
         with contextlib.suppress(BadClip):
-            found[:] = [kept.fault for kept in tracks.kept_frames(media, timeline)]
+            found[:] = np.concatenate([block.faults for block in tracks.kept_blocks(media, timeline)])
     return measured.Faults.along(found, np.arange(length), measured.times_of(timeline.shown, length))
 
 

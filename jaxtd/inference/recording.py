@@ -89,11 +89,12 @@ class Recording:
     def frames(self, positions: np.ndarray, faults: bytearray | None = None) -> Iterator[Frames]:
         """`faults` gains each one's as it is decoded."""
         wanted = decoding.Wanted(self._streams, positions, among=self._kept)
-        for kept in decoding.kept_frames(self.media, self.timeline, wanted):
+        for block in decoding.kept_blocks(self.media, self.timeline, wanted):
             if faults is not None:
-                faults.append(kept.fault)
-                self._tally.add(kept.frame)
-            yield stream.cropped(self._streams, kept.frame)
+                faults += block.faults.data
+                self._tally.add(block.frames)
+            cropped = stream.cropped(self._streams, block.frames)
+            yield from (dict(zip(cropped, frame)) for frame in zip(*cropped.values()))
 
     def clip(self, positions: np.ndarray, faults: bytearray | None = None) -> Frames:
         return stream.stacked(list(self.frames(positions, faults)))

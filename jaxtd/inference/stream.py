@@ -189,7 +189,7 @@ class Stream:
             self._features.append(self._features[-1])
         else:
             kept, _, self._fault = self._keep(frame, self._repeats > 0)
-            self._tally.add(kept)
+            self._tally.add(stream.stacked([kept]))
             self._kept.append(stream.cropped(self._network.streams, kept))
             if len(self._kept) > extra:
                 self._features.append(self._network.encode(stream.stacked(list(self._kept))))

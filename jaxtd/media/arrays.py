@@ -1,6 +1,9 @@
 """Arrays in memory or in a file: frames as `[time, height, width, channels]`, or tracks as `[time, channels]`."""
 
 import dataclasses
+import functools
+import io
+import os
 import threading
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
@@ -13,11 +16,11 @@ from jaxtd.errors import BadClip, counted, with_retries
 from jaxtd.media import files, keypoints
 from jaxtd.media.series import naming
 from jaxtd.media.series.record import MOST_CHANNELS
-from jaxtd.media.timeline import Source, Timeline, check_size
+from jaxtd.media.timeline import ROWS_AT_ONCE, Source, Timeline, check_size
 from jaxtd.profiling.stopwatch import timed
 
 _MASK = "it is uint8 with only 0 and 1, so it is all but black; save it as bool, or multiply it by 255"
-_ROWS_AT_ONCE = 1024  # of tracks
+_SMALL = 1 << 18  # bytes of a file that is quicker to read than to map
 _LEAST_SIDE = 8  # pixels of a picture; fewer are animals or keypoints
 _CONFIDENT = 0.75
 _PROPORTIONS = (1, 4 / 3, 16 / 9)  # of most cameras' frames
@@ -35,16 +38,7 @@ class Array:
 
     @classmethod
     def from_npy(cls, path: str) -> "Array":
-        def load() -> np.ndarray:
-            try:
-                with files.reading(path), _parsing:
-                    return np.lib.format.open_memmap(path, "r")
-            except BadClip:
-                raise
-            except Exception as error:  # NumPy's header parser raises many kinds
-                raise BadClip(path, f"not a readable .npy: {error}") from None
-
-        return cls(path, lambda: with_retries(load), path)
+        return cls(path, lambda: with_retries(lambda: _loaded(path)), path)
 
     def shape(self) -> tuple[int, ...]:
         """Empty for a bad one, which is reported when it is examined."""
@@ -66,14 +60,16 @@ class Array:
     def digest(self) -> str:
         clip = self._array()
         summed = xxhash.xxh3_128(repr(clip.shape).encode())
-        for first in range(0, len(clip), step := _ROWS_AT_ONCE if _is_series(clip) else 1):
+        for first in range(0, len(clip), step := ROWS_AT_ONCE if _is_series(clip) else 1):
             summed.update(clip[first : first + step].tobytes())
         return summed.hexdigest()
 
     def timeline(self) -> Timeline:
         clip = self._array()
         if _is_series(clip):
-            return Timeline(np.arange(len(clip)), channels=naming.named(self.columns) or _channels(clip))
+            return Timeline(
+                np.arange(len(clip)), channels=naming.named(self.columns) if self.columns else _channels(clip)
+            )
         deep = clip.dtype != np.uint8
         is_mask = not deep and clip[len(clip) // 2].max() == 1 and clip.max() == 1
         note = "; ".join(filter(None, [_axes_note(clip), _MASK if is_mask else ""]))
@@ -84,10 +80,7 @@ class Array:
         if wanted.keys[-1] >= len(clip):
             raise BadClip(self.name, f"it has shrunk to {counted(len(clip), 'frame')}")
         if _is_series(clip):
-            for first in range(0, len(wanted.keys), _ROWS_AT_ONCE):
-                rows = clip[wanted.keys[first : first + _ROWS_AT_ONCE]]
-                rows = rows.astype(np.float32).reshape(len(rows), -1)
-                yield from keypoints.without_placeholders(rows, wanted.channels)
+            yield from wanted.rows(lambda keys: _as_rows(clip[keys], wanted.channels))
             return
         if wanted.scale is None and not wanted.raw:
             raise BadClip(
@@ -126,6 +119,32 @@ class Array:
         return clip
 
 
+def _loaded(path: str) -> np.ndarray:
+    try:
+        with files.reading(path):
+            if os.path.getsize(path) <= _SMALL:
+                with open(path, "rb", buffering=0) as file:
+                    return _parsed(file.read())
+            with _parsing:
+                return np.lib.format.open_memmap(path, "r")
+    except BadClip:
+        raise
+    except Exception as error:  # NumPy's header parser raises many kinds
+        raise BadClip(path, f"not a readable .npy: {error}") from None
+
+
+@functools.lru_cache(16)  # Decoding a clip asks for it several times.
+def _parsed(content: bytes) -> np.ndarray:
+    with _parsing:
+        clip = np.lib.format.read_array(io.BytesIO(content))
+    clip.flags.writeable = False
+    return clip
+
+
+def _as_rows(frames: np.ndarray, channels: tuple[str, ...]) -> np.ndarray:
+    return keypoints.without_placeholders(frames.astype(np.float32).reshape(len(frames), -1), channels)
+
+
 def _is_series(clip: np.ndarray) -> bool:
     """`[time, channels]`, `[time, keypoints, 2 to 4]`, or `[time, animals, keypoints, 2 or 3]`."""
     if clip.ndim not in (3, 4):
@@ -151,7 +170,7 @@ def _has_likelihoods(clip: np.ndarray) -> bool:
 
     Beside places that are shares of the picture, it shows by being mostly near 1.
     """
-    sample = np.nan_to_num(clip[:: len(clip) // _ROWS_AT_ONCE + 1])
+    sample = np.nan_to_num(clip[:: len(clip) // ROWS_AT_ONCE + 1])
     places = sample[..., :2]
     third = sample[..., -1]
     if third.min() < 0 or not 0 < third.max() <= 1.5:

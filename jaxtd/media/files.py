@@ -1,11 +1,10 @@
 """Facts about files that several kinds of media need."""
 
-import functools
 import os
 import re
 import stat
 import threading
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -93,14 +92,30 @@ def is_dicom(path: str) -> bool:
         return file.read(132)[128:] == b"DICM" or suffix(path) in (".dcm", ".dicom")
 
 
-def once(work: Callable[[K, object], T], remembered: int = 32) -> Callable[[K, object], T]:
-    """Remembers `work(file, version)` for the last few files. Threads that ask together wait for the first."""
-    cached = functools.lru_cache(remembered)(work)
+def once(work: Callable[[K, object], T], share: Callable[[T], float] = lambda _: 1 / 32) -> Callable[[K, object], T]:
+    """Remembers `work(file, version)` for the last files, until each one's `share` adds up to 1, but for at least 4.
+
+    Threads that ask together wait for the first.
+    """
+    remembered: OrderedDict[tuple[K, object], T] = OrderedDict()
+    total = 0.0
+    changing = threading.Lock()
     locks = [threading.Lock() for _ in range(251)]
 
     def ask(file: K, version: object) -> T:
+        nonlocal total
         with locks[hash(file) % len(locks)]:
-            return cached(file, version)
+            with changing:
+                if (file, version) in remembered:
+                    remembered.move_to_end((file, version))
+                    return remembered[file, version]
+            value = work(file, version)
+            with changing:
+                remembered[file, version] = value
+                total += share(value)
+                while total > 1 and len(remembered) > 4:
+                    total -= share(remembered.popitem(last=False)[1])
+            return value
 
     return ask
 

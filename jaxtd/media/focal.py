@@ -5,11 +5,9 @@ The channels' names are the same whatever the tracker calls the animals, and how
 
 import dataclasses
 import functools
-import itertools
 import re
 import urllib.parse
 from collections.abc import Generator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,14 +15,13 @@ from jaxtyping import Float
 
 from jaxtd.errors import BadClip, some
 from jaxtd.media import keypoints
-from jaxtd.media.timeline import Media, Timeline
+from jaxtd.media.timeline import ROWS_AT_ONCE, Media, Timeline
 from jaxtd.media.views import MediaView
 
 SUBJECT = "subject"
 _PLACES = (SUBJECT, "other")
 _MARK = "#subject="
 _LANDMARKS = {"", "single"}  # DeepLabCut gives that name to the points of no animal, such as a feeder
-_ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +38,9 @@ class Focal(MediaView):
 
     def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
         view = self.view()
-        with closing(self.whole.frames(dataclasses.replace(wanted, channels=view.tracked))) as rows:
-            while block := list(itertools.islice(rows, _ROWS_AT_ONCE)):
-                yield from view.of(np.stack(block))
+        tracked = dataclasses.replace(wanted, channels=view.tracked, rows_at_once=wanted.rows_at_once or ROWS_AT_ONCE)
+        for block in map(view.of, self.whole.frames(tracked)):
+            yield from [block] if wanted.rows_at_once else block
 
     def view(self) -> "View":
         return View(self.whole.name, self.whole.timeline().channels, self.subject)

@@ -78,6 +78,11 @@ def _parted(column: str, spelling: re.Pattern[str]) -> tuple[str, str] | None:
     return found["point"], part if part in PARTS else "likelihood"
 
 
+def keypoint_of(channel: str) -> str:
+    name, _, part = channel.rpartition(".")
+    return name if part in PARTS else channel
+
+
 def among(channels: Sequence[str]) -> list[str]:
     """Those that are read as keypoints, beside any others."""
     points = {name[:-2] for name in channels if name.endswith(".x")}

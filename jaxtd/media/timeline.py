@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -12,6 +12,7 @@ import numpy as np
 from jaxtd.errors import BadClip
 
 MAX_PIXELS = 2**26  # of a frame: twice 8K video
+ROWS_AT_ONCE = 1024  # of tracks
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Timeline:
     origin: float = 0.0  # what a sensor's own clock shows at the first frame, in seconds
     first_key: int = 0  # of tracks that begin later than their video. The frames before it are missing
     row_step: int = 0  # the usual frames from a row to the next, of tracks whose file has no row for some frames
+    rows_at_once: int = 0  # asks for tracks in blocks of that many frames, and not one by one
 
     def at_rate(self, rate: float | None, is_timed: bool = True) -> "Timeline":
         """With times at `rate`, if it has none of its own."""
@@ -46,6 +48,12 @@ class Timeline:
 
     def select(self, positions: np.ndarray) -> "Timeline":
         return dataclasses.replace(self, keys=self.keys[positions], times=None, clock=None)
+
+    def rows(self, rows_at: Callable[[np.ndarray], np.ndarray]) -> Generator[np.ndarray, None, None]:
+        """The frames of tracks as they are asked for, given a way to read those of some keys."""
+        for first in range(0, len(self.keys), step := self.rows_at_once or ROWS_AT_ONCE):
+            block = rows_at(self.keys[first : first + step])
+            yield from [block] if self.rows_at_once else block
 
     @property
     def tracked(self) -> "Timeline":
@@ -64,7 +72,10 @@ class Timeline:
     @functools.cached_property
     def interval(self) -> float:
         """The usual time from a frame to the next."""
-        return float(np.median(np.diff(self.times))) if self.times is not None and len(self.times) > 1 else 0.0
+        if self.times is None or len(self.times) < 2:
+            return 0.0
+        steps = np.sort(np.diff(self.times))  # For a short clip, `np.median` would take ten times as long.
+        return float(steps[len(steps) // 2] + steps[(len(steps) - 1) // 2]) / 2
 
     @property
     def seconds(self) -> float | None:
@@ -111,8 +122,13 @@ class Media(Protocol):
         """Upright uint8 `[height, width, 3]` RGB frames, one for each key. Keys are distinct and in order.
 
         With `wanted.raw`, deep frames keep their type, and grey ones may have one channel. A frame of tracks is
-        float32 `[channels]`, with NaN for what is missing.
+        float32 `[channels]`, with NaN for what is missing, and their keys may repeat.
         """
+
+
+def all_rows(media: Media, wanted: Timeline) -> np.ndarray:
+    """Of tracks, as `[frames, channels]`."""
+    return np.concatenate(list(media.frames(dataclasses.replace(wanted, rows_at_once=ROWS_AT_ONCE))))
 
 
 def leeway(frames: int) -> float:

@@ -14,7 +14,7 @@ from jaxtd.media.crops import Cropped
 from jaxtd.media.faults import Fault, PictureChecker
 from jaxtd.media.timeline import Media, Timeline
 from jaxtd.transforms.hub.features import HubFeatures
-from jaxtd.transforms.stream import Frames, Kept, Streams, first
+from jaxtd.transforms.stream import Frames, Kept, KeptBlock, Streams, first
 from jaxtd.transforms.tracks import Tracks
 
 IMAGES_AT_ONCE = 16  # for a model from the Hub
@@ -25,10 +25,9 @@ class Keeper:
     """For the decoded frames of one clip, in order."""
 
     def __init__(self, streams: Streams, shapes: Shapes | None = None) -> None:
-        encoded = next(iter(streams.values()), None)
         self._streams = streams
         self._keeps = {name: stream.start_clip((shapes or {}).get(name)) for name, stream in streams.items()}
-        self._check = encoded.start_checking() if isinstance(encoded, Tracks) else PictureChecker()
+        self._check = first(streams).start_checking() if streams else PictureChecker()
         self._frame: Frames = {}
         self._fault = Fault.NONE
 
@@ -58,18 +57,23 @@ class _Reading(NamedTuple):
 
 
 def kept_frames(media: Media, timeline: Timeline, wanted: Wanted) -> Iterator[Kept]:
-    with closing(for_several(media, timeline, [wanted])) as frames:  # type: ignore[type-var]
-        yield from (kept for _, kept in frames)
+    for block in kept_blocks(media, timeline, wanted):
+        yield from block.each()
 
 
-def for_several(media: Media, timeline: Timeline, wanted: Sequence[Wanted]) -> Iterator[tuple[int, Kept]]:
-    """Each kept frame, after the number of whoever wanted it. Those who read the pictures alike share one decoding."""
+def kept_blocks(media: Media, timeline: Timeline, wanted: Wanted) -> Iterator[KeptBlock]:
+    for _, block in for_several(media, timeline, [wanted]):
+        yield block
+
+
+def for_several(media: Media, timeline: Timeline, wanted: Sequence[Wanted]) -> Iterator[tuple[int, KeptBlock]]:
+    """Kept frames, after the number of whoever wanted them. Those who read the pictures alike share one decoding."""
     alike: dict[_Reading, dict[int, Wanted]] = defaultdict(dict)
     for number, each in enumerate(wanted):
         stream = first(each.streams)
         data = stream.config.data
         if isinstance(stream, Tracks):
-            yield from ((number, kept) for kept in stream.kept_frames(media, timeline.select(each.positions)))
+            yield from ((number, block) for block in stream.kept_blocks(media, timeline.select(each.positions)))
             continue
         crop = None if timeline.is_cropped else data.crop
         # Stretching gives the same shape whatever the pixels' is, so it saves scaling them twice.
@@ -77,7 +81,7 @@ def for_several(media: Media, timeline: Timeline, wanted: Sequence[Wanted]) -> I
         is_squared = crop or timeline.is_cropped or (data.square_pixels and (data.resize != "stretch" or has_features))
         reading = _Reading(crop, data.range if timeline.deep else None, timeline.aspect if is_squared else 1.0)
         if has_features:
-            yield from ((number, kept) for kept in _with_features(media, timeline, reading, each))
+            yield from ((number, KeptBlock.of(kept)) for kept in _with_features(media, timeline, reading, each))
         else:
             alike[reading][number] = each
     for reading, group in alike.items():
@@ -86,7 +90,7 @@ def for_several(media: Media, timeline: Timeline, wanted: Sequence[Wanted]) -> I
 
 def _of_pictures(
     media: Media, timeline: Timeline, reading: _Reading, wanted: Mapping[int, Wanted]
-) -> Iterator[tuple[int, Kept]]:
+) -> Iterator[tuple[int, KeptBlock]]:
     keepers = {number: Keeper(each.streams, each.shapes) for number, each in wanted.items()}
     counts = {number: Counter(timeline.keys[each.positions].tolist()) for number, each in wanted.items()}
     positions = np.concatenate([each.positions for each in wanted.values()])
@@ -94,7 +98,7 @@ def _of_pictures(
         for key, decoded in pictures:
             for number, keep in keepers.items():
                 for repeat in range(counts[number][key]):
-                    yield number, keep(decoded, repeat > 0)
+                    yield number, KeptBlock.of(keep(decoded, repeat > 0))
 
 
 def _with_features(media: Media, timeline: Timeline, reading: _Reading, wanted: Wanted) -> Iterator[Kept]:

@@ -2,14 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable
-from contextlib import closing
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
-from jaxtd.media.timeline import Media, Timeline
+from jaxtd.media.timeline import Media, Timeline, all_rows
+from jaxtd.transforms.readings import Rows
 
-Rows = Float[np.ndarray, "rows channels"]
 _SHORT_SECONDS = 1 / 3
 _SHORT_FRAMES = 2  # These are short at any rate.
 _USUAL_RATE = 30
@@ -33,8 +32,7 @@ class Bridge:
     def rows_at(self, keys: Int[np.ndarray, " rows"]) -> Rows:
         """For frames without any reading. They stay NaN where the gap is long, or at an end of the clip."""
         near = self._near(keys)
-        with closing(self._media.frames(dataclasses.replace(self._wanted, keys=near))) as frames:
-            rows = self._known(np.array(list(frames)))
+        rows = self._known(all_rows(self._media, dataclasses.replace(self._wanted, keys=near)))
         bridged = np.full((len(keys), rows.shape[1]), np.nan, np.float32)
         has_any = ~np.isnan(rows).all(1)
         near = near[has_any]
@@ -51,4 +49,5 @@ class Bridge:
         """All frames that may border a short gap at one of them."""
         lasts = (keys + self._longest).clip(max=self._ends[1])
         firsts = np.maximum(keys - self._longest, np.append(self._ends[0], lasts[:-1] + 1))
-        return np.concatenate([np.arange(first, last + 1) for first, last in zip(firsts, lasts)])
+        counts = lasts + 1 - firsts
+        return (lasts + 1 - counts.cumsum()).repeat(counts) + np.arange(counts.sum())

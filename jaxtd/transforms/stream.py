@@ -7,7 +7,7 @@ and sent to the device.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
@@ -16,7 +16,7 @@ from jaxtyping import UInt8
 
 from jaxtd.config.architecture import Preprocessing
 from jaxtd.config.schema import Config
-from jaxtd.media.faults import Fault
+from jaxtd.media.faults import Fault, PictureChecker
 
 if TYPE_CHECKING:
     from jax import Array
@@ -30,6 +30,24 @@ class Kept(NamedTuple):
     frame: Frames
     size: tuple[int, int]  # as it was decoded
     fault: Fault
+
+
+class KeptBlock(NamedTuple):
+    """Kept frames in a row. One of tracks is too small to be worth a call by itself."""
+
+    frames: Frames
+    size: tuple[int, int]
+    faults: UInt8[np.ndarray, " frames"]
+
+    @classmethod
+    def of(cls, kept: Kept) -> KeptBlock:
+        return cls(
+            {name: frame[None] for name, frame in kept.frame.items()}, kept.size, np.full(1, kept.fault, np.uint8)
+        )
+
+    def each(self) -> Iterator[Kept]:
+        for number, fault in enumerate(self.faults.tolist()):
+            yield Kept({name: frames[number] for name, frames in self.frames.items()}, self.size, Fault(fault))
 
 
 @dataclass(frozen=True)
@@ -62,6 +80,10 @@ class InputStream(ABC):
     @abstractmethod
     def start_clip(self, kept_shape: tuple[int, ...] | None = None) -> Keep:
         """`kept_shape` is what the clip's frames had before, if they have been kept."""
+
+    def start_checking(self) -> Callable[[np.ndarray], Fault]:
+        """From each decoded frame of one clip, in order, to its fault."""
+        return PictureChecker()
 
     def crop(self, kept: np.ndarray, where: tuple[float, float] = CENTRE) -> np.ndarray:
         """One or several kept frames at `shape`, if they are larger. Training draws `where` at random."""

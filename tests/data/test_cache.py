@@ -18,6 +18,7 @@ from jaxtd.config.schema import Config
 from jaxtd.data.cache import bound, entries, memory_maps, threads
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.errors import BadClip
+from jaxtd.media import arrays
 from jaxtd.media.opening import media_of
 from jaxtd.media.spans import Excerpt
 from tests.making import grey_frames, levels_of, numbered, numbers_of, write_video
@@ -248,11 +249,17 @@ FAULTS = [SystemError("recursion depth mismatch"), MemoryError(), OSError(errno.
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=repr)
-@pytest.mark.parametrize("kind", ["array", "images"])
+@pytest.mark.parametrize("kind", ["array", "mapped array", "images"])
 def test_a_passing_fault_is_tried_again_and_never_drops_a_clip(monkeypatch, kind, fault):
     np.save("a.npy", grey_frames([5, 9]))
     write_folder("b", grey_frames([5, 9]))
-    clip, owner, name = ("a.npy", np.lib.format, "open_memmap") if kind == "array" else ("b", Image, "open")
+    clip, owner, name = {
+        "array": ("a.npy", arrays, "_parsed"),
+        "mapped array": ("a.npy", np.lib.format, "open_memmap"),
+        "images": ("b", Image, "open"),
+    }[kind]
+    if kind == "mapped array":
+        monkeypatch.setattr(arrays, "_SMALL", 0)
     real, faults = getattr(owner, name), [fault] * 2
 
     def failing(*given, **options):
@@ -270,8 +277,11 @@ def test_a_passing_fault_is_tried_again_and_never_drops_a_clip(monkeypatch, kind
     assert not isinstance(raised.value, BadClip)
 
 
-def test_threads_never_parse_headers_at_once(monkeypatch):
-    clips, real, inside, most = clips_of_100_kb(8), np.lib.format.open_memmap, [], []
+@pytest.mark.parametrize(("parser", "small"), [("open_memmap", 0), ("read_array", 1 << 20)])
+def test_threads_never_parse_headers_at_once(monkeypatch, parser, small):
+    monkeypatch.setattr(arrays, "_SMALL", small)
+    arrays._parsed.cache_clear()
+    clips, real, inside, most = clips_of_100_kb(8), getattr(np.lib.format, parser), [], []
 
     def watched(*given):
         inside.append(given)
@@ -280,6 +290,25 @@ def test_threads_never_parse_headers_at_once(monkeypatch):
         inside.pop()
         return real(*given)
 
-    monkeypatch.setattr(np.lib.format, "open_memmap", watched)
+    monkeypatch.setattr(np.lib.format, parser, watched)
     list(threads.in_parallel(lambda media: media.timeline(), list(map(media_of, clips)), 8))
     assert max(most) == 1
+
+
+@pytest.mark.parametrize("numbers", [[0], [399], [5, 5, 22, 21, 398], list(range(400))])
+def test_small_frames_share_parts_and_are_read_in_any_order(numbers):
+    frames = np.random.default_rng(0).random((400, 2, 96), np.float32)
+    path = entries.entry_path(Path("cache"), "small")
+    writer = entries.ArrayWriter(path)
+    for block in np.split(frames, [1, 2, 50, 63]):
+        writer.add_frames(block)
+    table = writer.finish({})["table"]
+    np.testing.assert_array_equal(
+        entries.read_frames(path, table, np.array(numbers), (2, 96), np.float32), frames[numbers]
+    )
+    assert os.path.getsize(path) < table + 24 * 400 / 10
+    with open(path, "r+b") as file:
+        file.seek(frames[: numbers[-1]].nbytes)
+        file.write(bytes(8))
+    with pytest.raises(entries.Damaged):
+        entries.read_frames(path, table, np.array(numbers), (2, 96), np.float32)

@@ -27,8 +27,8 @@ def record_for(tracks, training):
 
 def complaint(tracks, training, recording):
     tally = ranges.Tally(record_for(tracks, training))
-    for frame in kept(tracks, recording):
-        tally.add({"frames": frame})
+    for frames in np.array_split(kept(tracks, recording), 3):
+        tally.add({"frames": frames})
     return tally.complaint()
 
 

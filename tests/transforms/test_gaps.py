@@ -17,7 +17,7 @@ def readings(table, every=1, **data):
     timeline = media.timeline()
     tracks = tracks_of(timeline.channels, rate=15, **data)
     wanted = timeline.select(np.arange(0, len(timeline.keys), every))
-    return np.array([tracks.readings(kept.frame[tracks.name]) for kept in tracks.kept_frames(media, wanted)])
+    return np.concatenate([tracks.readings(block.frames[tracks.name]) for block in tracks.kept_blocks(media, wanted)])
 
 
 def without(frames):

@@ -29,7 +29,8 @@ def readings(count):
 
 def kept_of(rows, keys):
     media = media_of(rows)
-    return list(Tracks(tiny(POOLED)).kept_frames(media, media.timeline().select(np.array(keys))))
+    blocks = Tracks(tiny(POOLED)).kept_blocks(media, media.timeline().select(np.array(keys)))
+    return [kept for block in blocks for kept in block.each()]
 
 
 def test_a_frame_holds_the_readings_since_the_one_before():

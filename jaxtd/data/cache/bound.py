@@ -26,8 +26,7 @@ MOST_SHARE = 0.95  # of the same, for what running jobs need
 _STEP = 1 / 16  # of the limit: what may be written before the folder is counted again
 _JOB = "jaxtd.job-"
 _counting = threading.Lock()
-_counted: dict[Path, int] = {}  # by folder, its size when this process last counted it
-_written = Counter[Path]()  # the bytes that this process has added since
+_allowed = Counter[str]()  # by folder, the bytes that this process may add before it counts again
 _told: set[Path] = set()
 
 
@@ -45,19 +44,19 @@ def mark_job(folder: Path, owner: object) -> None:
     fcntl.flock(mark, fcntl.LOCK_SH)
 
 
-def note_written(folder: Path, entry: os.stat_result) -> None:
-    """Raises an OSError rather than let a job fill the disk."""
-    folder = folder.absolute()
+def note_written(place: str, entry: os.stat_result) -> None:
+    """In the cache at that `place`. Raises an OSError rather than let a job fill the disk."""
+    place = os.path.abspath(place)
     with _counting:
-        _written[folder] += entry.st_size
-        if folder in _counted and _written[folder] <= _STEP * limit(folder, _counted[folder]):
+        _allowed[place] -= entry.st_size
+        if _allowed[place] >= 0:
             return
+        folder = Path(place)
         size = _trim(folder, used_before=entry.st_mtime)
         most = limit(folder, size)
         if size > most * MOST_SHARE / SHARE:
             raise OSError(errno.ENOSPC, f"running jobs need {amount(size)} of the cache, and the disk is nearly full")
-        _counted[folder] = size
-        _written[folder] = 0
+        _allowed[place] = int(_STEP * most)
         if size > most and folder not in _told:
             _told.add(folder)
             say(f"Running jobs need more than the cache's {amount(most)} in {folder}. A later job will trim it.")

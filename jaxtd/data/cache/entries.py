@@ -7,6 +7,7 @@ interrupted at any moment. Every part has a checksum.
 import contextlib
 import itertools
 import json
+import math
 import os
 import struct
 import threading
@@ -28,6 +29,7 @@ T = TypeVar("T")
 _MAGIC = b"jaxtd%03d" % layout.FORMAT
 _ROW = struct.Struct("<QQQ")  # a frame's offset, length and checksum
 _TRAILER = struct.Struct("<QQ8s")  # the description's length and checksum, and the magic
+_PART_BYTES = 1 << 14
 _thread = threading.local()
 
 
@@ -68,7 +70,7 @@ class Writer:
         text = json.dumps(description).encode()
         with self._file as file:
             file.write(b"".join(self._rows) + text + _TRAILER.pack(len(text), xxhash.xxh3_64_intdigest(text), _MAGIC))
-        bound.note_written(Path(self.path.rsplit("/", 3)[0]), os.stat(self._partial))
+        bound.note_written(self.path.rsplit("/", 3)[0], os.stat(self._partial))
         in_a_new_folder(self.path, lambda: os.replace(self._partial, self.path))
         self._is_finished = True
         return description
@@ -85,6 +87,41 @@ def write(path: str, frames: Iterable[bytes | np.ndarray], description: Descript
         for frame in frames:
             writer.add(frame)
         return writer.finish(description)
+
+
+def frames_in_a_part(frame_bytes: int) -> int:
+    """Small frames share a row of the table, since reading and checking each by itself would take far longer."""
+    return max(_PART_BYTES // frame_bytes, 1)
+
+
+class ArrayWriter(Writer):
+    """For frames that all have one shape and type."""
+
+    _waiting: np.ndarray | None = None
+
+    def add_frames(self, frames: np.ndarray) -> None:
+        frames = frames if self._waiting is None else np.concatenate([self._waiting, frames])
+        count = frames_in_a_part(frames[0].nbytes)
+        whole = len(frames) // count * count
+        for first in range(0, whole, count):
+            self.add(frames[first : first + count])
+        self._waiting = frames[whole:].copy() if whole < len(frames) else None
+
+    def finish(self, description: Description) -> Description:
+        if self._waiting is not None:
+            self.add(self._waiting)
+        return super().finish(description)
+
+
+def read_frames(path: str, table: int, numbers: np.ndarray, shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Those of an `ArrayWriter`, valid until this thread's next read."""
+    count = frames_in_a_part(math.prod(shape) * np.dtype(dtype).itemsize)
+    if count == 1:
+        return read(path, table, numbers.tolist()).joined.view(dtype).reshape(-1, *shape)
+    part_of = numbers // count
+    parts = sorted(set(part_of.tolist()))
+    frames: np.ndarray = read(path, table, parts).joined.view(dtype).reshape(-1, *shape)
+    return frames.take(np.searchsorted(parts, part_of) * count + numbers % count, 0)
 
 
 def in_a_new_folder(path: str, make: Callable[[], T]) -> T:

@@ -18,24 +18,25 @@ from jaxtd.media.levels import Levels
 from jaxtd.media.timeline import Media, Timeline
 from jaxtd.transforms import decoding, stream
 from jaxtd.transforms.decoding import Wanted
-from jaxtd.transforms.stream import Kept
+from jaxtd.transforms.stream import KeptBlock
 
 
 def make(indexes: Sequence[Index], media: Media, measured: Levels | None, damaged: str | None) -> ClipInfo:
     """For the first index, while the others get their streams from the same pass."""
     stamp = media.stamp()
-    content, timeline = indexes[0].content(media, stamp), media.timeline()
+    content = indexes[0].content(media, stamp)
+    timeline = media.timeline()
     only_measure = timeline.deep and not measured
-    found = levels.measure(media, timeline) if only_measure else measured
-    clip = ClipInfo(0, 0, len(timeline.keys), None, media.digest(), timeline.note, content, found)
+    own_levels = levels.measure(media, timeline) if only_measure else measured
+    clip = ClipInfo(0, 0, len(timeline.keys), None, media.digest(), timeline.note, content, own_levels)
     with writing(str(indexes[0].folder), ELSEWHERE), contextlib.ExitStack() as stack:
-        writers: dict[str, entries.Writer] = {}
+        writers: dict[str, entries.ArrayWriter] = {}
         stack.callback(_close, writers)
         served = indexes if content else indexes[:1]
         orders = [_order(index, clip, timeline, bool(measured), damaged, writers) for index in served]
         waiting = [order for order in orders if order.wanted.streams and not only_measure]
-        for number, kept in decoding.for_several(media, timeline, [order.wanted for order in waiting]):
-            waiting[number].add(kept)
+        for number, block in decoding.for_several(media, timeline, [order.wanted for order in waiting]):
+            waiting[number].add(block)
         if media.stamp() != stamp:
             raise BadClip(media.name, "it changed while it was being read")
         shown = _shown_size(media, timeline) if waiting and timeline.aspect != 1 else None
@@ -51,22 +52,26 @@ class _Order:
     wanted: Wanted
     jpeg: set[str] = dataclasses.field(default_factory=set)
     stored: list[ClipInfo] = dataclasses.field(default_factory=list)  # of its other streams
-    writers: dict[str, entries.Writer] = dataclasses.field(default_factory=dict)
+    writers: dict[str, entries.ArrayWriter] = dataclasses.field(default_factory=dict)
     faults: bytearray = dataclasses.field(default_factory=bytearray)
-    first: Kept | None = None
+    first: KeptBlock | None = None
 
-    def add(self, kept: Kept) -> None:
-        self.first = self.first or kept
-        self.faults.append(kept.fault)
+    def add(self, block: KeptBlock) -> None:
+        self.first = self.first or block
+        self.faults += block.faults.data
         for name, writer in self.writers.items():
-            writer.add(_as_jpeg(kept.frame[name]) if name in self.jpeg else kept.frame[name])
+            if name in self.jpeg:
+                for frame in block.frames[name]:
+                    writer.add(_as_jpeg(frame))
+            else:
+                writer.add_frames(block.frames[name])
 
     def finish(self, shown: tuple[int, int] | None) -> ClipInfo:
         """`shown` is the size of the frames in a player, if their pixels are not square."""
         info = (
             self.info._replace(size=shown or self.first.size, faults=packed(self.faults)) if self.first else self.info
         )
-        shapes = {name: self.first.frame[name].shape if self.first else () for name in self.wanted.streams}
+        shapes = {name: self.first.frames[name].shape[1:] if self.first else () for name in self.wanted.streams}
         if info.timeline:
             return info._replace(streams={name: Entry(shape) for name, shape in shapes.items()})
         facts = {key: value for key, value in info._asdict().items() if key not in ("streams", "timeline")}
@@ -82,7 +87,7 @@ def _order(
     timeline: Timeline,
     ranged: bool,
     damaged: str | None,
-    writers: dict[str, entries.Writer],
+    writers: dict[str, entries.ArrayWriter],
 ) -> _Order:
     """For the streams of `index` that are neither stored nor among the `writers`, by path, which gain theirs."""
     timeline = index.sampler.timed(timeline)
@@ -103,12 +108,12 @@ def _order(
         if name != damaged and (stored := read_info(name, path)):
             order.stored.append(stored)
         elif path not in writers:
-            order.writers[name] = writers[path] = entries.Writer(path)
+            order.writers[name] = writers[path] = entries.ArrayWriter(path)
             missing[name] = own
     return order
 
 
-def _close(writers: Mapping[str, entries.Writer]) -> None:
+def _close(writers: Mapping[str, entries.ArrayWriter]) -> None:
     for writer in writers.values():
         writer.close()
 

@@ -162,12 +162,15 @@ class FrameCache:
             return False
         if not (mapped := self._maps.get(path, table, (info.kept, *shape), self.streams[name].dtype)):
             return False
-        cropped = self.streams[name].crop(mapped.frames, where)
-        for row, number in enumerate(numbers.tolist()):
-            if not mapped.is_whole(number):
-                self._maps.drop(path)
-                return False
-            out[row] = cropped[number]
+        if not mapped.are_whole(numbers.tolist()):
+            self._maps.drop(path)
+            return False
+        if shape == out.shape[1:]:  # One call hands the GIL over once, which costs as much as copying a frame.
+            mapped.frames.take(numbers, 0, out[: len(numbers)], "clip")
+        else:
+            cropped = self.streams[name].crop(mapped.frames, where)
+            for row, number in enumerate(numbers.tolist()):
+                out[row] = cropped[number]
         return True
 
     def _decoded(self, media: Media, info: ClipInfo, numbers: np.ndarray) -> Frames | None:
@@ -179,29 +182,29 @@ class FrameCache:
         read = np.arange(max(int(numbers[0]) - history, 0), numbers[-1] + 1) if history else numbers
         shapes = {name: entry.shape for name, entry in info.streams.items()}
         wanted = Wanted(self.streams, read, shapes, np.arange(info.kept))
-        frames = [kept.frame for kept in decoding.kept_frames(media, info.timeline, wanted)]
-        return stream.stacked([frames[number] for number in numbers - read[0]] if history else frames)
+        blocks = [block.frames for block in decoding.kept_blocks(media, info.timeline, wanted)]
+        frames = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+        return {name: own[numbers - read[0]] for name, own in frames.items()} if history else frames
 
     def _read(self, name: str, media: Media, info: ClipInfo, numbers: np.ndarray) -> np.ndarray:
-        shape, path, table = info.streams[name]
-        try:
-            stored = entries.read(str(path), table, numbers.tolist())
-        except entries.Damaged:
-            stored = self._read_rebuilt(name, media, info, numbers)
-        if self._index.is_jpeg(name):
-            return np.stack([images.decode(frame.tobytes(), media.name, "a frame") for frame in stored.each])
-        return stored.joined.view(self.streams[name].dtype).reshape(len(numbers), *shape)
-
-    def _read_rebuilt(self, name: str, media: Media, info: ClipInfo, numbers: np.ndarray) -> entries.StoredFrames:
+        """A damaged entry is made again."""
+        with contextlib.suppress(entries.Damaged):
+            return self._stored(name, media, info, numbers)
         if info.content and self._index.content(media, media.stamp()) != info.content:
             raise BadClip(media.name, "it has changed since the run began")
-        rebuilt = self.make(media, info.levels, damaged=name).streams[name]
         try:
-            return entries.read(str(rebuilt.path), rebuilt.table, numbers.tolist())
+            return self._stored(name, media, self.make(media, info.levels, damaged=name), numbers)
         except entries.Damaged:
             raise JaxtdError(
                 f"The cache in {self.folder} does not keep what is written to it. Check its disk, or {ELSEWHERE}."
             ) from None
+
+    def _stored(self, name: str, media: Media, info: ClipInfo, numbers: np.ndarray) -> np.ndarray:
+        shape, path, table = info.streams[name]
+        if not self._index.is_jpeg(name):
+            return entries.read_frames(str(path), table, numbers, shape, self.streams[name].dtype)
+        encoded = entries.read(str(path), table, numbers.tolist()).each
+        return np.stack([images.decode(frame.tobytes(), media.name, "a frame") for frame in encoded])
 
     def _stage(self, clips: Sequence[Media], measures: Mapping[str, Levels | None]) -> Found:
         """Without `measures`, clips that are not 8-bit are only measured."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import xxhash
 
-from jaxtd.data.cache import layout
+from jaxtd.data.cache import entries, layout
 from jaxtd.media import files
 from jaxtd.media.timeline import Media
 
@@ -48,15 +48,15 @@ def learn(folder: Path, media: Media, stamp: str) -> str:
     with files.reading(media.name):
         content = xxhash.xxh3_128_hexdigest(json.dumps([_hash(tuple(paths), stamp), part]).encode())
         known = FileHash(stamp, content, os.path.abspath(paths[0]), _written(paths[0]))
-    path = Path(_path(folder, media))
-    partial = path.with_name(uuid.uuid4().hex[:30])
-    with contextlib.suppress(OSError):  # a cache that is read-only or full still serves what it has
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_text(json.dumps(known))
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+    path = _path(folder, media)
+    partial = f"{os.path.dirname(path)}/{uuid.uuid4().hex[:30]}"
+    try:
+        with entries.in_a_new_folder(partial, lambda: open(partial, "wb", buffering=0)) as file:
+            file.write(json.dumps(known).encode())
+        os.replace(partial, path)
+    except OSError:  # A cache that is read-only or full still serves what it has.
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
     return content
 
 

@@ -22,7 +22,9 @@ from jaxtd.runtime import host
 
 _MOST = 16_384  # a quarter of the maps that Linux allows a process
 _LEAST_BYTES = 32_768  # of a frame; smaller ones are as quickly read
-_TICK_SECONDS = 2.0  # a file that changed more recently may change again without its time showing it
+# A file that changed more recently may change again without its time showing it.
+_TICK_SECONDS = 0.1
+_COARSE_TICK_SECONDS = 2.0  # where times are in whole seconds
 _POPULATE_READ = 22  # since Linux 5.14
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
@@ -48,10 +50,14 @@ class Mapped:
             return False
         if now.st_ctime != self.written:
             self.checked.clear()
-            self.written = now.st_ctime if time.time() - now.st_ctime > _TICK_SECONDS else None
+            tick = _COARSE_TICK_SECONDS if now.st_ctime.is_integer() else _TICK_SECONDS
+            self.written = now.st_ctime if time.time() - now.st_ctime > tick else None
         return (now.st_ino, now.st_size) == (self.status.st_ino, self.status.st_size)
 
-    def is_whole(self, number: int) -> bool:
+    def are_whole(self, numbers: list[int]) -> bool:
+        return self.checked.issuperset(numbers) or all(map(self._is_whole, numbers))
+
+    def _is_whole(self, number: int) -> bool:
         if number not in self.checked:
             frame = self.frames[number]
             page, within = divmod(self.address + number * frame.nbytes, mmap.PAGESIZE)

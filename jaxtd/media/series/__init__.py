@@ -4,7 +4,6 @@ Each kind of file has an adapter into the one record of `record.py`. A new kind 
 of a table one in `layouts.py`.
 """
 
-import os
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 
@@ -21,7 +20,6 @@ HDF5 = frozenset([".h5", ".hdf5"])
 TEXT = frozenset([".csv", ".tsv", ".txt"])
 SUFFIXES = HDF5 | TEXT
 READERS: dict[str, Callable[[str], Recorded]] = dict.fromkeys(HDF5, hdf5.read) | dict.fromkeys(TEXT, layouts.read)
-_SHORT = 4 << 20  # bytes
 UNREAD = {
     ".slp": "it is a project of SLEAP; there, choose File > Export Analysis HDF5, and give that file",
     **dict.fromkeys((".xlsx", ".parquet", ".nwb", ".mat"), "tracks are not read from such a file; save it as CSV"),
@@ -52,10 +50,10 @@ class Series:
         return _timeline(self, self.stamp())
 
     def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
-        if len(wanted.keys) and wanted.keys[-1] >= len(self.timeline().keys):
+        channels = _channels(self.path, self.stamp())
+        if len(wanted.keys) and wanted.keys[-1] >= channels.length:
             raise BadClip(self.name, "it has shrunk while it was being read")
-        for block in _channels(self.path, self.stamp()).blocks(wanted):
-            yield from block
+        yield from channels.frames(wanted)
 
 
 @files.once
@@ -64,10 +62,9 @@ def _timeline(series: Series, stamp: object) -> Timeline:
 
 
 def _channels(path: str, stamp: object) -> Channels:
-    is_short = os.path.isfile(path) and os.path.getsize(path) <= _SHORT
-    if isinstance(found := (_many if is_short else _few)(path, stamp), str):
-        raise BadClip(path, found)
-    return found
+    if isinstance(channels := _remembered(path, stamp), str):
+        raise BadClip(path, channels)
+    return channels
 
 
 def _read(path: str, stamp: object) -> Channels | str:
@@ -82,6 +79,5 @@ def _read(path: str, stamp: object) -> Channels | str:
         return error.reason
 
 
-# A command goes through its files several times. A long file's numbers take much room, so few of those are kept.
-_many = files.once(_read, remembered=48)
-_few = files.once(_read, remembered=4)
+# A command goes through its files several times.
+_remembered = files.once(_read, lambda channels: 1 / 1024 if isinstance(channels, str) else channels.share_of_room)

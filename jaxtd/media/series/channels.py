@@ -8,10 +8,15 @@ import numpy as np
 from jaxtd.errors import BadClip
 from jaxtd.media import keypoints
 from jaxtd.media.series import continuing, naming
-from jaxtd.media.series.record import MOST_CHANNELS, MOST_FRAMES, VALUES_AT_ONCE, Recorded
+from jaxtd.media.series.record import MOST_CHANNELS, MOST_FRAMES, Recorded
 from jaxtd.media.timeline import Timeline
 
 _MOST_ABSENT = 10_000_000  # frames without a row
+_MEMORY = 256 << 20
+_DISK = 1 << 30
+_OPEN_FILES = 128
+_BYTES_OF_NAMES = 8192
+_BYTES_A_FRAME = 32  # for its number, row and time
 
 
 class _Source(NamedTuple):
@@ -27,11 +32,11 @@ class Channels:
         if not len(recorded.frames):
             raise BadClip(path, "empty: it has no frames")
         self._recorded = recorded
-        self._length = max(int(recorded.frames.max()) + 1, recorded.length)
-        if self._length > min(MOST_FRAMES, len(recorded.frames) + _MOST_ABSENT):
+        self.length = max(int(recorded.frames.max()) + 1, recorded.length)
+        if self.length > min(MOST_FRAMES, len(recorded.frames) + _MOST_ABSENT):
             raise BadClip(
                 path,
-                f"its frames are numbered up to {self._length - 1:,}, past the limit of {MOST_FRAMES:,} frames or "
+                f"its frames are numbered up to {self.length - 1:,}, past the limit of {MOST_FRAMES:,} frames or "
                 f"{_MOST_ABSENT:,} without a row; number them from the recording's start",
             )
         self._first = int(recorded.frames.min())
@@ -43,6 +48,13 @@ class Channels:
         if len(self.names) > MOST_CHANNELS:
             raise BadClip(path, f"it is past the limit of {MOST_CHANNELS:,} channels")
 
+    @property
+    def share_of_room(self) -> float:
+        """Of the memory, the temporary disk and the open files that all which are remembered may take."""
+        values = self._recorded.values
+        on_disk = max(values.nbytes / _DISK, 1 / _OPEN_FILES) if values.is_on_disk else 0
+        return on_disk + (_BYTES_OF_NAMES + _BYTES_A_FRAME * self.length + (0 if on_disk else values.nbytes)) / _MEMORY
+
     def timeline(self, asked: Sequence[str] = ()) -> Timeline:
         """If the channels that are `asked` for are columns under the file's own names, it has just those."""
         recorded = self._recorded
@@ -51,7 +63,7 @@ class Channels:
         if clock and clock.column in written.values():
             clock = None
         return Timeline(
-            np.arange(self._length),
+            np.arange(self.length),
             clock.times if clock else None,
             note="" if written else "; ".join(recorded.notes),
             channels=tuple(written) or self.names,
@@ -60,20 +72,23 @@ class Channels:
             row_step=self._row_step,
         )
 
-    def blocks(self, wanted: Timeline) -> Iterator[np.ndarray]:
+    def frames(self, wanted: Timeline) -> Iterator[np.ndarray]:
         written = self._as_written(wanted.channels)
         names = tuple(written) or self.names
         sources = [self._of_all_rows(written)] if written else self._sources
         place_of = {name: place for place, name in enumerate(names)}
-        for first in range(0, len(wanted.keys), step := min(VALUES_AT_ONCE // len(names), 4096)):
-            frames = wanted.keys[first : first + step]
+
+        def rows_at(frames: np.ndarray) -> np.ndarray:
             block = np.full((len(frames), len(names)), np.nan, np.float32)
             for source in (source for source in sources if source.columns and len(source.rows)):
                 at = source.frames.searchsorted(frames).clip(max=len(source.frames) - 1)
-                found = np.flatnonzero(source.frames[at] == frames)
-                values = self._recorded.values.take(source.rows[at[found]], list(source.columns.values()))
-                block[found[:, None], [place_of[name] for name in source.columns]] = values
-            yield block if written else keypoints.without_placeholders(block, names)
+                has_row = source.frames[at] == frames
+                values = self._recorded.values.take(source.rows[at[has_row]], list(source.columns.values()))
+                places = [place_of[name] for name in source.columns]
+                block[(slice(None), places) if has_row.all() else np.ix_(has_row, places)] = values
+            return block if written else keypoints.without_placeholders(block, names)
+
+        return wanted.rows(rows_at)
 
     def _as_written(self, asked: Sequence[str]) -> dict[str, int]:
         written = self._recorded.written

@@ -3,7 +3,7 @@
 import contextlib
 import datetime
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,9 +35,9 @@ class Dates:
         self._codes: dict[int, list[np.ndarray]] = {place: [] for place in columns}
         self._dates: dict[int, dict[str, int]] = {place: {} for place in columns}
 
-    def add(self, block: "pd.DataFrame") -> None:
+    def add(self, texts: Mapping[int, "pd.Series"]) -> None:
         for place, known in self._dates.items():
-            cells = block[place].fillna("").str.strip()
+            cells = texts[place]
             dates, times = _parted(cells)
             self._may_be_hours[place] &= bool(cells.str.fullmatch(r"(([01]?\d|2[0-3]):\d\d)?").all())
             codes, distinct = dates.factorize()

@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import io
 import itertools
 import re
 import statistics
@@ -28,25 +27,22 @@ _AXES = frozenset(["x", "y", "z", "likelihood", "score", "confidence", "visibili
 
 class Header(NamedTuple):
     path: str
+    encoding: str
     above: int  # lines before the first row
     delimiter: str | None  # None is any white space
     names: list[str]
     units: list[str]
     titles: list[str]
-    sample: list[list[str]]  # the first rows
+    cells: list[list[str]]  # the first of each column that are not missing
     is_trackers: bool  # DeepLabCut's rows of names, which Lightning Pose and SimBA write too
-
-    def cells(self, place: int) -> list[str]:
-        """The first of a column that are not missing."""
-        return [row[place] for row in self.sample if place < len(row) and row[place].lower() not in MISSING]
 
     def holds_numbers(self, place: int) -> bool:
         """Most are enough, so that a stray word is named and does not hide its column."""
-        cells = self.cells(place)[:20]
+        cells = self.cells[place][:20]
         return 2 * sum(is_number(cell.strip("()-")) for cell in cells) > len(cells) or not cells
 
     def holds_dates_or_times(self, place: int) -> bool:
-        cells = self.cells(place)[:20]
+        cells = self.cells[place][:20]
         return 2 * sum(bool(_DATE_OR_TIME.search(cell)) for cell in cells) > len(cells)
 
 
@@ -59,19 +55,22 @@ def is_comment(line: str) -> bool:
 
 
 @contextlib.contextmanager
-def lines_of(path: str) -> Iterator[Iterator[str]]:
+def lines_of(path: str, encoding: str) -> Iterator[Iterator[str]]:
+    with files.reading(path), open(path, encoding=encoding, errors="replace") as text:
+        yield text
+
+
+def _encoding(path: str) -> str:
     files.stamp(path, path)
     with files.reading(path), open(path, "rb") as file:
         if not (encoding := files.encoding_of(file.read(1 << 16))):
             raise BadClip(path, "it is not text")
-        file.seek(0)
-        with io.TextIOWrapper(file, encoding, "replace") as text:
-            yield text
+    return encoding
 
 
 def tidied(lines: str, delimiter: str | None) -> str:
     """Arduino's serial monitor puts an arrow after its time, and some loggers end each row with a semicolon."""
-    if " -> " in lines:
+    if ">" in lines:
         lines = _ARROW.sub(rf"\1{delimiter or ' '}", lines)
     return _LAST_SEMICOLON.sub("", lines) if delimiter == "," and ";" in lines else lines
 
@@ -87,7 +86,8 @@ def cells_of(line: str, delimiter: str | None) -> list[str]:
 
 
 def read(path: str) -> Header:
-    with lines_of(path) as lines:
+    encoding = _encoding(path)
+    with lines_of(path, encoding) as lines:
         head = [(number, line) for number, line in enumerate(itertools.islice(lines, _HEAD), 1) if line.strip()]
     comments = [(number, line.lstrip("# ")) for number, line in head if is_comment(line)]
     numbers = [number for number, line in head if not is_comment(line)]
@@ -108,7 +108,9 @@ def read(path: str) -> Header:
         top = [commented]  # as NumPy writes names
     sample = rows[count : count + _SAMPLE]
     names, units, is_trackers = _names(top, sample, width)
-    return Header(path, above, delimiter, names, units, [*remarks, *texts[:count]], sample, is_trackers)
+    columns = itertools.islice(itertools.zip_longest([""] * width, *sample, fillvalue=""), width)
+    cells = [[cell for cell in column if cell.lower() not in MISSING] for column in columns]
+    return Header(path, encoding, above, delimiter, names, units, [*remarks, *texts[:count]], cells, is_trackers)
 
 
 def _rows_of_names(path: str, rows: list[list[str]], width: int) -> int:

@@ -1,10 +1,12 @@
 """What each column of a table holds, by its name and its first cells."""
 
+import functools
 import re
 from typing import NamedTuple
 
 from jaxtd.media import keypoints
 from jaxtd.media.series.header import Header
+from jaxtd.media.series.naming import ANIMALS
 
 # Such a column may have words anywhere, so it is not read. `data.label_channels` finds the labels among the others.
 LABEL_WORDS = ("label", "labels", "class", "target", "activity", "behavior", "behaviour", "gesture", "annotation")
@@ -16,7 +18,7 @@ _PICTURE = re.compile(rf"|unnamed 0|{FRAME.pattern}|(frame|image|img|picture|fil
 PICTURES_NAME = re.compile(r"(?i)(?P<stem>(?:.*\D)?)(?P<number>\d{1,7})(?P<suffix>\.(?:png|jpe?g|tiff?|bmp))?")
 TRACK = re.compile(r"(inst\d+ )?track")
 POINT = re.compile(f"(node|key ?point|landmark|body ?part|joint|marker|point)s?( ?name|{_NUMBERING})")
-_ANIMAL = "track(er)?|animal|individuals?|identity|instance|object|person|subject|mouse|rat|fish|fly|bird|cow|hand"
+_ANIMAL = f"{ANIMALS}|tracker|individuals|identity|instance|object|hand"  # The last also name parts and things.
 WHO = re.compile(f"id|handedness|{TRACK.pattern}|({_ANIMAL}|sensor|device|tag)( ?name| ?type|{_NUMBERING})")
 _UNUSED = re.compile(r"(inst\d+ |track \d+ )?(instance |track |tracking )?score|video( (id|idx|path))?")
 _RATE = re.compile(r"(fps|fs|(frame|sampl(e|ing)) ?(rate|freq(uency)?))( hz| fps)?")
@@ -51,7 +53,13 @@ class Kinds(NamedTuple):
     unused: list[int]  # a tracker's scores of whole animals
     ignored: list[int]  # of labels, or other words
 
+    @property
+    def numbers(self) -> list[int]:
+        """All that are parsed as such."""
+        return sorted({*self.readings, *self.counters, *self.clocks, *self.rates, *self.unused} - {*self.pictures})
 
+
+@functools.lru_cache(1 << 14)  # Thousands of files have the same columns.
 def key(name: str) -> str:
     """Its words in lower case, parted by spaces."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
@@ -65,24 +73,24 @@ def of(header: Header) -> Kinds:
     for place, name in enumerate(keys):
         if place in tracked:
             kinds.readings.append(place)
-        elif not name and not header.cells(place):
+        elif not name and not header.cells[place]:
             continue  # Each row ends with a delimiter.
-        elif _PICTURE.fullmatch(name) and _are_numbered_pictures(header.cells(place)):
+        elif _PICTURE.fullmatch(name) and _are_numbered_pictures(header.cells[place]):
             kinds.pictures.append(place)
-        elif header.holds_dates_or_times(place) or all(map(_COMPACT_DATE.fullmatch, header.cells(place) or [""])):
-            is_clock = _MAY_BE_CLOCK.fullmatch(name) or not re.search("[a-z]{4}", header.cells(place)[0])
+        elif header.holds_dates_or_times(place) or all(map(_COMPACT_DATE.fullmatch, header.cells[place] or [""])):
+            is_clock = _MAY_BE_CLOCK.fullmatch(name) or not re.search("[a-z]{4}", header.cells[place][0])
             (kinds.dates if is_clock else kinds.ignored).append(place)
         elif (WHO.fullmatch(name) or POINT.fullmatch(name)) and _holds_names(header, place, has_places):
             kinds.words.append(place)
         elif _LABEL.fullmatch(name):
             kinds.ignored.append(place)
         elif not header.holds_numbers(place):
-            (kinds.words if _take_turns(header.cells(place)) else kinds.ignored).append(place)
+            (kinds.words if _take_turns(header.cells[place]) else kinds.ignored).append(place)
         elif _COUNTER.fullmatch(name):
             (kinds.counters if name or not place else kinds.ignored).append(place)
         elif _CLOCK.fullmatch(name) and header.names[place] != "T":  # That is as often a temperature.
             kinds.clocks.append(place)
-        elif _RATE.fullmatch(name) and len(set(header.cells(place))) == 1:
+        elif _RATE.fullmatch(name) and len(set(header.cells[place])) == 1:
             kinds.rates.append(place)
         elif tracked and _UNUSED.fullmatch(name):
             kinds.unused.append(place)
@@ -110,7 +118,7 @@ def counter_names(header: Header, kinds: Kinds) -> dict[int, str]:
 
 def _holds_names(header: Header, place: int, has_places: bool) -> bool:
     """A column of numbers that is named sensor or hand may hold readings, and one named id may count the rows."""
-    cells = header.cells(place)
+    cells = header.cells[place]
     if not (cells and header.holds_numbers(place)):
         return True
     are_few = len(set(cells)) < len(cells) or len(cells) < 50
@@ -122,7 +130,7 @@ def _may_be_times(header: Header, place: int) -> bool:
     """By a unit, as in uptime_ms, or by numbers as large as the seconds since 1970."""
     last = key(header.names[place]).rpartition(" ")[2]
     has_unit = last not in ALSO_READINGS and unit_named(last) is not None
-    return has_unit or any(_SINCE_1970.fullmatch(cell) for cell in header.cells(place)[:1])
+    return has_unit or any(_SINCE_1970.fullmatch(cell) for cell in header.cells[place][:1])
 
 
 def _take_turns(cells: list[str]) -> bool:
@@ -136,5 +144,6 @@ def is_named_like_a_clock(name: str) -> bool:
     return bool(_MAY_BE_CLOCK.fullmatch(key(name)))
 
 
+@functools.lru_cache(1 << 14)
 def unit_named(word: str) -> float | None:
     return next((unit for names, unit in UNITS.items() if re.fullmatch(f"(time(stamp)?)?({names})", word)), None)

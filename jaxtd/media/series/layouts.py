@@ -79,7 +79,7 @@ def _row_for_each_frame(table: Table) -> Recorded:
     animals, sensors = naming.by_animal(readings) if is_tracked else ({}, readings)
     rows = np.arange(len(when.frames))
     tracks = [track for name, points in animals.items() for track in _of_slot(table, Track(name, points, rows))]
-    written = {name: place for place, name in enumerate(table.header.names) if place in table.numbers}
+    written = {table.header.names[place]: place for place in table.kinds.numbers}
     notes = [*when.notes, *([doubt] if doubt and not table.header.is_trackers else [])]
     return Recorded(table.values, when.frames, tracks, sensors, written, when.clock, notes=notes)
 
@@ -116,7 +116,7 @@ def _repeats(table: Table) -> bool:
     if any(map(kinds.FRAME.fullmatch, names)):
         frames = timing.counted(table, is_tracked=True)
         return frames is not None and len(np.unique(frames)) < len(frames)
-    moments = next(iter([*(table.exact[place] for place in table.kinds.clocks), *table.dates.seconds().values()]), None)
+    moments = next(iter([*(table.exact[place] for place in table.kinds.clocks), *table.dates.values()]), None)
     for words in _words(table):
         changes = np.diff(words.codes) != 0
         if not 1 < len(words.cells) <= len(changes) / 2:

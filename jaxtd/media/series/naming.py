@@ -9,9 +9,9 @@ from jaxtd.media import keypoints
 from jaxtd.media.series.record import Keypoint
 
 Animals = dict[str, list[Keypoint]]
-_ANIMALS = "animal|mouse|rat|track|individual|ind|person|subject|fly|fish|bird|cow|pig"
-_ANIMAL_FIRST = re.compile(rf"(?i)(?P<animal>(?:{_ANIMALS})_?\d+|resident|intruder|male|female)_(?P<point>.+)")
-_ANIMAL = re.compile(rf"(?i)(?:{_ANIMALS}|inst)[ _]?\d*|\d+|resident|intruder|male|female")
+ANIMALS = "animal|mouse|rat|track|individual|ind|person|subject|fly|fish|bird|cow|pig"
+_ANIMAL_FIRST = re.compile(rf"(?i)(?P<animal>(?:{ANIMALS})_?\d+|resident|intruder|male|female)_(?P<point>.+)")
+_ANIMAL = re.compile(rf"(?i)(?:{ANIMALS}|inst)[ _]?\d*|\d+|resident|intruder|male|female")
 _SIDE = re.compile(r"(?i)((left|right|front|fore|hind|back|rear|upper|lower|[lr])[._ ]?){1,3}")
 _SIMBA = re.compile(r"(?P<point>.+)_(?P<animal>\d+)")
 # Nobody wears a sensor on these.

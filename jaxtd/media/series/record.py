@@ -19,22 +19,34 @@ class Values:
 
     def __init__(self, blocks: Iterable[Float[np.ndarray, "rows columns"]]) -> None:
         blocks = (np.ascontiguousarray(block, np.float32) for block in blocks)
-        self._first = next(blocks, np.zeros((0, 1), np.float32))
-        self.rows, self.columns = self._first.shape
+        first: list[np.ndarray] = []
+        while sum(block.size for block in first) <= VALUES_AT_ONCE and (block := next(blocks, None)) is not None:
+            first.append(block)
+        self._held = np.concatenate(first or [np.zeros((0, 1), np.float32)])
+        self.rows, self.columns = self._held.shape
         self._file = None
-        if (second := next(blocks, None)) is not None:
+        if self._held.size > VALUES_AT_ONCE:
             self._file = tempfile.TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, self._file.close)
-            self._file.writelines(block.tobytes() for block in itertools.chain([self._first, second], blocks))
+            self._file.writelines(block.data for block in itertools.chain(first, blocks))
             self._file.flush()
+            self._held = self._held[:0].copy()
             self.rows = self._file.tell() // (4 * self.columns)
+
+    @property
+    def nbytes(self) -> int:
+        return 4 * self.rows * self.columns
+
+    @property
+    def is_on_disk(self) -> bool:
+        return self._file is not None
 
     def take(self, rows: Int[np.ndarray, " rows"], columns: Sequence[int]) -> Float[np.ndarray, "rows columns"]:
         taken = np.empty((len(rows), len(columns)), np.float32)
         for first in range(0, len(rows), step := VALUES_AT_ONCE // self.columns + 1):
             # A new map for each block gives back the pages of the last.
-            whole = np.memmap(self._file, np.float32, "r", 0, (self.rows, self.columns)) if self._file else self._first
-            taken[first : first + step] = whole[rows[first : first + step]][:, columns]
+            whole = np.memmap(self._file, np.float32, "r", 0, (self.rows, self.columns)) if self._file else self._held
+            taken[first : first + step] = whole.take(rows[first : first + step], 0).take(columns, 1)
         return taken
 
 

@@ -95,7 +95,7 @@ def counted(table: Table, is_tracked: bool, has_clock: bool = False) -> np.ndarr
 
 def _clocks(table: Table) -> Iterator[Ticks]:
     header = table.header
-    for place, seconds in table.dates.seconds().items():
+    for place, seconds in table.dates.items():
         if np.nanmax(seconds) > np.nanmin(seconds):
             yield Ticks(place, seconds, 1.0)
     places = [*table.kinds.clocks, *table.kinds.may_be_clocks]
@@ -216,7 +216,7 @@ def _check_rising(table: Table, values: np.ndarray, what: str, least: int) -> No
 
 def _stated_rate(table: Table) -> float | None:
     header = table.header
-    stated = [header.cells(place)[0].replace(",", ".") for place in table.kinds.rates]
+    stated = [header.cells[place][0].replace(",", ".") for place in table.kinds.rates]
     stated += [found[1] + "e3" * bool(found[2]) for found in map(_RATE_IN_TITLE.search, header.titles) if found]
     if len(header.titles) == 2 and not any(re.search("[a-zA-Z]", title) for title in header.titles):
         stated += re.findall(r"^\d+\.0+", header.titles[1])  # Empatica's

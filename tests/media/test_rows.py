@@ -1,0 +1,60 @@
+"""A table's rows are the same wherever its blocks end, and each file is parsed once."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from jaxtd.errors import BadClip
+from jaxtd.media import files
+from jaxtd.media.series import Series, header, record, rows
+from jaxtd.media.timeline import all_rows
+
+NAN = np.nan
+
+
+def read(path):
+    return all_rows(Series(path), Series(path).timeline())
+
+
+@pytest.mark.parametrize("lines_in_a_block", [1, 2, 3, 5, 100])
+def test_comments_empty_rows_and_a_total_may_lie_at_any_end_of_a_block(monkeypatch, lines_in_a_block):
+    monkeypatch.setattr(rows, "_MOST_LINES", lines_in_a_block)
+    monkeypatch.setattr(record, "VALUES_AT_ONCE", 8)
+    Path("a.csv").write_text('acc,gyr,note\n1,2,a\n,,\n,,\n#3,4,b\n5,NA\n 6, 7, "c,d"\n−8,9,e\nTotal,18,\n,,\n\n')
+    np.testing.assert_array_equal(read("a.csv"), [[1, 2], [NAN, NAN], [NAN, NAN], [5, NAN], [6, 7], [-8, 9]])
+
+
+@pytest.mark.parametrize(
+    ("row", "problem"),
+    [
+        ("1,2,3", "line 32 has 3 cells"),
+        ("1", "line 32 has 1 cells"),
+        ('1,"2', "line 32 has"),
+        ("1,x", "line 32 has 'x'"),
+    ],
+)
+def test_a_bad_row_is_named_by_its_line(monkeypatch, row, problem):
+    monkeypatch.setattr(rows, "_MOST_LINES", 7)
+    Path("a.csv").write_text("acc,gyr\n" + "1,2\n" * 30 + f"{row}\n" + "1,2\n" * 30)
+    with pytest.raises(BadClip, match=problem):
+        read("a.csv")
+
+
+def test_many_short_files_are_each_parsed_once(monkeypatch):
+    parsed = []
+    real = header.read
+    monkeypatch.setattr(header, "read", lambda path: parsed.append(path) or real(path))
+    paths = [f"{number}.csv" for number in range(60)]
+    for number, path in enumerate(paths):
+        Path(path).write_text(f"acc,gyr\n{number},2\n3,4\n")
+    assert [read(path)[0, 0] for path in paths * 2] == [*range(60)] * 2
+    assert parsed == paths
+
+
+def test_what_is_remembered_stays_within_its_room():
+    asked = []
+    ask = files.once(lambda file, version: asked.append(file) or file, share=lambda _: 1 / 8)
+    for file in [*range(8), 0, 8, 0, 2, 1]:
+        ask(file, None)
+    assert asked == [*range(9), 1]
