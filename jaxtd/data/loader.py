@@ -180,14 +180,15 @@ class Loader:
             ]
         count, crops = len(examples), draws[:, 1:3].tolist()
         batch.mask[:count] = np.arange(self.window) < np.array([len(numbers) for numbers in chosen], int)[:, None]
-        for array in batch.inputs.values():
-            array[~batch.mask] = 0
         for row, example in enumerate(examples):
             batch.target[row] = example.target_of(chosen[row], self.window)
 
-        def fill_rows(rows: range) -> dict[str, float]:
+        def fill_rows(first: int) -> dict[str, float]:
+            own = slice(first, None, self._parts)
             with stopwatch.recording() as spent:
-                for row in rows:
+                for array in batch.inputs.values():
+                    array[own][~batch.mask[own]] = 0
+                for row in range(count)[own]:
                     out = {name: array[row] for name, array in batch.inputs.items()}
                     self.inputs.fill(out, examples[row], chosen[row], crops[row])
                     if augment_seed and self.augment:
@@ -195,7 +196,7 @@ class Loader:
                         _augment(self.augment, next(iter(out.values()))[: len(chosen[row])], rng)
             return spent
 
-        parts = [self._pool.submit(fill_rows, range(first, count, self._parts)) for first in range(self._parts)]
+        parts = [self._pool.submit(fill_rows, first) for first in range(self._parts)]
         futures.wait(parts)  # even if one fails, so that none is still at work afterwards
         return [part.result() for part in parts]
 

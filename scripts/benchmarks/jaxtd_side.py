@@ -120,16 +120,20 @@ def files(videos: str, steps: int) -> dict[str, float]:
     return {"run": rate, "alone": shape.clips / statistics.fmean([before, trainer.time_step(batch, 6)])}
 
 
-def loader(videos: str) -> dict[str, float]:
-    """Frames a second from the warm cache, and of one core copying as many bytes between buffers beyond its caches."""
-    clips = dataset.load(jaxtd.Config(data=jaxtd.DataConfig(path=videos, val_share=0)))
+def loader(videos: str, whole_clips: bool = False) -> dict[str, float]:
+    """Frames a second from the warm cache, and of one core copying frames between buffers beyond its caches.
+
+    A clip has three frames, or else as many as its length asks for. The padding of shorter ones does not count.
+    """
+    clips = dataset.load(jaxtd.Config(data=jaxtd.DataConfig(path=videos, val_share=0, cover=whole_clips)))
     maker = Loader(FrameInputs(clips.cache), clips.cache.sampler, LOADER_BATCH)
     source, target = (np.ones((10 * LOADER_BATCH * 3, 224, 224, 3), np.uint8) for _ in range(2))
-    with maker.ahead(maker.training(clips.splits["train"], 0, range(420)), lambda batch: batch) as batches:
-        _seconds(lambda: [next(batches) and None for _ in range(20)])
-        seconds = _seconds(lambda: sum(1 for _ in batches))
-    copying = statistics.median(_seconds(lambda: np.copyto(target, source)) for _ in range(9))
-    return {"loader": 400 * LOADER_BATCH * 3 / seconds, "copy": len(source) / copying, "memory": _anonymous_memory()}
+    with maker.ahead(maker.training(clips.splits["train"], 0, range(420)), lambda batch: batch.mask.sum()) as counts:
+        _seconds(lambda: [next(counts) for _ in range(20)])
+        started = time.perf_counter()
+        rate = sum(map(int, counts)) / (time.perf_counter() - started)
+    copying = len(source) / statistics.median(_seconds(lambda: np.copyto(target, source)) for _ in range(9))
+    return {"loader": rate, "copy": copying, "share": rate / copying}
 
 
 def scaling(videos: str, count: int) -> dict[str, float]:

@@ -99,6 +99,17 @@ class Benchmark:
             rows.append([name, *decoding, f"{found['fed']:.1f}", f"{found['resident']:.1f}", f"{share:.0%}"])
         return rows
 
+    def copying(self) -> Rows:
+        """Each figure is the median of five processes."""
+        self.call("jaxtd", "prepare", videos=self.videos)
+        os.sync()  # so that writing the cache back does not compete with what follows
+        rows = [["frames/s", "the loader", "one core copying", "share"]]
+        for name, whole_clips in (("three frames of each clip", False), ("whole clips, padded", True)):
+            runs = [self.call("jaxtd", "loader", videos=self.videos, whole_clips=whole_clips) for _ in range(5)]
+            loader, copy, share = (statistics.median(run[key] for run in runs) for key in ("loader", "copy", "share"))
+            rows.append([name, f"{loader:,.0f}", f"{copy:,.0f}", f"{share:.2f}"])
+        return rows
+
     def loader(self) -> Rows:
         def measure() -> dict[str, float]:
             (out := self.scratch / "loader" / "opencv").mkdir(parents=True)
@@ -117,10 +128,6 @@ class Benchmark:
         return [
             ["measure", "result"],
             ["loader, warm raw cache", f"{ours['loader']:,.0f} frames/s"],
-            [
-                "against one core copying the same bytes",
-                f"{ours['loader'] / ours['copy']:.2f} of {ours['copy']:,.0f} frames/s",
-            ],
             [
                 "against a PyTorch `DataLoader` on JPEG frames",
                 f"{ours['loader'] / theirs:.1f} times {theirs:,.0f} frames/s",
@@ -240,6 +247,7 @@ def main() -> None:
         "compiling",
         "files",
         "own_loop",
+        "copying",
         "loader",
         "queue",
         "accounting",
@@ -269,7 +277,7 @@ def main() -> None:
     )
     with tempfile.TemporaryDirectory(prefix="jaxtd-benchmark-") as scratch:
         videos = arguments.videos and os.path.abspath(arguments.videos)
-        if not videos and {"files", "own_loop", "loader", "queue", "accounting"} & set(arguments.only):
+        if not videos and {"files", "own_loop", "copying", "loader", "queue", "accounting"} & set(arguments.only):
             videos = made_videos(Path(scratch, "generated videos"))
         pythons = steps.Pythons([sys.executable, *arguments.also], arguments.peers)
         compiled = (arguments.compiled or Path(scratch, "compiled")).absolute()
@@ -279,7 +287,7 @@ def main() -> None:
         for section in arguments.only:
             benchmark.versions = ""
             head, *rows = getattr(benchmark, section)()
-            on = f", on {Path(videos).name}" if section in ("files", "own_loop", "loader", "queue") else ""
+            on = f", on {Path(videos).name}" if section in ("files", "own_loop", "copying", "loader", "queue") else ""
             turns = "" if arguments.rounds == 3 else f" --rounds {arguments.rounds}"
             table = "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
             machine = ", ".join(filter(None, [hardware, benchmark.versions]))
