@@ -27,7 +27,7 @@ from jaxtd.runs import model_file
 from jaxtd.runs.directory import Run
 from jaxtd.runs.outputs import Outputs
 
-Answer = np.ndarray | list[np.ndarray]  # a row for each clip, or for each clip an array with a row for each frame
+Rows = np.ndarray | list[np.ndarray]  # a row for each clip, or for each clip an array with a row for each frame
 
 
 class _Estimator(BaseEstimator):
@@ -66,7 +66,7 @@ class _Estimator(BaseEstimator):
         request = training.requested(self.config, self.settings or {}, X, y, groups, self._are_numbers)
         return self._holding(*training.fitted(request, self.minutes, self.workdir))
 
-    def predict(self, X: Clips) -> Answer:
+    def predict(self, X: Clips) -> Rows:
         """An answer for each clip, in the form that `y` had. From a model of frames, a list with an array for each."""
         network, clips = self._ready_for(X)
         answers = self._fitted.answers
@@ -145,7 +145,7 @@ class Classifier(ClassifierMixin, _Estimator):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def predict_proba(self, X: Clips) -> Answer:
+    def predict_proba(self, X: Clips) -> Rows:
         """As `predict`, with a column for each of `classes_`. A row is NaN where nothing was measured."""
         network, clips = self._ready_for(X)
         answers = self._fitted.answers

@@ -217,7 +217,8 @@ def _frames(clips: Sequence[Clip], timeline: Timeline | None, rate: float | None
 
 
 def _coded(clips: Sequence[Clip], lane_of: Mapping[str, int], frames: FrameTimes, backgrounds: list[bool]) -> _Coded:
-    present, unknown = [], []
+    present = []
+    unknown = []
     for clip, has_background in zip(clips, backgrounds):
         own, own_unknown = _in_lanes(clip, lane_of, frames, has_background)
         shared = _shared_ends(own)
@@ -231,14 +232,16 @@ def _in_lanes(clip: Clip, lane_of: Mapping[str, int], frames: FrameTimes, has_ba
 
     Nothing changes between the edges of rows, so targets are made for those pieces, and for only some at a time.
     """
-    rows, length = clip.annotations, len(frames.numbers)
+    rows = clip.annotations
+    length = len(frames.numbers)
     bounds = np.array([frames.within(row.span).indices(length)[:2] for row in rows], int).reshape(-1, 2)
     edges = np.unique(np.append(bounds, [0, length]))
     firsts, afters = edges.searchsorted(bounds).T
     # Wherever a row lies, it shows which labels its list looked for.
     kinds = {(row.origin.source, row.is_frame_label, row.values): row for row in rows if row.span != WHOLE}
     elsewhere = [in_time.on_pieces(row, 0, 0) for row in kinds.values()]
-    present, unknown = [], []
+    present = []
+    unknown = []
     step = max(_MOST_CELLS // len(lane_of), 1)
     for first in range(0, len(edges) - 1, step):
         pieces = np.arange(first, min(first + step, len(edges) - 1))

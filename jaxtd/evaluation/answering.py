@@ -17,7 +17,7 @@ from jaxtd.data.examples import Example
 from jaxtd.errors import JaxtdError
 from jaxtd.evaluation import group_errors, intervals, judging, sessions, tallies
 from jaxtd.evaluation.predictions import Predictions
-from jaxtd.evaluation.tallies import Coding, Numbers, Tallies
+from jaxtd.evaluation.tallies import Numbers, Side, Tallies
 from jaxtd.reports.answer import FEWEST, Answer, Basis, Behaviour, GroupDifference, Measure, SecondCoder, Use
 from jaxtd.reports.learning import FindingKind
 from jaxtd.reports.summary import Summary
@@ -172,13 +172,13 @@ def _second_coder(task: Task, examples: Sequence[Example]) -> SecondCoder | None
     return SecondCoder(coders, len(both), judging.behaviours(tallies.judged_names(task), tallied, groups))
 
 
-def _first_coding(task: Task, example: Example) -> Coding:
+def _first_coding(task: Task, example: Example) -> Side:
     if not example.frames:
         return one_hot(example.target[None], len(task.names))
     return example.original.targets if example.original else example.target
 
 
-def _second_coding(task: Task, clip: Clip, frames: FrameTimes) -> Coding:
+def _second_coding(task: Task, clip: Clip, frames: FrameTimes) -> Side:
     theirs = clip._replace(annotations=clip.second_coding)
     names = list(dict.fromkeys([*task.names, *(value.name for value in theirs.values if value.name)]))
     values = to_targets(theirs, {name: n for n, name in enumerate(names)}, tasks.label_type(task.config), frames)

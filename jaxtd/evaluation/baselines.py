@@ -31,15 +31,16 @@ class BaselineScorer:
     """Holds the held-out splits against the training split."""
 
     def __init__(self, task: Task, parts: Mapping[str, Sequence[Example]], cache: FrameCache) -> None:
-        self.task, self.parts = task, parts
+        self.task = task
+        self.parts = parts
         self.held_out = [split for split in ("val", "test") if parts[split]]
         every = [example for part in parts.values() for example in part]
         self._clips = [example.clip for example in every]
         self.groups = group_names(every, cache.data.group_pattern)
         self._usual = _mean_answer(task, parts["train"])
         held = [example for split in self.held_out for example in parts[split]]
-        found = iter(lookalikes.matches(held, parts["train"], cache) if held else ())
-        self._matches = {split: [next(found) for _ in parts[split]] for split in self.held_out}
+        matches = iter(lookalikes.matches(held, parts["train"], cache) if held else ())
+        self._matches = {split: [next(matches) for _ in parts[split]] for split in self.held_out}
 
     def baselines(self, split: str) -> Baselines:
         by_thumbnail = self._by_thumbnail(split)
@@ -47,8 +48,9 @@ class BaselineScorer:
 
     def leak(self, split: str) -> tuple[Finding, list[LookAlike]] | None:
         """Where many clips have a look-alike in training, mostly with their label. The closest pairs come first."""
-        # Tracks have no scenery to be known by.
-        examples, matches, task = self.parts[split], self._matches[split], self.task
+        examples = self.parts[split]
+        matches = self._matches[split]
+        task = self.task
         trained = {self.groups[example.clip.media.name] for example in self.parts["train"]}
         # A named group that was held out is known to be another recording, however alike it looks.
         pattern = task.config.data.group_pattern
@@ -58,11 +60,13 @@ class BaselineScorer:
             for place, (example, match) in enumerate(zip(examples, matches))
             if match.similarity >= ALIKE and self.groups[example.clip.media.name] not in apart
         ]
-        if self.task.config.data.tracks or len(places) < max(3, LEAST_ALIKE * len(examples)):
+        # Tracks have no scenery to be known by.
+        if task.config.data.tracks or len(places) < max(3, LEAST_ALIKE * len(examples)):
             return None
         whole = self._by_thumbnail(split)
         copied = whole.of_clips(np.array(places))
-        solved, majority = copied.estimate(task), max(_always(self._usual, each, task) for each in (copied, whole))
+        solved = copied.estimate(task)
+        majority = max(_always(self._usual, each, task) for each in (copied, whole))
         if not (
             solved.interval and solved.interval.low > majority and gain_over_baseline(solved.score, majority) >= 0.5
         ):
@@ -75,12 +79,13 @@ class BaselineScorer:
             fix = f"The data gives this split: move the look-alikes to one side, or drop its {SPLITS[split]} split."
         elif pattern := lookalikes.suggested_pattern(clip_pairs, self._clips):
             fix = f"Their names suggest groups: try --data.group_pattern {shlex.quote(pattern)}"
-        names, (_, title, spec, *_) = [clip.media.name.rpartition("/")[2] for clip in clip_pairs[0]], task.metric
+        names = [clip.media.name.rpartition("/")[2] for clip in clip_pairs[0]]
+        spec = task.metric.spec
         text = (
             f"{len(pairs):,} of {len(examples):,} {SPLITS[split]} clips look just like a training clip, as {names[0]} "
-            f"looks like {names[1]}. Copying that clip's label gives them {title} {solved.score:{spec}}, against "
-            f"{majority:{spec}} for the {task.metric.baseline}, so the {SPLITS[split]} score says little about new "
-            f"scenes. {fix}"
+            f"looks like {names[1]}. Copying that clip's label gives them {task.metric.title} {solved.score:{spec}}, "
+            f"against {majority:{spec}} for the {task.metric.baseline}, so the {SPLITS[split]} score says little "
+            f"about new scenes. {fix}"
         )
         return Finding(FindingKind.LEAK, text), pairs
 
@@ -92,11 +97,11 @@ class BaselineScorer:
 def over_folds(task: Task, dataset: Dataset, folds: Folds) -> Baselines:
     """Each fold is held against the others, and counts by its clips."""
     training = dataset.splits["train"]
-    found = []
+    by_fold = []
     for fold in range(folds.count):
         parts = {"train": folds.without(fold, training), "val": folds.within(fold, training), "test": []}
-        found.append(BaselineScorer(task, parts, dataset.cache).baselines("val"))
-    thumbnail = Baselines.mean(found, np.bincount(folds.fold_of).tolist()).thumbnail
+        by_fold.append(BaselineScorer(task, parts, dataset.cache).baselines("val"))
+    thumbnail = Baselines.mean(by_fold, np.bincount(folds.fold_of).tolist()).thumbnail
     # What is common in the other folds is rare in this one, which would put each fold's majority below chance.
     return Baselines(known(majority(task, training)), thumbnail)
 
@@ -121,5 +126,6 @@ def _mean_answer(task: Task, training: Sequence[Example]) -> np.ndarray:
     total = count = np.zeros(1)
     for start in range(0, len(training), 4096):
         ideal = one_hot(rows(training[start : start + 4096]), len(task.names))
-        total, count = total + np.nansum(ideal, 0, np.float64), count + np.isfinite(ideal).sum(0)
+        total = total + np.nansum(ideal, 0, np.float64)
+        count = count + np.isfinite(ideal).sum(0)
     return total / count.clip(1)

@@ -32,8 +32,8 @@ def read(path: str, config: Config, sheet_path: str | None = None) -> Ethograms:
     every_session = sessions.read(sheet_path, data.root) if sheet_path else []
     listing = _listing(path, config)
     sessions_of = sessions.by_recording(every_session, listing.clips) if every_session else {}
-    found = {value.name for clip in listing.clips for value in clip.values}
-    labels = class_order({*found, *listing.classes} - {"", BACKGROUND}, listing.classes)
+    present = {value.name for clip in listing.clips for value in clip.values}
+    labels = class_order({*present, *listing.classes} - {"", BACKGROUND}, listing.classes)
     if not labels:
         warn(f"{path} has no events and names no behaviours, so the table's labels are empty.")
         labels = [""]
@@ -114,21 +114,25 @@ def _say_what_is_unknown(recordings: list[bouts.Ethogram]) -> None:
         warn(f"without {some(missing)}, the time that was observed is not known. For shares, give --data.root.")
 
 
-def rows(found: Ethograms, width: float | None) -> list[dict[str, object]]:
+def rows(ethograms: Ethograms, width: float | None) -> list[dict[str, object]]:
     """For each recording, subject, session, label and bin of `width` seconds, with the other columns."""
-    return [{**vars(row), **each.about} for each in found.recordings for row in bouts.table(each, found.labels, width)]
+    return [
+        {**vars(row), **each.about}
+        for each in ethograms.recordings
+        for row in bouts.table(each, ethograms.labels, width)
+    ]
 
 
-def grouped(found: Ethograms, wanted: str) -> tuple[str, dict[str, list[bouts.Ethogram]]]:
+def grouped(ethograms: Ethograms, wanted: str) -> tuple[str, dict[str, list[bouts.Ethogram]]]:
     """The column's name, and the recordings by their cell in it. The groups come as the sheet first names them."""
-    headers = list(found.recordings[0].about)
+    headers = list(ethograms.recordings[0].about)
     alike = [header for header in headers if header == wanted or names.key(header) == (names.key(wanted) or None)]
     if not alike:
         has = f"The columns are {some(headers, 30)}" if headers else "Give a sheet that has it as --recordings"
         raise JaxtdError(f"--by is {wanted}, but the recordings have no such column. {has}.")
     column = wanted if wanted in alike else alike[0]
-    groups: dict[str, list[bouts.Ethogram]] = {str(each.cells.get(column)): [] for each in found.sessions}
-    for each in found.recordings:
+    groups: dict[str, list[bouts.Ethogram]] = {str(each.cells.get(column)): [] for each in ethograms.sessions}
+    for each in ethograms.recordings:
         groups.setdefault(str(each.about[column] or NO_GROUP), []).append(each)
     if NO_GROUP in groups:
         warn(f"these recordings have no {column}: {some([each.name for each in groups[NO_GROUP]], 10)}.")

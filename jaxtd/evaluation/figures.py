@@ -14,45 +14,51 @@ from jaxtd.runs.pictured import UNKNOWN, Figure
 from jaxtd.tasks.results import ScoredClip
 from jaxtd.tasks.task import Task
 
-MOST_NAMES, MOST_RECORDINGS = 8, 6
-_MOST_POINTS, _MOST_SPANS = 300, 2000
+MOST_NAMES = 8
+MOST_RECORDINGS = 6
+_MOST_POINTS = 300
+_MOST_SPANS = 2000
 
 
-def figures_of(task: Task, found: Predictions) -> list[Figure]:
+def figures_of(task: Task, predictions: Predictions) -> list[Figure]:
     if task.takes.numbers:
-        return _of_numbers(task, found)
-    return _of_classes(task, found) if found.targets.ndim == 1 else _of_labels(task, found)
+        return _of_numbers(task, predictions)
+    return _of_classes(task, predictions) if predictions.targets.ndim == 1 else _of_labels(task, predictions)
 
 
-def _of_classes(task: Task, found: Predictions) -> list[Figure]:
+def _of_classes(task: Task, predictions: Predictions) -> list[Figure]:
     curves = {
-        name: metrics.roc(found.predicted[:, k], found.targets == k)
+        name: metrics.roc(predictions.predicted[:, k], predictions.targets == k)
         for k, name in list(enumerate(task.names))[-task.outputs :]
-        if 0 < (found.targets == k).sum() < len(found.targets)
+        if 0 < (predictions.targets == k).sum() < len(predictions.targets)
     }
     return [_lines("ROC: recall against false alarms", "false positive rate", curves)]
 
 
-def _of_labels(task: Task, found: Predictions) -> list[Figure]:
-    curves, targets, labels = {}, found.targets, [task.names[k] for k in task.labels]
+def _of_labels(task: Task, predictions: Predictions) -> list[Figure]:
+    curves = {}
+    targets = predictions.targets
+    labels = task.label_names
     for k in task.labels:
         known = np.isfinite(targets[:, k])
         if (true := targets[known, k] > 0.5).any():
-            curves[task.names[k]] = metrics.precision_recall(found.predicted[known, k], true)[::-1]
+            curves[task.names[k]] = metrics.precision_recall(predictions.predicted[known, k], true)[::-1]
     figures = [_lines("Precision against recall", "recall", curves)]
     if decoder := task.decoder:
-        present = decoder.present(found.answers, found.clips)
-        for path, frames, rows in _recordings(found.clips):
+        present = decoder.present(predictions.answers, predictions.clips)
+        for path, frames, rows in _recordings(predictions.clips):
             spans = [
                 (a, b, task.names[k]) for k in task.labels for a, b in metrics.runs(targets[rows, k] > 0.5).tolist()
             ]
-            predicted = [(e.start_frame, e.after, e.label) for e in decoder.events(found.answers[rows], present[rows])]
+            predicted = [
+                (e.start_frame, e.after, e.label) for e in decoder.events(predictions.answers[rows], present[rows])
+            ]
             spans += _unknown(targets[rows])
-            predicted += _unknown(found.answers[rows])
+            predicted += _unknown(predictions.answers[rows])
             has_unknown = any(label == UNKNOWN for _, _, label in spans + predicted)
             drawn = [*labels, UNKNOWN] if has_unknown else labels
             figures.append(_timeline(path, frames, drawn, {"true": spans, "predicted": predicted}))
-        figures += _totals(task, found)
+        figures += _totals(task, predictions)
     return figures
 
 
@@ -60,9 +66,9 @@ def _unknown(rows: np.ndarray) -> list[tuple[int, int, str]]:
     return [(first, after, UNKNOWN) for first, after in metrics.runs(np.isnan(rows).all(1)).tolist()]
 
 
-def _totals(task: Task, found: Predictions) -> Iterator[Figure]:
+def _totals(task: Task, predictions: Predictions) -> Iterator[Figure]:
     """A point for each recording and label: what a coder's table would hold, and what the model's would."""
-    for measure, values in tallies.of_model(task, found).measures.items():
+    for measure, values in tallies.of_model(task, predictions).measures.items():
         series = {
             task.names[label]: [(x, y) for x, y in pairs.round(3).tolist() if math.isfinite(x)]
             for label, pairs in zip(task.labels, values.T)
@@ -70,11 +76,11 @@ def _totals(task: Task, found: Predictions) -> Iterator[Figure]:
         yield Figure("totals", measure, "labelled", series)
 
 
-def _of_numbers(task: Task, found: Predictions) -> list[Figure]:
-    pairs = list(zip(task.names, found.targets.T, found.answers.T))[:MOST_NAMES]
+def _of_numbers(task: Task, predictions: Predictions) -> list[Figure]:
+    pairs = list(zip(task.names, predictions.targets.T, predictions.answers.T))[:MOST_NAMES]
     figures = [Figure("scatter", f"{name}: predicted against true", "true", {"": _points(*xy)}) for name, *xy in pairs]
     name, true, values = pairs[0]
-    for path, frames, rows in _recordings(found.clips):
+    for path, frames, rows in _recordings(predictions.clips):
         along, unit = frames.axis()
         series = {"true": (along, true[rows]), "predicted": (along, values[rows])}
         figures.append(_lines(f"{name} in {short(path)}", unit, series))

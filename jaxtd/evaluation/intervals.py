@@ -63,18 +63,20 @@ class Jackknife(NamedTuple):
         """Wilson's, for as many independent trials as would vary this much, and no more than there were."""
         if not (plain := self.interval()):
             return None
-        share, reach = self.score, plain.high - self.score
+        share = self.score
+        reach = plain.high - self.score
         variance = share * (1 - share)
         # Where every clip is right, or wrong, nothing shows how alike a group's clips are. Each group then counts once.
         weight = max(reach**2 / variance, _NORMAL**2 / trials) if variance > 1e-12 else _NORMAL**2 / groups
-        middle, half = share + weight / 2, (weight * max(variance, 0) + weight**2 / 4) ** 0.5
+        middle = share + weight / 2
+        half = (weight * max(variance, 0) + weight**2 / 4) ** 0.5
         return Interval(max(0.0, (middle - half) / (1 + weight)), min(1.0, (middle + half) / (1 + weight)))
 
     def of_explained(self) -> Interval | None:
         """Of 1 minus a ratio of errors, such as R². The ratio is skewed, and its logarithm much less so."""
         logs = np.log((1 - np.append(self.score, self.without)).clip(1e-12))
-        found = Jackknife(logs[0], logs[1:]).interval()
-        return found and Interval(*(float(1 - np.exp(min(end, 50))) for end in found[::-1]))
+        of_logs = Jackknife(logs[0], logs[1:]).interval()
+        return of_logs and Interval(*(float(1 - np.exp(min(end, 50))) for end in of_logs[::-1]))
 
 
 def units(groups: np.ndarray) -> np.ndarray:

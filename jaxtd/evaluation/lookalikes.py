@@ -19,7 +19,8 @@ from jaxtd.runtime.terminal import progress
 SIDE = 16
 BLOCK = 2048  # thumbnails of each side that are compared at once
 MOST_FRAMES = 4000  # of a split whose frames each have a target, beside each recording's first
-_WORD, _GAP = r"[^-_ .]+", r"[-_ ]"
+_WORD = r"[^-_ .]+"
+_GAP = r"[-_ ]"
 # Finest first: all but a last number; the first two words; the first; the second.
 PATTERNS = (
     rf"^(.+?)(?:{_GAP}[A-Za-z]*\d+)?(?:\.\w+)?$",
@@ -39,7 +40,8 @@ class Match(NamedTuple):
 
 def matches(held_out: Sequence[Example], training: Sequence[Example], cache: FrameCache) -> list[Match]:
     """A clip is known by its first kept frame. Memory grows with the held-out clips, and never with the pairs."""
-    wanted, known = _chosen(held_out), _chosen(training)
+    wanted = _chosen(held_out)
+    known = _chosen(training)
     with progress("comparing thumbnails", len(held_out) + len(training)) as update:
 
         def thumbnails() -> Iterator[np.ndarray]:
@@ -50,8 +52,10 @@ def matches(held_out: Sequence[Example], training: Sequence[Example], cache: Fra
         stream = thumbnails()
         queries = np.stack(list(itertools.islice(stream, sum(map(len, wanted)))))
         places, similarities = nearest(queries, stream)
-    owners, numbers = np.repeat(np.arange(len(training)), list(map(len, known))), np.concatenate(known)
-    found, edges = [], np.cumsum(list(map(len, wanted)))[:-1]
+    owners = np.repeat(np.arange(len(training)), list(map(len, known)))
+    numbers = np.concatenate(known)
+    matched = []
+    edges = np.cumsum(list(map(len, wanted)))[:-1]
     for example, chosen, near, alike in zip(held_out, wanted, np.split(places, edges), np.split(similarities, edges)):
         targets = np.array(
             [
@@ -61,13 +65,15 @@ def matches(held_out: Sequence[Example], training: Sequence[Example], cache: Fra
         )
         # A frame that was not compared takes the answer of the last that was.
         held = np.diff(chosen, append=example.info.kept) if example.frames else 1
-        found.append(Match(targets.repeat(held, 0), training[owners[near[alike.argmax()]]], float(np.median(alike))))
-    return found
+        matched.append(Match(targets.repeat(held, 0), training[owners[near[alike.argmax()]]], float(np.median(alike))))
+    return matched
 
 
 def nearest(queries: Float[np.ndarray, "queries size"], known: Iterator[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """For each query, the place of the known vector with the largest product, and that product."""
-    places, best, passed = np.zeros(len(queries), int), np.full(len(queries), -np.inf, np.float32), 0
+    places = np.zeros(len(queries), int)
+    best = np.full(len(queries), -np.inf, np.float32)
+    passed = 0
     while block := list(itertools.islice(known, BLOCK)):
         columns = np.stack(block, 1)
         for rows in (slice(start, start + BLOCK) for start in range(0, len(queries), BLOCK)):

@@ -17,7 +17,8 @@ from jaxtd.tasks.regress import scaling
 from jaxtd.tasks.results import ScoredClip, rows_of
 from jaxtd.tasks.task import Task
 
-WORST_SHOWN, CONFUSIONS_SHOWN = 8, 3
+WORST_SHOWN = 8
+CONFUSIONS_SHOWN = 3
 FRAMES_AROUND = 4  # a frame that was mistaken, in its picture
 Heatmap = Callable[[Example, int | None], str | None]  # a JPEG in base64, for a clip or one of its kept frames
 
@@ -30,9 +31,11 @@ class Mistake(NamedTuple):
     frame: int | None = None  # where each has a target: its place among the clip's
 
 
-def mistakes_of(task: Task, found: Predictions) -> list[Mistake]:
+def mistakes_of(task: Task, predictions: Predictions) -> list[Mistake]:
     """The worst first."""
-    true, said, names = found.targets, found.predicted, task.names
+    true = predictions.targets
+    said = predictions.predicted
+    names = task.names
     if true.ndim == 1:
         return [
             Mistake(int(n), names[true[n]], names[said[n].argmax()], float(said[n].max()))
@@ -43,20 +46,16 @@ def mistakes_of(task: Task, found: Predictions) -> list[Mistake]:
         errors = np.nan_to_num(np.abs(said - true) / scaling(task)[1]).max(1)
         return [
             Mistake(clip, task.prediction(true[row]).in_words(), task.prediction(said[row]).in_words(), None, frame)
-            for clip, row, frame in _worst(errors, found.clips)[:100]
+            for clip, row, frame in _worst(errors, predictions.clips)[:100]
         ]
 
     def listed(row: np.ndarray) -> str:
-        return (
-            (", ".join(itertools.compress(names, row >= 0.5)) or "nothing")
-            if task.takes.several
-            else names[row.argmax()]
-        )
+        return ", ".join(itertools.compress(names, task.decided(row[None])[0])) or "nothing"
 
     errors = np.nan_to_num(np.abs(true - said)).max(1)
     return [
         Mistake(clip, listed(true[row]), listed(said[row]), float(errors[row]), frame)
-        for clip, row, frame in _worst(np.where(errors > 0.5, errors, 0), found.clips)
+        for clip, row, frame in _worst(np.where(errors > 0.5, errors, 0), predictions.clips)
         if errors[row] > 0.5 and listed(true[row]) != listed(said[row])
     ]
 
@@ -66,12 +65,12 @@ def _worst(errors: Float[np.ndarray, " rows"], clips: Sequence[ScoredClip]) -> l
 
     Frames are judged with their neighbours, so that an event's edge that is a frame off does not come first.
     """
-    found = []
+    ranked = []
     for number, (clip, rows) in enumerate(zip(clips, rows_of(clips))):
         lasting = errors[rows] * np.convolve(errors[rows], np.ones(9))[4:-4]
         place = int(lasting.argmax())
-        found.append((-lasting[place], number, rows.start + place, place if clip.frames else None))
-    return [each[1:] for each in sorted(found)]
+        ranked.append((-lasting[place], number, rows.start + place, place if clip.frames else None))
+    return [each[1:] for each in sorted(ranked)]
 
 
 def worth_showing(mistakes: Sequence[Mistake]) -> list[Mistake]:
@@ -88,9 +87,11 @@ def pictured(
     """With the frames that the model saw, and where it looked."""
     pictured = []
     for clip, label, predicted, probability, place in mistakes:
-        example, frame = examples[clip], None
+        example = examples[clip]
+        frame = None
         if example.frames and place is not None:
-            first, frame = max(place - FRAMES_AROUND, 0), int(example.frames.numbers[place])
+            first = max(place - FRAMES_AROUND, 0)
+            frame = int(example.frames.numbers[place])
             numbers = np.arange(first, min(place + FRAMES_AROUND + 1, example.info.kept))
         else:
             numbers = example.sample(cache.sampler)

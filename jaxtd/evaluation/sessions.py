@@ -29,39 +29,39 @@ def _matched(sessions: Sequence[Session], clips: Sequence[Clip]) -> dict[str, li
     by_file: dict[str | None, list[Session]] = defaultdict(list)
     for session in sessions:
         by_file[listed.find(session.file, session.origin)].append(session)
-    found = {clip.media.name: _of_clip(clip, by_file[clip.file]) for clip in clips}
+    by_clip = {clip.media.name: _of_clip(clip, by_file[clip.file]) for clip in clips}
     source = sessions[0].origin.source
-    if not any(found.values()):
+    if not any(by_clip.values()):
         raise JaxtdError(
             f"{source} has {some([session.file for session in sessions])}, and the list has none of those, but "
             f"{some([clip.file for clip in clips])}. Give the recordings the same names in both."
         )
-    if absent := [name for name, own in found.items() if not own]:
+    if absent := [name for name, own in by_clip.items() if not own]:
         warn(f"{source} has no row for these recordings, so they are left out: {some(absent, 10)}.")
-    return found
+    return by_clip
 
 
 def by_recording(sessions: Sequence[Session], clips: Sequence[Clip]) -> dict[str, list[Session]]:
     """By the clips' names. What only one of the two has is named."""
-    found = _matched(sessions, clips)
-    used = {session.origin for own in found.values() for session in own}
+    by_clip = _matched(sessions, clips)
+    used = {session.origin for own in by_clip.values() for session in own}
     if unused := [f"{each.file} ({each.origin.place})" for each in sessions if each.origin not in used]:
         warn(
             f"the list has nothing on these recordings of {sessions[0].origin.source}, so they are left out: "
             f"{some(unused, 10)}. If one was watched and nothing happened, give it a row without a label in the list."
         )
-    return found
+    return by_clip
 
 
 def cells_by_clip(sessions: Sequence[Session], clips: Sequence[Clip]) -> dict[str, dict[str, str]]:
     """Those on which all of a clip's rows agree. Animals of one cage may each have their own row."""
-    found = _matched(sessions, clips)
+    by_clip = _matched(sessions, clips)
     animals = defaultdict(list)
     for clip in clips:
         animals[clip.file].append(subject_of(clip.media) or "")
     about = {}
     for clip in clips:
-        own = sheet.of_subject(found[clip.media.name], subject_of(clip.media) or "", animals[clip.file])
+        own = sheet.of_subject(by_clip[clip.media.name], subject_of(clip.media) or "", animals[clip.file])
         about[clip.media.name] = {column: cell for column, cell in sheet.shared_cells(own).items() if cell}
     return about
 
@@ -76,10 +76,10 @@ def _of_clip(clip: Clip, sessions: Sequence[Session]) -> list[Session]:
 
 def of_subjects(sessions: Sequence[Session], subjects: Sequence[str]) -> Mapping[str, list[Session]]:
     """Of one recording. An animal may have several sessions, such as a baseline and a test."""
-    found = {subject: _distinct(sheet.of_subject(sessions, subject, subjects), subjects) for subject in subjects}
-    if absent := [subject for subject, own in found.items() if sessions and not own]:
+    by_subject = {subject: _distinct(sheet.of_subject(sessions, subject, subjects), subjects) for subject in subjects}
+    if absent := [subject for subject, own in by_subject.items() if sessions and not own]:
         warn(f"{sessions[0].origin.source} has no row for {some(absent)} in {sessions[0].file}, so that is left out.")
-    return found
+    return by_subject
 
 
 def _distinct(sessions: Sequence[Session], subjects: Sequence[str]) -> list[Session]:

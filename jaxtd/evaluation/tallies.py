@@ -13,7 +13,7 @@ from jaxtd.reports.answer import Quantity
 from jaxtd.tasks.results import on_own_frames, own_targets
 from jaxtd.tasks.task import Task
 
-Coding = Float[np.ndarray, "rows labels"]  # 1, 0 or a number, or NaN where it is unknown
+Side = Float[np.ndarray, "rows labels"]  # one of the two codings: 1, 0, a number, or NaN for unknown
 Paired = Float[np.ndarray, "2 recordings labels"]  # as labelled, and as the other side has it. NaN is undefined
 
 
@@ -26,12 +26,12 @@ class Tallies(NamedTuple):
     measures: dict[Quantity, Paired]
 
     @classmethod
-    def of_clips(cls, labelled: Coding, other: Coding) -> "Tallies":
+    def of_clips(cls, labelled: Side, other: Side) -> "Tallies":
         has = np.where(np.isfinite(labelled + other), [labelled > 0.5, other > 0.5], np.nan)
         return cls((has == 1).all(0).astype(int), has, has, {Quantity.LABEL: has})
 
     @classmethod
-    def of_recordings(cls, frames: Sequence[FrameTimes], codings: Iterable[tuple[Coding, Coding]]) -> "Tallies":
+    def of_recordings(cls, frames: Sequence[FrameTimes], codings: Iterable[tuple[Side, Side]]) -> "Tallies":
         """Only the time that both sides know counts. As in `bouts`, unknown time ends a bout."""
         is_timed = all(each.times is not None for each in frames)
         shared = []
@@ -57,7 +57,7 @@ class Numbers(NamedTuple):
     measures: dict[Quantity, Paired]  # each recording's means
 
     @classmethod
-    def of(cls, labelled: Coding, other: Coding, lengths: np.ndarray) -> "Numbers":
+    def of(cls, labelled: Side, other: Side, lengths: np.ndarray) -> "Numbers":
         known = np.isfinite(labelled + other)
         values = np.where(known, np.array([labelled, other], float), np.nan)
         starts = lengths.cumsum() - lengths
@@ -82,7 +82,7 @@ def judged_names(task: Task) -> list[str]:
     return list(task.names[task.labels.start :])
 
 
-def of_codings(task: Task, frames: Sequence[FrameTimes], codings: Iterable[tuple[Coding, Coding]]) -> Tallies | Numbers:
+def of_codings(task: Task, frames: Sequence[FrameTimes], codings: Iterable[tuple[Side, Side]]) -> Tallies | Numbers:
     """They have a column for each of the task's names. Whole clips have no `frames`, and may come several at once."""
     first = task.labels.start
     judged = ((labelled[:, first:], other[:, first:]) for labelled, other in codings)

@@ -42,21 +42,21 @@ def marked(clips: Sequence[Clip], timelines: Sequence[Timeline | None]) -> list[
     A label that stands for absence, such as being in the nest, keeps its time.
     """
     watched = in_time.subjects_of(clip.annotations for clip in clips)
-    found = [
+    animals = [
         _Watched(number, subject, own, timeline)
         for number, timeline in enumerate(timelines)
         if timeline
         for subject, own in _by_animal(clips[number], watched[number]).items()
     ]
-    faults = [_faults(each.clip.media, each.timeline) for each in found]
+    faults = [_faults(each.clip.media, each.timeline) for each in animals]
     missing = [each.lasting([Fault.NO_READING]) for each in faults]
     if any(each.any() for each in missing):
         names = sorted({value.name for clip in clips for value in clip.values} - {"", BACKGROUND})
-        labelled = [_labelled(each.clip, each.timeline, names) for each in found]
+        labelled = [_labelled(each.clip, each.timeline, names) for each in animals]
         labels = _of_absence(missing, labelled)
         missing = [each & ~is_present[:, labels].any(1) for each, is_present in zip(missing, labelled)]
     result = list(clips)
-    for each, own, is_missing in zip(found, faults, missing):
+    for each, own, is_missing in zip(animals, faults, missing):
         result[each.number] = _with_unknown(result[each.number], is_missing | (own.kinds == Fault.GAP), each.subject)
     return result
 
@@ -77,7 +77,7 @@ def _by_animal(clip: Clip, watched: Sequence[str]) -> dict[str, Clip]:
 def _faults(media: Media, timeline: Timeline) -> measured.Faults:
     """Whoever coded a video saw its pictures, so only its clock is checked."""
     length = len(timeline.keys)
-    found = np.zeros(length, np.uint8)
+    kinds = np.zeros(length, np.uint8)
     if timeline.channels:
         if isinstance(media, Focal):
             timeline = dataclasses.replace(timeline, channels=media.view().channels)
@@ -85,8 +85,8 @@ def _faults(media: Media, timeline: Timeline) -> measured.Faults:
         tracks = Tracks(Config(data=data))
         # The labels of a file that cannot be read still count, as do those of one that is not there.
         with contextlib.suppress(BadClip):
-            found[:] = np.concatenate([block.faults for block in tracks.kept_blocks(media, timeline)])
-    return measured.Faults.along(found, np.arange(length), measured.times_of(timeline.shown, length))
+            kinds[:] = np.concatenate([block.faults for block in tracks.kept_blocks(media, timeline)])
+    return measured.Faults.along(kinds, np.arange(length), measured.times_of(timeline.shown, length))
 
 
 def _labelled(clip: Clip, timeline: Timeline, names: Sequence[str]) -> Bool[np.ndarray, "frames names"]:

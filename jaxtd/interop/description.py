@@ -13,7 +13,7 @@ from jaxtd.inference.inputs import inputs_of
 from jaxtd.media.keypoints import LIKELY
 from jaxtd.runs.record import Record
 from jaxtd.tasks.frames_to_events import TRANSITIONS, VITERBI
-from jaxtd.tasks.regress import scaling
+from jaxtd.tasks.regress import Regress, scaling
 from jaxtd.tasks.task import Task
 from jaxtd.transforms.hub.features import HubFeatures
 
@@ -34,6 +34,10 @@ _ANIMALS = (
     f"likelihood of {LIKELY} or more. Give NaN for an animal that has no such keypoint or is not there, and for both "
     "where the subject has none."
 )
+_BLENDING = (
+    "Start a window every `step` frames, and end the last one with the recording. Average each frame's logits over "
+    "its windows, weighing place i (from 0) of a window by min(i + 1, `frames` - i). Then apply the task's activation."
+)
 _VITERBI = (
     "Take the sequence of classes with the highest sum of each frame's log probability and `weight` times the log of "
     "transitions[class before][class after]."
@@ -42,7 +46,8 @@ _VITERBI = (
 
 def describe(record: Record, resizing: bool) -> dict[str, object]:
     """With `resizing`, the export takes frames of any size, if it takes frames."""
-    config, data = record.config, record.config.data
+    config = record.config
+    data = record.config.data
     inputs = inputs_of(transforms.of(config), resizing).values()
     resizes = any(each.is_resized for each in inputs)
     given = {name: getattr(data, name) for name in ("frames", "fps", "size", "resize", "range", *_SAMPLING)}
@@ -121,12 +126,6 @@ def record_of(described: Mapping[str, object]) -> Record:
     return Record.from_json(stored | {"learnt": learnt, "timing": given.get("timing", {})})
 
 
-_BLENDING = (
-    "Start a window every `step` frames, and end the last one with the recording. Average each frame's logits over "
-    "its windows, weighing place i (from 0) of a window by min(i + 1, `frames` - i). Then apply the task's activation."
-)
-
-
 def _task(task: Task) -> dict[str, object]:
     """How the outputs are to be read."""
     described: dict[str, object] = {"kind": task.config.task.kind, "per_frame": task.config.task.per_frame}
@@ -141,13 +140,15 @@ def _task(task: Task) -> dict[str, object]:
                 "transitions": table,
                 "how": _VITERBI,
             }
-    if task.activation == "linear":
+    if isinstance(task, Regress):
         described["offset"], described["scale"] = scaling(task).tolist()
     return described | ({"activation": task.activation} if task.activation else {})
 
 
 def _sampling(record: Record) -> str:
-    data, window, fps = record.config.data, record.window, record.config.data.fps or record.timing.fps
+    data = record.config.data
+    window = record.window
+    fps = record.config.data.fps or record.timing.fps
     rate = f"{fps:g} frames a second" if fps else "the rate of the training videos"
     rate = f"1 frame in {record.frame_stride:.3g}" if record.counts_frames else rate
     if record.config.task.per_frame:

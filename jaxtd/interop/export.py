@@ -1,9 +1,7 @@
 """Writing a model for use without jaxtd: one ONNX file, or a folder for JAX."""
 
 import contextlib
-import functools
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 import jax
@@ -25,8 +23,9 @@ from jaxtd.runs.outputs import Outputs
 from jaxtd.runs.record import Record
 from jaxtd.runtime import startup
 
-_FILES = ("model.safetensors", "model.jax", "model.json")
-Load = Callable[[], tuple[Record, HostWeights]]
+_WEIGHTS = "model.safetensors"
+_DESCRIPTION = "model.json"
+_FILES = (_WEIGHTS, "model.jax", _DESCRIPTION)
 
 
 def export(
@@ -34,17 +33,14 @@ def export(
 ) -> list[Path]:
     """`source` is a run, or an earlier export's folder, whose program JAX promises to read for only six months."""
     run = Run(source)
-    load: Load
-    if not run.exists() and (run.path / _FILES[2]).exists():
+    is_folder = not run.exists() and (run.path / _DESCRIPTION).exists()
+    if is_folder:
         outputs.protect(run.path / name for name in _FILES)
-        record = _described(run.path / _FILES[2])
-        load = functools.partial(_from_folder, run.path, record, trust_code)
-    else:
-        load = functools.partial(_from_run, run, checkpoint, trust_code)
     is_onnx = out.suffix.lower() == ".onnx"
     files = [out] if is_onnx else [out / name for name in _FILES]
     outputs.claim(*files)
-    contents = [_to_onnx(load)] if is_onnx else _to_folder(load)
+    record, weights = _from_folder(run.path, trust_code) if is_folder else _from_run(run, checkpoint, trust_code)
+    contents = [_to_onnx(record, weights)] if is_onnx else _to_folder(record, weights)
     outputs.write_together(dict(zip(files, contents)))
     return files
 
@@ -63,18 +59,19 @@ def _from_run(run: Run, checkpoint: str | None, trust_code: bool) -> tuple[Recor
     return record, weights
 
 
-def _from_folder(folder: Path, record: Record, trust_code: bool) -> tuple[Record, HostWeights]:
+def _from_folder(folder: Path, trust_code: bool) -> tuple[Record, HostWeights]:
+    record = _described(folder / _DESCRIPTION)
     custom.check_trusted(record.config, trust_code)
     try:
-        weights = safetensors.numpy.load_file(folder / _FILES[0])
+        weights = safetensors.numpy.load_file(folder / _WEIGHTS)
     except (safetensors.SafetensorError, OSError) as error:
-        raise JaxtdError(f"{folder / _FILES[0]} cannot be read ({error}). Restore it, or export the run.") from error
+        raise JaxtdError(f"{folder / _WEIGHTS} cannot be read ({error}). Restore it, or export the run.") from error
     startup.start()
     network.check_weights(record, weights, folder)
     return record, weights
 
 
-def _to_onnx(load: Load) -> bytes:
+def _to_onnx(record: Record, weights: HostWeights) -> bytes:
     startup.turn_off_onnx_telemetry()
     try:
         from jaxtd.interop.onnx.convert import convert
@@ -82,15 +79,14 @@ def _to_onnx(load: Load) -> bytes:
         raise JaxtdError(
             f"Exporting to ONNX needs {error.name}. Install the onnx extra, in jaxtd's folder: pip install '.[onnx]'."
         ) from error
-    record, weights = load()
     metadata = {key: fileio.to_json(value) for key, value in describe(record, resizing=True).items()}
     return convert(record, weights, metadata)
 
 
-def _to_folder(load: Load) -> list[bytes]:
+def _to_folder(record: Record, weights: HostWeights) -> list[bytes]:
     """The weights, the program with its weights and normalisation inside, and a description."""
-    record, weights = load()
-    model, task = network.whole_model(record, looped=False), tasks.of(record)
+    model = network.whole_model(record, looped=False)
+    task = tasks.of(record)
     inputs = inputs_of(transforms.of(record.config), resizing=False)
 
     def probabilities(*given: jax.Array) -> jax.Array:

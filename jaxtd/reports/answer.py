@@ -7,8 +7,10 @@ from jaxtd.annotations.metrics import Interval
 
 FEWEST = 5  # recordings or clips, below which nothing is said of a measure
 # The error as a share of the spread, and the lower of precision and recall, that each verdict needs.
-GOOD_ERROR, ROUGH_ERROR = 0.5, 0.8
-GOOD_SHARE, ROUGH_SHARE = 0.75, 0.5
+GOOD_ERROR = 0.5
+ROUGH_ERROR = 0.8
+GOOD_SHARE = 0.75
+ROUGH_SHARE = 0.5
 
 
 class Use(enum.StrEnum):

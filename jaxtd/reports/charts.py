@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 PLAIN = ("lines", "scatter")  # the kinds of figure that have no section of their own
 _MOST_POINTS = 300
-_WIDTH, _HEIGHT, _KEY_LINE, _WIDE = 4.6, 2.5, 0.18, 9.6  # inches
+_WIDTH = 4.6  # inches
+_HEIGHT = 2.5  # inches
+_KEY_LINE = 0.18  # inches
+_WIDE = 9.6  # inches
 
 Points = Sequence[Sequence[float | None]]
 

@@ -21,5 +21,13 @@ class Choice:
     basis: str = ""  # of the folds, as in "each file is kept whole"
 
     @property
+    def opening(self) -> str:
+        return self.explanation[0]
+
+    @property
+    def remarks(self) -> list[str]:
+        return self.explanation[1 + len(self.tried) :]
+
+    @property
     def scored(self) -> list[Tried]:
         return [each for each in self.tried if each.folds]

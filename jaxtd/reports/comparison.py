@@ -64,9 +64,9 @@ def compare(runs: Sequence[Run]) -> list[Group]:
 
 
 def _spread(summaries: Sequence[Summary], measure: str) -> Spread:
-    found = [value for summary in summaries if (value := summary.measured(measure)) is not None]
+    values = [value for summary in summaries if (value := summary.measured(measure)) is not None]
     return Spread(
-        statistics.fmean(found) if found else None, statistics.stdev(found) if found[1:] else None, len(found)
+        statistics.fmean(values) if values else None, statistics.stdev(values) if values[1:] else None, len(values)
     )
 
 

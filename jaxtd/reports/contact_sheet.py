@@ -15,7 +15,8 @@ from jaxtd.transforms.pixels import Pixels
 from jaxtd.transforms.stream import InputStream
 
 _CAPTION = 16
-_MOST_FRAMES, _MOST_IN_PAGE = 32, 9
+_MOST_FRAMES = 32
+_MOST_IN_PAGE = 9
 
 
 def strip(batch: HostBatch, stream: InputStream, row: int = 0) -> Image.Image:
@@ -43,7 +44,8 @@ def _thinned(rows: np.ndarray, most: int = _MOST_FRAMES) -> np.ndarray:
 
 def draw(batch: HostBatch, stream: InputStream, captions: Sequence[str]) -> Image.Image:
     strips = [strip(batch, stream, row) for row in range(len(captions))]
-    width, height = max(260, *(picture.width + 8 for picture in strips)), strips[0].height + _CAPTION + 8
+    width = max(260, *(picture.width + 8 for picture in strips))
+    height = strips[0].height + _CAPTION + 8
     columns = max(1, min(1600 // width, len(strips)))
     sheet = Image.new("RGB", (columns * width, -(-len(strips) // columns) * height), "white")
     for number, (picture, caption) in enumerate(zip(strips, captions)):

@@ -9,7 +9,9 @@ from PIL import Image, ImageDraw, ImageOps
 
 from jaxtd.reports import fonts
 
-_COLUMNS, _GAP, _CAPTION = 8, 4, 24
+_COLUMNS = 8
+_GAP = 4
+_CAPTION = 24
 
 
 class Heat(NamedTuple):
@@ -28,11 +30,13 @@ class Heat(NamedTuple):
 
 def picture(heat: Heat, names: Sequence[str] = (), side: int = 224, most: int = 32) -> Image.Image:
     """Of the `most` frames that weigh most, in order. `side` is a frame's longer one."""
-    weights, (rows, columns) = heat.weights, heat.frames.shape[1:3]
+    weights = heat.weights
+    rows, columns = heat.frames.shape[1:3]
     shown = sorted(np.argsort(-weights, kind="stable")[:most].tolist())
     width, height = (max(1, round(side * n / max(rows, columns))) for n in (columns, rows))
     size = width, height
-    across, down = width + _GAP, 2 * height + _CAPTION + _GAP
+    across = width + _GAP
+    down = 2 * height + _CAPTION + _GAP
     sheet = Image.new("RGB", (across * min(len(shown), _COLUMNS), down * -(-len(shown) // _COLUMNS)), "white")
     draw = ImageDraw.Draw(sheet)
     # Stretched together, so that dark frames can be judged and still differ as they did.

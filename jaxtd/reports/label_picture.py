@@ -19,11 +19,19 @@ from jaxtd.media import keypoints
 from jaxtd.reports import drawing, fonts, lanes, palette
 from jaxtd.reports.charts import short
 
-MOST_LABELS, MOST_RECORDINGS, SPANS_SHOWN = 24, 200, 3
+MOST_LABELS = 24
+MOST_RECORDINGS = 200
+SPANS_SHOWN = 3  # of each label
 _COLUMNS = ("before", "just before", "first frame", "middle", "last frame", "just after", "after")
 _INSIDE = range(2, 5)
-_AROUND_SECONDS, _AROUND_FRAMES = 0.5, 5
-_MARGIN, _LEFT, _CELL, _TILE, _LINE = 16, 250, 132, (120, 90), 18
+_AROUND_SECONDS = 0.5
+_AROUND_FRAMES = 5  # where there are no times
+# These are in pixels.
+_MARGIN = 16
+_LEFT = 250
+_CELL = 132
+_TILE = (120, 90)
+_LINE = 18
 _WIDTH = _LEFT + len(_COLUMNS) * _CELL + _MARGIN
 _FAINT = "#666666"
 _DPI = 128
@@ -39,23 +47,24 @@ def draw(clips: Sequence[Clip], names: Sequence[str], label_type: LabelType, sam
     """Numbers have no spans, so for those it shows where they are known."""
     every = as_recordings(clips)
     recordings = list(examples.by_frame(_worth_showing(every), names, label_type, sampler))
-    labels = [(k, name) for k, name in enumerate(names) if name != BACKGROUND]
+    labels = [(column, name) for column, name in enumerate(names) if name != BACKGROUND]
     shown = labels[:MOST_LABELS]
     present = [np.isfinite(each.values) if label_type.numbers else each.values > 0 for each in recordings]
     parts = [
         _title("Frames around each label. Those with a coloured border should show it, and the others should not.")
     ]
     parts.append(_column_names())
-    for place, (k, name) in enumerate(shown):
-        spans = [runs(where[:, k]) for where in present]
+    for place, (column, name) in enumerate(shown):
+        spans = [runs(where[:, column]) for where in present]
         events = [_Shown(each, *span) for each, own in zip(recordings, spans) for span in own.tolist()]
         chosen = np.linspace(0, len(events) - 1, min(len(events), SPANS_SHOWN)).round().astype(int)
-        parts += [_strip(events[n], k, name, palette.colour(place), label_type.numbers) for n in chosen]
+        parts += [_strip(events[n], column, name, palette.colour(place), label_type.numbers) for n in chosen]
     parts.append(_title("Each recording from start to end. Grey stretches are unknown, and pale ones have no label."))
     parts.append(_timelines(recordings, present, dict(shown)))
     for noun, count in (("more label", len(labels) - len(shown)), ("more recording", len(every) - len(recordings))):
         parts += [_title(f"Not shown: {counted(count, noun)}.")] if count else []
-    picture, top = Image.new("RGB", (_WIDTH, sum(part.height for part in parts) + _MARGIN), "white"), 0
+    picture = Image.new("RGB", (_WIDTH, sum(part.height for part in parts) + _MARGIN), "white")
+    top = 0
     for part in parts:
         picture.paste(part, (0, top))
         top += part.height
@@ -104,7 +113,7 @@ def _column_names() -> Image.Image:
     return band
 
 
-def _strip(event: _Shown, k: int, name: str, colour: str, is_number: bool) -> Image.Image:
+def _strip(event: _Shown, column: int, name: str, colour: str, is_number: bool) -> Image.Image:
     (media, timeline, frames, values), first, after = event
     away = max(2, round(_AROUND_SECONDS / timeline.interval)) if timeline.interval else _AROUND_FRAMES
     numbers = [first - away, first - 1, first, (first + after - 1) // 2, after - 1, after, after - 1 + away]
@@ -123,7 +132,8 @@ def _strip(event: _Shown, k: int, name: str, colour: str, is_number: bool) -> Im
     brightest = max((int(np.asarray(tile).max()) for tile in tiles.values()), default=0)
     for place, number in enumerate(numbers):
         if tile := tiles.get(number):
-            left, value = _LEFT + place * _CELL + 4, values[number, k]
+            left = _LEFT + place * _CELL + 4
+            value = values[number, column]
             if np.isfinite(value) if is_number else value > 0:
                 pen.rectangle((left - 4, 0, left + tile.width + 3, tile.height + 7), colour)
             band.paste(tile.point([min(255 * level // max(brightest, 32), 255) for level in range(256)] * 3), (left, 4))
@@ -141,8 +151,8 @@ def _timelines(recordings: Sequence[Labelled], present: Sequence[np.ndarray], la
     blocks = []
     for each, where in zip(recordings, present):
         edges = each.frames.edges(is_timed)
-        labelled = [edges[runs(where[:, k])] for k in labels]
-        unknown = [edges[runs(np.isnan(each.values[:, k]))] for k in labels]
+        labelled = [edges[runs(where[:, column])] for column in labels]
+        unknown = [edges[runs(np.isnan(each.values[:, column]))] for column in labels]
         blocks.append(lanes.Block(short(each.media.name), edges[-1], labelled, unknown))
     names = list(labels.values())
     png = drawing.picture(

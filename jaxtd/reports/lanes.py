@@ -11,8 +11,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-EMPTY, UNKNOWN = "#f2f2f2", "#bdbdbd"
-_NAMED_LANE, _THINNEST_LANE, _LEAST_BLOCK, _GAP = 0.13, 0.03, 0.2, 0.07  # inches
+EMPTY = "#f2f2f2"
+UNKNOWN = "#bdbdbd"
+_NAMED_LANE = 0.13  # inches
+_THINNEST_LANE = 0.03  # inches
+_LEAST_BLOCK = 0.2  # inches
+_GAP = 0.07  # inches
 _HEADING = 0.28  # inches
 _KEY_COLUMNS = 4
 

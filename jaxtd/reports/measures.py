@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MOST_GROUPS, MOST_LABELS = 24, 40
+MOST_GROUPS = 24
+MOST_LABELS = 40
 _MEASURES = {
     "seconds": "Time (s)",
     "share": "Share of time",
@@ -22,7 +23,9 @@ _MEASURES = {
     "mean_bout": "Mean bout (s)",
     "latency": "Latency (s)",
 }
-_PANEL_HEIGHT, _GROUP_WIDTH, _LETTER = 1.35, 0.3, 0.045  # inches
+_PANEL_HEIGHT = 1.35  # inches
+_GROUP_WIDTH = 0.3  # inches
+_LETTER = 0.045  # inches
 _SPREAD = 0.22  # of a group's points to each side, where groups are 1 apart
 
 

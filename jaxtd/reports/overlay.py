@@ -22,11 +22,14 @@ from jaxtd.media.timeline import Media, Timeline
 from jaxtd.reports import fonts, palette, skeletons
 from jaxtd.runtime.terminal import printable
 
-LEAST_WIDTH, SMALL_WIDTH, SECONDS_SHOWN = 320, 480, 20  # Tracks, and the videos in a page, are small.
+LEAST_WIDTH = 320
+SMALL_WIDTH = 480  # of tracks, and of the videos in a page
+SECONDS_SHOWN = 20
 QUALITY = {"crf": "21", "preset": "veryfast"}
 _TICK = Fraction(1, 90_000)
 _BT601 = 6  # FFmpeg converts by these colours, and a player would guess others for a large picture.
-_DARK, _LANE = (24, 24, 24), (58, 58, 58)
+_DARK = (24, 24, 24)
+_LANE = (58, 58, 58)
 _HATCH = (170, 170, 170)
 
 
@@ -58,15 +61,22 @@ def write(
     timeline = Sampler(data).timeline(media)
     counted = np.arange(len(timeline.keys)) / (data.own_rate or ASSUMED_RATE)
     times = counted if timeline.times is None else timeline.times
-    positions, step = np.arange(len(times))[part], float(np.median(np.diff(times))) if len(times) > 1 else 1.0
+    positions = np.arange(len(times))[part]
+    step = float(np.median(np.diff(times))) if len(times) > 1 else 1.0
     pictures = _pictures(media, timeline, positions, data, said)
     with closing(pictures), av.open(file, "w", "mp4") as container:
         container.metadata["comment"] = beside.DRAWN
         rate = Fraction(1 / (step or 1)).limit_denominator(1001)
         stream = container.add_stream("libx264", rate, QUALITY)
         assert isinstance(stream, av.VideoStream)
-        codec, scaler, converter, last = stream.codec_context, VideoReformatter(), VideoReformatter(), -1
-        codec.pix_fmt, codec.time_base, codec.colorspace, codec.thread_type = "yuv420p", _TICK, _BT601, "AUTO"
+        codec = stream.codec_context
+        scaler = VideoReformatter()
+        converter = VideoReformatter()
+        last = -1
+        codec.pix_fmt = "yuv420p"
+        codec.time_base = _TICK
+        codec.colorspace = _BT601
+        codec.thread_type = "AUTO"
         for position, picture in zip(positions.tolist(), pictures):
             if position == positions[0]:
                 width = 2 * (min(max(picture.shape[1], LEAST_WIDTH), widest) // 2)
@@ -105,7 +115,10 @@ class _Panel:
     """The caption, the lanes with the present in their middle, and the labels' key."""
 
     def __init__(self, said: Overlay, starts: np.ndarray, end: float, width: int) -> None:
-        self._said, self._starts, self._end, self._width = said, starts, end, width
+        self._said = said
+        self._starts = starts
+        self._end = end
+        self._width = width
         self._line = line = 2 * max(width // 60, 10)
         self._font = functools.partial(fonts.for_pillow, 0.7 * line)
         self._caption = functools.lru_cache(512)(self._text)
@@ -123,12 +136,15 @@ class _Panel:
         self.height = len(self._blank)
 
     def draw(self, out: np.ndarray, now: float) -> None:
-        line, times = self._line, now + self._offsets
+        line = self._line
+        times = now + self._offsets
         out[:] = self._blank
-        said, indent = self._said.caption(max(int(self._starts.searchsorted(now + 1e-6)) - 1, 0)), 3 * line
+        said = self._said.caption(max(int(self._starts.searchsorted(now + 1e-6)) - 1, 0))
+        indent = 3 * line
         out[:line] = self._caption(f"{int(now) // 60}:{int(now) % 60:02}")
         out[:line, indent:] = self._caption(said)[:, :-indent]
-        rows, is_outside = (self._starts.searchsorted(times, "right") - 1).clip(0), (times < 0) | (times > self._end)
+        rows = (self._starts.searchsorted(times, "right") - 1).clip(0)
+        is_outside = (times < 0) | (times > self._end)
         for place, (numbers, drawn) in enumerate(zip(self._numbers, self._said.lanes), 1):
             shown = np.where(is_outside[:, None], -1, numbers[rows]).T
             lane = out[place * line + 1 : (place + 1) * line - 1, self._left :]
@@ -145,7 +161,10 @@ class _Panel:
         return np.asarray(image)
 
     def _key(self) -> np.ndarray:
-        line, x, y, places = self._line, 0.0, 0, []
+        line = self._line
+        x = 0.0
+        y = 0
+        places = []
         for label in map(printable, self._said.labels[:24]):
             length = self._font(label).getlength(label) + 1.5 * line
             x, y = (0.0, y + line) if x and x + length > self._width else (x, y)

@@ -27,8 +27,10 @@ MOST_CLASSES = 24  # in a confusion matrix; past that, the commonest confusions 
 
 
 def one_run(run: Run, summary: Summary | None) -> str:
-    record, lines = run.record(), metrics.read(run)
-    scored, cards = (summary.test or summary.val, summary.cards()) if summary else (None, [])
+    record = run.record()
+    lines = metrics.read(run)
+    scored = (summary.test or summary.val) if summary else None
+    cards = summary.cards() if summary else []
     task = tasks.of(record)
     metric = task.metric
     figures = run.figures() if summary else []

@@ -15,7 +15,8 @@ from jaxtd.tasks import viterbi
 from jaxtd.tasks.results import ScoredClip, on_own_frames, own_targets, rows_of
 
 # Beside the labels' rules, a run stores how often one class follows another, and the weight that was chosen for that.
-TRANSITIONS, VITERBI = "(transitions)", "(viterbi)"
+TRANSITIONS = "(transitions)"
+VITERBI = "(viterbi)"
 
 Probabilities = Float[np.ndarray, "rows names"]  # of all the clips' frames. NaN where nothing was measured
 Present = Bool[np.ndarray, "rows names"]

@@ -29,7 +29,9 @@ from jaxtd.tasks.task import Task
 if TYPE_CHECKING:
     from jax import Array
 
-SMOOTHING, LARGEST_JUMP = 0.15, 4.0  # as in MS-TCN (Abu Farha and Gall, CVPR 2019)
+# These two are as in MS-TCN (Abu Farha and Gall, CVPR 2019).
+SMOOTHING = 0.15
+LARGEST_JUMP = 4.0
 EVENT_F1 = Metric(
     "event_f1",
     "event F1",

@@ -49,12 +49,12 @@ def of(file: KerasFile, config: Mapping[str, object]) -> list[SavedLayer]:
     leaves = list(_leaves(_node(config), (), None, file.version))
     weighted = [leaf for leaf in leaves if has_weights(leaf.layer)]
     stored = [layer for layer in file.layers if layer.arrays]
-    found = _by_class(weighted, stored) if file.by_class else _in_order(weighted, stored)
+    by_place = _by_class(weighted, stored) if file.by_class else _in_order(weighted, stored)
     for leaf in weighted:
-        if any(place not in found for place in leaf.places):
+        if any(place not in by_place for place in leaf.places):
             raise JaxtdError(f"The file has no weights for the layer {leaf.layer.name}. Save the model again.")
-        leaf.layer.weights = [found[place].arrays for place in leaf.places]
-    used = {id(layer) for layer in found.values()}
+        leaf.layer.weights = [by_place[place].arrays for place in leaf.places]
+    used = {id(layer) for layer in by_place.values()}
     if spare := [layer.names[-1] or layer.place[0] for layer in stored if id(layer) not in used]:
         raise JaxtdError(f"The file has weights that none of the layers takes: {some(spare)}. Save the model again.")
     return [leaf.layer for leaf in leaves]
@@ -156,7 +156,7 @@ def _by_class(leaves: Sequence[Leaf], stored: Sequence[LayerWeights]) -> dict[tu
 
 def _in_order(leaves: Sequence[Leaf], stored: Sequence[LayerWeights]) -> dict[tuple[str, ...], LayerWeights]:
     """As Keras loads them: by the order of the outermost layers, and inside each with the frozen weights last."""
-    found: dict[tuple[str, ...], LayerWeights] = {}
+    by_place: dict[tuple[str, ...], LayerWeights] = {}
     outer_leaves = [list(group) for _, group in itertools.groupby(leaves, lambda leaf: leaf.places[0][0])]
     outer_stored = [list(group) for _, group in itertools.groupby(stored, lambda layer: layer.place)]
     for inside, weights in zip(outer_leaves, outer_stored):
@@ -165,8 +165,8 @@ def _in_order(leaves: Sequence[Leaf], stored: Sequence[LayerWeights]) -> dict[tu
         named = [[layer for layer in weights if _is_called(leaf.layer, place, layer)] for leaf, place in slots]
         if all(len(each) == 1 for each in named) and len({id(each[0]) for each in named}) == len(named):
             weights = [each[0] for each in named]
-        found |= {place: layer for (_, place), layer in zip(slots, weights)}
-    return found
+        by_place |= {place: layer for (_, place), layer in zip(slots, weights)}
+    return by_place
 
 
 def _trains_nothing(leaf: Leaf) -> bool:

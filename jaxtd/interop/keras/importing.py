@@ -111,7 +111,8 @@ def _described(file: KerasFile, request: Request) -> KerasFile:
 def _read(request: Request, file: KerasFile) -> Imported:
     if file.config is None:
         given = settings.to_config(request.overrides).data.shape if "data.size" in request.overrides else None
-        saved, warnings = weights_alone.chain(file, given), [weights_alone.ASSUMED]
+        saved = weights_alone.chain(file, given)
+        warnings = [weights_alone.ASSUMED]
     else:
         saved = chain.of(file, file.config)
         warnings = _unused(saved)
@@ -140,7 +141,8 @@ def _read(request: Request, file: KerasFile) -> Imported:
         warnings.append(
             f"The file does not say how many frames it takes. Unless {config.data.frames}, give --data.frames."
         )
-    preprocessing, versions = _preprocessing(request, converted), {"jaxtd": __version__}
+    preprocessing = _preprocessing(request, converted)
+    versions = {"jaxtd": __version__}
     record = Record(
         config,
         names,
@@ -159,10 +161,10 @@ def _says(layer: SavedLayer, *endings: str) -> bool:
 
 
 def _unused(saved: Sequence[SavedLayer]) -> list[str]:
-    found = [(what, [layer.name for layer in saved if applies(layer)], flag) for what, applies, flag in _TRAINING]
+    uses = [(what, [layer.name for layer in saved if applies(layer)], flag) for what, applies, flag in _TRAINING]
     return [
         f"Not carried over to training here: the {what} of {some(names)}. See {flag}."
-        for what, names, flag in found
+        for what, names, flag in uses
         if names
     ]
 
@@ -188,7 +190,8 @@ def _config(request: Request, converted: model.Converted) -> Config:
 
 
 def _preprocessing(request: Request, converted: model.Converted) -> Preprocessing:
-    channels, mean = converted.input.channels, request.mean
+    channels = converted.input.channels
+    mean = request.mean
     std = request.std or ((1.0,) if converted.scales_pixels else (255.0,))
     if max(len(mean), len(std)) > channels:
         raise JaxtdError("The model takes grey frames, so --mean and --std must be one number each.")
@@ -198,9 +201,9 @@ def _preprocessing(request: Request, converted: model.Converted) -> Preprocessin
 
 def _check(record: Record, weights: HostWeights) -> None:
     needed = {name: shape.shape for name, shape in network.weight_shapes(record).items()}
-    found = {name: array.shape for name, array in weights.items()}
+    given = {name: array.shape for name, array in weights.items()}
     if wrong := [
-        f"{n} is {found.get(n)}, not {needed.get(n)}" for n in needed | found if found.get(n) != needed.get(n)
+        f"{n} is {given.get(n)}, not {needed.get(n)}" for n in needed | given if given.get(n) != needed.get(n)
     ]:
         size = "x".join(map(str, record.config.data.shape))
         raise JaxtdError(f"The weights do not fit the layers on frames of {size}: {some(wrong, 1)}. Check --data.size.")

@@ -50,8 +50,8 @@ def _arrays(saved: SavedLayer, *present: bool, direction: int = 0) -> list[np.nd
 
 def _kernels(saved: SavedLayer, count: int = 1, direction: int = 0) -> list[np.ndarray]:
     """`count` kernels, then the bias or zeros."""
-    found = _arrays(saved, *[True] * count, saved.one_of("use_bias", True, False), direction=direction)
-    return [np.zeros((), np.float32) if array is None else array for array in found]
+    arrays = _arrays(saved, *[True] * count, saved.one_of("use_bias", True, False), direction=direction)
+    return [np.zeros((), np.float32) if array is None else array for array in arrays]
 
 
 def _linear(kernel: np.ndarray, bias: np.ndarray | float, prefix: str = "params") -> HostWeights:
@@ -78,7 +78,8 @@ def _activation(saved: SavedLayer) -> Translation:
 
 def _relu(saved: SavedLayer) -> Translation:
     saved.one_of("threshold", 0)
-    slope, ceiling = saved.number("negative_slope", 0), saved.get("max_value")
+    slope = saved.number("negative_slope", 0)
+    ceiling = saved.get("max_value")
     ceiling = None if ceiling is None else saved.number("max_value", 0)
     return [(Activation("leaky_relu", slope, ceiling) if slope else Activation("relu", ceiling=ceiling), {})]
 
@@ -88,7 +89,8 @@ def _leaky_relu(saved: SavedLayer) -> Translation:
 
 
 def _conv_of(saved: SavedLayer, features: int, groups: int) -> Conv:
-    strides, dilation = saved.pair("strides", (1, 1)), saved.pair("dilation_rate", (1, 1))
+    strides = saved.pair("strides", (1, 1))
+    dilation = saved.pair("dilation_rate", (1, 1))
     return Conv(
         features, saved.pair("kernel_size"), strides, saved.one_of("padding", "valid", "same"), dilation, groups
     )
@@ -106,14 +108,15 @@ def _depthwise(saved: SavedLayer) -> Translation:
     kernel, *pointwise, bias = _kernels(saved, 2 if separable else 1)
     height, width, channels, _ = kernel.shape
     conv = _conv_of(saved, channels * saved.count("depth_multiplier", 1), channels)
-    found: Translation = [(conv, _linear(kernel.reshape(height, width, 1, -1), 0 if separable else bias))]
+    translation: Translation = [(conv, _linear(kernel.reshape(height, width, 1, -1), 0 if separable else bias))]
     if separable:
-        found.append((Conv(saved.count("filters"), (1, 1)), _linear(pointwise[0], bias)))
-    return found + _activation(saved)
+        translation.append((Conv(saved.count("filters"), (1, 1)), _linear(pointwise[0], bias)))
+    return translation + _activation(saved)
 
 
 def _pool(saved: SavedLayer) -> Translation:
-    reduction, window = "max" if "Max" in saved.kind else "average", saved.pair("pool_size", (2, 2))
+    reduction = "max" if "Max" in saved.kind else "average"
+    window = saved.pair("pool_size", (2, 2))
     return [(Pool(reduction, window, saved.pair("strides", window), saved.one_of("padding", "valid", "same")), {})]
 
 
@@ -160,7 +163,8 @@ def _recurrent(saved: SavedLayer) -> Translation:
         saved.one_of(option, False)
     saved.one_of("return_sequences", False, True)
     saved.skip("unroll", "implementation", "use_cudnn", "unit_forget_bias", "zero_output_for_mask")
-    hidden, activation = saved.count("units"), _function(saved, "activation", "tanh")
+    hidden = saved.count("units")
+    activation = _function(saved, "activation", "tanh")
     options: dict[str, str | bool] = {"gate": _function(saved, "recurrent_activation", "sigmoid")}
     if "leaky_relu" in (activation, options["gate"]):
         raise saved.refusal("its activation is leaky_relu")
@@ -177,7 +181,8 @@ def _recurrent(saved: SavedLayer) -> Translation:
             weights[f"params/{direction}/cell/bias"] = second[2 * hidden :]
             bias = first + np.where(np.arange(len(second)) < 2 * hidden, second, 0)
         weights |= _linear(kernel, bias, f"params/{direction}/inputs") | {f"params/{direction}/cell/kernel": recurrent}
-    both, merge = len(saved.weights) == 2, saved.one_of("merge_mode", *MERGES)
+    both = len(saved.weights) == 2
+    merge = saved.one_of("merge_mode", *MERGES)
     return [(Recurrence(saved.kind.lower(), hidden, tuple(options.items()), both, merge), weights)]
 
 

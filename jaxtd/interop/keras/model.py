@@ -27,7 +27,10 @@ from jaxtd.interop.keras.layers import Piece, translate
 from jaxtd.interop.keras.saved import SavedLayer
 from jaxtd.models.weights import HostWeights
 
-MAPS, FRAMES, CLIP = 5, 3, 2  # the rank of the values in each part of the model
+# The rank of the values in each part of the model.
+MAPS = 5
+FRAMES = 3
+CLIP = 2
 
 
 class Input(NamedTuple):
@@ -57,7 +60,9 @@ class Converted:
 def convert(chain: Sequence[SavedLayer]) -> Converted:
     out = Converted(_input(chain))
     parts, readout = _parts(chain, out.input.frames)
-    maps, (*before, cell), after = parts[MAPS], parts[FRAMES], parts[CLIP]
+    maps = parts[MAPS]
+    *before, cell = parts[FRAMES]
+    after = parts[CLIP]
     if not isinstance(cell.layer, Recurrence):
         raise cell.source.refusal("it stands between the last recurrent layer and the mean over time")
     if cell.layer.merge == "mul" and readout == "mean":
@@ -109,7 +114,8 @@ def _input(chain: Sequence[SavedLayer]) -> Input:
 def _parts(chain: Sequence[SavedLayer], frames: int | None) -> tuple[dict[int, list[Piece]], str]:
     """The layers on maps, on each frame's vector and on the clip's; and how the last cell is read."""
     parts: dict[int, list[Piece]] = {MAPS: [], FRAMES: [], CLIP: []}
-    rank, readout = MAPS, "last"
+    rank = MAPS
+    readout = "last"
     for saved in chain:
         for piece in translate(saved, rank):
             fits = {MAPS: FrameLayer, FRAMES: HeadLayer, CLIP: ChannelLayer}[rank]
@@ -119,7 +125,8 @@ def _parts(chain: Sequence[SavedLayer], frames: int | None) -> tuple[dict[int, l
         if saved.kind == "GlobalAveragePooling1D":
             if rank != FRAMES or saved.wrapper or saved.get("keepdims"):
                 raise saved.refusal("it must take the mean of a recurrent layer's outputs")
-            rank, readout = CLIP, "mean"
+            rank = CLIP
+            readout = "mean"
         elif saved.kind in ("GRU", "LSTM"):
             rank = FRAMES if saved.get("return_sequences") else CLIP
         elif saved.kind in ("Flatten", "Reshape") and rank != CLIP:
@@ -161,7 +168,8 @@ def _head(out: Converted, pieces: list[Piece]) -> list[Piece]:
         # A softmax over two is the sigmoid of their difference.
         head = head._replace(weights={name: array[..., 1:] - array[..., :1] for name, array in head.weights.items()})
     _put(out, "head", head)
-    out.classes, out.gives_logits = max(units, 2), activation == "linear"
+    out.classes = max(units, 2)
+    out.gives_logits = activation == "linear"
     return rest
 
 

@@ -21,7 +21,8 @@ _ACTIVATIONS |= dict.fromkeys(_SLOPES, "HardSigmoid")
 
 def recurrent(module: Recurrent, features: Array) -> Array:
     """What `module` gives for clips without padding."""
-    cell, features = module.make_cell(module.hidden, **dict(module.options), parent=None), features.swapaxes(0, 1)
+    cell = module.make_cell(module.hidden, **dict(module.options), parent=None)
+    features = features.swapaxes(0, 1)
     if not isinstance(cell, Cell):
         raise Unsupported(f"the cell {type(cell).__name__}")
     weights = module.variables["params"]
@@ -34,10 +35,12 @@ def recurrent(module: Recurrent, features: Array) -> Array:
 
 
 def _own_operator(cell: Cell, weights: VariableDict, reverse: bool, graph: Graph, features: Value) -> Value:
-    activations, inner_bias = [cell.gate, cell.activation], np.zeros(cell.gates * cell.hidden, np.float32)
+    activations = [cell.gate, cell.activation]
+    inner_bias = np.zeros(cell.gates * cell.hidden, np.float32)
     attributes: dict[str, object] = {"hidden_size": cell.hidden, "direction": "reverse" if reverse else "forward"}
     if isinstance(cell, GRU):
-        order, attributes["linear_before_reset"] = [0, 1, 2], int(cell.reset_after)
+        order = [0, 1, 2]
+        attributes["linear_before_reset"] = int(cell.reset_after)
         inner_bias[2 * cell.hidden :] = weights["cell"].get("bias", 0)
     else:
         order = [0, 3, 1, 2]  # input, output, forget, candidate
@@ -61,7 +64,8 @@ def _scan(cell: Cell, weights: VariableDict, reverse: bool, batch: int, graph: G
         carry = jax.tree.unflatten(structure, inputs[:-1])
         return jax.tree.leaves(cell.apply({"params": weights["cell"]}, carry, inputs[-1]))
 
-    name, widths = graph.new_name("step"), [*(state.shape[1] for state in first), cell.gates * cell.hidden]
+    name = graph.new_name("step")
+    widths = [*(state.shape[1] for state in first), cell.gates * cell.hidden]
     inputs = {f"{name}/in{n}": ShapedArray((batch, width), np.float32) for n, width in enumerate(widths)}
     body = graph_of(name, step, inputs, [f"{name}/out{n}" for n in range(len(widths))])
     states = [graph.add("Expand", np.asarray(state), graph.shape((batch, 1))) for state in first]

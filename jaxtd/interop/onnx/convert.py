@@ -43,7 +43,9 @@ _FOLDER = "Export to a folder instead, for JAX."
 def convert(record: Record, weights: HostWeights, metadata: Mapping[str, str]) -> bytes:
     if sum(array.nbytes for array in weights.values()) > MOST_BYTES:
         raise JaxtdError(f"The weights take over 2 GB, which is more than an ONNX file holds. {_FOLDER}")
-    model, task, config = network.whole_model(record, looped=False), tasks.of(record), record.config
+    model = network.whole_model(record, looped=False)
+    task = tasks.of(record)
+    config = record.config
     streams = transforms.of(config)
     inputs = inputs_of(streams, resizing=True)
     batch, steps, height, width = jax.export.symbolic_shape("batch, steps, height, width")
@@ -108,7 +110,8 @@ def _trial_clips(data: DataConfig, inputs: Mapping[str, Input], time: int) -> tu
         readings = rng.uniform(0, 2, (2, time, *inputs["frames"].shape)).astype(np.float32)
         readings[0, 1, 0] = np.nan
         return readings, readings
-    (rows, columns), (x, y, width, height) = data.shape, data.crop or (0, 0, 0, 0)
+    rows, columns = data.shape
+    x, y, width, height = data.crop or (0, 0, 0, 0)
     sides = (y + height + 2, x + width + 1) if data.crop else (2 * rows + 3, 3 * columns - 1)
     clips = rng.integers(0, 256, (2, time, *sides, 3), np.uint8)
     clips[1] //= np.arange(1, time + 1, dtype=np.uint8)[:, None, None, None]  # noise alone looks all the same
@@ -150,10 +153,10 @@ def simplified(graph: onnx.GraphProto) -> onnx.ModelProto:
 
 def _check(content: bytes, inputs: Mapping[str, np.ndarray], expected: Sequence[Array]) -> None:
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    for found, wanted in zip(session.run(None, dict(inputs)), map(np.asarray, expected)):
+    for given, wanted in zip(session.run(None, dict(inputs)), map(np.asarray, expected)):
         if not np.isfinite(wanted).all():
             raise JaxtdError("The run's model gives NaN or infinity. Try --checkpoint best, or train it again.")
-        difference = np.abs(found - wanted).max()
+        difference = np.abs(given - wanted).max()
         if not difference <= TOLERANCE * max(1, np.abs(wanted).max()):
             raise JaxtdError(
                 f"ONNX Runtime {onnxruntime.__version__} and jaxtd differ by {difference:.2g} on this model, so "

@@ -57,7 +57,8 @@ def _reshape(graph: Graph, equation: JaxprEqn, values: Value) -> Value:
 
 
 def _broadcast(graph: Graph, equation: JaxprEqn, values: Value) -> Value:
-    (before, after), kept = _shapes(equation), equation.params["broadcast_dimensions"]
+    before, after = _shapes(equation)
+    kept = equation.params["broadcast_dimensions"]
     if new := [axis for axis in range(len(after)) if axis not in kept]:
         values = graph.add("Unsqueeze", values, new)
     return values if math.prod(before) == math.prod(after) else graph.add("Expand", values, graph.shape(after))
@@ -95,14 +96,17 @@ def _reverse(graph: Graph, equation: JaxprEqn, values: Value) -> Value:
 
 def _gather(graph: Graph, equation: JaxprEqn, values: Value, places: Value) -> Value:
     """What indexing by constants becomes when a size is symbolic: slices and single places, or a list on one axis."""
-    numbers, sizes = equation.params["dimension_numbers"], equation.params["slice_sizes"]
-    (before, _, after), axes = _shapes(equation), numbers.start_index_map
+    numbers = equation.params["dimension_numbers"]
+    sizes = equation.params["slice_sizes"]
+    before, _, after = _shapes(equation)
+    axes = numbers.start_index_map
     if isinstance(places, str):
         raise Unsupported("gather")
     if places.ndim == 1:
         starts = dict(zip(axes, places.tolist()))
         spans = {axis: (starts.get(axis, 0), starts.get(axis, 0) + size, 1) for axis, size in enumerate(sizes)}
-        values, dropped = _sliced(graph, values, before, spans), numbers.collapsed_slice_dims
+        values = _sliced(graph, values, before, spans)
+        dropped = numbers.collapsed_slice_dims
         return graph.add("Squeeze", values, dropped) if dropped else values
     axis = axes[0]
     if axes != (axis,) or after != (*before[:axis], *places.shape[:-1], *before[axis + 1 :]):
@@ -126,10 +130,12 @@ def _reduce(operator: str, graph: Graph, equation: JaxprEqn, values: Value) -> V
 
 
 def _product(graph: Graph, equation: JaxprEqn, left: Value, right: Value) -> Value:
-    (summed, batched), ranks = equation.params["dimension_numbers"], [len(shape) for shape in _shapes(equation)[:2]]
+    summed, batched = equation.params["dimension_numbers"]
+    ranks = [len(shape) for shape in _shapes(equation)[:2]]
     if ranks[1] == 2 and summed == ((ranks[0] - 1,), (0,)) and not batched[0]:
         return graph.add("MatMul", left, right)
-    first, second = string.ascii_lowercase[: ranks[0]], list(string.ascii_lowercase[ranks[0] : sum(ranks)])
+    first = string.ascii_lowercase[: ranks[0]]
+    second = list(string.ascii_lowercase[ranks[0] : sum(ranks)])
     for ours, theirs in (*zip(*summed), *zip(*batched)):
         second[theirs] = first[ours]
     result = [first[axis] for axis in batched[0]]
@@ -184,29 +190,42 @@ def _sum_pool(graph: Graph, equation: JaxprEqn, images: Value) -> Value:
 
 
 _ONE = np.float32(1)
-_ALIKE = (
+_ALIKE = [
     "abs",
     "add",
     "and",
+    "ceil",
+    "cos",
     "div",
     "erf",
     "exp",
+    "floor",
     "log",
     "min",
     "mul",
     "neg",
     "not",
     "or",
+    "pow",
     "sign",
+    "sin",
+    "softplus",
     "sqrt",
     "sub",
     "tanh",
-)
-_ALIKE_TOO = ("ceil", "cos", "floor", "not", "pow", "sin")
-_RENAMED = {"logistic": "Sigmoid", "eq": "Equal", "gt": "Greater", "lt": "Less", "ge": "GreaterOrEqual"}
-_RENAMED |= {"le": "LessOrEqual", "stop_gradient": "Identity", "copy": "Identity", "softplus": "Softplus"}
+]
+_RENAMED = {
+    "logistic": "Sigmoid",
+    "eq": "Equal",
+    "gt": "Greater",
+    "lt": "Less",
+    "ge": "GreaterOrEqual",
+    "le": "LessOrEqual",
+    "stop_gradient": "Identity",
+    "copy": "Identity",
+}
 RULES: dict[str, Rule] = {
-    **{name: _same(name.title()) for name in (*_ALIKE, *_ALIKE_TOO)},
+    **{name: _same(name.title()) for name in _ALIKE},
     **{name: _same(operator) for name, operator in _RENAMED.items()},
     **{f"reduce_{name}": functools.partial(_reduce, f"Reduce{name.title()}") for name in ("sum", "max", "min", "prod")},
     "max": _maximum,

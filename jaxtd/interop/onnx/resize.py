@@ -11,8 +11,10 @@ from onnx import TensorProto
 from jaxtd.config.schema import DataConfig
 from jaxtd.interop.onnx.graph import Graph, Value
 
-_WEIGHT_BITS, _RECIPROCAL_BITS = 22, 24  # of Pillow's fixed-point numbers
-_ROWS, _COLUMNS = 2, 3
+_WEIGHT_BITS = 22  # of Pillow's fixed-point numbers
+_RECIPROCAL_BITS = 24  # of Pillow's fixed-point numbers
+_ROWS = 2
+_COLUMNS = 3
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,8 @@ def resized(data: DataConfig, graph: Graph, values: Value) -> Value:
         pads = frames.whole_numbers(0, 0, top, left, 0, 0, 0, rows - inner[0] - top, columns - inner[1] - left, 0)
         return _scaled(frames, *inner).apply("Pad", pads).value
     is_wide = (height * columns).apply("LessOrEqual", width * rows)
-    wide, tall = _with_margin(height, width, *data.shape), _with_margin(width, height, *data.shape[::-1])[::-1]
+    wide = _with_margin(height, width, *data.shape)
+    tall = _with_margin(width, height, *data.shape[::-1])[::-1]
     kept = [is_wide.apply("Where", *sides) for sides in zip(wide, tall)]
     scale = (kept[0] / height).apply("Max", kept[1] / width)
     inner = _at_least_one(kept[0] / scale), _at_least_one(kept[1] / scale)
@@ -99,17 +102,20 @@ def _with_margin(tight: Term, loose: Term, tight_crop: int, loose_crop: int) -> 
 
 
 def _cut(frames: Term, top: Term, left: Term, rows: Term, columns: Term) -> Term:
-    starts, ends = frames.whole_numbers(top, left), frames.whole_numbers(top + rows, left + columns)
+    starts = frames.whole_numbers(top, left)
+    ends = frames.whole_numbers(top + rows, left + columns)
     return frames.apply("Slice", starts, ends, np.array([_ROWS, _COLUMNS]))
 
 
 def _scaled(frames: Term, rows: Term, columns: Term) -> Term:
     """Whole blocks of pixels are averaged first. A triangular filter does the rest, one axis after the other."""
     height, width = frames.side(_ROWS), frames.side(_COLUMNS)
-    down, across = (height // rows).apply("Max", 1), (width // columns).apply("Max", 1)
+    down = (height // rows).apply("Max", 1)
+    across = (width // columns).apply("Max", 1)
     sums, tall = _block_sums(frames, _ROWS, down)
     sums, wide = _block_sums(sums, _COLUMNS, across)
-    sums, counts = sums.cast(), tall.with_axes(1, 2) * wide.with_axes(1)
+    sums = sums.cast()
+    counts = tall.with_axes(1, 2) * wide.with_axes(1)
     means = (sums + counts // 2) * (counts.constant(2**_RECIPROCAL_BITS) // counts) // 2**_RECIPROCAL_BITS
     # With the channels first, each pass is one product.
     means = means.apply("Transpose", perm=(0, 1, 4, 2, 3))

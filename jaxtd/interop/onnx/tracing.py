@@ -25,7 +25,8 @@ def written(write: Callable[[Graph, Value], Value], values: Array, shape: tuple[
 def graph_of(
     name: str, function: Callable[..., Sequence[Array]], inputs: dict[str, ShapedArray], outputs: Sequence[str]
 ) -> onnx.GraphProto:
-    graph, program = Graph(name), jax.make_jaxpr(function)(*inputs.values())
+    graph = Graph(name)
+    program = jax.make_jaxpr(function)(*inputs.values())
     for value, kind in inputs.items():
         graph.note_shape(value, kind.shape)
     results = _translate(graph, program, list(inputs))
@@ -48,7 +49,8 @@ def _translate(graph: Graph, program: ClosedJaxpr, inputs: Sequence[Value]) -> l
 
 def _needed(equations: Sequence[JaxprEqn], outputs: Sequence[Var | Literal]) -> list[JaxprEqn]:
     """Without those that lead nowhere, such as most uses of the mask."""
-    wanted, kept = set(map(id, outputs)), []
+    wanted = set(map(id, outputs))
+    kept = []
     for equation in reversed(equations):
         if wanted.intersection(map(id, equation.outvars)):
             wanted.update(map(id, equation.invars))
@@ -57,7 +59,8 @@ def _needed(equations: Sequence[JaxprEqn], outputs: Sequence[Var | Literal]) -> 
 
 
 def _apply(graph: Graph, equation: JaxprEqn, inputs: list[Value]) -> list[Value]:
-    primitive, params = equation.primitive, equation.params
+    primitive = equation.primitive
+    params = equation.params
     name = params["name"] if primitive.name == "jit" and params["name"] in _WHOLE else primitive.name
     sizes = [size for variable in equation.outvars for size in kind_of(variable).shape]
     is_constant = (inputs and not any(isinstance(value, str) for value in inputs)) or name == "iota"
