@@ -134,7 +134,7 @@ def _in_seconds(clip: Clip, timeline: Timeline | None, rate: float | None) -> tu
 
 
 def _is_point(row: Annotation) -> bool:
-    return in_time.has_label(row) and not row.span.in_frames and row.span.start == row.span.end is not None
+    return in_time.has_label(row) and row.span.is_point
 
 
 def _in_recording(row: Annotation, frames: FrameTimes, end: float) -> tuple[float, float]:

@@ -53,7 +53,7 @@ class Listing:
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     columns: dict[str, str | None] = field(default_factory=dict)
-    has_unread_times: bool = False
+    formats: list[str] = field(default_factory=list)
     about: dict[str, dict[str, str | None]] = field(default_factory=dict)
     rate: float | None = None
     about_subjects: dict[tuple[str, str], dict[str, str | None]] = field(default_factory=dict)
@@ -121,8 +121,16 @@ def to_clips(
     group_of, group_notes = groups.of_clips(subjects.with_company(by_clip) if per_animal else by_clip)
     notes += group_notes
     clips = [_clip(rows, group, label_type) for rows, group in zip(by_clip, group_of)]
-    rest = annotations.columns, annotations.has_unread_times, annotations.about, annotations.rate
-    return Listing(clips, annotations.classes, annotations.problems, notes, *rest)
+    return Listing(
+        clips,
+        annotations.classes,
+        list(annotations.problems),
+        notes,
+        annotations.columns,
+        annotations.formats,
+        annotations.about,
+        annotations.rate,
+    )
 
 
 def _clip(rows: list[Annotation], group: str | None, label_type: LabelType) -> Clip:

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from jaxtd.annotations import formats, on_tracks, subjects
+from jaxtd.annotations import meaning, on_tracks, subjects
 from jaxtd.annotations.clips import Clip, Listing, are_per_animal, class_order
+from jaxtd.annotations.formats import reading
 from jaxtd.annotations.same_file import ListedFiles
-from jaxtd.annotations.table import BACKGROUND, WHOLE, Annotation, LabelType, Span, Value
+from jaxtd.annotations.table import BACKGROUND, WHOLE, Annotation, Asked, LabelType, Span, Value
 from jaxtd.annotations.tables import cells
 from jaxtd.annotations.tables.reviewed import NOTHING
 from jaxtd.annotations.targets import FrameTimes
@@ -66,16 +67,16 @@ def _read(listing: Listing, data: DataConfig, label_type: LabelType, notes: list
     names = class_order({value.name for clip in listing.clips for value in clip.values} - {""}, listing.classes)
     # What the settings say of the columns, the coder and the frames' rate is about the labels' own files.
     plain = dataclasses.replace(data, columns=None, labels=None, label_fps=None)
-    reading = label_type._replace(are_corrections=True, columns=tuple(names) if label_type.numbers else ())
+    label_type = label_type._replace(columns=tuple(names) if label_type.numbers else ())
     try:
-        found = formats.read_files({path: None}, plain, reading)
+        corrected = reading.read_files({path: None}, plain, Asked((label_type,), are_corrections=True))
     except OSError as error:
         raise JaxtdError(f"Cannot read {path}: {error.strerror or error}.") from error
-    found.refuse_doubts()
-    found = on_tracks.apply(found, data)
-    if found.problems:
-        raise JaxtdError(f"{path} names {found.problems[0].path}: {found.problems[0].reason}.")
-    notes += found.notes
+    corrected.refuse_doubts()
+    corrected = meaning.for_task(on_tracks.apply(corrected, data), label_type, are_corrections=True)
+    if corrected.problems:
+        raise JaxtdError(f"{path} names {corrected.problems[0].path}: {corrected.problems[0].reason}.")
+    notes += corrected.notes
     recordings = _Recordings(listing.clips, data)
     as_label = _spelling(names)
     return [
@@ -88,7 +89,7 @@ def _read(listing: Listing, data: DataConfig, label_type: LabelType, notes: list
             is_for_the_rest=False,
             is_correction=True,
         )
-        for row in found.rows
+        for row in corrected.rows
         if not row.is_outside_interval
         for media in recordings.of(row)
     ]

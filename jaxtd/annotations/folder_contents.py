@@ -5,10 +5,10 @@ import os
 import shlex
 from collections import Counter
 
-from jaxtd.annotations import formats, label_files
-from jaxtd.annotations.formats import class_folders, npz
-from jaxtd.annotations.table import ALL_NUMBERS, WHOLE, Annotations, LabelType, Value, WrongTask
-from jaxtd.annotations.tables import cells, names
+from jaxtd.annotations import label_files
+from jaxtd.annotations.formats import class_folders, npz, reading
+from jaxtd.annotations.table import WHOLE, Annotations, Asked
+from jaxtd.annotations.tables import names
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media import beside, files, search
@@ -18,64 +18,63 @@ _ORDER = ("train", "val", "test", None)
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 
-def read(root: str, data: DataConfig, label_type: LabelType) -> Annotations:
+def read(root: str, data: DataConfig, asked: Asked) -> Annotations:
     """Class folders stand unless there is only one class, `metadata` says otherwise, or the settings ask for more."""
     metadata = _metadata(root)
-    found = metadata or _lists(root)
+    lists = metadata or _lists(root)
     try:
         by_folders = class_folders.read(root, data.layout, data.tracks)
     except JaxtdError:
-        if not data.layout and (own := _by_own_files(root, found, data, label_type)):
+        if not data.layout and (own := _by_own_files(root, lists, data, asked)):
             return own
-        if data.layout or not found:
+        if data.layout or not lists:
             raise
-        return _by_lists(root, found, data, label_type)
+        return _by_lists(root, lists, data, asked)
     if not by_folders.rows and not data.layout and (arrays := npz.side_by_side(root)):
-        return npz.read_files(arrays, label_type)
+        return npz.read_files(arrays, asked)
     classes = Counter(row.values[0].name for row in by_folders.rows)
     are_classes = len(classes) > 1 and max(classes.values()) > 1 and not all(map(names.split_named, classes))
-    if are_classes and not label_type.per_frame:
+    if are_classes and not asked.simplest.per_frame:
         if not data.tracks and label_files.beside([by_folders.rows[0].media.name]):
             by_folders.notes.append(
                 "the labels are the folders' names, and the files that are named after the videos are not used. If "
                 f"those are the labels, give --data.labels {shlex.quote(root)}."
             )
-    elif not data.layout and (own := _by_own_files(root, found, data, label_type)):
+    elif not data.layout and (own := _by_own_files(root, lists, data, asked)):
         if are_classes:
             own.notes.append(
                 f"the labels are those of each video's own file, and the folders' names ({some(sorted(classes))}) are "
                 "not used. If they are the classes, give --data.layout label."
             )
         return own
-    if not found:
-        return classes_for(by_folders, label_type)
-    reason, asked = "", data.columns or label_type.columns or not label_type.is_one_class
+    if not lists:
+        return by_folders
+    reason = ""
+    needs_list = data.columns or asked.columns or not asked.simplest.is_one_class
     labels = set(classes)
     are_splits = all(map(names.split_named, labels))
-    if not data.layout and (metadata or asked or len(labels) < 2 or are_splits):
+    if not data.layout and (metadata or needs_list or len(labels) < 2 or are_splits):
         try:
-            by_lists = _by_lists(root, found, data, label_type)
-            if asked or not _say_the_same(by_folders, by_lists):
+            by_lists = _by_lists(root, lists, data, asked)
+            if needs_list or not _say_the_same(by_folders, by_lists):
                 if len(labels) > 1 and not (are_splits or data.columns):
                     by_lists.notes.append(
-                        f"the labels are those of {some(list(found))}, and the folders' names ({some(sorted(labels))}) "
+                        f"the labels are those of {some(list(lists))}, and the folders' names ({some(sorted(labels))}) "
                         "are not used. If they are the classes, give --data.layout label."
                     )
                 return by_lists
         except JaxtdError as error:
-            if not labels or data.columns or label_type.columns:
+            if not labels or data.columns or asked.columns:
                 raise
             reason = f" It could not be read: {error}"
     by_folders.notes.append(
-        f"the labels are the folders' names, and {some(list(found))} is not used. To use a list, give it as the data's "
+        f"the labels are the folders' names, and {some(list(lists))} is not used. To use a list, give it as the data's "
         f"path.{reason}"
     )
-    return classes_for(by_folders, label_type)
+    return by_folders
 
 
-def _by_own_files(
-    root: str, lists: dict[str, str | None], data: DataConfig, label_type: LabelType
-) -> Annotations | None:
+def _by_own_files(root: str, lists: dict[str, str | None], data: DataConfig, asked: Asked) -> Annotations | None:
     """If the videos have label files of their own, and no list beside them can be read."""
     pairs, videos = label_files.in_folder(root, data.tracks)
     if not pairs:
@@ -83,26 +82,12 @@ def _by_own_files(
     taken = {*pairs, *videos}
     if others := {path: split for path, split in lists.items() if path not in taken}:
         with contextlib.suppress(JaxtdError):
-            if (by_lists := _by_lists(root, others, data, label_type)).rows:
+            if (by_lists := _by_lists(root, others, data, asked)).rows:
                 return by_lists
         if len(pairs) <= len(others):
             return None
-    annotations = label_files.read(root, pairs, videos, data, label_type)
+    annotations = label_files.read(root, pairs, videos, data, asked)
     annotations.notes += [f"each video's own label file is used, and not {some(list(others))}."] if others else []
-    return annotations
-
-
-def classes_for(annotations: Annotations, label_type: LabelType) -> Annotations:
-    """For a source that knows only classes. Where numbers are to be predicted, the classes' names must be those."""
-    for place, row in enumerate(annotations.rows if label_type.numbers else ()):
-        if not cells.is_number(label := row.values[0].name):
-            raise WrongTask(
-                f"{row.media.name} is of the class {label}, which is no number. Give a list with a column of numbers."
-            )
-        number = Value(
-            next((name for name in label_type.columns if name not in ALL_NUMBERS), "label"), cells.number(label, None)
-        )
-        annotations.rows[place] = row._replace(values=(number,))
     return annotations
 
 
@@ -120,11 +105,11 @@ def _metadata(root: str) -> dict[str, str | None]:
 def _lists(root: str) -> dict[str, str | None]:
     """The lists that are named for splits, or that lie in the splits' folders; or else all at the top."""
     top = _lists_in(root)
-    found = {path: split for path in top if (split := names.split_named(os.path.basename(path)))}
-    if not found:
+    lists = {path: split for path in top if (split := names.split_named(os.path.basename(path)))}
+    if not lists:
         splits = {folder: names.split_named(os.path.basename(folder)) for folder in _subfolders(root)}
-        found = {path: split for folder, split in splits.items() if split for path in _lists_in(folder)}
-    return _in_order(dict(found) or dict.fromkeys(top))
+        lists = {path: split for folder, split in splits.items() if split for path in _lists_in(folder)}
+    return _in_order(dict(lists) or dict.fromkeys(top))
 
 
 def _subfolders(folder: str) -> list[str]:
@@ -142,24 +127,24 @@ def _lists_in(folder: str) -> list[str]:
     ]
 
 
-def _in_order(found: dict[str, str | None]) -> dict[str, str | None]:
-    return dict(sorted(found.items(), key=lambda pair: (_ORDER.index(pair[1]), natural(pair[0]))))
+def _in_order(lists: dict[str, str | None]) -> dict[str, str | None]:
+    return dict(sorted(lists.items(), key=lambda pair: (_ORDER.index(pair[1]), natural(pair[0]))))
 
 
-def _by_lists(root: str, found: dict[str, str | None], data: DataConfig, label_type: LabelType) -> Annotations:
-    places = [(os.path.dirname(path), split) for path, split in found.items()]
-    if rivals := [path for path, place in zip(found, places) if places.count(place) > 1]:
+def _by_lists(root: str, lists: dict[str, str | None], data: DataConfig, asked: Asked) -> Annotations:
+    places = [(os.path.dirname(path), split) for path, split in lists.items()]
+    if rivals := [path for path, place in zip(lists, places) if places.count(place) > 1]:
         raise JaxtdError(
             f"{root} holds several lists: {some(rivals, 6)}. Give the one that is meant as the data's path."
         )
     # A lone test list is given to be scored, or trained on.
-    annotations = formats.read_files(found if len(set(found.values())) > 1 else dict.fromkeys(found), data, label_type)
-    annotations.notes += [f"{path} is not used." for path in _lists_in(root) if path not in found]
+    annotations = reading.read_files(lists if len(set(lists.values())) > 1 else dict.fromkeys(lists), data, asked)
+    annotations.notes += [f"{path} is not used." for path in _lists_in(root) if path not in lists]
     if not (data.root or data.tracks):
         named = {clip.media.name for clip in annotations.rows}
         there = (media.name for media in search.search(root, search.Skipped()))
         if unlisted := [name for name in there if name not in named]:
-            annotations.notes.append(f"{some(list(found))} gives no label to {some(unlisted)}, so they are not used.")
+            annotations.notes.append(f"{some(list(lists))} gives no label to {some(unlisted)}, so they are not used.")
     return annotations
 
 
@@ -169,7 +154,7 @@ def _say_the_same(by_folders: Annotations, by_lists: Annotations) -> bool:
     pairs = set()
     for clip in by_lists.rows:
         same = clips.get(clip.media.name)
-        if not same or clip.span != WHOLE or clip.group or clip.split not in (None, same.split):
+        if not (same and clip.values) or clip.span != WHOLE or clip.group or clip.split not in (None, same.split):
             return False
         pairs.add((same.values[0].name, clip.values[0].name))
     one_to_one = len(pairs) == len(dict(pairs)) == len({label for _, label in pairs})

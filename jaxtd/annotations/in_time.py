@@ -5,10 +5,10 @@ import dataclasses
 import os
 from collections.abc import Collection, Iterable, Sequence
 
-from jaxtd.annotations import groups, label_files, subjects
+from jaxtd.annotations import groups, label_files, meaning, on_tracks, subjects
 from jaxtd.annotations.clips import Clip, Listing, to_clips
 from jaxtd.annotations.read import read_annotations
-from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, LabelType, Span, WrongTask
+from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, Asked, LabelType, Span, with_notes
 from jaxtd.config import settings
 from jaxtd.config.schema import DataConfig, TaskConfig
 from jaxtd.errors import BadClip, JaxtdError, MissingClip
@@ -24,19 +24,20 @@ OVERLAPPING = LabelType(several=True, per_frame=True)
 
 def read(path: str, data: DataConfig, as_written: bool = False) -> Annotations:
     """The rows of all coders. A cell is one label, unless the list shows that it holds several."""
+    annotations = _read(path, data, Asked((LabelType(per_frame=True), OVERLAPPING), as_written))
     try:
-        return _read(path, data, LabelType(per_frame=True, as_written=as_written))
-    except WrongTask:
-        return _read(path, data, OVERLAPPING._replace(as_written=as_written))
+        return meaning.for_task(annotations, LabelType(several=meaning.holds_several(annotations), per_frame=True))
+    except JaxtdError as error:
+        raise with_notes(error, annotations.notes) from error
 
 
-def _read(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
+def _read(path: str, data: DataConfig, asked: Asked) -> Annotations:
     try:
-        return read_annotations(settings.absolute(path), data, label_type)
+        return on_tracks.apply(read_annotations(settings.absolute(path), data, asked), data)
     except JaxtdError:
         alone = Annotations()
         with contextlib.suppress(JaxtdError, OSError):
-            alone = label_files.read_without_videos(os.path.abspath(path), data, label_type)
+            alone = label_files.read_without_videos(os.path.abspath(path), data, asked)
         if not alone.rows:
             raise
         alone.refuse_doubts()

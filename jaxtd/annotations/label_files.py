@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from jaxtd.annotations import formats, pairing
-from jaxtd.annotations.formats import ms_tcn
+from jaxtd.annotations import pairing
+from jaxtd.annotations.formats import ms_tcn, reading
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import SPLITS, Annotations, LabelType
+from jaxtd.annotations.table import SPLITS, Annotations, Asked
 from jaxtd.annotations.tables import columns, text
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import BadClip, JaxtdError, some
@@ -59,7 +59,7 @@ def _video_for(tracks: str) -> str:
     return video or tracks
 
 
-def read_named(path: str, videos: Sequence[str], data: DataConfig, label_type: LabelType) -> Annotations:
+def read_named(path: str, videos: Sequence[str], data: DataConfig, asked: Asked) -> Annotations:
     """With the files of `data.labels`."""
     where = str(data.labels)
     found = list(_under(where)) if os.path.isdir(where) else sorted(glob.glob(where)) or [where]
@@ -76,33 +76,33 @@ def read_named(path: str, videos: Sequence[str], data: DataConfig, label_type: L
         pairs = {file: video for file, video in pairs.items() if file in certain or video not in labelled}
     if not pairs and os.path.isdir(path):  # they may name their videos themselves
         with contextlib.suppress(JaxtdError):
-            return formats.read_files(dict.fromkeys(found), dataclasses.replace(data, root=path), label_type)
+            return reading.read_files(dict.fromkeys(found), dataclasses.replace(data, root=path), asked)
     if not pairs:
         raise JaxtdError(
             f"None of the label files ({some(found)}) is named after one of the videos ({some(videos)}). The labels of "
             "cage1.mp4 are in cage1.csv or cage1_labels.csv, for example. Give a list of several videos as data.path."
         )
-    annotations = read(path, pairs, videos, data, label_type)
+    annotations = read(path, pairs, videos, data, asked)
     if others := [each for each in found if each not in pairs]:
         annotations.notes.append(f"these files in data.labels are not taken for a video's labels: {some(others)}.")
     return annotations
 
 
-def read_beside(path: str, data: DataConfig, label_type: LabelType) -> Annotations | None:
+def read_beside(path: str, data: DataConfig, asked: Asked) -> Annotations | None:
     """For a video, or a pattern of videos."""
     videos = videos_at(path, data.tracks)
-    return read(path, pairs, videos, data, label_type) if (pairs := beside(videos)) else None
+    return read(path, pairs, videos, data, asked) if (pairs := beside(videos)) else None
 
 
-def read_without_videos(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
+def read_without_videos(path: str, data: DataConfig, asked: Asked) -> Annotations:
     """A label file, or a folder of them. Each stands for a video of its own name."""
     if not os.path.isdir(path):
-        file = LabelFile(path, data, label_type, None, os.path.abspath(os.sep + "the recording.mp4"))
-        is_list = any("path" in columns.assign(table, None, [], False, []) for table in file.tables if table.header)
-        return Annotations() if is_list else formats.read_each([file])
+        file = LabelFile(path, data, asked, None, os.path.abspath(os.sep + "the recording.mp4"))
+        is_list = any("path" in columns.assign(table, None, [], []) for table in file.tables if table.header)
+        return Annotations() if is_list else reading.read_each([file])
     paths = (each for each in _under(path) if not is_trackers_own(each))
-    named = (LabelFile(each, data, label_type, None, f"{os.path.splitext(each)[0]}.mp4") for each in paths)
-    return formats.read_each(named)
+    named = (LabelFile(each, data, asked, None, f"{os.path.splitext(each)[0]}.mp4") for each in paths)
+    return reading.read_each(named)
 
 
 def beside(videos: Sequence[str]) -> dict[str, str]:
@@ -127,9 +127,7 @@ def in_folder(root: str, of_tracks: bool) -> tuple[dict[str, str], list[str]]:
     return _only_labels(pairing.match(placed, videos, are_labels=False)), videos
 
 
-def read(
-    path: str, pairs: Mapping[str, str], videos: Sequence[str], data: DataConfig, label_type: LabelType
-) -> Annotations:
+def read(path: str, pairs: Mapping[str, str], videos: Sequence[str], data: DataConfig, asked: Asked) -> Annotations:
     """`pairs` gives each label file's video."""
     top = path if os.path.isdir(path) else os.path.commonpath([os.path.dirname(video) for video in videos])
 
@@ -137,8 +135,8 @@ def read(
         folders = os.path.relpath(os.path.dirname(video), top).lower().split(os.sep)
         return next((SPLITS[name] for name in folders if name in SPLITS), None)
 
-    annotations = formats.read_each(
-        LabelFile(file, data, label_type, split_of(video), video) for file, video in pairs.items()
+    annotations = reading.read_each(
+        LabelFile(file, data, asked, split_of(video), video) for file, video in pairs.items()
     )
     labelled = {*pairs.values(), *(row.media.name for row in annotations.rows)}
     if unlabelled := [video for video in videos if video not in labelled]:
@@ -146,7 +144,7 @@ def read(
     return annotations
 
 
-def read_ms_tcn(path: str, data: DataConfig, label_type: LabelType) -> Annotations | None:
+def read_ms_tcn(path: str, data: DataConfig, asked: Asked) -> Annotations | None:
     """For its folder, one of its bundles, or a pattern of those."""
     notes: list[str] = []
     bundles = sorted(glob.glob(path)) if path.endswith(ms_tcn.BUNDLE) and not os.path.exists(path) else [path]
@@ -154,7 +152,7 @@ def read_ms_tcn(path: str, data: DataConfig, label_type: LabelType) -> Annotatio
     if not (bundles and ms_tcn.is_one(root)):
         return None
     bundles = ms_tcn.first_split(root, notes) if root == path else bundles
-    annotations = formats.read_each(ms_tcn.label_files(root, bundles, data, label_type))
+    annotations = reading.read_each(ms_tcn.label_files(root, bundles, data, asked))
     annotations.classes = ms_tcn.classes(root) or annotations.classes
     annotations.notes += notes
     return annotations

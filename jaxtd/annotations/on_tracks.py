@@ -1,5 +1,6 @@
 """Labels of tracks and sensors, whatever their format: which file they apply to, and on which clock."""
 
+import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,13 +9,14 @@ from enum import Enum, auto
 from jaxtd.annotations import clock, coverage
 from jaxtd.annotations.table import Annotation, Annotations, Problem, Span
 from jaxtd.config.schema import DataConfig
-from jaxtd.errors import BadClip, some
+from jaxtd.errors import BadClip, JaxtdError, some
 from jaxtd.media import tracked
 from jaxtd.media.arrays import Array
 from jaxtd.media.series import Series
 from jaxtd.media.series.dates import DAY
 from jaxtd.media.timeline import Media
 from jaxtd.media.tracked import Timed
+from jaxtd.media.video import Video
 
 _SLACK = 0.1  # seconds
 _ROUNDED_UP = 2  # seconds, by which people overshoot a recording's end
@@ -30,22 +32,28 @@ class _Fit(Enum):
 
 
 def apply(annotations: Annotations, data: DataConfig) -> Annotations:
+    annotations = dataclasses.replace(annotations, problems=[*annotations.problems], notes=[*annotations.notes])
     named = {row.media.name: row.media for row in annotations.rows}
-    found: dict[str, Media] = {}
+    if not data.tracks and all(isinstance(media, Video) for media in named.values()):
+        return annotations
+    meant: dict[str, Media] = {}
     for name, media in named.items():
         try:
-            found[name] = tracked.for_run(media, data)
+            meant[name] = tracked.for_run(media, data)
         except BadClip as error:
             annotations.problems.append(Problem(name, error.reason))
-    found |= _with_time_first(found, annotations.rows)
-    if found != named:
+    meant |= _with_time_first(meant, annotations.rows)
+    if not meant and named:
+        problem = annotations.problems[0]
+        raise JaxtdError(f"There are no clips with tracks. {problem.path}: {problem.reason}.")
+    if meant != named:
         annotations.rows = [
-            row._replace(media=found[row.media.name]) for row in annotations.rows if row.media.name in found
+            row._replace(media=meant[row.media.name]) for row in annotations.rows if row.media.name in meant
         ]
-        annotations.about = {found[name].name: cells for name, cells in annotations.about.items() if name in found}
-    if differing := [(media.name, note) for media in found.values() if (note := tracked.other_rate(media, data))]:
+        annotations.about = {meant[name].name: cells for name, cells in annotations.about.items() if name in meant}
+    if differing := [(media.name, note) for media in meant.values() if (note := tracked.other_rate(media, data))]:
         annotations.notes.append(f"{some([name for name, _ in differing])}: {differing[0][1]}.")
-    if any(isinstance(_untimed(media), Series) for media in found.values()):
+    if any(isinstance(_untimed(media), Series) for media in meant.values()):
         _check_timed(annotations, data)
         _from_first_rows(annotations)
     return annotations
@@ -62,10 +70,10 @@ def _check_timed(annotations: Annotations, data: DataConfig) -> None:
             )
 
 
-def _with_time_first(found: Mapping[str, Media], rows: Sequence[Annotation]) -> dict[str, Media]:
+def _with_time_first(meant: Mapping[str, Media], rows: Sequence[Annotation]) -> dict[str, Media]:
     """Features are often saved as `[channels, time]`. All files have the same channels, and labels end with time."""
     arrays = {
-        name: own for name, media in found.items() if isinstance(own := _untimed(media), Array) and own.file == name
+        name: own for name, media in meant.items() if isinstance(own := _untimed(media), Array) and own.file == name
     }
     sample = list(arrays)[:: len(arrays) // _LOOKED_AT + 1]
     shapes = {name: shape for name in sample if len(shape := arrays[name].shape()) == 2}
@@ -90,7 +98,7 @@ def _with_time_first(found: Mapping[str, Media], rows: Sequence[Annotation]) -> 
         return {}
 
     def transposed(name: str) -> Media:
-        media = found[name]
+        media = meant[name]
         return Timed(arrays[name].transposed(), media.clock) if isinstance(media, Timed) else arrays[name].transposed()
 
     return {name: transposed(name) for name in turned}
@@ -107,8 +115,8 @@ def _from_first_rows(annotations: Annotations) -> None:
         if isinstance(_untimed(row.media), Series) and not row.span.in_frames and any(row.span[:2]):
             timed[row.media.name].append(row)
     fits = {name: _fit(rows, own) for name, rows in timed.items() if (own := clock.of(name)) and own.origin}
-    found = {fit for fit, _ in fits.values()}
-    goes_by_clock = _Fit.OWN_CLOCK in found and _Fit.FROM_FIRST_ROW not in found
+    kinds = {fit for fit, _ in fits.values()}
+    goes_by_clock = _Fit.OWN_CLOCK in kinds and _Fit.FROM_FIRST_ROW not in kinds
     shifts = {
         name: origin
         for name, (fit, origin) in fits.items()

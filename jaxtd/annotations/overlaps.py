@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from jaxtd.annotations import clock
-from jaxtd.annotations.table import ROUNDING, UNKNOWN, Annotation, Span, WrongTask
+from jaxtd.annotations.table import ROUNDING, UNKNOWN, Annotation, Span
 from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.media.spans import file_of
 
@@ -92,7 +92,7 @@ class _Overlap(NamedTuple):
         row = self.later.rows[0]
         problem = f"{self.in_words()}, so a frame of {_file(row)} has several labels."
         fix = "They are of different subjects." if self.are_of_two_subjects else "Keep one."
-        return row.origin.error(f"{problem} {fix}", WrongTask)
+        return row.origin.error(f"{problem} {fix}")
 
 
 def settle(recordings: Sequence[list[Annotation]]) -> list[str]:
@@ -140,7 +140,7 @@ def _by_subject(rows: Sequence[Annotation]) -> list[list[Annotation]]:
     """Without point events, which take no time."""
     found: dict[str, list[Annotation]] = defaultdict(list)
     for row in rows:
-        if row.span.in_frames or row.span.end is None or row.span.start != row.span.end:
+        if not row.span.is_point:
             found[row.subject].append(row)
     return list(found.values())
 

@@ -1,16 +1,17 @@
-"""The one way from a data path to clips: read its annotations, validate them, and join them. Nothing is decoded."""
+"""The one way from a data path to clips: read its annotations once, and fit them to a task. Nothing is decoded."""
 
 import dataclasses
 import functools
 import glob
 import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
-from jaxtd.annotations import advice, context, corrections, folder_contents, formats, label_files, on_tracks
+from jaxtd.annotations import context, corrections, folder_contents, label_files, meaning, on_tracks
 from jaxtd.annotations.clips import Listing, are_per_animal, to_clips
-from jaxtd.annotations.folder_contents import classes_for
-from jaxtd.annotations.formats import data_frame, generated, npz, published, python_values, tfds
+from jaxtd.annotations.formats import data_frame, generated, npz, published, python_values, reading, tfds
 from jaxtd.annotations.formats.python_values import Pairs
-from jaxtd.annotations.table import MAX_CLIPS, Annotations, LabelType, WrongTask, with_notes
+from jaxtd.annotations.table import ANY_TASK, MAX_CLIPS, Annotations, Asked, LabelType, every_kind, with_notes
 from jaxtd.annotations.tables import names
 from jaxtd.config import settings
 from jaxtd.config.schema import DataConfig
@@ -20,132 +21,205 @@ from jaxtd.media import files, search, series
 Data = str | os.PathLike[str] | Pairs
 
 
-def list_clips(
-    data: DataConfig, given: Pairs | None = None, label_type: LabelType = LabelType(), is_split_stored: bool = False
-) -> Listing:
-    """The clips of all of a config's paths. `given` is a Python sequence or a data frame, in place of `data.path`.
+@dataclass(frozen=True)
+class Labels:
+    """A command's labels, read once, whatever the task. Each source gives the clips of a split, or for None, of any."""
 
-    Where a run has stored its split, a path that holds several splits is not in doubt.
-    """
-    listing = read_clips(data.path if given is None else given, data, label_type)
-    for split, path in (("val", data.val_path), ("test", data.test_path)):
-        if path:
+    sources: Mapping[str | None, Annotations]
+    data: DataConfig
+    asked: Asked
+    given: Pairs | None = None  # in place of data.path
+
+    @classmethod
+    def read(cls, data: DataConfig, given: Pairs | None = None, asked: Asked = ANY_TASK) -> "Labels":
+        """Of all of a config's paths. `given` is a Python sequence or a data frame."""
+        sources: dict[str | None, Annotations] = {
+            None: _read_source(data.path if given is None else given, data, asked)
+        }
+        for split, path in (("val", data.val_path), ("test", data.test_path)):
+            if path:
+                sources[split] = _read_source(path, data, asked)
+        return cls(sources, data, asked, given)
+
+    def for_settings(self, data: DataConfig) -> "Labels":
+        """Of the same paths. With data.tracks, a list's videos stand for their tracks, but a folder has other clips."""
+        paths = filter(None, (data.path if self.given is None else None, data.val_path, data.test_path))
+        if data.tracks != self.data.tracks and (data.labels or not all(map(os.path.isfile, paths))):
+            return Labels.read(data, self.given, self.asked)
+        return self if data == self.data else dataclasses.replace(self, data=data)
+
+    def listing(self, label_type: LabelType, is_split_stored: bool = False) -> Listing:
+        """Labels that the task cannot take are refused, with the task that can.
+
+        Where a run has stored its split, a path that holds several splits is not in doubt.
+        """
+        try:
+            listing = self._listing(label_type, is_split_stored)
+        except JaxtdError as error:
+            raise JaxtdError(f"{error}{self._other_task(label_type)}") from error
+        return corrections.laid_over(listing, self.data, label_type)
+
+    def fitting(self, label_types: Iterable[LabelType]) -> Iterator[tuple[LabelType, Listing]]:
+        """Those that the rows are meant for and do not contradict, each with its clips before any corrections."""
+        for label_type in filter(None, map(self.suggested, label_types)):
+            try:
+                yield label_type, self._listing(label_type)
+            except JaxtdError:
+                continue
+
+    def suggested(self, label_type: LabelType) -> LabelType | None:
+        """With the columns that it takes. None if the rows do not look as if they were meant for it."""
+        return meaning.suggested(self._joined, label_type)
+
+    @functools.cached_property
+    def _joined(self) -> Annotations:
+        joined = Annotations()
+        for annotations in self.sources.values():
+            joined.extend(dataclasses.replace(annotations, guesses={}, about={}))
+        return joined
+
+    @functools.cached_property
+    def _placed(self) -> dict[str | None, Annotations]:
+        """On the files and the clocks that the settings mean."""
+        return {split: on_tracks.apply(annotations, self.data) for split, annotations in self.sources.items()}
+
+    def _listing(self, label_type: LabelType, is_split_stored: bool = False) -> Listing:
+        listing = _to_listing(self._placed[None], label_type, self.data.coder, self.data.per_animal)
+        for split in filter(None, self.sources):
             if any(clip.split == split for clip in listing.clips):
                 raise JaxtdError(
                     f"The data already has a {split} split, and data.{split}_path gives another. Keep one."
                 )
-            more = read_clips(path, dataclasses.replace(data, per_animal=are_per_animal(listing.clips)), label_type)
+            more = _to_listing(self._placed[split], label_type, self.data.coder, are_per_animal(listing.clips))
             # A path that names its own splits contributes the one that was asked for.
             named = sorted({clip.split or "train" for clip in more.clips})
             if split not in named and len(named) > 1 and not is_split_stored:
                 raise JaxtdError(
                     f"data.{split}_path holds the splits {' and '.join(named)}, and none is {split}. Give the folder "
-                    f"or list of the one that is meant, or give {path} as data.path."
+                    f"or list of the one that is meant, or give {getattr(self.data, f'{split}_path')} as data.path."
                 )
             chosen = [clip for clip in more.clips if clip.split == split] or more.clips
             listing.clips += [clip._replace(split=split) for clip in chosen]
             listing.problems += more.problems
             listing.notes += more.notes
-    return corrections.laid_over(listing, data, label_type)
+        return listing
+
+    def _other_task(self, given: LabelType) -> str:
+        """A sentence, or nothing if no task fits."""
+        for per_frame in dict.fromkeys([given.per_frame, True]):
+            others = [each for each in every_kind(per_frame, given.columns) if each != given or each.numbers]
+            flags = []
+            for label_type, _ in self.fitting(others):
+                flags.append(label_type.flags)
+                if not label_type.several:  # 1,5 may be two labels or one number
+                    break
+            if flags:
+                return f" To read the labels as they are, give {', or '.join(flags)}."
+        return ""
+
+
+def list_clips(
+    data: DataConfig, given: Pairs | None = None, label_type: LabelType = LabelType(), is_split_stored: bool = False
+) -> Listing:
+    """The clips of all of a config's paths, for a task that is known."""
+    return Labels.read(data, given, Asked((label_type,))).listing(label_type, is_split_stored)
 
 
 def read_clips(source: Data | None, data: DataConfig, label_type: LabelType = LabelType()) -> Listing:
-    """Of a path, a data frame or a sequence of (clip, label), or for None, of the built-in generator."""
-    read = reader(source, data)
+    """Of one path, data frame or sequence of (clip, label), or for None, of the built-in generator."""
+    asked = Asked((label_type,))
+    uncorrected = dataclasses.replace(data, corrections=None)
+    return Labels({None: _read_source(source, data, asked)}, uncorrected, asked).listing(label_type)
+
+
+def _to_listing(annotations: Annotations, label_type: LabelType, coder: str | None, per_animal: bool | None) -> Listing:
     try:
-        return read(label_type)
-    except WrongTask as error:
-        raise WrongTask(f"{error}{advice.other_task(read, label_type)}") from error
+        annotations = meaning.for_task(annotations, label_type)
+        listing = to_clips(annotations, label_type, coder, per_animal)
+    except JaxtdError as error:
+        raise with_notes(error, annotations.notes) from error
+    if coder:
+        # A second coder's labels are compared one by one, so they may overlap.
+        overlapping = label_type._replace(several=label_type.several or label_type.per_frame)
+        as_clips = functools.partial(to_clips, label_type=overlapping, per_animal=are_per_animal(listing.clips))
+        listing = context.with_second_coder(listing, annotations, as_clips)
+    return context.with_columns(listing, annotations)
 
 
-def reader(source: Data | None, data: DataConfig) -> advice.Read:
-    def read(label_type: LabelType) -> Listing:
-        if source is None:
-            annotations = classes_for(generated.read(data), label_type)
-        elif isinstance(source, str | os.PathLike):
-            annotations = read_annotations(settings.absolute(os.fspath(source)), data, label_type)
-        elif data_frame.is_one(source):
-            annotations = on_tracks.apply(data_frame.read(source, data, label_type), data)
-        else:
-            annotations = on_tracks.apply(python_values.read(source, label_type), data)
-        try:
-            listing = to_clips(annotations, label_type, data.coder, data.per_animal)
-        except JaxtdError as error:
-            raise with_notes(error, annotations.notes) from error
-        if data.coder:
-            # A second coder's labels are compared one by one, so they may overlap.
-            overlapping = label_type._replace(several=label_type.several or label_type.per_frame)
-            as_clips = functools.partial(to_clips, label_type=overlapping, per_animal=are_per_animal(listing.clips))
-            listing = context.with_second_coder(listing, annotations, as_clips)
-        return context.with_columns(listing, annotations)
-
-    return read
+def _read_source(source: Data | None, data: DataConfig, asked: Asked) -> Annotations:
+    if source is None:
+        return generated.read(data)
+    if isinstance(source, str | os.PathLike):
+        return read_annotations(settings.absolute(os.fspath(source)), data, asked)
+    return data_frame.read(source, data, asked) if data_frame.is_one(source) else python_values.read(source, asked)
 
 
-def read_annotations(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
+def read_annotations(path: str, data: DataConfig, asked: Asked) -> Annotations:
     try:
-        found = _read(label_files.project_of(path), data, label_type)
+        annotations = _read(label_files.project_of(path), data, asked)
     except OSError as error:
         raise JaxtdError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
-    found.refuse_doubts()
-    found = on_tracks.apply(found, data)
-    if not found.rows and found.notes and os.path.isfile(path):
-        raise JaxtdError(f"There are no clips in {path}. {' '.join(found.notes[-3:])}")
-    if not found.rows:
-        reasons = [*(f"{problem.path}: {problem.reason}." for problem in found.problems[:1]), *found.notes[-3:]]
+    annotations.refuse_doubts()
+    if not annotations.rows and annotations.notes and os.path.isfile(path):
+        raise JaxtdError(f"There are no clips in {path}. {' '.join(annotations.notes[-3:])}")
+    if not annotations.rows:
+        reasons = [
+            *(f"{problem.path}: {problem.reason}." for problem in annotations.problems[:1]),
+            *annotations.notes[-3:],
+        ]
         raise JaxtdError(
             f"There are no clips in {path}. {' '.join([*reasons, ''])}Give a folder with a folder for each class, "
             "holding videos, folders of frames or .npy files; or a list of paths and labels."
         )
-    if len(found.rows) > MAX_CLIPS:
+    if len(annotations.rows) > MAX_CLIPS:
         raise JaxtdError(f"{path} holds more than the limit of {MAX_CLIPS:,} clips. Use a part of it.")
     if data.tracks and not os.path.isfile(path):
-        found.notes += search.note_on_filtered({row.media.name for row in found.rows})
-    if data.columns and not found.columns:
-        found.notes.append(f"data.columns is not used for {path}, which is no list.")
-    if data.labels and not any(row.origin.source != path and row.origin.unit for row in found.rows):
-        found.notes.append(f"data.labels is not used for {path}, which is no folder or pattern of videos.")
-    if data.layout and (found.columns or not os.path.isdir(path)):
-        found.notes.append(f"data.layout is not used for {path}, whose labels do not come from folders.")
-    return found
+        annotations.notes += search.note_on_filtered({row.media.name for row in annotations.rows})
+    if data.columns and not annotations.columns:
+        annotations.notes.append(f"data.columns is not used for {path}, which is no list.")
+    if data.labels and not any(row.origin.source != path and row.origin.unit for row in annotations.rows):
+        annotations.notes.append(f"data.labels is not used for {path}, which is no folder or pattern of videos.")
+    if data.layout and (annotations.columns or not os.path.isdir(path)):
+        annotations.notes.append(f"data.layout is not used for {path}, whose labels do not come from folders.")
+    return annotations
 
 
-def _read(path: str, data: DataConfig, label_type: LabelType) -> Annotations:
+def _read(path: str, data: DataConfig, asked: Asked) -> Annotations:
     if path.startswith("tfds:"):
-        return classes_for(tfds.read(tfds.locate(path.removeprefix("tfds:"))), label_type)
-    if not data.labels and (features := label_files.read_ms_tcn(path, data, label_type)):
+        return tfds.read(tfds.locate(path.removeprefix("tfds:")))
+    if not data.labels and (features := label_files.read_ms_tcn(path, data, asked)):
         return features
     if data.labels and (videos := label_files.videos_at(path, data.tracks)):
-        return label_files.read_named(path, videos, data, label_type)
+        return label_files.read_named(path, videos, data, asked)
     if os.path.isdir(path):
         if prepared := tfds.prepared_in(path):
-            return classes_for(tfds.read(prepared), label_type)
+            return tfds.read(prepared)
         if first := published.first_split(path):
-            return formats.read_files(dict.fromkeys(first), data, label_type)
-        return folder_contents.read(path, data, label_type)
+            return reading.read_files(dict.fromkeys(first), data, asked)
+        return folder_contents.read(path, data, asked)
     if not os.path.exists(path):
-        if beside := label_files.read_beside(path, data, label_type):
+        if beside := label_files.read_beside(path, data, asked):
             return beside
         if matches := sorted(filter(os.path.isfile, glob.glob(path))):
-            return _read_pattern(matches, data, label_type)
+            return _read_pattern(matches, data, asked)
         raise JaxtdError(f"There is no file or folder {path}. Check the path.")
     if os.path.isfile(path) and files.is_dicom(path):
         raise JaxtdError(f"{path}: {files.DICOM}.")
     kind = files.suffix(path)
     is_one_array = kind == ".npy" and path not in npz.side_by_side(os.path.dirname(path))
     if kind in files.VIDEO | files.IMAGE | series.HDF5 or is_one_array or not os.path.isfile(path):
-        if beside := label_files.read_beside(path, data, label_type):
+        if beside := label_files.read_beside(path, data, asked):
             return beside
         raise JaxtdError(
             f"{path} is a single clip without a label. Give the folder of class folders, or a list; for an array of "
             "many clips, save their labels beside it as y.npy."
         )
-    return formats.read_files({path: None}, data, label_type)
+    return reading.read_files({path: None}, data, asked)
 
 
-def _read_pattern(paths: list[str], data: DataConfig, label_type: LabelType) -> Annotations:
+def _read_pattern(paths: list[str], data: DataConfig, asked: Asked) -> Annotations:
     """Lists that are named for training and for another split are those splits, unless folds are to be drawn."""
     split_of = {path: names.split_named(os.path.basename(path)) for path in paths}
     named = set(split_of.values())
     are_splits = "train" in named and named & {"val", "test"} and not data.folds
-    return formats.read_files(split_of if are_splits else dict.fromkeys(paths), data, label_type)
+    return reading.read_files(split_of if are_splits else dict.fromkeys(paths), data, asked)

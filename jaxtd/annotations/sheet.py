@@ -8,11 +8,11 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from jaxtd.annotations import tables
+from jaxtd.annotations.formats import rows
 from jaxtd.annotations.table import WHOLE, Origin, Span
-from jaxtd.annotations.tables import cells, columns, delimited, locating, names, records, remarks, rows, text
-from jaxtd.annotations.tables.columns import TIMES, Column
-from jaxtd.annotations.tables.rows import Row
-from jaxtd.annotations.tables.table import CLIP_SUFFIXES, Table, is_clip_name
+from jaxtd.annotations.tables import cells, columns, delimited, locating, names, records, remarks, text, times
+from jaxtd.annotations.tables.columns import TIMES, Roles
+from jaxtd.annotations.tables.table import CLIP_SUFFIXES, Column, Table, is_clip_name
 from jaxtd.config import settings
 from jaxtd.config.settings import Box
 from jaxtd.errors import JaxtdError, some
@@ -52,27 +52,26 @@ def read(path: str, root: str | None, notes: list[str]) -> list[Session]:
     if "" in written:
         raise table.error(written.index(""), f"the {roles['path'].name} is empty. Fill it in, or remove the row.")
     rows.check_width(table)
-    named = [Row(place, name, "") for place, name in enumerate(written)]
-    located = locating.locate(table, named, folder, notes)
+    located = locating.locate(table, written, folder, notes)
     # A column named frequency or rate may well hold a treatment.
-    rates = rows.rates(table, column, named) if (column := columns.rate(table, roles, (), may_be_target=True)) else {}
-    crops = rows.values(table, roles.get("crop"), rows.crop)
+    rates = rows.rates(table, columns.rate(table, roles, (), may_be_target=True), written)
+    crops = table.cells(roles.get("crop")).parsed(rows.crop)
     used = {column.place for column in roles.values()}
     others = {
         name: _spelt_alike(table, name, table.column(place), notes)
         for place, name in enumerate(columns.names(table))
         if place not in used and (any(table.column(place)) or (table.header and table.header[place]))
     }
-    spans = [
-        Span(*seconds) if seconds else Span(*frames, in_frames=True) if frames else WHOLE
-        for seconds, frames in zip(*rows.spans(table, roles, False, []))
-    ]
+    given = times.spans(table, roles)
+    spans = [seconds or frames or WHOLE for seconds, frames in zip(given.seconds, given.frames)]
+    if points := [place for place, span in enumerate(spans) if span.is_point]:
+        raise table.error(points[0], times.not_after_start(spans[points[0]]))
     lacking = [place for place, span in enumerate(spans) if span.start is None and span != WHOLE]
     if lacking and any(span.start for span in spans):
         raise table.error(lacking[0], "the session has no start. Fill it in, with 0 for the recording's beginning.")
     return [
         Session(
-            Origin(table.name, table.unit, table.numbers[place]),
+            table.origin(place),
             located[place],
             crops[place],
             span,
@@ -110,7 +109,7 @@ def is_one(path: str) -> bool:
             return False
         written = table.column(_roles(table, [])["path"].place)
         folder = os.path.dirname(os.path.abspath(path))
-        located = locating.locate(table, [Row(0, name, "") for name in written if name], folder, [])
+        located = filter(None, locating.locate(table, written, folder, []))
         names_files = 2 * sum(map(_is_recording, located)) > len(written)
         is_tracks = (len(written) > _MOST_SESSIONS and len(set(written)) == 1) or beside.holds_poses(path)
         return names_files and not is_tracks
@@ -151,7 +150,7 @@ def _header_score(row: Sequence[str]) -> int:
     return len(named) if named[1:] and any(map(_is_path_column, named)) and not any(map(is_clip_name, named)) else 0
 
 
-def _roles(table: Table, notes: list[str]) -> dict[str, Column]:
+def _roles(table: Table, notes: list[str]) -> Roles:
     """The columns of the path, the crop and the session. Any other is only carried along, whatever it is called."""
     header = columns.names(table)
     if table.header is None and len(table.filled()) == 1:
@@ -163,7 +162,7 @@ def _roles(table: Table, notes: list[str]) -> dict[str, Column]:
         time = _OF_SESSION.sub("", name)
         return time if names.time_named(time) else "movie" if _RECORDING.fullmatch(names.key(name)) else name
 
-    found = columns.assign(dataclasses.replace(table, header=tuple(map(plain, table.header))), None, [], False, notes)
+    found = columns.assign(dataclasses.replace(table, header=tuple(map(plain, table.header))), None, [], notes)
     if "path" not in found:
         raise JaxtdError(f"{table.name} has no column of recordings, but only {some(header, 30)}. Name that one path.")
     return {

@@ -33,7 +33,7 @@ def animals_of(media: Media) -> tuple[str, ...]:
         return ()
 
 
-# The labels are read once for each task that they might fit.
+# Each task that the labels might fit asks again.
 @functools.lru_cache(4096)
 def _animals_of_file(media: Media, stamp: str) -> tuple[str, ...]:
     return focal.animals_in(media.timeline().channels)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -16,16 +17,11 @@ SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "tes
 BACKGROUND = "background"
 NOT_KNOWN = "NA"  # the label that jaxtd writes for a stretch that was not measured, or not looked at
 ROUNDING = 1e-3  # seconds: lists give times to the millisecond
-ALL_NUMBERS = ("*",)  # as a label type's columns
-
-
-class WrongTask(JaxtdError):
-    """Labels that the task cannot take. `read_clips` adds which task can, once it has tried."""
 
 
 def with_notes(error: JaxtdError, notes: Sequence[str]) -> JaxtdError:
     """An ignored column or a guessed encoding is often the cause of an error."""
-    return (WrongTask if isinstance(error, WrongTask) else JaxtdError)(" Also, ".join([str(error), *notes]))
+    return JaxtdError(" Also, ".join([str(error), *notes]))
 
 
 class LabelType(NamedTuple):
@@ -36,12 +32,60 @@ class LabelType(NamedTuple):
     per_frame: bool = False  # a clip is a whole recording, and rows label its parts
     columns: tuple[str, ...] = ()  # to read in place of the label's
     has_background: bool = False  # the user says that nothing happens where no row lies
-    as_written: bool = False  # for counting bouts: seconds stay seconds, and the other columns are carried along
-    are_corrections: bool = False  # a row that is unknown takes a label away, and none speaks of other time
 
     @property
     def is_one_class(self) -> bool:
         return not (self.several or self.numbers or self.per_frame)
+
+    @property
+    def kind(self) -> str:
+        """As task.kind names it."""
+        return "regress" if self.numbers else "multilabel" if self.several else "classify"
+
+    @property
+    def settings(self) -> dict[str, object]:
+        targets = {"task.targets": ",".join(self.columns)} if self.numbers and self.columns else {}
+        return {"task.kind": self.kind, "task.per_frame": self.per_frame, **targets}
+
+    @property
+    def flags(self) -> str:
+        """The command line's settings for it."""
+        per_frame = " --task.per_frame true" if self.per_frame else ""
+        targets = f" --task.targets {shlex.quote(','.join(self.columns))}" if self.numbers and self.columns else ""
+        return f"--task.kind {self.kind}{per_frame}{targets}"
+
+
+def every_kind(per_frame: bool, columns: tuple[str, ...] = ()) -> tuple[LabelType, ...]:
+    """The simplest is first."""
+    classes = LabelType(per_frame=per_frame, columns=columns)
+    return classes, classes._replace(several=True), classes._replace(numbers=True)
+
+
+class Asked(NamedTuple):
+    """What a command knows of its labels before it reads them.
+
+    It only settles what a source leaves open, such as which columns of a plain table hold the labels. Labels that do
+    not fit it are read all the same, and `meaning.for_task` refuses them.
+    """
+
+    label_types: tuple[LabelType, ...]  # that the settings allow, the simplest first
+    as_written: bool = False  # for counting bouts: seconds stay seconds, and no column counts as ignored
+    are_corrections: bool = False  # no row speaks of other time or of other subjects
+
+    @property
+    def simplest(self) -> LabelType:
+        return self.label_types[0]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.simplest.columns
+
+    @property
+    def may_be_per_frame(self) -> bool:
+        return any(label_type.per_frame for label_type in self.label_types)
+
+
+ANY_TASK = Asked((*every_kind(per_frame=False), *every_kind(per_frame=True)))
 
 
 class Span(NamedTuple):
@@ -50,6 +94,10 @@ class Span(NamedTuple):
     start: float | None = None
     end: float | None = None
     in_frames: bool = False
+
+    @property
+    def is_point(self) -> bool:
+        return self.start == self.end is not None and not self.in_frames
 
 
 class Value(NamedTuple):
@@ -72,8 +120,18 @@ class Origin(NamedTuple):
     def place(self) -> str:
         return f"{self.unit} {self.number}"
 
-    def error(self, problem: str, kind: type[JaxtdError] = JaxtdError) -> JaxtdError:
-        return kind(f"{self.source}, {self.place}: {problem}" if self.unit else f"{self.source}: {problem}")
+    def error(self, problem: str) -> JaxtdError:
+        return JaxtdError(f"{self.source}, {self.place}: {problem}" if self.unit else f"{self.source}: {problem}")
+
+
+class Cell(NamedTuple):
+    """A label as it was written. Only the task says whether 1,5 is a name, two labels or a number."""
+
+    text: str
+    column: str
+    delimiter: str | None = None  # of its file
+    is_one_label: bool = False  # a tool declares it, so no mark in it parts several
+    is_of_run: bool = False  # of a video's frames, which all need a label, if only `background`
 
 
 class Annotation(NamedTuple):
@@ -86,10 +144,12 @@ class Annotation(NamedTuple):
     split: str | None = None
     group: str | None = None
     coder: str = ""  # or observation
+    cell: Cell | None = None  # that its values were read from
     # A list of events says that nothing happens between them. Frame labels say nothing of the frames that have none.
     is_frame_label: bool = False
     is_from_player: bool = False  # its times have been converted from a player's clock
     subject: str = ""  # the animal that did it. A row without one that has no label, or is unknown, holds for all
+    only_says_what_was_watched: bool = False  # so a task with one answer for a clip has no use for it
     is_for_the_rest: bool = False  # it is unknown and has no times, so it holds only where no other row lies
     is_outside_interval: bool = False  # it is unknown since its observation did not cover it, though another may
     is_correction: bool = False  # it replaces the other rows where it lies
@@ -101,7 +161,8 @@ class Annotation(NamedTuple):
 
     def for_the_rest(self) -> "Annotation":
         """A row that makes its recording unknown wherever no row lies."""
-        return self._replace(values=(UNKNOWN,), span=WHOLE, subject="", is_for_the_rest=True, is_correction=False)
+        unknown = self._replace(values=(UNKNOWN,), cell=None, span=WHOLE, subject="", is_correction=False)
+        return unknown._replace(is_for_the_rest=True, only_says_what_was_watched=True)
 
     @classmethod
     def of_class(cls, media: Media, label: str, split: str | None = None, group: str | None = None) -> "Annotation":
@@ -134,6 +195,10 @@ class Annotations:
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # warnings: what is not used, or is read by a doubtful guess
     columns: dict[str, str | None] = field(default_factory=dict)  # a list's, each with its role
+    formats: list[str] = field(default_factory=list)  # the titles of those that it was read from
+    has_flags: bool = False  # a column for each label says whether that is present
+    has_numbers: bool = False  # values are measurements
+    why_not_per_frame: str = ""  # a fault that matters only if rows are events in their recordings
     has_unread_times: bool = False  # some of the ignored columns look like times
     guesses: dict[str, Guess] = field(default_factory=dict)  # by the advice that settles each
     # By recording, its cell in each of a list's other columns; None where its rows differ.
@@ -159,6 +224,10 @@ class Annotations:
         self.rows += other.rows
         self.classes = list(dict.fromkeys([*self.classes, *other.classes]))
         self.subjects = list(dict.fromkeys([*self.subjects, *other.subjects]))
+        self.formats = list(dict.fromkeys([*self.formats, *other.formats]))
+        self.has_flags |= other.has_flags
+        self.has_numbers |= other.has_numbers
+        self.why_not_per_frame = self.why_not_per_frame or other.why_not_per_frame
         self.has_unread_times |= other.has_unread_times
         self.problems += other.problems
         self.notes += other.notes

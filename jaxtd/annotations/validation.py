@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from jaxtd.annotations.table import Annotation, LabelType, Span, WrongTask
+from jaxtd.annotations.table import Annotation, LabelType, Span
 from jaxtd.errors import counted
 
 
@@ -39,7 +39,6 @@ def _refuse_second_class(rows: Sequence[Annotation]) -> None:
         raise other.origin.error(
             f"{_file(other)} is {other.values[0].name} here and {first.values[0].name} on {_place(first, other)}, "
             "which makes several labels. Keep one.",
-            WrongTask,
         )
 
 
@@ -54,7 +53,6 @@ def _refuse_second_value(rows: Sequence[Annotation], label_type: LabelType) -> N
                 fix = "Keep one, or give each row its `frame`." if label_type.per_frame else "Keep one."
                 raise row.origin.error(
                     f"{name} of {_file(row)} is {value:g} here and {before:g} on {_place(earlier, row)}. {fix}",
-                    WrongTask,
                 )
 
 

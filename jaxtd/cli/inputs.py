@@ -95,20 +95,20 @@ def of_listing(listing: "Listing") -> Iterator[str | Path]:
 
 
 def _listed(path: str, data: DataConfig) -> Iterator[str | Path]:
-    """The label files and recordings, under the first reading that works. The task may not be known yet."""
+    """The label files and recordings. It may not be known yet whether those are videos or their tracks."""
+    from jaxtd.annotations import on_tracks
     from jaxtd.annotations.read import read_annotations
-    from jaxtd.annotations.table import ALL_NUMBERS, LabelType
+    from jaxtd.annotations.table import Asked, every_kind
 
-    label_types = [LabelType(several=True, per_frame=per_frame) for per_frame in (True, False)]
-    label_types += [LabelType(numbers=True, per_frame=per_frame, columns=ALL_NUMBERS) for per_frame in (True, False)]
+    asked = Asked((*every_kind(per_frame=True), *every_kind(per_frame=False)))
     for tracks in (data.tracks, not data.tracks):
-        for label_type in (*label_types, LabelType()):
-            with contextlib.suppress(JaxtdError):
-                found = read_annotations(path, dataclasses.replace(data, tracks=tracks), label_type)
-                yield from {row.origin.source for row in found.rows}
-                yield from (problem.path for problem in found.problems)
-                yield from of_media({row.media.name: row.media for row in found.rows}.values())
-                return
+        reading = dataclasses.replace(data, tracks=tracks)
+        with contextlib.suppress(JaxtdError):
+            annotations = on_tracks.apply(read_annotations(path, reading, asked), reading)
+            yield from {row.origin.source for row in annotations.rows}
+            yield from (problem.path for problem in annotations.problems)
+            yield from of_media({row.media.name: row.media for row in annotations.rows}.values())
+            return
 
 
 def _consulted(place: str) -> Iterator[Path]:

@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> None:
     if job and job.shape is None:
         config = planning.with_given(config, AS_TRACKS)
     has_task = arguments.config or overrides(arguments).keys() & {"task.kind", "task.per_frame"}
-    inspector = DataInspector(settings.anchor(config), may_detect=not has_task)
+    inspector = DataInspector(settings.anchor(config), may_detect=not has_task, labels=job.labels if job else None)
     inspector.look_for_leaks()
     facts = inspector.facts()
     drawings = ((arguments.sheet, inspector.contact_sheet), (arguments.picture, inspector.label_picture))

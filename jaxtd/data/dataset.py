@@ -16,8 +16,8 @@ from jaxtd import tasks
 from jaxtd.annotations import against_recordings
 from jaxtd.annotations.clips import Clip, Listing
 from jaxtd.annotations.formats.python_values import Pairs
-from jaxtd.annotations.read import list_clips
-from jaxtd.annotations.table import BACKGROUND, Missing, Problem
+from jaxtd.annotations.read import Labels
+from jaxtd.annotations.table import BACKGROUND, Asked, Missing, Problem
 from jaxtd.config import planning
 from jaxtd.config.architecture import Preprocessing, Timing
 from jaxtd.config.loading import validate
@@ -51,6 +51,7 @@ class Dataset:
     warnings: list[str]
     leaks: list[str] = dataclasses.field(default_factory=list)  # those of the warnings that make a score flatter
     absence: Absence | None = None
+    label_formats: tuple[str, ...] = ()
 
     @functools.cached_property
     def epoch(self) -> list[Example]:
@@ -157,12 +158,22 @@ def check_usable(problems: Sequence[Problem], usable: int, data: DataConfig) -> 
         )
 
 
-def listed(config: Config, given: Pairs | Listing | None = None, begun: Record | None = None) -> tuple[Config, Listing]:
+def listed(
+    config: Config, given: Pairs | Labels | Listing | None = None, begun: Record | None = None
+) -> tuple[Config, Listing]:
     """The clips, and the config with what follows from them. A run that has `begun` has settled that already."""
     if isinstance(given, Listing):
         listing = dataclasses.replace(given, notes=list(given.notes))
     else:
-        listing = list_clips(config.data, given, tasks.label_type(config), is_split_stored=begun is not None)
+        label_type = tasks.label_type(config)
+        labels = (
+            given.for_settings(config.data)
+            if isinstance(given, Labels)
+            else Labels.read(config.data, given, Asked((label_type,)))
+        )
+        listing = labels.listing(label_type, is_split_stored=begun is not None)
+        # In a folder, which files hold the labels depends on the task.
+        given = labels if given is None and os.path.isfile(config.data.path or "") else given
     if config.data.merge_val:
         listing.clips = [clip._replace(split="train") if clip.split == "val" else clip for clip in listing.clips]
     if begun:
@@ -244,7 +255,7 @@ def load(
     warnings = [] if generated else leaks + checks.ungrouped(clips, split, data, config.task.per_frame)
     warnings += checks.too_long(parts["train"], cache)
     warnings += checks.coverage(task, parts)
-    dataset = Dataset(cache, task, parts, problems, list(listing.notes), leaks, shown)
+    dataset = Dataset(cache, task, parts, problems, list(listing.notes), leaks, shown, tuple(listing.formats))
     for warning in warnings:
         dataset.warn(warning)
     if problems:

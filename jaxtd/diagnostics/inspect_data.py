@@ -11,11 +11,11 @@ import numpy as np
 from PIL import Image
 
 from jaxtd import tasks
-from jaxtd.annotations import advice, against_recordings
+from jaxtd.annotations import against_recordings
 from jaxtd.annotations.clips import Clip, Listing, class_order
 from jaxtd.annotations.metrics import runs
-from jaxtd.annotations.read import list_clips
-from jaxtd.annotations.table import BACKGROUND, LabelType, Missing, WrongTask
+from jaxtd.annotations.read import Labels
+from jaxtd.annotations.table import BACKGROUND, Asked, LabelType, Missing, every_kind
 from jaxtd.config import planning
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
@@ -66,8 +66,11 @@ class Facts(TypedDict):
 
 
 class DataInspector:
-    def __init__(self, config: Config, may_detect: bool = False) -> None:
-        self._config, self._listing = _listed(config, may_detect)
+    def __init__(self, config: Config, may_detect: bool = False, labels: Labels | None = None) -> None:
+        """`labels` are the config's, if they have been read."""
+        events = every_kind(per_frame=True, columns=config.task.columns) if may_detect else ()
+        self._source = labels or Labels.read(config.data, None, Asked((tasks.label_type(config), *events)))
+        self._config, self._listing = self._listed(config, may_detect)
         self._cache, self._label_type = FrameCache(self._config), tasks.label_type(self._config)
         self._usable, self._problems = dataset.examine(self._listing, self._cache)
         self._may_detect = may_detect
@@ -110,13 +113,29 @@ class DataInspector:
             "warnings": self._listing.notes,
         }
 
+    def _listed(self, config: Config, may_detect: bool) -> tuple[Config, Listing]:
+        """With `may_detect`, labels that are no classes of clips are events, and rows of numbers are tracks."""
+        self._source = self._source.for_settings(config.data)
+        try:
+            final, listing = dataset.listed(config, self._source)
+        except JaxtdError:
+            if config.task.per_frame or not (may_detect and (events := next(self._as_events(config), None))):
+                raise
+            return self._listed(validate(planning.with_given(config, events[0].settings)), may_detect)
+        if may_detect and not config.data.tracks and adapting.are_tracks(listing.clips):
+            return self._listed(planning.with_given(config, AS_TRACKS), may_detect)
+        return final, listing
+
+    def _as_events(self, config: Config) -> Iterator[tuple[LabelType, Listing]]:
+        return self._source.fitting(every_kind(per_frame=True, columns=config.task.columns))
+
     def _by_frame(self) -> tuple[LabelType, list[Clip]] | None:
         """How a list of spans reads as events, though each span has been taken for a clip."""
         if self._label_type.per_frame:
             return self._label_type, [clip for clip, _ in self._usable]
         if not any(isinstance(clip.media, Excerpt) for clip, _ in self._usable):
             return None
-        for label_type, listing in itertools.islice(_as_events(self._config), 1):
+        for label_type, listing in itertools.islice(self._as_events(self._config), 1):
             timelines = in_parallel(self._cache.sampler.timeline, [clip.media for clip in listing.clips])
             usable = [(c, each.duration) for c, each in zip(listing.clips, timelines) if not isinstance(each, BadClip)]
             try:
@@ -138,7 +157,7 @@ class DataInspector:
             counts.update({name: len(runs(each.values[:, k] > 0)) for k, name in enumerate(names)})
             known, frames = known + int(np.isfinite(each.values).any(1).sum()), frames + len(each.values)
         return {
-            "settings": advice.flags(label_type, Listing(clips, names, columns=self._listing.columns)),
+            "settings": label_type.flags,
             "recordings": len({focal.split_name(clip.media.name)[0] for clip in clips}),
             "counts": {} if label_type.numbers else {name: n for name, n in counts.items() if name != BACKGROUND},
             "unknown": 1 - known / frames if frames else 0.0,
@@ -198,24 +217,6 @@ class DataInspector:
         return contact_sheet.draw(
             batch, self._cache.stream, [f"{clip.label}: {clip.media.name.rpartition('/')[2]}" for clip in clips]
         )
-
-
-def _as_events(config: Config) -> Iterator[tuple[LabelType, Listing]]:
-    return advice.fitting(lambda label_type: list_clips(config.data, None, label_type), True, config.task.columns)
-
-
-def _listed(config: Config, may_detect: bool) -> tuple[Config, Listing]:
-    """With `may_detect`, labels that are no classes of clips are taken for events, and rows of numbers for tracks."""
-    try:
-        found, listing = dataset.listed(config)
-    except WrongTask:
-        if not (may_detect and (events := next(_as_events(config), None))):
-            raise
-        task = {"task.kind": advice.kind_of(events[0]), "task.per_frame": True}
-        return _listed(validate(planning.with_given(config, task)), may_detect)
-    if may_detect and not config.data.tracks and adapting.are_tracks(listing.clips):
-        return _listed(planning.with_given(config, AS_TRACKS), may_detect)
-    return found, listing
 
 
 def _spread(values: Sequence[float]) -> dict[str, float] | None:

@@ -46,12 +46,12 @@ def clips_of(X: Clips, data: DataConfig, as_recordings: bool = False) -> list[Me
         path = settings.absolute(os.fspath(X))
         if files.suffix(path) not in files.LISTS | {".txt"} or not os.path.isfile(path):
             raise BadArgument(f"X is {X}, which is no list of clips. Give the clips as a sequence, as in [{X!r}].")
-        file = LabelFile(path, data, unlabelled.label_type(as_recordings))
+        file = LabelFile(path, data, unlabelled.asked(as_recordings))
         return unlabelled.clips(file.tables[0], file)
     if isinstance(X, pd.DataFrame) and X.shape[1] == 1 and not X.map(_is_path).all(axis=None):
         X = X.iloc[:, 0]
     if isinstance(X, pd.DataFrame) and X.select_dtypes("number").shape[1] < X.shape[1]:
-        file = LabelFile(data_frame.NAME, data, unlabelled.label_type(as_recordings))
+        file = LabelFile(data_frame.NAME, data, unlabelled.asked(as_recordings))
         return unlabelled.clips(data_frame.table_of(X), file)
     if isinstance(X, np.ndarray) and X.shape[1:] == (1,) and X.dtype.kind in "OU":
         X = X[:, 0]

@@ -76,6 +76,8 @@ def _data(record: Record, task: Task, split: Sequence[SplitRow]) -> Iterator[str
     parts = [f"{counted(sizes[key], task.metric.noun)} for {name}" for key, name in SPLITS.items() if sizes[key]]
     if parts:
         yield f"The labelled data were {_listed(parts)}."
+    if record.label_formats:
+        yield f"The labels were read from {_listed(record.label_formats)}."
     if data.corrections:
         yield "Labels that an earlier model doubted were reviewed and corrected, and the model was trained on those."
     if data.per_animal is True:

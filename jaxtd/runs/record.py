@@ -77,6 +77,7 @@ class Record:
     saw_eight_bit: bool | None = None  # among its pictures; None where the run did not record it
     step: int | None = None  # of its one checkpoint, for a model that was stored whole
     label_form: LabelForm = LabelForm()
+    label_formats: tuple[str, ...] = ()  # the titles of those that its labels were read from, plain lists aside
     array_shape: tuple[int, ...] | None = None  # of a frame of the tracks, if an estimator had all as such arrays
     narrow_on_cpu: bool = True  # Otherwise `train.precision auto` is float32 there.
     demonstration: bool = False

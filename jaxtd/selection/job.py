@@ -1,20 +1,21 @@
 """What the data asks for: the task, video or tracks, and the rate and size at which to see it. Rules decide all."""
 
+import contextlib
 import dataclasses
 import functools
 import math
 import re
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from jaxtd import tasks
-from jaxtd.annotations import advice, corrections
+from jaxtd.annotations import corrections
 from jaxtd.annotations.clips import Clip, Listing, are_per_animal, without_test
 from jaxtd.annotations.formats.python_values import Pairs
-from jaxtd.annotations.read import list_clips
-from jaxtd.annotations.table import LabelType
+from jaxtd.annotations.read import Labels
+from jaxtd.annotations.table import Asked, LabelType, every_kind
 from jaxtd.annotations.tables import cells
 from jaxtd.config import planning, rates, settings
 from jaxtd.config.loading import load_config
@@ -55,6 +56,7 @@ class Job:
     recordings: rates.Recordings
     shape: tuple[int, int] | None  # of the usual frame; None for tracks
     choices: list[str]  # sentences on what was taken where the data allows several readings
+    labels: Labels | None = None  # from which the listing was made
     devices: int = 1
     has_gpu: bool = False
     signals: str | None = None  # of keypoints, once the clips have been read
@@ -131,11 +133,12 @@ class Job:
 
 def read(given: Mapping[str, object], data: Pairs | None = None) -> Job:
     """`given` are the user's settings. `data` stands in place of data.path."""
-    found, listing, choices = _task(given, data)
+    labels = _labels(given, data)
+    found, listing, choices, labels = _task(given, labels)
     if "data.tracks" not in given and adapting.are_tracks(listing.clips):
         found["data.tracks"] = True
         if adapting.have_tracks(listing.clips):
-            found, listing, choices = _task({**given, "data.tracks": True}, data)
+            found, listing, choices, labels = _task({**given, "data.tracks": True}, labels)
             found["data.tracks"] = True
             choices.append("It learns from the tracks beside the videos. For their pictures, give --data.tracks false.")
     # The folds take the place of a validation.
@@ -156,7 +159,7 @@ def read(given: Mapping[str, object], data: Pairs | None = None) -> Job:
     shape = None if config.data.tracks else adapting.usual_shape(config, measured)
     folds = given.get("data.folds") or (FOLDS_OF_RECORDINGS if config.task.per_frame else FOLDS_OF_CLIPS)
     recordings = adapting.recordings_of(config, measured, len(without_test(listing.clips)))
-    job = Job(given, {"train.folds": folds, **shared}, listing, recordings, shape, choices)
+    job = Job(given, {"train.folds": folds, **shared}, listing, recordings, shape, choices, labels)
     return job.at_rate(config.data.fps or recordings.fps_of_search())
 
 
@@ -167,57 +170,71 @@ def _config(chosen: Mapping[str, object]) -> Config:
     return settings.anchor(load_config("vgg_gru", {"model.encoder": "none", **own}))
 
 
-def _task(given: Mapping[str, object], data: Pairs | None) -> tuple[Settings, Listing, list[str]]:
-    for tracks in ({},) if "data.tracks" in given else ({}, {"data.tracks": True}):
-        readings = list(_readings(_config({**tracks, **given}), given, data))
-        if readings:
-            break
+def _labels(given: Mapping[str, object], data: Pairs | None) -> Labels:
+    """For any task that the user has left open. A folder may hold tracks and no videos."""
+    config = _config(given)
+    stated = tasks.label_type(config)
+    each_way = [stated.per_frame] if "task.per_frame" in given else [False, True]
+    kinds = [each for per_frame in each_way for each in every_kind(per_frame, stated.columns)]
+    asked = Asked(tuple(each for each in kinds if "task.kind" not in given or each.kind == stated.kind))
+    try:
+        return Labels.read(config.data, data, asked)
+    except JaxtdError:
+        if "data.tracks" not in given:
+            with contextlib.suppress(JaxtdError):
+                return Labels.read(dataclasses.replace(config.data, tracks=True), data, asked)
+        raise
+
+
+def _task(given: Mapping[str, object], labels: Labels) -> tuple[Settings, Listing, list[str], Labels]:
+    """The simplest that the labels are meant for, and that agrees with what the user has said."""
+    for tracks in (labels.data.tracks, True) if "data.tracks" not in given else (_config(given).data.tracks,):
+        config = _config({"data.tracks": tracks, **given})
+        with contextlib.suppress(JaxtdError):
+            seen = labels.for_settings(config.data)
+            if reading := _first_reading(config, given, seen, seen.asked.label_types):
+                break
     else:  # This names what is wrong with the data, or reads it with a warning.
         config = _config(given)
-        listing = list_clips(config.data, data, tasks.label_type(config))
+        meant = next(filter(None, map(labels.suggested, labels.asked.label_types)), None)
+        if meant and meant.per_frame:
+            labels.listing(meant)
+        listing = labels.listing(tasks.label_type(config))
         tasks.for_clips(config, listing.clips, listing.classes)
-        return {}, listing, []
+        return {}, listing, [], labels
+    choices = []
+    numeric = [each for each in seen.asked.label_types if each.numbers]
+    if reading[0].several and all(map(_is_one_number, reading[1].clips)):  # too many to be classes
+        reading = _first_reading(config, given, seen, numeric) or reading
     # One span in each file is how published sets trim their clips. More of them are events.
-    (found, listing), choices = readings[0], []
-    if found["task.kind"] == "multilabel" and all(map(_is_one_number, listing.clips)):  # too many to be classes
-        found, listing = next((each for each in readings if each[0]["task.kind"] == "regress"), readings[0])
-    spans = Counter(clip.file for clip in listing.clips if isinstance(clip.media, Excerpt))
-    if spans and (events := next((each for each in readings if each[0]["task.per_frame"]), None)):
+    spans = Counter(clip.file for clip in reading[1].clips if isinstance(clip.media, Excerpt))
+    in_time = [each for each in seen.asked.label_types if each.per_frame]
+    if spans and (events := _first_reading(config, given, seen, in_time)):
         if max(spans.values()) > 1:
-            found, listing = events
+            reading = events
             choices.append("The spans are taken as events. To label each as a clip, give --task.per_frame false.")
         else:
             choices.append("Each span is taken as a clip. To find events in whole files, give --task.per_frame true.")
-    if found["task.kind"] == "regress" and len(listing.classes) > 1 and "task.targets" not in given:
+    label_type, listing = reading
+    if label_type.numbers and len(listing.classes) > 1 and "task.targets" not in given:
         choices.append(f"All columns of numbers are predicted. For fewer, give --task.targets {listing.classes[0]}.")
-    rivals = {each["task.kind"] for each, _ in readings if each["task.per_frame"] == found["task.per_frame"]}
-    if found["task.kind"] != "regress" and "regress" in rivals:
+    if not label_type.numbers and any(map(seen.suggested, numeric)):
         choices.append("The labels are taken as names. If they are measurements, give --task.kind regress.")
-    return {**tracks, **found}, listing, choices
+    return ({"data.tracks": True} if tracks else {}) | label_type.settings, listing, choices, seen
 
 
 def _is_one_number(clip: Clip) -> bool:
     return len(clip.values) == 1 and cells.is_number(clip.values[0].name)
 
 
-def _readings(config: Config, given: Mapping[str, object], data: Pairs | None) -> Iterator[tuple[Settings, Listing]]:
-    """Under which the labels make sense, and that agree with what the user has said. The simplest is first."""
-
-    def listed(label_type: LabelType) -> Listing:
-        return list_clips(config.data, data, label_type)
-
-    are_whole = False
-    for per_frame in [config.task.per_frame] if "task.per_frame" in given else [False, True]:
-        if are_whole:  # The labels fit whole files, so there are no events to find.
-            return
-        for label_type, listing in advice.fitting(listed, per_frame, config.task.columns):
-            found: Settings = {"task.kind": advice.kind_of(label_type), "task.per_frame": per_frame}
-            if label_type.numbers and listing.columns and not config.task.columns:
-                found["task.targets"] = ",".join(listing.classes)
-            is_wanted = "task.kind" not in given or config.task.kind == found["task.kind"]
-            if is_wanted and _suits(planning.with_given(config, found), listing):
-                are_whole = not any(isinstance(clip.media, Excerpt) for clip in listing.clips)
-                yield found, listing
+def _first_reading(
+    config: Config, given: Mapping[str, object], labels: Labels, label_types: Sequence[LabelType]
+) -> tuple[LabelType, Listing] | None:
+    for label_type, listing in labels.fitting(label_types):
+        is_wanted = "task.kind" not in given or config.task.kind == label_type.kind
+        if is_wanted and _suits(planning.with_given(config, label_type.settings), listing):
+            return label_type, listing
+    return None
 
 
 def _suits(config: Config, listing: Listing) -> bool:

@@ -39,6 +39,7 @@ def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
         timing=dataset.cache.timing,
         learnt=dataset.learnt(),
         absence=dataset.absence,
+        label_formats=dataset.label_formats,
         saw_eight_bit=any(not example.info.levels for example in dataset.examples()),
         frame_spacing=spacing,
         frame_stride=stride,

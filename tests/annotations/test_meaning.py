@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 from jaxtd import DataConfig, JaxtdError, load_config, tasks
-from jaxtd.annotations import advice
-from jaxtd.annotations.read import read_clips
-from jaxtd.annotations.table import LabelType
+from jaxtd.annotations.read import Labels, read_clips
+from jaxtd.annotations.table import LabelType, every_kind
 from jaxtd.annotations.targets import FrameTimes, to_targets
 from jaxtd.data import dataset, examples, splits
 from jaxtd.data.cache.frames import FrameCache
@@ -297,7 +296,8 @@ def test_dropped_frames_are_no_correction():
 
 
 def simplest_reading(content):
-    return next(advice.fitting(lambda label_type: listed(content, label_type), True))
+    labels = Labels.read(DataConfig(path=write_text("list.csv", content)))
+    return next(labels.fitting(every_kind(per_frame=True)))
 
 
 @pytest.mark.parametrize(
@@ -361,7 +361,7 @@ def test_overlaps_are_found_between_frames_and_seconds():
 def test_the_order_of_rows_changes_nothing(label_type, content):
     def meaning(rows):
         listing = listed("\n".join([header, *rows]), label_type)
-        kind = advice.kind_of(label_type)
+        kind = label_type.kind
         config = load_config("events", {"task.kind": kind})
         names = tasks.for_clips(config, listing.clips, listing.classes).names
         column_of = {name: place for place, name in enumerate(names)}

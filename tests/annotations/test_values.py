@@ -93,7 +93,7 @@ def test_a_row_for_each_frame():
         ("path,x,z\na.mp4,0,1", LabelType(), "--task.kind multilabel"),
         ("path,frame,label\na.mp4,0,x\na.mp4,1,y", LabelType(), "--task.per_frame true"),
         ("path,frame,a,b\na.mp4,0,0.5,2", LabelType(), "--task.kind regress --task.per_frame true --task.targets a,b"),
-        ("path,frame,a\na.mp4,0,0.5\na.mp4,1,0.6", NUMBERS, "line 3: .*--task.per_frame true"),
+        ("path,frame,a\na.mp4,0,0.5\na.mp4,1,0.6", NUMBERS, "line 2: .*each frame.*--task.per_frame true"),
         ("path,label\na.mp4,x", NUMBERS, "line 2: .*--task.kind classify"),
         ('path,label\na.mp4,"1,234"', NUMBERS, "decimals or thousands"),
         ("path,a,b\na.mp4,0.5,1", SEVERAL._replace(columns=("a", "b")), "line 2: .*--task.kind regress"),

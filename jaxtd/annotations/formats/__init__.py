@@ -1,67 +1,34 @@
-"""Label formats. A new one is a file here with a function like `boris.read`, and a line in `FORMATS`."""
+"""Label formats. A new one is a file here with a function like `boris.read`, and a line in `FORMATS`.
 
-import os
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+The help names them, so nothing is imported until labels are read.
+"""
 
-from jaxtd.annotations import pairing
-from jaxtd.annotations.formats import (
-    activitynet,
-    boris,
-    elan,
-    label_studio,
-    lists,
-    npz,
-    per_video,
-    predicted_events,
-    published,
-    unread,
-    zamba,
-)
-from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import Annotations, LabelType, with_notes
-from jaxtd.annotations.tables import text
-from jaxtd.config.schema import DataConfig
-from jaxtd.errors import JaxtdError, counted, some
+from typing import NamedTuple
 
-# Each gives a file's annotations, or None if the file is not of its format. The first that knows the file reads it.
-FORMATS: list[Callable[[LabelFile], Annotations | None]] = [
-    npz.read,
-    elan.read,
-    unread.refuse,
-    per_video.read_lines,
-    activitynet.read,
-    label_studio.read,
-    boris.read,
-    per_video.read_table,
-    predicted_events.read,
-    zamba.read,
-    published.read,
+
+class Format(NamedTuple):
+    """Its function gives a `LabelFile`'s `Annotations`, or None if the file is of another format."""
+
+    place: str  # of that function, as module:NAME
+    title: str | None  # as a sentence names the files, where that says more than "a list"
+
+
+# The first that knows a file reads it.
+FORMATS = [
+    Format(f"{__name__}.npz:read", "NumPy's arrays"),
+    Format(f"{__name__}.elan:read", "ELAN's files"),
+    Format(f"{__name__}.unread:refuse", None),
+    Format(f"{__name__}.per_video:read_lines", "a label file for each video"),
+    Format(f"{__name__}.activitynet:read", "ActivityNet's JSON"),
+    Format(f"{__name__}.label_studio:read", "Label Studio's exports"),
+    Format(f"{__name__}.boris:read", "BORIS's files"),
+    Format(f"{__name__}.per_video:read_table", "a label file for each video"),
+    Format(f"{__name__}.predicted_events:read", "jaxtd's predicted events"),
+    Format(f"{__name__}.zamba:read", None),
+    Format(f"{__name__}.published:read", None),
+    Format(f"{__name__}.lists:read", None),
 ]
 
 
-def read_files(paths: Mapping[str, str | None], data: DataConfig, label_type: LabelType) -> Annotations:
-    """Each file is given with the split of those of its rows that name none."""
-    if data.root and not os.path.isdir(data.root):
-        raise JaxtdError(f"data.root is {data.root}, which is not a folder.")
-    video_of = pairing.beside(paths, data.root)
-    return read_each(LabelFile(path, data, label_type, split, video_of.get(path)) for path, split in paths.items())
-
-
-def read_each(files: Iterable[LabelFile]) -> Annotations:
-    annotations, paths, noted = Annotations(), list[str](), defaultdict[str, list[str]](list)
-    for file in files:
-        try:
-            found = next(filter(None, (read(file) for read in FORMATS)), None) or lists.read(file)
-        except JaxtdError as error:
-            raise with_notes(error, file.notes) from error
-        for note in dict.fromkeys(file.notes):  # thousands of files may have the same one
-            noted[note.replace(file.path, "") if file.video else note].append(note)
-        annotations.extend(found)
-        paths.append(file.path)
-        text.check_rows(some(paths), len(annotations.rows))
-    for first, *others in noted.values():
-        annotations.notes.append(
-            first + (f" The same goes for {counted(len(others), 'other file')}." if others else "")
-        )
-    return annotations
+def titles() -> list[str]:
+    return list(dict.fromkeys(each.title for each in FORMATS if each.title))

@@ -8,23 +8,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from jaxtd.annotations import clock, coders
-from jaxtd.annotations.formats import boris_export, boris_project, lists
+from jaxtd.annotations.formats import boris_export, boris_project, events
 from jaxtd.annotations.formats.boris_observations import Coding, Part, Period, parts_of
-from jaxtd.annotations.formats.declared import as_cell, declared_classes
+from jaxtd.annotations.formats.events import Event
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import Annotations, WrongTask
-from jaxtd.annotations.tables import columns, locating, names
-from jaxtd.annotations.tables.rows import Row
-from jaxtd.annotations.tables.table import Table
-from jaxtd.errors import counted, some
+from jaxtd.annotations.formats.rows import Layout
+from jaxtd.annotations.table import Annotations, Span
+from jaxtd.annotations.tables import columns, locating, names, values
+from jaxtd.annotations.tables.table import Column, Table
 
-_HEADER = ("Start (s)", "Stop (s)", "Media file name", "Observation id", "Behavior", "Subject")
-_ROLES = "start=1,end=2,path=3,coder=4,label=5,subject=6,group=none,split=none"
+_OWN = {"label": "Behavior", "path": "Media file name", "coder": "Observation id", "subject": "Subject"}
 # These only describe the observation, or repeat other columns.
 _IDLE = re.compile(
     "observation.*|description|source|total.*|(coding|media)?duration|fps|timeoffset|behaviortype|status|image.*"
 )
-_NO_EVENT = 0  # the number of a row that marks time outside an observation's interval
 
 
 def read(file: LabelFile) -> Annotations | None:
@@ -39,28 +36,40 @@ def read(file: LabelFile) -> Annotations | None:
 
 
 def _annotations(coding: Coding, source: Table, file: LabelFile) -> Annotations:
-    parts = _parts(coding, source, file)
-    if not file.label_type.per_frame:
-        parts = _without_points(parts, source, file.notes)
-    annotations = lists.read_table(_as_list(coding, parts, source, file), file)
-    annotations.rows = [row._replace(is_outside_interval=row.origin.number == _NO_EVENT) for row in annotations.rows]
-    if not columns.given(file.data.columns, "subject"):
-        # In a list, a recording's only subject holds for all its rows. In BORIS, an event may be nobody's.
-        nobodys = {event.origin.number for part in parts for event in part.events if not event.subject}
-        annotations.rows = [
-            row._replace(subject="") if row.values and row.origin.number in nobodys else row for row in annotations.rows
-        ]
+    coded = [
+        event
+        for coder, together in _joined(_parts(coding, source, file), file.data.coder)
+        for event in _events(coder, together, coding.subjects)
+    ]
+    table = events.table_of(coded, (*_OWN.values(), *coding.columns), source)
+    table.idle = tuple(
+        name
+        for place, name in enumerate(table.header or ())
+        if _IDLE.fullmatch(names.key(name)) or _is_constant(table, place)
+    )
+    layout = _layout(table, file)
+    annotations = events.annotate(coded, table, layout, file)
     annotations.subjects = list(coding.declared)
-    if annotations.columns.get("Behavior") == "label":
-        annotations.classes = declared_classes(coding.behaviours, file.label_type)
+    if layout.single_labels:
+        annotations.classes = events.declared_classes(coding.behaviours)
     return annotations
+
+
+def _layout(table: Table, file: LabelFile) -> Layout:
+    """The settings may give any column a role, such as a modifier that of the label."""
+    own = {role: Column(place, name) for place, (role, name) in enumerate(_OWN.items())}
+    roles = columns.chosen_among(table, file.data.columns, own)
+    named = columns.named(table, file.asked.columns)
+    targets = values.named_targets(table, roles, named, file.asked) if named else values.Targets()
+    subject = roles.pop("subject", None)
+    behaviours = set(table.cells(own["label"]).texts) if roles.get("label") == own["label"] else set()
+    return Layout(roles, targets, subject, names_all_subjects=subject == own["subject"], single_labels=behaviours)
 
 
 def _parts(coding: Coding, source: Table, file: LabelFile) -> list[Part]:
     number_of = {path: each.origin.number for each in coding.observations for path in each.files}
-    written = [Row(place, path, "") for place, path in enumerate(number_of)]
     places = dataclasses.replace(source, numbers=list(number_of.values()))
-    located = dict(zip(number_of, locating.locate(places, written, file.videos, file.notes)))
+    located = dict(zip(number_of, locating.locate(places, list(number_of), file.videos, file.notes)))
     if file.video and len(located) == 1 and not clock.of(*located.values()):
         located = dict.fromkeys(located, file.video)
     parts = []
@@ -69,38 +78,9 @@ def _parts(coding: Coding, source: Table, file: LabelFile) -> list[Part]:
     return parts
 
 
-def _without_points(parts: Sequence[Part], source: Table, notes: list[str]) -> list[Part]:
-    instants = [event.behaviour for part in parts for event in part.events if event.start == event.end]
-    lasting = [part._replace(events=[event for event in part.events if event.start < event.end]) for part in parts]
-    if instants:
-        points = f"{counted(len(instants), 'point event')} ({some(sorted(set(instants)))})"
-        if not any(part.events for part in lasting):
-            raise WrongTask(f"{source.name} has only {points}, and a clip needs a duration.")
-        notes.append(
-            f"{source.name}: left out, for lack of a duration: {points}. With --task.per_frame true, points are used."
-        )
-    return lasting
-
-
-def _as_list(coding: Coding, parts: Sequence[Part], source: Table, file: LabelFile) -> Table:
-    """The settings may give any column a role, such as a modifier that of the label."""
-    table = Table(source.path, (*_HEADER, *coding.columns), source.part, source.unit, None, _ROLES, is_from_player=True)
-    for coder, together in _joined(parts, file.data.coder):
-        for number, row in _rows(coder, together, coding.subjects, file):
-            table.numbers.append(number)
-            table.rows.append(row)
-    table.idle = tuple(
-        name
-        for place, name in enumerate(table.header or ())
-        if _IDLE.fullmatch(names.key(name)) or _is_constant(table, place)
-    )
-    return table
-
-
 def _is_constant(table: Table, place: int) -> bool:
     """The empty cells of a row that is no event do not count."""
-    behaviours = table.column(_HEADER.index("Behavior"))
-    return len({cell for cell, behaviour in zip(table.column(place), behaviours) if cell or behaviour}) < 2
+    return len({cell for cell, behaviour in zip(table.column(place), table.column(0)) if cell or behaviour}) < 2
 
 
 def _joined(parts: Sequence[Part], setting: str | None) -> Iterator[tuple[str, list[Part]]]:
@@ -118,26 +98,23 @@ def _joined(parts: Sequence[Part], setting: str | None) -> Iterator[tuple[str, l
             yield from ((part.observation.name, [part]) for part in own)
 
 
-def _rows(
-    coder: str, parts: Sequence[Part], subjects: Sequence[str], file: LabelFile
-) -> Iterator[tuple[int, tuple[str, ...]]]:
-    """Of one file, each with its number."""
+def _events(coder: str, parts: Sequence[Part], subjects: Sequence[str]) -> Iterator[Event]:
+    """Of one file."""
     path = parts[0].path
     observation = parts[0].observation
-    events = [event for part in parts for event in part.events]
-    for event in events:
-        times = f"{event.start:.3f}", f"{event.end:.3f}"
-        behaviour = as_cell(event.behaviour, file.label_type)
-        yield event.origin.number, (*times, path, coder, behaviour, event.subject, *event.cells)
-    if not file.label_type.per_frame:
-        return
-    active = {event.subject for event in events}
+    coded = [event for part in parts for event in part.events]
+    for event in coded:
+        texts = (event.behaviour, path, coder, event.subject, *event.cells)
+        yield Event(event.origin.number, path, texts, Span(event.start, event.end))
+    active = {event.subject for event in coded}
     idle = [subject for subject in observation.subjects or subjects if subject not in active]
     # A row without a label says that the animal, or the recording, was watched and nothing happened.
-    for subject in idle if idle or events else [""]:
-        yield observation.origin.number, ("", "", path, coder, "", subject, *observation.cells)
-    for start, end in _not_coded(parts):
-        yield _NO_EVENT, (f"{start:.3f}", f"{end:.3f}", path, coder, "", "", *observation.cells)
+    for subject in idle if idle or coded else [""]:
+        texts = ("", path, coder, subject, *observation.cells)
+        yield Event(observation.origin.number, path, texts, only_says_what_was_watched=True)
+    for period in _not_coded(parts):
+        texts = ("", path, coder, "", *observation.cells)
+        yield Event(observation.origin.number, path, texts, Span(*period), only_says_what_was_watched=True)
 
 
 def _not_coded(parts: Sequence[Part]) -> Iterator[Period]:

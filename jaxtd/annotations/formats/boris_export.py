@@ -5,11 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from jaxtd.annotations.formats.boris_observations import CodedEvent, Coding, Observation
-from jaxtd.annotations.table import Origin
 from jaxtd.annotations.tables import cells, names
-from jaxtd.annotations.tables.columns import Column
-from jaxtd.annotations.tables.rows import values
-from jaxtd.annotations.tables.table import Table
+from jaxtd.annotations.tables.table import Column, Table
 from jaxtd.errors import JaxtdError, some
 
 _FILES = ("mediafilename", "mediafilepath", "mediafile", "source")
@@ -40,7 +37,7 @@ class _Export:
         self._notes = notes
         self._column = {names.key(name): Column(place, name) for place, name in reversed(list(enumerate(header)))}
         self._file_key = next(key for key in _FILES if key in self._column)
-        self._times = {key: values(table, self._column[key], _time) for key in _TIMES if key in self._column}
+        self._times = {key: table.cells(self._column[key]).parsed(_time) for key in _TIMES if key in self._column}
         own = (*_TIMES, self._file_key, "observationid", "subject", "behavior")
         self._others = [place for place, name in enumerate(header) if names.key(name) not in own]
         self.other_columns = tuple(header[place] for place in self._others)
@@ -130,7 +127,7 @@ class _Export:
         return self._table.error(row, f"{problem} ({event}). Fix the unpaired events in BORIS.")
 
     def _event(self, row: int, start: float, end: float) -> CodedEvent:
-        origin = Origin(self._table.name, self._table.unit, self._table.numbers[row])
+        origin = self._table.origin(row)
         subject = "" if (written := self._cell(row, "subject")) == _NOBODY else written
         others = tuple(self._cell_at(row, place) for place in self._others)
         return CodedEvent(

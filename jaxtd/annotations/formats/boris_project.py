@@ -25,7 +25,8 @@ def read(file: LabelFile) -> Coding | None:
     variables = list(
         dict.fromkeys(name for each in stored.values() for name in as_object(each.get("independent_variables")))
     )
-    observations, events_so_far = [], 0
+    observations = []
+    events_so_far = 0
     with records.reading(file.path):
         for name, each in stored.items():
             origin = Origin(file.path, "event", events_so_far + 1)
@@ -51,7 +52,9 @@ def _players(observation: Mapping[str, Json]) -> list[list[str]]:
 
 def _coded_videos(file: LabelFile, observations: Mapping[str, dict[str, Json]]) -> dict[str, dict[str, Json]]:
     """BORIS makes observations before anyone has watched them, so only jaxtd's own may lack events."""
-    kept, uncoded, without_video = {}, list[str](), list[str]()
+    kept = {}
+    uncoded = []
+    without_video = []
     for name, observation in observations.items():
         if not (_items(observation.get("events")) or PREDICTED in str(observation.get("description"))):
             uncoded.append(name)

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxtd.annotations.formats import lists
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import Annotations, LabelType, with_notes
+from jaxtd.annotations.table import Annotations, Asked, with_notes
 from jaxtd.annotations.tables import text
 from jaxtd.annotations.tables.table import Table
 from jaxtd.config.schema import DataConfig
@@ -25,8 +25,8 @@ def is_one(value: object) -> "TypeGuard[DataFrame]":
     return "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].DataFrame)
 
 
-def read(frame: "DataFrame", data: DataConfig, label_type: LabelType) -> Annotations:
-    file = LabelFile(NAME, data, label_type)
+def read(frame: "DataFrame", data: DataConfig, asked: Asked) -> Annotations:
+    file = LabelFile(NAME, data, asked)
     try:
         annotations = lists.read_table(table_of(frame), file)
     except JaxtdError as error:

@@ -10,16 +10,18 @@ import urllib.parse
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, ParseError
 
-from jaxtd.annotations.formats import elan_tiers, lists
-from jaxtd.annotations.formats.declared import as_cell, declared_classes
+from jaxtd.annotations.formats import elan_tiers, events
 from jaxtd.annotations.formats.elan_tiers import Document, Entry
+from jaxtd.annotations.formats.events import Event
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import NOT_KNOWN, Annotations
+from jaxtd.annotations.formats.rows import Layout
+from jaxtd.annotations.table import NOT_KNOWN, Annotations, Span
 from jaxtd.annotations.tables import cells, columns, locating, names
-from jaxtd.annotations.tables.rows import Row
-from jaxtd.annotations.tables.table import Numbered, Table, is_clip_name
+from jaxtd.annotations.tables.table import Column, Numbered, Table, is_clip_name
 from jaxtd.errors import JaxtdError, some
 
+_LABEL = Column(0, "annotation")
+_SUBJECT = Column(1, "participant")
 _MEDIA = re.compile(r'"?#(.{1,1000}?) -- offset: (-?\d+)')
 _TIME_COLUMN = re.compile(r"(begin|end|duration)(?:.time)?.-.(.+)", re.IGNORECASE)
 _CLOCK = r"\d\d:\d\d:\d\d[.,]\d{1,3}"
@@ -60,28 +62,36 @@ def _first_line(file: LabelFile) -> int | None:
 
 def _annotations(file: LabelFile, document: Document, unit: str) -> Annotations:
     entries, declared, guess = elan_tiers.labelled(document, file)
-    implied = "path=video,label=annotation,start=start,end=end,subject=participant,group=none"
-    header = ("video", "annotation", "start", "end", "participant")
-    table = Table(file.path, header, None, unit, None, implied, is_from_player=True)
-    table.idle = () if any(entry.participant for entry in entries) else ("participant",)
-    for entry in entries:
-        label = as_cell(entry.text, file.label_type) if entry.text in declared else entry.text
-        table.rows.append((entry.video, label, f"{entry.start:.3f}", f"{entry.end:.3f}", entry.participant))
-        table.numbers.append(entry.number)
+    source = Table(file.path, None, unit=unit, numbers=[entry.number for entry in entries])
+    videos = locating.locate(source, [entry.video for entry in entries], file.videos, file.notes)
+    annotated = [
+        Event(entry.number, video, (entry.text, entry.participant), _span(entry, file))
+        for entry, video in zip(entries, videos)
+    ]
     if document.predicted_video and (declared or not file.wanted):
         active = {entry.participant for entry in entries}
         idle = [name for name in document.participants if name not in active]
-        if file.label_type.per_frame:  # they were watched, and nothing happened
-            for participant in idle if idle or entries else [""]:
-                table.rows.append((document.predicted_video, "", "", "", participant))
-                table.numbers.append(1)
+        video = videos[0] if videos else os.path.normpath(os.path.join(file.videos, document.predicted_video))
+        for participant in idle if idle or entries else [""]:
+            annotated.append(Event(1, video, ("", participant), only_says_what_was_watched=True))
     elif not document.entries:
         file.notes.append(f"{file.path} has no annotations, so it counts as not labelled yet.")
-    annotations = lists.read_table(table, file.converted())
-    annotations.classes = declared_classes(declared, file.label_type)
+    table = events.table_of(annotated, (_LABEL.name, _SUBJECT.name), source)
+    table.idle = () if any(entry.participant for entry in entries) else (_SUBJECT.name,)
+    roles = columns.chosen_among(table, columns.only(file.data.columns, ["group"]), {"label": _LABEL})
+    annotations = events.annotate(annotated, table, Layout(roles, subject=_SUBJECT, single_labels=declared), file)
+    annotations.classes = events.declared_classes(declared)
     if guess:
         annotations.guesses["Choose tiers with --data.columns label=NAME,NAME."] = guess
     return annotations
+
+
+def _span(entry: Entry, file: LabelFile) -> Span:
+    if not 0 <= entry.start <= entry.end:
+        raise JaxtdError(
+            f"{file.path}: a label on {entry.tier} runs from {entry.start:g} s to {entry.end:g} s. Fix it in ELAN."
+        )
+    return Span(round(entry.start, 3), round(entry.end, 3))
 
 
 def _path(url: str) -> str:
@@ -94,8 +104,8 @@ def _located(file: LabelFile, spellings: Sequence[str]) -> str:
     for path in dict.fromkeys(paths):
         if file.video and re.split(r"[/\\]", path)[-1] == os.path.basename(file.video):
             return file.video
-        table = Table(file.path, None, rows=[(path,)], numbers=[1])
-        if os.path.exists(found := locating.locate(table, [Row(0, path, "")], file.videos, [])[0]):
+        table = Table(file.path, None, numbers=[1])
+        if os.path.exists(found := locating.locate(table, [path], file.videos, [])[0]):
             return found
     return file.video or paths[0]
 

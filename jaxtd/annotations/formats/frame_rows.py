@@ -7,64 +7,54 @@ import os
 import re
 from collections.abc import Sequence
 
-from jaxtd.annotations.formats import lists
+from jaxtd.annotations.formats import clocks, rows
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import ALL_NUMBERS, BACKGROUND, Annotations, WrongTask
-from jaxtd.annotations.tables import cells, columns, names, text
-from jaxtd.annotations.tables.columns import Column
-from jaxtd.annotations.tables.rows import values
-from jaxtd.annotations.tables.table import Table
-from jaxtd.errors import BadClip, counted, some
+from jaxtd.annotations.formats.rows import Layout
+from jaxtd.annotations.table import BACKGROUND, Annotations, Span
+from jaxtd.annotations.tables import cells, columns, names, text, values
+from jaxtd.annotations.tables.columns import Roles
+from jaxtd.annotations.tables.table import Column, Table
+from jaxtd.annotations.tables.values import Targets
+from jaxtd.errors import BadClip, JaxtdError, counted, some
 from jaxtd.media.opening import media_of
 
-VIDEO = "the file's name"  # as a column's name
 _SIMBA_TARGET = re.compile(r"^target_name_\d+ *= *(.+)$", re.MULTILINE)
 _MANY_COLUMNS = 10
 
 
-def read(file: LabelFile, table: Table, roles: dict[str, Column]) -> Annotations:
+def read(file: LabelFile, table: Table, roles: Roles) -> Annotations:
     header = columns.names(table)
     is_indexed = (table.header or ("",))[0] in ("", "Unnamed: 0", "index")
     index = roles["frame"].place if "frame" in roles else 0 if is_indexed else None
-    taken = (index, roles["coder"].place if "coder" in roles else None)
-    places, are_flags = _label_columns(
-        file, table, [n for n in range(is_indexed, len(header)) if n not in taken], roles
-    )
+    used = {role: column for role, column in roles.items() if role == "coder"}
+    taken = {index, *(column.place for column in used.values())}
+    free = [Column(place, header[place]) for place in range(is_indexed, len(header)) if place not in taken]
+    chosen = _label_columns(file, table, free, roles.get("label"))
+    layout = Layout(used | {"label": chosen}) if isinstance(chosen, Column) else Layout(used, chosen)
     frames = None if index is None else _frame_numbers(table, Column(index, header[index]))
-    chosen = dataclasses.replace(table, header=tuple(header[place] for place in places))
-    coders = table.column(roles["coder"].place) if "coder" in roles else None
-    return read_cells(file, chosen, [table.column(place) for place in places], are_flags, frames, coders)
+    return read_runs(file, table, layout, frames)
 
 
-def read_cells(
-    file: LabelFile,
-    table: Table,
-    cells_of: Sequence[list[str]],
-    are_flags: bool,
-    frames: list[int] | None = None,
-    coders: list[str] | None = None,
-) -> Annotations:
-    """`cells_of` has the cells of each column in the table's header. Without `frames`, the rows count them."""
-    if not file.label_type.per_frame:
-        raise WrongTask(f"{file.path} has a label for each frame, but the task has one for a clip.")
-    frames, header = frames or _counted(file, table), table.header or ()
-    label = 4 if len(header) == 1 and not are_flags else "none"
-    implied = f"path=1,start_frame=2,end_frame=3,label={label},group=none,split=none,duration=none"
-    if coders:
-        header, cells_of = (*header, "coder"), [*cells_of, coders]
-    implied += f",coder={3 + len(header) if coders else 'none'}"
-    found = Table(file.path, (VIDEO, "first frame", "last frame", *header), table.part, table.unit, None, implied)
-    found.has_frame_labels, row = True, 0
+def read_runs(file: LabelFile, table: Table, layout: Layout, frames: Sequence[int] | None = None) -> Annotations:
+    """Without `frames`, the rows count them."""
+    if not table.rows:
+        return Annotations()
+    frames = frames or _counted(file, table)
+    places = [column.place for column in (*layout.roles.values(), *layout.targets.columns)]
     # Within a run, the frame and the row count up together.
-    for (shared, _), same in itertools.groupby(zip(zip(*cells_of), map(operator.sub, frames, itertools.count()))):
-        count = len(list(same))
-        found.rows.append((str(file.video), str(frames[row]), str(frames[row + count - 1]), *shared))
-        found.numbers.append(table.numbers[row])
-        row += count
-    converted = file.converted()
-    if file.label_type.numbers and file.label_type.columns:
-        converted.label_type = converted.label_type._replace(columns=ALL_NUMBERS)
-    return lists.read_table(found, converted)
+    said = list(zip(map(operator.sub, frames, itertools.count()), *map(table.column, places)))
+    firsts = [0, *itertools.compress(itertools.count(1), map(operator.ne, said, said[1:]))]
+    spans = [Span(frames[first], frames[after - 1], True) for first, after in zip(firsts, [*firsts[1:], len(said)])]
+    runs = dataclasses.replace(table, is_of_runs=True)
+    runs.rows = [table.rows[first] for first in firsts]
+    runs.numbers = [table.numbers[first] for first in firsts]
+    runs.idle = tuple(columns.names(table))
+    paths = [str(file.video)] * len(spans)
+    from_zero = list(filter(None, clocks.counted_from_zero(table.name, spans, paths, file.notes)))
+    media = clocks.recordings(paths, {}, file.data)
+    annotations = rows.annotate(runs, layout._replace(are_frame_labels=True), media, from_zero, file)
+    annotations.rows = clocks.on_own_clocks(annotations.rows, file)
+    return annotations
 
 
 def _counted(file: LabelFile, table: Table) -> list[int]:
@@ -85,47 +75,55 @@ def _frame_numbers(table: Table, column: Column) -> list[int]:
     written = table.column(column.place)
     if all(map(str.isdecimal, written)) and max(map(len, written)) < 12:
         return list(map(int, written))
-    found = values(table, column, lambda cell: cells.time(cell, "frames", None))
-    if None in found:
-        raise table.error(found.index(None), "the frame's number is missing. Fill it in, or remove the row.")
-    return [int(frame or 0) for frame in found]
+    frames = table.cells(column).parsed(lambda cell: cells.time(cell, "frames", None))
+    if None in frames:
+        raise table.error(frames.index(None), "the frame's number is missing. Fill it in, or remove the row.")
+    return [int(frame or 0) for frame in frames]
 
 
-def _label_columns(file: LabelFile, table: Table, free: list[int], roles: dict[str, Column]) -> tuple[list[int], bool]:
-    """Their places, and whether they hold 0 and 1."""
-    header, label = columns.names(table), roles.get("label")
+def _label_columns(file: LabelFile, table: Table, free: list[Column], label: Column | None) -> Column | Targets:
+    """The one that names each frame's label, or else a column for each value."""
+    header = columns.names(table)
+    wants_numbers = file.asked.simplest.numbers
     if wanted := file.wanted or [name for name in _simba_targets(file.path) if name in header]:
-        places = [column.place for column in columns.named(table, wanted)]
-        return places, all(_holds_flags(table, place) for place in places)
+        named = [Column(column.place, header[column.place]) for column in columns.named(table, wanted)]
+        if not wants_numbers and all(columns.holds_flags(table, column.place) for column in named):
+            return Targets(named)
+        return values.named_targets(table, {}, named, file.asked) if named[1:] else named[0]
     is_coordinate = label and names.key(label.name) == "y" and "x" in map(names.key, header)
-    if label and not is_coordinate and (names.key(label.name) == "label" or not _holds_flags(table, label.place)):
-        return [label.place], False
-    if file.label_type.numbers and (numbers := [n for n in free if columns.holds(table, n, cells.is_number)]):
-        return numbers, False
-    # SimBA puts its labels after hundreds of measurements, some of which are 0 or 1 by chance.
-    flags: list[int] = []
-    for place in reversed(free):
-        if not header[place].lower().startswith("low_prob") and _holds_flags(table, place):
-            flags.insert(0, place)
-        elif flags and len(free) - len(flags) > _MANY_COLUMNS:
-            break
-    if not flags and len(free) != 1:
-        raise WrongTask(
+    if (
+        label
+        and not is_coordinate
+        and (names.key(label.name) == "label" or not columns.holds_flags(table, label.place))
+    ):
+        return label
+    flags = _flag_columns(table, free)
+    if len(free) == 1 and (wants_numbers or not flags):
+        return free[0]
+    candidates = free if wants_numbers or not flags else []
+    numbers = [column for column in candidates if columns.holds(table, column.place, cells.is_number)]
+    if numbers and (not flags or values.are_numbers_meant(numbers, flags, file.asked)):
+        return Targets(numbers, are_numbers=True)
+    if not flags:
+        raise JaxtdError(
             f"{file.path} has no label column, and none of 0 and 1; its columns are {some(header, 20)}. Choose one "
             "with --data.columns label=COLUMN. For spans, name two columns start and end."
         )
-    if flags and (others := [header[place] for place in free if place not in flags]):
+    if others := [column.name for column in free if column not in flags]:
         ignored = some(others, _MANY_COLUMNS)
         file.notes.append(f"{file.path}: these columns are ignored: {ignored}. To use one, name it in --task.targets.")
-    named = [place for place in flags if header[place].lower() not in (BACKGROUND, "none")]
-    return named or flags or free, bool(flags)
+    return Targets([column for column in flags if column.name.lower() not in (BACKGROUND, "none")] or flags)
 
 
-def _holds_flags(table: Table, place: int) -> bool:
-    """A stray word among them is then refused, and does not hide the column."""
-    written = {cell for cell in set(table.column(place)) if not cells.is_missing(cell)}
-    others = [cell for cell in written if not cells.is_flag(cell)]
-    return len(written) > 2 * len(others) and not any(map(cells.is_number, others))
+def _flag_columns(table: Table, free: list[Column]) -> list[Column]:
+    """SimBA puts its labels after hundreds of measurements, some of which are 0 or 1 by chance."""
+    flags: list[Column] = []
+    for column in reversed(free):
+        if not column.name.lower().startswith("low_prob") and columns.holds_flags(table, column.place):
+            flags.insert(0, column)
+        elif flags and len(free) - len(flags) > _MANY_COLUMNS:
+            break
+    return flags
 
 
 def _simba_targets(path: str) -> list[str]:

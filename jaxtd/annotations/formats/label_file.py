@@ -1,6 +1,5 @@
 """What a format's adapter is given."""
 
-import dataclasses
 import functools
 import os
 import shlex
@@ -8,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from jaxtd.annotations import tables
-from jaxtd.annotations.table import ALL_NUMBERS, LabelType
+from jaxtd.annotations.table import Asked
 from jaxtd.annotations.tables import columns, records, text
 from jaxtd.annotations.tables.table import Table
 from jaxtd.config.schema import DataConfig
@@ -22,7 +21,7 @@ class LabelFile:
 
     path: str
     data: DataConfig
-    label_type: LabelType
+    asked: Asked
     split: str | None = None  # of the rows that name none
     video: str | None = None  # the one that it is named after
     notes: list[str] = field(default_factory=list)  # warnings
@@ -54,7 +53,7 @@ class LabelFile:
     def wanted(self) -> list[str]:
         """The columns, controls or tiers that the settings name as those of the labels."""
         named = [name.strip() for name in (columns.given(self.data.columns, "label") or "").split(",") if name]
-        return named if self.label_type.columns in ((), ALL_NUMBERS) else list(self.label_type.columns)
+        return list(self.asked.columns) or named
 
     def choose(self, kind: str, names: Sequence[str]) -> list[str]:
         """Those to use, of a tool's controls or tiers. Each answers a question of its own."""
@@ -68,8 +67,3 @@ class LabelFile:
         if names and not chosen:
             self.notes.append(f"{self.path} has no labels from {some(self.wanted)}. Its {kind} are {some(names, 20)}.")
         return chosen
-
-    def converted(self) -> "LabelFile":
-        """For reading a table that an adapter has made. What the settings say of labels and times has been done."""
-        data = dataclasses.replace(self.data, columns=columns.only(self.data.columns, ("group", "split", "crop")))
-        return dataclasses.replace(self, data=data, label_type=self.label_type._replace(columns=()))

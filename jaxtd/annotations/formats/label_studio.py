@@ -6,22 +6,31 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from jaxtd.annotations import clock, coders
-from jaxtd.annotations.formats import label_studio_rate, label_studio_tasks, lists
-from jaxtd.annotations.formats.declared import as_cell, declared_classes
+from jaxtd.annotations.formats import events, label_studio_rate, label_studio_tasks
+from jaxtd.annotations.formats.events import Event
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.formats.label_studio_tasks import CONTROL, DEFAULT_RATE, LABELS_KEY, Answer, Region, StudioTask
-from jaxtd.annotations.table import Annotations, Span
-from jaxtd.annotations.tables import cells, locating, names, records
+from jaxtd.annotations.formats.rows import Layout
+from jaxtd.annotations.table import WHOLE, Annotations, Span
+from jaxtd.annotations.tables import cells, columns, locating, records
 from jaxtd.annotations.tables.records import Json, objects_in
-from jaxtd.annotations.tables.rows import Row
 from jaxtd.annotations.tables.table import Table
 from jaxtd.errors import JaxtdError, some
 
-_OWN = ("path", "label", "coder", "start", "end", "start_frame", "end_frame")
+_OWN = ("label", "coder", "path")
 _UPLOAD = re.compile(r"/data/upload/(?:\d+/)?(?:[0-9a-f]{8}-)?(.+)|.*/upload/\d+/[0-9a-f]{8}-(.+)")
 Remarks = dict[str, list[str]]  # the videos that each is about
+
+
+class _Answered(NamedTuple):
+    """A task, with one of its annotations."""
+
+    video: str
+    task: StudioTask
+    answer: Answer
 
 
 def read(file: LabelFile) -> Annotations | None:
@@ -30,33 +39,49 @@ def read(file: LabelFile) -> Annotations | None:
             return None
         remarks: Remarks = defaultdict(list)
         answers = _with_implied_rates(file, _one_answer_each(file, tasks, remarks), remarks)
-        found = (result.control for _, _, answer in answers for result in answer.results if result.labels)
-        controls = file.choose("controls", list(dict.fromkeys(found)))
-        rows = [row for each in answers for row in _rows(file, *each, controls, remarks)]
+        used = (result.control for _, _, answer in answers for result in answer.results if result.labels)
+        controls = file.choose("controls", list(dict.fromkeys(used)))
+        labels = [(each, *pair) for each in answers for pair in _labels(file, each, controls, remarks)]
+        table = records.of_records(file.path, [{"label": label, **_described(each)} for each, label, _ in labels])
     file.notes += [
         f"{file.path}: {remark.replace('{}', some(list(dict.fromkeys(videos))))}" for remark, videos in remarks.items()
     ]
-    if not (rows and (controls or not file.wanted)):
+    if not (labels and (controls or not file.wanted)):
         return Annotations()
-    table = records.table_of(file.path, rows)
-    table.idle, table.is_from_player = table.header or (), True
-    table.implied = ",".join(f"{role}={role if role in table.idle else 'none'}" for role in _OWN) + ",duration=none"
-    annotations = lists.read_table(table, file.converted())
-    predicted = (label for task in tasks for label in task.predicted_labels)
+    labelled = [
+        Event(number, each.video, texts, span)
+        for (each, _, span), number, texts in zip(labels, table.numbers, table.rows)
+    ]
+    table.idle = table.header or ()
+    rates = {each.video: each.task.rate for each in answers if each.task.rate}
+    annotations = events.annotate(labelled, table, _layout(table, file), file, rates)
     if all(control.casefold() == CONTROL for control in controls):
-        annotations.classes = declared_classes(predicted, file.label_type)
+        annotations.classes = events.declared_classes(label for task in tasks for label in task.predicted_labels)
     return annotations
 
 
-def _one_answer_each(
-    file: LabelFile, tasks: Sequence[StudioTask], remarks: Remarks
-) -> list[tuple[str, StudioTask, Answer]]:
+def _described(answered: _Answered) -> dict[str, Json]:
+    given = {key: value for key, value in answered.task.data.items() if key not in (*_OWN, LABELS_KEY)}
+    return {"coder": answered.answer.coder, "path": answered.video, **given}
+
+
+def _layout(table: Table, file: LabelFile) -> Layout:
+    """A task's data is a row of the user's own table, so its group, split, crop and subject are found as in a list."""
+    setting = columns.only(file.data.columns, ("group", "split", "crop"))
+    table.implied = ",".join([*(f"{role}={role}" for role in _OWN), *(f"{role}=none" for role in columns.TIMES)])
+    roles = columns.assign(table, setting, [], file.notes)
+    subject = columns.subject(table, setting, roles, [])
+    return Layout(roles, subject=subject, single_labels=set(table.column(0)))
+
+
+def _one_answer_each(file: LabelFile, tasks: Sequence[StudioTask], remarks: Remarks) -> list[_Answered]:
     by_video: dict[str, list[tuple[StudioTask, Answer]]] = defaultdict(list)
     for task, video in zip(tasks, _located(file, [task.video for task in tasks])):
         by_video[video] += [(task, answer) for answer in task.answers]
         if task.has_draft:
             remarks["drafts are not used: {}. Submit them in Label Studio."].append(os.path.basename(video))
-    kept, is_matched = [], False
+    kept = []
+    is_matched = False
     for video, found in by_video.items():
         # JSON lists the oldest annotation first, and the other formats list it last.
         found.sort(key=lambda each: (not each[1].is_ground_truth, each[1].number))
@@ -70,7 +95,7 @@ def _one_answer_each(
         elif len(named) > 1 and not chosen:
             remark = "of several annotators' labels, only the ground truth or the first is used: {}. "
             remarks[remark + "Choose with --data.coder NAME."].append(f"{os.path.basename(video)} ({', '.join(named)})")
-        kept += [(video, *named[name]) for name in chosen or list(named)[:1]]
+        kept += [_Answered(video, *named[name]) for name in chosen or list(named)[:1]]
     rivals = [answer.coder for found in by_video.values() if len(found) > 1 for _, answer in found]
     if file.data.coder and rivals and not is_matched:
         known = list(dict.fromkeys(rivals))
@@ -78,9 +103,7 @@ def _one_answer_each(
     return kept
 
 
-def _with_implied_rates(
-    file: LabelFile, answers: list[tuple[str, StudioTask, Answer]], remarks: Remarks
-) -> list[tuple[str, StudioTask, Answer]]:
+def _with_implied_rates(file: LabelFile, answers: list[_Answered], remarks: Remarks) -> list[_Answered]:
     edges: dict[str, set[int]] = defaultdict(set)
     for video, task, answer in answers:
         if not (file.data.label_fps or task.rate):
@@ -90,15 +113,16 @@ def _with_implied_rates(
     for video, rate in rates.items():
         remark = f"it states no rate, and its frames show that they were counted at {rate:.5g} a second: {{}}."
         remarks[remark].append(os.path.basename(video))
-    return [(video, task._replace(rate=task.rate or rates.get(video)), answer) for video, task, answer in answers]
+    return [
+        _Answered(video, task._replace(rate=task.rate or rates.get(video)), answer) for video, task, answer in answers
+    ]
 
 
 def _located(file: LabelFile, videos: list[str]) -> list[str]:
     table = Table(file.path, None, unit="task", numbers=list(range(1, len(videos) + 1)))
     uploads = _uploads(file, videos)
-    rows = [Row(place, video, "") for place, video in enumerate(videos) if video not in uploads]
-    found = dict(zip((row.path for row in rows), locating.locate(table, rows, file.videos, file.notes))) | uploads
-    return [found[video] for video in videos]
+    located = locating.locate(table, ["" if video in uploads else video for video in videos], file.videos, file.notes)
+    return [uploads.get(video, path) for video, path in zip(videos, located)]
 
 
 def _uploads(file: LabelFile, videos: Sequence[str]) -> dict[str, str]:
@@ -129,9 +153,11 @@ def _as_uploaded(name: str) -> str:
     return re.sub(r"[^-\w.]", "", cells.tidy(name.replace(" ", "_")))
 
 
-def _rows(
-    file: LabelFile, video: str, task: StudioTask, answer: Answer, controls: Sequence[str], remarks: Remarks
-) -> Iterator[dict[str, Json]]:
+def _labels(
+    file: LabelFile, answered: _Answered, controls: Sequence[str], remarks: Remarks
+) -> Iterator[tuple[Json, Span]]:
+    """An annotation without results has one empty label."""
+    video, task, answer = answered
     unread = [
         result.kind.replace("timelinelabels", "timelinelabels without ranges")
         for result in answer.results
@@ -145,28 +171,35 @@ def _rows(
             os.path.basename(video)
         )
         return
-    described = {key: value for key, value in task.data.items() if key not in (*_OWN, LABELS_KEY)}
-    about = {key: value for key, value in described.items() if not names.is_position(key)}
-    about |= {"path": video, "coder": answer.coder}
     if not results:
-        yield about | {"label": ""}
+        yield "", WHOLE
     for result in results:
         for span in _spans(file, video, task, result):
-            yield from (about | span | {"label": as_cell(str(label), file.label_type)} for label in result.labels)
+            yield from ((label, span) for label in result.labels)
 
 
-def _spans(file: LabelFile, video: str, task: StudioTask, result: Region) -> Iterator[dict[str, Json]]:
-    if not (ranges := objects_in(result.value.get("ranges"))):
-        yield {side: result.value[side] for side in ("start", "end") if side in result.value}
-        return
-    rate = _rate_to_convert(file, video, task)
-    for frames in ranges:
-        span = Span(_from_zero(frames.get("start")), _from_zero(frames.get("end")), True)
-        if rate:
-            span = clock.in_seconds(span, rate)
-            yield {"start": f"{span.start:.6f}", "end": f"{span.end:.6f}"}
-        else:
-            yield {"start_frame": str(span.start), "end_frame": str(span.end)}
+def _spans(file: LabelFile, video: str, task: StudioTask, result: Region) -> Iterator[Span]:
+    if ranges := objects_in(result.value.get("ranges")):
+        rate = _rate_to_convert(file, video, task)
+        for frames in ranges:
+            span = _in_order(Span(_from_zero(frames.get("start")), _from_zero(frames.get("end")), True))
+            yield clock.in_seconds(span, rate) if rate else span
+    elif "start" in result.value:
+        yield _in_order(Span(_seconds(result.value["start"]), _seconds(result.value.get("end"))))
+    else:
+        yield WHOLE
+
+
+def _in_order(span: Span) -> Span:
+    if (span.end or 0) < (span.start or 0):
+        raise ValueError("a region ends before it starts")
+    return span
+
+
+def _seconds(time: Json) -> float:
+    if not (isinstance(time, str) and 0 <= float(time) < 1e9):
+        raise ValueError(f"{time!r} is not a time")
+    return float(time)
 
 
 def _rate_to_convert(file: LabelFile, video: str, task: StudioTask) -> float | None:

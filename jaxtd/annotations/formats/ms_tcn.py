@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import LabelType
+from jaxtd.annotations.table import Asked
 from jaxtd.annotations.tables import names, text
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError, some
@@ -38,7 +38,7 @@ def first_split(root: str, notes: list[str]) -> list[str]:
     return [path for path in bundles if numbers[path] == first]
 
 
-def label_files(root: str, bundles: Sequence[str], data: DataConfig, label_type: LabelType) -> Iterator[LabelFile]:
+def label_files(root: str, bundles: Sequence[str], data: DataConfig, asked: Asked) -> Iterator[LabelFile]:
     """Those that the `bundles` name, or else all. A lone bundle has no split: it is scored, or trained on."""
     folder = os.path.join(root, _LABELS)
     has_splits = len(set(map(_split_of, bundles))) > 1
@@ -53,7 +53,7 @@ def label_files(root: str, bundles: Sequence[str], data: DataConfig, label_type:
             raise JaxtdError(
                 f"{name} is in {some(bundles)}, but {folder} has no labels for it. Add them, or remove it."
             )
-        yield LabelFile(path, data, label_type, split, os.path.join(root, _FEATURES, f"{stem}.npy"))
+        yield LabelFile(path, data, asked, split, os.path.join(root, _FEATURES, f"{stem}.npy"))
 
 
 def classes(root: str) -> list[str]:

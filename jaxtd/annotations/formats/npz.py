@@ -17,7 +17,7 @@ import numpy as np
 
 from jaxtd.annotations.formats import python_values
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import MAX_CLIPS, SPLITS, Annotations, LabelType
+from jaxtd.annotations.table import MAX_CLIPS, SPLITS, Annotations, Asked
 from jaxtd.annotations.tables import cells, names
 from jaxtd.errors import JaxtdError, some, writing
 from jaxtd.media import files
@@ -41,7 +41,9 @@ class _Member:
     """An array in the archive, mapped on first use. A compressed one is unpacked to a temporary file."""
 
     def __init__(self, path: str, info: zipfile.ZipInfo) -> None:
-        self.path, self.info, self.name = path, info, info.filename.removesuffix(".npy")
+        self.path = path
+        self.info = info
+        self.name = info.filename.removesuffix(".npy")
         self._lock = threading.Lock()
         self._array: np.ndarray | None = None
         with zipfile.ZipFile(path) as archive, archive.open(info) as file:
@@ -91,27 +93,29 @@ class _File:
     """An .npy file, with the face of a `_Member`."""
 
     def __init__(self, path: str) -> None:
-        self.path, self.name = path, os.path.splitext(os.path.basename(path))[0]
+        self.path = path
+        self.name = os.path.splitext(os.path.basename(path))[0]
         try:
             self._array = np.lib.format.open_memmap(path, "r")
         except Exception as error:  # NumPy's header parser raises many kinds
             raise JaxtdError(f"{path} is not a readable .npy ({error}). Save numbers or text with np.save.") from error
-        self.shape, self.bytes = self._array.shape, self._array.nbytes
+        self.shape = self._array.shape
+        self.bytes = self._array.nbytes
 
     def __getitem__(self, place: int | slice) -> np.ndarray:
         return self._array[place]
 
 
 def read(file: LabelFile) -> Annotations | None:
-    path, label_type = file.path, file.label_type
+    path = file.path
     if files.suffix(path) == ".npy" and path in (paths := side_by_side(os.path.dirname(path))):
-        return read_files(paths, label_type, only=path)
+        return read_files(paths, file.asked, only=path)
     if files.suffix(path) != ".npz":
         return None
     try:
         with zipfile.ZipFile(path) as archive:
             members = [_Member(path, info) for info in archive.infolist() if info.filename.endswith(".npy")]
-        return _annotations(path, members, label_type)
+        return python_values.in_simplest_form(functools.partial(_annotations, path, members), file.asked)
     except JaxtdError:
         raise
     except Exception as error:  # zip and NumPy's header parser raise many kinds
@@ -125,14 +129,14 @@ def side_by_side(folder: str) -> list[str]:
     return paths if labelled and 1 < len(paths) <= _MOST_FILES else []
 
 
-def read_files(paths: list[str], label_type: LabelType, only: str | None = None) -> Annotations:
+def read_files(paths: list[str], asked: Asked, only: str | None = None) -> Annotations:
     """Of .npy files such as x.npy and y.npy. With `only`, no other file is taken for clips."""
     members = [_File(path) for path in paths]
     members = [each for each in members if only in (None, each.path) or len(each.shape) < 4]
-    return _annotations(os.path.dirname(paths[0]), members, label_type)
+    return python_values.in_simplest_form(functools.partial(_annotations, os.path.dirname(paths[0]), members), asked)
 
 
-def _annotations(path: str, members: Sequence[_Member | _File], label_type: LabelType) -> Annotations:
+def _annotations(path: str, members: Sequence[_Member | _File], reader: python_values.LabelReader) -> Annotations:
     held = ", ".join(f"{member.name} {member.shape}" for member in members)
     videos = [m for m in members if len(m.shape) == 5] or [m for m in members if len(m.shape) == 4 and m.shape[-1] > 4]
     if not videos or len({names.split_named(member.name) for member in videos}) < len(videos):
@@ -140,10 +144,12 @@ def _annotations(path: str, members: Sequence[_Member | _File], label_type: Labe
             f"{path} must hold one array of [clips, time, height, width, channels] and one of labels (or a pair "
             f"for each split, as x_train and y_train), but holds: {held or 'nothing'}."
         )
-    annotations, used = Annotations(), list(videos)
-    reader, depth = python_values.LabelReader(label_type), 3 if label_type.per_frame else 2
+    annotations = Annotations()
+    used = list(videos)
+    depth = 3 if reader.label_type.per_frame else 2
     for clips in videos:
-        count, split = clips.shape[0], names.split_named(clips.name)
+        count = clips.shape[0]
+        split = names.split_named(clips.name)
         beside = [
             m
             for m in members
@@ -168,7 +174,7 @@ def _annotations(path: str, members: Sequence[_Member | _File], label_type: Labe
             name = f"{clips.path}#{clips.name}[{number}]"
             media = Array(name, functools.partial(clips.__getitem__, number), clips.path)
             rows = reader.rows(media, beside[0][number], name, clips.shape[1])
-            if label_type.is_one_class and cells.is_unlabelled(rows[0].values[0].name):
+            if reader.label_type.is_one_class and cells.is_unlabelled(rows[0].values[0].name):
                 unlabelled.append(name)
                 continue
             group = str(groups[number]) if groups else ""
@@ -178,7 +184,6 @@ def _annotations(path: str, members: Sequence[_Member | _File], label_type: Labe
             )
         if unlabelled:
             annotations.notes.append(f"unlabelled clips are left out: {some(unlabelled)}.")
-    annotations.classes = [] if label_type.is_one_class else reader.names
     if unused := [member.name for member in members if member not in used]:
         annotations.notes.append(f"{path}: these arrays are ignored: {some(unused, 20)}.")
     return annotations

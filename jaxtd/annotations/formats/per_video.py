@@ -5,17 +5,21 @@ This is how DeepEthogram, SimBA and most segmentation benchmarks keep labels.
 
 import contextlib
 import dataclasses
+import itertools
 import operator
 import os
 import re
 from collections.abc import Sequence
 
 from jaxtd.annotations import clock, pairing, tables
-from jaxtd.annotations.formats import frame_rows, lists
+from jaxtd.annotations.formats import clocks, frame_rows, lists
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import Annotation, Annotations, Guess, Origin
+from jaxtd.annotations.formats.rows import Layout, annotate
+from jaxtd.annotations.table import WHOLE, Annotation, Annotations, Guess, Origin
 from jaxtd.annotations.tables import cells, columns, names
-from jaxtd.annotations.tables.table import ROWS_ABOVE_HEADER, Table, is_clip_name
+from jaxtd.annotations.tables.columns import Roles
+from jaxtd.annotations.tables.table import ROWS_ABOVE_HEADER, Column, Table, is_clip_name
+from jaxtd.annotations.tables.values import Targets
 from jaxtd.media.opening import media_of
 
 _TIME = re.compile(r"\d[\d.,:]*([eE][-+]\d+)?")
@@ -25,6 +29,7 @@ _SAY_THE_UNIT = (
     "Say which they are by the columns' numbers, as in --data.columns start_frame=1,end_frame=2,label=3 or "
     "start=1,end=2,label=3."
 )
+_VIDEO = "the file's name"  # as a column's name
 _GUESSED = ("start (no header)", "end (no header)")
 
 
@@ -43,17 +48,23 @@ def read_lines(file: LabelFile) -> Annotations | None:
     if is_tabular or any(map(is_clip_name, parts)):
         return None
     if len(lines) == top + 1:  # one label for all of it
-        table = Table(file.path, ("path", "label"), rows=[(file.video, first)], numbers=[top + 1])
-        return lists.read_table(table, file.converted())
+        table = Table(file.path, ("label",), rows=[(first,)], numbers=[top + 1])
+        layout = Layout({"label": Column(0, "label")})
+        media = clocks.recordings([file.video], {}, file.data)
+        return annotate(table, layout, media, [WHOLE], file)
     rest = {clean[line] for line in set(lines[top + 1 :])} - {""}
     names_label = names.role_named(first) == "label" and first not in rest
     names_flags = bool(rest and first) and all(map(cells.is_flag, rest)) and not (names_label or _is_data(first))
-    header = first if names_label or names_flags or first in file.label_type.columns else None
+    header = first if names_label or names_flags or first in file.asked.columns else None
     top += bool(header)
-    table = Table(file.path, (header or "label",), header_at=top)
-    filled = [n for n, line in enumerate(lines[top:], top + 1) if clean[line]] if "" in clean.values() else None
-    table.numbers = list(range(top + 1, len(lines) + 1)) if filled is None else filled
-    return frame_rows.read_cells(file, table, [[clean[lines[n - 1]] for n in table.numbers]], names_flags)
+    column = Column(0, header or "label")
+    table = Table(file.path, (column.name,), delimiter=" ", header_at=top)
+    row_of = {line: (label,) for line, label in clean.items() if label}
+    each_line = list(map(row_of.get, lines[top:]))
+    table.rows = list(filter(None, each_line))
+    table.numbers = list(itertools.compress(itertools.count(top + 1), each_line))
+    are_flags = names_flags and not file.asked.simplest.numbers
+    return frame_rows.read_runs(file, table, Layout({}, Targets([column])) if are_flags else Layout({"label": column}))
 
 
 def read_table(file: LabelFile) -> Annotations | None:
@@ -61,9 +72,16 @@ def read_table(file: LabelFile) -> Annotations | None:
         return None
     if not (table := _with_header(table, file)).rows:
         return _without_rows(file, table.header or ())
-    if table.delimiter == " " and len(table.rows[0]) == 1 and "," in table.rows[0][0] and not file.label_type.numbers:
+    if (
+        table.delimiter == " "
+        and len(table.rows[0]) == 1
+        and "," in table.rows[0][0]
+        and not _has_decimals(table, file)
+    ):
         raise table.error(0, "the cells are parted by commas here, but not in the first line. Begin with the header.")
-    roles = columns.assign(dataclasses.replace(table, implied="path=none"), file.data.columns, [], True, [])
+    without_path = dataclasses.replace(table, implied="path=none")
+    roles = columns.assign(without_path, file.data.columns, [], [])
+    roles |= columns.position(without_path, file.data.columns, roles, [])
     # A column of 0 and 1 may be named for a behaviour, such as stop.
     timed = [column for role, column in roles.items() if role.startswith(("start", "end", "time"))]
     if len(timed) > 1 or table.implied or any(not columns.holds(table, each.place, cells.is_flag) for each in timed):
@@ -71,9 +89,14 @@ def read_table(file: LabelFile) -> Annotations | None:
     return frame_rows.read(file, table, roles)
 
 
+def _has_decimals(table: Table, file: LabelFile) -> bool:
+    return any(each.numbers for each in file.asked.label_types) and columns.holds(table, 0, cells.is_number)
+
+
 def _without_rows(file: LabelFile, header: Sequence[str]) -> Annotations:
-    if sum(bool(names.time_named(name)) for name in header) > 1 and file.label_type.per_frame:
-        return Annotations([Annotation(media_of(str(file.video)), (), Origin(file.path, "line", 1), split=file.split)])
+    if sum(bool(names.time_named(name)) for name in header) > 1:
+        row = Annotation(media_of(str(file.video)), (), Origin(file.path, "line", 1), split=file.split)
+        return Annotations([row._replace(only_says_what_was_watched=True)])
     file.notes.append(
         f"{file.path} has no rows, so its video counts as not labelled yet. To say that nothing happens, give it just "
         "the header start,end,label."
@@ -83,7 +106,8 @@ def _without_rows(file: LabelFile, header: Sequence[str]) -> Annotations:
 
 def _names_files(table: Table, file: LabelFile) -> bool:
     """Whether it is an ordinary list, which only happens to be named after a video."""
-    stem, header = os.path.splitext(os.path.basename(str(file.video)))[0], table.header or ()
+    stem = os.path.splitext(os.path.basename(str(file.video)))[0]
+    header = table.header or ()
     paths = [cell for name, cell in zip(header, table.rows[0]) if names.role_named(name) == "path"]
     is_named = any(map(is_clip_name, [*header, *table.rows[0]])) or (stem in paths and not stem.isdecimal())
     return is_named or bool(columns.given(file.data.columns, "path"))
@@ -108,9 +132,12 @@ def _with_header(table: Table, file: LabelFile) -> Table:
         and len(rows[place]) >= min(max(map(len, rows)), 3)
         and (len(set(rows[place]) - {""}) > 1 or len(rows[place]) < 3)
     ):
-        header, rows, at, numbers = rows[place], rows[place + 1 :], numbers[place], numbers[place + 1 :]
-        return dataclasses.replace(table, header=header, header_at=at, rows=rows, numbers=numbers)
-    rows, numbers = rows[above:], numbers[above:]
+        below = slice(place + 1, None)
+        return dataclasses.replace(
+            table, header=rows[place], header_at=numbers[place], rows=rows[below], numbers=numbers[below]
+        )
+    rows = rows[above:]
+    numbers = numbers[above:]
     if all(re.fullmatch(r"\d+-\d+", row[0]) for row in rows):
         rows = [(*row[0].split("-"), *row[1:]) for row in rows]
     table = dataclasses.replace(table, header=None, header_at=min(numbers, default=1) - 1, rows=rows, numbers=numbers)
@@ -119,7 +146,8 @@ def _with_header(table: Table, file: LabelFile) -> Table:
 
 def _named_by_cells(table: Table, file: LabelFile) -> Table:
     """Without a header, the cells show what the columns are."""
-    width, wanted = max(map(len, table.rows)), file.label_type.columns
+    width = max(map(len, table.rows))
+    wanted = file.asked.columns
     times = [n for n in range(min(width, 3)) if columns.holds(table, n, lambda cell: bool(_TIME.fullmatch(cell)))]
     header = [f"column {place + 1}" for place in range(width)]
     if all(columns.holds(table, place, cells.is_flag) for place in range(width)):
@@ -130,8 +158,10 @@ def _named_by_cells(table: Table, file: LabelFile) -> Table:
         words = [n for n in range(width) if n not in times]
         label = words[0] if words else 2 if first == 0 else 0
         if table.delimiter == " " and label > first:  # a label may have several words
-            table.rows, header = [(*row[:label], " ".join(row[label:])) for row in table.rows], header[: label + 1]
-        header[label], header[first : first + 2] = "label", _GUESSED
+            table.rows = [(*row[:label], " ".join(row[label:])) for row in table.rows]
+            header = header[: label + 1]
+        header[label] = "label"
+        header[first : first + 2] = _GUESSED
         unit = "frame" if _are_frames(table, first + 1, str(file.video)) else "s"
         table.implied = f"start_{unit}={first + 1},end_{unit}={first + 2}"
         file.notes.append(f"{file.path} has no header. Its times are read as {_UNITS[unit]}.")
@@ -183,22 +213,21 @@ def _fit_both_units(annotations: Annotations, file: LabelFile) -> bool:
     return not spans[0].in_frames and 2 * max(span.end or 0 for span in spans) < own.end and 2 * longest >= own.rate
 
 
-def _of_spans(file: LabelFile, table: Table, roles: dict[str, columns.Column]) -> Annotations:
+def _of_spans(file: LabelFile, table: Table, roles: Roles) -> Annotations:
     header = table.header or ()
-    width, implied = len(header), [*filter(None, [table.implied]), f"path={len(header) + 1}"]
+    width = len(header)
+    guessed = table.implied
+    implied = [*filter(None, [guessed]), f"path={width + 1}"]
     # The only column of words holds the labels, even if it is named phase or type.
     taken = {column.place for role, column in roles.items() if role != "split"}
     words = [n for n in range(width) if n not in taken and columns.holds(table, n, lambda cell: not _is_data(cell))]
     if "label" not in roles and len(words) == 1:
         implied.append(f"label={words[0] + 1}")
-    added = {frame_rows.VIDEO: str(file.video)}
+    added = {_VIDEO: str(file.video)}
     if len(roles) == width and "label" not in roles and (name := pairing.label_in_name(file.path, str(file.video))):
         added["label"] = name
     rows = [(*row[:width], *[""] * (width - len(row)), *added.values(), *row[width:]) for row in table.rows]
-    guessed, table = (
-        table.implied,
-        dataclasses.replace(table, header=(*header, *added), implied=",".join(implied), rows=rows),
-    )
+    table = dataclasses.replace(table, header=(*header, *added), implied=",".join(implied), rows=rows)
     annotations = lists.read_table(table, file)
     if guessed:
         reading = f"times that look like {_UNITS['frame' if 'frame' in guessed else 's']}"

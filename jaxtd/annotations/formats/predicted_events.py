@@ -12,13 +12,12 @@ import numpy as np
 
 from jaxtd.annotations import clock
 from jaxtd.annotations.formats import lists
-from jaxtd.annotations.formats.declared import declared_classes
+from jaxtd.annotations.formats.events import declared_classes
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.labelled_span import NOT_FOUND
 from jaxtd.annotations.table import Annotations
-from jaxtd.annotations.tables import cells, locating, names, remarks, rows
-from jaxtd.annotations.tables.columns import Column
-from jaxtd.annotations.tables.table import Table
+from jaxtd.annotations.tables import cells, locating, names, remarks
+from jaxtd.annotations.tables.table import Column, Table
 from jaxtd.media import beside
 from jaxtd.media.opening import media_of
 
@@ -82,8 +81,8 @@ def read(file: LabelFile) -> Annotations | None:
     file = file if file.data.own_rate else dataclasses.replace(file, data=dataclasses.replace(file.data, rate=rate))
     annotations = lists.read_tables(tables, file)
     if lacking := _not_found(tables):
-        present = {value.name for row in annotations.rows for value in row.values}
-        annotations.classes = declared_classes(present | lacking, file.label_type)
+        present = {value.name for row in annotations.rows for value in row.values if value.name}
+        annotations.classes = declared_classes(present | lacking)
     return dataclasses.replace(annotations, rate=rate)
 
 
@@ -118,16 +117,14 @@ def _in_one_unit(table: Table, file: LabelFile, rates: list[float]) -> Table:
     for row in written:
         for place in texts:  # written so that a spreadsheet does not run it
             row[place] = row[place][1:] if row[place].startswith(("'=", "'+", "'-", "'@")) else row[place]
-    named = [rows.Row(place, row[column["path"].place], "") for place, row in enumerate(written)]
-    named = [row for row in named if row.path]
-    path_of = dict(zip((row.place for row in named), locating.locate(table, named, file.videos, [])))
+    path_of = locating.locate(table, [row[column["path"].place] for row in written], file.videos, [])
     # Recordings without timestamps or a video were all predicted at one rate, so they check one another.
-    there = filter(os.path.exists, set(path_of.values()))
+    there = filter(os.path.exists, set(path_of))
     untimed = sorted(path for path in there if not (clock.of(path) or beside.video_of(path)))
     same_clock = dict.fromkeys(untimed, min(untimed, default=""))
     by_clock: dict[str, list[_Edge]] = defaultdict(list)
     for edge in _edges(table, column):
-        path = path_of.get(edge.place, "")
+        path = path_of[edge.place]
         by_clock[same_clock.get(path, path)].append(edge)
     for path, edges in by_clock.items():
         both = [(edge.frame, edge.time) for edge in edges if edge.frame is not None and edge.time is not None]
@@ -150,7 +147,7 @@ def _in_one_unit(table: Table, file: LabelFile, rates: list[float]) -> Table:
 
 def _edges(table: Table, column: dict[str, Column]) -> list[_Edge]:
     def parsed(name: str, unit: str) -> list[float | None]:
-        return rows.values(table, column[name], lambda cell: cells.time(cell, unit, table.delimiter))
+        return table.cells(column[name]).parsed(lambda cell: cells.time(cell, unit, table.delimiter))
 
     return [
         _Edge(place, side, None if frame is None else int(frame) + (side == "end"), time)

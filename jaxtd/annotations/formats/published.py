@@ -1,5 +1,6 @@
 """The lists that UCF101, HMDB51, Kinetics and MMAction2 publish, as tables like any other."""
 
+import dataclasses
 import itertools
 import os
 import re
@@ -8,10 +9,9 @@ from collections.abc import Iterator
 from jaxtd.annotations import clock
 from jaxtd.annotations.formats import lists
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import SPLITS, Annotations, LabelType, WrongTask
-from jaxtd.annotations.tables import names, text
-from jaxtd.annotations.tables.columns import Column
-from jaxtd.annotations.tables.rows import Row
+from jaxtd.annotations.formats.rows import check_width
+from jaxtd.annotations.table import SPLITS, WHOLE, Annotations
+from jaxtd.annotations.tables import cells, columns, names, text, times
 from jaxtd.annotations.tables.table import Table, is_clip_name
 from jaxtd.media import files
 
@@ -40,23 +40,27 @@ def ucf_classes(path: str) -> dict[str, str]:
 
 def read(file: LabelFile) -> Annotations | None:
     """Lists of words parted by spaces get the columns that their kind implies."""
-    table, name = file.tables[0], os.path.basename(file.path)
+    table = file.tables[0]
+    name = os.path.basename(file.path)
     header: tuple[str, ...] = table.header or ()
     if "youtubeid" in map(names.key, header) and not file.tables[1:]:
-        return lists.read_table(table, file, _saved_files)
+        return lists.read_table(_with_saved_files(table, file), file)
     if table.header is not None or file.data.columns:
         return None
     if found := UCF.fullmatch(name):
-        header, rows = ("path", "label", "split"), _ucf(table, found[1].lower())
+        header = ("path", "label", "split")
+        rows = _ucf(table, found[1].lower())
     elif found := HMDB.fullmatch(name):
-        header, rows = ("path", "label", "split", "group"), _hmdb(table, found[1])
+        header = ("path", "label", "split", "group")
+        rows = _hmdb(table, found[1])
     elif table.delimiter == " " and any(len(row) > 1 for row in table.rows):
-        header, rows = ("path", "label", "frames"), _mmaction(table, file.label_type, file.notes)
+        header = ("path", "label", "frames")
+        rows = _mmaction(table, file.notes)
     else:
         return None
-    cells = list(rows)  # empty for a row that is not part of the split
-    numbers = list(itertools.compress(table.numbers, cells))
-    table = Table(table.path, header[: max(map(len, cells))], rows=list(filter(None, cells)), numbers=numbers)
+    every = list(rows)  # empty for a row that is not part of the split
+    numbers = list(itertools.compress(table.numbers, every))
+    table = Table(table.path, header[: max(map(len, every))], rows=list(filter(None, every)), numbers=numbers)
     annotations = lists.read_table(table, file)
     annotations.classes = annotations.classes or list(ucf_classes(file.path).values())
     return annotations
@@ -78,7 +82,8 @@ def _ucf(table: Table, split: str) -> Iterator[tuple[str, ...]]:
 def _hmdb(table: Table, label: str) -> Iterator[tuple[str, ...]]:
     """`video.avi N`: 1 is training, 2 is test, and 0 is not part of this split."""
     for place, words in enumerate(table.rows):
-        video, side = " ".join(words[:-1]), words[-1]
+        video = " ".join(words[:-1])
+        side = words[-1]
         if not video or side not in ("0", "1", "2"):
             line = " ".join(words)
             raise table.error(place, f"expected a video and 0, 1 or 2, as in HMDB51's lists, not {line[:60]!r}.")
@@ -86,9 +91,10 @@ def _hmdb(table: Table, label: str) -> Iterator[tuple[str, ...]]:
         yield () if side == "0" else (f"{label}/{video}", label, "train" if side == "1" else "test", source)
 
 
-def _mmaction(table: Table, label_type: LabelType, notes: list[str]) -> Iterator[tuple[str, ...]]:
+def _mmaction(table: Table, notes: list[str]) -> Iterator[tuple[str, ...]]:
     """`video label`, or `folder frames label`. A label is a number or a name."""
-    numbered, phrases = table.rows[0][-1].isdecimal() and not label_type.numbers, []
+    numbered = table.rows[0][-1].isdecimal()
+    phrases = []
     for place, words in enumerate(table.rows):
         if len(words) == 2 and words[1].isdecimal():
             yield words[0], words[1].lstrip("0") or "0"
@@ -96,15 +102,13 @@ def _mmaction(table: Table, label_type: LabelType, notes: list[str]) -> Iterator
         count = next((n for n, word in enumerate(reversed(words[1:])) if not word.isdecimal()), len(words) - 1)
         clip, rest = (" ".join(words[:-count]), words[-count:]) if count else (words[0], words[1:])
         if count and len(rest) > (frames := 0 if is_clip_name(clip) else 1) + 1:
-            if not label_type.several:
-                raise table.error(place, f"{clip} has several labels. Keep one.", WrongTask)
             yield clip, ";".join(rest[frames:]), *rest[:frames]
             continue
         if count and not (is_clip_name(words[0]) and clip != words[0]):
             yield clip, rest[-1].lstrip("0") or "0", *rest[:-1]
             continue
         more = len(words) > 2 and any(re.fullmatch(r"-?[\d.:]+", word) or word.lower() in SPLITS for word in words[1:])
-        if more or not rest or numbered:
+        if more or not rest or (numbered and not (cells.is_number(rest[0]) or cells.is_missing(rest[0]))):
             raise table.error(
                 place,
                 f"expected a path and a label, not {' '.join(words)[:60]!r}. Start with a header such as path,label, "
@@ -119,20 +123,28 @@ def _mmaction(table: Table, label_type: LabelType, notes: list[str]) -> Iterator
         )
 
 
-def _saved_files(rows: list[Row], path: Column, root: str) -> Iterator[Row]:
+def _with_saved_files(table: Table, file: LabelFile) -> Table:
     """Kinetics' rows name a YouTube id and a span, which the download tools save as ID_000010_000020.mp4 or ID.mp4."""
-    if names.key(path.name) != "youtubeid":
-        yield from rows
-        return
+    roles = columns.assign(table, file.data.columns, [], [])
+    if "path" not in roles or names.key(roles["path"].name) != "youtubeid":
+        return table
     saved: dict[str, str] = {}
-    for folder, _, held in os.walk(root, followlinks=False):
+    for folder, _, held in os.walk(file.videos, followlinks=False):
         saved |= {
             os.path.splitext(name)[0]: os.path.join(folder, name) for name in held if files.suffix(name) in files.VIDEO
         }
-    for row in rows:
-        start, end = (time or 0 for time in row.seconds or (0, 0))
-        trimmed = f"{row.path}_{int(start):06d}_{int(end):06d}"
-        file = saved.get(trimmed) or saved.get(row.path) or f"{trimmed}.mp4"
-        own = clock.of(file) if trimmed not in saved and row.path in saved else None
-        whole = own is not None and own.end > end - start + 2
-        yield row._replace(path=file, group=row.path, seconds=row.seconds if whole else None)
+    check_width(table)
+    header = table.header or ()
+    of_times = {column.place for role, column in roles.items() if role in columns.TIMES}
+    rows = []
+    for row, name, span in zip(table.rows, table.cells(roles["path"]).texts, times.spans(table, roles).seconds):
+        start, end = (time or 0 for time in (span or WHOLE)[:2])
+        trimmed = f"{name}_{int(start):06d}_{int(end):06d}"
+        path = saved.get(trimmed) or saved.get(name) or f"{trimmed}.mp4"
+        own = clock.of(path) if trimmed not in saved and name in saved else None
+        is_whole = own is not None and own.end > end - start + 2
+        kept = ("" if place in of_times and not is_whole else cell for place, cell in enumerate(row[: len(header)]))
+        rows.append((*kept, *[""] * (len(header) - len(row)), path))
+    implied = f"path={len(header) + 1},group={roles['path'].place + 1}"
+    idle = tuple(header[place] for place in (*of_times, roles["path"].place))
+    return dataclasses.replace(table, header=(*header, "saved file"), rows=rows, implied=implied, idle=idle)

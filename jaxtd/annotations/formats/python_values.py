@@ -7,13 +7,13 @@ import math
 import operator
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import NamedTuple, Protocol, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, LabelType, Origin, Span, Value
+from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, Asked, LabelType, Origin, Span, Value
 from jaxtd.annotations.tables import cells
 from jaxtd.errors import BadClip, JaxtdError, counted, some
 from jaxtd.media.arrays import Array
@@ -39,20 +39,52 @@ class Sample(NamedTuple):
     group: str | None = None
 
 
-def read(pairs: Pairs | Sequence[Sample], label_type: LabelType) -> Annotations:
+def read(pairs: Pairs | Sequence[Sample], asked: Asked) -> Annotations:
     if not (hasattr(pairs, "__len__") and hasattr(pairs, "__getitem__") and len(pairs)):
         raise JaxtdError("`data` must be a path, or a sequence of (clip, label) that has a length above 0.")
-    annotations, reader, uneven = Annotations(), LabelReader(label_type), list[str]()
-    for number in range(len(pairs)):
-        pair = pairs[number]
-        name = f"y[{number}]" if isinstance(pair, Sample) else f"data[{number}]"
-        media, label, group = pair if isinstance(pair, Sample) else _sample(pair, name, cast(Pairs, pairs), number)
-        frames = None
-        if label_type.per_frame and isinstance(media, Array) and not media.file:
-            clip = media.load() if isinstance(pair, Sample) else pair[0]
-            frames = len(clip) if isinstance(clip, Sized) else None
+    labelled = [_labelled(pairs, number, asked.may_be_per_frame) for number in range(len(pairs))]
+    return in_simplest_form(functools.partial(_annotations, labelled), asked)
+
+
+def in_simplest_form(annotate: Callable[["LabelReader"], Annotations], asked: Asked) -> Annotations:
+    """[0, 1, 0] may be a class, three labels, three numbers or three frames. It is the first that all labels can be."""
+    errors = []
+    for label_type in asked.label_types:
+        reader = LabelReader(label_type)
+        try:
+            annotations = annotate(reader)
+        except JaxtdError as error:
+            errors.append(error)
+            continue
+        annotations.classes = [] if label_type.is_one_class else reader.names
+        annotations.has_numbers = label_type.numbers
+        annotations.has_flags = bool(annotations.classes) and not label_type.numbers
+        return annotations
+    raise errors[0]
+
+
+class _Labelled(NamedTuple):
+    sample: Sample
+    name: str
+    frames: int | None  # where they are known without decoding
+
+
+def _labelled(pairs: Pairs | Sequence[Sample], number: int, counts_frames: bool) -> _Labelled:
+    pair = pairs[number]
+    name = f"y[{number}]" if isinstance(pair, Sample) else f"data[{number}]"
+    sample = pair if isinstance(pair, Sample) else _sample(pair, name, cast(Pairs, pairs), number)
+    if not (counts_frames and isinstance(sample.media, Array) and not sample.media.file):
+        return _Labelled(sample, name, None)
+    clip = sample.media.load() if isinstance(pair, Sample) else pair[0]
+    return _Labelled(sample, name, len(clip) if isinstance(clip, Sized) else None)
+
+
+def _annotations(samples: Sequence[_Labelled], reader: "LabelReader") -> Annotations:
+    annotations = Annotations()
+    uneven = []
+    for (media, label, group), name, frames in samples:
         annotations.rows += [row._replace(group=group) for row in reader.rows(media, label, name, frames)]
-        if label_type.per_frame and frames is None and (labelled := _count(label)):
+        if reader.label_type.per_frame and frames is None and (labelled := _count(label)):
             # Programs disagree by a frame or two on a video's length, so this is no error, as it is for an array.
             with contextlib.suppress(BadClip):  # reported when the clips are examined
                 if labelled > (frames := len(media.timeline().keys)) + leeway(frames):
@@ -62,7 +94,6 @@ def read(pairs: Pairs | Sequence[Sample], label_type: LabelType) -> Annotations:
                     )
                 if labelled != frames:
                     uneven.append(f"{media.name} has {labelled:,} for {frames:,}")
-    annotations.classes = [] if label_type.is_one_class else reader.names
     if uneven:
         annotations.notes.append(
             f"task.per_frame needs a label for each frame, but {some(uneven)}. They are counted from the first frame, "
@@ -115,7 +146,8 @@ class LabelReader:
     """Makes annotations of media and labels, and checks that rows of numbers are all as long."""
 
     def __init__(self, label_type: LabelType) -> None:
-        self.label_type, self.names = label_type, list(label_type.columns)
+        self.label_type = label_type
+        self.names = list(label_type.columns)
 
     def rows(self, media: Media, label: Label, where: str, frames: int | None) -> list[Annotation]:
         """`frames` is how many the clip has, if that is known without decoding it."""

@@ -2,9 +2,10 @@
 
 import dataclasses
 
+from jaxtd.annotations import meaning
 from jaxtd.annotations.formats import lists
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import WHOLE, LabelType
+from jaxtd.annotations.table import WHOLE, Asked, LabelType
 from jaxtd.annotations.tables import columns
 from jaxtd.annotations.tables.table import Table, is_clip_name
 from jaxtd.errors import JaxtdError
@@ -14,18 +15,19 @@ from jaxtd.media.timeline import Media
 _ANY_LABEL = "clip"
 
 
-def label_type(as_recordings: bool) -> LabelType:
-    return LabelType(per_frame=as_recordings)
+def asked(as_recordings: bool) -> Asked:
+    return Asked((LabelType(per_frame=as_recordings),))
 
 
 def clips(table: Table, file: LabelFile) -> list[Media]:
     """One for each row. For labels of frames, each recording once and whole."""
-    found = lists.read_table(_with_one_label(table, columns.given(file.data.columns, "label") or "label"), file)
-    if found.problems:
-        raise JaxtdError(f"{found.problems[0].path}: {found.problems[0].reason}.")
-    if file.label_type.per_frame:
-        return list({row.media.name: row.media for row in found.rows}.values())
-    return [row.media if row.span == WHOLE else Excerpt(row.media, *row.span) for row in found.rows]
+    listed = lists.read_table(_with_one_label(table, columns.given(file.data.columns, "label") or "label"), file)
+    if listed.problems:
+        raise JaxtdError(f"{listed.problems[0].path}: {listed.problems[0].reason}.")
+    listed = meaning.for_task(listed, file.asked.simplest)
+    if file.asked.simplest.per_frame:
+        return list({row.media.name: row.media for row in listed.rows}.values())
+    return [row.media if row.span == WHOLE else Excerpt(row.media, *row.span) for row in listed.rows]
 
 
 def _with_one_label(table: Table, name: str) -> Table:

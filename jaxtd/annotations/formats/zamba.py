@@ -8,10 +8,13 @@ from jaxtd.annotations.table import Annotations
 
 
 def read(file: LabelFile) -> Annotations | None:
-    table, header = file.tables[0], file.tables[0].header or ()
+    table = file.tables[0]
+    header = table.header or ()
     if file.tables[1:] or not {"filepath", "label"} <= set(header) <= {"filepath", "label", "split", "site"}:
         return None
     sites = set(table.column(header.index("site"))) if "site" in header else set()
+    if not ({"split", "site"} & set(header)):
+        return None
     rows = [
         tuple("test" if header[n : n + 1] == ("split",) and cell == "holdout" else cell for n, cell in enumerate(row))
         for row in table.rows

@@ -10,7 +10,6 @@ from jaxtd.annotations.table import SPLITS
 from jaxtd.errors import some
 
 Test = Callable[[str], bool]
-Parse = Callable[[str], float]
 _FLAGS = dict.fromkeys(("1", "true", "yes", "y", "x"), 1.0) | dict.fromkeys(("0", "false", "no", "n"), 0.0)
 _FLAGS |= dict.fromkeys(("-1", "-1.0", "-1,0"), math.nan)  # not looked at yet
 _NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
@@ -55,6 +54,8 @@ def is_not_yet_labelled(name: str) -> bool:
 
 def tidy(cell: str) -> str:
     """One spelling of spaces, accents and whole numbers, which spreadsheets and pandas write as 1.0 or 1,00."""
+    if cell.isascii() and cell.isalnum():  # nearly all, and a list may have millions
+        return cell
     if _SAVETXT.fullmatch(cell) and float(cell).is_integer():
         return str(int(float(cell)))
     whole = _WHOLE.fullmatch(cell)
@@ -77,7 +78,8 @@ def alike(names: Iterable[str], plain: Callable[[str], str] = plainest) -> str:
 
 def doubts(classes: Collection[str]) -> list[str]:
     """Why some of these names may not be the classes that they are read as."""
-    found, known = [], set(classes)
+    found = []
+    known = set(classes)
     if marks := [name for name in classes if name.lower() in _PERHAPS_NOT_YET or (is_missing(name) and name != "-")]:
         found.append(f"{some(marks)} is read as a class. If it means unlabelled, write NA, or leave those clips out.")
     # A train is also a vehicle.
@@ -122,6 +124,10 @@ def flag(cell: str) -> float:
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell)) and math.isfinite(_float(cell))
+
+
+def is_fraction(cell: str) -> bool:
+    return bool(re.fullmatch(r"-?\d*\.\d+(e-?\d+)?", tidy(cell)))
 
 
 def _float(cell: str) -> float:

@@ -5,9 +5,8 @@ import operator
 import re
 import shlex
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
-from jaxtd.annotations.table import SPLITS, WrongTask
+from jaxtd.annotations.table import SPLITS
 from jaxtd.annotations.tables import cells
 from jaxtd.annotations.tables.names import (
     has_unknown_unit,
@@ -21,19 +20,16 @@ from jaxtd.annotations.tables.names import (
     time_named,
     unit_named,
 )
-from jaxtd.annotations.tables.table import Table, is_clip_name
+from jaxtd.annotations.tables.table import Column, Table, is_clip_name
 from jaxtd.errors import JaxtdError, did_you_mean, some
 from jaxtd.media import files, series
 
 TIMES = ("start", "end", "duration")
 _WITHOUT_UNIT = ("path", "label", "split", "group", "subject", "coder", "crop", "rate")
-ROLES = (*_WITHOUT_UNIT, *TIMES, "start_frame", "end_frame", "frame", "time")
-
-
-class Column(NamedTuple):
-    place: int
-    name: str
-    unit: str | None = None  # of a time, where the header gives one
+POSITIONS = ("frame", "time")  # of a row that is of one frame
+WHEN = (*TIMES, "start_frame", "end_frame", *POSITIONS)
+ROLES = (*_WITHOUT_UNIT, *WHEN)
+Roles = dict[str, Column]
 
 
 def header_score(setting: str | None) -> Callable[[Sequence[str]], int]:
@@ -71,15 +67,11 @@ def named(table: Table, wanted: Sequence[str]) -> list[Column]:
     return [Column(_place(table, names(table), name, "task.targets names "), name) for name in wanted]
 
 
-def assign(
-    table: Table, setting: str | None, targets: Sequence[Column], per_frame: bool, notes: list[str]
-) -> dict[str, Column]:
+def assign(table: Table, setting: str | None, targets: Sequence[Column], notes: list[str]) -> Roles:
     """The column of each role that has one, among those that are no `targets`."""
     header = names(table)
     chosen = _chosen(table.implied) | _chosen(setting)
     chosen.pop("subject", None)  # its column may give the groups too
-    if not per_frame and (each := chosen.keys() & {"frame", "time"}):
-        raise WrongTask(f"data.columns gives a {each.pop()} for each row, but the task has one label for a clip.")
     roles = dict(
         _by_unit(role, _find(table, header, role, name, unit)) for role, (name, unit) in chosen.items() if name
     )
@@ -112,16 +104,31 @@ def assign(
     roles = _whole_spans(roles, settled)
     if "start" not in settled:
         _check_offset(table, roles)
-    if per_frame and not roles.keys() & {*TIMES, "start_frame", "end_frame", "frame", "time"}:
-        found = [(*position, column) for column in free if (position := position_named(column.name))]
-        for role, unit, column in sorted((each for each in found if each[0] not in chosen), key=lambda each: each[0])[
-            :1
-        ]:
-            roles[role] = column._replace(unit=unit)
     return _with_units(table, roles, notes)
 
 
-def subject(table: Table, setting: str | None, roles: dict[str, Column], targets: Sequence[Column]) -> Column | None:
+def position(table: Table, setting: str | None, roles: Roles, targets: Sequence[Column]) -> Roles:
+    """The column that is named as if it said which frame each row is of, in a table that has no other times."""
+    if table.header is None or roles.keys() & set(WHEN):
+        return {}
+    chosen = _chosen(table.implied) | _chosen(setting)
+    taken = {column.place for column in (*roles.values(), *targets)}
+    candidates = [
+        (meaning[0], Column(place, name, meaning[1]))
+        for place, name in enumerate(names(table))
+        if place not in taken and (meaning := position_named(name)) and meaning[0] not in chosen
+    ]
+    return dict(sorted(candidates)[:1])
+
+
+def chosen_among(table: Table, setting: str | None, roles: Roles) -> Roles:
+    """For a tool's file, in which nothing is guessed: `roles`, with the changes that `data.columns` makes."""
+    chosen = {role: name for role, (name, _) in _chosen(setting).items()}
+    kept = {role: column for role, column in roles.items() if role not in chosen}
+    return kept | {role: _find(table, names(table), role, name, None) for role, name in chosen.items() if name}
+
+
+def subject(table: Table, setting: str | None, roles: Roles, targets: Sequence[Column]) -> Column | None:
     """The column that says who did it. Of several, one that tells the rows of a file apart is preferred."""
     header = names(table)
     chosen = _chosen(table.implied) | _chosen(setting)
@@ -134,7 +141,7 @@ def subject(table: Table, setting: str | None, roles: dict[str, Column], targets
     return found[0] if found else None
 
 
-def rate(table: Table, roles: dict[str, Column], targets: Sequence[Column], may_be_target: bool) -> Column | None:
+def rate(table: Table, roles: Roles, targets: Sequence[Column], may_be_target: bool) -> Column | None:
     """The column with each file's frames a second, in a list of files that may have no timestamps."""
     paths = table.column(roles["path"].place) if "path" in roles else [""]
     if files.suffix(paths[0]) not in {".npy", *series.SUFFIXES}:
@@ -146,7 +153,7 @@ def rate(table: Table, roles: dict[str, Column], targets: Sequence[Column], may_
     return next((column for column in named if holds(table, column.place, cells.is_number)), None)
 
 
-def need(table: Table, roles: dict[str, Column], wanted: Sequence[str]) -> None:
+def need(table: Table, roles: Roles, wanted: Sequence[str]) -> None:
     if not (absent := [role for role in wanted if role not in roles]):
         return
     if table.header is None:
@@ -155,15 +162,17 @@ def need(table: Table, roles: dict[str, Column], wanted: Sequence[str]) -> None:
             f"there is no header, and the cells are not just a path and a label: {some(table.rows[0], 8)[:200]}. Start "
             "with a line such as path,label,split or number the columns, as in --data.columns path=1,label=2.",
         )
-    raise (JaxtdError if "path" in absent else WrongTask)(
-        f"{table.name} has no {' or '.join(absent)} column; its columns are {some(names(table), 30)[:600]}. "
+    raise lacking(table.name, names(table), absent)
+
+
+def lacking(source: str, header: Sequence[str], absent: Sequence[str]) -> JaxtdError:
+    return JaxtdError(
+        f"{source} has no {' or '.join(absent)} column; its columns are {some(header, 30)[:600]}. "
         f"Name them path,label or choose them with --data.columns {','.join(f'{role}=COLUMN' for role in absent)}."
     )
 
 
-def describe(
-    table: Table, roles: dict[str, Column], targets: Sequence[Column], notes: list[str]
-) -> dict[str, str | None]:
+def describe(table: Table, roles: Roles, targets: Sequence[Column], notes: list[str]) -> dict[str, str | None]:
     """Each column's role. The ignored ones are noted."""
     role_at = {column.place: role for role, column in roles.items()} | {c.place: "target" for c in targets}
     header = names(table)
@@ -182,12 +191,13 @@ def describe(
     return {header[place]: role_at.get(place) for place in shown}
 
 
-def unread_times(table: Table, roles: dict[str, Column], targets: Sequence[Column]) -> list[str]:
+def unread_times(table: Table, roles: Roles, targets: Sequence[Column]) -> list[str]:
     """Two ignored columns that look like the start and end of spans, in a list that has none but repeats its files."""
     paths = table.column(roles["path"].place)
     if roles.keys() - set(_WITHOUT_UNIT) or len(set(paths)) == len(paths):
         return []
-    header, taken = names(table), {column.place for column in (*roles.values(), *targets)}
+    header = names(table)
+    taken = {column.place for column in (*roles.values(), *targets)}
     for place in (n for n in range(min(len(header), 100) - 1) if not taken & {n, n + 1}):
         with contextlib.suppress(ValueError, TypeError):
             starts, ends = (
@@ -207,6 +217,13 @@ def holds(table: Table, place: int, fits: cells.Test) -> bool:
 def given(setting: str | None, role: str) -> str | None:
     """The name that `data.columns` gives for a role."""
     return _chosen(setting).get(role, (None, None))[0]
+
+
+def holds_flags(table: Table, place: int) -> bool:
+    """Whether most of a column is 0 and 1. A stray word among them is then refused, and does not hide the column."""
+    written = {cell for cell in set(table.column(place)) if not cells.is_missing(cell)}
+    others = [cell for cell in written if not cells.is_flag(cell)]
+    return len(written) > 2 * len(others) and not any(map(cells.is_number, others))
 
 
 def only(setting: str | None, roles: Sequence[str]) -> str | None:
@@ -288,7 +305,7 @@ def _fits(table: Table, role: str, column: Column) -> bool:
     return any(re.fullmatch(r"[\d:.,]+ ?s?", cell) for cell in values[:100])
 
 
-def _differs_within_a_file(table: Table, roles: dict[str, Column], column: Column) -> bool:
+def _differs_within_a_file(table: Table, roles: Roles, column: Column) -> bool:
     paths = table.column(roles["path"].place) if "path" in roles else ["" for _ in table.rows]
     return len(set(zip(paths, table.column(column.place)))) > len(set(paths))
 
@@ -308,7 +325,7 @@ def _by_unit(role: str, column: Column) -> tuple[str, Column]:
     return f"{role}_frame" if role in ("start", "end") and column.unit == "frames" else role, column
 
 
-def _whole_spans(roles: dict[str, Column], chosen: set[str]) -> dict[str, Column]:
+def _whole_spans(roles: Roles, chosen: set[str]) -> Roles:
     """`roles` without the guessed times that make no span."""
     start, end, duration = (roles.get(role) or roles.get(f"{role}_frame") for role in TIMES)
     if end and duration and not start and key(end.name).startswith("offset") and "end" not in chosen:
@@ -324,7 +341,7 @@ def _whole_spans(roles: dict[str, Column], chosen: set[str]) -> dict[str, Column
     return {role: column for role, column in roles.items() if role not in unused - chosen}
 
 
-def _check_offset(table: Table, roles: dict[str, Column]) -> None:
+def _check_offset(table: Table, roles: Roles) -> None:
     """An offset is how far into its file a span begins, or the opposite of an onset. No end is below its duration."""
     start = roles.get("start") or roles.get("start_frame")
     duration = roles.get("duration")
@@ -343,7 +360,7 @@ def _check_offset(table: Table, roles: dict[str, Column]) -> None:
     )
 
 
-def _with_units(table: Table, roles: dict[str, Column], notes: list[str]) -> dict[str, Column]:
+def _with_units(table: Table, roles: Roles, notes: list[str]) -> Roles:
     """A time without a unit takes that of the span's other end."""
     times = {role: column for role, column in roles.items() if role.removesuffix("_frame") in TIMES}
     units = {column.unit for column in times.values()} - {None}

@@ -1,14 +1,16 @@
 """Finding the files that a list names."""
 
 import functools
+import itertools
 import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+from jaxtd.annotations.tables import cells
 from jaxtd.annotations.tables.names import split_named
-from jaxtd.annotations.tables.rows import Row
 from jaxtd.annotations.tables.table import CLIP_SUFFIXES, Table
 from jaxtd.errors import some
 from jaxtd.media import files
@@ -24,6 +26,14 @@ _RESPELLINGS: list[Callable[[str], str]] = [
     lambda path: re.sub("^[0-9a-f]{8}-", "", os.path.basename(path)),  # Label Studio's uploads
     lambda path: path.removeprefix("v_") if path.startswith("v_") else f"v_{path}",  # ActivityNet's files
 ]
+
+
+class _Named(NamedTuple):
+    """A row's path, and the cells that may name the folders above it."""
+
+    path: str
+    label: str
+    split: str | None
 
 
 class _Folder:
@@ -71,6 +81,8 @@ class _Finder:
         if name in ("", ".", "..", "~"):
             head, name = os.path.split(self._absolute(head + slash + name))
         folder = self._folder(head or slash)
+        if name in folder.names:
+            return (path := folder.prefix + name), (path,)
         return folder.prefix + name, tuple(map(folder.prefix.__add__, folder.matches(name)))
 
     def _absolute(self, path: str) -> str:
@@ -86,31 +98,52 @@ class _Finder:
         return _Folder(folder.prefix + matches[0] if len(matches) == 1 else path)
 
 
-def locate(table: Table, rows: Sequence[Row], base: str, notes: list[str]) -> list[str]:
-    """Each row's file. One that is not found stays as it is written, and is reported when the clips are examined."""
+def locate(
+    table: Table,
+    written: Sequence[str],
+    base: str,
+    notes: list[str],
+    labels: Sequence[str] = (),
+    splits: Sequence[str | None] = (),
+) -> list[str]:
+    """The file of each row's path. One that is not found is only made absolute, and is reported with the bad clips."""
+    distinct = [path for path in dict.fromkeys(written) if path]
     # Reading a large folder for each of its many small label files would take quadratic time.
-    if len(few := {row.path for row in rows}) <= _SAMPLE:
-        exact = {path: os.path.normpath(os.path.join(base, path)) for path in few}
+    if len(distinct) <= _SAMPLE:
+        exact = {path: os.path.normpath(os.path.join(base, path)) for path in distinct}
         if all(map(os.path.isfile, exact.values())):
-            return [exact[row.path] for row in rows]
+            return [exact.get(path, "") for path in written]
     finder = _Finder(base)
-    found = [finder.find(row.path) for row in rows]
-    if rows and not any(matches for _, matches in found) and (paths := _elsewhere(table, rows, finder, notes)):
-        found = [finder.find(path) for path in paths]
+    sought = written
+    results = dict(zip(distinct, map(finder.find, distinct)))
+    if not any(matches for _, matches in results.values()):
+        rows = [
+            _Named(path, label or "", split) for path, label, split in itertools.zip_longest(written, labels, splits)
+        ]
+        if elsewhere := _elsewhere(table, [row for row in rows if row.path], finder, notes):
+            moved = iter(elsewhere)
+            sought = [path and next(moved) for path in written]
+            results = {path: finder.find(path) for path in dict.fromkeys(sought) if path}
+    file_of = {"": ""}
     recased = []
-    for row, (path, matches) in zip(rows, found):
+    for path, (absolute, matches) in results.items():
         if len(matches) > 1:
-            raise table.error(row.place, f"{row.path} could be {' or '.join(matches[:3])}. Give the file's whole name.")
-        if matches and matches[0] != path and not _composed(matches[0]).startswith(_composed(path)):
-            recased.append(f"{row.path} as {os.path.basename(matches[0])}")
+            place = sought.index(path)
+            raise table.error(
+                place, f"{written[place]} could be {' or '.join(matches[:3])}. Give the file's whole name."
+            )
+        file_of[path] = file = matches[0] if matches else absolute
+        if file != absolute and not _composed(file).startswith(_composed(absolute)):
+            recased.append(f"{path} as {os.path.basename(file)}")
     if recased:
         notes.append(f"{table.name}: files were found with other capitals: {some(recased)}.")
-    return [matches[0] if matches else path for path, matches in found]
+    return list(map(file_of.__getitem__, sought))
 
 
-def _elsewhere(table: Table, rows: Sequence[Row], finder: _Finder, notes: list[str]) -> list[str]:
+def _elsewhere(table: Table, rows: Sequence[_Named], finder: _Finder, notes: list[str]) -> list[str]:
     """Other paths for the rows, if the files are there."""
-    sample, tried = rows[:: len(rows) // _SAMPLE + 1], []
+    sample = rows[:: len(rows) // _SAMPLE + 1]
+    tried = []
     for respell in _RESPELLINGS:
         respelt = [row._replace(path=respell(row.path.replace("\\", "/"))) for row in sample]
         if respelt in tried:
@@ -133,7 +166,7 @@ def _elsewhere(table: Table, rows: Sequence[Row], finder: _Finder, notes: list[s
     return []
 
 
-def _other_place(table: Table, sample: Sequence[Row], finder: _Finder, notes: list[str]) -> str | None:
+def _other_place(table: Table, sample: Sequence[_Named], finder: _Finder, notes: list[str]) -> str | None:
     """Where the files are if none is beside the list: train.csv's are often in train/, or in videos/CLASS/."""
 
     def holding(places: list[str]) -> list[str]:
@@ -158,8 +191,8 @@ def _other_place(table: Table, sample: Sequence[Row], finder: _Finder, notes: li
     return places[0] if len(places) == 1 else None
 
 
-def _under(place: str, row: Row) -> str:
-    return f"{place.replace('{split}', row.split or '{split}').replace('{label}', row.label)}/{row.path}"
+def _under(place: str, row: _Named) -> str:
+    return f"{place.replace('{split}', row.split or '{split}').replace('{label}', cells.tidy(row.label))}/{row.path}"
 
 
 def _composed(name: str) -> str:

@@ -33,7 +33,7 @@ def tables_of(path: str, value: Json, score: HeaderScore) -> list[Table]:
 def table_of(path: str, records: Iterable[dict[str, Json]]) -> Table:
     """A `ValueError` from `records` says what is wrong with the file."""
     with reading(path):
-        table = _of_records(path, None, list(records))
+        table = of_records(path, list(records))
     if not table.rows:
         raise JaxtdError(f"{path} has no rows. Export it again once something is labelled.")
     return table
@@ -64,7 +64,7 @@ def read_parquet(path: str) -> list[Table]:
             facts = file.metadata
             text.check_rows(path, facts.num_rows)
             text.check_bytes(path, sum(facts.row_group(n).total_byte_size for n in range(facts.num_row_groups)))
-            return [_of_records(path, None, file.read(use_threads=False).to_pylist())]
+            return [of_records(path, file.read(use_threads=False).to_pylist())]
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise JaxtdError(f"{path} is not readable Parquet: {error}. Save it again, or as CSV.") from error
 
@@ -94,7 +94,7 @@ def _tables(path: str, part: str | None, value: Json, score: HeaderScore) -> lis
         value = [{"key": key, **each} for key, each in value.items() if isinstance(each, dict)]
     if isinstance(value, list):
         if all(isinstance(each, dict) for each in value):
-            return [_of_records(path, part, [each for each in value if isinstance(each, dict)])]
+            return [of_records(path, objects_in(value), part)]
         rows = (tuple(map(_cell, each if isinstance(each, list) else [each])) for each in value)
         return [Table(path, None, part, "record").fill_with_header(enumerate(rows, 1), score)]
     if not isinstance(value, dict):
@@ -146,7 +146,7 @@ def _pairs(value: dict[str, Json]) -> list[tuple[str, str]]:
     return [(_cell(clip), _cell(label)) for clip, label in value.items()]
 
 
-def _of_records(path: str, part: str | None, records: Sequence[dict[str, Json]]) -> Table:
+def of_records(path: str, records: Sequence[dict[str, Json]], part: str | None = None) -> Table:
     flat = [dict(_flattened(record, "")) for record in records]
     header = tuple(dict.fromkeys(key for record in flat for key in record))
     if len(header) * len(flat) > 20 * sum(map(len, flat)) + 100_000:

@@ -7,8 +7,7 @@ import re
 from collections.abc import Collection
 
 from jaxtd.annotations.tables import cells, locating
-from jaxtd.annotations.tables.columns import TIMES, Column
-from jaxtd.annotations.tables.rows import Row
+from jaxtd.annotations.tables.columns import TIMES, Roles
 from jaxtd.annotations.tables.table import Table
 from jaxtd.errors import some
 
@@ -20,15 +19,18 @@ _EVERYONE = re.compile(r"(all|both|pooled|combined|alle|tous|todos)( [^./\\]*)?"
 _SUFFIX = re.compile(r"\.[^\W\d_]\w{0,4}$")
 
 
-def dropped(table: Table, roles: dict[str, Column], folder: str, notes: list[str]) -> Table:
+def dropped(table: Table, roles: Roles, folder: str, notes: list[str]) -> Table:
     """The table without them. A row whose file is there under `folder` is no footer, whatever that is called."""
     if "path" not in roles:
         return table
     paths = table.column(roles["path"].place)
-    labels = _column(table, roles.get("label"))
+    labels = table.cells(roles.get("label")).texts
     start = roles.get("start") or roles.get("start_frame") or roles.get("frame") or roles.get("time")
-    starts = _column(table, start)
+    starts = table.cells(start).texts
     odd = _odd_paths(set(paths) - {""})
+    times = [column.place for role, column in roles.items() if role.removesuffix("_frame") in TIMES]
+    if not (odd or "" in paths or 0 in times or any(map(_SUMMARY.fullmatch, set(labels)))):
+        return table
     usual_labels = {label for path, label in zip(paths, labels) if label and path not in odd}
     # A file that is missing is reported later, so a row that labels something stays.
     labelled = {
@@ -41,7 +43,6 @@ def dropped(table: Table, roles: dict[str, Column], folder: str, notes: list[str
         found = _found(table, paths, labels, folder)
         no_files = (no_files | _below_the_files(paths, found)) - found
     timed_labels = {label for label, first in zip(labels, starts) if not cells.is_missing(first)}
-    times = [column.place for role, column in roles.items() if role.removesuffix("_frame") in TIMES]
 
     def is_remark(place: int) -> bool:
         row = table.rows[place]
@@ -58,10 +59,6 @@ def dropped(table: Table, roles: dict[str, Column], folder: str, notes: list[str
     notes.append(f"{table.name}: totals and remarks are not used: {some(named, 10)}.")
     kept = [place for place in range(len(paths)) if place not in remarks]
     return dataclasses.replace(table, rows=[table.rows[n] for n in kept], numbers=[table.numbers[n] for n in kept])
-
-
-def _column(table: Table, column: Column | None) -> list[str]:
-    return table.column(column.place) if column else ["" for _ in table.rows]
 
 
 def _odd_paths(paths: Collection[str]) -> set[str]:
@@ -94,6 +91,5 @@ def _below_the_files(paths: list[str], found: set[str]) -> set[str]:
 
 
 def _found(table: Table, paths: list[str], labels: list[str], folder: str) -> set[str]:
-    rows = [Row(place, path, label) for place, (path, label) in enumerate(zip(paths, labels)) if path]
-    located = dict(zip((row.path for row in rows), locating.locate(table, rows, folder, [])))
-    return {path for path, file in located.items() if os.path.exists(file)}
+    located = locating.locate(table, paths, folder, [], labels)
+    return {path for path, file in zip(paths, located) if os.path.exists(file)}

@@ -5,15 +5,46 @@ import operator
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
+from jaxtd.annotations.table import Origin
 from jaxtd.errors import JaxtdError
 from jaxtd.media import files
 
+T = TypeVar("T")
 # How many of a row's cells are the names of columns; 0 if the row is no header.
 HeaderScore = Callable[[Sequence[str]], int]
 Numbered = tuple[int, tuple[str, ...]]
 ROWS_ABOVE_HEADER = 100
 CLIP_SUFFIXES = files.VIDEO | {".npy", ".tif", ".tiff", ".webp", ".png", ".apng", ".dav", ".dcm", ".h5"}
+
+
+class Column(NamedTuple):
+    place: int
+    name: str
+    unit: str | None = None  # of a time, where the header gives one
+
+
+class Cells(NamedTuple):
+    """Those of one column."""
+
+    column: str
+    texts: list[str]
+    delimiter: str | None
+    origin_of: Callable[[int], Origin]  # by a cell's place
+
+    def parsed(self, parse: Callable[[str], T]) -> list[T]:
+        """Each different one is parsed once. A `ValueError` from `parse` says what is wrong with it."""
+        meanings = {}
+        for text in dict.fromkeys(self.texts):
+            try:
+                meanings[text] = parse(text)
+            except ValueError as error:
+                raise self.error(text, f"{error} (The column is {self.column}.)") from None
+        return list(map(meanings.__getitem__, self.texts))
+
+    def error(self, text: str, problem: str) -> JaxtdError:
+        return self.origin_of(self.texts.index(text)).error(problem)
 
 
 @dataclass(eq=False)
@@ -23,10 +54,9 @@ class Table:
     part: str | None = None  # the sheet, or the JSON key
     unit: str = "line"  # what `numbers` count
     delimiter: str | None = None
-    implied: str | None = None  # the roles that an annotation tool's format fixes, as `data.columns` would give them
+    implied: str | None = None  # the roles that its format fixes, as `data.columns` would give them
     idle: tuple[str, ...] = ()  # columns of such a format that say nothing about what to learn
-    is_from_player: bool = False  # its seconds are those of a player's clock
-    has_frame_labels: bool = False  # its spans are runs of labelled frames, and not events
+    is_of_runs: bool = False  # each row stands for a run of one video's frames
     header_at: int = 0  # the header's number
     rows: list[tuple[str, ...]] = field(default_factory=list)  # a row may stop short of the last column
     titles: list[Numbered] = field(default_factory=list)  # the rows above the header
@@ -41,21 +71,30 @@ class Table:
             return list(map(operator.itemgetter(place), self.rows))
         return [row[place] if place < len(row) else "" for row in self.rows]
 
+    def cells(self, column: Column | None) -> Cells:
+        """Without a column, they are all empty."""
+        texts = self.column(column.place) if column else [""] * len(self.rows)
+        return Cells(column.name if column else "", texts, self.delimiter, self.origin)
+
     def filled(self) -> set[int]:
         """The places of the columns that hold anything."""
-        return {place for row in self.rows for place, cell in enumerate(row) if cell}
+        width = max(map(len, self.rows), default=0)
+        return {place for place in range(width) if any(row[place] for row in self.rows if place < len(row))}
 
     def where(self, row: int) -> str:
         return f"{self.unit} {self.numbers[row]}"
 
-    def error(self, row: int, problem: str, kind: type[JaxtdError] = JaxtdError) -> JaxtdError:
-        return kind(f"{self.name}, {self.where(row)}: {problem}")
+    def origin(self, row: int) -> Origin:
+        return Origin(self.name, self.unit, self.numbers[row])
+
+    def error(self, row: int, problem: str) -> JaxtdError:
+        return self.origin(row).error(problem)
 
     def fill(self, rows: Iterable[Numbered]) -> "Table":
         """Add the rows that say something: no blanks, comments, or the header again where lists were joined."""
         header = [cell.lower() for cell in self.header or () if cell]
         for number, cells in rows:
-            first = next(filter(None, cells), "")
+            first = (cells and cells[0]) or next(filter(None, cells), "")
             if not first or (first[0] == "#" and is_blank(cells)):
                 continue
             if header and first.lower() == header[0] and [cell.lower() for cell in cells if cell] == header:
