@@ -23,19 +23,18 @@ def of_presets() -> str:
 
 
 def of_parts() -> str:
-    from jaxtd.annotations.formats import FORMATS
+    from jaxtd.annotations import formats
     from jaxtd.media.series.layouts import LAYOUTS
     from jaxtd.models.encoders import ENCODERS
     from jaxtd.models.sequence import SEQUENCE_MODELS
     from jaxtd.selection.recipes import RECIPES
 
-    formats = {read.__module__.rpartition(".")[2]: "" for read in FORMATS}
     layouts = {layout.__name__.strip("_").replace("_", " "): _first_line(inspect.getdoc(layout)) for layout in LAYOUTS}
     recipes = {recipe.name: recipe.in_words() for recipe in RECIPES}
     sections = [
         _section("encoders (--model.encoder)", {name: part.title for name, part in ENCODERS.items()}),
         _section("sequence models (--model.cell)", {name: part.title for name, part in SEQUENCE_MODELS.items()}),
-        _section("label formats, beside lists and class folders", formats),
+        _section("label formats, beside lists and class folders", dict.fromkeys(formats.titles(), "")),
         _section("layouts of tracks", layouts),
         _section("recipes of the search, cheapest first", recipes),
     ]

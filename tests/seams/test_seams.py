@@ -33,7 +33,9 @@ def registered(monkeypatch):
     monkeypatch.setitem(encoders.ENCODERS, "patches", PATCHES)
     monkeypatch.setitem(tasks.TASKS, "count", counting.Count)
     monkeypatch.setitem(sequence.SEQUENCE_MODELS, "two_frames", TWO_FRAMES)
-    monkeypatch.setattr(formats, "FORMATS", [subtitles.read, *formats.FORMATS])
+    monkeypatch.setattr(
+        formats, "FORMATS", [formats.Format(f"{subtitles.__name__}:read", "subtitles"), *formats.FORMATS]
+    )
     monkeypatch.setattr(transforms, "ENCODED", [row_means.RowMeans, *transforms.ENCODED])
     monkeypatch.setitem(encoders.ENCODERS, "dense", Part(f"{row_means.__name__}:ENTRY", "a dense layer", None))
     monkeypatch.setattr(recipes, "RECIPES", recipes.built_in())
@@ -108,6 +110,17 @@ def test_a_new_format_gives_clips_and_frames_and_is_validated(registered):
     Path("a.srt").write_text(Path("a.srt").read_text().replace("00,700", "00,300"))
     with pytest.raises(JaxtdError, match="cue 2: groom overlaps rear on cue 1"):
         dataset.load(tiny(chosen | {"task.per_frame": True}))
+
+
+def test_a_new_format_is_in_the_help_the_search_and_the_methods(registered, capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "--help-all"])
+    assert "\n  subtitles\n" in capsys.readouterr().out
+    write_video("a.mp4", fading(0))
+    Path("a.srt").write_text("1\n00:00:00,200 --> 00:00:00,500\nrear\n\n2\n00:00:00,700 --> 00:00:01,000\ngroom\n")
+    assert job.read({"data.path": "a.srt"}).per_frame
+    jaxtd.fit(tiny({"data.path": "a.srt", "data.val_share": 0, "train.steps": 1}), "run")
+    assert "The labels were read from subtitles." in Path("run/report.html").read_text("utf-8")
 
 
 def test_a_new_task_trains_reports_and_predicts(registered, capsys):
