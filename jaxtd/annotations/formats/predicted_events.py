@@ -91,7 +91,7 @@ def _not_found(tables: Sequence[Table]) -> set[str]:
         cell.removeprefix("'")  # It was written so that a spreadsheet does not run it.
         for table in tables
         for place, name in enumerate(table.header or ())
-        if name == NOT_FOUND
+        if _plain(name) == NOT_FOUND
         for cell in table.column(place)
     }
     return {label for cell in written if cell for label in cell.split(";")}
@@ -99,12 +99,13 @@ def _not_found(tables: Sequence[Table]) -> set[str]:
 
 def _is_predicted(table: Table) -> bool:
     """Without its scores, a list is known by the order of the other columns."""
-    header = [_plain(name) for name in table.header or () if name != NOT_FOUND]
+    header = [_plain(name) for name in table.header or () if _plain(name) != NOT_FOUND]
     return set(_COLUMNS) <= set(header) or header == [name for name in _COLUMNS if name != "score"]
 
 
 def _plain(name: str) -> str:
-    return next((column for column in _COLUMNS if names.key(column) == names.key(name) and "(" not in name), name)
+    known = (*_COLUMNS, NOT_FOUND)
+    return next((column for column in known if names.key(column) == names.key(name) and "(" not in name), name)
 
 
 def _in_one_unit(table: Table, file: LabelFile, rates: list[float]) -> Table:
@@ -141,7 +142,7 @@ def _in_one_unit(table: Table, file: LabelFile, rates: list[float]) -> Table:
             elif own and edge.frame is not None:
                 row[column[f"{edge.side}_frame"].place] = ""
                 row[column[edge.side].place] = f"{own.time_of(edge.frame):.4f}"
-    idle = (*(name for name in header if _plain(name) == "score"), "kind", "predicted", NOT_FOUND)
+    idle = (*(name for name in header if _plain(name) in ("score", NOT_FOUND)), "kind", "predicted")
     return dataclasses.replace(table, rows=list(map(tuple, written)), idle=idle)
 
 
