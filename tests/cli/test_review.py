@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jaxtd.evaluation import stretches
+from jaxtd.evaluation import doubts
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.runs.directory import OUT_OF_FOLD, Run
 from jaxtd.selection import recipes
@@ -125,7 +125,7 @@ def test_with_a_config_the_validation_is_reviewed_and_the_same_command_keeps_the
         np.save(f"{number}.npy", fading(number).astype(np.uint16) * (number + 20))
         rows.append([f"{number}.npy", "ab"[number % 2], "test" if number >= 24 else "train"])
     # A model that cannot learn doubts about half of the labels.
-    monkeypatch.setattr(stretches, "is_at_chance", lambda *_: False)
+    monkeypatch.setattr(doubts, "is_at_chance", lambda *_: False)
     train = ["train", "--config", TINY, "--data.path", tools.write_rows("list.csv", rows), "--optim.lr", 1e-9]
     train += ["--data.val_share", 0.5, "--json"]
     first = Run(call(*train)[0]["workdir"])
