@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from jaxtd.models.parts import Paper
+
 
 @dataclass(frozen=True)
 class Tried:
@@ -11,6 +13,7 @@ class Tried:
     score: float | None
     loss: float | None
     outcome: str
+    paper: Paper | None = None
 
 
 @dataclass(frozen=True)

@@ -121,6 +121,9 @@ def _model(record: Record, task: Task, summary: Summary, cite: _Citing) -> Itera
                 yield f"Each was {kind}."
             else:
                 yield f"Each of {len(own)}{share} between them, was {kind}." if own[1:] else f"One{share}, was {kind}."
+    if summary.search and (chosen := [each for each in summary.search.tried if each.name in summary.search.chosen]):
+        named = "; ".join(each.about + cite(each.paper) for each in chosen)
+        yield f"The recipes were: {named}." if chosen[1:] else f"The recipe was {named}."
     if summary.search and (scored := summary.search.scored):
         basis = f", in which {summary.search.basis}" if summary.search.basis else ""
         yield f"The training {task.metric.noun}s were cross-validated in {scored[0].folds} folds{basis}."

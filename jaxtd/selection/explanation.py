@@ -96,9 +96,9 @@ def _tried(entry: Entry, board: Leaderboard, task: Task, is_chosen: bool) -> Tri
     chosen = Outcome.CHOSEN if len(board.finished) > 1 else Outcome.ALONE
     outcome = f"{chosen if is_chosen else unchosen}{': ' if entry.reason else ''}{entry.reason}"
     if entry.validated.out_of_fold is None:
-        return Tried(recipe.name, recipe.about, 0, None, None, outcome)
+        return Tried(recipe.name, recipe.about, 0, None, None, outcome, recipe.paper)
     score, loss = _scored(task, board.validator.labels, entry.validated.out_of_fold)
-    return Tried(recipe.name, recipe.about, board.validator.folds.count, known(score), loss, outcome)
+    return Tried(recipe.name, recipe.about, board.validator.folds.count, known(score), loss, outcome, recipe.paper)
 
 
 def _scored(task: Task, labels: Predictions, predicted: np.ndarray) -> tuple[float, float]:

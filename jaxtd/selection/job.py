@@ -29,6 +29,7 @@ MINUTES = 10.0
 MOST_MINUTES = 100_000
 CLIP_WINDOW = 17
 SHORTEST_WINDOW = 160  # frames of a recording, if it has that many
+SMALL_FRAMES = 64 * 64  # pixels, up to which a network that learnt from photographs is of little use
 SMALL_WINDOW = 48  # frames, for video that only a small network can learn from
 FOLDS_OF_CLIPS = 5
 FOLDS_OF_RECORDINGS = 3
@@ -251,7 +252,7 @@ def _window(job: Job) -> int:
     frames = job.recordings.window(job.fps, SHORTEST_WINDOW)
     if job.shape and not job.per_frame:
         frames = min(max(round(job.recordings.usual_seconds * job.fps), 2), CLIP_WINDOW)
-    elif job.shape and (job.has_numbers or math.prod(job.shape) <= 64 * 64):
+    elif job.shape and (job.has_numbers or math.prod(job.shape) <= SMALL_FRAMES):
         frames = min(frames, SMALL_WINDOW)
     most = job.shared.data.max_frames
     return min(frames, most) if isinstance(most, int) else frames

@@ -1,135 +1,23 @@
-"""The recipes that a search tries, cheapest first. A new one is an entry in `built_in`."""
+"""The recipes that a search tries, cheapest first. A new one is a line in one of the lists here."""
 
-import importlib.util
-import math
-from collections.abc import Callable
+import functools
 from typing import NamedTuple
 
-from jaxtd.config import planning, rates, settings
-from jaxtd.config.loading import load_config
-from jaxtd.config.schema import DISTANCES, HUB, READINGS, Config, ModelConfig
+from jaxtd.config.schema import HUB, READINGS, Config, ModelConfig
 from jaxtd.errors import JaxtdError
-from jaxtd.models import encoders, sequence
 from jaxtd.models.encoders import ENCODERS
-from jaxtd.models.parts import Use
+from jaxtd.models.parts import Paper, Use
 from jaxtd.models.sequence import SEQUENCE_MODELS
 from jaxtd.selection.job import Job, Settings
-from jaxtd.training.signals import PLACES
-from jaxtd.transforms.hub import features as hub_features
-from jaxtd.transforms.tracks import split_channels
+from jaxtd.selection.recipe import Recipe, Trait, config_of, traits_of
 
-FEWEST_STEPS = 200
 BRIEF = 0.55  # of the usual steps. With more, a network learns a few recordings of animals by heart.
-SMALL_FRAMES = 64 * 64  # pixels, up to which a network that learnt from photographs is of little use
-
-
-class Recipe(NamedTuple):
-    stage: int  # The recipes of a stage share one pass over the files.
-    name: str
-    about: str  # "{encoder}" and "{cell}" stand for their names
-    suits: Callable[[Job], bool]
-    settings: Settings  # beside those of its preset
-    pixels: int | None = None  # of a frame, which keeps the recordings' proportions
-    preset: str = "vgg_gru"
-    length: float = 1.0  # as a share of the usual steps
-    sees_body: bool = True  # of keypoints. Its many signals can drown a place
-
-    def in_words(self, encoder: object = None, cell: object = None) -> str:
-        """With its own encoder and sequence model, unless others are given."""
-        preset = load_config(self.preset).model
-        encoder = encoder or self.settings.get("model.encoder", preset.encoder)
-        cell = cell or self.settings.get("model.cell", preset.cell)
-        return self.about.format(encoder=encoders.described(encoder).title, cell=sequence.described(cell).title)
-
-
-def has_opencv() -> bool:
-    return importlib.util.find_spec("cv2") is not None
-
-
-def _tracks(job: Job) -> bool:
-    return job.shape is None
-
-
-def _keypoints(job: Job) -> bool:
-    """Whether the model sees them in the body's own frame. The first pass over the files settles that."""
-    return _tracks(job) and job.signals not in (None, DISTANCES, READINGS)
-
-
-def _clips_of_keypoints(job: Job) -> bool:
-    return _keypoints(job) and not job.per_frame
-
-
-def _clips_of_sensors(job: Job) -> bool:
-    return _tracks(job) and not job.per_frame and job.recordings.are_sensors
-
-
-def _places(job: Job) -> bool:
-    return bool(PLACES.intersection(split_channels(job.signals)))
-
-
-def _video(job: Job) -> bool:
-    return job.shape is not None
-
-
-def _large(job: Job) -> bool:
-    return math.prod(job.shape or [0]) > SMALL_FRAMES
-
-
-def _probed(job: Job) -> bool:
-    return _large(job) or (_video(job) and _users_encoder(job.settings).get("model.freeze") == "all")
-
-
-def _accelerated(job: Job) -> bool:
-    return _large(job) and job.has_gpu and hub_features.is_installed() and not _users_encoder(job.settings)
-
-
-def _flow(job: Job) -> bool:
-    return _large(job) and has_opencv()
-
-
-def _clips(job: Job) -> bool:
-    return _video(job) and not job.per_frame
-
-
-def _frames(job: Job) -> bool:
-    return _video(job) and job.per_frame
-
-
-def _flow_clips(job: Job) -> bool:
-    return _clips(job) and _flow(job)
-
-
-def _flow_frames(job: Job) -> bool:
-    return _frames(job) and _flow(job)
-
-
-def _plain_clips(job: Job) -> bool:
-    return _clips(job) and not _flow(job)
-
-
-def _large_clips(job: Job) -> bool:
-    return _large(job) and not job.per_frame
-
-
-def _distant(job: Job) -> bool:
-    """Whether the frames have enough pixels for a crop to show more."""
-    return _clips(job) and math.prod(job.shape or [0]) > 176**2
-
-
-def _events(job: Job) -> bool:
-    return _frames(job) and not job.has_numbers
-
-
-def _large_events(job: Job) -> bool:
-    return _events(job) and _large(job)
-
-
-def _flow_events(job: Job) -> bool:
-    return _events(job) and _flow(job)
-
-
-def _numbers(job: Job) -> bool:
-    return _frames(job) and job.has_numbers
+_EVENTS = Trait.FRAMES | Trait.LABELS
+_V_JEPA = Paper(
+    "Assran M, Bardes A, Fan D, et al",
+    2025,
+    "V-JEPA 2: Self-supervised video models enable understanding, prediction and planning. arXiv:2506.09985.",
+)
 
 
 def _with_each(use: Use, *recipes: Recipe) -> list[Recipe]:
@@ -147,18 +35,25 @@ def _with_each(use: Use, *recipes: Recipe) -> list[Recipe]:
     ]
 
 
+_ON_FRAMES = "{encoder} on the frames"
+_ON_DIFFERENCES = "{encoder} on the frames' differences"
 _SOLVED: Settings = {"model.cell": "ridge", "model.encoder": "none"}
 _BARE: Settings = _SOLVED | {"data.signals": READINGS}
 _CHANGES: Settings = _SOLVED | {"model.features": "average", "model.differences": "frames"}
 _FOCUS: Settings = _CHANGES | {"model.focus": 128}
 _WIDE_FOCUS: Settings = _CHANGES | {"model.focus": 176}
-_FLIPPED: Settings = {"data.flip": True}
-_CENTRED: Settings = {"model.centre": True}
+_FLIPPED: Settings = _SOLVED | {"data.flip": True}
+_CENTRED: Settings = _SOLVED | {"model.centre": True}
 _LOOKS: Settings = _SOLVED | {"model.features": "moments"}
 _VIDEO: Settings = {"model.encoder": f"{HUB}facebook/vjepa2-vitl-fpc64-256", "model.whole_frames": True}
 _ANYWHERE: Settings = {"data.shift": 0.15, "data.zoom": 0.15, "model.features": "max", "data.flip": True}
 _MOVED: Settings = {"data.shift": 0.08, "data.flip": True, "train.seed": 1}
-_PLAIN: Settings = {"model.features": "moments", "model.differences": "signed", "model.standardise": True}
+_PLAIN: Settings = {
+    "model.features": "moments",
+    "model.differences": "signed",
+    "model.standardise": True,
+    "train.batch_size": 16,
+}
 
 _FLOW: Settings = {"data.flow": True, "data.size": (24, 32), "model.encoder": "histograms"}
 _MIRRORED: Settings = {"data.flip": True, "model.channel_dropout": 0.25}
@@ -167,49 +62,63 @@ _ON_FEATURES: Settings = {"model.cell": ModelConfig.cell, "data.flow_grid": None
 
 
 def built_in() -> list[Recipe]:
+    return sorted([*_of_tracks(), *_solved_of_video(), *_networks_of_video()], key=lambda recipe: recipe.stage)
+
+
+def _of_tracks() -> list[Recipe]:
     statistics = "statistics and random convolutions"
-    on_frames = "{encoder} on the frames"
-    on_differences = "{encoder} on the frames' differences"
-    recipes = [
-        Recipe(1, "readings", f"{statistics} of the readings", _clips_of_sensors, _BARE),
-        Recipe(1, "signals", f"{statistics} of the tracks", _tracks, _SOLVED),
-        Recipe(1, "signals-mirrored", "statistics that ignore sides", _clips_of_keypoints, _SOLVED | _FLIPPED),
-        Recipe(1, "places", "statistics of where the animals are", _places, _SOLVED, sees_body=False),
-        Recipe(1, "pixels", "statistics of a small copy of the frames", _plain_clips, _SOLVED, 16**2),
-        Recipe(1, "pixels", "statistics of a small copy of the frames", _frames, _SOLVED | _CENTRED, 16**2),
-        Recipe(1, "flow-statistics", "statistics of the optical flow", _flow, _SOLVED | _FLOW),
-        Recipe(1, "flow-map", "statistics of the optical flow at each place", _flow_frames, _FLOW | _SOLVED),
-        *_with_each(Use.LOOKS, Recipe(2, "probe", on_frames, _probed, _LOOKS, 128**2)),
-        *_with_each(
-            Use.MOTION,
-            Recipe(1, "focus", "{encoder} on where things move", _distant, _FOCUS, 256**2),
-            Recipe(2, "differences", on_differences, _large_clips, _CHANGES, 128**2),
-            Recipe(2, "focus-wide", "{encoder} around where things move", _distant, _WIDE_FOCUS, 256**2),
-        ),
-        Recipe(3, "places-gru", "{cell} on where the animals are", _places, {}, None, "tracks", BRIEF, sees_body=False),
+    network = functools.partial(Recipe, 3, preset="tracks")
+    return [
+        Recipe(1, "readings", f"{statistics} of the readings", Trait.SENSORS | Trait.CLIPS, _BARE),
+        Recipe(1, "signals", f"{statistics} of the tracks", Trait.TRACKS, _SOLVED),
+        Recipe(1, "signals-mirrored", "statistics that ignore sides", Trait.KEYPOINTS | Trait.CLIPS, _FLIPPED),
+        Recipe(1, "places", "statistics of where the animals are", Trait.PLACES, _SOLVED, sees_body=False),
+        network("places-gru", "{cell} on where the animals are", Trait.PLACES, {}, length=BRIEF, sees_body=False),
         *_with_each(
             Use.TRACKS,
-            Recipe(3, "mirrored", "{cell} that ignores sides", _keypoints, _MIRRORED, None, "tracks", BRIEF),
-            Recipe(3, "tracks", "{cell} on the tracks", _tracks, {}, preset="tracks"),
+            network("mirrored", "{cell} that ignores sides", Trait.KEYPOINTS, _MIRRORED, length=BRIEF),
+            network("tracks", "{cell} on the tracks", Trait.TRACKS, {}),
         ),
-        Recipe(3, "tracks-relative", "{cell} on how the tracks stand out", _tracks, _RELATIVE, preset="tracks"),
-        Recipe(3, "segment", "{cell} on {encoder} and optical flow", _flow_events, {}, 120 * 160, "segment"),
-        Recipe(3, "segment-gru", "{cell} on {encoder}", _large_events, _ON_FEATURES, 128**2, "segment"),
-        Recipe(4, "events", on_frames, _events, {}, 32**2, "events"),
-        Recipe(
-            4, "events-anywhere", "{encoder} that ignores places and mirroring", _events, _ANYWHERE, 32**2, "events"
-        ),
-        Recipe(4, "events-mirrored", "{encoder} on mirrored and shifted frames", _events, _MOVED, 32**2, "events"),
-        Recipe(4, "regress", on_frames, _numbers, {"train.steps": 800}, 48 * 64, "regress"),
-        Recipe(4, "flow", "{encoder} on optical flow", _flow_clips, {"train.steps": 450}, preset="flow"),
-        *_with_each(Use.DETAILS, Recipe(5, "details", on_frames, _large, _LOOKS, 224**2)),
-        Recipe(6, "vjepa2", "V-JEPA 2 on short runs of frames", _accelerated, _LOOKS | _VIDEO),
-        *_with_each(
-            Use.SCRATCH, Recipe(7, "small", on_frames, _clips, _PLAIN | {"train.batch_size": 16}, 40**2, "regress")
-        ),
-        Recipe(7, "motion", on_differences, _clips, {}, 48**2, "motion"),
+        network("tracks-relative", "{cell} on how the tracks stand out", Trait.TRACKS, _RELATIVE),
     ]
-    return sorted(recipes, key=lambda recipe: recipe.stage)
+
+
+def _solved_of_video() -> list[Recipe]:
+    small_copy = "statistics of a small copy of the frames"
+    flow = "statistics of the optical flow"
+    distant = Trait.DISTANT | Trait.CLIPS
+    return [
+        Recipe(1, "pixels", small_copy, Trait.NO_FLOW | Trait.CLIPS, _SOLVED, 16**2),
+        Recipe(1, "pixels", small_copy, Trait.VIDEO | Trait.FRAMES, _CENTRED, 16**2),
+        Recipe(1, "flow-statistics", flow, Trait.FLOW, _SOLVED | _FLOW),
+        Recipe(1, "flow-map", f"{flow} at each place", Trait.FLOW | Trait.FRAMES, _FLOW | _SOLVED),
+        *_with_each(Use.LOOKS, Recipe(2, "probe", _ON_FRAMES, Trait.FROZEN, _LOOKS, 128**2)),
+        *_with_each(
+            Use.MOTION,
+            Recipe(1, "focus", "{encoder} on where things move", distant, _FOCUS, 256**2),
+            Recipe(2, "differences", _ON_DIFFERENCES, Trait.LARGE | Trait.CLIPS, _CHANGES, 128**2),
+            Recipe(2, "focus-wide", "{encoder} around where things move", distant, _WIDE_FOCUS, 256**2),
+        ),
+        *_with_each(Use.DETAILS, Recipe(5, "details", _ON_FRAMES, Trait.LARGE, _LOOKS, 224**2)),
+        Recipe(6, "vjepa2", "V-JEPA 2 on short runs of frames", Trait.HUB, _LOOKS | _VIDEO, paper=_V_JEPA),
+    ]
+
+
+def _networks_of_video() -> list[Recipe]:
+    clips = Trait.VIDEO | Trait.CLIPS
+    numbers = Trait.VIDEO | Trait.FRAMES | Trait.NUMBERS
+    events = functools.partial(Recipe, 4, suits=Trait.VIDEO | _EVENTS, pixels=32**2, preset="events")
+    return [
+        Recipe(3, "segment", "{cell} on {encoder} and optical flow", Trait.FLOW | _EVENTS, {}, 120 * 160, "segment"),
+        Recipe(3, "segment-gru", "{cell} on {encoder}", Trait.LARGE | _EVENTS, _ON_FEATURES, 128**2, "segment"),
+        events("events", _ON_FRAMES, settings={}),
+        events("events-anywhere", "{encoder} that ignores places and mirroring", settings=_ANYWHERE),
+        events("events-mirrored", "{encoder} on mirrored and shifted frames", settings=_MOVED),
+        Recipe(4, "regress", _ON_FRAMES, numbers, {"train.steps": 800}, 48 * 64, "regress"),
+        Recipe(4, "flow", "{encoder} on optical flow", Trait.FLOW | Trait.CLIPS, {"train.steps": 450}, preset="flow"),
+        *_with_each(Use.SCRATCH, Recipe(7, "small", _ON_FRAMES, clips, _PLAIN, 40**2, "regress")),
+        Recipe(7, "motion", _ON_DIFFERENCES, clips, {}, 48**2, "motion"),
+    ]
 
 
 RECIPES = built_in()
@@ -222,6 +131,7 @@ class Planned(NamedTuple):
     about: str
     stage: int
     config: Config
+    paper: Paper | None = None
 
     @property
     def download(self) -> str | None:
@@ -231,83 +141,18 @@ class Planned(NamedTuple):
 
 def for_job(job: Job) -> tuple[list[Planned], dict[str, str]]:
     """Those that suit it, and by name, why the user's settings rule others out."""
-    found: list[Planned] = []
+    planned: list[Planned] = []
     reasons = {}
-    encoder = _users_encoder(job.settings)
-    for recipe in filter(lambda each: each.suits(job), RECIPES):
+    traits = traits_of(job)
+    for recipe in (recipe for recipe in RECIPES if recipe.suits in traits):
         try:
-            config = _config(job, recipe, encoder)
+            config = config_of(recipe, job)
         except JaxtdError as error:
             reasons[recipe.name] = str(error)
             continue
         about = recipe.in_words(config.model.encoder, config.model.cell)
-        if config not in [each.config for each in found]:
-            found.append(Planned(recipe.name, about, recipe.stage, config))
-    if not found:
+        if config not in [each.config for each in planned]:
+            planned.append(Planned(recipe.name, about, recipe.stage, config, recipe.paper))
+    if not planned:
         raise JaxtdError(next(iter(reasons.values())))
-    return found, reasons
-
-
-def lacks_flow(job: Job) -> bool:
-    """Whether optical flow would be tried if OpenCV were there."""
-    return _large(job) and not has_opencv()
-
-
-def _users_encoder(given: Settings) -> Settings:
-    """Either of an encoder and its weights brings the other with it."""
-    weights = settings.to_config(given).model.weights
-    encoder = given.get("model.encoder") or next(
-        (name for name, each in ENCODERS.items() if weights and each.weights == weights), None
-    )
-    if weights and not encoder:
-        raise JaxtdError(f"Say which network {weights} is, as in --model.encoder resnet18.")
-    if not encoder:
-        return {}
-    if str(encoder).startswith(HUB):
-        return {"model.encoder": encoder, "model.weights": None, "model.freeze": "all"}
-    weights = weights if "model.weights" in given else encoders.described(encoder).weights
-    own: Settings = {"model.encoder": encoder, "model.weights": weights, "model.freeze": "all" if weights else "none"}
-    return own | ({"model.width": 1, "model.centre": False} if weights else {})
-
-
-def _config(job: Job, recipe: Recipe, encoder: Settings) -> Config:
-    own = recipe.settings | encoder
-    if encoder and not (_tracks(job) or encoders.described(recipe.settings.get("model.encoder")).is_network):
-        raise JaxtdError(f"It has no place for {encoder['model.encoder']}.")
-    is_solved = recipe.settings.get("model.cell") == "ridge"
-    if (cell := job.settings.get("model.cell")) and is_solved != (cell == "ridge"):
-        raise JaxtdError(f"It is {'solved' if is_solved else 'trained'}, and model.cell is given as {cell}.")
-    is_from_hub = str(own.get("model.encoder")).startswith(HUB)
-    is_pretrained = own.get("model.weights") or recipe.preset == "segment" or is_from_hub
-    if "model.weights" in job.settings and not encoder and is_pretrained:
-        raise JaxtdError("It needs pretrained weights, and model.weights is none.")
-    preset = load_config(recipe.preset, {"model.encoder": "none"} if _tracks(job) else {})
-    # Given outright, these are not adapted again, so that every recipe sees the same frames.
-    own |= {"data.min_fps": 2, "data.max_frames": None, "data.size": own.get("data.size", preset.data.size)}
-    if recipe.pixels and job.shape and not is_from_hub:
-        least = encoders.described(own.get("model.encoder", preset.model.encoder)).shortest_side
-        own["data.size"] = rates.fitted_size(job.shape, recipe.pixels, least)
-    if job.signals:
-        own["data.signals"] = job.signals if recipe.sees_body else job.signals.removeprefix("body,")
-    if _keypoints(job) and recipe.preset == "tracks" and not (encoder or job.settings.get("data.augment")):
-        own["model.freeze"] = "all"  # The signals are then derived once, and not in every step.
-    if job.has_numbers:
-        own["train.label_smoothing"] = 0
-    batch_size = settings.to_config({"train.batch_size": preset.train.batch_size} | own).train.batch_size
-    own["train.batch_size"] = -(-batch_size // job.devices) * job.devices
-    config = load_config(recipe.preset, own | job.settings)
-    if not (config.model.is_solved or job.has_given_length):
-        steps = round(recipe.length * _steps(job, config))
-        config = load_config(recipe.preset, own | job.settings | {"train.steps": steps})
-    return settings.anchor(config)
-
-
-def _steps(job: Job, config: Config) -> int:
-    """Each copy learns from all folds but one."""
-    windows = len(job.training) * (math.ceil(job.frames / config.data.frames) if job.per_frame else 1)
-    steps = math.ceil((config.train.epochs or planning.EPOCHS) * windows / config.train.batch_size)
-    return round(max(steps, config.train.steps or FEWEST_STEPS) * (1 - 1 / config.train.folds))
-
-
-def steps_on_all(config: Config) -> int:
-    return round((config.train.steps or 1) / (1 - 1 / config.train.folds))
+    return planned, reasons

@@ -9,12 +9,12 @@ import json
 import numpy as np
 import xxhash
 
-from jaxtd.config import planning
 from jaxtd.config.schema import Config
 from jaxtd.data.folds import by_content
 from jaxtd.models.weights import is_frozen
 from jaxtd.runs.search import StoredRecipe
 from jaxtd.selection.cross_validation import CrossValidated, CrossValidator
+from jaxtd.selection.recipe import with_steps
 from jaxtd.training import copies
 from jaxtd.training.finish import Trained
 
@@ -48,7 +48,7 @@ def to_stored(validated: CrossValidated, validator: CrossValidator) -> StoredRec
 
 def from_stored(stored: StoredRecipe, config: Config, validator: CrossValidator) -> CrossValidated:
     if stored.steps:  # The time may have allowed fewer than the recipe has.
-        config = planning.with_given(config, {"train.steps": int(stored.steps)})
+        config = with_steps(config, int(stored.steps))
     _, record, first = validator.prepared(config)
     # A sample of the clips gave these, and it follows the list's order.
     mean, std = map(tuple, stored.scaling.tolist())

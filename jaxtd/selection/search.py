@@ -16,7 +16,7 @@ from jaxtd import tasks
 from jaxtd.annotations.clips import without_test
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.table import BACKGROUND
-from jaxtd.config import planning, settings
+from jaxtd.config import settings
 from jaxtd.config.schema import Config
 from jaxtd.data import dataset as datasets
 from jaxtd.data import folds, splits
@@ -40,6 +40,7 @@ from jaxtd.selection.downloads import Downloads
 from jaxtd.selection.job import Job
 from jaxtd.selection.leaderboard import Entry, Leaderboard, Outcome
 from jaxtd.selection.pace import Pace, TooSlow
+from jaxtd.selection.recipe import Trait, on_all_clips, traits_of, with_steps
 from jaxtd.selection.recipes import Planned
 from jaxtd.training import copies, ensemble, finish, resume, signals, summarize
 from jaxtd.training.finish import Trained
@@ -117,7 +118,7 @@ class _Search:
         say("\n".join(job.in_words()))
         planned, ruled_out = recipes.for_job(job)
         self.notes += [f"The recipe {name} is not tried. {reason}" for name, reason in ruled_out.items()]
-        if recipes.lacks_flow(job):
+        if Trait.LARGE | Trait.NO_FLOW in traits_of(job):
             self.notes.append("Optical flow, which often wins, is not tried without its extra: pip install '.[flow]'")
         drawn = folds.draw(dataset, planned[0].config.train.folds)
         if self.earlier:
@@ -201,7 +202,7 @@ class _Search:
                 continue
             config = entry.recipe.config
             if not job.has_given_length:
-                config = planning.with_given(config, {"train.steps": recipes.steps_on_all(config)})
+                config = on_all_clips(config)
             try:
                 with (
                     self.pace.within(self._spare(board, job), f"{entry.recipe.name} on all clips"),
@@ -302,7 +303,7 @@ def _within_time(config: Config, validator: CrossValidator, start: Start | None,
         if is_fixed or start or slow.title != copies.TITLE or slow.share < SHORTEST:
             raise
         steps = max(round(0.9 * slow.share * (config.train.steps or 0)), 1)
-    return validator.cross_validate(planning.with_given(config, {"train.steps": steps}))
+    return validator.cross_validate(with_steps(config, steps))
 
 
 def _suggested_run(identity: Mapping[str, str]) -> Run:

@@ -10,7 +10,7 @@ import pytest
 from jaxtd.evaluation import doubts
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.runs.directory import OUT_OF_FOLD, Run
-from jaxtd.selection import recipes
+from jaxtd.selection import recipe, recipes
 from jaxtd.training import copies
 from tests.annotations import tools
 from tests.making import TINY, fading, grey_frames
@@ -149,7 +149,7 @@ def test_with_a_config_the_validation_is_reviewed_and_the_same_command_keeps_the
 def test_a_search_with_corrections_goes_on_from_networks_that_never_saw_their_folds(call, monkeypatch):
     rows = sensors("data")
     monkeypatch.setattr(recipes, "RECIPES", [each for each in recipes.RECIPES if each.name == "tracks"])
-    monkeypatch.setattr(recipes, "_steps", lambda *_: 24)
+    monkeypatch.setattr(recipe, "_steps", lambda *_: 24)
     trainings = []
     real = copies.train
 

@@ -15,6 +15,7 @@ from jaxtd.runs.directory import Run
 from jaxtd.selection import recipes, search
 from jaxtd.selection.cross_validation import CrossValidated, CrossValidator
 from jaxtd.selection.leaderboard import Entry, Leaderboard
+from jaxtd.selection.recipe import Recipe, Trait
 from tests.annotations import tools
 from tests.making import FIXTURES, fading, finish, start, summary_of, tiny, wait_for, write_video
 from tests.training.test_solved import recording, shaking
@@ -82,7 +83,7 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_moved_and_reordered_project_resumes(
     monkeypatch.chdir("old")
     with monkeypatch.context() as patch:
         patch.setattr(Leaderboard, "can_improve", lambda board: not board.blend or signal.raise_signal(signal.SIGINT))
-        patch.setattr(recipes, "RECIPES", [*recipes.RECIPES, recipes.Recipe(2, "next", "", bool, {}, preset="tracks")])
+        patch.setattr(recipes, "RECIPES", [*recipes.RECIPES, Recipe(2, "next", "", Trait.TRACKS, {}, preset="tracks")])
         assert "holds the best model so far" in call(*flags, code=130)
     (run,) = Path("runs").iterdir()
     events = call("predict", run, "0.npy", "--events", "--json")
