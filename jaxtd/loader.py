@@ -9,7 +9,7 @@ from typing import NamedTuple
 import grain
 import numpy as np
 
-from jaxtd.annotations.formats.python_values import Pairs
+from jaxtd.annotations.formats.python_values import Pairs, has_whole_numbers
 from jaxtd.annotations.read import Data
 from jaxtd.config import planning, settings
 from jaxtd.config.loading import load_config, validate
@@ -19,9 +19,10 @@ from jaxtd.data import examples, loader
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
 from jaxtd.errors import counted
+from jaxtd.runs.record import LabelForm
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.selection import job
-from jaxtd.tasks import losses
+from jaxtd.tasks import given_labels, losses
 from jaxtd.transforms.pixels import ON_DEVICE, Pixels
 
 _TASK = ("task.kind", "task.per_frame", "task.targets", "data.tracks")
@@ -53,13 +54,15 @@ class Loader(grain.IterDataset[Batch]):  # Keras's `fit` takes grain's data sets
 
     def __init__(self, data: Data, config: Config | Mapping[str, object] | None = None) -> None:
         super().__init__()
-        self._dataset = datasets.load(*_planned(data, config))
+        planned, pairs = _planned(data, config)
+        self._dataset = datasets.load(planned, pairs)
         self._config = self._dataset.cache.config
         self._examples = self._dataset.epoch
         self._is_training = True
         self._class_weights = _class_weights(self._dataset)
         self._epochs_begun = 0
-        self.classes = list(self._dataset.task.names)
+        form = LabelForm("int64") if self._dataset.task.labels and has_whole_numbers(pairs) else LabelForm()
+        self.classes = list(given_labels.of(self._dataset.task.names, form).values())
         self.val: Loader | None = None
         self.test: Loader | None = None
         self.val, self.test = map(self._held_out, ("val", "test"))
@@ -163,11 +166,11 @@ def _planned(data: Data, config: Config | Mapping[str, object] | None) -> tuple[
 
 def _for_labels(given: Mapping[str, object], pairs: Pairs | None) -> Config:
     """The reference model's frames for clips of video, and for anything else the search's rate and window."""
-    found = job.read(given, pairs)
-    for choice in found.choices:
+    asked = job.read(given, pairs)
+    for choice in asked.choices:
         say(choice)
-    keys = _TASK + _TIMING if found.per_frame or found.shape is None else _TASK
-    chosen = {key: value for key, value in found.settings.items() if key in keys}
+    keys = _TASK + _TIMING if asked.per_frame or asked.shape is None else _TASK
+    chosen = {key: value for key, value in asked.settings.items() if key in keys}
     return load_config("vgg_gru", {"model.encoder": "none", **chosen, **given})
 
 

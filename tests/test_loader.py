@@ -178,3 +178,11 @@ def test_it_works_with_only_the_packages_that_the_manual_installs():
 
 def test_an_installed_jax_is_not_started():
     run_loop(after="from jax._src import xla_bridge\nassert not xla_bridge.backends_are_initialized()")
+
+
+@pytest.mark.parametrize("labels", [[10, 2, 7], ["10", "2", "7"]])
+def test_classes_have_the_type_that_the_labels_had(labels):
+    clips = [np.full((2, 8, 8, 3), 9 * number, np.uint8) for number in range(3)]
+    loader = jaxtd.Loader(list(zip(clips, labels)), SMALL | {"data.val_share": 0})
+    inputs, targets, _ = joined(loader)
+    assert [loader.classes[target] for target in targets[inputs[:, 0, 0, 0, 0].argsort()]] == labels

@@ -29,7 +29,7 @@ def of_parts() -> str:
     from jaxtd.models.sequence import SEQUENCE_MODELS
     from jaxtd.selection.recipes import RECIPES
 
-    layouts = {layout.__name__.strip("_").replace("_", " "): _first_line(inspect.getdoc(layout)) for layout in LAYOUTS}
+    layouts = {layout.title: _first_line(inspect.getdoc(layout.read)) for layout in LAYOUTS}
     recipes = {recipe.name: recipe.in_words() for recipe in RECIPES}
     sections = [
         _section("encoders (--model.encoder)", {name: part.title for name, part in ENCODERS.items()}),

@@ -22,14 +22,14 @@ from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.errors import BadClip, JaxtdError, did_you_mean, some
 from jaxtd.media import beside, focal, keypoints
 from jaxtd.media.arrays import Array
-from jaxtd.media.keypoints import keypoint_of
+from jaxtd.media.keypoints import keypoint_of, split_channels
 from jaxtd.media.series import Series, naming
 from jaxtd.media.spans import Excerpt, file_of
 from jaxtd.media.timeline import Timeline
 from jaxtd.media.tracked import Timed
 from jaxtd.media.video import Video
 from jaxtd.runtime.terminal import warn
-from jaxtd.transforms.tracks import split_channels, with_animals_of
+from jaxtd.transforms.tracks import with_animals_of
 
 MOST_MEASURED = 200  # recordings
 Measured = Sequence[tuple[Clip, Timeline]]
@@ -157,12 +157,12 @@ def _wanted_channels(config: Config, measured: Measured) -> list[str]:
         return common
     chosen = []
     for name in wanted:
-        if not (found := _named(name, counts)):
+        if not (matching := _named(name, counts)):
             known = list(dict.fromkeys(map(keypoint_of, counts)))
             raise JaxtdError(
                 f"data.channels has {name}, but the files have {some(known, 20)}.{did_you_mean(name, known)}"
             )
-        chosen += found
+        chosen += matching
     return list(dict.fromkeys(chosen))
 
 
@@ -176,8 +176,8 @@ def _named(name: str, channels: Collection[str]) -> list[str]:
 def names_the_same(setting: str | None, stored: str | None) -> bool:
     """Whether data.channels, as it was given, stands for those that a run stored."""
     channels = split_channels(stored)
-    found = [_named(name, channels) for name in split_channels(setting)]
-    return all(found) and {name for each in found for name in each} == set(channels)
+    matching = [_named(name, channels) for name in split_channels(setting)]
+    return all(matching) and {name for each in matching for name in each} == set(channels)
 
 
 def _lengths(measured: Measured) -> list[float]:

@@ -24,7 +24,7 @@ from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config, DataConfig
 from jaxtd.data import absence, adapting, checks, examples, scenes, splits, timing
 from jaxtd.data.cache.frames import FrameCache
-from jaxtd.data.cache.info import ClipInfo, Found
+from jaxtd.data.cache.info import ClipInfo, Examined
 from jaxtd.data.examples import Example
 from jaxtd.errors import BadClip, JaxtdError, MissingClip, counted, some
 from jaxtd.media.overrun import PastTheEnd
@@ -68,7 +68,8 @@ class Dataset:
 
     def test_groups(self) -> list[str]:
         """The names of the groups that are held out for the test, or of the files if they have none."""
-        pattern, clips = self.cache.data.group_pattern, [example.clip for example in self.splits["test"]]
+        pattern = self.cache.data.group_pattern
+        clips = [example.clip for example in self.splits["test"]]
         named = (clip.group or "".join(splits.named_groups(clip, pattern)).removeprefix("name ") for clip in clips)
         return sorted({name or os.path.basename(clip.file) for name, clip in zip(named, clips)}, key=natural)
 
@@ -104,17 +105,18 @@ def examine(
     With `measure`, an unset range becomes that of the training clips, in `cache.data`.
     """
 
-    def usable_of(infos: Found) -> Usable:
+    def usable_of(infos: Examined) -> Usable:
         return [(clip, info) for clip, info in zip(listing.clips, infos) if isinstance(info, ClipInfo)]
 
-    def training(infos: Found) -> list[ClipInfo]:
+    def training(infos: Examined) -> list[ClipInfo]:
         usable = usable_of(infos)
         with contextlib.suppress(JaxtdError):  # clips that cannot be split can still be looked at
             usable = [pair for pair, side in zip(usable, draw_split(usable, cache.config, sides)[0]) if side == "train"]
         return [info for _, info in usable]
 
     infos = cache.prepare([clip.media for clip in listing.clips], training if measure else None)
-    usable, noted = usable_of(infos), defaultdict(list)
+    usable = usable_of(infos)
+    noted = defaultdict(list)
     # A few such spans are slips, and are left out. Many show that the whole list is in another unit.
     past = [info for info in infos if isinstance(info, PastTheEnd)]
     if past and len(past) >= len(usable):
@@ -196,7 +198,8 @@ def task_for(
     config: Config, usable: Usable, order: Sequence[str], begun: Record | None = None, others: Sequence[Clip] = ()
 ) -> Task:
     """The labels of `others` count too, so that runs on parts of the data have the same classes."""
-    clips, background = [*(clip for clip, _ in usable), *others], config.task.background
+    clips = [*(clip for clip, _ in usable), *others]
+    background = config.task.background
     if begun:
         background = BACKGROUND in begun.classes
     elif background == "auto" and config.task.per_frame:
@@ -233,7 +236,8 @@ def load(
     """
     config, listing = listed(config, given, begun)
     tasks.for_clips(config, every := listing.clips, listing.classes)  # fails before anything is decoded
-    listing.clips, data = choose(every), config.data
+    listing.clips = choose(every)
+    data = config.data
     chosen = {clip.media.name for clip in listing.clips}
     cache = FrameCache(config, process, begun.timing if begun else Timing(), beside)
     usable, problems = examine(listing, cache, sides, measure=not begun)
@@ -324,8 +328,10 @@ def timed(config: Config, usable: Usable, cache: FrameCache, tell: Callable[[str
 
 def draw_split(usable: Usable, config: Config, sides: Mapping[str, str] | None) -> tuple[list[str], list[int]]:
     """Each clip's side, and its group."""
-    clips, digests = [clip for clip, _ in usable], [info.digest for _, info in usable]
-    data, group_of = config.data, splits.groups(clips, digests, config.data.group_pattern)
+    clips = [clip for clip, _ in usable]
+    digests = [info.digest for _, info in usable]
+    data = config.data
+    group_of = splits.groups(clips, digests, config.data.group_pattern)
     given = {clip.split for clip in clips}
     is_drawn = data.folds or (data.val_share and "val" not in given)
     split = splits.assign(balanced_by(clips, config), kept_together(usable, config) if is_drawn else group_of, data)

@@ -25,7 +25,8 @@ from jaxtd.tasks.results import Original, ScoredClip
 from jaxtd.tasks.task import Task
 
 # A label in a smaller share s of the windows has them repeated sqrt(COMMON / s) times, as in LVIS's sampling.
-COMMON, MOST_REPEATS = 0.25, 20
+COMMON = 0.25
+MOST_REPEATS = 20
 
 
 class Example(NamedTuple):
@@ -65,15 +66,16 @@ class Example(NamedTuple):
 
     def stored_label(self) -> str:
         """With a digest of the targets, unless they are just a class, so that a change to those shows too."""
-        label, is_class = self.clip.label, not self.target.ndim
+        label = self.clip.label
+        is_class = not self.target.ndim
         target = self.target if self.labelled is None else self.labelled
         return label if is_class or not self.clip.values else f"{label}#{xxhash.xxh3_64_hexdigest(target.tobytes())}"
 
     def faults(self) -> Faults:
-        found = measured.unpacked(self.info.faults)
+        kinds = measured.unpacked(self.info.faults)
         if self.frames is None:
-            return Faults.of_clip(found)
-        return Faults.along(found, self.frames.numbers, measured.times_of(self.times, self.info.length))
+            return Faults.of_clip(kinds)
+        return Faults.along(kinds, self.frames.numbers, measured.times_of(self.times, self.info.length))
 
     def scored(self) -> ScoredClip:
         return ScoredClip(self.clip.media.name, self.frames, self.original)
@@ -89,7 +91,8 @@ class Labelled(NamedTuple):
 
 
 def of(usable: Sequence[tuple[Clip, ClipInfo]], task: Task, sampler: Sampler) -> list[Example]:
-    clips, label_type = [clip for clip, _ in usable], tasks.label_type(task.config)
+    clips = [clip for clip, _ in usable]
+    label_type = tasks.label_type(task.config)
     column_of = {name: place for place, name in enumerate(task.names)}
     check_known(clips, task.names)
     if not label_type.per_frame:
@@ -97,7 +100,8 @@ def of(usable: Sequence[tuple[Clip, ClipInfo]], task: Task, sampler: Sampler) ->
     examples = []
     for (clip, info), (_, timeline, every, annotated) in zip(usable, by_frame(clips, task.names, label_type, sampler)):
         with _naming(clip):
-            targets, seen = task.targets(annotated), sampler.keep(timeline)[0]
+            targets = task.targets(annotated)
+            seen = sampler.keep(timeline)[0]
         is_asked = sampler.data.fps and not sampler.data.adapt
         resampled = not is_asked and sampler.plan(len(timeline.keys), timeline.seconds)[0]
         original = Original(every, targets) if resampled else None
@@ -167,7 +171,9 @@ def for_training(examples: Sequence[Example], task: Task) -> list[Example]:
     """An epoch. Windows tile each recording, each free to shift by half its length; those on rare labels repeat."""
     if not examples[0].frames:
         return list(examples)
-    length, windows, occurring = task.config.data.frames, [], []
+    length = task.config.data.frames
+    windows = []
+    occurring = []
     for example in examples:
         last = max(example.info.kept - length, 0)
         for middle in (min(start, last) for start in range(0, example.info.kept, length)):

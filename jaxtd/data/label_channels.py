@@ -10,7 +10,7 @@ from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.table import LabelType
 from jaxtd.annotations.targets import FrameTimes, to_targets
 from jaxtd.errors import BadClip, JaxtdError
-from jaxtd.media.series.kinds import LABEL_WORDS
+from jaxtd.media.series.kinds import LABEL_WORDS, key
 from jaxtd.media.timeline import Timeline, all_rows
 
 _OF_LABELS = " ".join([*LABEL_WORDS, "category event truth groundtruth"])
@@ -122,6 +122,6 @@ def _plain(names: Iterable[str]) -> set[str]:
 
 def _stems(name: str) -> list[str]:
     """Its words, such that attack, Attacks and attacking are the same."""
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    words = key(name).casefold().split()
     bare = (re.sub(r"(?<=...)(ing|ies|es|(?<!s)s|e|y)$", "", word) for word in words)
     return [re.sub(r"(?<=..)([^\W\d])\1$", r"\1", word) for word in bare]

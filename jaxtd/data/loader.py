@@ -63,10 +63,14 @@ class Loader:
     """Makes the rows `share` of each batch of `size` clips; other processes make the others."""
 
     def __init__(self, inputs: Inputs, sampler: Sampler, size: int, share: range | None = None) -> None:
-        self.inputs, self.sampler, self.size, self.share = inputs, sampler, size, share or range(size)
-        self.data, self.window = data, window = sampler.data, sampler.window
+        self.inputs = inputs
+        self.sampler = sampler
+        self.size = size
+        self.share = share or range(size)
+        data = self.data = sampler.data
+        self.window = sampler.window
         self.augment = custom.resolve(data.augment) if data.augment else None
-        self.batch_bytes = len(self.share) * window * sum(frame.nbytes for frame in inputs.frame.values())
+        self.batch_bytes = len(self.share) * self.window * sum(frame.nbytes for frame in inputs.frame.values())
         self.workers = min(host.cores(), 32) if data.workers is None else data.workers
         # All workers fill the oldest batch together, so the first one does not wait on one core.
         self._pool = futures.ThreadPoolExecutor(max(self.workers, 1), "loader")
@@ -146,7 +150,8 @@ class Loader:
 
     def blank(self, target: np.ndarray) -> HostBatch:
         """For targets like this one."""
-        rows, frames = len(self.share), self.window
+        rows = len(self.share)
+        frames = self.window
         return Batch(
             {name: self._memory(name) for name in self.inputs.frame},
             mask=np.zeros((rows, frames), bool),
@@ -178,7 +183,8 @@ class Loader:
                 sampling.at_speed(numbers, example.info.kept, example.info.stride, self.window, speed)
                 for numbers, example, speed in zip(chosen, examples, speeds[self.share].tolist())
             ]
-        count, crops = len(examples), draws[:, 1:3].tolist()
+        count = len(examples)
+        crops = draws[:, 1:3].tolist()
         batch.mask[:count] = np.arange(self.window) < np.array([len(numbers) for numbers in chosen], int)[:, None]
         for row, example in enumerate(examples):
             batch.target[row] = example.target_of(chosen[row], self.window)

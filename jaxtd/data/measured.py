@@ -14,16 +14,19 @@ from jaxtd.media.faults import Fault
 from jaxtd.runs.record import Absence
 
 # A stretch is bridged if it lasts no longer than either. The frames count where the model sees few in a second.
-BRIDGED_SECONDS, BRIDGED_FRAMES = 1.0, 2
+BRIDGED_SECONDS = 1.0
+BRIDGED_FRAMES = 2
 # A key frame, and the one after it, differ a little even in frozen video. That many must repeat on both sides.
-_REFRESHED_FRAMES, _REPEATED_FRAMES = 2, 3
+_REFRESHED_FRAMES = 2
+_REPEATED_FRAMES = 3
 # Readings are sparse if that many flickers in a row lie between gaps that are that many times as long.
-_SPARSE_FLICKERS, _SPARSE_RATIO = 3, 4
+_SPARSE_FLICKERS = 3
+_SPARSE_RATIO = 4
 _ROUNDING = 1e-3  # seconds
 # A row's verdict is one of these, or the place of the class that stands for its fault.
 MEASURED, UNMEASURED = -1, -2
 Verdicts = Int[np.ndarray, " rows"]
-Packed = Sequence[Sequence[int]]  # each fault, and how many frames in a row have it
+Packed = tuple[tuple[int, int], ...]  # each fault, and how many frames in a row have it
 # Something is read, and whether that is enough depends on what training had.
 PARTIAL = (Fault.SPARSE, Fault.STUCK, Fault.MOST_MISSING, Fault.SOME_MISSING)
 # A run that did not record what its training showed may have learnt from any of these.
@@ -51,11 +54,11 @@ class Faults(NamedTuple):
 
     @classmethod
     def along(
-        cls, found: Sequence[int] | np.ndarray, positions: np.ndarray, times: np.ndarray, is_whole: bool = True
+        cls, faults: Sequence[int] | np.ndarray, positions: np.ndarray, times: np.ndarray, is_whole: bool = True
     ) -> "Faults":
-        """From the fault that was `found` at each of `positions`, which may repeat, and the `times` of all frames."""
+        """From the `faults` at each of `positions`, which may repeat, and the `times` of all frames."""
         distinct, firsts, places = np.unique(positions, return_index=True, return_inverse=True)
-        kinds = _settled(np.asarray(found, np.uint8)[firsts], is_whole)
+        kinds = _settled(np.asarray(faults, np.uint8)[firsts], is_whole)
         steps = np.diff(times)
         interval = float(np.median(steps)) if len(steps) else 0.0
         gaps = np.flatnonzero(steps - interval > _bridged(interval))
@@ -66,9 +69,9 @@ class Faults(NamedTuple):
         return cls(kinds[places], seconds, _bridged(float(np.median(spacing)) if len(spacing) else 0.0))
 
     @classmethod
-    def of_clip(cls, found: Sequence[int] | np.ndarray) -> "Faults":
+    def of_clip(cls, faults: Sequence[int] | np.ndarray) -> "Faults":
         """One row, for a clip that gets one answer. It has a fault only if all its frames have one."""
-        kinds = _settled(np.asarray(found, np.uint8))
+        kinds = _settled(np.asarray(faults, np.uint8))
         mildest = kinds.max() if kinds.all() else Fault.NONE
         return cls(np.array([mildest], np.uint8), np.ones(1), BRIDGED_SECONDS)
 
@@ -100,19 +103,19 @@ def times_of(times: np.ndarray | None, length: int) -> np.ndarray:
     return np.arange(length) / ASSUMED_RATE if times is None else times
 
 
-def packed(found: Iterable[int]) -> Packed:
-    return tuple((int(kind), len(list(alike))) for kind, alike in itertools.groupby(found))
+def packed(faults: Iterable[int]) -> Packed:
+    return tuple((int(kind), len(list(alike))) for kind, alike in itertools.groupby(faults))
 
 
-def unpacked(found: Packed) -> np.ndarray:
-    return np.frombuffer(bytearray().join(bytes([kind]) * count for kind, count in found), np.uint8)
+def unpacked(faults: Packed) -> np.ndarray:
+    return np.frombuffer(bytearray().join(bytes([kind]) * count for kind, count in faults), np.uint8)
 
 
-def absent(found: Sequence[int] | np.ndarray, absence: Absence | None) -> Bool[np.ndarray, " frames"]:
+def absent(faults: Sequence[int] | np.ndarray, absence: Absence | None) -> Bool[np.ndarray, " frames"]:
     """Which frames of a clip show nothing that the run knows. Its one answer leaves out windows of only those."""
     absence = absence or _UNRECORDED
     unknown = [kind for kind in _CAUSES if kind.name not in (*absence.ordinary, *absence.classes)]
-    return _is_among(tuple(unknown))[_settled(np.asarray(found, np.uint8))]
+    return _is_among(tuple(unknown))[_settled(np.asarray(faults, np.uint8))]
 
 
 def with_classes(predicted: Float[np.ndarray, "rows names"], verdicts: Verdicts) -> np.ndarray:
@@ -164,28 +167,28 @@ def _bridged(interval: float) -> float:
     return max(BRIDGED_SECONDS, BRIDGED_FRAMES * interval) + _ROUNDING
 
 
-def _settled(found: np.ndarray, is_whole: bool = True) -> np.ndarray:
+def _settled(faults: np.ndarray, is_whole: bool = True) -> np.ndarray:
     """With the faults that depend on the frames around them decided."""
-    kinds = found.copy()
-    if len(found) > 1 and not found.any():  # nearly always
+    kinds = faults.copy()
+    if len(faults) > 1 and not faults.any():  # nearly always
         return kinds
-    if (found == Fault.NONE).any():
-        kinds[found == Fault.NO_ANIMAL] = Fault.NONE
-    is_frozen = found == Fault.FROZEN
-    is_steady = found == Fault.STEADY
-    is_unchanged = found == Fault.UNCHANGED
+    if (faults == Fault.NONE).any():
+        kinds[faults == Fault.NO_ANIMAL] = Fault.NONE
+    is_frozen = faults == Fault.FROZEN
+    is_steady = faults == Fault.STEADY
+    is_unchanged = faults == Fault.UNCHANGED
     # The first frame has none to repeat.
     if is_whole and (is_unchanged | is_steady)[1:].all() and is_unchanged.sum() >= max(is_steady.sum(), 1):
-        return np.full_like(found, Fault.FROZEN)
-    if len(found) > 1 and (found[1:] == Fault.STUCK).all():
-        return np.full_like(found, Fault.STUCK)
+        return np.full_like(faults, Fault.FROZEN)
+    if len(faults) > 1 and (faults[1:] == Fault.STUCK).all():
+        return np.full_like(faults, Fault.STUCK)
     kinds[is_unchanged] = Fault.STILL
     kinds[is_steady] = Fault.NONE
     repeats = runs(is_frozen)
     for (_, after), (first, _) in itertools.pairwise(repeats[repeats[:, 1] - repeats[:, 0] >= _REPEATED_FRAMES]):
         if is_steady[after:first].sum() <= _REFRESHED_FRAMES and (is_frozen | is_steady)[after:first].all():
             kinds[after:first] = Fault.FROZEN
-    if (is_missing := found == Fault.NO_READING).any():
+    if (is_missing := faults == Fault.NO_READING).any():
         kinds[_is_sparse(is_missing)] = Fault.SPARSE
     return kinds
 

@@ -27,14 +27,14 @@ _FRAMES_AT_ONCE = 32 * BLOCK
 
 def limits(config: Config, windows: Sequence[np.ndarray], preprocessing: Preprocessing) -> tuple[Limit, ...]:
     """From the kept frames of some training windows."""
-    found = Tracks(config).signals.magnitudes(np.concatenate([each[:, -2:] for each in windows]), preprocessing)
-    if not found.names:
+    magnitudes = Tracks(config).signals.magnitudes(np.concatenate([each[:, -2:] for each in windows]), preprocessing)
+    if not magnitudes.names:
         return ()
     ends = np.cumsum([len(window) for window in windows])[:-1]
-    levels = np.concatenate([_levels(own) for own in np.split(found.values, ends)])
-    each = ((name, own[own > 0], leeway) for name, own, leeway in zip(found.names, levels.T, found.leeways))
+    levels = np.concatenate([_levels(own) for own in np.split(magnitudes.values, ends)])
+    each = ((name, own[own > 0], leeway) for name, own, leeway in zip(magnitudes.names, levels.T, magnitudes.leeways))
     return tuple(
-        Limit(name, float(np.quantile(own, found.strays)), float(np.quantile(own, 1 - found.strays)), leeway)
+        Limit(name, float(np.quantile(own, magnitudes.strays)), float(np.quantile(own, 1 - magnitudes.strays)), leeway)
         for name, own, leeway in each
         if len(own)
     )
@@ -95,9 +95,9 @@ class Tally:
         self._high += (levels > self._highest).sum(0)
         self._total += np.nansum(levels, 0)
 
-    def _limited(self, found: Magnitudes) -> np.ndarray:
-        column_of = {name: column for column, name in enumerate(found.names)}
-        return found.values[:, [column_of[limit.name] for limit in self._record.limits]]
+    def _limited(self, magnitudes: Magnitudes) -> np.ndarray:
+        column_of = {name: column for column, name in enumerate(magnitudes.names)}
+        return magnitudes.values[:, [column_of[limit.name] for limit in self._record.limits]]
 
 
 def _are_outside(blocks: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -84,7 +84,8 @@ class Sampler:
     def sample(self, extent: Extent, draws: np.ndarray, first: int | None = None) -> np.ndarray:
         """The kept frames of a window. `draws` has a number in [0, 1) for each, and places it unless `first` does."""
         # In plain Python: NumPy's arange hands the GIL over, which here costs more than the arithmetic.
-        (kept, stride, seen), shares = extent, draws.tolist()
+        kept, stride, seen = extent
+        shares = draws.tolist()
         count = min(seen, self.window if stride == 1 else stride)
         if first is None:
             first = int(shares[0] * ((seen - count) // stride + 1)) * stride
@@ -123,7 +124,8 @@ class Sampler:
 
     def _spread(self, length: int, seconds: float | None) -> int:
         """How many frames stand for a clip. One much longer than the run's has them as far apart as those had."""
-        data, rate = self.data, self.data.min_fps
+        data = self.data
+        rate = self.data.min_fps
         if self.timing.longest and self.is_much_longer(length, seconds):
             rate = max(rate, data.frames / self.timing.longest)
         return min(length, max(data.frames, round(rate * self.seconds(length, seconds)) if data.cover else 0))

@@ -64,11 +64,11 @@ def kinds(usable: Sequence[tuple[Clip, ClipInfo]], ties: Sequence[int], count: i
 def _thumbnails(usable: Sequence[tuple[Clip, ClipInfo]], data: DataConfig) -> np.ndarray:
     contents = {clip.media.name: info.content for clip, info in usable}
     folder = folder_of(data)
-    found = in_parallel(
+    thumbnails = in_parallel(
         lambda media: _cached(media, contents[media.name], folder, data), [clip.media for clip, _ in usable], chunk=16
     )
     blank = np.zeros(np.prod(THUMBNAIL), np.float32)
-    return np.stack([blank if isinstance(each, BadClip) else each for each in found])
+    return np.stack([blank if isinstance(each, BadClip) else each for each in thumbnails])
 
 
 def _units(thumbnails: np.ndarray, ties: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -111,13 +111,13 @@ def clusters(
         return np.where(is_alike, parts[nearest], len(sample) + np.arange(len(units)))[unit_of]
 
     count = max(CLUSTERS, fewest)
-    found = cut(min(count, len(sample) - 1), likeness >= TWINS)
-    is_open = _hold_a_class(found, classes, most) | (len(set(found)) < fewest)
+    group_of = cut(min(count, len(sample) - 1), likeness >= TWINS)
+    is_open = _hold_a_class(group_of, classes, most) | (len(set(group_of)) < fewest)
     while is_open.any():
-        found = np.where(is_open, found.max() + 1 + cut(count), found)
-        is_open = _hold_a_class(found, classes, most) & (count < len(sample))
+        group_of = np.where(is_open, group_of.max() + 1 + cut(count), group_of)
+        is_open = _hold_a_class(group_of, classes, most) & (count < len(sample))
         count *= 2
-    return found
+    return group_of
 
 
 def _hold_a_class(cluster_of: np.ndarray, classes: Sequence[str], most: float) -> np.ndarray:

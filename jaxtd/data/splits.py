@@ -21,8 +21,8 @@ _RANK = {"train": 0, "val": 1, "test": 2}
 def named_groups(clip: Clip, pattern: str | None) -> list[str]:
     """The groups that a list's column and the user's pattern give, or else a data set's naming."""
     name = os.path.basename(clip.file)
-    found = re.search(pattern, name) if pattern else None if clip.group else _UCF.match(name)
-    matched = found and ("/".join(part or "" for part in found.groups()) if found.groups() else found[0])
+    match = re.search(pattern, name) if pattern else None if clip.group else _UCF.match(name)
+    matched = match and ("/".join(part or "" for part in match.groups()) if match.groups() else match[0])
     groups = (clip.group and plainest(clip.group), *_parts_of_group(clip), matched and f"name {matched}")
     return [group for group in groups if group]
 
@@ -48,8 +48,8 @@ def sides_of(rows: Iterable[SplitRow]) -> dict[str, str]:
 
 def side_among(sides: Mapping[str, str], clip: Clip, digest: str, pattern: str | None) -> str | None:
     """The earliest split of an earlier run that has the clip, or a relative of it."""
-    found = [sides[tie] for tie in ties(digest, named_groups(clip, pattern)) if tie in sides]
-    return min(found, key=_RANK.__getitem__, default=None)
+    earlier = [sides[tie] for tie in ties(digest, named_groups(clip, pattern)) if tie in sides]
+    return min(earlier, key=_RANK.__getitem__, default=None)
 
 
 def groups(clips: Sequence[Clip], digests: Sequence[str], pattern: str | None) -> list[int]:
@@ -75,7 +75,8 @@ def stratified_parts(labels: Sequence[str], group_of: Sequence[int], shares: Seq
     members: dict[int, Counter[str]] = defaultdict(Counter)
     for label, group in zip(labels, group_of):
         members[group][label] += 1
-    totals, parts = Counter(labels), range(len(shares))
+    totals = Counter(labels)
+    parts = range(len(shares))
     # NumPy promises that this generator's numbers never change, and so neither do splits.
     jitter = np.random.RandomState(seed).uniform(0.4, 1, len(members))
     order = sorted(zip(-jitter * [counts.total() for counts in members.values()], members))
@@ -97,7 +98,8 @@ def stratified_parts(labels: Sequence[str], group_of: Sequence[int], shares: Seq
     # Few groups can all land in a large part. An empty one gets the smallest group whose classes are to spare.
     for empty in (p for p in parts if not sizes[p]):
         for _, group in reversed(order):
-            counts, donor = members[group], held[part_of[group]]
+            counts = members[group]
+            donor = held[part_of[group]]
             if all(donor[label] > n for label, n in counts.items()):
                 donor.subtract(counts)
                 part_of[group] = empty

@@ -27,6 +27,7 @@ def blended(windows: Iterable[np.ndarray], frames: int, length: int) -> Iterator
     total = weight = np.zeros((length, 1), np.float32)
     for start, after, outputs in zip(starts, [*starts[1:], frames], windows):
         done = after - start  # frames that no later window holds
-        total, weight = total + weights * outputs, weight + weights
+        total = total + weights * outputs
+        weight = weight + weights
         yield total[:done] / weight[:done]
         total, weight = (np.pad(rest[done:], [(0, done), (0, 0)]) for rest in (total, weight))

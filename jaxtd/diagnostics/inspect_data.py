@@ -26,11 +26,11 @@ from jaxtd.data.examples import Example
 from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.evaluation.baselines import BaselineScorer
 from jaxtd.media import focal
+from jaxtd.media.keypoints import split_channels
 from jaxtd.media.spans import Excerpt
 from jaxtd.reports import label_picture
 from jaxtd.reports.learning import SPLITS
 from jaxtd.runtime.terminal import warn
-from jaxtd.transforms.tracks import split_channels
 
 ON_SHEET = 24
 AS_TRACKS = {"data.tracks": True, "model.encoder": "none"}

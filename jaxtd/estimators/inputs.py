@@ -18,9 +18,9 @@ from jaxtd.config.schema import DataConfig
 from jaxtd.errors import BadClip, JaxtdError, counted
 from jaxtd.media import files
 from jaxtd.media.arrays import Array
+from jaxtd.media.keypoints import split_channels
 from jaxtd.media.opening import media_of
 from jaxtd.media.timeline import Media
-from jaxtd.transforms.tracks import split_channels
 
 Clips: TypeAlias = "Iterable[str | os.PathLike[str] | ArrayLike] | str | os.PathLike[str] | pd.DataFrame"
 Labels: TypeAlias = "Iterable[Label] | pd.DataFrame"

@@ -12,11 +12,11 @@ from jaxtd.errors import BadClip
 from jaxtd.inference import batches, timelines
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
+from jaxtd.media.keypoints import split_channels
 from jaxtd.media.timeline import Media
 from jaxtd.runs.record import Record
 from jaxtd.runtime import startup
 from jaxtd.runtime.terminal import progress
-from jaxtd.transforms.tracks import split_channels
 
 T = TypeVar("T")
 

@@ -52,8 +52,8 @@ def video_of(tracks: str) -> str | None:
     elif _OF_TRACKS.fullmatch(os.path.basename(folder)) or yolo.frame_files(tracks):
         places += [above, *_named(above, _OF_VIDEOS)]
     recordings = _recordings(name)
-    found = (video for place in places for each in recordings for video in _listed(place).videos.get(each, ()))
-    return next((video for video in found if not _is_drawn_by_jaxtd(video)), None)
+    videos = (video for place in places for each in recordings for video in _listed(place).videos.get(each, ()))
+    return next((video for video in videos if not _is_drawn_by_jaxtd(video)), None)
 
 
 def tracks_of(video: str) -> str | None:
@@ -71,11 +71,11 @@ def tracks_of(video: str) -> str | None:
         named += [[path] for path in of_yolo if yolo.frame_files(path)]
     for is_wanted in (holds_poses, _is_named_for_sensors):
         for paths in named:
-            if found := sorted(filter(is_wanted, paths), key=_preference):
-                if len({_stem(path).removesuffix(FILTERED) for path in found}) > 1:
-                    rivals = some([os.path.basename(path) for path in found], 4)
+            if wanted := sorted(filter(is_wanted, paths), key=_preference):
+                if len({_stem(path).removesuffix(FILTERED) for path in wanted}) > 1:
+                    rivals = some([os.path.basename(path) for path in wanted], 4)
                     raise BadClip(video, f"its tracks could be {rivals}; keep one of them there, or name that file")
-                return found[0]
+                return wanted[0]
     return None
 
 
@@ -111,9 +111,9 @@ def is_trackers_own(path: str) -> bool:
             if not re.search(rb"(?i)[\W_]x[\W_]", file.read(1 << 16)):
                 return False
         top = header.read(path)
-        found = kinds.of(top)
+        columns = kinds.of(top)
         points = keypoints.columns_of(top.names).values()
-        has_others = len(found.readings) > sum(map(len, points)) or bool(found.ignored)
+        has_others = len(columns.readings) > sum(map(len, points)) or bool(columns.ignored)
         return top.is_trackers or (any("likelihood" in parts for parts in points) and not has_others)
     return False
 
@@ -178,16 +178,16 @@ def _listed(folder: str) -> _Folder:
 
 @files.once  # A folder may hold thousands of recordings.
 def _read(folder: str, version: object) -> _Folder:
-    found = _Folder(defaultdict(list), defaultdict(list), [])
+    listed = _Folder(defaultdict(list), defaultdict(list), [])
     entries = sorted(files.visible(folder), key=lambda entry: natural(entry.name))
     tracks, others = yolo.parted([entry.path for entry in entries if not entry.is_dir()])
-    found.folders.extend(entry.path for entry in entries if entry.is_dir())
+    listed.folders.extend(entry.path for entry in entries if entry.is_dir())
     for path in others:
         if files.suffix(path) in files.VIDEO:
-            found.videos[_plain(_stem(path))].append(path)
+            listed.videos[_plain(_stem(path))].append(path)
         elif files.suffix(path) in {".npy", *series.SUFFIXES}:
             tracks.append(path)
     for path in tracks:
         for recording in _recordings(path):
-            found.tracks[recording].append(path)
-    return found
+            listed.tracks[recording].append(path)
+    return listed

@@ -68,10 +68,10 @@ def opened(path: str, again: bool = False) -> Iterator[InputContainer]:
 
 
 def tracks(path: str, container: InputContainer) -> list[av.VideoStream]:
-    found = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
-    if not found or container.format.name in _TEXT_ART:
+    streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
+    if not streams or container.format.name in _TEXT_ART:
         raise BadClip(path, "no video stream: it holds sound only" if container.streams.audio else "no video stream")
-    return found
+    return streams
 
 
 def track(path: str, container: InputContainer, index: int) -> av.VideoStream:
@@ -99,12 +99,10 @@ def demux(container: InputContainer, *streams: av.VideoStream) -> Iterator[Packe
                 fragmented = re.search(b"(?s)mvex....(trex|mehd)", file.read(1 << 16)) or False
         if packet.is_discard and fragmented:
             kept: Packet = av.Packet(bytes(packet))
-            kept.stream, kept.pts, kept.dts, kept.is_keyframe = (
-                packet.stream,
-                packet.pts,
-                packet.dts,
-                packet.is_keyframe,
-            )
+            kept.stream = packet.stream
+            kept.pts = packet.pts
+            kept.dts = packet.dts
+            kept.is_keyframe = packet.is_keyframe
             packet = kept
         yield packet
 
@@ -153,7 +151,8 @@ def decode(
 
 def _is_cut_short(file: BinaryIO) -> bool:
     """Whether an MP4, AVI or Matroska file is shorter than it says. FFmpeg would just stop early."""
-    size, head = os.fstat(file.fileno()).st_size, file.read(256)
+    size = os.fstat(file.fileno()).st_size
+    head = file.read(256)
     declared = 0
     if head[:4] == b"RIFF" and head[4:8] != b"\xff" * 4:
         declared = int.from_bytes(head[4:8], "little")

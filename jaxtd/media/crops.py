@@ -38,8 +38,8 @@ class Cropped(MediaView):
 
 def box_in(name: str) -> Box | None:
     """The crop of the clip that has this name."""
-    found = re.search(rf"{MARK}(\d+),(\d+),(\d+),(\d+)", name)
-    return (int(found[1]), int(found[2]), int(found[3]), int(found[4])) if found else None
+    box = re.search(rf"{MARK}(\d+),(\d+),(\d+),(\d+)", name)
+    return (int(box[1]), int(box[2]), int(box[3]), int(box[4])) if box else None
 
 
 def cropped(frame: np.ndarray, box: Box, name: str) -> np.ndarray:

@@ -9,8 +9,12 @@ import numpy as np
 from jaxtd.runs import fileio
 from jaxtd.runs.outputs import Outputs
 
-RATE, SECONDS, HEIGHT, WIDTH = 10, 40, 48, 64
-LABELLED, NEW = 8, 4
+RATE = 10
+SECONDS = 40
+HEIGHT = 48
+WIDTH = 64
+LABELLED = 8
+NEW = 4
 LABELS = "labels.csv"
 # How often a mouse chooses each behaviour after a rest.
 HABITS = {"saline": {"walk": 0.5, "groom": 0.2, "rear": 0.3}, "drug": {"walk": 0.25, "groom": 0.55, "rear": 0.2}}
@@ -25,7 +29,8 @@ def write(folder: Path, outputs: Outputs) -> None:
     names = [f"{'videos' if number < LABELLED else 'new'}/mouse{number + 1}.mp4" for number in range(LABELLED + NEW)]
     outputs.claim(*(folder / name for name in (*names, LABELS)))
     for number, name in enumerate(names):
-        treatment, rng = list(HABITS)[number % 2], np.random.default_rng(number)
+        treatment = list(HABITS)[number % 2]
+        rng = np.random.default_rng(number)
         bouts = list(_bouts(rng, treatment))
         with outputs.replacing(folder / name) as file, av.open(file, "w", "mp4") as container:
             stream = container.add_stream(
@@ -44,7 +49,8 @@ def write(folder: Path, outputs: Outputs) -> None:
 
 
 def _bouts(rng: np.random.Generator, treatment: str) -> Iterator[Bout]:
-    habits, after = HABITS[treatment], 0
+    habits = HABITS[treatment]
+    after = 0
     while (first := after + int(rng.integers(6, 20))) < RATE * SECONDS - 30:
         after = first + int(rng.integers(14, 30))
         yield str(rng.choice(list(habits), p=list(habits.values()))), first, after
@@ -53,8 +59,10 @@ def _bouts(rng: np.random.Generator, treatment: str) -> Iterator[Bout]:
 def _frames(rng: np.random.Generator, bouts: list[Bout]) -> Iterator[np.ndarray]:
     doing = {frame: label for label, first, after in bouts for frame in range(first, after)}
     grid = np.arange(WIDTH) + 1j * np.arange(HEIGHT)[:, None]
-    middle, floor = complex(WIDTH, HEIGHT) / 2, rng.uniform(170, 200) + rng.normal(0, 3, grid.shape)
-    place, heading = middle, np.exp(2j * np.pi * rng.random())
+    middle = complex(WIDTH, HEIGHT) / 2
+    floor = rng.uniform(170, 200) + rng.normal(0, 3, grid.shape)
+    place = middle
+    heading = np.exp(2j * np.pi * rng.random())
     for frame in range(RATE * SECONDS):
         label = doing.get(frame)
         if label == "walk":
@@ -64,7 +72,8 @@ def _frames(rng: np.random.Generator, bouts: list[Bout]) -> Iterator[np.ndarray]
             )
             heading /= abs(heading)
             place += 2 * heading
-        own, length = (grid - place) / heading, 5 if label == "rear" else 8
+        own = (grid - place) / heading
+        length = 5 if label == "rear" else 8
         nose = length * np.exp(0.9j * (-1) ** frame if label == "groom" else 0)
         body = np.hypot(own.real / length, own.imag / (5 if label == "rear" else 4))
         inside = np.clip(4 * (1 - np.minimum(body, np.abs(own - nose) / 3)), 0, 1)

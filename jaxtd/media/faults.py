@@ -11,14 +11,18 @@ _OVERLAY = 0.15  # of the picture, which is the most that it covers
 # These are levels, from 0 to 255.
 _DARKEST = 20  # Video's own black is 16.
 _LIT = 40
-_BLACK_CONTRAST, _BLANK_CONTRAST = 3, 4  # The darkest real scenes have more.
-_SAME_MOST, _SAME_MEAN = 3, 0.02  # A codec goes on refining a picture that repeats.
+_BLACK_CONTRAST = 3  # The darkest real scenes have more.
+_BLANK_CONTRAST = 4
+_SAME_MOST = 3  # A codec goes on refining a picture that repeats.
+_SAME_MEAN = 0.02
 _STEADY_MOST = 6
 _QUIET = 0.5  # the mean change of a block that has no noise
 _NOISE_REACH = 7  # deviations. A brighter spot is something to see
 _QUIET_IN_NOISE = 0.35  # of a noisy frame's blocks, at most
 _EXCEPTIONS = 0.1  # for each frame that shows what is usual in a clip
-_NOISY_FRAMES, _STEADY_FRAMES = 5, 30  # It takes that many to show it.
+# It takes that many to show it.
+_NOISY_FRAMES = 5
+_STEADY_FRAMES = 30
 _REFINED_FRAMES = 5  # in which a codec may still work on a picture that has frozen
 _BRIEF = 3  # frames, such as a key frame and those that follow it
 

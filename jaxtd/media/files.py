@@ -123,7 +123,9 @@ def once(work: Callable[[K, object], T], share: Callable[[T], float] = lambda _:
 def short_names(clips: list[str], suffixes: bool = True) -> dict[str, str]:
     """File names from what tells the clips' paths apart. No two are equal, even where case does not count."""
     paths = {clip: os.path.abspath(clip) for clip in clips}
-    root, names, used = os.path.commonpath([os.path.dirname(path) for path in paths.values()]), {}, Counter[str]()
+    root = os.path.commonpath([os.path.dirname(path) for path in paths.values()])
+    names = {}
+    used = Counter[str]()
     for clip, path in paths.items():
         own = os.path.relpath(path if suffixes else os.path.splitext(path)[0], root)
         # A file's name has at most 255 bytes.

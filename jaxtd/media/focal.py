@@ -21,7 +21,7 @@ from jaxtd.media.views import MediaView
 SUBJECT = "subject"
 _PLACES = (SUBJECT, "other")
 _MARK = "#subject="
-_LANDMARKS = {"", "single"}  # DeepLabCut gives that name to the points of no animal, such as a feeder
+_LANDMARKS = {"", keypoints.OBJECTS}
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,8 +81,7 @@ class View:
         """The mean of each animal's likely keypoints, or NaN if it has none."""
         points = self._points
         assert points
-        axes = [points.x, points.y, points.z] if min(points.z) >= 0 else [points.x, points.y]
-        places = animals[..., np.array(axes)]
+        places = animals[..., np.array(points.axes)]
         is_unlikely = (animals[..., list(points.likelihood)] < keypoints.LIKELY) & (np.array(points.likelihood) >= 0)
         is_seen = (np.isfinite(places).all(2) & ~is_unlikely)[:, :, None]
         with np.errstate(invalid="ignore"):
@@ -124,6 +123,6 @@ def each_animal(media: Media) -> list[Focal]:
 
 def split_name(name: str) -> tuple[str, str | None]:
     """A clip's name without its subject, and that subject if it has one."""
-    if not (found := re.search(f"{_MARK}([^#]*)", name)):
+    if not (mark := re.search(f"{_MARK}([^#]*)", name)):
         return name, None
-    return name[: found.start()] + name[found.end() :], urllib.parse.unquote(found[1])
+    return name[: mark.start()] + name[mark.end() :], urllib.parse.unquote(mark[1])

@@ -22,7 +22,8 @@ from jaxtd.media.timeline import Source, Timeline, check_size, natural
 from jaxtd.profiling.stopwatch import timed
 
 _FORMATS = ["JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF", "AVIF"]
-_SUBFILE_TYPE, _THUMBNAIL_OR_MASK = 254, 0b101  # a TIFF tag, and its bits
+_SUBFILE_TYPE = 254  # a TIFF tag
+_THUMBNAIL_OR_MASK = 0b101  # its bits
 _DECIMALS = re.compile(r"(?<![\d.])(\d+)\.(\d+)(?![\d]|\.\d)")
 _YEAR_LAST = re.compile(r"(?<!\d)([0-3]\d)[-_.]([0-3]\d)[-_.]((?:19|20)\d\d)(?!\d)")
 _UNLIKE = "its images are not all named alike, but all are read as frames; move away any thumbnails, masks or copies"
@@ -134,7 +135,8 @@ class ImageFolder:
             return xxhash.xxh3_128_hexdigest(repr([sampled, *map(os.path.getsize, paths)]).encode())
 
     def timeline(self) -> Timeline:
-        paths, deep = self._paths(), False
+        paths = self._paths()
+        deep = False
         for path in {paths[0], paths[-1]}:
             frame = os.path.basename(path)
             with files.reading(self.name), open(path, "rb") as file, decoding(self.name, frame):
@@ -162,7 +164,7 @@ class ImageFolder:
 
 def _by_date(clip: str, names: list[str]) -> list[str]:
     """Their order, if they have several dates with the year last. Otherwise it is empty."""
-    dates = [found.groups() for found in map(_YEAR_LAST.search, names) if found]
+    dates = [match.groups() for match in map(_YEAR_LAST.search, names) if match]
     if len(dates) < len(names) or len(set(dates)) < 2:
         return []
     orders = [
@@ -177,7 +179,7 @@ def _by_date(clip: str, names: list[str]) -> list[str]:
 
 def _in_order(names: list[str]) -> list[str]:
     """0.04 comes before 0.1. But in 1.10, or in cam1.5 and cam1.15 alone, what follows the point is a count."""
-    numbers = [found.groups() for found in map(_DECIMALS.search, names) if found]
+    numbers = [number.groups() for number in map(_DECIMALS.search, names) if number]
     long = [decimals for _, decimals in numbers if len(decimals) > 1]
     are_times = len({whole for whole, _ in numbers}) > 1 or any(decimals[0] == "0" for decimals in long)
     if not are_times or any(decimals[-1] == "0" for decimals in long):
@@ -205,13 +207,13 @@ _NUMBERED = re.compile(r"(.*?)[-_. ]*(?:(?<![a-z])(?:frame|img|image|f)[-_. ]*)?
 
 def by_clip(paths: Iterable[str]) -> dict[str, list[tuple[int, str]]]:
     """The numbers and paths of each clip's frames, in order. Images without a clip's name are under ""."""
-    found = defaultdict(list)
+    frames_of = defaultdict(list)
     for path in paths:
         parts = _NUMBERED.fullmatch(os.path.splitext(os.path.basename(path))[0])
         name, number = (parts[1], int(parts[2])) if parts else ("", 0)
         # The frames of a.mp4 must not pass for the video.
-        found[name + "_" if files.suffix(name) in files.VIDEO else name].append((number, path))
-    return {name: sorted(frames) for name, frames in found.items()}
+        frames_of[name + "_" if files.suffix(name) in files.VIDEO else name].append((number, path))
+    return {name: sorted(frames) for name, frames in frames_of.items()}
 
 
 def named(path: str) -> ImageFiles | None:

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float, Int
 from PIL import Image, ImageDraw
 
 LIKELY = 0.1  # a keypoint with a lower likelihood counts as missing
+OBJECTS = "single"  # DeepLabCut's name for the points of no animal, such as a feeder
 PARTS = ("x", "y", "z", "likelihood")
 LIKELIHOODS = ("likelihood", "p", "prob", "probability", "score", "confidence", "conf", "c", "visibility", "vis", "v")
 _PART = f"(?P<part>(?i:x|y|z|visible|{'|'.join(LIKELIHOODS)}))"
@@ -43,6 +44,11 @@ class Keypoints(NamedTuple):
         return tuple(name.rpartition(".")[0] for name in self.names)
 
     @property
+    def axes(self) -> list[tuple[int, ...]]:
+        """The places of x and y, and of z if every point has one."""
+        return [self.x, self.y, self.z] if min(self.z) >= 0 else [self.x, self.y]
+
+    @property
     def has_depth(self) -> bool:
         return max(self.z) >= 0
 
@@ -56,7 +62,7 @@ def spelt(column: str) -> str:
 def columns_of(names: Sequence[str]) -> dict[str, dict[str, int]]:
     """The places of each point's parts, in the spelling that most of them have. Other columns may stand among them."""
 
-    def found(spelling: re.Pattern[str]) -> dict[str, dict[str, int]]:
+    def points_in(spelling: re.Pattern[str]) -> dict[str, dict[str, int]]:
         points: dict[str, dict[str, int]] = {}
         for place, name in enumerate(names):
             if parted := _parted(name, spelling):
@@ -67,15 +73,19 @@ def columns_of(names: Sequence[str]) -> dict[str, dict[str, int]]:
             if {"x", "y"} <= parts.keys() and (f"{point}.likelihood" in names or not _SENSOR.search(point))
         }
 
-    return max(map(found, _SPELLINGS), key=lambda points: sum(map(len, points.values())))
+    return max(map(points_in, _SPELLINGS), key=lambda points: sum(map(len, points.values())))
 
 
 @functools.lru_cache(1 << 14)  # Thousands of files have the same columns.
 def _parted(column: str, spelling: re.Pattern[str]) -> tuple[str, str] | None:
-    if len(column) > 300 or not (found := spelling.fullmatch(_LENGTH.sub("", column))):
+    if len(column) > 300 or not (parts := spelling.fullmatch(_LENGTH.sub("", column))):
         return None
-    part = found["part"].lower()
-    return found["point"], part if part in PARTS else "likelihood"
+    part = parts["part"].lower()
+    return parts["point"], part if part in PARTS else "likelihood"
+
+
+def split_channels(setting: str | None) -> tuple[str, ...]:
+    return tuple(name.strip() for name in (setting or "").split(",") if name.strip())
 
 
 def keypoint_of(channel: str) -> str:
@@ -117,8 +127,7 @@ def _coordinates(channels: tuple[str, ...]) -> list[Int[np.ndarray, "points axes
     if not (points := of(own)):
         return []
     place_of = {name: place for place, name in enumerate(channels)}
-    axes = [points.x, points.y, points.z] if min(points.z) >= 0 else [points.x, points.y]
-    places = np.array([place_of[name] for name in own])[np.array(axes).T]
+    places = np.array([place_of[name] for name in own])[np.array(points.axes).T]
     return [places[np.array(points.animals) == animal] for animal in dict.fromkeys(points.animals)]
 
 

@@ -30,7 +30,9 @@ class Levels(NamedTuple):
 def measure(media: Media, timeline: Timeline) -> Levels:
     count = len(timeline.keys)
     positions = np.unique(((np.arange(_FRAMES) + 0.5) / _FRAMES * count).astype(int))
-    rows, whole, finite = [], True, True
+    rows = []
+    whole = True
+    finite = True
     with closing(media.frames(dataclasses.replace(timeline.select(positions), raw=True))) as frames:
         for frame in frames:
             usable = np.isfinite(frame)
@@ -45,7 +47,8 @@ def measure(media: Media, timeline: Timeline) -> Levels:
     low, high, paired_low, paired_high, _ = table[_are_steady(table)].T
     span = paired_high.max() - paired_low.min()
     # A dead or hot pixel stands alone, and far out.
-    dead, hot = 0 < span < paired_low.min() - low.min(), 0 < span < high.max() - paired_high.max()
+    dead = 0 < span < paired_low.min() - low.min()
+    hot = 0 < span < high.max() - paired_high.max()
     return Levels(
         float((paired_low if dead else low).min()), float((paired_high if hot else high).max()), whole, finite
     )
@@ -60,7 +63,8 @@ def _extremes(frame: np.ndarray) -> tuple[float, ...]:
 
 def _are_steady(table: np.ndarray) -> np.ndarray:
     """Which frames are at about the clip's level, as those of a sensor that is warming up are not."""
-    level, contrast = table[:, 4], np.median(table[:, 3] - table[:, 2])
+    level = table[:, 4]
+    contrast = np.median(table[:, 3] - table[:, 2])
     lower, upper = np.percentile(level, [25, 75])
     slack = 3 * (upper - lower) + contrast
     return (level >= lower - slack) & (level <= upper + slack) | (slack <= 0)

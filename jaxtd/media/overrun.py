@@ -6,7 +6,8 @@ from typing import NamedTuple
 from jaxtd.errors import BadClip, counted
 from jaxtd.media.timeline import Duration
 
-_SLACK_SECONDS, _SLACK_FRAMES = 2, 20
+_SLACK_SECONDS = 2
+_SLACK_FRAMES = 20
 
 
 class PastTheEnd(BadClip):

@@ -22,7 +22,8 @@ def resized(frame: np.ndarray, shape: tuple[int, int], resize: str) -> np.ndarra
 
 def crop(frames: np.ndarray, shape: tuple[int, int], where: tuple[float, float]) -> np.ndarray:
     """Of one frame, or of several. `where` goes from 0 at the top and left to below 1."""
-    (rows, columns), (height, width, _) = shape, frames.shape[-3:]
+    rows, columns = shape
+    height, width, _ = frames.shape[-3:]
     top, left = int(where[0] * (height - rows + 1)), int(where[1] * (width - columns + 1))
     return frames[..., top : top + rows, left : left + columns, :]
 
@@ -41,14 +42,14 @@ def _scaled(frame: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     image = Image.new("RGB", (width, height), None)
     image.frombytes(memory.data, "raw", "RGB", frame.strides[0])
     # Pillow's `resize` with a reducing gap of 1, in steps: each rounds, and its versions differ in their order.
-    (rows, columns), down, across = shape, max(height // shape[0], 1), max(width // shape[1], 1)
+    rows, columns = shape
+    down, across = max(height // rows, 1), max(width // columns, 1)
     image = image.reduce((across, down)) if across * down > 1 else image
     right, bottom = width / across, height / down
     if image.height - rows > max(2 * (image.width - columns), 0):
-        image, bottom = image.resize((image.width, rows), Image.Resampling.BILINEAR, (0, 0, image.width, bottom)), rows
+        image = image.resize((image.width, rows), Image.Resampling.BILINEAR, (0, 0, image.width, bottom))
+        bottom = rows
     else:
-        image, right = (
-            image.resize((columns, image.height), Image.Resampling.BILINEAR, (0, 0, right, image.height)),
-            columns,
-        )
+        image = image.resize((columns, image.height), Image.Resampling.BILINEAR, (0, 0, right, image.height))
+        right = columns
     return np.asarray(image.resize((columns, rows), Image.Resampling.BILINEAR, (0, 0, right, bottom)))

@@ -52,7 +52,8 @@ class _Packets:
     def has_cut(self) -> bool:
         """Whether the clock breaks off at a packet that needs those before it, as after a dropout."""
         dts = np.array(self.dts)
-        steps, keys = np.diff(dts[dts != _NONE]), np.frombuffer(self.key, bool)[dts != _NONE][1:]
+        steps = np.diff(dts[dts != _NONE])
+        keys = np.frombuffer(self.key, bool)[dts != _NONE][1:]
         return len(steps) > 0 and bool((~keys & ((steps < 0) | (steps > 4 * np.median(steps)))).any())
 
 
@@ -81,14 +82,16 @@ class _Track(NamedTuple):
 
 def timeline(path: str) -> Timeline:
     track = _scan(path)
-    packets, decoded = track.packets, None
+    packets = track.packets
+    decoded = None
     keys = _from_packets(path, track) if not track.timeless and _are_orderly(track) else None
     if keys is None:
         decoded = _decode(path, track.number)
         keys = decoded.stamps
     if not len(keys):
         raise BadClip(path, "cannot be decoded: none of its frames is whole")
-    timeless, lost = track.timeless or _NONE in keys, len(keys) < len(packets.pts)
+    timeless = track.timeless or _NONE in keys
+    lost = len(keys) < len(packets.pts)
     headless = lost and bool(packets.headless or not (timeless or packets.pts[0] == min(packets.pts[:16])))
     # Packets without a frame are usual where each field has one, and in AVI.
     missing = lost and not (track.interlaced or track.avi)
@@ -118,15 +121,18 @@ def timeline(path: str) -> Timeline:
 def _scan(path: str) -> _Track:
     with container.opened(path) as opened:
         tracks = container.tracks(path, opened)
-        found = {stream.index: _Packets() for stream in tracks}
+        packets_of = {stream.index: _Packets() for stream in tracks}
         for packet in container.demux(opened, *tracks):
             if packet.size:
-                found[packet.stream_index].add(packet)
-        moving = _moving(tracks, {index: len(packets.pts) for index, packets in found.items()})
+                packets_of[packet.stream_index].add(packet)
+        moving = _moving(tracks, {index: len(packets.pts) for index, packets in packets_of.items()})
         if not moving:
             raise BadClip(path, "it has no frames")
-        stream, packets = container.track(path, opened, moving[0]), found[moving[0]]
-        codec, flags, avi = stream.codec_context, av.format.Flags(opened.format.flags), opened.format.name == "avi"
+        stream = container.track(path, opened, moving[0])
+        packets = packets_of[moving[0]]
+        codec = stream.codec_context
+        flags = av.format.Flags(opened.format.flags)
+        avi = opened.format.name == "avi"
         bare = av.format.Flags.no_timestamps in flags
         deep = codec.format is not None and codec.format.name.startswith(_DEEP)
         aspect = float(stream.sample_aspect_ratio or 1)
@@ -187,7 +193,9 @@ def _from_packets(path: str, track: _Track) -> np.ndarray | None:
 
 
 def _decode(path: str, track: int, most: int | None = None) -> _Decoded:
-    stamps, key_frames, errors = array.array("q"), list[int](), list[str]()
+    stamps = array.array("q")
+    key_frames = list[int]()
+    errors = list[str]()
     with container.opened(path) as opened:
         stream = container.track(path, opened, track)
         for frame in itertools.islice(container.decode(stream, container.demux(opened, stream), errors), most):

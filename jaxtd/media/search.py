@@ -20,7 +20,7 @@ _COMPANIONS = files.LISTS | {
 }
 _COUNTER = re.compile(r"(frame|img|image|t)?[\W\d_]*", re.IGNORECASE)  # frame_3_01 may count seconds and frames
 _NO_TRACKS = re.compile(r"(?<![a-z])(labels?|annotations?|events|readme|metadata)(?![a-z])", re.IGNORECASE)
-_TRACKS = {".npy", *series.HDF5, *series.TEXT}
+_TRACKS = {".npy", *series.SUFFIXES}
 _CLOCK = re.compile(r"\d\d[-_:.hT ]\d\d[-_:.m]\d\d|\d{6}")
 
 
@@ -63,22 +63,22 @@ def search(folder: str, skipped: Skipped, above: tuple[str, ...] = (), named: in
     # Opening every frame of a folder would take as long as decoding it.
     tried = [*pictures[:2], *pictures[len(pictures) // 2 :][:1], *pictures[-1:]]
     stills = set() if any(kind_of(path) == "clip" for path in dict.fromkeys(tried)) else set(pictures)
-    found = False
+    has_clips = False
     images: list[str] = []
     for entry in entries:
         if entry.is_dir():
             for media in search(entry.path, skipped, (*above, real), named - 1):
-                found = True
+                has_clips = True
                 yield media
             continue
         kind = "image" if entry.path in stills else kind_of_entry(entry.path)
         if kind == "clip":
-            found = True
+            has_clips = True
             if not beside.is_drawn_by_a_tracker(entry.path):
                 yield media_of(entry.path)
         elif kind:
             {"image": images, "dicom": skipped.dicom}.get(kind, skipped.strays).append(entry.path)
-    if found:
+    if has_clips:
         skipped.strays += images
     elif clips := _named_clips(folder, images, named == 0, skipped):
         yield from clips
@@ -96,7 +96,8 @@ def search_tracks(folder: str, above: tuple[str, ...] = ()) -> Iterator[Media]:
     yield from map(media_of, recordings)
     wanted = set(without_unfiltered(others))
     for entry in entries:
-        stem, suffix = os.path.splitext(entry.name)[0], files.suffix(entry.name)
+        stem = os.path.splitext(entry.name)[0]
+        suffix = files.suffix(entry.name)
         if entry.is_dir():
             yield from search_tracks(entry.path, (*above, real))
         elif entry.path not in wanted or suffix not in _TRACKS or beside.is_no_poses(entry.path):

@@ -40,12 +40,14 @@ class Excerpt(MediaView):
         reach = overrun.SpanInRecording(start, start if self.end is None else end, self.in_frames, whole.duration)
         if self.in_frames:
             first, stop = int(max(start, 0)), int(min(end + 1, len(whole.keys)))
-            slack, extent = 0.0, counted(len(whole.keys), "frame")  # many lists count from 1, or leave the end out
+            slack = 0.0  # The limit lies a frame past the last, since many lists count from 1 or leave the end out.
+            extent = counted(len(whole.keys), "frame")
         elif whole.shown is None:
             raise BadClip(self.name, "it has no timestamps, so seconds cannot apply; give start_frame and end_frame")
         else:
             first, stop = np.searchsorted(whole.shown, [start - 1e-6, end - 1e-6]).tolist()
-            slack, extent = max(2 * whole.interval, 0.1), f"{reach.limit:.4g} s"
+            slack = max(2 * whole.interval, 0.1)
+            extent = f"{reach.limit:.4g} s"
         if first >= stop and reach.is_far_past:
             raise overrun.PastTheEnd(self.name, f"it {reach.in_words()}. {overrun.likely_unit([reach])}")
         if first >= stop:

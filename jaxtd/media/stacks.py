@@ -40,7 +40,8 @@ class Stack:
         with self._open() as image:
             if image.format != "TIFF":
                 return _animation(image)
-            deep, description = images.is_deep(image), str(image.getexif().get(_DESCRIPTION, ""))
+            deep = images.is_deep(image)
+            description = str(image.getexif().get(_DESCRIPTION, ""))
             sizes = {page: image.size for page in images.pages(image)} or {0: image.size}
         first = next(iter(sizes.values()))
         keys = [page for page, size in sizes.items() if size == first]

@@ -38,6 +38,7 @@ class Timeline:
     origin: float = 0.0  # what a sensor's own clock shows at the first frame, in seconds
     first_key: int = 0  # of tracks that begin later than their video. The frames before it are missing
     row_step: int = 0  # the usual frames from a row to the next, of tracks whose file has no row for some frames
+    layout: str = ""  # of a file of tracks: see `series.layouts`
     rows_at_once: int = 0  # asks for tracks in blocks of that many frames, and not one by one
 
     def at_rate(self, rate: float | None, is_timed: bool = True) -> "Timeline":

@@ -102,7 +102,7 @@ def for_run(media: Media, data: DataConfig, rate: float | None = None) -> Media:
         return media
     if not (clock or data.own_rate) and (isinstance(media, Series) or (data.tracks and media.file)):
         clock = Video(video) if (video := beside.video_of(media.name)) else None
-    asked = tuple(name.strip() for name in (data.channels or "").split(",") if name.strip())
+    asked = keypoints.split_channels(data.channels)
     if isinstance(media, Series):
         media = dataclasses.replace(media, asked=asked)
     elif asked and len(shape := media.shape()) == 2 and shape[0] == len(asked) != shape[1] and not media.columns:

@@ -47,14 +47,17 @@ class Video:
         with container.opened(self.path, again=not wanted.forgiving) as opened:
             pick = self._by_count if wanted.by_count else self._by_time
             for frame in pick(opened, container.track(self.path, opened, wanted.track), wanted):
-                width, kind = max(round(frame.width * wanted.aspect), 1), None if wanted.raw else "rgb24"
+                width = max(round(frame.width * wanted.aspect), 1)
+                kind = None if wanted.raw else "rgb24"
                 pixels = converter.reformat(frame, width=width, format=kind, threads=1).to_ndarray()
                 yield _upright(pixels[..., None] if wanted.raw else pixels, frame)
 
     def _by_count(self, opened: InputContainer, stream: av.VideoStream, wanted: Timeline) -> DecodedFrames:
-        packets, starts = _Counting(container.demux(opened, stream)), wanted.key_frames
+        packets = _Counting(container.demux(opened, stream))
+        starts = wanted.key_frames
         errors: list[str] | None = [] if wanted.forgiving else None
-        decoded, at = enumerate(container.decode(stream, packets, errors)), 0
+        decoded = enumerate(container.decode(stream, packets, errors))
+        at = 0
         for key in wanted.keys.tolist():
             nearest = bisect.bisect_right(starts, key) - 1
             if nearest >= 0 and starts[nearest] - at > _SKIP_FRAMES:
@@ -68,7 +71,8 @@ class Video:
 
     def _by_time(self, opened: InputContainer, stream: av.VideoStream, wanted: Timeline) -> DecodedFrames:
         """For each timestamp, the first frame at or after it."""
-        keys, tick = wanted.keys.tolist(), float(stream.time_base or 1)
+        keys = wanted.keys.tolist()
+        tick = float(stream.time_base or 1)
         far = _SEEK_SECONDS / tick
 
         def decode() -> DecodedFrames:
@@ -76,7 +80,9 @@ class Video:
                 stream, container.demux(opened, stream), [] if wanted.forgiving else None, set(keys)
             )
 
-        decoded, frame, at = decode(), None, stream.start_time or 0
+        decoded = decode()
+        frame = None
+        at = stream.start_time or 0
         for key in keys:
             if key - at > far and _keyframe_between(stream, at, key):
                 decoded, frame = _seek(opened, stream, decode, key, far)
@@ -96,7 +102,8 @@ class _Counting:
     """Packets, which can be passed over up to a key frame where there is no seeking."""
 
     def __init__(self, packets: Iterator[container.Packet]) -> None:
-        self._packets, self._keys = packets, 0
+        self._packets = packets
+        self._keys = 0
 
     def __iter__(self) -> Iterator[container.Packet]:
         for packet in self._packets:
@@ -104,7 +111,8 @@ class _Counting:
             yield packet
 
     def from_key(self, number: int, stream: av.VideoStream) -> Iterator[container.Packet]:
-        codec, packets = stream.codec_context, iter(self)
+        codec = stream.codec_context
+        packets = iter(self)
         codec.skip_frame = "ALL"  # the decoder still reads the headers, which may change on the way
         for packet in packets:
             if self._keys > number:
@@ -121,22 +129,24 @@ def _seek(
 ) -> tuple[DecodedFrames, av.VideoFrame | None]:
     """Land at or before `key`. Formats without an index can overshoot, so go back further until they do not."""
     # Seeking goes by the times of decoding, which begin before those of showing: long before, in a time lapse.
-    target, first = key, (stream.start_time or 0) - _LEAD_SECONDS / float(stream.time_base or 1)
+    target = key
+    first = (stream.start_time or 0) - _LEAD_SECONDS / float(stream.time_base or 1)
     while True:
         opened.seek(target, stream=stream)
         decoded = decode()
         frame = next(decoded, None)
         if target < first or (frame is not None and frame.pts is not None and frame.pts <= key):
             return decoded, frame
-        target, back = int(key - back), back * 4
+        target = int(key - back)
+        back = back * 4
 
 
 def _keyframe_between(stream: av.VideoStream, at: int, key: int) -> bool:
     """False only where the index shows that a seek would land behind `at`."""
     entries = stream.index_entries
-    found = entries.search_timestamp(key) if len(entries) else -1
+    nearest = entries.search_timestamp(key) if len(entries) else -1
     complete = len(entries) and entries[len(entries) - 1].timestamp >= key
-    return not complete or found < 0 or entries[found].timestamp > at
+    return not complete or nearest < 0 or entries[nearest].timestamp > at
 
 
 def _upright(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
@@ -146,5 +156,6 @@ def _upright(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
         return pixels
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
     if abs(b) > abs(a):
-        pixels, a, d = pixels.swapaxes(0, 1), c, b
+        pixels = pixels.swapaxes(0, 1)
+        a, d = c, b
     return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]

@@ -88,6 +88,8 @@ def _data(record: Record, task: Task, split: Sequence[SplitRow]) -> Iterator[str
         recorded = f", recorded at {data.rate:g} readings a second" if data.rate else ""
         pooled = f", each pooled from {data.pool} readings" if data.pool > 1 else ""
         yield f"The input was the tracks{channels}{recorded}. The model saw them{rate or ' in order'}{pooled}."
+        if record.track_layouts:
+            yield f"The tracks were read from {_listed(record.track_layouts)}."
         if record.preprocessing.body:
             further = [
                 name.replace("pixels", "place in pixels") for name in SIGNALS[1:] if name in (data.signals or "")

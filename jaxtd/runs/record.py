@@ -74,6 +74,7 @@ class Record:
     members: tuple[Member, ...] = ()  # of model.ensemble
     absence: Absence | None = None  # None where the run did not record it
     limits: tuple[Limit, ...] = ()
+    track_layouts: tuple[str, ...] = ()  # the titles of those that its tracks were read from
     saw_eight_bit: bool | None = None  # among its pictures; None where the run did not record it
     step: int | None = None  # of its one checkpoint, for a model that was stored whole
     label_form: LabelForm = LabelForm()

@@ -13,13 +13,13 @@ from jaxtd.data import splits
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.folds import Folds
 from jaxtd.errors import JaxtdError
+from jaxtd.media.keypoints import split_channels
 from jaxtd.reports.summary import Summary
 from jaxtd.runs.directory import Run
 from jaxtd.runs.search import SearchFolder, StoredRecipe
 from jaxtd.selection.cross_validation import CrossValidator, Start
 from jaxtd.selection.job import Job
 from jaxtd.selection.recipes import Planned
-from jaxtd.transforms.tracks import split_channels
 
 STEPS = 1 / 6  # of a recipe's own, for a network that has learnt from nearly the same labels
 

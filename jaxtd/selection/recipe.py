@@ -9,12 +9,12 @@ from jaxtd.config import planning, rates, settings
 from jaxtd.config.loading import load_config, validate
 from jaxtd.config.schema import DISTANCES, HUB, READINGS, Config
 from jaxtd.errors import JaxtdError
+from jaxtd.media.keypoints import split_channels
 from jaxtd.models import encoders, sequence
 from jaxtd.models.parts import Paper
 from jaxtd.selection.job import SMALL_FRAMES, Job, Settings
 from jaxtd.training.signals import PLACES
 from jaxtd.transforms.hub import features as hub_features
-from jaxtd.transforms.tracks import split_channels
 
 FEWEST_STEPS = 200
 DISTANT_FRAMES = 176 * 176  # pixels, above which a crop can show more

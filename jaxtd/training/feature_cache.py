@@ -98,7 +98,7 @@ class FeatureCache:
                     self._note(example, entries.describe(self._path(example)))
         return [example for example in examples if example.info.key not in self._tables]
 
-    def _note(self, example: Example, description: dict[str, int]) -> None:
+    def _note(self, example: Example, description: entries.Description) -> None:
         self._tables[example.info.key] = self._path(example), description["table"]
         self.frame = {FEATURES: np.zeros(description["features"], np.float32)}
 

@@ -41,6 +41,7 @@ def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
         absence=dataset.absence,
         label_formats=dataset.label_formats,
         saw_eight_bit=any(not example.info.levels for example in dataset.examples()),
+        track_layouts=tuple(sorted({example.info.layout for example in dataset.examples()} - {""})),
         frame_spacing=spacing,
         frame_stride=stride,
         given=settings.stated(plan.config),

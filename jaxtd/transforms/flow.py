@@ -48,13 +48,14 @@ class Flow(Pixels):
         )
 
     def start_clip(self, kept_shape: tuple[int, ...] | None = None) -> Keep:
-        data, estimators = self.config.data, list[FlowEstimator]()
+        data = self.config.data
+        flow: FlowEstimator | None = None
 
         def keep(frame: np.ndarray) -> np.ndarray:
-            if not estimators:  # the first frame decides the shape
+            nonlocal flow
+            if flow is None:  # The first frame decides the shape.
                 sides = kept_shape or kept_sides(frame.shape[0], frame.shape[1], data)
-                estimators.append(FlowEstimator((sides[0], sides[1])))
-            flow = estimators[0]
+                flow = FlowEstimator((sides[0], sides[1]))
             return flow(resize.resized(flow.brightened(frame), flow.working_shape, data.resize))
 
         return keep
@@ -79,7 +80,8 @@ class FlowEstimator:
     """For the frames of one clip, in order: each one's flow from the one before, at `shape`."""
 
     def __init__(self, shape: tuple[int, int]) -> None:
-        self._cv, self._shape = opencv(), shape
+        self._cv = opencv()
+        self._shape = shape
         self._finder = self._cv.DISOpticalFlow_create(self._cv.DISOPTICAL_FLOW_PRESET_MEDIUM)
         self._previous: np.ndarray | None = None
         factor = -(-_LEAST_SIDE // min(shape))
@@ -92,8 +94,10 @@ class FlowEstimator:
 
     def __call__(self, frame: UInt8[np.ndarray, "height width 3"]) -> UInt8[np.ndarray, "rows columns 3"]:
         """`frame` has the working shape."""
-        cv, grey = self._cv, self._cv.cvtColor(frame, self._cv.COLOR_RGB2GRAY)
-        previous, self._previous = self._previous, grey
+        cv = self._cv
+        grey = cv.cvtColor(frame, cv.COLOR_RGB2GRAY)
+        previous = self._previous
+        self._previous = grey
         picture = np.full((*self._shape, 3), STILL, np.uint8)
         picture[..., 2] = cv.resize(grey, self._shape[::-1], interpolation=cv.INTER_AREA)
         if previous is not None:
@@ -104,7 +108,8 @@ class FlowEstimator:
 
     def _against_scene(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """Flow less the camera's, kept as far as it explains the frames better: noise and bare walls get flow too."""
-        inside, motion = _between_bars(after), np.zeros((*after.shape, 2), np.float32)
+        inside = _between_bars(after)
+        motion = np.zeros((*after.shape, 2), np.float32)
         before, after = (np.ascontiguousarray(frame[inside]) for frame in (before, after))
         field = self._finder.calc(before, after, None)
         # On a plain backdrop, the flow of whatever moves spreads over all of it.
@@ -129,7 +134,8 @@ class FlowEstimator:
 
 def _between_bars(grey: np.ndarray) -> tuple[slice, slice]:
     """The picture, less blank bars at two opposite sides. Blank all around is a backdrop, and part of it."""
-    (height, width), blank = grey.shape, grey == grey[0, 0]
+    height, width = grey.shape
+    blank = grey == grey[0, 0]
     rows, columns = blank.all(1), blank.all(0)
     top, left = (min(int(lines.argmin()), int(lines[::-1].argmin())) for lines in (rows, columns))
     if (rows.any() and columns.any()) or max(top / height, left / width) > _WIDEST_BAR:

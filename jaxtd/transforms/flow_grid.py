@@ -46,22 +46,27 @@ class FlowGrid(InputStream):
 
     @property
     def recipe(self) -> str:
-        (height, width), (rows, columns, _) = self.config.data.shape, self.shape
+        height, width = self.config.data.shape
+        rows, columns, _ = self.shape
         enlarge = f" Repeat each pixel {self._factor} times along both axes." if self._factor > 1 else ""
         return _RECIPE.format(height=height, width=width, enlarge=enlarge, rows=rows, columns=columns)
 
     def start_clip(self, kept_shape: tuple[int, ...] | None = None) -> Keep:
-        cv, resized, previous = opencv(), self._pixels.start_clip(), list[np.ndarray]()
+        cv = opencv()
+        resized = self._pixels.start_clip()
+        previous: np.ndarray | None = None
         finder = cv.DISOpticalFlow_create(cv.DISOPTICAL_FLOW_PRESET_FAST)
 
         def keep(frame: np.ndarray) -> np.ndarray:
-            picture, grid = np.ascontiguousarray(resized(frame)), np.zeros(self.shape, np.float32)
+            nonlocal previous
+            picture = np.ascontiguousarray(resized(frame))
+            grid = np.zeros(self.shape, np.float32)
             grey = cv.cvtColor(picture, cv.COLOR_RGB2GRAY).repeat(self._factor, 0).repeat(self._factor, 1)
-            if previous:
-                flow = finder.calc(previous[0], grey, None)
+            if previous is not None:
+                flow = finder.calc(previous, grey, None)
                 flow = np.dstack([flow, np.hypot(flow[..., 0], flow[..., 1])])
                 grid = cv.resize(flow, (self.shape[1], self.shape[0]), interpolation=cv.INTER_AREA)
-            previous[:] = [grey]
+            previous = grey
             return grid
 
         return keep

@@ -21,7 +21,7 @@ from jaxtd.config.schema import DISTANCES, READINGS, Config
 from jaxtd.errors import BadClip, some
 from jaxtd.media import focal, keypoints
 from jaxtd.media.faults import Fault
-from jaxtd.media.keypoints import LIKELY, Keypoints, keypoint_of
+from jaxtd.media.keypoints import LIKELY, Keypoints, keypoint_of, split_channels
 from jaxtd.media.timeline import Media, Timeline
 from jaxtd.transforms.gaps import Bridge
 from jaxtd.transforms.readings import NO_READING, ReadingKeeper, ReadingRules
@@ -211,16 +211,14 @@ def _without_dots(channel: str) -> str:
     return point.replace(".", "_") + dot + part
 
 
-def split_channels(setting: str | None) -> tuple[str, ...]:
-    return tuple(name.strip() for name in (setting or "").split(",") if name.strip())
-
-
 def with_animals_of(model: Sequence[str], channels: Sequence[str]) -> Sequence[str]:
     """`channels` with the names that the animals have in `model`, if there are as many."""
-    wanted, found = map(focal.animals_in, (model, channels))
-    if len(wanted) != len(found) or set(wanted) == set(found):
+    wanted, present = map(focal.animals_in, (model, channels))
+    if len(wanted) != len(present) or set(wanted) == set(present):
         return channels
-    name_of = dict(zip([each for each in found if each not in wanted], [each for each in wanted if each not in found]))
+    name_of = dict(
+        zip([each for each in present if each not in wanted], [each for each in wanted if each not in present])
+    )
 
     def renamed(channel: str) -> str:
         keypoint, _, axis = keypoints.spelt(channel).rpartition(".")

@@ -60,7 +60,7 @@ def test_the_frame_is_that_of_the_procrustes_fit():
     points = wandering(np.random.default_rng(0), 30) + np.array([[0, 9], [0, 0], [0, 0], [5, 0]])
     frames = kept(tracks, points)
     body = tracks.signals.fitted([frames]).body
-    frame = geometry.frame_of(tracks.signals._poses(frames[:, None]), body)
+    frame = geometry.frame_of(tracks.signals.kinematics.poses(frames[:, None]), body)
     for number, pose in enumerate(points[:, 0]):
         centred = pose - pose.mean(0)
         axes = [axis[0, :, 0, 0, number] for axis in frame.axes]

@@ -13,9 +13,9 @@ import struct
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 import xxhash
@@ -24,7 +24,6 @@ from jaxtd.data.cache import bound, layout
 from jaxtd.profiling.stopwatch import timed
 
 FOLDER = layout.FRAMES
-Description = dict[str, Any]  # JSON
 T = TypeVar("T")
 _MAGIC = b"jaxtd%03d" % layout.FORMAT
 _ROW = struct.Struct("<QQQ")  # a frame's offset, length and checksum
@@ -35,6 +34,16 @@ _thread = threading.local()
 
 class Damaged(Exception):
     """The entry is absent or not as it was written, and is to be made again."""
+
+
+class Description(TypedDict, total=False):
+    table: int  # where it begins, which the writer adds
+    content: str  # of the clip that the entry was made from
+    clip: Sequence[object]  # its `ClipInfo`
+    shape: Sequence[int]  # of a kept frame
+    features: int  # how many a frame has, if the entry holds no kept frames
+    parts: int  # of stored answers
+    warnings: list[str]  # that came with those
 
 
 class StoredFrames(NamedTuple):

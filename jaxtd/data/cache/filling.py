@@ -10,7 +10,7 @@ from PIL import Image
 
 from jaxtd.data.cache import entries
 from jaxtd.data.cache.index import ELSEWHERE, Index
-from jaxtd.data.cache.info import ClipInfo, Entry, info_of, joined, read_info
+from jaxtd.data.cache.info import ClipInfo, Entry, described, info_of, joined, read_info
 from jaxtd.data.measured import packed
 from jaxtd.errors import BadClip, writing
 from jaxtd.media import levels
@@ -28,7 +28,9 @@ def make(indexes: Sequence[Index], media: Media, measured: Levels | None, damage
     timeline = media.timeline()
     only_measure = timeline.deep and not measured
     own_levels = levels.measure(media, timeline) if only_measure else measured
-    clip = ClipInfo(0, 0, len(timeline.keys), None, media.digest(), timeline.note, content, own_levels)
+    clip = ClipInfo(
+        0, 0, len(timeline.keys), None, media.digest(), timeline.note, content, own_levels, layout=timeline.layout
+    )
     with writing(str(indexes[0].folder), ELSEWHERE), contextlib.ExitStack() as stack:
         writers: dict[str, entries.ArrayWriter] = {}
         stack.callback(_close, writers)
@@ -74,9 +76,8 @@ class _Order:
         shapes = {name: self.first.frames[name].shape[1:] if self.first else () for name in self.wanted.streams}
         if info.timeline:
             return info._replace(streams={name: Entry(shape) for name, shape in shapes.items()})
-        facts = {key: value for key, value in info._asdict().items() if key not in ("streams", "timeline")}
         written = [
-            info_of(name, own.finish(facts | {"shape": shapes[name]}), own.path) for name, own in self.writers.items()
+            info_of(name, own.finish(described(info, shapes[name])), own.path) for name, own in self.writers.items()
         ]
         return joined([*written, *self.stored] or [info])
 

@@ -11,7 +11,7 @@ from jaxtd.config.architecture import Timing
 from jaxtd.config.schema import Config, DataConfig
 from jaxtd.data.cache import entries, filling, hashes, pruning, room
 from jaxtd.data.cache.index import ELSEWHERE, Index, folder_of, stored_for_all
-from jaxtd.data.cache.info import ClipInfo, Found
+from jaxtd.data.cache.info import ClipInfo, Examined
 from jaxtd.data.cache.memory_maps import Maps
 from jaxtd.data.cache.threads import in_parallel, in_turn
 from jaxtd.data.sampling import ASSUMED_RATE, Sampler
@@ -93,23 +93,25 @@ class FrameCache:
             infos[number] = info
         return infos
 
-    def prepare(self, clips: Sequence[Media], training: Callable[[Found], Sequence[ClipInfo]] | None = None) -> Found:
+    def prepare(
+        self, clips: Sequence[Media], training: Callable[[Examined], Sequence[ClipInfo]] | None = None
+    ) -> Examined:
         """Decode whatever is not in the cache. With the cache off this keeps nothing, but finds the same bad clips.
 
         An unset range becomes that of the clips that `training` picks. Without that, each clip gets its own scale.
         """
-        found = self._stage(clips, {})
-        deep = {n: info for n, info in enumerate(found) if isinstance(info, ClipInfo) and info.levels}
+        infos = self._stage(clips, {})
+        deep = {n: info for n, info in enumerate(infos) if isinstance(info, ClipInfo) and info.levels}
         if deep and training and not self.data.range:
-            measured = [info.levels for info in training(found) if info.levels]
+            measured = [info.levels for info in training(infos) if info.levels]
             limits = levels.common_range(measured or [info.levels for info in deep.values() if info.levels])
             for index in self._indexes:
                 index.take_range(limits)
             say("The data is not 8-bit. From the training clips, data.range is {:.9g},{:.9g}.".format(*limits))
         measures = {clips[number].name: info.levels for number, info in deep.items()}
         for number, info in zip(deep, self._stage([clips[number] for number in deep], measures)):
-            found[number] = info
-        return found
+            infos[number] = info
+        return infos
 
     def measure_or_decode(self, clips: Sequence[Media]) -> None:
         """As `prepare` does, but a clip that is not 8-bit is only measured until data.range is known."""
@@ -206,7 +208,7 @@ class FrameCache:
         encoded = entries.read(str(path), table, numbers.tolist()).each
         return np.stack([images.decode(frame.tobytes(), media.name, "a frame") for frame in encoded])
 
-    def _stage(self, clips: Sequence[Media], measures: Mapping[str, Levels | None]) -> Found:
+    def _stage(self, clips: Sequence[Media], measures: Mapping[str, Levels | None]) -> Examined:
         """Without `measures`, clips that are not 8-bit are only measured."""
 
         def make(media: Media) -> ClipInfo:
@@ -214,8 +216,8 @@ class FrameCache:
             return stored_for_all(self._indexes, content, bool(measures)) or self.make(media, measures.get(media.name))
 
         known = in_parallel(lambda media: self._look_up(media, bool(measures)), clips, chunk=256)
-        found = {number: info for number, info in enumerate(known) if info is not None}
-        missing = [number for number in in_turn(clips, *self._process) if number not in found]
+        info_at = {number: info for number, info in enumerate(known) if info is not None}
+        missing = [number for number in in_turn(clips, *self._process) if number not in info_at]
         if self.folder and missing:
             self.announce([clips[number] for number in missing], bool(measures))
         is_light = self.data.tracks and len(missing) > _MANY_FILES
@@ -226,9 +228,9 @@ class FrameCache:
             contextlib.closing(made),
         ):
             for done, (number, info) in enumerate(zip(missing, made), 1):
-                found[number] = info
+                info_at[number] = info
                 update(done)
-        return [found[number] for number in range(len(clips))]
+        return [info_at[number] for number in range(len(clips))]
 
     def _look_up(self, media: Media, ranged: bool) -> ClipInfo | None:
         """Without reading the clip."""

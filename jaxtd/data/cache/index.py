@@ -16,7 +16,7 @@ from jaxtd.media.timeline import Media
 from jaxtd.runtime import host
 from jaxtd.transforms import pixels
 
-READING = 8  # raise it when some file is to give other frames than it did, or they are stored otherwise
+READING = 9  # raise it when some file is to give other frames than it did, or they are stored otherwise
 ELSEWHERE = "use --data.cache FOLDER, --data.cache_format jpeg or --data.cache off"
 
 
@@ -93,10 +93,10 @@ class Index:
 
 def stored_for_all(indexes: Sequence[Index], content: str | None, ranged: bool) -> ClipInfo | None:
     """With the streams of the first index, or None unless those of all are there."""
-    found = []
+    infos = []
     for index in indexes:
         for name in index.streams:
             if not (info := index.stored(name, content or "", ranged)):
                 return None
-            found.append(info)
-    return joined(found[: len(indexes[0].streams)])
+            infos.append(info)
+    return joined(infos[: len(indexes[0].streams)])

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from jaxtd.data.cache import entries
 from jaxtd.data.measured import Packed
 from jaxtd.errors import BadClip
@@ -34,6 +36,7 @@ class ClipInfo(NamedTuple):
     duration: Duration = Duration()
     timeline: Timeline | None = None  # of the kept frames, if not in the cache
     faults: Packed = ()  # of the kept frames
+    layout: str = ""  # of a file of tracks
 
     @property
     def key(self) -> str:
@@ -41,7 +44,7 @@ class ClipInfo(NamedTuple):
         return self.content or self.digest
 
 
-Found = list[ClipInfo | BadClip]
+Examined = list[ClipInfo | BadClip]
 
 
 def joined(infos: Sequence[ClipInfo]) -> ClipInfo:
@@ -55,12 +58,11 @@ def read_info(name: str, path: str | None) -> ClipInfo | None:
         return None
 
 
-def info_of(name: str, facts: entries.Description, path: str) -> ClipInfo:
-    entry = Entry(tuple(facts.pop("shape")), path, facts.pop("table"))
-    info = ClipInfo(**facts, streams={name: entry})
-    return info._replace(
-        size=(info.size[0], info.size[1]),
-        levels=Levels(*info.levels) if info.levels else None,
-        duration=Duration(*info.duration),
-        faults=tuple(map(tuple, info.faults)),
-    )
+def described(info: ClipInfo, shape: tuple[int, ...]) -> entries.Description:
+    """For the entry of a stream whose frames have that shape."""
+    return {"content": info.content, "clip": info, "shape": shape}
+
+
+def info_of(name: str, description: entries.Description, path: str) -> ClipInfo:
+    entry = Entry(tuple(description["shape"]), path, description["table"])
+    return msgspec.convert(description["clip"], ClipInfo)._replace(streams={name: entry})

@@ -52,7 +52,8 @@ def stale(held: list[File]) -> list[File]:
     """What is half written, long unused, or made from files that have since changed or gone."""
     known = {file.path: hashes.read(file.path) for file in held if file.kind == "names"}
     current = {path: seen.content for path, seen in known.items() if seen and seen.is_current()}
-    wanted, oldest = {"", *current.values()}, time.time() - UNUSED_DAYS * 86_400
+    wanted = {"", *current.values()}
+    oldest = time.time() - UNUSED_DAYS * 86_400
     kept = {
         file for file in held if file.kind not in ("names", "partial") and file.used > oldest and file.content in wanted
     }

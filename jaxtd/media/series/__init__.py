@@ -1,25 +1,23 @@
 """Tracks and sensors: files with a row of numbers for each frame.
 
-Each kind of file has an adapter into the one record of `record.py`. A new kind is a line in `READERS`, and a new layout
-of a table one in `layouts.py`.
+Each layout in `layouts.py` is an adapter into the one record of `record.py`.
 """
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import dataclass
 
 import numpy as np
 
 from jaxtd.errors import BadClip
 from jaxtd.media import files
-from jaxtd.media.series import hdf5, layouts, yolo
+from jaxtd.media.series import layouts, yolo
 from jaxtd.media.series.channels import Channels
-from jaxtd.media.series.record import Recorded
+from jaxtd.media.series.layouts import HDF5, TEXT
+from jaxtd.media.series.table import TracksFile
 from jaxtd.media.timeline import Source, Timeline
 
-HDF5 = frozenset([".h5", ".hdf5"])
-TEXT = frozenset([".csv", ".tsv", ".txt"])
-SUFFIXES = HDF5 | TEXT
-READERS: dict[str, Callable[[str], Recorded]] = dict.fromkeys(HDF5, hdf5.read) | dict.fromkeys(TEXT, layouts.read)
+__all__ = ["HDF5", "SUFFIXES", "TEXT", "UNREAD", "Series"]
+SUFFIXES = frozenset(suffix for layout in layouts.LAYOUTS for suffix in layout.suffixes)
 UNREAD = {
     ".slp": "it is a project of SLEAP; there, choose File > Export Analysis HDF5, and give that file",
     **dict.fromkeys((".xlsx", ".parquet", ".nwb", ".mat"), "tracks are not read from such a file; save it as CSV"),
@@ -71,8 +69,11 @@ def _read(path: str, stamp: object) -> Channels | str:
     """Or its fault, since a list may ask for each of a bad file's thousands of spans."""
     if advice := UNREAD.get(files.suffix(path)):
         return advice
+    file = TracksFile(path)
+    suited = (layout for layout in layouts.LAYOUTS if not layout.suffixes or files.suffix(path) in layout.suffixes)
     try:
-        return Channels(path, (yolo.read if yolo.frame_files(path) else READERS[files.suffix(path)])(path))
+        read = (Channels(path, recorded, layout.title) for layout in suited if (recorded := layout.read(file)))
+        return next(read, "it has none of the layouts of tracks that `jaxtd train --help-all` lists")
     except BadClip as error:
         if isinstance(error.__cause__, OSError):
             raise

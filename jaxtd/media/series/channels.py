@@ -28,10 +28,11 @@ class _Source(NamedTuple):
 
 
 class Channels:
-    def __init__(self, path: str, recorded: Recorded) -> None:
+    def __init__(self, path: str, recorded: Recorded, layout: str) -> None:
         if not len(recorded.frames):
             raise BadClip(path, "empty: it has no frames")
         self._recorded = recorded
+        self._layout = layout
         self.length = max(int(recorded.frames.max()) + 1, recorded.length)
         if self.length > min(MOST_FRAMES, len(recorded.frames) + _MOST_ABSENT):
             raise BadClip(
@@ -70,6 +71,7 @@ class Channels:
             origin=clock.origin if clock else 0.0,
             first_key=self._first,
             row_step=self._row_step,
+            layout=self._layout,
         )
 
     def frames(self, wanted: Timeline) -> Iterator[np.ndarray]:

@@ -56,7 +56,7 @@ class Dates:
         alone = next((own for place, own in days.items() if place not in timed and np.isfinite(own).all()), None)
         if not timed:
             return {place: own for place, own in days.items() if (np.diff(own) > 0).all()}
-        found = {}
+        seconds = {}
         for place, own in timed.items():
             # Such times are hours and minutes if they have a date, or begin again after 23:59.
             has_date = alone is not None or any(other != place for other in self._named_date)
@@ -64,10 +64,10 @@ class Dates:
                 own = 60 * own
             if place in days and np.isfinite(days[place]).mean() > 0.5:
                 # A spreadsheet writes midnight as the date alone.
-                found[place] = days[place] + np.nan_to_num(own)
+                seconds[place] = days[place] + np.nan_to_num(own)
             else:
-                found[place] = unwrapped(own) if alone is None else alone + own
-        return found
+                seconds[place] = unwrapped(own) if alone is None else alone + own
+        return seconds
 
 
 def _parted(cells: "pd.Series") -> tuple["pd.Series", np.ndarray]:

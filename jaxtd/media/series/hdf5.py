@@ -1,5 +1,6 @@
 """DeepLabCut's HDF5, which pandas writes, and SLEAP's analysis HDF5."""
 
+import contextlib
 import io
 import json
 import pickle
@@ -11,6 +12,7 @@ import numpy as np
 from jaxtd.errors import BadClip
 from jaxtd.media.series import naming
 from jaxtd.media.series.record import MOST_CHANNELS, MOST_FRAMES, VALUES_AT_ONCE, Keypoint, Recorded, Track, Values
+from jaxtd.media.series.table import TracksFile
 
 if TYPE_CHECKING:
     import h5py
@@ -19,12 +21,25 @@ _AXES = ("frame", "track", "node", "xy")
 _MOST_SLEAP_VALUES = 10**10  # Its array has a place for every track in every frame.
 
 
-def read(path: str) -> Recorded:
+def read_sleap(file: TracksFile) -> Recorded | None:
+    """From File > Export Analysis HDF5."""
+    with _opened(file.path) as opened:
+        return _of_sleap(file.path, opened) if "node_names" in opened else None
+
+
+def read_deeplabcut(file: TracksFile) -> Recorded:
+    """With one animal or several, in two dimensions or three."""
+    with _opened(file.path) as opened:
+        return _of_pandas(file.path, next(iter(opened.values())))
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator["h5py.File"]:
     import h5py
 
     try:
         with h5py.File(path, "r") as file:
-            return _of_sleap(path, file) if "node_names" in file else _of_pandas(path, next(iter(file.values())))
+            yield file
     except BadClip:
         raise
     except Exception as error:  # HDF5 and pickle raise many kinds
@@ -69,7 +84,7 @@ def _of_sleap(path: str, file: "h5py.File") -> Recorded:
         part = array[tuple(frames if axis == "frame" else slice(None) for axis in own)]
         return part.transpose([own.index(axis) for axis in _AXES[: array.ndim]])
 
-    found: list[np.ndarray] = [np.zeros((0, 2), np.int32)]  # the frame and the track of each row
+    sightings: list[np.ndarray] = [np.zeros((0, 2), np.int32)]  # the frame and the track of each row
 
     def blocks() -> Iterator[np.ndarray]:
         for frames in _slices(length, 3 * len(animals) * len(nodes)):
@@ -77,11 +92,11 @@ def _of_sleap(path: str, file: "h5py.File") -> Recorded:
             is_seen = np.isfinite(points).any((2, 3))
             # A point that a person placed has no score.
             likelihood = np.nan_to_num(in_order(scores, frames), nan=1) if scores else np.ones(points.shape[:3])
-            found.append((np.argwhere(is_seen) + np.array([frames.start, 0])).astype(np.int32))
+            sightings.append((np.argwhere(is_seen) + np.array([frames.start, 0])).astype(np.int32))
             yield np.concatenate([points[is_seen], likelihood[is_seen][..., None]], -1).reshape(-1, 3 * len(nodes))
 
     values = Values(blocks())
-    frames, numbers = np.concatenate(found).T
+    frames, numbers = np.concatenate(sightings).T
     points = [Keypoint(node, 3 * n, 3 * n + 1, likelihood=3 * n + 2) for n, node in enumerate(nodes)]
     each = [Track(animal, points, np.flatnonzero(numbers == number)) for number, animal in enumerate(animals)]
     return Recorded(values, frames, each, length=length)

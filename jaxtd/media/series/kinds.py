@@ -106,10 +106,10 @@ def of(header: Header) -> Kinds:
 
 
 def _are_numbered_pictures(cells: list[str]) -> bool:
-    found = [each for each in map(PICTURES_NAME.fullmatch, cells) if each]
-    if len(found) < len(cells) or len({each["stem"] for each in found}) != 1 or len(set(cells)) < 2:
+    names = [each for each in map(PICTURES_NAME.fullmatch, cells) if each]
+    if len(names) < len(cells) or len({each["stem"] for each in names}) != 1 or len(set(cells)) < 2:
         return False
-    return bool(found[0]["suffix"]) or "frame" in found[0]["stem"].lower()
+    return bool(names[0]["suffix"]) or "frame" in names[0]["stem"].lower()
 
 
 def counter_names(header: Header, kinds: Kinds) -> dict[int, str]:

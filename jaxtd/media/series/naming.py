@@ -81,7 +81,7 @@ def are_tracked(names: Sequence[str]) -> tuple[bool, str]:
 def _owners(points: list[str], is_simba: bool) -> list[tuple[str, str]]:
     """The animal and the name of each point, as in rat1.nose, rat1_nose, or SimBA's Nose_1."""
     for pattern in (_ANIMAL_FIRST, _SIMBA) if is_simba else (_ANIMAL_FIRST,):
-        owned = [(found["animal"], found["point"]) for found in map(pattern.fullmatch, points) if found]
+        owned = [(parts["animal"], parts["point"]) for parts in map(pattern.fullmatch, points) if parts]
         animals = {animal for animal, _ in owned}
         names = {name for _, name in owned}
         is_whole = len(owned) == len(points) == len(animals) * len(names)

@@ -7,6 +7,8 @@ import numpy as np
 
 from jaxtd.errors import BadClip
 from jaxtd.media import files
+from jaxtd.media.series import header as headers
+from jaxtd.media.series import kinds as column_kinds
 from jaxtd.media.series.dates import Dates
 from jaxtd.media.series.header import Header
 from jaxtd.media.series.kinds import DATE, PICTURES_NAME, Kinds, key
@@ -59,3 +61,27 @@ class Table:
 
     def fault(self, row: int, problem: str) -> BadClip:
         return BadClip(self.header.path, f"line {self.lines[row]} {problem}")
+
+
+class TracksFile:
+    """What the layouts are asked about. Those that take it as a table share one reading."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._table: Table | None = None
+
+    @property
+    def table(self) -> Table:
+        # With `cached_property`, threads would wait for each other's files in Python 3.11.
+        self._table = self._table or self._read()
+        return self._table
+
+    def _read(self) -> Table:
+        header = headers.read(self.path)
+        kinds = column_kinds.of(header)
+        if not kinds.readings:
+            raise BadClip(self.path, "it has no columns of numbers, so it holds no tracks")
+        table = Table(header, kinds)
+        if not len(table.lines):
+            raise BadClip(self.path, "empty: it has no frames")
+        return table

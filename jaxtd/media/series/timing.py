@@ -40,12 +40,12 @@ class Timing(NamedTuple):
 
 def of(table: Table, is_tracked: bool, is_by_animal: bool) -> Timing:
     """`is_by_animal`: a frame may have several rows, in any order."""
-    found = list(_clocks(table))
-    ticks = max(found, key=lambda each: (each.unit is not None, np.sum(np.diff(each.values) > 0)), default=None)
+    clocks = list(_clocks(table))
+    ticks = max(clocks, key=lambda each: (each.unit is not None, np.sum(np.diff(each.values) > 0)), default=None)
     frames = counted(table, is_tracked, has_clock=ticks is not None)
     if frames is not None and not is_by_animal:
         _check_rising(table, frames, "frame", least=1)
-    columns = {column for each in found for column in (each.column, *each.finer)}
+    columns = {column for each in clocks for column in (each.column, *each.finer)}
     notes = []
     if ticks:
         name = table.header.names[ticks.column]
@@ -217,7 +217,7 @@ def _check_rising(table: Table, values: np.ndarray, what: str, least: int) -> No
 def _stated_rate(table: Table) -> float | None:
     header = table.header
     stated = [header.cells[place][0].replace(",", ".") for place in table.kinds.rates]
-    stated += [found[1] + "e3" * bool(found[2]) for found in map(_RATE_IN_TITLE.search, header.titles) if found]
+    stated += [match[1] + "e3" * bool(match[2]) for match in map(_RATE_IN_TITLE.search, header.titles) if match]
     if len(header.titles) == 2 and not any(re.search("[a-zA-Z]", title) for title in header.titles):
         stated += re.findall(r"^\d+\.0+", header.titles[1])  # Empatica's
     return next((rate for rate in map(float, stated) if 0 < rate < np.inf), None)

@@ -16,6 +16,7 @@ import numpy as np
 from jaxtd.errors import BadClip
 from jaxtd.media import files
 from jaxtd.media.series.record import MOST_CHANNELS, Keypoint, Recorded, Track, Values
+from jaxtd.media.series.table import TracksFile
 
 _FRAME = re.compile(r"(.+)_([1-9]\d{0,8})\.txt")
 _BOX = 5  # cells, with the class
@@ -27,8 +28,8 @@ def parted(paths: Sequence[str]) -> tuple[list[str], list[str]]:
     """The recordings that some of a folder's files make up, and its other files."""
     numbered = defaultdict(list)
     for path in paths:
-        if found := _FRAME.fullmatch(path):
-            numbered[found[1]].append(path)
+        if parts := _FRAME.fullmatch(path):
+            numbered[parts[1]].append(path)
     recordings = [name for name, own in numbered.items() if len(own) > 1 and _is_a_frame(own[0])]
     taken = {path for name in recordings for path in numbered[name]}
     return recordings, [path for path in paths if path not in taken]
@@ -36,9 +37,9 @@ def parted(paths: Sequence[str]) -> tuple[list[str], list[str]]:
 
 def frame_files(path: str) -> dict[int, str]:
     """By their frames, from 0. Empty unless `path` is such a recording."""
-    folder, name = os.path.split(os.path.abspath(path))
     with contextlib.suppress(OSError, ValueError):
         if not os.path.lexists(path):
+            folder, name = os.path.split(os.path.abspath(path))
             return _in_folder(folder, os.stat(folder).st_mtime_ns).get(name, {})
     return {}
 
@@ -48,8 +49,8 @@ def _in_folder(folder: str, version: object) -> dict[str, dict[int, str]]:
     paths = [entry.path for entry in files.visible(folder)]
     frames: dict[str, dict[int, str]] = {os.path.basename(name): {} for name in parted(paths)[0]}
     for path in paths:
-        if (found := _FRAME.fullmatch(os.path.basename(path))) and found[1] in frames:
-            frames[found[1]][int(found[2]) - 1] = path
+        if (parts := _FRAME.fullmatch(os.path.basename(path))) and parts[1] in frames:
+            frames[parts[1]][int(parts[2]) - 1] = path
     return {name: dict(sorted(own.items())) for name, own in frames.items()}
 
 
@@ -63,21 +64,24 @@ def _is_a_frame(path: str) -> bool:
     return False
 
 
-def read(path: str) -> Recorded:
+def read(recording: TracksFile) -> Recorded | None:
+    """The poses that Ultralytics saves as text. Name their folder with the video's name."""
+    path = recording.path
+    if not (numbered := list(frame_files(path).items())):
+        return None
     frames: list[int] = []
     ranks: list[int] = []  # of each line in its file
-    found = list(frame_files(path).items())
     with files.reading(path):
-        first = _lines(found[0][1])
-        sample = np.concatenate([_table(_lines(file), len(first[0].split()) + 1) for _, file in found[:200]])
+        first = _lines(numbered[0][1])
+        sample = np.concatenate([_table(_lines(file), len(first[0].split()) + 1) for _, file in numbered[:200]])
         points, width = _keypoints(sample)
         if width > MOST_CHANNELS:
             raise BadClip(path, f"it is past the limit of {MOST_CHANNELS:,} channels")
 
         def blocks() -> Iterator[np.ndarray]:
-            for start in range(0, len(found), _FILES_AT_ONCE):
+            for start in range(0, len(numbered), _FILES_AT_ONCE):
                 lines = []
-                for frame, file in found[start : start + _FILES_AT_ONCE]:
+                for frame, file in numbered[start : start + _FILES_AT_ONCE]:
                     own = _lines(file)
                     frames.extend([frame] * len(own))
                     ranks.extend(range(len(own)))

@@ -81,15 +81,15 @@ class HubModel:
         """Their frames have one shape. Windows overlap, and clips in memory have no cache, so it remembers runs."""
         keys = [_key(run) for run in runs]
         with self._lock:
-            found = {key: self._remembered[key] for key in keys if key in self._remembered}
-        if new := {key: run for key, run in zip(keys, runs) if key not in found}:
+            features_of = {key: self._remembered[key] for key in keys if key in self._remembered}
+        if new := {key: run for key, run in zip(keys, runs) if key not in features_of}:
             inputs = self._preprocess(list(new.values()), runs[0][0].shape[:2] != self.sides)
             with self._lock:
-                found.update(zip(new, self._checked(inputs)))
-                self._remembered.update(found)
+                features_of.update(zip(new, self._checked(inputs)))
+                self._remembered.update(features_of)
                 while len(self._remembered) > MOST_REMEMBERED:
                     self._remembered.popitem(last=False)
-        return np.stack([found[key] for key in keys])
+        return np.stack([features_of[key] for key in keys])
 
     def _checked(self, inputs: Tensors) -> np.ndarray:
         try:

@@ -105,7 +105,7 @@ class Distances(_Plain):
         distance = xp.sqrt((x @ pairs) ** 2 + (y @ pairs) ** 2)
         measured = placed @ abs(pairs) > 1.5
         moved = xp.sqrt((x[:, 1:] - x[:, :-1]) ** 2 + (y[:, 1:] - y[:, :-1]) ** 2)
-        found = [
+        features = [
             (xp.log(1 + distance[:, 1:]), measured[:, 1:]),
             (xp.log(1 + moved), placed[:, :-1] > 0.5),
             (xp.log(1 + abs(distance[:, 1:] - distance[:, :-1])), measured[:, :-1]),
@@ -116,8 +116,8 @@ class Distances(_Plain):
         between = np.array([animals[ends[0]] != animals[ends[1]] for ends in map(np.flatnonzero, pairs.T)], bool)
         if between.any():  # how near the animals come, with whichever parts
             nearest = xp.where(measured & between, distance, FINITE)[:, 1:].min(-1, keepdims=True)
-            found.append((xp.log(1 + nearest), nearest < FINITE / 2))
-        return found
+            features.append((xp.log(1 + nearest), nearest < FINITE / 2))
+        return features
 
 
 def _pooled(scaled: Values, known: Values) -> Values:
