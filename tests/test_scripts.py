@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from jaxtd.models import encoders
 from tests.making import ROOT
 
 
@@ -72,11 +73,22 @@ def test_the_gpu_check_goes_on_after_a_failure(tmp_path):
     assert found["checks"]["machine"]["measured"].startswith("8 × cpu")
 
 
+def test_the_gpu_check_ends_a_part_that_hangs_and_leaves_out_what_has_no_time(tmp_path):
+    program(tmp_path / "python", "exec sleep 600")
+    code, results = gpu_check("--torch", tmp_path / "python", "--only", "watch", "--timeout", "0.1")
+    assert code == 1 and results["checks"]["watch"]["measured"].startswith("Failed: no result within")
+    code, results = gpu_check("--minutes", "0")
+    assert code == 0 and not results["measurements"]
+    assert results["checks"]["search"]["measured"] == "no time was left; run it with --only search"
+    # It has a part for each encoder that published weights fit.
+    assert {name for name in encoders.ENCODERS if encoders.entry(name).torch_layer} <= results["checks"].keys()
+
+
 @pytest.mark.slow
 def test_the_gpu_checks_dry_run():
-    code, found = gpu_check()
+    code, found = gpu_check("--minutes", "60", "--timeout", "600")
     passed = [name for name, row in found["checks"].items() if row["passed"]]
-    on_the_cpu = ["search", "tracks", "tcn", "frozen_encoders"]
+    on_the_cpu = ["step", "search", "tracks", "tcn", "resnet18", "dinov2_small"]
     assert (code, [name for name in passed if name != "watch"]) == (
         0,
         [*on_the_cpu, "bfloat16", "float16", "deterministic", "largest_batch"],

@@ -158,6 +158,15 @@ def own_loop_figures(
     }
 
 
-def serve(functions: dict[str, Any]) -> None:
-    """Call the function that the command line names with its JSON arguments, and print the result last."""
-    print(json.dumps(functions[sys.argv[1]](**json.loads(sys.argv[2]))))
+def serve(functions: dict[str, Callable[..., object]]) -> None:
+    """Call the function that the command line names with its JSON arguments, and print the result last.
+
+    Without a command line, each line of input is such a name with its arguments, and gets one line as its answer.
+    """
+    if sys.argv[1:]:
+        print(json.dumps(functions[sys.argv[1]](**json.loads(sys.argv[2]))))
+        return
+    with os.fdopen(os.dup(1), "w") as answers:
+        os.dup2(2, 1)  # Libraries print too.
+        for name, arguments in map(json.loads, sys.stdin):
+            print(json.dumps(functions[name](**arguments)), file=answers, flush=True)
