@@ -45,24 +45,32 @@ def precision_on(device: jax.Device, record: Record) -> str:
 def model_of(record: Record, precision: str = "float32", cached: bool = False) -> VideoModel:
     """With `cached`, one that takes a frozen encoder's features."""
     config, outputs, dtype = record.config, tasks.of(record).outputs, jax.numpy.dtype(precision)
+    streams = tuple(transforms.of(config).values())
     return VideoModel(
         config.model,
         outputs,
-        tuple(transforms.of(config).values()),
+        streams,
         record.preprocessing,
         record.layout,
         dtype,
-        config.task.per_frame,
-        cached,
-        record.window,
+        per_frame=config.task.per_frame,
+        cached=cached,
+        window=record.window,
     )
+
+
+def model_on(device: jax.Device, record: Record, cached: bool = False) -> VideoModel:
+    """In the form that is fastest on `device`."""
+    precision = precision_on(device, record)
+    narrow = device.platform == "cpu" and record.config.train.precision == "auto" and precision != "float32"
+    return model_of(record, precision, cached).clone(narrow=narrow, on_gpu=device.platform == "gpu")
 
 
 def whole_model(record: Record, device: jax.Device | None = None, looped: bool = True) -> Model:
     """For predicting, in the precision of `device` or else in float32. Unlike `model_of`, it may be an ensemble."""
 
     def one(own: Record) -> VideoModel:
-        return model_of(own, precision_on(device, own)) if device else model_of(own)
+        return model_on(device, own) if device else model_of(own)
 
     if not record.members:
         return one(record)

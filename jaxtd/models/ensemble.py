@@ -138,7 +138,8 @@ class Ensemble:
 def _architecture(model: VideoModel) -> str:
     """Equal for models that differ only in their weights."""
     streams = [(type(stream), stream.cache_key) for stream in model.streams]
-    return repr((dataclasses.replace(model.config, share=1.0), streams, model.preprocessing, model.layout, model.dtype))
+    config = dataclasses.replace(model.config, share=1.0)
+    return repr((config, streams, model.preprocessing, model.layout, model.dtype, model.narrow))
 
 
 Model = VideoModel | Ensemble

@@ -32,7 +32,8 @@ from jaxtd.transforms.pixels import Differences, Pixels
 from jaxtd.transforms.stream import InputStream
 
 FEATURES = "features"  # the name of the stream that a frozen encoder has made
-NARROW = np.dtype(np.int16)  # the CPU's convolution multiplies in it where that is faster, and all else is float32
+# A cell's kernels are so small that launching them takes longer. Those of neighbouring frames fuse once unrolled.
+UNROLL_ON_A_GPU = 8
 Inputs = Mapping[str, Shaped[Array, "clips time ..."]]  # each stream by its name
 Features = Float32[Array, "clips time features"]
 Mask = Bool[Array, "clips time"]  # false for the padding of short clips
@@ -46,7 +47,8 @@ class VideoModel(nn.Module):
     streams: tuple[InputStream, ...]  # the encoder sees the first
     preprocessing: Preprocessing
     layout: Layout
-    dtype: np.dtype = np.dtype(np.float32)  # of the encoder's arithmetic; for int16, see NARROW
+    dtype: np.dtype = np.dtype(np.float32)  # of the encoder's arithmetic
+    narrow: bool = False  # only the products that gain by it are in `dtype`, and all else is float32
     per_frame: bool = False  # outputs for each frame
     cached: bool = False  # a frozen encoder's features come in place of frames
     window: int = 2  # the frames that it takes at once
@@ -54,6 +56,7 @@ class VideoModel(nn.Module):
     fused: bool = False  # it runs on the CPU, and no gradient is wanted
     headless: bool = False  # it gives what the last layer would see
     train_axis: str | None = None  # the axis of devices while training, and None otherwise
+    on_gpu: bool = False
 
     @property
     def extra_frames(self) -> int:
@@ -64,11 +67,12 @@ class VideoModel(nn.Module):
         axes = (self.train_axis,) if self.train_axis else ()
         streams = tuple(math.prod(stream.shape) for stream in self.streams[1:])
         steps = self.window - self.extra_frames
+        unroll = UNROLL_ON_A_GPU if self.on_gpu else 1
         self.temporal = (
             SolvedHead(self.config, self.outputs, self.layout, self.per_frame, self.headless)
             if self.config.is_solved
             else TemporalModel(
-                self.config, self.outputs, self.layout, axes, self.per_frame, streams, self.headless, steps
+                self.config, self.outputs, self.layout, axes, self.per_frame, streams, self.headless, steps, unroll
             )
         )
         nn.share_scope(self, self.temporal)
@@ -92,7 +96,7 @@ class VideoModel(nn.Module):
             factor = -(-2 * self.encoder.stride() // min(images.shape[2:4]))  # a map of one place says nothing of where
             images = images.repeat(factor, 2).repeat(factor, 3) if factor > 1 else images
         masks = [mask[:, self.extra_frames :]] if isinstance(self.encoder, Encoder) else []
-        is_float32 = self.config.encoder == "none" or self.config.is_from_hub or self.dtype == NARROW
+        is_float32 = self.config.encoder == "none" or self.config.is_from_hub or self.narrow
         dtype = np.float32 if is_float32 else self.dtype
         maps = TimeDistributed(self.encoder)(images.astype(dtype), *masks).astype(jnp.float32)
         places = tuple(range(2, maps.ndim - 1))
@@ -145,7 +149,7 @@ class VideoModel(nn.Module):
     @nn.nowrap
     def packed(self, weights: Mapping[str, object]) -> Weights:
         """More weights, made from these, which spare a fused encoder the rounding of its kernels in each call."""
-        if not (self.fused and self.dtype == NARROW and isinstance(self._encoder(), ResidualEncoder)):
+        if not (self.fused and self.narrow and isinstance(self._encoder(), ResidualEncoder)):
             return {}
 
         def pack(weights: Mapping[str, object]) -> Weights:
@@ -210,7 +214,7 @@ class VideoModel(nn.Module):
             axes = (TIME, self.train_axis) if training else ()
             frozen = {"none": 0, "all": sys.maxsize}.get(str(config.freeze), config.freeze)
             return encoders.entry(config.encoder).module(
-                config.width, axes, frozen, self.remat, self.layout, self.fused, self.dtype == NARROW
+                config.width, axes, frozen, self.remat, self.layout, self.fused, self.narrow
             )
         kind = custom.resolve(config.encoder)
         if not (isinstance(kind, type) and issubclass(kind, nn.Module)):

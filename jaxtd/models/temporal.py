@@ -10,8 +10,8 @@ from jax import Array
 from jaxtyping import Bool, Float32, Key
 
 from jaxtd.config.architecture import Layout
-from jaxtd.config.layers import BatchNorm, HeadLayer, Recurrence, named
-from jaxtd.config.schema import ModelConfig
+from jaxtd.config.layers import BatchNorm, CellOptions, HeadLayer, Recurrence, named
+from jaxtd.config.schema import Code, ModelConfig
 from jaxtd.models import channel_layers, initializers, sequence
 from jaxtd.models.readout import EACH_FRAME, Readout
 from jaxtd.models.sequence.base import SequenceModel, WholeSequenceModel
@@ -34,6 +34,7 @@ class TemporalModel(nn.Module):
     streams: tuple[int, ...] = ()  # how many of the last features belong to each stream beside the encoder's
     headless: bool = False  # it gives what the last layer would see
     window: int = 1  # the frames that it takes at once
+    unroll: int = 1  # the frames for each turn of a loop over time
 
     @nn.compact
     def __call__(
@@ -84,7 +85,7 @@ class TemporalModel(nn.Module):
     def _states(self, features: Array, mask: Array, readout: str, streams: tuple[int, ...]) -> list[Array]:
         """What the readout makes of the sequence model's outputs, for each direction that it runs in."""
         both = self.config.bidirectional
-        make = functools.partial(sequence.named(self.config.cell, self.config.hidden), options=self.layout.cell_options)
+        make = self._maker(self.config.cell, self.config.hidden, self.layout.cell_options)
         if isinstance(make.func, type) and issubclass(make.func, WholeSequenceModel):
             answers = self.outputs * self.per_frame
             whole = functools.partial(
@@ -93,10 +94,14 @@ class TemporalModel(nn.Module):
             return _directions(whole, readout, False, "", features, mask)
         return _directions(make, readout, both, "", features, mask)
 
+    @nn.nowrap
+    def _maker(self, cell: Code, hidden: int, options: CellOptions) -> functools.partial[SequenceModel]:
+        return functools.partial(sequence.named(cell, hidden), options=options, unroll=self.unroll)
+
     def _layers(self, layers: tuple[HeadLayer, ...], prefix: str, values: Array, mask: Array) -> Array:
         for name, layer in named(layers, prefix):
             if isinstance(layer, Recurrence):
-                make = functools.partial(sequence.named(layer.cell, layer.hidden), options=layer.options)
+                make = self._maker(layer.cell, layer.hidden, layer.options)
                 values = MERGES[layer.merge](
                     _directions(make, EACH_FRAME, layer.bidirectional, f"{name}_", values, mask)
                 )

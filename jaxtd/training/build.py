@@ -115,9 +115,8 @@ def epoch_of(record: Record, dataset: Dataset, drawn: Folds | None = None) -> li
 
 def step_of(record: Record, training_targets: np.ndarray, devices: Devices) -> Step:
     config, size, accumulate = record.config, record.config.train.batch_size, record.config.train.accumulate
-    precision = network.precision_on(devices.local[0], record)
     return Step(
-        network.model_of(record, precision, caches_features(config)),
+        network.model_on(devices.local[0], record, caches_features(config)),
         tasks.of(record).loss(training_targets),
         optimizer.build(config.optim, Schedule.of(config, len(training_targets)).steps),
         dataclasses.replace(config.train, accumulate=accumulate * _parts(record, devices, size // accumulate)),

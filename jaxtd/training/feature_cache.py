@@ -45,8 +45,7 @@ class FeatureCache:
         self, record: Record, weights: HostWeights, cache: FrameCache, examples: Sequence[Example], devices: Devices
     ) -> None:
         config, self._cache, self._devices = record.config, cache, devices
-        precision = network.precision_on(devices.local[0], record)
-        self._model = network.model_of(record, precision).clone(fused=devices.on_cpu)
+        self._model = network.model_on(devices.local[0], record).clone(fused=devices.on_cpu)
         self._each = network.frames_at_once(record, devices)
         self._weights = {name: array for name, array in weights.items() if in_encoder(name)}
         self._encode = devices.map(functools.partial(self._model.run, method="encode"), local=True)
@@ -61,7 +60,7 @@ class FeatureCache:
             self._model.extra_frames,
             repr(record.preprocessing),
             *map(repr, record.layout.frame),
-            precision,
+            self._model.dtype.name + (" products" if self._model.narrow else ""),
             *([("focus", config.model.focus)] if config.model.focus else []),
         ]
         self._tables: dict[str, tuple[str, int]] = {}

@@ -5,7 +5,9 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.making import ROOT, TINY, finish, start
@@ -73,3 +75,24 @@ def test_training_without_a_gpu_does_not_mention_the_plugin(videos):
 def test_without_the_extra_a_message_names_it():
     _, said = finish(start("doctor", "--config", ROOT / "configs/vgg_gru.py", "--card", "v100", env=AS_A_USER), 2)
     assert "pip install '.[plan]'" in said
+
+
+LAUNCHES = """
+import jaxtd
+from jaxtd.diagnostics import absent_card
+from jaxtd.runtime import cards
+settings = {"data.path": "list.csv", "data.rate": 30, "data.fps": 30, "data.frames": 1024, "data.adapt": False}
+estimator = absent_card.estimator_for(jaxtd.load_config("tracks", settings), cards.named("h100"))
+print(sum(kernel.runs for kernel in estimator.program.kernels))
+"""
+
+
+@needs_plugin
+@pytest.mark.slow
+def test_a_long_window_takes_few_launches_for_each_frame():
+    for number in range(4):
+        np.save(f"{number}.npy", np.random.default_rng(number).normal(size=(1100, 6)))
+    Path("list.csv").write_text("path,label,start,end\n" + "".join(f"{n}.npy,run,5,15\n" for n in range(4)))
+    launches = int(subprocess.check_output([sys.executable, "-c", LAUNCHES], env=AS_A_USER))
+    print(launches)
+    assert 2 < launches / (2 * 1024) < 12  # in both directions, with the gradient. A plain loop takes 25.

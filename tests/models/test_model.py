@@ -110,6 +110,16 @@ def test_scanned_cells_equal_numpy_loops_over_the_real_frames(cell, reference, r
         np.testing.assert_allclose(found, np.mean(states, 0) if readout == "mean" else states[-1], atol=1e-5)
 
 
+def test_unrolling_for_a_card_changes_no_output():
+    record = Record(tiny({"model.encoder": "none", "model.bidirectional": True}), ("a", "b", "c"))
+    weights = randomised(weight_shapes(record))
+    clips = {"frames": np.random.default_rng(0).integers(0, 256, (2, 19, 16, 16, 3), np.uint8)}
+    mask = np.arange(19) < np.array([[19], [11]])
+    plain, unrolled = (jax.jit(model_of(record).clone(on_gpu=on_gpu).run) for on_gpu in (False, True))
+    assert "unroll=8" in str(unrolled.trace(weights, clips, mask).jaxpr)
+    np.testing.assert_allclose(unrolled(weights, clips, mask), plain(weights, clips, mask), atol=1e-4)
+
+
 @pytest.mark.parametrize(
     "choices",
     [

@@ -1,5 +1,6 @@
 """Against features that transformers gave; scripts/fixtures/make_vits.py made them."""
 
+import functools
 import json
 import shutil
 from pathlib import Path
@@ -7,12 +8,14 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from jax.flatten_util import ravel_pytree
 
 import jaxtd
 from jaxtd import JaxtdError
 from jaxtd.config.architecture import Preprocessing
 from jaxtd.inference import network
 from jaxtd.models import weights
+from jaxtd.models.encoders import vit
 from jaxtd.models.pretrained import published
 from jaxtd.runs.record import Record
 from tests.making import FIXTURES
@@ -21,8 +24,9 @@ SHAPES = ((224, 224), (45, 100))
 PUBLISHED = {"vit_base": "google/vit-base-patch16-224", "dinov2_small": "facebook/dinov2-small"}
 
 
-def loaded(encoder, source, width):
-    config = jaxtd.load_config("vgg_gru", {"model.encoder": encoder, "model.weights": source, "model.width": width})
+def loaded(encoder, source, width, precision="auto"):
+    chosen = {"model.encoder": encoder, "model.weights": source, "model.width": width, "train.precision": precision}
+    config = jaxtd.load_config("vgg_gru", chosen)
     found, preprocessing = published.load(config.model, network.weight_shapes(Record(config, ("a", "b"))))
     return Record(config, ("a", "b"), preprocessing), found
 
@@ -41,6 +45,36 @@ def assert_features(record, found, name, shape):
 def test_narrow_random_weights_at_another_size(encoder):
     name = f"{encoder}.safetensors"
     assert_features(*loaded(encoder, FIXTURES / "encoders" / name, 1 / 32), name, SHAPES[1])
+
+
+@pytest.mark.parametrize("precision", ["float32", "auto"])
+def test_predicting_in_groups_keeps_the_features_and_auto_rounds_only_a_little(precision, monkeypatch):
+    monkeypatch.setattr(vit, "TOKENS_AT_ONCE", 50)  # two frames
+    record, arrays = loaded("dinov2_small", FIXTURES / "encoders/dinov2_small.safetensors", 1 / 32, precision)
+    frames = np.random.default_rng(0).integers(0, 256, (2, 3, 45, 100, 3), np.uint8)
+    fast = network.model_on(jax.devices()[0], record).clone(fused=True)
+    exact, features = (
+        jax.jit(functools.partial(model.run, method="encode"))(arrays, {"frames": frames}, np.ones((2, 3), bool))
+        for model in (network.model_of(record), fast)
+    )
+    error = np.linalg.norm(features - exact) / np.linalg.norm(exact)
+    is_narrow = precision == "auto" and vit.features.get("AVX512BF16")
+    assert 1e-4 < error < 0.02 if is_narrow else error < 1e-5
+
+
+@pytest.mark.thorough
+def test_narrow_products_have_nearly_the_same_gradient():
+    record, arrays = loaded("dinov2_small", FIXTURES / "encoders/dinov2_small.safetensors", 1 / 32)
+    frames = {"frames": np.random.default_rng(0).integers(0, 256, (1, 2, 28, 28, 3), np.uint8)}
+
+    def gradient(model):
+        def total(arrays):
+            return model.run(arrays, frames, np.ones((1, 2), bool), method="encode")[..., 0].sum()
+
+        return ravel_pytree(jax.jit(jax.grad(total))(arrays))[0]
+
+    exact = gradient(network.model_of(record))
+    assert np.linalg.norm(gradient(network.model_on(jax.devices()[0], record)) - exact) < 0.1 * np.linalg.norm(exact)
 
 
 @pytest.mark.slow

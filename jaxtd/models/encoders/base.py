@@ -40,7 +40,7 @@ class Encoder(nn.Module):
     remat: bool = False
     layout: Layout = Layout()
     fused: bool = False  # it runs on the CPU, and no gradient is wanted
-    narrow: bool = False  # the CPU's convolution may multiply in 16-bit integers
+    narrow: bool = False  # its products may be in its entry's `cpu_precision`
 
     def smallest_frame(self) -> int:
         return 1

@@ -1,18 +1,26 @@
 """Vision transformers, laid out as in Hugging Face's transformers so that Google's and DINOv2's weights fit."""
 
 import functools
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from flax.typing import VariableDict
+from jax import Array, lax
 from jaxtyping import Float
 
 from jaxtd.config.architecture import Preprocessing
 from jaxtd.models.encoders.base import Encoder, EncoderEntry
+from jaxtd.models.kernels.building import features
+from jaxtd.models.time_distributed import over_all_frames
 
 LAYERS_A_BLOCK = 3  # in blocks 2 to 5; the first makes the tokens
+NARROW = jnp.bfloat16
+TOKENS_AT_ONCE = 1024
 _SMALL = nn.initializers.truncated_normal(0.02)
 Tokens = Float[Array, "clips tokens channels"]  # the class token, then the patches row by row
 
@@ -69,29 +77,53 @@ class Scale(nn.Module):
         return values * self.param("lambda1", nn.initializers.ones, values.shape[-1:])
 
 
+def _narrow_product(subscripts: str, left: Array, right: Array) -> Array:
+    return jnp.einsum(subscripts, left.astype(NARROW), right.astype(NARROW), preferred_element_type=np.float32)
+
+
+def _narrow_dot(values: Array, kernel: Array, *_: object, precision: None) -> Array:
+    """For `nn.Dense`. XLA's CPU kernels are fastest on plain matrices."""
+    return _narrow_product("ri,io->ro", values.reshape(-1, len(kernel)), kernel).reshape(*values.shape[:-1], -1)
+
+
+def _narrow_attention(query: Array, key: Array, value: Array) -> Array:
+    """Dividing last lets XLA run it all as one kernel on a CPU."""
+    scores = _narrow_product("nqhd,nkhd->nhqk", query / math.sqrt(query.shape[-1]), key)
+    weights = jnp.exp(scores - scores.max(-1, keepdims=True))
+    attended = _narrow_product("nhqk,nkhd->nhqd", weights, value) / weights.sum(-1, keepdims=True)
+    return attended.astype(NARROW).swapaxes(1, 2)
+
+
 class Layers(nn.Module):
     """Products are in `dtype`. The tokens that they add to stay float32, since a few grow very large."""
 
     design: Design
     dtype: np.dtype
+    narrow: bool  # the products' operands are rounded to NARROW, and nothing else
     is_last: bool
     axes: tuple[str, ...]
 
     @nn.compact
     def __call__(self, tokens: Tokens) -> Tokens:
-        design, channels = self.design, tokens.shape[-1]
+        design = self.design
+        channels = tokens.shape[-1]
         dense = functools.partial(nn.Dense, dtype=self.dtype, kernel_init=_SMALL)
+        attention: Callable[[Array, Array, Array], Array] = nn.dot_product_attention
+        if self.narrow:
+            dense = functools.partial(dense, dot_general=_narrow_dot)
+            attention = _narrow_attention
         norm = functools.partial(nn.LayerNorm, design.epsilon, use_fast_variance=False)
 
         def scaled(values: Array, name: str) -> Array:
             return Scale(name=name)(values) if design.layer_scale else values
 
         for n in range(LAYERS_A_BLOCK):
-            normed, by_head = norm(name=f"norm1_{n}")(tokens), (*tokens.shape[:2], design.heads, -1)
+            normed = norm(name=f"norm1_{n}")(tokens)
+            by_head = (*tokens.shape[:2], design.heads, -1)
             query, key, value = (
                 dense(channels, name=f"{part}_{n}")(normed).reshape(by_head) for part in ("query", "key", "value")
             )
-            attended = nn.dot_product_attention(query, key, value).reshape(tokens.shape)
+            attended = attention(query, key, value).reshape(tokens.shape)
             tokens += scaled(dense(channels, name=f"out_{n}")(attended), f"scale1_{n}")
             wide = dense(4 * channels, name=f"fc1_{n}")(norm(name=f"norm2_{n}")(tokens))
             tokens += scaled(dense(channels, name=f"fc2_{n}")(nn.gelu(wide, approximate=False)), f"scale2_{n}")
@@ -108,12 +140,29 @@ class ViT(Encoder):
 
     @nn.compact
     def __call__(self, images: Array, mask: Array) -> Array:
-        design, (clips, height, width, _) = self.design, images.shape
+        if self.fused:
+            return over_all_frames(self._in_groups, (images,), self.variables)[0]
+        design = self.design
+        clips, height, width, _ = images.shape
         tokens = self.block(Embedding, 1, design, design.heads * self.channels(64))(images)
         for number in range(2, 6):
-            tokens = self.block(Layers, number, design, images.dtype, number == 5)(tokens)
+            tokens = self.block(Layers, number, design, images.dtype, self.narrow, number == 5)(tokens)
         both = jnp.concatenate(jnp.broadcast_arrays(tokens[:, :1], tokens[:, 1:]), -1)
         return both.reshape(clips, height // design.patch, width // design.patch, both.shape[-1])
+
+    @nn.nowrap
+    def _in_groups(self, frames: tuple[Array, ...], variables: VariableDict) -> tuple[Array, None]:
+        """A few frames at a time, so that their tokens stay in the CPU's cache."""
+        (images,) = frames
+        count, height, width, _ = images.shape
+        most = max(TOKENS_AT_ONCE * self.design.patch**2 // (height * width), 1)
+        size = max(size for size in range(1, most + 1) if count % size == 0)
+        plain = self.clone(fused=False, parent=None)
+        if self.narrow:  # The kernels are rounded once, and not for each group.
+            variables = jax.tree.map(lambda array: array.astype(NARROW) if array.ndim == 2 else array, variables)
+        groups = images.reshape(-1, size, *images.shape[1:])
+        maps = lax.map(lambda group: plain.apply(variables, group, np.ones(size, bool)), groups)
+        return lax.collapse(maps, 0, 2), None
 
 
 _OUTSIDE = {"patches": "embeddings.patch_embeddings.projection", "positions": "embeddings", "norm": "layernorm"}
@@ -131,8 +180,13 @@ def _torch_layer(names: dict[str, str], block: int, layer: str) -> str:
     return f"encoder.layer.{(block - 2) * LAYERS_A_BLOCK + int(number)}.{(_ATTENTION | names).get(part, part)}"
 
 
-BASE = EncoderEntry(ViT, functools.partial(_torch_layer, _GOOGLE), Preprocessing())
+def _cpu_precision() -> str:
+    return "bfloat16" if features.get("AVX512BF16") else "float32"
+
+
+BASE = EncoderEntry(ViT, functools.partial(_torch_layer, _GOOGLE), Preprocessing(), cpu_precision=_cpu_precision)
 DINOV2_SMALL = EncoderEntry(
     functools.partial(ViT, design=Design(heads=6, patch=14, grid=37, epsilon=1e-6, layer_scale=True)),
     functools.partial(_torch_layer, _DINOV2),
+    cpu_precision=_cpu_precision,
 )

@@ -13,6 +13,7 @@ class SequenceModel(nn.Module):
     hidden: int
     reverse: bool = False  # it reads from the last frame to the first
     options: CellOptions = ()  # of an imported layer
+    unroll: int = 1  # the frames for each turn of a loop over time
 
     def __call__(
         self, features: Float32[Array, "clips time features"], mask: Bool[Array, "clips time"]

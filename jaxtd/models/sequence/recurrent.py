@@ -36,6 +36,7 @@ class Recurrent(SequenceModel):
             in_axes=1,
             out_axes=1,
             reverse=self.reverse,
+            unroll=self.unroll,
         )
         return scan(cell, cell.initialize_carry(jax.random.key(0), features[:, 0].shape), features, mask)[1]
 
