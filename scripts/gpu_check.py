@@ -128,7 +128,8 @@ class Check:
         samples = [load for _, load in summary["gpus"]["cards"][0]["samples"]] if summary["gpus"] else []
         if len(samples) < 10:
             return Row("no samples")
-        load, busy = statistics.fmean(samples[len(samples) // 10 : -len(samples) // 10]), summary["verdict"]["busy"]
+        load = statistics.fmean(samples[len(samples) // 10 : -len(samples) // 10])
+        busy = summary["verdict"]["busy"]
         return Row(f"NVML {load:.1f}%, the clock {busy:.1%}", "within 5 points", abs(load - 100 * busy) <= 5)
 
     def search(self) -> Row:

@@ -40,7 +40,8 @@ class KerasBatchNorm(MaskedBatchNorm):
 
     def __call__(self, values: Array, mask: Array) -> Array:
         norm = self.read(values.shape[-1])
-        mean, var = norm.mean, norm.var
+        mean = norm.mean
+        var = norm.var
         if self.axes:
             rows = values.reshape(mask.size, -1, values.shape[-1])
             mean, var, _ = batch_statistics(*moments(rows), mask.ravel(), self.axes)

@@ -53,7 +53,8 @@ class Ensemble:
 
     def clone(self, fused: bool | None = None, headless: bool | None = None) -> "Ensemble":
         first = self.members[0]
-        fused, headless = first.fused if fused is None else fused, first.headless if headless is None else headless
+        fused = first.fused if fused is None else fused
+        headless = first.headless if headless is None else headless
         return dataclasses.replace(self, members=[each.clone(fused=fused, headless=headless) for each in self.members])
 
     def shapes(self) -> Shapes:
@@ -97,15 +98,15 @@ class Ensemble:
         alike: dict[object, list[int]] = defaultdict(list)
         for number in given:
             alike[_architecture(self.members[number]) if self.looped else number].append(number)
-        found: dict[int, Array] = {}
+        results: dict[int, Array] = {}
         for numbers in alike.values():
             one = functools.partial(run, self.members[numbers[0]])
             if numbers[1:] and jax.tree.leaves(given[numbers[0]]):
                 stacked = jax.tree.map(lambda *each: jnp.stack(each), *(given[number] for number in numbers))
-                found.update(zip(numbers, jax.lax.map(one, stacked)))
+                results.update(zip(numbers, jax.lax.map(one, stacked)))
             else:
-                found.update((number, one(given[number])) for number in numbers)
-        return {number: found[number] for number in given}
+                results.update((number, one(given[number])) for number in numbers)
+        return {number: results[number] for number in given}
 
     def _has_more_rows(self, number: int) -> bool:
         """Beside members that see changes, one that sees frames has a row more. Each row then holds two frames."""
@@ -118,7 +119,8 @@ class Ensemble:
     def _unpacked(self, packed: Features) -> dict[int, Array]:
         features = {}
         for number, width in self._widths.items():
-            features[number], packed = packed[..., :width], packed[..., width:]
+            features[number] = packed[..., :width]
+            packed = packed[..., width:]
             if self._has_more_rows(number):
                 features[number] = jnp.concatenate([features[number][:, :1], packed[..., :width]], 1)
                 packed = packed[..., width:]

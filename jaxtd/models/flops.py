@@ -11,9 +11,11 @@ def count(jaxpr: Jaxpr) -> int:
     """Floating-point operations in `jaxpr`'s convolutions and matrix products."""
     total = 0
     for equation in jaxpr.eqns:
-        name, params = equation.primitive.name, equation.params
+        name = equation.primitive.name
+        params = equation.params
         if name == "conv_general_dilated":
-            kernel, out = _shape(equation.invars[1]), _shape(equation.outvars[0])
+            kernel = _shape(equation.invars[1])
+            out = _shape(equation.outvars[0])
             each = math.prod(kernel) // kernel[params["dimension_numbers"].rhs_spec[0]]
             total += 2 * math.prod(out) * each // math.prod(params["lhs_dilation"])
         elif name == "dot_general":

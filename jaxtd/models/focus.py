@@ -24,19 +24,22 @@ def cropped(pictures: Float[Array, "clips time height width channels"], side: in
 def uncropped(shares: Float[Array, "clips time rows columns"], pictures: Array) -> Array:
     """Shares of the crops, at their places in the whole pictures. Their sums stay."""
     top, left, size = window(pictures)
-    rows, columns = _weights(top, size, _GRID, shares.shape[2]), _weights(left, size, _GRID, shares.shape[3])
+    rows = _weights(top, size, _GRID, shares.shape[2])
+    columns = _weights(left, size, _GRID, shares.shape[3])
     return _resampled(shares[..., None], rows.mT, columns.mT)[..., 0]
 
 
 def window(pictures: Array) -> tuple[Array, Array, Array]:
     """Top, left and size, as shares of the sides. Where nothing moves, it is the whole picture."""
     height, width = pictures.shape[2:4]
-    start, whole = np.zeros((), np.float32), np.ones((), np.float32)
+    start = np.zeros((), np.float32)
+    whole = np.ones((), np.float32)
     energy = jnp.einsum("ih,cthw->ctiw", _weights(start, whole, height, _GRID), jnp.abs(pictures).mean(-1))
     energy = jnp.einsum("jw,ctiw->ctij", _weights(start, whole, width, _GRID), energy)
     energy = jnp.square(jnp.maximum(energy - 2 * energy.mean((2, 3), keepdims=True), 0)) + 1e-9
     energy /= energy.sum((2, 3), keepdims=True)
-    (row, down), (column, across) = _moments(energy.sum(3)), _moments(energy.sum(2))
+    (row, down) = _moments(energy.sum(3))
+    (column, across) = _moments(energy.sum(2))
     size = _between(_DEVIATIONS * jnp.sqrt(jnp.maximum(down, across)), _LEAST, 1)
     return _between(row - size / 2, 0, 1 - size), _between(column - size / 2, 0, 1 - size), size
 
@@ -49,7 +52,8 @@ def _moments(shares: Array) -> tuple[Array, Array]:
 
 def _weights(start: Array | np.ndarray, size: Array | np.ndarray, old: int, new: int) -> Float[Array, "*batch new old"]:
     """Linear interpolation of `new` pixels from that stretch of `old` ones, smoothed where it shrinks."""
-    start, size = start[..., None, None], size[..., None, None]
+    start = start[..., None, None]
+    size = size[..., None, None]
     distance = jnp.abs(start + size * _centres(new)[:, None] - _centres(old))
     weights = jnp.maximum(1 - distance / jnp.maximum(size / new, 1 / old), 0)
     return weights / weights.sum(-1, keepdims=True)

@@ -68,5 +68,7 @@ def orthogonal_gates(rng: np.random.Generator, shape: tuple[int, ...]) -> np.nda
     return np.concatenate(q * np.sign(r.diagonal(0, 1, 2))[:, None], 1)
 
 
-zeros, ones, he_normal = constant(0), constant(1), variance_scaling(2)
+zeros = constant(0)
+ones = constant(1)
+he_normal = variance_scaling(2)
 Dense = functools.partial(nn.Dense, kernel_init=variance_scaling(1), bias_init=zeros)

@@ -164,7 +164,8 @@ class VideoModel(nn.Module):
     @nn.nowrap
     def new_weights(self, seed: int, taken: Collection[str] = ()) -> HostWeights:
         """All but those that are `taken` from elsewhere. Only a module with Flax's own initialisers needs a program."""
-        weights, left = {}, []
+        weights = {}
+        left = []
         for name, box in self._boxed_shapes().items():
             if name not in taken and isinstance(box, Drawn):
                 rng = np.random.default_rng([seed, *name.encode()])
@@ -182,7 +183,8 @@ class VideoModel(nn.Module):
     @nn.nowrap
     def _boxed_shapes(self) -> Shapes:
         """Tracing takes long, so the folds and seeds of a model share it. Custom code can change under its name."""
-        data, is_custom = self.streams[0].config.data, any(map(custom.is_code, (self.config.encoder, self.config.cell)))
+        data = self.streams[0].config.data
+        is_custom = any(map(custom.is_code, (self.config.encoder, self.config.cell)))
         inputs = list(map(type, self.streams)), dataclasses.replace(data, fold=0), self.preprocessing.order
         key = repr((self.config, self.outputs, self.layout, self.per_frame, self.cached, inputs))
         if is_custom or key not in _traced:
@@ -209,7 +211,8 @@ class VideoModel(nn.Module):
 
     @nn.nowrap
     def _encoder(self) -> nn.Module:
-        config, training = self.config, self.train_axis is not None
+        config = self.config
+        training = self.train_axis is not None
         if not custom.is_code(config.encoder):
             axes = (TIME, self.train_axis) if training else ()
             frozen = {"none": 0, "all": sys.maxsize}.get(str(config.freeze), config.freeze)
@@ -227,8 +230,8 @@ class VideoModel(nn.Module):
 def _moments(maps: Array) -> list[Array]:
     """Each channel's mean, and for each axis of the map, its mean weighted by place, from -1 at one edge to 1."""
     places = tuple(range(2, maps.ndim - 1))
-    found = [maps.mean(places)]
+    moments = [maps.mean(places)]
     for axis in places:
         ramp = (2 * np.arange(maps.shape[axis], dtype=np.float32) + 1) / maps.shape[axis] - 1
-        found.append((maps * ramp.reshape(-1, *[1] * (maps.ndim - 1 - axis))).mean(places))
-    return found
+        moments.append((maps * ramp.reshape(-1, *[1] * (maps.ndim - 1 - axis))).mean(places))
+    return moments

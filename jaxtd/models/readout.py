@@ -15,7 +15,8 @@ class Readout(nn.Module):
     def __call__(
         self, states: Float32[Array, "clips time hidden"], mask: Bool[Array, "clips time"]
     ) -> Float32[Array, "clips *time hidden"]:
-        states, count = jnp.where(mask[..., None], states, 0), jnp.maximum(mask.sum(1), 1)
+        states = jnp.where(mask[..., None], states, 0)
+        count = jnp.maximum(mask.sum(1), 1)
         if self.kind == "mean":
             return states.sum(1) / count[:, None]
         if self.kind == "last" and not self.reverse:

@@ -94,18 +94,18 @@ def pool(
 def _statistics(signals: Signals, weights: Weights) -> Array:
     mean = _mean(signals, weights)
     centred = signals - mean[:, None]
-    found = [mean, _log(jnp.sqrt(_mean(jnp.square(centred), weights) + 1e-6)), _highest(signals, weights)]
+    statistics = [mean, _log(jnp.sqrt(_mean(jnp.square(centred), weights) + 1e-6)), _highest(signals, weights)]
     # From -1 at the first frame to 1 at the last, so that the order of things counts.
     place = (2 * weights.cumsum(1) - 1) / jnp.maximum(weights.sum(1, keepdims=True), 1) - 1
-    found.append(_mean(centred * place, weights))
+    statistics.append(_mean(centred * place, weights))
     if signals.shape[-1] >= MANY_SIGNALS:
-        return jnp.concatenate(found, -1)
-    found += [_highest(-signals, weights), _mean(centred * jnp.square(place), weights)]
-    found += [_mean(jnp.tanh(2 * (signals - level)), weights) for level in (-1, 0, 1)]
+        return jnp.concatenate(statistics, -1)
+    statistics += [_highest(-signals, weights), _mean(centred * jnp.square(place), weights)]
+    statistics += [_mean(jnp.tanh(2 * (signals - level)), weights) for level in (-1, 0, 1)]
     for lag in LAGS:
         change = jnp.abs(signals - _shifted(signals, lag))
-        found.append(_log(_mean(change, weights * _shifted(weights, lag))))
-    return jnp.concatenate(found, -1)
+        statistics.append(_log(_mean(change, weights * _shifted(weights, lag))))
+    return jnp.concatenate(statistics, -1)
 
 
 def _convolutions(signals: Signals, weights: Weights) -> Array:
@@ -120,12 +120,12 @@ def _convolutions(signals: Signals, weights: Weights) -> Array:
 def _statistics_around(signals: Signals, weights: Weights) -> Array:
     sums = _RunningSums(signals, weights)
     squares = _RunningSums(jnp.square(signals), weights)
-    found = [signals]
+    statistics = [signals]
     for reach in REACHES:
         mean = sums.mean(-reach, reach)
         variance = jnp.maximum(squares.mean(-reach, reach) - jnp.square(mean), 0)
-        found += [mean, jnp.log(variance + 0.01), sums.mean(0, reach) - sums.mean(-reach, 0)]
-    return jnp.concatenate(found, -1)
+        statistics += [mean, jnp.log(variance + 0.01), sums.mean(0, reach) - sums.mean(-reach, 0)]
+    return jnp.concatenate(statistics, -1)
 
 
 def _convolutions_around(signals: Signals, weights: Weights) -> Array:
@@ -155,12 +155,12 @@ class _RunningSums:
 
 def _responses(signals: Signals, count: int) -> Array:
     """Of `count` kernels for each dilation, each on a signed sum of a few signals."""
-    found = []
+    responses = []
     for dilation in DILATIONS:
         mixing, taps = _kernels(signals.shape[-1], count, dilation)
         mixed = _padded(signals @ mixing, TAPS // 2 * dilation)
-        found.append(sum(tap * _part(mixed, n * dilation, signals.shape[1]) for n, tap in enumerate(taps)))
-    return jnp.concatenate(found, -1)
+        responses.append(sum(tap * _part(mixed, n * dilation, signals.shape[1]) for n, tap in enumerate(taps)))
+    return jnp.concatenate(responses, -1)
 
 
 @functools.cache

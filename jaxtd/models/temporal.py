@@ -43,7 +43,8 @@ class TemporalModel(nn.Module):
         mask: Bool[Array, "clips time"],
         keys: Key[Array, " clips"] | None,
     ) -> Float32[Array, "clips *time outputs"]:
-        config, layout = self.config, self.layout
+        config = self.config
+        layout = self.layout
         sides: list[Array] = []
         for number, width in reversed(list(enumerate(self.streams))):
             features, side = jnp.split(features, [features.shape[-1] - width], -1)

@@ -1,11 +1,12 @@
 """One module applied to every frame."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import flax.linen as nn
 import jax
 from jax import lax
+from jaxtyping import PyTree
 
 TIME = "time"
 Weights = TypeVar("Weights")
@@ -26,8 +27,8 @@ class TimeDistributed(nn.Module):
     module: nn.Module
 
     @nn.compact
-    def __call__(self, *inputs: Any, **options: Any) -> Any:
-        def apply(module: nn.Module, *frame: Any) -> Any:
+    def __call__(self, *inputs: PyTree, **options: object) -> PyTree:
+        def apply(module: nn.Module, *frame: PyTree) -> PyTree:
             return module(*frame, **options)
 
         if self.is_mutable_collection("batch_stats") and not self.is_initializing():

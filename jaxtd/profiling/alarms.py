@@ -17,7 +17,8 @@ _HUNG = "A collective may hang (NVML shows that as 100%): try NCCL_DEBUG=INFO, o
 class Alarms:
     def __init__(self, clock: Clock) -> None:
         self.raised: dict[str, str] = {}
-        self._clock, self._closed = clock, threading.Event()
+        self._clock = clock
+        self._closed = threading.Event()
         self._listener = threading.Thread(target=self._listen_for_silence, name="alarms", daemon=True)
         self._listener.start()
 
@@ -32,7 +33,8 @@ class Alarms:
 
     def _listen_for_silence(self) -> None:
         while not self._closed.wait(STALL_SECONDS / 20):
-            steady, waiting_for = self._clock.steady(), self._clock.waiting_for
+            steady = self._clock.steady()
+            waiting_for = self._clock.waiting_for
             silent = time.perf_counter() - self._clock.last_result
             usual = steady.loop / steady.steps if steady else STALL_SECONDS / 4
             if waiting_for not in SETUP_KEYS and silent > max(STALL_SECONDS, 20 * usual):

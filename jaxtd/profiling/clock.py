@@ -44,7 +44,9 @@ class Clock:
         self._since = self.last_result = started or time.perf_counter()
         self.current = "startup"
         self._seconds: dict[str, float] = dict.fromkeys(KEYS, 0.0)
-        self._evaluating, self._steps, self._unhandled = 0.0, 0, 0
+        self._evaluating = 0.0
+        self._steps = 0
+        self._unhandled = 0
         self._flying: deque[str] = deque()
         self._first: Timings | None = None
         self._last: Timings | None = None
@@ -92,7 +94,8 @@ class Clock:
         """Block until at most `ahead` results are outstanding, and raise what the watcher met."""
         with self._changed:
             self._changed.wait_for(lambda: self._unhandled <= ahead)
-            failure, self._failure = self._failure, None
+            failure = self._failure
+            self._failure = None
         if failure:
             raise failure
 
@@ -103,7 +106,8 @@ class Clock:
 
     def steady(self) -> Timings | None:
         """From the end of the first step, which warms things up, to the end of the latest."""
-        first, last = self._first, self._last
+        first = self._first
+        last = self._last
         return last - first if first and last and last.steps > first.steps else None
 
     @property

@@ -15,8 +15,10 @@ class GpuSampler:
     """Without a driver, or until it is told which cards to sample, it does nothing."""
 
     def __init__(self, alarm: Callable[[str, str], None]) -> None:
-        self.history, self.indices = History(), list[int]()
-        self._alarm, self._closed = alarm, threading.Event()
+        self.history = History()
+        self.indices = list[int]()
+        self._alarm = alarm
+        self._closed = threading.Event()
         self._thread: threading.Thread | None = None
 
     def choose(self, ordinals: Sequence[int], framework: str) -> None:

@@ -9,8 +9,10 @@ from typing import NotRequired, TypedDict
 from jaxtd.profiling.nvml import Card
 from jaxtd.runtime.terminal import amount, shown
 
-IDLE, WORKING = 15, 60  # percent
-_RECENT, _POINTS = 3000, 600
+IDLE = 15  # percent
+WORKING = 60  # percent
+_RECENT = 3000
+_POINTS = 600
 
 
 @dataclass
@@ -29,10 +31,8 @@ class Track:
         self.card = card
         self.throttled.update(card.throttling or ())
         if card.memory_used is not None:
-            self.most_memory, self.memory_total = (
-                max(self.most_memory or 0, card.memory_used),
-                card.memory_total,
-            )
+            self.most_memory = max(self.most_memory or 0, card.memory_used)
+            self.memory_total = card.memory_total
         if card.utilisation is None:
             return
         self.recent.append((seconds, card.utilisation))
@@ -54,7 +54,8 @@ class Track:
 
     def period(self) -> float | None:
         """Seconds from one burst of work to the next, if bursts and idleness alternate regularly."""
-        starts, idle = [], False
+        starts = []
+        idle = False
         for seconds, utilisation in self.recent:
             if idle and utilisation >= WORKING:
                 starts.append(seconds)

@@ -117,7 +117,8 @@ def _compiling(loop: Verdict, whole: Timings) -> Verdict:
 
 
 def _setup(evidence: Measurements, key: str, whole: Timings) -> Verdict:
-    spent, cached = whole.seconds[key], evidence.cacheable and evidence.data and evidence.data.cache != "off"
+    spent = whole.seconds[key]
+    cached = evidence.cacheable and evidence.data and evidence.data.cache != "off"
     doing, faster = {
         "decode": ("Decoding the clips", "more cores, or `jaxtd prepare` before the job that holds the devices"),
         "encode": (
@@ -214,7 +215,8 @@ def _compute(evidence: Measurements, _: str) -> _Finding:
 
 def _pause(evidence: Measurements, key: str) -> _Finding:
     steady = evidence.steady
-    spent, rest = steady.seconds[key], steady.loop - steady.seconds[key]
+    spent = steady.seconds[key]
+    rest = steady.loop - steady.seconds[key]
     name, every, aim = (
         ("eval", evidence.eval_every, 0.1) if key == "evaluate" else ("checkpoint", evidence.checkpoint_every, 0.02)
     )
@@ -243,7 +245,9 @@ def _host(evidence: Measurements, key: str) -> _Finding:
 
 
 def _input(evidence: Measurements, key: str) -> _Finding:
-    steady, data, costs = evidence.steady, evidence.data, evidence.loader
+    steady = evidence.steady
+    data = evidence.data
+    costs = evidence.loader
     waited = f"The devices had no batch {_share(evidence, key)}"
     others = steady.evaluating * evidence.step * steady.steps / max(steady.seconds["compute"], 1e-9)
     others += steady.seconds["checkpoint"] + (0 if evidence.on_cpu else steady.seconds["other"])

@@ -41,7 +41,8 @@ def cards_of_task(config: DevicesConfig, gpus: int) -> list[int] | None:
     chosen = len(config.visible.split(",")) if config.visible else gpus
     if _has_own_cards(gpus):
         return list(range(chosen))
-    tasks, task = _tasks_on_node(), int(os.environ["SLURM_LOCALID"])
+    tasks = _tasks_on_node()
+    task = int(os.environ["SLURM_LOCALID"])
     if chosen < tasks or (chosen % tasks and not config.count):
         raise JaxtdError(
             f"{tasks} Slurm tasks cannot share this node's {chosen} GPU(s) equally. Use --ntasks-per-node=1."

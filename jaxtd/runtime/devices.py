@@ -19,7 +19,9 @@ AXIS = "devices"
 
 class Devices:
     def __init__(self, local: Sequence[jax.Device]) -> None:
-        self.local, self.processes, self.process = list(local), jax.process_count(), jax.process_index()
+        self.local = list(local)
+        self.processes = jax.process_count()
+        self.process = jax.process_index()
         self.count = len(self.local) * self.processes
         self.is_first = self.process == 0
         self.on_cpu = self.local[0].platform == "cpu"

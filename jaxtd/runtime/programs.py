@@ -51,7 +51,9 @@ class Program:
     def __init__(
         self, function: Callable[..., PyTree], placement: Placement = ON_ONE_DEVICE, donate: tuple[int, ...] = ()
     ) -> None:
-        self._function, self._placement, self._donate = function, placement, donate
+        self._function = function
+        self._placement = placement
+        self._donate = donate
         self._traced: dict[Hashable, _Traced] = {}
 
     def __call__(self, *arguments: PyTree) -> PyTree:
@@ -78,7 +80,8 @@ class Program:
         wrap, put, axes, place = self._placement
         shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[len(axes) :], leaf.dtype), arguments)
         closed, outputs = jax.make_jaxpr(self._function, axis_env=list(axes), return_shape=True)(*shapes)
-        jaxpr, leaves = closed.jaxpr, [jax.tree.leaves(each) for each in arguments]
+        jaxpr = closed.jaxpr
+        leaves = [jax.tree.leaves(each) for each in arguments]
         # NumPy cannot hold a random key, so such a constant stays in the program.
         keys = {n: each for n, each in enumerate(closed.consts) if jnp.issubdtype(each.dtype, jax.dtypes.prng_key)}
 

@@ -170,7 +170,10 @@ def _notebook_bar(title: str, total: int, done: int) -> Iterator[Show]:
     """Plain HTML, since rich's own bar needs ipywidgets there."""
     from IPython.display import DisplayHandle
 
-    handle, latest, sent, keep = DisplayHandle(), (done, ""), time.monotonic(), False
+    handle = DisplayHandle()
+    latest = (done, "")
+    sent = time.monotonic()
+    keep = False
 
     def drawn(count: int, detail: str) -> dict[str, str]:
         text = f"{title} {count}/{total}  {detail}"
@@ -179,7 +182,8 @@ def _notebook_bar(title: str, total: int, done: int) -> Iterator[Show]:
 
     def show(count: int, detail: str, line: bool) -> None:
         nonlocal latest, sent, keep
-        latest, keep = (count, detail), keep or line
+        latest = (count, detail)
+        keep = keep or line
         if time.monotonic() - sent > NOTEBOOK_SECONDS:
             sent = time.monotonic()
             handle.update(drawn(*latest), raw=True)

@@ -8,9 +8,12 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from jaxtd import Loader
 
 
 class Shape(NamedTuple):
@@ -44,7 +47,7 @@ ENCODERS = (
 LOADER_BATCH = 64
 
 
-def time_steps(step: Callable[[], object], seconds: float = 4) -> dict[str, Any]:
+def time_steps(step: Callable[[], object], seconds: float = 4) -> dict[str, object]:
     """`step` must wait for its result. The first five are left out of `steps`: they compile and warm up."""
     step()
     first = time.time() - float(os.environ["BENCHMARK_STARTED"])
@@ -109,7 +112,7 @@ def labelled_videos(folder: str) -> list[tuple[str, int]]:
     return [(str(video), label % 2) for label, path in enumerate(classes) for video in sorted(path.iterdir())]
 
 
-def opencv_frames(path: str, count: int, size: int) -> Any:
+def opencv_frames(path: str, count: int, size: int) -> np.ndarray:
     """The usual loop: decode through the file, and convert, crop and scale only the wanted frames."""
     import cv2
 
@@ -120,13 +123,14 @@ def opencv_frames(path: str, count: int, size: int) -> Any:
         if capture.grab() and number in wanted:
             frame = capture.retrieve()[1]
             side = min(frame.shape[:2])
-            top, left = (frame.shape[0] - side) // 2, (frame.shape[1] - side) // 2
+            top = (frame.shape[0] - side) // 2
+            left = (frame.shape[1] - side) // 2
             square = cv2.resize(frame[top : top + side, left : left + side], (size, size), interpolation=cv2.INTER_AREA)
             frames += [cv2.cvtColor(square, cv2.COLOR_BGR2RGB)] * wanted.count(number)
     return np.stack(frames + frames[-1:] * (count - len(frames)))
 
 
-def narrow_loader(videos: str) -> Any:
+def narrow_loader(videos: str) -> "Loader":
     import jaxtd
 
     shape = SHAPES["narrow"]
@@ -135,12 +139,12 @@ def narrow_loader(videos: str) -> Any:
 
 
 def own_loop_figures(
-    decoding: Callable[[Any, int], object],
+    decoding: Callable[[object, int], object],
     fed: Callable[[], float],
     resident: Callable[[], float],
     clips: int,
     rounds: int,
-) -> dict[str, Any]:
+) -> dict[str, object]:
     """`decoding` takes a `watch` and a number of workers. The others train on `clips`, and give their seconds."""
     import jaxtd
 

@@ -80,7 +80,8 @@ def start() -> dict[str, object]:
 class Videos(keras.utils.PyDataset):
     def __init__(self, folder: str, steps: int, workers: int = CORES) -> None:
         super().__init__(workers=workers, max_queue_size=2)
-        self.videos, self.steps = labelled_videos(folder), steps
+        self.videos = labelled_videos(folder)
+        self.steps = steps
 
     def __len__(self) -> int:
         return self.steps

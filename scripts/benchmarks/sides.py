@@ -7,7 +7,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 # Fresh pages for each step would cost the peers time, so glibc keeps what they free. jaxtd gets no such help.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
@@ -33,7 +32,7 @@ class Side:
             text=True,
         )
 
-    def result(self) -> Any:
+    def result(self) -> object:
         """What the function returns, once the process has ended."""
         printed = self._process.communicate()[0]
         return self._parse(None if self._process.returncode else printed.splitlines()[-1])
@@ -43,7 +42,7 @@ class Side:
         print(json.dumps(question), file=self._process.stdin, flush=True)
         return self._parse(self._process.stdout.readline())
 
-    def _parse(self, line: str | None) -> Any:
+    def _parse(self, line: str | None) -> object:
         if not line:
             self._errors.seek(0)
             sys.exit(self._errors.read())

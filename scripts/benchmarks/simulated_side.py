@@ -15,7 +15,8 @@ import jaxtd
 from jaxtd.runtime import startup
 from jaxtd.training import loop
 
-SECONDS, BYTES = 0.02, 182_000_000
+SECONDS = 0.02
+BYTES = 182_000_000
 _began: list[float] = []
 
 
@@ -37,7 +38,8 @@ def calls_per_second(videos: str, steps: int, pauses: bool) -> float:
     """Training and validation calls alike, from the 20th to the loop's last."""
     settings = {"data.path": videos, "train.steps": steps, "model.encoder": Card, "model.freeze": "all"}
     never = {} if pauses else {"train.eval_every": steps, "train.checkpoint_every": steps}
-    train, calls = loop.train, list[float]()
+    train = loop.train
+    calls = list[float]()
 
     def noting(*arguments: object) -> int:
         caught = train(*arguments)

@@ -100,9 +100,10 @@ def starting(pythons: Pythons, scratch: Path) -> Rows:
     rows = [["trainer", "first step with an empty cache", "with a full one", "peak memory"]]
     sides = [*((python, "jaxtd") for python in pythons.ours), (pythons.peers, "torch"), (pythons.peers, "keras")]
     for number, (python, side) in enumerate(sides):
-        cache, starts = scratch / f"start{number}", 2 if side == "jaxtd" else 1
+        cache = scratch / f"start{number}"
+        starts = 2 if side == "jaxtd" else 1
         cold, *warm = (Side(python, side, "start", cache, keep=False).result() for _ in range(starts))
         again = f"{warm[0]['first_step']:.0f} s" if warm else "n/a"
-        peak = max(found["peak_bytes"] for found in (cold, *warm))
+        peak = max(start["peak_bytes"] for start in (cold, *warm))
         rows.append([cold["name"], f"{cold['first_step']:.0f} s", again, f"{peak / 2**30:.2f} GiB"])
     return rows

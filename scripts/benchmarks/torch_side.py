@@ -2,10 +2,9 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -32,7 +31,8 @@ torch.set_flush_denormal(True)  # as XLA does; tiny gradients would otherwise sl
 
 
 def _vgg(width: float, batch_norm: bool) -> nn.Sequential:
-    layers, channels = [], 3
+    layers = []
+    channels = 3
     for count, full in GROUPS:
         for _ in range(count):
             layers.append(nn.Conv2d(channels, channels := round(full * width), 3, padding=1, bias=not batch_norm))
@@ -49,9 +49,11 @@ def _differences(clips: torch.Tensor, layout: torch.memory_format) -> torch.Tens
 class Model(nn.Module):
     def __init__(self, shape: Shape, layout: torch.memory_format) -> None:
         super().__init__()
-        self.encoder, self.layout = _vgg(shape.width, False).to(memory_format=layout), layout
+        self.encoder = _vgg(shape.width, False).to(memory_format=layout)
+        self.layout = layout
         features = round(512 * shape.width) * (shape.size // 32) ** 2
-        self.gru, self.head = nn.GRU(features, 6, batch_first=True), nn.Linear(6, 1)
+        self.gru = nn.GRU(features, 6, batch_first=True)
+        self.head = nn.Linear(6, 1)
 
     def forward(self, clips: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         images = (clips.flatten(0, 1).permute(0, 3, 1, 2).float() / 127.5 - 1).contiguous(memory_format=self.layout)
@@ -63,8 +65,10 @@ class Model(nn.Module):
 class Motion(nn.Module):
     def __init__(self, shape: Shape, layout: torch.memory_format) -> None:
         super().__init__()
-        self.encoder, self.layout = _vgg(shape.width, True).to(memory_format=layout), layout
-        self.gru, self.head = nn.GRU(round(512 * shape.width), 32, batch_first=True), nn.Linear(32, 1)
+        self.encoder = _vgg(shape.width, True).to(memory_format=layout)
+        self.layout = layout
+        self.gru = nn.GRU(round(512 * shape.width), 32, batch_first=True)
+        self.head = nn.Linear(32, 1)
         self.drop = nn.Dropout(0.2)
 
     def forward(self, clips: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -169,7 +173,7 @@ def _one_opencv_thread(_: int = 0) -> None:
     cv2.setNumThreads(1)
 
 
-def _rate(batches: Any, use: Any, warm: int) -> float:
+def _rate(batches: Iterable[object], use: Callable[..., object], warm: int) -> float:
     """Batches a second, after the first `warm`, which were made ahead while nothing else ran."""
     for count, batch in enumerate(batches, 1):
         use(batch)
@@ -190,12 +194,12 @@ def files(videos: str, steps: int) -> float:
     return SHAPES["narrow"].clips * _rate(_decoding(videos, steps + 2), lambda batch: train(*batch), 2)
 
 
-def own_loop(videos: str, steps: int, rounds: int) -> dict[str, Any]:
+def own_loop(videos: str, steps: int, rounds: int) -> dict[str, object]:
     train = _trainer(_model(SHAPES["narrow"], "float32"))
     fed = narrow_loader(videos)
     resident = [(torch.tensor(batch.inputs), torch.tensor(batch.targets)) for batch in fed]
 
-    def epoch(batches: Any, then: Callable[[object], None] = lambda loss: None) -> float:
+    def epoch(batches: Iterable[Sequence[object]], then: Callable[[object], None] = lambda loss: None) -> float:
         started = time.perf_counter()
         for inputs, targets, *_ in batches:
             then(train(torch.as_tensor(inputs), torch.as_tensor(targets)))
@@ -213,7 +217,8 @@ def own_loop(videos: str, steps: int, rounds: int) -> dict[str, Any]:
 def prepare(videos: str, out: str, frames: int) -> float:
     """Seconds to do what `jaxtd prepare` does, with OpenCV on all cores."""
     _one_opencv_thread()
-    paths, started = [path for path, _ in labelled_videos(videos)], time.perf_counter()
+    paths = [path for path, _ in labelled_videos(videos)]
+    started = time.perf_counter()
     with ThreadPoolExecutor(CORES) as pool:
         list(pool.map(lambda n: np.save(f"{out}/{n}.npy", opencv_frames(paths[n], frames, 256)), range(len(paths))))
     return time.perf_counter() - started
@@ -244,7 +249,8 @@ def loader(prepared: str) -> float:
         clips.append([f"{path}.{n}.jpg" for n in range(len(np.load(path)))])
         for name, frame in zip(clips[-1], np.load(path)):
             cv2.imwrite(name, frame, [cv2.IMWRITE_JPEG_QUALITY, 90])
-    frames, rates = JpegFrames(clips), []
+    frames = JpegFrames(clips)
+    rates = []
     for workers in (CORES, 2 * CORES):
         sampler = RandomSampler(frames, num_samples=48 * LOADER_BATCH)
         batches = DataLoader(

@@ -36,8 +36,8 @@ class KerasFile(NamedTuple):
 
     def convolutions(self) -> list[LayerWeights]:
         """In the network's order. A nested model lists its frozen weights last, but numbered names give them away."""
-        found = [layer for layer in self.layers if layer.arrays and layer.arrays[0].ndim == 4]
-        groups = [list(group) for _, group in itertools.groupby(found, lambda layer: layer.place)]
+        convolutions = [layer for layer in self.layers if layer.arrays and layer.arrays[0].ndim == 4]
+        groups = [list(group) for _, group in itertools.groupby(convolutions, lambda layer: layer.place)]
         for group in groups:
             if len({re.sub(r"[\d_]", "", layer.names[-1]) for layer in group}) == 1:
                 group.sort(key=lambda layer: _by_number(layer.names[-1]))
@@ -63,7 +63,8 @@ def read(path: str) -> KerasFile:
                 if not _names(holder, "layer_names"):
                     return KerasFile(None, (3,), True, _by_class(file))
                 config = json.loads(file.attrs["model_config"]) if "model_config" in file.attrs else None
-                version, training = file.attrs.get("keras_version", "2"), file.attrs.get("training_config", "{}")
+                version = file.attrs.get("keras_version", "2")
+                training = file.attrs.get("training_config", "{}")
                 return KerasFile(config, version_of(version), False, _in_order(holder), _loss(json.loads(training)))
     except JaxtdError:
         raise
@@ -84,7 +85,8 @@ def _archive(archive: zipfile.ZipFile, size: int) -> KerasFile:
             raise ValueError(f"{name} is past the limit of {limit:,} bytes")
         return archive.read(name)
 
-    config, version = json.loads(member("config.json", MAX_CONFIG_BYTES)), "3"
+    config = json.loads(member("config.json", MAX_CONFIG_BYTES))
+    version = "3"
     if "metadata.json" in archive.namelist():
         version = json.loads(member("metadata.json", MAX_CONFIG_BYTES))["keras_version"]
     with h5py.File(io.BytesIO(member("model.weights.h5", min(3 * MAX_BYTES, _MAX_COMPRESSION * size)))) as file:
@@ -103,7 +105,8 @@ def _check(file: h5py.File, size: int) -> None:
     """Refuse what would read other files or exhaust the memory."""
     links: list[tuple[str, object]] = []
     file.visititems_links(lambda name, link: links.append((name, link)))
-    total, limit = 0, min(MAX_BYTES, _MAX_COMPRESSION * size)
+    total = 0
+    limit = min(MAX_BYTES, _MAX_COMPRESSION * size)
     for name, link in links:
         item = file[name] if isinstance(link, h5py.HardLink) else None
         is_data = isinstance(item, h5py.Dataset)
@@ -154,7 +157,8 @@ def _by_class(file: h5py.File) -> list[LayerWeights]:
     for path in sorted(paths, key=_by_number):
         *steps, last = re.split(r"[/\\]", path)  # some versions used backslashes on Windows
         if last == "vars" and steps and steps[0] in _CONTAINERS and "seed_generator" not in steps:
-            own, place = file[path], tuple(step for step in steps if step not in (*_CONTAINERS, "cell"))
+            own = file[path]
+            place = tuple(step for step in steps if step not in (*_CONTAINERS, "cell"))
             arrays = [np.asarray(own[str(n)], np.float32) for n in range(len(own))]
             layers.append(LayerWeights(place, (_text(own.attrs.get("name", "")),), arrays))
     return layers

@@ -28,7 +28,8 @@ _WRAPPER = re.compile(r"^(module\.)?(vit\.|dinov2\.)?")
 
 def load(config: ModelConfig, shapes: Shapes) -> tuple[HostWeights, Preprocessing]:
     """The encoder's part of `shapes`, from `config.weights`, and the preprocessing that those weights expect."""
-    source, entry = str(config.weights), encoders.entry(config.encoder)
+    source = str(config.weights)
+    entry = encoders.entry(config.encoder)
     if entry.torch_layer is None:
         raise JaxtdError(f"No published weights fit {config.encoder}. Unset model.weights, or use --init.")
     path, described = locate(source)
@@ -37,7 +38,8 @@ def load(config: ModelConfig, shapes: Shapes) -> tuple[HostWeights, Preprocessin
     if path.lower().endswith((".h5", ".hdf5")):
         if not entry.reads_keras_vgg:
             raise JaxtdError(f"Keras weights are read for vgg16 only, not {config.encoder}. Use safetensors.")
-        tensors, preprocessing = _keras_vgg(path), CAFFE
+        tensors = _keras_vgg(path)
+        preprocessing = CAFFE
         names = {name: "_".join(name.split("/")[2:4]) + "/" + name.split("/")[4] for name in wanted}
     else:
         tensors = _safetensors(path)

@@ -31,8 +31,10 @@ class GRU(Cell):
     @nn.compact
     def __call__(self, state: Array, projected: Array) -> tuple[Array, Array]:
         kernel = self.param("kernel", initializers.orthogonal_gates, (self.hidden, 3 * self.hidden))
-        for_gates, for_candidate = kernel[:, : 2 * self.hidden], kernel[:, 2 * self.hidden :]
-        gate, activation = ACTIVATIONS[self.gate], ACTIVATIONS[self.activation]
+        for_gates = kernel[:, : 2 * self.hidden]
+        for_candidate = kernel[:, 2 * self.hidden :]
+        gate = ACTIVATIONS[self.gate]
+        activation = ACTIVATIONS[self.activation]
         update, reset = jnp.split(gate(projected[:, : 2 * self.hidden] + state @ for_gates), 2, -1)
         if self.reset_after:
             recalled = reset * (state @ for_candidate + self.param("bias", initializers.zeros, (self.hidden,)))
@@ -55,7 +57,8 @@ class LSTM(Cell):
         memory, state = carry
         kernel = self.param("kernel", initializers.orthogonal_gates, (self.hidden, 4 * self.hidden))
         write, forget, candidate, read = jnp.split(projected + state @ kernel, 4, -1)
-        gate, activation = ACTIVATIONS[self.gate], ACTIVATIONS[self.activation]
+        gate = ACTIVATIONS[self.gate]
+        activation = ACTIVATIONS[self.activation]
         memory = gate(forget) * memory + gate(write) * activation(candidate)
         state = gate(read) * activation(memory)
         return (memory, state), state

@@ -41,9 +41,11 @@ class Stage(nn.Module):
 
     @nn.compact
     def __call__(self, features: Array, mask: Array) -> Array:
-        values, time = initializers.Dense(self.hidden, name="inputs")(features), features.shape[1]
+        values = initializers.Dense(self.hidden, name="inputs")(features)
+        time = features.shape[1]
         for layer in range(LAYERS):
-            step, before = 2**layer, 2**layer * (1 if self.both_ways else 2)
+            step = 2**layer
+            before = 2**layer * (1 if self.both_ways else 2)
             padded = jnp.pad(jnp.where(mask[..., None], values, 0), [(0, 0), (before, 2 * step - before), (0, 0)])
             # As one product, which a CPU computes far faster than a dilated convolution.
             taps = jnp.concatenate([lax.slice_in_dim(padded, n * step, n * step + time, axis=1) for n in range(3)], -1)
