@@ -83,7 +83,7 @@ def found_in(
         with files.reading(path):
             inside = search.search_tracks(path) if of_tracks else search.search(path, skipped)
             found = list(inside) if os.path.isdir(path) else [media_of(path)]
-        found = [media for media in found if os.path.realpath(media.name) in named or not _is_among(written, media)]
+        found = [media for media in found if not _is_among(written, media) or os.path.realpath(media.name) in named]
         searched = {media.name for media in found} if of_tracks and os.path.isdir(path) else set()
         for note in (*skipped.notes(), *search.note_on_filtered(searched)):
             warn(note)

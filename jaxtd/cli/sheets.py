@@ -1,7 +1,7 @@
 """A sheet of recordings as the list of `predict`, whose answers carry its columns along."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 from jaxtd.annotations import in_time, sheet
 from jaxtd.annotations.sheet import Session
@@ -47,14 +47,16 @@ class Sheets:
             self._columns |= dict.fromkeys(session.cells)
         return list(clips.values())
 
-    def carried(self, media: Media, answer: Mapping[str, object]) -> dict[str, object]:
-        """The answer, and then the sheet's cells. One is empty where the clip's rows differ."""
+    def carried(self, media: Media, subject: str | None, columns: Iterable[str]) -> dict[str, object]:
+        """The sheet's cells, to follow an answer that has these columns. One is empty where the clip's rows differ."""
+        if not self._columns:
+            return {}
         sessions = self._sessions.get(media.name, [])
-        if subject := str(answer.get("subject") or ""):
+        if subject:
             sessions = [session for session in sessions if session.is_of(subject)] or sessions
-        taken = set(map(names.key, answer))
+        taken = set(map(names.key, columns))
         cells = dict.fromkeys(self._columns) | sheet.shared_cells(sessions)
-        return {**answer, **{f"sheet_{key}" if names.key(key) in taken else key: cell for key, cell in cells.items()}}
+        return {f"sheet_{key}" if names.key(key) in taken else key: cell for key, cell in cells.items()}
 
 
 def _bounds(span: Span, is_clip: bool) -> dict[str, str | None]:

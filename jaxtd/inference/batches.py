@@ -19,7 +19,7 @@ from jaxtd.inference import windows
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
 from jaxtd.inference.runner import Runner
-from jaxtd.inference.short_arrays import ShortArrays, is_small
+from jaxtd.inference.short_arrays import ShortArrays, small
 from jaxtd.media import focal
 from jaxtd.media.timeline import Media
 from jaxtd.profiling.clock import Clock
@@ -159,7 +159,8 @@ def _decoded(
         ready = short.ready(part)
         left = [clip for place, clip in enumerate(part) if place not in ready]
         # The work on small arrays is all in Python, where threads only hold each other up.
-        pool = in_parallel(decode, left, 1, 16) if all(map(is_small, left)) else in_parallel(decode, left)
+        are_small = all(small(clip) is not None for clip in left)
+        pool = in_parallel(decode, left, 1, 16) if are_small else in_parallel(decode, left)
         with closing(pool) as others:
             for place in range(len(part)):
                 own = ready.get(place)

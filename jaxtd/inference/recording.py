@@ -47,8 +47,8 @@ class Recording:
         self._has_told = False
         misfit = levels.misfit(media, self.timeline, self._data.range, record.saw_eight_bit)
         self._tally = Tally(record)
-        for note in filter(None, [self.timeline.note, misfit, self._unused_animals(), self._doubtful_rate()]):
-            warn(f"{media.name}: {note}.")
+        self._notes = list(filter(None, [self.timeline.note, misfit, self._unused_animals(), self._doubtful_rate()]))
+        self.tell_notes(media.name)
 
     @classmethod
     def of(cls, record: Record, clip: ClipLike, subject: str | None = None) -> "Recording":
@@ -61,6 +61,11 @@ class Recording:
     @classmethod
     def each(cls, record: Record, media: Media, subject: str | None = None) -> list["Recording"]:
         return [cls(record, each) for each in answered_in(record, media, subject)]
+
+    def tell_notes(self, name: str) -> None:
+        """For this clip, or for another that is just like it."""
+        for note in self._notes:
+            warn(f"{name}: {note}.")
 
     @functools.cached_property
     def _kept(self) -> np.ndarray:
@@ -129,6 +134,9 @@ class Recording:
 
     def time(self, position: int) -> float | None:
         return None if self._times is None else float(self._times[position])
+
+    def times(self, frames: range) -> Sequence[float | None]:
+        return [None] * len(frames) if self._times is None else self._times[frames.start : frames.stop].tolist()
 
     def end_of(self, position: int) -> float | None:
         """When that frame gives way to the next."""

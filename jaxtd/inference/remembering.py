@@ -1,7 +1,6 @@
 """Each recording's answers, kept in the cache, so that a night's predictions go on where they were stopped."""
 
 import contextlib
-import itertools
 import json
 import os
 import zlib
@@ -15,31 +14,31 @@ from jaxtd.config import custom
 from jaxtd.data.cache import entries, pruning
 from jaxtd.data.cache.index import READING
 from jaxtd.errors import BadClip
+from jaxtd.inference.answers import Answers
 from jaxtd.inference.network import Network
 from jaxtd.media.timeline import Media
 from jaxtd.runs import checkpoints
 from jaxtd.runtime import host
 from jaxtd.runtime.terminal import collecting_warnings, warn
 
-_ROWS_AT_ONCE = 1000
-# As a line of JSON, and as the cells of a CSV or in words. The task and the flags decide the keys.
-Answer = tuple[dict[str, object] | None, dict[str, object] | str]
-
 
 class Memory:
     """An answer is used again only for the same file, weights, settings and question."""
 
     def __init__(self, network: Network, question: object) -> None:
-        config, self._folder = network.record.config, host.cache_home()
+        config = network.record.config
         files = filter(None, map(custom.file_of, custom.used(config).values()))
         code = [xxhash.xxh3_128_hexdigest(file.read_bytes()) for file in files if file.exists()]
-        weights, device = checkpoints.checksum(jax.device_get(network.weights)), network.devices.local[0].device_kind
-        self._key = [jaxtd.__version__, READING, weights, repr(network.record), code, device, question]
+        weights = checkpoints.checksum(jax.device_get(network.weights))
+        device = network.devices.local[0].device_kind
+        facts = [jaxtd.__version__, READING, weights, repr(network.record), code, device, question]
+        self._key = xxhash.xxh3_128_hexdigest(json.dumps(facts).encode())
+        self._folder = host.cache_home()
         self._is_on = config.data.cache != "off"
         pruning.hold(self._folder, self)
 
-    def recall(self, media: Media) -> Iterator[Answer] | None:
-        if not (path := self.entry(media)):
+    def recall(self, media: Media) -> Iterator[Answers] | None:
+        if not (path := self._entry(media)):
             return None
         try:
             stored = entries.describe(path)
@@ -48,35 +47,36 @@ class Memory:
         except entries.Damaged:
             return None
 
-        def rows() -> Iterator[Answer]:
-            for warning in stored.get("warnings", []):  # such as how much of it was not measured
+        def blocks() -> Iterator[Answers]:
+            for warning in stored["warnings"]:  # such as how much of it was not measured
                 warn(warning)
             for number in range(stored["parts"]):
-                yield from json.loads(zlib.decompress(entries.read(path, stored["table"], [number]).joined.tobytes()))
+                yield _unpacked(entries.read(path, stored["table"], [number]).joined.tobytes())
 
-        return rows()
+        return blocks()
 
-    def keep(self, media: Media, rows: Iterable[Answer]) -> Iterator[Answer]:
+    def keep(self, media: Media, blocks: Iterable[Answers]) -> Iterator[Answers]:
         """Returns them, once all are there. A cache that cannot be written loses only the chance to resume."""
-        path, rows = self.entry(media), iter(rows)
+        path = self._entry(media)
         with collecting_warnings() as warnings:
-            parts = [
-                zlib.compress(json.dumps(some).encode(), 1)
-                for some in iter(lambda: list(itertools.islice(rows, _ROWS_AT_ONCE)), [])
-            ]
-        if path and path == self.entry(media):
+            parts = [zlib.compress(json.dumps(block).encode(), 1) for block in blocks]
+        if path and path == self._entry(media):
             with contextlib.suppress(OSError):
                 entries.write(path, parts, {"features": 0, "parts": len(parts), "warnings": warnings})
-        return itertools.chain.from_iterable(map(json.loads, map(zlib.decompress, parts)))
+        return map(_unpacked, parts)
 
     def key(self, media: Media) -> str | None:
         """One word for all that the answers follow from."""
-        path = self.entry(media)
+        path = self._entry(media)
         return path and os.path.basename(path)
 
-    def entry(self, media: Media) -> str | None:
+    def _entry(self, media: Media) -> str | None:
         try:
             stamp = media.stamp() if self._is_on else None
         except BadClip:
             return None
         return stamp and entries.entry_path(self._folder, "answers", self._key, media.name, stamp)
+
+
+def _unpacked(part: bytes) -> Answers:
+    return Answers(*json.loads(zlib.decompress(part)))

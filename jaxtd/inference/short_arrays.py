@@ -35,13 +35,16 @@ class _Plan(NamedTuple):
     readings: np.ndarray  # the rows that fill the frames at those
 
 
-def is_small(clip: Media) -> bool:
-    return isinstance(clip, Array) and not clip.file and _size(clip.load()) <= MOST_NUMBERS
-
-
-def _size(clip: object) -> float:
-    """Anything but an array may be costly to convert, or fail to."""
-    return clip.size if isinstance(clip, np.ndarray) else np.inf
+def small(clip: Media) -> np.ndarray | None:
+    """Its values, if it is a short array in memory or in an `.npy` of its own."""
+    if not isinstance(clip, Array) or clip.file not in (None, clip.name):
+        return None
+    try:
+        values = clip.load()
+    except BadClip:
+        return None
+    # Anything but an array may be costly to convert, or fail to.
+    return values if isinstance(values, np.ndarray) and values.size <= MOST_NUMBERS else None
 
 
 class ShortArrays:
@@ -54,10 +57,8 @@ class ShortArrays:
         """By their places among `clips`."""
         alike: dict[tuple[str, ...], dict[int, tuple[_Plan, np.ndarray]]] = defaultdict(dict)
         for place, clip in enumerate(clips if self._record.config.data.tracks else ()):
-            if isinstance(clip, Array) and is_small(clip):
-                array = np.asarray(clip.load())
-                if plan := self._plan(clip, array):
-                    alike[plan.like.timeline.channels][place] = plan, array[plan.readings]
+            if isinstance(clip, Array) and (array := small(clip)) is not None and (plan := self._plan(clip, array)):
+                alike[plan.like.timeline.channels][place] = plan, array[plan.readings]
         return {place: each for channels, own in alike.items() for place, each in self._together(channels, own).items()}
 
     def _plan(self, clip: Array, array: np.ndarray) -> _Plan | None:
@@ -66,6 +67,8 @@ class ShortArrays:
             channels = clip.timeline().channels if array.ndim > 2 and array.shape[-1] == 3 else clip.columns
             if (key := (array.shape, array.dtype, channels)) not in self._plans:
                 self._plans[key] = self._new_plan(clip)
+            elif clip.file and (plan := self._plans[key]):
+                plan.like.tell_notes(clip.name)
         except BadClip:
             return None
         return self._plans[key]

@@ -1,6 +1,7 @@
 """Answers along a recording: for windows, for each frame, and as events."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -23,27 +24,22 @@ from jaxtd.transforms.stream import Frames
 MAX_WINDOW = 4096
 
 
-def checked_window(network: Network, window: int | None) -> int:
+def checked_window(network: Network, window: int | None, stride: int | None = None) -> int:
     extra = network.extra_frames
-    if window is None:
-        return network.record.window
-    if network.per_frame:
+    if network.per_frame and (window is not None or stride is not None):
         raise JaxtdError("This run gives an answer for each frame, so it takes no window or stride. Drop them.")
-    if not extra < window <= MAX_WINDOW:
+    if window is not None and not extra < window <= MAX_WINDOW:
         raise JaxtdError(f"The window must be from {extra + 1} to {MAX_WINDOW} frames, and the stride at least 1.")
-    return window
+    if stride is not None and stride < 1:
+        raise JaxtdError(f"The stride is {stride}, but must be at least 1.")
+    return window or network.record.window
 
 
 def timeline(
     network: Network, recording: Recording, window: int | None, stride: int | None
 ) -> Iterator[BasePrediction]:
-    if network.per_frame:
-        checked_window(network, stride if window is None else window)
-        return _by_frame(network, recording)
-    window = checked_window(network, window)
-    if stride is not None and stride < 1:
-        raise JaxtdError(f"The stride is {stride}, but must be at least 1.")
-    return _by_window(network, recording, window, stride)
+    window = checked_window(network, window, stride)
+    return _by_frame(network, recording) if network.per_frame else _by_window(network, recording, window, stride)
 
 
 def decoder_of(network: Network) -> EventDecoder:
@@ -118,13 +114,18 @@ def embeddings(network: Network, recording: Recording) -> np.ndarray:
     return rows.repeat(np.diff(seen, append=recording.length), 0)
 
 
+def held(network: Network, recording: Recording) -> Iterator[tuple[BasePrediction, range]]:
+    """Each answer with its frames. Those that the model does not see take the answer of the last one that it did."""
+    edges = itertools.pairwise([*recording.spaced().tolist(), recording.length])
+    for (first, after), row in zip(edges, activated(network, recording)):
+        if first < after:
+            yield network.task.prediction(row), range(first, after)
+
+
 def _by_frame(network: Network, recording: Recording) -> Iterator[BasePrediction]:
-    """Frames that the model does not see, at data.fps, take the answer of the last one that it did."""
-    seen = recording.spaced()
-    for first, after, row in zip(seen, np.append(seen[1:], recording.length), activated(network, recording)):
-        prediction = network.task.prediction(row)
-        for frame in range(first, after):
-            yield dataclasses.replace(prediction, frame=frame, time=recording.time(frame), subject=recording.subject)
+    for prediction, frames in held(network, recording):
+        for frame, time in zip(frames, recording.times(frames)):
+            yield dataclasses.replace(prediction, frame=frame, time=time, subject=recording.subject)
 
 
 def _blended(network: Network, frames: Iterator[Frames], count: int, embed: bool = False) -> Iterator[np.ndarray]:

@@ -18,7 +18,6 @@ import pandas as pd
 from commands_inputs import RATE
 from jaxtd_side import trainer_for
 
-import jaxtd
 from jaxtd.inference import network
 from jaxtd.reports import overlay
 from jaxtd.runs.directory import Run
@@ -147,5 +146,5 @@ def encoding_singly(run: Path, frames: int) -> float:
 def each_step(run: Path) -> float:
     """Of training as that run was trained, on a batch that is in memory."""
     with contextlib.redirect_stderr(io.StringIO()):
-        trainer, batch = trainer_for(jaxtd.load_config(Run(run).record().config))
+        trainer, batch = trainer_for(Run(run).record().config)
     return _each_call(lambda: trainer.advance(batch).loss)

@@ -180,3 +180,20 @@ def test_events_carry_a_sheets_columns_and_read_back_with_it(predict, call):
     assert call("bouts", "events.csv", "--json") == rows
     tools.write_text("labels.csv", "path,label,start,end\na.mp4,dark,1,2\n")
     assert "session" not in predict("labels.csv", "--events")
+
+
+def test_each_frame_has_the_same_answer_in_the_table_in_json_and_in_python(run, predict):
+    record("=a,b.mp4", 9)
+    record("c.mp4", 3)
+    tools.write_text("sheet.csv", 'path,time,treatment\n"=a,b.mp4",noon,"drug, low"\nc.mp4,dusk,\n')
+    lines = predict("sheet.csv", "--out", "frames.csv", "--json")
+    rows = list(csv.DictReader(Path("frames.csv").read_text().splitlines()))
+    predictor = jaxtd.Predictor(run, trust_code=True)
+    expected = predictor.predict("=a,b.mp4") + predictor.predict("c.mp4")
+    for row, line, one in zip(rows, lines, expected, strict=True):
+        assert (int(row["frame"]), row["label"]) == (line["frame"], line["label"]) == (one.frame, one.label)
+        assert float(row["time"]) == line["time"] == pytest.approx(one.time)
+        assert float(row["p(dark)"]) == pytest.approx(line["probabilities"]["dark"], rel=1e-5)
+        assert line["probabilities"] == pytest.approx(one.probabilities, abs=1e-5)
+    assert {(row["sheet_time"], row["treatment"]) for row in rows} == {("noon", "drug, low"), ("dusk", "")}
+    assert Path(rows[0]["path"]).name.endswith("=a,b.mp4") and lines[0]["treatment"] == "drug, low"

@@ -58,3 +58,17 @@ def test_a_list_of_frames_is_still_one_clip():
     clips = [noise(6, seed=1), noise(4, seed=2)]
     assert predictor.predict(list(clips[0])) == predictor.predict(clips[0]) and predictor.predict([]) == []
     assert_as_alone(predictor, clips)
+
+
+def test_short_files_go_together_and_each_is_named_in_its_own_warning(tmp_path, capsys):
+    scaling = Preprocessing((0.0,), (1.0,))
+    predictor = untrained(TRACKS | {"data.rate": None}, preprocessing=scaling, absence=Absence(), frame_spacing=0.1)
+    paths = [str(tmp_path / f"{number}.npy") for number in range(3)]
+    for number, path in enumerate(paths):
+        np.save(path, np.random.default_rng(number).normal(5, 1, (12, 2)))
+    (tmp_path / "cut.npy").write_bytes(b"cut short")
+    clips = map(media_of, [*paths, tmp_path / "cut.npy"])
+    assert sorted(ShortArrays(predictor._record).ready(list(clips))) == [0, 1, 2]
+    said = capsys.readouterr().err
+    assert [said.count(f"{path}: the run learnt from recordings with times") for path in paths] == [1, 1, 1]
+    assert_as_alone(predictor, paths)

@@ -1,0 +1,165 @@
+"""What `predict` says of each clip: rows of a CSV or words, and lines of JSON."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from jaxtd.annotations.labelled_span import NOT_FOUND, LabelledSpan, not_found
+from jaxtd.errors import BadClip
+from jaxtd.inference import batches, timelines
+from jaxtd.inference.network import Network
+from jaxtd.inference.pictures import Folder
+from jaxtd.inference.recording import Recording
+from jaxtd.media.crops import box_in
+from jaxtd.media.spans import file_of, subject_of
+from jaxtd.media.timeline import Media
+from jaxtd.runs import fileio
+from jaxtd.runtime.terminal import say
+from jaxtd.tasks.results import BasePrediction
+
+T = TypeVar("T")
+Cells = dict[str, object]
+_AT_ONCE = 1000
+_DIGITS = 4  # of seconds and scores
+
+
+class Question(NamedTuple):
+    events: bool
+    window: int | None
+    stride: int | None
+    as_table: bool  # Otherwise a clip's one answer is in words.
+    with_lines: bool
+
+
+class Answers(NamedTuple):
+    """Some of those for one clip and subject. They come in blocks of text, since a night has millions."""
+
+    subject: str | None
+    header: list[str]  # empty where the rows are words
+    rows: list[str]
+    lines: list[Cells]
+
+
+def is_in_time(per_frame: bool, question: Question) -> bool:
+    return per_frame or question.window is not None or question.stride is not None
+
+
+def csv_row(cells: Iterable[object]) -> str:
+    return fileio.to_csv([cells]).rstrip("\n")
+
+
+def more_cells(cells: Mapping[str, object]) -> str:
+    """To append to a row."""
+    return csv_row(["", *cells.values()]) if cells else ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Answerer:
+    network: Network
+    question: Question
+    heatmaps: Folder | None
+    write_video: Callable[[Media, Sequence[Recording]], str] | None
+
+    def for_each(self, clips: Sequence[Media]) -> Iterator[Iterator[Answers]]:
+        """A clip that cannot be read raises only when its own answers are taken."""
+        if is_in_time(self.network.per_frame, self.question):
+            return map(self._in_time, clips)
+        return map(self._for_clip, clips, batches.by_clip(self.network, clips))
+
+    def _for_clip(
+        self, clip: Media, results: Sequence[tuple[Media, batches.ClipAnswer]] | BadClip
+    ) -> Iterator[Answers]:
+        if isinstance(results, BadClip):
+            raise results
+        video = self._video(clip, Recording.each(self.network.record, clip)) if self.write_video else {}
+        for media, result in results:
+            prediction = self.network.task.prediction(result.values)
+            subject = subject_of(media)
+            place = self._place(media)
+            words = f"{', '.join(filter(None, [clip.name, subject]))}: {prediction.in_words()}"
+            if self.heatmaps:
+                place["heatmap"] = self.heatmaps.of_clip(clip.name, result.frames, result.positions)
+                words += f", see {place['heatmap']}"
+            cells = place | video | prediction.to_cells()
+            lines = [place | video | prediction.to_json()] if self.question.with_lines else []
+            if self.question.as_table:
+                yield Answers(subject, list(cells), [csv_row(cells.values())], lines)
+            else:
+                yield Answers(subject, [], [words], lines)
+
+    def _in_time(self, clip: Media) -> Iterator[Answers]:
+        timelines.checked_window(self.network, self.question.window, self.question.stride)
+        recordings = Recording.each(self.network.record, clip)
+        video = self._video(clip, recordings)
+        answers = self._events if self.question.events else self._frames if self.network.per_frame else self._windows
+        for recording in recordings:
+            for block in answers(recording, self._place(recording.media)):
+                yield block._replace(lines=[line | video for line in block.lines])
+
+    def _events(self, recording: Recording, place: Cells) -> Iterator[Answers]:
+        events = timelines.events(self.network, recording)
+        lacking: Cells = {NOT_FOUND: not_found(self.network.task.label_names, events)}
+        for some in _batched(events):
+            lines = [place | _rounded(vars(event)) | self._heatmap(recording, event) for event in some]
+            yield self._answers(recording, [line | lacking for line in lines], lines)
+        if not events:  # As in a list of labels, a row without one says that nothing happens.
+            columns = [field.name for field in dataclasses.fields(LabelledSpan)] + ["heatmap"] * bool(self.heatmaps)
+            yield self._answers(recording, [place | dict.fromkeys(columns) | lacking], [])
+            whose = f" of {recording.subject}" if recording.subject else ""
+            say(f"No events{whose} were found in {recording.media.name}.")
+
+    def _windows(self, recording: Recording, place: Cells) -> Iterator[Answers]:
+        for window in timelines.timeline(self.network, recording, self.question.window, self.question.stride):
+            times = place | _rounded({"start": window.start, "end": window.end})
+            frames: Cells = {"start_frame": window.start_frame, "end_frame": window.end_frame}
+            heatmap = self._heatmap(recording, window)
+            # A CSV needs the frames' numbers only where there are no times.
+            cells = times | window.to_cells() | (frames if window.start is None else {}) | heatmap
+            yield self._answers(recording, [cells], [times | frames | window.to_json() | heatmap])
+
+    def _frames(self, recording: Recording, place: Cells) -> Iterator[Answers]:
+        """All that frames have in common is put into text once."""
+        before = csv_row(place.values())
+        for some in _batched(timelines.held(self.network, recording)):
+            rows: list[str] = []
+            lines: list[Cells] = []
+            for prediction, frames in some:
+                heatmap = {"heatmap": self.heatmaps.of_frame(recording, frames[0])} if self.heatmaps else {}
+                cells = prediction.to_cells() | heatmap
+                after = more_cells(cells)
+                times = [time and round(time, _DIGITS) for time in recording.times(frames)]
+                rows += [f"{before},{n},{'' if time is None else time}{after}" for n, time in zip(frames, times)]
+                if self.question.with_lines:
+                    said = prediction.to_json() | heatmap
+                    lines += [{**place, "frame": n, "time": time, **said} for n, time in zip(frames, times)]
+            yield Answers(recording.subject, [*place, "frame", "time", *cells], rows, lines)
+
+    def _answers(self, recording: Recording, cells: list[Cells], lines: list[Cells]) -> Answers:
+        rows = [csv_row(own.values()) for own in cells]
+        return Answers(recording.subject, list(cells[0]), rows, lines if self.question.with_lines else [])
+
+    def _video(self, clip: Media, recordings: Sequence[Recording]) -> Cells:
+        return {"video": self.write_video(clip, recordings)} if self.write_video else {}
+
+    def _heatmap(self, recording: Recording, span: LabelledSpan | BasePrediction) -> Cells:
+        if not self.heatmaps or span.start_frame is None or span.end_frame is None:
+            return {}
+        return {"heatmap": self.heatmaps.of_span(recording, span.start_frame, span.end_frame, self.question.window)}
+
+    def _place(self, media: Media) -> Cells:
+        """With the crop or the subject, so that the answers read back as a list."""
+        path = file_of(media).name
+        if subject := subject_of(media):
+            return {"path": path, "subject": subject}
+        crop = box_in(media.name) or self.network.record.config.data.crop
+        return {"path": path, "crop": ",".join(map(str, crop))} if crop else {"path": path}
+
+
+def _batched(items: Iterable[T]) -> Iterator[list[T]]:
+    rest = iter(items)
+    return iter(lambda: list(itertools.islice(rest, _AT_ONCE)), [])
+
+
+def _rounded(values: Mapping[str, object]) -> Cells:
+    return {key: round(value, _DIGITS) if isinstance(value, float) else value for key, value in values.items()}
