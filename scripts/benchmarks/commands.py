@@ -1,6 +1,5 @@
 """Every command and Python entry as a whole process, on a small and a large input, beside its floor."""
 
-import argparse
 import os
 import re
 import shlex
@@ -26,7 +25,7 @@ STEPS = 40
 RESNET = "--config vgg_gru --model.encoder resnet18 --model.features average --model.hidden 64 --data.size 64"
 RECIPES = {
     "resnet": f"{RESNET} --data.frames 8 --train.batch_size 16",
-    "small": "--config events --task.per_frame false --data.frames 16",
+    "small": "--config events --task.per_frame false --data.frames 16 --data.fps 10",
     "tracks": f"--config tracks --data.rate {RATE}",
 }
 
@@ -192,7 +191,8 @@ ROWS = [
         Case.single_frames,
         python(
             "live = jaxtd.Predictor('{small}').stream(); rng = np.random.default_rng(0); "
-            "frames = rng.integers(0, 256, (100, 32, 32, 3), 'u1'); [live.push(frames[n % 100]) for n in range({size})]"
+            "frames = rng.integers(0, 256, (100, 32, 32, 3), 'u1'); "
+            "[live.push(frames[n % 100], n / 10) for n in range({size})]"
         ),
     ),
     Row(
@@ -311,9 +311,3 @@ def table(pattern: str = "", kept: Path = KEPT) -> list[list[str]]:
         lines.append(cells + [""] * (len(lines[0]) - len(cells)))
         print(" | ".join(cells), file=sys.stderr, flush=True)
     return lines
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="?", default="", help="a regular expression for the names of the rows")
-    table(parser.parse_args().rows)

@@ -17,7 +17,6 @@ from common import LOADER_BATCH, SHAPES, Shape, Work, labelled_videos, serve, ta
 
 import jaxtd
 from jaxtd.annotations.read import list_clips, read_clips
-from jaxtd.annotations.table import LabelType
 from jaxtd.config.schema import Config
 from jaxtd.data import dataset
 from jaxtd.data.cache.frames import FrameCache
@@ -154,24 +153,6 @@ def scaling(videos: str, count: int) -> dict[str, float]:
         maker = Loader(FrameInputs(clips.cache), clips.cache.sampler, LOADER_BATCH)
         with maker.ahead(maker.training(clips.splits["train"], 0, range(200)), lambda batch: batch) as batches:
             return found | {"memory": max(_anonymous_memory() for _ in batches)}
-
-
-def long_list(rows: int) -> float:
-    with tempfile.NamedTemporaryFile("w", suffix=".csv") as file:
-        file.writelines(["path,label,group\n", *(f"c{n % 400}/{n}.mp4,c{n % 400},{n // 5}\n" for n in range(rows))])
-        file.flush()
-        return _seconds(lambda: read_clips(file.name, jaxtd.DataConfig()))
-
-
-def label_files(count: int) -> float:
-    """Each has 1,000 frames, as a label on each line or as columns of 0 and 1. Indexing opens no video."""
-    lines = "".join(f"label {frame // 50 % 5}\n" for frame in range(1000))
-    flags = ",background,a,b\n" + "".join(f"{n},0,{n // 50 % 2},{n // 70 % 2}\n" for n in range(1000))
-    with tempfile.TemporaryDirectory() as folder:
-        for number in range(count):
-            Path(folder, f"{number}.mp4").touch()
-            Path(folder, f"{number}_labels.csv").write_text(flags if number % 2 else lines)
-        return _seconds(lambda: read_clips(folder, jaxtd.DataConfig(), LabelType(several=True, per_frame=True)))
 
 
 def accounting() -> dict[str, float]:

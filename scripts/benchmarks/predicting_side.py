@@ -1,8 +1,6 @@
 """The cost of using a trained model. Its weights are random, which changes no timing."""
 
 import contextlib
-import dataclasses
-import io
 import os
 import statistics
 import subprocess
@@ -16,33 +14,27 @@ import av
 import jax
 import numpy as np
 import psutil
-from common import labelled_videos, serve
+from common import serve
 
 import jaxtd
-from jaxtd import cli
-from jaxtd.config.architecture import Preprocessing
-from jaxtd.inference import batches, network
+from jaxtd.inference import network
 from jaxtd.media.video import Video
 from jaxtd.reports import overlay
 from jaxtd.runs import checkpoints
 from jaxtd.runs.directory import Run
 from jaxtd.runs.record import Record
 from jaxtd.runtime import startup
-from jaxtd.transforms import stream
 
 RESNET = {"model.encoder": "resnet18", "model.features": "average", "model.hidden": 64}
 MODELS = {
     "the reference model": ("vgg_gru", {}),
     "ResNet-18 at 112²": ("vgg_gru", RESNET | {"data.size": 112}),
-    "`small` at 32²": ("events", {"task.per_frame": False}),
 }
 
 
 @contextlib.contextmanager
 def _run(preset: str, settings: dict[str, object]) -> Iterator[str]:
     record, rng = Record(jaxtd.load_config(preset, settings), ("0", "1")), np.random.default_rng(0)
-    if record.config.data.tracks:
-        record = dataclasses.replace(record, preprocessing=Preprocessing((0.0,), (1.0,)))
     startup.start()
     weights = {
         name: (rng.random(shape.shape, np.float32) - 0.5) / 10 + (shape.ndim == 1)
@@ -84,57 +76,6 @@ def _pushing(preset: str, settings: dict[str, object]) -> list[float]:
     return [statistics.median(side) for side in zip(*pairs)]
 
 
-def short_arrays(count: int = 1000) -> dict[str, list[float]]:
-    """For each model, the seconds of `predict` on that many arrays, and of the model's own batches on as many."""
-    rng = np.random.default_rng(0)
-    readings = [rng.normal(size=(length, 6)).astype(np.float32) for length in rng.integers(32, 65, count)]
-    videos = [rng.integers(0, 256, (length, 64, 64, 3), np.uint8) for length in rng.integers(8, 13, count)]
-    small = list(rng.integers(0, 256, (count, 8, 32, 32, 3), np.uint8))
-    sensors = {"data.channels": "0,1,2,3,4,5", "data.rate": 30, "data.fps": 30, "data.frames": 64}
-    models = {
-        "sensors": ("tracks", sensors | {"task.per_frame": False}, readings),
-        "sensors, for each frame": ("tracks", sensors, readings),
-        "video, `small` at 32²": ("events", {"task.per_frame": False, "data.frames": 8}, small),
-        "video, ResNet-18 at 64²": ("vgg_gru", RESNET | {"data.size": 64, "data.frames": 8}, videos),
-    }
-    return {name: _short_arrays(*model) for name, model in models.items()}
-
-
-def _short_arrays(preset: str, settings: dict[str, object], clips: list[np.ndarray]) -> list[float]:
-    with _run(preset, settings) as run:
-        estimator = jaxtd.load(run)
-    model = estimator._fitted.network_for([])
-    size = batches.batch_size(model.record, len(clips), len(model.devices.local))
-    batch = stream.blank(model.streams, size, model.record.window), np.ones((size, model.record.window), bool)
-
-    def own_batches() -> None:
-        for _ in range(0, len(clips), size):
-            model.devices.fetch(model.send(*batch))
-
-    estimator.predict(clips[:size])
-    pairs = [(_seconds(estimator.predict, clips), _seconds(own_batches)) for _ in range(3)]
-    return [statistics.median(side) for side in zip(*pairs)]
-
-
-def files(videos: str) -> dict[str, float]:
-    """Clips a second of the two commands, whole, with their programs in the compilation cache."""
-    # With the cache on, the second round would only recall the first one's answers.
-    settings = {"data.size": 64, "data.frames": 8, "train.batch_size": 16, "data.cache": "off"}
-    with _run("vgg_gru", RESNET | settings) as run:
-        commands = {
-            "predict": ["predict", run, videos],
-            "eval": ["eval", run, "--data.path", videos, "--data.cache", "off"],
-        }
-        with contextlib.redirect_stdout(io.StringIO()):
-            rounds = [{name: _seconds(_command, words) for name, words in commands.items()} for _ in range(2)]
-    return {name: len(labelled_videos(videos)) / seconds for name, seconds in rounds[-1].items()}
-
-
-def _command(words: list[str]) -> None:
-    if cli.main(words):
-        raise SystemExit(f"jaxtd {words[0]} failed.")
-
-
 def _video(path: Path, count: int, width: int = 128, height: int = 96, rate: int = 25) -> Path:
     """A drifting texture."""
     texture = (
@@ -169,25 +110,6 @@ def _overlaid(video: Path, count: int, each_frame: Callable[[int], object] = lam
     said = overlay.Overlay(np.arange(count), ["groom", "rear", "walk"], [lane], caption)
     with open(video.with_name("overlay.mp4"), "w+b") as file:
         overlay.write(file, Video(str(video)), jaxtd.DataConfig(), said)
-
-
-def _encoded_again(video: Path) -> None:
-    """With the overlay's own settings, and no conversion to RGB."""
-    with av.open(str(video)) as source, av.open(str(video.with_name("plain.mp4")), "w") as container:
-        old = source.streams.video[0].codec_context
-        stream = container.add_stream("libx264", 25, overlay.QUALITY, width=old.width, height=old.height)
-        old.thread_type = stream.codec_context.thread_type = "AUTO"
-        for frame in source.decode(video=0):
-            frame.pict_type = av.video.frame.PictureType.NONE
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
-
-
-def overlay_speed(width: int, height: int, count: int) -> list[float]:
-    """Frames a second of the overlay, and of encoding the video again."""
-    with tempfile.TemporaryDirectory() as folder:
-        video = _video(Path(folder, "a.mp4"), count, width, height)
-        return [count / _seconds(_overlaid, video, count), count / _seconds(_encoded_again, video)]
 
 
 def overlay_memory(count: int) -> list[int]:

@@ -33,6 +33,7 @@ class Benchmark:
     rounds: int
     shapes: list[str]
     frozen: list[str]
+    rows: str  # a regular expression for those of the commands
     versions: str = ""  # of the libraries in the last table
 
     def call(self, side: str, function: str, cache: str = "shared", **arguments: object) -> Any:
@@ -141,8 +142,6 @@ class Benchmark:
                 "1,000 clips against 100: memory while loading",
                 f"{many['memory'] >> 20} MiB against {few['memory'] >> 20} MiB",
             ],
-            ["indexing a list of 250,000 rows", f"{self.call('jaxtd', 'long_list', rows=250_000):.1f} s"],
-            ["indexing 5,000 label files of 1,000 frames", f"{self.call('jaxtd', 'label_files', count=5000):.0f} s"],
         ]
 
     def queue(self) -> Rows:
@@ -182,48 +181,32 @@ class Benchmark:
             ],
         ]
 
-    def predicting(self) -> Rows:
-        rows = [
+    def commands(self) -> Rows:
+        import commands  # Its floors start JAX, which the other sections leave to their sides.
+
+        return commands.table(self.rows)
+
+    def recordings(self) -> Rows:
+        pushed = [
             [
                 f"a pushed frame against its encoding alone, {model}",
                 f"{push * 1000:.3g} ms / {alone * 1000:.3g} ms = {push / alone:.2f}x",
             ]
             for model, (push, alone) in self.call("predicting", "pushing").items()
         ]
-        rows += [
-            [
-                f"1,000 short arrays through `predict` against the model's own batches: {model}",
-                f"{whole:.3g} s / {own:.3g} s = {whole / own:.2f}x",
-            ]
-            for model, (whole, own) in self.call("predicting", "short_arrays").items()
-        ]
-        rates = self.call("predicting", "files", videos=made_videos(self.scratch / "few videos", 48))
+        busy = self.call("predicting", "busy", minutes=10)
         short, long = self.call("predicting", "memory", frames=[1500, 15_000])
+        early, late = self.call("predicting", "overlay_memory", count=36_000)
         return [
             ["measure", "result"],
-            *rows,
-            [
-                "`predict` on a folder against `eval` with the cache off",
-                f"{rates['predict']:.1f} / {rates['eval']:.1f} clips/s = {rates['predict'] / rates['eval']:.2f}x",
-            ],
-            ["anonymous memory for each frame of 1 minute, and of 10", f"{short >> 20} MiB, {long >> 20} MiB"],
-        ]
-
-    def recordings(self) -> Rows:
-        busy = self.call("predicting", "busy", minutes=10)
-        rows = [
+            *pushed,
             [
                 "the cores' use while `predict` goes through 10 minutes",
                 f"{busy['share']:.0%} of {busy['seconds']:.0f} s",
-            ]
+            ],
+            ["anonymous memory for each frame of 1 minute, and of 10", f"{short >> 20} MiB, {long >> 20} MiB"],
+            ["that of `--video` after 6 minutes, and after an hour", f"{early >> 20} MiB, {late >> 20} MiB"],
         ]
-        for width, height, count in ((320, 240, 3000), (640, 360, 1500), (1920, 1080, 250)):
-            ours, plain = self.call("predicting", "overlay_speed", width=width, height=height, count=count)
-            rates = f"{ours:,.0f} / {plain:,.0f} frames/s = {ours / plain:.2f}"
-            rows.append([f"`--video` against encoding the video again, {width} × {height}", rates])
-        early, late = self.call("predicting", "overlay_memory", count=36_000)
-        rows.append(["its anonymous memory after 6 minutes, and after an hour", f"{early >> 20} MiB, {late >> 20} MiB"])
-        return [["measure", "result"], *rows]
 
 
 def made_videos(folder: Path, count: int = 200) -> str:
@@ -252,7 +235,7 @@ def main() -> None:
         "queue",
         "accounting",
         "reuse",
-        "predicting",
+        "commands",
         "recordings",
     ]
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
@@ -265,6 +248,7 @@ def main() -> None:
     )
     parser.add_argument("--compiled", type=Path, help="keep all sides' compiled programs here, to shorten a second run")
     parser.add_argument("--encoders", nargs="+", default=ENCODERS, metavar="NAME@SIZE", help="the frozen ones to time")
+    parser.add_argument("--rows", default="", metavar="REGEX", help="print only these rows of the commands")
     parser.add_argument("--no-write", action="store_true", help="print the tables, and leave the docs alone")
     parser.add_argument("--peers", required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -282,7 +266,14 @@ def main() -> None:
         pythons = steps.Pythons([sys.executable, *arguments.also], arguments.peers)
         compiled = (arguments.compiled or Path(scratch, "compiled")).absolute()
         benchmark = Benchmark(
-            pythons, videos, Path(scratch), compiled, arguments.rounds, arguments.shapes, arguments.encoders
+            pythons,
+            videos,
+            Path(scratch),
+            compiled,
+            arguments.rounds,
+            arguments.shapes,
+            arguments.encoders,
+            arguments.rows,
         )
         for section in arguments.only:
             benchmark.versions = ""
@@ -294,7 +285,7 @@ def main() -> None:
             text = f"{table}\n\nMeasured with `scripts/benchmark --only {section}{turns}`{on}: {machine}.\n"
             print(text, flush=True)
             page = DOCS / "performance.md"
-            if not arguments.no_write and f"<!-- {section} -->" in page.read_text():
+            if not (arguments.no_write or arguments.rows) and f"<!-- {section} -->" in page.read_text():
                 before, mark, rest = page.read_text().partition(f"<!-- {section} -->\n")
                 page.write_text(before + mark + text + rest[rest.index("<!-- end -->") :])
                 if section == "step":
