@@ -52,7 +52,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser = Parser(f"jaxtd {name}", COMMANDS[name])
         command.declare(parser)
         arguments = parser.read(rest)
-        arguments.started, arguments.stdout = started, sys.stdout
+        arguments.started = started
+        arguments.stdout = sys.stdout
         # Whatever a config file or a library prints must not end up in the JSON.
         with contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout):
             return command.run(arguments) or 0

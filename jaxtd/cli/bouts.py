@@ -34,16 +34,16 @@ def run(arguments: Namespace) -> None:
     of_measures = picture.with_stem(f"{picture.stem}-measures") if picture and arguments.by else None
     if of_measures:
         arguments.outputs.claim(of_measures)
-    found = bout_table.read(arguments.list, config, arguments.recordings)
-    arguments.outputs.protect(inputs.of_listing(found.listing))
-    column, groups = bout_table.grouped(found, arguments.by) if arguments.by else ("", {"": found.recordings})
+    observed = bout_table.read(arguments.list, config, arguments.recordings)
+    arguments.outputs.protect(inputs.of_listing(observed.listing))
+    column, groups = bout_table.grouped(observed, arguments.by) if arguments.by else ("", {"": observed.recordings})
     in_order = [each for own in groups.values() for each in own]
-    rows = bout_table.rows(found._replace(recordings=in_order), arguments.bin)
+    rows = bout_table.rows(observed._replace(recordings=in_order), arguments.bin)
     if picture:
         from jaxtd.reports import ethograms, measures
 
-        drawn = {of_measures: measures.picture(groups, column, found.labels, picture.suffix)} if of_measures else {}
-        drawn = {picture: ethograms.picture(groups, found.labels, picture.suffix)} | drawn
+        drawn = {of_measures: measures.picture(groups, column, observed.labels, picture.suffix)} if of_measures else {}
+        drawn = {picture: ethograms.picture(groups, observed.labels, picture.suffix)} | drawn
         arguments.outputs.write_together(drawn)
         say(f"Wrote {' and '.join(map(str, drawn))}")
     elif arguments.by:

@@ -38,7 +38,9 @@ def run(arguments: Namespace) -> None:
         return {"bytes": sum(file.size for file in files), "entries": sum(file.kind in _KINDS for file in files)}
 
     kinds = {kind: count([file for file in held if file.kind == kind]) for kind in _KINDS}
-    total, freed, prunable = count(held), count(removed), count(pruning.prunable(folder, held))
+    total = count(held)
+    freed = count(removed)
+    prunable = count(pruning.prunable(folder, held))
     rows = kinds | {"in all": total} | ({"removed": freed} if removing else {"to prune": prunable})
     lines = [f"  {name:9}{row['entries']:>10,} {amount(row['bytes']):>10}" for name, row in rows.items()]
     limit = bound.limit(folder, total["bytes"])

@@ -45,21 +45,21 @@ def declare_settings(parser: Parser) -> None:
     parser.add_argument("--crop", dest="data.crop", default=argparse.SUPPRESS, help=argparse.SUPPRESS)
 
 
-def network_of(arguments: Namespace, found: Sequence["Media"] = ()) -> "Network":
+def network_of(arguments: Namespace, clips: Sequence["Media"] = ()) -> "Network":
     from jaxtd.inference import network
     from jaxtd.media.crops import box_in
     from jaxtd.runs.directory import Run
 
     given: dict[str, object] = dict(overrides(arguments))
-    if found and all(box_in(media.name) for media in found):  # A sheet gives each its own, so none need be asked for.
-        given.setdefault("data.crop", box_in(found[0].name))
+    if clips and all(box_in(media.name) for media in clips):  # A sheet gives each its own, so none need be asked for.
+        given.setdefault("data.crop", box_in(clips[0].name))
     Run(arguments.run).trusted_record(arguments.trust_code)  # fails before JAX starts
     devices = startup.start(settings.to_config(given).devices)
     record, weights = network.load(arguments.run, arguments.checkpoint, arguments.trust_code)
     return network.Network(network.for_new_clips(arguments.run, record, given), weights, devices)
 
 
-def found_in(
+def given_in(
     arguments: Namespace, outputs: Sequence[Path | None] = (), sheets: "Sheets | None" = None
 ) -> list["Media"]:
     """A folder that is searched may hold what an earlier command wrote to `outputs`, which is no clip."""
@@ -82,14 +82,14 @@ def found_in(
         skipped = search.Skipped()
         with files.reading(path):
             inside = search.search_tracks(path) if of_tracks else search.search(path, skipped)
-            found = list(inside) if os.path.isdir(path) else [media_of(path)]
-        found = [media for media in found if not _is_among(written, media) or os.path.realpath(media.name) in named]
-        searched = {media.name for media in found} if of_tracks and os.path.isdir(path) else set()
+            listed = list(inside) if os.path.isdir(path) else [media_of(path)]
+        listed = [media for media in listed if not _is_among(written, media) or os.path.realpath(media.name) in named]
+        searched = {media.name for media in listed} if of_tracks and os.path.isdir(path) else set()
         for note in (*skipped.notes(), *search.note_on_filtered(searched)):
             warn(note)
-        if not found:
+        if not listed:
             raise JaxtdError(f"There are no clips in {path}. Give videos, folders of images or .npy files.")
-        clips += [tracked.for_run(media, data) for media in found]
+        clips += [tracked.for_run(media, data) for media in listed]
     if of_tracks:
         arguments.outputs.protect(filter(None, (beside.video_of(media.name) for media in clips)))
     arguments.outputs.protect(inputs.of_media(clips))

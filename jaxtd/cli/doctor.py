@@ -36,10 +36,10 @@ def run(arguments: Namespace) -> None:
         return answer(arguments, {"machine": facts, **_UNMEASURED}, "")
     from jaxtd.diagnostics import bottleneck
 
-    found = bottleneck.measure(config)
-    records = {name: getattr(found, name)._asdict() for name in ("rates", "predicted", "memory")}
-    data = {"machine": facts, **found._asdict(), **records, "verdict": dataclasses.asdict(found.verdict)}
-    answer(arguments, data, _bottleneck(found, "windows" if config.task.per_frame else "clips"))
+    measured = bottleneck.measure(config)
+    records = {name: getattr(measured, name)._asdict() for name in ("rates", "predicted", "memory")}
+    data = {"machine": facts, **measured._asdict(), **records, "verdict": dataclasses.asdict(measured.verdict)}
+    answer(arguments, data, _bottleneck(measured, "windows" if config.task.per_frame else "clips"))
 
 
 def _plan(arguments: Namespace, card: cards.Card, config: Config) -> None:
@@ -94,19 +94,21 @@ def _machine(facts: machine.Facts) -> str:
     return "\n".join(f"{'' if n else name:11}{line}" for name, lines in rows.items() for n, line in enumerate(lines))
 
 
-def _bottleneck(found: "Measured", unit: str) -> str:
-    rates, seconds, predicted = found.rates, found.batch_seconds, found.predicted
+def _bottleneck(measured: "Measured", unit: str) -> str:
+    rates = measured.rates
+    seconds = measured.batch_seconds
+    predicted = measured.predicted
     parts = ", ".join(f"{name} {seconds[name]:.4f} s" for name in ("read", "decode", "augment") if seconds[name])
     with_cache = f"{predicted.with_cache:,.1f} {unit}/s with the cache; " if predicted.with_cache else ""
     lines = [
         "",
-        f"loader     {rates.loader:,.1f} {unit}/s on {counted(found.workers, 'worker')}; a batch: {parts}",
+        f"loader     {rates.loader:,.1f} {unit}/s on {counted(measured.workers, 'worker')}; a batch: {parts}",
         f"transfer   {seconds['transfer']:.4f} s a batch",
         f"step       {rates.device:,.1f} {unit}/s on resident data",
-        f"together   {rates.end_to_end:,.1f} {unit}/s; this loader can feed {found.devices_fed:,.1f} such devices",
+        f"together   {rates.end_to_end:,.1f} {unit}/s; this loader can feed {measured.devices_fed:,.1f} such devices",
         f"predicted  {with_cache}{predicted.with_more_workers:,.1f} {unit}/s with {predicted.workers} workers",
-        *_memory(found.memory),
-        verdict.in_words(found.verdict, rates.end_to_end, unit),
+        *_memory(measured.memory),
+        verdict.in_words(measured.verdict, rates.end_to_end, unit),
     ]
     return "\n".join(lines)
 

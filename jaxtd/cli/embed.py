@@ -29,13 +29,14 @@ def declare(parser: Parser) -> None:
 def run(arguments: Namespace) -> None:
     import numpy as np
 
-    found = clips.found_in(arguments)
-    network, failures = clips.network_of(arguments), clips.Failures(len(found))
+    given = clips.given_in(arguments)
+    network = clips.network_of(arguments)
+    failures = clips.Failures(len(given))
     names: list[str] = []
     subjects: list[str] = []
     rows: list[np.ndarray] = []
-    with startup.explaining_failures(), progress("clips", len(found)) as update:
-        for done, (media, result) in enumerate(zip(found, _embedded(network, found)), 1):
+    with startup.explaining_failures(), progress("clips", len(given)) as update:
+        for done, (media, result) in enumerate(zip(given, _embedded(network, given)), 1):
             if isinstance(result, BadClip):
                 failures.add(media, result)
             else:
@@ -53,7 +54,7 @@ def run(arguments: Namespace) -> None:
     packed = io.BytesIO()
     np.savez(packed, **arrays)  # type: ignore[arg-type]
     arguments.outputs.write(arguments.out, packed.getvalue())
-    count = len(found) - len(failures.names)
+    count = len(given) - len(failures.names)
     answer(
         arguments,
         {"path": str(arguments.out), "clips": count, "shape": features.shape},
@@ -71,17 +72,17 @@ def _has_any(path: Path, names: list[str]) -> bool:
         return not set(map(os.path.abspath, names)).isdisjoint(map(os.path.abspath, earlier.get("paths", [])))
 
 
-def _embedded(network: "Network", found: list["Media"]) -> "Iterator[dict[str, np.ndarray] | BadClip]":
+def _embedded(network: "Network", given: list["Media"]) -> "Iterator[dict[str, np.ndarray] | BadClip]":
     """Each clip's rows, by subject."""
     from jaxtd.inference import batches, timelines
     from jaxtd.inference.recording import Recording
     from jaxtd.media.spans import subject_of
 
     if not network.per_frame:
-        for own in batches.by_clip(network, found, embed=True):
+        for own in batches.by_clip(network, given, embed=True):
             yield own if isinstance(own, BadClip) else {subject_of(media) or "": one.values[None] for media, one in own}
         return
-    for media in found:
+    for media in given:
         try:
             recordings = Recording.each(network.record, media)
             yield {each.subject or "": timelines.embeddings(network, each) for each in recordings}

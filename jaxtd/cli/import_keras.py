@@ -41,7 +41,8 @@ def run(arguments: Namespace) -> None:
         record, _, warnings = import_keras(request, made, arguments.overwrite)
     for warning in warnings:
         warn(warning)
-    data, pixels = record.config.data, record.preprocessing
+    data = record.config.data
+    pixels = record.preprocessing
     answer(
         arguments,
         {"workdir": str(made.path), "classes": record.classes, "warnings": warnings},

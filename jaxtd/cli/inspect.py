@@ -92,7 +92,8 @@ def _in_words(facts: "Facts", frames: int) -> str:
         return "{min:g} to {max:g}, median {median:g}".format(**{k: round(v, 2) for k, v in of.items()}) if of else ""
 
     padded = f"; {facts['padded']:,} have under {frames} and are padded" if facts["padded"] else ""
-    problems, duplicates = facts["problems"], facts["duplicates"]
+    problems = facts["problems"]
+    duplicates = facts["duplicates"]
     rows = {
         "clips": (
             f"{facts['clips']:,} usable of {facts['clips'] + len(problems):,}, "

@@ -53,7 +53,8 @@ def run(arguments: Namespace) -> int:
         started = time.monotonic()
         with suppress(KeyboardInterrupt):
             while True:
-                seconds, cards = time.monotonic() - started, nvml.cards()
+                seconds = time.monotonic() - started
+                cards = nvml.cards()
                 history.add(seconds, cards)
                 answer(
                     arguments,
@@ -86,7 +87,8 @@ def _exit_code(child: "subprocess.Popen[bytes] | None") -> int:
 @contextmanager
 def _display(arguments: Namespace, history: History) -> Iterator[tuple[Callable[[], None], Console | None]]:
     """A live view on a terminal; elsewhere, a line now and then."""
-    console, drawn = Console(stderr=True), 0.0
+    console = Console(stderr=True)
+    drawn = 0.0
     live = Live(console=console, auto_refresh=False) if sys.stderr.isatty() and not arguments.json else None
 
     def show() -> None:

@@ -46,7 +46,7 @@ def run(arguments: Namespace) -> None:
         with_lines=arguments.json or bool(arguments.out and arguments.out.suffix.lower() in TOOLS),
     )
     sheets = Sheets(cuts=not answers.is_in_time(Run(arguments.run).record().config.task.per_frame, question))
-    given = clips.found_in(arguments, [arguments.out, arguments.video, arguments.heatmap], sheets)
+    given = clips.given_in(arguments, [arguments.out, arguments.video, arguments.heatmap], sheets)
     output = Output(arguments, given, sheets)
     network = clips.network_of(arguments, given)
     names = [media.name for media in given]

@@ -45,24 +45,24 @@ def _review(arguments: Namespace, reviewed: "Run") -> None:
     from jaxtd.evaluation import doubts, review, review_page
 
     record = reviewed.record()
-    found = review.held_out(reviewed, arguments.checkpoint, arguments.trust_code)
+    held_out = review.held_out(reviewed, arguments.checkpoint, arguments.trust_code)
     if rate := overrides(arguments).get("data.label_fps"):
         record = record.with_given({"data.label_fps": rate})
-    unlabelled = clips.found_in(arguments, [arguments.out])
+    unlabelled = clips.given_in(arguments, [arguments.out])
     listing = Listing([])
     items = []
     task = tasks.of(record)
-    is_at_chance = doubts.is_at_chance(task, found)
+    is_at_chance = doubts.is_at_chance(task, held_out)
     if not reviewed.file:
         listing = list_clips(record.config.data, None, tasks.label_type(record.config), is_split_stored=True)
         if is_at_chance:
             warn(review_page.AT_CHANCE)
         else:
-            items = list(itertools.islice(review.suspects(record, found, listing), arguments.top))
+            items = list(itertools.islice(review.suspects(record, held_out, listing), arguments.top))
     if arguments.clips:
-        items += review.unsure(clips.network_of(arguments), found, listing, unlabelled, arguments.top)
+        items += review.unsure(clips.network_of(arguments), held_out, listing, unlabelled, arguments.top)
     shown = review_page.shown(items)
-    page = review_page.page(reviewed, task, found, listing, shown, is_at_chance)
+    page = review_page.page(reviewed, task, held_out, listing, shown, is_at_chance)
     place = Path(reviewed.review.name if reviewed.file else f"{reviewed}/{reviewed.review.name}")
     (arguments.outputs.write if reviewed.file else fileio.write_whole)(place, page)
     unused = [column for column in ("crop", "subject") if not any(each.row.get(column) for each in shown)]

@@ -32,43 +32,45 @@ def run(arguments: Namespace) -> None:
         compared = codings.of_lists(paths, arguments.coders, config)
     else:
         compared = codings.of_coders(arguments.truth, config)
-    found = agreement.compare(compared, config, has_prediction=bool(arguments.predicted))
-    about = {key: value for key, value in vars(found).items() if key != "pairs"}
+    comparison = agreement.compare(compared, config, has_prediction=bool(arguments.predicted))
+    about = {key: value for key, value in vars(comparison).items() if key != "pairs"}
     if arguments.predicted:
-        scores = found.pairs[0].scores
-        lines = [*_extent(found), scores.segments_in_words(), *_by_label(found), *_confusion(found)]
+        scores = comparison.pairs[0].scores
+        lines = [*_extent(comparison), scores.segments_in_words(), *_by_label(comparison), *_confusion(comparison)]
         answer(arguments, dataclasses.asdict(scores) | about, "\n".join(lines))
     else:
         pairs = [
             {"coders": pair.coders, **dataclasses.asdict(pair.scores), "by_label": pair.by_label}
-            for pair in found.pairs
+            for pair in comparison.pairs
         ]
         names = [coding.name for coding in compared]
         whose = "Fleiss's" if len(names) > 2 else "Cohen's"
         lines = [
-            *_extent(found),
-            f"{whose} kappa {shown(found.kappa, '.3f')} among {counted(len(names), 'coder')}",
-            *(f"{' and '.join(pair.coders)}: {pair.scores.segments_in_words()}" for pair in found.pairs),
-            *_by_label(found),
-            *_by_pair(found),
+            *_extent(comparison),
+            f"{whose} kappa {shown(comparison.kappa, '.3f')} among {counted(len(names), 'coder')}",
+            *(f"{' and '.join(pair.coders)}: {pair.scores.segments_in_words()}" for pair in comparison.pairs),
+            *_by_label(comparison),
+            *_by_pair(comparison),
         ]
         answer(arguments, {"coders": names, **about, "pairs": pairs}, "\n".join(lines))
 
 
-def _extent(found: "Comparison") -> list[str]:
-    lines = [f"{counted(found.recordings, 'recording')}, {counted(found.frames, 'frame')}"]
-    if found.unknown_frames:
-        seconds = "" if found.unknown_seconds is None else f" ({found.unknown_seconds:,.2f} s)"
-        lines.append(f"left out as unknown: {counted(found.unknown_frames, 'frame')}{seconds}")
-    if found.not_found:
-        lines.append(f"no file found, and so compared up to the last label: {counted(found.not_found, 'recording')}")
+def _extent(comparison: "Comparison") -> list[str]:
+    lines = [f"{counted(comparison.recordings, 'recording')}, {counted(comparison.frames, 'frame')}"]
+    if comparison.unknown_frames:
+        seconds = "" if comparison.unknown_seconds is None else f" ({comparison.unknown_seconds:,.2f} s)"
+        lines.append(f"left out as unknown: {counted(comparison.unknown_frames, 'frame')}{seconds}")
+    if comparison.not_found:
+        lines.append(
+            f"no file found, and so compared up to the last label: {counted(comparison.not_found, 'recording')}"
+        )
     return lines
 
 
-def _by_label(found: "Comparison") -> list[str]:
-    if not 0 < len(found.by_label) <= MOST_CLASSES:
+def _by_label(comparison: "Comparison") -> list[str]:
+    if not 0 < len(comparison.by_label) <= MOST_CLASSES:
         return []
-    return _kappas([("kappa", found.by_label)])
+    return _kappas([("kappa", comparison.by_label)])
 
 
 def _kappas(columns: Sequence[tuple[str, Mapping[str, float | None]]]) -> list[str]:
@@ -76,25 +78,25 @@ def _kappas(columns: Sequence[tuple[str, Mapping[str, float | None]]]) -> list[s
     return ["", *aligned([["label", *(title for title, _ in columns)], *rows], are_figures=True)]
 
 
-def _by_pair(found: "Comparison") -> list[str]:
+def _by_pair(comparison: "Comparison") -> list[str]:
     """Each label's kappa, for each two of three coders or more."""
-    if len(found.pairs) < 2 or not 1 < len(found.by_label) <= MOST_CLASSES:
+    if len(comparison.pairs) < 2 or not 1 < len(comparison.by_label) <= MOST_CLASSES:
         return []
-    columns = [(" and ".join(pair.coders), pair.by_label) for pair in found.pairs]
+    columns = [(" and ".join(pair.coders), pair.by_label) for pair in comparison.pairs]
     firsts = range(0, len(columns), PAIRS_IN_A_TABLE)
     return [line for first in firsts for line in _kappas(columns[first : first + PAIRS_IN_A_TABLE])]
 
 
-def _confusion(found: "Comparison") -> list[str]:
-    if not 0 < len(found.classes) <= MOST_CLASSES:
+def _confusion(comparison: "Comparison") -> list[str]:
+    if not 0 < len(comparison.classes) <= MOST_CLASSES:
         return []
-    confusion = found.pairs[0].scores.confusion
-    rows = [[name, *map(str, row)] for name, row in zip(found.classes, confusion)]
+    confusion = comparison.pairs[0].scores.confusion
+    rows = [[name, *map(str, row)] for name, row in zip(comparison.classes, confusion)]
     lines = [
         "",
         "frames of each true class, predicted as each class in the same order",
         *aligned(rows, are_figures=True),
     ]
-    if overlapping := found.frames - sum(map(sum, confusion)):
+    if overlapping := comparison.frames - sum(map(sum, confusion)):
         lines.append(f"The table leaves out {counted(overlapping, 'frame')} with several labels.")
     return lines

@@ -58,7 +58,8 @@ class Compiled(NamedTuple):
 
 def forecast(config: Config, card: Card) -> tuple[Compiled, Memory]:
     estimator = estimator_for(config, card)
-    kernels, step = estimator.program.kernels, estimator.step
+    kernels = estimator.program.kernels
+    step = estimator.step
     convolutions = [kernel for kernel in kernels if kernel.is_cudnn_convolution]
     compiled = Compiled(
         card.kind,
@@ -111,7 +112,8 @@ def _absent(card: Card, count: int) -> list[jax.Device]:
 
 def _target_config(card: Card) -> str:
     """XLA's GpuTargetConfigProto, as text."""
-    each, (major, minor) = _MULTIPROCESSORS[card.capability], f"{card.capability:.1f}".split(".")
+    each = _MULTIPROCESSORS[card.capability]
+    major, minor = f"{card.capability:.1f}".split(".")
     device = {
         "cuda_compute_capability": f"{{ major: {major} minor: {minor} }}",
         "core_count": card.multiprocessors,

@@ -54,12 +54,15 @@ class Measured(NamedTuple):
 
 def measure(config: Config) -> Measured:
     plan = make_plan(config)
-    config, devices, size = plan.config, plan.devices, plan.config.train.batch_size
+    config = plan.config
+    devices = plan.devices
+    size = plan.config.train.batch_size
     dataset = datasets.sample(config, CLIPS)
     examples = dataset.epoch
     with startup.explaining_failures(), closing(Clock()) as clock:
         parts = build.components(*initialize.first_checkpoint(plan, dataset), dataset, devices, clock)
-        loader, trainer = parts.loader, parts.trainer
+        loader = parts.loader
+        trainer = parts.trainer
         say(f"Timing the loader on {counted(len(examples), 'clip')}, then the step on {devices}, then both.")
         alone = _loader_rate(loader, examples)
         costs = loader.costs()

@@ -47,10 +47,8 @@ def kernels(text: str) -> list[Kernel]:
             name, shape, kind, operands, rest = instruction.groups()
             results[name] = _shapes(shape)
             if kind in ("while", "call"):
-                inner, trips = (
-                    re.findall(r"(?:body|to_apply)=%([^\s,]+)", rest),
-                    re.findall(r'count":{"n":"(\d+)', rest),
-                )
+                inner = re.findall(r"(?:body|to_apply)=%([^\s,]+)", rest)
+                trips = re.findall(r'count":{"n":"(\d+)', rest)
                 yield from launched(inner[0], runs * math.prod(map(int, trips)))
             elif not _NO_KERNEL.fullmatch(kind):
                 reads = [part for operand in re.findall(r"%([^\s,]+)", operands) for part in results[operand]]

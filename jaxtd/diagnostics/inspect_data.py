@@ -71,7 +71,8 @@ class DataInspector:
         events = every_kind(per_frame=True, columns=config.task.columns) if may_detect else ()
         self._source = labels or Labels.read(config.data, None, Asked((tasks.label_type(config), *events)))
         self._config, self._listing = self._listed(config, may_detect)
-        self._cache, self._label_type = FrameCache(self._config), tasks.label_type(self._config)
+        self._cache = FrameCache(self._config)
+        self._label_type = tasks.label_type(self._config)
         self._usable, self._problems = dataset.examine(self._listing, self._cache)
         self._may_detect = may_detect
         self._refusal: str | None = None
@@ -87,8 +88,10 @@ class DataInspector:
         return all(isinstance(problem, Missing) for problem in self._problems)
 
     def facts(self) -> Facts:
-        clips, infos = [clip for clip, _ in self._usable], [info for _, info in self._usable]
-        data, labels = self._cache.data, self._labels(clips)
+        clips = [clip for clip, _ in self._usable]
+        infos = [info for _, info in self._usable]
+        data = self._cache.data
+        labels = self._labels(clips)
         listed = self._labels(self._listing.clips)
         copies = defaultdict(list)
         for clip, info in self._usable:
@@ -152,10 +155,14 @@ class DataInspector:
         return class_order({value.name for clip in clips for value in clip.values} - {""}, self._listing.classes)
 
     def _count(self, label_type: LabelType, clips: list[Clip]) -> Events:
-        names, counts, known, frames = self._names(clips), Counter[str](), 0, 0
+        names = self._names(clips)
+        counts = Counter[str]()
+        known = 0
+        frames = 0
         for each in examples.by_frame(clips, names or [BACKGROUND], label_type, self._cache.sampler):
             counts.update({name: len(runs(each.values[:, k] > 0)) for k, name in enumerate(names)})
-            known, frames = known + int(np.isfinite(each.values).any(1).sum()), frames + len(each.values)
+            known += int(np.isfinite(each.values).any(1).sum())
+            frames += len(each.values)
         return {
             "settings": label_type.flags,
             "recordings": len({focal.split_name(clip.media.name)[0] for clip in clips}),
@@ -190,7 +197,7 @@ class DataInspector:
             checks.coverage(task, parts)
         except JaxtdError as error:
             self._note_refusal(error)
-        if parts["train"]:
+        if parts["train"] and not self._config.data.tracks:  # Tracks have no scenery to be known by.
             scorer = BaselineScorer(task, parts, self._cache)
             for finding, _ in filter(None, map(scorer.leak, scorer.held_out)):
                 self._listing.notes.append(f"{finding.kind}: {finding.text}")

@@ -42,7 +42,8 @@ class Facts(TypedDict):
 
 
 def survey() -> Facts:
-    cache, (driver, cards) = host.cache_home(), _gpus()
+    cache = host.cache_home()
+    driver, cards = _gpus()
     facts = Facts(
         system=platform.platform(),
         python=platform.python_version(),
@@ -88,13 +89,13 @@ def _gpus() -> tuple[str | None, list[Gpu]]:
 
 
 def _versions(*names: str) -> dict[str, str]:
-    found = {}
+    versions = {}
     for name in names:
         try:
-            found[name] = importlib.metadata.version(name)
+            versions[name] = importlib.metadata.version(name)
         except importlib.metadata.PackageNotFoundError:
             continue
-    return found
+    return versions
 
 
 def _numbers(version: str) -> tuple[int, ...]:
@@ -106,7 +107,8 @@ def _build_problems(facts: Facts) -> list[str]:
         return []
     if platform.system() == "Windows":
         return ["JAX has no CUDA on native Windows. Train under WSL2; `jaxtd monitor` works here."]
-    packages, driver = facts["packages"], _numbers(facts["driver"])
+    packages = facts["packages"]
+    driver = _numbers(facts["driver"])
     oldest = min((card["capability"] or 99 for card in facts["cards"] if card["visible"]), default=99)
     if driver < (525,):
         return [f"Driver {facts['driver']} is too old for JAX. Install 525 or later."]
@@ -167,7 +169,7 @@ def _variable_problems(variables: Mapping[str, str], cards: Sequence[Gpu]) -> li
             "The cards differ, so CUDA may number them otherwise than nvidia-smi. Set CUDA_DEVICE_ORDER=PCI_BUS_ID.",
         ),
     ]
-    return [message for found, message in checks if found]
+    return [message for applies, message in checks if applies]
 
 
 def _room_problems(facts: Facts) -> list[str]:
@@ -186,4 +188,4 @@ def _room_problems(facts: Facts) -> list[str]:
             f"{facts['cores']} core(s) must drive {cards} GPUs. Ask for at least one a card.",
         ),
     ]
-    return [message for found, message in checks if found]
+    return [message for applies, message in checks if applies]

@@ -48,8 +48,8 @@ def _graph(track: Track, room: int, blocks: str) -> Text:
 
 
 def _processes(track: Track) -> Text:
-    found = track.card.processes
-    words = [f"{p.name or '?'} {p.pid} ({shown(p.memory and p.memory // _MIB, ',', ' MiB')})" for p in found or ()]
-    text = Text(printable("processes n/a" if found is None else ", ".join(words) or "no process"), no_wrap=True)
+    processes = track.card.processes
+    words = [f"{p.name or '?'} {p.pid} ({shown(p.memory and p.memory // _MIB, ',', ' MiB')})" for p in processes or ()]
+    text = Text(printable("processes n/a" if processes is None else ", ".join(words) or "no process"), no_wrap=True)
     text.truncate(30, overflow="crop")
     return text

@@ -43,7 +43,9 @@ class Memory(NamedTuple):
 class MemoryEstimator:
     def __init__(self, record: Record, targets: np.ndarray, devices: Devices) -> None:
         self.step = build.step_of(record, targets, devices)
-        self._record, self._target, self._devices = record, targets[0, ...], devices
+        self._record = record
+        self._target = targets[0, ...]
+        self._devices = devices
         self.program = self.compile(self.step.config.batch_size // devices.count)
 
     def lower(self, clips: int) -> jax.stages.Lowered:
@@ -71,7 +73,8 @@ class MemoryEstimator:
             return Memory(now.bytes, None, None, None)
         fits = now.bytes <= USABLE * limit and now.clips <= now.most_clips_for_cudnn
         # Memory is only roughly linear in the batch, so the line is drawn through a second batch near the limit.
-        unit, room = self.step.config.accumulate, USABLE * limit
+        unit = self.step.config.accumulate
+        room = USABLE * limit
         guess = max(self._whole(min(now.clips * room / now.bytes, now.most_clips_for_cudnn)), unit)
         other = self.compile(guess + unit if guess == now.clips else guess)
         per_clip = max((other.bytes - now.bytes) / (other.clips - now.clips), 1)

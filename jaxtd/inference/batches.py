@@ -70,9 +70,9 @@ def by_clip(
         if isinstance(own, BadClip):
             yield own
             continue
-        found = list(itertools.islice(every, len(own)))
-        good = [(media, result) for media, result in zip(own, found) if isinstance(result, ClipAnswer)]
-        yield next((result for result in found if isinstance(result, BadClip)), good)
+        answers = list(itertools.islice(every, len(own)))
+        good = [(media, result) for media, result in zip(own, answers) if isinstance(result, ClipAnswer)]
+        yield next((result for result in answers if isinstance(result, BadClip)), good)
 
 
 def results(network: Network, clips: Sequence[Media], embed: bool = False) -> Iterator[ClipAnswer | BadClip]:
@@ -189,22 +189,24 @@ def of_recording(network: Network, recording: Recording, embed: bool = False) ->
         return _of_windows(network, recording, sampled, embed)
     window = Window.of(recording, sampled[0], embed)
     outputs = network.of_clip(window.frames, embed)
-    return window.result(outputs if embed else network.activate(outputs))
+    return window.result(outputs if embed else network.task.activate(outputs))
 
 
 def _of_windows(network: Network, recording: Recording, sampled: list[np.ndarray], embed: bool) -> ClipAnswer:
     """Only a few frames are held. Those in the result are of the window that speaks most for the answer."""
     length = len(sampled[0])
     # Windows overlap where they do not divide the clip. Each frame is decoded and encoded once all the same.
-    fresh, starts, count = [sampled[0]], [0], length
+    fresh = [sampled[0]]
+    starts = [0]
+    count = length
     for before, window in itertools.pairwise(sampled):
         shared = next(n for n in range(length - 1, -1, -1) if np.array_equal(before[length - n :], window[:n]))
         fresh.append(window[shared:])
         starts.append(count - shared)
         count += length - shared
     faults = bytearray()
-    frames = recording.frames(np.concatenate(fresh), faults)
-    outputs = np.stack(list(windows.outputs(network, frames, starts, length, network.record.window, embed)))
+    blocks = recording.blocks(np.concatenate(fresh), faults)
+    outputs = np.stack(list(windows.outputs(network, blocks, starts, length, network.record.window, embed)))
     is_absent = measured.absent(faults, network.record.absence)
     shown = [number for number, start in enumerate(starts) if not is_absent[start : start + length].all()]
     if shown:
@@ -213,4 +215,4 @@ def _of_windows(network: Network, recording: Recording, sampled: list[np.ndarray
     pooled = outputs.mean(0) if embed else network.task.pool(outputs)
     telling = sampled[(outputs @ pooled).argmax()]
     chosen = Window(recording.clip(telling), telling, None if embed else recording.verdict(faults), recording)
-    return chosen.result(pooled if embed else network.activate(pooled))
+    return chosen.result(pooled if embed else network.task.activate(pooled))

@@ -39,20 +39,20 @@ def is_one(clips: object, record: Record) -> bool:
 
 def rows(network: Network, clips: Sequence[Media]) -> np.ndarray:
     """One for each clip, with NaN where nothing was measured."""
-    found = np.zeros((len(clips), len(network.task.names)), np.float32)
+    answers = np.zeros((len(clips), len(network.task.names)), np.float32)
     with startup.explaining_failures(), progress("predicting", len(clips)) as update:
         for number, answer in enumerate(batches.results(network, clips) if clips else ()):
-            found[number] = _readable(answer).values
+            answers[number] = _readable(answer).values
             update(number + 1)
-    return found
+    return answers
 
 
 def recordings(network: Network, clips: Sequence[Media], with_events: bool = False) -> Iterator[Recording]:
     """For a run with an answer for each frame. `with_events` saves time where those will be asked for."""
-    found = batches.recordings(network, clips) if clips else iter(())
+    opened = batches.recordings(network, clips) if clips else iter(())
     with startup.explaining_failures(), progress("predicting", len(clips)) as update:
         for start in range(0, len(clips), batches.AT_ONCE):
-            part = list(map(_readable, itertools.islice(found, batches.AT_ONCE)))
+            part = list(map(_readable, itertools.islice(opened, batches.AT_ONCE)))
             if with_events and (short := [each for each in part if each.kept_rows is not None]):
                 timelines.decode_together(network, short)
             for done in range(start + 1, start + len(part) + 1):

@@ -49,9 +49,12 @@ class GradCam:
     def __init__(self, record: Record, weights: Mapping[str, object]) -> None:
         """An ensemble shows where its first model looks."""
         if record.members:
-            record, weights = record.of_members()[0], weights_of(0, 0, weights)
+            record = record.of_members()[0]
+            weights = weights_of(0, 0, weights)
         self._model = model_of(record, "float32")  # float16's gradients would underflow
-        self._record, self._task, self._weights = record, tasks.of(record), jax.device_put(weights)
+        self._record = record
+        self._task = tasks.of(record)
+        self._weights = jax.device_put(weights)
         self._shares = Program(self._gradient)
 
     def heat(self, frames: stream.Frames, length: int | None = None, focus: slice = slice(None)) -> Heat:
@@ -72,15 +75,15 @@ class GradCam:
     def _gradient(
         self, weights: Weights, frames: Inputs, mask: Array, explained: Array
     ) -> Float[Array, "steps rows columns"]:
-        found: list[Map] = []
+        maps: list[Map] = []
 
         def note(made: Map, values: Array) -> Array:
-            found.append(made)
+            maps.append(made)
             return values
 
         with _at_each_map(note):
             features = jax.eval_shape(lambda: self._model.run(weights, frames, mask[None], method="encode"))
-        chosen = max(found, key=lambda made: made.merit)
+        chosen = max(maps, key=lambda made: made.merit)
 
         def outputs_at(gains: Array) -> Array:
             def amplify(made: Map, values: Array) -> Array:
@@ -88,7 +91,8 @@ class GradCam:
                     return values
                 # The gradient by a place's gain sums gradient × activation over its channels. What all places of
                 # all frames have in common is left out, since it points at none.
-                step, steps = lax.axis_index(TIME), mask[self._model.extra_frames :]
+                step = lax.axis_index(TIME)
+                steps = mask[self._model.extra_frames :]
                 common = lax.psum(steps[step] * values.mean((1, 2), keepdims=True), TIME) / jnp.maximum(steps.sum(), 1)
                 return values + gains[step, ..., None] * (values - common)
 

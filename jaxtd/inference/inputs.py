@@ -20,11 +20,11 @@ class Input(NamedTuple):
 
 def inputs_of(streams: Streams, resizing: bool) -> dict[str, Input]:
     """For each stream. With `resizing`, all plain frames share one input, and so one name."""
-    found = {}
+    inputs = {}
     for name, frame in as_given(streams, blank(streams)).items():
         is_resized = resizing and is_plain(streams[name])
-        found[name] = Input(streams[name].name if is_resized else name, streams[name], frame.shape, is_resized)
-    return found
+        inputs[name] = Input(streams[name].name if is_resized else name, streams[name], frame.shape, is_resized)
+    return inputs
 
 
 def as_given(streams: Streams, kept: Frames) -> Frames:

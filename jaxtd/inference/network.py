@@ -44,7 +44,9 @@ def precision_on(device: jax.Device, record: Record) -> str:
 
 def model_of(record: Record, precision: str = "float32", cached: bool = False) -> VideoModel:
     """With `cached`, one that takes a frozen encoder's features."""
-    config, outputs, dtype = record.config, tasks.of(record).outputs, jax.numpy.dtype(precision)
+    config = record.config
+    outputs = tasks.of(record).outputs
+    dtype = jax.numpy.dtype(precision)
     streams = tuple(transforms.of(config).values())
     return VideoModel(
         config.model,
@@ -117,9 +119,9 @@ def load(path: str | os.PathLike[str], checkpoint: str | None, trust_code: bool)
     run = Run(path)
     record = run.trusted_record(trust_code)
     startup.start()
-    found = checkpoints.load(run.checkpoints, checkpoint or run.reported_checkpoint(), only=record.step)
-    check_weights(record, found.weights, run.source)
-    return record.at_step(found.progress.step), found.weights
+    stored = checkpoints.load(run.checkpoints, checkpoint or run.reported_checkpoint(), only=record.step)
+    check_weights(record, stored.weights, run.source)
+    return record.at_step(stored.progress.step), stored.weights
 
 
 def for_new_clips(path: str | os.PathLike[str], record: Record, given: Mapping[str, object]) -> Record:
@@ -149,7 +151,8 @@ class Network:
 
     def __init__(self, record: Record, weights: HostWeights, devices: Sequence[jax.Device] = ()) -> None:
         self.devices = Devices(devices or startup.start())
-        first, count = self.devices.local[0], len(self.devices.local)
+        first = self.devices.local[0]
+        count = len(self.devices.local)
         model = whole_model(record, first).clone(fused=self.devices.on_cpu)
         self.record = record
         self.task = tasks.of(record)
@@ -163,7 +166,7 @@ class Network:
 
         headless = model.clone(headless=True)
         encode, read = (functools.partial(model.run, method=method) for method in ("encode", "read"))
-        self._encode, self._activate = jax.jit(encode), jax.jit(self.task.activate)
+        self._encode = jax.jit(encode)
         self._read = {False: jax.jit(read), True: jax.jit(functools.partial(headless.run, method="read"))}
         self._read_held = jax.jit(functools.partial(_read_held, model, self.task))
         self._encode_on_all = self.devices.map(encode, local=True)
@@ -177,7 +180,8 @@ class Network:
 
     def encode_any(self, frames: Frames) -> np.ndarray:
         """`encode` for up to `chunk` steps, on all devices, in a call of one shape."""
-        extra, each = self.extra_frames, self._each
+        extra = self.extra_frames
+        each = self._each
         places = np.arange(0, self.chunk, each)[:, None] + np.arange(each + extra)
         parts = {name: padded(rows, self.chunk + extra)[places] for name, rows in frames.items()}
         features = self._encode_on_all(self.replicated, *self.devices.split((parts, np.ones(places.shape, bool))))
@@ -199,9 +203,6 @@ class Network:
         length = self.record.window
         features = self.encode({name: padded(rows, length) for name, rows in frames.items()})
         return self.read(features, np.arange(length)[None] < stream.length(frames), embed)[0]
-
-    def activate(self, outputs: np.ndarray) -> np.ndarray:
-        return np.asarray(self._activate(outputs))
 
     @functools.cached_property
     def replicated(self) -> Weights:

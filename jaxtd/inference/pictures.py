@@ -33,8 +33,10 @@ class Folder:
             raise JaxtdError("This run takes tracks, so there is no picture to show heat on. Drop --heatmap.")
         if (model := stream.first(network.streams).config.model).is_from_hub:
             raise JaxtdError(f"{model.encoder} runs outside JAX, so it gives no heat map. Drop --heatmap.")
-        self._path, self._length = path, network.record.window
-        self._grad_cam, self._names = GradCam(network.record, network.weights), short_names(clips)
+        self._path = path
+        self._length = network.record.window
+        self._grad_cam = GradCam(network.record, network.weights)
+        self._names = short_names(clips)
         self._outputs = outputs
         outputs.claim_folder(path)
         names = set(self._names.values())
@@ -53,7 +55,8 @@ class Folder:
 
     def of_frame(self, recording: Recording, frame: int) -> str:
         """Windows lie side by side, and their frames share a picture."""
-        spaced, length = self._spaced(recording), self._length
+        spaced = self._spaced(recording)
+        length = self._length
         low = (int(np.searchsorted(spaced, frame, "right")) - 1) // length * length
         return self._window(recording, low, min(low + length, len(spaced)), length)
 
@@ -63,9 +66,10 @@ class Folder:
         name = f"{self._names[recording.media.name]}@{spaced[low]:06}-{spaced[after - 1]:06}"
         return self._write(name, self._grad_cam.heat(recording.clip(spaced[window]), length, focus), spaced[window])
 
-    def _write(self, name: str, found: heatmap.Heat, positions: np.ndarray) -> str:
-        path, encoded = self._path / f"{name}.png", BytesIO()
-        heatmap.picture(found, [f"frame {n}" for n in positions]).save(encoded, "PNG", compress_level=1)
+    def _write(self, name: str, heat: heatmap.Heat, positions: np.ndarray) -> str:
+        path = self._path / f"{name}.png"
+        encoded = BytesIO()
+        heatmap.picture(heat, [f"frame {n}" for n in positions]).save(encoded, "PNG", compress_level=1)
         self._outputs.write(path, encoded.getvalue())
         return str(path)
 
@@ -75,13 +79,18 @@ class ReportHeatmaps:
 
     def __init__(self, record: Record, weights: HostWeights, cache: FrameCache, seconds: float) -> None:
         self._grad_cam = functools.cache(lambda: GradCam(record, weights))
-        self._cache, self._seconds, self._until = cache, seconds, math.inf
+        self._cache = cache
+        self._seconds = seconds
+        self._until = math.inf
 
     def as_base64(self, example: Example, frame: int | None) -> str | None:
         """A JPEG, for the clip or for one of its kept frames."""
         if time.monotonic() > self._until or self._cache.data.tracks or self._cache.stream.config.model.is_from_hub:
             return None
-        data, encoded, focus, names = self._cache.data, BytesIO(), slice(None), []
+        data = self._cache.data
+        encoded = BytesIO()
+        focus = slice(None)
+        names = []
         if example.frames and frame is not None:
             numbers, focus = _around(frame, frame + 1, data.frames, example.info.kept)
             names = [f"frame {n}" for n in example.frames.numbers[numbers]]

@@ -42,7 +42,8 @@ class Recording:
         self.timeline = self._sampler.timeline(media)
         self._streams = transforms.of(record.config)
         self.kept_rows: np.ndarray | None = None  # see `timelines.activated`
-        self.length, self._times = len(self.timeline.keys), self._sampler.times(self.timeline)
+        self.length = len(self.timeline.keys)
+        self._times = self._sampler.times(self.timeline)
         self.kept_present: np.ndarray | None = None  # see `timelines.present`
         self._has_told = False
         misfit = levels.misfit(media, self.timeline, self._data.range, record.saw_eight_bit)
@@ -52,9 +53,9 @@ class Recording:
 
     @classmethod
     def of(cls, record: Record, clip: ClipLike, subject: str | None = None) -> "Recording":
-        first, *others = found = answered_in(record, media_of(clip), subject)
+        first, *others = views = answered_in(record, media_of(clip), subject)
         if others:
-            animals = some([str(subject_of(media)) for media in found], 10)
+            animals = some([str(subject_of(media)) for media in views], 10)
             raise JaxtdError(f"The run answers for each animal, and this clip has {animals}. Give one as `subject`.")
         return cls(record, first)
 
@@ -73,9 +74,11 @@ class Recording:
 
     def sampled(self) -> list[np.ndarray]:
         """The positions that evaluation uses for one answer, window by window."""
-        sampler, seconds = self._sampler, self.timeline.seconds
+        sampler = self._sampler
+        seconds = self.timeline.seconds
         kept, stride = sampler.keep_tracked(self.timeline)
-        extent, middle = sampler.extent(len(kept), stride, self.length, seconds), np.full(sampler.window, 0.5)
+        extent = sampler.extent(len(kept), stride, self.length, seconds)
+        middle = np.full(sampler.window, 0.5)
         if note := too_long(self._record, len(self.timeline.tracked.keys), self.timeline.tracked.seconds):
             warn(f"{self.media.name} {note}")
         starts: list[int | None] = [*sampler.starts(extent)]
@@ -83,7 +86,8 @@ class Recording:
 
     def spaced(self) -> np.ndarray:
         """Positions as far apart as training's frames: in seconds where both have timestamps, and else in frames."""
-        record, timeline = self._record, self.timeline
+        record = self._record
+        timeline = self.timeline
         if record.config.task.per_frame:
             return self._kept
         if record.frame_spacing and timeline.times is not None:
@@ -91,38 +95,37 @@ class Recording:
             return sampling.on_grid(timeline, fps, np.arange(sampling.grid_length(timeline, fps)))
         return np.arange(0, self.length, record.frame_stride).astype(int)
 
-    def frames(self, positions: np.ndarray, faults: bytearray | None = None) -> Iterator[Frames]:
-        """`faults` gains each one's as it is decoded."""
+    def blocks(self, positions: np.ndarray, faults: bytearray | None = None) -> Iterator[Frames]:
+        """Those frames, several at a time. `faults` gains each one's as it is decoded."""
         wanted = decoding.Wanted(self._streams, positions, among=self._kept)
         for block in decoding.kept_blocks(self.media, self.timeline, wanted):
             if faults is not None:
                 faults += block.faults.data
                 self._tally.add(block.frames)
-            cropped = stream.cropped(self._streams, block.frames)
-            yield from (dict(zip(cropped, frame)) for frame in zip(*cropped.values()))
+            yield stream.cropped(self._streams, block.frames)
 
     def clip(self, positions: np.ndarray, faults: bytearray | None = None) -> Frames:
-        return stream.stacked(list(self.frames(positions, faults)))
+        return stream.joined(list(self.blocks(positions, faults)))
 
-    def verdicts(self, positions: np.ndarray, found: Sequence[int] | np.ndarray) -> Verdicts:
-        """For the frames at `positions`, from the faults that were `found` in them. It says how much is unknown."""
+    def verdicts(self, positions: np.ndarray, kinds: Sequence[int] | np.ndarray) -> Verdicts:
+        """For the frames at `positions`, from the `kinds` of fault that they have. It says how much is unknown."""
         if self._lacks_motion() or self._is_unlike():
             return np.full(len(positions), UNMEASURED)
-        faults = Faults.along(found, positions, measured.times_of(self._times, self.length))
+        faults = Faults.along(kinds, positions, measured.times_of(self._times, self.length))
         verdicts = faults.verdicts(self._record.absence, self._record.classes)
         if words := measured.in_words(faults, verdicts, self._times is not None):
             self._tell(f"{words}, so that time is {NOT_KNOWN}")
         return verdicts
 
-    def verdict(self, found: Sequence[int]) -> Verdicts:
+    def verdict(self, kinds: Sequence[int]) -> Verdicts:
         """For the one answer that it gets from frames with these faults."""
         if self._lacks_motion() or self._is_unlike():
             return np.array([UNMEASURED])
-        faults = Faults.of_clip(found)
+        faults = Faults.of_clip(kinds)
         verdicts = faults.verdicts(self._record.absence, self._record.classes)
         if causes := measured.causes(faults, verdicts):
             self._tell(f"nothing in it was measured ({causes}), so its answer is {NOT_KNOWN}")
-        elif (share := measured.absent(found, self._record.absence).mean()) >= _WORTH_TELLING:
+        elif (share := measured.absent(kinds, self._record.absence).mean()) >= _WORTH_TELLING:
             self._tell(f"{share:.0%} of it was not measured, so its answer holds only for the rest")
         return verdicts
 
@@ -213,7 +216,8 @@ def assumed_rate(record: Record) -> float:
 
 def too_long(record: Record, length: int, seconds: float | None) -> str:
     """The warning for one answer about a clip that is much longer than those that the run learnt from."""
-    timing, window = record.timing, record.window
+    timing = record.timing
+    window = record.window
     longest = timing.longest or (record.frame_spacing and record.frame_spacing * window)
     sampler = Sampler(record.config.data, dataclasses.replace(timing, longest=longest))
     if record.config.task.per_frame or not sampler.is_much_longer(length, seconds):

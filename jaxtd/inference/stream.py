@@ -42,7 +42,9 @@ class FrameSelector:
     """Which frames fall on training's spacing. It decides as `sampling.at_times` does, without seeing ahead."""
 
     def __init__(self, spacing: float | None, stride: float, window: int) -> None:
-        self._spacing, self._stride, self._window = spacing, stride, window
+        self._spacing = spacing
+        self._stride = stride
+        self._window = window
         self._intervals: deque[float] = deque(maxlen=_INTERVALS)
         self._points = 0
         self._origin = 0.0
@@ -51,14 +53,16 @@ class FrameSelector:
     def advance(self, time: float | None) -> tuple[int, int]:
         """How often the frame before is still to be used, as where frames were dropped; and how often this one."""
         self._check(time)
-        before, self.place = self.place, Place(self.place.frame + 1, time)
+        before = self.place
+        self.place = Place(before.frame + 1, time)
         if time is None or not self._spacing:
             return 0, self._reach(self._points + (int(self._points * self._stride) <= self.place.frame))
         if before.time is None:
             self._origin = time
             return 0, self._reach(1)
         self._intervals.append(time - before.time)
-        interval, since = statistics.median(self._intervals), time - self._origin
+        interval = statistics.median(self._intervals)
+        since = time - self._origin
         if len(self._intervals) < 3:  # a slow first frame is not the camera's rate
             interval = min(interval, self._spacing)
         if self.place.frame == _INTERVALS and interval > self._spacing * max(self._window, 8):
@@ -71,8 +75,9 @@ class FrameSelector:
         return missed, self._reach(math.ceil((since + 0.51 * interval) / self._spacing))
 
     def _reach(self, points: int) -> int:
-        count, self._points = points - self._points, max(points, self._points)
-        return min(max(count, 0), self._window)  # more would leave the same window
+        count = max(points - self._points, 0)
+        self._points += count
+        return min(count, self._window)  # more would leave the same window
 
     def _check(self, time: float | None) -> None:
         frame, before = self.place
@@ -96,12 +101,18 @@ class RecentFaults:
         self._times: deque[float] = deque()  # of the frames that came
         self._taken: deque[tuple[int, Fault]] = deque()  # the frames that the model saw, by their numbers
         self._first = 0  # the number of the oldest frame
+        self._doubtful = -1  # that of the newest one with a fault, or after a gap
 
     def came(self, place: Place) -> None:
-        self._times.append(place.frame * self._interval if place.time is None else place.time)
+        time = place.frame * self._interval if place.time is None else place.time
+        if self._times and time - self._times[-1] > measured.BRIDGED_SECONDS:
+            self._doubtful = place.frame
+        self._times.append(time)
 
     def took(self, place: Place, fault: Fault) -> None:
         self._taken.append((place.frame, fault))
+        if fault not in (Fault.NONE, Fault.STEADY):
+            self._doubtful = max(self._doubtful, place.frame)
         while len(self._taken) > self._window + _INTERVALS and self._is_old(self._taken[1][0]):
             self._taken.popleft()
         while self._first < self._taken[0][0]:
@@ -110,8 +121,10 @@ class RecentFaults:
 
     def verdicts(self) -> Verdicts:
         """For the window's frames."""
-        numbers, found = np.array(self._taken).T
-        faults = Faults.along(found, numbers - self._first, np.array(self._times), is_whole=False)
+        if self._doubtful < self._first:  # Judging plain frames would take as long as a small model does.
+            return np.full(min(len(self._taken), self._window), measured.MEASURED)
+        numbers, kinds = np.array(self._taken).T
+        faults = Faults.along(kinds, numbers - self._first, np.array(self._times), is_whole=False)
         return faults.verdicts(self._record.absence, self._record.classes)[-self._window :]
 
     def _is_old(self, frame: int) -> bool:
@@ -128,8 +141,12 @@ class Stream:
         if network.record.config.data.per_animal and subject is None:
             raise JaxtdError("The run answers for each animal, so each needs a stream. Give its name as `subject`.")
         self._subject = subject
-        record, extra = network.record, network.extra_frames
-        self._network, self._data, self._window, self._wait = network, record.config.data, window, wait
+        record = network.record
+        extra = network.extra_frames
+        self._network = network
+        self._data = record.config.data
+        self._window = window
+        self._wait = wait
         self._selector = FrameSelector(record.frame_spacing, record.frame_stride, window)
         self._keep = Keeper(network.streams)
         self._kept: deque[stream.Frames] = deque(maxlen=extra + 1)
@@ -200,22 +217,28 @@ class Stream:
 
     def _as_pixels(self, frame: np.ndarray) -> np.ndarray:
         frame = crops.cropped(frame, self._data.crop, "the frame") if self._data.crop else frame
-        media, limits = Array("the frame", lambda: frame[None]), self._data.range
+        limits = self._data.range
+        is_first = self._selector.place.frame < 0
+        if not (is_first or limits) and frame.dtype == np.uint8 and frame.shape[-1] == 3:
+            return frame
+        media = Array("the frame", lambda: frame[None])
         saw_eight_bit = self._network.record.saw_eight_bit
-        if self._selector.place.frame < 0 and (note := levels.misfit(media, media.timeline(), limits, saw_eight_bit)):
+        if is_first and (note := levels.misfit(media, media.timeline(), limits, saw_eight_bit)):
             warn(f"the stream's first frame: {note}.")
         return levels.to_pixels(frame, limits) if limits else next(media.frames(media.timeline()))
 
     def _for_the_window(self) -> BasePrediction:
-        first, last = self._places[0], self._places[-1]
-        activated = np.asarray(self._network.read_held(self._features)[1])
+        first = self._places[0]
+        last = self._places[-1]
+        _, activated = self._network.read_held(self._features)
         span = {
             "start": self._time(first),
             "end": self._time(last),
             "start_frame": first.frame,
             "end_frame": last.frame,
         }
-        return self._placed(activated, measured.of_window(self._faults.verdicts()), span)
+        verdict = measured.of_window(self._faults.verdicts())  # The device works meanwhile.
+        return self._placed(np.asarray(activated), verdict, span)
 
     def _so_far(self) -> BasePrediction:
         """For the newest frame of a window that is not full yet."""
@@ -223,16 +246,17 @@ class Stream:
             np.concatenate([each[0] for each in jax.device_get(list(self._features))]), self._features.maxlen or 0
         )
         outputs = self._network.read(features[None], np.arange(self._window)[None] < self._taken)[0]
-        return self._at(self._network.activate(outputs[self._taken - 1]), -1)
+        return self._at(self._network.task.activate(outputs[self._taken - 1]), -1)
 
     def _for_a_frame(self) -> BasePrediction:
         if not self._wait:
             return self._at(np.asarray(self._network.read_held(self._features)[1])[-1], -1)
         # The window's first frame is the latest that no window to come will hold.
-        first, weights = self._taken - self._window, window_weights(self._window)
+        first = self._taken - self._window
+        weights = window_weights(self._window)
         held = [(first - start, outputs) for start, outputs in self._read if first - start < self._window]
         blend = np.average([outputs[at] for at, outputs in held], 0, [weights[at] for at, _ in held])
-        return self._at(self._network.activate(blend), 0)
+        return self._at(self._network.task.activate(blend), 0)
 
     def _time(self, place: Place) -> float | None:
         rate = self._data.own_rate

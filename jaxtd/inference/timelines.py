@@ -14,7 +14,7 @@ from jaxtd.data import measured
 from jaxtd.data.windows import blended, overlapping_starts
 from jaxtd.errors import JaxtdError
 from jaxtd.inference import windows
-from jaxtd.inference.network import Network, padded
+from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
 from jaxtd.media.faults import Fault
 from jaxtd.tasks.frames_to_events import EventDecoder
@@ -68,9 +68,9 @@ def events(network: Network, recording: Recording) -> list[LabelledSpan]:
         span = LabelledSpan(seen.label, seen.score, start, end, recording.time(start), ending)
         return span if recording.subject is None else SubjectSpan(**vars(span), subject=recording.subject)
 
-    found = decoder_of(network).events(rows, present(network, recording))
-    found += [LabelledSpan(NOT_KNOWN, None, first, after - 1) for first, after in runs(np.isnan(rows[:, 0])).tolist()]
-    return sorted(map(on_own_frames, found), key=lambda each: each.start_frame)
+    spans = decoder_of(network).events(rows, present(network, recording))
+    spans += [LabelledSpan(NOT_KNOWN, None, first, after - 1) for first, after in runs(np.isnan(rows[:, 0])).tolist()]
+    return sorted(map(on_own_frames, spans), key=lambda each: each.start_frame)
 
 
 def present(network: Network, recording: Recording) -> np.ndarray:
@@ -84,10 +84,10 @@ def decode_together(network: Network, recordings: Sequence[Recording]) -> list[n
     """`present` for each, which then keeps it. Viterbi takes a step in all of them at once."""
     rows = [activated(network, recording) for recording in recordings]
     clips = [ScoredClip("", FrameTimes(recording.spaced(), None)) for recording in recordings]
-    found = np.split(decoder_of(network).present(np.concatenate(rows), clips), np.cumsum(list(map(len, rows)))[:-1])
-    for recording, own in zip(recordings, found):
+    decided = np.split(decoder_of(network).present(np.concatenate(rows), clips), np.cumsum(list(map(len, rows)))[:-1])
+    for recording, own in zip(recordings, decided):
         recording.kept_present = own
-    return found
+    return decided
 
 
 def activated(network: Network, recording: Recording) -> np.ndarray:
@@ -97,10 +97,9 @@ def activated(network: Network, recording: Recording) -> np.ndarray:
     """
     if recording.kept_rows is None:
         seen = recording.spaced()
-        size = network.record.config.data.frames
         faults = bytearray()
-        parts = _blended(network, recording.frames(seen, faults), len(seen))
-        rows = np.concatenate([network.activate(padded(outputs, size))[: len(outputs)] for outputs in parts])
+        parts = _blended(network, recording.blocks(seen, faults), len(seen))
+        rows = network.task.activate(np.concatenate(list(parts), dtype=np.float32))
         recording.kept_rows = measured.answers(rows, recording.verdicts(seen, faults))
     return recording.kept_rows
 
@@ -109,7 +108,7 @@ def embeddings(network: Network, recording: Recording) -> np.ndarray:
     """A row for each frame, as `_by_frame` has an answer. It is NaN where nothing was measured."""
     seen = recording.spaced()
     faults = bytearray()
-    rows = np.concatenate(list(_blended(network, recording.frames(seen, faults), len(seen), embed=True)))
+    rows = np.concatenate(list(_blended(network, recording.blocks(seen, faults), len(seen), embed=True)))
     rows = measured.with_unknown(rows, recording.verdicts(seen, faults) == measured.UNMEASURED)
     return rows.repeat(np.diff(seen, append=recording.length), 0)
 
@@ -128,9 +127,9 @@ def _by_frame(network: Network, recording: Recording) -> Iterator[BasePrediction
             yield dataclasses.replace(prediction, frame=frame, time=time, subject=recording.subject)
 
 
-def _blended(network: Network, frames: Iterator[Frames], count: int, embed: bool = False) -> Iterator[np.ndarray]:
+def _blended(network: Network, blocks: Iterator[Frames], count: int, embed: bool = False) -> Iterator[np.ndarray]:
     size = network.record.config.data.frames
-    outputs = windows.outputs(network, frames, overlapping_starts(count, size), min(size, count), size, embed)
+    outputs = windows.outputs(network, blocks, overlapping_starts(count, size), min(size, count), size, embed)
     return blended(outputs, count, size)
 
 
@@ -145,12 +144,15 @@ def _by_window(network: Network, recording: Recording, window: int, stride: int 
     is_needed = np.zeros(len(positions), bool)
     for start in starts:
         is_needed[start : start + length] = True
-    needed, side_by_side = positions[is_needed], (is_needed.cumsum() - 1)[starts].tolist()
+    needed = positions[is_needed]
+    side_by_side = (is_needed.cumsum() - 1)[starts].tolist()
     faults = bytearray()
-    outputs = list(windows.outputs(network, recording.frames(needed, faults), side_by_side, length, window))
+    outputs = list(windows.outputs(network, recording.blocks(needed, faults), side_by_side, length, window))
     verdicts = recording.verdicts(positions, _with_skipped(np.array(faults), is_needed))
     for start, row in zip(starts, outputs):
-        told = measured.answers(network.activate(row)[None], measured.of_window(verdicts[start : start + length]))[0]
+        told = measured.answers(network.task.activate(row)[None], measured.of_window(verdicts[start : start + length]))[
+            0
+        ]
         first, last = positions[[start, start + length - 1]].tolist()
         span = {"start": recording.time(first), "end": recording.time(last), "start_frame": first, "end_frame": last}
         yield dataclasses.replace(network.task.prediction(told), subject=recording.subject, **span)

@@ -126,5 +126,9 @@ def stacked(frames: list[Frames]) -> Frames:
     return {name: np.stack([frame[name] for frame in frames]) for name in frames[0]}
 
 
+def joined(blocks: list[Frames]) -> Frames:
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+
+
 def length(frames: Frames) -> int:
     return len(next(iter(frames.values())))

@@ -62,7 +62,9 @@ def test_a_list_of_frames_is_still_one_clip():
 
 def test_short_files_go_together_and_each_is_named_in_its_own_warning(tmp_path, capsys):
     scaling = Preprocessing((0.0,), (1.0,))
-    predictor = untrained(TRACKS | {"data.rate": None}, preprocessing=scaling, absence=Absence(), frame_spacing=0.1)
+    predictor = untrained(
+        TRACKS | {"data.rate": None, "data.adapt": True}, preprocessing=scaling, absence=Absence(), frame_spacing=0.1
+    )
     paths = [str(tmp_path / f"{number}.npy") for number in range(3)]
     for number, path in enumerate(paths):
         np.save(path, np.random.default_rng(number).normal(5, 1, (12, 2)))

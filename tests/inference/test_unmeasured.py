@@ -342,6 +342,6 @@ def test_a_search_for_tracks_names_the_twins_that_it_leaves_out(capsys):
     Path("cages").mkdir()
     for name in ("one.csv", "one_filtered.csv"):
         np.savetxt(f"cages/{name}", rats(), delimiter=",", header=",".join(RATS), comments="")
-    found = clips.found_in(Namespace(run="run", clips=["cages"], outputs=mock.Mock()))
+    found = clips.given_in(Namespace(run="run", clips=["cages"], outputs=mock.Mock()))
     assert [Path(media.name).name for media in found] == ["one_filtered.csv"]
     assert "not the unfiltered files beside them: one_filtered.csv" in capsys.readouterr().err
