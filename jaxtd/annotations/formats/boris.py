@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from jaxtd.annotations import clock, coders
 from jaxtd.annotations.formats import boris_export, boris_project, events
 from jaxtd.annotations.formats.boris_observations import Coding, Part, Period, parts_of
-from jaxtd.annotations.formats.events import Event
+from jaxtd.annotations.formats.events import ToolRow
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.formats.rows import Layout
 from jaxtd.annotations.table import Annotations, Span
@@ -98,23 +98,23 @@ def _joined(parts: Sequence[Part], setting: str | None) -> Iterator[tuple[str, l
             yield from ((part.observation.name, [part]) for part in own)
 
 
-def _events(coder: str, parts: Sequence[Part], subjects: Sequence[str]) -> Iterator[Event]:
+def _events(coder: str, parts: Sequence[Part], subjects: Sequence[str]) -> Iterator[ToolRow]:
     """Of one file."""
     path = parts[0].path
     observation = parts[0].observation
     coded = [event for part in parts for event in part.events]
     for event in coded:
         texts = (event.behaviour, path, coder, event.subject, *event.cells)
-        yield Event(event.origin.number, path, texts, Span(event.start, event.end))
+        yield ToolRow(event.origin.number, path, texts, Span(event.start, event.end))
     active = {event.subject for event in coded}
     idle = [subject for subject in observation.subjects or subjects if subject not in active]
     # A row without a label says that the animal, or the recording, was watched and nothing happened.
     for subject in idle if idle or coded else [""]:
         texts = ("", path, coder, subject, *observation.cells)
-        yield Event(observation.origin.number, path, texts, only_says_what_was_watched=True)
+        yield ToolRow(observation.origin.number, path, texts, only_says_what_was_watched=True)
     for period in _not_coded(parts):
         texts = ("", path, coder, "", *observation.cells)
-        yield Event(observation.origin.number, path, texts, Span(*period), only_says_what_was_watched=True)
+        yield ToolRow(observation.origin.number, path, texts, Span(*period), only_says_what_was_watched=True)
 
 
 def _not_coded(parts: Sequence[Part]) -> Iterator[Period]:

@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element, ParseError
 
 from jaxtd.annotations.formats import elan_tiers, events
 from jaxtd.annotations.formats.elan_tiers import Document, Entry
-from jaxtd.annotations.formats.events import Event
+from jaxtd.annotations.formats.events import ToolRow
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.formats.rows import Layout
 from jaxtd.annotations.table import NOT_KNOWN, Annotations, Span
@@ -65,7 +65,7 @@ def _annotations(file: LabelFile, document: Document, unit: str) -> Annotations:
     source = Table(file.path, None, unit=unit, numbers=[entry.number for entry in entries])
     videos = locating.locate(source, [entry.video for entry in entries], file.videos, file.notes)
     annotated = [
-        Event(entry.number, video, (entry.text, entry.participant), _span(entry, file))
+        ToolRow(entry.number, video, (entry.text, entry.participant), _span(entry, file))
         for entry, video in zip(entries, videos)
     ]
     if document.predicted_video and (declared or not file.wanted):
@@ -73,7 +73,7 @@ def _annotations(file: LabelFile, document: Document, unit: str) -> Annotations:
         idle = [name for name in document.participants if name not in active]
         video = videos[0] if videos else os.path.normpath(os.path.join(file.videos, document.predicted_video))
         for participant in idle if idle or entries else [""]:
-            annotated.append(Event(1, video, ("", participant), only_says_what_was_watched=True))
+            annotated.append(ToolRow(1, video, ("", participant), only_says_what_was_watched=True))
     elif not document.entries:
         file.notes.append(f"{file.path} has no annotations, so it counts as not labelled yet.")
     table = events.table_of(annotated, (_LABEL.name, _SUBJECT.name), source)

@@ -13,7 +13,7 @@ from jaxtd.annotations.tables.table import Table
 from jaxtd.media.timeline import natural
 
 
-class Event(NamedTuple):
+class ToolRow(NamedTuple):
     number: int  # of its line, or its place in the file
     path: str  # where its recording was found
     texts: tuple[str, ...]  # its label and whatever else is said of it, under the table's header
@@ -21,7 +21,7 @@ class Event(NamedTuple):
     only_says_what_was_watched: bool = False
 
 
-def table_of(events: Sequence[Event], header: Sequence[str], source: Table) -> Table:
+def table_of(events: Sequence[ToolRow], header: Sequence[str], source: Table) -> Table:
     """The events' texts, to which `data.columns` may give other roles."""
     table = Table(source.path, tuple(header), source.part, source.unit)
     table.rows = [event.texts for event in events]
@@ -30,7 +30,7 @@ def table_of(events: Sequence[Event], header: Sequence[str], source: Table) -> T
 
 
 def annotate(
-    events: Sequence[Event],
+    events: Sequence[ToolRow],
     table: Table,
     layout: Layout,
     file: LabelFile,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from jaxtd.annotations import clock, coders
 from jaxtd.annotations.formats import events, label_studio_rate, label_studio_tasks
-from jaxtd.annotations.formats.events import Event
+from jaxtd.annotations.formats.events import ToolRow
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.formats.label_studio_tasks import CONTROL, DEFAULT_RATE, LABELS_KEY, Answer, Region, StudioTask
 from jaxtd.annotations.formats.rows import Layout
@@ -49,7 +49,7 @@ def read(file: LabelFile) -> Annotations | None:
     if not (labels and (controls or not file.wanted)):
         return Annotations()
     labelled = [
-        Event(number, each.video, texts, span)
+        ToolRow(number, each.video, texts, span)
         for (each, _, span), number, texts in zip(labels, table.numbers, table.rows)
     ]
     table.idle = table.header or ()
