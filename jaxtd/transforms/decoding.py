@@ -24,8 +24,9 @@ Shapes = Mapping[str, tuple[int, ...]]  # that a clip's kept frames had before, 
 class Keeper:
     """For the decoded frames of one clip, in order."""
 
-    def __init__(self, streams: Streams, shapes: Shapes | None = None) -> None:
+    def __init__(self, streams: Streams, shapes: Shapes | None = None, only_checks: bool = False) -> None:
         self._streams = streams
+        self._only_checks = only_checks
         self._keeps = {name: stream.start_clip((shapes or {}).get(name)) for name, stream in streams.items()}
         self._check = first(streams).start_checking() if streams else PictureChecker()
         self._frame: Frames = {}
@@ -34,10 +35,11 @@ class Keeper:
     def __call__(self, decoded: np.ndarray, is_repeat: bool = False) -> Kept:
         if not is_repeat:
             self._fault = self._check(decoded)
-        self._frame = {
-            name: self._frame[name] if is_repeat and not stream.history else self._keeps[name](decoded)
-            for name, stream in self._streams.items()
-        }
+        if not (self._only_checks and self._frame):
+            self._frame = {
+                name: self._frame[name] if is_repeat and not stream.history else self._keeps[name](decoded)
+                for name, stream in self._streams.items()
+            }
         return Kept(self._frame, decoded.shape[:2], self._fault)
 
 
@@ -46,6 +48,7 @@ class Wanted(NamedTuple):
     positions: np.ndarray  # in order. One may repeat
     shapes: Shapes | None = None
     among: np.ndarray | None = None  # the positions of all the clip's kept frames, if these are only some
+    only_checks: bool = False  # The first picture then stands for all, which gives their shape and saves resizing.
 
 
 class _Reading(NamedTuple):
@@ -91,7 +94,7 @@ def for_several(media: Media, timeline: Timeline, wanted: Sequence[Wanted]) -> I
 def _of_pictures(
     media: Media, timeline: Timeline, reading: _Reading, wanted: Mapping[int, Wanted]
 ) -> Iterator[tuple[int, KeptBlock]]:
-    keepers = {number: Keeper(each.streams, each.shapes) for number, each in wanted.items()}
+    keepers = {number: Keeper(each.streams, each.shapes, each.only_checks) for number, each in wanted.items()}
     counts = {number: Counter(timeline.keys[each.positions].tolist()) for number, each in wanted.items()}
     positions = np.concatenate([each.positions for each in wanted.values()])
     with closing(_pictures(media, timeline, reading, positions)) as pictures:

@@ -101,7 +101,8 @@ def _order(
     )
     retimed = index.is_retimed(info.length, info.seconds)
     if not clip.content:
-        return _Order(info._replace(timeline=timeline.select(positions)), Wanted(index.streams, positions))
+        checked = Wanted(index.streams, positions, only_checks=True)
+        return _Order(info._replace(timeline=timeline.select(positions)), checked)
     missing: dict[str, stream.InputStream] = {}
     order = _Order(info, Wanted(missing, positions), jpeg=set(filter(index.is_jpeg, index.streams)))
     for name, own in index.streams.items():
