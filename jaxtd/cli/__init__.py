@@ -1,6 +1,8 @@
 """`jaxtd COMMAND`. Each command's module parses, calls and prints, and imports JAX only when it runs."""
 
+import atexit
 import contextlib
+import gc
 import importlib
 import io
 import os
@@ -38,6 +40,7 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     started = time.perf_counter()
     startup.own_process()
+    atexit.register(gc.freeze)  # Collecting JAX's modules on the way out would take a fifth of a second.
     if isinstance(sys.stdout, io.TextIOWrapper):  # names in any script, on any terminal
         sys.stdout.reconfigure(errors="backslashreplace")
     name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
