@@ -228,14 +228,16 @@ class Process:
         self.prefix = [sys.executable]
 
     def run(self, commands: list[str]) -> float:
-        """The seconds of the last. If a program had to be compiled, they all run again."""
-        programs = set(self._programs.glob("*"))
-        for folder in set(self._cache.glob("*")) - {self._programs, self._cache / "kernels"}:
-            shutil.rmtree(folder) if folder.is_dir() else folder.unlink()
+        """The seconds of the last. If a program had to be compiled, they all run a second time."""
+        programs = set(self._programs.glob("*-cache"))
+        seconds = self._afresh(commands)
+        return self._afresh(commands) if set(self._programs.glob("*-cache")) - programs else seconds
+
+    def _afresh(self, commands: list[str]) -> float:
+        for folder in set(self._cache.glob("*/")) - {self._programs, self._cache / "kernels"}:
+            shutil.rmtree(folder)
         with tempfile.TemporaryDirectory(prefix="jaxtd-benchmark-") as scratch:
-            seconds = [self.once(command, scratch) for command in commands]
-            has_compiled = len(set(self._programs.glob("*-cache")) - programs) > 0
-        return self.run(commands) if has_compiled else seconds[-1]
+            return [self.once(command, scratch) for command in commands][-1]
 
     def once(self, command: str, folder: str | Path) -> float:
         words = shlex.split(command)
@@ -247,11 +249,7 @@ class Process:
         else:
             words = ["-m", "jaxtd", *words]
         started = time.perf_counter()
-        ended = subprocess.run(
-            [*self.prefix, *words], cwd=folder, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-        )
-        if ended.returncode:
-            sys.exit(f"{command}\n{ended.stderr.decode()}")
+        subprocess.run([*self.prefix, *words], cwd=folder, env=variables, capture_output=True, check=True)
         return time.perf_counter() - started
 
 
@@ -299,15 +297,23 @@ def table(pattern: str = "", kept: Path = KEPT) -> list[list[str]]:
         case = Case(row.input.folder(kept, size), size, runs)
         return process.run([filled(command, case) for command in (row.before, row.command) if command]), case
 
+    def figures(row: Row) -> list[str]:
+        small, case = timed(row, row.input.small)
+        cells = [f"{small:.1f} s", f"{small - row.floor(case):+.1f} s"]
+        if not row.input.large:
+            return cells
+        tenth = timed(row, row.input.large // 10)[0]
+        large, case = timed(row, row.input.large)
+        floor = row.floor(case)
+        return [*cells, f"{large:.1f} s", f"{floor:.1f} s", f"**{large / floor:.1f}x**", f"{large / tenth:.1f}x"]
+
     lines = [["", "small", "over its floor", "large", "its floor", "ratio", "against a tenth"]]
     for row in (row for row in ROWS if re.search(pattern, name_of(row))):
-        small, case = timed(row, row.input.small)
-        cells = [name_of(row), f"{small:.1f} s", f"{small - row.floor(case):+.1f} s"]
-        if row.input.large:
-            tenth = timed(row, row.input.large // 10)[0]
-            large, case = timed(row, row.input.large)
-            floor = row.floor(case)
-            cells += [f"{large:.1f} s", f"{floor:.1f} s", f"**{large / floor:.1f}x**", f"{large / tenth:.1f}x"]
-        lines.append(cells + [""] * (len(lines[0]) - len(cells)))
+        try:
+            cells = [name_of(row), *figures(row)]
+        except subprocess.CalledProcessError as error:  # The other rows are still worth their minutes.
+            print(error.stderr.decode(), file=sys.stderr)
+            cells = [name_of(row), "failed"]
         print(" | ".join(cells), file=sys.stderr, flush=True)
+        lines.append(cells + [""] * (len(lines[0]) - len(cells)))
     return lines
