@@ -35,19 +35,19 @@ def run(arguments: Namespace) -> None:
 
     folder = SweepFolder(arguments.workdir)
     recipes = grid.recipes(arguments.config, arguments.vary, overrides(arguments))
-    every = grid.trials(recipes, arguments.seeds, folder)
+    every = grid.points(recipes, arguments.seeds, folder)
     from jaxtd.sweep.run import sweep
 
     own = grid.part_of(every, arguments.part)
-    for config in {trial.recipe: trial.config for trial in every}.values():
+    for config in {point.recipe: point.config for point in every}.values():
         arguments.outputs.protect(inputs.named_by(config))  # --vary may name files too.
     results = [folder.report, folder.predictions]
     for path in results:
         arguments.outputs.check_is_no_input(path)
     with contextlib.ExitStack() as stack:
         stack.enter_context(writing_into(arguments, folder.ledger(), results))
-        for trial in own:
-            stack.enter_context(writing_into(arguments, trial.run.ledger(), trial.run.results))
+        for point in own:
+            stack.enter_context(writing_into(arguments, point.run.ledger(), point.run.results))
         ranking = sweep(every, own, folder)
     answer(arguments, ranking.to_json(folder), ranking.in_words(folder))
     if ranking.failed:

@@ -38,9 +38,10 @@ class SweepFolder:
         names = [self.report.name, self.predictions.name]
         return Ledger(self.path, names, names if self._results.exists() else [])
 
-    def check_is_free(self, *more: Path) -> None:
+    def _check_is_free(self) -> None:
         """That a folder in which nothing has begun holds none of the names that will be written to or deleted."""
-        places = [*more, *self.path.glob("*/seed[0-9]*.log"), *self.path.glob("*/seed[0-9]*.failed")]
+        places = [*self._models, self.path / "split.json"]  # The latter marks a run.
+        places += [*self.path.glob("*/seed[0-9]*.log"), *self.path.glob("*/seed[0-9]*.failed")]
         if foreign := [str(path.relative_to(self.path)) for path in places if os.path.lexists(path)]:
             raise JaxtdError(f"{self.path} is not a sweep, but holds {some(foreign)}. Choose another --workdir.")
 
@@ -49,7 +50,7 @@ class SweepFolder:
             if self._results.exists():
                 fileio.read_json(self._results, FORMAT)
             else:
-                self.check_is_free(*self._models, self.path / "split.json")  # The latter marks a run.
+                self._check_is_free()
             self.ledger().check([self.report, self.predictions])
             self._check_models()
             self.ledger().begin()

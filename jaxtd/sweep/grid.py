@@ -32,39 +32,41 @@ class GridPoint(NamedTuple):
 
 def recipes(configs: Sequence[str], varied: Sequence[str], overrides: Mapping[str, str]) -> dict[str, Config]:
     """By name. Each of `varied` is KEY=A,B."""
-    axes, configs = _axes(varied, overrides), list(dict.fromkeys(configs))
+    axes = _axes(varied, overrides)
+    configs = list(dict.fromkeys(configs))
     _check_size(len(configs) * math.prod(map(len, axes.values())))
-    stems, found = [Path(config).stem for config in configs], {}
+    stems = [Path(config).stem for config in configs]
+    by_name = {}
     for config, stem in zip(configs, stems):
         name = stem if stems.count(stem) == 1 and stem != MEAN else config
         for values in itertools.product(*axes.values()):
             chosen = dict(zip(axes, values))
             words = [name, *(f"{key}={value}" for key, value in chosen.items())]
-            found[" ".join(words)] = load_config(config, {**overrides, **chosen})
-    for config_of_recipe in found.values():
+            by_name[" ".join(words)] = load_config(config, {**overrides, **chosen})
+    for config_of_recipe in by_name.values():
         check_names(config_of_recipe)
         warn_of_unused(config_of_recipe)
-    titles = sorted({tasks.kind(config).metric.title for config in found.values()})
+    titles = sorted({tasks.kind(config).metric.title for config in by_name.values()})
     if len(titles) > 1:
         raise JaxtdError(f"Some recipes are scored by {titles[0]}, and some by {titles[1]}. Sweep them apart.")
-    if any(config.devices.coordinator for config in found.values()):
+    if any(config.devices.coordinator for config in by_name.values()):
         raise JaxtdError("A sweep's runs each stay on one machine. Unset devices.coordinator, and use --part.")
-    return {name: as_stored(config) for name, config in found.items()}
+    return {name: as_stored(config) for name, config in by_name.items()}
 
 
-def trials(by_name: Mapping[str, Config], seeds: int, folder: SweepFolder) -> list[GridPoint]:
+def points(by_name: Mapping[str, Config], seeds: int, folder: SweepFolder) -> list[GridPoint]:
     """Seed by seed and fold by fold, so that runs that start together seldom need the same features."""
     if seeds < 1:
         raise JaxtdError(f"--seeds is {seeds}, but must be 1 or more.")
     _check_size(seeds * sum(len(_folds(config)) for config in by_name.values()))
     by_name = {name: _as_planned(name, config, folder) for name, config in by_name.items()}
-    found = []
+    grid = []
     for seed, (name, config) in itertools.product(range(seeds), by_name.items()):
+        train = dataclasses.replace(config.train, seed=config.train.seed + seed)
         for fold in _folds(config):
-            train = dataclasses.replace(config.train, seed=config.train.seed + seed)
             own = dataclasses.replace(config, train=train, data=dataclasses.replace(config.data, fold=fold or 0))
-            found.append(((seed, fold or 0), GridPoint(name, own, folder.run(name, own.train.seed, fold))))
-    return [trial for _, trial in sorted(found, key=lambda pair: pair[0])]
+            grid.append(((seed, fold or 0), GridPoint(name, own, folder.run(name, train.seed, fold))))
+    return [point for _, point in sorted(grid, key=lambda pair: pair[0])]
 
 
 def part_of(every: Sequence[GridPoint], part: str) -> Sequence[GridPoint]:
@@ -72,8 +74,8 @@ def part_of(every: Sequence[GridPoint], part: str) -> Sequence[GridPoint]:
     if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
         raise JaxtdError(f"--part is {part!r}, but must be I/N, with I from 0 to N - 1, as in 0/8.")
     # Recipe by recipe, so that each part gets its share of the slow ones.
-    own = {trial.run.path for trial in sorted(every, key=lambda trial: trial.run.path)[int(index) :: int(count)]}
-    return [trial for trial in every if trial.run.path in own]
+    own = {point.run.path for point in sorted(every, key=lambda point: point.run.path)[int(index) :: int(count)]}
+    return [point for point in every if point.run.path in own]
 
 
 def _as_planned(name: str, config: Config, folder: SweepFolder) -> Config:

@@ -19,10 +19,11 @@ _EARLIEST = ("train", "val", "test")
 
 def write(ranking: Ranking, folder: SweepFolder) -> None:
     """The ranking stands even if this fails."""
-    best = next(each for each in ranking.results if each.name != MEAN or len(_usable(each)) == len(each.runs))
+    best = next(each for each in ranking.results if each.name != MEAN or len(_usable(each)) == len(each.all_folds))
     if best is not ranking.results[0]:
         say("The recipes see different frames, or are too many, for their mean to be one model.")
-    runs, partial = _usable(best), Run(folder.model.with_suffix(".partial"))
+    runs = _usable(best)
+    partial = Run(folder.model.with_suffix(".partial"))
     try:
         shutil.rmtree(partial.path, ignore_errors=True)
         _store(best, runs, partial)
@@ -35,12 +36,11 @@ def write(ranking: Ranking, folder: SweepFolder) -> None:
 
 
 def _usable(result: Pooled) -> list[Run]:
-    first = result.runs[0].record()
-    records = {run: run.record() for run in result.runs}
+    first = result.all_folds[0].record
     return [
-        run
-        for run, record in records.items()
-        if record.classes == first.classes and ensembles.fit_together(first.config, record.config)
+        fold.run
+        for fold in result.all_folds
+        if fold.record.classes == first.classes and ensembles.fit_together(first.config, fold.record.config)
     ][:MOST_RUNS]
 
 
@@ -50,16 +50,17 @@ def _store(result: Pooled, runs: list[Run], model: Run) -> None:
 
     record, weights = ensemble.joined([ensemble.model_of(run) for run in runs])
     record = record.with_config(planning.without(record.config, ["data.folds", "data.fold"]))
-    found = blending.evenly([each for each in result.found.values() if each.shares_rows(result.first)])
-    has_folds = result.is_over_folds
+    mean = blending.evenly([each for each in result.predictions.values() if each.shares_rows(result.first)])
+    is_over_folds = result.is_over_folds
     # A clip that any of the runs trained on is no new clip for their mean.
     rows: dict[tuple[str, str], SplitRow] = {}
     for row in (row for run in runs for row in run.split()):
-        rows[row.name, row.label] = min(
-            rows.get((row.name, row.label), row), row, key=lambda r: _EARLIEST.index(r.split)
-        )
-    if has_folds:
-        rows = {key: row._replace(split="train") for key, row in rows.items()}
-    held_out = found if result.chooses_decoding else None
-    tuned_on = None if has_folds else record.tuned_on
-    finish.store(model, finish.Trained(record, weights), list(rows.values()), (), held_out, tuned_on)
+        earliest = min(rows.get((row.name, row.label), row), row, key=lambda row: _EARLIEST.index(row.split))
+        rows[row.name, row.label] = earliest._replace(split="train") if is_over_folds else earliest
+    finish.store(
+        model,
+        finish.Trained(record, weights),
+        list(rows.values()),
+        held_out=mean if result.chooses_decoding else None,
+        tuned_on=None if is_over_folds else record.tuned_on,
+    )

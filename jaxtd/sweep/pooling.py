@@ -17,16 +17,34 @@ from jaxtd.media import focal
 from jaxtd.reports.learning import Baselines, Estimate, Learning
 from jaxtd.reports.summary import Summary
 from jaxtd.runs.directory import Run
+from jaxtd.runs.record import Record
 from jaxtd.selection import blending
 from jaxtd.tasks.task import Task
 
 
-def learning_of(run: Run) -> Learning:
-    """Of a finished run. Its stored predictions are for the last of its scores."""
-    summary = Summary.of(run)
-    if not (summary and summary.learning and summary.learning.scores):
-        raise JaxtdError("no clips were held out to score it on. Give --data.folds, or raise --data.val_share.")
-    return summary.learning
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """A finished run of the sweep, which is read once. Without data.folds, it is the only one of its seed."""
+
+    run: Run
+    record: Record
+    learning: Learning
+    warnings: Sequence[str]
+
+    @classmethod
+    def of(cls, run: Run, summary: Summary) -> "Fold":
+        if not (summary.learning and summary.learning.scores):
+            raise JaxtdError("no clips were held out to score it on. Give --data.folds, or raise --data.val_share.")
+        return cls(run, run.record(), summary.learning, summary.warnings)
+
+    @property
+    def split(self) -> str:
+        """That its stored predictions are for."""
+        return list(self.learning.scores)[-1]
+
+    @property
+    def estimate(self) -> Estimate:
+        return self.learning.scores[self.split]
 
 
 def check_folds(folds: Sequence[Run]) -> None:
@@ -45,58 +63,57 @@ def check_folds(folds: Sequence[Run]) -> None:
 @dataclass(frozen=True)
 class Pooled:
     name: str
-    folds: Mapping[int, Sequence[Run]]  # by seed
-    found: Mapping[int, Predictions]  # by seed
+    folds: Mapping[int, Sequence[Fold]]  # by seed
+    predictions: Mapping[int, Predictions]  # by seed
 
     @classmethod
-    def of(cls, name: str, folds: Mapping[int, Sequence[Run]]) -> "Pooled":
-        found = {seed: pooled([Predictions.from_arrays(run.answers()) for run in own]) for seed, own in folds.items()}
-        return cls(name, folds, found)
+    def of(cls, name: str, folds: Mapping[int, Sequence[Fold]]) -> "Pooled":
+        predictions = {
+            seed: pooled([Predictions.from_arrays(fold.run.answers()) for fold in own]) for seed, own in folds.items()
+        }
+        return cls(name, folds, predictions)
 
     @classmethod
     def mean(cls, name: str, recipes: Sequence["Pooled"]) -> "Pooled":
         """Of the predictions, seed by seed. Recipes that were given different seeds pair up in order."""
-        shared = set.intersection(*(set(recipe.found) for recipe in recipes))
+        shared = set.intersection(*(set(recipe.folds) for recipe in recipes))
         folds = {}
-        found = {}
-        for seeds in zip(*(sorted(shared) or recipe.found for recipe in recipes)):
-            folds[seeds[0]] = [run for recipe, seed in zip(recipes, seeds) for run in recipe.folds[seed]]
-            found[seeds[0]] = blending.evenly([recipe.found[seed] for recipe, seed in zip(recipes, seeds)])
-        return cls(name, folds, found)
+        predictions = {}
+        for seeds in zip(*(sorted(shared) or recipe.folds for recipe in recipes)):
+            folds[seeds[0]] = [fold for recipe, seed in zip(recipes, seeds) for fold in recipe.folds[seed]]
+            predictions[seeds[0]] = blending.evenly([recipe.predictions[seed] for recipe, seed in zip(recipes, seeds)])
+        return cls(name, folds, predictions)
 
     @property
-    def runs(self) -> list[Run]:
-        return [run for own in self.folds.values() for run in own]
+    def all_folds(self) -> list[Fold]:
+        return [fold for own in self.folds.values() for fold in own]
 
     @property
     def first(self) -> Predictions:
-        return next(iter(self.found.values()))
+        return next(iter(self.predictions.values()))
 
-    @functools.cached_property
+    @property
     def is_over_folds(self) -> bool:
-        return len({run.record().config.data.fold for run in self.runs}) > 1
+        return len({fold.record.config.data.fold for fold in self.all_folds}) > 1
 
-    @functools.cached_property
+    @property
     def chooses_decoding(self) -> bool:
         """Whether the model that is made of these runs gets its thresholds from these predictions."""
-        run = self.runs[0]
-        return self.is_over_folds or run.record().tuned_on == list(learning_of(run).scores)[-1]
+        return self.is_over_folds or self.all_folds[0].record.tuned_on == self.all_folds[0].split
 
     @functools.cached_property
-    def tasks(self) -> list[Task]:
+    def with_tasks(self) -> list[tuple[Predictions, Task]]:
         """For each seed, with the decoding that a model made of its runs would have."""
-        own = [tasks.of(runs[0].record()) for runs in self.folds.values()]
-        if self.chooses_decoding:
-            return [found.cross_fitted(task) for found, task in zip(self.found.values(), own)]
-        return own
+        pairs = [(self.predictions[seed], tasks.of(folds[0].record)) for seed, folds in self.folds.items()]
+        return [(each, each.cross_fitted(task)) for each, task in pairs] if self.chooses_decoding else pairs
 
     @property
     def task(self) -> Task:
-        return self.tasks[0]
+        return self.with_tasks[0][1]
 
     @functools.cached_property
     def by_seed(self) -> list[Jackknife]:
-        return [found.jackknife(task) for found, task in zip(self.found.values(), self.tasks)]
+        return [predictions.jackknife(task) for predictions, task in self.with_tasks]
 
     @property
     def jackknife(self) -> Jackknife:
@@ -105,29 +122,32 @@ class Pooled:
 
     @functools.cached_property
     def by_clip(self) -> Jackknife:
-        return Jackknife.mean([found.jackknife_by_clip(task) for found, task in zip(self.found.values(), self.tasks)])
+        return Jackknife.mean([predictions.jackknife_by_clip(task) for predictions, task in self.with_tasks])
 
     @functools.cached_property
     def estimate(self) -> Estimate:
-        held = [list(learning_of(run).scores.values())[-1] for run in self.runs]
-        baselines = Baselines.mean([each.baselines for each in held], [each.count for each in held])
+        estimates = [fold.estimate for fold in self.all_folds]
+        baselines = Baselines.mean([each.baselines for each in estimates], [each.count for each in estimates])
         return self.first.estimate(self.task, baselines, self.jackknife)
 
     def rank(self) -> tuple[float, float]:
-        """The lowest is the best. Between equal scores, the loss decides, as it does in a search."""
-        losses = [blending.best(self.task, [found.predicted], found.targets).loss for found in self.found.values()]
+        """The lowest is the best. Between equal scores, the loss decides."""
+        losses = [blending.best(self.task, [each.predicted], each.targets).loss for each in self.predictions.values()]
         return -float(np.nan_to_num(self.jackknife.score, nan=-np.inf)), float(np.mean(losses))
 
     def shares_rows(self, other: "Pooled") -> bool:
         return self.task.names == other.task.names and self.first.shares_rows(other.first)
 
-    def predictions(self) -> Iterator[dict[str, object]]:
-        for seed, found in self.found.items():
-            fold_of: dict[str, int] = {}
-            for run in self.folds[seed] if self.runs[0].record().config.data.folds else ():
-                paths = [focal.split_name(name)[0] for name in run.answers()["paths"].tolist()]
-                fold_of |= dict.fromkeys(paths, run.record().config.data.fold)
-            rows = csv.reader(io.StringIO(found.to_csv(self.task)))
+    def rows(self) -> Iterator[dict[str, object]]:
+        """Of the sweep's predictions.csv."""
+        for seed, predictions in self.predictions.items():
+            fold_of = {
+                focal.split_name(name)[0]: fold.record.config.data.fold
+                for fold in self.folds[seed]
+                if fold.record.config.data.folds
+                for name in fold.run.answers()["paths"].tolist()
+            }
+            rows = csv.reader(io.StringIO(predictions.to_csv(self.task)))
             header = [f"true({name})" if name in ("recipe", "seed", "fold") else name for name in next(rows)]
             for row in rows:
                 yield {"recipe": self.name, "seed": seed, "fold": fold_of.get(row[0]), **dict(zip(header, row))}

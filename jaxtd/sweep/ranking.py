@@ -6,15 +6,13 @@ from dataclasses import asdict, dataclass
 from jaxtd.annotations.metrics import Interval
 from jaxtd.errors import counted, some
 from jaxtd.reports.learning import SPLITS, FindingKind, interval_in_words
-from jaxtd.reports.summary import Summary
-from jaxtd.runs.directory import Run
 from jaxtd.runs.sweep import SweepFolder
-from jaxtd.runtime.terminal import shown
+from jaxtd.runtime.terminal import aligned, shown
 from jaxtd.sweep import MEAN
-from jaxtd.sweep.pooling import Pooled, learning_of
+from jaxtd.sweep.pooling import Fold, Pooled
 
 
-def rank(recipes: Mapping[str, Mapping[int, Sequence[Run]]]) -> list[Pooled]:
+def rank(recipes: Mapping[str, Mapping[int, Sequence[Fold]]]) -> list[Pooled]:
     """`recipes` hold, for each seed, the runs of all its folds."""
     results = [Pooled.of(name, seeds) for name, seeds in recipes.items()]
     if len(results) > 1 and all(results[0].shares_rows(other) for other in results[1:]):
@@ -39,8 +37,9 @@ class Ranking:
     def verdict(self) -> list[str]:
         if not self.results:
             return ["No recipe has finished all its folds."]
-        best, recipes = self.results[0], self.recipes
-        splits = " and ".join(sorted({SPLITS[list(learning_of(run).scores)[-1]] for run in best.runs}))
+        best = self.results[0]
+        recipes = self.recipes
+        splits = " and ".join(sorted({SPLITS[fold.split] for fold in best.all_folds}))
         lines = [
             f"On {best.estimate.clips_in_words(best.task)} ({splits}); {best.estimate.baselines_in_words(best.task)}."
         ]
@@ -56,22 +55,21 @@ class Ranking:
 
     def warnings(self) -> list[str]:
         """The runs' own, once each, and their leaks."""
-        runs = [run for result in self.recipes for run in result.runs]
-        summaries = filter(None, map(Summary.of, runs))
-        found = list(dict.fromkeys(warning for summary in summaries for warning in summary.warnings))
+        folds = [fold for result in self.recipes for fold in result.all_folds]
+        warnings = list(dict.fromkeys(warning for fold in folds for warning in fold.warnings))
         leaks = {
-            str(run): each.text for run in runs for each in learning_of(run).findings if each.kind == FindingKind.LEAK
+            fold.run: each.text for fold in folds for each in fold.learning.findings if each.kind == FindingKind.LEAK
         }
         for run, text in list(leaks.items())[:1]:
-            found.insert(0, f"leak, in {len(leaks)} of {counted(len(runs), 'run')}, such as {run}: {text}")
-        return found
+            warnings.insert(0, f"leak, in {len(leaks)} of {counted(len(folds), 'run')}, such as {run}: {text}")
+        return warnings
 
     def predictions(self) -> Iterator[Sequence[object]]:
-        firsts = (next(result.predictions()) for result in self.results)
+        firsts = (next(result.rows()) for result in self.results)
         header = list(dict.fromkeys(key for row in firsts for key in row))
         yield header
         for result in self.results:
-            yield from ([row.get(key) for key in header] for row in result.predictions())
+            yield from ([row.get(key) for key in header] for row in result.rows())
 
     def to_json(self, folder: SweepFolder) -> dict[str, object]:
         results = [
@@ -80,7 +78,7 @@ class Ranking:
                 **asdict(result.estimate),
                 "behind": self.behind(result),
                 "seeds": [each.score for each in result.by_seed],
-                "runs": [str(run.path) for run in result.runs],
+                "runs": [str(fold.run.path) for fold in result.all_folds],
             }
             for result in self.results
         ]
@@ -97,19 +95,19 @@ class Ranking:
     def in_words(self, folder: SweepFolder) -> str:
         lines = []
         if self.results:
-            _, title, spec, *_ = self.results[0].task.metric
-            rows = [("recipe", title, "95% interval", f"{self.results[0].task.metric.noun}s", "runs")] + [
+            metric = self.results[0].task.metric
+            spec = metric.spec
+            rows = [("recipe", metric.title, "95% interval", f"{metric.noun}s", "runs")] + [
                 (
                     result.name,
                     shown(result.estimate.score, spec),
                     interval_in_words(result.estimate.interval, spec),
                     f"{result.estimate.count:,}",
-                    f"{len(result.runs):,}",
+                    f"{len(result.all_folds):,}",
                 )
                 for result in self.results
             ]
-            first, *widths = (max(map(len, column)) for column in zip(*rows))
-            lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows] + [""]
+            lines = [*aligned(rows, are_figures=True), ""]
         lines += [*self.verdict(), *(f"warning: {warning}" for warning in self.warnings())]
         if self.unfinished:
             lines.append(f"Still to finish: {some(self.unfinished)}. The last part to end writes the whole.")
@@ -131,6 +129,7 @@ def lead(one: Pooled, other: Pooled) -> Interval | None:
 def _lead_in_words(one: Pooled, other: Pooled) -> str:
     if not (interval := lead(one, other)):
         return f"{one.name} and {other.name} are not scored on enough of the same clips to say if the lead is noise."
-    by, spec = one.jackknife.score - other.jackknife.score, one.task.metric.spec
+    by = one.jackknife.score - other.jackknife.score
+    spec = one.task.metric.spec
     judged = "beyond noise" if interval.low > 0 else "within noise"
     return f"{one.name} leads {other.name} by {by:{spec}} ({interval_in_words(interval, spec)}), which is {judged}."

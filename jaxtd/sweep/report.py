@@ -6,7 +6,6 @@ from jaxtd.evaluation.figures import figures_of
 from jaxtd.reports import charts
 from jaxtd.reports.pages import render
 from jaxtd.runs.sweep import SweepFolder
-from jaxtd.sweep.pooling import learning_of
 from jaxtd.sweep.ranking import Ranking
 
 MOST_RESULTS = 6  # of a sweep, whose confusion and curves are shown
@@ -19,7 +18,8 @@ def page(ranking: Ranking, folder: SweepFolder) -> str:
     if best and all(len(each) == 1 and each[0].kind == "lines" and len(each[0].series) == 1 for each in figures):
         # One curve for each recipe, as with two classes: they share a chart.
         curves = {result.name: next(iter(first.series.values())) for result, (first,) in zip(best, figures)}
-        together, figures = charts.chart(figures[0][0].title, figures[0][0].x_label, curves), [[] for _ in best]
+        together = charts.chart(figures[0][0].title, figures[0][0].x_label, curves)
+        figures = [[] for _ in best]
     scores = {result.name: (result.estimate.score, result.estimate.interval) for result in ranking.results}
     return render(
         "sweep.html",
@@ -28,7 +28,6 @@ def page(ranking: Ranking, folder: SweepFolder) -> str:
         intervals=charts.intervals(f"{best[0].task.metric.title}, with its 95% interval", scores) if best else None,
         together=together,
         details=[(r, r.first.scores(r.task).to_json(), charts.of_figures(own)) for r, own in zip(best, figures)],
-        learning_of=learning_of,
         link=lambda run: urllib.parse.quote(run.report.relative_to(folder.path).as_posix()),
         predictions=folder.predictions.name,
     )

@@ -9,11 +9,11 @@ from jaxtd.config import settings
 from jaxtd.errors import JaxtdError, counted
 from jaxtd.reports.summary import Summary, headline
 from jaxtd.runs import fileio
-from jaxtd.runs.directory import Run
 from jaxtd.runs.sweep import SweepFolder, failure_of, log_of, write_failure
 from jaxtd.runtime.terminal import say, warn
-from jaxtd.sweep import model, pooling, ranking, report, scheduler
+from jaxtd.sweep import model, ranking, report, scheduler
 from jaxtd.sweep.grid import GridPoint
+from jaxtd.sweep.pooling import Fold, check_folds
 from jaxtd.sweep.ranking import Ranking
 from jaxtd.training import resume
 
@@ -21,21 +21,21 @@ from jaxtd.training import resume
 def sweep(every: Sequence[GridPoint], own: Sequence[GridPoint], folder: SweepFolder) -> Ranking:
     """Train `own`, which is all or a part of `every`."""
     folder.begin()
-    sets = scheduler.card_sets([trial.config for trial in every])[: len(own) or 1]
+    sets = scheduler.card_sets([point.config for point in every])[: len(own) or 1]
     say(f"{counted(len(own), 'run')}, {len(sets)} at a time. Each one's messages go to a .log beside its folder.")
 
-    def starting(trial: GridPoint, cards: str | None) -> None:
-        if not trial.run.summary():
-            say(f"training {trial.run}" + (f" on GPU {cards}" if cards else ""))
+    def starting(point: GridPoint, cards: str | None) -> None:
+        if not point.run.summary():
+            say(f"training {point.run}" + (f" on GPU {cards}" if cards else ""))
 
     try:
-        with closing(scheduler.Pool(sets)) as pool, closing(pool.train(own, starting)) as ended:
-            for done, (trial, failure) in enumerate(ended, 1):
-                write_failure(trial.run, failure)
+        with closing(scheduler.train(own, sets, starting)) as ended:
+            for done, (point, failure) in enumerate(ended, 1):
+                write_failure(point.run, failure)
                 if failure:
-                    warn(f"{trial.run} failed: {failure} Its log is {log_of(trial.run)}")
+                    warn(f"{point.run} failed: {failure} Its log is {log_of(point.run)}")
                 else:
-                    say(f"{done}/{len(own)} {trial.run}: {_headline(trial)}")
+                    say(f"{done}/{len(own)} {point.run}: {_headline(point)}")
     except KeyboardInterrupt:
         say("Interrupted. Run the same command to resume.")
         raise
@@ -49,46 +49,48 @@ def sweep(every: Sequence[GridPoint], own: Sequence[GridPoint], folder: SweepFol
     return ranked
 
 
-def _headline(trial: GridPoint) -> str:
-    summary = Summary.of(trial.run)
+def _headline(point: GridPoint) -> str:
+    summary = Summary.of(point.run)
     scores = summary and (summary.test or summary.val)
-    return headline(tasks.of(trial.run.record()).metric, scores) if scores else "no clips were held out"
+    return headline(tasks.of(point.run.record()).metric, scores) if scores else "no clips were held out"
 
 
-def _is_finished(trial: GridPoint) -> bool:
+def _finished(point: GridPoint) -> Fold | None:
     """Another part may have made the run, or an earlier command with other settings."""
-    if failure := failure_of(trial.run):
+    if failure := failure_of(point.run):
         raise JaxtdError(failure)
-    if not trial.run.summary():
-        return False
-    pooling.learning_of(trial.run)
-    if not trial.run.record().demonstration:
-        stored, config = trial.run.record().config, settings.anchor(trial.config)
-        resume.check_settings(trial.run, config, None)
-        if (stored.train.steps, stored.train.epochs) != (config.train.steps, config.train.epochs):
+    if not (summary := Summary.of(point.run)):
+        return None
+    fold = Fold.of(point.run, summary)
+    if not fold.record.demonstration:
+        resume.check_settings(point.run, settings.anchor(point.config), None)
+        stored = fold.record.config.train
+        if (stored.steps, stored.epochs) != (point.config.train.steps, point.config.train.epochs):
             raise JaxtdError("it was trained for another length. Use that length, or another --workdir.")
-    return True
+    return fold
 
 
 def _ranking(every: Sequence[GridPoint]) -> Ranking:
     """A seed counts once all its folds have finished, so that every score is of the same clips."""
     failed: dict[str, str] = {}
     unfinished = []
-    seeds = defaultdict[tuple[str, int], list[Run]](list)
-    for trial in every:
-        seeds[trial.recipe, trial.config.train.seed].append(trial.run)
+    seeds = defaultdict[tuple[str, int], list[Fold | None]](list)
+    for point in every:
+        fold = None
         try:
-            if not _is_finished(trial):
-                unfinished.append(str(trial.run))
+            if not (fold := _finished(point)):
+                unfinished.append(str(point.run))
         except JaxtdError as error:
-            failed[str(trial.run)] = str(error)
-    complete = defaultdict[str, dict[int, list[Run]]](dict)
-    for (recipe, seed), folds in seeds.items():
-        if any(str(run) in failed or str(run) in unfinished for run in folds):
+            failed[str(point.run)] = str(error)
+        seeds[point.recipe, point.config.train.seed].append(fold)
+    complete = defaultdict[str, dict[int, list[Fold]]](dict)
+    for (recipe, seed), wanted in seeds.items():
+        folds = list(filter(None, wanted))
+        if len(folds) < len(wanted):
             continue
         try:
-            pooling.check_folds(folds)
+            check_folds([fold.run for fold in folds])
             complete[recipe][seed] = folds
         except JaxtdError as error:
-            failed |= dict.fromkeys(map(str, folds), str(error))
+            failed |= {str(fold.run): str(error) for fold in folds}
     return Ranking(ranking.rank(complete), failed, unfinished)

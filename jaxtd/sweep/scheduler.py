@@ -21,7 +21,8 @@ class Worker:
 
     def __init__(self, devices: DevicesConfig) -> None:
         context = multiprocessing.get_context("spawn")
-        self.devices, (self.pipe, theirs) = devices, context.Pipe()
+        self.devices = devices
+        self.pipe, theirs = context.Pipe()
         self._process = context.Process(target=serve, args=(theirs,))
         # It inherits the blocked signal, so Ctrl-C cannot reach it before it is ready to end quietly.
         resource_tracker.ensure_running()  # Starting that unblocks the signal.
@@ -32,9 +33,9 @@ class Worker:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
         theirs.close()
 
-    def begin(self, trial: GridPoint) -> None:
+    def begin(self, point: GridPoint) -> None:
         with contextlib.suppress(OSError):  # `outcome` says that it has died
-            self.pipe.send((trial, custom.without_files(trial.config)))
+            self.pipe.send((point, custom.without_files(point.config)))
 
     def outcome(self) -> Failure:
         try:
@@ -62,60 +63,56 @@ def card_sets(every: Sequence[Config]) -> list[str | None]:
     asked = {config.devices.visible for config in every}
     if len(asked) != 1 or not host.has_cuda():
         return [None]
-    (visible,), each = asked, max(config.devices.count or 1 for config in every)
+    (visible,) = asked
+    each = max(config.devices.count or 1 for config in every)
     cards = visible.split(",") if visible else [str(index) for index in range(host.gpus())]
     sets: list[str | None] = [",".join(cards[start : start + each]) for start in range(0, len(cards) - each + 1, each)]
     return sets if len(cards) > each else [None]
 
 
-class Pool:
-    """Its processes last from one call to the next, and keep their compiled programs."""
+def train(
+    every: Sequence[GridPoint], sets: Sequence[str | None], starting: Callable[[GridPoint, str | None], None]
+) -> Generator[tuple[GridPoint, Failure], None, None]:
+    """Yields each run as it ends. At a signal, those under way first write their checkpoints."""
+    waiting = deque(every)
+    # By the place of their cards in `sets`. A worker lasts from run to run, and keeps its compiled programs.
+    workers: dict[int, Worker] = {}
+    busy: dict[int, GridPoint] = {}
 
-    def __init__(self, sets: Sequence[str | None]) -> None:
-        self._sets, self.size, self._workers = sets, len(sets), dict[int, Worker]()
+    def begin(place: int, point: GridPoint) -> None:
+        if (old := workers.get(place)) and not (old.is_alive() and old.devices == point.config.devices):
+            workers.pop(place).close()
+        if place not in workers:
+            workers[place] = Worker(point.config.devices)
+        workers[place].begin(point)
+        starting(point, sets[place])
 
-    def train(
-        self,
-        every: Sequence[GridPoint],
-        starting: Callable[[GridPoint, str | None], None] = lambda *_: None,
-    ) -> Generator[tuple[GridPoint, Failure], None, None]:
-        """Yields each run as it ends. At a signal, those under way first write their checkpoints."""
-        waiting, workers, busy = deque(every), self._workers, dict[int, GridPoint]()
-        try:
-            with _interrupted_by_sigterm():
-                while waiting or busy:
-                    for place in [place for place in range(self.size) if place not in busy][: len(waiting)]:
-                        busy[place] = waiting.popleft()
-                        self._begin(place, trial := _placed(busy[place], self._sets[place], self.size))
-                        starting(trial, self._sets[place])
-                    ready = connection.wait([workers[place].pipe for place in busy])
-                    for place in list(busy):
-                        if workers[place].pipe in ready:
-                            yield busy.pop(place), workers[place].outcome()
-        except BaseException as stop:
-            # A terminal or a scheduler may have sent them ours too, and the same signal twice skips the checkpoint.
-            for worker in workers.values():
-                worker.interrupt(signal.SIGINT if isinstance(stop, Interrupted) else signal.SIGTERM)
-            raise
-
-    def close(self) -> None:
-        while self._workers:
-            self._workers.popitem()[1].close()
-
-    def _begin(self, place: int, trial: GridPoint) -> None:
-        if (old := self._workers.get(place)) and not (old.is_alive() and old.devices == trial.config.devices):
-            self._workers.pop(place).close()
-        if place not in self._workers:
-            self._workers[place] = Worker(trial.config.devices)
-        self._workers[place].begin(trial)
+    try:
+        with _interrupted_by_sigterm():
+            while waiting or busy:
+                for place in [place for place in range(len(sets)) if place not in busy][: len(waiting)]:
+                    busy[place] = waiting.popleft()
+                    begin(place, _placed(busy[place], sets[place], len(sets)))
+                ready = connection.wait([workers[place].pipe for place in busy])
+                for place in list(busy):
+                    if workers[place].pipe in ready:
+                        yield busy.pop(place), workers[place].outcome()
+    except BaseException as stop:
+        # A terminal or a scheduler may have sent them ours too, and the same signal twice skips the checkpoint.
+        for worker in workers.values():
+            worker.interrupt(signal.SIGINT if isinstance(stop, Interrupted) else signal.SIGTERM)
+        raise
+    finally:
+        for worker in workers.values():
+            worker.close()
 
 
-def _placed(trial: GridPoint, cards: str | None, sharing: int) -> GridPoint:
+def _placed(point: GridPoint, cards: str | None, sharing: int) -> GridPoint:
     if cards is None:
-        return trial
-    threads = trial.config.data.workers
+        return point
+    threads = point.config.data.workers
     own = {"devices.visible": cards, "data.workers": max(host.cores() // sharing, 1) if threads is None else threads}
-    return trial._replace(config=planning.with_given(trial.config, own))
+    return point._replace(config=planning.with_given(point.config, own))
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ Failure = str | None
 
 
 def serve(pipe: Connection) -> None:
-    """Answer each trial with why it failed, or None."""
+    """Answer each point with why it failed, or None."""
     startup.own_process()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job begins by ignoring it
     threading.Thread(target=_end_with_the_sweep, daemon=True).start()
@@ -37,9 +37,9 @@ def _end_with_the_sweep() -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _train(trial: GridPoint, code: list[tuple[str, str]]) -> Failure:
+def _train(point: GridPoint, code: list[tuple[str, str]]) -> Failure:
     try:
-        log = log_of(trial.run)
+        log = log_of(point.run)
         with writing(log):
             log.parent.mkdir(exist_ok=True)
             with open(log, "ab") as file:
@@ -53,7 +53,7 @@ def _train(trial: GridPoint, code: list[tuple[str, str]]) -> Failure:
         for source, name in code:
             custom.defined_by(source, name)
         with startup.explaining_failures():
-            fit_since(started, make_plan(trial.config), trial.run.path)
+            fit_since(started, make_plan(point.config), point.run.path)
     except JaxtdError as error:
         print(f"error: {error}", file=sys.stderr)
         return str(error)

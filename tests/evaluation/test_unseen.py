@@ -178,7 +178,7 @@ def test_a_lead_of_a_few_clips_is_within_noise(clips, groups, ahead, beyond):
             said, np.zeros(clips, int), [ScoredClip(str(n)) for n in range(clips)], np.arange(clips) % groups
         )
         found = Pooled("", {}, {0: answers})
-        vars(found)["tasks"] = [Classify(tiny(), ("a", "b"))]
+        vars(found)["with_tasks"] = [(answers, Classify(tiny(), ("a", "b")))]
         return found
 
     interval = ranking.lead(result(0), result(ahead))

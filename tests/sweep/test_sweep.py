@@ -1,4 +1,3 @@
-import contextlib
 import csv
 import json
 import os
@@ -18,11 +17,12 @@ from jaxtd.cli import main
 from jaxtd.config.planning import with_given
 from jaxtd.errors import JaxtdError
 from jaxtd.evaluation.predictions import Predictions
+from jaxtd.reports.summary import Summary
 from jaxtd.runs.directory import Run
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.runtime import host
 from jaxtd.sweep import grid, scheduler
-from jaxtd.sweep.pooling import Pooled, check_folds
+from jaxtd.sweep.pooling import Fold, Pooled, check_folds
 from jaxtd.tasks.per_frame import FrameLabels
 from jaxtd.tasks.results import ScoredClip
 from tests.making import TINY, fading, finish, losses, predicted, start, summary_of, tiny, wait_for
@@ -51,8 +51,8 @@ def predictions():
     return list(csv.DictReader(Path("out/predictions.csv").read_text().splitlines()))
 
 
-def trials(*varied, seeds=1, **overrides):
-    return grid.trials(grid.recipes([str(TINY)], varied, overrides), seeds, SweepFolder("out"))
+def points(*varied, seeds=1, **overrides):
+    return grid.points(grid.recipes([str(TINY)], varied, overrides), seeds, SweepFolder("out"))
 
 
 def test_folds_pool_each_clip_once_and_a_failed_run_stops_no_other(videos, capsys):
@@ -87,7 +87,7 @@ def test_seeds_are_averaged_as_scores_and_not_as_predictions(trained):
     right = np.eye(2)[found.targets]
     wrong_once = np.vstack([[0.5, 0.5] + 0.1 * (0.5 - right[0]), right[1:]])
     by_seed = {0: found.with_predicted(right), 1: found.with_predicted(wrong_once)}
-    result = Pooled("a", {seed: [Run(trained)] for seed in by_seed}, by_seed)
+    result = Pooled("a", {seed: [Fold.of(Run(trained), Summary.of(Run(trained)))] for seed in by_seed}, by_seed)
     assert (result.estimate.score, result.estimate.count) == ((1 + 0.75) / 2, 4)
 
 
@@ -96,13 +96,13 @@ def fold_run(fold, tested="", task=None):
     config = with_given(task.config if task else tiny(), {"data.folds": 2, "data.fold": fold})
     record = SimpleNamespace(config=config, classes=task.names if task else ("x", "y"), learnt={})
     rows = [SimpleNamespace(name=name, split="test" if name in tested else "train") for name in "abcd"]
-    return SimpleNamespace(record=lambda: record, split=lambda: rows)
+    return Fold(SimpleNamespace(split=lambda: rows), record, None, [])
 
 
 def test_folds_that_were_drawn_differently_are_not_pooled():
-    check_folds([fold_run(0, "ab"), fold_run(1, "cd")])
+    check_folds([fold_run(0, "ab").run, fold_run(1, "cd").run])
     with pytest.raises(JaxtdError, match=r"2 clips would be scored twice or never \(b, d\)"):
-        check_folds([fold_run(0, "ab"), fold_run(1, "bc")])
+        check_folds([fold_run(0, "ab").run, fold_run(1, "bc").run])
 
 
 def test_events_are_ranked_by_the_mean_of_the_probabilities_and_not_by_a_vote():
@@ -129,12 +129,12 @@ def test_an_interval_over_folds_has_twice_the_variance():
 
 
 def test_the_grid_is_whole_and_its_parts_share_it_out():
-    every = trials("optim.lr=1e-3, 0.001,3e-4", "data.range=0,9;0,99", seeds=2, **{"data.folds": "3"})
+    every = points("optim.lr=1e-3, 0.001,3e-4", "data.range=0,9;0,99", seeds=2, **{"data.folds": "3"})
     chosen = {(t.config.optim.lr, t.config.data.range, t.config.train.seed, t.config.data.fold) for t in every}
-    assert len(every) == len(chosen) == len({trial.run.path for trial in every}) == 24
+    assert len(every) == len(chosen) == len({point.run.path for point in every}) == 24
     parts = [grid.part_of(every, f"{part}/5") for part in range(5)]
     assert sorted(t.run.path for part in parts for t in part) == sorted(t.run.path for t in every)
-    assert {trial.run.path.parents[1] for trial in trials("data.path=../a/b,../a_b,<c>")} == {Path("out").absolute()}
+    assert {point.run.path.parents[1] for point in points("data.path=../a/b,../a_b,<c>")} == {Path("out").absolute()}
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,7 @@ def test_a_run_is_not_written_over(trained, capsys):
 def test_each_card_takes_its_own_run(monkeypatch, cards, overrides, expected):
     monkeypatch.setattr(host, "gpus", lambda: cards)
     monkeypatch.setattr(host, "has_cuda", lambda: True)
-    assert scheduler.card_sets([trial.config for trial in trials(**overrides)]) == expected
+    assert scheduler.card_sets([point.config for point in points(**overrides)]) == expected
 
 
 @pytest.mark.slow
@@ -220,9 +220,9 @@ def test_runs_go_side_by_side_and_outlive_a_crash(videos):
     by_name = grid.recipes(["crash.py", str(TINY)], [], {"data.path": str(videos), "devices.count": "1"})
     folder, events = SweepFolder("out"), []
     folder.begin()
-    with contextlib.closing(scheduler.Pool([None, None])) as pool:
-        for trial, failure in pool.train(grid.trials(by_name, 2, folder), lambda *_: events.append("go")):
-            events.append((trial.recipe, failure))
+    every = grid.points(by_name, 2, folder)
+    for point, failure in scheduler.train(every, [None, None], lambda *_: events.append("go")):
+        events.append((point.recipe, failure))
     assert events[:2] == ["go", "go"]
     assert (events.count(("crash", "its process exited with 7.")), events.count(("tiny", None))) == (2, 2)
 
