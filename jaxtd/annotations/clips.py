@@ -97,24 +97,16 @@ def to_clips(
     per_animal = subjects.name_animals(rows, notes) if per_animal is None else per_animal
     if per_animal:
         rows = subjects.of_each_animal(rows, annotations.subjects, label_type, notes)
-    splits: dict[str, str | None] = {}  # of each source, if all its rows have the same
-    for row in rows:
-        if splits.setdefault(row.origin.source, row.split) != row.split:
-            splits[row.origin.source] = None
-    together: dict[tuple[str | None, str, Span], list[Annotation]] = defaultdict(list)
-    for row in rows:
-        # Lists join, but a clip that two splits' lists both have stays in each, and is reported as a leak.
-        apart = (
-            row.origin.source if not row.origin.unit else None if label_type.per_frame else splits[row.origin.source]
-        )
-        together[apart, row.media.name, WHOLE if label_type.per_frame else row.span].append(row)
-    alike = list(together.values())
+    alike = _by_clip(rows, label_type)
     if per_animal:
         alike = [own for each in alike for own in subjects.focused(each)]
         rows = [row for own in alike for row in own]
     notes = annotations.notes + notes + validation.validate(alike, label_type)
     # A list may repeat a clip of a class to have it drawn more often.
-    by_clip = [[row] for row in rows] if label_type.is_one_class else list(map(intervals.joined, alike))
+    if label_type.is_one_class:
+        by_clip = alike if len(alike) == len(rows) else [[row] for row in rows]
+    else:
+        by_clip = list(map(intervals.joined, alike))
     if label_type.per_frame and not label_type.numbers:
         notes += [] if label_type.several else overlaps.settle(by_clip)
         notes += [] if label_type.has_background else coverage.mark_partly_labelled(by_clip)
@@ -133,10 +125,31 @@ def to_clips(
     )
 
 
+def _by_clip(rows: list[Annotation], label_type: LabelType) -> list[list[Annotation]]:
+    if len({row.media.name for row in rows}) == len(rows):  # There may be millions.
+        return [[row] for row in rows]
+    splits: dict[str, str | None] = {}  # of each source, if all its rows have the same
+    for row in rows:
+        if splits.setdefault(row.origin.source, row.split) != row.split:
+            splits[row.origin.source] = None
+    together: dict[tuple[str | None, str, Span], list[Annotation]] = defaultdict(list)
+    for row in rows:
+        # Lists join, but a clip that two splits' lists both have stays in each, and is reported as a leak.
+        apart = (
+            row.origin.source if not row.origin.unit else None if label_type.per_frame else splits[row.origin.source]
+        )
+        together[apart, row.media.name, WHOLE if label_type.per_frame else row.span].append(row)
+    return list(together.values())
+
+
 def _clip(rows: list[Annotation], group: str | None, label_type: LabelType) -> Clip:
-    media, span = rows[0].media, rows[0].span
-    if span != WHOLE and not label_type.per_frame:
-        media, rows = Excerpt(media, *span), [row._replace(span=WHOLE) for row in rows]
+    first = rows[0]
+    media = first.media
+    if first.span != WHOLE and not label_type.per_frame:
+        media = Excerpt(media, *first.span)
+        rows = [row._replace(span=WHOLE) for row in rows]
+    if label_type.is_one_class and first.values:
+        return Clip(media, first.values[0].name, first.split, group, tuple(rows))
     present = () if label_type.numbers else {name for row in rows for name, value in row.values if value == 1}
     split = next((row.split for row in rows if row.split), None)
     return Clip(media, ";".join(sorted(present)), split, group, tuple(rows))

@@ -44,6 +44,8 @@ def one_for_each_recording(
     """The rows to use, and warnings. Lists of different labels join; other sources need a choice, unless they agree."""
     if len({(row.origin.source, row.coder) for row in rows if row.origin.unit}) < 2:
         return rows, []
+    if len({(row.media.name, row.origin.source, row.coder) for row in rows}) == len({row.media.name for row in rows}):
+        return rows, []
     recordings: dict[str, dict[_Source, list[Annotation]]] = defaultdict(lambda: defaultdict(list))
     labels_in: dict[str, set[str]] = defaultdict(set)
     for row in rows:
@@ -61,7 +63,8 @@ def one_for_each_recording(
             continue
         if len({frozenset((row.span, row.values, row.subject) for row in each) for each in sources.values()}) == 1:
             continue
-        names, file = _names(sources), os.path.basename(recording)
+        names = _names(sources)
+        file = os.path.basename(recording)
         if not _are_rivals(sources, labels_in, label_type.per_frame):
             joined += [f"{file} ({some(list(names))})"] if label_type.per_frame or label_type.several else []
             for one, other in itertools.permutations(sources, 2):
@@ -121,7 +124,8 @@ def _are_rivals(
     """Whether two of them answer the same question about the same frames."""
 
     def are_for_different_labels(one: _Source, other: _Source) -> bool:
-        ours, theirs = labels_in[one.file], labels_in[other.file]
+        ours = labels_in[one.file]
+        theirs = labels_in[other.file]
         are_people = one.coder and other.coder and one.coder != other.coder
         return bool(ours and theirs and not (ours & theirs or are_people))
 

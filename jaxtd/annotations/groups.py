@@ -8,12 +8,15 @@ from jaxtd.annotations.table import Annotation
 from jaxtd.annotations.tables.cells import plainest
 from jaxtd.media import search
 from jaxtd.media.spans import file_of
+from jaxtd.media.video import Video
 
 
 def of_clips(by_clip: Sequence[Sequence[Annotation]]) -> tuple[list[str | None], list[str]]:
     """Groups that meet in a clip become one, so that none of them can lie on both sides of a split. Also warnings."""
-    found, notes = _by_rows(by_clip)
-    return _with_twins(found, [file_of(rows[0].media).name for rows in by_clip]), notes
+    groups, notes = _by_rows(by_clip)
+    if all(isinstance(rows[0].media, Video) for rows in by_clip):
+        return groups, notes
+    return _with_twins(groups, [file_of(rows[0].media).name for rows in by_clip]), notes
 
 
 def filmed_together(by_recording: Sequence[Collection[str]]) -> list[str]:
@@ -24,22 +27,22 @@ def filmed_together(by_recording: Sequence[Collection[str]]) -> list[str]:
 
 
 def _by_rows(by_clip: Sequence[Sequence[Annotation]]) -> tuple[list[str | None], list[str]]:
+    if all(len(rows) == 1 for rows in by_clip):  # There may be millions.
+        return [rows[0].group or None for rows in by_clip], []
     named = [{row.group for row in rows if row.group} for rows in by_clip]
-    if all(len(names) < 2 for names in named):  # nearly always, and there may be millions
-        return [min(names, default=None) for names in named], []
     plain = [set(map(plainest, names)) for names in named]
     if all(len(names) < 2 for names in plain):
         return [min(names, default=None) for names in named], []
-    found = _joined(plain)
+    groups = _joined(plain)
     are_subjects = all(plainest(row.group) == plainest(row.subject) for rows in by_clip for row in rows if row.group)
-    if len(set(found) - {None}) > 1 or not are_subjects:
-        return found, []
+    if len(set(groups) - {None}) > 1 or not are_subjects:
+        return groups, []
     # A name that most recordings share is a part that an animal plays, such as the intruder's.
     uses = Counter(name for names in plain for name in names)
     parts = {name for name, count in uses.items() if 2 * count > len(plain)}
-    found = _joined([names - parts for names in plain])
-    if len(set(found) - {None}) > 1:
-        return found, []
+    groups = _joined([names - parts for names in plain])
+    if len(set(groups) - {None}) > 1:
+        return groups, []
     note = (
         "all recordings are linked by the subjects that they share, so those give no groups. If some recordings "
         "belong together, name them alike in a column `group`."

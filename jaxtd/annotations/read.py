@@ -1,7 +1,9 @@
 """The one way from a data path to clips: read its annotations once, and fit them to a task. Nothing is decoded."""
 
+import contextlib
 import dataclasses
 import functools
+import gc
 import glob
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,6 +21,18 @@ from jaxtd.errors import JaxtdError
 from jaxtd.media import files, search, series
 
 Data = str | os.PathLike[str] | Pairs
+
+
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Rows hold no cycles, but the garbage collector would go through all of them again and again as they are made."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @dataclass(frozen=True)
@@ -132,6 +146,7 @@ def read_clips(source: Data | None, data: DataConfig, label_type: LabelType = La
     return Labels({None: _read_source(source, data, asked)}, uncorrected, asked).listing(label_type)
 
 
+@_without_collecting()
 def _to_listing(annotations: Annotations, label_type: LabelType, coder: str | None, per_animal: bool | None) -> Listing:
     try:
         annotations = meaning.for_task(annotations, label_type)
@@ -154,6 +169,7 @@ def _read_source(source: Data | None, data: DataConfig, asked: Asked) -> Annotat
     return data_frame.read(source, data, asked) if data_frame.is_one(source) else python_values.read(source, asked)
 
 
+@_without_collecting()
 def read_annotations(path: str, data: DataConfig, asked: Asked) -> Annotations:
     try:
         annotations = _read(label_files.project_of(path), data, asked)

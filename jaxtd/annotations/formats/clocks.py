@@ -79,6 +79,8 @@ def counted_from_zero(
     source: str, frames: Sequence[Span | None], paths: Sequence[str], notes: list[str]
 ) -> list[Span | None]:
     """R and many benchmarks count frames from 1. That is certain where labels run from 1 to the number of frames."""
+    if any(span and not span.start for span in frames):
+        return list(frames)
     first: dict[str, float] = {}
     last: dict[str, float] = {}
     for span, path in zip(frames, paths):

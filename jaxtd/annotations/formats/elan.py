@@ -47,7 +47,11 @@ def read(file: LabelFile) -> Annotations | None:
 def _first_line(file: LabelFile) -> int | None:
     """How many lines of an export are above its table. None if the file is no export."""
     is_header = columns.header_score(file.data.columns)
-    for number, line in enumerate(file.text[:20_000].split("\n")[:20]):
+    head = file.text[:20_000].split("\n", 20)[:20]
+    has_comment = file.text.startswith(('"#file', "#file"))
+    if not (has_comment or any(_HEADER.search(line) or _ROW.match(line) for line in head)):
+        return None
+    for number, line in enumerate(head):
         if _MEDIA.match(line):
             continue
         if _HEADER.search(line):
@@ -55,7 +59,7 @@ def _first_line(file: LabelFile) -> int | None:
         parts = [part.strip('" ') for part in re.split("[\t,;]", line)]
         if any(map(is_clip_name, parts)) or is_header(parts) or sum(map(bool, map(names.time_named, parts))) > 1:
             return None
-        if _ROW.match(line) or (file.text.startswith(('"#file', "#file")) and len(parts) > 3):
+        if _ROW.match(line) or (has_comment and len(parts) > 3):
             return None if columns.given(file.data.columns, "path") else number
     return None
 
@@ -170,7 +174,9 @@ def _vocabularies(root: Element) -> dict[str, list[str]]:
 def _slots(root: Element) -> dict[str, tuple[float, float]]:
     """The earliest and the latest second that each can stand for."""
     times = {slot.attrib["TIME_SLOT_ID"]: slot.get("TIME_VALUE") for slot in root.iterfind("TIME_ORDER/TIME_SLOT")}
-    earliest, latest, last = {}, {}, 0.0
+    earliest = {}
+    latest = {}
+    last = 0.0
     for name, time in times.items():
         earliest[name] = last = last if time is None else int(time) / 1000
     for name, time in reversed(times.items()):

@@ -38,11 +38,12 @@ def read_lines(file: LabelFile) -> Annotations | None:
         return None
     lines = file.text.rstrip().split("\n")
     top = next((n for n, line in enumerate(lines) if not line.startswith(("#", "sep="))), len(lines))
-    clean = {line: re.sub(r'^"([^",]*)"$', r"\1", line.strip().rstrip(",;\t")) for line in set(lines[top:])}
-    first = clean[lines[top]] if top < len(lines) else ""
+    first = _bare(lines[top]) if top < len(lines) else ""
     parts = [part.strip('" ') for part in re.split(r"[,;\t|]" if re.search(r"[,;\t|]", first) else " ", first)]
     names_times = sum(bool(names.time_named(name)) for name in parts) > 1
-    is_tabular = names_times or any(len(line) > 300 or _SEVERAL_CELLS.search(line) for line in clean.values())
+    is_tabular = names_times or any(
+        len(line) > 300 or _SEVERAL_CELLS.search(line) for line in map(_bare, set(lines[top:]))
+    )
     if len(lines) <= top + 1 and (not first or (is_tabular and not any(map(_is_data, parts)))):
         return _without_rows(file, parts)
     if is_tabular or any(map(is_clip_name, parts)):
@@ -52,6 +53,7 @@ def read_lines(file: LabelFile) -> Annotations | None:
         layout = Layout({"label": Column(0, "label")})
         media = clocks.recordings([file.video], {}, file.data)
         return annotate(table, layout, media, [WHOLE], file)
+    clean = {line: _bare(line) for line in set(lines[top:])}
     rest = {clean[line] for line in set(lines[top + 1 :])} - {""}
     names_label = names.role_named(first) == "label" and first not in rest
     names_flags = bool(rest and first) and all(map(cells.is_flag, rest)) and not (names_label or _is_data(first))
@@ -65,6 +67,11 @@ def read_lines(file: LabelFile) -> Annotations | None:
     table.numbers = list(itertools.compress(itertools.count(top + 1), each_line))
     are_flags = names_flags and not file.asked.simplest.numbers
     return frame_rows.read_runs(file, table, Layout({}, Targets([column])) if are_flags else Layout({"label": column}))
+
+
+def _bare(line: str) -> str:
+    """Without what a spreadsheet puts around a row's only cell."""
+    return re.sub(r'^"([^",]*)"$', r"\1", line.strip().rstrip(",;\t"))
 
 
 def read_table(file: LabelFile) -> Annotations | None:

@@ -12,7 +12,7 @@ from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.table import Annotations, Asked, with_notes
 from jaxtd.annotations.tables import text
 from jaxtd.config.schema import DataConfig
-from jaxtd.errors import JaxtdError, counted, some
+from jaxtd.errors import JaxtdError, counted
 
 _function_at = functools.cache(pkgutil.resolve_name)
 
@@ -34,7 +34,9 @@ def read_each(files: Iterable[LabelFile]) -> Annotations:
         for note in dict.fromkeys(file.notes):  # thousands of files may have the same one
             noted[note.replace(file.path, "") if file.video else note].append(note)
         earlier.append(dataclasses.replace(file, notes=[]))
-        text.check_rows(some([earlier[0].path, file.path] if earlier[1:] else [file.path]), len(annotations.rows))
+        text.check_rows(
+            f"{earlier[0].path}, with the files beside it," if earlier[1:] else file.path, len(annotations.rows)
+        )
     if annotations.has_flags and annotations.has_numbers and (asked := _for_numbers(earlier[0].asked)):
         # Some files' measurements were all 0 or 1 by chance, so their other columns were passed over.
         return read_each(dataclasses.replace(file, asked=asked) for file in earlier)

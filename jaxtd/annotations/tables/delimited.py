@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -18,21 +19,37 @@ from jaxtd.annotations.tables.table import (
 from jaxtd.errors import JaxtdError
 
 _DELIMITERS = ",;\t|"
+_LETTER = re.compile(r"[^\W\d_]")
+_PADDING = re.compile(r"[^\S\n]")
 _WORD = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
 
 
 def read(path: str, content: str, score: HeaderScore, notes: list[str]) -> list[Table]:
-    head = content[: 1 << 16].split("\n")[:ROWS_ABOVE_HEADER]
+    head = content[: 1 << 16].split("\n", ROWS_ABOVE_HEADER)[:ROWS_ABOVE_HEADER]
+    with_names = [(above, line) for above, line in enumerate(head) if _LETTER.search(line)]
     for delimiters in (_DELIMITERS, " "):
-        tried = [(score(_cells(line, mark)), above, mark) for above, line in enumerate(head) for mark in delimiters]
-        best, above, delimiter = max(tried, key=lambda each: each[0])
+        tried = [
+            (score(_cells(line, mark)), above, mark)
+            for above, line in with_names
+            for mark in delimiters
+            if mark in line
+        ]
+        best, above, delimiter = max(tried, key=lambda each: each[0], default=(0, 0, ""))
         if best:
             break
     else:
-        delimiter, above = _delimiter([line for line in head if not is_blank([line.strip(_DELIMITERS + " ")])]), 0
+        delimiter = _delimiter([line for line in head if not is_blank([line.strip(_DELIMITERS + " ")])])
+        above = 0
     table = Table(path, None, delimiter=delimiter)
     table.titles = [(number, _cells(line, delimiter)) for number, line in enumerate(head[:above], 1)]
-    rows = _spaced(content, above) if delimiter == " " else _records(table, content, above, notes)
+    if delimiter == " ":
+        rows = _spaced(content, above)
+    elif '"' in content or _PADDING.search(content.replace(delimiter, "")):
+        rows = _records(table, content, above, notes)
+    else:  # Each line is a row, and no cell needs work of its own.
+        rows = enumerate(
+            map(tuple, map(str.split, content.split("\n")[above:], itertools.repeat(delimiter))), above + 1
+        )
     first = next((row for row in rows if best or not is_blank(row[1])), None)
     if first and not best and (delimiter == " " or is_data(first[1], path)):
         table.fill([first])
@@ -93,10 +110,12 @@ def _is_like(line: list[str], row: list[str]) -> bool:
 
 
 def _records(table: Table, content: str, above: int, notes: list[str]) -> Iterator[Numbered]:
-    lines, delimiter = io.StringIO(content), str(table.delimiter)
+    lines = io.StringIO(content)
+    delimiter = str(table.delimiter)
     for _ in range(above):
         lines.readline()
-    reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), above + 1
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    number = above + 1
     swallowed = []
     try:
         for cells in reader:

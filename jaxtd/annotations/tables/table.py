@@ -67,9 +67,10 @@ class Table:
         return self.path if self.part is None else f"{self.path} ({self.part})"
 
     def column(self, place: int) -> list[str]:
-        if place < min(map(len, self.rows), default=0):
+        try:
             return list(map(operator.itemgetter(place), self.rows))
-        return [row[place] if place < len(row) else "" for row in self.rows]
+        except IndexError:
+            return [row[place] if place < len(row) else "" for row in self.rows]
 
     def cells(self, column: Column | None) -> Cells:
         """Without a column, they are all empty."""
@@ -93,14 +94,15 @@ class Table:
     def fill(self, rows: Iterable[Numbered]) -> "Table":
         """Add the rows that say something: no blanks, comments, or the header again where lists were joined."""
         header = [cell.lower() for cell in self.header or () if cell]
-        for number, cells in rows:
-            first = (cells and cells[0]) or next(filter(None, cells), "")
-            if not first or (first[0] == "#" and is_blank(cells)):
-                continue
-            if header and first.lower() == header[0] and [cell.lower() for cell in cells if cell] == header:
-                continue
-            self.rows.append(cells)
-            self.numbers.append(number)
+        initials = "#" + "".join(name[0] + name[0].upper() for name in header[:1])
+
+        def says_something(cells: tuple[str, ...]) -> bool:
+            return not is_blank(cells) and [cell.lower() for cell in cells if cell] != header
+
+        # A list may have millions of rows, and the first letter clears nearly all.
+        kept = [row for row in rows if (row[1] and row[1][0][:1] not in initials) or says_something(row[1])]
+        self.numbers += map(operator.itemgetter(0), kept)
+        self.rows += map(operator.itemgetter(1), kept)
         return self
 
     def fill_with_header(self, rows: Iterable[Numbered], score: HeaderScore) -> "Table":
@@ -110,7 +112,9 @@ class Table:
         scores = [score(cells) for _, cells in head]
         if head and (any(scores) or not is_data(head[0][1], self.path)):
             place = scores.index(max(scores))
-            self.titles, (self.header_at, self.header), head = head[:place], head[place], head[place + 1 :]
+            self.titles = head[:place]
+            self.header_at, self.header = head[place]
+            head = head[place + 1 :]
         return self.fill(itertools.chain(head, rows))
 
 

@@ -1,7 +1,6 @@
 """The text of a list, whatever saved it."""
 
 import os
-import re
 
 from jaxtd.annotations.table import MAX_CLIPS
 from jaxtd.errors import JaxtdError
@@ -20,7 +19,7 @@ def read(path: str, notes: list[str]) -> str:
         raise JaxtdError(f"{path} is not text. Give a list (CSV, JSON or .xlsx), an .npz or a folder.")
     if not (text.isascii() or str(encoding).lower().startswith("utf")):
         notes.append(f"{path} is not UTF-8, and is read as {encoding}. If names look wrong, save it as UTF-8.")
-    return re.sub(r"\r\r?\n|\r", "\n", text.replace("\ufeff", ""))
+    return text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def count(path: str, marks: bytes) -> list[int]:
