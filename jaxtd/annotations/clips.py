@@ -169,6 +169,6 @@ def as_recordings(clips: Iterable[Clip]) -> list[Clip]:
 
 
 def class_order(labels: Iterable[str], fixed: Iterable[str] = ()) -> list[str]:
-    found = set(labels)
-    first = [label for label in dict.fromkeys(fixed) if label in found]
-    return first + sorted(found - set(first), key=natural)
+    present = set(labels)
+    first = [label for label in dict.fromkeys(fixed) if label in present]
+    return first + sorted(present - set(first), key=natural)

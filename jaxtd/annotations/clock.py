@@ -63,7 +63,8 @@ def _measure(path: str, stamp: str | None) -> PlayerClock | None:
     timeline = media_of(path).timeline()
     if timeline.shown is None or not timeline.interval:
         return None
-    times, steps = timeline.shown, np.diff(timeline.shown)
+    times = timeline.shown
+    steps = np.diff(timeline.shown)
     # Timestamps are rounded, so the median step is off by up to a percent.
     usual = steps[np.abs(steps / timeline.interval - 1) < 0.25]
     step = float(usual.mean()) if len(usual) else timeline.interval

@@ -26,11 +26,11 @@ def chosen(coders: Collection[str], setting: str | None) -> list[str]:
     for wanted in filter(None, map(str.strip, [setting, *setting.split(",")] if setting else [])):
         if wanted in coders:
             return [wanted]
-        if found := [name for name in coders if fnmatch.fnmatchcase(name.casefold(), wanted.casefold())]:
-            return found
+        if matching := [name for name in coders if fnmatch.fnmatchcase(name.casefold(), wanted.casefold())]:
+            return matching
         word = re.compile(rf"(?<![^\W_]){re.escape(wanted)}(?![^\W_])", re.IGNORECASE)
-        if len(found := list(filter(word.search, coders))) == 1:
-            return found
+        if len(matching := list(filter(word.search, coders))) == 1:
+            return matching
     return []
 
 
@@ -99,15 +99,15 @@ def _not_looked_for(
     by_clip: dict[tuple[str, Span], dict[str, Annotation]] = defaultdict(dict)
     for row in rows:
         by_clip[row.media.name, WHOLE if label_type.per_frame else row.span].setdefault(row.origin.source, row)
-    found = []
+    unknown_rows = []
     for (_, span), by_source in by_clip.items():
         lacking = {label for source in by_source for other in partners.get(source, ()) for label in labels_in[other]}
         lacking -= {label for source in by_source for label in labels_in[source]}
         if lacking:
             values = tuple(Value(label, math.nan) for label in sorted(lacking))
             first = next(iter(by_source.values()))
-            found.append(first._replace(values=values, span=span, subject="", is_for_the_rest=False))
-    return found
+            unknown_rows.append(first._replace(values=values, span=span, subject="", is_for_the_rest=False))
+    return unknown_rows
 
 
 def _names(sources: Collection[_Source]) -> dict[str, _Source]:

@@ -84,11 +84,11 @@ def subjects_of(recordings: Iterable[Sequence[Annotation]], are_all_named: bool 
     has, unless its tracks lack one. In a prediction they `are_all_named`, also those without events.
     """
     recordings = list(recordings)
-    found = [list(dict.fromkeys(row.subject for row in rows if row.subject or has_label(row))) for rows in recordings]
-    if not are_all_named and (everyone := groups.filmed_together(found)):
+    watched = [list(dict.fromkeys(row.subject for row in rows if row.subject or has_label(row))) for rows in recordings]
+    if not are_all_named and (everyone := groups.filmed_together(watched)):
         # Labels that name nobody may be those of any part, so such a recording gets no zeros for the parts.
-        found = [own if "" in own else _present(everyone, own, rows) for own, rows in zip(found, recordings)]
-    return [own or [""] for own in found]
+        watched = [own if "" in own else _present(everyone, own, rows) for own, rows in zip(watched, recordings)]
+    return [own or [""] for own in watched]
 
 
 def _present(everyone: list[str], named: Sequence[str], rows: Sequence[Annotation]) -> list[str]:

@@ -39,9 +39,9 @@ def videos_at(path: str, of_tracks: bool) -> list[str]:
             return search.without_unfiltered(tracks)
         return [each for each in named if files.suffix(each) not in pairing.SUFFIXES and kind_of(each) == "clip"]
     if of_tracks:
-        found = [media.name for media in search.search_tracks(path)]
-        found = [each for each in found if not _lies_among_labels(each, path)]
-        return list(dict.fromkeys(map(_video_for, found)))
+        paths = [media.name for media in search.search_tracks(path)]
+        paths = [each for each in paths if not _lies_among_labels(each, path)]
+        return list(dict.fromkeys(map(_video_for, paths)))
     inside = (os.path.join(path, name) for mark, name in _PROJECTS.items() if os.path.exists(os.path.join(path, mark)))
     return [media.name for media in search.search(next(filter(os.path.isdir, inside), path), search.Skipped())]
 
@@ -62,28 +62,28 @@ def _video_for(tracks: str) -> str:
 def read_named(path: str, videos: Sequence[str], data: DataConfig, asked: Asked) -> Annotations:
     """With the files of `data.labels`."""
     where = str(data.labels)
-    found = list(_under(where)) if os.path.isdir(where) else sorted(glob.glob(where)) or [where]
-    found = [each for each in found if os.path.isfile(each) and files.suffix(each) not in files.VIDEO]
-    found = [each for each in found if not is_trackers_own(each)]
-    if data.tracks and (elsewhere := sorted(set(videos) - set(found))):  # both may be tables
+    candidates = list(_under(where)) if os.path.isdir(where) else sorted(glob.glob(where)) or [where]
+    candidates = [each for each in candidates if os.path.isfile(each) and files.suffix(each) not in files.VIDEO]
+    candidates = [each for each in candidates if not is_trackers_own(each)]
+    if data.tracks and (elsewhere := sorted(set(videos) - set(candidates))):  # both may be tables
         videos = elsewhere
-    if not found:
+    if not candidates:
         raise JaxtdError(f"data.labels is {where}, but there are no label files there. Check the path.")
-    pairs = pairing.match(found, videos, are_labels=True)
+    pairs = pairing.match(candidates, videos, are_labels=True)
     if os.path.isdir(where):  # a video's folder may hold its tracks and predictions too
-        certain = pairing.match(found, videos, are_labels=False)
+        certain = pairing.match(candidates, videos, are_labels=False)
         labelled = set(certain.values())
         pairs = {file: video for file, video in pairs.items() if file in certain or video not in labelled}
     if not pairs and os.path.isdir(path):  # they may name their videos themselves
         with contextlib.suppress(JaxtdError):
-            return reading.read_files(dict.fromkeys(found), dataclasses.replace(data, root=path), asked)
+            return reading.read_files(dict.fromkeys(candidates), dataclasses.replace(data, root=path), asked)
     if not pairs:
         raise JaxtdError(
-            f"None of the label files ({some(found)}) is named after one of the videos ({some(videos)}). The labels of "
+            f"None of the label files ({some(candidates)}) is named after one of the videos ({some(videos)}). The labels of "
             "cage1.mp4 are in cage1.csv or cage1_labels.csv, for example. Give a list of several videos as data.path."
         )
     annotations = read(path, pairs, videos, data, asked)
-    if others := [each for each in found if each not in pairs]:
+    if others := [each for each in candidates if each not in pairs]:
         annotations.notes.append(f"these files in data.labels are not taken for a video's labels: {some(others)}.")
     return annotations
 
@@ -115,13 +115,13 @@ def beside(videos: Sequence[str]) -> dict[str, str]:
 
 def in_folder(root: str, of_tracks: bool) -> tuple[dict[str, str], list[str]]:
     """The label files next to their videos or in a folder that is named for labels, and all the videos."""
-    if not (found := list(filter(_may_be_labels, _under(root)))):
+    if not (candidates := list(filter(_may_be_labels, _under(root)))):
         return {}, []
     videos = videos_at(root, of_tracks)
     folders = set(map(os.path.dirname, videos))
     placed = [
         path
-        for path in found
+        for path in candidates
         if os.path.dirname(path) in folders or pairing.is_about_labels(os.path.relpath(os.path.dirname(path), root))
     ]
     return _only_labels(pairing.match(placed, videos, are_labels=False)), videos
@@ -172,7 +172,8 @@ def _leads_back(link: str) -> bool:
 
 def _may_be_labels(path: str) -> bool:
     """Cameras and download tools leave JSON beside their videos."""
-    kind, name = files.suffix(path), os.path.join(*path.split(os.sep)[-2:])
+    kind = files.suffix(path)
+    name = os.path.join(*path.split(os.sep)[-2:])
     return kind in pairing.SUFFIXES and (kind != ".json" or pairing.is_about_labels(name)) and not is_trackers_own(path)
 
 

@@ -63,7 +63,8 @@ class Agreement(NamedTuple):
 
     @classmethod
     def of(cls, first: np.ndarray, second: np.ndarray) -> "Agreement":
-        bias, spread = float((second - first).mean()), first.var() + second.var()
+        bias = float((second - first).mean())
+        spread = first.var() + second.var()
         if len(first) < 3:
             return cls(float(first.mean()), bias, None, None)
         reach = 1.96 * float((second - first).std(ddof=1))
@@ -100,7 +101,8 @@ def are_paired(predicted: Spans, true: Spans) -> Bool[np.ndarray, " predicted"]:
     # A partner holds at least half of an event, and so one of its middle frames.
     middles = (predicted.sum(1)[:, None] - [0, 1]) // 2
     near = true[(np.searchsorted(true[:, 0], middles, "right") - 1).clip(0)]
-    starts, ends = predicted[:, :1], predicted[:, 1:]
+    starts = predicted[:, :1]
+    ends = predicted[:, 1:]
     shared = np.minimum(ends, near[..., 1]) - np.maximum(starts, near[..., 0])
     union = np.maximum(ends, near[..., 1]) - np.minimum(starts, near[..., 0])
     return np.asarray((shared >= OVERLAP * union).any(1))

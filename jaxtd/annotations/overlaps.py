@@ -138,11 +138,11 @@ def unknown_slips(recordings: Sequence[Sequence[Annotation]]) -> tuple[list[list
 
 def _by_subject(rows: Sequence[Annotation]) -> list[list[Annotation]]:
     """Without point events, which take no time."""
-    found: dict[str, list[Annotation]] = defaultdict(list)
+    rows_of: dict[str, list[Annotation]] = defaultdict(list)
     for row in rows:
         if not row.span.is_point:
-            found[row.subject].append(row)
-    return list(found.values())
+            rows_of[row.subject].append(row)
+    return list(rows_of.values())
 
 
 def _slips_of(rows: Sequence[Annotation]) -> list[_Overlap]:

@@ -39,14 +39,16 @@ def match(label_files: Iterable[str], videos: Iterable[str], are_labels: bool, s
 
     Unless the files `are_labels` for certain, what their names add to a video's must say so.
     """
-    by_stem, by_folder = defaultdict(list), defaultdict(list)
+    by_stem = defaultdict(list)
+    by_folder = defaultdict(list)
     for video in videos:
         by_stem[_stem(video)].append(video)
         by_folder[os.path.dirname(video)].append(video)
     clips = {video for each in by_folder.values() for video in each}
-    found = {}
+    video_of = {}
     for path in (each for each in label_files if each not in clips):
-        stem, here = _stem(os.path.splitext(path)[0]), by_folder[os.path.dirname(path)]
+        stem = _stem(os.path.splitext(path)[0])
+        here = by_folder[os.path.dirname(path)]
         named = next(
             (
                 by_stem[part]
@@ -65,8 +67,8 @@ def match(label_files: Iterable[str], videos: Iterable[str], are_labels: bool, s
                 "label file in a folder that is named like its video's."
             )
         if len(nearest) == 1:
-            found[path] = nearest[0]
-    return found
+            video_of[path] = nearest[0]
+    return video_of
 
 
 def label_in_name(label_file: str, video: str) -> str:
@@ -87,10 +89,10 @@ def _parts(stem: str) -> Iterator[tuple[str, str]]:
     """What may be a video's name, longest first, with the rest. cage_1_2 is not of cage_1, but of another video."""
     yield stem, ""
     breaks = list(_BREAK.finditer(stem))
-    for found in reversed(breaks):
-        rest = stem[found.end() :]
+    for gap in reversed(breaks):
+        rest = stem[gap.end() :]
         if not re.search(r"(?<![a-z\d])\d", rest):
-            yield stem[: found.start()], rest
+            yield stem[: gap.start()], rest
     yield from (
         (stem[each.end() :], stem[: each.start()]) for each in breaks if _LABELS.fullmatch(stem[: each.start()])
     )

@@ -89,7 +89,8 @@ def score_spans(pairs: Iterable[Pair], count: int, background: int | None) -> tu
     """Classes may overlap. Kappa takes each class where it is known; the other scores need all of them known."""
     confusion = np.zeros((count, count), int)
     counts = np.zeros((len(FrameCounts._fields), count))
-    accuracies, edits = list[float](), list[float]()
+    accuracies = list[float]()
+    edits = list[float]()
     f1s = {overlap: list[float]() for overlap in OVERLAPS}
     for pair in pairs:
         counts += _frame_counts(pair, count)

@@ -125,11 +125,11 @@ def _table(path: str, notes: list[str]) -> Table:
         text.check_bytes(path, os.path.getsize(path))
         content = text.read(path, notes) if tables.is_plain_text(path) else ""
         parsed = records.parse(path, notes) if files.suffix(path) in files.JSON else None
-        found = tables.read(path, parsed, content, _header_score, notes)
+        parts = tables.read(path, parsed, content, _header_score, notes)
     except OSError as error:
         raise JaxtdError(f"Cannot read {path}: {error.strerror or error}.") from error
-    table = max(found, key=lambda table: bool(_header_score(table.header or ())))
-    if unused := [str(other.part) for other in found if other is not table]:
+    table = max(parts, key=lambda table: bool(_header_score(table.header or ())))
+    if unused := [str(other.part) for other in parts if other is not table]:
         notes.append(f"{path}: only {table.part} is read, and not {some(unused, 10)}.")
     return _with_header(table)
 
@@ -162,12 +162,12 @@ def _roles(table: Table, notes: list[str]) -> Roles:
         time = _OF_SESSION.sub("", name)
         return time if names.time_named(time) else "movie" if _RECORDING.fullmatch(names.key(name)) else name
 
-    found = columns.assign(dataclasses.replace(table, header=tuple(map(plain, table.header))), None, [], notes)
-    if "path" not in found:
+    roles = columns.assign(dataclasses.replace(table, header=tuple(map(plain, table.header))), None, [], notes)
+    if "path" not in roles:
         raise JaxtdError(f"{table.name} has no column of recordings, but only {some(header, 30)}. Name that one path.")
     return {
         role: column._replace(name=header[column.place])
-        for role, column in found.items()
+        for role, column in roles.items()
         if role.removesuffix("_frame") in ("path", "crop", *TIMES)
     }
 

@@ -122,10 +122,10 @@ def focused(rows: Sequence[Annotation]) -> list[list[Annotation]]:
     """One clip's rows `of_each_animal`, parted by animal, each on its view of the tracks. All get the same split."""
     validation.refuse_second_split(rows)
     split = next((row.split for row in rows if row.split), None)
-    found = defaultdict(list)
+    rows_of = defaultdict(list)
     for row in rows:
-        found[row.subject].append(row._replace(media=focal.Focal(row.media, row.subject), split=split))
-    return list(found.values())
+        rows_of[row.subject].append(row._replace(media=focal.Focal(row.media, row.subject), split=split))
+    return list(rows_of.values())
 
 
 def with_company(by_clip: Sequence[Sequence[Annotation]]) -> list[list[Annotation]]:
@@ -149,10 +149,10 @@ def _without_common_groups(rows: Sequence[Annotation], animals: Animals) -> list
 
 
 def _by_recording(rows: Sequence[Annotation]) -> Recordings:
-    found = defaultdict(list)
+    rows_of = defaultdict(list)
     for row in rows:
-        found[row.media.name].append(row)
-    return found
+        rows_of[row.media.name].append(row)
+    return rows_of
 
 
 def _subjects(rows: Sequence[Annotation]) -> set[str]:
@@ -165,8 +165,8 @@ def _file(row: Annotation) -> str:
 
 def _names_among(animals: Sequence[str], subjects: Iterable[str]) -> dict[str, str]:
     name_of = {plainest(animal): animal for animal in animals} | {animal: animal for animal in animals}
-    found = {subject: name_of.get(subject) or name_of.get(plainest(subject)) for subject in subjects}
-    return {subject: animal for subject, animal in found.items() if animal}
+    animal_of = {subject: name_of.get(subject) or name_of.get(plainest(subject)) for subject in subjects}
+    return {subject: animal for subject, animal in animal_of.items() if animal}
 
 
 def _in_trackers_names(rows: Sequence[Annotation], animals: Sequence[str]) -> list[Annotation]:

@@ -28,7 +28,8 @@ class FrameTimes(NamedTuple):
             raise JaxtdError(
                 "its labels are in seconds, but it has no timestamps. Give start_frame and end_frame instead."
             )
-        start, end = span.start or 0, np.inf if span.end is None else span.end
+        start = span.start or 0
+        end = np.inf if span.end is None else span.end
         slack = 0 if span.in_frames else ROUNDING
         first, after = along.searchsorted([start - slack, end + 1 if span.in_frames else end - slack]).tolist()
         if first < after or span.in_frames:

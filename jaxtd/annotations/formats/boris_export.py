@@ -47,10 +47,10 @@ class _Export:
         rows_of = defaultdict(list)
         for row in range(len(self._table.rows)):
             rows_of[self._about(row, "observationid")].append(row)
-        found = {name: self._observation(name, rows) for name, rows in rows_of.items()}
-        if without := [name for name, observation in found.items() if not observation]:
+        by_name = {name: self._observation(name, rows) for name, rows in rows_of.items()}
+        if without := [name for name, observation in by_name.items() if not observation]:
             self._notes.append(f"{self._table.name}: observations without a video are left out: {some(without)}.")
-        return list(filter(None, found.values()))
+        return list(filter(None, by_name.values()))
 
     def _observation(self, name: str, rows: list[int]) -> Observation | None:
         if not (files := self._files(rows)):

@@ -18,7 +18,8 @@ _LEVELS = ("label", "group", "split", "any")
 
 def read(root: str, layout: str | None, of_tracks: bool = False) -> Annotations:
     levels = _levels(layout or "label")
-    annotations, skipped = Annotations(), Skipped()
+    annotations = Annotations()
+    skipped = Skipped()
     top = _subfolders(root, annotations, skipped)
     tops: dict[str, str | None] = {root: None}
     if "split" not in levels and _are_splits(top):
@@ -28,12 +29,12 @@ def read(root: str, layout: str | None, of_tracks: bool = False) -> Annotations:
         ]
     below: list[list[str]] = []  # each clip's folders, and its own name
     for above, split in tops.items():
-        found = [
+        clips = [
             media
             for folder in (top if above == root else _subfolders(above, annotations, skipped))
             for media in (search_tracks(folder) if of_tracks else _clips_in(folder, levels, annotations, skipped))
         ]
-        for media in found:
+        for media in clips:
             below.append(media.name[len(os.path.join(above, "")) :].split(os.sep))
             _add(media, below[-1], levels, split, annotations)
     _refuse_single_images(annotations.rows, below)
@@ -169,5 +170,5 @@ def _doubt(below: list[list[str]]) -> str | None:
 
 
 def _is_like_a_group(name: str) -> bool:
-    found = re.fullmatch(r"(\D+)\d+", name)
-    return found is not None and (names.role_named(found[1]) == "group" or names.key(found[1]) in ("s", "p", "sub"))
+    match = re.fullmatch(r"(\D+)\d+", name)
+    return match is not None and (names.role_named(match[1]) == "group" or names.key(match[1]) in ("s", "p", "sub"))

@@ -109,8 +109,8 @@ def _located(file: LabelFile, spellings: Sequence[str]) -> str:
         if file.video and re.split(r"[/\\]", path)[-1] == os.path.basename(file.video):
             return file.video
         table = Table(file.path, None, numbers=[1])
-        if os.path.exists(found := locating.locate(table, [path], file.videos, [])[0]):
-            return found
+        if os.path.exists(located := locating.locate(table, [path], file.videos, [])[0]):
+            return located
     return file.video or paths[0]
 
 
@@ -203,7 +203,7 @@ def _video_of(file: LabelFile, root: Element) -> tuple[str, float]:
 
 def _of_export(file: LabelFile, top: int) -> Iterator[Entry]:
     linked = [
-        found for line in file.text[:20_000].split("\n") if (found := _MEDIA.match(line)) and is_clip_name(found[1])
+        match for line in file.text[:20_000].split("\n") if (match := _MEDIA.match(line)) and is_clip_name(match[1])
     ]
     if linked and int(linked[0][2]):
         raise JaxtdError(
@@ -251,9 +251,9 @@ def _time(file: LabelFile, number: int, cell: str, unit: str) -> float:
 def _by_tier(file: LabelFile, rows: list[Numbered]) -> Iterator[Entry]:
     header = rows[0][1]
     times = {
-        (found[1].lower(), found[2].lower()): place
+        (match[1].lower(), match[2].lower()): place
         for place, name in enumerate(header)
-        if (found := _TIME_COLUMN.fullmatch(name))
+        if (match := _TIME_COLUMN.fullmatch(name))
     }
     units = {"ss.msec": "seconds", "hh:mm:ss.ms": "seconds", "msec": "milliseconds"}
     form = next((form for form in units if {("begin", form), ("end", form)} <= times.keys()), None)

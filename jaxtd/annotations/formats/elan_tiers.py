@@ -67,7 +67,8 @@ def labelled(document: Document, file: LabelFile) -> Labelled:
     known = {name.casefold(): name for name in (*document.tiers, *document.predicted_labels)}
     named = [tier for tier in document.tiers if _is_named_for_label(tier, texts.get(tier, []), document)]
     chosen = _chosen(list(texts), named, document, file)
-    entries, remarks = [], []
+    entries = []
+    remarks = []
     for entry in (each for each in document.entries if each.tier in chosen):
         label = known.get(entry.text.casefold(), entry.text)
         if entry.tier not in named:

@@ -9,7 +9,8 @@ from jaxtd.config.schema import DataConfig
 from jaxtd.media.arrays import Array
 
 CLASSES = ("grows", "shrinks")
-TRAINING, VALIDATION = 1024, 256
+TRAINING = 1024
+VALIDATION = 256
 
 
 def read(data: DataConfig) -> Annotations:

@@ -82,21 +82,21 @@ def _one_answer_each(file: LabelFile, tasks: Sequence[StudioTask], remarks: Rema
             remarks["drafts are not used: {}. Submit them in Label Studio."].append(os.path.basename(video))
     kept = []
     is_matched = False
-    for video, found in by_video.items():
+    for video, given in by_video.items():
         # JSON lists the oldest annotation first, and the other formats list it last.
-        found.sort(key=lambda each: (not each[1].is_ground_truth, each[1].number))
+        given.sort(key=lambda each: (not each[1].is_ground_truth, each[1].number))
         named: dict[str, tuple[StudioTask, Answer]] = {}
-        for task, answer in found:
+        for task, answer in given:
             named[f"{answer.coder} again #{len(named)}" if answer.coder in named else answer.coder] = task, answer
         chosen = coders.chosen(named, file.data.coder)
         is_matched |= bool(chosen) and len(named) > 1
-        if not found:
+        if not given:
             remarks["tasks without an annotation are left out: {}."].append(os.path.basename(video))
         elif len(named) > 1 and not chosen:
             remark = "of several annotators' labels, only the ground truth or the first is used: {}. "
             remarks[remark + "Choose with --data.coder NAME."].append(f"{os.path.basename(video)} ({', '.join(named)})")
         kept += [_Answered(video, *named[name]) for name in chosen or list(named)[:1]]
-    rivals = [answer.coder for found in by_video.values() if len(found) > 1 for _, answer in found]
+    rivals = [answer.coder for given in by_video.values() if len(given) > 1 for _, answer in given]
     if file.data.coder and rivals and not is_matched:
         known = list(dict.fromkeys(rivals))
         raise JaxtdError(f"data.coder is {file.data.coder}, but the annotators in {file.path} are {some(known, 10)}.")
@@ -127,7 +127,7 @@ def _located(file: LabelFile, videos: list[str]) -> list[str]:
 
 def _uploads(file: LabelFile, videos: Sequence[str]) -> dict[str, str]:
     """An upload is stored behind a hash, with underscores for its spaces and without other punctuation."""
-    stored = {video: found[1] or found[2] for video in videos if (found := _UPLOAD.fullmatch(video))}
+    stored = {video: match[1] or match[2] for video in videos if (match := _UPLOAD.fullmatch(video))}
     held = defaultdict(list)
     for folder, _, listed in os.walk(file.videos) if stored else ():
         for name in listed:

@@ -35,12 +35,12 @@ class Region(NamedTuple):
     def labels(self) -> list[Json]:
         """Empty for a kind that is not read, such as a box, or a copy of a box's labels without frames."""
         if "ranges" in self.value:
-            found = self.value.get("timelinelabels") or self.value.get("choices")
+            labels = self.value.get("timelinelabels") or self.value.get("choices")
         elif "start" in self.value and "text" not in self.value:
-            found = self.value.get("labels") or self.value.get("choices")
+            labels = self.value.get("labels") or self.value.get("choices")
         else:
-            found = None if self.value.keys() & {"sequence", "x"} else self.value.get("choices")
-        return found if isinstance(found, list) else []
+            labels = None if self.value.keys() & {"sequence", "x"} else self.value.get("choices")
+        return labels if isinstance(labels, list) else []
 
 
 class Answer(NamedTuple):
@@ -110,7 +110,8 @@ def _tasks(file: LabelFile) -> list[StudioTask]:
     if listed and all(as_object(task.get("data")) and task.get("annotations") == [] for task in listed):
         return list(map(_whole, listed))
     if not listed and _CSV_HEADER.search(file.text[:10_000]):
-        table, known = file.tables[0], {names.key(name): name for name in (*_ABOUT, LABELS_KEY)}
+        table = file.tables[0]
+        known = {names.key(name): name for name in (*_ABOUT, LABELS_KEY)}
         header = [known.get(names.key(name), name) for name in table.header or ()]
         return [_minimal(dict(zip(header, map(_parsed, row))), False) for row in table.rows]
     is_minimal = any({"annotation_id", "lead_time"} <= record.keys() or _has_regions(record) for record in listed)
@@ -146,8 +147,8 @@ def _whole(task: _Record) -> StudioTask:
             number = _number(each.get("id")) or len(answers) + 1
             answers.append(Answer(str(coder or len(answers) + 1), number, results, bool(each.get("ground_truth"))))
     config = str(as_object(task.get("project")).get("label_config"))
-    found = _task(task.get("id"), as_object(task.get("data")) or task, answers, config)
-    return found._replace(has_draft=bool(task.get("drafts")))
+    parsed = _task(task.get("id"), as_object(task.get("data")) or task, answers, config)
+    return parsed._replace(has_draft=bool(task.get("drafts")))
 
 
 def _minimal(record: _Record, is_in_order: bool) -> StudioTask:
@@ -183,7 +184,7 @@ def _results(control: str, value: Json) -> Iterator[Region]:
 
 
 def _task(number: Json, data: _Record, answers: list[Answer], config: str) -> StudioTask:
-    tag = found[0] if (found := _VIDEO_TAG.search(config)) else ""
+    tag = match[0] if (match := _VIDEO_TAG.search(config)) else ""
     if not (video := _video(data, tag)):
         raise JaxtdError(f"Label Studio's task {number or 'without an id'} names no video. Remove it from the export.")
     stored = data.get(LABELS_KEY)
@@ -195,7 +196,7 @@ def _task(number: Json, data: _Record, answers: list[Answer], config: str) -> St
 def _rate(data: _Record, answers: list[Answer], tag: str) -> float | None:
     """`tag` is the template's for the video, which only a webhook's payload has."""
     if tag:
-        setting = found[1] if (found := _FRAME_RATE.search(tag)) else ""
+        setting = match[1] if (match := _FRAME_RATE.search(tag)) else ""
         return _as_played(data.get(setting[1:]) if setting.startswith("$") else setting) or DEFAULT_RATE
     stated = next(filter(None, (_as_played(value) for key, value in data.items() if names.key(key) in _RATES)), None)
     # A template need not use the task's rate, and a box shows whether it did.

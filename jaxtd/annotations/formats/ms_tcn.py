@@ -28,8 +28,8 @@ def is_one(folder: str) -> bool:
 def first_split(root: str, notes: list[str]) -> list[str]:
     """Its bundles. There are none if the folder has no splits."""
     folder = os.path.join(root, "splits")
-    found = [entry.path for entry in files.visible(folder)] if os.path.isdir(folder) else []
-    bundles = sorted((path for path in found if path.endswith(BUNDLE) and _split_of(path)), key=natural)
+    paths = [entry.path for entry in files.visible(folder)] if os.path.isdir(folder) else []
+    bundles = sorted((path for path in paths if path.endswith(BUNDLE) and _split_of(path)), key=natural)
     numbers = {path: "".join(re.findall(r"\d+", os.path.basename(path))) for path in bundles}
     first = min(numbers.values(), key=natural, default="")
     if len(set(numbers.values())) > 1:

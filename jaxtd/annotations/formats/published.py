@@ -24,8 +24,8 @@ def first_split(folder: str) -> list[str]:
     entries = files.visible(folder)
     if any(entry.is_dir() for entry in entries):
         return []
-    found = {entry.path: m[2] for entry in entries if (m := UCF.fullmatch(entry.name) or HMDB.fullmatch(entry.name))}
-    return sorted(path for path, split in found.items() if split == min(found.values()))
+    split_of = {entry.path: m[2] for entry in entries if (m := UCF.fullmatch(entry.name) or HMDB.fullmatch(entry.name))}
+    return sorted(path for path, split in split_of.items() if split == min(split_of.values()))
 
 
 def ucf_classes(path: str) -> dict[str, str]:
@@ -47,12 +47,12 @@ def read(file: LabelFile) -> Annotations | None:
         return lists.read_table(_with_saved_files(table, file), file)
     if table.header is not None or file.data.columns:
         return None
-    if found := UCF.fullmatch(name):
+    if match := UCF.fullmatch(name):
         header = ("path", "label", "split")
-        rows = _ucf(table, found[1].lower())
-    elif found := HMDB.fullmatch(name):
+        rows = _ucf(table, match[1].lower())
+    elif match := HMDB.fullmatch(name):
         header = ("path", "label", "split", "group")
-        rows = _hmdb(table, found[1])
+        rows = _hmdb(table, match[1])
     elif table.delimiter == " " and any(len(row) > 1 for row in table.rows):
         header = ("path", "label", "frames")
         rows = _mmaction(table, file.notes)
@@ -71,12 +71,12 @@ def _ucf(table: Table, split: str) -> Iterator[tuple[str, ...]]:
     classes = ucf_classes(table.path)
     for place, words in enumerate(table.rows):
         line = " ".join(words)
-        found = re.fullmatch(r"(([^/\\]+)[/\\].+?)(?: (\d+))?", line)
-        if not found:
+        match = re.fullmatch(r"(([^/\\]+)[/\\].+?)(?: (\d+))?", line)
+        if not match:
             raise table.error(place, f"expected Class/video.avi, as in UCF101's lists, not {line[:60]!r}.")
-        if found[3] and classes and classes.get(found[3]) != found[2]:
-            raise table.error(place, f"class {found[3]} is not {found[2]} in classInd.txt. Use the matching files.")
-        yield found[1], found[2], split
+        if match[3] and classes and classes.get(match[3]) != match[2]:
+            raise table.error(place, f"class {match[3]} is not {match[2]} in classInd.txt. Use the matching files.")
+        yield match[1], match[2], split
 
 
 def _hmdb(table: Table, label: str) -> Iterator[tuple[str, ...]]:

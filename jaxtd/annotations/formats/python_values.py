@@ -152,12 +152,14 @@ class LabelReader:
     def rows(self, media: Media, label: Label, where: str, frames: int | None) -> list[Annotation]:
         """`frames` is how many the clip has, if that is known without decoding it."""
         if self.label_type.per_frame and (_is_sequence(label) or isinstance(label, Mapping)):
-            found = list(self._of_frames(label, where, frames)) or [((), WHOLE)]
+            labelled = list(self._of_frames(label, where, frames)) or [((), WHOLE)]
         else:
-            found = [
+            labelled = [
                 ((Value(name_of(label, where)),) if self.label_type.is_one_class else self._values(label, where), WHOLE)
             ]
-        return [Annotation(media, values, Origin(where), span, is_frame_label=span != WHOLE) for values, span in found]
+        return [
+            Annotation(media, values, Origin(where), span, is_frame_label=span != WHOLE) for values, span in labelled
+        ]
 
     def _of_frames(self, label: Label, where: str, frames: int | None) -> Iterator[tuple[tuple[Value, ...], Span]]:
         columns = label.items() if isinstance(label, Mapping) else [(None, label)]

@@ -6,7 +6,6 @@ here. A video is stored as an image a frame, and only the wanted frames are deco
 
 import functools
 import io
-import json
 import os
 import struct
 import threading
@@ -14,8 +13,9 @@ import zlib
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
+import msgspec
 import numpy as np
 import xxhash
 
@@ -32,56 +32,76 @@ if TYPE_CHECKING:
     from tensorflow_datasets.proto.tf_feature_pb2 import Feature
 
 T = TypeVar("T")
-_Spec: TypeAlias = dict[str, Any]  # a feature in features.json: TFDS nests these freely
 _Shard: TypeAlias = "_TFRecord | _ArrayRecord"
+
+
+class _Tensor(msgspec.Struct):
+    shape: dict[str, list[int]] = {}
+    dtype: str = ""
+    encoding: str = "none"
+
+
+class _Sequence(msgspec.Struct):
+    feature: dict[str, object] = {}
+
+
+class _Spec(msgspec.Struct, rename="camel"):
+    """A feature in features.json, which has the field of its kind."""
+
+    video: object = None
+    class_label: object = None
+    tensor: _Tensor | None = None
+    sequence: _Sequence | None = None
+
+    @property
+    def is_video(self) -> bool:
+        has_images = self.sequence is not None and "image" in self.sequence.feature
+        has_four_axes = self.tensor is not None and len(self.tensor.shape.get("dimensions", ())) == 4
+        return self.video is not None or has_images or has_four_axes
 
 
 def locate(name: str) -> Path:
     home = Path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")).expanduser()
-    found = prepared_in(str(home / name.replace(":", "/")), depth=2)
-    if found is None:
+    folder = prepared_in(str(home / name.replace(":", "/")), depth=2)
+    if folder is None:
         raise JaxtdError(
             f"tfds:{name} is not prepared in {home} (TFDS_DATA_DIR sets the place). Preparing videos needs "
             "TensorFlow and ffmpeg, so do it once in another environment: pip install tensorflow "
             f"tensorflow-datasets importlib-resources && tfds build {name} --file_format=array_record"
         )
-    return found
+    return folder
 
 
 def prepared_in(folder: str, depth: int = 1) -> Path | None:
     """The newest version in `folder`, which may be a data set's, a config's or a version's."""
     for level in range(depth + 1):
-        found = sorted(
+        versions = sorted(
             (info.parent for info in Path(folder).glob("*/" * level + "dataset_info.json")),
             key=lambda p: natural(str(p)),
         )
-        found = [
-            version for version in found if (version / "features.json").exists() and "incomplete" not in version.name
+        versions = [
+            version for version in versions if (version / "features.json").exists() and "incomplete" not in version.name
         ]
-        if len({version.parent for version in found}) > 1:
-            raise JaxtdError(f"{folder} has several configs. Name one, as in {found[0].parent}.")
-        if found:
-            return found[-1]
+        if len({version.parent for version in versions}) > 1:
+            raise JaxtdError(f"{folder} has several configs. Name one, as in {versions[0].parent}.")
+        if versions:
+            return versions[-1]
     return None
 
 
 def read(folder: Path) -> Annotations:
     try:
-        info = json.loads((folder / "dataset_info.json").read_bytes())
-        features = json.loads((folder / "features.json").read_bytes())["featuresDict"]["features"]
+        info = msgspec.json.decode((folder / "dataset_info.json").read_bytes())
+        stored = msgspec.json.decode((folder / "features.json").read_bytes())["featuresDict"]["features"]
+        features = msgspec.convert(stored, dict[str, _Spec], strict=False)
         sizes = {split["name"]: sum(map(int, split["shardLengths"])) for split in info["splits"]}
-    except (ValueError, KeyError, TypeError) as error:
+    except (msgspec.MsgspecError, ValueError, KeyError, TypeError) as error:
         raise JaxtdError(f"{folder} is not as tensorflow-datasets writes it ({error!r}). Prepare it again.") from error
     kind = info.get("fileFormat", "tfrecord")
     if kind not in _SHARDS:
         raise JaxtdError(f"{folder} is stored as {kind}. Prepare it with --file_format=array_record.")
-    video = _only(
-        folder,
-        features,
-        "video",
-        lambda f: "video" in f or "image" in f.get("sequence", {}).get("feature", {}) or len(_shape(f)) == 4,
-    )
-    label = _only(folder, features, "label", lambda feature: "classLabel" in feature)
+    video = _only(folder, features, "video", lambda feature: feature.is_video)
+    label = _only(folder, features, "label", lambda feature: feature.class_label is not None)
     names_file = folder / f"{label}.labels.txt"
     annotations = Annotations(classes=names_file.read_text("utf-8").splitlines() if names_file.exists() else [])
     with progress("indexing", sum(sizes.values())) as update:
@@ -121,17 +141,15 @@ def _only(folder: Path, features: dict[str, _Spec], usual: str, fits: Callable[[
     return usual if usual in names else names[0]
 
 
-def _shape(feature: _Spec) -> list[int]:
-    return list(map(int, feature.get("tensor", {}).get("shape", {}).get("dimensions", [])))
-
-
 class _TFRecord:
     """Records framed by a length and two checksums; their offsets give random access."""
 
     def __init__(self, path: str) -> None:
-        self.path, self._spans = path, []
+        self.path = path
+        self._spans = []
         with open(path, "rb") as file:
-            at, size = 0, os.fstat(file.fileno()).st_size
+            at = 0
+            size = os.fstat(file.fileno()).st_size
             while at + 16 <= size:
                 file.seek(at)
                 (length,) = struct.unpack("<Q", file.read(8))
@@ -164,7 +182,8 @@ class _ArrayRecord:
 
         try:
             if getattr(_thread, "shard", None) is not self:
-                _thread.shard, _thread.reader = self, ArrayRecordReader(self.path, "readahead_buffer_size:0")
+                _thread.shard = self
+                _thread.reader = ArrayRecordReader(self.path, "readahead_buffer_size:0")
             return use(_thread.reader)
         except RuntimeError as error:
             raise BadClip(self.path, f"cannot be read: {error}") from error
@@ -189,20 +208,21 @@ def _parse(shard: _Shard, number: int) -> Mapping[str, "Feature"]:
 
 def _media(shard: _Shard, number: int, key: str, feature: _Spec) -> Media:
     name = f"{shard.path}#{number}"
-    if "tensor" in feature:
-        return Array(name, functools.partial(_tensor, shard, number, key, feature), shard.path)
+    if feature.tensor:
+        return Array(name, functools.partial(_tensor, shard, number, key, feature.tensor), shard.path)
     return _EncodedFrames(name, shard, number, key)
 
 
-def _tensor(shard: _Shard, number: int, key: str, feature: _Spec) -> np.ndarray:
-    record, shape, spec = _parse(shard, number), _shape(feature), feature["tensor"]
+def _tensor(shard: _Shard, number: int, key: str, spec: _Tensor) -> np.ndarray:
+    record = _parse(shard, number)
+    shape = spec.shape.get("dimensions", [])
     if f"{key}/shape" in record:
-        shape, key = list(record[f"{key}/shape"].int64_list.value), f"{key}/value"
-    encoding = spec.get("encoding", "none")
-    if encoding == "none":
-        return np.array(record[key].int64_list.value or record[key].float_list.value, spec["dtype"]).reshape(shape)
+        shape = list(record[f"{key}/shape"].int64_list.value)
+        key = f"{key}/value"
+    if spec.encoding == "none":
+        return np.array(record[key].int64_list.value or record[key].float_list.value, spec.dtype).reshape(shape)
     stored = record[key].bytes_list.value[0]
-    return np.frombuffer(zlib.decompress(stored) if encoding == "zlib" else stored, spec["dtype"]).reshape(shape)
+    return np.frombuffer(zlib.decompress(stored) if spec.encoding == "zlib" else stored, spec.dtype).reshape(shape)
 
 
 @dataclass(frozen=True, slots=True)

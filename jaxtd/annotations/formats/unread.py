@@ -38,11 +38,12 @@ _BY_KEYS = {
 
 
 def refuse(file: LabelFile) -> None:
-    found = _BY_SUFFIX.get(files.suffix(file.path))
-    if not found:
+    known = _BY_SUFFIX.get(files.suffix(file.path))
+    if not known:
         top = file.json[0] if isinstance(file.json, list) and file.json else file.json
-        head, keys = file.text[:2000], as_object(top).keys()
-        found = next((each for start, each in _BY_BEGINNING.items() if re.match(start, head.lstrip('"'))), None)
-        found = found or next((each for needed, each in _BY_KEYS.items() if keys >= set(needed)), None)
-    if found:
-        raise JaxtdError(f"{file.path} is {found[0]}, which is not read as labels. {found[1]}.")
+        head = file.text[:2000]
+        keys = as_object(top).keys()
+        known = next((each for start, each in _BY_BEGINNING.items() if re.match(start, head.lstrip('"'))), None)
+        known = known or next((each for needed, each in _BY_KEYS.items() if keys >= set(needed)), None)
+    if known:
+        raise JaxtdError(f"{file.path} is {known[0]}, which is not read as labels. {known[1]}.")

@@ -51,7 +51,9 @@ def boris(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[s
     now = datetime.datetime.now().isoformat(timespec="seconds")
     observations: dict[str, object] = {}
     for name, recording in zip(_names(recordings), recordings):
-        path, edges, spans = recording.path, recording.edges, recording.spans
+        path = recording.path
+        edges = recording.edges
+        spans = recording.spans
         # A state starts and stops by two events of the same code. Where two states touch, the stop comes first.
         marks = sorted(
             (at, at == span.start_frame, span.subject, span.label)
@@ -178,7 +180,8 @@ def label_studio(out: Path, recordings: Sequence[LabelledRecording], labels: Seq
 
 def _counted(recording: LabelledRecording) -> tuple[float, list[int]]:
     """Label Studio counts frames by the clock. This is a rate that gives each its own number, and those numbers."""
-    edges, rate = recording.edges, recording.rate
+    edges = recording.edges
+    rate = recording.rate
     # It takes a rate below 1 for the seconds of a frame.
     if rate >= 1 and np.abs(edges * rate - np.arange(len(edges))).max() < 0.25:
         return rate, list(range(len(edges)))

@@ -5,7 +5,8 @@ from jaxtd.annotations.tables.table import HeaderScore, Table
 from jaxtd.errors import JaxtdError
 from jaxtd.media import files
 
-_WORKBOOKS, _UNREAD = {".xlsx", ".xlsm"}, {".xls", ".xlsb", ".ods", ".numbers"}
+_WORKBOOKS = {".xlsx", ".xlsm"}
+_UNREAD = {".xls", ".xlsb", ".ods", ".numbers"}
 
 
 def is_plain_text(path: str) -> bool:
@@ -18,14 +19,14 @@ def read(path: str, parsed: records.Json, content: str, score: HeaderScore, note
     if kind in _UNREAD:
         raise JaxtdError(f"{path} is a kind of spreadsheet that is not read. Save it as .xlsx or CSV, and give that.")
     if kind in files.JSON:
-        found = records.tables_of(path, parsed, score)
+        tables = records.tables_of(path, parsed, score)
     elif kind == ".parquet":
-        found = records.read_parquet(path)
+        tables = records.read_parquet(path)
     elif kind in _WORKBOOKS:
-        found = sheets.read(path, score, notes)
+        tables = sheets.read(path, score, notes)
     else:
-        found = delimited.read(path, content, score, notes)
-    found = [table for table in found if table.rows]
-    if not found:
+        tables = delimited.read(path, content, score, notes)
+    tables = [table for table in tables if table.rows]
+    if not tables:
         raise JaxtdError(f"{path} has no rows. Give a list with the columns path,label and a row for each clip.")
-    return found
+    return tables

@@ -78,19 +78,19 @@ def alike(names: Iterable[str], plain: Callable[[str], str] = plainest) -> str:
 
 def doubts(classes: Collection[str]) -> list[str]:
     """Why some of these names may not be the classes that they are read as."""
-    found = []
+    reasons = []
     known = set(classes)
     if marks := [name for name in classes if name.lower() in _PERHAPS_NOT_YET or (is_missing(name) and name != "-")]:
-        found.append(f"{some(marks)} is read as a class. If it means unlabelled, write NA, or leave those clips out.")
+        reasons.append(f"{some(marks)} is read as a class. If it means unlabelled, write NA, or leave those clips out.")
     # A train is also a vehicle.
     if splits := [name for name in classes if SPLITS.get(name.lower()) in ("val", "test")]:
-        found.append(f"{some(splits)} is read as a class, not as a split.")
+        reasons.append(f"{some(splits)} is read as a class, not as a split.")
     if same := alike(classes, lambda name: re.sub(r"(?<=[^\W\d])([ _-]+(?=\w)|[?.]+$)", "", plainest(name))):
-        found.append(f"these labels are read as different classes: {same}. If they are one, spell it so.")
+        reasons.append(f"these labels are read as different classes: {same}. If they are one, spell it so.")
     parted = ((name, re.split(r" *[+/&,] *| and | +", name)) for name in classes)
     if joined := [name for name, parts in parted if len(parts) > 1 and known.issuperset(parts)]:
-        found.append(f"{some(joined)} is read as one class. If it is several labels, part them with semicolons.")
-    return found
+        reasons.append(f"{some(joined)} is read as one class. If it is several labels, part them with semicolons.")
+    return reasons
 
 
 def tidied(written: Collection[str]) -> dict[str, str]:
@@ -105,7 +105,8 @@ def labels(cell: str, commas: bool = True) -> list[str]:
     Without `commas`, as in a column that has the other marks, a comma belongs to a name.
     """
     if re.fullmatch(r"\[.*\]|\{.*\}|\(['\"\d].*\)|\(\)", cell):
-        cell, commas = cell[1:-1], True
+        cell = cell[1:-1]
+        commas = True
         if quoted := _QUOTED.findall(cell) if cell.startswith(("'", '"')) else []:
             return [tidy(name) for _, name in quoted if name]
     marks = " +" if re.fullmatch(r"[\d. ]+", cell) else "[;|]" if re.search("[;|]", cell) or not commas else ","
@@ -163,7 +164,7 @@ def as_typed(written: Collection[str]) -> dict[str, str]:
     clocks = [cell for cell in written if ":" in cell]
     if not any(cell.count(":") == 1 for cell in clocks):
         return {}
-    return {cell: found[1] for cell in clocks if (found := _PAST_A_DAY.fullmatch(cell))}
+    return {cell: match[1] for cell in clocks if (match := _PAST_A_DAY.fullmatch(cell))}
 
 
 def time(cell: str, unit: str, delimiter: str | None) -> float | None:

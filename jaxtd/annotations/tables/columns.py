@@ -55,11 +55,11 @@ def header_score(setting: str | None) -> Callable[[Sequence[str]], int]:
 def names(table: Table) -> list[str]:
     """A name for each column, distinct also where the header's are empty or repeated."""
     header = table.header or ["" for _ in max(table.rows, key=len)]
-    found: dict[str, None] = {}
+    distinct: dict[str, None] = {}
     for place, name in enumerate(header, 1):
         name = " ".join(name.split()) or f"column {place}"
-        found[f"{name} (column {place})" if name in found else name] = None
-    return list(found)
+        distinct[f"{name} (column {place})" if name in distinct else name] = None
+    return list(distinct)
 
 
 def named(table: Table, wanted: Sequence[str]) -> list[Column]:
@@ -136,9 +136,9 @@ def subject(table: Table, setting: str | None, roles: Roles, targets: Sequence[C
         name, _ = chosen["subject"]
         return _find(table, header, "subject", name, None) if name else None
     taken = {column.place for role, column in roles.items() if role != "group"} | {column.place for column in targets}
-    found = [Column(place, name) for place, name in enumerate(header) if place not in taken and is_subject(name)]
-    found.sort(key=lambda column: (not _differs_within_a_file(table, roles, column), rank("group", column.name)))
-    return found[0] if found else None
+    candidates = [Column(place, name) for place, name in enumerate(header) if place not in taken and is_subject(name)]
+    candidates.sort(key=lambda column: (not _differs_within_a_file(table, roles, column), rank("group", column.name)))
+    return candidates[0] if candidates else None
 
 
 def rate(table: Table, roles: Roles, targets: Sequence[Column], may_be_target: bool) -> Column | None:
@@ -268,23 +268,25 @@ def _place(table: Table, header: list[str], name: str, asked: str) -> int:
 
 def _candidates(table: Table, free: list[Column]) -> dict[str, list[Column]]:
     """For each role, the columns whose names suggest it, best first."""
-    found: dict[str, list[Column]] = {role: [] for role in ROLES}
+    by_role: dict[str, list[Column]] = {role: [] for role in ROLES}
     for column in free:
         if time := time_named(column.name):
-            found[time[0]].append(column._replace(unit=time[1]))
+            by_role[time[0]].append(column._replace(unit=time[1]))
         elif role := role_named(column.name):
-            found[role].append(column)
-    for role, columns in found.items():
+            by_role[role].append(column)
+    for role, columns in by_role.items():
         columns.sort(key=lambda column: rank(role, column.name))
     # Of an id and a name, the one that looks like a file is the path.
-    if not (found["path"] and re.fullmatch("(?!.*(id|url)$).*(path|file|video|clip).*", key(found["path"][0].name))):
-        files = [column for column in (*found["path"], *free) if _names_a_clip(table, column.place)]
-        found["path"] = list(dict.fromkeys([*files, *found["path"]]))
+    if not (
+        by_role["path"] and re.fullmatch("(?!.*(id|url)$).*(path|file|video|clip).*", key(by_role["path"][0].name))
+    ):
+        files = [column for column in (*by_role["path"], *free) if _names_a_clip(table, column.place)]
+        by_role["path"] = list(dict.fromkeys([*files, *by_role["path"]]))
     # Something-Something's `label` is a caption, with the `placeholders` put into the class.
     by_key = {key(column.name): column for column in free}
     if {"template", "placeholders"} <= by_key.keys():
-        found["label"].insert(0, by_key["template"])
-    return found
+        by_role["label"].insert(0, by_key["template"])
+    return by_role
 
 
 def _names_a_clip(table: Table, place: int) -> bool:
@@ -311,14 +313,14 @@ def _differs_within_a_file(table: Table, roles: Roles, column: Column) -> bool:
 
 
 def _holds_splits(table: Table, column: Column) -> bool:
-    found = set()
+    splits = set()
     for row in table.rows:
         cell = row[column.place].lower() if column.place < len(row) else ""
         if cell in SPLITS:
-            found.add(SPLITS[cell])
+            splits.add(SPLITS[cell])
         elif not cells.is_missing(cell):
             return False
-    return len(found) > 1
+    return len(splits) > 1
 
 
 def _by_unit(role: str, column: Column) -> tuple[str, Column]:
@@ -330,7 +332,8 @@ def _whole_spans(roles: Roles, chosen: set[str]) -> Roles:
     start, end, duration = (roles.get(role) or roles.get(f"{role}_frame") for role in TIMES)
     if end and duration and not start and key(end.name).startswith("offset") and "end" not in chosen:
         roles = {role.replace("end", "start"): column for role, column in roles.items()}
-        start, end = end, None
+        start = end
+        end = None
     unused = set()
     if duration and "duration" in chosen:
         unused |= {"end", "end_frame"}
@@ -365,7 +368,7 @@ def _with_units(table: Table, roles: Roles, notes: list[str]) -> Roles:
     times = {role: column for role, column in roles.items() if role.removesuffix("_frame") in TIMES}
     units = {column.unit for column in times.values()} - {None}
     shared = units.pop() if len(units) == 1 and len(times) == 2 else "seconds"
-    found = {role: column for role, column in roles.items() if role not in times}
+    settled = {role: column for role, column in roles.items() if role not in times}
     for role, column in times.items():
         # An end is in its start's unit, but a duration is often in seconds beside either.
         if column.unit is None and (has_unknown_unit(column.name) or (role == "duration" and shared != "seconds")):
@@ -378,5 +381,5 @@ def _with_units(table: Table, roles: Roles, notes: list[str]) -> Roles:
                 f"{table.name}: {column.name} is read as {shared}. If that is wrong, give the unit, as in "
                 f"--data.columns {role}_ms={column.name} (or _s, _min, _frames)."
             )
-        found.update([_by_unit(role, column._replace(unit=column.unit or shared))])
-    return found
+        settled.update([_by_unit(role, column._replace(unit=column.unit or shared))])
+    return settled

@@ -61,13 +61,13 @@ class _Folder:
 
     @functools.cached_property
     def _loose(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
+        spellings = defaultdict(list)
         for name in sorted(self.names):
             stem, suffix = os.path.splitext(_composed(name).casefold())
-            found[stem + suffix].append(name)
+            spellings[stem + suffix].append(name)
             if suffix in CLIP_SUFFIXES:
-                found[stem].append(name)
-        return found
+                spellings[stem].append(name)
+        return spellings
 
 
 class _Finder:

@@ -106,8 +106,8 @@ def is_position(name: str) -> bool:
 
 
 def needs_partner(name: str) -> bool:
-    found = _TIME.fullmatch(key(name))
-    return found is not None and bool(_PAIRED.fullmatch(found["word"]))
+    match = _TIME.fullmatch(key(name))
+    return match is not None and bool(_PAIRED.fullmatch(match["word"]))
 
 
 def words(name: str) -> list[str]:
@@ -116,8 +116,8 @@ def words(name: str) -> list[str]:
 
 def split_named(name: str) -> str | None:
     """The split of a name such as Train, val_videos or jester-v1-validation."""
-    found = {SPLITS[word] for word in words(name) if word in SPLITS}
-    return found.pop() if len(found) == 1 else None
+    splits = {SPLITS[word] for word in words(name) if word in SPLITS}
+    return splits.pop() if len(splits) == 1 else None
 
 
 def unit_named(name: str) -> str | None:
@@ -140,10 +140,11 @@ def _bracketed(name: str) -> str | None:
 
 def time_named(name: str) -> tuple[str, str | None] | None:
     """The role and unit of a name such as start_ms, End (frames) or first_frame."""
-    found = _TIME.fullmatch(key(name))
-    if not found:
+    match = _TIME.fullmatch(key(name))
+    if not match:
         return None
-    role, unit = _ROLE_OF[found["word"]], _bracketed(name) or _UNIT_OF.get(found["after"] or found["before"])
-    if found["word"] in ("num", "n", "number") and not (found["after"] and unit == "frames"):
+    role = _ROLE_OF[match["word"]]
+    unit = _bracketed(name) or _UNIT_OF.get(match["after"] or match["before"])
+    if match["word"] in ("num", "n", "number") and not (match["after"] and unit == "frames"):
         return None
     return (f"{role}_frame" if unit == "frames" and role != "duration" else role), unit

@@ -79,10 +79,10 @@ def values_in(content: str) -> Iterator[Json]:
 
 
 def _object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
+    record = dict(pairs)
+    if len(record) < len(pairs):
         raise ValueError(f"an object has the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} twice")
-    return found
+    return record
 
 
 def _tables(path: str, part: str | None, value: Json, score: HeaderScore) -> list[Table]:

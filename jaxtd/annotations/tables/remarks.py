@@ -40,8 +40,8 @@ def dropped(table: Table, roles: Roles, folder: str, notes: list[str]) -> Table:
     }
     no_files = {path for path in odd if path not in labelled or _is_summary(path)}
     if odd:
-        found = _found(table, paths, labels, folder)
-        no_files = (no_files | _below_the_files(paths, found)) - found
+        there = _found(table, paths, labels, folder)
+        no_files = (no_files | _below_the_files(paths, there)) - there
     timed_labels = {label for label, first in zip(labels, starts) if not cells.is_missing(first)}
 
     def is_remark(place: int) -> bool:
@@ -76,9 +76,9 @@ def _is_summary(path: str) -> bool:
     return bool(_SUMMARY.fullmatch(path) or _EVERYONE.fullmatch(path))
 
 
-def _below_the_files(paths: list[str], found: set[str]) -> set[str]:
+def _below_the_files(paths: list[str], there: set[str]) -> set[str]:
     """The names after the last file, if all files are there and have suffixes, and these are named like none."""
-    above = list(itertools.takewhile(found.__contains__, filter(None, paths)))
+    above = list(itertools.takewhile(there.__contains__, filter(None, paths)))
     below = set(paths) - {"", *above}
     if not (above and all(map(_SUFFIX.search, above))) or any(map(_SUFFIX.search, below)):
         return set()

@@ -31,7 +31,8 @@ def read(path: str, score: HeaderScore, notes: list[str]) -> list[Table]:
     sheets = _sheets(path, computed=False)
     if any(sheet.formulas for sheet in sheets.values()):
         # Programs other than spreadsheets save formulas without their results.
-        written, sheets = sheets, _sheets(path, computed=True)
+        written = sheets
+        sheets = _sheets(path, computed=True)
         for name, sheet in written.items():
             rows = sheets[name].rows
             missing = sorted(set(sheet.formulas) - set(sheets[name].empty_texts))
@@ -52,7 +53,8 @@ def read(path: str, score: HeaderScore, notes: list[str]) -> list[Table]:
 def _sheets(path: str, computed: bool) -> dict[str, _Sheet]:
     import openpyxl
 
-    sheets, count = {}, 0
+    sheets = {}
+    count = 0
     try:
         # openpyxl warns of styles and extensions, which do not matter here.
         with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
