@@ -79,8 +79,9 @@ def read_named(path: str, videos: Sequence[str], data: DataConfig, asked: Asked)
             return reading.read_files(dict.fromkeys(candidates), dataclasses.replace(data, root=path), asked)
     if not pairs:
         raise JaxtdError(
-            f"None of the label files ({some(candidates)}) is named after one of the videos ({some(videos)}). The labels of "
-            "cage1.mp4 are in cage1.csv or cage1_labels.csv, for example. Give a list of several videos as data.path."
+            f"None of the label files ({some(candidates)}) is named after one of the videos ({some(videos)}). The "
+            "labels of cage1.mp4 are in cage1.csv or cage1_labels.csv, for example. Give a list of several videos as "
+            "data.path."
         )
     annotations = read(path, pairs, videos, data, asked)
     if others := [each for each in candidates if each not in pairs]:

@@ -85,6 +85,11 @@ def test_the_rows_say_which_task_they_are_for(content, flags):
     assert inferred(str(write_text("list.csv", content)))[0].flags == f"--task.kind {flags}"
 
 
+def test_a_mistyped_frame_does_not_hide_its_column():
+    with pytest.raises(JaxtdError, match="line 3: 'l' is not a frame's number"):
+        inferred(str(write_text("list.csv", "path,frame,label\na.mp4,0,walk\na.mp4,l,walk\na.mp4,2,walk")))
+
+
 def test_a_file_whose_measurement_is_always_1_keeps_its_other_columns():
     for name, rows in (("a", "0.5,1\n0.25,1\n"), ("b", "0.75,0.5\n0.125,0.25\n")):
         write_text(f"set/{name}.mp4", "")

@@ -34,10 +34,16 @@ def read(table: Table, roles: Roles, notes: list[str]) -> Times:
 
 
 def holds_positions(table: Table, column: Column) -> bool:
-    try:
-        return any(_positions(table, column))
-    except JaxtdError:
-        return False
+    """Most cells are enough, so that a mistyped one is refused and does not hide the column."""
+
+    def is_time(cell: str) -> bool:
+        try:
+            return cells.time(cell, column.unit or "seconds", None) is not None
+        except ValueError:
+            return False
+
+    sample = table.column(column.place)[:100]
+    return 2 * sum(map(is_time, sample)) > len(sample)
 
 
 def spans(table: Table, roles: Roles) -> Times:
