@@ -97,10 +97,10 @@ def test_label_studios_frames_are_time_times_the_projects_rate(studio):
     video("b.mov", np.delete(np.arange(240) / 24, range(48, 72)), 24)
     path = studio(task("a.mov", [timeline("groom", 145, 192)], fps=24), task("b.mov", [timeline("groom", 121, 144)]))
     with pytest.raises(JaxtdError, match=r"frames of b.mov\..*frameRate.* at 24 if.*--data.label_fps"):
-        frames_of(path, cover=False)
-    found, _ = frames_of(path, cover=False, label_fps=24)
+        frames_of(path)
+    found, _ = frames_of(path, label_fps=24)
     assert found == {"a.mov": {"groom": [(180, 239)]}, "b.mov": {"groom": [(96, 119)]}}
-    assert frames_of(path, cover=False, label_fps=48)[0]["a.mov"] == {"groom": [(90, 119)]}
+    assert frames_of(path, label_fps=48)[0]["a.mov"] == {"groom": [(90, 119)]}
 
 
 @STUDIO
