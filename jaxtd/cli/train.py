@@ -59,14 +59,14 @@ def _fit(arguments: Namespace, config: Config) -> "SummaryDict":
     from jaxtd.runs.directory import Run
     from jaxtd.runtime import startup
     from jaxtd.training import going_on
-    from jaxtd.training.plan import make_plan, suggested_run
+    from jaxtd.training.plan import default_run, make_plan
     from jaxtd.training.train import fit_since
 
     with startup.explaining_failures():
         if not arguments.config:
             config = going_on.config_of(Run(arguments.init), overrides(arguments), arguments.trust_code)
         plan = make_plan(config, None, arguments.init, arguments.trust_code)
-        made = _named_run(arguments, config) or suggested_run(plan)
+        made = _named_run(arguments, config) or default_run(plan)
         with writing_into(arguments, made.ledger(), made.results if plan.devices.is_first else []):
             return fit_since(arguments.started, plan, made.path)
 

@@ -188,7 +188,8 @@ def _run(source: bytes, path: Path, mark: str) -> types.ModuleType:
 
 
 def failure_in(path: Path, error: Exception) -> JaxtdError:
-    where, trace = "", error.__traceback__
+    where = ""
+    trace = error.__traceback__
     while trace:
         if trace.tb_frame.f_code.co_filename == os.path.abspath(path):
             where = f", line {trace.tb_lineno}"
@@ -211,7 +212,8 @@ def _needed(source: bytes, name: str) -> list[str]:
             del node.body[0]
     # One name to an import, so that importing something more is no change.
     statements = [part for statement in tree.body for part in _split(statement)]
-    names, needed = {name.partition(".")[0], "*"}, set[int]()
+    names = {name.partition(".")[0], "*"}
+    needed = set[int]()
     while fresh := {n for n, statement in enumerate(statements) if _affected(statement) & names} - needed:
         needed |= fresh
         names |= {used for n in fresh for used in _mentioned(statements[n])}

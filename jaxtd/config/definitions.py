@@ -171,10 +171,10 @@ def _exported_by(value: object) -> str | None:
     parts = str(getattr(value, "__module__", "")).split(".")
     homes = [".".join(parts[:count]) for count in range(1, len(parts) + 1)]
     homes += [name for name in list(sys.modules) if name.startswith(f"{parts[0]}.") and "._" not in name]
-    found = [
+    exporting = [
         home for home in homes if getattr(sys.modules.get(home), "__dict__", {}).get(_name_of(value), homes) is value
     ]
-    return min(found, key=lambda home: ("._" in home, len(home), home), default=None)
+    return min(exporting, key=lambda home: ("._" in home, len(home), home), default=None)
 
 
 def _globals_in(table: symtable.SymbolTable) -> Iterator[str]:
@@ -194,10 +194,12 @@ def _definition(value: object) -> tuple[ast.stmt, Namespace]:
         code = function.__code__
         linecache.checkcache(code.co_filename)
         nodes = ast.walk(_parsed("".join(linecache.getlines(code.co_filename))))
-        found = [node for node in nodes if _defines(node, name, code.co_firstlineno)]
-        found = [node for node in found if _is_lambda_around(node, code)][-1:] or found  # The last is the innermost.
-        if len(found) == 1:
-            return found[0], function.__globals__ | closed  # type: ignore[return-value]
+        defining = [node for node in nodes if _defines(node, name, code.co_firstlineno)]
+        defining = [node for node in defining if _is_lambda_around(node, code)][
+            -1:
+        ] or defining  # The last is the innermost.
+        if len(defining) == 1:
+            return defining[0], function.__globals__ | closed  # type: ignore[return-value]
     namespace = getattr(sys.modules.get(value.__module__), "__dict__", {})
     classes = [each for each in _statements(namespace) if isinstance(each, ast.ClassDef) and each.name == name]
     if classes and namespace.get(name) is value:
@@ -224,17 +226,17 @@ def _is_lambda_around(node: ast.AST, code: types.CodeType) -> bool:
 
 def _bindings(name: str, namespace: Namespace) -> list[ast.stmt]:
     """The imports and assignments that gave that name, in order."""
-    found: list[ast.stmt] = []
+    bindings: list[ast.stmt] = []
     for statement in _statements(namespace):
         if isinstance(statement, ast.Import):
             aliases = [each for each in statement.names if (each.asname or each.name.partition(".")[0]) == name]
-            found += [ast.Import([alias]) for alias in aliases]
+            bindings += [ast.Import([alias]) for alias in aliases]
         elif isinstance(statement, ast.ImportFrom):
             aliases = [each for each in statement.names if (each.asname or each.name) == name]
-            found += [ast.ImportFrom(statement.module, [alias], statement.level) for alias in aliases]
+            bindings += [ast.ImportFrom(statement.module, [alias], statement.level) for alias in aliases]
         elif isinstance(statement, ast.Assign) and list(map(ast.unparse, statement.targets)) == [name]:
-            found.append(statement)
-    return found
+            bindings.append(statement)
+    return bindings
 
 
 def _statements(namespace: Namespace) -> Iterator[ast.stmt]:

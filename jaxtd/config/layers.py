@@ -84,19 +84,20 @@ L = typing.TypeVar("L", bound=Layer)
 
 def named(layers: tuple[L, ...], prefix: str) -> list[tuple[str, L]]:
     """Each layer with the name of its weights. Only those that have some are counted."""
-    found, count = [], 0
+    pairs = []
+    count = 0
     for layer in layers:
         count += isinstance(layer, Conv | Dense | BatchNorm | Recurrence)
-        found.append((f"{prefix}{count}", layer))
-    return found
+        pairs.append((f"{prefix}{count}", layer))
+    return pairs
 
 
 def blocks(layers: tuple[FrameLayer, ...]) -> list[tuple[FrameLayer, ...]]:
     """What model.freeze counts. A block begins at the first convolution after a pool or a stride."""
-    found: list[tuple[FrameLayer, ...]] = [()]
+    grouped: list[tuple[FrameLayer, ...]] = [()]
     for layer in layers:
-        shrunk = any(isinstance(last, Conv | Pool) and last.strides != (1, 1) for last in found[-1])
-        if isinstance(layer, Conv) and shrunk and any(isinstance(last, Conv) for last in found[-1]):
-            found.append(())
-        found[-1] += (layer,)
-    return found
+        shrunk = any(isinstance(last, Conv | Pool) and last.strides != (1, 1) for last in grouped[-1])
+        if isinstance(layer, Conv) and shrunk and any(isinstance(last, Conv) for last in grouped[-1]):
+            grouped.append(())
+        grouped[-1] += (layer,)
+    return grouped

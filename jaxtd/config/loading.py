@@ -73,12 +73,15 @@ def validate(config: Config) -> Config:
 
 
 def profiled_steps(config: Config) -> range:
-    found = re.fullmatch(r"(\d+):(\d+)", config.train.profile or "")
-    return range(int(found[1]), int(found[2]) + 1) if found else range(0)
+    match = re.fullmatch(r"(\d+):(\d+)", config.train.profile or "")
+    return range(int(match[1]), int(match[2]) + 1) if match else range(0)
 
 
 def _rules(config: Config) -> list[tuple[object, str]]:
-    data, model, train, devices = config.data, config.model, config.train, config.devices
+    data = config.data
+    model = config.model
+    train = config.train
+    devices = config.devices
     explicit_cluster = devices.coordinator not in (None, "slurm")
     return [
         (train.steps and train.epochs, "train.steps and train.epochs are both set. Keep one."),

@@ -339,10 +339,10 @@ class DevicesConfig:
 
 @dataclass(frozen=True)
 class Preset:
-    """The file that a config was loaded from."""
+    """The file that a config was loaded from. A setting counts as given unless it has its value in `values`."""
 
     name: str = "run"  # begins the name of the run's directory
-    values: Mapping[str, object] | None = None  # as the file gave them, but for the overridden ones. None: the defaults
+    values: Mapping[str, object] | None = None  # of the settings that were not given. None: the defaults
     builtin: str | None = None  # jaxtd's own preset that those come from. None: they are the user's
 
 

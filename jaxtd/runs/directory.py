@@ -110,12 +110,17 @@ class Run:
         if (self.path / SWEEP_RESULTS).exists() and (self.path / SWEEP_MODEL).exists():
             self.path /= SWEEP_MODEL  # A sweep stands for its best model.
         self.name = self.path.parent.name if self.path.name == SWEEP_MODEL else self.path.name
-        self.review, self.events = self.path / "review.html", self.path / "events.csv"
-        self.search, self.chosen_config = self.path / "search", self.path / "config.py"
+        self.review = self.path / "review.html"
+        self.events = self.path / "events.csv"
+        self.search = self.path / "search"
+        self.chosen_config = self.path / "config.py"
         self.checkpoints = self.path / "checkpoints"
-        self.metrics, self.tensorboard = self.path / "metrics.jsonl", self.path / "tensorboard"
-        self.report, self.label_picture = self.path / "report.html", self.path / "labels.jpg"
-        self._config, self._summary = self.path / "config.json", self.path / "summary.json"
+        self.metrics = self.path / "metrics.jsonl"
+        self.tensorboard = self.path / "tensorboard"
+        self.report = self.path / "report.html"
+        self.label_picture = self.path / "labels.jpg"
+        self._config = self.path / "config.json"
+        self._summary = self.path / "summary.json"
         self.results = [self.path / name for name in _RESULTS]  # what training writes for people
 
     def __str__(self) -> str:

@@ -15,7 +15,8 @@ Line = dict[str, float | None]  # "step", and the numbers of that step by name; 
 
 def read(run: Run) -> list[Line]:
     """The logged lines. A kill may have torn the last."""
-    path, lines = run.metrics, []
+    path = run.metrics
+    lines = []
     for text in path.read_bytes().splitlines() if path.exists() else []:
         try:
             lines.append(json.loads(text))
@@ -35,7 +36,8 @@ class MetricsLog:
     """
 
     def __init__(self, run: Run, step: int, then: Callable[[Line], object] = lambda line: None) -> None:
-        self._path, self._then = run.metrics, then
+        self._path = run.metrics
+        self._then = then
         kept = [line for line in read(run) if step_of(line) <= step]
         fileio.write_whole(self._path, "".join(fileio.to_json(line) + "\n" for line in kept))
         self._events = run.tensorboard / f"events.out.tfevents.{int(time.time())}.{step}"

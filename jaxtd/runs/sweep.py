@@ -19,7 +19,8 @@ from jaxtd.runs.record import FORMAT
 class SweepFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
-        self.report, self.predictions = self.path / "report.html", self.path / "predictions.csv"
+        self.report = self.path / "report.html"
+        self.predictions = self.path / "predictions.csv"
         self._results = self.path / SWEEP_RESULTS
         self.model = self.path / SWEEP_MODEL
         self._models = [self.model, self.model.with_suffix(".partial")]  # which are deleted whole

@@ -52,11 +52,11 @@ def _picked(task: Task, each: Sequence[Predicted], targets: np.ndarray) -> Blend
         return Blend(shares, temperature, loss, error * (1 + PRICE_OF_A_MODEL * (np.count_nonzero(picks) - 1)))
 
     picks = np.zeros(len(each))
-    found = []
+    blends = []
     for count in range(1, PICKS + 1 if each[1:] else 2):
-        found.append(min((blend(picks + one) for one in np.eye(len(each))), key=lambda option: option.price))
-        picks = (found[-1].shares[:, 0] * count).round()
-    return min(found, key=lambda option: option.price)
+        blends.append(min((blend(picks + one) for one in np.eye(len(each))), key=lambda option: option.price))
+        picks = (blends[-1].shares[:, 0] * count).round()
+    return min(blends, key=lambda option: option.price)
 
 
 def cross_fitted(task: Task, each: Sequence[Predicted], like: Predictions, fold_of: np.ndarray) -> Predictions:
@@ -72,7 +72,7 @@ def cross_fitted(task: Task, each: Sequence[Predicted], like: Predictions, fold_
 
 def evenly(each: Sequence[Predictions]) -> Predictions:
     """The plain mean of predictions for the same rows."""
-    return each[0].with_predicted(_mean(np.full((len(each), 1), 1 / len(each)), [found.predicted for found in each]))
+    return each[0].with_predicted(_mean(np.full((len(each), 1), 1 / len(each)), [own.predicted for own in each]))
 
 
 def _mean(shares: np.ndarray, each: Sequence[Predicted]) -> Predicted:

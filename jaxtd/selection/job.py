@@ -135,15 +135,15 @@ class Job:
 def read(given: Mapping[str, object], data: Pairs | None = None) -> Job:
     """`given` are the user's settings. `data` stands in place of data.path."""
     labels = _labels(given, data)
-    found, listing, choices, labels = _task(given, labels)
+    inferred, listing, choices, labels = _task(given, labels)
     if "data.tracks" not in given and adapting.are_tracks(listing.clips):
-        found["data.tracks"] = True
+        inferred["data.tracks"] = True
         if adapting.have_tracks(listing.clips):
-            found, listing, choices, labels = _task({**given, "data.tracks": True}, labels)
-            found["data.tracks"] = True
+            inferred, listing, choices, labels = _task({**given, "data.tracks": True}, labels)
+            inferred["data.tracks"] = True
             choices.append("It learns from the tracks beside the videos. For their pictures, give --data.tracks false.")
     # The folds take the place of a validation.
-    shared: Settings = {"data.adapt": True, "data.merge_val": True, **found, **given}
+    shared: Settings = {"data.adapt": True, "data.merge_val": True, **inferred, **given}
     shared |= {"data.val_share": 0, "data.folds": None, "train.patience": None}
     if unused := [key for key in ("data.val_share", "train.patience") if key in given]:
         choices.append(f"The folds take the place of a validation, so {' and '.join(unused)} is not used.")

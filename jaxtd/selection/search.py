@@ -63,7 +63,7 @@ def search(
     config = settings.anchor(settings.to_config(given))
     given = {key: value for key, value in settings.flatten(config).items() if key in given}
     identity = {key: str(value) for key, value in given.items() if key not in settings.OF_THE_MACHINE}
-    run = Run(workdir) if workdir else _suggested_run(identity).for_corrections(config.data.corrections)
+    run = Run(workdir) if workdir else _default_run(identity).for_corrections(config.data.corrections)
     SearchFolder(run).check(identity)
     job = jobs.read(given, data)
     if summary := Summary.of(run):
@@ -306,7 +306,7 @@ def _within_time(config: Config, validator: CrossValidator, start: Start | None,
     return validator.cross_validate(with_steps(config, steps))
 
 
-def _suggested_run(identity: Mapping[str, str]) -> Run:
+def _default_run(identity: Mapping[str, str]) -> Run:
     """Its own, or the one that it had before its data moved."""
     run = Run(f"runs/auto-{xxhash.xxh32_hexdigest(json.dumps(identity, sort_keys=True).encode())}")
     others = [] if run.path.exists() else map(Run, sorted(Path("runs").glob("auto-*")))
@@ -319,4 +319,4 @@ def _check_data(run: Run, job: Job) -> None:
     record = run.record()
     first = (record.of_members() or [record])[0].config
     dataset = datasets.load(first, job.listing, splits.sides_of(run.split()), begun=record)
-    resume.as_stored(run, dataset)
+    resume.in_stored_splits(run, dataset)

@@ -18,7 +18,7 @@ from jaxtd.runs.directory import Run
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.sweep import MEAN
 from jaxtd.training import resume
-from jaxtd.training.names import as_stored, check_names, warn_of_unused
+from jaxtd.training.names import check_names, pinned, warn_of_unused
 
 MOST_RUNS = 10_000
 _NOT_VARIED = {"train.seed": "--seeds N", "data.fold": "--data.folds K", "data.folds": "one --data.folds"}
@@ -51,7 +51,7 @@ def recipes(configs: Sequence[str], varied: Sequence[str], overrides: Mapping[st
         raise JaxtdError(f"Some recipes are scored by {titles[0]}, and some by {titles[1]}. Sweep them apart.")
     if any(config.devices.coordinator for config in by_name.values()):
         raise JaxtdError("A sweep's runs each stay on one machine. Unset devices.coordinator, and use --part.")
-    return {name: as_stored(config) for name, config in by_name.items()}
+    return {name: pinned(config) for name, config in by_name.items()}
 
 
 def points(by_name: Mapping[str, Config], seeds: int, folder: SweepFolder) -> list[GridPoint]:
@@ -85,7 +85,7 @@ def _as_planned(name: str, config: Config, folder: SweepFolder) -> Config:
             kept = resume.kept_settings(run.record(), config)
             kept.pop("data.range", None)  # Each fold measures that on its own training clips.
             if kept:
-                return planned(config, Facts(kept))
+                return planned(config, Facts(kept=kept))
     return config
 
 

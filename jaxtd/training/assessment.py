@@ -31,7 +31,7 @@ HEAT_SECONDS = 2.0  # for the heat maps after the first
 
 
 class Assessment(NamedTuple):
-    found: dict[str, Predictions]  # by split
+    predictions: dict[str, Predictions]  # by split
     tasks: dict[str, Task]  # with the thresholds that each split is scored by
     scores: dict[str, Scores]
     learning: Learning
@@ -43,33 +43,34 @@ def assess(
     record: Record,
     dataset: Dataset,
     scorer: BaselineScorer,
-    found: dict[str, Predictions],
+    predictions: dict[str, Predictions],
     out_of_fold: tuple[Predictions, Baselines] | None,
     on_training: Callable[[], Estimate | None],
 ) -> Assessment:
     """Predictions `out_of_fold` take the place of a validation."""
     task = scorer.task
-    baselines = {split: scorer.baselines(split) for split in found}
+    baselines = {split: scorer.baselines(split) for split in predictions}
     tuned_on = record.tuned_on
     if out_of_fold:
-        found = {"val": out_of_fold[0], **found}
+        predictions = {"val": out_of_fold[0], **predictions}
         baselines["val"] = out_of_fold[1]
         tuned_on = "val" if task.decoder else None
-    task_for = {split: each.cross_fitted(task) if split == tuned_on else task for split, each in found.items()}
-    scores = {split: each.scores(task_for[split]) for split, each in found.items()}
-    jackknives = {split: each.jackknife(task_for[split]) for split, each in found.items()}
+    task_for = {split: each.cross_fitted(task) if split == tuned_on else task for split, each in predictions.items()}
+    scores = {split: each.scores(task_for[split]) for split, each in predictions.items()}
+    jackknives = {split: each.jackknife(task_for[split]) for split, each in predictions.items()}
     if out_of_fold:
         jackknives["val"] = jackknives["val"].over_folds()
     estimates = {
-        split: each.estimate(task_for[split], baselines[split], jackknives[split]) for split, each in found.items()
+        split: each.estimate(task_for[split], baselines[split], jackknives[split])
+        for split, each in predictions.items()
     }
     leaks = {split: leak for split in scorer.held_out if (leak := scorer.leak(split))}
-    unseen = [Unseen(Basis.CROSS_VALIDATED, task_for["val"], found["val"])] if out_of_fold else []
+    unseen = [Unseen(Basis.CROSS_VALIDATED, task_for["val"], predictions["val"])] if out_of_fold else []
     for split, places in _unseen_places(record, dataset, scorer).items():
         basis = Basis.TEST if split == "test" else Basis.VALIDATION
-        unseen.append(Unseen(basis, task_for[split], found[split].of_clips(places), split in leaks))
+        unseen.append(Unseen(basis, task_for[split], predictions[split].of_clips(places), split in leaks))
     learning, look_alikes = _learning(scorer, estimates, list(leaks.values()), dataset.leaks, on_training)
-    return Assessment(found, task_for, scores, learning, look_alikes, unseen)
+    return Assessment(predictions, task_for, scores, learning, look_alikes, unseen)
 
 
 def _unseen_places(record: Record, dataset: Dataset, scorer: BaselineScorer) -> dict[str, np.ndarray]:
@@ -85,7 +86,7 @@ def _unseen_places(record: Record, dataset: Dataset, scorer: BaselineScorer) -> 
 def write(run: Run, assessed: Assessment, dataset: Dataset, heat: ReportHeatmaps) -> None:
     run.write_labels(_label_rows(dataset))
     _picture_labels(dataset, run)
-    for split, shown in list(assessed.found.items())[-1:]:
+    for split, shown in list(assessed.predictions.items())[-1:]:
         examples = dataset.splits[split] or dataset.splits["train"]
         write_predictions(run, assessed.tasks[split], shown, examples, dataset.cache, heat.as_base64)
         run.write_look_alikes([_pictured_pair(pair, dataset.cache) for pair in assessed.look_alikes])
@@ -101,7 +102,8 @@ def _label_rows(dataset: Dataset) -> list[LabelRow]:
 
 
 def _picture_labels(dataset: Dataset, run: Run) -> None:
-    clips, label_type = [example.clip for example in dataset.examples()], tasks.label_type(dataset.task.config)
+    clips = [example.clip for example in dataset.examples()]
+    label_type = tasks.label_type(dataset.task.config)
     if label_type.per_frame or any(isinstance(clip.media, Excerpt) for clip in clips):
         picture = label_picture.draw(clips, dataset.task.names, label_type, dataset.cache.sampler)
         fileio.write_whole(run.label_picture, label_picture.encoded(picture, run.label_picture.suffix))
@@ -116,7 +118,7 @@ def _learning(
 ) -> tuple[Learning, list[LookAlike]]:
     """`known` are the leaks that the split itself shows."""
     task = scorer.task
-    found = [
+    raised = [
         *(finding for finding, _ in leaks),
         *(Finding(FindingKind.LEAK, text) for text in known),
         findings.gap(task, scores, bool(leaks or known)),
@@ -127,7 +129,7 @@ def _learning(
     baselines = next((held.baselines for held in scores.values()), Baselines())
     # From the closest to the least close, so that the reader can judge them all.
     look_alikes = [pair for _, every in leaks for pair in every[:: -(-len(every) // LOOK_ALIKES_SHOWN)]]
-    return Learning(scores, baselines, [finding for finding in found if finding]), look_alikes
+    return Learning(scores, baselines, [finding for finding in raised if finding]), look_alikes
 
 
 def _pictured_pair(pair: LookAlike, cache: FrameCache) -> PicturedPair:

@@ -59,10 +59,17 @@ class Validator:
         logger: MetricsLogger,
         start: Progress,
     ) -> None:
-        self._trainer, self._runner, self._examples, self._batches = trainer, runner, examples, batches
-        self._saver, self._logger, self._last_save = saver, logger, time.monotonic()
-        self._sent, self._best = start.since_best, 0  # validations, and the number of the best among them
-        self.progress, self.saved = start, start.step  # as of the latest result that has arrived
+        self._trainer = trainer
+        self._runner = runner
+        self._examples = examples
+        self._batches = batches
+        self._saver = saver
+        self._logger = logger
+        self._last_save = time.monotonic()
+        self._sent = start.since_best  # validations
+        self._best = 0  # the number of the best among them
+        self.progress = start  # as of the latest result that has arrived
+        self.saved = start.step
         self.predicted: np.ndarray | None = None  # in the latest validation
         self.diverged = False  # the weights gave outputs that are not finite
 
@@ -87,7 +94,8 @@ class Validator:
             self._trainer.snapshot()
 
     def send(self, step: int, batch: Batch[Array], validate: bool, save: bool, patience: float) -> None:
-        weights, task = self._trainer.state.weights, self._runner.task
+        weights = self._trainer.state.weights
+        task = self._runner.task
         validate = validate and bool(self._examples)
         if not (validate or save):
             return
@@ -100,7 +108,8 @@ class Validator:
             self.diverged |= not np.isfinite(trial).all()
             if self.diverged:
                 return
-            progress, is_best = self.progress._replace(step=step), False
+            progress = self.progress._replace(step=step)
+            is_best = False
             if validate:
                 self.predicted = self._runner.predicted([outputs], self._examples)
                 clips = [example.scored() for example in self._examples]
@@ -111,12 +120,14 @@ class Validator:
                 rank = rank_of(scores, task.metric)
                 is_best = progress.best_score is None or rank > progress.best_score
                 if is_best:
-                    progress, self._best = Progress(step, step, rank), number
+                    progress = Progress(step, step, rank)
+                    self._best = number
                 progress = progress._replace(since_best=number - self._best)
                 self._logger.validation(step, scores, is_best, own_metrics.of(task, self.predicted, targets))
             self.progress = progress
             if save or is_best or progress.since_best >= patience:
-                self.saved, self._last_save = step, time.monotonic()
+                self.saved = step
+                self._last_save = time.monotonic()
                 if self._saver and snapshot:
                     self._saver.save(lambda: snapshot(progress), is_best)
 

@@ -114,7 +114,9 @@ def epoch_of(record: Record, dataset: Dataset, drawn: Folds | None = None) -> li
 
 
 def step_of(record: Record, training_targets: np.ndarray, devices: Devices) -> Step:
-    config, size, accumulate = record.config, record.config.train.batch_size, record.config.train.accumulate
+    config = record.config
+    size = record.config.train.batch_size
+    accumulate = record.config.train.accumulate
     return Step(
         network.model_on(devices.local[0], record, caches_features(config)),
         tasks.of(record).loss(training_targets),

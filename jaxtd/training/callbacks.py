@@ -37,13 +37,14 @@ class MetricsLogger:
         log: MetricsLog | None,
         show: Callable[..., None],
     ) -> None:
-        self._schedule, self._loss_function, self._metric, self._batch_size = (
-            schedule,
-            loss_function,
-            metric,
-            batch_size,
-        )
-        self._clock, self._alarms, self._log, self._show = profiler.clock, profiler.alarms, log, show
+        self._schedule = schedule
+        self._loss_function = loss_function
+        self._metric = metric
+        self._batch_size = batch_size
+        self._clock = profiler.clock
+        self._alarms = profiler.alarms
+        self._log = log
+        self._show = show
         self._recent: deque[dict[str, np.ndarray]] = deque(maxlen=WINDOW)
         self._before = self._clock.read()
         self.skipped = 0  # updates in a row
@@ -62,7 +63,8 @@ class MetricsLogger:
                 self._alarms.raise_once(kind, message)
         if self._schedule.logs(number):
             now = self._clock.read()
-            span, self._before = now - self._before, now
+            span = now - self._before
+            self._before = now
             self._log.write(
                 number,
                 **{name: float(values[name]) for name in numbers},
@@ -85,7 +87,8 @@ class MetricsLogger:
             say(f"step {number}: validation {title} {shown(score, spec)}, loss {scores.loss:.3f}{more}{best}")
 
     def _detail(self, names: list[str]) -> str:
-        latest, steady = list(self._recent)[-SHOWN:], self._clock.steady()
+        latest = list(self._recent)[-SHOWN:]
+        steady = self._clock.steady()
         means = (f"{name} {sum(float(values[name]) for values in latest) / len(latest):.3f}" for name in names)
         rate = shown(verdict.rate(steady, self._batch_size), ",.1f")
         busy = shown(steady.busy if steady else None, ".0%")

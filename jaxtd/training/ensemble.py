@@ -94,7 +94,7 @@ def fit(started: float, plan: Plan, run: Run, fit_one: Callable[[Plan, Run], Sum
             config, listing = datasets.listed(configs[0])
             shared = {f"data.{name}": getattr(config.data, name) for name in ("fps", "channels", "per_animal", "pool")}
             frames.prepare(
-                [planning.planned(each, Facts(shared)) for each in configs], [c.media for c in listing.clips]
+                [planning.planned(each, Facts(kept=shared)) for each in configs], [c.media for c in listing.clips]
             )
         decoding = time.perf_counter() - decoding
         for config, own in zip(configs, runs):

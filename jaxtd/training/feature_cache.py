@@ -44,7 +44,9 @@ class FeatureCache:
     def __init__(
         self, record: Record, weights: HostWeights, cache: FrameCache, examples: Sequence[Example], devices: Devices
     ) -> None:
-        config, self._cache, self._devices = record.config, cache, devices
+        config = record.config
+        self._cache = cache
+        self._devices = devices
         self._model = network.model_on(devices.local[0], record).clone(fused=devices.on_cpu)
         self._each = network.frames_at_once(record, devices)
         self._weights = {name: array for name, array in weights.items() if in_encoder(name)}
@@ -64,7 +66,8 @@ class FeatureCache:
             *([("focus", config.model.focus)] if config.model.focus else []),
         ]
         self._tables: dict[str, tuple[str, int]] = {}
-        self._held, self._room = dict[str, np.ndarray](), MOST_HELD
+        self._held = dict[str, np.ndarray]()
+        self._room = MOST_HELD
         self.frame: Frames = {}
         distinct = list({example.info.key: example for example in examples}.values())
         # Each process takes a share, and then whatever the others have not put within its reach.
@@ -73,7 +76,8 @@ class FeatureCache:
         self._compute(self._missing(distinct))
 
     def fill(self, out: Frames, example: Example, numbers: np.ndarray, where: tuple[float, float]) -> None:
-        key, size = example.info.key, example.info.kept * self.frame[FEATURES].nbytes
+        key = example.info.key
+        size = example.info.kept * self.frame[FEATURES].nbytes
         if key not in self._held and size <= self._room:
             self._room -= size
             self._held[key] = self._read(example, np.arange(example.info.kept)).copy()
@@ -123,7 +127,8 @@ class FeatureCache:
 
     def _encoded(self, examples: Sequence[Example], starts: np.ndarray) -> Generator[np.ndarray, None, None]:
         """A row for each frame, with the frames loaded ahead of the devices and the results read behind them."""
-        devices, pending = self._devices, deque[jax.Array]()
+        devices = self._devices
+        pending = deque[jax.Array]()
         weights = devices.replicate({**self._weights, **self._model.packed(self._weights)})
         firsts = range(0, starts[-1], self._each * len(devices.local))
         batches = grain.MapDataset.source(firsts).map(lambda first: self._frames(examples, starts, first))

@@ -72,34 +72,35 @@ def finish(
         sample = training_sample(dataset, fitted.training_windows)
         return predictions(sample).estimate(scorer.task) if len(sample) > 1 and not is_part else None
 
-    found = {split: predictions(dataset.splits[split]) for split in scorer.held_out}
-    record, notes = fitted.record, list(fitted.notes)
+    held_out = {split: predictions(dataset.splits[split]) for split in scorer.held_out}
+    record = fitted.record
+    notes = list(fitted.notes)
     if scorer.task.decoder and (record.config.task.decoding or fitted.out_of_fold):
         record = tuned(record, fitted.out_of_fold)
     elif scorer.task.decoder and not is_part:
         # One recording cannot both choose and be scored.
         split = "val" if len(dataset.splits["val"]) > 1 else "train"
         tuning = dataset.splits["val"] if split == "val" else training_sample(dataset, MOST_TUNED, least=1)
-        rules = {
-            str(step): (found[split] if step == fitted.step and split in found else predictions(tuning, step)).tuned(
-                scorer.task
-            )
-            for step in fitted.predict
-        }
+        rules = {}
+        for step in fitted.predict:
+            is_predicted = step == fitted.step and split in held_out
+            rules[str(step)] = (held_out[split] if is_predicted else predictions(tuning, step)).tuned(scorer.task)
         record = dataclasses.replace(record, tuned=rules, tuned_on=split).at_step(fitted.step)
         notes.append(_tuning_in_words(record))
     scorer.task = tasks.of(record)
     crossed = (fitted.out_of_fold, fitted.baselines) if fitted.out_of_fold else None
-    assessed = assessment.assess(record, dataset, scorer, found, crossed, on_training)
+    assessed = assessment.assess(record, dataset, scorer, held_out, crossed, on_training)
     assessed.learning.notes.extend(notes)
     if writes:
         run.write_record(record)
         run.write_problems(dataset.problems)
-    if writes and is_part and found:
-        run.write_answers(list(found.values())[-1].to_arrays())
+    if writes and is_part and held_out:
+        run.write_answers(list(held_out.values())[-1].to_arrays())
     elif writes and not is_part:
         assessment.write(run, assessed, dataset, fitted.heat())
-    own = {split: own_metrics.of(scorer.task, each.predicted, each.targets) for split, each in assessed.found.items()}
+    own = {
+        split: own_metrics.of(scorer.task, each.predicted, each.targets) for split, each in assessed.predictions.items()
+    }
     scores = {split: {**own[split], **each.to_json()} for split, each in assessed.scores.items()}
     summary = describe()
     summary = dataclasses.replace(

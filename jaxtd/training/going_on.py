@@ -137,20 +137,20 @@ class Source(NamedTuple):
         remaining = self.remaining(record)
         if not remaining:
             return np.zeros((len(layer), task.outputs), np.float32)
-        found = np.zeros((len(layer), len(task.names)), np.float32)
+        columns = np.zeros((len(layer), len(task.names)), np.float32)
         if earlier.outputs < len(earlier.names):  # One logit stands for the second of two classes.
             layer = np.hstack([np.zeros_like(layer), layer])
         if not (task.takes.several or task.takes.numbers):  # A new class then wins nowhere, until it has been learnt.
-            found += layer.mean(1, keepdims=True)
+            columns += layer.mean(1, keepdims=True)
         new = list(remaining)
         old = list(remaining.values())
-        found[:, new] = layer[:, old]
+        columns[:, new] = layer[:, old]
         if task.takes.numbers:  # Each run counts in deviations from the mean of its own data.
             old_mean, old_deviation = scaling(earlier)[:, old]
             mean, deviation = scaling(task)[:, new]
-            found[:, new] *= old_deviation / deviation
-            found[-1, new] += (old_mean - mean) / deviation
-        return found[:, 1:] - found[:, :1] if task.outputs < len(task.names) else found
+            columns[:, new] *= old_deviation / deviation
+            columns[-1, new] += (old_mean - mean) / deviation
+        return columns[:, 1:] - columns[:, :1] if task.outputs < len(task.names) else columns
 
 
 class Remembered(NamedTuple):

@@ -62,7 +62,8 @@ def first_checkpoint(plan: Plan, dataset: Dataset) -> tuple[Record, Checkpoint]:
         record = dataclasses.replace(record, layout=dataclasses.replace(record.layout, centres=centres))
     if config.model.weights:
         encoder, preprocessing = published.load(config.model, network.weight_shapes(record))
-        record, taken = dataclasses.replace(record, preprocessing=preprocessing), taken | encoder
+        record = dataclasses.replace(record, preprocessing=preprocessing)
+        taken = taken | encoder
     weights = network.model_of(record).new_weights(config.train.seed, taken) | taken
     return record, Checkpoint(Progress(), weights if plan.init else for_fold(record, weights), {})
 

@@ -38,7 +38,9 @@ def train(
     traces: Path,
 ) -> int:
     """Take the steps that remain. Returns the signal that stopped them, or 0."""
-    clock, first, profiled = profiler.clock, validator.progress.step + 1, schedule.profiled
+    clock = profiler.clock
+    first = validator.progress.step + 1
+    profiled = schedule.profiled
     sync = ProcessSync(trainer.devices)
 
     def log(number: int, metrics: Metrics) -> None:
@@ -106,7 +108,8 @@ class StopOrSave(NamedTuple):
 
 class ProcessSync:
     def __init__(self, devices: Devices) -> None:
-        self._devices, self._largest = devices, devices.map(lambda mine: lax.pmax(mine, AXIS))
+        self._devices = devices
+        self._largest = devices.map(lambda mine: lax.pmax(mine, AXIS))
         self._pending: Array | None = None
 
     def warm_up(self) -> None:
@@ -119,7 +122,8 @@ class ProcessSync:
             return mine()
         if step % AGREE_EVERY:
             return StopOrSave()
-        earlier, self._pending = self._pending, self._largest(self._devices.replicate(np.array(mine(), np.int32)))
+        earlier = self._pending
+        self._pending = self._largest(self._devices.replicate(np.array(mine(), np.int32)))
         return StopOrSave() if earlier is None else StopOrSave(*self._devices.fetch(earlier).tolist())
 
 

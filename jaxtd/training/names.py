@@ -25,6 +25,6 @@ def warn_of_unused(config: Config) -> None:
             warn(f"{key} is not used, since your own optimiser is used as it is given. Build that into it.")
 
 
-def as_stored(config: Config) -> Config:
+def pinned(config: Config) -> Config:
     """With the revision of an encoder from the Hub, and without what the user's own optimiser leaves unused."""
     return planned(config, Facts(revisions=hub_features.revisions(config)))

@@ -1,4 +1,7 @@
-"""Settling what a run is before anything is compiled or written: its settings, its devices and its directory."""
+"""Settling what a run is before anything is compiled or written: its settings, its devices and its directory.
+
+This finds out the facts. The rules that choose settings from them are in `config/planning.py`.
+"""
 
 import glob
 import math
@@ -21,7 +24,7 @@ from jaxtd.runtime import startup
 from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.training import resume
-from jaxtd.training.names import as_stored, check_names, warn_of_unused
+from jaxtd.training.names import check_names, pinned, warn_of_unused
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ def make_plan(
     for key, code in custom.used(config).items():
         if key.startswith("model.") and (reason := custom.why_lost(code)):
             warn(f"the run will open only in this Python session, since {key} cannot be stored: {reason}.")
-    config = as_stored(config)
+    config = pinned(config)
     # Whoever brings devices has data of their own, or wants the config at its full size.
     is_without_data = config.data.path is None and pairs is None and not (init or devices)
     devices = devices or Devices(startup.start(config.devices))
@@ -96,9 +99,10 @@ def _demonstration(config: Config, shares: int) -> Config:
     return small
 
 
-def suggested_run(plan: Plan) -> Run:
+def default_run(plan: Plan) -> Run:
     """The directory for a run that was given none: its own, or its earlier one if its data or the defaults changed."""
-    name, init = plan.config.preset.name, [str(plan.init.source)] if plan.init else []
+    name = plan.config.preset.name
+    init = [str(plan.init.source)] if plan.init else []
     if plan.pairs is not None:  # No setting says which data that is.
         data = digest(list_clips(plan.config.data, plan.pairs, tasks.label_type(plan.config)).clips)
         return Run(f"runs/{name}-{settings.short_hash(plan.config, *init, data)}")

@@ -28,7 +28,9 @@ def check_settings(run: Run, config: Config, init: Run | None) -> None:
             "or another --workdir for a new run."
         )
     for key, reference in custom.used(config).items():
-        file, copy, name = custom.file_of(reference), run.code_copy(key), reference.rpartition(":")[2]
+        file = custom.file_of(reference)
+        copy = run.code_copy(key)
+        name = reference.rpartition(":")[2]
         if not (file and file.exists() and copy.exists()):
             continue
         if not custom.are_same(copy.read_bytes(), file.read_bytes(), name):
@@ -124,7 +126,7 @@ def split_rows(dataset: Dataset) -> list[SplitRow]:
     ]
 
 
-def as_stored(run: Run, dataset: Dataset) -> Dataset:
+def in_stored_splits(run: Run, dataset: Dataset) -> Dataset:
     """The same clips in the run's own splits and order, whatever they are called now."""
     stored = run.split()
     if not stored:

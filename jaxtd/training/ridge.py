@@ -67,18 +67,18 @@ def solutions(
     is_kept = values > _LEAST_EIGENVALUE
     whitening = vectors[:, is_kept] / np.sqrt(values[is_kept])
     shape = (len(PENALTIES), rows.shape[1], targets.shape[1])
-    found = [Linear(np.zeros(shape), np.zeros(shape[::2]), np.zeros(shape[2])) for _ in uses]
+    linears = [Linear(np.zeros(shape), np.zeros(shape[::2]), np.zeros(shape[2])) for _ in uses]
     for columns in _known_alike(targets):
         own = targets[:, columns]
         is_known = np.isfinite(own[:, 0])
         parts = {part for use in uses for part in use}
         sums = {part: _Sums.of(rows, own, np.flatnonzero(is_known & (part_of == part))) for part in parts}
-        for solution, use in zip(found, uses):
+        for solution, use in zip(linears, uses):
             solved = _solved(_added([sums[part] for part in use]), whitening)
             solution.kernel[..., columns] = solved.kernel
             solution.bias[..., columns] = solved.bias
             solution.usual[columns] = solved.usual
-    return found
+    return linears
 
 
 def _solved(sums: _Sums, whitening: np.ndarray) -> Linear:

@@ -123,7 +123,8 @@ def _on_folds(
             [_predicted(task, heads[fold], own, per_frame) for fold, own in zip(folds.fold_of, likeness)]
         )
 
-    full, halved = without[: folds.count], without[folds.count :]
+    full = without[: folds.count]
+    halved = without[folds.count :]
     outputs = held_out(full)
     return Solution(
         weights | head(calibrating.tuned(task, whole, outputs, targets[tuned])),
@@ -183,21 +184,21 @@ class _Pooling:
 
         def by_window() -> Iterator[np.ndarray]:
             for batch in self._features(examples.for_evaluation(self._examples, self._sampler)):
-                found = np.asarray(self._compare(placed, self._pool(_of_signals(placed), *batch)))
-                found = found.reshape(-1, *found.shape[2:])
-                yield from np.concatenate([found[:, :extra], found], 1) if self._model.per_frame else found
+                compared = np.asarray(self._compare(placed, self._pool(_of_signals(placed), *batch)))
+                compared = compared.reshape(-1, *compared.shape[2:])
+                yield from np.concatenate([compared[:, :extra], compared], 1) if self._model.per_frame else compared
 
         windows = by_window()
-        found = []
+        by_clip = []
         with progress("pooling", len(self._examples)) as update:
             for done, example in enumerate(self._examples, 1):
                 if self._model.per_frame:
-                    found.append(np.concatenate(list(blended(windows, example.info.kept, self._sampler.window))))
+                    by_clip.append(np.concatenate(list(blended(windows, example.info.kept, self._sampler.window))))
                 else:
                     count = len(examples.for_evaluation([example], self._sampler))
-                    found.append(np.stack(list(itertools.islice(windows, count))))
+                    by_clip.append(np.stack(list(itertools.islice(windows, count))))
                 update(done)
-        return found
+        return by_clip
 
     def _features(self, windows: Sequence[Example]) -> Iterator[tuple[Array, Array]]:
         with self._loader.ahead(self._loader.evaluation(windows), self._devices.split) as batches:

@@ -134,7 +134,8 @@ class Step:
         )
 
     def gradients(self, state: State, batch: Batch[Array], scale: Array | float = 1.0) -> Gradients:
-        clips, count = len(batch.mask), self.config.accumulate
+        clips = len(batch.mask)
+        count = self.config.accumulate
         # Keys follow the step and the clip's place in the whole batch, so the devices do not matter.
         key = jax.random.fold_in(jax.random.key(argument(self.config.seed, np.uint32)), state.step)
         keys = jax.vmap(jax.random.fold_in, (None, 0))(key, lax.axis_index(AXIS) * clips + jnp.arange(clips))
@@ -153,18 +154,19 @@ class Step:
             )
 
         def add(carry: tuple[Weights, Weights], micro: Microbatch) -> tuple[tuple[Weights, Weights], Gradients]:
-            grads, found = jax.grad(loss_of, has_aux=True)(params, carry[1], micro)
-            return (optax.tree.add(carry[0], grads), found.statistics), found._replace(statistics={})
+            grads, result = jax.grad(loss_of, has_aux=True)(params, carry[1], micro)
+            return (optax.tree.add(carry[0], grads), result.statistics), result._replace(statistics={})
 
         statistics = {name: array for name, array in state.weights.items() if not name.startswith("params/")}
         if count == 1:
-            (grads, statistics), found = add((optax.tree.zeros_like(params), statistics), whole)
+            (grads, statistics), result = add((optax.tree.zeros_like(params), statistics), whole)
         else:
             # Every count-th clip, so that those which share batch statistics do not depend on the devices.
             micros = jax.tree.map(lambda rows: rows.reshape(-1, count, *rows.shape[1:]).swapaxes(0, 1), whole)
             (grads, statistics), each = lax.scan(add, (optax.tree.zeros_like(params), statistics), micros)
-            found = each._replace(task=jax.tree.map(lambda means: means.mean(0), each.task))
-        loss, task_metrics = found.loss.sum(), found.task
+            result = each._replace(task=jax.tree.map(lambda means: means.mean(0), each.task))
+        loss = result.loss.sum()
+        task_metrics = result.task
         if lax.axis_size(AXIS) > 1:  # over one device, the sum would still copy the gradients
             loss, task_metrics, grads = lax.psum((loss, task_metrics, grads), AXIS)
         if any(map(custom.is_code, (self.model.config.encoder, self.model.config.cell))):
@@ -174,7 +176,8 @@ class Step:
 
     def _forward(self, weights: Weights, batch: Batch[Array], keys: Array) -> tuple[Array, list[Array], Weights]:
         """The outputs, those of any earlier stages, and batch norm's new statistics."""
-        model, inputs = self.model.clone(train_axis=AXIS, remat=self.config.remat), batch.inputs
+        model = self.model.clone(train_axis=AXIS, remat=self.config.remat)
+        inputs = batch.inputs
         encoded, *beside = model.streams
         if isinstance(encoded, Pixels) and not (model.cached or beside):  # Other streams would not move with it.
             inputs = {encoded.name: encoded.augment(inputs[encoded.name], batch.flip, keys)}

@@ -60,7 +60,7 @@ def of_stages(record: Record, weights: HostWeights, run: Run, profiler: Profiler
     """For a model that no single loop made."""
     members = record.of_members() or [record]
     own = [weights_of(n, each.encoder, weights) for n, each in enumerate(record.members)] or [weights]
-    learnt = [array for member, its in zip(members, own) for array in trained(its, member.config.model).values()]
+    learnt = [array for member, arrays in zip(members, own) for array in trained(arrays, member.config.model).values()]
     return Summary(
         workdir=str(run.path),
         parameters=sum(array.size for name, array in weights.items() if "params/" in name),

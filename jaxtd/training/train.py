@@ -45,7 +45,7 @@ from jaxtd.training.build import Components
 from jaxtd.training.callbacks import Callback, MetricsLogger
 from jaxtd.training.finish import Trained
 from jaxtd.training.going_on import Remembered, Source
-from jaxtd.training.plan import Plan, make_plan, suggested_run
+from jaxtd.training.plan import Plan, default_run, make_plan
 from jaxtd.training.schedule import Schedule
 
 HEAT_SHARE = 0.02  # of the loop's time, for heat maps
@@ -77,9 +77,14 @@ def fit_since(
     started: float, plan: Plan, workdir: str | os.PathLike[str] | None, tell: Callback = callbacks.ignore
 ) -> SummaryDict:
     """`fit`, with the wall time counted from `started`."""
-    run, devices = Run(workdir) if workdir else suggested_run(plan), plan.devices
+    run = Run(workdir) if workdir else default_run(plan)
+    devices = plan.devices
+
+    def fit_member(part: Plan, member: Run) -> SummaryDict:
+        return fit_since(time.perf_counter(), part, member.path, tell)
+
     if plan.config.model.ensemble:
-        return ensemble.fit(started, plan, run, lambda own, its: fit_since(time.perf_counter(), own, its.path, tell))
+        return ensemble.fit(started, plan, run, fit_member)
     with (
         run.claimed() if devices.is_first else nullcontext(),
         closing(Profiler(devices.local, started)) as profiler,
@@ -102,7 +107,8 @@ def fit_since(
             return _solve(plan, dataset, run, profiler)
         record, start = _start(plan, dataset, run)
         parts = build.components(record, start, dataset, devices, profiler.clock)
-        reached, validation = start.progress, None
+        reached = start.progress
+        validation = None
         del start  # its arrays are on the devices
         # This waits, so every process has read the run before the first one writes to it.
         if len(steps := set(devices.from_each_process(reached.step))) > 1:
@@ -163,20 +169,22 @@ def _resumed(plan: Plan, run: Run) -> Config:
     if kept := resume.kept_settings(run.record(), plan.config):
         flags = ", ".join(f"{key} {value!s:.40}" for key, value in kept.items())
         say(f"{run} keeps the settings that it began with ({flags}). To choose them anew, give another --workdir.")
-    return planned(plan.config, Facts(kept))
+    return planned(plan.config, Facts(kept=kept))
 
 
 def _dataset(plan: Plan, config: Config, run: Run) -> Dataset:
-    inherited, begun = going_on.seen_before(plan.init), run.record() if run.exists() else None
+    inherited = going_on.seen_before(plan.init)
+    begun = run.record() if run.exists() else None
     # Folds say for themselves which clips are held out, of those that were never trained on.
     earlier = [row for row in inherited if row.split == "train"]
     earlier += plan.init.split() if plan.init and not config.data.folds else []
     if before := resume.before_corrections(run, config, plan.init):
         # With the same split and plan, the two runs' scores can be compared, and the cache holds all that is needed.
         earlier += before.split()
-        config = planned(config, Facts(resume.kept_settings(before.record(), config)))
-    sides, process = splits.sides_of(run.split() or earlier), (plan.devices.process, plan.devices.processes)
-    dataset = resume.as_stored(run, datasets.load(config, plan.pairs, sides, process, begun, plan.choose))
+        config = planned(config, Facts(kept=resume.kept_settings(before.record(), config)))
+    sides = splits.sides_of(run.split() or earlier)
+    process = (plan.devices.process, plan.devices.processes)
+    dataset = resume.in_stored_splits(run, datasets.load(config, plan.pairs, sides, process, begun, plan.choose))
     going_on.check_held_out(plan.init, dataset)
     named = {name for name in config.task.decoding or () if not name.startswith("(")}
     if named - set(dataset.task.names):
@@ -210,8 +218,12 @@ def _train(
     parts: Components, run: Run, profiler: Profiler, start: Progress, tell: Callback
 ) -> tuple[Progress, np.ndarray | None]:
     """Returns where the loop ended, and its last validation."""
-    schedule, loader, trainer, val = parts.schedule, parts.loader, parts.trainer, parts.dataset.splits["val"]
-    is_first, place = trainer.devices.is_first, trainer.devices.split
+    schedule = parts.schedule
+    loader = parts.loader
+    trainer = parts.trainer
+    val = parts.dataset.splits["val"]
+    is_first = trainer.devices.is_first
+    place = trainer.devices.split
     with ExitStack() as stack:
         saver = stack.enter_context(closing(Saver(run.checkpoints))) if is_first else None
         epoch = build.epoch_of(parts.record, parts.dataset)
@@ -233,7 +245,8 @@ def _train(
 
 
 def _announce(parts: Components, run: Run, start: Progress) -> None:
-    trainer, steps = parts.trainer, parts.schedule.steps
+    trainer = parts.trainer
+    steps = parts.schedule.steps
     sizes = ", ".join(f"{len(examples):,} {split}" for split, examples in parts.dataset.splits.items() if examples)
     say(f"Predicting {some(parts.record.classes, 5)}; clips: {sizes}. Writing to {run}")
     if (data := parts.record.config.data).folds and (groups := parts.dataset.test_groups()):

@@ -24,7 +24,9 @@ def mapped(step: Step, devices: Devices) -> Program:
 
 class Trainer:
     def __init__(self, step: Step, devices: Devices, start: Checkpoint) -> None:
-        self.step, self.devices, self._train = step, devices, mapped(step, devices)
+        self.step = step
+        self.devices = devices
+        self._train = mapped(step, devices)
         self.state = devices.replicate(from_checkpoint(start, step.optimiser.transformation, step.model.config))
         self.parameters = sum(array.size for name, array in start.weights.items() if name.startswith("params/"))
         self.trained_parameters = sum(array.size for array in trained(start.weights, step.model.config).values())
@@ -60,9 +62,11 @@ class Trainer:
     def time_step(self, batch: Batch[Array], seconds: float, least: int = 3) -> float:
         """Seconds for a step on a resident batch. It trains, so the state is no longer the run's afterwards."""
         times: list[float] = []
-        pending, last = self.advance(batch), None
+        pending = self.advance(batch)
+        last = None
         while len(times) < least or (sum(times) < seconds and len(times) < _ENOUGH_STEPS):
-            pending, earlier = self.advance(batch), pending  # one step ahead, as in the loop
+            earlier = pending
+            pending = self.advance(batch)  # one step ahead, as in the loop
             earlier.loss.block_until_ready()
             now = time.perf_counter()
             times += [now - last] if last else []

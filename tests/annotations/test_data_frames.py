@@ -7,7 +7,7 @@ import pytest
 from jaxtd import DataConfig, JaxtdError
 from jaxtd.annotations.read import read_clips
 from jaxtd.annotations.table import LabelType
-from jaxtd.training.plan import make_plan, suggested_run
+from jaxtd.training.plan import default_run, make_plan
 from tests.making import tiny
 
 
@@ -50,7 +50,7 @@ def test_a_mistake_names_its_row_or_column(frame):
 def test_other_arrays_or_labels_get_another_folder():
     def folder(seed, labels):
         clips = np.random.default_rng(seed).integers(0, 255, (2, 4, 16, 16, 3), np.uint8)
-        return suggested_run(make_plan(tiny(), list(zip(clips, labels)))).path
+        return default_run(make_plan(tiny(), list(zip(clips, labels)))).path
 
     assert folder(0, "ab") == folder(0, "ab")
     assert len({folder(0, "ab"), folder(1, "ab"), folder(0, "ba")}) == 3

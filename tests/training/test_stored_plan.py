@@ -13,7 +13,7 @@ from jaxtd.config.architecture import Layout, Preprocessing
 from jaxtd.runs.directory import Run
 from jaxtd.runs.record import Member, Record
 from jaxtd.training import resume
-from jaxtd.training.plan import make_plan, suggested_run
+from jaxtd.training.plan import default_run, make_plan
 from tests.making import FIXTURES
 
 RECIPE = "from jaxtd import *\nget_config = lambda: Config(data=DataConfig(adapt=True), optim=OptimConfig({}))"
@@ -77,7 +77,7 @@ def released(name, preset):
 
 
 def is_found(run, preset, flags):
-    return suggested_run(make_plan(load_config(preset, flags))).path == run.path
+    return default_run(make_plan(load_config(preset, flags))).path == run.path
 
 
 @pytest.mark.parametrize(("name", "preset"), [("tracks", "tracks"), ("ensemble", "vgg_gru")])

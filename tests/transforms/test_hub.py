@@ -19,7 +19,7 @@ from jaxtd.inference.recording import Recording
 from jaxtd.models.pretrained import published
 from jaxtd.runs.record import Record
 from jaxtd.selection import job, recipes
-from jaxtd.training.names import as_stored
+from jaxtd.training.names import pinned
 from jaxtd.transforms.hub import features
 from tests.making import class_folders, fading, tiny, write_video
 
@@ -168,7 +168,7 @@ def test_dinov2_from_the_hub_equals_the_built_in_one():
     (expected,) = model.run(weights, {"frames": frames[None]}, np.ones((1, 2), bool), method="encode")
     np.testing.assert_allclose(features_of(name, clip, **{"model.whole_frames": True}), expected, atol=1e-3)
     np.testing.assert_allclose(features_of(name, frames), expected, atol=1e-3)
-    revision = as_stored(tiny({"model.encoder": f"hf:{name}"})).model.encoder.partition("@")[2]
+    revision = pinned(tiny({"model.encoder": f"hf:{name}"})).model.encoder.partition("@")[2]
     assert len(revision) == 40
 
 
@@ -205,7 +205,7 @@ def test_a_model_that_cannot_work_is_refused_without_its_weights(config, message
     Path("config.json").write_text(json.dumps(config))
     Path("preprocessor_config.json").write_text(json.dumps({"image_processor_type": "ViTImageProcessor"}))
     with pytest.raises(JaxtdError, match=message):
-        as_stored(tiny({"model.encoder": "hf:."}))
+        pinned(tiny({"model.encoder": "hf:."}))
 
 
 @needs_extra
@@ -223,7 +223,7 @@ def test_without_the_extra_the_error_names_it(monkeypatch):
     Path("config.json").write_text("{}")
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(JaxtdError, match=r"pip install '\.\[hf\]'"):
-        as_stored(tiny({"model.encoder": "hf:."}))
+        pinned(tiny({"model.encoder": "hf:."}))
 
 
 def test_it_is_frozen_whatever_the_preset_says_and_takes_plain_frames():
