@@ -159,8 +159,7 @@ def _decoded(
         ready = short.ready(part)
         left = [clip for place, clip in enumerate(part) if place not in ready]
         # The work on small arrays is all in Python, where threads only hold each other up.
-        are_small = all(small(clip) is not None for clip in left)
-        pool = in_parallel(decode, left, 1, 16) if are_small else in_parallel(decode, left)
+        pool = in_parallel(decode, left, 1 if all(small(clip) is not None for clip in left) else 0)
         with closing(pool) as others:
             for place in range(len(part)):
                 own = ready.get(place)

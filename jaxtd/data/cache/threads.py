@@ -34,6 +34,9 @@ def in_parallel(
         except BadClip as error:
             return type(error)(media.name, error.reason)  # a new one, free of the traceback's frames
 
+    if threads == 1:  # Handing each clip to another thread would cost as much as a short one does.
+        yield from map(attempt, clips)
+        return
     threads = threads or host.cores()
     pool = ThreadPoolExecutor(threads)
     starts = iter(range(0, len(clips), chunk))
