@@ -45,7 +45,7 @@ class Predictor:
             as_given = given_labels.of(record.classes, record.label_form)
             self._network.task = dataclasses.replace(self._network.task, as_given=as_given)
         self._task = self._network.task
-        self.classes = self._task.given_names
+        self.classes = list(self._task.given_names)
 
     def predict(self, clip: ClipLike, *, subject: str | None = None) -> Result | list[Result]:
         """For a path, or an array `[time, height, width, 3]`. Frames are chosen and scaled as in evaluation.

@@ -41,8 +41,8 @@ class Prediction(BasePrediction):
 
     @classmethod
     def of(cls, names: Sequence[GivenLabel], probabilities: np.ndarray) -> Prediction:
-        label = NOT_KNOWN if np.isnan(probabilities).any() else names[int(probabilities.argmax())]
-        return cls(label, by_name(names, probabilities))
+        named = by_name(names, probabilities)
+        return cls(NOT_KNOWN if None in named.values() else names[int(probabilities.argmax())], named)
 
     def to_cells(self) -> dict[str, object]:
         return {"label": self.label} | probability_cells(self.probabilities)

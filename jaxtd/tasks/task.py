@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -68,7 +69,7 @@ class Task(ABC):
     def label_names(self) -> list[str]:
         return [self.names[place] for place in self.labels]
 
-    @property
+    @functools.cached_property
     def given_names(self) -> list[GivenLabel]:
         return [self.as_given.get(name, name) for name in self.names]
 
