@@ -141,7 +141,8 @@ ROWS = [
         Case.tables,
         python(_INDEX.format("'{input}'", "several=True, per_frame=True")),
     ),
-    Row("`inspect --sheet`", inputs.CLIPS, Case.decoding, "inspect {input} --sheet sheet.png"),
+    Row("`inspect`", inputs.CLIPS, Case.decoding, "inspect {input}"),
+    Row("`inspect --sheet`", inputs.CLIPS._replace(large=0), Case.decoding, "inspect {input} --sheet sheet.png"),
     Row("`inspect --picture`", inputs.TRACKS, Case.tracks, "inspect {input}/labels.csv --data.rate 25 --picture a.png"),
     Row("`inspect`", inputs.ARRAYS, Case.arrays, f"inspect {{input}} --data.rate {RATE}"),
     Row("`prepare`", inputs.CLIPS, Case.decoding, _PREPARE),
@@ -158,9 +159,14 @@ ROWS = [
             "jaxtd.fit(jaxtd.load_config('tracks', dict(given)), workdir='run')"
         ),
     ),
-    Row("`train`, a search", _SEARCHED, Case.limit, f"train {_ON_ARRAYS} --minutes {SEARCH_SECONDS / 60}"),
     Row(
-        "`Classifier.fit`",
+        "`train`, a search against its limit",
+        _SEARCHED,
+        Case.limit,
+        f"train {_ON_ARRAYS} --minutes {SEARCH_SECONDS / 60}",
+    ),
+    Row(
+        "`Classifier.fit` against its limit",
         _SEARCHED,
         Case.limit,
         python(
