@@ -94,5 +94,4 @@ def test_a_long_window_takes_few_launches_for_each_frame():
         np.save(f"{number}.npy", np.random.default_rng(number).normal(size=(1100, 6)))
     Path("list.csv").write_text("path,label,start,end\n" + "".join(f"{n}.npy,run,5,15\n" for n in range(4)))
     launches = int(subprocess.check_output([sys.executable, "-c", LAUNCHES], env=AS_A_USER))
-    print(launches)
     assert 2 < launches / (2 * 1024) < 12  # in both directions, with the gradient. A plain loop takes 25.

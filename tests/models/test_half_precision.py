@@ -52,5 +52,4 @@ def test_frozen_features_in_a_cards_float16_are_within_two_percent_of_float32(en
     exact = features(network.model_of(record, "float32"), weights)
     rounded = features(network.model_of(record, startup.precision(record.config, H100)), weights)
     error = np.linalg.norm(rounded - exact) / np.linalg.norm(exact)
-    print(encoder, error)
     assert 1e-5 < error < 0.02
