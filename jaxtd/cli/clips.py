@@ -1,6 +1,5 @@
 """What `predict` and `embed` share: their clips, their model, and going on past a clip that cannot be read."""
 
-import argparse
 import dataclasses
 import os
 from argparse import Namespace
@@ -42,7 +41,6 @@ def declare_settings(parser: Parser) -> None:
             "devices.memory",
         )
     )
-    parser.add_argument("--crop", dest="data.crop", default=argparse.SUPPRESS, help=argparse.SUPPRESS)
 
 
 def network_of(arguments: Namespace, clips: Sequence["Media"] = ()) -> "Network":
