@@ -137,7 +137,7 @@ class Run:
     def has_search(self) -> bool:
         return (self.search / SEARCH_STATE).exists()
 
-    def has_begun(self) -> bool:
+    def is_started(self) -> bool:
         """A search has begun before it has a model."""
         return self.exists() or self.has_search()
 
@@ -205,7 +205,7 @@ class Run:
             return self
         rounds = itertools.chain([self], map(Run, corrections.rounds(self.path)))
         own = settings.absolute(path)
-        return next(run for run in rounds if not run.has_begun() or corrections.are_kept(run.path, own))
+        return next(run for run in rounds if not run.is_started() or corrections.are_kept(run.path, own))
 
     def finished_neighbours(self) -> list["Run"]:
         """The other runs in the same folder, the latest first."""

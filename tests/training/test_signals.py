@@ -7,6 +7,7 @@ import pytest
 
 import jaxtd
 from jaxtd.cli import main
+from jaxtd.config.planning import Facts, planned
 from jaxtd.data import dataset
 from jaxtd.runs.directory import Run
 from jaxtd.selection import job, recipes
@@ -52,7 +53,7 @@ def clips(task, count, seed=0):
 def chosen_for(data, **settings):
     config = jaxtd.load_config("tracks", {"data.rate": 10, "data.val_share": 0, **settings})
     loaded = dataset.load(config, data)
-    return signals.helpful(loaded)
+    return planned(loaded.cache.config, Facts(signals=signals.helpful(loaded))).data.signals
 
 
 @pytest.mark.parametrize("task", TASKS)
