@@ -1,5 +1,6 @@
 """A table's rows are the same wherever its blocks end, and each file is parsed once."""
 
+import csv
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,34 @@ def test_a_bad_row_is_named_by_its_line(monkeypatch, row, problem):
     monkeypatch.setattr(rows, "_MOST_LINES", 7)
     Path("a.csv").write_text("acc,gyr\n" + "1,2\n" * 30 + f"{row}\n" + "1,2\n" * 30)
     with pytest.raises(BadClip, match=problem):
+        read("a.csv")
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+@pytest.mark.parametrize("noted", [0, 1, 29])
+@pytest.mark.parametrize("note", ["moved\nagain", "moved, then\n\n#2 fell", 'the 5" tube\n', "trial\n3"])
+def test_a_spreadsheets_cell_may_hold_line_breaks(delimiter, noted, note):
+    with open("a.csv", "w", newline="") as file:
+        writer = csv.writer(file, delimiter=delimiter)
+        writer.writerow(["comment", "time\n(ms)", "acc", "gyr\n(deg)"])
+        writer.writerows([note if row == noted else "", 100 * row, row % 7, row % 5] for row in range(30))
+    timeline = Series("a.csv").timeline()
+    assert timeline.channels == ("acc", "gyr (deg)") and timeline.seconds == pytest.approx(3)
+    assert read("a.csv").tolist() == [[row % 7, row % 5] for row in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ('note,acc,gyr\n"open,1,2\n' + "a,1,2\n" * 9, 2),
+        ("acc,gyr,note\n1,2,a\n" + '1,2,"\n' * 8, 3),
+        ('acc,gyr,note\n1,2,"a\nb"\n1,2,"c\n' + "1,2,a\n" * 9, 4),
+    ],
+    ids=["first row", "ditto marks", "after a line break"],
+)
+def test_a_stray_quote_costs_no_row(text, line):
+    Path("a.csv").write_text(text)
+    with pytest.raises(BadClip, match=f"line {line} has a quote"):
         read("a.csv")
 
 

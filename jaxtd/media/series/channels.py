@@ -16,7 +16,7 @@ _MEMORY = 256 << 20
 _DISK = 1 << 30
 _OPEN_FILES = 128
 _BYTES_OF_NAMES = 8192
-_BYTES_A_FRAME = 32  # for its number, row and time
+_BYTES_A_ROW = 32  # for its number, frame and time
 
 
 class _Source(NamedTuple):
@@ -54,7 +54,8 @@ class Channels:
         """Of the memory, the temporary disk and the open files that all which are remembered may take."""
         values = self._recorded.values
         on_disk = max(values.nbytes / _DISK, 1 / _OPEN_FILES) if values.is_on_disk else 0
-        return on_disk + (_BYTES_OF_NAMES + _BYTES_A_FRAME * self.length + (0 if on_disk else values.nbytes)) / _MEMORY
+        of_rows = _BYTES_A_ROW * max(self.length, values.rows)
+        return on_disk + (_BYTES_OF_NAMES + of_rows + (0 if on_disk else values.nbytes)) / _MEMORY
 
     def timeline(self, asked: Sequence[str] = ()) -> Timeline:
         """If the channels that are `asked` for are columns under the file's own names, it has just those."""

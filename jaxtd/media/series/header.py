@@ -14,8 +14,11 @@ from jaxtd.media.series import naming
 from jaxtd.media.series.record import MOST_CHANNELS
 
 MISSING = frozenset(["", "na", "n/a", "nan", "-nan", "null", "none", "-", "--", "?", "#n/a"])
+_DELIMITERS = "\t;|,"  # Beside semicolons or tabs, a comma marks decimals.
 _HEAD = 250  # lines, among which the header and the first rows are
 _SAMPLE = 100  # rows
+_MOST_IN_A_ROW = 50  # lines
+_OPEN_CELL = re.compile(r'(^|[,;\t| ])"([^"]|"")*$')
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+−]?\d+)?|inf(inity)?)", re.IGNORECASE)
 _DATE_OR_TIME = re.compile(r"\d:\d\d|\d([-/.])\w+\1\d|^\d{8}[T_ ]\d")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!)")
@@ -57,7 +60,35 @@ def is_comment(line: str) -> bool:
 @contextlib.contextmanager
 def lines_of(path: str, encoding: str) -> Iterator[Iterator[str]]:
     with files.reading(path), open(path, encoding=encoding, errors="replace") as text:
-        yield text
+        yield _with_whole_rows(text)
+
+
+def _with_whole_rows(lines: Iterator[str]) -> Iterator[str]:
+    """A spreadsheet's cell may hold line breaks. Its row is then given as one line."""
+    for line in lines:
+        if '"' in line and _is_open(line) and not is_comment(line):
+            row = [line]
+            for following in itertools.islice(lines, _MOST_IN_A_ROW):
+                row.append(following)
+                if "".join(row).count('"') % 2 == 0:
+                    break
+            yield from _as_one_line(row)
+        else:
+            yield line
+
+
+def _is_open(line: str) -> bool:
+    return line.count('"') % 2 == 1 and bool(_OPEN_CELL.search(line))
+
+
+def _as_one_line(row: list[str]) -> list[str]:
+    """Empty comments follow it, so that later lines keep their numbers. Stray quotes must not swallow a whole row."""
+    parts = " ".join(line.rstrip("\n") for line in row).split('"')
+    outside = "".join(parts[::2])
+    delimiter = next((mark for mark in _DELIMITERS if mark in outside), " ")
+    if len(parts) % 2 == 0 or any(cell.count(delimiter) >= outside.count(delimiter) for cell in parts[1::2]):
+        return row
+    return ['"'.join(parts) + "\n", *["#\n"] * (len(row) - 1)]
 
 
 def _encoding(path: str) -> str:
@@ -79,7 +110,7 @@ def cells_of(line: str, delimiter: str | None) -> list[str]:
     line = tidied(line, delimiter).strip("\n\ufeff")
     if not delimiter:  # A unit in brackets belongs to the name before it.
         return [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+(?: [(\[]\S*[)\]])?', line)]
-    if '"' in line:
+    if '"' in line and not _is_open(line):
         with contextlib.suppress(csv.Error):
             return list(map(str.strip, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))))
     return list(map(str.strip, line.split(delimiter)))
@@ -92,8 +123,7 @@ def read(path: str) -> Header:
     comments = [(number, line.lstrip("# ")) for number, line in head if is_comment(line)]
     numbers = [number for number, line in head if not is_comment(line)]
     texts = [line for _, line in head if not is_comment(line)]
-    # Beside semicolons or tabs, a comma marks decimals.
-    usual = [mark for mark in "\t;|," if 2 * sum(mark in line for line in texts) > len(texts)]
+    usual = [mark for mark in _DELIMITERS if 2 * sum(mark in line for line in texts) > len(texts)]
     ends_rows = usual == [";", ","] and all(";" not in line.rstrip()[:-1] for line in texts) and "." in texts[-1]
     delimiter = "," if ends_rows else next(iter(usual), None)
     rows = [cells_of(line, delimiter) for line in texts]
