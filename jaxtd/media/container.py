@@ -6,7 +6,7 @@ import re
 import struct
 from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
-from typing import Any, BinaryIO, TypeAlias
+from typing import BinaryIO, TypeAlias, TypedDict
 
 import av
 from av.container import InputContainer
@@ -17,12 +17,10 @@ from jaxtd.media import files
 from jaxtd.media.timeline import MAX_PIXELS, check_size
 from jaxtd.profiling.stopwatch import timed
 
-Packet: TypeAlias = "av.Packet[Any]"
+Packet: TypeAlias = "av.Packet[av.VideoStream]"
 # A file is read as the bytes it holds: no protocol may be opened, so a playlist leads nowhere.
 _OPTIONS = {"protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
 _NO_PROBING = {"skip_frame": "all", "probesize": "32"}
-# Before version 19, PyAV fails on metadata that is not UTF-8 unless told otherwise.
-_LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 _TEXT_ART = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would draw a text file as a video
 _PROGRESSIVE = (0, 1)  # FFmpeg's field orders "unknown" and "progressive"
 # How files begin in the formats whose readers stop where the first of several joined files ends.
@@ -33,6 +31,14 @@ _BEGINNINGS = {
     "ivf": rb"DKIF\0\0\x20\0",
 }
 _TAIL_BYTES = 64 << 20  # more than the index that may follow a file's last frame
+
+
+class _Leniency(TypedDict, total=False):
+    metadata_errors: str
+
+
+# Before version 19, PyAV fails on metadata that is not UTF-8 unless told otherwise.
+_LENIENT: _Leniency = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 class _TimedFile(io.FileIO):

@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxtd.errors import BadClip, counted
 from jaxtd.media import files, overrun
-from jaxtd.media.crops import Cropped
 from jaxtd.media.focal import Focal
 from jaxtd.media.timeline import Media, Timeline
 from jaxtd.media.views import MediaView
@@ -70,7 +69,7 @@ class Excerpt(MediaView):
 
 def file_of(media: Media) -> Media:
     """Without any span, crop or subject."""
-    return file_of(media.whole) if isinstance(media, Excerpt | Cropped | Focal) else media
+    return file_of(media.whole) if isinstance(media, MediaView) else media
 
 
 def focal_of(media: Media) -> Focal | None:

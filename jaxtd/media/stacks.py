@@ -11,7 +11,7 @@ from PIL import ImageFile
 
 from jaxtd.errors import BadClip
 from jaxtd.media import files, images
-from jaxtd.media.timeline import Source, Timeline
+from jaxtd.media.timeline import OneFile, Timeline
 
 SUFFIXES = frozenset([".tif", ".tiff", ".webp"])
 _DESCRIPTION = 270  # a TIFF tag
@@ -24,18 +24,7 @@ _CHANNELS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Stack:
-    name: str
-
-    def source(self) -> Source:
-        return Source((self.name,))
-
-    def stamp(self) -> str:
-        return files.stamp(self.name, self.name)
-
-    def digest(self) -> str:
-        return files.digest(self.name, self.name)
-
+class Stack(OneFile):
     def timeline(self) -> Timeline:
         with self._open() as image:
             if image.format != "TIFF":

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from jaxtd.errors import BadClip
+from jaxtd.media import files
 
 MAX_PIXELS = 2**26  # of a frame: twice 8K video
 ROWS_AT_ONCE = 1024  # of tracks
@@ -125,6 +126,22 @@ class Media(Protocol):
         With `wanted.raw`, deep frames keep their type, and grey ones may have one channel. A frame of tracks is
         float32 `[channels]`, with NaN for what is missing, and their keys may repeat.
         """
+
+
+@dataclass(frozen=True, slots=True)
+class OneFile:
+    """Media that is all of one file, whose path is its name."""
+
+    name: str
+
+    def source(self) -> Source:
+        return Source((self.name,))
+
+    def stamp(self) -> str:
+        return files.stamp(self.name, self.name)
+
+    def digest(self) -> str:
+        return files.digest(self.name, self.name)
 
 
 def all_rows(media: Media, wanted: Timeline) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import BadClip
-from jaxtd.media import beside, container, files, keypoints
+from jaxtd.media import beside, container, keypoints
 from jaxtd.media.arrays import Array
 from jaxtd.media.opening import media_of
 from jaxtd.media.series import Series
@@ -48,7 +48,7 @@ class Timed:
             return own.at_rate(self.clock)
         if own.times is not None or not own.channels:
             return own
-        film = film_of(self.clock)
+        film = self.clock.timeline()
         count = len(own.keys)
         frames = len(film.keys)
         if abs(count - frames) > leeway(frames):
@@ -75,15 +75,6 @@ class Timed:
 
     def _version(self) -> str:
         return self.clock.stamp().split()[0] if isinstance(self.clock, Video) else repr(self.clock)
-
-
-def film_of(video: Video) -> Timeline:
-    return _scanned(video, video.stamp())
-
-
-@files.once
-def _scanned(video: Video, stamp: object) -> Timeline:
-    return video.timeline()
 
 
 def for_run(media: Media, data: DataConfig, rate: float | None = None) -> Media:
@@ -115,7 +106,7 @@ def on_its_video(media: Media) -> Timed | None:
     own = media.whole if isinstance(media, Timed) else media
     if isinstance(own, Series | Array) and own.stamp() and (video := beside.video_of(own.name)):
         with contextlib.suppress(BadClip):
-            film_of(Video(video))
+            Video(video).timeline()
             return Timed(own, Video(video))
     return None
 

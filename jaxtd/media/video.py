@@ -13,40 +13,31 @@ from av.video.reformatter import VideoReformatter
 
 from jaxtd.errors import BadClip
 from jaxtd.media import container, files, scanning
-from jaxtd.media.timeline import Source, Timeline
+from jaxtd.media.timeline import OneFile, Timeline
 
 # Decoding through a gap shorter than this costs less than starting again from a keyframe.
 _SEEK_SECONDS = 4.0
 _LEAD_SECONDS = 3600
 _SKIP_FRAMES = 100
+_MOST_REMEMBERED = 4_000_000  # frames
+_LEAST_COUNTED = 100  # frames, for the memory that a timeline takes by itself
 DecodedFrames = Iterator[av.VideoFrame]
+# Planning, splitting, labels and decoding all ask, and a scan reads the whole file.
+_scanned = files.once(
+    lambda path, stamp: scanning.timeline(path), lambda timeline: (_LEAST_COUNTED + len(timeline.keys)) / _MOST_REMEMBERED
+)
 
 
 @dataclass(frozen=True, slots=True)
-class Video:
-    path: str
-
-    @property
-    def name(self) -> str:
-        return self.path
-
-    def source(self) -> Source:
-        return Source((self.path,))
-
-    def stamp(self) -> str:
-        return files.stamp(self.path, self.name)
-
-    def digest(self) -> str:
-        return files.digest(self.path, self.name)
-
+class Video(OneFile):
     def timeline(self) -> Timeline:
-        return scanning.timeline(self.path)
+        return _scanned(self.name, self.stamp())
 
     def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
         converter = VideoReformatter()  # one for the clip: making one costs more than converting a frame
-        with container.opened(self.path, again=not wanted.forgiving) as opened:
+        with container.opened(self.name, again=not wanted.forgiving) as opened:
             pick = self._by_count if wanted.by_count else self._by_time
-            for frame in pick(opened, container.track(self.path, opened, wanted.track), wanted):
+            for frame in pick(opened, container.track(self.name, opened, wanted.track), wanted):
                 width = max(round(frame.width * wanted.aspect), 1)
                 kind = None if wanted.raw else "rgb24"
                 pixels = converter.reformat(frame, width=width, format=kind, threads=1).to_ndarray()

@@ -55,7 +55,7 @@ def _film(filmed: tracked.Timed, timeline: Timeline, positions: np.ndarray) -> G
     """The video's frame for each position. Tracks count its frames, unless they have a clock or a rate of their own."""
     video = filmed.clock
     assert isinstance(video, Video)
-    film = tracked.film_of(video)
+    film = video.timeline()
     own = filmed.whole.timeline()
     numbers = timeline.keys[positions]
     if film.times is not None and own.times is not None:

@@ -79,7 +79,7 @@ def test_the_cache_decodes_once_and_notices_changes(data, tmp_path, monkeypatch)
     data = dataclasses.replace(data, path=str(shutil.copytree(data.path, tmp_path / "set")))
     load(data)
     decoded, timeline = [], Video.timeline
-    monkeypatch.setattr(Video, "timeline", lambda self: decoded.append(self.path) or timeline(self))
+    monkeypatch.setattr(Video, "timeline", lambda self: decoded.append(self.name) or timeline(self))
     batches(data)
     assert not decoded
     write_video("set/darker/1.mp4", fading(99))

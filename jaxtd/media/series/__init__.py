@@ -26,19 +26,15 @@ UNREAD = {
 
 @dataclass(frozen=True, slots=True)
 class Series:
-    path: str
+    name: str
     asked: tuple[str, ...] = ()  # a run's channels, which may be columns that are otherwise read as something else
 
-    @property
-    def name(self) -> str:
-        return self.path
-
     def source(self) -> Source:
-        return Source(tuple(yolo.frame_files(self.path).values()) or (self.path,))
+        return Source(tuple(yolo.frame_files(self.name).values()) or (self.name,))
 
     def stamp(self) -> str:
         # YOLO writes all of a recording's files anew, so the last stands for them.
-        return files.stamp(next(reversed(yolo.frame_files(self.path).values()), self.path), self.name)
+        return files.stamp(next(reversed(yolo.frame_files(self.name).values()), self.name), self.name)
 
     def digest(self) -> str:
         paths = self.source().paths
@@ -48,7 +44,7 @@ class Series:
         return _timeline(self, self.stamp())
 
     def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
-        channels = _channels(self.path, self.stamp())
+        channels = _channels(self.name, self.stamp())
         if len(wanted.keys) and wanted.keys[-1] >= channels.length:
             raise BadClip(self.name, "it has shrunk while it was being read")
         yield from channels.frames(wanted)
@@ -56,7 +52,7 @@ class Series:
 
 @files.once
 def _timeline(series: Series, stamp: object) -> Timeline:
-    return _channels(series.path, stamp).timeline(series.asked)
+    return _channels(series.name, stamp).timeline(series.asked)
 
 
 def _channels(path: str, stamp: object) -> Channels:
