@@ -205,11 +205,12 @@ class Stream:
         if self._repeats > max(extra, has_history):  # the encoder would see the same again
             self._features.append(self._features[-1])
         else:
-            kept, _, self._fault = self._keep(frame, self._repeats > 0)
-            self._tally.add(stream.stacked([kept]))
+            kept, _, faults = self._keep(frame, self._repeats > 0)
+            self._fault = Fault(faults[0])
+            self._tally.add(kept)
             self._kept.append(stream.cropped(self._network.streams, kept))
             if len(self._kept) > extra:
-                self._features.append(self._network.encode(stream.stacked(list(self._kept))))
+                self._features.append(self._network.encode(stream.joined(self._kept)))
         self._faults.took(place, self._fault)
         start = self._taken - self._window
         if self._network.per_frame and self._wait and start >= 0 and start % hop(self._window) == 0:

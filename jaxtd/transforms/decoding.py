@@ -14,7 +14,7 @@ from jaxtd.media.crops import Cropped
 from jaxtd.media.faults import Fault, PictureChecker
 from jaxtd.media.timeline import Media, Timeline
 from jaxtd.transforms.hub.features import HubFeatures
-from jaxtd.transforms.stream import Frames, Kept, KeptBlock, Streams, first
+from jaxtd.transforms.stream import Frames, Kept, Streams, first
 from jaxtd.transforms.tracks import Tracks
 
 IMAGES_AT_ONCE = 16  # for a model from the Hub
@@ -37,10 +37,10 @@ class Keeper:
             self._fault = self._check(decoded)
         if not (self._only_checks and self._frame):
             self._frame = {
-                name: self._frame[name] if is_repeat and not stream.history else self._keeps[name](decoded)
+                name: self._frame[name] if is_repeat and not stream.history else self._keeps[name](decoded)[None]
                 for name, stream in self._streams.items()
             }
-        return Kept(self._frame, decoded.shape[:2], self._fault)
+        return Kept(self._frame, decoded.shape[:2], np.full(1, self._fault, np.uint8))
 
 
 class Wanted(NamedTuple):
@@ -59,17 +59,12 @@ class _Reading(NamedTuple):
     aspect: float
 
 
-def kept_frames(media: Media, timeline: Timeline, wanted: Wanted) -> Iterator[Kept]:
-    for block in kept_blocks(media, timeline, wanted):
-        yield from block.each()
-
-
-def kept_blocks(media: Media, timeline: Timeline, wanted: Wanted) -> Iterator[KeptBlock]:
+def kept_blocks(media: Media, timeline: Timeline, wanted: Wanted) -> Iterator[Kept]:
     for _, block in for_several(media, timeline, [wanted]):
         yield block
 
 
-def for_several(media: Media, timeline: Timeline, wanted: Sequence[Wanted]) -> Iterator[tuple[int, KeptBlock]]:
+def for_several(media: Media, timeline: Timeline, wanted: Sequence[Wanted]) -> Iterator[tuple[int, Kept]]:
     """Kept frames, after the number of whoever wanted them. Those who read the pictures alike share one decoding."""
     alike: dict[_Reading, dict[int, Wanted]] = defaultdict(dict)
     for number, each in enumerate(wanted):
@@ -84,7 +79,7 @@ def for_several(media: Media, timeline: Timeline, wanted: Sequence[Wanted]) -> I
         is_squared = crop or timeline.is_cropped or (data.square_pixels and (data.resize != "stretch" or has_features))
         reading = _Reading(crop, data.range if timeline.deep else None, timeline.aspect if is_squared else 1.0)
         if has_features:
-            yield from ((number, KeptBlock.of(kept)) for kept in _with_features(media, timeline, reading, each))
+            yield from ((number, kept) for kept in _with_features(media, timeline, reading, each))
         else:
             alike[reading][number] = each
     for reading, group in alike.items():
@@ -93,7 +88,7 @@ def for_several(media: Media, timeline: Timeline, wanted: Sequence[Wanted]) -> I
 
 def _of_pictures(
     media: Media, timeline: Timeline, reading: _Reading, wanted: Mapping[int, Wanted]
-) -> Iterator[tuple[int, KeptBlock]]:
+) -> Iterator[tuple[int, Kept]]:
     keepers = {number: Keeper(each.streams, each.shapes, each.only_checks) for number, each in wanted.items()}
     counts = {number: Counter(timeline.keys[each.positions].tolist()) for number, each in wanted.items()}
     positions = np.concatenate([each.positions for each in wanted.values()])
@@ -101,7 +96,7 @@ def _of_pictures(
         for key, decoded in pictures:
             for number, keep in keepers.items():
                 for repeat in range(counts[number][key]):
-                    yield number, KeptBlock.of(keep(decoded, repeat > 0))
+                    yield number, keep(decoded, repeat > 0)
 
 
 def _with_features(media: Media, timeline: Timeline, reading: _Reading, wanted: Wanted) -> Iterator[Kept]:
@@ -130,8 +125,8 @@ def _with_features(media: Media, timeline: Timeline, reading: _Reading, wanted: 
                 features[name] = each.model.encode([[seen[name, key] for key in run] for run in own])
             for row, key in enumerate(keys[some]):
                 kept = keep(held[key], start + row > 0 and key == keys[start + row - 1])
-                frame = kept.frame | {name: rows[row] for name, rows in features.items()}
-                yield kept._replace(frame={name: frame[name] for name in wanted.streams})
+                frames = kept.frames | {name: rows[row, None] for name, rows in features.items()}
+                yield kept._replace(frames={name: frames[name] for name in wanted.streams})
 
 
 def _runs(stream: HubFeatures, timeline: Timeline, wanted: Wanted) -> np.ndarray:
@@ -157,9 +152,7 @@ def _pictures(
         )
     if reading.crop:
         media = Cropped(media, reading.crop)
-        timeline = dataclasses.replace(timeline, is_cropped=True)
     chosen = timeline.select(np.unique(positions))
     chosen = chosen.select(np.append(True, chosen.keys[1:] != chosen.keys[:-1]))
-    with closing(media.frames(dataclasses.replace(chosen, raw=bool(reading.limits), aspect=reading.aspect))) as frames:
-        for key in chosen.keys.tolist():
-            yield key, levels.to_pixels(next(frames), reading.limits) if reading.limits else next(frames)
+    with closing(levels.decoded(media, dataclasses.replace(chosen, aspect=reading.aspect), reading.limits)) as frames:
+        yield from zip(chosen.keys.tolist(), frames, strict=True)

@@ -7,7 +7,7 @@ and sent to the device.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
@@ -27,27 +27,11 @@ Frames = dict[str, np.ndarray]  # one frame or several, of each stream by its na
 
 
 class Kept(NamedTuple):
-    frame: Frames
-    size: tuple[int, int]  # as it was decoded
-    fault: Fault
-
-
-class KeptBlock(NamedTuple):
-    """Kept frames in a row. One of tracks is too small to be worth a call by itself."""
+    """Kept frames in a row. Pictures come one by one, but a frame of tracks is too small to be worth a call."""
 
     frames: Frames
-    size: tuple[int, int]
+    size: tuple[int, int]  # as they were decoded
     faults: UInt8[np.ndarray, " frames"]
-
-    @classmethod
-    def of(cls, kept: Kept) -> KeptBlock:
-        return cls(
-            {name: frame[None] for name, frame in kept.frame.items()}, kept.size, np.full(1, kept.fault, np.uint8)
-        )
-
-    def each(self) -> Iterator[Kept]:
-        for number, fault in enumerate(self.faults.tolist()):
-            yield Kept({name: frames[number] for name, frames in self.frames.items()}, self.size, Fault(fault))
 
 
 @dataclass(frozen=True)
@@ -122,11 +106,8 @@ def cropped(streams: Streams, kept: Frames) -> Frames:
     return {name: stream.crop(kept[name]) for name, stream in streams.items()}
 
 
-def stacked(frames: list[Frames]) -> Frames:
-    return {name: np.stack([frame[name] for frame in frames]) for name in frames[0]}
-
-
-def joined(blocks: list[Frames]) -> Frames:
+def joined(blocks: Iterable[Frames]) -> Frames:
+    blocks = list(blocks)
     return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
 

@@ -28,7 +28,7 @@ from jaxtd.transforms.readings import NO_READING, ReadingKeeper, ReadingRules
 from jaxtd.transforms.signals.base import FINITE, Signals
 from jaxtd.transforms.signals.body import BodySignals
 from jaxtd.transforms.signals.plain import Distances, Readings, Sensors
-from jaxtd.transforms.stream import InputStream, Keep, KeptBlock
+from jaxtd.transforms.stream import InputStream, Keep, Kept
 
 if TYPE_CHECKING:
     from jax import Array
@@ -84,7 +84,7 @@ class Tracks(InputStream):
             held = jnp.where(jnp.abs(held) < FINITE, held, earlier)
         return jnp.stack([held, own], -2).reshape(*readings.shape[:2], *self.shape)
 
-    def kept_blocks(self, media: Media, wanted: Timeline) -> Iterator[KeptBlock]:
+    def kept_blocks(self, media: Media, wanted: Timeline) -> Iterator[Kept]:
         rules = self._rules
         places = self.places(media.name, wanted.channels)
         keys = leading_up(np.append(wanted.keys[0], wanted.keys[:-1]), wanted.keys, self.pool).ravel()
@@ -102,7 +102,7 @@ class Tracks(InputStream):
                 is_bridged = ~np.isnan(bridged).all(1)
                 chosen[empty[is_bridged]] = bridged[is_bridged]
             frames, faults = keep(chosen)
-            yield KeptBlock({self.name: frames}, (1, len(wanted.channels)), faults)
+            yield Kept({self.name: frames}, (1, len(wanted.channels)), faults)
 
     def kept_together(self, readings: np.ndarray, places: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """The frames that a whole clip's readings fill, and their faults. One that may need mending has a fault."""

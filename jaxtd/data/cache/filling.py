@@ -18,7 +18,7 @@ from jaxtd.media.levels import Levels
 from jaxtd.media.timeline import Media, Timeline
 from jaxtd.transforms import decoding, stream
 from jaxtd.transforms.decoding import Wanted
-from jaxtd.transforms.stream import KeptBlock
+from jaxtd.transforms.stream import Kept
 
 
 def make(indexes: Sequence[Index], media: Media, measured: Levels | None, damaged: str | None) -> ClipInfo:
@@ -56,9 +56,9 @@ class _Order:
     stored: list[ClipInfo] = dataclasses.field(default_factory=list)  # of its other streams
     writers: dict[str, entries.ArrayWriter] = dataclasses.field(default_factory=dict)
     faults: bytearray = dataclasses.field(default_factory=bytearray)
-    first: KeptBlock | None = None
+    first: Kept | None = None
 
-    def add(self, block: KeptBlock) -> None:
+    def add(self, block: Kept) -> None:
         self.first = self.first or block
         self.faults += block.faults.data
         for name, writer in self.writers.items():

@@ -148,7 +148,7 @@ class FrameCache:
         shown = pixels.Pixels(Config(data=dataclasses.replace(self.data, size=_SHOWN, resize="stretch")))
         timeline = self.sampler.timed(media.timeline())
         wanted = Wanted({shown.name: shown}, self.sampler.keep(timeline)[0][numbers])
-        return np.stack([kept.frame[shown.name] for kept in decoding.kept_frames(media, timeline, wanted)])
+        return stream.joined(kept.frames for kept in decoding.kept_blocks(media, timeline, wanted))[shown.name]
 
     def inputs(self, media: Media, info: ClipInfo, numbers: np.ndarray) -> Frames:
         """Those frames as the network takes them outside training."""
@@ -184,8 +184,7 @@ class FrameCache:
         read = np.arange(max(int(numbers[0]) - history, 0), numbers[-1] + 1) if history else numbers
         shapes = {name: entry.shape for name, entry in info.streams.items()}
         wanted = Wanted(self.streams, read, shapes, np.arange(info.kept))
-        blocks = [block.frames for block in decoding.kept_blocks(media, info.timeline, wanted)]
-        frames = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+        frames = stream.joined(kept.frames for kept in decoding.kept_blocks(media, info.timeline, wanted))
         return {name: own[numbers - read[0]] for name, own in frames.items()} if history else frames
 
     def _read(self, name: str, media: Media, info: ClipInfo, numbers: np.ndarray) -> np.ndarray:

@@ -53,8 +53,9 @@ def _size(indexes: Sequence[Index], media: Media, ranged: bool) -> int:
     sizes = {}
     for index in indexes:
         positions = index.sampler.keep(index.sampler.timed(timeline))[0]
-        frame = next(decoding.kept_frames(media, timeline, Wanted(index.streams, positions[:1], among=positions))).frame
+        first = next(decoding.kept_blocks(media, timeline, Wanted(index.streams, positions[:1], among=positions)))
         count = len(positions)
-        for name in (name for name in frame if not index.stored(name, content, ranged)):
-            sizes[index.settings[name]] = frame[name].nbytes * count * (_JPEG_SHARE if index.is_jpeg(name) else 1)
+        for name, frame in first.frames.items():
+            if not index.stored(name, content, ranged):
+                sizes[index.settings[name]] = frame.nbytes * count * (_JPEG_SHARE if index.is_jpeg(name) else 1)
     return int(sum(sizes.values()))

@@ -82,7 +82,7 @@ def convert(record: Record, weights: HostWeights, metadata: Mapping[str, str]) -
     content = converted.SerializeToString()
     onnx.checker.check_model(content)
     clips, inside = _trial_clips(config.data, inputs, model.extra_frames + 3)
-    seen = stream.stacked([_kept(streams, clip) for clip in inside])
+    seen = stream.joined(_as_batch(streams, clip) for clip in inside)
     given = values_of(streams, seen, lambda: clips)
     with jax.default_matmul_precision("highest"):
         _check(content, given, jax.jit(outputs)(weights, seen))
@@ -99,8 +99,9 @@ def _cropped_and_resized(data: DataConfig, graph: Graph, frames: Value) -> Value
     return resize.resized(data, graph, frames)
 
 
-def _kept(streams: stream.Streams, clip: np.ndarray) -> stream.Frames:
-    return stream.cropped(streams, stream.stacked([kept.frame for kept in map(Keeper(streams), clip)]))
+def _as_batch(streams: stream.Streams, clip: np.ndarray) -> stream.Frames:
+    frames = stream.cropped(streams, stream.joined(kept.frames for kept in map(Keeper(streams), clip)))
+    return {name: own[None] for name, own in frames.items()}
 
 
 def _trial_clips(data: DataConfig, inputs: Mapping[str, Input], time: int) -> tuple[np.ndarray, np.ndarray]:
