@@ -51,7 +51,8 @@ class Tally:
         self._lowest = np.array([limit.low / limit.leeway for limit in record.limits])
         self._highest = np.array([limit.high * limit.leeway for limit in record.limits])
         self._waiting = np.zeros((0, 2, len(tracks.channels)), np.float32)
-        self._blocks, self._low, self._high, self._total = np.zeros((4, len(record.limits)))
+        self._counts = np.zeros((3, len(record.limits)), int)  # of the `_marks`
+        self._total = np.zeros(len(record.limits))
 
     def add(self, kept: Frames) -> None:
         """It takes the next frames, however many."""
@@ -63,14 +64,14 @@ class Tally:
         """Empty if the recording is like those of training. Unless it `is_whole`, its newest frames may not count."""
         if is_whole:
             self._count(len(self._waiting))
-        is_outside = _are_outside(self._blocks, self._low, self._high)
+        is_outside = _are_outside(*self._counts)
         if not _are_too_many(is_outside):
             return ""
         first = is_outside.argmax()
         limit = self._record.limits[first]
         return (
             f"it is unlike the training recordings, as with other units or another camera ({limit.name} is about "
-            f"{self._total[first] / self._blocks[first]:.3g} in size, and was {limit.low:.3g} to {limit.high:.3g})"
+            f"{self._total[first] / self._counts[0, first]:.3g} in size, and was {limit.low:.3g} to {limit.high:.3g})"
         )
 
     def are_unlike(self, kept: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -78,26 +79,26 @@ class Tally:
         if not self._record.limits:
             return np.zeros(len(edges) - 1, bool)
         starts = np.array([start for first, after in itertools.pairwise(edges) for start in range(first, after, BLOCK)])
-        levels = _levels(self._limited(self._signals.magnitudes(kept[:, -2:], self._record.preprocessing)), starts)
-        levels[levels == 0] = np.nan
-        marks = levels > 0, levels < self._lowest, levels > self._highest
-        counts = (np.add.reduceat(each, starts.searchsorted(edges[:-1]), dtype=int) for each in marks)
+        marks = self._marks(self._levels(kept[:, -2:], starts))
+        counts = np.add.reduceat(marks, starts.searchsorted(edges[:-1]), axis=1, dtype=int)
         return _are_too_many(_are_outside(*counts))
 
     def _count(self, frames: int) -> None:
         if not frames:
             return
-        levels = _levels(self._limited(self._signals.magnitudes(self._waiting[:frames], self._record.preprocessing)))
+        levels = self._levels(self._waiting[:frames])
         self._waiting = self._waiting[frames:]
-        levels[levels == 0] = np.nan  # That is the same in every unit.
-        self._blocks += (levels > 0).sum(0)
-        self._low += (levels < self._lowest).sum(0)
-        self._high += (levels > self._highest).sum(0)
+        self._counts += self._marks(levels).sum(1)
         self._total += np.nansum(levels, 0)
 
-    def _limited(self, magnitudes: Magnitudes) -> np.ndarray:
+    def _levels(self, kept: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
+        magnitudes = self._signals.magnitudes(kept, self._record.preprocessing)
         column_of = {name: column for column, name in enumerate(magnitudes.names)}
-        return magnitudes.values[:, [column_of[limit.name] for limit in self._record.limits]]
+        return _levels(magnitudes.values[:, [column_of[limit.name] for limit in self._record.limits]], starts)
+
+    def _marks(self, levels: np.ndarray) -> np.ndarray:
+        """Which blocks count, are too low, and are too high. A level of 0 is the same in every unit."""
+        return np.stack([levels > 0, (levels > 0) & (levels < self._lowest), levels > self._highest])
 
 
 def _are_outside(blocks: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -170,14 +170,13 @@ def _named(folder: str, pattern: re.Pattern[str]) -> list[str]:
 
 def _listed(folder: str) -> _Folder:
     try:
-        status = os.stat(folder or os.curdir)
-        return _read(os.path.abspath(folder), (status.st_mtime_ns, status.st_size, status.st_ino))
+        return _read(folder)
     except (OSError, ValueError):
         return _Folder({}, {}, [])
 
 
-@files.once  # A folder may hold thousands of recordings.
-def _read(folder: str, version: object) -> _Folder:
+@files.once_for_a_folder
+def _read(folder: str) -> _Folder:
     listed = _Folder(defaultdict(list), defaultdict(list), [])
     entries = sorted(files.visible(folder), key=lambda entry: natural(entry.name))
     tracks, others = yolo.parted([entry.path for entry in entries if not entry.is_dir()])

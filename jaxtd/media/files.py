@@ -120,6 +120,17 @@ def once(work: Callable[[K, object], T], share: Callable[[T], float] = lambda _:
     return ask
 
 
+def once_for_a_folder(work: Callable[[str], T]) -> Callable[[str], T]:
+    """Remembers `work(absolute path)` until the folder's entries change. A list may name thousands of clips in each."""
+    remembered = once(lambda folder, version: work(str(folder)), lambda _: 1 / 1024)
+
+    def ask(folder: str) -> T:
+        status = os.stat(folder or os.curdir)
+        return remembered(os.path.abspath(folder), (status.st_mtime_ns, status.st_size, status.st_ino))
+
+    return ask
+
+
 def short_names(clips: list[str], suffixes: bool = True) -> dict[str, str]:
     """File names from what tells the clips' paths apart. No two are equal, even where case does not count."""
     paths = {clip: os.path.abspath(clip) for clip in clips}

@@ -1,6 +1,5 @@
 """Frames from image files, one for each."""
 
-import functools
 import io
 import os
 import re
@@ -219,13 +218,12 @@ def by_clip(paths: Iterable[str]) -> dict[str, list[tuple[int, str]]]:
 def named(path: str) -> ImageFiles | None:
     folder, name = os.path.split(path)
     try:
-        frames = _in_folder(folder, os.stat(folder or ".").st_mtime_ns).get(name, []) if name else []
+        frames = _in_folder(folder).get(name, []) if name else []
     except (OSError, ValueError):
         return None
-    return ImageFiles(path, tuple(frame for _, frame in frames)) if frames else None
+    return ImageFiles(path, tuple(os.path.join(folder, frame) for _, frame in frames)) if frames else None
 
 
-@functools.lru_cache(1024)  # a list may name thousands of clips in each
-def _in_folder(folder: str, version: int) -> dict[str, list[tuple[int, str]]]:
-    entries = files.visible(folder or ".")
-    return by_clip(os.path.join(folder, entry.name) for entry in entries if files.suffix(entry.name) in files.IMAGE)
+@files.once_for_a_folder
+def _in_folder(folder: str) -> dict[str, list[tuple[int, str]]]:
+    return by_clip(entry.name for entry in files.visible(folder) if files.suffix(entry.name) in files.IMAGE)

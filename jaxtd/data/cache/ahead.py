@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
+from jaxtd.data.cache import room
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.cache.info import ClipInfo
 from jaxtd.errors import with_retries
@@ -21,7 +22,7 @@ class DecodingAhead(FrameCache):
     @contextlib.contextmanager
     def decoding(self, clips: Sequence[tuple[Media, ClipInfo]]) -> Iterator[None]:
         """The infos are those of another stream of the same frames. In here, `fill` waits for its clip."""
-        self.announce([media for media, _ in clips], any(info.levels for _, info in clips))
+        room.announce(self.indexes, [media for media, _ in clips], any(info.levels for _, info in clips))
         pool = ThreadPoolExecutor(host.cores())
         try:
             self._decoded_later = {

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxtd import transforms
 from jaxtd.config.architecture import Timing
-from jaxtd.config.schema import Config, DataConfig
+from jaxtd.config.schema import Config
 from jaxtd.data.cache import entries, filling, hashes, pruning, room
 from jaxtd.data.cache.index import ELSEWHERE, Index, folder_of, stored_for_all
 from jaxtd.data.cache.info import ClipInfo, Examined
@@ -23,13 +23,13 @@ from jaxtd.runtime import host
 from jaxtd.runtime.terminal import progress, say
 from jaxtd.transforms import decoding, pixels, stream
 from jaxtd.transforms.decoding import Wanted
-from jaxtd.transforms.stream import Frames, Streams
+from jaxtd.transforms.stream import Frames
 
 _MANY_FILES = 500  # So many files of tracks are short ones, over which threads would only wait for each other.
 _SHOWN = 112  # pixels on each side of a frame that stands for its features
 
 
-class FrameCache:
+class FrameCache(Index):
     """A clip that is not 8-bit has two entries: its levels, and its frames under the range that all clips' decide."""
 
     def __init__(
@@ -44,13 +44,12 @@ class FrameCache:
 
         Whenever it decodes a clip, the configs `beside` it get their streams from the same pass.
         """
+        super().__init__(config, timing, assumed_rate)
         self.extra_frames = transforms.extra_frames(config)
-        self.folder = folder_of(config.data)
         self._process = process
         self._maps = Maps()
-        self._index = Index(config, timing, assumed_rate)
-        self._indexes = [self._index, *(Index(other) for other in beside if self.folder and folder_of(other.data))]
-        folders = {index.folder for index in self._indexes if index.folder}
+        self._beside = [Index(other) for other in beside if self.folder and folder_of(other.data)]
+        folders = {index.folder for index in self.indexes if index.folder}
         for folder in folders:
             with contextlib.suppress(OSError):
                 folder.mkdir(parents=True, exist_ok=True)
@@ -58,35 +57,20 @@ class FrameCache:
             pruning.hold(folder, self)
 
     @property
-    def config(self) -> Config:
-        return self._index.config
-
-    @property
-    def streams(self) -> Streams:
-        return self._index.streams
-
-    @property
-    def timing(self) -> Timing:
-        return self._index.timing
-
-    @property
-    def data(self) -> DataConfig:
-        return self.config.data
+    def indexes(self) -> list[Index]:
+        """All that a decoding serves."""
+        return [self, *self._beside]
 
     @property
     def stream(self) -> stream.InputStream:
         """The one that the encoder sees."""
         return stream.first(self.streams)
 
-    @property
-    def sampler(self) -> Sampler:
-        return self._index.sampler
-
     def retime(self, timing: Timing, clips: Sequence[tuple[Media, ClipInfo]]) -> list[ClipInfo]:
         """Take up a timing that was measured on `clips`. The few that it gives other frames are decoded again."""
-        self._index.timing = timing
+        self.timing = timing
         infos = [info for _, info in clips]
-        changed = [number for number, info in enumerate(infos) if self._index.is_retimed(info.length, info.seconds)]
+        changed = [number for number, info in enumerate(infos) if self.is_retimed(info.length, info.seconds)]
         for number, info in zip(changed, self.prepare([clips[number][0] for number in changed])):
             if isinstance(info, BadClip):
                 raise info
@@ -105,7 +89,7 @@ class FrameCache:
         if deep and training and not self.data.range:
             measured = [info.levels for info in training(infos) if info.levels]
             limits = levels.common_range(measured or [info.levels for info in deep.values() if info.levels])
-            for index in self._indexes:
+            for index in self.indexes:
                 index.take_range(limits)
             say("The data is not 8-bit. From the training clips, data.range is {:.9g},{:.9g}.".format(*limits))
         measures = {clips[number].name: info.levels for number, info in deep.items()}
@@ -122,8 +106,8 @@ class FrameCache:
 
     def identity(self, info: ClipInfo) -> list[object]:
         """Equal only for equal kept frames."""
-        retimed = self._index.is_retimed(info.length, info.seconds)
-        identities = (self._index.identity(name, info.key, bool(info.levels), retimed) for name in self.streams)
+        retimed = self.is_retimed(info.length, info.seconds)
+        identities = (self.stream_identity(name, info.key, bool(info.levels), retimed) for name in self.streams)
         return [part for identity in identities for part in identity]
 
     def fill(self, out: Frames, media: Media, info: ClipInfo, numbers: np.ndarray, where: tuple[float, float]) -> None:
@@ -160,7 +144,7 @@ class FrameCache:
         self, out: np.ndarray, name: str, info: ClipInfo, numbers: np.ndarray, where: tuple[float, float]
     ) -> bool:
         shape, path, table = info.streams[name]
-        if not path or self._index.is_jpeg(name):
+        if not path or self.is_jpeg(name):
             return False
         if not (mapped := self._maps.get(path, table, (info.kept, *shape), self.streams[name].dtype)):
             return False
@@ -191,7 +175,7 @@ class FrameCache:
         """A damaged entry is made again."""
         with contextlib.suppress(entries.Damaged):
             return self._stored(name, media, info, numbers)
-        if info.content and self._index.content(media, media.stamp()) != info.content:
+        if info.content and self.content(media, media.stamp()) != info.content:
             raise BadClip(media.name, "it has changed since the run began")
         try:
             return self._stored(name, media, self.make(media, info.levels, damaged=name), numbers)
@@ -202,7 +186,7 @@ class FrameCache:
 
     def _stored(self, name: str, media: Media, info: ClipInfo, numbers: np.ndarray) -> np.ndarray:
         shape, path, table = info.streams[name]
-        if not self._index.is_jpeg(name):
+        if not self.is_jpeg(name):
             return entries.read_frames(str(path), table, numbers, shape, self.streams[name].dtype)
         encoded = entries.read(str(path), table, numbers.tolist()).each
         return np.stack([images.decode(frame.tobytes(), media.name, "a frame") for frame in encoded])
@@ -211,14 +195,14 @@ class FrameCache:
         """Without `measures`, clips that are not 8-bit are only measured."""
 
         def make(media: Media) -> ClipInfo:
-            content = self._index.content(media, media.stamp())  # It may be known under another name.
-            return stored_for_all(self._indexes, content, bool(measures)) or self.make(media, measures.get(media.name))
+            content = self.content(media, media.stamp())  # It may be known under another name.
+            return stored_for_all(self.indexes, content, bool(measures)) or self.make(media, measures.get(media.name))
 
         known = in_parallel(lambda media: self._look_up(media, bool(measures)), clips, chunk=256)
         info_at = {number: info for number, info in enumerate(known) if info is not None}
         missing = [number for number in in_turn(clips, *self._process) if number not in info_at]
         if self.folder and missing:
-            self.announce([clips[number] for number in missing], bool(measures))
+            room.announce(self.indexes, [clips[number] for number in missing], bool(measures))
         is_light = self.data.tracks and len(missing) > _MANY_FILES
         threads = 1 if is_light else max(self.data.workers or 0, host.cores())
         made = in_parallel(make, [clips[number] for number in missing], threads)
@@ -235,14 +219,11 @@ class FrameCache:
         """Without reading the clip."""
         if not (self.folder and (stamp := media.stamp())):
             return None
-        return stored_for_all(self._indexes, hashes.recall(self.folder, media, stamp), ranged)
+        return stored_for_all(self.indexes, hashes.recall(self.folder, media, stamp), ranged)
 
     def make(self, media: Media, measured: Levels | None = None, damaged: str | None = None) -> ClipInfo:
         """Decode the streams that are missing. A clip that is not 8-bit is only measured, unless it has been."""
-        return filling.make(self._indexes, media, measured, damaged)
-
-    def announce(self, missing: list[Media], ranged: bool) -> None:
-        room.announce(self._indexes, missing, ranged)
+        return filling.make(self.indexes, media, measured, damaged)
 
 
 def prepare(configs: Sequence[Config], clips: Sequence[Media]) -> None:

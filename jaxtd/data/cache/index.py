@@ -16,7 +16,7 @@ from jaxtd.media.timeline import Media
 from jaxtd.runtime import host
 from jaxtd.transforms import pixels
 
-READING = 9  # raise it when some file is to give other frames than it did, or they are stored otherwise
+READING = 10  # raise it when some file is to give other frames than it did, or they are stored otherwise
 ELSEWHERE = "use --data.cache FOLDER, --data.cache_format jpeg or --data.cache off"
 
 
@@ -69,14 +69,14 @@ class Index:
             *([self._assumed_rate] if data.adapt and not data.rate and self._assumed_rate != ASSUMED_RATE else []),
         )
 
-    def identity(self, name: str, content: str, ranged: bool, retimed: bool) -> list[object]:
+    def stream_identity(self, name: str, content: str, ranged: bool, retimed: bool) -> list[object]:
         timing = [dataclasses.astuple(self.timing)] if retimed else []
         return [READING, content, self.settings[name], *([self.data.range] if ranged else []), *timing]
 
     def path(self, name: str, content: str, ranged: bool, retimed: bool) -> str | None:
         if not (self.folder and content):
             return None
-        return entries.entry_path(self.folder, *self.identity(name, content, ranged, retimed))
+        return entries.entry_path(self.folder, *self.stream_identity(name, content, ranged, retimed))
 
     def content(self, media: Media, stamp: str | None) -> str:
         if not (self.folder and stamp):

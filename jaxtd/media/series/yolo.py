@@ -40,12 +40,12 @@ def frame_files(path: str) -> dict[int, str]:
     with contextlib.suppress(OSError, ValueError):
         if not os.path.lexists(path):
             folder, name = os.path.split(os.path.abspath(path))
-            return _in_folder(folder, os.stat(folder).st_mtime_ns).get(name, {})
+            return _in_folder(folder).get(name, {})
     return {}
 
 
-@files.once
-def _in_folder(folder: str, version: object) -> dict[str, dict[int, str]]:
+@files.once_for_a_folder
+def _in_folder(folder: str) -> dict[str, dict[int, str]]:
     paths = [entry.path for entry in files.visible(folder)]
     frames: dict[str, dict[int, str]] = {os.path.basename(name): {} for name in parted(paths)[0]}
     for path in paths:
