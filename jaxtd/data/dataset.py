@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import math
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -116,22 +115,30 @@ def examine(
 
     infos = cache.prepare([clip.media for clip in listing.clips], training if measure else None)
     usable = usable_of(infos)
-    noted = defaultdict(list)
     # A few such spans are slips, and are left out. Many show that the whole list is in another unit.
     past = [info for info in infos if isinstance(info, PastTheEnd)]
     if past and len(past) >= len(usable):
         raise JaxtdError(f"{past[0]}.")
     durations = [(clip, info.duration) for clip, info in usable]
     listing.notes += against_recordings.check(durations, bool(cache.data.label_fps))
-    for clip, info in usable:
-        if info.note:
-            noted[re.sub(r"\d+", "", info.note)].append((clip.media.name, info.note))
-    listing.notes += [f"{some([name for name, _ in alike])}: {alike[0][1]}." for alike in noted.values()]
+    listing.notes += _noted(usable)
     if cache.data.range and usable and not any(info.levels for _, info in usable):
         listing.notes.append("data.range is not used, since all clips are 8-bit.")
     for note in listing.notes:
         warn(note)
     return usable, listing.problems + [_problem(info) for info in infos if isinstance(info, BadClip)]
+
+
+def _noted(usable: Usable) -> list[str]:
+    """One warning for each kind of note, in the words of the first clip that has it."""
+    texts: dict[str, str] = {}
+    names = defaultdict(list)
+    for clip, info in usable:
+        for note in info.notes:
+            kind = note.kind or note.text
+            texts.setdefault(kind, note.text)
+            names[kind].append(clip.media.name)
+    return [f"{some(names[kind])}: {text}." for kind, text in texts.items()]
 
 
 def _problem(error: BadClip) -> Problem:

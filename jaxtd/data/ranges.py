@@ -13,7 +13,6 @@ from jaxtd.data.dataset import Dataset
 from jaxtd.errors import counted, some
 from jaxtd.media.timeline import Media
 from jaxtd.runs.record import Limit, Record
-from jaxtd.transforms.signals.base import Magnitudes
 from jaxtd.transforms.stream import Frames
 from jaxtd.transforms.tracks import Tracks
 

@@ -16,7 +16,7 @@ from jaxtd.errors import BadClip, counted, with_retries
 from jaxtd.media import files, keypoints
 from jaxtd.media.series import naming
 from jaxtd.media.series.record import MOST_CHANNELS
-from jaxtd.media.timeline import ROWS_AT_ONCE, Source, Timeline, check_size
+from jaxtd.media.timeline import ROWS_AT_ONCE, Note, Source, Timeline, check_size
 from jaxtd.profiling.stopwatch import timed
 
 _MASK = "it is uint8 with only 0 and 1, so it is all but black; save it as bool, or multiply it by 255"
@@ -72,8 +72,8 @@ class Array:
             )
         deep = clip.dtype != np.uint8
         is_mask = not deep and clip[len(clip) // 2].max() == 1 and clip.max() == 1
-        note = "; ".join(filter(None, [_axes_note(clip), _MASK if is_mask else ""]))
-        return Timeline(np.arange(len(clip)), note=note, deep=deep, scale=_scale(clip) if deep else 1.0)
+        notes = _axes_notes(clip) + Note.those_that_hold({_MASK: is_mask})
+        return Timeline(np.arange(len(clip)), notes=notes, deep=deep, scale=_scale(clip) if deep else 1.0)
 
     def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
         clip = self._array()
@@ -188,7 +188,7 @@ def _scale(clip: np.ndarray) -> float | None:
     return 1 / 257 if clip.dtype == np.uint16 else None
 
 
-def _axes_note(clip: np.ndarray) -> str:
+def _axes_notes(clip: np.ndarray) -> tuple[Note, ...]:
     """MATLAB and medical formats put time last. The first two axes then look more like a picture than the next two."""
     time, height, width = clip.shape[:3]
     as_read, otherwise = (max(a / b, b / a) for a, b in ((height, width), (time, height)))
@@ -197,8 +197,9 @@ def _axes_note(clip: np.ndarray) -> str:
     # A long clip with time last has a camera's proportions in its first two axes, and none in the next.
     usual = any(abs(as_read - proportion) < 0.01 for proportion in (*_PROPORTIONS, 3 / 2))
     if plausible and (usual or time < 48 or height / time not in _PROPORTIONS):
-        return ""
-    return (
+        return ()
+    text = (
         f"its axes are read as time, height, width, as in {time} frames of {height} × {width}; if they are height, "
         "width, time, save np.moveaxis(clip, 2, 0)"
     )
+    return (Note(text, kind="axes"),)

@@ -6,7 +6,7 @@ import re
 import struct
 from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
-from typing import BinaryIO, TypeAlias, TypedDict
+from typing import BinaryIO, TypeAlias, TypedDict, cast
 
 import av
 from av.container import InputContainer
@@ -104,7 +104,7 @@ def demux(container: InputContainer, *streams: av.VideoStream) -> Iterator[Packe
             with open(container.name, "rb") as file:
                 fragmented = re.search(b"(?s)mvex....(trex|mehd)", file.read(1 << 16)) or False
         if packet.is_discard and fragmented:
-            kept: Packet = av.Packet(bytes(packet))
+            kept = cast(Packet, av.Packet(bytes(packet)))
             kept.stream = packet.stream
             kept.pts = packet.pts
             kept.dts = packet.dts

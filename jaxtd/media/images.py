@@ -17,7 +17,7 @@ from PIL import Image, ImageFile, ImageOps
 
 from jaxtd.errors import BadClip
 from jaxtd.media import files
-from jaxtd.media.timeline import Source, Timeline, check_size, natural
+from jaxtd.media.timeline import Note, Source, Timeline, check_size, natural
 from jaxtd.profiling.stopwatch import timed
 
 _FORMATS = ["JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF", "AVIF"]
@@ -143,7 +143,7 @@ class ImageFolder:
                 deep |= is_deep(image)
                 if is_stack(image):
                     raise BadClip(self.name, f"{frame} has many frames, so it is a clip; give it, not its folder")
-        return Timeline(np.array(paths, object), deep=deep, note=_names_note(paths))
+        return Timeline(np.array(paths, object), deep=deep, notes=Note.those_that_hold({_UNLIKE: _are_unlike(paths)}))
 
     def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
         for path in wanted.keys.tolist():
@@ -186,9 +186,9 @@ def _in_order(names: list[str]) -> list[str]:
     return sorted(names, key=lambda name: natural(_DECIMALS.sub(lambda n: f"{n[1]}.{n[2]:0<18}", name)))
 
 
-def _names_note(paths: Sequence[str]) -> str:
+def _are_unlike(paths: Sequence[str]) -> bool:
     names = [os.path.basename(path).lower() for path in paths]
-    return _UNLIKE if len({re.sub(r"\d+", "0", name) for name in names}) > 1 else ""
+    return len({re.sub(r"\d+", "0", name) for name in names}) > 1
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtd.errors import BadClip
-from jaxtd.media.timeline import Media, Timeline
+from jaxtd.media.timeline import Media, Note, Timeline, in_words
 
 _FRAMES = 32  # measured of each clip
 _NOT_FINITE = "it holds NaN or infinite values, which become black or white"
@@ -87,14 +87,14 @@ def common_range(clips: Sequence[Levels]) -> tuple[float, float]:
     return low, high if high > low else low + max(abs(low), 1)
 
 
-def note(clip: Levels, limits: Sequence[float] | None) -> str:
+def losses(clip: Levels, limits: Sequence[float] | None) -> tuple[Note, ...]:
     """What is lost of a clip under this range."""
     notes = {_NOT_FINITE: not clip.finite}
     if limits:
         inside = min(clip.high, limits[1]) - max(clip.low, limits[0])
         notes[_OUTSIDE] = inside < (clip.high - clip.low) / 2
         notes[_FLAT] = not notes[_OUTSIDE] and 0 < inside < (limits[1] - limits[0]) / 128
-    return "; ".join(text for text, holds in notes.items() if holds)
+    return Note.those_that_hold(notes)
 
 
 def misfit(media: Media, timeline: Timeline, limits: Sequence[float] | None, saw_eight_bit: bool | None) -> str:
@@ -103,7 +103,7 @@ def misfit(media: Media, timeline: Timeline, limits: Sequence[float] | None, saw
     if reason := refusal(own, limits, saw_eight_bit):
         raise BadClip(media.name, reason)
     if own:
-        return note(own, limits)
+        return in_words(losses(own, limits))
     return _EIGHT_BIT if saw_eight_bit is None and _is_deep(limits) else ""
 
 

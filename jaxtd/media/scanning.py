@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxtd.errors import BadClip
 from jaxtd.media import container, timestamps
-from jaxtd.media.timeline import Timeline
+from jaxtd.media.timeline import Note, Timeline
 
 _NONE = -(2**63)  # FFmpeg's mark for no timestamp
 _HEAD = 48  # frames decoded to test a doubtful file's packets
@@ -108,7 +108,7 @@ def timeline(path: str) -> Timeline:
         times.times if track.has_rate else None,
         times.clock,
         start=0.0 if timeless or track.zero is None else max(round(float(keys[0] * track.tick - track.zero), 5), 0.0),
-        note="; ".join(filter(None, [*(note for note, holds in notes.items() if holds), times.note])),
+        notes=Note.those_that_hold(notes | {times.note: bool(times.note)}),
         deep=track.deep,
         track=track.number,
         aspect=track.aspect,

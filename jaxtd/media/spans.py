@@ -9,7 +9,7 @@ import numpy as np
 from jaxtd.errors import BadClip, counted
 from jaxtd.media import files, overrun
 from jaxtd.media.focal import Focal
-from jaxtd.media.timeline import Media, Timeline
+from jaxtd.media.timeline import Media, Note, Timeline
 from jaxtd.media.views import MediaView
 
 _PAST = "it runs past the file's end, so it is shorter than listed"
@@ -51,13 +51,13 @@ class Excerpt(MediaView):
             raise overrun.PastTheEnd(self.name, f"it {reach.in_words()}. {overrun.likely_unit([reach])}")
         if first >= stop:
             raise BadClip(self.name, f"no frames between its start and end, in a file of {extent}")
-        note = _FAR_PAST if reach.is_far_past else _PAST if reach.end > reach.limit + slack else ""
+        notes = {_FAR_PAST: reach.is_far_past, _PAST: reach.end > reach.limit + slack and not reach.is_far_past}
         return dataclasses.replace(
             whole,
             keys=whole.keys[first:stop],
             times=None if whole.times is None else whole.times[first:stop] - whole.times[first],
             clock=None if whole.clock is None else whole.clock[first:stop] - whole.clock[first],
-            note="; ".join(filter(None, [whole.note, note])),
+            notes=whole.notes + Note.those_that_hold(notes),
         )
 
     def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:

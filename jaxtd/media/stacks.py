@@ -11,7 +11,7 @@ from PIL import ImageFile
 
 from jaxtd.errors import BadClip
 from jaxtd.media import files, images
-from jaxtd.media.timeline import OneFile, Timeline
+from jaxtd.media.timeline import Note, OneFile, Timeline
 
 SUFFIXES = frozenset([".tif", ".tiff", ".webp"])
 _DESCRIPTION = 270  # a TIFF tag
@@ -36,7 +36,7 @@ class Stack(OneFile):
         keys = [page for page, size in sizes.items() if size == first]
         self._check_axes(description, len(keys))
         notes = {_SIZES: len(keys) < len(sizes), _CHANNELS: _are_channels(description, len(keys))}
-        return Timeline(np.array(keys), deep=deep, note="; ".join(note for note, holds in notes.items() if holds))
+        return Timeline(np.array(keys), deep=deep, notes=Note.those_that_hold(notes))
 
     def frames(self, wanted: Timeline) -> Generator[np.ndarray, None, None]:
         with self._open() as image, self._open() as twin:

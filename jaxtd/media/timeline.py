@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -16,6 +16,21 @@ MAX_PIXELS = 2**26  # of a frame: twice 8K video
 ROWS_AT_ONCE = 1024  # of tracks
 
 
+class Note(NamedTuple):
+    """Something about a clip that is worth a warning, though the clip is usable."""
+
+    text: str
+    kind: str = ""  # if the text has the clip's own figures. One warning names all clips with a kind of note
+
+    @classmethod
+    def those_that_hold(cls, holds: Mapping[str, bool]) -> tuple["Note", ...]:
+        return tuple(cls(text) for text in holds if holds[text])
+
+
+def in_words(notes: Iterable[Note]) -> str:
+    return "; ".join(note.text for note in notes)
+
+
 @dataclass(frozen=True)
 class Timeline:
     """Which frames a clip has, found without decoding them."""
@@ -24,7 +39,7 @@ class Timeline:
     times: np.ndarray | None = None  # seconds from the first frame, for video
     clock: np.ndarray | None = None  # the same as a player shows them, where that includes pauses
     start: float = 0.0  # what a player's clock shows at the first frame, if the sound begins earlier
-    note: str = ""  # worth a warning, though the clip is usable
+    notes: tuple[Note, ...] = ()
     deep: bool = False  # its values are not 8-bit, and `data.range` applies
     raw: bool = False  # asks for a deep clip's own values, in place of uint8
     scale: float | None = 1.0  # from an array's values to 0-255 without a range; None if they fit no usual one
@@ -41,6 +56,10 @@ class Timeline:
     row_step: int = 0  # the usual frames from a row to the next, of tracks whose file has no row for some frames
     layout: str = ""  # of a file of tracks: see `series.layouts`
     rows_at_once: int = 0  # asks for tracks in blocks of that many frames, and not one by one
+
+    @property
+    def note(self) -> str:
+        return in_words(self.notes)
 
     def at_rate(self, rate: float | None, is_timed: bool = True) -> "Timeline":
         """With times at `rate`, if it has none of its own."""

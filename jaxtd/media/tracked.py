@@ -14,7 +14,7 @@ from jaxtd.media import beside, container, keypoints
 from jaxtd.media.arrays import Array
 from jaxtd.media.opening import media_of
 from jaxtd.media.series import Series
-from jaxtd.media.timeline import Media, Source, Timeline, leeway
+from jaxtd.media.timeline import Media, Note, Source, Timeline, leeway
 from jaxtd.media.video import Video
 
 _SAME_RATE = 0.01  # Rates that differ by a smaller share are not worth a warning.
@@ -54,12 +54,13 @@ class Timed:
         if abs(count - frames) > leeway(frames):
             # A tracker may stop early, but a sensor has a rate of its own.
             is_used = count < frames and bool(keypoints.among(own.channels))
-            note = (
+            text = (
                 f"it has {count:,} frames and its video has {frames:,}, so "
                 + ("they are taken for its first frames" if is_used else "the video's clock is not used")
                 + "; if they are at another rate, name this file and give data.rate"
             )
-            own = dataclasses.replace(own, note="; ".join(filter(None, [own.note, note])))
+            kind = "shorter than its video" if is_used else "unlike its video"
+            own = dataclasses.replace(own, notes=(*own.notes, Note(text, kind)))
             if not is_used:
                 return own
 

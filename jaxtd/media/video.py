@@ -22,10 +22,6 @@ _SKIP_FRAMES = 100
 _MOST_REMEMBERED = 4_000_000  # frames
 _LEAST_COUNTED = 100  # frames, for the memory that a timeline takes by itself
 DecodedFrames = Iterator[av.VideoFrame]
-# Planning, splitting, labels and decoding all ask, and a scan reads the whole file.
-_scanned = files.once(
-    lambda path, stamp: scanning.timeline(path), lambda timeline: (_LEAST_COUNTED + len(timeline.keys)) / _MOST_REMEMBERED
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +83,14 @@ class Video(OneFile):
                 raise BadClip(self.name, f"truncated: nothing can be decoded at {key * tick:.1f} s")
             at = frame.pts
             yield frame
+
+
+def _scan(path: str, stamp: object) -> Timeline:
+    return scanning.timeline(path)
+
+
+# Planning, splitting, labels and decoding all ask, and a scan reads the whole file.
+_scanned = files.once(_scan, lambda timeline: (_LEAST_COUNTED + len(timeline.keys)) / _MOST_REMEMBERED)
 
 
 class _Counting:

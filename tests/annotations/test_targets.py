@@ -103,7 +103,7 @@ def test_windows_reach_every_frame_and_dwell_on_rare_events():
     targets = np.zeros((4003, 1), np.float32)
     targets[2002:2006] = 1
     recording = examples.Example(
-        None, ClipInfo(4003, 1, 4003, None, "", ""), targets, FrameTimes(np.arange(4003), None)
+        None, ClipInfo(4003, 1, 4003, None, "", ()), targets, FrameTimes(np.arange(4003), None)
     )
     epoch = examples.for_training([recording], Multilabel(CONFIG, ("a",)))
     assert {start for window in epoch for start in window.starts} == set(range(3994))

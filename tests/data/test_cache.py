@@ -15,10 +15,11 @@ from PIL import Image
 from jaxtd import DataConfig, JaxtdError
 from jaxtd.cli import main
 from jaxtd.config.schema import Config
+from jaxtd.data import dataset
 from jaxtd.data.cache import bound, entries, memory_maps, threads
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.errors import BadClip
-from jaxtd.media import arrays
+from jaxtd.media import arrays, scanning
 from jaxtd.media.opening import media_of
 from jaxtd.media.spans import Excerpt
 from tests.making import grey_frames, levels_of, numbered, numbers_of, write_video
@@ -312,3 +313,22 @@ def test_small_frames_share_parts_and_are_read_in_any_order(numbers):
         file.write(bytes(8))
     with pytest.raises(entries.Damaged):
         entries.read_frames(path, table, np.array(numbers), (2, 96), np.float32)
+
+
+def test_each_video_is_scanned_once_for_its_frames_its_scene_and_its_targets(monkeypatch):
+    scanned = []
+    scan = scanning.timeline
+    monkeypatch.setattr(scanning, "timeline", lambda path: scanned.append(path) or scan(path))
+    paths = [str(write_video(f"{number}.mp4", numbered(range(number, number + 9)))) for number in range(8)]
+    dataset.load(Config(data=DATA), [(path, "ab"[number % 2]) for number, path in enumerate(paths)])
+    assert len(scanned) == len(set(scanned)) == len(paths)
+
+
+def test_one_warning_names_the_clips_with_a_kind_of_note_also_from_the_cache():
+    np.save("a.npy", np.zeros((48, 64, 200), np.uint8))
+    np.save("b.npy", np.ones((48, 64, 300), np.uint8))
+    for _ in range(2):
+        pairs = [("a.npy", "a"), ("b.npy", "b")]
+        warnings = dataset.load(Config(data=dataclasses.replace(DATA, val_share=0, size=8)), pairs).warnings
+        axes, mask = (warning.replace(f"{os.getcwd()}/", "") for warning in warnings)
+        assert axes.startswith("a.npy, b.npy: its axes") and mask.startswith("b.npy: it is uint8 with only 0 and 1")

@@ -13,6 +13,7 @@ from jaxtd import DataConfig
 from jaxtd.config.schema import Config
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.media.opening import media_of
+from jaxtd.media.timeline import in_words
 from tests.making import grey_frames, write_pages
 
 DATA = DataConfig(size=16, cache="cache", max_frames=400)
@@ -23,7 +24,7 @@ def seen(clips, data=DATA):
     cache, media = FrameCache(Config(data=data)), [media_of(clip) for clip in clips]
     infos = cache.prepare(media, lambda found: found)
     frames = [cache.frames(one, info, np.arange(info.kept)).copy() for one, info in zip(media, infos)]
-    return cache.data.range, frames, [info.note for info in infos]
+    return cache.data.range, frames, [in_words(info.notes) for info in infos]
 
 
 def spot(peak, dtype=np.uint16, floor=0):

@@ -29,13 +29,13 @@ def readings(count):
 
 def kept_of(rows, keys):
     media = media_of(rows)
-    blocks = Tracks(tiny(POOLED)).kept_blocks(media, media.timeline().select(np.array(keys)))
-    return [kept for block in blocks for kept in block.each()]
+    (block,) = Tracks(tiny(POOLED)).kept_blocks(media, media.timeline().select(np.array(keys)))
+    return block
 
 
 def test_a_frame_holds_the_readings_since_the_one_before():
     rows = np.arange(20, dtype=np.float32)[:, None].repeat(3, 1)
-    found = [kept.frame["frames"][1::2, 0].tolist() for kept in kept_of(rows, [0, 4, 12, 14, 14])]
+    found = kept_of(rows, [0, 4, 12, 14, 14]).frames["frames"][:, 1::2, 0].tolist()
     assert found == [[0, 0, 0, 0], [1, 2, 3, 4], [6, 8, 10, 12], [13, 13, 14, 14], [14] * 4]
 
 
@@ -43,8 +43,8 @@ def test_features_are_the_mean_and_deviation_of_what_is_known():
     rows = readings(13)
     rows[2, 0] = rows[9:] = np.nan
     kept = kept_of(rows, [0, 4, 8, 12])
-    assert [each.fault for each in kept] == [Fault.NONE] * 3 + [Fault.NO_READING]
-    features = Tracks(tiny(POOLED)).scaled(np.stack([each.frame["frames"] for each in kept])[None], UNSCALED)[0]
+    assert kept.faults.tolist() == [Fault.NONE] * 3 + [Fault.NO_READING]
+    features = Tracks(tiny(POOLED)).scaled(kept.frames["frames"][None], UNSCALED)[0]
     norms = np.linalg.norm(rows[5:9], axis=1)
     changes = np.diff(rows[[0, 1, 3, 4], 0])
     for frame, column, values in (1, 3, norms), (0, 4, changes):

@@ -29,7 +29,7 @@ def make(indexes: Sequence[Index], media: Media, measured: Levels | None, damage
     only_measure = timeline.deep and not measured
     own_levels = levels.measure(media, timeline) if only_measure else measured
     clip = ClipInfo(
-        0, 0, len(timeline.keys), None, media.digest(), timeline.note, content, own_levels, layout=timeline.layout
+        0, 0, len(timeline.keys), None, media.digest(), timeline.notes, content, own_levels, layout=timeline.layout
     )
     with writing(str(indexes[0].folder), ELSEWHERE), contextlib.ExitStack() as stack:
         writers: dict[str, entries.ArrayWriter] = {}
@@ -94,10 +94,9 @@ def _order(
     timeline = index.sampler.timed(timeline)
     keep = index.sampler.keep if index.config.task.per_frame else index.sampler.keep_tracked
     positions, stride = keep(timeline)
-    misfit = levels.note(clip.levels, index.data.range) if ranged and clip.levels else ""
-    note = "; ".join(filter(None, [clip.note, misfit]))
+    notes = clip.notes + (levels.losses(clip.levels, index.data.range) if ranged and clip.levels else ())
     info = clip._replace(
-        kept=len(positions), stride=stride, seconds=timeline.seconds, note=note, duration=timeline.duration
+        kept=len(positions), stride=stride, seconds=timeline.seconds, notes=notes, duration=timeline.duration
     )
     retimed = index.is_retimed(info.length, info.seconds)
     if not clip.content:

@@ -14,7 +14,7 @@ from jaxtd.data.cache.index import ELSEWHERE, Index, folder_of, stored_for_all
 from jaxtd.data.cache.info import ClipInfo, Examined
 from jaxtd.data.cache.memory_maps import Maps
 from jaxtd.data.cache.threads import in_parallel, in_turn
-from jaxtd.data.sampling import ASSUMED_RATE, Sampler
+from jaxtd.data.sampling import ASSUMED_RATE
 from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.media import images, levels
 from jaxtd.media.levels import Levels

@@ -9,7 +9,7 @@ from jaxtd.data.cache import entries
 from jaxtd.data.measured import Packed
 from jaxtd.errors import BadClip
 from jaxtd.media.levels import Levels
-from jaxtd.media.timeline import Duration, Timeline
+from jaxtd.media.timeline import Duration, Note, Timeline
 
 
 class Entry(NamedTuple):
@@ -28,7 +28,7 @@ class ClipInfo(NamedTuple):
     length: int  # of the original, in frames
     seconds: float | None
     digest: str
-    note: str
+    notes: tuple[Note, ...]
     content: str = ""  # see hashes.FileHash
     levels: Levels | None = None  # if it is not 8-bit
     size: tuple[int, int] = (0, 0)  # of the original frames

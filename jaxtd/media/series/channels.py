@@ -9,7 +9,7 @@ from jaxtd.errors import BadClip
 from jaxtd.media import keypoints
 from jaxtd.media.series import continuing, naming
 from jaxtd.media.series.record import MOST_CHANNELS, MOST_FRAMES, Recorded
-from jaxtd.media.timeline import Timeline
+from jaxtd.media.timeline import Note, Timeline
 
 _MOST_ABSENT = 10_000_000  # frames without a row
 _MEMORY = 256 << 20
@@ -67,7 +67,7 @@ class Channels:
         return Timeline(
             np.arange(self.length),
             clock.times if clock else None,
-            note="" if written else "; ".join(recorded.notes),
+            notes=() if written else tuple(map(Note, recorded.notes)),
             channels=tuple(written) or self.names,
             origin=clock.origin if clock else 0.0,
             first_key=self._first,
