@@ -70,6 +70,20 @@ def test_a_stray_quote_costs_no_row(text, line):
         read("a.csv")
 
 
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("frame,a,b\n0\n" + "".join(f"{frame},{frame % 7},2\n" for frame in range(1, 30)), [NAN, NAN]),
+        ("time_s,a,b\n0.0\n" + "".join(f"{frame / 10},{frame % 7},2\n" for frame in range(1, 30)), [NAN, NAN]),
+        ("a,b,comment\n0,2\n" + "".join(f"{frame % 7},2,ok\n" for frame in range(1, 30)), [0, 2]),
+    ],
+    ids=["only its frame", "only its time", "no comment"],
+)
+def test_a_short_first_row_is_no_title(text, first):
+    Path("a.csv").write_text(text)
+    np.testing.assert_array_equal(read("a.csv"), [first, *([frame % 7, 2] for frame in range(1, 30))])
+
+
 def test_many_short_files_are_each_parsed_once(monkeypatch):
     parsed = []
     real = header.read

@@ -168,6 +168,10 @@ def _rows_of_names(path: str, rows: list[list[str]], width: int) -> int:
         if above == [0] and is_numbered:
             break
         above.pop()
+    # Below the names, a short row of numbers is no title. A tracker that saw nothing may write only the frame.
+    named = next((n for n in reversed(above) if n in full), len(rows))
+    while above and above[-1] > named and all(map(is_number, rows[above[-1]])):
+        above.pop()
     count = above[-1] + 1 if above else 0
     dashed = [n for n, row in enumerate(rows) if "-" in row]
     if count and dashed[-1:] == [count] and set(rows[count]) <= {"-", ""}:
