@@ -31,6 +31,9 @@ DICOM = (
     "numpy.save('clip.npy', pydicom.dcmread('clip.dcm').pixel_array)"
 )
 _LITTER = frozenset(["__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__", "lost+found"])
+# A few accents fit several code pages about as well, and Western Windows is by far the commonest. The French word
+# "à" is also a common Russian word in Windows-1251, which real Cyrillic text wins by a wide margin.
+_PRIORS: dict[str | None, float] = {"Windows-1252": 1.5, "Windows-1251": 0.45}
 _WHOLE_DIGEST_BYTES = 32 << 20
 
 
@@ -84,7 +87,10 @@ def digest(path: str, name: str) -> str:
 def encoding_of(raw: bytes) -> str | None:
     """None if it is no text."""
     era = chardet.EncodingEra.MODERN_WEB
-    return chardet.detect(raw, encoding_era=era, prefer_superset=True, max_bytes=len(raw) + 1)["encoding"]
+    guesses = chardet.detect_all(
+        raw, ignore_threshold=True, encoding_era=era, prefer_superset=True, max_bytes=len(raw) + 1
+    )
+    return max(guesses, key=lambda guess: guess["confidence"] * _PRIORS.get(guess["encoding"], 1))["encoding"]
 
 
 def is_dicom(path: str) -> bool:

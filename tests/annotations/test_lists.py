@@ -123,6 +123,15 @@ def test_more_columns_without_a_header_are_not_guessed(content):
         (["転倒", "歩行"], "cp932"),
         (["caída", "niño"], "cp1252"),
         (["Fußball", "don’t"], "cp1252"),
+        (["à terre", "debout"], "cp1252"),
+        (["face à face", "repos"], "cp1252"),
+        (["marche arrière", "repos"], "cp1252"),
+        (["immobilità", "corsa"], "cp1252"),
+        (["čištění srsti a žraní", "přežvykování při chůzi"], "cp1250"),
+        (["pielęgnacja ciała", "wąchanie i leżenie"], "cp1250"),
+        (["умывание и чистка", "стойка на задних лапах"], "cp1251"),
+        (["行走和站立", "进食和休息"], "gbk"),
+        (["毛づくろい①", "立ち上がり"], "cp932"),
     ],
 )
 def test_old_encodings_are_read_and_named(labels, encoding):
