@@ -16,12 +16,12 @@ def over_frames(function):
 @pytest.mark.parametrize("kernels", ["", "xla"])
 def test_each_route_equals_lax(kernels, monkeypatch):
     monkeypatch.setenv("JAXTD_KERNELS", kernels)
-    layers = [(normal(1, 3, 3, 5, 6), normal(2, 6)), (normal(3, 3, 3, 6, 5), normal(4, 5))]
-    assert_same_with_gradients(over_frames(convolution.stack), reference_stack, normal(0, 3, 7, 13, 5), layers)
+    layers = [(normal(1, 3, 3, 7, 6), normal(2, 6)), (normal(3, 3, 3, 6, 5), normal(4, 5))]
+    assert_same_with_gradients(over_frames(convolution.stack), reference_stack, normal(0, 3, 7, 13, 7), layers)
     assert_same_with_gradients(
         over_frames(lambda *both: convolution.conv(*both, 2)),
         lambda *both: reference_conv(*both, 2),
-        normal(0, 2, 8, 9, 5),
+        normal(0, 2, 8, 9, 7),
         layers[0][0],
     )
 
@@ -29,17 +29,17 @@ def test_each_route_equals_lax(kernels, monkeypatch):
 @pytest.mark.parametrize(
     ("shape", "training", "route"),
     [
-        ((8, 8, 3), True, "native"),
-        ((7, 9, 5), True, "native"),
-        ((3, 2, 6), True, "native"),
-        ((7, 9, 5), False, "native"),
-        ((7, 9, 5), True, "plain"),
+        ((3, 8, 8, 3), True, "native"),
+        ((4, 7, 9, 3), True, "native"),  # With 16 lanes, these frames go in pairs.
+        ((3, 3, 2, 7), True, "native"),
+        ((3, 7, 9, 7), False, "native"),
+        ((3, 7, 9, 7), True, "plain"),
     ],
 )
 def test_a_stack_with_batch_norm_equals_the_textbook(shape, training, route, monkeypatch):
     if route == "plain":
         monkeypatch.setenv("JAXTD_KERNELS", "xla")
-    real = np.array([True, False, True])
+    real = np.arange(shape[0]) != 1
     layers = [(normal(1, 3, 3, shape[-1], 6), normal(2, 6)), (normal(3, 3, 3, 6, 5), normal(4, 5))]
     norms = [Norm(*normal(n, 3, n), 1 + normal(n, n) ** 2) for n in (6, 5)]
 
@@ -66,7 +66,7 @@ def test_a_stack_with_batch_norm_equals_the_textbook(shape, training, route, mon
 
         return joined(*jax.vmap(frame, out_axes=(0, None))(images[:, None], real[:, None]))
 
-    assert_same_with_gradients(ours, textbook, normal(0, 3, *shape), layers, norms)
+    assert_same_with_gradients(ours, textbook, normal(0, *shape), layers, norms)
 
 
 @pytest.mark.parametrize(("platform", "convolutions", "native"), [("cpu", 0, 1), ("cuda", 1, 0)])

@@ -53,7 +53,7 @@ def test_other_sides_and_strides_equal_xlas(library, seed):
 @pytest.mark.parametrize(
     "shape",
     [
-        pytest.param((1, 1, 1, 5, 1), id="one pixel"),
+        pytest.param((1, 1, 1, 7, 1), id="one pixel"),
         pytest.param((5, 2, 2, 136, 72), id="tiles of 2"),
         pytest.param((3, 10, 9, 72, 40), id="tiles of 5"),
         pytest.param((25, 24, 17, 72, 64), id="tiles of 6"),
@@ -79,8 +79,7 @@ def test_each_way_through_the_narrow_products_is_near_xlas(library, shape):
     check_conv(library._replace(narrow=True), *shape)
 
 
-@pytest.mark.thorough
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
 def test_narrow_products_of_random_shapes_are_near_xlas(library, seed):
     count, height, width, inputs, outputs = sizes(seed, 12, 30, 30, 14, 150)
     side, stride = [(3, 1), (3, 2), (3, 1), (1, 1)][seed % 4]
@@ -91,11 +90,12 @@ def test_narrow_products_of_random_shapes_are_near_xlas(library, seed):
 def test_a_frame_keeps_its_digits_in_narrow_products_whatever_it_and_its_neighbours_hold(library, side):
     # Equal numbers in both operands make the largest sums, and a lone number the largest integer.
     frames = np.ones((9, 4, 4, 256), np.float32)
+    frames[0] *= np.linspace(1, 2, 16).reshape(4, 4, 1)  # Each scale is rounded in its own way.
     frames[1:4] *= np.float32([-1e15, 1e-12, 0])[:, None, None, None]
     frames[4, ..., 1:] = 0
     frames[5] = normal(0, 4, 4, 256)
     frames[6:, 1, 1, 7] = np.nan, np.inf, -np.inf
-    kernel = np.ones((side, side, 256, 64), np.float32)
+    kernel = np.tile(np.linspace(1, 2, 64, dtype=np.float32), (side, side, 256, 1))
     kernel[..., 1:, 1] = 0
     narrow = jax.jit(functools.partial(native.conv, library._replace(narrow=True)))
 

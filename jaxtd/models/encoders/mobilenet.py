@@ -21,7 +21,8 @@ class MobileNetV3(ResidualEncoder):
         for stage, (block, side, stride, outputs, units) in enumerate(_STAGES):
             nonlinearity = "relu" if stage < 3 else "hard_swish"
             for unit, (expanded, squeezed) in enumerate(units):
-                inner, squeeze = self.channels(expanded), squeezed and self.channels(squeezed)
+                inner = self.channels(expanded)
+                squeeze = squeezed and self.channels(squeezed)
                 layers = [
                     Conv("", inner, nonlinearity=nonlinearity),
                     Conv("", inner, side, 1 if unit else stride, nonlinearity, depthwise=True, squeeze=squeeze),

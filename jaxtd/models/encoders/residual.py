@@ -120,7 +120,8 @@ def frozen_units(blocks: list[tuple[Unit, ...]], variables: VariableDict) -> lis
 
 
 def _frozen(unit: Unit, variables: VariableDict, block: str) -> Iterator[frozen.Layer]:
-    params, statistics = variables["params"][block], variables["batch_stats"][block]
+    params = variables["params"][block]
+    statistics = variables["batch_stats"][block]
     roles = [Role.PLAIN] * (len(unit.layers) - 1) + [Role.RESIDUAL if unit.residual else Role.PLAIN]
     for layer, role in [*([(unit.projection, Role.PROJECTION)] if unit.projection else []), *zip(unit.layers, roles)]:
         norm = Norm(**params[f"norm{layer.name}"], **statistics[f"norm{layer.name}"])

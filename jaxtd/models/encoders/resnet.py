@@ -15,7 +15,8 @@ class ResNet(ResidualEncoder):
         inputs = self.channels(64)
         blocks: list[tuple[Unit, ...]] = [(Unit((Conv("1", inputs, 7, 2, pooled=True),)),)]
         for stage, count in enumerate(self.units):
-            inner, units = self.channels(64 << stage), []
+            inner = self.channels(64 << stage)
+            units = []
             for unit in range(count):
                 stride = 2 if stage and not unit else 1
                 basic = [(inner, 3, stride), (inner, 3, 1)]

@@ -55,7 +55,8 @@ class MaskedBatchNorm(nn.Module):
 
     def __call__(self, maps: Array, mask: Array) -> Array:
         norm = self.read(maps.shape[-1])
-        mean, var = norm.mean, norm.var
+        mean = norm.mean
+        var = norm.var
         if self.axes:
             mean, var, count = batch_statistics(*moments(maps), mask, self.axes)
             self.keep(norm.updated(mean, var, count))

@@ -66,7 +66,8 @@ def normalised_stack(
 
         return route(images, layers, affine), norms
 
-    return _by_platform(run, native.stack, plain_stack, (images, mask), (layers, norms), narrow)
+    tuned = native.stack_in_pairs if axes else native.stack
+    return _by_platform(run, tuned, plain_stack, (images, mask), (layers, norms), narrow)
 
 
 def _by_platform(

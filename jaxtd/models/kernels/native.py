@@ -15,7 +15,7 @@ from jax import Array, ShapeDtypeStruct, lax
 from jaxtd.models.kernels.building import Library
 from jaxtd.models.kernels.plain import Affine, Layer
 
-FEW_CHANNELS = 4  # up to here, Winograd's transforms cost more than they save
+FEW_CHANNELS = 6  # up to here, Winograd's transforms cost more than they save
 
 
 def conv(library: Library, images: Array, kernel: Array, stride: int = 1) -> Array:
@@ -39,6 +39,25 @@ def stack(library: Library, images: Array, layers: Sequence[Layer], affine: Affi
         maps = _winograd(library, maps, padded(library, kernel, 2), activation(number, maps))
     pooled = _pool(library, affine is not None, maps, activation(len(layers) - 1, maps))
     return pooled[..., : layers[-1][0].shape[-1]]
+
+
+def stack_in_pairs(library: Library, images: Array, layers: Sequence[Layer], affine: Affine) -> Array:
+    """`stack`, with two frames side by side where one would leave half of each vector empty.
+
+    NaN in one frame then reaches the other, so this is only for frames that share their statistics anyway.
+    """
+    if len(images) % 2 or any(2 * len(bias) > library.lanes for _, bias in layers):
+        return stack(library, images, layers, affine)
+
+    def apart(pairs: Array) -> Array:
+        return jnp.concatenate(jnp.split(pairs, 2, -1))
+
+    def for_both(number: int, sums: Array, squares: Array, pixels: int) -> tuple[Array, Array]:
+        gain, shift = affine(number, apart(sums), apart(squares), pixels)
+        return jnp.tile(gain, 2), jnp.tile(shift, 2)
+
+    doubled = [(jnp.kron(np.eye(2, dtype=np.float32), kernel), jnp.tile(bias, 2)) for kernel, bias in layers]
+    return apart(stack(library, jnp.concatenate(jnp.split(images, 2), -1), doubled, for_both))
 
 
 def _first_conv(library: Library, images: Array, kernel: Array, stride: int) -> Array:
@@ -87,12 +106,12 @@ def _direct(library: Library, stride: int, maps: Array, kernel: Array) -> Array:
 
 def _direct_backward(library: Library, stride: int, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
     maps, kernel = saved
-    side, (_, height, width, _) = len(kernel), maps.shape
+    side = len(kernel)
     # Each tap sends a share of the gradient to every `stride`th pixel. A first layer needs none of this.
     shares = jnp.einsum("nyxo,abio->abnyxi", grad, kernel)
     for_maps = jnp.zeros_like(maps)
     for taps in np.ndindex(side, side):
-        spans = zip(taps, (height, width), grad.shape[1:3])
+        spans = zip(taps, maps.shape[1:3], grad.shape[1:3])
         widths = [
             (tap - side // 2, size - 1 - (out - 1) * stride - tap + side // 2, stride - 1) for tap, size, out in spans
         ]

@@ -16,16 +16,20 @@ Affine = Callable[[int, Array, Array, int], tuple[Array, Array]]
 
 def plain_conv(images: Array, kernel: Array, stride: int = 1) -> Array:
     """A kernel with one input is depthwise."""
-    padding, layout = [(len(kernel) // 2, len(kernel) // 2)] * 2, ("NHWC", "HWIO", "NHWC")
-    groups, kernel = images.shape[-1] // kernel.shape[2], kernel.astype(images.dtype)
     return lax.conv_general_dilated(
-        images, kernel, (stride, stride), padding, dimension_numbers=layout, feature_group_count=groups
+        images,
+        kernel.astype(images.dtype),
+        (stride, stride),
+        padding=[(len(kernel) // 2, len(kernel) // 2)] * 2,
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        feature_group_count=images.shape[-1] // kernel.shape[2],
     )
 
 
 def plain_stack(images: Array, layers: Sequence[Layer], affine: Affine | None = None) -> Array:
     for number, (kernel, bias) in enumerate(layers):
-        maps, is_last = plain_conv(images, kernel), number == len(layers) - 1
+        maps = plain_conv(images, kernel)
+        is_last = number == len(layers) - 1
         if affine:
             gain, shift = affine(number, *moments(maps))
             maps = (maps.astype(jnp.float32) * gain + shift).astype(maps.dtype)

@@ -35,7 +35,8 @@ def _with_winners(maps: Array, side: int, padding: int, size: tuple[int, int]) -
     )
     winners = jnp.zeros(best.shape, jnp.int8)
     for place, rival in enumerate(rivals, 1):
-        best, winners = jnp.maximum(best, rival), jnp.where(rival > best, place, winners)
+        winners = jnp.where(rival > best, place, winners)
+        best = jnp.maximum(best, rival)
     return best, winners
 
 

@@ -102,8 +102,10 @@ void WinogradBackward(const Call& call) {
   const Index inputs = layer.shape.channels;
   Gradients gradients{call.Out(0).Maps(layer.shape), call.Out(1).Floats({3, 3, inputs, layer.outputs}), nullptr,
                       nullptr};
-  if (layer.activation.gain)
-    gradients.gain = call.Out(2).Floats({2, inputs}), gradients.shift = gradients.gain + inputs;
+  if (layer.activation.gain) {
+    gradients.gain = call.Out(2).Floats({2, inputs});
+    gradients.shift = gradients.gain + inputs;
+  }
   layer.Backward(call.workers, call.In(3).Maps(WithChannels(layer.shape, layer.outputs)), gradients);
 }
 

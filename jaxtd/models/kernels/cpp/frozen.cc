@@ -132,7 +132,8 @@ void RunSlice(const Workers& workers, const std::vector<Unit>& units, Maps maps,
     } else {
       run(workers, {0, images});
     }
-    maps = {shape, target, memory}, first = after;
+    maps = {shape, target, memory};
+    first = after;
   }
 }
 

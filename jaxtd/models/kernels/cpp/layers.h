@@ -94,7 +94,7 @@ struct FrozenLayer {
   Products products;
   Epilogue epilogue;
 
-  // For maps of that shape. The size is zero if there is nothing to gain.
+  // For maps of that shape. A depthwise or a pooled layer is never packed, and its size is zero.
   Index PackedSize(Shape shape) const;
   void Pack(const Workers& workers, Shape shape, float* packed) const;
 };

@@ -21,6 +21,9 @@ struct Scaling {
       : factor(kLength * InverseRoot(squares + kLostSquares)), scale((1 + 0 * squares) / factor) {}
 };
 
+// If either is NaN, the second.
+JAXTD_INLINE inline Vector Larger(Vector a, Vector b) { return a > b ? a : b; }
+
 JAXTD_INLINE inline Words Rounded(Vector value) { return Words(value + kWholeNumbers); }
 JAXTD_INLINE inline Vector Paired(Vector low, Vector high) {
   return Vector((Rounded(low) & 0xffff) | Rounded(high) << 16);
@@ -40,7 +43,8 @@ JAXTD_INLINE inline Vector SumEach(Vector (&rows)[kLanes]) {
 
 // Takes the columns from `first` on, `Vectors` at a time, and what is left over in smaller steps.
 template <int Vectors>
-void NarrowStrips(RowMajor<const float> from, Index depth, Index first, Index columns, RowMajor<float> to) {
+void NarrowStrips(RowMajor<const float> from, Index depth, Index first, Index columns, RowMajor<float> to,
+                  Operand operand) {
   for (; first + Vectors * kLanes <= columns; first += Vectors * kLanes) {
     const auto each_pair = [&](auto visit) JAXTD_INLINE {
       const float* upper = from.data + first;
@@ -56,16 +60,23 @@ void NarrowStrips(RowMajor<const float> from, Index depth, Index first, Index co
     };
     const auto place = [&](Index row, int v)
                            JAXTD_INLINE { return to.data + row * to.row_stride + first + v * kLanes; };
-    Vector squares[Vectors] = {}, factors[Vectors];
-    each_pair([&](Index, int v, Vector a, Vector b) JAXTD_INLINE { squares[v] += a * a + b * b; });
+    Vector squares[Vectors] = {}, largest[Vectors] = {}, factors[Vectors];
+    each_pair([&](Index, int v, Vector a, Vector b) JAXTD_INLINE {
+      const Vector both = a * a + b * b;
+      squares[v] += both;
+      largest[v] = Larger(both, largest[v]);
+    });
     JAXTD_UNROLL
-    for (int v = 0; v < Vectors; ++v) factors[v] = Scaling(squares[v]).factor;
+    for (int v = 0; v < Vectors; ++v) {
+      if (operand == Operand::kRight) squares[v] = Larger(largest[v], squares[v] / 4);
+      factors[v] = Scaling(squares[v]).factor;
+    }
     each_pair([&](Index pair, int v, Vector a, Vector b)
                   JAXTD_INLINE { Store(place(pair, v), Paired(a * factors[v], b * factors[v])); });
     JAXTD_UNROLL
     for (int v = 0; v < Vectors; ++v) Store(place(CeilDiv(depth, 2), v), Scaling(squares[v]).scale);
   }
-  if constexpr (Vectors > 1) NarrowStrips<Vectors / 2>(from, depth, first, columns, to);
+  if constexpr (Vectors > 1) NarrowStrips<Vectors / 2>(from, depth, first, columns, to, operand);
 }
 
 }  // namespace
@@ -94,8 +105,8 @@ void NarrowRows(RowMajor<const float> from, Index rows, Index depth, RowMajor<fl
   }
 }
 
-void NarrowColumns(RowMajor<const float> from, Index depth, Index columns, RowMajor<float> to) {
-  NarrowStrips<4>(from, depth, 0, columns, to);
+void NarrowColumns(RowMajor<const float> from, Index depth, Index columns, RowMajor<float> to, Operand operand) {
+  NarrowStrips<4>(from, depth, 0, columns, to, operand);
 }
 
 }  // namespace jaxtd

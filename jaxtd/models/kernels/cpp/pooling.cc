@@ -17,27 +17,23 @@ Index PlaceOffset(Shape shape, int place) { return shape.Offset(0, place / 2, pl
 
 void PoolLayer::Forward(const Workers& workers, float* result, std::uint8_t* winners) const {
   const Shape pooled = ResultShape();
-  const Index rows = pooled.images * pooled.height, tasks = std::min(rows, kMostTasks);
-  workers.Each(tasks, [=, *this](Index task) {
-    const Range own = Range{0, rows}.Part(task, tasks);
-    for (Index row = own.begin; row < own.end; ++row) {
-      const float* square = maps + shape.Offset(row / pooled.height, row % pooled.height * 2, 0);
-      Index to = pooled.Offset(0, row, 0);
-      for (Index x = 0; x < pooled.width; ++x, square += 2 * shape.channels) {
-        for (Index c = 0; c < shape.channels; c += kLanes, to += kLanes) {
-          const Vector gain = Load(activation.gain + c), shift = Load(activation.shift + c);
-          Vector best = {};
-          Integers winner = Integers{} + kPlaces;
-          JAXTD_UNROLL
-          for (int place = 0; place < kPlaces; ++place) {
-            const Vector value = Load(square + PlaceOffset(shape, place) + c) * gain + shift;
-            const Integers wins = (value > best) | (value != value);
-            best = wins ? value : best;
-            winner = wins ? Integers{} + place : winner;
-          }
-          Store(result + to, best);
-          *reinterpret_cast<Bytes*>(winners + to) = __builtin_convertvector(winner, Bytes);
+  workers.EachRow(pooled.images * pooled.height, [=, *this](Index row) {
+    const float* square = maps + shape.Offset(row / pooled.height, row % pooled.height * 2, 0);
+    Index to = pooled.Offset(0, row, 0);
+    for (Index x = 0; x < pooled.width; ++x, square += 2 * shape.channels) {
+      for (Index c = 0; c < shape.channels; c += kLanes, to += kLanes) {
+        const Vector gain = Load(activation.gain + c), shift = Load(activation.shift + c);
+        Vector best = {};
+        Integers winner = Integers{} + kPlaces;
+        JAXTD_UNROLL
+        for (int place = 0; place < kPlaces; ++place) {
+          const Vector value = Load(square + PlaceOffset(shape, place) + c) * gain + shift;
+          const Integers wins = (value > best) | (value != value);
+          best = wins ? value : best;
+          winner = wins ? Integers{} + place : winner;
         }
+        Store(result + to, best);
+        *reinterpret_cast<Bytes*>(winners + to) = __builtin_convertvector(winner, Bytes);
       }
     }
   });

@@ -12,7 +12,7 @@ namespace jaxtd {
 
 // A band is the channels that one product sums over: few enough for its operands to stay in the nearest caches.
 constexpr Index kBand = 64;
-constexpr Index kNarrowBand = 2 * kBand;
+constexpr Index kNarrowBand = 2 * kBand;  // as many bytes
 
 // For each point of the spectrum, a matrix with a row for each tile or each summed channel.
 struct Spectra {

@@ -15,6 +15,7 @@ namespace {
 constexpr Index kSmallKernel = 128 * 128;     // inputs × outputs
 constexpr Index kPointsInOwnBlock = 48 * 36;  // tiles × points: their spectra fit a core's second cache
 constexpr Index kTilesPerKernel = 144;        // enough to pay for transforming the kernel, or its gradient, once more
+constexpr Index kTilesInNarrowSum = 64;       // enough to pay for scaling the kernel's gradient back to floats
 constexpr Index kMostPartialKernels = 32;
 constexpr Index kTransformCost = 4;  // for each pixel along a window, in channels that a product sums in that time
 
@@ -35,8 +36,10 @@ class Pass {
         target_shape_(layer.shape) {
     (backward ? source_shape_ : target_shape_).channels = layer.outputs;
     tiles_ = layer.shape.images * CeilDiv(layer.shape.height, Side) * CeilDiv(layer.shape.width, Side);
-    bands_ = CeilDiv(source_shape_.channels, band_), panels_ = CeilDiv(target_shape_.channels, kPanel);
-    band_size_ = Band(0).size(), panel_size_ = Panel(0).size();
+    bands_ = CeilDiv(source_shape_.channels, band_);
+    panels_ = CeilDiv(target_shape_.channels, kPanel);
+    band_size_ = Band(0).size();
+    panel_size_ = Panel(0).size();
   }
 
   void Run(const Workers& workers) {
@@ -60,7 +63,7 @@ class Pass {
 
   // For a small kernel, whose spectra are made once. Each task takes its own tiles from source to target.
   void ShareOutTiles(const Workers& workers) {
-    block_ = kPointsInOwnBlock / kSpectrum / kRowsAtOnce * kRowsAtOnce;
+    block_ = (narrow_ && backward_ ? kTilesInNarrowSum : kPointsInOwnBlock / kSpectrum) / kRowsAtOnce * kRowsAtOnce;
     const Index parts = panels_ * bands_, inputs = layer_.shape.channels;
     const Scratch packed_now(packed_ ? 0 : PackedSize());
     if (!packed_) Pack(workers, packed_now.data());
@@ -82,8 +85,9 @@ class Pass {
       for (Index number = blocks.begin; number < blocks.end; ++number) {
         const Range block = Piece(number, block_, tiles_);
         TransformSource(block, {0, block.size()}, source.data());
-        for (Index point = 0; backward_ && narrow_ && point < kSpectrum; ++point)
+        for (Index point = 0; backward_ && narrow_ && point < kSpectrum; ++point) {
           PairTiles(block, point, source.data());
+        }
         for (Index panel = 0; panel < panels_; ++panel) {
           BeginPanel(block, panel, room.data());
           for (Index band = 0; band < bands_; ++band) {
@@ -106,12 +110,13 @@ class Pass {
   }
 
   // For a large kernel, whose spectra would not fit the cache. The tasks share a block's spectra, and each transforms
-  // the kernel for its own panel as it goes.
+  // the kernel for its own panel as it goes, unless it is packed.
   void ShareOutPanels(const Workers& workers) {
     block_ = CeilDiv(CeilDiv(tiles_, CeilDiv(tiles_, kTilesPerKernel)), kRowsAtOnce) * kRowsAtOnce;
     const Scratch source(bands_ * SourceSize());
     if (backward_ && layer_.activation.gain) {
-      std::fill_n(target_.gain, layer_.shape.channels, 0.0f), std::fill_n(target_.shift, layer_.shape.channels, 0.0f);
+      std::fill_n(target_.gain, layer_.shape.channels, 0.0f);
+      std::fill_n(target_.shift, layer_.shape.channels, 0.0f);
     }
     for (Index number = 0; number < CeilDiv(tiles_, block_); ++number) {
       const Range block = Piece(number, block_, tiles_);
@@ -135,25 +140,31 @@ class Pass {
 
   // Of some `rows` of a block, for every band.
   void TransformSource(Range block, Range rows, float* sources) const {
-    const Activation activation = backward_ ? Activation{} : layer_.activation;
-    const auto transform = [&](Range some, Index band, Spectra to) {
-      const Range tiles{block.begin + some.begin, block.begin + some.end};
-      MapsToSpectra<Side, T::kFromWindow>(source_shape_, source_, activation, tiles, Band(band), to);
-    };
-    for (Index band = 0; !narrow_ && band < bands_; ++band) {
-      transform(rows, band, SourceSpectra(sources, band).From(rows.begin));
-    }
-    // Each tile is rounded while it is in the first cache. Only the kernel's gradient needs its floats again.
-    const Scratch one_tile(narrow_ ? Size(1, band_size_) : 0);
-    for (Index band = 0; narrow_ && band < bands_; ++band) {
-      const Spectra pairs = SourcePairs(sources, band);
-      for (Index row = rows.begin; row < rows.end; ++row) {
-        const Spectra floats =
-            backward_ ? SourceSpectra(sources, band).From(row) : Nth(one_tile.data(), 0, 1, band_size_);
-        transform({row, row + 1}, band, floats);
-        NarrowRows({floats.data, floats.point_stride}, kSpectrum, Band(band).size(),
-                   {pairs.From(row).data, pairs.point_stride}, {pairs.From(block_).data + row, pairs.point_stride});
+    const Range tiles{block.begin + rows.begin, block.begin + rows.end};
+    for (Index band = 0; band < bands_; ++band) {
+      if (narrow_) {
+        TransformToPairs(block, rows, band, sources);
+      } else {
+        TransformTiles(tiles, band, SourceSpectra(sources, band).From(rows.begin));
       }
+    }
+  }
+
+  void TransformTiles(Range tiles, Index band, Spectra to) const {
+    const Activation activation = backward_ ? Activation{} : layer_.activation;
+    MapsToSpectra<Side, T::kFromWindow>(source_shape_, source_, activation, tiles, Band(band), to);
+  }
+
+  // Each tile is rounded while it is in the first cache. Only the kernel's gradient needs its floats again.
+  void TransformToPairs(Range block, Range rows, Index band, float* sources) const {
+    const Scratch one_tile(Size(1, band_size_));
+    const Spectra pairs = SourcePairs(sources, band);
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      const Spectra floats =
+          backward_ ? SourceSpectra(sources, band).From(row) : Nth(one_tile.data(), 0, 1, band_size_);
+      TransformTiles({block.begin + row, block.begin + row + 1}, band, floats);
+      NarrowRows({floats.data, floats.point_stride}, kSpectrum, Band(band).size(),
+                 {pairs.From(row).data, pairs.point_stride}, {pairs.From(block_).data + row, pairs.point_stride});
     }
   }
 
@@ -161,7 +172,7 @@ class Pass {
   void PairTiles(Range block, Index point, float* sources) const {
     for (Index band = 0; band < bands_; ++band) {
       const RowMajor<float> rows = SourceSpectra(sources, band).At(point);
-      NarrowColumns(rows, block.size(), Band(band).size(), rows);
+      NarrowColumns(rows, block.size(), Band(band).size(), rows, Operand::kLeft);
     }
   }
 
@@ -194,7 +205,9 @@ class Pass {
   // Adds a band's share to the target's spectra. Backward, `sums` takes the spectra of the kernel's gradient.
   void MultiplyBand(Range block, Index panel, Index band, float* sources, Spectra kernel, Spectra sums,
                     bool add_to_sums, float* room) const {
-    const Spectra across = SourceSpectra(sources, band), source = narrow_ ? SourcePairs(sources, band) : across;
+    // Floats serve both products, but pairs must lie along the sum.
+    const Spectra along_tiles = SourceSpectra(sources, band);
+    const Spectra source = narrow_ ? SourcePairs(sources, band) : along_tiles;
     const Spectra target = TargetSpectra(room, 0), input = TargetSpectra(room, 1);
     const Index tiles = block.size(), depth = Band(band).size(), columns = Panel(panel).size();
     // With one band, the products are too short to hide the wait for memory, unless it begins now.
@@ -208,8 +221,9 @@ class Pass {
         {layer_.shape, layer_.maps, backward_ ? next_input : Range{0, 0}, Panel((panel + 1) % panels_)}};
     for (Index point = 0; point < kSpectrum; ++point) {
       for (auto& maps : needed) maps.Fetch(CeilDiv(tiles, kSpectrum));
-      if (!backward_ && !packed_ && !HasSmallKernel(layer_))
+      if (!backward_ && !packed_ && !HasSmallKernel(layer_)) {
         PrefetchKernel(layer_, Band(band + 1).Part(point, kSpectrum), Panel(panel));
+      }
       // The spectra of many bands outgrow the second cache.
       Strided rows{source.Point(point), source.row_stride, 1, bands_ > 1 ? source.point_stride : 0};
       if (narrow_) rows.scales = source.From(block_).Point(point);
@@ -217,9 +231,9 @@ class Pass {
       Multiply(rows, {kernel.Point(point), kernel.row_stride, ahead}, target.At(point), {tiles, depth, columns},
                band > 0);
       if (!backward_) continue;
-      Strided channels{across.Point(point), 1, band_size_};
-      if (narrow_) channels.scales = across.From(CeilDiv(tiles, 2)).Point(point);
-      if (narrow_ && bands_ > 1) channels.ahead = across.point_stride;
+      Strided channels{along_tiles.Point(point), 1, band_size_};
+      if (narrow_) channels.scales = along_tiles.From(CeilDiv(tiles, 2)).Point(point);
+      if (narrow_ && bands_ > 1) channels.ahead = along_tiles.point_stride;
       Multiply(channels, input.At(point), sums.At(point), {depth, tiles, columns}, add_to_sums);
     }
   }
@@ -258,7 +272,7 @@ class Pass {
 
   const WinogradLayer& layer_;
   const bool backward_, narrow_;
-  const Index band_;
+  const Index band_;  // the most channels in one
   const float* const source_;
   const Gradients target_;
   float* const packed_ = const_cast<float*>(layer_.products.packed);  // only read
