@@ -1,10 +1,12 @@
 """A label on a span of one recording, as a model gives it."""
 
+import csv
+import io
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-# The column of a list of predicted events that has the model's other labels, so that their counts are known to be 0.
-NOT_FOUND = "not_found"
+# In a list of predicted events, this column has all that the model looks for, so that what it never found counts as 0.
+MODEL_LABELS = "model_labels"
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,14 @@ class SubjectSpan(LabelledSpan):
     subject: str = ""  # the animal, as the tracker names it
 
 
-def not_found(labels: Iterable[str], events: Iterable[LabelledSpan]) -> str:
-    """The cell of `NOT_FOUND`, for all the events of one recording."""
-    present = {event.label for event in events}
-    return ";".join(label for label in labels if label not in present)
+def to_cell(labels: Iterable[str]) -> str:
+    """For `MODEL_LABELS`. A label that has a semicolon is quoted."""
+    cell = io.StringIO()
+    csv.writer(cell, delimiter=";", lineterminator="").writerow(labels)
+    return cell.getvalue()
+
+
+def from_cell(cell: str) -> list[str]:
+    # The apostrophe was written so that a spreadsheet does not run the cell.
+    text = cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
+    return [label for line in csv.reader(text.splitlines(), delimiter=";") for label in line]
