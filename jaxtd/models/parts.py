@@ -37,4 +37,5 @@ class Part(NamedTuple):
     weights: str | None = None  # an encoder's usual pretrained ones, on the Hugging Face Hub
     is_network: bool = True  # it has layers of its own, with a width and weights
     has_long_windows: bool = False  # a sequence model's, which can be minutes
+    smoothing: float = 0.0  # a sequence model's train.smoothing, where that is not set
     shortest_side: int = 32  # of the frames that the search gives an encoder

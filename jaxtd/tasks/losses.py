@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 Outputs = TypeVar("Outputs", np.ndarray, "Array")  # on the host, or on a device
+LARGEST_JUMP = 4.0  # of a log probability between frames, as in MS-TCN (Abu Farha and Gall, CVPR 2019)
 
 
 class Loss(ABC):
@@ -41,6 +42,10 @@ class Loss(ABC):
     def alarms(self, recent: Mapping[str, np.ndarray], steps: int) -> dict[str, str]:
         """Warnings by kind, from the means of the loss and the metrics over the last `steps`. Runs on the host."""
         return {}
+
+    def smoothed(self, weight: float) -> Loss:
+        """A model of events also pays for changing its answer between frames, so that it makes fewer fragments."""
+        return self
 
 
 def checked_losses(returned: object, clips: int) -> Float[Array, " clips"]:
@@ -108,6 +113,7 @@ class MeanOverKnown(Loss):
     each: Callable[[Array, Array], Array]  # the loss of every output, given targets without NaN
     custom_loss: Code | None
     for_custom: Callable[[Array], Array] = lambda outputs: outputs  # puts outputs in the targets' units
+    frame_logs: Callable[[Array], Array] | None = None  # the log probabilities, where frames make events
 
     def weights(self, targets: Float[Array, "clips ... names"]) -> Float[Array, " clips"]:
         import jax.numpy as jnp
@@ -121,6 +127,20 @@ class MeanOverKnown(Loss):
             return checked_losses(custom.resolve(self.custom_loss)(self.for_custom(outputs), targets), len(targets))
         known = jnp.where(jnp.isfinite(targets), self.each(outputs, jnp.nan_to_num(targets)), 0)
         return known.reshape(len(targets), -1).sum(1) / jnp.maximum(self.weights(targets), 1)
+
+    def smoothed(self, weight: float) -> Loss:
+        import jax
+        import jax.numpy as jnp
+
+        if not (weight and (frame_logs := self.frame_logs)):
+            return self
+
+        def each(outputs: Array, true: Array) -> Array:
+            logs = frame_logs(outputs)
+            before = jax.lax.stop_gradient(jnp.concatenate([logs[:, :1], logs[:, :-1]], 1))
+            return self.each(outputs, true) + weight * jnp.minimum((logs - before) ** 2, LARGEST_JUMP**2)
+
+        return replace(self, each=each)
 
 
 def log_probabilities(logits: Outputs) -> Outputs:

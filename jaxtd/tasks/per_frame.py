@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,6 @@ from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.metrics import EventCounts
 from jaxtd.annotations.segmentation import SegmentScores
 from jaxtd.annotations.table import BACKGROUND
-from jaxtd.config.schema import Config
 from jaxtd.errors import counted
 from jaxtd.runs.record import Learnt
 from jaxtd.runtime.terminal import shown
@@ -29,9 +28,6 @@ from jaxtd.tasks.task import Task
 if TYPE_CHECKING:
     from jax import Array
 
-# These two are as in MS-TCN (Abu Farha and Gall, CVPR 2019).
-SMOOTHING = 0.15
-LARGEST_JUMP = 4.0
 EVENT_F1 = Metric(
     "event_f1",
     "event F1",
@@ -84,7 +80,7 @@ class FrameLabels(Multilabel):
     def loss(self, training_targets: np.ndarray) -> MeanOverKnown:
         import jax
 
-        return _smoothed(super().loss(training_targets), self.config, jax.nn.log_sigmoid)
+        return dataclasses.replace(super().loss(training_targets), frame_logs=jax.nn.log_sigmoid)
 
     @property
     def decoder(self) -> EventDecoder:
@@ -136,7 +132,7 @@ class FrameClasses(Task):
             smoothed = optax.smooth_labels(true, self.config.train.label_smoothing)
             return -(scale * true).sum(-1, keepdims=True) * smoothed * jax.nn.log_softmax(outputs)
 
-        return _smoothed(MeanOverKnown(each, self.config.train.loss), self.config, jax.nn.log_softmax)
+        return MeanOverKnown(each, self.config.train.loss, frame_logs=jax.nn.log_softmax)
 
     def activate(self, outputs: Outputs) -> Outputs:
         if isinstance(outputs, np.ndarray):
@@ -166,18 +162,3 @@ class FrameClasses(Task):
 
     def prediction(self, predicted: np.ndarray) -> Prediction:
         return Prediction.of(self.given_names, predicted)
-
-
-def _smoothed(loss: MeanOverKnown, config: Config, log_probabilities: Callable[[Array], Array]) -> MeanOverKnown:
-    """The model also pays for changing its answer from one frame to the next, so that it makes fewer fragments."""
-    import jax
-    import jax.numpy as jnp
-
-    weight = SMOOTHING * (config.model.cell == "tcn") if config.train.smoothing is None else config.train.smoothing
-
-    def each(outputs: Array, true: Array) -> Array:
-        logs = log_probabilities(outputs)
-        before = jax.lax.stop_gradient(jnp.concatenate([logs[:, :1], logs[:, :-1]], 1))
-        return loss.each(outputs, true) + weight * jnp.minimum((logs - before) ** 2, LARGEST_JUMP**2)
-
-    return dataclasses.replace(loss, each=each) if weight else loss

@@ -17,7 +17,7 @@ from jaxtd.data.sampling import Sampler
 from jaxtd.errors import JaxtdError, counted
 from jaxtd.inference import network
 from jaxtd.inference.runner import Runner, forward
-from jaxtd.models import flops
+from jaxtd.models import flops, sequence
 from jaxtd.models.model import FEATURES, VideoModel
 from jaxtd.models.weights import HostWeights
 from jaxtd.profiling.clock import Clock, Timings
@@ -117,9 +117,11 @@ def step_of(record: Record, training_targets: np.ndarray, devices: Devices) -> S
     config = record.config
     size = record.config.train.batch_size
     accumulate = record.config.train.accumulate
+    given = config.train.smoothing
+    smoothing = sequence.described(config.model.cell).smoothing if given is None else given
     return Step(
         network.model_on(devices.local[0], record, caches_features(config)),
-        tasks.of(record).loss(training_targets),
+        tasks.of(record).loss(training_targets).smoothed(smoothing),
         optimizer.build(config.optim, Schedule.of(config, len(training_targets)).steps),
         dataclasses.replace(config.train, accumulate=accumulate * _parts(record, devices, size // accumulate)),
     )

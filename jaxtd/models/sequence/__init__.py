@@ -48,6 +48,7 @@ SEQUENCE_MODELS = {
             "Conference on Computer Vision and Pattern Recognition, 3575-3584.",
         ),
         has_long_windows=True,
+        smoothing=0.15,
     ),
     "attention": Part(
         f"{__name__}.attention:Attention",
