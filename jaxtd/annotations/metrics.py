@@ -90,10 +90,6 @@ def runs(present: np.ndarray) -> Spans:
     return np.flatnonzero(np.diff(present, prepend=False, append=False)).reshape(-1, 2)
 
 
-def match_events(predicted: Spans, true: Spans) -> EventCounts:
-    return EventCounts(int(are_paired(predicted, true).sum()), len(predicted), len(true))
-
-
 def are_paired(predicted: Spans, true: Spans) -> Bool[np.ndarray, " predicted"]:
     """Events of one side never touch, so none can overlap two others by half: the pairs are one to one."""
     if not len(true):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -97,8 +97,8 @@ class Multilabel(Task):
         return strongest(outputs)
 
     def score(self, predicted: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> LabelScores:
-        loss = -float(np.nanmean(np.log(np.abs(1 - targets - predicted).clip(1e-7)), dtype=np.float64))
-        return label_scores(self, predicted, targets, len(clips), loss)
+        f1 = f1_by_label(self, self.decided(predicted), targets)
+        return label_scores(self, predicted, targets, len(clips), binary_loss(predicted, targets), f1)
 
     def prediction(self, predicted: np.ndarray) -> Labels:
         names = self.given_names
@@ -106,15 +106,26 @@ class Multilabel(Task):
         return Labels([NOT_KNOWN] if np.isnan(predicted).any() else present, by_name(names, predicted))
 
 
-def label_scores(task: Task, probabilities: np.ndarray, targets: np.ndarray, count: int, loss: float) -> LabelScores:
-    decided = task.decided(probabilities)
-    ap = {}
-    f1 = {}
-    for k in task.labels:
-        known = np.isfinite(targets[:, k])
-        true = targets[known, k] > 0.5
-        ap[task.names[k]] = metrics.average_precision(probabilities[known, k], true)
-        f1[task.names[k]] = metrics.f1(decided[known, k], true)
+def binary_loss(probabilities: np.ndarray, targets: np.ndarray) -> float:
+    return -float(np.nanmean(np.log(np.abs(1 - targets - probabilities).clip(1e-7)), dtype=np.float64))
+
+
+def _by_label(
+    score: Callable[[np.ndarray, np.ndarray], float | None], task: Task, said: np.ndarray, targets: np.ndarray
+) -> ByName:
+    """Over the rows in which each is known."""
+    known = np.isfinite(targets)
+    return {task.names[k]: score(said[known[:, k], k], targets[known[:, k], k] > 0.5) for k in task.labels}
+
+
+def f1_by_label(task: Task, present: np.ndarray, targets: np.ndarray) -> ByName:
+    return _by_label(metrics.f1, task, present, targets)
+
+
+def label_scores(
+    task: Task, probabilities: np.ndarray, targets: np.ndarray, count: int, loss: float, f1: ByName
+) -> LabelScores:
+    ap = _by_label(metrics.average_precision, task, probabilities, targets)
     return LabelScores(
         count, loss, list(task.names), mean_of_known(ap), mean_of_known(f1), ap, f1, targets, probabilities
     )

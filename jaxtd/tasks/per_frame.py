@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxtd.annotations import metrics
 from jaxtd.annotations.clips import Clip
 from jaxtd.annotations.metrics import EventCounts
 from jaxtd.annotations.segmentation import SegmentScores
@@ -21,7 +20,7 @@ from jaxtd.tasks import viterbi
 from jaxtd.tasks.classify import Prediction
 from jaxtd.tasks.frames_to_events import TRANSITIONS, EventDecoder, true_classes
 from jaxtd.tasks.losses import MeanOverKnown, Outputs, class_weights, log_probabilities, safe_log
-from jaxtd.tasks.multilabel import LabelScores, Multilabel, label_scores, strongest
+from jaxtd.tasks.multilabel import LabelScores, Multilabel, binary_loss, f1_by_label, label_scores, strongest
 from jaxtd.tasks.results import ByName, Metric, ScoredClip, by_name_in_words, mean_of_known, on_own_frames, own_targets
 from jaxtd.tasks.task import Task
 
@@ -43,22 +42,6 @@ class EventScores(LabelScores):
     frame_f1: float | None
     event_f1: float | None  # over the events of all labels
     event_f1_by_label: ByName
-
-    @classmethod
-    def of(cls, by_frame: LabelScores, decoder: EventDecoder, clips: Sequence[ScoredClip]) -> EventScores:
-        """Frame F1 is that of the events, over each recording's own frames, like the confusion and the recall."""
-        counts = decoder.counts(by_frame.probabilities, by_frame.targets, clips)
-        said = np.concatenate(on_own_frames(decoder.present(by_frame.probabilities, clips), clips))
-        true = np.concatenate(own_targets(by_frame.targets, clips))
-        known = np.isfinite(true)
-        f1 = {decoder.names[k]: metrics.f1(said[known[:, k], k], true[known[:, k], k] > 0.5) for k in decoder.labels}
-        return cls(
-            **vars(dataclasses.replace(by_frame, f1=f1, macro_f1=mean_of_known(f1))),
-            frames=int(np.isfinite(by_frame.targets).any(1).sum()),
-            frame_f1=mean_of_known(f1),
-            event_f1=EventCounts.total(counts).f1,
-            event_f1_by_label={name: EventCounts.total(counts[:, place]).f1 for place, name in enumerate(by_frame.f1)},
-        )
 
     def in_words(self, metric: Metric) -> str:
         frames = f"frame F1 {shown(self.frame_f1, '.3f')} on {counted(self.frames, 'frame')}"
@@ -87,7 +70,8 @@ class FrameLabels(Multilabel):
         return EventDecoder(self.names, self.labels, False, self.learnt, self.learnt_without)
 
     def score(self, predicted: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> EventScores:
-        return EventScores.of(super().score(predicted, targets, clips), self.decoder, clips)
+        present = self.present(predicted, clips)
+        return _event_scores(self, predicted, present, targets, clips, binary_loss(predicted, targets))
 
 
 class FrameClasses(Task):
@@ -155,10 +139,30 @@ class FrameClasses(Task):
 
     def score(self, predicted: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> ClassScores:
         loss = -float(np.nanmean((targets * np.log(predicted.clip(1e-30))).sum(1), dtype=np.float64))
-        events = EventScores.of(label_scores(self, predicted, targets, len(clips), loss), self.decoder, clips)
-        classes = self.decoder.present(predicted, clips).argmax(1)
-        segments = self.decoder.segment_scores(classes, true_classes(targets, clips), clips)
+        present = self.present(predicted, clips)
+        events = _event_scores(self, predicted, present, targets, clips, loss)
+        segments = self.decoder.segment_scores(present.argmax(1), true_classes(targets, clips), clips)
         return ClassScores(**vars(events), **vars(segments))
 
     def prediction(self, predicted: np.ndarray) -> Prediction:
         return Prediction.of(self.given_names, predicted)
+
+
+def _event_scores(
+    task: FrameLabels | FrameClasses,
+    predicted: np.ndarray,
+    present: np.ndarray,
+    targets: np.ndarray,
+    clips: Sequence[ScoredClip],
+    loss: float,
+) -> EventScores:
+    """Frame F1 is that of the events, over each recording's own frames, like the confusion and the recall."""
+    f1 = f1_by_label(task, np.concatenate(on_own_frames(present, clips)), np.concatenate(own_targets(targets, clips)))
+    counts = task.decoder.counts(predicted, targets, clips)
+    return EventScores(
+        **vars(label_scores(task, predicted, targets, len(clips), loss, f1)),
+        frames=int(np.isfinite(targets).any(1).sum()),
+        frame_f1=mean_of_known(f1),
+        event_f1=EventCounts.total(counts).f1,
+        event_f1_by_label={name: EventCounts.total(counts[:, place]).f1 for place, name in enumerate(f1)},
+    )

@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics
 
 import jaxtd
-from jaxtd.annotations.metrics import match_events, runs
+from jaxtd.annotations.metrics import are_paired, runs
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.tasks.frames_to_events import VITERBI
 from jaxtd.tasks.multilabel import Multilabel
@@ -70,7 +70,7 @@ def test_events_pair_at_an_overlap_of_a_half(seed):
     predicted, true = map(runs, np.random.default_rng(seed).random((2, 60)) < 0.65)
     frames = [[set(range(*span)) for span in side] for side in (predicted, true)]
     paired = [(min(a), min(b)) for a in frames[0] for b in frames[1] if len(a & b) / len(a | b) >= 0.5]
-    assert match_events(predicted, true) == (len(paired), len(predicted), len(true))
+    assert predicted[are_paired(predicted, true), 0].tolist() == [first for first, _ in paired]
     assert len(dict(paired)) == len({b for _, b in paired}) == len(paired)
 
 
