@@ -86,7 +86,7 @@ class _Estimator(BaseEstimator):
         if y is not None:
             clips = self._ready_for(X)[1]
             targets = inputs.targets_of(y, clips, self._are_numbers, self._fitted.record.config.task.per_frame)
-            return scoring.score(targets, self.predict(X), self._fitted.answers, sample_weight)
+            return scoring.score(targets.labels, self.predict(X), self._fitted.answers, sample_weight)
         if sample_weight is not None:
             raise inputs.BadArgument("sample_weight has a weight for each clip of X, so give X as clips, with their y.")
         with tempfile.TemporaryDirectory(prefix="jaxtd-") as folder:

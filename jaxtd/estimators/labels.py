@@ -48,19 +48,16 @@ class Answers:
         places = range(len(self.task.names))
         if self.form.has_columns or self.task.takes.numbers:
             return list(places)
-        return sorted(places, key=lambda place: (isinstance(self._values[place], str), self._values[place]))
+        values = list(self._by_name.values())
+        return sorted(places, key=lambda place: (isinstance(values[place], str), values[place]))
 
     @functools.cached_property
     def classes(self) -> np.ndarray:
-        values = [self._values[place] for place in self.order]
+        values = [self.label(self.task.names[place]) for place in self.order]
         if self.form.has_columns:
             return np.array(values)
         is_mixed = len({isinstance(value, str) for value in values}) > 1  # as where gaps became background
         return np.array(values, object if is_mixed else self.form.dtype)
-
-    @functools.cached_property
-    def _values(self) -> list[GivenLabel]:
-        return list(self._by_name.values())
 
     @functools.cached_property
     def _by_name(self) -> dict[str, GivenLabel]:

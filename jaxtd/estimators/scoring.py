@@ -9,21 +9,21 @@ from sklearn import metrics
 
 from jaxtd.annotations.formats.python_values import Label
 from jaxtd.annotations.tables import cells
-from jaxtd.estimators.inputs import Targets
 from jaxtd.estimators.labels import Answers
 from jaxtd.tasks.results import Scores
 
 
 def score(
-    targets: Targets, predicted: np.ndarray | list[np.ndarray], answers: Answers, weights: ArrayLike | None
+    labels: list[Label], predicted: np.ndarray | list[np.ndarray], answers: Answers, weights: ArrayLike | None
 ) -> float:
-    if targets.per_frame:
-        true = [_rows(label, answers)[: len(own)] for label, own in zip(targets.labels, predicted)]
+    are_frames = isinstance(predicted, list)
+    if are_frames:
+        true = [_rows(label, answers)[: len(own)] for label, own in zip(labels, predicted)]
         said = np.concatenate([own[: len(rows)] for own, rows in zip(predicted, true)])
         weights = None if weights is None else np.repeat(weights, list(map(len, true)))
         rows = np.concatenate(true)
     else:
-        rows = _rows(targets.labels, answers)
+        rows = _rows(labels, answers)
         said = np.asarray(predicted)
     said = said.reshape(rows.shape)
     each = np.ones(len(rows)) if weights is None else np.asarray(weights)
@@ -34,7 +34,7 @@ def score(
         return float(
             np.mean([metrics.r2_score(a[known], b[known], sample_weight=each[known]) for a, b, known in columns])
         )
-    if targets.per_frame:
+    if are_frames:
         is_known &= ~np.isin(rows, [value for value in pd.unique(rows.ravel()) if _is_unknown(value)])
     return float(np.average(((rows == said) | ~is_known).all(1), weights=each * is_known.any(1)))
 

@@ -11,7 +11,7 @@ from jaxtd.evaluation import tallies
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.reports.charts import short
 from jaxtd.runs.pictured import UNKNOWN, Figure
-from jaxtd.tasks.results import ScoredClip
+from jaxtd.tasks.results import ScoredClip, rows_of
 from jaxtd.tasks.task import Task
 
 MOST_NAMES = 8
@@ -104,14 +104,10 @@ def _timeline(
     return Figure("timeline", short(path), unit, series, labels, edges[-1])
 
 
-def _recordings(scored: Sequence[ScoredClip]) -> Iterator[tuple[str, FrameTimes, slice]]:
+def _recordings(scored: Sequence[ScoredClip]) -> list[tuple[str, FrameTimes, slice]]:
     """A few from all over, each with its rows among all frames. None where whole clips were scored."""
-    start = 0
-    for number, (path, frames, _) in enumerate(scored):
-        if frames:
-            if number % -(-len(scored) // MOST_RECORDINGS) == 0:
-                yield path, frames, slice(start, start + len(frames.numbers))
-            start += len(frames.numbers)
+    chosen = list(zip(scored, rows_of(scored)))[:: -(-len(scored) // MOST_RECORDINGS)]
+    return [(clip.path, clip.frames, rows) for clip, rows in chosen if clip.frames]
 
 
 def _points(xs: np.ndarray, ys: np.ndarray) -> list[tuple[float, float]]:

@@ -72,17 +72,18 @@ def page(
 ) -> str:
     script = importlib.resources.files("jaxtd.reports").joinpath("templates/review.js").read_text("utf-8")
     identity = predictions.predicted.tobytes() + predictions.targets.tobytes() + os.fsencode(run.name)
+    is_in_time = predictions.clips[0].frames is not None
     content = {
         # The browser keeps the answers under this name, which is another for each model.
         "name": xxhash.xxh3_64_hexdigest(identity),
         "labels": task.label_names,
         "numbers": task.names if task.takes.numbers else [],
         "several": task.takes.several,
-        "inTime": task.config.task.per_frame,
+        "inTime": is_in_time,
         "hasBackground": task.has_background,
         "marks": {"background": BACKGROUND, "unknown": NOT_KNOWN},
         "earlier": [_earlier(row, task) for row in listing.corrections],
-        "stretches": [_stretch(each, task) for each in stretches],
+        "stretches": [_stretch(each, is_in_time) for each in stretches],
     }
     return pages.render(
         "review.html",
@@ -95,9 +96,9 @@ def page(
     )
 
 
-def _stretch(each: Shown, task: Task) -> dict[str, object]:
+def _stretch(each: Shown, is_in_time: bool) -> dict[str, object]:
     item = each.item
-    is_whole = not task.config.task.per_frame and len(item.frames) == len(item.media.timeline().keys)
+    is_whole = not is_in_time and len(item.frames) == len(item.media.timeline().keys)
     return {
         "place": review.place_of(item.media),
         "isWhole": is_whole,

@@ -30,7 +30,7 @@ def write_predictions(
     predictions: Predictions,
     examples: Sequence[Example],
     cache: FrameCache,
-    heat: mistakes.Heatmap = lambda *_: None,
+    heat: mistakes.Heatmap,
 ) -> None:
     run.write_figures(figures_of(task, predictions))
     run.write_predictions(predictions.to_csv(task))

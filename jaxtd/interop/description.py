@@ -9,6 +9,7 @@ import numpy as np
 from jaxtd import tasks, transforms
 from jaxtd.config.schema import DataConfig
 from jaxtd.data.sampling import MUCH_LONGER, Sampler
+from jaxtd.data.windows import hop
 from jaxtd.inference.inputs import inputs_of
 from jaxtd.media.keypoints import LIKELY
 from jaxtd.runs.record import Record
@@ -76,7 +77,7 @@ def describe(record: Record, resizing: bool) -> dict[str, object]:
         given["order"] = {each.name: each.shape for each in inputs}
     described = {"format": FORMAT, "classes": record.classes, "input": given, "task": _task(tasks.of(record))}
     if config.task.per_frame:
-        described["window"] = {"frames": data.frames, "step": max(data.frames // 2, 1), "blending": _BLENDING}
+        described["window"] = {"frames": data.frames, "step": hop(data.frames), "blending": _BLENDING}
     return described
 
 
