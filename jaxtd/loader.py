@@ -209,7 +209,7 @@ def _announce(dataset: Dataset) -> None:
     if config.train.class_weights != "none" and not dataset.task.takes.is_one_class:
         warn("Loader does not apply train.class_weights where a clip can have several labels. Weight them in the loss.")
     if partial := _partly_known(dataset.examples()):
-        rows = counted(partial, "frame" if config.task.per_frame else "clip")
+        rows = counted(partial, dataset.task.metric.row)
         warn(f"only some of the targets are known for {rows}. Their weight is 0, as a weight covers all targets.")
 
 

@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> None:
         as_table=bool(arguments.out),
         with_lines=arguments.json or bool(arguments.out and arguments.out.suffix.lower() in TOOLS),
     )
-    sheets = Sheets(cuts=not answers.is_in_time(Run(arguments.run).record().config.task.per_frame, question))
+    sheets = Sheets(cuts=not question.is_in_time(Run(arguments.run).record()))
     given = clips.given_in(arguments, [arguments.out, arguments.video, arguments.heatmap], sheets)
     output = Output(arguments, given, sheets)
     network = clips.network_of(arguments, given)

@@ -84,7 +84,7 @@ def _of_values(task: Task, targets: Mapping[str, np.ndarray]) -> list[str]:
     if unknown := [name for name, known in zip(task.names, np.isfinite(targets["train"]).any(0)) if not known]:
         raise JaxtdError(f"No training clip has a value for {some(unknown)}. Leave it out of --task.targets.")
     known = targets["train"][:, task.labels]
-    if task.config.task.per_frame and known.size and np.isnan(known).any() and not (known == 0).any():
+    if task.decoder and np.isnan(known).any() and not (known == 0).any():
         raise JaxtdError(
             f"Every labelled training frame is {some([task.names[k] for k in task.labels])}, and the others are "
             "unknown, so there is nothing to tell apart. Label frames without it too, or give its events a start and "

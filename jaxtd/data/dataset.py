@@ -206,19 +206,14 @@ def task_for(
 ) -> Task:
     """The labels of `others` count too, so that runs on parts of the data have the same classes."""
     clips = [*(clip for clip, _ in usable), *others]
+    task = tasks.for_clips(config, clips, order)
     background = config.task.background
     if begun:
         background = BACKGROUND in begun.classes
-    elif background == "auto" and config.task.per_frame:
+    elif background == "auto" and task.decoder:
         background = against_recordings.leave_gaps([(clip, info.duration) for clip, info in usable])
-    task = tasks.for_clips(config, clips, order)
     task = task if background else task.without_gaps(clips)
-    if (
-        config.task.background is False
-        and config.task.per_frame
-        and task.labels
-        and (task.labels.start or task.takes.several)
-    ):
+    if config.task.background is False and task.decoder and task.has_background:
         raise JaxtdError(
             "task.background false needs two classes or more, of which each frame has one, and none named background. "
             "Leave it at auto, and label what nobody looked at NA."

@@ -15,6 +15,7 @@ from jaxtd.media.crops import box_in
 from jaxtd.media.spans import file_of, subject_of
 from jaxtd.media.timeline import Media
 from jaxtd.runs import fileio
+from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import say
 from jaxtd.tasks.results import BasePrediction
 
@@ -31,6 +32,9 @@ class Question(NamedTuple):
     as_table: bool  # Otherwise a clip's one answer is in words.
     with_lines: bool
 
+    def is_in_time(self, record: Record) -> bool:
+        return record.config.task.per_frame or self.window is not None or self.stride is not None
+
 
 class Answers(NamedTuple):
     """Some of those for one clip and subject. They come in blocks of text, since a night has millions."""
@@ -39,10 +43,6 @@ class Answers(NamedTuple):
     header: list[str]  # empty where the rows are words
     rows: list[str]
     lines: list[Cells]
-
-
-def is_in_time(per_frame: bool, question: Question) -> bool:
-    return per_frame or question.window is not None or question.stride is not None
 
 
 def csv_row(cells: Iterable[object]) -> str:
@@ -63,7 +63,7 @@ class Answerer:
 
     def for_each(self, clips: Sequence[Media]) -> Iterator[Iterator[Answers]]:
         """A clip that cannot be read raises only when its own answers are taken."""
-        if is_in_time(self.network.per_frame, self.question):
+        if self.question.is_in_time(self.network.record):
             return map(self._in_time, clips)
         return map(self._for_clip, clips, batches.by_clip(self.network, clips))
 

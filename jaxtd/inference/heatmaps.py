@@ -100,7 +100,7 @@ class GradCam:
                 return self._model.run(weights, frames, mask[None])[0]
 
         def saliency_target(outputs: Array) -> Array:
-            if self._model.per_frame:  # the other frames then neither compete nor count
+            if outputs.ndim > 1:  # With an answer for each frame, the other frames neither compete nor count.
                 outputs = jnp.where(explained[:, None], outputs, lax.stop_gradient(outputs[explained.argmax()]))
             return self._task.saliency_target(outputs).sum()
 

@@ -158,7 +158,7 @@ class Network:
         self.task = tasks.of(record)
         self.streams = transforms.of(record.config)
         self.extra_frames = model.extra_frames
-        self.per_frame = model.per_frame
+        self.per_frame = record.config.task.per_frame
         self.weights = jax.device_put(weights, first)
         self._pack = model.packed
         self._each = frames_at_once(record, self.devices)

@@ -90,7 +90,7 @@ class Predictor:
     def inputs(self, clip: ClipLike, *, subject: str | None = None) -> dict[str, np.ndarray]:
         """What the run's ONNX file takes for a clip of one window, by name, each as `[1, time, ...]`."""
         recording = Recording.of(self._record, clip, subject)
-        positions = recording.spaced() if self._network.per_frame else recording.sampled()[0]
+        positions = recording.sampled()[0]
         values = inputs.values_of(
             self._network.streams, recording.clip(positions), lambda: recording.decoded(positions)
         )

@@ -73,7 +73,9 @@ class Recording:
         return self._sampler.keep(self.timeline)[0]
 
     def sampled(self) -> list[np.ndarray]:
-        """The positions that evaluation uses for one answer, window by window."""
+        """The positions that evaluation uses for one answer, window by window. Answers for frames use them all."""
+        if self._record.config.task.per_frame:
+            return [self._kept]
         sampler = self._sampler
         seconds = self.timeline.seconds
         kept, stride = sampler.keep_tracked(self.timeline)

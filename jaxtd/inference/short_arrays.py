@@ -79,7 +79,7 @@ class ShortArrays:
         self._tracks.places(clip.name, like.timeline.channels)  # It raises if a channel is lacking.
         if like.length < 2 or too_long(record, like.length, like.timeline.seconds):
             return None
-        positions, *more = [like.spaced()] if record.config.task.per_frame else like.sampled()
+        positions, *more = like.sampled()
         if more or len(positions) > record.window:
             return None
         readings = leading_up(np.append(positions[0], positions[:-1]), positions, self._tracks.pool)

@@ -47,10 +47,6 @@ class Ensemble:
     def extra_frames(self) -> int:
         return max(member.extra_frames for member in self.members)
 
-    @property
-    def per_frame(self) -> bool:
-        return self.members[0].per_frame
-
     def clone(self, fused: bool | None = None, headless: bool | None = None) -> "Ensemble":
         first = self.members[0]
         fused = first.fused if fused is None else fused

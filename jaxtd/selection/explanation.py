@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxtd import tasks
 from jaxtd.config import custom, planning, settings
 from jaxtd.errors import counted
 from jaxtd.evaluation import calibration, intervals
@@ -39,7 +40,7 @@ def config_file(record: Record, run: Run) -> str:
     }
     config = planning.with_code(record.config, run.copies_of(of_session))
     values = settings.flatten(config) | {"train.metrics": metrics or None}
-    if config.task.per_frame and config.task.kind != "regress":
+    if tasks.of(record).decoder:
         rules = {name: rule for name, rule in record.learnt.items() if name != TRANSITIONS}
         values["task.decoding"] = settings.convert("task.decoding", rules or None)
     own = {

@@ -168,7 +168,7 @@ class _Search:
         settled: jobs.Settings = {f"data.{name}": getattr(data, name) for name in ("range", "channels", "per_animal")}
         seen = job.shared.data.signals or job.signals or signals.helpful(dataset)
         job = dataclasses.replace(job, signals=seen)
-        if job.per_frame and job.shared.task.kind == "classify":
+        if (decoder := dataset.task.decoder) and decoder.exclusive:
             settled["task.background"] = BACKGROUND in dataset.task.names
         return job.with_settings(settled), dataset
 

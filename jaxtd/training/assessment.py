@@ -102,9 +102,10 @@ def _label_rows(dataset: Dataset) -> list[LabelRow]:
 
 
 def _picture_labels(dataset: Dataset, run: Run) -> None:
-    clips = [example.clip for example in dataset.examples()]
-    label_type = tasks.label_type(dataset.task.config)
-    if label_type.per_frame or any(isinstance(clip.media, Excerpt) for clip in clips):
+    examples = dataset.examples()
+    if any(example.frames or isinstance(example.clip.media, Excerpt) for example in examples):
+        clips = [example.clip for example in examples]
+        label_type = tasks.label_type(dataset.task.config)
         picture = label_picture.draw(clips, dataset.task.names, label_type, dataset.cache.sampler)
         fileio.write_whole(run.label_picture, label_picture.encoded(picture, run.label_picture.suffix))
 

@@ -65,9 +65,11 @@ def solve(
     if remembered:
         weights["params/centres"] = np.hstack([weights["params/centres"], remembered.centres.T])
     likeness = pooling.likeness(weights)
-    rows = np.concatenate(likeness) if model.per_frame else np.stack([each.mean(0) for each in likeness])
-    if model.per_frame:  # These views hold no second copy.
-        likeness = np.split(rows, np.cumsum([len(each) for each in likeness])[:-1])
+    if model.per_frame:
+        rows = np.concatenate(likeness)
+        likeness = np.split(rows, np.cumsum([len(each) for each in likeness])[:-1])  # These hold no second copy.
+    else:
+        rows = np.stack([each.mean(0) for each in likeness])
     task = tasks.of(record)
     targets = _targets(task, dataset.splits["train"])
     if remembered:  # The new labels win wherever they speak of the same thing.
@@ -84,8 +86,7 @@ def _on_folds(
 
     Rows after the clips' own are remembered from an earlier run, and every fold learns from them.
     """
-    per_frame = task.config.task.per_frame
-    lengths = [len(each) if per_frame else 1 for each in likeness]
+    lengths = [len(each) if task.config.task.per_frame else 1 for each in likeness]
     fold_of = folds.fold_of.repeat(lengths)
     head = functools.partial(_head, task, calibrating.for_class_weights(task, targets))
     halves = _halves(folds)
@@ -119,9 +120,7 @@ def _on_folds(
         for fold, solution in enumerate(solutions):
             rest = fold_of[tuned] != fold
             heads.append(head(calibrating.tuned(task, solution, outputs[:, rest], targets[tuned[rest]])))
-        return np.concatenate(
-            [_predicted(task, heads[fold], own, per_frame) for fold, own in zip(folds.fold_of, likeness)]
-        )
+        return np.concatenate([_predicted(task, heads[fold], own) for fold, own in zip(folds.fold_of, likeness)])
 
     full = without[: folds.count]
     halved = without[folds.count :]
@@ -283,7 +282,7 @@ def _head(task: Task, shift: np.ndarray, linear: Linear) -> HostWeights:
     return {"params/head/kernel": kernel.astype(np.float32), "params/head/bias": bias.astype(np.float32)}
 
 
-def _predicted(task: Task, head: HostWeights, likeness: np.ndarray, per_frame: bool) -> np.ndarray:
+def _predicted(task: Task, head: HostWeights, likeness: np.ndarray) -> np.ndarray:
     """One clip's rows."""
     outputs = likeness @ head["params/head/kernel"] + head["params/head/bias"]
-    return task.activate(outputs if per_frame else task.pool(outputs)[None])
+    return task.activate(outputs if task.config.task.per_frame else task.pool(outputs)[None])
