@@ -108,6 +108,16 @@ def test_an_overflow_in_float16_skips_the_update():
     assert (applied.weights["params/head/kernel"] != before.weights["params/head/kernel"]).all()
 
 
+@pytest.mark.parametrize(("cell", "given", "weight"), [("tcn", None, 0.15), ("gru", None, 0), ("tcn", 0.4, 0.4)])
+def test_a_change_of_answer_costs_what_the_user_or_the_sequence_model_says(cell, given, weight):
+    config = tiny({"task.per_frame": True, "model.cell": cell, "train.smoothing": given})
+    targets = np.eye(2, dtype=np.float32)[None]
+    logs = np.log(np.float32([[[0.8, 0.2], [0.3, 0.7]]]))
+    loss = build.step_of(Record(config, ("a", "b")), targets, Devices(jax.devices())).loss_function
+    expected = -np.log(0.8 * 0.7) / 2 + weight * (np.diff(logs, axis=1) ** 2).sum() / 4
+    assert loss.losses(logs, targets)[0] == pytest.approx(expected, rel=1e-5)
+
+
 def test_the_reference_step_on_cuda_has_38_half_precision_convolutions(whole_report):
     config = jaxtd.load_config("vgg_gru", {"train.precision": "float16", "train.batch_size": 8})
     record, labels = Record(config, ("a", "b")), np.arange(2, dtype=np.int32)
