@@ -35,18 +35,25 @@ def compare(
     for column in dict.fromkeys(column for cells in about for column in cells):
         places = _places([cells.get(column, "") for cells in about], units)
         for (measure, values), (label, name) in itertools.product(measures.items(), enumerate(names)) if places else ():
-            labelled, other = values[..., label]
+            unit = _unit_of(values[0, :, label]) if measure == Quantity.VALUE else 1
+            labelled, other = values[..., label] / unit
             # A column that only repeats the clips' label has its misses on one side, and its false alarms on the other.
             if measure == Quantity.LABEL and all(len(set(labelled[own] == 1)) == 1 for own in places.values()):
                 continue
             errors = {group: _by_unit((other - labelled)[own], units[own]) for group, own in places.items()}
             for p, matters, biases in _pairs(errors, labelled):
-                tests.append(_Test(p, matters, GroupDifference(column, name, measure, biases)))
+                in_own_units = {group: unit * bias for group, bias in biases.items()}
+                tests.append(_Test(p, matters, GroupDifference(column, name, measure, in_own_units)))
     clearest: dict[tuple[str, str], GroupDifference] = {}
     for p, matters, difference in sorted(tests, key=lambda test: test.p):
         if matters and p < FALSE_ALARMS / len(tests):  # Bonferroni's correction
             clearest.setdefault((difference.column, difference.behaviour), difference)
     return list(dict.fromkeys(test.difference.column for test in tests)), list(clearest.values())
+
+
+def _unit_of(numbers: np.ndarray) -> float:
+    """A user's numbers may have any size, and must not be taken for rounding errors."""
+    return float(np.ptp(np.nan_to_num(numbers))) or 1
 
 
 def _places(cells: Sequence[str], units: np.ndarray) -> dict[str, list[int]]:

@@ -217,6 +217,16 @@ def test_an_error_that_depends_on_the_treatment_is_named_and_chance_is_not():
     assert found.biases["drug"] - found.biases["saline"] == pytest.approx(30, abs=6)
 
 
+@pytest.mark.parametrize("unit", [1, 1e-9])
+def test_a_numbers_error_is_compared_in_any_unit(unit):
+    labelled = np.arange(12.0)
+    predicted = labelled + 5 * (labelled % 2)
+    about = [{"treatment": ["saline", "drug"][n % 2]} for n in range(12)]
+    measures = {"value": unit * np.array([labelled, predicted])[..., None]}
+    _, (difference,) = group_errors.compare(["concentration"], measures, np.arange(12), about)
+    assert difference.biases["drug"] / unit == pytest.approx(5, rel=1e-4)
+
+
 def listed(rows, task, settings):
     """The examples of a list, whose recordings have 300 frames."""
     for name in {row[0] for row in rows[1:]}:
