@@ -123,7 +123,7 @@ def test_the_score_counts_labelled_frames_and_whole_sets():
     def score(y, predicted, are_numbers=False):
         answers = task_of(y, are_numbers)
         targets = inputs.targets_of(y, inputs.clips_of(X, settings.to_config({}).data), are_numbers)
-        return scoring.score(targets, predicted, answers, None)
+        return scoring.score(targets.labels, predicted, answers, None)
 
     y = [[1, 1, 0, 0], [0, 0, 1, 1, -1], [1, 1, 1, 1]]
     assert score(y, [np.ones(len(x), int) for x in X]) == 8 / 12
