@@ -74,6 +74,12 @@ def test_links_and_flags_exist(page):
     assert set(re.findall(r"--((?:data|task|model|optim|train|devices)\.\w+)", text)) <= settings.FIELDS.keys()
 
 
+@pytest.mark.parametrize("page", ["docs/architecture.md", "CONTRIBUTING.md"])
+def test_the_files_that_contributors_are_sent_to_exist(page):
+    for name in re.findall(r"`(\w+/[\w/]+\.py)`", (ROOT / page).read_text()):
+        assert (ROOT / name).exists() or (ROOT / "jaxtd" / name).exists(), name
+
+
 def test_the_index_has_every_page():
     linked = set(re.findall(r"\]\(([\w-]+\.md)", (ROOT / "docs/README.md").read_text()))
     assert linked | {"README.md"} == {page.name for page in (ROOT / "docs").glob("*.md")}
