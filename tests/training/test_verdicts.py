@@ -1,6 +1,7 @@
 """Delays far larger than anything else in the loop are planted, and the verdict must name them."""
 
 import time
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -38,7 +39,9 @@ def delay_step(monkeypatch, seconds):
 
 
 def verdict_of(videos, **overrides):
-    return jaxtd.fit(tiny({"train.steps": 16, "data.workers": 1} | overrides), "run", videos)["verdict"]
+    """Of the loop alone. On a busy machine, what comes before it may take longer."""
+    with mock.patch.object(verdict, "_LEAST_SETUP_SECONDS", np.inf):
+        return jaxtd.fit(tiny({"train.steps": 16, "data.workers": 1} | overrides), "run", videos)["verdict"]
 
 
 @pytest.mark.thorough
