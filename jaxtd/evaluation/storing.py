@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jaxtd.annotations.clips import are_per_animal
-from jaxtd.annotations.labelled_span import MODEL_LABELS, LabelledSpan, to_cell
+from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.annotations.targets import FrameTimes
@@ -49,7 +49,6 @@ def _events(
     has_crops = any(MARK in clip.path for clip in predictions.clips)
     has_groups = any(example.clip.group for example in examples)
     has_subjects = are_per_animal(example.clip for example in examples)
-    labels = to_cell(decoder.names[place] for place in decoder.labels)
     no_event = dict.fromkeys(field.name for field in dataclasses.fields(LabelledSpan))
     present = decoder.present(predictions.answers, predictions.clips)
     for clip, rows, example in zip(predictions.clips, rows_of(predictions.clips), examples):
@@ -62,7 +61,6 @@ def _events(
         seen = _where_labelled(decoder.events(predictions.answers[rows], present[rows]), predictions.targets[rows])
         events = _on_own_frames(seen, clip.frames, example)
         after: dict[str, object] = {"group": example.clip.group} if has_groups else {}
-        after[MODEL_LABELS] = labels
         for cells in [vars(event) for event in events] or [no_event]:
             yield before | cells | after
 

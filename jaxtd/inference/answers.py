@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from jaxtd.annotations.labelled_span import MODEL_LABELS, LabelledSpan, to_cell
+from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.errors import BadClip
 from jaxtd.inference import batches, timelines
 from jaxtd.inference.network import Network
@@ -99,13 +99,12 @@ class Answerer:
 
     def _events(self, recording: Recording, place: Cells) -> Iterator[Answers]:
         events = timelines.events(self.network, recording)
-        sought: Cells = {MODEL_LABELS: to_cell(self.network.task.label_names)}
         for some in _batched(events):
             lines = [place | _rounded(vars(event)) | self._heatmap(recording, event) for event in some]
-            yield self._answers(recording, [line | sought for line in lines], lines)
+            yield self._answers(recording, lines, lines)
         if not events:  # As in a list of labels, a row without one says that nothing happens.
             columns = [field.name for field in dataclasses.fields(LabelledSpan)] + ["heatmap"] * bool(self.heatmaps)
-            yield self._answers(recording, [place | dict.fromkeys(columns) | sought], [])
+            yield self._answers(recording, [place | dict.fromkeys(columns)], [])
             whose = f" of {recording.subject}" if recording.subject else ""
             say(f"No events{whose} were found in {recording.media.name}.")
 

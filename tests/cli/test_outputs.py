@@ -6,14 +6,11 @@ from pathlib import Path
 
 import av
 import numpy as np
-import pandas as pd
 import pytest
 
 import jaxtd
-from jaxtd.annotations.labelled_span import MODEL_LABELS, LabelledSpan, to_cell
 from jaxtd.cli import main
 from jaxtd.inference import timelines
-from jaxtd.runs import fileio
 from jaxtd.runs.directory import Run
 from tests.annotations import tools
 from tests.making import grey_frames, tiny, write_video
@@ -158,34 +155,8 @@ def test_unmeasured_time_is_passed_on_and_named_again_when_the_answers_are_recal
         assert main(["predict", str(run), "night", "--events", "--out", "events.csv", "--trust-code"]) == 0
         said = capsys.readouterr().err
         assert "night/1.mp4: 3.0 of its 4.0 s were not measured" in said
-        assert Path("events.csv").read_text().splitlines()[-1].rpartition(",")[0] == "night/1.mp4,NA,,10,39,1.0,4.0"
+        assert Path("events.csv").read_text().splitlines()[-1] == "night/1.mp4,NA,,10,39,1.0,4.0"
     assert "done before" in said
-
-
-def test_a_behaviour_that_was_never_predicted_has_rows_of_zeros(predict, call):
-    write_video("a.mp4", grey_frames([LEVELS[state] for state in ["dark"] * 6 + ["background"] * 10], (16, 16)))
-    predict("a.mp4", "--events", "--out", "events.csv")
-    rows = call("bouts", "events.csv", "--json")
-    assert [(row["label"], row["count"]) for row in rows] == [("bright", 0), ("dark", 1)]
-    assert (rows[0]["seconds"], rows[0]["observed"]) == (0, 1.6) and "model_labels" not in rows[0]
-
-
-def test_a_program_that_drops_incomplete_rows_keeps_every_event(predict, call):
-    states = ["dark"] * 6 + ["background"] * 4 + ["bright"] * 6
-    write_video("a.mp4", grey_frames([LEVELS[state] for state in states], (16, 16)))
-    predict("a.mp4", "--events", "--out", "events.csv")
-    events = pd.read_csv("events.csv").dropna()
-    assert list(events["label"]) == ["dark", "bright"]
-    events[:1].to_csv("corrected.csv", index=False)
-    rows = call("bouts", "corrected.csv", "--json")
-    assert [(row["label"], row["count"]) for row in rows] == [("bright", 0), ("dark", 1)]
-
-
-def test_the_labels_of_a_model_come_back_as_they_were_spelt(call):
-    labels = ["-ve", "walk; slow", 'say "ah"']
-    row = {"path": "a.mp4", **vars(LabelledSpan("-ve", 0.9, 10, 19, 1, 2)), MODEL_LABELS: to_cell(labels)}
-    Path("events.csv").write_text(fileio.to_csv(fileio.with_header([row])))
-    assert {row["label"] for row in call("bouts", "events.csv", "--json")} == set(labels)
 
 
 def test_events_carry_a_sheets_columns_and_read_back_with_it(predict, call):

@@ -163,6 +163,6 @@ def test_recordings_of_any_rate_reach_a_model_at_one_speed(capsys):
     assert main([*events, "broken.mp4"]) == 2 and "No events" not in capsys.readouterr().err
     assert main([*events, "quiet.mp4", "10-9.mp4"]) == 0
     Path("found.csv").write_text(capsys.readouterr().out)
-    assert Path("found.csv").read_text().splitlines()[1] == "quiet.mp4,,,,,,,on"
+    assert Path("found.csv").read_text().splitlines()[1] == "quiet.mp4,,,,,,"
     scores = jaxtd.evaluate("run", "found.csv", trust_code=True)
     assert (scores.count, scores.event_f1) == (2, 1)

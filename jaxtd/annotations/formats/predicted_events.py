@@ -12,9 +12,7 @@ import numpy as np
 
 from jaxtd.annotations import clock
 from jaxtd.annotations.formats import lists
-from jaxtd.annotations.formats.events import declared_classes
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.labelled_span import MODEL_LABELS, from_cell
 from jaxtd.annotations.table import Annotations
 from jaxtd.annotations.tables import cells, locating, names, remarks
 from jaxtd.annotations.tables.table import Column, Table
@@ -79,33 +77,17 @@ def read(file: LabelFile) -> Annotations | None:
         file.notes.append(f"{file.path} was written at {rate:g} frames a second, and data.rate is {file.data.rate:g}.")
     # For tracks, rows that have only seconds need the rate of the others.
     file = file if file.data.own_rate else dataclasses.replace(file, data=dataclasses.replace(file.data, rate=rate))
-    annotations = lists.read_tables(tables, file)
-    if known := _model_labels(tables):
-        present = {value.name for row in annotations.rows for value in row.values if value.name}
-        annotations.classes = declared_classes(present | known)
-    return dataclasses.replace(annotations, rate=rate)
-
-
-def _model_labels(tables: Sequence[Table]) -> set[str]:
-    written = {
-        cell
-        for table in tables
-        for place, name in enumerate(table.header or ())
-        if _plain(name) == MODEL_LABELS
-        for cell in table.column(place)
-    }
-    return {label for cell in written for label in from_cell(cell)}
+    return dataclasses.replace(lists.read_tables(tables, file), rate=rate)
 
 
 def _is_predicted(table: Table) -> bool:
     """Without its scores, a list is known by the order of the other columns."""
-    header = [_plain(name) for name in table.header or () if _plain(name) != MODEL_LABELS]
+    header = list(map(_plain, table.header or ()))
     return set(_COLUMNS) <= set(header) or header == [name for name in _COLUMNS if name != "score"]
 
 
 def _plain(name: str) -> str:
-    known = (*_COLUMNS, MODEL_LABELS)
-    return next((column for column in known if names.key(column) == names.key(name) and "(" not in name), name)
+    return next((column for column in _COLUMNS if names.key(column) == names.key(name) and "(" not in name), name)
 
 
 def _in_one_unit(table: Table, file: LabelFile, rates: list[float]) -> Table:
@@ -142,7 +124,7 @@ def _in_one_unit(table: Table, file: LabelFile, rates: list[float]) -> Table:
             elif own and edge.frame is not None:
                 row[column[f"{edge.side}_frame"].place] = ""
                 row[column[edge.side].place] = f"{own.time_of(edge.frame):.4f}"
-    idle = (*(name for name in header if _plain(name) in ("score", MODEL_LABELS)), "kind", "predicted")
+    idle = (*(name for name in header if _plain(name) == "score"), "kind", "predicted")
     return dataclasses.replace(table, rows=list(map(tuple, written)), idle=idle)
 
 
