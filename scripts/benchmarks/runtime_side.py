@@ -57,6 +57,7 @@ def _encode(runs: list[Run], batch: int, images: np.ndarray) -> np.ndarray:
 def _seconds_a_frame(runs: list[Run], batch: int, images: np.ndarray) -> float:
     """The best of a few calls, each with one batch for each stream."""
     few = images[: batch * len(runs)]
+    runs[0](few[:batch])  # OpenVINO can deadlock if two threads make its first call at once.
     times: list[float] = []
     while len(times) < 2 or sum(times) < 0.3:
         started = time.perf_counter()
