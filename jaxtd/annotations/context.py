@@ -8,7 +8,7 @@ from jaxtd.annotations.clips import Clip, Listing
 from jaxtd.annotations.table import Annotation, Annotations
 from jaxtd.annotations.tables.cells import plainest
 from jaxtd.errors import JaxtdError
-from jaxtd.media.spans import file_of, subject_of
+from jaxtd.media.spans import file_of
 
 _Source = tuple[str, str]  # a file and a coder
 
@@ -21,7 +21,8 @@ def with_columns(listing: Listing, read: Annotations) -> Listing:
 
     def described(clip: Clip) -> Clip:
         cells = read.about.get(clip.annotations[0].media.name) or read.about.get(clip.file, {})
-        own = of_subjects.get((clip.file, plainest(subject_of(clip.media) or "")), {})
+        subject, *others = {row.subject for row in clip.annotations}
+        own = {} if others else of_subjects.get((clip.file, plainest(subject)), {})
         filled = {column: cell for column, cell in [*cells.items(), *own.items()] if cell}
         return clip._replace(about=tuple(pair for pair in filled.items() if not read.columns.get(pair[0])))
 

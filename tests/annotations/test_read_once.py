@@ -113,6 +113,47 @@ def test_two_sheets_with_the_same_columns_and_other_rows_are_refused():
         read_clips("list.xlsx", DataConfig())
 
 
+@pytest.mark.parametrize(
+    ("sheets", "label"), [(("clips", "Excluded"), "run"), (("labels_old", "clips"), "run"), (("clips", "new"), None)]
+)
+def test_a_sheet_that_is_set_aside_or_has_no_labels_is_no_rival(sheets, label):
+    book = openpyxl.Workbook()
+    for name in sheets:
+        sheet = book.create_sheet(name)
+        sheet.append(["path", "label"])
+        sheet.append(["a.mp4", "walk"] if name == "clips" else ["b.mp4", label])
+    book.save("list.xlsx")
+    assert [clip.label for clip in read_clips("list.xlsx", DataConfig()).clips] == ["walk"]
+
+
+@pytest.mark.parametrize(
+    ("content", "meant"),
+    [
+        ("path,label,time\na.mov,fall,14:30\nb.mov,walk,09:12", LabelType()),
+        ("path,label,seconds\na.mov,fall,10\nb.mov,walk,9.5", LabelType()),
+        ("path,fall,walk,timestamp\na.mov,1,0,1700000000\nb.mov,1,1,1700000100", LabelType(several=True)),
+        ("path,label,time\na.mov,fall,3\nb.mov,fall,4", LabelType(per_frame=True)),
+        ("path,label,frame\na.mov,fall,0\na.mov,fall,1\nb.mov,walk,0", LabelType(per_frame=True)),
+    ],
+)
+def test_a_time_in_a_files_only_row_does_not_make_it_the_label_of_one_frame(content, meant):
+    assert inferred(write_text("list.csv", content))[0] == meant
+
+
+def test_a_reviewed_stretch_that_is_read_as_a_clip_has_a_class():
+    path = write_text("list.csv", "kind,path,start,end,label\nsuspect,a.mov,1,2,rear\nsuspect,b.mov,1,2,nothing")
+    assert [clip.label for clip in read_clips(path, DataConfig()).clips] == ["rear", "nothing"]
+
+
+def test_a_clip_of_a_boris_project_keeps_its_subject():
+    video("a.mov")
+    tools.boris_project("p.boris", tools.observation("one", {"a.mov": 10}, [("groom", 1, 2), ("rear", 3, 4)]))
+    marks = tools.boris_marks(("resident", "groom", 1, 2), ("intruder", "rear", 3, 4))
+    tools.boris_edited("p.boris", one={"events": marks})
+    clips = read_clips("p.boris", DataConfig()).clips
+    assert [dict(clip.about)["Subject"] for clip in clips] == ["resident", "intruder"]
+
+
 def test_the_garbage_collector_runs_again_after_a_refusal():
     with pytest.raises(JaxtdError):
         read_clips("absent.csv", DataConfig())

@@ -33,8 +33,10 @@ def read_tables(tables: Sequence[Table], file: LabelFile) -> Annotations:
     score = columns.header_score(file.data.columns)
     used = {table: split for table in tables if (split := names.split_named(table.part or ""))}
     if "train" not in used.values() or len(used) < 2:
-        first = max(tables, key=lambda table: score(table.header or ()) > len(columns.ROLES))
-        _refuse_rival_tables(first, tables)
+        listed = [table for table in tables if score(table.header or ()) > len(columns.ROLES)] or tables
+        current = [table for table in listed if not names.is_set_aside(table.part or "")] or listed
+        first = current[0]
+        _refuse_rival_tables(first, current)
         used = {first: ""}
     if unused := [str(table.part) for table in tables if table not in used]:
         file.notes.append(
@@ -48,11 +50,12 @@ def read_tables(tables: Sequence[Table], file: LabelFile) -> Annotations:
 
 
 def _refuse_rival_tables(first: Table, tables: Sequence[Table]) -> None:
-    """Another with the same columns and other rows may be more of the labels, an older version, or rejected clips."""
+    """Another with the same columns and other rows may be more of the labels, or another version of them."""
     if not first.header or not tables[1:]:
         return
     known = set(first.rows)
-    if rivals := [table for table in tables if table.header == first.header and not known.issuperset(table.rows)]:
+    alike = [table for table in tables if table.header == first.header and not known.issuperset(table.rows)]
+    if rivals := [table for table in alike if not _is_unlabelled(table)]:
         parts = [str(table.part) for table in (first, *rivals)]
         raise JaxtdError(
             f"{first.path} has lists with the same columns in {some(parts, 10)}. Join them into one, name them train, "
@@ -86,7 +89,7 @@ def read_table(table: Table, file: LabelFile) -> Annotations:
     media = clocks.recordings(paths, rows.rates(table, roles.get("rate"), paths), file.data)
     annotations = rows.annotate(table, layout, media, _spans(table, when, media, file), file)
     annotations.why_not_per_frame = when.why_not_per_frame
-    if not file.asked.are_corrections and roles.keys() & set(columns.WHEN):
+    if file.asked.may_be_per_frame and not file.asked.are_corrections and roles.keys() & set(columns.WHEN):
         annotations.rows = reviewed.with_the_rest_unknown(table, annotations.rows)
     if dicom := {path: None for path in paths if path[-4:].lower() == ".dcm"}:
         annotations.problems += [Problem(path, files.DICOM) for path in dicom]
@@ -130,12 +133,14 @@ def _gives_each_rows_frame(table: Table, roles: Roles, position: Roles, asked: A
         return True
     if not ("path" in roles and times.holds_positions(table, column)):
         return False
+    paths = table.column(roles["path"].place)
     if asked.may_be_per_frame or (asked.simplest.is_one_class and not ("label" in roles or asked.columns)):
-        return True
+        # A row for each file labels that file, unless nothing but the time could tell the files apart.
+        is_one_label = "label" in roles and len(set(table.column(roles["label"].place))) == 1
+        return len(set(paths)) < len(paths) or len(paths) == 1 or is_one_label
     if asked.simplest.several and "label" in roles:
         return False
     # For a task with one answer for a clip, it matters only if a file's rows say different things.
-    paths = table.column(roles["path"].place)
     if "label" in roles:
         statements: set[tuple[str, ...]] = set(zip(paths, table.column(roles["label"].place)))
     else:

@@ -40,6 +40,7 @@ _SUBJECTS = {
 _MAYBE_GROUP = re.compile(
     "(source|camera|cam|scene|site|location|video|case|study|trial|driver|player|user|p)(id|name)?"
 )
+_SET_ASIDE = re.compile("old|backup|archived?|draft|excluded?|rejected|discarded|removed|unused|example|template")
 
 _UNITS = {
     "seconds": "s sec secs second seconds",
@@ -118,6 +119,11 @@ def split_named(name: str) -> str | None:
     """The split of a name such as Train, val_videos or jester-v1-validation."""
     splits = {SPLITS[word] for word in words(name) if word in SPLITS}
     return splits.pop() if len(splits) == 1 else None
+
+
+def is_set_aside(name: str) -> bool:
+    """Whether a sheet's name says that its rows are not to be used."""
+    return any(map(_SET_ASIDE.fullmatch, words(name)))
 
 
 def unit_named(name: str) -> str | None:
