@@ -53,7 +53,6 @@ def one_for_each_recording(
         labels_in[row.origin.source].update(name for name, _ in row.values if name)
     dropped = set[tuple[str, _Source]]()
     joined = list[str]()
-    settled = list[str]()
     partners: dict[str, set[str]] = defaultdict(set)  # for each list, those of other labels that it is joined with
     for recording, sources in recordings.items():
         if (
@@ -71,7 +70,6 @@ def one_for_each_recording(
                 partners[one.file] |= set() if labels_in[one.file] & labels_in[other.file] else {other.file}
         elif kept := chosen(names, setting):
             dropped |= {(recording, source) for name, source in names.items() if name not in kept}
-            settled.append(f"{file} ({' and '.join(kept)})")
         else:
             raise JaxtdError(
                 f"{recording} is labelled by {len(names)} coders, observations or lists: {some(list(names), 10)}. "
@@ -79,14 +77,14 @@ def one_for_each_recording(
                 + f"{how_to_choose(list(names))}. Part the names for several recordings with commas. A * stands for "
                 "any text, and all that match it are joined."
             )
-    notes = [f"of several coders, observations or lists, data.coder chose: {some(settled)}."] if settled else []
-    if joined:
-        notes.append(
-            f"the labels of several lists are joined for {counted(len(joined), 'recording')}: {some(joined)}. Where "
-            "a list does not name a recording, its labels are unknown there."
-        )
     used = [row for row in rows if (row.media.name, (row.origin.source, row.coder)) not in dropped]
-    return used + (_not_looked_for(used, partners, labels_in, label_type) if joined else []), notes
+    if not joined:
+        return used, []
+    note = (
+        f"the labels of several lists are joined for {counted(len(joined), 'recording')}: {some(joined)}. Where a "
+        "list does not name a recording, its labels are unknown there."
+    )
+    return used + _not_looked_for(used, partners, labels_in, label_type), [note]
 
 
 def _not_looked_for(

@@ -7,7 +7,7 @@ from collections import Counter
 
 from jaxtd.annotations import label_files
 from jaxtd.annotations.formats import class_folders, npz, reading
-from jaxtd.annotations.table import WHOLE, Annotations, Asked
+from jaxtd.annotations.table import WHOLE, Annotations, Asked, unused
 from jaxtd.annotations.tables import names
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError, some
@@ -34,43 +34,32 @@ def read(root: str, data: DataConfig, asked: Asked) -> Annotations:
         return npz.read_files(arrays, asked)
     classes = Counter(row.values[0].name for row in by_folders.rows)
     are_classes = len(classes) > 1 and max(classes.values()) > 1 and not all(map(names.split_named, classes))
+    as_classes = "If they are the classes, give --data.layout label."
+    folders_unused = unused(root, "the folders' names", sorted(classes), as_classes)
     if are_classes and not asked.simplest.per_frame:
-        if not data.tracks and label_files.beside([by_folders.rows[0].media.name]):
-            by_folders.notes.append(
-                "the labels are the folders' names, and the files that are named after the videos are not used. If "
-                f"those are the labels, give --data.labels {shlex.quote(root)}."
-            )
+        own_files = {} if data.tracks else label_files.beside([by_folders.rows[0].media.name])
+        advice = f"If those are the labels, and not the folders' names, give --data.labels {shlex.quote(root)}."
+        by_folders.notes += unused(root, "files like this, which is named after its video,", own_files, advice)
     elif not data.layout and (own := _by_own_files(root, lists, data, asked)):
-        if are_classes:
-            own.notes.append(
-                f"the labels are those of each video's own file, and the folders' names ({some(sorted(classes))}) are "
-                "not used. If they are the classes, give --data.layout label."
-            )
+        own.notes += folders_unused if are_classes else []
         return own
     if not lists:
         return by_folders
     reason = ""
     needs_list = data.columns or asked.columns or not asked.simplest.is_one_class
-    labels = set(classes)
-    are_splits = all(map(names.split_named, labels))
-    if not data.layout and (metadata or needs_list or len(labels) < 2 or are_splits):
+    are_splits = all(map(names.split_named, classes))
+    if not data.layout and (metadata or needs_list or len(classes) < 2 or are_splits):
         try:
             by_lists = _by_lists(root, lists, data, asked)
             if needs_list or not _say_the_same(by_folders, by_lists):
-                if len(labels) > 1 and not (are_splits or data.columns):
-                    by_lists.notes.append(
-                        f"the labels are those of {some(list(lists))}, and the folders' names ({some(sorted(labels))}) "
-                        "are not used. If they are the classes, give --data.layout label."
-                    )
+                by_lists.notes += folders_unused if len(classes) > 1 and not (are_splits or data.columns) else []
                 return by_lists
         except JaxtdError as error:
-            if not labels or data.columns or asked.columns:
+            if not classes or data.columns or asked.columns:
                 raise
             reason = f" It could not be read: {error}"
-    by_folders.notes.append(
-        f"the labels are the folders' names, and {some(list(lists))} is not used. To use a list, give it as the data's "
-        f"path.{reason}"
-    )
+    advice = f"The labels are the folders' names. To use a list, give it as the data's path.{reason}"
+    by_folders.notes += unused(root, "its lists", lists, advice)
     return by_folders
 
 
@@ -87,7 +76,7 @@ def _by_own_files(root: str, lists: dict[str, str | None], data: DataConfig, ask
         if len(pairs) <= len(others):
             return None
     annotations = label_files.read(root, pairs, videos, data, asked)
-    annotations.notes += [f"each video's own label file is used, and not {some(list(others))}."] if others else []
+    annotations.notes += unused(root, "lists beside the videos' own label files", others)
     return annotations
 
 
@@ -139,12 +128,11 @@ def _by_lists(root: str, lists: dict[str, str | None], data: DataConfig, asked: 
         )
     # A lone test list is given to be scored, or trained on.
     annotations = reading.read_files(lists if len(set(lists.values())) > 1 else dict.fromkeys(lists), data, asked)
-    annotations.notes += [f"{path} is not used." for path in _lists_in(root) if path not in lists]
+    annotations.notes += unused(root, "some of its lists", (path for path in _lists_in(root) if path not in lists))
     if not (data.root or data.tracks):
         named = {clip.media.name for clip in annotations.rows}
         there = (media.name for media in search.search(root, search.Skipped()))
-        if unlisted := [name for name in there if name not in named]:
-            annotations.notes.append(f"{some(list(lists))} gives no label to {some(unlisted)}, so they are not used.")
+        annotations.notes += unused(root, "clips that no list names", (name for name in there if name not in named))
     return annotations
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from jaxtd.annotations import pairing
 from jaxtd.annotations.formats import ms_tcn, reading
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import SPLITS, Annotations, Asked
+from jaxtd.annotations.table import SPLITS, Annotations, Asked, unused
 from jaxtd.annotations.tables import columns, text
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import BadClip, JaxtdError, some
@@ -84,8 +84,8 @@ def read_named(path: str, videos: Sequence[str], data: DataConfig, asked: Asked)
             "data.path."
         )
     annotations = read(path, pairs, videos, data, asked)
-    if others := [each for each in candidates if each not in pairs]:
-        annotations.notes.append(f"these files in data.labels are not taken for a video's labels: {some(others)}.")
+    others = (each for each in candidates if each not in pairs)
+    annotations.notes += unused(where, "files that are no video's labels", others)
     return annotations
 
 
@@ -140,8 +140,9 @@ def read(path: str, pairs: Mapping[str, str], videos: Sequence[str], data: DataC
         LabelFile(file, data, asked, split_of(video), video) for file, video in pairs.items()
     )
     labelled = {*pairs.values(), *(row.media.name for row in annotations.rows)}
-    if unlabelled := [video for video in videos if video not in labelled]:
-        annotations.notes.append(f"videos without a label file are not used: {some(unlabelled)}.")
+    annotations.notes += unused(
+        path, "videos without a label file", (video for video in videos if video not in labelled)
+    )
     return annotations
 
 

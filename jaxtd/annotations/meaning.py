@@ -18,6 +18,7 @@ from jaxtd.annotations.table import (
     LabelType,
     Origin,
     Value,
+    unused,
 )
 from jaxtd.annotations.tables import cells, columns, names, times, values
 from jaxtd.annotations.tables.table import Cells
@@ -135,9 +136,7 @@ def _of_clips(rows: Rows, notes: list[str]) -> Rows:
         named = f"{counted(len(points), 'point event')} ({some(labels)})"
         if not kept:
             raise JaxtdError(f"{source} has only {named}, and a clip needs a duration.")
-        notes.append(
-            f"{source}: left out, for lack of a duration: {named}. With --task.per_frame true, points are used."
-        )
+        notes += unused(source, "rows without a duration", [named], "For those, give --task.per_frame true.")
     if rows and not kept:
         raise JaxtdError(f"There are no clips in {rows[0].origin.source}: it only says that nothing happened.")
     return kept
@@ -203,10 +202,8 @@ def _as_classes(rows: Rows, notes: list[str]) -> Rows:
         if not (name_of or counts[None]):
             raise origin.error(f"the label is {unlabelled[0].text or 'empty'}, and no row has one. Fill them in.")
         each = [f"{cell.text or 'empty'} ({counts[cell]:,}, from {firsts[cell].origin.place})" for cell in unlabelled]
-        notes.append(
-            f"{origin.source}: unlabelled rows are left out: {some(each, 10)}. Fill them in; if such a mark is the "
-            "name of a class, spell it out."
-        )
+        advice = "Fill them in; if such a mark is the name of a class, spell it out."
+        notes += unused(origin.source, "unlabelled rows", each, advice)
         rows = [row for row in rows if not row.cell or row.cell in name_of]
     _refuse_several(name_of, firsts)
     return _with_values(rows, firsts, {cell: (Value(name),) for cell, name in name_of.items()}, notes)

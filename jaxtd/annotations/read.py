@@ -13,7 +13,7 @@ from jaxtd.annotations import context, corrections, folder_contents, label_files
 from jaxtd.annotations.clips import Listing, are_per_animal, to_clips
 from jaxtd.annotations.formats import data_frame, generated, npz, published, python_values, reading, tfds
 from jaxtd.annotations.formats.python_values import Pairs
-from jaxtd.annotations.table import ANY_TASK, MAX_CLIPS, Annotations, Asked, LabelType, every_kind, with_notes
+from jaxtd.annotations.table import ANY_TASK, MAX_CLIPS, Annotations, Asked, LabelType, every_kind, unused, with_notes
 from jaxtd.annotations.tables import names
 from jaxtd.config import settings
 from jaxtd.config.schema import DataConfig
@@ -176,27 +176,26 @@ def read_annotations(path: str, data: DataConfig, asked: Asked) -> Annotations:
     except OSError as error:
         raise JaxtdError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
     annotations.refuse_doubts()
-    if not annotations.rows and annotations.notes and os.path.isfile(path):
-        raise JaxtdError(f"There are no clips in {path}. {' '.join(annotations.notes[-3:])}")
     if not annotations.rows:
-        reasons = [
-            *(f"{problem.path}: {problem.reason}." for problem in annotations.problems[:1]),
-            *annotations.notes[-3:],
-        ]
-        raise JaxtdError(
-            f"There are no clips in {path}. {' '.join([*reasons, ''])}Give a folder with a folder for each class, "
-            "holding videos, folders of frames or .npy files; or a list of paths and labels."
-        )
+        reasons = [f"{problem.path}: {problem.reason}." for problem in annotations.problems[:1]]
+        reasons += annotations.notes[-3:]
+        if not (annotations.notes and os.path.isfile(path)):
+            reasons.append(
+                "Give a folder with a folder for each class, holding videos, folders of frames or .npy files; or a "
+                "list of paths and labels."
+            )
+        raise JaxtdError(f"There are no clips in {path}. {' '.join(reasons)}")
     if len(annotations.rows) > MAX_CLIPS:
         raise JaxtdError(f"{path} holds more than the limit of {MAX_CLIPS:,} clips. Use a part of it.")
     if data.tracks and not os.path.isfile(path):
         annotations.notes += search.note_on_filtered({row.media.name for row in annotations.rows})
-    if data.columns and not annotations.columns:
-        annotations.notes.append(f"data.columns is not used for {path}, which is no list.")
-    if data.labels and not any(row.origin.source != path and row.origin.unit for row in annotations.rows):
-        annotations.notes.append(f"data.labels is not used for {path}, which is no folder or pattern of videos.")
-    if data.layout and (annotations.columns or not os.path.isdir(path)):
-        annotations.notes.append(f"data.layout is not used for {path}, whose labels do not come from folders.")
+    other_lists = (row for row in annotations.rows if row.origin.unit and row.origin.source != path)
+    is_idle = {
+        "data.columns": data.columns and not annotations.columns,
+        "data.labels": data.labels and not any(other_lists),
+        "data.layout": data.layout and (annotations.columns or not os.path.isdir(path)),
+    }
+    annotations.notes += unused(path, "settings for other kinds of source", filter(is_idle.get, is_idle))
     return annotations
 
 

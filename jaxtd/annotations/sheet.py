@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from jaxtd.annotations import tables
 from jaxtd.annotations.formats import rows
-from jaxtd.annotations.table import WHOLE, Origin, Span
+from jaxtd.annotations.table import WHOLE, Origin, Span, unused
 from jaxtd.annotations.tables import cells, columns, delimited, locating, names, records, remarks, text, times
 from jaxtd.annotations.tables.columns import TIMES, Roles
 from jaxtd.annotations.tables.table import CLIP_SUFFIXES, Column, Table, is_clip_name
@@ -129,8 +129,7 @@ def _table(path: str, notes: list[str]) -> Table:
     except OSError as error:
         raise JaxtdError(f"Cannot read {path}: {error.strerror or error}.") from error
     table = max(parts, key=lambda table: bool(_header_score(table.header or ())))
-    if unused := [str(other.part) for other in parts if other is not table]:
-        notes.append(f"{path}: only {table.part} is read, and not {some(unused, 10)}.")
+    notes += unused(path, "some of its lists", (str(other.part) for other in parts if other is not table))
     return _with_header(table)
 
 

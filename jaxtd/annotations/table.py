@@ -3,11 +3,11 @@
 import itertools
 import math
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jaxtd.errors import JaxtdError
+from jaxtd.errors import JaxtdError, some
 from jaxtd.media.timeline import Media
 
 MAX_CLIPS = 10_000_000
@@ -22,6 +22,12 @@ ROUNDING = 1e-3  # seconds: lists give times to the millisecond
 def with_notes(error: JaxtdError, notes: Sequence[str]) -> JaxtdError:
     """An ignored column or a guessed encoding is often the cause of an error."""
     return JaxtdError(" Also, ".join([str(error), *notes]))
+
+
+def unused(source: str, kind: str, names: Iterable[str], advice: str = "") -> list[str]:
+    """The warning that these parts of a source give no labels, if there are any. `kind` says what they are."""
+    distinct = list(dict.fromkeys(names))
+    return [f"{source}: {kind} are not used: {some(distinct, 10)}. {advice}".rstrip()] if distinct else []
 
 
 class LabelType(NamedTuple):

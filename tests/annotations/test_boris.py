@@ -98,7 +98,7 @@ def test_two_observations_are_compared_where_both_looked(capsys):
 
 def test_an_observation_that_nobody_coded_is_not_background():
     found, notes = frames_of(boris_edited(cages(), two={"events": []}))
-    assert list(found) == ["a.mov"] and "not coded yet: two" in notes
+    assert list(found) == ["a.mov"] and "without events are not used: two" in notes
 
 
 def test_a_state_is_paired_by_its_modifiers():

@@ -106,7 +106,7 @@ def test_a_task_that_nobody_labelled_is_not_background():
     found, notes = read(
         "l.json", [{"data": {"video": name}, "annotations": each} for name, each in annotations.items()]
     )
-    assert list(found) == ["a.mp4", "empty.mp4"] and "left out: open.mp4" in notes
+    assert list(found) == ["a.mp4", "empty.mp4"] and "not used: open.mp4" in notes
 
 
 def test_activitynet():
@@ -114,7 +114,7 @@ def test_activitynet():
     events = [{"segment": [1.5, 3], "label": "Sailing"}, {"segment": [4, 6], "label": "Rowing"}]
     videos = {"abc": {"duration": 9, "subset": "training", "annotations": events}, "xyz": {"subset": "testing"}}
     found, notes = read("l.json", {"version": "1.3", "taxonomy": [], "database": videos})
-    assert found == {"v_abc.mkv": [("Sailing", 1.5, 3), ("Rowing", 4, 6)]} and "left out: xyz" in notes
+    assert found == {"v_abc.mkv": [("Sailing", 1.5, 3), ("Rowing", 4, 6)]} and "not used: xyz" in notes
     assert [clip.split for clip in read_clips("l.json", DataConfig()).clips] == ["train", "train"]
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ def test_splits_at_another_level_or_by_other_names(pattern, layout):
 def test_plain_class_folders_are_not_warned_of():
     make("a/1.mp4", "a/2.mp4", "b/1.mp4", "b/2.mp4", "a/clip/1.jpg", "b/clip/1.jpg")
     assert index()[1] == ""
-    assert "data.columns is not used" in index(columns="label=x")[1]
+    assert "not used: data.columns" in index(columns="label=x")[1]
     with pytest.raises(JaxtdError, match=r"data\.layout"):
         index(layout="group")
 
@@ -76,7 +77,7 @@ def test_hugging_face_folders(suffix, inner):
             path.write_text("\n".join(map(json.dumps, records)))
     clips, notes = index()
     assert clips == [(f"{s}/{name}", label, s, None) for s in ("train", "test") for name, label in zip(names, "abab")]
-    assert "train/extra.mp4" in notes and ("(part0, part1) are not used" in notes) == bool(inner)
+    assert "train/extra.mp4" in notes and ("names are not used: part0, part1" in notes) == bool(inner)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +92,7 @@ def test_class_folders_stand_beside_a_list_which_is_named(lists):
     make("a/1.mp4", "b/1.mp4", **lists)
     clips, notes = index()
     assert clips == [("a/1.mp4", "a", None, None), ("b/1.mp4", "b", None, None)]
-    assert f"{next(iter(lists))} is not used" in notes
+    assert re.search(f"lists are not used: .*{next(iter(lists))}", notes)
 
 
 def test_a_list_beside_each_split():
@@ -204,7 +205,7 @@ def test_arrays_side_by_side():
         ("1", "train", "7"),
         ("0", "train", "8"),
     ]
-    assert "ignored: mean" in listing.notes[0]
+    assert "not used: mean" in listing.notes[0]
     alone = read_clips("set/X_train.npy", DataConfig()).clips
     np.testing.assert_array_equal([list(clip.media.frames(clip.media.timeline())) for clip in alone], clips[:3])
 
@@ -238,4 +239,4 @@ def test_clips_that_have_no_label_yet_make_no_class():
     make("fall/1.mp4", "walk/2.mp4", "unlabeled/3.mp4")
     clips, notes = index()
     assert [clip[1] for clip in clips] == ["fall", "walk"]
-    assert "in unlabeled have no label yet" in notes
+    assert "no label yet are not used: unlabeled" in notes

@@ -213,7 +213,7 @@ def test_a_workbook_reads_as_it_shows():
     listing = read_clips("l.xlsx", DataConfig())
     found = [(os.path.relpath(clip.media.name), clip.label) for clip in listing.clips]
     assert found == [("007#t=80,90.5", "1"), ("b.mp4#t=0.3,", "run")]
-    assert "not About" in listing.notes[0]
+    assert "not used: About" in listing.notes[0]
 
 
 def test_a_formula_without_its_result_is_no_empty_end():
@@ -237,7 +237,7 @@ def test_sheets_may_be_splits():
 
 def test_rows_above_the_header_are_named():
     read("z.mp4,run\npath,label\na.mp4,run\n")
-    assert "line 1 names a clip" in read_clips("list.csv", DataConfig()).notes[0]
+    assert "above the header are not used: line 1" in read_clips("list.csv", DataConfig()).notes[0]
 
 
 def test_an_open_quote_loses_no_rows():

@@ -149,7 +149,7 @@ def test_an_unfinished_task_is_not_background(unfinished):
     done = {"data": {"video": "a.mov", "fps": 10}, "annotations": [{"result": [timeline("groom", 21, 40)]}]}
     other = {"data": {"video": "b.mov", "fps": 10}, **unfinished}
     assert frames_of(tools.write_text("l.json", json.dumps([done, other])))[0] == {"a.mov": GROOM}
-    with pytest.raises(JaxtdError, match=r"without an annotation are left out: b\.mov"):
+    with pytest.raises(JaxtdError, match=r"without an annotation are not used: b\.mov"):
         frames_of(tools.write_text("l.json", json.dumps([other])))
 
 
@@ -179,7 +179,7 @@ def test_the_same_annotator_is_taken_from_every_export(studio):
 def test_label_studios_other_results(studio):
     seconds = task("b.mov", [tools.segment("rear", 7, 8)], duration=10)
     found, notes = frames_of(studio(task("a.mov", [box()]), seconds))
-    assert found == {"b.mov": REAR} and "left out: a.mov" in notes
+    assert found == {"b.mov": REAR} and "not used: a.mov" in notes
     copied = task("a.mov", [timeline("groom", 21, 40), box(), box("behaviour", "timelinelabels", "timelinelabels")])
     assert frames_of(studio(copied, seconds))[0] == {"a.mov": GROOM, "b.mov": REAR}
     assert frames_of(studio(task("a.mov", []), seconds))[0] == {"a.mov": {}, "b.mov": REAR}

@@ -198,11 +198,11 @@ def test_hundredths_after_a_colon_are_refused():
         ("path,label\na.mp4,-999\nb.mp4,55", NUMBERS, "-999 count as unknown"),
         ("path,label\na.mp4,x y\nb.mp4,x\nc.mp4,y", SEVERAL, "x y is read as one class"),
         ("path,label\na.mp4,sit_down\nb.mp4,sit down", LabelType(), "different classes: sit_down and sit down"),
-        ("path,label\na.mp4,x\nb.mp4,Unlabeled", LabelType(), "left out: Unlabeled (1, from line 3)"),
+        ("path,label\na.mp4,x\nb.mp4,Unlabeled", LabelType(), "not used: Unlabeled (1, from line 3)"),
         (
             "path,label\na.mp4,x\nb.mp4,#NV\nc.mp4,—",
             LabelType(),
-            "unlabelled rows are left out: #NV (1, from line 3), —",
+            "unlabelled rows are not used: #NV (1, from line 3), —",
         ),
         ("a.mp4,walk\nb.mp4,test", LabelType(), "test is read as a class, not as a split"),
     ],

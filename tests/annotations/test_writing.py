@@ -167,7 +167,7 @@ def test_annotations_win_over_predictions():
     tasks[0] |= {"annotations": work}
     tasks[1] |= {"annotations": []}
     found, notes = tools.frames_of(tools.write_text("out.json", json.dumps(tasks)))
-    assert found == {"a.mov": {"rear": [(10, 29)]}} and "left out: b.mov" in notes
+    assert found == {"a.mov": {"rear": [(10, 29)]}} and "not used: b.mov" in notes
     tasks[0] |= {"annotations": [], "drafts": work}
     with pytest.raises(JaxtdError, match=r"drafts are not used: a\.mov"):
         tools.frames_of(tools.write_text("out.json", json.dumps(tasks)))

@@ -7,7 +7,6 @@ from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.table import Annotations
 from jaxtd.annotations.tables import records
 from jaxtd.annotations.tables.records import Json, as_object, objects_in
-from jaxtd.errors import some
 
 
 def read(file: LabelFile) -> Annotations | None:
@@ -15,17 +14,17 @@ def read(file: LabelFile) -> Annotations | None:
     events = (event for video in videos.values() for event in objects_in(as_object(video).get("annotations")))
     if not any("segment" in event for event in events):
         return None
-    return lists.read_table(records.table_of(file.path, _records(file.path, videos, file.notes)), file)
+    # A benchmark keeps the labels of its test videos secret.
+    tests = (name for name, video in videos.items() if as_object(video).get("subset") in ("testing", "test"))
+    withheld = [name for name in tests if not objects_in(as_object(videos[name]).get("annotations"))]
+    file.leave_out("test videos without annotations", withheld)
+    return lists.read_table(records.table_of(file.path, _records(videos, set(withheld))), file)
 
 
-def _records(path: str, videos: dict[str, Json], notes: list[str]) -> Iterator[dict[str, Json]]:
-    withheld = []
-    for name, value in videos.items():
-        video = as_object(value)
+def _records(videos: dict[str, Json], withheld: set[str]) -> Iterator[dict[str, Json]]:
+    for name in (name for name in videos if name not in withheld):
+        video = as_object(videos[name])
         events = objects_in(video.get("annotations"))
-        if not events and video.get("subset") in ("testing", "test"):
-            withheld.append(name)
-            continue
         about = {
             key: each for key, each in video.items() if key not in ("annotations", "duration", "resolution", "url")
         }
@@ -35,5 +34,3 @@ def _records(path: str, videos: dict[str, Json], notes: list[str]) -> Iterator[d
                 raise ValueError(f"a segment of {name} is not [start, end]")
             others = {key: each for key, each in event.items() if key != "segment"}
             yield {**about, **others, "path": name, "start": segment[0], "end": segment[1]}
-    if withheld:
-        notes.append(f"{path}: test videos without annotations are left out: {some(withheld)}.")

@@ -31,7 +31,7 @@ def read(file: LabelFile) -> Annotations | None:
         return None
     annotations = Annotations()
     for table in file.tables:  # a workbook has a sheet for each observation
-        annotations.extend(_annotations(boris_export.read(table, file.notes), table, file))
+        annotations.extend(_annotations(boris_export.read(table), table, file))
     return annotations
 
 
@@ -67,6 +67,9 @@ def _layout(table: Table, file: LabelFile) -> Layout:
 
 
 def _parts(coding: Coding, source: Table, file: LabelFile) -> list[Part]:
+    file.leave_out("observations without a video", coding.without_video)
+    beside = (each.name for each in coding.observations if each.has_other_players)
+    file.leave_out("the videos beside those of player 1", beside)
     number_of = {path: each.origin.number for each in coding.observations for path in each.files}
     places = dataclasses.replace(source, numbers=list(number_of.values()))
     located = dict(zip(number_of, locating.locate(places, list(number_of), file.videos, file.notes)))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from jaxtd.annotations.formats.boris_observations import CodedEvent, Coding, Observation
 from jaxtd.annotations.tables import cells, names
 from jaxtd.annotations.tables.table import Column, Table
-from jaxtd.errors import JaxtdError, some
+from jaxtd.errors import JaxtdError
 
 _FILES = ("mediafilename", "mediafilepath", "mediafile", "source")
 _TIMES = ("time", "start", "stop")
@@ -25,35 +25,36 @@ def is_export(table: Table) -> bool:
     )
 
 
-def read(table: Table, notes: list[str]) -> Coding:
-    export = _Export(table, notes)
-    return Coding(export.observations(), export.other_columns, subjects=[], behaviours=[])
+def read(table: Table) -> Coding:
+    return _Export(table).coding()
 
 
 class _Export:
-    def __init__(self, table: Table, notes: list[str]) -> None:
+    def __init__(self, table: Table) -> None:
         header = table.header or ()
         self._table = table
-        self._notes = notes
         self._column = {names.key(name): Column(place, name) for place, name in reversed(list(enumerate(header)))}
         self._file_key = next(key for key in _FILES if key in self._column)
         self._times = {key: table.cells(self._column[key]).parsed(_time) for key in _TIMES if key in self._column}
         own = (*_TIMES, self._file_key, "observationid", "subject", "behavior")
         self._others = [place for place, name in enumerate(header) if names.key(name) not in own]
-        self.other_columns = tuple(header[place] for place in self._others)
 
-    def observations(self) -> list[Observation]:
-        """Those that have videos."""
+    def coding(self) -> Coding:
         rows_of = defaultdict(list)
         for row in range(len(self._table.rows)):
             rows_of[self._about(row, "observationid")].append(row)
         by_name = {name: self._observation(name, rows) for name, rows in rows_of.items()}
-        if without := [name for name, observation in by_name.items() if not observation]:
-            self._notes.append(f"{self._table.name}: observations without a video are left out: {some(without)}.")
-        return list(filter(None, by_name.values()))
+        return Coding(
+            list(filter(None, by_name.values())),
+            tuple((self._table.header or ())[place] for place in self._others),
+            subjects=[],
+            behaviours=[],
+            without_video=[name for name, observation in by_name.items() if not observation],
+        )
 
     def _observation(self, name: str, rows: list[int]) -> Observation | None:
-        if not (files := self._files(rows)):
+        played, *others = [each for each in _PLAYER.split(self._cell(rows[0], "source")) if each] or [""]
+        if not (files := self._files(rows, played)):
             return None
         is_aggregated = {"start", "stop"} <= self._times.keys()
         events = sorted(map(self._aggregated, rows) if is_aggregated else self._paired(rows), key=lambda e: e.start)
@@ -63,20 +64,16 @@ class _Export:
         # BORIS writes what describes the observation before the subject.
         described = zip(self._others, events[0].cells)
         own_cells = tuple(cell if place < self._column["subject"].place else "" for place, cell in described)
-        return Observation(name, events[0].origin, events, files, lengths, self._offset(rows), own_cells)
+        observation = Observation(name, events[0].origin, events, files, lengths, self._offset(rows), own_cells)
+        return observation._replace(has_other_players=bool(others))
 
-    def _files(self, rows: list[int]) -> list[str]:
-        """Older exports do not list an observation's files, so its rows have to."""
-        source = self._cell(rows[0], "source")
-        first, *others = [each for each in _PLAYER.split(source) if each] or [""]
+    def _files(self, rows: list[int], played: str) -> list[str]:
+        """Older exports do not list the files that were `played`, so their rows have to."""
         starts = self._times.get("start") or self._times["time"]
         named = (self._cell(row, self._file_key) for row in sorted(rows, key=lambda row: starts[row] or 0))
         by_rows = [path for path in dict.fromkeys(named) if path not in ("", "NA", "Not found")]
-        listed = [path.strip() for path in first.split(";") if "." in path] or self._above("player1")
-        files = listed if listed and (source or set(by_rows) <= set(listed)) else by_rows
-        if files and others:
-            self._notes.append(f"{self._table.name}: only the videos of player 1 are used, and not those beside them.")
-        return files
+        listed = [path.strip() for path in played.split(";") if "." in path] or self._above("player1")
+        return listed if listed and (played or set(by_rows) <= set(listed)) else by_rows
 
     def _offset(self, rows: list[int]) -> float:
         offsets = set[float]()

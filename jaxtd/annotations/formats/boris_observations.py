@@ -38,6 +38,7 @@ class Observation(NamedTuple):
     cells: tuple[str, ...]  # of the coding's other columns. Those that describe an event are empty
     interval: Period = Period(0, math.inf)  # that was coded, without the offset
     subjects: Sequence[str] = ()  # the animals that jaxtd answered for, if it wrote the observation
+    has_other_players: bool = False  # whose videos played beside these
 
 
 class Coding(NamedTuple):
@@ -47,6 +48,7 @@ class Coding(NamedTuple):
     columns: tuple[str, ...]
     subjects: list[str]  # that were watched in every observation
     behaviours: list[str]  # of the ethogram
+    without_video: list[str]  # the names of further observations
     declared: Sequence[str] = ()  # the project's list of subjects
 
 

@@ -9,7 +9,7 @@ from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.table import Origin
 from jaxtd.annotations.tables import records
 from jaxtd.annotations.tables.records import Json, as_object
-from jaxtd.errors import JaxtdError, some
+from jaxtd.errors import JaxtdError
 
 PREDICTED = "Predicted by jaxtd"  # the description that marks an observation as one that `predict` wrote
 SUBJECTS = "jaxtd subjects"  # such an observation's key for its animals. BORIS keeps keys that it does not know
@@ -21,7 +21,12 @@ def read(file: LabelFile) -> Coding | None:
         return None
     ethogram = map(as_object, as_object(project["behaviors_conf"]).values())
     is_state = {str(each.get("code")): "state" in str(each.get("type")).lower() for each in ethogram}
-    stored = _coded_videos(file, {name: as_object(each) for name, each in as_object(project["observations"]).items()})
+    every = {name: as_object(each) for name, each in as_object(project["observations"]).items()}
+    uncoded = [name for name, each in every.items() if not _is_coded(each)]
+    advice = "If one was watched and nothing happened, mark it with a point event such as `start`."
+    file.leave_out("observations without events", uncoded, advice)
+    without_video = [name for name, each in every.items() if _is_coded(each) and not _players(each)]
+    stored = {name: each for name, each in every.items() if _is_coded(each) and _players(each)}
     variables = list(
         dict.fromkeys(name for each in stored.values() for name in as_object(each.get("independent_variables")))
     )
@@ -35,7 +40,7 @@ def read(file: LabelFile) -> Coding | None:
     # A project declares the animals of all its cages, so only the events show who was filmed with whom.
     watched = groups.filmed_together([[event.subject for event in each.events] for each in observations])
     declared = [str(as_object(each).get("name")) for each in as_object(project.get("subjects_conf")).values()]
-    return Coding(observations, ("Modifiers", *variables), watched, list(is_state), declared)
+    return Coding(observations, ("Modifiers", *variables), watched, list(is_state), without_video, declared)
 
 
 def _items(value: Json) -> list[Json]:
@@ -50,28 +55,9 @@ def _players(observation: Mapping[str, Json]) -> list[list[str]]:
     return [paths for _, listed in sorted(as_object(observation.get("file")).items()) if (paths := _texts(listed))]
 
 
-def _coded_videos(file: LabelFile, observations: Mapping[str, dict[str, Json]]) -> dict[str, dict[str, Json]]:
+def _is_coded(observation: Mapping[str, Json]) -> bool:
     """BORIS makes observations before anyone has watched them, so only jaxtd's own may lack events."""
-    kept = {}
-    uncoded = []
-    without_video = []
-    for name, observation in observations.items():
-        if not (_items(observation.get("events")) or PREDICTED in str(observation.get("description"))):
-            uncoded.append(name)
-        elif not (players := _players(observation)):
-            without_video.append(name)
-        else:
-            kept[name] = observation
-            if players[1:]:
-                file.notes.append(f"{file.path}: only the videos of player 1 are used, and not those beside them.")
-    if uncoded:
-        file.notes.append(
-            f"{file.path}: observations without events count as not coded yet: {some(uncoded)}. If one was watched "
-            "and nothing happened, mark it with a point event such as `start`."
-        )
-    if without_video:
-        file.notes.append(f"{file.path}: observations without a video are left out: {some(without_video)}.")
-    return kept
+    return bool(_items(observation.get("events"))) or PREDICTED in str(observation.get("description"))
 
 
 def _observation(
@@ -85,7 +71,7 @@ def _observation(
     own_variables = as_object(stored.get("independent_variables"))
     described = tuple(str(own_variables.get(variable) or "") for variable in variables)
     events = sorted(_events(name, stored, origin, is_state, described), key=lambda event: event.start)
-    files = _players(stored)[0]
+    files, *others = _players(stored)
     length_of = as_object(as_object(stored.get("media_info")).get("length"))
     lengths = [_seconds(length_of[path]) for path in files] if all(map(length_of.get, files)) else []
     first, last = map(_seconds, _items(stored.get("observation time interval")) or ["0", "0"])
@@ -94,7 +80,7 @@ def _observation(
     offset = _seconds(stored.get("time offset"))
     interval = Period(first, last or math.inf)
     subjects = _texts(stored.get(SUBJECTS))
-    return Observation(name, origin, events, files, lengths, offset, ("", *described), interval, subjects)
+    return Observation(name, origin, events, files, lengths, offset, ("", *described), interval, subjects, bool(others))
 
 
 def _seconds(written: Json) -> float:

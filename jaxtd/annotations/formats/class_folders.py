@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 
-from jaxtd.annotations.table import SPLITS, Annotation, Annotations, Missing, Problem
+from jaxtd.annotations.table import SPLITS, Annotation, Annotations, Missing, Problem, unused
 from jaxtd.annotations.tables import cells, names
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media import files
@@ -24,19 +24,22 @@ def read(root: str, layout: str | None, of_tracks: bool = False) -> Annotations:
     tops: dict[str, str | None] = {root: None}
     if "split" not in levels and _are_splits(top):
         tops = {folder: split for folder in top if (split := SPLITS.get(os.path.basename(folder).lower()))}
-        annotations.notes += [
-            f"{folder} is not train, val or test, and is not used." for folder in top if folder not in tops
-        ]
+        annotations.notes += unused(root, "folders other than train, val and test", sorted(set(top) - set(tops)))
     below: list[list[str]] = []  # each clip's folders, and its own name
+    empty = []
     for above, split in tops.items():
-        clips = [
-            media
-            for folder in (top if above == root else _subfolders(above, annotations, skipped))
-            for media in (search_tracks(folder) if of_tracks else _clips_in(folder, levels, annotations, skipped))
-        ]
+        clips: list[Media] = []
+        for folder in top if above == root else _subfolders(above, annotations, skipped):
+            own = list(search_tracks(folder)) if of_tracks else _clips_in(folder, levels, skipped)
+            clips += own
+            empty += [] if own or of_tracks else [folder]
         for media in clips:
             below.append(media.name[len(os.path.join(above, "")) :].split(os.sep))
             _add(media, below[-1], levels, split, annotations)
+    annotations.notes += unused(root, "folders without clips", empty)
+    not_yet = sorted(filter(cells.is_not_yet_labelled, {row.values[0].name for row in annotations.rows}))
+    annotations.notes += unused(root, "clips that have no label yet", not_yet, "If one is a class, rename it.")
+    annotations.rows = [row for row in annotations.rows if row.values[0].name not in not_yet]
     _refuse_single_images(annotations.rows, below)
     annotations.notes += skipped.notes()
     if layout is None and _are_named_for_splits({parts[0] for parts in below}):
@@ -98,17 +101,12 @@ def _subfolders(folder: str, annotations: Annotations, skipped: Skipped) -> list
     return sorted((entry.path for entry in entries if entry.is_dir()), key=natural)
 
 
-def _clips_in(folder: str, levels: list[str], annotations: Annotations, skipped: Skipped) -> list[Media]:
+def _clips_in(folder: str, levels: list[str], skipped: Skipped) -> list[Media]:
     above = (os.path.realpath(os.path.dirname(folder)),)
     clips = list(search(folder, skipped, above, named=len(levels) - 1))
     if clips == [ImageFolder(folder)] and files.visible(folder):
         raise _single_images(folder)
-    if clips in ([], [ImageFolder(folder)]):
-        annotations.notes.append(
-            f"{folder} holds no clips, so it is not a {'class' if levels[0] == 'label' else levels[0]}."
-        )
-        return []
-    return clips
+    return [] if clips == [ImageFolder(folder)] else clips
 
 
 def _single_images(folder: str) -> JaxtdError:
@@ -136,10 +134,6 @@ def _add(media: Media, parts: list[str], levels: list[str], split: str | None, a
     name_of = dict(named)
     if "split" in name_of and not (split := names.split_named(name_of["split"])):
         annotations.problems.append(Problem(media.name, f"its folder {name_of['split']} is not train, val or test"))
-        return
-    if cells.is_not_yet_labelled(name_of["label"]):
-        note = f"the clips in {name_of['label']} have no label yet, and are not used. If it is a class, rename it."
-        annotations.notes += [] if note in annotations.notes else [note]
         return
     group = "/".join(part for level, part in named if level == "group")
     annotations.rows.append(Annotation.of_class(media, name_of["label"], split, group or None))

@@ -41,6 +41,7 @@ def on_own_clocks(rows: Sequence[Annotation], file: LabelFile) -> list[Annotatio
     counted_at = file.data.label_fps
     keeps_seconds = file.asked.as_written and file.data.own_rate
     placed = []
+    too_early = []
     for row in rows:
         span = row.span
         if span == WHOLE or (span.in_frames and not counted_at):
@@ -53,13 +54,11 @@ def on_own_clocks(rows: Sequence[Annotation], file: LabelFile) -> list[Annotatio
             span = clock.in_seconds(span, counted_at)
         if row.is_from_player and not span.in_frames and (own := clock_of(recording.name)):
             if not (converted := own.from_player(span)):
-                file.notes.append(
-                    f"{row.origin.source}: events that are over before the picture of {recording.name} begins are left "
-                    "out."
-                )
+                too_early.append(row.origin.place)
                 continue
             span = converted
         placed.append(row if span is row.span else row._replace(span=span))
+    file.leave_out("events that are over before the picture begins", too_early)
     return placed
 
 
@@ -92,5 +91,4 @@ def counted_from_zero(
     if not any((own := coverage.duration_of(media_of(path))) and own.frames == end for path, end in last.items()):
         notes.append(f"{source}: every file starts at 1, but frames are counted from 0 here.")
         return list(frames)
-    notes.append(f"{source}: its frames count from 1, so 1 is taken off each.")
     return [span and Span((span.start or 1) - 1, span.end and span.end - 1, True) for span in frames]

@@ -18,7 +18,7 @@ from jaxtd.annotations.formats.rows import Layout
 from jaxtd.annotations.table import NOT_KNOWN, Annotations, Span
 from jaxtd.annotations.tables import cells, columns, locating, names
 from jaxtd.annotations.tables.table import Column, Numbered, Table, is_clip_name
-from jaxtd.errors import JaxtdError, some
+from jaxtd.errors import JaxtdError
 
 _LABEL = Column(0, "annotation")
 _SUBJECT = Column(1, "participant")
@@ -194,9 +194,7 @@ def _video_of(file: LabelFile, root: Element) -> tuple[str, float]:
     own = os.path.basename(file.video or "")
     linked.sort(key=lambda each: not (own and urllib.parse.unquote(each.get("MEDIA_URL", "")).endswith(own)))
     first, *others = linked
-    if others:
-        unused = [os.path.basename(each.get("MEDIA_URL", "")) for each in others]
-        file.notes.append(f"{file.path}: only one of its videos is used, and not {some(unused)}.")
+    file.leave_out("all videos but one", (os.path.basename(each.get("MEDIA_URL", "")) for each in others))
     spellings = [*filter(None, [first.get("RELATIVE_MEDIA_URL")]), first.attrib["MEDIA_URL"]]
     return _located(file, spellings), int(first.get("TIME_ORIGIN", 0)) / 1000
 

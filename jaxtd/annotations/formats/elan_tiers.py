@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.table import NOT_KNOWN, Guess
 from jaxtd.annotations.tables import names
-from jaxtd.errors import JaxtdError, some
+from jaxtd.errors import JaxtdError
 
 AUTHOR = "jaxtd"  # of the documents that `predict` writes
 LABELS_PROPERTY = "jaxtd labels"  # in such a document's header: all that the model looked for, as a JSON list
@@ -80,9 +80,7 @@ def labelled(document: Document, file: LabelFile) -> Labelled:
                 remarks.append(label)
                 label = entry.tier
         entries.append(entry._replace(text=" ".join(label.split())))
-    if remarks:
-        unused = some(list(dict.fromkeys(remarks)))
-        file.notes.append(f"{file.path}: its tiers' names are the labels, so these remarks are not used: {unused}.")
+    file.leave_out("remarks on tiers whose names are the labels", remarks)
     return Labelled(entries, _declared(document, chosen, named, file), _guess(chosen, named, document, file))
 
 

@@ -109,9 +109,8 @@ def _label_columns(file: LabelFile, table: Table, free: list[Column], label: Col
             f"{file.path} has no label column, and none of 0 and 1; its columns are {some(header, 20)}. Choose one "
             "with --data.columns label=COLUMN. For spans, name two columns start and end."
         )
-    if others := [column.name for column in free if column not in flags]:
-        ignored = some(others, _MANY_COLUMNS)
-        file.notes.append(f"{file.path}: these columns are ignored: {ignored}. To use one, name it in --task.targets.")
+    others = (column.name for column in free if column not in flags)
+    file.leave_out("columns other than those of 0 and 1", others, "To use one, name it in --task.targets.")
     return Targets([column for column in flags if column.name.lower() not in (BACKGROUND, "none")] or flags)
 
 

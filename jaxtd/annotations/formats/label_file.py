@@ -3,11 +3,11 @@
 import functools
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from jaxtd.annotations import tables
-from jaxtd.annotations.table import Asked
+from jaxtd.annotations.table import Asked, unused
 from jaxtd.annotations.tables import columns, records, text
 from jaxtd.annotations.tables.table import Table
 from jaxtd.config.schema import DataConfig
@@ -55,6 +55,9 @@ class LabelFile:
         named = [name.strip() for name in (columns.given(self.data.columns, "label") or "").split(",") if name]
         return list(self.asked.columns) or named
 
+    def leave_out(self, kind: str, names: Iterable[str], advice: str = "") -> None:
+        self.notes.extend(unused(self.path, kind, names, advice))
+
     def choose(self, kind: str, names: Sequence[str]) -> list[str]:
         """Those to use, of a tool's controls or tiers. Each answers a question of its own."""
         wanted = {name.casefold() for name in self.wanted}
@@ -64,6 +67,6 @@ class LabelFile:
                 f"{self.path} has labels from {len(names)} {kind}: {some(names, 20)}. Choose with --data.columns "
                 f"{shlex.quote(f'label={names[0]}')}. To join several, part their names with commas."
             )
-        if names and not chosen:
-            self.notes.append(f"{self.path} has no labels from {some(self.wanted)}. Its {kind} are {some(names, 20)}.")
+        if not chosen:
+            self.leave_out(f"{kind} other than {some(self.wanted)}", names)
         return chosen

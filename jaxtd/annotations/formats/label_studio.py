@@ -22,7 +22,6 @@ from jaxtd.errors import JaxtdError, some
 
 _OWN = ("label", "coder", "path")
 _UPLOAD = re.compile(r"/data/upload/(?:\d+/)?(?:[0-9a-f]{8}-)?(.+)|.*/upload/\d+/[0-9a-f]{8}-(.+)")
-Remarks = dict[str, list[str]]  # the videos that each is about
 
 
 class _Answered(NamedTuple):
@@ -37,15 +36,12 @@ def read(file: LabelFile) -> Annotations | None:
     with records.reading(file.path):
         if not (tasks := label_studio_tasks.read(file)):
             return None
-        remarks: Remarks = defaultdict(list)
-        answers = _with_implied_rates(file, _one_answer_each(file, tasks, remarks), remarks)
+        answers = _with_implied_rates(file, _one_answer_each(file, tasks))
         used = (result.control for _, _, answer in answers for result in answer.results if result.labels)
         controls = file.choose("controls", list(dict.fromkeys(used)))
-        labels = [(each, *pair) for each in answers for pair in _labels(file, each, controls, remarks)]
+        answers = _without_unread(file, answers, controls)
+        labels = [(each, *pair) for each in answers for pair in _labels(file, each)]
         table = records.of_records(file.path, [{"label": label, **_described(each)} for each, label, _ in labels])
-    file.notes += [
-        f"{file.path}: {remark.replace('{}', some(list(dict.fromkeys(videos))))}" for remark, videos in remarks.items()
-    ]
     if not (labels and (controls or not file.wanted)):
         return Annotations()
     labelled = [
@@ -74,12 +70,16 @@ def _layout(table: Table, file: LabelFile) -> Layout:
     return Layout(roles, subject=subject, single_labels=set(table.column(0)))
 
 
-def _one_answer_each(file: LabelFile, tasks: Sequence[StudioTask], remarks: Remarks) -> list[_Answered]:
+def _one_answer_each(file: LabelFile, tasks: Sequence[StudioTask]) -> list[_Answered]:
     by_video: dict[str, list[tuple[StudioTask, Answer]]] = defaultdict(list)
     for task, video in zip(tasks, _located(file, [task.video for task in tasks])):
         by_video[video] += [(task, answer) for answer in task.answers]
-        if task.has_draft:
-            remarks["drafts are not used: {}. Submit them in Label Studio."].append(os.path.basename(video))
+    drafts = (os.path.basename(task.video) for task in tasks if task.has_draft)
+    file.leave_out("drafts", drafts, "Submit them in Label Studio.")
+    file.leave_out(
+        "tasks without an annotation", (os.path.basename(video) for video, own in by_video.items() if not own)
+    )
+    passed_over = []
     kept = []
     is_matched = False
     for video, given in by_video.items():
@@ -90,12 +90,10 @@ def _one_answer_each(file: LabelFile, tasks: Sequence[StudioTask], remarks: Rema
             named[f"{answer.coder} again #{len(named)}" if answer.coder in named else answer.coder] = task, answer
         chosen = coders.chosen(named, file.data.coder)
         is_matched |= bool(chosen) and len(named) > 1
-        if not given:
-            remarks["tasks without an annotation are left out: {}."].append(os.path.basename(video))
-        elif len(named) > 1 and not chosen:
-            remark = "of several annotators' labels, only the ground truth or the first is used: {}. "
-            remarks[remark + "Choose with --data.coder NAME."].append(f"{os.path.basename(video)} ({', '.join(named)})")
+        if len(named) > 1 and not chosen:
+            passed_over.append(f"{os.path.basename(video)} ({', '.join(named)})")
         kept += [_Answered(video, *named[name]) for name in chosen or list(named)[:1]]
+    file.leave_out("annotations beside the ground truth or the first", passed_over, "Choose with --data.coder NAME.")
     rivals = [answer.coder for given in by_video.values() if len(given) > 1 for _, answer in given]
     if file.data.coder and rivals and not is_matched:
         known = list(dict.fromkeys(rivals))
@@ -103,16 +101,13 @@ def _one_answer_each(file: LabelFile, tasks: Sequence[StudioTask], remarks: Rema
     return kept
 
 
-def _with_implied_rates(file: LabelFile, answers: list[_Answered], remarks: Remarks) -> list[_Answered]:
+def _with_implied_rates(file: LabelFile, answers: list[_Answered]) -> list[_Answered]:
     edges: dict[str, set[int]] = defaultdict(set)
     for video, task, answer in answers:
         if not (file.data.label_fps or task.rate):
             for frames in (each for result in answer.results for each in objects_in(result.value.get("ranges"))):
                 edges[video] |= {_from_zero(frames.get("start")), _from_zero(frames.get("end")) + 1}
     rates = label_studio_rate.implied(edges)
-    for video, rate in rates.items():
-        remark = f"it states no rate, and its frames show that they were counted at {rate:.5g} a second: {{}}."
-        remarks[remark].append(os.path.basename(video))
     return [
         _Answered(video, task._replace(rate=task.rate or rates.get(video)), answer) for video, task, answer in answers
     ]
@@ -153,27 +148,30 @@ def _as_uploaded(name: str) -> str:
     return re.sub(r"[^-\w.]", "", cells.tidy(name.replace(" ", "_")))
 
 
-def _labels(
-    file: LabelFile, answered: _Answered, controls: Sequence[str], remarks: Remarks
-) -> Iterator[tuple[Json, Span]]:
+def _without_unread(file: LabelFile, answers: list[_Answered], controls: Sequence[str]) -> list[_Answered]:
+    """With only the labels of these controls. An annotation whose results are all of others says nothing of them."""
+    kept = []
+    unread = []
+    others = []
+    for video, task, answer in answers:
+        name = os.path.basename(video)
+        unread += [f"{result.kind} in {name}" for result in answer.results if not result.labels]
+        results = [result for result in answer.results if result.labels and result.control in controls]
+        if results or not answer.results:
+            kept.append(_Answered(video, task, answer._replace(results=results)))
+        else:
+            others.append(name)
+    file.leave_out("results without choices, ranges or times", unread)
+    file.leave_out("tasks that have only such results, or those of another control,", others)
+    return kept
+
+
+def _labels(file: LabelFile, answered: _Answered) -> Iterator[tuple[Json, Span]]:
     """An annotation without results has one empty label."""
     video, task, answer = answered
-    unread = [
-        result.kind.replace("timelinelabels", "timelinelabels without ranges")
-        for result in answer.results
-        if not result.labels
-    ]
-    for kind in unread:
-        remarks[f"results of the type {kind} are not read: {{}}."].append(os.path.basename(video))
-    results = [result for result in answer.results if result.labels and result.control in controls]
-    if answer.results and not results:
-        remarks["tasks whose only results are not read, or are of another control, are left out: {}."].append(
-            os.path.basename(video)
-        )
-        return
-    if not results:
+    if not answer.results:
         yield "", WHOLE
-    for result in results:
+    for result in answer.results:
         for span in _spans(file, video, task, result):
             yield from ((label, span) for label in result.labels)
 

@@ -8,7 +8,7 @@ from jaxtd.annotations import clock
 from jaxtd.annotations.formats import clocks, rows
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.formats.rows import Layout
-from jaxtd.annotations.table import WHOLE, Annotations, Asked, Guess, Origin, Problem, Span
+from jaxtd.annotations.table import WHOLE, Annotations, Asked, Guess, Origin, Problem, Span, unused
 from jaxtd.annotations.tables import cells, columns, locating, names, remarks, reviewed, times, values
 from jaxtd.annotations.tables.columns import Roles
 from jaxtd.annotations.tables.table import Table, is_clip_name
@@ -38,11 +38,8 @@ def read_tables(tables: Sequence[Table], file: LabelFile) -> Annotations:
         first = current[0]
         _refuse_rival_tables(first, current)
         used = {first: ""}
-    if unused := [str(table.part) for table in tables if table not in used]:
-        file.notes.append(
-            f"{file.path}: only {some([str(table.part) for table in used])} is read, and not {some(unused, 10)}. To "
-            "use several, name them train, val and test, or join them."
-        )
+    others = (str(table.part) for table in tables if table not in used)
+    file.leave_out("some of its lists", others, "To use several, name them train, val and test, or join them.")
     annotations = Annotations()
     for table, split in used.items():
         annotations.extend(read_table(table, dataclasses.replace(file, split=split or file.split)))
@@ -67,8 +64,8 @@ def read_table(table: Table, file: LabelFile) -> Annotations:
     notes = file.notes
     if not table.rows:
         return Annotations()
-    if lost := [number for number, row in table.titles if any(map(is_clip_name, row))]:
-        notes.append(f"{table.name}: what is above the header is not used, though {table.unit} {lost[0]} names a clip.")
+    lost = (f"{table.unit} {number}" for number, row in table.titles if any(map(is_clip_name, row)))
+    notes += unused(table.name, "clips above the header", lost)
     if file.split == "test" and _is_unlabelled(table):
         notes.append(f"{table.name} has no labels, so it is not used.")  # as published test lists often do not
         return Annotations()
@@ -151,18 +148,10 @@ def _gives_each_rows_frame(table: Table, roles: Roles, position: Roles, asked: A
 def _spans(table: Table, when: Times, media: Sequence[Media], file: LabelFile) -> list[Span]:
     """Of a span in both units, a recording with timestamps takes the seconds."""
     spans = [frames or seconds or WHOLE for seconds, frames in zip(when.seconds, when.frames)]
-    in_both = [
-        (place, seconds, frames)
-        for place, (seconds, frames) in enumerate(zip(when.seconds, when.frames))
-        if seconds and frames
-    ]
-    if in_both:
-        file.notes.append(
-            f"{table.name}: of a span in both units, videos go by the times, and other clips by the frames."
-        )
-    for place, seconds, frames in in_both:
-        _check_agreement(seconds, frames, table.origin(place), media[place], file)
-        spans[place] = seconds if clocks.has_timestamps(media[place]) else frames
+    for place, (seconds, frames) in enumerate(zip(when.seconds, when.frames)):
+        if seconds and frames:
+            _check_agreement(seconds, frames, table.origin(place), media[place], file)
+            spans[place] = seconds if clocks.has_timestamps(media[place]) else frames
     return spans
 
 

@@ -17,9 +17,9 @@ import numpy as np
 
 from jaxtd.annotations.formats import python_values
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import MAX_CLIPS, SPLITS, Annotations, Asked
+from jaxtd.annotations.table import MAX_CLIPS, SPLITS, Annotations, Asked, unused
 from jaxtd.annotations.tables import cells, names
-from jaxtd.errors import JaxtdError, some, writing
+from jaxtd.errors import JaxtdError, writing
 from jaxtd.media import files
 from jaxtd.media.arrays import Array
 from jaxtd.runtime import host
@@ -182,10 +182,8 @@ def _annotations(path: str, members: Sequence[_Member | _File], reader: python_v
             annotations.rows += (
                 row._replace(split=side, group=None if cells.is_missing(group) else group) for row in rows
             )
-        if unlabelled:
-            annotations.notes.append(f"unlabelled clips are left out: {some(unlabelled)}.")
-    if unused := [member.name for member in members if member not in used]:
-        annotations.notes.append(f"{path}: these arrays are ignored: {some(unused, 20)}.")
+        annotations.notes += unused(path, "unlabelled clips", unlabelled)
+    annotations.notes += unused(path, "some arrays", (member.name for member in members if member not in used))
     return annotations
 
 

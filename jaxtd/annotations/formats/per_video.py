@@ -24,7 +24,6 @@ from jaxtd.media.opening import media_of
 
 _TIME = re.compile(r"\d[\d.,:]*([eE][-+]\d+)?")
 _SEVERAL_CELLS = re.compile(r'[,\t"]|^-?[\d.:]+(e\+\d+)?[\s;|-]+\S|[;|] *-?[\d.:]+ *($|[;|])| [\d.:]+ +[\d.:]+$')
-_UNITS = {"frame": "frames", "s": "seconds"}
 _SAY_THE_UNIT = (
     "Say which they are by the columns' numbers, as in --data.columns start_frame=1,end_frame=2,label=3 or "
     "start=1,end=2,label=3."
@@ -171,7 +170,6 @@ def _named_by_cells(table: Table, file: LabelFile) -> Table:
         header[first : first + 2] = _GUESSED
         unit = "frame" if _are_frames(table, first + 1, str(file.video)) else "s"
         table.implied = f"start_{unit}={first + 1},end_{unit}={first + 2}"
-        file.notes.append(f"{file.path} has no header. Its times are read as {_UNITS[unit]}.")
     elif width == 2 and times[:1] == [0] and not (times == [0, 1] and _rise_together(table)):
         header = ["frame" if columns.holds(table, 0, str.isdecimal) else "time", "label"]
     else:
@@ -237,7 +235,7 @@ def _of_spans(file: LabelFile, table: Table, roles: Roles) -> Annotations:
     table = dataclasses.replace(table, header=(*header, *added), implied=",".join(implied), rows=rows)
     annotations = lists.read_table(table, file)
     if guessed:
-        reading = f"times that look like {_UNITS['frame' if 'frame' in guessed else 's']}"
+        reading = f"times that look like {'frames' if 'frame' in guessed else 'seconds'}"
         doubt = "has no header, and its times may be frames or seconds" if _fit_both_units(annotations, file) else ""
         annotations.guesses[_SAY_THE_UNIT] = Guess(reading, file.path, doubt)
     return annotations

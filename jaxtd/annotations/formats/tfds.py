@@ -19,8 +19,8 @@ import msgspec
 import numpy as np
 import xxhash
 
-from jaxtd.annotations.table import SPLITS, Annotation, Annotations
-from jaxtd.errors import BadClip, JaxtdError, counted
+from jaxtd.annotations.table import SPLITS, Annotation, Annotations, unused
+from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.media import files, images
 from jaxtd.media.arrays import Array
 from jaxtd.media.timeline import Media, Source, Timeline, natural
@@ -104,33 +104,28 @@ def read(folder: Path) -> Annotations:
     label = _only(folder, features, "label", lambda feature: feature.class_label is not None)
     names_file = folder / f"{label}.labels.txt"
     annotations = Annotations(classes=names_file.read_text("utf-8").splitlines() if names_file.exists() else [])
+    others = [split for split in sizes if split not in SPLITS and len(sizes) > 1]
+    sizes = {split: size for split, size in sizes.items() if split not in others}
+    unlabelled = []
     with progress("indexing", sum(sizes.values())) as update:
         for split, size in sizes.items():
-            if split not in SPLITS and len(sizes) > 1:
-                annotations.notes.append(
-                    f"the split {split} of {folder} is not train, validation or test, and is not used."
-                )
-                continue
             shards = [_SHARDS[kind](str(path)) for path in sorted(folder.glob(f"*-{split}.{kind}-*"))]
             if sum(map(len, shards)) != size:
                 raise JaxtdError(
                     f"{folder} should have {size} {split} examples, but its shards are incomplete. Prepare it again."
                 )
-            unlabelled = 0
             for shard in shards:
                 for number in range(len(shard)):
                     media = _media(shard, number, video, features[video])
                     value = _parse(shard, number)[label].int64_list.value[0]
                     if value < 0:
-                        unlabelled += 1
+                        unlabelled.append(media.name)
                     else:
                         name = annotations.classes[value] if value < len(annotations.classes) else str(value)
                         annotations.rows.append(Annotation.of_class(media, name, SPLITS.get(split)))
                     update(len(annotations.rows))
-            if unlabelled:
-                annotations.notes.append(
-                    f"{folder} has {counted(unlabelled, f'{split} clip')} without a label, left out."
-                )
+    annotations.notes += unused(str(folder), "splits other than train, validation and test", others)
+    annotations.notes += unused(str(folder), "unlabelled clips", unlabelled)
     return annotations
 
 

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from jaxtd.annotations.table import unused
 from jaxtd.annotations.tables import text
 from jaxtd.annotations.tables.table import (
     ROWS_ABOVE_HEADER,
@@ -127,13 +128,9 @@ def _records(table: Table, content: str, above: int, notes: list[str]) -> Iterat
                     raise JaxtdError(
                         f"{table.path}, line {number}: a quoted cell runs over the rows below. Close its quote."
                     )
-                swallowed += [number] if like_rows else []
+                swallowed += [f"line {number}"] if like_rows else []
             yield number, tuple(map(str.strip, cells))
             number = following
     except csv.Error as error:
         raise JaxtdError(f"{table.path}, line {number}: {error}. Is a quote left open?") from error
-    if swallowed:
-        notes.append(
-            f"{table.path}, line {swallowed[0]}: a quoted cell runs over lines that look like rows, and they are not "
-            "used. Is a quote left open?"
-        )
+    notes += unused(table.path, "lines inside a quoted cell that look like rows", swallowed, "Is a quote left open?")

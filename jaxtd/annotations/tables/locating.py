@@ -125,18 +125,13 @@ def locate(
             sought = [path and next(moved) for path in written]
             results = {path: finder.find(path) for path in dict.fromkeys(sought) if path}
     file_of = {"": ""}
-    recased = []
     for path, (absolute, matches) in results.items():
         if len(matches) > 1:
             place = sought.index(path)
             raise table.error(
                 place, f"{written[place]} could be {' or '.join(matches[:3])}. Give the file's whole name."
             )
-        file_of[path] = file = matches[0] if matches else absolute
-        if file != absolute and not _composed(file).startswith(_composed(absolute)):
-            recased.append(f"{path} as {os.path.basename(file)}")
-    if recased:
-        notes.append(f"{table.name}: files were found with other capitals: {some(recased)}.")
+        file_of[path] = matches[0] if matches else absolute
     return list(map(file_of.__getitem__, sought))
 
 

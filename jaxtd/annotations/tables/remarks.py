@@ -6,10 +6,10 @@ import os
 import re
 from collections.abc import Collection
 
+from jaxtd.annotations.table import unused
 from jaxtd.annotations.tables import cells, locating
 from jaxtd.annotations.tables.columns import TIMES, Roles
 from jaxtd.annotations.tables.table import Table
-from jaxtd.errors import some
 
 _TOTAL = "(sub ?|grand )?totals?|totale|totaal|gesamt|gesamtergebnis|summe|somme|suma|итого|合计|合計|总计"
 _FIGURE = "sum|mean|average|avg|median|sd|std|stdev|sem|min|max|count|n|overall|summary|mittelwert|moyenne"
@@ -56,7 +56,7 @@ def dropped(table: Table, roles: Roles, folder: str, notes: list[str]) -> Table:
     if not remarks or len(remarks) == len(paths):
         return table
     named = [f"{table.where(place)} ({next(filter(None, table.rows[place]))[:40]})" for place in remarks]
-    notes.append(f"{table.name}: totals and remarks are not used: {some(named, 10)}.")
+    notes += unused(table.name, "totals and remarks", named)
     kept = [place for place in range(len(paths)) if place not in remarks]
     return dataclasses.replace(table, rows=[table.rows[n] for n in kept], numbers=[table.numbers[n] for n in kept])
 
