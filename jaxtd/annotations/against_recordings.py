@@ -1,6 +1,5 @@
 """Whether annotations fit the recordings that they are of. It is asked once those have been examined."""
 
-import os
 from collections.abc import Iterator, Sequence
 
 from jaxtd.annotations import coverage
@@ -25,8 +24,7 @@ def check(clips: Measured, rate_is_given: bool) -> list[str]:
                 for each, other in spans
                 if (each.origin.source, other.in_frames) == (row.origin.source, reach.in_frames)
             ]
-            file = os.path.basename(row.media.name)
-            raise row.origin.error(f"a label of {file} {reach.in_words()}. {overrun.likely_unit(alike)}.")
+            raise row.origin.error(f"a label of {row.file_name} {reach.in_words()}. {overrun.likely_unit(alike)}.")
     notes = _counts_of_frames(clips, rate_is_given)
     if late := {row.media.name: None for row, reach in spans if row.origin.unit and reach.start > reach.limit}:
         notes.append(f"some labels of {some(list(late))} begin after the last frame, and are not used.")

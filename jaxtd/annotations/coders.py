@@ -7,10 +7,10 @@ import os
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from jaxtd.annotations.table import WHOLE, Annotation, LabelType, Span, Value
+from jaxtd.annotations.table import WHOLE, Annotation, LabelType, Span, Value, by_recording, grouped
 from jaxtd.errors import JaxtdError, counted, some
 
 _MOST_COMPARED = 50  # sources of one recording, pair by pair. More than that count as rivals
@@ -19,6 +19,14 @@ _MOST_COMPARED = 50  # sources of one recording, pair by pair. More than that co
 class _Source(NamedTuple):
     file: str
     coder: str
+
+
+def source_of(row: Annotation) -> _Source:
+    return _Source(row.origin.source, row.coder)
+
+
+def agree(codings: Iterable[Sequence[Annotation]]) -> bool:
+    return len({frozenset((row.span, row.values, row.subject) for row in rows) for rows in codings}) == 1
 
 
 def chosen(coders: Collection[str], setting: str | None) -> list[str]:
@@ -34,10 +42,6 @@ def chosen(coders: Collection[str], setting: str | None) -> list[str]:
     return []
 
 
-def how_to_choose(coders: Sequence[str]) -> str:
-    return f"Choose with --data.coder, as in --data.coder {shlex.quote(coders[0])}"
-
-
 def one_for_each_recording(
     rows: list[Annotation], label_type: LabelType, setting: str | None
 ) -> tuple[list[Annotation], list[str]]:
@@ -46,21 +50,15 @@ def one_for_each_recording(
         return rows, []
     if len({(row.media.name, row.origin.source, row.coder) for row in rows}) == len({row.media.name for row in rows}):
         return rows, []
-    recordings: dict[str, dict[_Source, list[Annotation]]] = defaultdict(lambda: defaultdict(list))
-    labels_in: dict[str, set[str]] = defaultdict(set)
-    for row in rows:
-        recordings[row.media.name][_Source(row.origin.source, row.coder)].append(row)
-        labels_in[row.origin.source].update(name for name, _ in row.values if name)
+    recordings = {name: grouped(own, source_of) for name, own in by_recording(rows).items()}
+    lists = grouped(rows, lambda row: row.origin.source)
+    labels_in = {source: {name for row in own for name, _ in row.values if name} for source, own in lists.items()}
     dropped = set[tuple[str, _Source]]()
     joined = list[str]()
     partners: dict[str, set[str]] = defaultdict(set)  # for each list, those of other labels that it is joined with
     for recording, sources in recordings.items():
-        if (
-            len(sources) == 1
-            or len({frozenset(row.split for row in each if row.split) for each in sources.values()} - {frozenset()}) > 1
-        ):
-            continue
-        if len({frozenset((row.span, row.values, row.subject) for row in each) for each in sources.values()}) == 1:
+        splits = {frozenset(row.split for row in each if row.split) for each in sources.values()} - {frozenset()}
+        if len(sources) == 1 or len(splits) > 1 or agree(sources.values()):
             continue
         names = _names(sources)
         file = os.path.basename(recording)
@@ -74,8 +72,8 @@ def one_for_each_recording(
             raise JaxtdError(
                 f"{recording} is labelled by {len(names)} coders, observations or lists: {some(list(names), 10)}. "
                 + (f"data.coder is {setting}, which is none of them. " if setting else "")
-                + f"{how_to_choose(list(names))}. Part the names for several recordings with commas. A * stands for "
-                "any text, and all that match it are joined."
+                + f"Choose with --data.coder, as in --data.coder {shlex.quote(next(iter(names)))}. Part the names for "
+                "several recordings with commas. A * stands for any text, and all that match it are joined."
             )
     used = [row for row in rows if (row.media.name, (row.origin.source, row.coder)) not in dropped]
     if not joined:

@@ -1,16 +1,15 @@
 """What a list says of a clip beside its labels: its other columns, and how a second coder labelled it."""
 
 import dataclasses
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 
+from jaxtd.annotations import coders
 from jaxtd.annotations.clips import Clip, Listing
-from jaxtd.annotations.table import Annotation, Annotations
+from jaxtd.annotations.table import Annotation, Annotations, grouped
 from jaxtd.annotations.tables.cells import plainest
 from jaxtd.errors import JaxtdError
 from jaxtd.media.spans import file_of
-
-_Source = tuple[str, str]  # a file and a coder
 
 
 def with_columns(listing: Listing, read: Annotations) -> Listing:
@@ -44,20 +43,15 @@ def with_second_coder(listing: Listing, read: Annotations, to_clips: Callable[[A
 
 def _second_rows(rows: Sequence[Annotation], clips: Sequence[Clip]) -> list[Annotation]:
     """For each recording, those of the coder who was most often passed over."""
-    used = {(clip.file, _source(row)) for clip in clips for row in clip.annotations}
-    files: dict[str, dict[_Source, list[Annotation]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
-        files[file_of(row.media).name][_source(row)].append(row)
+    used = {(clip.file, coders.source_of(row)) for clip in clips for row in clip.annotations}
+    by_file = grouped(rows, lambda row: file_of(row.media).name)
+    files = {file: grouped(own, coders.source_of) for file, own in by_file.items()}
     passed_over = Counter(source for file, own in files.items() for source in own if (file, source) not in used)
     second = []
     for file, own in files.items():
         # Where the coders agree in everything, none was passed over. Leaving those out would understate the agreement.
-        agree = len({frozenset((row.span, row.values, row.subject) for row in each) for each in own.values()}) == 1
+        agree = coders.agree(own.values())
         others = [source for source in own if source in passed_over and (agree or (file, source) not in used)]
         if others and len(own) > 1:
             second += own[max(others, key=passed_over.__getitem__)]
     return second
-
-
-def _source(row: Annotation) -> _Source:
-    return row.origin.source, row.coder

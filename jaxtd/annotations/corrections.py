@@ -12,7 +12,7 @@ from jaxtd.annotations import meaning, on_tracks, subjects
 from jaxtd.annotations.clips import Clip, Listing, are_per_animal, class_order
 from jaxtd.annotations.formats import reading
 from jaxtd.annotations.same_file import ListedFiles
-from jaxtd.annotations.table import BACKGROUND, WHOLE, Annotation, Asked, LabelType, Span, Value
+from jaxtd.annotations.table import BACKGROUND, WHOLE, Annotation, Asked, LabelType, Span, Value, by_recording
 from jaxtd.annotations.tables import cells
 from jaxtd.annotations.tables.reviewed import NOTHING
 from jaxtd.annotations.targets import FrameTimes
@@ -31,13 +31,10 @@ def laid_over(listing: Listing, data: DataConfig, label_type: LabelType) -> List
         return listing
     notes: list[str] = []
     rows = _read(listing, data, label_type, notes)
-    by_recording: dict[str, list[Annotation]] = defaultdict(list)
-    for row in rows:
-        by_recording[row.media.name].append(row)
     if label_type.per_frame:
-        clips = _over_recordings(listing.clips, by_recording)
+        clips = _over_recordings(listing.clips, by_recording(rows))
     else:
-        clips = _over_clips(listing.clips, by_recording, data, label_type)
+        clips = _over_clips(listing.clips, by_recording(rows), data, label_type)
     changed = set(map(id, clips)) ^ set(map(id, listing.clips))
     if tests := {clip.file: None for clip in listing.clips if clip.split == "test" and id(clip) in changed}:
         notes.append(
@@ -162,16 +159,16 @@ def _animals(row: Annotation, file: Media) -> list[Media]:
     return [Focal(file, animal) for animal in animals]
 
 
-def _over_recordings(clips: Sequence[Clip], by_recording: dict[str, list[Annotation]]) -> list[Clip]:
+def _over_recordings(clips: Sequence[Clip], corrected_in: dict[str, list[Annotation]]) -> list[Clip]:
     """`to_targets` applies the corrections last."""
     listed = {clip.media.name for clip in clips}
     new = [
         _new_clip(rows[0].media, rows, clips)._replace(annotations=(rows[0].for_the_rest(),))
-        for name, rows in by_recording.items()
+        for name, rows in corrected_in.items()
         if name not in listed
     ]
     return [
-        clip._replace(annotations=(*clip.annotations, *rows)) if (rows := by_recording.get(clip.media.name)) else clip
+        clip._replace(annotations=(*clip.annotations, *rows)) if (rows := corrected_in.get(clip.media.name)) else clip
         for clip in (*clips, *new)
     ]
 
@@ -186,7 +183,7 @@ def _new_clip(media: Media, rows: Sequence[Annotation], clips: Sequence[Clip]) -
 
 
 def _over_clips(
-    clips: Sequence[Clip], by_recording: dict[str, list[Annotation]], data: DataConfig, label_type: LabelType
+    clips: Sequence[Clip], corrected_in: dict[str, list[Annotation]], data: DataConfig, label_type: LabelType
 ) -> list[Clip]:
     """A row replaces the label of each clip that it covers for the most part. One that meets none is a new clip."""
     clips = list(clips)
@@ -194,7 +191,7 @@ def _over_clips(
     for place, clip in enumerate(clips):
         places[recording_of(clip.media).name].append(place)
     rows_of: dict[int, list[Annotation]] = defaultdict(list)
-    for name, rows in by_recording.items():
+    for name, rows in corrected_in.items():
         for row in rows:
             shares = {place: _share_covered(clips[place].media, row, data) for place in places[name]}
             if not any(shares.values()):

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 
 from jaxtd.annotations import clock, coverage
-from jaxtd.annotations.table import Annotation, Annotations, Problem, Span
+from jaxtd.annotations.table import Annotation, Annotations, Problem, Span, by_recording
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import BadClip, JaxtdError, some
 from jaxtd.media import tracked
@@ -110,10 +110,8 @@ def _untimed(media: Media) -> Media:
 
 def _from_first_rows(annotations: Annotations) -> None:
     """Seconds count from a file's first row, unless they fit only the file's own clock, or do so in another file."""
-    timed: dict[str, list[Annotation]] = defaultdict(list)
-    for row in annotations.rows:
-        if isinstance(_untimed(row.media), Series) and not row.span.in_frames and any(row.span[:2]):
-            timed[row.media.name].append(row)
+    of_series = (row for row in annotations.rows if isinstance(_untimed(row.media), Series))
+    timed = by_recording(row for row in of_series if not row.span.in_frames and any(row.span[:2]))
     fits = {name: _fit(rows, own) for name, rows in timed.items() if (own := clock.of(name)) and own.origin}
     kinds = {fit for fit, _ in fits.values()}
     goes_by_clock = _Fit.OWN_CLOCK in kinds and _Fit.FROM_FIRST_ROW not in kinds

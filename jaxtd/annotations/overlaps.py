@@ -1,14 +1,13 @@
 """Classes that share frames, where a frame has one class. A slip makes them unknown; more means several labels."""
 
 import math
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from jaxtd.annotations import clock
-from jaxtd.annotations.table import ROUNDING, UNKNOWN, Annotation, Span
+from jaxtd.annotations.table import ROUNDING, UNKNOWN, Annotation, Span, grouped
 from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.media.spans import file_of
 
@@ -78,19 +77,18 @@ class _Overlap(NamedTuple):
         return self.later.rows[0]._replace(values=(UNKNOWN,), span=span)
 
     def in_words(self) -> str:
-        earlier = self.earlier.row_at(self.later.start).origin
-        elsewhere = "" if earlier.source == self.later.rows[0].origin.source else f" of {earlier.source}"
-        return f"{self.later.label} overlaps {self.earlier.label} on {earlier.place}{elsewhere}"
+        place = self.earlier.row_at(self.later.start).origin.seen_from(self.later.rows[0].origin)
+        return f"{self.later.label} overlaps {self.earlier.label} on {place}"
 
     def with_place(self) -> str:
         row = self.later.rows[0]
         where = f"frame {self.later.start:.0f}" if self.in_frames else f"{self.later.start:g} s"
         length = counted(int(self.length), "frame") if self.in_frames else f"{self.length:.3g} s"
-        return str(row.origin.error(f"{self.in_words()}, for {length} from {where} of {_file(row)}"))
+        return str(row.origin.error(f"{self.in_words()}, for {length} from {where} of {row.file_name}"))
 
     def refusal(self) -> JaxtdError:
         row = self.later.rows[0]
-        problem = f"{self.in_words()}, so a frame of {_file(row)} has several labels."
+        problem = f"{self.in_words()}, so a frame of {row.file_name} has several labels."
         fix = "They are of different subjects." if self.are_of_two_subjects else "Keep one."
         return row.origin.error(f"{problem} {fix}")
 
@@ -138,11 +136,7 @@ def unknown_slips(recordings: Sequence[Sequence[Annotation]]) -> tuple[list[list
 
 def _by_subject(rows: Sequence[Annotation]) -> list[list[Annotation]]:
     """Without point events, which take no time."""
-    rows_of: dict[str, list[Annotation]] = defaultdict(list)
-    for row in rows:
-        if not row.span.is_point:
-            rows_of[row.subject].append(row)
-    return list(rows_of.values())
+    return list(grouped((row for row in rows if not row.span.is_point), lambda row: row.subject).values())
 
 
 def _slips_of(rows: Sequence[Annotation]) -> list[_Overlap]:
@@ -159,10 +153,6 @@ def _notes(slips: Sequence[_Overlap]) -> list[str]:
         return []
     places = some([overlap.with_place() for overlap in slips], 5)
     return [f"frames with two classes count as unknown, in {counted(len(slips), 'place')}: {places}."]
-
-
-def _file(row: Annotation) -> str:
-    return os.path.basename(row.media.name)
 
 
 def _bounds(span: Span) -> tuple[float, float]:

@@ -1,13 +1,12 @@
 """Who did it: from the subjects that labels name to the animals of the tracks, each of which is then an example."""
 
 import functools
-import os
 import string
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from jaxtd.annotations import coverage, groups, validation
-from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, LabelType
+from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, LabelType, by_recording, grouped
 from jaxtd.annotations.tables.cells import plainest
 from jaxtd.errors import BadClip, JaxtdError, counted, some
 from jaxtd.media import focal
@@ -47,7 +46,7 @@ def tracked(media: Media, subjects: Iterable[str]) -> dict[str, str]:
 
 def name_animals(rows: Sequence[Annotation], notes: list[str]) -> bool:
     """Whether the rows' subjects say which of a recording's several animals did it."""
-    recordings = list(_by_recording([row for row in rows if row.subject]).values())
+    recordings = list(by_recording([row for row in rows if row.subject]).values())
     if not recordings:
         return False
     busiest = max(recordings, key=lambda own: len(_subjects(own)))
@@ -55,7 +54,7 @@ def name_animals(rows: Sequence[Annotation], notes: list[str]) -> bool:
     animals = max((animals_of(own[0].media) for own in sample), key=len)
     if len(animals) < 2:
         if animals and len(_subjects(busiest)) > 1:
-            notes.append(f"the tracks of {_file(busiest[0])} hold one animal, so a label counts whoever did it.")
+            notes.append(f"the tracks of {busiest[0].file_name} hold one animal, so a label counts whoever did it.")
         return False
     is_tracked = any(tracked(own[0].media, _subjects(own)) for own in sample)
     if is_tracked or len(_subjects(busiest)) > 1 or len(_subjects(rows)) <= len(animals):
@@ -80,14 +79,14 @@ def of_each_animal(
             "data.per_animal needs to know which animal did it, but the labels name none. Give them a column "
             "`subject`, with the tracker's names for the animals."
         )
-    recordings = _by_recording(rows)
+    recordings = by_recording(rows)
     animals = {name: animals_of(own[0].media) for name, own in recordings.items()}
     rows = [row for name, own in recordings.items() for row in _in_trackers_names(own, animals[name])]
     rows = _without_common_groups(rows, animals)
-    recordings = _by_recording(_without_doubtful(rows, animals, label_type, notes))
+    recordings = by_recording(_without_doubtful(rows, animals, label_type, notes))
     watched = _watched(recordings, animals, declared, label_type)
     unwatched = [
-        f"{animal} in {_file(own[0])}"
+        f"{animal} in {own[0].file_name}"
         for name, own in recordings.items()
         for animal in animals[name]
         if animal not in watched[name]
@@ -106,13 +105,13 @@ def as_in_training(annotations: Annotations, notes: list[str]) -> list[Annotatio
     They stay as they are unless all their subjects are animals of the tracks.
     """
     rows = annotations.rows
-    recordings = _by_recording(rows).values()
+    recordings = by_recording(rows).values()
     active = [_subjects([row for row in own if row.values]) for own in recordings]
     are_tracked = all(names <= tracked(own[0].media, names).keys() for names, own in zip(active, recordings))
     if not (any(active) and are_tracked):
         return rows
     rows = of_each_animal(rows, annotations.subjects, LabelType(several=True, per_frame=True), notes)
-    for own in _by_recording(rows).values():
+    for own in by_recording(rows).values():
         unwatched = set(animals_of(own[0].media)) - {row.subject for row in own}
         rows += [own[0].for_the_rest()._replace(subject=animal) for animal in sorted(unwatched)]
     return rows
@@ -122,10 +121,8 @@ def focused(rows: Sequence[Annotation]) -> list[list[Annotation]]:
     """One clip's rows `of_each_animal`, parted by animal, each on its view of the tracks. All get the same split."""
     validation.refuse_second_split(rows)
     split = next((row.split for row in rows if row.split), None)
-    rows_of = defaultdict(list)
-    for row in rows:
-        rows_of[row.subject].append(row._replace(media=focal.Focal(row.media, row.subject), split=split))
-    return list(rows_of.values())
+    in_focus = (row._replace(media=focal.Focal(row.media, row.subject), split=split) for row in rows)
+    return list(grouped(in_focus, lambda row: row.subject).values())
 
 
 def with_company(by_clip: Sequence[Sequence[Annotation]]) -> list[list[Annotation]]:
@@ -148,19 +145,8 @@ def _without_common_groups(rows: Sequence[Annotation], animals: Animals) -> list
     return list(rows)
 
 
-def _by_recording(rows: Sequence[Annotation]) -> Recordings:
-    rows_of = defaultdict(list)
-    for row in rows:
-        rows_of[row.media.name].append(row)
-    return rows_of
-
-
 def _subjects(rows: Sequence[Annotation]) -> set[str]:
     return {row.subject for row in rows} - {""}
-
-
-def _file(row: Annotation) -> str:
-    return os.path.basename(row.media.name)
 
 
 def _names_among(animals: Sequence[str], subjects: Iterable[str]) -> dict[str, str]:
@@ -180,9 +166,9 @@ def _in_trackers_names(rows: Sequence[Annotation], animals: Sequence[str]) -> li
         if row.subject and row.subject not in name_of and (row.values or not name_of):
             has = some(animals, 10) if any(animals) else "only one"
             raise row.origin.error(
-                f"the subject {row.subject} is no animal of {_file(row)}, which has {has}. Give each animal the same "
-                "name in the labels as in the tracks. To learn what happens whoever does it, give --data.per_animal "
-                "false."
+                f"the subject {row.subject} is no animal of {row.file_name}, which has {has}. Give each animal the "
+                "same name in the labels as in the tracks. To learn what happens whoever does it, give "
+                "--data.per_animal false."
             )
     name_of[""] = ""
     return [row._replace(subject=name_of[row.subject]) for row in rows if row.subject in name_of]

@@ -2,14 +2,17 @@
 
 import itertools
 import math
+import os
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media.timeline import Media
 
+T = TypeVar("T")
+K = TypeVar("K")
 MAX_CLIPS = 10_000_000
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("val", "valid", "validate", "validation", "dev"), "val"
@@ -126,6 +129,10 @@ class Origin(NamedTuple):
     def place(self) -> str:
         return f"{self.unit} {self.number}"
 
+    def seen_from(self, other: "Origin") -> str:
+        """Its place, with its source if that is another."""
+        return self.place if self.source == other.source else f"{self.place} of {self.source}"
+
     def error(self, problem: str) -> JaxtdError:
         return JaxtdError(f"{self.source}, {self.place}: {problem}" if self.unit else f"{self.source}: {problem}")
 
@@ -161,6 +168,10 @@ class Annotation(NamedTuple):
     is_correction: bool = False  # it replaces the other rows where it lies
 
     @property
+    def file_name(self) -> str:
+        return os.path.basename(self.media.name)
+
+    @property
     def is_unknown(self) -> bool:
         """Whether it says of its span that nothing is known."""
         return len(self.values) == 1 and not self.values[0].name
@@ -173,6 +184,18 @@ class Annotation(NamedTuple):
     @classmethod
     def of_class(cls, media: Media, label: str, split: str | None = None, group: str | None = None) -> "Annotation":
         return cls(media, (Value(label),), Origin(media.name), WHOLE, split, group)
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """In the order in which they come."""
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def by_recording(rows: Iterable[Annotation]) -> dict[str, list[Annotation]]:
+    return grouped(rows, lambda row: row.media.name)
 
 
 class Problem(NamedTuple):

@@ -1,7 +1,6 @@
 """What makes annotations contradict one another, whatever format they came from."""
 
 import math
-import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -24,21 +23,12 @@ def validate(by_clip: Iterable[Sequence[Annotation]], label_type: LabelType) -> 
     return [f"{source}: an earlier row's clip is repeated in {counted(n, 'row')}." for source, n in repeated.items()]
 
 
-def _file(row: Annotation) -> str:
-    return os.path.basename(row.media.name)
-
-
-def _place(row: Annotation, beside: Annotation) -> str:
-    elsewhere = "" if row.origin.source == beside.origin.source else f" of {row.origin.source}"
-    return row.origin.place + elsewhere
-
-
 def _refuse_second_class(rows: Sequence[Annotation]) -> None:
     first = rows[0]
     if other := next((row for row in rows if row.values != first.values), None):
         raise other.origin.error(
-            f"{_file(other)} is {other.values[0].name} here and {first.values[0].name} on {_place(first, other)}, "
-            "which makes several labels. Keep one.",
+            f"{other.file_name} is {other.values[0].name} here and {first.values[0].name} on "
+            f"{first.origin.seen_from(other.origin)}, which makes several labels. Keep one.",
         )
 
 
@@ -51,15 +41,15 @@ def _refuse_second_value(rows: Sequence[Annotation], label_type: LabelType) -> N
             before, earlier = seen.setdefault((name, row.span), (value, row))
             if value != before:
                 fix = "Keep one, or give each row its `frame`." if label_type.per_frame else "Keep one."
-                raise row.origin.error(
-                    f"{name} of {_file(row)} is {value:g} here and {before:g} on {_place(earlier, row)}. {fix}",
-                )
+                place = earlier.origin.seen_from(row.origin)
+                raise row.origin.error(f"{name} of {row.file_name} is {value:g} here and {before:g} on {place}. {fix}")
 
 
 def refuse_second_split(rows: Sequence[Annotation]) -> None:
     given = [row for row in rows if row.split]
     if other := next((row for row in given if row.split != given[0].split), None):
         raise other.origin.error(
-            f"{_file(other)} is in {other.split} here and in {given[0].split} on {_place(given[0], other)}. A "
-            "recording stays on one side: give all its rows one split, or cut the file in two."
+            f"{other.file_name} is in {other.split} here and in {given[0].split} on "
+            f"{given[0].origin.seen_from(other.origin)}. A recording stays on one side: give all its rows one split, "
+            "or cut the file in two."
         )

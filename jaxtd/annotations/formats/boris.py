@@ -1,10 +1,8 @@
 """BORIS's projects and exports: from their observations to the rows of each file."""
 
-import dataclasses
 import itertools
 import math
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from jaxtd.annotations import clock, coders
@@ -13,8 +11,8 @@ from jaxtd.annotations.formats.boris_observations import Coding, Part, Period, p
 from jaxtd.annotations.formats.events import ToolRow
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.formats.rows import Layout
-from jaxtd.annotations.table import Annotations, Span
-from jaxtd.annotations.tables import columns, locating, names, values
+from jaxtd.annotations.table import Annotations, Span, grouped
+from jaxtd.annotations.tables import columns, names, values
 from jaxtd.annotations.tables.table import Column, Table
 
 _OWN = {"label": "Behavior", "path": "Media file name", "coder": "Observation id", "subject": "Subject"}
@@ -38,7 +36,7 @@ def read(file: LabelFile) -> Annotations | None:
 def _annotations(coding: Coding, source: Table, file: LabelFile) -> Annotations:
     coded = [
         event
-        for coder, together in _joined(_parts(coding, source, file), file.data.coder)
+        for coder, together in _joined(_parts(coding, file), file.data.coder)
         for event in _events(coder, together, coding.subjects)
     ]
     table = events.table_of(coded, (*_OWN.values(), *coding.columns), source)
@@ -66,13 +64,12 @@ def _layout(table: Table, file: LabelFile) -> Layout:
     return Layout(roles, targets, subject, names_all_subjects=subject == own["subject"], single_labels=behaviours)
 
 
-def _parts(coding: Coding, source: Table, file: LabelFile) -> list[Part]:
+def _parts(coding: Coding, file: LabelFile) -> list[Part]:
     file.leave_out("observations without a video", coding.without_video)
     beside = (each.name for each in coding.observations if each.has_other_players)
     file.leave_out("the videos beside those of player 1", beside)
-    number_of = {path: each.origin.number for each in coding.observations for path in each.files}
-    places = dataclasses.replace(source, numbers=list(number_of.values()))
-    located = dict(zip(number_of, locating.locate(places, list(number_of), file.videos, file.notes)))
+    written = [path for observation in coding.observations for path in observation.files]
+    located = dict(zip(written, file.locate(written)))
     if file.video and len(located) == 1 and not clock.of(*located.values()):
         located = dict.fromkeys(located, file.video)
     parts = []
@@ -88,10 +85,7 @@ def _is_constant(table: Table, place: int) -> bool:
 
 def _joined(parts: Sequence[Part], setting: str | None) -> Iterator[tuple[str, list[Part]]]:
     """Observations that take turns on a file are no rivals, and share a name unless the setting chooses among them."""
-    of_file: dict[str, list[Part]] = defaultdict(list)
-    for part in parts:
-        of_file[part.path].append(part)
-    for own in of_file.values():
+    for own in grouped(parts, lambda part: part.path).values():
         observations = list(dict.fromkeys(part.observation.name for part in own))
         pairs = itertools.pairwise(sorted(part.coded for part in own))
         take_turns = all(earlier.end <= later.start for earlier, later in pairs)

@@ -1,10 +1,10 @@
 """The tables of events and of aggregated events that BORIS exports."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 
 from jaxtd.annotations.formats.boris_observations import CodedEvent, Coding, Observation
+from jaxtd.annotations.table import grouped
 from jaxtd.annotations.tables import cells, names
 from jaxtd.annotations.tables.table import Column, Table
 from jaxtd.errors import JaxtdError
@@ -40,9 +40,7 @@ class _Export:
         self._others = [place for place, name in enumerate(header) if names.key(name) not in own]
 
     def coding(self) -> Coding:
-        rows_of = defaultdict(list)
-        for row in range(len(self._table.rows)):
-            rows_of[self._about(row, "observationid")].append(row)
+        rows_of = grouped(range(len(self._table.rows)), lambda row: self._about(row, "observationid"))
         by_name = {name: self._observation(name, rows) for name, rows in rows_of.items()}
         return Coding(
             list(filter(None, by_name.values())),

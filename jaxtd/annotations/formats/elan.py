@@ -66,8 +66,8 @@ def _first_line(file: LabelFile) -> int | None:
 
 def _annotations(file: LabelFile, document: Document, unit: str) -> Annotations:
     entries, declared, guess = elan_tiers.labelled(document, file)
-    source = Table(file.path, None, unit=unit, numbers=[entry.number for entry in entries])
-    videos = locating.locate(source, [entry.video for entry in entries], file.videos, file.notes)
+    source = Table(file.path, None, unit=unit)
+    videos = file.locate([entry.video for entry in entries])
     annotated = [
         ToolRow(entry.number, video, (entry.text, entry.participant), _span(entry, file))
         for entry, video in zip(entries, videos)
@@ -108,8 +108,7 @@ def _located(file: LabelFile, spellings: Sequence[str]) -> str:
     for path in dict.fromkeys(paths):
         if file.video and re.split(r"[/\\]", path)[-1] == os.path.basename(file.video):
             return file.video
-        table = Table(file.path, None, numbers=[1])
-        if os.path.exists(located := locating.locate(table, [path], file.videos, [])[0]):
+        if os.path.exists(located := locating.locate(Table(file.path, None), [path], file.videos, [])[0]):
             return located
     return file.video or paths[0]
 

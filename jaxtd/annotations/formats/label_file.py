@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from jaxtd.annotations import tables
 from jaxtd.annotations.table import Asked, unused
-from jaxtd.annotations.tables import columns, records, text
+from jaxtd.annotations.tables import columns, locating, records, text
 from jaxtd.annotations.tables.table import Table
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError, some
@@ -54,6 +54,10 @@ class LabelFile:
         """The columns, controls or tiers that the settings name as those of the labels."""
         named = [name.strip() for name in (columns.given(self.data.columns, "label") or "").split(",") if name]
         return list(self.asked.columns) or named
+
+    def locate(self, paths: Sequence[str]) -> list[str]:
+        """The recordings that a tool names."""
+        return locating.locate(Table(self.path, None), paths, self.videos, self.notes)
 
     def leave_out(self, kind: str, names: Iterable[str], advice: str = "") -> None:
         self.notes.extend(unused(self.path, kind, names, advice))

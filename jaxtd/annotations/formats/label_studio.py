@@ -15,7 +15,7 @@ from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.formats.label_studio_tasks import CONTROL, DEFAULT_RATE, LABELS_KEY, Answer, Region, StudioTask
 from jaxtd.annotations.formats.rows import Layout
 from jaxtd.annotations.table import WHOLE, Annotations, Span
-from jaxtd.annotations.tables import cells, columns, locating, records
+from jaxtd.annotations.tables import cells, columns, records
 from jaxtd.annotations.tables.records import Json, objects_in
 from jaxtd.annotations.tables.table import Table
 from jaxtd.errors import JaxtdError, some
@@ -114,9 +114,8 @@ def _with_implied_rates(file: LabelFile, answers: list[_Answered]) -> list[_Answ
 
 
 def _located(file: LabelFile, videos: list[str]) -> list[str]:
-    table = Table(file.path, None, unit="task", numbers=list(range(1, len(videos) + 1)))
     uploads = _uploads(file, videos)
-    located = locating.locate(table, ["" if video in uploads else video for video in videos], file.videos, file.notes)
+    located = file.locate(["" if video in uploads else video for video in videos])
     return [uploads.get(video, path) for video, path in zip(videos, located)]
 
 

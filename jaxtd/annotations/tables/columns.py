@@ -96,8 +96,8 @@ def assign(table: Table, setting: str | None, targets: Sequence[Column], notes: 
                 )
             roles[role] = column
     if "split" not in roles and "split" not in chosen and len(roles) < len(header):
-        places = table.filled() - {column.place for column in roles.values()}
-        if holding := next((c for c in free if c.place in places and _holds_splits(table, c)), None):
+        places = {column.place for column in roles.values()}
+        if holding := next((c for c in free if c.place not in places and _holds_splits(table, c)), None):
             roles["split"] = holding
     if "coder" in roles.keys() - chosen.keys() and not _differs_within_a_file(table, roles, roles["coder"]):
         del roles["coder"]
@@ -313,14 +313,8 @@ def _differs_within_a_file(table: Table, roles: Roles, column: Column) -> bool:
 
 
 def _holds_splits(table: Table, column: Column) -> bool:
-    splits = set()
-    for row in table.rows:
-        cell = row[column.place].lower() if column.place < len(row) else ""
-        if cell in SPLITS:
-            splits.add(SPLITS[cell])
-        elif not cells.is_missing(cell):
-            return False
-    return len(splits) > 1
+    splits = {SPLITS.get(cell.lower()) for cell in set(table.column(column.place)) if not cells.is_missing(cell)}
+    return len(splits) > 1 and None not in splits
 
 
 def _by_unit(role: str, column: Column) -> tuple[str, Column]:

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from jaxtd.annotations.table import Origin
 from jaxtd.annotations.tables import cells
 from jaxtd.annotations.tables.names import split_named
 from jaxtd.annotations.tables.table import CLIP_SUFFIXES, Table
@@ -128,9 +129,8 @@ def locate(
     for path, (absolute, matches) in results.items():
         if len(matches) > 1:
             place = sought.index(path)
-            raise table.error(
-                place, f"{written[place]} could be {' or '.join(matches[:3])}. Give the file's whole name."
-            )
+            origin = table.origin(place) if table.numbers else Origin(table.name)
+            raise origin.error(f"{written[place]} could be {' or '.join(matches[:3])}. Give the file's whole name.")
         file_of[path] = matches[0] if matches else absolute
     return list(map(file_of.__getitem__, sought))
 
