@@ -18,9 +18,10 @@ from jaxtd.annotations.table import (
     LabelType,
     Origin,
     Value,
+    blanks,
     unused,
 )
-from jaxtd.annotations.tables import cells, columns, names, times, values
+from jaxtd.annotations.tables import cells, columns, names, reviewed, times, values
 from jaxtd.annotations.tables.table import Cells
 from jaxtd.errors import JaxtdError, counted, some
 
@@ -46,11 +47,9 @@ def for_task(annotations: Annotations, label_type: LabelType, are_corrections: b
         rows = _as_classes(rows, notes)
     else:
         rows = _as_labels(rows, label_type, notes)
-    if are_corrections and (blank := [row for row in rows if row.cell and not row.cell.text and row.span != WHOLE]):
-        empty = blank[0].origin.error(
-            "an empty label makes its span unknown. If nothing happens there, write background."
-        )
-        notes.append(str(empty))
+    if are_corrections:
+        empty = [row.origin for row in rows if row.cell and not row.cell.text and row.span != WHOLE]
+        notes += blanks("label", empty, "That makes a span unknown. If nothing happens there, write background.")
     if label_type.per_frame:
         rows = [row._replace(is_for_the_rest=True) if _is_unknown_throughout(row) else row for row in rows]
     return dataclasses.replace(annotations, rows=rows, classes=classes, notes=notes)
@@ -192,6 +191,8 @@ def _as_numbers(rows: Rows, annotations: Annotations, label_type: LabelType, not
 
 def _as_classes(rows: Rows, notes: list[str]) -> Rows:
     """The rows that have a label, each with the name of its one class."""
+    # Where a clip must have a class, a review's word for no label is one.
+    rows = [row if row.values or row.cell else row._replace(values=(Value(reviewed.NOTHING),)) for row in rows]
     firsts = _firsts(rows)
     name_of = _names_in(firsts)
     if any(cell.text == "+" for cell in firsts):
@@ -235,15 +236,9 @@ def _as_labels(rows: Rows, label_type: LabelType, notes: list[str]) -> Rows:
             f"{firsts[marked[0]].origin.source}: rows labelled {marks} count as unknown. If that is a label, spell "
             "it out."
         )
-    if (
-        label_type.several
-        and not label_type.per_frame
-        and (bare := [row.origin for row in rows if row.cell and not row.values])
-    ):
-        notes.append(
-            f"{bare[0].source}: an empty label says that no label applies, in {counted(len(bare), 'row')}, the "
-            f"first on {bare[0].place}. If it is unknown, write NA."
-        )
+    if label_type.several and not label_type.per_frame:
+        empty = [row.origin for row in rows if row.cell and not row.values]
+        notes += blanks("label", empty, "That says that no label applies. If it is unknown, write NA.")
     return rows
 
 

@@ -179,7 +179,6 @@ def _spelt_alike(table: Table, column: str, written: list[str], notes: list[str]
         return cells.plainest(cell) if is_plain and len(cell) > 2 and not cell.isdecimal() else cell
 
     tidied = list(map(cells.tidy, written))
-    if alike := cells.alike(tidied, word):
-        notes.append(f"{table.name}: these spellings are read as one {column}: {alike}. If they differ, rename one.")
+    notes += cells.read_as_one(table.name, column, tidied, word)
     spelling = {word(cell): cell for cell in reversed(tidied)}
     return [spelling[word(cell)] for cell in tidied]

@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from jaxtd.annotations import coverage, groups, validation
-from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, LabelType, by_recording, grouped
+from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, LabelType, blanks, by_recording, grouped
 from jaxtd.annotations.tables.cells import plainest
-from jaxtd.errors import BadClip, JaxtdError, counted, some
+from jaxtd.errors import BadClip, JaxtdError, some
 from jaxtd.media import focal
 from jaxtd.media.arrays import Array
 from jaxtd.media.series import Series
@@ -183,13 +183,8 @@ def _without_doubtful(
     doubtful = dict.fromkeys(row for row in nobodys if _labels(row) & personal)
     if shared := sorted({name for row in nobodys if row not in doubtful for name in _labels(row)}):
         notes.append(f"{some(shared)} never has a subject, so it counts for each animal of its recording.")
-    if doubtful:
-        first = next(iter(doubtful)).origin
-        outcome = "Their time is unknown for every animal" if label_type.per_frame else "They are left out"
-        notes.append(
-            f"the subject is empty in {counted(len(doubtful), 'row')}, such as {first.place} of {first.source}. "
-            f"{outcome}."
-        )
+    outcome = "Their time is unknown for every animal." if label_type.per_frame else "They are left out."
+    notes += blanks("subject", [row.origin for row in doubtful], outcome)
     if not label_type.per_frame:
         return [row for row in rows if row not in doubtful]
     return [row._replace(values=(UNKNOWN,)) if row in doubtful else row for row in rows]

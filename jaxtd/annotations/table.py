@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from jaxtd.errors import JaxtdError, some
+from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.media.timeline import Media
 
 T = TypeVar("T")
@@ -135,6 +135,15 @@ class Origin(NamedTuple):
 
     def error(self, problem: str) -> JaxtdError:
         return JaxtdError(f"{self.source}, {self.place}: {problem}" if self.unit else f"{self.source}: {problem}")
+
+
+def blanks(column: str, origins: Sequence[Origin], outcome: str) -> list[str]:
+    """The warning that a cell is empty in these rows, if there are any. `outcome` says how they are read."""
+    if not origins:
+        return []
+    first = origins[0]
+    rows = counted(len(origins), "row")
+    return [f"{first.source}: there is no {column} in {rows}, the first on {first.place}. {outcome}"]
 
 
 class Cell(NamedTuple):

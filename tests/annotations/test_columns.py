@@ -43,6 +43,7 @@ def split_rows(listing):
         ("frame_start,frame_end", "2,5", "#frames=2,5"),
         ("first_frame,last_frame", "2,5", "#frames=2,5"),
         ("start_frame,num_frames", "2,4", "#frames=2,5"),
+        ("start,end,start_frame,end_frame", "2,5,20,49", "#t=2,5"),
     ],
 )
 def test_times_with_their_units(header, cells, span):
@@ -60,7 +61,6 @@ def test_times_with_their_units(header, cells, span):
         ("start,end", "2,", "#t=2,", "there is no end in 1 row"),
         ("start_frame,end", "2,5", "#frames=2,5", "end is read as frames"),
         ("start (video),end", "2,5", "#t=2,5", "start (video) is read as seconds"),
-        ("start,end,start_frame,end_frame", "2,5,20,49", "#t=2,5", "videos go by the times"),
         ("mode,camera", "night,c1", "", "group=camera"),
         ("subject", "s1", "", "ignored: subject"),
     ],

@@ -143,6 +143,7 @@ def test_a_time_in_a_files_only_row_does_not_make_it_the_label_of_one_frame(cont
 def test_a_reviewed_stretch_that_is_read_as_a_clip_has_a_class():
     path = write_text("list.csv", "kind,path,start,end,label\nsuspect,a.mov,1,2,rear\nsuspect,b.mov,1,2,nothing")
     assert [clip.label for clip in read_clips(path, DataConfig()).clips] == ["rear", "nothing"]
+    assert [clip.label for clip in inferred(path)[1].clips] == ["rear", "nothing"]
 
 
 def test_a_clip_of_a_boris_project_keeps_its_subject():

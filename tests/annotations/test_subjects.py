@@ -71,7 +71,7 @@ def test_rows_without_a_subject_are_unknown_unless_their_label_never_has_one(tmp
     found = listing(tmp_path, ["1.csv,a,hit,0,1", "1.csv,b,hit,2,2", "1.csv,,hit,4,5", "1.csv,,sleep,8,9"], {"1": "ab"})
     assert drawn(found) == {"1a": "hh..??..ss", "1b": "..h.??..ss"}
     assert "sleep never has a subject" in found.notes[0]
-    assert "empty in 1 row, such as line 4" in found.notes[1]
+    assert "no subject in 1 row, the first on line 4" in found.notes[1]
 
 
 @pytest.mark.parametrize("others", [["1.csv,intruder,hit,7,8"], ["2.csv,a,hit,7,8"], ["2.csv,resident,hit,7,8"]])

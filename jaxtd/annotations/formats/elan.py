@@ -193,7 +193,7 @@ def _video_of(file: LabelFile, root: Element) -> tuple[str, float]:
     own = os.path.basename(file.video or "")
     linked.sort(key=lambda each: not (own and urllib.parse.unquote(each.get("MEDIA_URL", "")).endswith(own)))
     first, *others = linked
-    file.leave_out("all videos but one", (os.path.basename(each.get("MEDIA_URL", "")) for each in others))
+    file.leave_out("further videos", (os.path.basename(each.get("MEDIA_URL", "")) for each in others))
     spellings = [*filter(None, [first.get("RELATIVE_MEDIA_URL")]), first.attrib["MEDIA_URL"]]
     return _located(file, spellings), int(first.get("TIME_ORIGIN", 0)) / 1000
 

@@ -93,11 +93,12 @@ def _one_answer_each(file: LabelFile, tasks: Sequence[StudioTask]) -> list[_Answ
         if len(named) > 1 and not chosen:
             passed_over.append(f"{os.path.basename(video)} ({', '.join(named)})")
         kept += [_Answered(video, *named[name]) for name in chosen or list(named)[:1]]
-    file.leave_out("annotations beside the ground truth or the first", passed_over, "Choose with --data.coder NAME.")
     rivals = [answer.coder for given in by_video.values() if len(given) > 1 for _, answer in given]
     if file.data.coder and rivals and not is_matched:
         known = list(dict.fromkeys(rivals))
         raise JaxtdError(f"data.coder is {file.data.coder}, but the annotators in {file.path} are {some(known, 10)}.")
+    advice = "Choose with --data.coder NAME."
+    file.leave_out("annotations beside the ground truth or the first", passed_over, advice)
     return kept
 
 

@@ -5,14 +5,14 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, Cell, Origin, Span, Value
+from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, Cell, Origin, Span, Value, blanks
 from jaxtd.annotations.tables import cells, columns, values
 from jaxtd.annotations.tables.columns import Roles
 from jaxtd.annotations.tables.table import Column, Table
 from jaxtd.annotations.tables.values import Targets
 from jaxtd.config import settings
 from jaxtd.config.settings import Box
-from jaxtd.errors import JaxtdError, counted
+from jaxtd.errors import JaxtdError
 from jaxtd.media import files, series
 from jaxtd.media.crops import Cropped
 from jaxtd.media.spans import file_of
@@ -47,8 +47,7 @@ def annotate(
     owners = [each.name for each in media] if in_time else range(len(media))
     notes += _note_on_blanks(table, roles.get("split"), given_splits, owners, "count as training clips")
     notes += _note_on_blanks(table, roles.get("group"), groups, owners, "are in none")
-    if alike := cells.alike(filter(None, groups)):
-        notes.append(f"{table.name}: these spellings are read as one group: {alike}. If they differ, rename one.")
+    notes += cells.read_as_one(table.name, "group", filter(None, groups))
     if "crop" in roles:
         media = [
             Cropped(each, box) if box else each for each, box in zip(media, table.cells(roles["crop"]).parsed(crop))
@@ -98,13 +97,8 @@ def _note_on_blanks(
     if not (column and any(given)) or all(given):
         return []
     settled = set(itertools.compress(owners, given))
-    lacking = [place for place, owner in enumerate(owners) if owner not in settled]
-    if not lacking:
-        return []
-    return [
-        f"{table.name}: there is no {column.name} in {counted(len(lacking), 'row')}, the first on "
-        f"{table.where(lacking[0])}. Such rows {outcome}."
-    ]
+    lacking = [table.origin(place) for place, owner in enumerate(owners) if owner not in settled]
+    return blanks(column.name, lacking, f"Such rows {outcome}.")
 
 
 def _subjects(table: Table, layout: Layout, media: Sequence[Media]) -> list[str]:

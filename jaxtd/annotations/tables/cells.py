@@ -76,6 +76,12 @@ def alike(names: Iterable[str], plain: Callable[[str], str] = plainest) -> str:
     return some([" and ".join(each[:5]) for each in spellings.values() if len(each) > 1])
 
 
+def read_as_one(source: str, column: str, names: Iterable[str], plain: Callable[[str], str] = plainest) -> list[str]:
+    """The warning that such names are joined, if there are any."""
+    same = alike(names, plain)
+    return [f"{source}: these spellings are read as one {column}: {same}. If they differ, rename one."] if same else []
+
+
 def doubts(classes: Collection[str]) -> list[str]:
     """Why some of these names may not be the classes that they are read as."""
     reasons = []

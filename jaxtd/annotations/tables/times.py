@@ -8,11 +8,11 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jaxtd.annotations.table import BACKGROUND, Span
+from jaxtd.annotations.table import BACKGROUND, Span, blanks
 from jaxtd.annotations.tables import cells, names, values
 from jaxtd.annotations.tables.columns import TIMES, Roles
 from jaxtd.annotations.tables.table import Column, Table
-from jaxtd.errors import JaxtdError, counted
+from jaxtd.errors import JaxtdError
 
 Spans = list[Span | None]  # of each row
 _NOTHING = {BACKGROUND, "none", "other", "nothing", "idle", "0"}  # labels that no event has
@@ -190,10 +190,7 @@ def _only_whole_spans(table: Table, roles: Roles, times: Times, notes: list[str]
             faults.append(error)
     if open_ended:
         faults += _forgotten_ends(table, roles, spans, open_ended)
-        notes.append(
-            f"{table.name}: there is no end in {counted(len(open_ended), 'row')}, the first on "
-            f"{table.where(open_ended[0])}. Such rows last until their file ends."
-        )
+        notes += blanks("end", list(map(table.origin, open_ended)), "Such rows last until their file ends.")
     return times._replace(why_not_per_frame=str(faults[0]) if faults else "")
 
 
