@@ -86,7 +86,7 @@ def read_table(table: Table, file: LabelFile) -> Annotations:
     media = clocks.recordings(paths, rows.rates(table, roles.get("rate"), paths), file.data)
     annotations = rows.annotate(table, layout, media, _spans(table, when, media, file), file)
     annotations.why_not_per_frame = when.why_not_per_frame
-    if not file.asked.are_corrections and roles.keys() & set(columns.WHEN):
+    if file.asked.may_be_per_frame and not file.asked.are_corrections and roles.keys() & set(columns.WHEN):
         annotations.rows = reviewed.with_the_rest_unknown(table, annotations.rows)
     if dicom := {path: None for path in paths if path[-4:].lower() == ".dcm"}:
         annotations.problems += [Problem(path, files.DICOM) for path in dicom]
