@@ -159,7 +159,8 @@ def _thumbnail(media: Media, data: DataConfig) -> np.ndarray:
     positions = np.array([position for position in LOOKED_AT if position < len(timeline.keys)])
     with contextlib.closing(media.frames(dataclasses.replace(timeline.select(positions), raw=timeline.deep))) as frames:
         for frame in frames:
-            grey = np.nan_to_num(frame[..., frame.shape[-1] // 2].astype(np.float32), posinf=0, neginf=0)
+            grey = frame[..., frame.shape[-1] // 2].astype(np.float32)
+            grey[~np.isfinite(grey)] = 0
             small = np.asarray(Image.fromarray(grey).resize(THUMBNAIL, Image.Resampling.BOX)).ravel()
             if _normalised(small[None]).any():
                 break

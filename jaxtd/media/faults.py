@@ -51,6 +51,7 @@ class PictureChecker:
 
     def __init__(self) -> None:
         self._before = np.zeros(0, np.uint8)
+        self._sample = np.zeros(0, np.uint8)  # of that frame
         self._scene = np.zeros(0, np.float32)  # the blocks of the last frame in which something changed
         self._scenes = 0
         self._was_lit = False
@@ -61,7 +62,8 @@ class PictureChecker:
         before = self._before
         self._before = frame
         step = -(-max(frame.shape[:2]) // _SAMPLE_SIDE)
-        sample = frame[::step, ::step, 1]
+        sample_before = self._sample
+        sample = self._sample = frame[::step, ::step, 1].copy()  # NumPy is far faster on pixels that lie together.
         blocks = _block_means(sample)
         has_before = before.shape == frame.shape
         # Against the scene and not the last frame, so that slow changes add up.
@@ -72,16 +74,17 @@ class PictureChecker:
         self._was_lit = self._was_lit or bool(blocks.mean() > _LIT)
         # Only where the lights went out is a bright spot at the edge taken for a clock, and not for a glowing animal.
         may_have_clock = self._was_lit and _share(blocks > _DARKEST) <= _OVERLAY
-        if _is_black(_middle(frame) if may_have_clock else frame, step):
+        judged = _middle(frame) if may_have_clock else frame
+        if _is_black(judged, judged[::step, ::step, 1] if may_have_clock else sample):
             return Fault.BLACK
         if np.ptp(sample) <= _BLANK_CONTRAST and all(np.ptp(frame[..., n]) <= _BLANK_CONTRAST for n in range(3)):
             # A level that changes may be the measurement itself.
-            was_blank = has_before and np.ptp(before[::step, ::step, 1]) <= _BLANK_CONTRAST
+            was_blank = has_before and np.ptp(sample_before) <= _BLANK_CONTRAST
             return Fault.NONE if was_blank and not _are_same(frame, before) else Fault.BLANK
         if not has_before:
             self._noise = _NoiseWatch()
             return Fault.NONE
-        change = _difference(sample, before[::step, ::step, 1])
+        change = _difference(sample, sample_before)
         is_same = is_steady and bool(change.max() <= _SAME_MOST) and _are_same(frame, before)
         signs = (self._noise.has_ceased(blocks, change), self._stillness.is_unnatural(is_steady, is_same))
         if any(signs):
@@ -155,9 +158,8 @@ def _middle(picture: np.ndarray) -> np.ndarray:
     return picture[margin : len(picture) - margin]
 
 
-def _is_black(frame: np.ndarray, step: int) -> bool:
+def _is_black(frame: np.ndarray, sample: np.ndarray) -> bool:
     """Whether it is dark, and shows no more than a sensor's noise."""
-    sample = frame[::step, ::step, 1]
     if (level := int(sample.sum()) / sample.size) > _DARKEST:
         return False
     noise = sample.std()

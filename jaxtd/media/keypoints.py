@@ -104,10 +104,10 @@ def among(channels: Sequence[str]) -> list[str]:
 def is_placeholder(points: Float[np.ndarray, "*rows points axes"]) -> Bool[np.ndarray, "*rows points"]:
     """A lone point at 0, 0 is real where others lie below 0, since the pose is then centred on it."""
     first = points[..., 0]
-    is_marked = np.isin(first, _PLACEHOLDERS) & (points[..., 1] == first)
+    is_marked: np.ndarray = points[..., 1] == first
     if not is_marked.any():
         return is_marked
-    is_marked &= (points[..., -1] == first) | np.isnan(points[..., -1])
+    is_marked &= np.isin(first, _PLACEHOLDERS) & ((points[..., -1] == first) | np.isnan(points[..., -1]))
     is_centred = (is_marked.sum(-1) == 1) & ((points < 0).any(-1) & ~is_marked).any(-1)
     return is_marked & ~(is_centred[..., None] & (first == 0))
 

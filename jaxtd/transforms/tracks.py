@@ -230,4 +230,4 @@ def with_animals_of(model: Sequence[str], channels: Sequence[str]) -> Sequence[s
 
 def leading_up(before: np.ndarray | int, rows: np.ndarray | int, count: int) -> np.ndarray:
     """For each of `rows`, `count` that are evenly spread since the one `before` it, and end with itself."""
-    return np.expand_dims(rows, -1) - np.multiply.outer(rows - before, np.arange(count)[::-1]) // count
+    return np.asarray(rows)[..., None] - np.multiply.outer(rows - before, np.arange(count)[::-1]) // count
