@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -16,21 +16,22 @@ from jaxtd.config.schema import DataConfig
 from jaxtd.data import examples
 from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.errors import BadClip, JaxtdError, some
-from jaxtd.evaluation import doubts, evaluate
+from jaxtd.evaluation import doubts
 from jaxtd.evaluation.doubts import Doubt, Names
 from jaxtd.evaluation.predictions import Predictions
-from jaxtd.inference import annotating, batches, timelines
-from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
 from jaxtd.media import crops
 from jaxtd.media.spans import file_of, subject_of
 from jaxtd.media.timeline import Media
-from jaxtd.reports.overlay import Lane, Overlay
+from jaxtd.reports.overlay import Lane, Overlay, of_rows
 from jaxtd.runs.directory import ANSWERS, OUT_OF_FOLD, Run
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import progress, say, warn
 from jaxtd.tasks.results import rows_of
 from jaxtd.tasks.task import Task
+
+if TYPE_CHECKING:
+    from jaxtd.inference.network import Network
 
 EVENTS_TO_LABEL = 2  # in the length of a stretch that is worth labelling
 
@@ -92,6 +93,8 @@ def held_out(run: Run, checkpoint: str | None, trust_code: bool) -> Predictions:
     say("Only this run's validation clips can be reviewed. To review all, train without --config.")
     # A run with test clips stores the predictions of those alone.
     if ("test" in splits and not run.file) or not run.has_answers(ANSWERS):
+        from jaxtd.evaluation import evaluate  # Stored predictions need no JAX.
+
         return evaluate.of_validation(run, checkpoint, trust_code)
     return Predictions.stored(run)
 
@@ -116,7 +119,7 @@ def suspects(record: Record, predictions: Predictions, listing: Listing) -> Iter
             continue
         clip = clips[path]
         own = rows[place]
-        said = annotating.of_rows(task, seen.numbers if seen else np.zeros(1, int), predictions.predicted[own], "model")
+        said = of_rows(task, seen.numbers if seen else np.zeros(1, int), predictions.predicted[own], "model")
         try:
             if seen:
                 labelled = Lane("label", predictions.targets[own][:, task.labels] > 0.5)
@@ -173,7 +176,7 @@ def _of_clip(doubt: Doubt, media: Media, said: Overlay, data: DataConfig) -> Ite
 
 
 def unsure(
-    network: Network, predictions: Predictions, listing: Listing, clips: Sequence[Media], most: int
+    network: "Network", predictions: Predictions, listing: Listing, clips: Sequence[Media], most: int
 ) -> list[Item]:
     """Outside the test recordings, and outside what has been reviewed."""
     task = network.task
@@ -199,17 +202,19 @@ def unsure(
     return items
 
 
-def _unsure_in(network: Network, recording: Recording, listing: Listing, length: int) -> Iterator[Item]:
+def _unsure_in(network: "Network", recording: Recording, listing: Listing, length: int) -> Iterator[Item]:
+    from jaxtd.inference import batches, timelines
+
     data = network.record.config.data
     media = crops.Cropped(recording.media, data.crop) if data.crop else recording.media
     if network.per_frame:
         frames = recording.spaced()
         rows = timelines.activated(network, recording)
-        said = annotating.of_rows(network.task, frames, rows, "model")
+        said = of_rows(network.task, frames, rows, "model")
     else:
         frames = np.zeros(1, int)
         rows = batches.of_recording(network, recording).values[None]
-        said = annotating.of_rows(network.task, frames, rows)._replace(lanes=[])
+        said = of_rows(network.task, frames, rows)._replace(lanes=[])
     edges = np.append(frames, len(recording.timeline.keys)).tolist()
     is_open = ~_corrected(listing, media, edges[-1], data)[frames]
     for doubt in doubts.unsure(network.task, np.where(is_open[:, None], rows, np.nan), length):

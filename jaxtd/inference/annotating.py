@@ -4,13 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxtd.annotations.targets import FrameTimes
 from jaxtd.inference import timelines
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
-from jaxtd.reports.overlay import Lane, Overlay
-from jaxtd.tasks.results import NOT_MEASURED, ScoredClip
-from jaxtd.tasks.task import Task
+from jaxtd.reports.overlay import Overlay, of_rows
 
 
 def of_animals(
@@ -40,20 +37,3 @@ def along(network: Network, recording: Recording, window: int | None = None, str
     middles = np.array([((one.start_frame or 0) + (one.end_frame or 0)) / 2 for one in answers])
     # Each frame shows the window whose middle is nearest.
     return of_rows(network.task, np.append(0, np.ceil((middles[1:] + middles[:-1]) / 2)).astype(int), rows, title)
-
-
-def of_rows(task: Task, frames: np.ndarray, rows: np.ndarray, title: str = "") -> Overlay:
-    """`rows` are the task's predictions, each from one of `frames` on. They are NaN where nothing was measured."""
-    is_unknown = np.isnan(rows[:, 0])
-    if not task.labels:
-        return Overlay(frames, [], [], lambda row: task.prediction(rows[row]).in_words())
-    present = task.present(rows, [ScoredClip("", FrameTimes(frames, None))])
-    present[is_unknown] = False
-
-    def caption(row: int) -> str:
-        if is_unknown[row]:
-            return NOT_MEASURED
-        return ", ".join(f"{task.names[k]} {rows[row, k]:.0%}" for k in np.flatnonzero(present[row])) or "no label"
-
-    lane = Lane(title, present[:, task.labels], is_unknown)
-    return Overlay(frames, task.label_names, [lane], caption)

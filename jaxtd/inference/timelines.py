@@ -150,9 +150,8 @@ def _by_window(network: Network, recording: Recording, window: int, stride: int 
     outputs = list(windows.outputs(network, recording.blocks(needed, faults), side_by_side, length, window))
     verdicts = recording.verdicts(positions, _with_skipped(np.array(faults), is_needed))
     for start, row in zip(starts, outputs):
-        told = measured.answers(network.task.activate(row)[None], measured.of_window(verdicts[start : start + length]))[
-            0
-        ]
+        verdict = measured.of_window(verdicts[start : start + length])
+        told = measured.answers(network.task.activate(row)[None], verdict)[0]
         first, last = positions[[start, start + length - 1]].tolist()
         span = {"start": recording.time(first), "end": recording.time(last), "start_frame": first, "end_frame": last}
         yield dataclasses.replace(network.task.prediction(told), subject=recording.subject, **span)

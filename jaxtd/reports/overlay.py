@@ -13,6 +13,7 @@ from av.video.reformatter import VideoReformatter
 from jaxtyping import Bool
 from PIL import Image, ImageColor, ImageDraw
 
+from jaxtd.annotations.targets import FrameTimes
 from jaxtd.config.schema import DataConfig
 from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.media import beside, focal, levels
@@ -21,6 +22,8 @@ from jaxtd.media.spans import subject_of
 from jaxtd.media.timeline import Media, Timeline
 from jaxtd.reports import fonts, palette, skeletons
 from jaxtd.runtime.terminal import printable
+from jaxtd.tasks.results import NOT_MEASURED, ScoredClip
+from jaxtd.tasks.task import Task
 
 LEAST_WIDTH = 320
 SMALL_WIDTH = 480  # of tracks, and of the videos in a page
@@ -47,6 +50,23 @@ class Overlay(NamedTuple):
     lanes: Sequence[Lane]
     caption: Callable[[int], str]  # of a row
     tags: Callable[[int], skeletons.Tags] = lambda row: {}
+
+
+def of_rows(task: Task, frames: np.ndarray, rows: np.ndarray, title: str = "") -> Overlay:
+    """`rows` are the task's predictions, each from one of `frames` on. They are NaN where nothing was measured."""
+    is_unknown = np.isnan(rows[:, 0])
+    if not task.labels:
+        return Overlay(frames, [], [], lambda row: task.prediction(rows[row]).in_words())
+    present = task.present(rows, [ScoredClip("", FrameTimes(frames, None))])
+    present[is_unknown] = False
+
+    def caption(row: int) -> str:
+        if is_unknown[row]:
+            return NOT_MEASURED
+        return ", ".join(f"{task.names[k]} {rows[row, k]:.0%}" for k in np.flatnonzero(present[row])) or "no label"
+
+    lane = Lane(title, present[:, task.labels], is_unknown)
+    return Overlay(frames, task.label_names, [lane], caption)
 
 
 def write(

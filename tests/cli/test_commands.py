@@ -139,6 +139,11 @@ def test_only_missing_files_get_the_advice_on_the_root(call, command):
     assert "--data.root" not in call(*command.split(), "list.csv", code=2).splitlines()[-1]
 
 
+def test_stored_predictions_are_reviewed_without_jax():
+    script = "import sys, jaxtd.cli.review, jaxtd.evaluation.review_page; assert 'jax' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_inspect_imports_no_jax(tmp_path):
     class_folders(tmp_path / "videos", 4)
     script = "import sys, jaxtd.cli; assert jaxtd.cli.main(['inspect', 'videos']) == 0 and 'jax' not in sys.modules"
