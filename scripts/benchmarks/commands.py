@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -15,12 +16,13 @@ from typing import NamedTuple
 import commands_floors as floors
 import commands_inputs as inputs
 from commands_floors import starting
-from commands_inputs import RATE, Input
+from commands_inputs import CLIP_FRAMES, RATE, Input
 
 ROOT = Path(__file__).resolve().parents[2]
 KEPT = ROOT / "build" / "benchmark"
 SEARCH_SECONDS = 12
 STEPS = 40
+_NOISE_SECONDS = 0.2
 
 RESNET = "--config vgg_gru --model.encoder resnet18 --model.features average --model.hidden 64 --data.size 64"
 RECIPES = {
@@ -47,7 +49,13 @@ class Case(NamedTuple):
         return starting("av") + floors.decoding(self.folder)
 
     def decoding_to_rgb(self) -> float:
-        return starting("av", "numpy") + floors.decoding(self.folder, to_rgb=True)
+        return starting("av", "numpy") + floors.decoding(self.folder, share=1)
+
+    def caching_32_at_64(self) -> float:
+        return starting("av", "numpy") + floors.decoding(self.folder, 32 / CLIP_FRAMES, 64, is_written=True)
+
+    def caching_16_at_112(self) -> float:
+        return starting("av", "numpy") + floors.decoding(self.folder, 16 / CLIP_FRAMES, 112, is_written=True)
 
     def tables(self) -> float:
         return starting("pandas") + floors.reading_tables(self.folder)
@@ -63,7 +71,7 @@ class Case(NamedTuple):
 
     def model_on_clips(self) -> float:
         model = floors.model_on_clips(self.runs["resnet"], self.size)
-        return starting("jax", "av") + floors.decoding(self.folder) + model
+        return starting("jax", "av") + floors.decoding_for(self.runs["resnet"], self.folder) + model
 
     def model_on_arrays(self) -> float:
         model = floors.model_on_clips(self.runs["arrays"], self.size)
@@ -71,7 +79,7 @@ class Case(NamedTuple):
 
     def model_on_video(self) -> float:
         model = floors.model_in_time(self.runs["events"], self.size)
-        return starting("jax", "av") + floors.decoding(self.folder) + model
+        return starting("jax", "av") + floors.decoding_for(self.runs["events"], self.folder) + model
 
     def model_on_tracks(self) -> float:
         model = floors.model_in_time(self.runs["tracks"], 60 * self.size)
@@ -85,10 +93,11 @@ class Case(NamedTuple):
         return starting("jax", "av") + floors.encoding_again(self.folder) + model
 
     def single_frames(self) -> float:
-        return starting("jax") + floors.encoding_singly(self.runs["small"], self.size)
+        return starting("jax") + floors.answering_singly(self.runs["small"], self.size)
 
     def steps_on_clips(self) -> float:
-        return starting("jax", "av") + floors.decoding(self.folder) + STEPS * floors.each_step(self.runs["small"])
+        caching = floors.decoding_for(self.runs["small"], self.folder, is_written=True)
+        return starting("jax", "av") + caching + STEPS * floors.each_step(self.runs["small"])
 
     def steps_on_tracks(self) -> float:
         steps = STEPS * floors.each_step(self.runs["tracks"])
@@ -145,10 +154,15 @@ ROWS = [
     Row("`inspect --sheet`", inputs.CLIPS._replace(large=0), Case.decoding, "inspect {input} --sheet sheet.png"),
     Row("`inspect --picture`", inputs.TRACKS, Case.tracks, "inspect {input}/labels.csv --data.rate 25 --picture a.png"),
     Row("`inspect`", inputs.ARRAYS, Case.arrays, f"inspect {{input}} --data.rate {RATE}"),
-    Row("`prepare`", inputs.CLIPS, Case.decoding, _PREPARE),
+    Row("`prepare`", inputs.CLIPS, Case.caching_32_at_64, _PREPARE),
     Row("`cache --prune`", inputs.CLIPS._replace(large=0), Case.nothing, "cache --prune", _PREPARE),
     Row("`read_clip`", inputs.SHORT_VIDEO, Case.decoding_to_rgb, python("jaxtd.read_clip('{input}/video.mp4')")),
-    Row("`Loader`", inputs.CLIPS, Case.decoding, python("all(jaxtd.Loader('{input}', dict([('data.size', 112)])))")),
+    Row(
+        "`Loader`",
+        inputs.CLIPS,
+        Case.caching_16_at_112,
+        python("all(jaxtd.Loader('{input}', dict([('data.size', 112)])))"),
+    ),
     Row("`train --config`", inputs.CLIPS, Case.steps_on_clips, _TRAIN_CLIPS),
     Row(
         "`fit`",
@@ -175,7 +189,7 @@ ROWS = [
         ),
     ),
     Row("`sweep`", inputs.ARRAYS._replace(large=3000), Case.two_folds, _SWEEP),
-    Row("`eval`", inputs.CLIPS, Case.model_on_clips, "eval {resnet} --data.path {input} --data.cache off"),
+    Row("`eval`", inputs.CLIPS, Case.model_on_clips, "eval {resnet} --data.path {input}"),
     Row("`evaluate`", inputs.TRACKS, Case.model_on_tracks, python("jaxtd.evaluate('{tracks}', '{input}/labels.csv')")),
     Row("`predict`", inputs.CLIPS, Case.model_on_clips, "predict {resnet} {input} --out answers.csv"),
     Row("`predict`", inputs.ARRAYS, Case.model_on_arrays, "predict {arrays} {input} --out answers.csv"),
@@ -235,9 +249,12 @@ class Process:
 
     def run(self, commands: list[str]) -> float:
         """The seconds of the last. If a program had to be compiled, they all run a second time."""
-        programs = set(self._programs.glob("*-cache"))
+        compiled = self._compiled()
         seconds = self._afresh(commands)
-        return self._afresh(commands) if set(self._programs.glob("*-cache")) - programs else seconds
+        return self._afresh(commands) if self._compiled() - compiled else seconds
+
+    def _compiled(self) -> set[Path]:
+        return {*self._programs.glob("*-cache"), *self._cache.glob("kernels/*.so")}
 
     def _afresh(self, commands: list[str]) -> float:
         for folder in set(self._cache.glob("*/")) - {self._programs, self._cache / "kernels"}:
@@ -294,6 +311,13 @@ def name_of(row: Row) -> str:
     return ", ".join(filter(None, [row.title, row.input.words.format(row.input.large or row.input.small)]))
 
 
+def _growth(sizes: list[int], seconds: list[float]) -> str:
+    """What an item costs in the last input over what it costs in the second. The first gives the cost of starting."""
+    second = max(seconds[1] - seconds[0], _NOISE_SECONDS) / (sizes[1] - sizes[0])
+    last = max(seconds[2] - seconds[0], 0) / (sizes[2] - sizes[0])
+    return f"{last / second:.1f}x"
+
+
 def table(pattern: str = "", kept: Path = KEPT) -> list[list[str]]:
     """Of the rows whose names match."""
     process = Process(kept)
@@ -308,17 +332,19 @@ def table(pattern: str = "", kept: Path = KEPT) -> list[list[str]]:
         cells = [f"{small:.1f} s", f"{small - row.floor(case):+.1f} s"]
         if not row.input.large:
             return cells
-        tenth = timed(row, row.input.large // 10)[0]
+        third, of_third = timed(row, row.input.large // 3)
         large, case = timed(row, row.input.large)
         floor = row.floor(case)
-        return [*cells, f"{large:.1f} s", f"{floor:.1f} s", f"**{large / floor:.1f}x**", f"{large / tenth:.1f}x"]
+        growth = _growth([row.input.small, of_third.size, case.size], [small, third, large])
+        return [*cells, f"{large:.1f} s", f"{floor:.1f} s", f"**{large / floor:.1f}x**", growth]
 
-    lines = [["", "small", "over its floor", "large", "its floor", "ratio", "against a tenth"]]
+    lines = [["", "small", "over its floor", "large", "its floor", "ratio", "growth"]]
     for row in (row for row in ROWS if re.search(pattern, name_of(row))):
         try:
             cells = [name_of(row), *figures(row)]
-        except subprocess.CalledProcessError as error:  # The other rows are still worth their minutes.
-            print(error.stderr.decode(), file=sys.stderr)
+        except Exception as error:  # The other rows are still worth their minutes.
+            said = error.stderr if isinstance(error, subprocess.CalledProcessError) else None
+            print(said.decode() if said else traceback.format_exc(), file=sys.stderr)
             cells = [name_of(row), "failed"]
         print(" | ".join(cells), file=sys.stderr, flush=True)
         lines.append(cells + [""] * (len(lines[0]) - len(cells)))

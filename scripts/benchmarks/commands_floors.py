@@ -6,6 +6,7 @@ import io
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,7 @@ import av
 import jax
 import numpy as np
 import pandas as pd
-from commands_inputs import RATE
+from commands_inputs import CLIP_FRAMES, RATE
 from jaxtd_side import trainer_for
 
 from jaxtd.inference import network
@@ -61,18 +62,27 @@ def starting(*libraries: str) -> float:
 
 
 @functools.cache
-def decoding(folder: Path, to_rgb: bool = False) -> float:
-    """Every frame. A single video is decoded by FFmpeg's own threads."""
+def decoding(folder: Path, share: float = 0, side: int | None = None, is_written: bool = False) -> float:
+    """Every frame. FFmpeg converts that `share` of them to RGB, at `side` if given. A single video gets its threads."""
     videos = list(folder.rglob("*.mp4"))
 
     def decode(path: Path) -> None:
         converter = av.video.reformatter.VideoReformatter()
-        with av.open(path) as container:
+        with av.open(path) as container, tempfile.TemporaryFile() if is_written else contextlib.nullcontext() as file:
             container.streams.video[0].thread_type = "NONE" if videos[1:] else "AUTO"
-            frames = container.decode(video=0)
-            list(converter.reformat(frame, format="rgb24").to_ndarray() if to_rgb else None for frame in frames)
+            for number, frame in enumerate(container.decode(video=0)):
+                if int((number + 1) * share) > int(number * share):
+                    pixels = converter.reformat(frame, side, side, "rgb24", threads=1).to_ndarray()
+                    if file:
+                        file.write(pixels.tobytes())
 
     return _on_all_cores(decode, videos)
+
+
+def decoding_for(run: Path, folder: Path, is_written: bool = False) -> float:
+    """With the frames that the run's model sees, at its size."""
+    data = Run(run).record().config.data
+    return decoding(folder, data.fps / RATE if data.fps else data.frames / CLIP_FRAMES, data.shape[0], is_written)
 
 
 def encoding_again(folder: Path) -> float:
@@ -135,11 +145,12 @@ def model_in_time(run: Path, seconds: float) -> float:
     return seconds * (record.config.data.fps or RATE) / record.window * _each_window(run)
 
 
-def encoding_singly(run: Path, frames: int) -> float:
-    """The encoder alone, on one frame at a time."""
+def answering_singly(run: Path, frames: int) -> float:
+    """The encoder on one frame at a time, and the rest of the model on the window that ends with it."""
     model = _network(run)
     frame = stream.blank(model.streams, 1 + model.extra_frames)
-    return frames * _each_call(lambda: model.encode(frame))
+    held = [model.encode(frame)] * (model.record.window - model.extra_frames - 1)
+    return frames * _each_call(lambda: model.read_held([*held, model.encode(frame)]))
 
 
 @functools.cache

@@ -15,6 +15,7 @@ import numpy as np
 RATE = 25  # of videos and tracks alike
 LABELS = ("groom", "rear", "walk")
 _CLIP_SECONDS = 2
+CLIP_FRAMES = _CLIP_SECONDS * RATE
 _POINTS = ("nose", "neck", "back", "hip", "tail")
 
 
@@ -43,13 +44,12 @@ def _footage(width: int, height: int, seed: int) -> bytes:
     scene = rng.integers(40, 200, (height // 8, width // 8), np.uint8).repeat(8, 0).repeat(8, 1)
     thing = rng.integers(0, 250, (height // 12, height // 12), np.uint8).repeat(4, 0).repeat(4, 1)
     noise = rng.integers(0, 6, (2 * height, width), np.uint8)
-    count = _CLIP_SECONDS * RATE
     file = io.BytesIO()
     with av.open(file, "w", "mp4") as container:
         stream = container.add_stream("libx264", RATE, {"preset": "veryfast"}, width=width, height=height)
-        for number, shift in enumerate(rng.integers(height, size=count)):
+        for number, shift in enumerate(rng.integers(height, size=CLIP_FRAMES)):
             picture = scene.copy()
-            left = number * (width - len(thing)) // count
+            left = number * (width - len(thing)) // CLIP_FRAMES
             picture[len(thing) : 2 * len(thing), left : left + len(thing)] = thing
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture + noise[shift : shift + height], "gray")))
         container.mux(stream.encode())
