@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -26,12 +25,13 @@ from jaxtd.runtime import startup
 from jaxtd.training import build, initialize
 from jaxtd.training.callbacks import MetricsLogger
 from jaxtd.training.plan import make_plan
+from jaxtd.training.step import Metrics
 from jaxtd.training.trainer import Trainer
 
 NAME = f"jaxtd, JAX {jax.__version__}"
 
 
-def _config(shape: Shape, **more: Any) -> jaxtd.Config:
+def _config(shape: Shape, **more: object) -> jaxtd.Config:
     sizes = {
         "train.batch_size": shape.clips,
         "data.frames": shape.frames,
@@ -124,7 +124,8 @@ def loader(videos: str, whole_clips: bool = False) -> dict[str, float]:
 
     A clip has three frames, or else as many as its length asks for. The padding of shorter ones does not count.
     """
-    clips = dataset.load(jaxtd.Config(data=jaxtd.DataConfig(path=videos, val_share=0, cover=whole_clips)))
+    min_fps = jaxtd.DataConfig.min_fps if whole_clips else 0
+    clips = dataset.load(jaxtd.Config(data=jaxtd.DataConfig(path=videos, val_share=0, min_fps=min_fps)))
     maker = Loader(FrameInputs(clips.cache), clips.cache.sampler, LOADER_BATCH)
     source, target = (np.ones((10 * LOADER_BATCH * 3, 224, 224, 3), np.uint8) for _ in range(2))
     with maker.ahead(maker.training(clips.splits["train"], 0, range(420)), lambda batch: batch.mask.sum()) as counts:
@@ -145,14 +146,14 @@ def scaling(videos: str, count: int) -> dict[str, float]:
             # The cache knows a file by its content, so each copy gets an ending of its own.
             Path(folder, str(number % 2), f"{number}{Path(video).suffix}").write_bytes(content + b"%d" % number)
         data = jaxtd.DataConfig(path=folder, size=64, val_share=0)
-        found = {
+        figures = {
             "index": min(_seconds(lambda: read_clips(folder, data)) for _ in range(100)),
             "prepare": prepare(folder, 64),
         }
         clips = dataset.load(jaxtd.Config(data=data))
         maker = Loader(FrameInputs(clips.cache), clips.cache.sampler, LOADER_BATCH)
         with maker.ahead(maker.training(clips.splits["train"], 0, range(200)), lambda batch: batch) as batches:
-            return found | {"memory": max(_anonymous_memory() for _ in batches)}
+            return figures | {"memory": max(_anonymous_memory() for _ in batches)}
 
 
 def accounting() -> dict[str, float]:
@@ -193,7 +194,7 @@ def leak(videos: str, steps: int) -> dict[str, int]:
     """Anonymous memory a fifth of the way through a run of a very narrow model, and near its end."""
     seen, logged = {}, MetricsLogger.step
 
-    def step(self: MetricsLogger, number: int, result: Any) -> None:
+    def step(self: MetricsLogger, number: int, result: Metrics) -> None:
         seen[number] = _anonymous_memory() if number % 10 == 0 else 0
         logged(self, number, result)
 

@@ -11,7 +11,6 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import av
 import numpy as np
@@ -36,14 +35,14 @@ class Benchmark:
     rows: str  # a regular expression for those of the commands
     versions: str = ""  # of the libraries in the last table
 
-    def call(self, side: str, function: str, cache: str = "shared", **arguments: object) -> Any:
+    def call(self, side: str, function: str, cache: str = "shared", **arguments: object) -> object:
         python = self.pythons.peers if side in PEERS else sys.executable
         return Side(python, side, function, self.scratch / cache, **arguments).result()
 
     def in_turns(self, measure: Callable[[], dict[str, float]]) -> dict[str, float]:
         """Medians over the rounds, each of which measures every side, since a shared machine's speed drifts."""
         rounds = [measure() for _ in range(self.rounds)]
-        return {name: statistics.median(found[name] for found in rounds) for name in rounds[0]}
+        return {name: statistics.median(figures[name] for figures in rounds) for name in rounds[0]}
 
     def step(self) -> Rows:
         steps.check_same_network(self.pythons, self.compiled, self.scratch / "loss.npz")
@@ -94,10 +93,10 @@ class Benchmark:
             ["clips/s, and the verdict", "decoding as it goes", "in workers", "fed by `Loader`", "resident", "share"]
         ]
         for side, name in (("keras", "Keras on TensorFlow"), ("torch", "PyTorch")):
-            found = self.call(side, "own_loop", videos=self.videos, steps=8, rounds=self.rounds)
-            decoding = [f"{rate:.1f}, `{bound}`" for rate, bound in found["decoding"]]
-            share = found["fed"] / found["resident"]
-            rows.append([name, *decoding, f"{found['fed']:.1f}", f"{found['resident']:.1f}", f"{share:.0%}"])
+            figures = self.call(side, "own_loop", videos=self.videos, steps=8, rounds=self.rounds)
+            decoding = [f"{rate:.1f}, `{bound}`" for rate, bound in figures["decoding"]]
+            share = figures["fed"] / figures["resident"]
+            rows.append([name, *decoding, f"{figures['fed']:.1f}", f"{figures['resident']:.1f}", f"{share:.0%}"])
         return rows
 
     def copying(self) -> Rows:
@@ -114,14 +113,14 @@ class Benchmark:
     def loader(self) -> Rows:
         def measure() -> dict[str, float]:
             (out := self.scratch / "loader" / "opencv").mkdir(parents=True)
-            found = {"opencv": self.call("torch", "prepare", videos=self.videos, out=str(out), frames=16)}
+            figures = {"opencv": self.call("torch", "prepare", videos=self.videos, out=str(out), frames=16)}
             os.sync()  # so that writing those files back does not compete with what follows
-            found["prepare"] = self.call("jaxtd", "prepare", cache="loader", videos=self.videos)
+            figures["prepare"] = self.call("jaxtd", "prepare", cache="loader", videos=self.videos)
             os.sync()
-            found |= self.call("jaxtd", "loader", cache="loader", videos=self.videos)
-            found["theirs"] = self.call("torch", "loader", prepared=str(out))
+            figures |= self.call("jaxtd", "loader", cache="loader", videos=self.videos)
+            figures["theirs"] = self.call("torch", "loader", prepared=str(out))
             shutil.rmtree(out.parent)
-            return found
+            return figures
 
         ours = self.in_turns(measure)
         opencv, prepare, theirs = ours["opencv"], ours["prepare"], ours["theirs"]
@@ -148,22 +147,23 @@ class Benchmark:
         def calls(pauses: bool) -> float:
             return self.call("simulated", "calls_per_second", videos=self.videos, steps=1000, pauses=pauses)
 
-        found = self.in_turns(lambda: {"default": calls(True), "never": calls(False)})
+        figures = self.in_turns(lambda: {"default": calls(True), "never": calls(False)})
         return [
             ["simulated card", "calls a second", "share"],
-            ["never validating or saving", f"{found['never']:.2f}", ""],
-            ["default settings", f"{found['default']:.2f}", f"{found['default'] / found['never']:.3f}"],
+            ["never validating or saving", f"{figures['never']:.2f}", ""],
+            ["default settings", f"{figures['default']:.2f}", f"{figures['default'] / figures['never']:.3f}"],
         ]
 
     def accounting(self) -> Rows:
-        found, memory = self.call("jaxtd", "accounting"), self.call("jaxtd", "leak", videos=self.videos, steps=5000)
+        figures = self.call("jaxtd", "accounting")
+        memory = self.call("jaxtd", "leak", videos=self.videos, steps=5000)
         return [
             ["measure", "result"],
             [
                 "idle share with a planted delay: the clock's, and from the resident step time",
-                f"{found['idle']:.1%}, {found['implied']:.1%}",
+                f"{figures['idle']:.1%}, {figures['implied']:.1%}",
             ],
-            ["the clock's cost, as a share of the narrow step", f"{found['cost']:.3%}"],
+            ["the clock's cost, as a share of the narrow step", f"{figures['cost']:.3%}"],
             [
                 "anonymous memory by step 1,000 and by step 5,000",
                 f"{memory['early'] >> 20} MiB, {memory['late'] >> 20} MiB",
@@ -171,13 +171,13 @@ class Benchmark:
         ]
 
     def reuse(self) -> Rows:
-        found = self.call("jaxtd", "reuse")
+        figures = self.call("jaxtd", "reuse")
         return [
             ["measure", "result"],
-            ["epochs on cached features against running the frozen encoder", f"{found['features']:.0f}x"],
+            ["epochs on cached features against running the frozen encoder", f"{figures['features']:.0f}x"],
             [
                 "windows of 16 at stride 1 against each apart",
-                f"{found['windows']:.1f}x, probabilities within {found['gap']:.0e}",
+                f"{figures['windows']:.1f}x, probabilities within {figures['gap']:.0e}",
             ],
         ]
 
