@@ -161,7 +161,9 @@ def _planned(data: Data, config: Config | Mapping[str, object] | None) -> tuple[
     path = data if pairs is None else None
     if config is None or isinstance(config, Mapping):
         config = _for_labels({**(config or {}), "data.path": path}, pairs)
-    return settings.anchor(validate(planning.with_given(validate(config), {"data.path": path}))), pairs
+    config = validate(config)
+    settings.check_is_new(config)
+    return settings.anchor(validate(planning.with_given(config, {"data.path": path}))), pairs
 
 
 def _for_labels(given: Mapping[str, object], pairs: Pairs | None) -> Config:

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import jaxtd
+from jaxtd.runs.directory import Run
 from tests.making import FIXTURES
 
 STORED = FIXTURES / "searches2"
@@ -44,3 +46,10 @@ def test_a_search_is_reported_and_reviewed_in_its_new_place(name, call):
     assert "How this model was chosen" in Path(name, "report.html").read_text()
     for row in call("review", name, "--top", 2, "--json"):
         assert Path(row["path"]).is_relative_to(Path.cwd())
+
+
+@pytest.mark.parametrize("name", ["clips-search", "tracks-search"])
+def test_a_searchs_config_file_still_gives_its_model(name):
+    stored = Run(name).record().config
+    loaded = jaxtd.load_config(f"{name}/config.py")
+    assert (loaded.model, loaded.optim, loaded.train) == (stored.model, stored.optim, stored.train)

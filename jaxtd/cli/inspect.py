@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> None:
 
     job = None if arguments.config else _job(overrides(arguments) | {"data.path": arguments.path})
     if job and job.shape is None:
-        config = planning.with_given(config, AS_TRACKS)
+        config = planning.with_settled(config, AS_TRACKS)
     has_task = arguments.config or overrides(arguments).keys() & {"task.kind", "task.per_frame"}
     inspector = DataInspector(settings.anchor(config), may_detect=not has_task, labels=job.labels if job else None)
     inspector.look_for_leaks()

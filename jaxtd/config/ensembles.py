@@ -59,7 +59,7 @@ def shares(configs: Sequence[Config], names: int) -> list[list[float]]:
 
 def with_share(config: Config, share: object) -> Config:
     """As a model of a blend. `share` is a number, or one for each target."""
-    return planning.with_given(config, {"model.share": share})
+    return planning.with_settled(config, {"model.share": share})
 
 
 def fit_together(one: Config, other: Config) -> bool:
@@ -73,4 +73,4 @@ def joined(configs: Sequence[Config]) -> Config:
     flats = [settings.flatten(config) for config in configs]
     keys = [key for key in flats[0] if key.startswith(_MAY_DIFFER) and len({flat[key] for flat in flats}) > 1]
     changes = [{key: flat[key] for key in keys or ["train.seed"]} for flat in flats]
-    return planning.with_given(configs[0], {"model.ensemble": changes}) if configs[1:] else configs[0]
+    return planning.with_settled(configs[0], {"model.ensemble": changes}) if configs[1:] else configs[0]

@@ -42,6 +42,7 @@ def load_config(config: str | os.PathLike[str], overrides: Mapping[str, object] 
         raise JaxtdError(f"{path} must define get_config(), returning a jaxtd.Config.")
     builtin = str(config) if path == known.get(str(config)) else loaded.preset.builtin
     values = loaded.preset.values  # A file that calls load_config has given what it overrides, as a flag would.
+    settings.check_is_new(loaded)
     recipe = _typed(loaded)
     preset = Preset(path.stem, settings.flatten(recipe) if values is None else values, builtin)
     return validate(planning.with_given(dataclasses.replace(recipe, preset=preset), overrides or {}))
@@ -139,10 +140,6 @@ def _rules(config: Config) -> list[tuple[object, str]]:
             "model.temperature calibrates probabilities, and numbers have none. Set it to 1.",
         ),
         (model.ensemble and devices.coordinator, "model.ensemble trains on one machine. Unset devices.coordinator."),
-        (
-            model.is_solved and model.freeze != "all" and model.encoder not in ("none", "histograms"),
-            "model.cell ridge takes no steps, so the encoder cannot learn. Give --model.freeze all.",
-        ),
         (
             model.is_solved and not (model.cache_features and (data.fps or data.adapt or config.task.per_frame)),
             "model.cell ridge needs frames at a fixed rate, and their features cached. Set data.fps, as in 10.",

@@ -1,7 +1,8 @@
 """Who chooses a setting. Nothing here reads a file or the data.
 
 A recipe gives each setting a value, and `with_given` lays the user's over those. `planned` then fills in what the user
-has left open, from facts about earlier runs, the machine and the data.
+has left open, from facts about earlier runs, the machine and the data. What follows from no rule here, such as a
+blend's shares or a recipe of the search, comes through `with_settled`.
 """
 
 import dataclasses
@@ -86,10 +87,14 @@ def with_given(config: Config, given: Settings) -> Config:
     given = {key: settings.convert(key, value) for key, value in given.items()}
     if given.keys() & {"data.frames", "data.max_frames"}:  # Whoever asks for a number of frames gets that number.
         given = {"data.min_fps": 0.0, **given}
-    keys = {*settings.given(config), *given}
     if config.data.path and "data.path" in given and not _is_same_path(config.data.path, given["data.path"]):
         config = without(config, TUNED)
-    return _settled(_for_all_models(config, given), keys)
+    return with_settled(config, given)
+
+
+def with_settled(config: Config, values: Settings) -> Config:
+    """With just those values, which no rule then chooses again. They hold for all models of an ensemble."""
+    return _closed(_for_all_models(config, values), {*settings.given(config), *values})
 
 
 def without(config: Config, keys: Collection[str]) -> Config:
@@ -97,17 +102,12 @@ def without(config: Config, keys: Collection[str]) -> Config:
     return _for_all_models(config, {key: settings.DEFAULTS[key] for key in keys})
 
 
-def with_code(config: Config, references: Mapping[str, str]) -> Config:
-    """With the same custom code under other names, such as those of a run's copies."""
-    return _for_all_models(config, references)
-
-
 def planned(config: Config, facts: Facts) -> Config:
     """A setting that one rule has changed counts as given, so neither a later rule nor a later pass chooses it."""
     for rule in (_kept, _inherited, _revisions, _own_optimiser, _demonstration, _seeing, _measured):
         config = _with(config, rule(config, facts))
     # Pooling makes other features, which the weights would not fit.
-    return _settled(config, {*settings.given(config), "data.pool"}) if facts.init else config
+    return _closed(config, {*settings.given(config), "data.pool"}) if facts.init else config
 
 
 def implied(config: Config) -> Config:
@@ -220,7 +220,7 @@ def _is_same_path(path: str, other: object) -> bool:
     return isinstance(other, str) and settings.absolute(path) == settings.absolute(other)
 
 
-def _settled(config: Config, given: Collection[str]) -> Config:
+def _closed(config: Config, given: Collection[str]) -> Config:
     """Just those settings then count as given, even where they have the recipe's value."""
     values = {key: value for key, value in settings.flatten(config).items() if key not in given}
     return dataclasses.replace(config, preset=dataclasses.replace(config.preset, values=values))

@@ -220,7 +220,7 @@ class ModelConfig:
     )
     cell: Code = _setting(
         "gru",
-        "What reads the frames' features in order: gru, lstm, tcn, attention, none, or your own Flax module. "
+        "A sequence model, such as gru, lstm, tcn, attention or none, or your own Flax module. "
         "ridge pools them, and is solved in seconds, without steps.",
     )
     hidden: int = _setting(6, "The size of the cell's memory.", (1, 16_384))

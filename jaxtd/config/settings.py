@@ -79,8 +79,7 @@ def stated(config: Config) -> dict[str, object]:
 
 def convert(key: str, value: object) -> object:
     """`value`, which may be a flag's text, as the type of setting `key`, checked against its limits."""
-    if key not in FIELDS:
-        raise JaxtdError(f"There is no setting {key}.{did_you_mean(key, FIELDS)}")
+    _check_key(key)
     if key == "data.cache" and (value is None or str(value).strip().lower() in ("none", "off", "false")):
         return "off"
     if key in ("task.targets", "data.channels") and isinstance(value, list | tuple):
@@ -97,6 +96,21 @@ def convert(key: str, value: object) -> object:
                 raise JaxtdError(f"{key} is {number}, but must be from {within[0]:g} to {within[1]:,}.")
         return typed
     raise JaxtdError(f"{key} is {value!r}, but must be {describe(key)}.")
+
+
+def check_is_new(config: Config) -> None:
+    """A config that was made in Python may have changed a field that is no setting. It is refused, as a flag is."""
+    values = flatten(config)
+    for key in STORED:
+        if values[key] != DEFAULTS[key]:
+            _check_key(key)
+
+
+def _check_key(key: str) -> None:
+    if key in STORED:
+        raise JaxtdError(f"There is no setting {key}, which only runs from earlier releases keep. Delete it.")
+    if key not in FIELDS:
+        raise JaxtdError(f"There is no setting {key}.{did_you_mean(key, FIELDS)}")
 
 
 def describe(key: str) -> str:

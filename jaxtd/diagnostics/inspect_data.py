@@ -124,9 +124,9 @@ class DataInspector:
         except JaxtdError:
             if config.task.per_frame or not (may_detect and (events := next(self._as_events(config), None))):
                 raise
-            return self._listed(validate(planning.with_given(config, events[0].settings)), may_detect)
+            return self._listed(validate(planning.with_settled(config, events[0].settings)), may_detect)
         if may_detect and not config.data.tracks and adapting.are_tracks(listing.clips):
-            return self._listed(planning.with_given(config, AS_TRACKS), may_detect)
+            return self._listed(planning.with_settled(config, AS_TRACKS), may_detect)
         return final, listing
 
     def _as_events(self, config: Config) -> Iterator[tuple[LabelType, Listing]]:

@@ -106,7 +106,7 @@ class Fitted:
 
     def _with_its_code(self) -> Record:
         own = {key: code.reference() for key, code in self.code.items() if _is_of_model(key)}
-        return self.record.with_config(planning.with_code(self.record.config, own))
+        return self.record.with_config(planning.with_settled(self.record.config, own))
 
     def to_files(self) -> dict[str, bytes]:
         if any(code.live for code in self.code.values()):  # A worker of n_jobs has no source, but this process may.
@@ -150,7 +150,7 @@ def _check_source(record: Record, weights: HostWeights, key: str, code: Code) ->
     expected = _program(record, weights)
     with contextlib.suppress(Exception):  # Whatever the user's code raises, it is not the same model.
         if (
-            _program(record.with_config(planning.with_code(record.config, {key: code.reference()})), weights)
+            _program(record.with_config(planning.with_settled(record.config, {key: code.reference()})), weights)
             == expected
         ):
             return

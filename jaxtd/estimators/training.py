@@ -112,6 +112,7 @@ def fitted(request: Request, minutes: float, workdir: str | os.PathLike[str] | N
     """With the run's folder, if it is kept."""
     started = time.perf_counter()
     config = request.to_config()
+    settings.check_is_new(config)
     check_names(config)
     if request.config is None and (config.model.ensemble or config.devices.coordinator):
         raise BadArgument("model.ensemble and devices.coordinator need a config.")

@@ -143,7 +143,7 @@ def with_crop(config: Config, run: Run) -> Config:
         )
     (box,) = filter(None, boxes)
     say(f"The run learnt from the crop {','.join(map(str, box))}, so it looks there. --data.crop gives another.")
-    return planning.with_given(config, {"data.crop": box})
+    return planning.with_settled(config, {"data.crop": box})
 
 
 class Network:

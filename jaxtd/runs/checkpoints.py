@@ -93,7 +93,8 @@ def load(folder: Path, which: str = "latest", training: bool = False, only: int 
 
 def save(folder: Path, checkpoint: Checkpoint, in_use: int | None = None) -> None:
     """Write one, then remove all but it, the one before it, their best, and the one that is `in_use`."""
-    progress, partial = checkpoint.progress, folder / "partial"
+    progress = checkpoint.progress
+    partial = folder / "partial"
     parts = {name: arrays for name in ("weights", "training") if (arrays := getattr(checkpoint, name))}
     with writing(folder, "move the run; its last checkpoint is intact"):
         shutil.rmtree(partial, ignore_errors=True)
@@ -137,11 +138,9 @@ class Saver:
     """Fetches and writes in the background, one at a time. A failure is raised by a later call."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._thread, self._lock = (
-            folder,
-            ThreadPoolExecutor(1, "checkpoint", _yield_cores),
-            threading.Lock(),
-        )
+        self._folder = folder
+        self._thread = ThreadPoolExecutor(1, "checkpoint", _yield_cores)
+        self._lock = threading.Lock()
         self._pending: list[Future[object]] = [self._thread.submit(_checkpointer)]  # Orbax takes seconds to import
 
     def save(self, fetch: Callable[[], Checkpoint], is_best: bool) -> None:
@@ -206,8 +205,8 @@ def _write(folder: Path, parts: dict[str, Arrays]) -> None:
 
 def _system_error(error: Exception) -> OSError | None:
     """TensorStore reports one only within its message."""
-    found = re.search(r"os_error_code='(\d+)'", str(error))
-    return OSError(int(found[1]), os.strerror(int(found[1]))) if found else None
+    code = re.search(r"os_error_code='(\d+)'", str(error))
+    return OSError(int(code[1]), os.strerror(int(code[1]))) if code else None
 
 
 def _is_no_error(record: logging.LogRecord) -> bool:

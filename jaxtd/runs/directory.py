@@ -26,6 +26,7 @@ SWEEP_RESULTS = "sweep.json"
 SWEEP_MODEL = "best.model"
 ANSWERS = "answers.npz"
 OUT_OF_FOLD = "out_of_fold.npz"
+TUNING = "tuning.npz"  # the predictions that chose its thresholds, where ANSWERS has the test's
 SEARCH_STATE = "search.json"
 LABELS = "training_labels.json"
 # The files that are for people, who may edit them.
@@ -34,7 +35,7 @@ _EDITABLE = (*_RESULTS, "review.html", "config.py")
 # Those that a run reads back, and so cannot share with anything else in its folder.
 _STATE = (
     *("summary.json", "split.json", "mistakes.json", "twins.json", "figures.json", "metrics.jsonl"),
-    *(ANSWERS, OUT_OF_FOLD, LABELS, "checkpoints"),
+    *(ANSWERS, OUT_OF_FOLD, TUNING, LABELS, "checkpoints"),
 )
 _FOLDERS = ("tensorboard", "code", "search", "members")
 _CODE = ("data.augment", "model.encoder", "model.cell", "optim.name", "optim.schedule", "train.loss")
@@ -223,7 +224,7 @@ class Run:
         record = self.record()
         of_model = custom.check_trusted(record.config, trust_code)
         of_training = [*custom.used(record.config).keys() - of_model.keys(), "train.metrics"]
-        config = planning.with_code(planning.without(record.config, of_training), self.copies_of(of_model))
+        config = planning.with_settled(planning.without(record.config, of_training), self.copies_of(of_model))
         return record.with_config(config)
 
     def copies_of(self, code: Mapping[str, str]) -> dict[str, str]:

@@ -128,6 +128,10 @@ class Record:
             given = {"data.fps": rate / self.frame_stride, **given}
         return self.with_config(planning.with_given(self.config, given))
 
+    def with_settled(self, values: Settings) -> "Record":
+        """With values that jaxtd has worked out, such as a blend's temperature."""
+        return self.with_config(planning.with_settled(self.config, values))
+
     def to_json(self) -> dict[str, object]:
         fields = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}
         fields["config"] = settings.to_json(self.config)

@@ -33,13 +33,13 @@ class Earlier:
     given: Mapping[str, object]  # the user's settings
 
     def seeing_alike(self, job: Job) -> Job:
-        """The cache holds the frames at that rate, and in that range. The networks go on with the same signals."""
+        """The cache holds the frames at that rate, and in that range. The networks keep their signals and window."""
         job = job.at_rate(SearchFolder(self.run).fps or job.fps)
         record = self.run.record()
         if record.preprocessing.body:  # Its first model may see a place alone.
             seen = split_channels(record.config.data.signals)
             job = dataclasses.replace(job, signals=",".join(dict.fromkeys(["body", *seen])))
-        return job.with_settings({"data.range": record.config.data.range})
+        return job.with_settings({"data.range": record.config.data.range, "data.frames": record.config.data.frames})
 
     def recipes(self, planned: list[Planned]) -> list[Planned]:
         return [recipe for recipe in planned if recipe.name in self.chosen] or planned

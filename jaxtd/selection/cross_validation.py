@@ -86,7 +86,7 @@ class CrossValidator:
             elsewhere = stricter[0].out_of_fold if stricter else None
             return CrossValidated([Trained(record, solution.weights)], solution.out_of_fold, solution.halved, elsewhere)
         brief = {"train.steps": start.steps} if start and start.steps else {}
-        trained = record.with_given(brief)
+        trained = record.with_settled(brief)
         weights, predicted = copies.train(
             trained, first, dataset, inputs, self.folds, self.devices, self.clock, start.weights if start else ()
         )

@@ -38,7 +38,7 @@ def config_file(record: Record, run: Run) -> str:
     metrics = {
         name: each for name, each in (record.config.train.metrics or {}).items() if not custom.is_of_session(each)
     }
-    config = planning.with_code(record.config, run.copies_of(of_session))
+    config = planning.with_settled(record.config, run.copies_of(of_session))
     values = settings.flatten(config) | {"train.metrics": metrics or None}
     if tasks.of(record).decoder:
         rules = {name: rule for name, rule in record.learnt.items() if name != TRANSITIONS}

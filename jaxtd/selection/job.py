@@ -233,7 +233,7 @@ def _first_reading(
 ) -> tuple[LabelType, Listing] | None:
     for label_type, listing in labels.fitting(label_types):
         is_wanted = "task.kind" not in given or config.task.kind == label_type.kind
-        if is_wanted and _suits(planning.with_given(config, label_type.settings), listing):
+        if is_wanted and _suits(planning.with_settled(config, label_type.settings), listing):
             return label_type, listing
     return None
 

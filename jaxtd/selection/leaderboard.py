@@ -2,11 +2,12 @@
 
 import enum
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from jaxtd.config import ensembles
+from jaxtd.config.settings import PLANNED, Settings
 from jaxtd.evaluation import baselines, calibration
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.runs.record import Record
@@ -117,7 +118,8 @@ class Leaderboard:
             validator.dataset.task, _predicted(self.eligible), validator.labels, validator.folds.fold_of
         )
 
-    def model(self) -> Trained:
+    def model(self, given: Settings) -> Trained:
+        """It records only the user's settings as `given`, and none of its recipes'."""
         assert self.blend
         models = [
             Trained(_with_share(each.record, share / len(entry.validated.models)), each.weights)
@@ -125,9 +127,9 @@ class Leaderboard:
             for each in entry.validated.models
         ]
         record, weights = ensemble.joined(models)
-        if models[0].record.config.model.temperature == 1:  # The user has not given one.
-            record = record.with_given({"model.temperature": self.blend.temperature})
-        return Trained(record, weights)
+        record = record.with_settled({"model.temperature": given.get("model.temperature", self.blend.temperature)})
+        stated = {key: value for key, value in given.items() if key in PLANNED}
+        return Trained(replace(record, given=stated), weights)
 
 
 def _predicted(entries: list[Entry]) -> list[np.ndarray]:

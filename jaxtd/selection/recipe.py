@@ -13,6 +13,7 @@ from jaxtd.media.keypoints import split_channels
 from jaxtd.models import encoders, sequence
 from jaxtd.models.parts import Paper
 from jaxtd.selection.job import SMALL_FRAMES, Job, Settings
+from jaxtd.training.names import check_can_learn
 from jaxtd.training.signals import PLACES
 from jaxtd.transforms.hub import features as hub_features
 
@@ -129,16 +130,17 @@ def config_of(recipe: Recipe, job: Job) -> Config:
         own["model.freeze"] = "all"  # The signals are then derived once, and not in every step.
     if job.has_numbers:
         own["train.label_smoothing"] = 0
-    batch_size = planning.with_given(preset, own).train.batch_size
+    batch_size = planning.with_settled(preset, own).train.batch_size
     own["train.batch_size"] = -(-batch_size // job.devices) * job.devices
-    config = validate(planning.with_given(preset, own | job.settings))
+    config = validate(planning.with_settled(preset, own | job.settings))
+    check_can_learn(config)
     if not (config.model.is_solved or job.has_given_length):
         config = with_steps(config, round(recipe.length * _steps(job, config)))
     return settings.anchor(config)
 
 
 def with_steps(config: Config, steps: int) -> Config:
-    return planning.with_given(config, {"train.steps": steps})
+    return planning.with_settled(config, {"train.steps": steps})
 
 
 def on_all_clips(config: Config) -> Config:

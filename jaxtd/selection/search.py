@@ -141,7 +141,8 @@ class _Search:
 
     def _first_pass(self, job: Job) -> tuple[Job, Dataset]:
         """Decode the training clips for the first stage, at a lower rate if the time demands."""
-        job = job.at_rate(self.folder.fps) if self.folder.fps else job
+        if self.folder.fps and self.folder.fps != job.fps:
+            job = job.at_rate(self.folder.fps)
         while True:
             planned = recipes.for_job(job)[0]
             first = [recipe for recipe in planned if recipe.stage == planned[0].stage]
@@ -187,7 +188,7 @@ class _Search:
                 if entry.validated.models:
                     self.folder.write_recipe(recipe.name, resuming.to_stored(entry.validated, board.validator))
             if board.add(entry):
-                self._keep(board)
+                self._keep(board, job)
                 misses = 0
             elif entry.validated.models and not recipe.config.model.is_solved:
                 misses += 1
@@ -220,7 +221,7 @@ class _Search:
             self.folder.write_recipe(entry.recipe.name, resuming.to_stored(validated, validator), on_all=True)
             entry.validated = validated
             say(f"The recipe {entry.recipe.name} has now learnt from all clips.")
-            self._keep(board)
+            self._keep(board, job)
 
     def _start(self, recipe: Planned, config: Config, validator: CrossValidator, on_all: bool = False) -> Start | None:
         return self.earlier.start(recipe.name, config, validator, on_all) if self.earlier else None
@@ -259,10 +260,10 @@ class _Search:
         spent = (self.profiler.clock.read() - before).seconds
         return Entry(recipe, validated, seconds_for_new_clips=spent["decode"] + spent["encode"])
 
-    def _keep(self, board: Leaderboard) -> None:
+    def _keep(self, board: Leaderboard, job: Job) -> None:
         with self.profiler.clock.phase("evaluate"):
             out_of_fold = board.out_of_fold()
-            model = board.model()
+            model = board.model(job.given)
             record = finish.store(self.run, model, resume.split_rows(board.validator.dataset), held_out=out_of_fold)
             self.best = model._replace(record=record), out_of_fold
             say(explanation.so_far(board, tasks.of(record), out_of_fold))

@@ -18,7 +18,7 @@ from jaxtd.runs.directory import Run
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.sweep import MEAN
 from jaxtd.training import resume
-from jaxtd.training.names import check_names, pinned, warn_of_unused
+from jaxtd.training.names import check_can_learn, check_names, pinned, warn_of_unused
 
 MOST_RUNS = 10_000
 _NOT_VARIED = {"train.seed": "--seeds N", "data.fold": "--data.folds K", "data.folds": "one --data.folds"}
@@ -45,6 +45,7 @@ def recipes(configs: Sequence[str], varied: Sequence[str], overrides: Mapping[st
             by_name[" ".join(words)] = load_config(config, {**overrides, **chosen})
     for config_of_recipe in by_name.values():
         check_names(config_of_recipe)
+        check_can_learn(config_of_recipe)
         warn_of_unused(config_of_recipe)
     titles = sorted({tasks.kind(config).metric.title for config in by_name.values()})
     if len(titles) > 1:

@@ -8,7 +8,6 @@ from jaxtd.runs.directory import Run, SplitRow
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.runtime import startup
 from jaxtd.runtime.terminal import say, warn
-from jaxtd.selection import blending
 from jaxtd.sweep import MEAN
 from jaxtd.sweep.pooling import Pooled
 from jaxtd.sweep.ranking import Ranking
@@ -50,7 +49,6 @@ def _store(result: Pooled, runs: list[Run], model: Run) -> None:
 
     record, weights = ensemble.joined([ensemble.model_of(run) for run in runs])
     record = record.with_config(planning.without(record.config, ["data.folds", "data.fold"]))
-    mean = blending.evenly([each for each in result.predictions.values() if each.shares_rows(result.first)])
     is_over_folds = result.is_over_folds
     # A clip that any of the runs trained on is no new clip for their mean.
     rows: dict[tuple[str, str], SplitRow] = {}
@@ -61,6 +59,6 @@ def _store(result: Pooled, runs: list[Run], model: Run) -> None:
         model,
         finish.Trained(record, weights),
         list(rows.values()),
-        held_out=mean if result.chooses_decoding else None,
+        held_out=result.for_decoding,
         tuned_on=None if is_over_folds else record.tuned_on,
     )

@@ -5,7 +5,7 @@ import functools
 import io
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from jaxtd.evaluation.predictions import Predictions, pooled
 from jaxtd.media import focal
 from jaxtd.reports.learning import Baselines, Estimate, Learning
 from jaxtd.reports.summary import Summary
-from jaxtd.runs.directory import Run
+from jaxtd.runs.directory import TUNING, Run
 from jaxtd.runs.record import Record
 from jaxtd.selection import blending
 from jaxtd.tasks.task import Task
@@ -65,13 +65,17 @@ class Pooled:
     name: str
     folds: Mapping[int, Sequence[Fold]]  # by seed
     predictions: Mapping[int, Predictions]  # by seed
+    tuning: Mapping[int, Predictions] = field(default_factory=dict)  # of the validation, where those are of one test
 
     @classmethod
     def of(cls, name: str, folds: Mapping[int, Sequence[Fold]]) -> "Pooled":
         predictions = {
             seed: pooled([Predictions.from_arrays(fold.run.answers()) for fold in own]) for seed, own in folds.items()
         }
-        return cls(name, folds, predictions)
+        runs = {seed: own[0].run for seed, own in folds.items()}
+        if not all(len(own) == 1 and own[0].run.has_answers(TUNING) for own in folds.values()):
+            return cls(name, folds, predictions)
+        return cls(name, folds, predictions, {seed: Predictions.stored(run, TUNING) for seed, run in runs.items()})
 
     @classmethod
     def mean(cls, name: str, recipes: Sequence["Pooled"]) -> "Pooled":
@@ -79,10 +83,14 @@ class Pooled:
         shared = set.intersection(*(set(recipe.folds) for recipe in recipes))
         folds = {}
         predictions = {}
+        tuning = {}
         for seeds in zip(*(sorted(shared) or recipe.folds for recipe in recipes)):
             folds[seeds[0]] = [fold for recipe, seed in zip(recipes, seeds) for fold in recipe.folds[seed]]
             predictions[seeds[0]] = blending.evenly([recipe.predictions[seed] for recipe, seed in zip(recipes, seeds)])
-        return cls(name, folds, predictions)
+            each = [recipe.tuning[seed] for recipe, seed in zip(recipes, seeds) if recipe.tuning]
+            if len(each) == len(recipes) and all(map(each[0].shares_rows, each)):
+                tuning[seeds[0]] = blending.evenly(each)
+        return cls(name, folds, predictions, tuning if tuning.keys() == folds.keys() else {})
 
     @property
     def all_folds(self) -> list[Fold]:
@@ -104,8 +112,19 @@ class Pooled:
     @functools.cached_property
     def with_tasks(self) -> list[tuple[Predictions, Task]]:
         """For each seed, with the decoding that a model made of its runs would have."""
-        pairs = [(self.predictions[seed], tasks.of(folds[0].record)) for seed, folds in self.folds.items()]
-        return [(each, each.cross_fitted(task)) for each, task in pairs] if self.chooses_decoding else pairs
+        return [(self.predictions[seed], self._task_of(seed)) for seed in self.folds]
+
+    def _task_of(self, seed: int) -> Task:
+        task = tasks.of(self.folds[seed][0].record)
+        if self.chooses_decoding:
+            return self.predictions[seed].cross_fitted(task)
+        return replace(task, learnt={**task.learnt, **self.tuning[seed].tuned(task)}) if self.tuning else task
+
+    @property
+    def for_decoding(self) -> Predictions | None:
+        """What the model that is made of these runs chooses its thresholds on: their mean, and never of a test."""
+        each = list((self.predictions if self.chooses_decoding else self.tuning).values())
+        return blending.evenly([own for own in each if own.shares_rows(each[0])]) if each else None
 
     @property
     def task(self) -> Task:

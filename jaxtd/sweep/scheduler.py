@@ -112,7 +112,7 @@ def _placed(point: GridPoint, cards: str | None, sharing: int) -> GridPoint:
         return point
     threads = point.config.data.workers
     own = {"devices.visible": cards, "data.workers": max(host.cores() // sharing, 1) if threads is None else threads}
-    return point._replace(config=planning.with_given(point.config, own))
+    return point._replace(config=planning.with_settled(point.config, own))
 
 
 @contextlib.contextmanager

@@ -118,7 +118,7 @@ def _join_runs(
     if not all(ensembles.fit_together(first.config, each.record().config) for each in runs):
         raise JaxtdError("The models of model.ensemble chose different frames. Give data.fps and data.frames.")
     record, weights = joined([model_of(each) for each in runs])
-    record = going_on.with_shares_by_name(record.with_given(whole), plan.init)
+    record = going_on.with_shares_by_name(record.with_settled(whole), plan.init)
     begun = dataclasses.replace(first, timing=record.timing)
     dataset = datasets.load(first.config, plan.pairs, sides_of(runs[0].split()), begun=begun)
     going_on.check_held_out(plan.init, dataset)

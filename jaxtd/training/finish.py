@@ -21,7 +21,7 @@ from jaxtd.reports.learning import Baselines, Estimate
 from jaxtd.reports.summary import Summary
 from jaxtd.runs import checkpoints, fileio
 from jaxtd.runs.checkpoints import Checkpoint, Progress
-from jaxtd.runs.directory import OUT_OF_FOLD, Run, SplitRow
+from jaxtd.runs.directory import OUT_OF_FOLD, TUNING, Run, SplitRow
 from jaxtd.runs.record import Record
 from jaxtd.training import assessment, own_metrics
 
@@ -98,6 +98,8 @@ def finish(
         run.write_answers(list(held_out.values())[-1].to_arrays())
     elif writes and not is_part:
         assessment.write(run, assessed, dataset, fitted.heat())
+        if record.tuned_on == "val" and "test" in held_out:
+            run.write_answers(held_out["val"].to_arrays(), TUNING)
     own = {
         split: own_metrics.of(scorer.task, each.predicted, each.targets) for split, each in assessed.predictions.items()
     }

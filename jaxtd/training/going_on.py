@@ -40,7 +40,7 @@ def config_of(init: Run, overrides: Mapping[str, object], trust_code: bool) -> C
         shares[recipe] = shares.get(recipe, 0) + np.array(member.config.model.share)
     config = ensembles.joined([ensembles.with_share(recipe, share.tolist()) for recipe, share in shares.items()])
     config = planning.without(config, _afresh(init, record, "data.path" in overrides))
-    config = planning.with_code(config, _code(init, record, overrides, trust_code))
+    config = planning.with_settled(config, _code(init, record, overrides, trust_code))
     values = {key: value for key, value in settings.flatten(config).items() if key not in _SETTLED}
     config = dataclasses.replace(config, preset=Preset("further", values))
     return validate(record.with_config(config).with_given(overrides).config)
@@ -82,7 +82,7 @@ def with_shares_by_name(record: Record, init: Run | None) -> Record:
         return {**own, "model.share": [by_name.get(name, float(np.mean(share))) for name in record.classes]}
 
     members = [moved({"model.share": record.config.model.share, **own}) for own in record.config.model.ensemble or ()]
-    return record.with_given({"model.ensemble": members})
+    return record.with_settled({"model.ensemble": members})
 
 
 def _likeness(one: Config, other: Config) -> tuple[int, int]:

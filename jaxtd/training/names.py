@@ -4,6 +4,7 @@ from jaxtd import tasks
 from jaxtd.config import custom, ensembles, settings
 from jaxtd.config.planning import NO_ADDITIONS, Facts, planned
 from jaxtd.config.schema import Config
+from jaxtd.errors import JaxtdError
 from jaxtd.models import encoders, sequence
 from jaxtd.runtime.terminal import warn
 from jaxtd.transforms.hub import features as hub_features
@@ -16,6 +17,14 @@ def check_names(config: Config) -> None:
         if not custom.is_code(name):
             registry.place_of(name)
     tasks.kind(config)
+
+
+def check_can_learn(config: Config) -> None:
+    """That no encoder with weights is left to a solved head. This holds for whole recipes, and not for bare flags."""
+    for member in ensembles.members(config) or [config]:
+        model = member.model
+        if model.is_solved and model.freeze != "all" and encoders.described(model.encoder).is_network:
+            raise JaxtdError("model.cell ridge takes no steps, so the encoder cannot learn. Give --model.freeze all.")
 
 
 def warn_of_unused(config: Config) -> None:

@@ -24,7 +24,7 @@ from jaxtd.runtime import startup
 from jaxtd.runtime.devices import Devices
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.training import resume
-from jaxtd.training.names import check_names, pinned, warn_of_unused
+from jaxtd.training.names import check_can_learn, check_names, pinned, warn_of_unused
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ def make_plan(
     if init:
         config = planning.planned(config, Facts(init=_init_for(config, Run(init), trust_code)))
     check_names(config)
+    check_can_learn(config)
     for code in (*custom.used(config).values(), *(config.train.metrics or {}).values()):
         custom.resolve(code)  # It fails here, before any work, if it cannot be found.
     for key, code in custom.used(config).items():

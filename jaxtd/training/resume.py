@@ -42,6 +42,8 @@ def check_settings(run: Run, config: Config, init: Run | None) -> None:
 
 def is_continued_by(run: Run, config: Config, init: Run | None) -> bool:
     """Whether `run` has these settings, and the same data or data that is no longer where it was."""
+    if run.has_search():
+        return False
     try:
         if members := ensembles.members(config):
             return _is_same_ensemble(run, config, members, init)

@@ -10,6 +10,8 @@ import numpy as np
 
 from jaxtd import tasks
 from jaxtd.annotations.read import Data
+from jaxtd.config import settings
+from jaxtd.config.loading import validate
 from jaxtd.config.planning import Facts, planned
 from jaxtd.config.schema import Config
 from jaxtd.data import dataset as datasets
@@ -69,6 +71,7 @@ def fit(
     Example:
         fit(load_config("vgg_gru"), "runs/a", data="videos")["val"]["accuracy"]
     """
+    settings.check_is_new(validate(config))
     with callbacks.relay(on_metrics) as tell, startup.explaining_failures():
         return fit_since(time.perf_counter(), make_plan(config, data, init, trust_code), workdir, tell)
 
@@ -79,6 +82,8 @@ def fit_since(
     """`fit`, with the wall time counted from `started`."""
     run = Run(workdir) if workdir else default_run(plan)
     devices = plan.devices
+    if run.has_search():
+        raise JaxtdError(f"{run} holds a search. Resume it without --config or --init, or use another --workdir.")
 
     def fit_member(part: Plan, member: Run) -> SummaryDict:
         return fit_since(time.perf_counter(), part, member.path, tell)

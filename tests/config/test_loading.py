@@ -1,11 +1,15 @@
 import ast
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import jaxtd
 from jaxtd import JaxtdError, load_config
 from jaxtd.config import settings
 from jaxtd.config.loading import presets, validate
+from jaxtd.models.encoders import ENCODERS
+from jaxtd.training.names import check_can_learn
 
 
 @pytest.mark.parametrize(
@@ -101,3 +105,26 @@ def test_structured_text_becomes_values_that_a_config_file_can_hold(key, text, v
 def test_a_decoding_of_another_form_is_refused(text):
     with pytest.raises(JaxtdError, match=r"task\.decoding .* must be JSON"):
         load_config("vgg_gru", {"task.decoding": text})
+
+
+def test_what_only_stored_runs_keep_is_refused_in_python_too():
+    config = jaxtd.Config(data=jaxtd.DataConfig(cover=False))
+    Path("own.py").write_text("from jaxtd import *\nget_config = lambda: Config(data=DataConfig(cover=False))")
+    clips = [np.zeros((3, 8, 8, 3), np.uint8)] * 4
+    for use in (
+        lambda: load_config("own.py"),
+        lambda: jaxtd.fit(config),
+        lambda: jaxtd.Loader("videos", config),
+        lambda: jaxtd.Classifier(config).fit(clips, [0, 1, 0, 1]),
+        lambda: jaxtd.Classifier(settings={"data.cover": False}).fit(clips, [0, 1, 0, 1]),
+    ):
+        with pytest.raises(JaxtdError, match=r"no setting data\.cover"):
+            use()
+
+
+def test_a_solved_head_takes_any_encoder_that_has_nothing_to_learn(monkeypatch):
+    monkeypatch.setitem(ENCODERS, "sums", ENCODERS["histograms"])
+    solved = {"model.cell": "ridge", "data.fps": 10}
+    check_can_learn(load_config("vgg_gru", solved | {"model.encoder": "sums"}))
+    with pytest.raises(JaxtdError, match="the encoder cannot learn"):
+        jaxtd.fit(load_config("vgg_gru", solved))

@@ -14,7 +14,7 @@ from jaxtd.runs.record import Member, Record
 from jaxtd.training import initialize
 from jaxtd.training.feature_cache import FeatureCache
 from jaxtd.training.plan import make_plan
-from tests.inference.untrained import noise
+from tests.inference.untrained import noise, numbers, untrained
 from tests.making import FIXTURES, tiny
 
 RESNET = {"model.encoder": "resnet18", "model.width": 1 / 8, "model.freeze": "all", "data.size": 32}
@@ -74,3 +74,14 @@ def test_the_cache_keeps_the_features_of_each_precision_apart():
     narrow = cached("auto")
     exact = cached("float32")
     assert 0 < np.linalg.norm(narrow - exact) < 1e-2 * np.linalg.norm(exact)
+
+
+@pytest.mark.thorough
+def test_kernels_packed_for_one_size_serve_clips_of_any_size():
+    predictor = untrained(RESNET | {"model.features": "moments"})
+    for shape in ((20, 24, 3), (96, 64, 3)):
+        clip = noise(4, shape)
+        stream = predictor.stream()
+        streamed = [stream.push(frame) for frame in clip][-1]
+        np.testing.assert_allclose(numbers(streamed), numbers(predictor.predict(clip)), atol=1e-3)
+        assert np.isfinite(predictor.embed(clip)).all()

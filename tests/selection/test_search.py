@@ -202,3 +202,24 @@ def test_with_two_folds_the_chosen_network_learns_from_all_clips_and_survives_ct
     searched = checkpoints.load(Run("run").checkpoints).weights
     for name, array in checkpoints.load(Run("again").checkpoints).weights.items():
         np.testing.assert_allclose(searched[name], array, atol=1e-4)
+
+
+def test_a_search_keeps_and_records_what_the_user_gave_and_no_config_trains_over_it(call, only_solved):
+    sensors("data")
+    flags = ["--data.path", "data/events.csv", "--data.rate", 10, "--devices.count", 1, "--workdir", "run"]
+    call("train", *flags, "--model.temperature", 1)
+    record = Run("run").record()
+    assert record.given == {"data.rate": 10, "model.temperature": 1}
+    assert record.config.model.temperature == 1
+    assert "holds a search" in call("train", *flags, "--config", "run/config.py", code=2)
+
+
+@pytest.mark.thorough
+def test_corrections_of_a_longer_recording_leave_the_window_as_it_was(call, only_solved):
+    sensors("data")
+    flags = ["train", "--data.path", "data/events.csv", "--data.rate", 10, "--devices.count", 1]
+    call(*flags, "--workdir", "run")
+    np.save("long.npy", np.concatenate([recording(number)[0] for number in range(6, 9)]))
+    tools.write_rows("fixed.csv", [["path", "label", "start_frame", "end_frame"], ["long.npy", "slow", 0, 9]])
+    call(*flags, "--workdir", "run", "--data.corrections", "fixed.csv")
+    assert Run("run-corrected").record().config.data.frames == Run("run").record().config.data.frames

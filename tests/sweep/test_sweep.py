@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import json
 import os
 import shutil
@@ -18,7 +19,7 @@ from jaxtd.config.planning import with_given
 from jaxtd.errors import JaxtdError
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.reports.summary import Summary
-from jaxtd.runs.directory import Run
+from jaxtd.runs.directory import TUNING, Run
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.runtime import host
 from jaxtd.sweep import grid, scheduler
@@ -251,3 +252,25 @@ def test_ctrl_c_as_a_worker_starts_leaves_no_traceback(videos):
     wait_for(is_importing, process)
     os.killpg(process.pid, signal.SIGINT)
     assert "resume" in finish(process, 130)[1]
+
+
+@pytest.mark.thorough
+def test_with_test_recordings_the_mean_of_the_seeds_gets_thresholds_of_its_own(capsys):
+    rows = ["path,label,start_frame,end_frame,split"]
+    for n in range(20):
+        np.save(f"{n}.npy", fading(n))
+        rows.append(f"{n}.npy,lit,{'0,4' if n % 2 else '7,11'},{'train' if n < 12 else 'val' if n < 16 else 'test'}")
+    Path("list.csv").write_text("\n".join(rows))
+    flags = ["--data.path", "list.csv", "--task.per_frame", "true", "--task.kind", "multilabel", "--seeds", 2]
+    (result,) = sweep(capsys, *flags)[0]["results"]
+    runs = list(map(Run, result["runs"]))
+    assert result["seeds"] == pytest.approx([summary_of(run.path)["test"]["event_f1"] for run in runs])
+
+    # Each run alone would now take a threshold at one end, and only their mean is right at 0.5.
+    for run, (absent, present) in zip(runs, [(0.05, 0.15), (0.85, 0.95)]):
+        validation = Predictions.stored(run, TUNING)
+        assert {Path(clip.path).name for clip in validation.clips} == {f"{n}.npy" for n in range(12, 16)}
+        run.write_answers(validation.with_predicted(np.where(validation.targets, present, absent)).to_arrays(), TUNING)
+        run.write_record(dataclasses.replace(run.record(), learnt={"lit": (0.1, 1)}, tuned={}))
+    sweep(capsys, *flags)
+    assert list(Run("out").record().learnt["lit"]) == [0.5, 1]

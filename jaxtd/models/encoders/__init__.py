@@ -22,10 +22,11 @@ _RESNET = Paper(
     "Deep residual learning for image recognition. Proceedings of the IEEE Conference on Computer Vision and Pattern "
     "Recognition, 770-778.",
 )
-# The search tries those that suit one use in this order.
+# The search tries those that suit one use in this order, and the first gives its recipes their plain names. So a new
+# one goes last.
 ENCODERS = {
     "vgg16": Part(f"{__name__}.vgg:PLAIN", "VGG16", None, _VGG),
-    "vgg16_bn": Part(f"{__name__}.vgg:WITH_BATCH_NORM", "VGG16", None, _VGG),
+    "vgg16_bn": Part(f"{__name__}.vgg:WITH_BATCH_NORM", "VGG16 with batch norm", None, _VGG),
     "resnet18": Part(f"{__name__}.resnet:RESNET18", "ResNet-18", Use.LOOKS, _RESNET, "timm/resnet18.a1_in1k"),
     "dinov2_small": Part(
         f"{__name__}.vit:DINOV2_SMALL",

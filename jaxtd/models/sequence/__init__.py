@@ -14,6 +14,7 @@ from jaxtd.models.parts import Paper, Part, Use
 if TYPE_CHECKING:
     from jaxtd.models.sequence.base import SequenceModel
 
+# As with the encoders, their order names the search's recipes. So a new one goes last.
 SEQUENCE_MODELS = {
     "gru": Part(
         f"{__name__}.recurrent:Recurrent",
