@@ -82,6 +82,15 @@ def layer(inputs, outputs, role=Role.PLAIN, side=1, **more):
     return Layer(normal(0, side, side, inputs, outputs), normal(1, outputs), normal(2, outputs), None, role, **more)
 
 
+@pytest.mark.parametrize(("side", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2)])
+def test_an_expansion_that_is_filtered_in_strips_changes_no_bit(side, stride):
+    images = normal(0, 2, 61, 53, 16)
+    layers = [layer(16, 80), layer(1, 80, side=side, stride=stride, depthwise=True), layer(80, 16)]
+    for library in (building.library(), building.library(narrow=True)):
+        whole_maps = frozen.run(library, images, [[each] for each in layers])  # Strips never join two units.
+        np.testing.assert_array_equal(frozen.run(library, images, [layers]), whole_maps)
+
+
 @pytest.mark.parametrize(
     ("unit", "complaint"),
     [

@@ -27,10 +27,14 @@ void GatherLines(const DirectLayer& layer, Index image, Index row, Range columns
   // Up to here, a line lies inside the maps, and so does the vector that runs over its end.
   const Index after_row = shape.pixels() * shape.channels - shape.Offset(image, row + 1, 0);
   const Index last_whole = has_row ? shape.width - side - (after_row < kLanes ? kLanes : 0) : -1;
+  const Index ahead = stride * shape.width * shape.channels;  // to what the result's next row sees
   for (Index x = columns.begin; x < columns.end; ++x, to += patch_stride) {
     const Index left = x * stride - side / 2;
     if (0 <= left && left <= last_whole) {
-      for (Index i = 0; i < line; i += kLanes) Store(to + i, Load(pixels + left * shape.channels + i));
+      const float* from = pixels + left * shape.channels;
+      Prefetch(from + ahead);
+      Store(to, Load(from));
+      for (Index i = kLanes; i < line; i += kLanes) Store(to + i, Load(from + i));
       continue;
     }
     std::fill_n(to, line, 0.0f);
@@ -53,8 +57,10 @@ void GatherPatches(const DirectLayer& layer, Range pixels, float* patches) {
   }
 }
 
+// With fewer numbers on either side, rounding the operands costs as much as it saves.
 bool IsNarrow(const DirectLayer& layer) {
-  return layer.shape.channels % kLanes == 0 && layer.products.AreNarrow(PatchSize(layer), layer.outputs);
+  const bool gains = PatchSize(layer) >= 16 && layer.outputs >= 48;
+  return layer.products.may_be_narrow && gains && layer.shape.channels % kLanes == 0;
 }
 
 // A packed kernel holds panel after panel. These are the rows of a panel for the first `depth` numbers of a patch.

@@ -12,6 +12,7 @@ namespace jaxtd {
 namespace {
 
 constexpr Index kPixelsAtOnce = 32 * 224 * 224;  // bounds the memory, however many images there are
+constexpr Index kFloatsInCache = 160 * 1024;     // the most of an image's maps that the next layer still finds there
 
 // Maps, and the memory that they lie in if it is not the caller's.
 struct Maps {
@@ -62,6 +63,20 @@ Maps Convolve(const Workers& workers, FrozenLayer layer, const Maps& maps, const
   return {shape, result, memory};
 }
 
+// Whether a pointwise layer gives maps that outgrow the cache, and a depthwise one reads them.
+bool RunsInStrips(const FrozenLayer& first, const FrozenLayer& second, Shape shape) {
+  const bool are_plain = first.role == FrozenLayer::kPlain && second.role == FrozenLayer::kPlain;
+  const bool is_pointwise = first.side == 1 && first.stride == 1;
+  return are_plain && is_pointwise && second.depthwise && shape.height * shape.width * first.outputs > kFloatsInCache;
+}
+
+Maps ConvolveInStrips(const Workers& workers, const FrozenLayer& first, const FrozenLayer& second, const Maps& maps) {
+  const DirectLayer depthwise = AsDirect(second, {ResultOf(first, maps.shape), nullptr});
+  const auto memory = std::make_shared<Scratch>(Size(depthwise.ResultShape()));
+  depthwise.DepthwiseAfter(workers, AsDirect(first, maps), first.kernel, second.kernel, memory->data());
+  return {depthwise.ResultShape(), memory->data(), memory};
+}
+
 Maps Means(const Workers& workers, const Maps& maps) {
   const Shape shape = maps.shape;
   const auto memory = std::make_shared<Scratch>(2 * shape.images * shape.channels);
@@ -85,8 +100,11 @@ void Gate(const Workers& workers, Shape shape, const float* gates, float* maps) 
 
 Maps RunUnit(const Workers& workers, const Unit& unit, Maps maps, float* result) {
   Maps shortcut = maps, squeezed = maps;
-  for (const FrozenLayer& layer : unit) {
-    if (layer.role == FrozenLayer::kProjection) {
+  for (std::size_t number = 0; number < unit.size(); ++number) {
+    const FrozenLayer& layer = unit[number];
+    if (number + 2 < unit.size() && RunsInStrips(layer, unit[number + 1], maps.shape)) {
+      maps = ConvolveInStrips(workers, layer, unit[++number], maps);
+    } else if (layer.role == FrozenLayer::kProjection) {
       shortcut = Convolve(workers, layer, shortcut);
     } else if (layer.role == FrozenLayer::kSqueeze) {
       squeezed = Convolve(workers, layer, Means(workers, maps));
@@ -100,15 +118,19 @@ Maps RunUnit(const Workers& workers, const Unit& unit, Maps maps, float* result)
   return maps;
 }
 
-// The fewest images, in a power of two, whose largest maps are twice the unit's largest kernel.
+// The fewest images, in a power of two, whose largest maps are twice the unit's largest kernel. For a kernel that is
+// packed already, and so only read, half will do.
 Index ImagesAtOnce(const Unit& unit, Shape shape) {
-  Index kernel = 0, maps = 1, images = 1;
+  Index enough = 0, maps = 1, images = 1;
   shape.images = 1;
   for (const FrozenLayer& layer : unit) {
-    kernel = std::max(kernel, layer.side * layer.side * (layer.depthwise ? 1 : layer.inputs) * layer.outputs);
-    if (IsOnMainPath(layer)) maps = std::max(maps, Size(shape = ResultOf(layer, shape)));
+    if (!IsOnMainPath(layer)) continue;
+    const Index weights = layer.side * layer.side * (layer.depthwise ? 1 : layer.inputs) * layer.outputs;
+    enough = std::max(enough, layer.products.packed ? weights / 2 : 2 * weights);
+    shape = ResultOf(layer, shape);
+    maps = std::max(maps, Size(shape));
   }
-  while (images * maps < 2 * kernel) images *= 2;
+  while (images * maps < enough) images *= 2;
   return images;
 }
 

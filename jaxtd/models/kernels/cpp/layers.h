@@ -32,9 +32,6 @@ struct Gradients {
 struct Products {
   bool may_be_narrow = false;     // in 16-bit integers, as narrow.h explains
   const float* packed = nullptr;  // the kernel as the layer's Pack left it. Without it, each call packs it again
-
-  // With fewer numbers on either side, rounding the operands costs as much as it saves.
-  bool AreNarrow(Index depth, Index outputs) const { return may_be_narrow && depth >= 64 && outputs >= 64; }
 };
 
 // A 3 × 3 convolution of the activated maps, padded to keep their size.
@@ -69,6 +66,9 @@ struct DirectLayer {
   void KernelGradient(const Workers& workers, const float* result_gradient, float* gradient) const;
   // Each channel by itself, with a kernel [side, side, 1, channels], a side of 3 or 5 and a stride of 1 or 2.
   void Depthwise(const Workers& workers, const float* kernel, float* result) const;
+  // Depthwise, of what a pointwise layer gives. That is made a strip at a time, and never leaves the cache.
+  void DepthwiseAfter(const Workers& workers, const DirectLayer& pointwise, const float* pointwise_kernel,
+                      const float* kernel, float* result) const;
   // For a side of 7 and a stride of 2, with a ReLU: Forward, and then a 3 × 3 max pool with a stride of 2, padded by 1.
   void Stem(const Workers& workers, const float* kernel, float* result) const;
 };

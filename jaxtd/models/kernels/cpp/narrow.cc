@@ -29,6 +29,16 @@ JAXTD_INLINE inline Vector Paired(Vector low, Vector high) {
   return Vector((Rounded(low) & 0xffff) | Rounded(high) << 16);
 }
 
+template <int... Place>
+JAXTD_INLINE inline Vector LowHalves(Words first, Words second, std::integer_sequence<int, Place...>) {
+  typedef std::uint16_t Halves __attribute__((vector_size(4 * kLanes)));
+#ifdef __clang__
+  return Vector(__builtin_shufflevector(Halves(first), Halves(second), 2 * Place...));
+#else
+  return Vector(__builtin_shuffle(Halves(first), Halves(second), Halves{2 * Place...}));
+#endif
+}
+
 // Lane `n` of the result is the sum of row `n`.
 template <int Step = 1>
 JAXTD_INLINE inline Vector SumEach(Vector (&rows)[kLanes]) {
@@ -96,10 +106,13 @@ void NarrowRows(RowMajor<const float> from, Index rows, Index depth, RowMajor<fl
     for (Index r = 0, row = first; r < count; ++r, ++row) {
       const float* values = from.data + row * from.row_stride;
       const float factor = scaling.factor[r];
-      Shorts* pairs = reinterpret_cast<Shorts*>(to.data + row * to.row_stride);
-      _Pragma("GCC unroll 4") for (Index k = 0; k < depth; k += kLanes) {
-        *pairs++ = __builtin_convertvector(Rounded(Load(values + k) * factor), Shorts);
+      const auto rounded = [&](Index k) JAXTD_INLINE { return Rounded(Load(values + k) * factor); };
+      float* pairs = to.data + row * to.row_stride;
+      Index k = 0;
+      _Pragma("GCC unroll 2") for (; k + 2 * kLanes <= depth; k += 2 * kLanes, pairs += kLanes) {
+        Store(pairs, LowHalves(rounded(k), rounded(k + kLanes), std::make_integer_sequence<int, 2 * kLanes>()));
       }
+      if (k < depth) *reinterpret_cast<Shorts*>(pairs) = __builtin_convertvector(rounded(k), Shorts);
       scales.data[row * scales.row_stride] = scaling.scale[r];
     }
   }

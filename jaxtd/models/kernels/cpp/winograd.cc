@@ -16,6 +16,7 @@ constexpr Index kSmallKernel = 128 * 128;     // inputs × outputs
 constexpr Index kPointsInOwnBlock = 48 * 36;  // tiles × points: their spectra fit a core's second cache
 constexpr Index kTilesPerKernel = 144;        // enough to pay for transforming the kernel, or its gradient, once more
 constexpr Index kTilesInNarrowSum = 64;       // enough to pay for scaling the kernel's gradient back to floats
+constexpr Index kFewestNarrow = 64;           // channels: enough to pay for rounding the spectra
 constexpr Index kMostPartialKernels = 32;
 constexpr Index kTransformCost = 4;  // for each pixel along a window, in channels that a product sums in that time
 
@@ -28,7 +29,7 @@ class Pass {
   Pass(const WinogradLayer& layer, bool backward, const float* source, Gradients target)
       : layer_(layer),
         backward_(backward),
-        narrow_(layer.products.AreNarrow(layer.shape.channels, layer.outputs)),
+        narrow_(layer.products.may_be_narrow && std::min(layer.shape.channels, layer.outputs) >= kFewestNarrow),
         band_(narrow_ ? kNarrowBand : kBand),
         source_(source),
         target_(target),
