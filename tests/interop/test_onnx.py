@@ -117,7 +117,9 @@ def assert_matches_predict(run):
 
 @pytest.mark.parametrize("case", CASES)
 def test_onnx_runtime_matches_predict(case):
-    record = write_run("run", *CASES[case])
+    chosen, fields = CASES[case]
+    # An export is float32. With `auto`, the tolerance would depend on which products this CPU rounds.
+    record = write_run("run", chosen | {"train.precision": "float32"}, fields)
     session, predictor = assert_matches_predict("run")
     data, (given,) = record.config.data, session.get_inputs()
     assert (given.type, given.shape) == ("tensor(uint8)", ["batch", "time", "height", "width", 3])
