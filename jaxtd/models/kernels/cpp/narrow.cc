@@ -7,7 +7,6 @@ namespace {
 
 typedef std::uint16_t Shorts __attribute__((vector_size(2 * kLanes), aligned(2), may_alias));
 
-constexpr float kLength = 31500;           // leaves room for the error of InverseRoot, and for rounding
 constexpr float kLostSquares = 1e-34f;     // more than all the squares that can underflow in a line
 constexpr float kWholeNumbers = 0xc00000;  // adding it rounds a small float, and leaves the integer in the low bits
 
@@ -18,7 +17,7 @@ struct Scaling {
   Vector factor, scale;  // to the integers, and back
 
   JAXTD_INLINE explicit Scaling(Vector squares)
-      : factor(kLength * InverseRoot(squares + kLostSquares)), scale((1 + 0 * squares) / factor) {}
+      : factor(kNarrowLength * InverseRoot(squares + kLostSquares)), scale((1 + 0 * squares) / factor) {}
 };
 
 // If either is NaN, the second.
@@ -52,21 +51,23 @@ JAXTD_INLINE inline Vector SumEach(Vector (&rows)[kLanes]) {
 }
 
 // Takes the columns from `first` on, `Vectors` at a time, and what is left over in smaller steps.
-template <int Vectors>
+template <int Vectors, typename Weight>
 void NarrowStrips(RowMajor<const float> from, Index depth, Index first, Index columns, RowMajor<float> to,
-                  Operand operand) {
+                  Operand operand, Weight weight) {
   for (; first + Vectors * kLanes <= columns; first += Vectors * kLanes) {
     const auto each_pair = [&](auto visit) JAXTD_INLINE {
       const float* upper = from.data + first;
       for (Index pair = 0; pair < depth / 2; ++pair, upper += 2 * from.row_stride) {
+        const float* lower = upper + from.row_stride;
+        const float for_upper = weight(2 * pair), for_lower = weight(2 * pair + 1);
         JAXTD_UNROLL
         for (int v = 0; v < Vectors; ++v) {
-          visit(pair, v, Load(upper + v * kLanes), Load(upper + from.row_stride + v * kLanes));
+          visit(pair, v, Load(upper + v * kLanes) * for_upper, Load(lower + v * kLanes) * for_lower);
         }
       }
       if (depth % 2 == 0) return;
       JAXTD_UNROLL
-      for (int v = 0; v < Vectors; ++v) visit(depth / 2, v, Load(upper + v * kLanes), Vector{});
+      for (int v = 0; v < Vectors; ++v) visit(depth / 2, v, Load(upper + v * kLanes) * weight(depth - 1), Vector{});
     };
     const auto place = [&](Index row, int v)
                            JAXTD_INLINE { return to.data + row * to.row_stride + first + v * kLanes; };
@@ -86,7 +87,7 @@ void NarrowStrips(RowMajor<const float> from, Index depth, Index first, Index co
     JAXTD_UNROLL
     for (int v = 0; v < Vectors; ++v) Store(place(CeilDiv(depth, 2), v), Scaling(squares[v]).scale);
   }
-  if constexpr (Vectors > 1) NarrowStrips<Vectors / 2>(from, depth, first, columns, to, operand);
+  if constexpr (Vectors > 1) NarrowStrips<Vectors / 2>(from, depth, first, columns, to, operand, weight);
 }
 
 }  // namespace
@@ -118,8 +119,10 @@ void NarrowRows(RowMajor<const float> from, Index rows, Index depth, RowMajor<fl
   }
 }
 
-void NarrowColumns(RowMajor<const float> from, Index depth, Index columns, RowMajor<float> to, Operand operand) {
-  NarrowStrips<4>(from, depth, 0, columns, to, operand);
+void NarrowColumns(RowMajor<const float> from, Index depth, Index columns, RowMajor<float> to, Operand operand,
+                   const float* weights) {
+  if (weights) return NarrowStrips<4>(from, depth, 0, columns, to, operand, [=](Index row) { return weights[row]; });
+  NarrowStrips<4>(from, depth, 0, columns, to, operand, [](Index) { return 1.0f; });
 }
 
 }  // namespace jaxtd

@@ -75,7 +75,7 @@ class Pass {
     const Index weights = kTaps * kTaps * inputs * layer_.outputs, stride = backward_ ? weights + 2 * inputs : 0;
     const Scratch partial(tasks * stride);
     workers.Each(tasks, [&](Index task) {
-      const Scratch source(bands_ * SourceSize()), room(2 * TargetSize()), sums(backward_ ? parts * KernelSize() : 0);
+      const Scratch source(AllSourcesSize()), room(2 * TargetSize()), sums(backward_ ? parts * KernelSize() : 0);
       Gradients target = target_;
       if (backward_) {
         float* own = partial.data() + task * stride;
@@ -90,7 +90,7 @@ class Pass {
           PairTiles(block, point, source.data());
         }
         for (Index panel = 0; panel < panels_; ++panel) {
-          BeginPanel(block, panel, room.data());
+          BeginPanel(block, panel, source.data(), room.data());
           for (Index band = 0; band < bands_; ++band) {
             const Index part = panel * bands_ + band;
             MultiplyBand(block, panel, band, source.data(), PackedSpectra(kernel, part),
@@ -114,7 +114,7 @@ class Pass {
   // the kernel for its own panel as it goes, unless it is packed.
   void ShareOutPanels(const Workers& workers) {
     block_ = CeilDiv(CeilDiv(tiles_, CeilDiv(tiles_, kTilesPerKernel)), kRowsAtOnce) * kRowsAtOnce;
-    const Scratch source(bands_ * SourceSize());
+    const Scratch source(AllSourcesSize());
     if (backward_ && layer_.activation.gain) {
       std::fill_n(target_.gain, layer_.shape.channels, 0.0f);
       std::fill_n(target_.shift, layer_.shape.channels, 0.0f);
@@ -127,7 +127,7 @@ class Pass {
       workers.Each(panels_, [&](Index panel) {
         const Scratch room(2 * TargetSize()), own(2 * KernelSize());
         const Spectra sums = KernelSpectra(own.data(), 1);
-        BeginPanel(block, panel, room.data());
+        BeginPanel(block, panel, source.data(), room.data());
         for (Index band = 0; band < bands_; ++band) {
           const Spectra kernel = packed_ ? PackedSpectra(packed_, panel * bands_ + band) : KernelSpectra(own.data(), 0);
           if (!packed_) TransformKernel(panel, band, kernel, kernel);
@@ -169,11 +169,21 @@ class Pass {
     }
   }
 
-  // The kernel's gradient is a sum over tiles, so its narrow product needs pairs of those.
+  // The kernel's gradient is a sum over tiles, so its narrow product needs pairs of those. They share a scale, so a
+  // dim tile with a large gradient would lose its digits beside a bright one with none. Each gradient's length therefore
+  // moves to its tile of the input, which is then as large as its share of the sum.
   void PairTiles(Range block, Index point, float* sources) const {
+    float* lengths = GradientLengths(sources, point);
+    float* inverses = lengths + block_;
+    std::fill_n(lengths, block.size(), 0.0f);
+    for (Index band = 0; band < bands_; ++band) {
+      const float* scales = SourcePairs(sources, band).From(block_).Point(point);
+      for (Index tile = 0; tile < block.size(); ++tile) lengths[tile] += scales[tile] * kNarrowLength;
+    }
+    for (Index tile = 0; tile < block.size(); ++tile) inverses[tile] = 1 / lengths[tile];
     for (Index band = 0; band < bands_; ++band) {
       const RowMajor<float> rows = SourceSpectra(sources, band).At(point);
-      NarrowColumns(rows, block.size(), Band(band).size(), rows, Operand::kLeft);
+      NarrowColumns(rows, block.size(), Band(band).size(), rows, Operand::kLeft, inverses);
     }
   }
 
@@ -194,12 +204,13 @@ class Pass {
   }
 
   // A panel's `room` holds the target's spectra, and then those of the layer's input.
-  void BeginPanel(Range block, Index panel, float* room) const {
+  void BeginPanel(Range block, Index panel, float* sources, float* room) const {
     if (!backward_) return;
     const Spectra input = TargetSpectra(room, 1);
     MapsToSpectra<Side, T::kFromTile>(layer_.shape, layer_.maps, layer_.activation, block, Panel(panel), input);
     for (Index point = 0; narrow_ && point < kSpectrum; ++point) {
-      NarrowColumns(input.At(point), block.size(), Panel(panel).size(), input.At(point));
+      NarrowColumns(input.At(point), block.size(), Panel(panel).size(), input.At(point), Operand::kRight,
+                    GradientLengths(sources, point));
     }
   }
 
@@ -254,6 +265,7 @@ class Pass {
   Index FloatsSize() const { return narrow_ && !backward_ ? 0 : Size(block_, band_size_); }
   Index PairRows() const { return block_ + CeilDiv(block_, band_size_ / 2); }  // the last ones hold the scales
   Index SourceSize() const { return FloatsSize() + (narrow_ ? Size(PairRows(), band_size_ / 2) : 0); }
+  Index AllSourcesSize() const { return bands_ * SourceSize() + 2 * kSpectrum * block_; }  // with GradientLengths
   Index PackedRows() const { return narrow_ ? NarrowRowCount(band_size_) : band_size_; }
   Index PackedPartSize() const { return Size(PackedRows(), panel_size_); }
   Index TargetSize() const { return Size(block_, panel_size_); }
@@ -267,6 +279,7 @@ class Pass {
   Spectra SourcePairs(float* data, Index n) const {
     return Nth(data + n * SourceSize() + FloatsSize(), 0, PairRows(), band_size_ / 2);
   }
+  float* GradientLengths(float* data, Index point) const { return data + bands_ * SourceSize() + 2 * point * block_; }
   Spectra PackedSpectra(float* data, Index n) const { return Nth(data, n, PackedRows(), panel_size_); }
   Spectra TargetSpectra(float* data, Index n) const { return Nth(data, n, block_, panel_size_); }
   Spectra KernelSpectra(float* data, Index n) const { return Nth(data, n, band_size_, panel_size_); }
