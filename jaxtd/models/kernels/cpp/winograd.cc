@@ -170,8 +170,8 @@ class Pass {
   }
 
   // The kernel's gradient is a sum over tiles, so its narrow product needs pairs of those. They share a scale, so a
-  // dim tile with a large gradient would lose its digits beside a bright one with none. Each gradient's length therefore
-  // moves to its tile of the input, which is then as large as its share of the sum.
+  // dim tile with a large gradient would lose its digits beside a bright one with none. Each gradient's length
+  // therefore moves to its tile of the input, which is then as large as its share of the sum.
   void PairTiles(Range block, Index point, float* sources) const {
     float* lengths = GradientLengths(sources, point);
     float* inverses = lengths + block_;
