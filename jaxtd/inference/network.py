@@ -34,10 +34,10 @@ ROWS_AT_ONCE = 512  # frames of tracks
 
 
 def precision_on(device: jax.Device, record: Record) -> str:
-    """Of the encoder. On a CPU, `auto` is whatever that encoder is fastest in."""
+    """Of the encoder. On a CPU, `auto` is whatever a frozen one is fastest in. Training would gain little."""
     config = record.config
     is_open = device.platform == "cpu" and config.train.precision == "auto" and record.narrow_on_cpu
-    if is_open and not custom.is_code(config.model.encoder):
+    if is_open and config.model.freeze == "all" and not custom.is_code(config.model.encoder):
         return encoders.entry(config.model.encoder).cpu_precision()
     return startup.precision(config, device)
 

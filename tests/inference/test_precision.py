@@ -31,11 +31,13 @@ def precision(record):
     return network.whole_model(record, jax.devices()[0]).dtype
 
 
-def test_only_a_new_run_that_leaves_the_choice_open_is_narrow(monkeypatch):
+def test_only_a_new_frozen_encoder_that_leaves_the_choice_open_is_narrow(monkeypatch):
     new = Record(tiny(RESNET), ("a", "b"))
     assert precision(new) == precision(Record.from_json(new.to_json())) == np.int16
     assert network.whole_model(new).dtype == np.float32  # as it is exported
     assert precision(new.with_config(tiny(RESNET | {"train.precision": "float32"}))) == np.float32
+    for freeze in ("none", 2):
+        assert precision(new.with_config(tiny(RESNET | {"model.freeze": freeze}))) == np.float32
     monkeypatch.setenv("JAXTD_KERNELS", "xla")
     assert precision(new) == np.float32
 

@@ -107,26 +107,6 @@ def test_a_frame_keeps_its_digits_in_narrow_products_whatever_it_and_its_neighbo
     assert (np.asarray(native.conv(library, frames, kernel))[5] != results[5]).any()
 
 
-@pytest.mark.parametrize("count", [6, 80])  # The tasks share out panels, or tiles.
-def test_small_gradients_keep_their_digits_in_narrow_products_beside_large_ones_and_padding(library, count):
-    frames = np.abs(normal(0, count, 8, 8, 64))
-    frames[1] /= 1000  # The dimmest has the largest gradient.
-    frames[2, 3, 3] = 100
-    kernel = normal(1, 3, 3, 64, 64)
-    sizes = np.resize(np.float32([1e-3, 1, 1e-4, 1e-8, 1e-12, 0]), count)
-    incoming = normal(2, count, 8, 8, 64) * sizes[:, None, None, None]
-    incoming[..., 0] *= 1e-3
-
-    def gradients(conv):
-        return map(np.float64, jax.jit(lambda *arrays: jax.vjp(conv, *arrays)[1](incoming))(frames, kernel))
-
-    narrow = gradients(functools.partial(native.conv, library._replace(narrow=True)))
-    # Each frame's gradient is judged by itself, and so is that of each channel's filter.
-    for axis, result, expected in zip((0, 3), narrow, gradients(reference_conv)):
-        for own, exact in zip(np.moveaxis(result, axis, 0), np.moveaxis(expected, axis, 0)):
-            assert np.linalg.norm(own - exact) <= 1e-2 * np.linalg.norm(exact)
-
-
 @pytest.mark.parametrize("seed", SEEDS)
 def test_stacks_of_random_shapes_equal_xlas(library, seed):
     count, height, width, *channels = sizes(seed, 4, 14, 14, 20, 40, 40, 40)

@@ -8,7 +8,6 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from jax.flatten_util import ravel_pytree
 
 import jaxtd
 from jaxtd import JaxtdError
@@ -26,7 +25,7 @@ PUBLISHED = {"vit_base": "google/vit-base-patch16-224", "dinov2_small": "faceboo
 
 def loaded(encoder, source, width, precision="auto"):
     chosen = {"model.encoder": encoder, "model.weights": source, "model.width": width, "train.precision": precision}
-    config = jaxtd.load_config("vgg_gru", chosen)
+    config = jaxtd.load_config("vgg_gru", chosen | {"model.freeze": "all"})
     found, preprocessing = published.load(config.model, network.weight_shapes(Record(config, ("a", "b"))))
     return Record(config, ("a", "b"), preprocessing), found
 
@@ -60,21 +59,6 @@ def test_predicting_in_groups_keeps_the_features_and_auto_rounds_only_a_little(p
     error = np.linalg.norm(features - exact) / np.linalg.norm(exact)
     is_narrow = precision == "auto" and vit.features.get("AVX512BF16")
     assert 1e-4 < error < 0.02 if is_narrow else error < 1e-5
-
-
-@pytest.mark.thorough
-def test_narrow_products_have_nearly_the_same_gradient():
-    record, arrays = loaded("dinov2_small", FIXTURES / "encoders/dinov2_small.safetensors", 1 / 32)
-    frames = {"frames": np.random.default_rng(0).integers(0, 256, (1, 2, 28, 28, 3), np.uint8)}
-
-    def gradient(model):
-        def total(arrays):
-            return model.run(arrays, frames, np.ones((1, 2), bool), method="encode")[..., 0].sum()
-
-        return ravel_pytree(jax.jit(jax.grad(total))(arrays))[0]
-
-    exact = gradient(network.model_of(record))
-    assert np.linalg.norm(gradient(network.model_on(jax.devices()[0], record)) - exact) < 0.1 * np.linalg.norm(exact)
 
 
 @pytest.mark.slow

@@ -16,7 +16,7 @@ IMAGE = np.random.default_rng(0).integers(0, 256, (1, 64, 64, 3), np.uint8)
 
 def loaded(encoder, source, width):
     chosen = {"model.encoder": encoder, "model.weights": source, "model.width": width, "model.features": "average"}
-    config = jaxtd.load_config("vgg_gru", chosen | {"train.precision": "float32"})
+    config = jaxtd.load_config("vgg_gru", chosen)
     weights, preprocessing = published.load(config.model, weight_shapes(Record(config, ("a", "b"))))
     return Network(Record(config, ("a", "b"), preprocessing), weights)
 

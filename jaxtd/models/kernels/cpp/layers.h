@@ -30,7 +30,7 @@ struct Gradients {
 
 // How a layer multiplies.
 struct Products {
-  bool may_be_narrow = false;     // in 16-bit integers, as narrow.h explains
+  bool may_be_narrow = false;     // forward in 16-bit integers, as narrow.h explains
   const float* packed = nullptr;  // the kernel as the layer's Pack left it. Without it, each call packs it again
 };
 

@@ -7,6 +7,7 @@ namespace {
 
 typedef std::uint16_t Shorts __attribute__((vector_size(2 * kLanes), aligned(2), may_alias));
 
+constexpr float kNarrowLength = 31500;     // leaves room for the error of a quick root, and for rounding
 constexpr float kLostSquares = 1e-34f;     // more than all the squares that can underflow in a line
 constexpr float kWholeNumbers = 0xc00000;  // adding it rounds a small float, and leaves the integer in the low bits
 
@@ -51,23 +52,21 @@ JAXTD_INLINE inline Vector SumEach(Vector (&rows)[kLanes]) {
 }
 
 // Takes the columns from `first` on, `Vectors` at a time, and what is left over in smaller steps.
-template <int Vectors, typename Weight>
-void NarrowStrips(RowMajor<const float> from, Index depth, Index first, Index columns, RowMajor<float> to,
-                  Operand operand, Weight weight) {
+template <int Vectors>
+void NarrowStrips(RowMajor<const float> from, Index depth, Index first, Index columns, RowMajor<float> to) {
   for (; first + Vectors * kLanes <= columns; first += Vectors * kLanes) {
     const auto each_pair = [&](auto visit) JAXTD_INLINE {
       const float* upper = from.data + first;
       for (Index pair = 0; pair < depth / 2; ++pair, upper += 2 * from.row_stride) {
         const float* lower = upper + from.row_stride;
-        const float for_upper = weight(2 * pair), for_lower = weight(2 * pair + 1);
         JAXTD_UNROLL
         for (int v = 0; v < Vectors; ++v) {
-          visit(pair, v, Load(upper + v * kLanes) * for_upper, Load(lower + v * kLanes) * for_lower);
+          visit(pair, v, Load(upper + v * kLanes), Load(lower + v * kLanes));
         }
       }
       if (depth % 2 == 0) return;
       JAXTD_UNROLL
-      for (int v = 0; v < Vectors; ++v) visit(depth / 2, v, Load(upper + v * kLanes) * weight(depth - 1), Vector{});
+      for (int v = 0; v < Vectors; ++v) visit(depth / 2, v, Load(upper + v * kLanes), Vector{});
     };
     const auto place = [&](Index row, int v)
                            JAXTD_INLINE { return to.data + row * to.row_stride + first + v * kLanes; };
@@ -79,7 +78,7 @@ void NarrowStrips(RowMajor<const float> from, Index depth, Index first, Index co
     });
     JAXTD_UNROLL
     for (int v = 0; v < Vectors; ++v) {
-      if (operand == Operand::kRight) squares[v] = Larger(largest[v], squares[v] / 4);
+      squares[v] = Larger(largest[v], squares[v] / 4);
       factors[v] = Scaling(squares[v]).factor;
     }
     each_pair([&](Index pair, int v, Vector a, Vector b)
@@ -87,7 +86,7 @@ void NarrowStrips(RowMajor<const float> from, Index depth, Index first, Index co
     JAXTD_UNROLL
     for (int v = 0; v < Vectors; ++v) Store(place(CeilDiv(depth, 2), v), Scaling(squares[v]).scale);
   }
-  if constexpr (Vectors > 1) NarrowStrips<Vectors / 2>(from, depth, first, columns, to, operand, weight);
+  if constexpr (Vectors > 1) NarrowStrips<Vectors / 2>(from, depth, first, columns, to);
 }
 
 }  // namespace
@@ -119,10 +118,8 @@ void NarrowRows(RowMajor<const float> from, Index rows, Index depth, RowMajor<fl
   }
 }
 
-void NarrowColumns(RowMajor<const float> from, Index depth, Index columns, RowMajor<float> to, Operand operand,
-                   const float* weights) {
-  if (weights) return NarrowStrips<4>(from, depth, 0, columns, to, operand, [=](Index row) { return weights[row]; });
-  NarrowStrips<4>(from, depth, 0, columns, to, operand, [](Index) { return 1.0f; });
+void NarrowColumns(RowMajor<const float> from, Index depth, Index columns, RowMajor<float> to) {
+  NarrowStrips<4>(from, depth, 0, columns, to);
 }
 
 }  // namespace jaxtd

@@ -12,10 +12,6 @@
 
 namespace jaxtd {
 
-enum class Operand { kLeft, kRight };
-
-constexpr float kNarrowLength = 31500;  // leaves room for the error of a quick root, and for rounding
-
 // The rows that NarrowColumns writes.
 constexpr Index NarrowRowCount(Index depth) { return CeilDiv(depth, 2) + 1; }
 
@@ -23,9 +19,7 @@ constexpr Index NarrowRowCount(Index depth) { return CeilDiv(depth, 2) + 1; }
 // `scales`.
 void NarrowRows(RowMajor<const float> from, Index rows, Index depth, RowMajor<float> to, RowMajor<float> scales);
 
-// Pairs each row with the next, and adds a row of the columns' scales. It may write over its input.
-// A left operand lies transposed. Each row is first multiplied by its place in `weights`, if there are any.
-void NarrowColumns(RowMajor<const float> from, Index depth, Index columns, RowMajor<float> to,
-                   Operand operand = Operand::kRight, const float* weights = nullptr);
+// Pairs each row of a right operand with the next, and adds a row of the columns' scales. It may write over its input.
+void NarrowColumns(RowMajor<const float> from, Index depth, Index columns, RowMajor<float> to);
 
 }  // namespace jaxtd

@@ -15,12 +15,15 @@ namespace {
 constexpr Index kSmallKernel = 128 * 128;     // inputs × outputs
 constexpr Index kPointsInOwnBlock = 48 * 36;  // tiles × points: their spectra fit a core's second cache
 constexpr Index kTilesPerKernel = 144;        // enough to pay for transforming the kernel, or its gradient, once more
-constexpr Index kTilesInNarrowSum = 64;       // enough to pay for scaling the kernel's gradient back to floats
 constexpr Index kFewestNarrow = 64;           // channels: enough to pay for rounding the spectra
 constexpr Index kMostPartialKernels = 32;
 constexpr Index kTransformCost = 4;  // for each pixel along a window, in channels that a product sums in that time
 
 bool HasSmallKernel(const WinogradLayer& layer) { return layer.shape.channels * layer.outputs <= kSmallKernel; }
+
+bool IsNarrow(const WinogradLayer& layer) {
+  return layer.products.may_be_narrow && std::min(layer.shape.channels, layer.outputs) >= kFewestNarrow;
+}
 
 template <int Side>
 class Pass {
@@ -29,7 +32,7 @@ class Pass {
   Pass(const WinogradLayer& layer, bool backward, const float* source, Gradients target)
       : layer_(layer),
         backward_(backward),
-        narrow_(layer.products.may_be_narrow && std::min(layer.shape.channels, layer.outputs) >= kFewestNarrow),
+        narrow_(!backward && IsNarrow(layer)),
         band_(narrow_ ? kNarrowBand : kBand),
         source_(source),
         target_(target),
@@ -64,7 +67,7 @@ class Pass {
 
   // For a small kernel, whose spectra are made once. Each task takes its own tiles from source to target.
   void ShareOutTiles(const Workers& workers) {
-    block_ = (narrow_ && backward_ ? kTilesInNarrowSum : kPointsInOwnBlock / kSpectrum) / kRowsAtOnce * kRowsAtOnce;
+    block_ = kPointsInOwnBlock / kSpectrum / kRowsAtOnce * kRowsAtOnce;
     const Index parts = panels_ * bands_, inputs = layer_.shape.channels;
     const Scratch packed_now(packed_ ? 0 : PackedSize());
     if (!packed_) Pack(workers, packed_now.data());
@@ -75,7 +78,7 @@ class Pass {
     const Index weights = kTaps * kTaps * inputs * layer_.outputs, stride = backward_ ? weights + 2 * inputs : 0;
     const Scratch partial(tasks * stride);
     workers.Each(tasks, [&](Index task) {
-      const Scratch source(AllSourcesSize()), room(2 * TargetSize()), sums(backward_ ? parts * KernelSize() : 0);
+      const Scratch source(SourcesSize()), room(2 * TargetSize()), sums(backward_ ? parts * KernelSize() : 0);
       Gradients target = target_;
       if (backward_) {
         float* own = partial.data() + task * stride;
@@ -86,11 +89,8 @@ class Pass {
       for (Index number = blocks.begin; number < blocks.end; ++number) {
         const Range block = Piece(number, block_, tiles_);
         TransformSource(block, {0, block.size()}, source.data());
-        for (Index point = 0; backward_ && narrow_ && point < kSpectrum; ++point) {
-          PairTiles(block, point, source.data());
-        }
         for (Index panel = 0; panel < panels_; ++panel) {
-          BeginPanel(block, panel, source.data(), room.data());
+          BeginPanel(block, panel, room.data());
           for (Index band = 0; band < bands_; ++band) {
             const Index part = panel * bands_ + band;
             MultiplyBand(block, panel, band, source.data(), PackedSpectra(kernel, part),
@@ -114,7 +114,7 @@ class Pass {
   // the kernel for its own panel as it goes, unless it is packed.
   void ShareOutPanels(const Workers& workers) {
     block_ = CeilDiv(CeilDiv(tiles_, CeilDiv(tiles_, kTilesPerKernel)), kRowsAtOnce) * kRowsAtOnce;
-    const Scratch source(AllSourcesSize());
+    const Scratch source(SourcesSize());
     if (backward_ && layer_.activation.gain) {
       std::fill_n(target_.gain, layer_.shape.channels, 0.0f);
       std::fill_n(target_.shift, layer_.shape.channels, 0.0f);
@@ -123,11 +123,10 @@ class Pass {
       const Range block = Piece(number, block_, tiles_);
       workers.Each(CeilDiv(block.size(), kRowsAtOnce),
                    [&](Index task) { TransformSource(block, Piece(task, kRowsAtOnce, block.size()), source.data()); });
-      if (backward_ && narrow_) workers.Each(kSpectrum, [&](Index point) { PairTiles(block, point, source.data()); });
       workers.Each(panels_, [&](Index panel) {
         const Scratch room(2 * TargetSize()), own(2 * KernelSize());
         const Spectra sums = KernelSpectra(own.data(), 1);
-        BeginPanel(block, panel, source.data(), room.data());
+        BeginPanel(block, panel, room.data());
         for (Index band = 0; band < bands_; ++band) {
           const Spectra kernel = packed_ ? PackedSpectra(packed_, panel * bands_ + band) : KernelSpectra(own.data(), 0);
           if (!packed_) TransformKernel(panel, band, kernel, kernel);
@@ -156,34 +155,15 @@ class Pass {
     MapsToSpectra<Side, T::kFromWindow>(source_shape_, source_, activation, tiles, Band(band), to);
   }
 
-  // Each tile is rounded while it is in the first cache. Only the kernel's gradient needs its floats again.
+  // Each tile is rounded while it is in the first cache.
   void TransformToPairs(Range block, Range rows, Index band, float* sources) const {
     const Scratch one_tile(Size(1, band_size_));
-    const Spectra pairs = SourcePairs(sources, band);
+    const Spectra floats = Nth(one_tile.data(), 0, 1, band_size_);
+    const Spectra pairs = SourceSpectra(sources, band);
     for (Index row = rows.begin; row < rows.end; ++row) {
-      const Spectra floats =
-          backward_ ? SourceSpectra(sources, band).From(row) : Nth(one_tile.data(), 0, 1, band_size_);
       TransformTiles({block.begin + row, block.begin + row + 1}, band, floats);
       NarrowRows({floats.data, floats.point_stride}, kSpectrum, Band(band).size(),
                  {pairs.From(row).data, pairs.point_stride}, {pairs.From(block_).data + row, pairs.point_stride});
-    }
-  }
-
-  // The kernel's gradient is a sum over tiles, so its narrow product needs pairs of those. They share a scale, so a
-  // dim tile with a large gradient would lose its digits beside a bright one with none. Each gradient's length
-  // therefore moves to its tile of the input, which is then as large as its share of the sum.
-  void PairTiles(Range block, Index point, float* sources) const {
-    float* lengths = GradientLengths(sources, point);
-    float* inverses = lengths + block_;
-    std::fill_n(lengths, block.size(), 0.0f);
-    for (Index band = 0; band < bands_; ++band) {
-      const float* scales = SourcePairs(sources, band).From(block_).Point(point);
-      for (Index tile = 0; tile < block.size(); ++tile) lengths[tile] += scales[tile] * kNarrowLength;
-    }
-    for (Index tile = 0; tile < block.size(); ++tile) inverses[tile] = 1 / lengths[tile];
-    for (Index band = 0; band < bands_; ++band) {
-      const RowMajor<float> rows = SourceSpectra(sources, band).At(point);
-      NarrowColumns(rows, block.size(), Band(band).size(), rows, Operand::kLeft, inverses);
     }
   }
 
@@ -204,22 +184,16 @@ class Pass {
   }
 
   // A panel's `room` holds the target's spectra, and then those of the layer's input.
-  void BeginPanel(Range block, Index panel, float* sources, float* room) const {
+  void BeginPanel(Range block, Index panel, float* room) const {
     if (!backward_) return;
     const Spectra input = TargetSpectra(room, 1);
     MapsToSpectra<Side, T::kFromTile>(layer_.shape, layer_.maps, layer_.activation, block, Panel(panel), input);
-    for (Index point = 0; narrow_ && point < kSpectrum; ++point) {
-      NarrowColumns(input.At(point), block.size(), Panel(panel).size(), input.At(point), Operand::kRight,
-                    GradientLengths(sources, point));
-    }
   }
 
   // Adds a band's share to the target's spectra. Backward, `sums` takes the spectra of the kernel's gradient.
   void MultiplyBand(Range block, Index panel, Index band, float* sources, Spectra kernel, Spectra sums,
                     bool add_to_sums, float* room) const {
-    // Floats serve both products, but pairs must lie along the sum.
-    const Spectra along_tiles = SourceSpectra(sources, band);
-    const Spectra source = narrow_ ? SourcePairs(sources, band) : along_tiles;
+    const Spectra source = SourceSpectra(sources, band);
     const Spectra target = TargetSpectra(room, 0), input = TargetSpectra(room, 1);
     const Index tiles = block.size(), depth = Band(band).size(), columns = Panel(panel).size();
     // With one band, the products are too short to hide the wait for memory, unless it begins now.
@@ -243,9 +217,7 @@ class Pass {
       Multiply(rows, {kernel.Point(point), kernel.row_stride, ahead}, target.At(point), {tiles, depth, columns},
                band > 0);
       if (!backward_) continue;
-      Strided channels{along_tiles.Point(point), 1, band_size_};
-      if (narrow_) channels.scales = along_tiles.From(CeilDiv(tiles, 2)).Point(point);
-      if (narrow_ && bands_ > 1) channels.ahead = along_tiles.point_stride;
+      const Strided channels{source.Point(point), 1, band_size_};
       Multiply(channels, input.At(point), sums.At(point), {depth, tiles, columns}, add_to_sums);
     }
   }
@@ -262,10 +234,10 @@ class Pass {
   Range Panel(Index n) const { return Piece(n, kPanel, target_shape_.channels); }
 
   static Index Size(Index rows, Index columns) { return kSpectrum * Spectra::PointStride(rows, columns); }
-  Index FloatsSize() const { return narrow_ && !backward_ ? 0 : Size(block_, band_size_); }
   Index PairRows() const { return block_ + CeilDiv(block_, band_size_ / 2); }  // the last ones hold the scales
-  Index SourceSize() const { return FloatsSize() + (narrow_ ? Size(PairRows(), band_size_ / 2) : 0); }
-  Index AllSourcesSize() const { return bands_ * SourceSize() + 2 * kSpectrum * block_; }  // with GradientLengths
+  Index SourceRows() const { return narrow_ ? PairRows() : block_; }
+  Index SourceColumns() const { return narrow_ ? band_size_ / 2 : band_size_; }
+  Index SourcesSize() const { return bands_ * Size(SourceRows(), SourceColumns()); }
   Index PackedRows() const { return narrow_ ? NarrowRowCount(band_size_) : band_size_; }
   Index PackedPartSize() const { return Size(PackedRows(), panel_size_); }
   Index TargetSize() const { return Size(block_, panel_size_); }
@@ -275,11 +247,7 @@ class Pass {
   static Spectra Nth(float* data, Index n, Index rows, Index columns) {
     return {data + n * Size(rows, columns), columns, Spectra::PointStride(rows, columns)};
   }
-  Spectra SourceSpectra(float* data, Index n) const { return Nth(data + n * SourceSize(), 0, block_, band_size_); }
-  Spectra SourcePairs(float* data, Index n) const {
-    return Nth(data + n * SourceSize() + FloatsSize(), 0, PairRows(), band_size_ / 2);
-  }
-  float* GradientLengths(float* data, Index point) const { return data + bands_ * SourceSize() + 2 * point * block_; }
+  Spectra SourceSpectra(float* data, Index n) const { return Nth(data, n, SourceRows(), SourceColumns()); }
   Spectra PackedSpectra(float* data, Index n) const { return Nth(data, n, PackedRows(), panel_size_); }
   Spectra TargetSpectra(float* data, Index n) const { return Nth(data, n, block_, panel_size_); }
   Spectra KernelSpectra(float* data, Index n) const { return Nth(data, n, band_size_, panel_size_); }
