@@ -206,7 +206,7 @@ class Network:
 
     @functools.cached_property
     def replicated(self) -> Weights:
-        return self.devices.replicate(self.weights | self._pack(self.weights))
+        return self.devices.replicate(self._with_packed)
 
     @functools.cached_property
     def _with_packed(self) -> Weights:
