@@ -51,14 +51,18 @@ def run(runners: list[Runner], case: str, rounds: int) -> list[Runner]:
     for _ in range(rounds):
         for runner in racing:
             runner.times += runner.side.ask(case=case, variant=runner.variant)
-        racing = [each for each in racing if not each.is_peer or each.seconds < OUTCLASSED * _to_beat(each, runners)]
+        racing = [
+            each
+            for each in racing
+            if not each.is_peer or each.seconds < OUTCLASSED * _fastest_peer(runners, each.is_float32)
+        ]
     columns = dict.fromkeys(runner.column for runner in runners)
     return [min((r for r in runners if r.column == column), key=lambda r: r.seconds) for column in columns]
 
 
-def _to_beat(runner: Runner, runners: list[Runner]) -> float:
-    """The seconds of the fastest peer. For a runner in float32, only those in float32 count."""
-    return min(each.seconds for each in runners if each.is_peer and (each.is_float32 or not runner.is_float32))
+def _fastest_peer(runners: list[Runner], in_float32: bool = False) -> float:
+    """Its seconds."""
+    return min(each.seconds for each in runners if each.is_peer and (each.is_float32 or not in_float32))
 
 
 def row(runners: list[Runner], frames: int | None = None) -> list[str]:
@@ -68,9 +72,10 @@ def row(runners: list[Runner], frames: int | None = None) -> list[str]:
         cell = f"{frames / runner.seconds:,.1f}" if frames else f"{runner.seconds:.3f} s"
         if not runner.is_float32:
             cell += f" ({runner.error:.2%})"
-        if not runner.is_peer:
-            ratio = f"{_to_beat(runner, runners) / runner.seconds:.2f}x"
-            cell += f", {ratio}" if runner.is_float32 else f", **{ratio}**"
+        if runner.variant == "auto":
+            cell += f", **{_fastest_peer(runners) / runner.seconds:.2f}x**"
+        if runner.is_float32 and not runner.is_peer:
+            cell += f", {_fastest_peer(runners, in_float32=True) / runner.seconds:.2f}x"
         cells.append(cell)
     print(*cells, sep=" | ", file=sys.stderr, flush=True)
     return cells

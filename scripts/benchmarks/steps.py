@@ -26,11 +26,14 @@ def check_same_network(pythons: Pythons, cache: Path, saved: Path) -> None:
         sys.exit(f"The two networks differ: from the same weights, their losses are {losses}.")
 
 
-def _ours(sides: list[Side]) -> list[Runner]:
+def _ours(sides: list[Side], is_frozen: bool) -> list[Runner]:
+    """Only a frozen encoder has a default that is not float32."""
     runners = []
     for number, side in enumerate(sides):
         name = f"jaxtd in environment {number + 1}" if number else "jaxtd"
-        runners += [Runner(side, name, "auto"), Runner(side, f"{name}, float32", "float32", is_float32=True)]
+        runners.append(Runner(side, name, "auto", is_float32=not is_frozen))
+        if is_frozen:
+            runners.append(Runner(side, f"{name}, float32", "float32", is_float32=True))
     return runners
 
 
@@ -60,7 +63,7 @@ def steps(pythons: Pythons, cache: Path, scratch: Path, shapes: list[str], round
             Runner(torch, "PyTorch, float32", "float32 contiguous", is_float32=True),
             Runner(keras, "Keras, float32", "float32", is_float32=True),
             Runner(keras, "Keras, mixed bfloat16", "mixed_bfloat16"),
-            *_ours(ours),
+            *_ours(ours, is_frozen=False),
         ]
         with ThreadPoolExecutor() as pool:  # Tracing uses only one core.
             by_side = [[each for each in runners if each.side is side] for side in (torch, keras, *ours)]
@@ -84,7 +87,7 @@ def encoders(pythons: Pythons, cache: Path, scratch: Path, cases: list[str], rou
             Runner(runtimes, "ONNX Runtime", "onnxruntime", is_float32=True),
             Runner(runtimes, "OpenVINO, float32", "openvino float32", is_float32=True),
             Runner(runtimes, "OpenVINO", "openvino"),
-            *_ours(ours),
+            *_ours(ours, is_frozen=True),
         ]
         races.prepare(runners, case, scratch / "features.npy")
         if wrong := [each.column for each in runners if each.is_float32 and each.error > 1e-4]:
