@@ -40,7 +40,8 @@ class BadClip(JaxtdError):
                 "or a smaller --data.workers. If it is always this file, it may be damaged: leave it out."
             ) from fault
         super().__init__(f"{name}: {reason}")
-        self.name, self.reason = name, reason
+        self.name = name
+        self.reason = reason
 
 
 class MissingClip(BadClip):

@@ -104,7 +104,7 @@ def _display(arguments: Namespace, history: History) -> Iterator[tuple[Callable[
         else:
             say(
                 "load "
-                + "  ".join(f"GPU {i}: {shown(t.card.utilisation, 'd', '%')}" for i, t in history.tracks.items())
+                + "  ".join(f"GPU {i}: {shown(t.card.utilisation, 'd', '%')}" for i, t in history.of_cards.items())
             )
 
     if live:

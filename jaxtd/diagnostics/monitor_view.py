@@ -4,7 +4,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from jaxtd.profiling.history import IDLE, WORKING, History, Track
+from jaxtd.profiling.history import IDLE, WORKING, CardHistory, History
 from jaxtd.runtime.terminal import printable, shown
 
 _BLOCKS = "_▁▂▃▄▅▆▇█"
@@ -17,8 +17,8 @@ def draw(history: History, width: int, plain: bool = False) -> RenderableType:
     for title in ("GPU", "load", "memory MiB", "power W", "temp", "throttle"):
         table.add_column(title, justify="left" if title in ("GPU", "throttle") else "right", no_wrap=True)
     graphs = Table.grid(padding=(0, 1))
-    for track in history.tracks.values():
-        card = track.card
+    for past in history.of_cards.values():
+        card = past.card
         used, total = (None if size is None else size // _MIB for size in (card.memory_used, card.memory_total))
         table.add_row(
             Text(f"{card.index} {card.name or 'n/a'}"[:24]),
@@ -29,7 +29,7 @@ def draw(history: History, width: int, plain: bool = False) -> RenderableType:
             "n/a" if card.throttling is None else ", ".join(card.throttling) or "-",
         )
         room = max(width - 34, 10)
-        graphs.add_row(str(card.index), _graph(track, room, "_..--==##" if plain else _BLOCKS), _processes(track))
+        graphs.add_row(str(card.index), _graph(past, room, "_..--==##" if plain else _BLOCKS), _processes(past))
     return Group(table, "", graphs, "", Text(history.pattern()[1], "bold"))
 
 
@@ -39,16 +39,16 @@ def _colour(utilisation: int | None) -> str:
     )
 
 
-def _graph(track: Track, room: int, blocks: str) -> Text:
-    values = [utilisation for _, utilisation in list(track.recent)[-room:]]
+def _graph(past: CardHistory, room: int, blocks: str) -> Text:
+    values = [utilisation for _, utilisation in list(past.recent)[-room:]]
     graph = Text(" " * (room - len(values)) if values else "n/a".ljust(room), no_wrap=True)
     for value in values:
         graph.append(blocks[min(8, (value + 11) * 8 // 100)], _colour(value))
     return graph
 
 
-def _processes(track: Track) -> Text:
-    processes = track.card.processes
+def _processes(past: CardHistory) -> Text:
+    processes = past.card.processes
     words = [f"{p.name or '?'} {p.pid} ({shown(p.memory and p.memory // _MIB, ',', ' MiB')})" for p in processes or ()]
     text = Text(printable("processes n/a" if processes is None else ", ".join(words) or "no process"), no_wrap=True)
     text.truncate(30, overflow="crop")

@@ -10,7 +10,7 @@ from jaxtd import tasks, transforms
 from jaxtd.config.schema import DataConfig
 from jaxtd.data.sampling import MUCH_LONGER, Sampler
 from jaxtd.data.windows import hop
-from jaxtd.inference.inputs import inputs_of
+from jaxtd.inference.inputs import Input, inputs_of
 from jaxtd.media.keypoints import LIKELY
 from jaxtd.runs.record import Record
 from jaxtd.tasks.frames_to_events import TRANSITIONS, VITERBI
@@ -19,7 +19,7 @@ from jaxtd.tasks.task import Task
 from jaxtd.transforms.hub.features import HubFeatures
 
 FORMAT = 1
-_SAMPLING = ("cover", "min_fps", "max_frames")
+_ALWAYS = ("frames", "fps", "size", "resize", "range", "cover", "min_fps", "max_frames")
 _WHERE_SET = ("crop", "rate", "tracks", "channels", "per_animal", "flow", "flow_grid")
 _TRACKS = (
     "Give float32 [batch, time, channels], in the order of `channels`, with NaN for what is missing and 1 for a "
@@ -47,27 +47,28 @@ _VITERBI = (
 
 def describe(record: Record, resizing: bool) -> dict[str, object]:
     """With `resizing`, the export takes frames of any size, if it takes frames."""
-    config = record.config
+    task = tasks.of(record)
+    described = {"format": FORMAT, "classes": record.classes, "input": _input(record, resizing), "task": _task(task)}
+    if record.config.task.per_frame:
+        frames = record.config.data.frames
+        described["window"] = {"frames": frames, "step": hop(frames), "blending": _BLENDING}
+    return described
+
+
+def _input(record: Record, resizing: bool) -> dict[str, object]:
     data = record.config.data
-    inputs = inputs_of(transforms.of(config), resizing).values()
-    resizes = any(each.is_resized for each in inputs)
-    given = {name: getattr(data, name) for name in ("frames", "fps", "size", "resize", "range", *_SAMPLING)}
-    given |= {
-        "fewest_frames": transforms.extra_frames(config) + 1,
-        "timing": dataclasses.asdict(record.timing),
-        "frame_spacing": record.frame_spacing,
-        "sampling": _sampling(record),
-        "resizing": "Give RGB frames as they were decoded, of any size." if resizes else _resizing(data),
-    }
+    inputs = list(inputs_of(transforms.of(record.config), resizing).values())
+    given = {name: getattr(data, name) for name in _ALWAYS}
+    given["fewest_frames"] = transforms.extra_frames(record.config) + 1
+    given["timing"] = dataclasses.asdict(record.timing)
+    given["frame_spacing"] = record.frame_spacing
+    given["sampling"] = _sampling(record)
+    given["resizing"] = _preparing(data, inputs)
     given |= {name: getattr(data, name) for name in _WHERE_SET if getattr(data, name)}
-    if data.tracks:
-        given["resizing"] = _TRACKS
-        given |= {"pool": data.pool, "resizing": f"{_TRACKS} {_POOLED}"} if data.pool > 1 else {}
-        given |= {"animals": _ANIMALS} if data.per_animal else {}
-    elif all(isinstance(each.stream, HubFeatures) for each in inputs):
-        given["resizing"] = "It takes no frames, but their features, as `streams` says."
-    elif data.crop:
-        given["resizing"] += " The crop is taken inside." if resizes else " First cut out `crop`: x, y, width, height."
+    if data.tracks and data.pool > 1:
+        given["pool"] = data.pool
+    if data.tracks and data.per_animal:
+        given["animals"] = _ANIMALS
     if computed := [each for each in inputs if each.stream.recipe]:
         given["streams"] = {
             name: {"shape": shape, "type": np.dtype(stream.dtype).name, "recipe": stream.recipe}
@@ -75,10 +76,20 @@ def describe(record: Record, resizing: bool) -> dict[str, object]:
         }
     if not resizing and len(inputs) > 1:
         given["order"] = {each.name: each.shape for each in inputs}
-    described = {"format": FORMAT, "classes": record.classes, "input": given, "task": _task(tasks.of(record))}
-    if config.task.per_frame:
-        described["window"] = {"frames": data.frames, "step": hop(data.frames), "blending": _BLENDING}
-    return described
+    return given
+
+
+def _preparing(data: DataConfig, inputs: Sequence[Input]) -> str:
+    """What the user must do to a frame before the export takes it."""
+    if data.tracks:
+        return f"{_TRACKS} {_POOLED}" if data.pool > 1 else _TRACKS
+    if all(isinstance(each.stream, HubFeatures) for each in inputs):
+        return "It takes no frames, but their features, as `streams` says."
+    if any(each.is_resized for each in inputs):
+        crop = " The crop is taken inside." if data.crop else ""
+        return f"Give RGB frames as they were decoded, of any size.{crop}"
+    crop = " First cut out `crop`: x, y, width, height." if data.crop else ""
+    return _resizing(data) + crop
 
 
 class _EventRule(msgspec.Struct):
@@ -111,11 +122,7 @@ def record_of(described: Mapping[str, object]) -> Record:
     description = msgspec.convert(described, _Description)
     given = description.input
     task = description.task
-    data = {
-        name: given[name]
-        for name in ("frames", "fps", "size", "resize", "range", "pool", *_SAMPLING, *_WHERE_SET)
-        if name in given
-    }
+    data = {name: given[name] for name in (*_ALWAYS, *_WHERE_SET, "pool") if name in given}
     config = {"data": data, "task": {"kind": task.kind, "per_frame": task.per_frame}, "model": described["model"]}
     learnt: dict[str, Sequence[float]] = {name: (rule.threshold, rule.shortest) for name, rule in task.events.items()}
     learnt |= zip(description.classes, zip(task.offset, task.scale))
@@ -132,7 +139,8 @@ def _task(task: Task) -> dict[str, object]:
     described: dict[str, object] = {"kind": task.config.task.kind, "per_frame": task.config.task.per_frame}
     if decoder := task.decoder:
         described["events"] = {task.names[k]: decoder.rule(k)._asdict() for k in task.labels}
-        described |= {"exclusive_events": True} if decoder.exclusive else {}
+        if decoder.exclusive:
+            described["exclusive_events"] = True
         if (weight := decoder.weight()) is not None:  # which then replaces the thresholds
             table = np.reshape(task.learnt.get(TRANSITIONS, ()), (len(task.names), -1)).tolist()
             described["decoding"] = {
@@ -143,7 +151,9 @@ def _task(task: Task) -> dict[str, object]:
             }
     if isinstance(task, Regress):
         described["offset"], described["scale"] = scaling(task).tolist()
-    return described | ({"activation": task.activation} if task.activation else {})
+    if task.activation:
+        described["activation"] = task.activation
+    return described
 
 
 def _sampling(record: Record) -> str:

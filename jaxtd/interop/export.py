@@ -105,7 +105,8 @@ def _to_folder(record: Record, weights: HostWeights) -> list[bytes]:
         "preprocessing": stored["preprocessing"],
         "layout": stored["layout"],
     }
-    description |= {"members": stored["members"]} if record.members else {}
+    if record.members:
+        description["members"] = stored["members"]
     tensors = {name: np.ascontiguousarray(array) for name, array in weights.items()}
     return [
         safetensors.numpy.save(tensors, {"jaxtd_format": str(FORMAT)}),

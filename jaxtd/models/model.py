@@ -64,17 +64,7 @@ class VideoModel(nn.Module):
 
     def setup(self) -> None:
         self.encoder = self._encoder()
-        axes = (self.train_axis,) if self.train_axis else ()
-        streams = tuple(math.prod(stream.shape) for stream in self.streams[1:])
-        steps = self.window - self.extra_frames
-        unroll = UNROLL_ON_A_GPU if self.on_gpu else 1
-        self.temporal = (
-            SolvedHead(self.config, self.outputs, self.layout, self.per_frame, self.headless)
-            if self.config.is_solved
-            else TemporalModel(
-                self.config, self.outputs, self.layout, axes, self.per_frame, streams, self.headless, steps, unroll
-            )
-        )
+        self.temporal = self._head()
         nn.share_scope(self, self.temporal)
 
     def __call__(
@@ -89,8 +79,9 @@ class VideoModel(nn.Module):
     def encode(self, frames: Inputs, mask: Mask) -> Features:
         """Shorter in time than `frames` by `extra_frames`."""
         images, bypass = self.seen(frames)
-        crop = jnp.stack(focus.window(images), -1) if self.config.focus else None
+        crop = []
         if self.config.focus:
+            crop.append(jnp.stack(focus.window(images), -1))
             images = focus.cropped(images, self.config.focus)
         if self.config.features == "moments" and images.ndim == 5 and isinstance(self.encoder, Encoder):
             factor = -(-2 * self.encoder.stride() // min(images.shape[2:4]))  # a map of one place says nothing of where
@@ -105,7 +96,7 @@ class VideoModel(nn.Module):
         elif self.config.features == "max":
             maps = maps.max(places)
         elif self.config.features == "moments":
-            maps = jnp.concatenate([*_moments(maps), *([] if crop is None else [crop])], -1)
+            maps = jnp.concatenate([*_moments(maps), *crop], -1)
         features = maps.reshape(*maps.shape[:2], -1)
         return jnp.concatenate([features, *bypass], -1)
 
@@ -196,8 +187,9 @@ class VideoModel(nn.Module):
         data = self.streams[0].config.data
         if not custom.is_code(self.config.encoder):
             smallest = encoders.entry(self.config.encoder).module(layout=self.layout, parent=None).smallest_frame()
-            setting, size = ("model.focus", self.config.focus) if self.config.focus else ("data.size", data.size)
+            size = self.config.focus or data.size
             if np.min(size) < smallest:
+                setting = "model.focus" if self.config.focus else "data.size"
                 raise JaxtdError(f"{setting} is {size}, but {self.config.encoder} needs at least {smallest}. Raise it.")
         inputs, mask = self.blank(1, min(data.frames, 2))
         return flat(
@@ -207,6 +199,22 @@ class VideoModel(nn.Module):
                 mask,
                 mutable=nn.DenyList(("intermediates", STAGES)),
             )
+        )
+
+    @nn.nowrap
+    def _head(self) -> SolvedHead | TemporalModel:
+        if self.config.is_solved:
+            return SolvedHead(self.config, self.outputs, self.layout, self.per_frame, self.headless)
+        return TemporalModel(
+            self.config,
+            self.outputs,
+            self.layout,
+            axes=(self.train_axis,) if self.train_axis else (),
+            per_frame=self.per_frame,
+            streams=tuple(math.prod(stream.shape) for stream in self.streams[1:]),
+            headless=self.headless,
+            window=self.window - self.extra_frames,
+            unroll=UNROLL_ON_A_GPU if self.on_gpu else 1,
         )
 
     @nn.nowrap

@@ -44,51 +44,56 @@ class TemporalModel(nn.Module):
         keys: Key[Array, " clips"] | None,
     ) -> Float32[Array, "clips *time outputs"]:
         config = self.config
-        layout = self.layout
-        sides: list[Array] = []
-        for number, width in reversed(list(enumerate(self.streams))):
-            features, side = jnp.split(features, [features.shape[-1] - width], -1)
-            sides.insert(0, channel_layers.apply(_STANDARDISE, f"standardise_stream{number}", side, mask, self.axes))
-        if config.differences in ("features", "both", "signed"):
-            change = jnp.diff(features, axis=1, prepend=features[:, :1])
-            features = jnp.concatenate(
-                [features, jnp.abs(change), *([change] if config.differences == "signed" else [])], -1
-            )
+        features, sides = self._beside_the_encoder(features, mask)
+        features = _with_differences(features, config.differences)
         if config.standardise is True:
-            features = channel_layers.apply(_STANDARDISE, "standardise", features, mask, self.axes)
-        readout, read = (EACH_FRAME, mask) if self.per_frame else (config.readout, mask.any(1))
+            features = self._standardised("standardise", features, mask)
+        readout = EACH_FRAME if self.per_frame else config.readout
+        answered = mask if self.per_frame else mask.any(1)
         looks = []
         if config.differences == "signed" and config.cell != "none":
             # A cell would soon learn a few clips by their scenes, so it gets the change, and the head the looks.
             own, features = jnp.split(features, [features.shape[-1] // 3], -1)
             looks = [Readout(readout)(own, mask)]
+        streams = [features, *sides]
         if config.instance_norm:
-            features, *sides = (
-                jnp.concatenate([each, _within_window(each, mask, config.bidirectional)], -1)
-                for each in (features, *sides)
-            )
-        features = jnp.concatenate([features, *sides], -1) if sides else features
+            streams = [
+                jnp.concatenate([each, _within_window(each, mask, config.bidirectional)], -1) for each in streams
+            ]
+        features = jnp.concatenate(streams, -1)
         # Newer cards would multiply float32 in TF32's 10 bits, whose error a recurrence compounds.
         with jax.default_matmul_precision("highest"):
-            features = self._drop(self._layers(layout.before_cell, "before_cell", features, mask), keys, 0)
+            features = self._layers(self.layout.before_cell, "before_cell", features, mask)
+            features = self._drop(features, keys, 0)
             features = _dropped(features, keys, 2, config.channel_dropout, (1, features.shape[-1]))
-            states = self._states(features, mask, readout, tuple(side.shape[-1] for side in sides))
-            state = jnp.concatenate([MERGES[layout.merge](states), *looks], -1)
+            states = self._states(features, mask, readout, tuple(side.shape[-1] for side in streams[1:]))
+            state = jnp.concatenate([MERGES[self.layout.merge](states), *looks], -1)
             if config.standardise == "readout":
-                state = channel_layers.apply(_STANDARDISE, "standardise", state, read, self.axes)
+                state = self._standardised("standardise", state, answered)
             state = self._drop(state, keys, 1)
-            state = self._layers(layout.after_cell, "after_cell", state, read)
+            state = self._layers(self.layout.after_cell, "after_cell", state, answered)
             if self.headless:
                 return state
             outputs = initializers.Dense(self.outputs, name="head")(state)
             return outputs if self.axes or config.temperature == 1 else outputs / config.temperature
+
+    def _beside_the_encoder(self, features: Array, mask: Array) -> tuple[Array, list[Array]]:
+        """The encoder's features, and each other stream's, which are standardised since they may have any scale."""
+        sides: list[Array] = []
+        for number, width in reversed(list(enumerate(self.streams))):
+            features, side = jnp.split(features, [features.shape[-1] - width], -1)
+            sides.insert(0, self._standardised(f"standardise_stream{number}", side, mask))
+        return features, sides
+
+    def _standardised(self, name: str, values: Array, mask: Array) -> Array:
+        return channel_layers.apply(_STANDARDISE, name, values, mask, self.axes)
 
     def _states(self, features: Array, mask: Array, readout: str, streams: tuple[int, ...]) -> list[Array]:
         """What the readout makes of the sequence model's outputs, for each direction that it runs in."""
         both = self.config.bidirectional
         make = self._maker(self.config.cell, self.config.hidden, self.layout.cell_options)
         if isinstance(make.func, type) and issubclass(make.func, WholeSequenceModel):
-            answers = self.outputs * self.per_frame
+            answers = self.outputs if self.per_frame else 0
             whole = functools.partial(
                 make, both_ways=both, streams=streams, answers=answers, window=self.window, axes=self.axes
             )
@@ -114,6 +119,16 @@ class TemporalModel(nn.Module):
         return _dropped(values, keys, site, self.config.dropout, values.shape[1:])
 
 
+def _with_differences(features: Array, differences: str) -> Array:
+    if differences not in ("features", "both", "signed"):
+        return features
+    change = jnp.diff(features, axis=1, prepend=features[:, :1])
+    parts = [features, jnp.abs(change)]
+    if differences == "signed":
+        parts.append(change)
+    return jnp.concatenate(parts, -1)
+
+
 def _dropped(values: Array, keys: Array | None, site: int, share: float, shape: tuple[int, ...]) -> Array:
     """Dropout with a key for each clip, so that it does not depend on the devices."""
     if keys is None or not share:
@@ -126,11 +141,11 @@ def _within_window(features: Array, mask: Array, both_ways: bool) -> Array:
     """Each feature standardised over the window, or without `both_ways`, over its frames so far."""
     weights = mask[..., None].astype(features.dtype)
 
+    def total(values: Array) -> Array:
+        return values.sum(1, keepdims=True) if both_ways else values.cumsum(1)
+
     def mean(values: Array) -> Array:
-        total, count = (
-            each.sum(1, keepdims=True) if both_ways else each.cumsum(1) for each in (values * weights, weights)
-        )
-        return total / jnp.maximum(count, 1)
+        return total(values * weights) / jnp.maximum(total(weights), 1)
 
     centred = features - mean(features)
     return centred * jax.lax.rsqrt(mean(centred * centred) + 0.01)

@@ -16,12 +16,24 @@ _POINTS = 600
 
 
 @dataclass
-class Track:
+class _Point:
+    """Neighbouring samples, as one."""
+
+    seconds: float  # of the first
+    total: int = 0  # of their utilisation
+    count: int = 0
+
+    def __add__(self, later: "_Point") -> "_Point":
+        return _Point(self.seconds, self.total + later.total, self.count + later.count)
+
+
+@dataclass
+class CardHistory:
     """One card: its latest samples as they came, and the whole time averaged into at most 600 points."""
 
     card: Card
     recent: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=_RECENT))
-    points: list[list[float]] = field(default_factory=list)  # [seconds, sum of utilisation, samples]
+    points: list[_Point] = field(default_factory=list)
     stride: int = 1
     most_memory: int | None = None
     memory_total: int | None = None
@@ -36,17 +48,17 @@ class Track:
         if card.utilisation is None:
             return
         self.recent.append((seconds, card.utilisation))
-        if not self.points or self.points[-1][2] >= self.stride:
+        if not self.points or self.points[-1].count >= self.stride:
             if len(self.points) == _POINTS:
-                self.points = [[a[0], a[1] + b[1], a[2] + b[2]] for a, b in zip(self.points[::2], self.points[1::2])]
+                self.points = [earlier + later for earlier, later in zip(self.points[::2], self.points[1::2])]
                 self.stride *= 2
-            self.points.append([seconds, 0, 0])
-        self.points[-1][1] += card.utilisation
-        self.points[-1][2] += 1
+            self.points.append(_Point(seconds))
+        self.points[-1] += _Point(seconds, card.utilisation, 1)
 
     @property
     def mean(self) -> float | None:
-        return sum(p[1] for p in self.points) / sum(p[2] for p in self.points) if self.points else None
+        whole = sum(self.points, _Point(0))
+        return whole.total / whole.count if whole.count else None
 
     @property
     def holds_memory(self) -> bool:
@@ -87,24 +99,24 @@ class Load(TypedDict):
 
 class History:
     def __init__(self) -> None:
-        self.tracks: dict[int, Track] = {}
+        self.of_cards: dict[int, CardHistory] = {}
 
     def add(self, seconds: float, cards: Sequence[Card]) -> None:
         for card in cards:
-            self.tracks.setdefault(card.index, Track(card)).add(seconds, card)
+            self.of_cards.setdefault(card.index, CardHistory(card)).add(seconds, card)
 
     def pattern(self) -> tuple[str, str]:
         """What the samples show: a short name, and a sentence with the likely cause."""
-        tracks = list(self.tracks.values())
-        if lost := [track for track in tracks if track.card.lost]:
+        histories = list(self.of_cards.values())
+        if lost := [each for each in histories if each.card.lost]:
             return "lost", f"{_names(lost)} stopped answering. Look for Xid errors in the system log (dmesg)."
-        measured = [(track, track.mean) for track in tracks if track.mean is not None]
+        measured = [(each, each.mean) for each in histories if each.mean is not None]
         if not measured:
             return "unknown", "The driver reports no utilisation here, as under MIG."
-        idle = [track for track, mean in measured if mean <= IDLE]
-        active = [track for track, mean in measured if mean > IDLE]
+        idle = [each for each, mean in measured if mean <= IDLE]
+        active = [each for each, mean in measured if mean > IDLE]
         if not active:
-            if held := [track for track in idle if track.holds_memory]:
+            if held := [each for each in idle if each.holds_memory]:
                 return "held", (
                     f"{_names(held)}: memory is held, but there is next to no work. JAX and TensorFlow reserve memory "
                     "at start whatever the model needs. The cards are waiting for the host, usually for input."
@@ -115,8 +127,8 @@ class History:
                 "one card",
                 f"{_names(active)} works while the rest idle. The program is not spread over the cards.",
             )
-        mean = statistics.fmean(track.mean or 0 for track in active)
-        periods = [period for track in active if (period := track.period())]
+        mean = statistics.fmean(each.mean or 0 for each in active)
+        periods = [period for each in active if (period := each.period())]
         if periods and mean < 85:
             return "swing", (
                 f"Load swings between idle and full about every {statistics.median(periods):.1f} s. The cards "
@@ -133,15 +145,15 @@ class History:
         name, sentence = self.pattern()
         cards: list[CardLoad] = [
             {
-                "index": track.card.index,
-                "name": track.card.name,
-                "utilisation": track.mean,
-                "memory_reserved": track.most_memory,
-                "memory_total": track.memory_total,
-                "throttling": sorted(track.throttled),
-                "samples": [[round(seconds, 1), round(total / count)] for seconds, total, count in track.points],
+                "index": each.card.index,
+                "name": each.card.name,
+                "utilisation": each.mean,
+                "memory_reserved": each.most_memory,
+                "memory_total": each.memory_total,
+                "throttling": sorted(each.throttled),
+                "samples": [[round(point.seconds, 1), round(point.total / point.count)] for point in each.points],
             }
-            for track in self.tracks.values()
+            for each in self.of_cards.values()
         ]
         return {"pattern": name, "advice": sentence, "cards": cards}
 
@@ -158,5 +170,5 @@ def card_in_words(card: CardLoad) -> str:
     )
 
 
-def _names(tracks: Sequence[Track]) -> str:
-    return "GPU " + ", ".join(str(track.card.index) for track in tracks)
+def _names(histories: Sequence[CardHistory]) -> str:
+    return "GPU " + ", ".join(str(each.card.index) for each in histories)

@@ -56,7 +56,7 @@ class Profiler:
     def account(self) -> TimeReport:
         """Up to this moment."""
         self.sampler.close()
-        gpus = self.sampler.history.to_json() if self.sampler.history.tracks else None
+        gpus = self.sampler.history.to_json() if self.sampler.history.of_cards else None
         for card, gpu in zip(gpus["cards"], self.hardware.gpus) if gpus and self.hardware else ():
             card["memory_in_use"] = gpu.peak_bytes()
         seconds = self.clock.read().seconds

@@ -144,11 +144,11 @@ def _loop(evidence: Measurements) -> Verdict:
     bound = max(over, key=over.__getitem__, default="compute")
     finding = {
         "input": _input,
-        "evaluate": _pause,
-        "checkpoint": _pause,
+        "evaluate": _validation,
+        "checkpoint": _checkpoints,
         "other": _host,
         "compute": _compute,
-    }[bound](evidence, bound)
+    }[bound](evidence)
     clips = (evidence.batch_size or 0) * steady.steps
     predicted = clips / finding.loop_after if clips and finding.loop_after else None
     return Verdict(bound, finding.cause, steady.busy, finding.advice, list(finding.flags), predicted)
@@ -207,48 +207,54 @@ def _share(evidence: Measurements, key: str) -> str:
     return f"{evidence.steady.seconds[key] / evidence.steady.loop:.0%} of the loop"
 
 
-def _compute(evidence: Measurements, _: str) -> _Finding:
+def _compute(evidence: Measurements) -> _Finding:
     faster = f"{'a GPU, ' if evidence.on_cpu else ''}more devices, a smaller model or smaller frames"
     advice = f"The step itself takes {_share(evidence, 'compute')}, as it should. To go faster takes {faster}."
     return _Finding("step", advice, loop_after=evidence.steady.loop)
 
 
-def _pause(evidence: Measurements, key: str) -> _Finding:
-    steady = evidence.steady
-    spent = steady.seconds[key]
-    rest = steady.loop - steady.seconds[key]
-    name, every, aim = (
-        ("eval", evidence.eval_every, 0.1) if key == "evaluate" else ("checkpoint", evidence.checkpoint_every, 0.02)
-    )
-    factor = max(2, math.ceil(spent / (aim * rest)))
-    flags: tuple[str, ...] = (f"--train.{name}_every", str(every * factor))
-    if key == "checkpoint" and evidence.eval_every < every * factor:  # a new best is saved too
-        flags += ("--train.eval_every", str(every * factor))
-    advice = {
-        "evaluate": f"Validation, every {every} steps, takes {_share(evidence, key)}. Validate less often.",
-        "checkpoint": (
-            f"The devices waited for checkpoints {_share(evidence, key)}. Save less often, or to a faster disk."
-        ),
-    }[key]
+def _validation(evidence: Measurements) -> _Finding:
+    share = _share(evidence, "evaluate")
     if evidence.data is None:  # Someone else's loop has none of jaxtd's flags.
-        return _Finding("validation", f"Validation takes {_share(evidence, key)}. Validate less often, or on less.")
-    return _Finding("validation" if key == "evaluate" else "write", advice, flags, rest + spent / factor)
+        return _Finding("validation", f"Validation takes {share}. Validate less often, or on less.")
+    factor, loop_after = _less_often(evidence.steady, "evaluate", aim=0.1)
+    advice = f"Validation, every {evidence.eval_every} steps, takes {share}. Validate less often."
+    return _Finding("validation", advice, ("--train.eval_every", str(evidence.eval_every * factor)), loop_after)
 
 
-def _host(evidence: Measurements, key: str) -> _Finding:
-    waited = f"The devices waited for the host between steps {_share(evidence, key)}. "
+def _checkpoints(evidence: Measurements) -> _Finding:
+    factor, loop_after = _less_often(evidence.steady, "checkpoint", aim=0.02)
+    every = evidence.checkpoint_every * factor
+    flags: tuple[str, ...] = ("--train.checkpoint_every", str(every))
+    if evidence.eval_every < every:  # A new best is saved too.
+        flags += ("--train.eval_every", str(every))
+    share = _share(evidence, "checkpoint")
+    advice = f"The devices waited for checkpoints {share}. Save less often, or to a faster disk."
+    return _Finding("write", advice, flags, loop_after)
+
+
+def _less_often(steady: Timings, key: str, aim: float) -> tuple[int, float]:
+    """How many times rarer a pause must be to take `aim` of the rest, and the loop's seconds then."""
+    spent = steady.seconds[key]
+    rest = steady.loop - spent
+    factor = max(2, math.ceil(spent / (aim * rest)))
+    return factor, rest + spent / factor
+
+
+def _host(evidence: Measurements) -> _Finding:
+    waited = f"The devices waited for the host between steps {_share(evidence, 'other')}. "
     if evidence.data is None:
         advice = waited + "Do not read a step's results right after sending it, and move other work out of the loop."
-        return _Finding("host", advice, loop_after=evidence.steady.loop - evidence.steady.seconds[key])
+        return _Finding("host", advice, loop_after=evidence.steady.loop - evidence.steady.seconds["other"])
     flags = ("--train.batch_size", str(4 * (evidence.batch_size or 1)))
     return _Finding("dispatch", waited + "The steps are too short to hide the cost of sending them.", flags)
 
 
-def _input(evidence: Measurements, key: str) -> _Finding:
+def _input(evidence: Measurements) -> _Finding:
     steady = evidence.steady
     data = evidence.data
     costs = evidence.loader
-    waited = f"The devices had no batch {_share(evidence, key)}"
+    waited = f"The devices had no batch {_share(evidence, 'input')}"
     others = steady.evaluating * evidence.step * steady.steps / max(steady.seconds["compute"], 1e-9)
     others += steady.seconds["checkpoint"] + (0 if evidence.on_cpu else steady.seconds["other"])
     fed = evidence.step * steady.steps + others
@@ -282,5 +288,5 @@ def _input(evidence: Measurements, key: str) -> _Finding:
     if more <= workers:
         return _Finding(cause, f"{facts} {remedy}.")
     # More workers end the wait, but not the loader's share of the cores.
-    after = max(steady.loop - steady.seconds[key], making / more * steady.steps + others)
+    after = max(steady.loop - steady.seconds["input"], making / more * steady.steps + others)
     return _Finding(cause, f"{facts} {remedy}, or add workers.", ("--data.workers", str(more)), after)

@@ -89,7 +89,7 @@ def test_a_card_lost_mid_run(install):
     install(cards)
     history = sampled(between=lambda number: cards[1].update(lost=number > 100))
     assert history.pattern()[1].startswith("GPU 1 stopped answering")
-    assert history.tracks[1].mean == 99 and "lost" in screen(history)
+    assert history.of_cards[1].mean == 99 and "lost" in screen(history)
 
 
 def test_history_is_bounded_and_keeps_its_mean(install):
@@ -111,7 +111,7 @@ def test_training_samples_the_cards_it_uses(install, monkeypatch, variable, ordi
     sampler.choose(ordinals, "JAX")
     sampler.start()
     sampler.close()
-    assert list(sampler.history.tracks) == Nvml().visible(variable) == indices and not alarms
+    assert list(sampler.history.of_cards) == Nvml().visible(variable) == indices and not alarms
 
 
 def test_an_unused_gpu_and_a_shared_one_are_warned_of(install):

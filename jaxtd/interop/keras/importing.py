@@ -173,8 +173,10 @@ def _config(request: Request, converted: model.Converted) -> Config:
     frames, height, width, _ = converted.input
     # Keras users resize whole frames, and half precision would not give their probabilities.
     own: dict[str, object] = {"data.resize": "stretch", "data.min_fps": 0, "train.precision": "float32"}
-    own |= {"data.frames": frames} if frames else {}
-    own |= {"data.size": (height, width)} if height and width else {}
+    if frames:
+        own["data.frames"] = frames
+    if height and width:
+        own["data.size"] = (height, width)
     if "data.size" not in {*own, *request.overrides}:
         raise JaxtdError(f"{request.path} does not say how large its frames are. Give --data.size.")
     config = validate(settings.to_config({**own, **converted.settings, **request.overrides}))
