@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from jaxtd.annotations import coverage
 from jaxtd.annotations.clips import Clip
-from jaxtd.annotations.table import WHOLE, Annotation
+from jaxtd.annotations.table import WHOLE, Annotation, Period, gaps
 from jaxtd.errors import JaxtdError, some
 from jaxtd.media import overrun
 from jaxtd.media.overrun import SpanInRecording
@@ -36,11 +35,6 @@ def check(clips: Measured, rate_is_given: bool) -> list[str]:
             "from the first frame. If they were read off a player, take that delay off them."
         )
     return notes
-
-
-def leave_gaps(clips: Measured) -> bool:
-    """Whether the labels need a background."""
-    return coverage.leave_gaps([(clip.annotations, duration) for clip, duration in clips])
 
 
 def _reaches(clip: Clip, duration: Duration) -> Iterator[tuple[Annotation, SpanInRecording]]:
@@ -86,10 +80,8 @@ def _counts_of_frames(clips: Measured, rate_is_given: bool) -> list[str]:
 
 def _frames_labelled(clip: Clip) -> int:
     """0 unless a list gives a label to each frame from the first."""
-    reached = 0.0
-    rows = (row for row in clip.annotations if row.is_frame_label and row.span.in_frames and row.origin.unit)
-    for start, end in sorted((row.span.start or 0, row.span.end or 0) for row in rows):
-        if start > reached + (not reached):
-            return 0
-        reached = max(reached, end + 1)
-    return int(reached)
+    spans = [row.span for row in clip.annotations if row.is_frame_label and row.span.in_frames and row.origin.unit]
+    count = max(((span.end or 0) + 1 for span in spans), default=0)
+    # A list may count its frames from 1.
+    has_gaps = any(gap != Period(0, 1) for gap in gaps((span.period for span in spans), count))
+    return 0 if has_gaps else int(count)

@@ -2,14 +2,15 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import xxhash
 
-from jaxtd.annotations import coders, coverage, groups, intervals, overlaps, subjects, validation
-from jaxtd.annotations.table import WHOLE, Annotation, Annotations, LabelType, Problem, Span, Value
+from jaxtd.annotations import coders, coverage, groups, overlaps, subjects, validation
+from jaxtd.annotations.table import WHOLE, Annotation, Annotations, LabelType, OtherColumns, Problem, Span, Value
+from jaxtd.annotations.tables.cells import plainest
 from jaxtd.errors import BadClip
 from jaxtd.media.arrays import Array
 from jaxtd.media.spans import Excerpt, file_of, focal_of
@@ -54,15 +55,9 @@ class Listing:
     notes: list[str] = field(default_factory=list)
     columns: dict[str, str | None] = field(default_factory=dict)
     formats: list[str] = field(default_factory=list)
-    about: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    about: OtherColumns = field(default_factory=OtherColumns)
     rate: float | None = None
-    about_subjects: dict[tuple[str, str], dict[str, str | None]] = field(default_factory=dict)
     corrections: list[Annotation] = field(default_factory=list)  # the rows that have been laid over the clips' own
-
-    def cells_of(self, name: str, subject: str) -> dict[str, str | None]:
-        """In the list's other columns. Animals that share a recording may each have their own."""
-        own = self.about_subjects.get((name, subject), {})
-        return {column: own.get(column) if cell is None else cell for column, cell in self.about.get(name, {}).items()}
 
 
 def without_test(clips: Iterable[Clip]) -> list[Clip]:
@@ -99,20 +94,22 @@ def to_clips(
         rows = subjects.of_each_animal(rows, annotations.subjects, label_type, notes)
     alike = _by_clip(rows, label_type)
     if per_animal:
-        alike = [own for each in alike for own in subjects.focused(each)]
-        rows = [row for own in alike for row in own]
+        alike = [of_animal for of_clip in alike for of_animal in subjects.focused(of_clip)]
+        rows = [row for of_animal in alike for row in of_animal]
     notes = annotations.notes + notes + validation.validate(alike, label_type)
     # A list may repeat a clip of a class to have it drawn more often.
     if label_type.is_one_class:
         by_clip = alike if len(alike) == len(rows) else [[row] for row in rows]
     else:
-        by_clip = list(map(intervals.joined, alike))
+        by_clip = list(map(coders.observations_joined, alike))
     if label_type.per_frame and not label_type.numbers:
         notes += [] if label_type.several else overlaps.settle(by_clip)
         notes += [] if label_type.has_background else coverage.mark_partly_labelled(by_clip)
     group_of, group_notes = groups.of_clips(subjects.with_company(by_clip) if per_animal else by_clip)
     notes += group_notes
     clips = [_clip(rows, group, label_type) for rows, group in zip(by_clip, group_of)]
+    if annotations.about.of_recordings:
+        clips = [clip._replace(about=_about(clip, annotations)) for clip in clips]
     return Listing(
         clips,
         annotations.classes,
@@ -150,9 +147,28 @@ def _clip(rows: list[Annotation], group: str | None, label_type: LabelType) -> C
         rows = [row._replace(span=WHOLE) for row in rows]
     if label_type.is_one_class and first.values:
         return Clip(media, first.values[0].name, first.split, group, tuple(rows))
-    present = () if label_type.numbers else {name for row in rows for name, value in row.values if value == 1}
     split = next((row.split for row in rows if row.split), None)
-    return Clip(media, ";".join(sorted(present)), split, group, tuple(rows))
+    return Clip(media, joined_labels(rows, label_type), split, group, tuple(rows))
+
+
+def joined_labels(rows: Sequence[Annotation], label_type: LabelType) -> str:
+    present = () if label_type.numbers else {name for row in rows for name, value in row.values if value == 1}
+    return ";".join(sorted(present))
+
+
+def _about(clip: Clip, annotations: Annotations) -> tuple[tuple[str, str], ...]:
+    """A column that has a role, such as the split, is left out. A tracker may spell a subject in its own way."""
+    about = annotations.about
+    recording = name if (name := clip.annotations[0].media.name) in about.of_recordings else clip.file
+    spellings = {plainest(subject): subject for subject in about.of_subjects.get(recording, ())}
+    subject, *others = {row.subject for row in clip.annotations}
+    cells = about.of(recording, "" if others else spellings.get(plainest(subject), ""))
+    return tuple((column, cell) for column, cell in cells.items() if cell and not annotations.columns.get(column))
+
+
+def span_of(media: Media) -> Span:
+    """In its file."""
+    return Span(media.start, media.end, media.in_frames) if isinstance(media, Excerpt) else WHOLE
 
 
 def as_recordings(clips: Iterable[Clip]) -> list[Clip]:
@@ -161,8 +177,7 @@ def as_recordings(clips: Iterable[Clip]) -> list[Clip]:
     cut: dict[str, list[Annotation]] = defaultdict(list)
     for clip in clips:
         if isinstance(part := clip.media, Excerpt):
-            span = Span(part.start, part.end, part.in_frames)
-            cut[part.whole.name] += [row._replace(span=span, is_frame_label=True) for row in clip.annotations]
+            cut[part.whole.name] += [row._replace(span=span_of(part), is_frame_label=True) for row in clip.annotations]
         else:
             whole.append(clip)
     return whole + [Clip(rows[0].media, "", annotations=tuple(rows)) for rows in cut.values()]

@@ -1,17 +1,19 @@
 """Recordings that several coders, observations or lists label: which of those are used."""
 
 import fnmatch
+import functools
 import itertools
 import math
 import os
 import re
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from jaxtd.annotations.table import WHOLE, Annotation, LabelType, Span, Value, by_recording, grouped
 from jaxtd.errors import JaxtdError, counted, some
+from jaxtd.media.spans import file_of
 
 _MOST_COMPARED = 50  # sources of one recording, pair by pair. More than that count as rivals
 
@@ -21,11 +23,11 @@ class _Source(NamedTuple):
     coder: str
 
 
-def source_of(row: Annotation) -> _Source:
+def _source_of(row: Annotation) -> _Source:
     return _Source(row.origin.source, row.coder)
 
 
-def agree(codings: Iterable[Sequence[Annotation]]) -> bool:
+def _agree(codings: Iterable[Sequence[Annotation]]) -> bool:
     return len({frozenset((row.span, row.values, row.subject) for row in rows) for rows in codings}) == 1
 
 
@@ -50,7 +52,7 @@ def one_for_each_recording(
         return rows, []
     if len({(row.media.name, row.origin.source, row.coder) for row in rows}) == len({row.media.name for row in rows}):
         return rows, []
-    recordings = {name: grouped(own, source_of) for name, own in by_recording(rows).items()}
+    recordings = {name: grouped(own, _source_of) for name, own in by_recording(rows).items()}
     lists = grouped(rows, lambda row: row.origin.source)
     labels_in = {source: {name for row in own for name, _ in row.values if name} for source, own in lists.items()}
     dropped = set[tuple[str, _Source]]()
@@ -58,7 +60,7 @@ def one_for_each_recording(
     partners: dict[str, set[str]] = defaultdict(set)  # for each list, those of other labels that it is joined with
     for recording, sources in recordings.items():
         splits = {frozenset(row.split for row in each if row.split) for each in sources.values()} - {frozenset()}
-        if len(sources) == 1 or len(splits) > 1 or agree(sources.values()):
+        if len(sources) == 1 or len(splits) > 1 or _agree(sources.values()):
             continue
         names = _names(sources)
         file = os.path.basename(recording)
@@ -83,6 +85,42 @@ def one_for_each_recording(
         "list does not name a recording, its labels are unknown there."
     )
     return used + _not_looked_for(used, partners, labels_in, label_type), [note]
+
+
+def second_coding(rows: Sequence[Annotation], used: Iterable[Annotation]) -> list[Annotation]:
+    """For each recording, the rows of the coder who was most often passed over."""
+    first = {(file_of(row.media).name, _source_of(row)) for row in used}
+    by_file = grouped(rows, lambda row: file_of(row.media).name)
+    codings = {file: grouped(of_file, _source_of) for file, of_file in by_file.items()}
+    passed_over = Counter(source for file in codings for source in codings[file] if (file, source) not in first)
+    second = []
+    for file, rows_of in codings.items():
+        # Where the coders agree in everything, none was passed over. Leaving those out would understate the agreement.
+        agree = _agree(rows_of.values())
+        others = [source for source in rows_of if source in passed_over and (agree or (file, source) not in first)]
+        if others and len(rows_of) > 1:
+            second += rows_of[max(others, key=passed_over.__getitem__)]
+    return second
+
+
+def observations_joined(rows: list[Annotation]) -> list[Annotation]:
+    """Of one recording. Only the time that lies outside every observation's interval stays unknown."""
+    if not any(row.is_outside_interval for row in rows):
+        return rows
+    observed = (row for row in rows if row.is_outside_interval or (row.coder and row.is_from_player))
+    observations = grouped(observed, _source_of).values()
+    outside = ([row for row in observation if row.is_outside_interval] for observation in observations)
+    return [row for row in rows if not row.is_outside_interval] + functools.reduce(_in_both, outside)
+
+
+def _in_both(ours: Sequence[Annotation], theirs: Sequence[Annotation]) -> list[Annotation]:
+    shared = []
+    for one, other in itertools.product(ours, theirs):
+        start = max(one.span.start or 0, other.span.start or 0)
+        end = min(one.span.end or 0, other.span.end or 0)
+        if start < end:
+            shared.append(one._replace(span=Span(start, end, one.span.in_frames)))
+    return shared
 
 
 def _not_looked_for(

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from jaxtd.annotations import meaning, on_tracks, subjects
-from jaxtd.annotations.clips import Clip, Listing, are_per_animal, class_order
+from jaxtd.annotations.clips import Clip, Listing, are_per_animal, class_order, joined_labels, span_of
 from jaxtd.annotations.formats import reading
 from jaxtd.annotations.same_file import ListedFiles
 from jaxtd.annotations.table import BACKGROUND, WHOLE, Annotation, Asked, LabelType, Span, Value, by_recording
@@ -212,10 +212,9 @@ def _over_clips(
 def _share_covered(media: Media, row: Annotation, data: DataConfig) -> float:
     if row.span == WHOLE:
         return 1
-    span = Span(media.start, media.end, media.in_frames) if isinstance(media, Excerpt) else WHOLE
-    own = frames_of(row.media, span, data)
+    frames = frames_of(row.media, span_of(media), data)
     covered = frames_of(row.media, row.span, data)
-    return len(range(max(own.start, covered.start), min(own.stop, covered.stop))) / max(len(own), 1)
+    return len(range(max(frames.start, covered.start), min(frames.stop, covered.stop))) / max(len(frames), 1)
 
 
 def _relabelled(clip: Clip, rows: list[Annotation], label_type: LabelType) -> Clip | None:
@@ -224,5 +223,4 @@ def _relabelled(clip: Clip, rows: list[Annotation], label_type: LabelType) -> Cl
     if all(math.isnan(value) for _, value in last) and (last or not label_type.several):
         return None
     rows = [row for row in rows if not row.is_unknown] if label_type.several else rows[-1:]
-    present = () if label_type.numbers else {name for row in rows for name, value in row.values if value == 1}
-    return clip._replace(label=";".join(sorted(present)), annotations=tuple(rows))
+    return clip._replace(label=joined_labels(rows, label_type), annotations=tuple(rows))

@@ -9,7 +9,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jaxtd.annotations.table import WHOLE, Annotation
+from jaxtd.annotations.table import WHOLE, Annotation, Period, gaps
 from jaxtd.errors import BadClip, some
 from jaxtd.media.timeline import Duration, Media
 
@@ -108,20 +108,15 @@ def is_said_of_all(rows: Sequence[Annotation]) -> bool:
 def _cover(rows: Sequence[Annotation], duration: Duration | None) -> _Cover:
     """Without a duration, the recording ends where its rows do."""
     rate = _USUAL_RATE if duration is None else duration.frames / duration.seconds if duration.seconds else 1
-    spans = []
-    for row in (row for row in rows if row.values):
-        start, end, in_frames = row.span
-        scale = 1 if in_frames else rate
-        spans.append(((start or 0) * scale, math.inf if end is None else (end + in_frames) * scale))
-    last = max((bound for span in spans for bound in span if bound < math.inf), default=0)
+    periods = []
+    for span in (row.span for row in rows if row.values):
+        start, end = span.period
+        periods.append(Period(start, end) if span.in_frames else Period(start * rate, end * rate))
+    last = max((bound for period in periods for bound in period if bound < math.inf), default=0)
     total = last if duration is None else duration.frames
     if is_said_of_all(rows):
         return _Cover(total, total, False)
-    reached = uncovered = 0.0
-    for first, after in [*sorted(spans), (total, total)]:
-        gap = min(first, total) - reached
-        uncovered += gap if gap > 1.01 or not spans else 0
-        reached = max(reached, after)
+    uncovered = sum(end - start for start, end in gaps(periods, total) if end - start > 1.01 or not periods)
     labels = {name for row in rows for name, value in row.values if value == 1}
-    is_under_one_row = any(min(after, total) - first >= _FULL * total for first, after in spans)
+    is_under_one_row = any(min(end, total) - start >= _FULL * total for start, end in periods)
     return _Cover(total - uncovered, total, len(labels) > 1 and not is_under_one_row)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 
 from jaxtd.annotations import clock, coverage
-from jaxtd.annotations.table import Annotation, Annotations, Problem, Span, by_recording
+from jaxtd.annotations.table import Annotation, Annotations, OtherColumns, Problem, Span, by_recording
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import BadClip, JaxtdError, some
 from jaxtd.media import tracked
@@ -50,7 +50,9 @@ def apply(annotations: Annotations, data: DataConfig) -> Annotations:
         annotations.rows = [
             row._replace(media=meant[row.media.name]) for row in annotations.rows if row.media.name in meant
         ]
-        annotations.about = {meant[name].name: cells for name, cells in annotations.about.items() if name in meant}
+        about = OtherColumns()
+        about.extend(annotations.about, {name: media.name for name, media in meant.items()})
+        annotations.about = about
     if differing := [(media.name, note) for media in meant.values() if (note := tracked.other_rate(media, data))]:
         annotations.notes.append(f"{some([name for name, _ in differing])}: {differing[0][1]}.")
     if any(isinstance(_untimed(media), Series) for media in meant.values()):
@@ -112,7 +114,7 @@ def _from_first_rows(annotations: Annotations) -> None:
     """Seconds count from a file's first row, unless they fit only the file's own clock, or do so in another file."""
     of_series = (row for row in annotations.rows if isinstance(_untimed(row.media), Series))
     timed = by_recording(row for row in of_series if not row.span.in_frames and any(row.span[:2]))
-    fits = {name: _fit(rows, own) for name, rows in timed.items() if (own := clock.of(name)) and own.origin}
+    fits = {name: _fit(rows, player) for name, rows in timed.items() if (player := clock.of(name)) and player.origin}
     kinds = {fit for fit, _ in fits.values()}
     goes_by_clock = _Fit.OWN_CLOCK in kinds and _Fit.FROM_FIRST_ROW not in kinds
     shifts = {
@@ -140,17 +142,17 @@ def _from_first_rows(annotations: Annotations) -> None:
         annotations.rows = list(map(shifted, annotations.rows))
 
 
-def _fit(rows: Sequence[Annotation], own: clock.PlayerClock) -> tuple[_Fit, float]:
+def _fit(rows: Sequence[Annotation], player: clock.PlayerClock) -> tuple[_Fit, float]:
     """Also where the file's clock begins, as the labels would give that. They may be times of day."""
     labelled = [row for row in rows if row.values and not row.is_unknown] or rows
     times = [time for row in labelled for time in row.span[:2] if time is not None]
     first = min(times, default=math.inf)
     last = max(times, default=0)
-    slack = max(2 / own.rate, _SLACK)
-    for origin in (own.origin, own.origin % DAY):
+    slack = max(2 / player.rate, _SLACK)
+    for origin in (player.origin, player.origin % DAY):
         # A label that would begin after the last row outweighs one that begins a little early.
-        begins_late = max(row.span.start or 0 for row in labelled) > own.end
+        begins_late = max(row.span.start or 0 for row in labelled) > player.end
         reach = _ROUNDED_UP if begins_late else slack
-        if abs(origin) > slack and origin - reach <= first and last <= origin + own.end + _ROUNDED_UP:
-            return _Fit.EITHER if last <= own.end + slack else _Fit.OWN_CLOCK, origin
-    return _Fit.FROM_FIRST_ROW if abs(own.origin) > slack else _Fit.NO_MATTER, 0
+        if abs(origin) > slack and origin - reach <= first and last <= origin + player.end + _ROUNDED_UP:
+            return _Fit.EITHER if last <= player.end + slack else _Fit.OWN_CLOCK, origin
+    return _Fit.FROM_FIRST_ROW if abs(player.origin) > slack else _Fit.NO_MATTER, 0

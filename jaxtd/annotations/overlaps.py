@@ -1,7 +1,7 @@
 """Classes that share frames, where a frame has one class. A slip makes them unknown; more means several labels."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -32,7 +32,7 @@ class _Bout:
     rows: list[Annotation]
 
     def row_at(self, time: float) -> Annotation:
-        return next((row for row in self.rows if _bounds(row.span)[1] > time), self.rows[-1])
+        return next((row for row in self.rows if row.span.period.end > time), self.rows[-1])
 
 
 class _Overlap(NamedTuple):
@@ -98,13 +98,13 @@ def settle(recordings: Sequence[list[Annotation]]) -> list[str]:
     bouts = Counter[str]()
     slips: list[tuple[list[Annotation], _Overlap]] = []
     for rows in recordings:
-        for same_unit in _bouts(rows):
-            bouts.update(bout.label for bout in same_unit)
-            for overlap in _overlaps(same_unit):
-                if not overlap.are_of_two_subjects:
-                    slips.append((rows, overlap))
-                elif not (overlap.in_frames and overlap.length == 1):  # many lists leave a span's end out
-                    raise overlap.refusal()
+        recordings_bouts = _bouts(rows)
+        bouts.update(bout.label for bout in recordings_bouts)
+        for overlap in _overlaps(recordings_bouts):
+            if not overlap.are_of_two_subjects:
+                slips.append((rows, overlap))
+            elif not (overlap.in_frames and overlap.length == 1):  # Many lists leave a span's end out.
+                raise overlap.refusal()
     if real := _real([overlap for _, overlap in slips], bouts):
         raise max(real, key=_Overlap.bouts_needed).refusal()
     for rows, overlap in slips:
@@ -143,9 +143,9 @@ def _slips_of(rows: Sequence[Annotation]) -> list[_Overlap]:
     """There are none if some of the overlaps are real."""
     if any(sum(value == 1 for _, value in row.values) > 1 for row in rows):
         return []
-    by_unit = _bouts(rows)
-    overlaps = [overlap for same_unit in by_unit for overlap in _overlaps(same_unit)]
-    return [] if _real(overlaps, Counter(bout.label for same_unit in by_unit for bout in same_unit)) else overlaps
+    bouts = _bouts(rows)
+    overlaps = list(_overlaps(bouts))
+    return [] if _real(overlaps, Counter(bout.label for bout in bouts)) else overlaps
 
 
 def _notes(slips: Sequence[_Overlap]) -> list[str]:
@@ -155,18 +155,16 @@ def _notes(slips: Sequence[_Overlap]) -> list[str]:
     return [f"frames with two classes count as unknown, in {counted(len(slips), 'place')}: {places}."]
 
 
-def _bounds(span: Span) -> tuple[float, float]:
-    return span.start or 0, math.inf if span.end is None else span.end + span.in_frames
-
-
-def _bouts(rows: Sequence[Annotation]) -> list[list[_Bout]]:
-    """In order, for each unit. There are two only if the recording cannot say how long a frame is."""
-    if len({row.span.in_frames for row in rows}) > 1 and (own := clock.of(file_of(rows[0].media).name)):
-        rows = [row._replace(span=clock.in_seconds(row.span, own.rate)) if row.span.in_frames else row for row in rows]
-    by_unit: dict[bool, list[_Bout]] = defaultdict(list)
+def _bouts(rows: Sequence[Annotation]) -> list[_Bout]:
+    """In order. They are in both units only if the recording cannot say how long a frame is."""
+    if len({row.span.in_frames for row in rows}) > 1 and (player := clock.of(file_of(rows[0].media).name)):
+        rows = [
+            row._replace(span=clock.in_seconds(row.span, player.rate)) if row.span.in_frames else row for row in rows
+        ]
+    bouts = []
     latest: dict[tuple[str, str, bool], _Bout] = {}
-    for row in sorted(rows, key=lambda row: _bounds(row.span)):
-        start, after = _bounds(row.span)
+    for row in sorted(rows, key=lambda row: row.span.period):
+        start, after = row.span.period
         for label in (name for name, value in row.values if value == 1):
             key = label, row.subject, row.span.in_frames
             if key in latest and start <= latest[key].after:
@@ -174,13 +172,14 @@ def _bouts(rows: Sequence[Annotation]) -> list[list[_Bout]]:
                 latest[key].rows.append(row)
             else:
                 latest[key] = _Bout(label, start, after, [row])
-                by_unit[row.span.in_frames].append(latest[key])
-    return [sorted(each, key=lambda bout: (bout.start, -bout.after, bout.label)) for each in by_unit.values()]
+                bouts.append(latest[key])
+    return sorted(bouts, key=lambda bout: (bout.start, -bout.after, bout.label))
 
 
 def _overlaps(bouts: Sequence[_Bout]) -> Iterator[_Overlap]:
-    going: list[_Bout] = []
-    for bout in bouts:
-        going = [other for other in going if bout.start < other.after - ROUNDING or bout.start == other.start]
-        yield from (_Overlap(other, bout) for other in going if other.label != bout.label)
-        going.append(bout)
+    for of_one_unit in grouped(bouts, lambda bout: bout.rows[0].span.in_frames).values():
+        going: list[_Bout] = []
+        for bout in of_one_unit:
+            going = [other for other in going if bout.start < other.after - ROUNDING or bout.start == other.start]
+            yield from (_Overlap(other, bout) for other in going if other.label != bout.label)
+            going.append(bout)

@@ -9,11 +9,21 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from jaxtd.annotations import context, corrections, folder_contents, label_files, meaning, on_tracks
+from jaxtd.annotations import coders, corrections, folder_contents, label_files, meaning, on_tracks
 from jaxtd.annotations.clips import Listing, are_per_animal, to_clips
 from jaxtd.annotations.formats import data_frame, generated, npz, published, python_values, reading, tfds
 from jaxtd.annotations.formats.python_values import Pairs
-from jaxtd.annotations.table import ANY_TASK, MAX_CLIPS, Annotations, Asked, LabelType, every_kind, unused, with_notes
+from jaxtd.annotations.table import (
+    ANY_TASK,
+    MAX_CLIPS,
+    Annotations,
+    Asked,
+    LabelType,
+    OtherColumns,
+    every_kind,
+    unused,
+    with_notes,
+)
 from jaxtd.annotations.tables import names
 from jaxtd.config import settings
 from jaxtd.config.schema import DataConfig
@@ -89,7 +99,7 @@ class Labels:
     def _joined(self) -> Annotations:
         joined = Annotations()
         for annotations in self.sources.values():
-            joined.extend(dataclasses.replace(annotations, guesses={}, about={}))
+            joined.extend(dataclasses.replace(annotations, guesses={}, about=OtherColumns()))
         return joined
 
     @functools.cached_property
@@ -153,12 +163,20 @@ def _to_listing(annotations: Annotations, label_type: LabelType, coder: str | No
         listing = to_clips(annotations, label_type, coder, per_animal)
     except JaxtdError as error:
         raise with_notes(error, annotations.notes) from error
-    if coder:
-        # A second coder's labels are compared one by one, so they may overlap.
-        overlapping = label_type._replace(several=label_type.several or label_type.per_frame)
-        as_clips = functools.partial(to_clips, label_type=overlapping, per_animal=are_per_animal(listing.clips))
-        listing = context.with_second_coder(listing, annotations, as_clips)
-    return context.with_columns(listing, annotations)
+    used = (row for clip in listing.clips for row in clip.annotations)
+    if not (coder and (second_rows := coders.second_coding(annotations.rows, used))):
+        return listing
+    # A second coder's labels are compared one by one, so they may overlap.
+    overlapping = label_type._replace(several=label_type.several or label_type.per_frame)
+    second = dataclasses.replace(annotations, rows=second_rows)
+    try:
+        second_clips = to_clips(second, overlapping, per_animal=are_per_animal(listing.clips)).clips
+    except JaxtdError as error:  # Labels that are not trained on must not stop the training.
+        listing.notes.append(f"the second coder is not compared: {error}")
+        return listing
+    rows_of = {clip.media.name: clip.annotations for clip in second_clips}
+    listing.clips = [clip._replace(second_coding=rows_of.get(clip.media.name, ())) for clip in listing.clips]
+    return listing
 
 
 def _read_source(source: Data | None, data: DataConfig, asked: Asked) -> Annotations:

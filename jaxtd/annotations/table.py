@@ -1,10 +1,9 @@
 """The table of annotations, which every label format is read into."""
 
-import itertools
 import math
 import os
 import shlex
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -97,6 +96,22 @@ class Asked(NamedTuple):
 ANY_TASK = Asked((*every_kind(per_frame=False), *every_kind(per_frame=True)))
 
 
+class Period(NamedTuple):
+    """From `start` to before `end`, in one unit. It may be endless."""
+
+    start: float
+    end: float
+
+
+def gaps(periods: Iterable[Period], length: float) -> Iterator[Period]:
+    """What none of them covers, from 0 to `length`."""
+    reached = 0.0
+    for start, end in [*sorted(periods), Period(length, length)]:
+        if reached < min(start, length):
+            yield Period(reached, min(start, length))
+        reached = max(reached, end)
+
+
 class Span(NamedTuple):
     """Seconds from `start` to before `end`, or frames from 0 with both included. None is open. A point is 0 long."""
 
@@ -107,6 +122,11 @@ class Span(NamedTuple):
     @property
     def is_point(self) -> bool:
         return self.start == self.end is not None and not self.in_frames
+
+    @property
+    def period(self) -> Period:
+        """In its own unit."""
+        return Period(self.start or 0, math.inf if self.end is None else self.end + self.in_frames)
 
 
 class Value(NamedTuple):
@@ -173,7 +193,6 @@ class Annotation(NamedTuple):
     subject: str = ""  # the animal that did it. A row without one that has no label, or is unknown, holds for all
     only_says_what_was_watched: bool = False  # so a task with one answer for a clip has no use for it
     is_for_the_rest: bool = False  # it is unknown and has no times, so it holds only where no other row lies
-    is_outside_interval: bool = False  # it is unknown since its observation did not cover it, though another may
     is_correction: bool = False  # it replaces the other rows where it lies
 
     @property
@@ -184,6 +203,11 @@ class Annotation(NamedTuple):
     def is_unknown(self) -> bool:
         """Whether it says of its span that nothing is known."""
         return len(self.values) == 1 and not self.values[0].name
+
+    @property
+    def is_outside_interval(self) -> bool:
+        """Whether it is unknown since its observation did not cover it, though another may."""
+        return self.only_says_what_was_watched and self.span != WHOLE
 
     def for_the_rest(self) -> "Annotation":
         """A row that makes its recording unknown wherever no row lies."""
@@ -227,6 +251,39 @@ class Guess(NamedTuple):
 
 
 @dataclass
+class OtherColumns:
+    """The cells of a list's columns that hold no label, such as the treatment. One is None where the rows differ."""
+
+    of_recordings: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    of_subjects: dict[str, dict[str, dict[str, str | None]]] = field(default_factory=dict)  # by recording
+
+    def note(self, recording: str, cells: Mapping[str, str | None], subject: str = "") -> None:
+        """People often fill such a column in only a recording's first row, so an empty cell contradicts nothing."""
+        noted = [self.of_recordings.setdefault(recording, {})]
+        if subject:
+            noted.append(self.of_subjects.setdefault(recording, {}).setdefault(subject, {}))
+        for earlier in noted:
+            for column, cell in cells.items():
+                if earlier.setdefault(column, cell) == "":
+                    earlier[column] = cell
+                elif cell not in ("", earlier[column]):
+                    earlier[column] = None
+
+    def extend(self, other: "OtherColumns", new_names: Mapping[str, str] | None = None) -> None:
+        for recording, cells in other.of_recordings.items():
+            name = (new_names or {}).get(recording, recording)
+            self.note(name, cells)
+            for subject, subjects_cells in other.of_subjects.get(recording, {}).items():
+                self.note(name, subjects_cells, subject)
+
+    def of(self, recording: str, subject: str) -> dict[str, str | None]:
+        """Animals that share a recording may each have their own."""
+        subjects_cells = self.of_subjects.get(recording, {}).get(subject, {})
+        cells = self.of_recordings.get(recording, {})
+        return {column: subjects_cells.get(column) if cell is None else cell for column, cell in cells.items()}
+
+
+@dataclass
 class Annotations:
     rows: list[Annotation] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)  # where the source fixes their order
@@ -239,9 +296,7 @@ class Annotations:
     why_not_per_frame: str = ""  # a fault that matters only if rows are events in their recordings
     has_unread_times: bool = False  # some of the ignored columns look like times
     guesses: dict[str, Guess] = field(default_factory=dict)  # by the advice that settles each
-    # By recording, its cell in each of a list's other columns; None where its rows differ.
-    about: dict[str, dict[str, str | None]] = field(default_factory=dict)
-    about_subjects: dict[tuple[str, str], dict[str, str | None]] = field(default_factory=dict)  # likewise, for each
+    about: OtherColumns = field(default_factory=OtherColumns)
     rate: float | None = None  # frames a second, where a list gives both frames and seconds
     subjects: list[str] = field(default_factory=list)  # that the source says were watched, wherever they appear
 
@@ -271,16 +326,4 @@ class Annotations:
         self.notes += other.notes
         self.columns |= other.columns
         self.rate = self.rate or other.rate
-        self.about_subjects |= other.about_subjects
-        for name, cells in other.about.items():
-            self.note_about(name, cells)
-
-    def note_about(self, name: str, cells: Mapping[str, str | None], subject: str = "") -> None:
-        """People often fill such a column in only a recording's first row, so an empty cell contradicts nothing."""
-        noted = [self.about.setdefault(name, {})]
-        noted += [self.about_subjects.setdefault((name, subject), {})] if subject else []
-        for own, (column, cell) in itertools.product(noted, cells.items()):
-            if own.setdefault(column, cell) == "":
-                own[column] = cell
-            elif cell not in ("", own[column]):
-                own[column] = None
+        self.about.extend(other.about)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxtd import tasks
-from jaxtd.annotations import against_recordings
+from jaxtd.annotations import against_recordings, coverage
 from jaxtd.annotations.clips import Clip, Listing
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import Labels
@@ -211,7 +211,7 @@ def task_for(
     if begun:
         background = BACKGROUND in begun.classes
     elif background == "auto" and task.decoder:
-        background = against_recordings.leave_gaps([(clip, info.duration) for clip, info in usable])
+        background = coverage.leave_gaps([(clip.annotations, info.duration) for clip, info in usable])
     task = task if background else task.without_gaps(clips)
     if config.task.background is False and task.decoder and task.has_background:
         raise JaxtdError(

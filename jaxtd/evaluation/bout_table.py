@@ -97,7 +97,7 @@ def _listing(path: str, config: Config) -> Listing:
         listing.notes += notes
     for note in listing.notes:
         warn(note)
-    return dataclasses.replace(listing, about_subjects=annotations.about_subjects)
+    return listing
 
 
 def _say_what_is_unknown(recordings: list[bouts.Ethogram]) -> None:
@@ -164,16 +164,18 @@ def _subjects_column(listing: Listing) -> str:
 
 def _varying(listing: Listing) -> set[str]:
     """The columns that differ between the rows of a recording."""
-    return {column for cells in listing.about.values() for column, cell in cells.items() if cell is None}
+    return {column for cells in listing.about.of_recordings.values() for column, cell in cells.items() if cell is None}
 
 
 def _carried(
     recordings: Sequence[bouts.Ethogram], listing: Listing, subject: str | None, taken: set[str]
 ) -> list[dict[str, str | None]]:
     """For each, its cells in the list's other columns."""
-    every = [listing.cells_of(each.name, each.subject) for each in recordings]
+    every = [listing.about.of(each.name, each.subject) for each in recordings]
     replaced = {subject, *recordings[0].about} - taken
-    columns = dict.fromkeys(column for own in listing.about.values() for column in own if column not in replaced)
+    columns = dict.fromkeys(
+        column for own in listing.about.of_recordings.values() for column in own if column not in replaced
+    )
     if lost := [column for column in columns if any(own.get(column, "") is None for own in every)]:
         warn(f"these columns differ between the rows of one recording, so are not carried along: {some(lost, 20)}.")
     headers = {column: f"{column} (list)" if column in taken else column for column in columns if column not in lost}

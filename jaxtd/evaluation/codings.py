@@ -134,7 +134,7 @@ def _of_coder(path: str, annotations: Annotations, wanted: str, config: Config) 
 def _coders_of_rows(annotations: Annotations) -> list[str]:
     """Each in one spelling. Where no two coders share a recording, their column has no role and is only carried."""
     column = next((name for name in annotations.columns if names.role_named(name) == "coder"), "")
-    carried = {recording: about.get(column) for recording, about in annotations.about.items()}
+    carried = {recording: about.get(column) for recording, about in annotations.about.of_recordings.items()}
     written = [row.coder or carried.get(row.media.name) or "" for row in annotations.rows]
     spelling = {cells.plainest(name): name for name in reversed(dict.fromkeys(written))}
     one_spelling = {name: spelling[cells.plainest(name)] for name in set(written)}

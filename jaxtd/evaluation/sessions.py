@@ -101,7 +101,7 @@ def are_carried(listing: Listing) -> bool:
 
 
 def carried(listing: Listing, clip: Clip, subject: str) -> Session:
-    about = listing.cells_of(clip.media.name, subject)
+    about = listing.about.of(clip.media.name, subject)
     in_frames = any(map(about.get, SESSION_FRAMES))
     unit = "frames" if in_frames else "seconds"
     columns = SESSION_FRAMES if in_frames else SESSION

@@ -148,3 +148,9 @@ def test_each_animal_has_its_own_treatment_and_second_coder(tmp_path):
     ]
     found.clips = [clip._replace(annotations=clip.second_coding) for clip in found.clips]
     assert drawn(found) == {"1a": "...hhh....", "1b": ".........."}
+
+
+def test_each_animal_keeps_its_treatment_where_the_list_names_the_video(tmp_path):
+    rows = ["1.mp4,a,hit,2,5,drug", "1.mp4,b,hit,6,7,saline"]
+    clips = listing(tmp_path, rows, {"1": "ab"}, header=f"{HEADER},treatment", tracks=True).clips
+    assert [dict(clip.about)["treatment"] for clip in clips] == ["drug", "saline"]

@@ -43,11 +43,7 @@ def annotate(
     spans = [event.span for event in events]
     annotations = rows.annotate(table, layout, media, spans, file)
     played = [
-        row._replace(
-            is_from_player=True,
-            only_says_what_was_watched=event.only_says_what_was_watched,
-            is_outside_interval=event.only_says_what_was_watched and event.span != WHOLE,
-        )
+        row._replace(is_from_player=True, only_says_what_was_watched=event.only_says_what_was_watched)
         for row, event in zip(annotations.rows, events)
     ]
     annotations.rows = clocks.on_own_clocks(played, file)

@@ -128,7 +128,7 @@ def _carry_other_columns(table: Table, annotations: Annotations, roles: Containe
     names = (row.media.name for row in annotations.rows)
     subjects = (row.subject for row in annotations.rows)
     for name, subject, *own in dict.fromkeys(zip(names, subjects, *others.values())) if others else ():
-        annotations.note_about(name, dict(zip(others, own)), subject)
+        annotations.about.note(name, dict(zip(others, own)), subject)
 
 
 def check_cells(table: Table, roles: Roles) -> None:
