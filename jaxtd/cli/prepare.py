@@ -14,13 +14,13 @@ def run(arguments: Namespace) -> None:
     data = config.data
     if data.path is None or data.cache == "off":
         raise JaxtdError("There is nothing to prepare. Give --data.path, and a --data.cache other than off.")
-    from jaxtd.data import dataset
+    from jaxtd.data import dataset, examining
     from jaxtd.data.cache.frames import FrameCache
 
     config, listing = dataset.listed(config)
     cache = FrameCache(config)
-    usable, problems = dataset.examine(listing, cache)
-    dataset.report(problems, len(usable), data)
+    usable, problems = examining.examine(listing, cache)
+    examining.report(problems, len(usable), data)
     facts = {
         "clips": len(usable),
         "cache": str(cache.folder),

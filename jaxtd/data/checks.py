@@ -8,6 +8,7 @@ from jaxtd.annotations.clips import Clip
 from jaxtd.config.schema import DataConfig
 from jaxtd.data import examples, splits
 from jaxtd.data.cache.frames import FrameCache
+from jaxtd.data.cache.info import Usable
 from jaxtd.data.examples import Example
 from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.tasks.task import Task
@@ -24,27 +25,26 @@ def too_long(training: Sequence[Example], cache: FrameCache) -> list[str]:
     ]
 
 
-def leaks(clips: list[Clip], split: list[str], group_of: list[int]) -> list[str]:
-    leaked = splits.leaks(split, group_of)
+def leaks(usable: Usable, split: splits.Split) -> list[str]:
+    if not (leaked := splits.leaks(split.side_of, split.group_of)):
+        return []
+    held, other = (f"{usable[place][0].media.name} ({split.side_of[place]})" for place in leaked[0])
     return [
         f"the given split leaks: a group, a file or their content ties {counted(len(leaked), 'held-out clip')} to an "
-        f"earlier split, such as {clips[held].media.name} ({split[held]}) to {clips[other].media.name} "
-        f"({split[other]}). Their score will flatter."
-        for held, other in leaked[:1]
+        f"earlier split, such as {held} to {other}. Their score will flatter."
     ]
 
 
-def ungrouped(clips: list[Clip], split: list[str], data: DataConfig, whole: bool) -> list[str]:
-    """`whole`: each clip is all of a recording."""
+def ungrouped(clips: list[Clip], sides: list[str], data: DataConfig, are_recordings: bool) -> list[str]:
     warnings = []
     unmatched = [clip.media.name for clip in clips if not splits.named_groups(clip, data.group_pattern)]
     if data.group_pattern and not any(splits.named_groups(c._replace(group=None), data.group_pattern) for c in clips):
         unmatched = [clip.media.name for clip in clips]
     if data.group_pattern and unmatched:
         warnings.append(f"data.group_pattern does not match {some(unmatched)}, so it ties them to no other clip.")
-    segmented = len({clip.file for clip in clips}) < len(clips)
-    drawn = any(name != (clip.split or "train") for clip, name in zip(clips, split))
-    if drawn and len(unmatched) == len(clips) and not (segmented or whole or clips[0].group):
+    share_files = len({clip.file for clip in clips}) < len(clips)
+    is_drawn = any(side != (clip.split or "train") for clip, side in zip(clips, sides))
+    if is_drawn and len(unmatched) == len(clips) and not (share_files or are_recordings or clips[0].group):
         warnings.append(
             "no groups are known, so only clips that look alike are kept on one side of the split. If others are of "
             "one recording or subject, the score may flatter. Give a list with a `group` column, or "

@@ -1,12 +1,10 @@
-"""From a config's sources to the fixed set of usable clips, each in its split."""
+"""From a config's sources to the fixed set of usable clips, each in its split. Start reading at `load`."""
 
-import contextlib
 import dataclasses
 import functools
 import math
 import os
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,28 +14,24 @@ from jaxtd.annotations import against_recordings, coverage
 from jaxtd.annotations.clips import Clip, Listing
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import Labels
-from jaxtd.annotations.table import BACKGROUND, Asked, Missing, Problem
+from jaxtd.annotations.table import BACKGROUND, Asked, Problem
 from jaxtd.config import planning
 from jaxtd.config.architecture import Preprocessing, Timing
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config, DataConfig
-from jaxtd.data import absence, adapting, checks, examples, scenes, splits, timing
+from jaxtd.data import absence, adapting, checks, examining, examples, splits
 from jaxtd.data.cache.frames import FrameCache
-from jaxtd.data.cache.info import ClipInfo, Examined
+from jaxtd.data.cache.info import Usable
 from jaxtd.data.examples import Example
-from jaxtd.errors import BadClip, JaxtdError, MissingClip, counted, some
-from jaxtd.media.overrun import PastTheEnd
+from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.media.timeline import natural
 from jaxtd.runs.record import Absence, Learnt, Record
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.tasks.task import Task
 from jaxtd.transforms.tracks import Tracks
 
-_PROBLEMS_SHOWN = 20
-_FEWEST_TO_BALANCE = 5
 _MOST_FITTED = 2**22  # numbers in the windows from which scales are taken
 _FEWEST_FITTED = 32  # windows
-Usable = list[tuple[Clip, ClipInfo]]
 Parts = dict[str, list[Example]]
 
 
@@ -96,75 +90,56 @@ class Dataset:
         return np.array([example.usual_target(self.cache.sampler) for example in self.epoch])
 
 
-def examine(
-    listing: Listing, cache: FrameCache, sides: Mapping[str, str] | None = None, measure: bool = True
-) -> tuple[Usable, list[Problem]]:
-    """The usable clips, and the others with their reasons. What decoding shows joins the listing's notes.
+def load(
+    config: Config,
+    given: Pairs | Listing | None = None,
+    sides: splits.Sides | None = None,
+    process: tuple[int, int] = (0, 1),
+    begun: Record | None = None,
+    choose: Callable[[list[Clip]], list[Clip]] = list,
+    beside: Sequence[Config] = (),
+) -> Dataset:
+    """`sides` are the splits that an earlier run gave: see `splits.sides_of`. Its clips and their relatives keep them.
 
-    With `measure`, an unset range becomes that of the training clips, in `cache.data`.
+    `process` is this one's number and how many there are, which share the decoding. A run that has `begun` keeps what
+    it measured then. `choose` picks the clips to use, and may give them their splits. The configs `beside` this
+    one get their streams from the same decoding.
     """
+    config, listing = listed(config, given, begun)
+    data = config.data
+    every_clip = listing.clips
+    tasks.for_clips(config, every_clip, listing.classes)  # Labels that do not suit fail before anything is decoded.
+    listing.clips = choose(every_clip)
+    chosen = {clip.media.name for clip in listing.clips}
+    unchosen = [clip for clip in every_clip if clip.media.name not in chosen]
 
-    def usable_of(infos: Examined) -> Usable:
-        return [(clip, info) for clip, info in zip(listing.clips, infos) if isinstance(info, ClipInfo)]
+    cache = FrameCache(config, process, begun.timing if begun else Timing(), beside)
+    usable, problems = examining.examine(listing, cache, sides, measure=not begun)
+    examining.report(problems, len(usable), data)
+    usable = usable if begun else examining.with_timing(config, usable, cache)
 
-    def training(infos: Examined) -> list[ClipInfo]:
-        usable = usable_of(infos)
-        with contextlib.suppress(JaxtdError):  # clips that cannot be split can still be looked at
-            usable = [pair for pair, side in zip(usable, draw_split(usable, cache.config, sides)[0]) if side == "train"]
-        return [info for _, info in usable]
+    task = task_for(config, usable, listing.classes, begun, unchosen)
+    split = splits.draw(usable, config, sides)
+    parts: Parts = {"train": [], "val": [], "test": []}
+    for example, side in zip(examples.of(usable, task, cache.sampler), split.side_of):
+        parts[side].append(example)
+    learnt_absence = begun.absence if begun else absence.learn(parts["train"], task)
+    if learnt_absence:  # A run that began without a record of it goes on learning from the same frames.
+        parts = _only_measured(parts, learnt_absence, task, listing.notes)
 
-    infos = cache.prepare([clip.media for clip in listing.clips], training if measure else None)
-    usable = usable_of(infos)
-    # A few such spans are slips, and are left out. Many show that the whole list is in another unit.
-    past = [info for info in infos if isinstance(info, PastTheEnd)]
-    if past and len(past) >= len(usable):
-        raise JaxtdError(f"{past[0]}.")
-    durations = [(clip, info.duration) for clip, info in usable]
-    listing.notes += against_recordings.check(durations, bool(cache.data.label_fps))
-    listing.notes += _noted(usable)
-    if cache.data.range and usable and not any(info.levels for _, info in usable):
-        listing.notes.append("data.range is not used, since all clips are 8-bit.")
-    for note in listing.notes:
-        warn(note)
-    return usable, listing.problems + [_problem(info) for info in infos if isinstance(info, BadClip)]
-
-
-def _noted(usable: Usable) -> list[str]:
-    """One warning for each kind of note, in the words of the first clip that has it."""
-    texts: dict[str, str] = {}
-    names = defaultdict(list)
-    for clip, info in usable:
-        for note in info.notes:
-            kind = note.kind or note.text
-            texts.setdefault(kind, note.text)
-            names[kind].append(clip.media.name)
-    return [f"{some(names[kind])}: {text}." for kind, text in texts.items()]
-
-
-def _problem(error: BadClip) -> Problem:
-    kind = Missing if isinstance(error, MissingClip) else Problem
-    return kind(error.name, error.reason)
-
-
-def report(problems: Sequence[Problem], usable: int, data: DataConfig) -> None:
-    """Name the clips that are left out, and stop if they are too many."""
-    for problem in problems[:_PROBLEMS_SHOWN]:
-        warn(f"left out {problem.path}: {problem.reason}")
-    if len(problems) > _PROBLEMS_SHOWN:
-        warn(f"left out {len(problems) - _PROBLEMS_SHOWN:,} more; `jaxtd inspect --json` names them all.")
-    check_usable(problems, usable, data)
-
-
-def check_usable(problems: Sequence[Problem], usable: int, data: DataConfig) -> None:
-    total = usable + len(problems)
-    if not usable or len(problems) > data.max_bad_share * total:
-        missing = all(isinstance(problem, Missing) for problem in problems)
-        fix = "If a list names them, point --data.root at the videos' folder" if missing else "Mend or remove them"
-        raise JaxtdError(
-            f"{len(problems):,} of {counted(total, 'clip')} cannot be used, such as {problems[0].path}: "
-            f"{problems[0].reason}. "
-            + (f"{fix}, or raise --data.max_bad_share (now {data.max_bad_share:g})." if usable else f"{fix}.")
-        )
+    leaks = checks.leaks(usable, split)
+    ungrouped = checks.ungrouped([clip for clip, _ in usable], split.side_of, data, config.task.per_frame)
+    is_generated = given is None and data.path is None
+    warnings = [] if is_generated else leaks + ungrouped
+    warnings += checks.too_long(parts["train"], cache)
+    warnings += checks.coverage(task, parts)
+    dataset = Dataset(cache, task, parts, problems, list(listing.notes), leaks, learnt_absence, tuple(listing.formats))
+    for warning in warnings:
+        dataset.warn(warning)
+    if problems:
+        paths = some([problem.path for problem in problems])
+        dataset.warnings.append(f"left out {counted(len(problems), 'clip')}: {paths}. problems.csv has the reasons.")
+    return dataset
 
 
 def listed(
@@ -221,65 +196,18 @@ def task_for(
     return task
 
 
-def load(
-    config: Config,
-    given: Pairs | Listing | None = None,
-    sides: Mapping[str, str] | None = None,
-    process: tuple[int, int] = (0, 1),
-    begun: Record | None = None,
-    choose: Callable[[list[Clip]], list[Clip]] = list,
-    beside: Sequence[Config] = (),
-) -> Dataset:
-    """`sides` are the splits that an earlier run gave: see `splits.sides_of`. Its clips and their relatives keep them.
-
-    `process` is this one's number and how many there are, which share the decoding. A run that has `begun` keeps what
-    it measured then. `choose` picks the clips to use, and may give them their splits. The configs `beside` this
-    one get their streams from the same decoding.
-    """
-    config, listing = listed(config, given, begun)
-    tasks.for_clips(config, every := listing.clips, listing.classes)  # fails before anything is decoded
-    listing.clips = choose(every)
-    data = config.data
-    chosen = {clip.media.name for clip in listing.clips}
-    cache = FrameCache(config, process, begun.timing if begun else Timing(), beside)
-    usable, problems = examine(listing, cache, sides, measure=not begun)
-    report(problems, len(usable), data)
-    usable = usable if begun else timed(config, usable, cache)
-    clips = [clip for clip, _ in usable]
-    task = task_for(config, usable, listing.classes, begun, [clip for clip in every if clip.media.name not in chosen])
-    split, group_of = draw_split(usable, config, sides)
-    made = examples.of(usable, task, cache.sampler)
-    parts = {name: [example for example, side in zip(made, split) if side == name] for name in ("train", "val", "test")}
-    shown = begun.absence if begun else absence.learn(parts["train"], task)
-    if shown:  # A run that began without a record of it goes on learning from the same frames.
-        parts, unmeasured = _only_measured(parts, shown, task)
-        for note in unmeasured:
-            warn(note)
-        listing.notes += unmeasured
-    generated = given is None and data.path is None
-    leaks = checks.leaks(clips, split, group_of)
-    warnings = [] if generated else leaks + checks.ungrouped(clips, split, data, config.task.per_frame)
-    warnings += checks.too_long(parts["train"], cache)
-    warnings += checks.coverage(task, parts)
-    dataset = Dataset(cache, task, parts, problems, list(listing.notes), leaks, shown, tuple(listing.formats))
-    for warning in warnings:
-        dataset.warn(warning)
-    if problems:
-        paths = some([problem.path for problem in problems])
-        dataset.warnings.append(f"left out {counted(len(problems), 'clip')}: {paths}. problems.csv has the reasons.")
-    return dataset
-
-
-def _only_measured(parts: Parts, shown: Absence, task: Task) -> tuple[Parts, list[str]]:
-    """With notes on what was not measured."""
-    for name in dict.fromkeys(shown.classes.values()):
+def _only_measured(parts: Parts, learnt: Absence, task: Task, notes: list[str]) -> Parts:
+    """What was not measured is told, and joins the `notes`."""
+    for name in dict.fromkeys(learnt.classes.values()):
         say(f"In the training data, time in which nothing is seen is {name}, so the run predicts that there.")
-    kept = {split: absence.applied(part, shown, task) for split, part in parts.items()}
+    kept = {split: absence.applied(part, learnt, task) for split, part in parts.items()}
     training = kept["train"]
     if training.notes and not (training.examples and np.isfinite(examples.rows(training.examples)).any()):
         raise JaxtdError(f"Nothing that is labelled for training was measured: {training.notes[0]} Check the files.")
-    notes = [note for each in kept.values() for note in each.notes]
-    return {split: each.examples for split, each in kept.items()}, notes
+    for note in (note for each in kept.values() for note in each.notes):
+        warn(note)
+        notes.append(note)
+    return {split: each.examples for split, each in kept.items()}
 
 
 def with_test(dataset: Dataset, listing: Listing) -> Dataset:
@@ -288,19 +216,18 @@ def with_test(dataset: Dataset, listing: Listing) -> Dataset:
     if not tests.clips:
         return dataset
     cache = dataset.cache
-    usable, problems = examine(tests, cache, measure=False)
-    report(problems, len(usable) + len(dataset.examples()), cache.data)
-    made = absence.applied(examples.of(usable, dataset.task, cache.sampler), dataset.absence, dataset.task)
-    parts = dataset.splits | {"test": made.examples}
-    clips = [example.clip for part in parts.values() for example in part]
-    digests = [example.info.digest for part in parts.values() for example in part]
+    usable, problems = examining.examine(tests, cache, measure=False)
+    examining.report(problems, len(usable) + len(dataset.examples()), cache.data)
+    measured = absence.applied(examples.of(usable, dataset.task, cache.sampler), dataset.absence, dataset.task)
+    parts = dataset.splits | {"test": measured.examples}
+    every_clip = [(example.clip, example.info) for part in parts.values() for example in part]
     sides = [side for side, part in parts.items() for _ in part]
-    leaks = checks.leaks(clips, sides, splits.groups(clips, digests, cache.data.group_pattern))
+    leaks = checks.leaks(every_clip, splits.Split(sides, splits.groups_of(every_clip, cache.data.group_pattern)))
     warnings = dataset.warnings + tests.notes
     whole = dataclasses.replace(
         dataset, splits=parts, problems=dataset.problems + problems, warnings=warnings, leaks=leaks
     )
-    for warning in made.notes + leaks:
+    for warning in measured.notes + leaks:
         whole.warn(warning)
     return whole
 
@@ -311,73 +238,7 @@ def sample(config: Config, count: int) -> Dataset:
     task = tasks.for_clips(config, listing.clips, listing.classes)
     listing.clips = listing.clips[:: -(-len(listing.clips) // count) | 1]
     cache = FrameCache(config)
-    usable, problems = examine(listing, cache)
-    report(problems, len(usable), dataclasses.replace(config.data, max_bad_share=1))
-    made = examples.of(timed(config, usable, cache), task, cache.sampler)
-    return Dataset(cache, task, {"train": made, "val": [], "test": []}, problems, [])
-
-
-def timed(config: Config, usable: Usable, cache: FrameCache, tell: Callable[[str], object] = say) -> Usable:
-    """Measure the clips' lengths and rates into `cache.timing`."""
-    measured = timing.measure(config, [info for _, info in usable])
-    infos = cache.retime(measured, [(clip.media, info) for clip, info in usable])
-    if measured.window:
-        tell(f"The model takes up to {measured.window:,} frames at once, so that it sees the whole of a clip.")
-    if measured.fps and any(cache.sampler.plan(info.length, info.seconds)[0] for info in infos):
-        tell(f"The recordings' rates differ, so the model sees all at {measured.fps:.4g} frames a second.")
-    return [(clip, info) for (clip, _), info in zip(usable, infos)]
-
-
-def draw_split(usable: Usable, config: Config, sides: Mapping[str, str] | None) -> tuple[list[str], list[int]]:
-    """Each clip's side, and its group."""
-    clips = [clip for clip, _ in usable]
-    digests = [info.digest for _, info in usable]
-    data = config.data
-    group_of = splits.groups(clips, digests, config.data.group_pattern)
-    given = {clip.split for clip in clips}
-    is_drawn = data.folds or (data.val_share and "val" not in given)
-    split = splits.assign(balanced_by(clips, config), kept_together(usable, config) if is_drawn else group_of, data)
-    if sides:
-        split = _keeping_sides(
-            split,
-            clips,
-            group_of,
-            [splits.side_among(sides, *pair, data.group_pattern) for pair in zip(clips, digests)],
-        )
-    return split, group_of
-
-
-def kept_together(usable: Usable, config: Config) -> list[int]:
-    """Each clip's group for drawing a split: as the data ties it, and where that names no groups, by its scene."""
-    clips = [clip for clip, _ in usable]
-    group_of = splits.groups(clips, [info.digest for _, info in usable], config.data.group_pattern)
-    places = [place for place, clip in enumerate(clips) if clip.split in (None, "train")]
-    if not scenes.are_unnamed([clips[place] for place in places], config.data):
-        return group_of
-    classes = [clips[place].label for place in places] if tasks.label_type(config).is_one_class else []
-    ties = [group_of[place] for place in places]
-    for place, scene in zip(places, scenes.groups([usable[place] for place in places], ties, classes, config)):
-        group_of[place] = places[scene]
-    return group_of
-
-
-def balanced_by(clips: list[Clip], config: Config) -> list[Clip]:
-    """With the label that a split balances. Of several it is the rarest, since their combinations often all differ."""
-    if tasks.label_type(config).is_one_class:
-        return clips
-    counts = Counter(name for clip in clips for name in clip.label.split(";"))
-    rarest = [min(clip.label.split(";"), key=lambda name: (counts[name], name)) for clip in clips]
-    sizes = Counter(rarest)
-    return [clip._replace(label=name if sizes[name] >= _FEWEST_TO_BALANCE else "") for clip, name in zip(clips, rarest)]
-
-
-def _keeping_sides(
-    drawn: list[str], clips: Sequence[Clip], group_of: Sequence[int], earlier: Sequence[str | None]
-) -> list[str]:
-    """A split that the data gives still wins. A group that has grown across sides goes where it was trained."""
-    of_group: dict[int, str] = {}
-    for side in ("test", "val", "train"):
-        of_group |= {group: side for group, had in zip(group_of, earlier) if had == side}
-    given = {clip.split for clip in clips} - {None, "train"}
-    kept = [of_group.get(group, side) for group, side in zip(group_of, drawn)]
-    return [new if {new, old} & given else old for new, old in zip(drawn, kept)]
+    usable, problems = examining.examine(listing, cache)
+    examining.report(problems, len(usable), dataclasses.replace(config.data, max_bad_share=1))
+    training = examples.of(examining.with_timing(config, usable, cache), task, cache.sampler)
+    return Dataset(cache, task, {"train": training, "val": [], "test": []}, problems, [])

@@ -14,7 +14,7 @@ from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.table import LabelType
 from jaxtd.annotations.targets import FrameTimes, check_known, to_targets
 from jaxtd.data import measured, splits
-from jaxtd.data.cache.info import ClipInfo
+from jaxtd.data.cache.info import ClipInfo, Usable
 from jaxtd.data.cache.threads import in_parallel
 from jaxtd.data.measured import Faults, Verdicts
 from jaxtd.data.sampling import Extent, Sampler
@@ -90,7 +90,7 @@ class Labelled(NamedTuple):
     values: Float[np.ndarray, "frames names"]  # NaN is unknown
 
 
-def of(usable: Sequence[tuple[Clip, ClipInfo]], task: Task, sampler: Sampler) -> list[Example]:
+def of(usable: Usable, task: Task, sampler: Sampler) -> list[Example]:
     clips = [clip for clip, _ in usable]
     label_type = tasks.label_type(task.config)
     column_of = {name: place for place, name in enumerate(task.names)}
@@ -101,10 +101,10 @@ def of(usable: Sequence[tuple[Clip, ClipInfo]], task: Task, sampler: Sampler) ->
     for (clip, info), (_, timeline, every, annotated) in zip(usable, by_frame(clips, task.names, label_type, sampler)):
         with _naming(clip):
             targets = task.targets(annotated)
-            seen = sampler.keep(timeline)[0]
-        is_asked = sampler.data.fps and not sampler.data.adapt
-        resampled = not is_asked and sampler.plan(len(timeline.keys), timeline.seconds)[0]
-        original = Original(every, targets) if resampled else None
+            seen = sampler.keep(timeline).positions
+        is_rate_given = sampler.data.fps and not sampler.data.adapt
+        is_resampled = not is_rate_given and sampler.allowance(len(timeline.keys), timeline.seconds).fps
+        original = Original(every, targets) if is_resampled else None
         targets = _of_seen(targets, seen, task.labels)
         examples.append(Example(clip, info, targets, every.select(seen), original=original, times=every.times))
     return examples
@@ -161,7 +161,7 @@ def verdicts(examples: Sequence[Example]) -> Verdicts:
 
 def group_names(examples: Sequence[Example], pattern: str | None) -> dict[str, str]:
     """For each clip's name, its group's: the first of its members' names, which is the same in every fold."""
-    groups = splits.groups([e.clip for e in examples], [e.info.digest for e in examples], pattern)
+    groups = splits.groups_of([(example.clip, example.info) for example in examples], pattern)
     names = [example.clip.media.name for example in examples]
     first = {group: name for name, group in sorted(zip(names, groups), reverse=True)}
     return {name: first[group] for name, group in zip(names, groups)}

@@ -8,7 +8,7 @@ from jaxtyping import Int
 
 from jaxtd.annotations.targets import one_hot
 from jaxtd.data import scenes, splits
-from jaxtd.data.dataset import Dataset, balanced_by, kept_together
+from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example, rows
 from jaxtd.errors import counted, some
 
@@ -42,7 +42,7 @@ def draw(dataset: Dataset, wanted: int) -> Folds:
     order = by_content(dataset.splits["train"])
     examples = [dataset.splits["train"][place] for place in order]
     config = dataset.cache.config
-    labels = [clip.label for clip in balanced_by([example.clip for example in examples], config)]
+    labels = [clip.label for clip in splits.balanced_by([example.clip for example in examples], config)]
     groups, basis = _groups(examples, dataset)
     count = min(wanted, len(set(groups)))
     dealt = splits.stratified_parts(labels, groups, [1 / count] * count, config.data.split_seed)
@@ -73,7 +73,7 @@ def by_scenery(dataset: Dataset, drawn: Folds) -> Folds | None:
     examples = dataset.splits["train"]
     usable = [(example.clip, example.info) for example in examples]
     data = dataset.cache.data
-    are_guessed = scenes.are_unnamed([clip for clip, _ in usable], data)
+    are_guessed = splits.are_unnamed([clip for clip, _ in usable], data)
     if not are_guessed or examples[0].frames or drawn.count < 2 or len(set(drawn.group_of)) < 2 * drawn.count:
         return None
     kind_of = scenes.kinds(usable, _files(examples), drawn.count, data)
@@ -81,8 +81,7 @@ def by_scenery(dataset: Dataset, drawn: Folds) -> Folds | None:
 
 
 def _files(examples: Sequence[Example]) -> list[int]:
-    clips = [example.clip._replace(split=None, group=None) for example in examples]
-    return splits.groups(clips, [example.info.digest for example in examples], None)
+    return splits.groups_of([(example.clip._replace(group=None), example.info) for example in examples], None)
 
 
 def _groups(examples: Sequence[Example], dataset: Dataset) -> tuple[list[int], str]:
@@ -90,12 +89,10 @@ def _groups(examples: Sequence[Example], dataset: Dataset) -> tuple[list[int], s
     usable = [(example.clip._replace(split=None), example.info) for example in examples]
     clips = [clip for clip, _ in usable]
     files = _files(examples)
-    groups = kept_together(usable, config)
+    groups = splits.with_scenes(splits.groups_of(usable, config.data.group_pattern), usable, config)
     if len(set(groups)) in (1, len(set(files))):
         return files, "each file is kept whole"
-    if scenes.are_unnamed(clips, config.data):
-        return (
-            groups,
-            f"{dataset.task.metric.noun}s that look alike are kept together, in {counted(len(set(groups)), 'group')}",
-        )
-    return groups, f"the data's {counted(len(set(groups)), 'group')} are kept apart"
+    count = counted(len(set(groups)), "group")
+    if splits.are_unnamed(clips, config.data):
+        return groups, f"{dataset.task.metric.noun}s that look alike are kept together, in {count}"
+    return groups, f"the data's {count} are kept apart"

@@ -25,6 +25,16 @@ class Extent(NamedTuple):
     seen: int  # frames that the model sees, over all its windows
 
 
+class Allowance(NamedTuple):
+    fps: float | None  # at which a clip's frames are taken. Without it they are spread over the clip
+    most: int  # frames that it keeps
+
+
+class Selection(NamedTuple):
+    positions: np.ndarray  # of the frames that a clip keeps
+    stride: int  # as in `Extent`
+
+
 @dataclass(frozen=True)
 class Sampler:
     data: DataConfig
@@ -44,39 +54,38 @@ class Sampler:
             return sys.maxsize
         return data.max_frames or max(4 * data.frames, 64 if data.fps else 16)
 
-    def plan(self, length: int, seconds: float | None) -> tuple[float | None, int]:
-        """For a clip of `length` frames: the rate at which they are taken, if any, and how many are kept at most."""
+    def allowance(self, length: int, seconds: float | None) -> Allowance:
+        """For a clip of `length` frames."""
         fps = self.timing.fps
         is_off = fps and seconds and abs(length / seconds / fps - 1) > SAME_RATE
         if self.data.fps or is_off:
-            return self.data.fps or fps, self.most_kept
+            return Allowance(self.data.fps or fps, self.most_kept)
         spread = self._spread(length, seconds)
         # Twice as many as are used leave room for jitter in time.
-        return None, min(length, max(self.most_kept, 2 * spread if spread > self.data.frames else 0))
+        return Allowance(None, min(length, max(self.most_kept, 2 * spread if spread > self.data.frames else 0)))
 
-    def keep(self, timeline: Timeline) -> tuple[np.ndarray, int]:
-        """The positions of the frames to keep, and how far apart among them a window may start."""
+    def keep(self, timeline: Timeline) -> Selection:
         frames = self.data.frames
-        fps, most = self.plan(len(timeline.keys), timeline.seconds)
+        fps, most = self.allowance(len(timeline.keys), timeline.seconds)
         length = grid_length(timeline, fps)
         if length <= most:
-            return on_grid(timeline, fps, np.arange(length)), 1
+            return Selection(on_grid(timeline, fps, np.arange(length)), 1)
         if fps:
             # Whole windows from all over the clip: an odd number, so that one lies in the middle.
             windows = (most // frames - 1) | 1
             shares = np.linspace(0, 1, windows) if windows > 1 else np.array([0.5])
             starts = np.ceil(shares * (length - frames)).astype(int)
-            return on_grid(timeline, fps, (starts[:, None] + np.arange(frames)).ravel()), frames
+            return Selection(on_grid(timeline, fps, (starts[:, None] + np.arange(frames)).ravel()), frames)
         shares = (np.arange(most) + 0.5) / most
         if timeline.seconds is None:
-            return (shares * length).astype(int), 1
-        return at_times(timeline, shares * timeline.seconds - 0.48 * timeline.interval).clip(0), 1
+            return Selection((shares * length).astype(int), 1)
+        return Selection(at_times(timeline, shares * timeline.seconds - 0.48 * timeline.interval).clip(0), 1)
 
-    def keep_tracked(self, timeline: Timeline) -> tuple[np.ndarray, int]:
+    def keep_tracked(self, timeline: Timeline) -> Selection:
         """The same for one answer about a whole clip, which needs no frame from before its tracks begin."""
         tracked = timeline.tracked
         positions, stride = self.keep(tracked)
-        return positions + len(timeline.keys) - len(tracked.keys), stride
+        return Selection(positions + len(timeline.keys) - len(tracked.keys), stride)
 
     def extent(self, kept: int, stride: int, length: int, seconds: float | None) -> Extent:
         return Extent(kept, stride, kept if self.data.fps else min(self._spread(length, seconds), kept))
@@ -150,7 +159,8 @@ def on_grid(timeline: Timeline, fps: float | None, points: np.ndarray) -> np.nda
 
 def at_speed(numbers: np.ndarray, kept: int, stride: int, most: int, speed: float) -> np.ndarray:
     """Up to `most` kept frames around the middle of `numbers`, `speed` times as far apart as those."""
-    first, last = int(numbers[0]), int(numbers[-1])
+    first = int(numbers[0])
+    last = int(numbers[-1])
     if first == last:
         return numbers
     low, length = (first, stride) if stride > 1 else (0, kept)  # kept windows do not join

@@ -9,12 +9,10 @@ import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
-from jaxtd.annotations.clips import Clip
 from jaxtd.config.schema import Config, DataConfig
-from jaxtd.data import splits
 from jaxtd.data.cache import entries
 from jaxtd.data.cache.index import READING, folder_of
-from jaxtd.data.cache.info import ClipInfo
+from jaxtd.data.cache.info import Usable
 from jaxtd.data.cache.threads import in_parallel
 from jaxtd.errors import BadClip
 from jaxtd.media.crops import Cropped
@@ -31,15 +29,7 @@ MOST_OF_A_CLASS = 0.9  # in one cluster. More means that the class is a place, a
 MOST_RECORDINGS = 0.5  # in one cluster. With more held out, too little is left to judge a network by
 
 
-def are_unnamed(clips: Sequence[Clip], data: DataConfig) -> bool:
-    """Whether the data leaves it open which clips belong together. Tracks have no scenery to be known by."""
-    named = sum(bool(splits.named_groups(clip, data.group_pattern)) for clip in clips)
-    return not data.tracks and named < len(clips) / 2
-
-
-def groups(
-    usable: Sequence[tuple[Clip, ClipInfo]], ties: Sequence[int], classes: Sequence[str], config: Config
-) -> list[int]:
+def groups(usable: Usable, ties: Sequence[int], classes: Sequence[str], config: Config) -> list[int]:
     """`ties` with look-alikes joined, each group under the number of its first clip.
 
     The thumbnails come from the files themselves, so that every recipe gets the same split.
@@ -52,7 +42,7 @@ def groups(
     return _by_first(clusters(_thumbnails(usable, config.data), ties, classes, fewest, most).tolist())
 
 
-def kinds(usable: Sequence[tuple[Clip, ClipInfo]], ties: Sequence[int], count: int, data: DataConfig) -> np.ndarray:
+def kinds(usable: Usable, ties: Sequence[int], count: int, data: DataConfig) -> np.ndarray:
     """Each clip's kind of scenery, of only `count`. One scene is far less likely to span two of these."""
     from scipy.cluster import hierarchy, vq
 
@@ -61,7 +51,7 @@ def kinds(usable: Sequence[tuple[Clip, ClipInfo]], ties: Sequence[int], count: i
     return np.unique(kind_of[unit_of], return_inverse=True)[1]
 
 
-def _thumbnails(usable: Sequence[tuple[Clip, ClipInfo]], data: DataConfig) -> np.ndarray:
+def _thumbnails(usable: Usable, data: DataConfig) -> np.ndarray:
     contents = {clip.media.name: info.content for clip, info in usable}
     folder = folder_of(data)
     thumbnails = in_parallel(

@@ -19,7 +19,7 @@ from jaxtd.annotations.table import BACKGROUND, Asked, LabelType, Missing, every
 from jaxtd.config import planning
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
-from jaxtd.data import adapting, checks, dataset, examples, splits
+from jaxtd.data import adapting, checks, dataset, examining, examples, splits
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.cache.threads import in_parallel
 from jaxtd.data.examples import Example
@@ -73,7 +73,7 @@ class DataInspector:
         self._config, self._listing = self._listed(config, may_detect)
         self._cache = FrameCache(self._config)
         self._label_type = tasks.label_type(self._config)
-        self._usable, self._problems = dataset.examine(self._listing, self._cache)
+        self._usable, self._problems = examining.examine(self._listing, self._cache)
         self._may_detect = may_detect
         self._refusal: str | None = None
         self._events = self._by_frame()
@@ -183,17 +183,17 @@ class DataInspector:
 
     def look_for_leaks(self) -> None:
         """In the split that training would draw. What it finds joins the warnings."""
-        self._usable = self._usable and dataset.timed(self._config, self._usable, self._cache, lambda _: None)
+        self._usable = self._usable and examining.with_timing(self._config, self._usable, self._cache, lambda _: None)
         try:
             task = dataset.task_for(self._config, self._usable, self._listing.classes)
             made = examples.of(self._usable, task, self._cache.sampler)
-            sides = list(zip(made, dataset.draw_split(self._usable, self._config, None)[0]))
+            sides = list(zip(made, splits.draw(self._usable, self._config).side_of))
         except JaxtdError as error:  # data that cannot be trained on can still be looked at
             self._note_refusal(error)
             return
         parts = {split: [example for example, side in sides if side == split] for split in SPLITS}
         try:
-            dataset.check_usable(self._problems, len(self._usable), self._cache.data)
+            examining.check_usable(self._problems, len(self._usable), self._cache.data)
             checks.coverage(task, parts)
         except JaxtdError as error:
             self._note_refusal(error)

@@ -14,9 +14,9 @@ from jaxtd.annotations.table import LabelType, Problem
 from jaxtd.annotations.targets import check_known
 from jaxtd.config import planning, settings
 from jaxtd.config.schema import Config
-from jaxtd.data import absence, dataset, examples, ranges, splits
+from jaxtd.data import absence, examining, examples, ranges, splits
 from jaxtd.data.cache.frames import FrameCache
-from jaxtd.data.dataset import Usable
+from jaxtd.data.cache.info import Usable
 from jaxtd.data.examples import Example
 from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.evaluation import answering
@@ -322,7 +322,7 @@ def _held_out_rows(rows: Sequence[SplitRow]) -> list[SplitRow]:
 
 def _usable(listing: Listing, record: Record, cache: FrameCache) -> Usable:
     """Without the clips that `predict` would refuse, or could not answer for."""
-    decoded, problems = dataset.examine(listing, cache, measure=False)
+    decoded, problems = examining.examine(listing, cache, measure=False)
     usable = []
     for clip, info in decoded:
         reason = levels.refusal(info.levels, cache.data.range, record.saw_eight_bit)
@@ -333,7 +333,7 @@ def _usable(listing: Listing, record: Record, cache: FrameCache) -> Usable:
             problems.append(Problem(clip.media.name, reason))
         else:
             usable.append((clip, info))
-    dataset.report(problems, len(usable), cache.data)
+    examining.report(problems, len(usable), cache.data)
     return usable
 
 

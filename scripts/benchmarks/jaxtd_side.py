@@ -17,7 +17,7 @@ from common import LOADER_BATCH, SHAPES, Shape, Work, labelled_videos, serve, ta
 import jaxtd
 from jaxtd.annotations.read import list_clips, read_clips
 from jaxtd.config.schema import Config
-from jaxtd.data import dataset
+from jaxtd.data import dataset, examining
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.loader import Batch, FrameInputs, Loader
 from jaxtd.profiling.clock import Clock
@@ -105,7 +105,7 @@ def compiling(frames: int) -> float:
 
 def prepare(videos: str, size: int = 224, frames: int = 3) -> float:
     data = jaxtd.DataConfig(path=videos, size=size, frames=frames)
-    return _seconds(lambda: dataset.examine(list_clips(data), FrameCache(Config(data=data))))
+    return _seconds(lambda: examining.examine(list_clips(data), FrameCache(Config(data=data))))
 
 
 def files(videos: str, steps: int) -> dict[str, float]:

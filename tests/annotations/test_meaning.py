@@ -11,7 +11,7 @@ from jaxtd import DataConfig, JaxtdError, load_config, tasks
 from jaxtd.annotations.read import Labels, read_clips
 from jaxtd.annotations.table import LabelType, every_kind
 from jaxtd.annotations.targets import FrameTimes, to_targets
-from jaxtd.data import dataset, examples, splits
+from jaxtd.data import dataset, examining, examples, splits
 from jaxtd.data.cache.frames import FrameCache
 from tests.annotations.tools import frames_of, video, write_text
 
@@ -90,7 +90,7 @@ def learnt(content, **settings):
     given = {"data.path": os.path.abspath(write_text("list.csv", content)), "data.size": 8, "data.cache": "off"}
     config, listing = dataset.listed(load_config("vgg_gru", given | {"task.per_frame": True} | settings))
     cache = FrameCache(config)
-    usable, _ = dataset.examine(listing, cache)
+    usable, _ = examining.examine(listing, cache)
     task = dataset.task_for(config, usable, listing.classes)
     letters = ["." if name == "background" else name for name in task.names]
     return task.names, {

@@ -13,7 +13,7 @@ from jaxtd import JaxtdError, read_clip
 from jaxtd.annotations.read import read_clips
 from jaxtd.annotations.table import LabelType
 from jaxtd.config.architecture import Preprocessing
-from jaxtd.data import dataset, examples
+from jaxtd.data import dataset, examining, examples
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.inference.recording import Recording
 from jaxtd.media import beside, search
@@ -43,7 +43,7 @@ def labelled_frames(path, **data):
     chosen = {f"data.{key}": value for key, value in data.items()} | {"data.path": os.path.abspath(path)}
     config, listing = dataset.listed(jaxtd.load_config("tracks", chosen | {"data.cache": "off", "data.fps": 100}))
     cache = FrameCache(config)
-    usable, problems = dataset.examine(listing, cache)
+    usable, problems = examining.examine(listing, cache)
     assert not problems
     task = jaxtd.tasks.for_clips(config, listing.clips, listing.classes)
     found = {}
@@ -169,7 +169,7 @@ def test_one_answer_for_a_clip_rests_on_the_frames_that_were_tracked():
     write_rows("list.csv", [("path", "label"), ("a.csv", "lame")])
     config, listing = dataset.listed(jaxtd.load_config("tracks", {"data.path": "list.csv", "data.rate": 30}))
     cache = FrameCache(config)
-    ((clip, info),), _ = dataset.examine(listing, cache)
+    ((clip, info),), _ = examining.examine(listing, cache)
     assert config.data.fps == 30 and info.kept == 40
     assert np.isfinite(cache.frames(clip.media, info, np.arange(40))).all()
 

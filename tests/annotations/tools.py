@@ -19,7 +19,7 @@ from jaxtd import tasks
 from jaxtd.annotations.metrics import runs
 from jaxtd.annotations.read import list_clips, read_clips
 from jaxtd.annotations.table import LabelType
-from jaxtd.data import dataset, examples
+from jaxtd.data import examining, examples
 from jaxtd.data.cache.frames import FrameCache
 
 
@@ -52,7 +52,7 @@ def frames_of(path, kind="multilabel", **data):
     fixed = {"task.kind": kind, "task.per_frame": True, "data.size": 8, "data.cache": "off"}
     config = jaxtd.load_config("vgg_gru", fixed | chosen)
     listing, cache = list_clips(config.data, None, tasks.label_type(config)), FrameCache(config)
-    usable, problems = dataset.examine(listing, cache)
+    usable, problems = examining.examine(listing, cache)
     assert not problems
     task, found = tasks.for_clips(config, listing.clips, listing.classes), {}
     for example in examples.of(usable, task, cache.sampler):

@@ -10,7 +10,7 @@ import pytest
 import jaxtd
 from jaxtd.annotations.metrics import Interval
 from jaxtd.cli import main
-from jaxtd.data import dataset, scenes
+from jaxtd.data import dataset, splits
 from jaxtd.evaluation import findings, lookalikes
 from jaxtd.evaluation.baselines import BaselineScorer
 from jaxtd.reports.learning import Baselines, Estimate
@@ -40,7 +40,7 @@ def yardstick_of(data, overrides=None):
 @pytest.fixture
 def scenes_go_unseen(monkeypatch):
     """As where look-alikes escape the clustering."""
-    monkeypatch.setattr(scenes, "are_unnamed", lambda *_: False)
+    monkeypatch.setattr(splits, "are_unnamed", lambda *_: False)
 
 
 def kinds(summary):

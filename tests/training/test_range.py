@@ -10,7 +10,7 @@ import pytest
 import jaxtd
 from jaxtd import JaxtdError
 from jaxtd.cli import main
-from jaxtd.data import dataset
+from jaxtd.data import dataset, examining
 from jaxtd.runs.directory import Run
 from jaxtd.training import initialize
 from jaxtd.training.plan import make_plan
@@ -54,9 +54,9 @@ def test_the_training_clips_range_is_stored_and_used_again(capsys):
 
 
 def test_a_run_without_a_range_goes_on_scaling_each_clip(monkeypatch):
-    examine = dataset.examine
+    examine = examining.examine
     with monkeypatch.context() as patch:  # as the first release made it
-        patch.setattr(dataset, "examine", lambda *given, measure: examine(*given, measure=False))
+        patch.setattr(examining, "examine", lambda *given, measure: examine(*given, measure=False))
         jaxtd.fit(config(2), "run", write_clips("set"))
         shutil.copytree("run", "unbroken")
         jaxtd.fit(config(4), "unbroken", "set")

@@ -131,7 +131,7 @@ class FrameCache(Index):
             return self.stream.picture(self.stream.crop(kept) if cropped else kept)
         shown = pixels.Pixels(Config(data=dataclasses.replace(self.data, size=_SHOWN, resize="stretch")))
         timeline = self.sampler.timed(media.timeline())
-        wanted = Wanted({shown.name: shown}, self.sampler.keep(timeline)[0][numbers])
+        wanted = Wanted({shown.name: shown}, self.sampler.keep(timeline).positions[numbers])
         return stream.joined(kept.frames for kept in decoding.kept_blocks(media, timeline, wanted))[shown.name]
 
     def inputs(self, media: Media, info: ClipInfo, numbers: np.ndarray) -> Frames:

@@ -52,7 +52,7 @@ class Index:
         return self.data.cache_format == "jpeg" and self.folder is not None and pixels.is_plain(self.streams[name])
 
     def is_retimed(self, length: int, seconds: float | None) -> bool:
-        return self.sampler.plan(length, seconds) != Sampler(self.data).plan(length, seconds)
+        return self.sampler.allowance(length, seconds) != Sampler(self.data).allowance(length, seconds)
 
     def _settings_of(self, name: str) -> tuple[object, ...]:
         """With the range, all that decides that stream's kept frames."""

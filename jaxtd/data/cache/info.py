@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from jaxtd.annotations.clips import Clip
 from jaxtd.data.cache import entries
 from jaxtd.data.measured import Packed
 from jaxtd.errors import BadClip
@@ -45,6 +46,7 @@ class ClipInfo(NamedTuple):
 
 
 Examined = list[ClipInfo | BadClip]
+Usable = Sequence[tuple[Clip, ClipInfo]]
 
 
 def joined(infos: Sequence[ClipInfo]) -> ClipInfo:

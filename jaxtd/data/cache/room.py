@@ -52,7 +52,7 @@ def _size(indexes: Sequence[Index], media: Media, ranged: bool) -> int:
         return 0
     sizes = {}
     for index in indexes:
-        positions = index.sampler.keep(index.sampler.timed(timeline))[0]
+        positions = index.sampler.keep(index.sampler.timed(timeline)).positions
         first = next(decoding.kept_blocks(media, timeline, Wanted(index.streams, positions[:1], among=positions)))
         count = len(positions)
         for name, frame in first.frames.items():
