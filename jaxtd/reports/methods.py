@@ -132,8 +132,8 @@ def _model(record: Record, task: Task, summary: Summary, cite: _Citing) -> Itera
         if scored[1:]:
             yield (
                 f"The model was chosen from {len(scored)} candidates by greedy ensemble selection"
-                f"{cite(papers.BLENDING)} on the cross-validated loss. Each fold was scored with the choice that the "
-                "other folds made."
+                f"{cite(papers.BLENDING)} on the cross-validated squared error. Each fold was scored with the choice "
+                "that the other folds made."
             )
     if folds := record.config.data.folds:
         yield f"The test was fold {record.config.data.fold + 1} of {folds}."
