@@ -17,17 +17,17 @@ from jaxtd.runtime import startup
 from jaxtd.runtime.terminal import printable
 
 COMMANDS = {
-    "train": "choose a recipe and train it, or train a given one; the same command again resumes",
+    "train": "learn from labelled videos or tracks; the same command again resumes",
     "sweep": "train recipes over settings, folds and seeds, and rank them",
-    "eval": "score a run",
-    "score": "compare two lists of labels in time, such as two coders'",
-    "predict": "predict for clips, or over a long recording",
+    "eval": "score a trained model",
+    "score": "say how well coders, or two lists of labels in time, agree",
+    "predict": "label new clips, or find events in long recordings",
     "bouts": "count and time each label's bouts, and draw ethograms",
     "review": "list the labels most likely to be wrong, and what to label next",
     "embed": "write clips' features, for clustering or another model",
     "example": "make recordings and labels for the tutorial",
     "inspect": "say what a data set holds",
-    "prepare": "fill the cache ahead of training",
+    "prepare": "decode the videos into the cache, ahead of training",
     "cache": "show, prune or clear the cache",
     "doctor": "check the machine; with a config, find the bottleneck",
     "monitor": "watch the GPUs, under any program",

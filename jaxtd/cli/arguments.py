@@ -144,7 +144,9 @@ class Parser(argparse.ArgumentParser):
 
     def add_run(self, help: str = "a run's folder or a saved model", files: inputs.Finder = inputs.of_run) -> None:
         self.add_input("run", "RUN", help, files=files)
-        self.add_argument("--checkpoint", choices=("latest", "best"), help="[the one that the run reported]")
+        self.add_argument(
+            "--checkpoint", choices=("latest", "best"), help="which one to use [the one that the run reported]"
+        )
         self.add_trust()
 
     def read(self, argv: Sequence[str]) -> argparse.Namespace:

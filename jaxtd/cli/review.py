@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 
 def declare(parser: Parser) -> None:
-    parser.add_run("a sweep with folds, or a run that was trained without --config", inputs.of_run_and_its_data)
+    parser.add_run(
+        "a run. If it had a --config and no folds, only its validation clips are reviewed", inputs.of_run_and_its_data
+    )
     parser.add_input("clips", "UNLABELLED", "recordings or folders to pick stretches from", nargs="*")
     parser.add_argument("--top", type=int, default=50, metavar="N", help="how many of each kind [50]")
     parser.add_output("--out", "CSV|XLSX", "write the list there, and not to the screen", suffixes=TABLES)

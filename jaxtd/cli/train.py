@@ -19,7 +19,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument(
         "--minutes", type=float, metavar="M", help="without --config: the time to choose and train in [10]"
     )
-    parser.add_output("--workdir", "RUN", "the run's directory [runs/CONFIG-HASH]", is_file=False)
+    parser.add_output("--workdir", "RUN", "the folder for the results [one under runs/]", is_file=False)
     parser.add_input(
         "--init", "RUN", "go on from this run's model, and without --config, its settings", files=inputs.of_run
     )

@@ -39,7 +39,11 @@ def _setting(
 class DataConfig:
     """Where the clips are, and how their frames are chosen."""
 
-    path: str | None = _setting(None, "Class folders, a list, an .npz or tfds:NAME. Unset: generated clips.", path=True)
+    path: str | None = _setting(
+        None,
+        "Class folders, a list, an annotation tool's file or an .npz. Unset with a config: generated clips.",
+        path=True,
+    )
     val_path: str | None = _setting(None, "Validation clips. Unset: split from `path`.", path=True)
     test_path: str | None = _setting(None, "Test clips, scored once at the end.", path=True)
     root: str | None = _setting(None, "Folder of a list's videos. Unset: the list's folder.", path=True)
@@ -65,14 +69,16 @@ class DataConfig:
     crop: tuple[int, int, int, int] | None = _setting(
         None, "The region that is used, as x,y,width,height in the upright frame's pixels.", (0, 2**16)
     )
-    rate: float | None = _setting(None, "Frames a second of files that have no timestamps.", (0.001, 1e6))
+    rate: float | None = _setting(
+        None, "Frames a second of tracks, or of other files without timestamps.", (0.001, 1e6)
+    )
     tracks: bool = _setting(False, "The clips are tracks or sensors' readings, and not pictures.")
     channels: str | None = _setting(None, "The keypoints or columns of tracks to use, as in nose,tail. Unset: all.")
     signals: str | None = _setting(
         None,
         "What the model sees of keypoints: any of body, heading, place, pixels, size and identity, "
-        "as in body,place. Or distances alone. Or of any tracks, the bare readings. "
-        " Unset: body, and what helps on held-out clips.",
+        "as in body,place. Instead, distances gives only those, and readings the numbers as they are. "
+        "Unset: body, and what helps on held-out clips.",
     )
     per_animal: bool | None = _setting(
         None,
@@ -96,10 +102,10 @@ class DataConfig:
         (0, 10_000),
     )
     size: int | tuple[int, int] = _setting(
-        224, "Of the frames that the model sees: a square's side, or height and width, as in 120x160.", (8, 4096)
+        224, "Pixels of the frames that the model sees: a square's side, or height and width, as in 120x160.", (8, 4096)
     )
     resize: Literal["crop", "letterbox", "stretch"] = _setting(
-        "stretch", "How frames get that shape. crop cuts off their edges."
+        "stretch", "How frames get the shape of `size`. crop cuts off their edges."
     )
     flow: bool = _setting(False, "The model sees the optical flow between frames. Needs `fps`, and the extra `flow`.")
     flow_grid: int | tuple[int, int] | None = _setting(
@@ -178,12 +184,12 @@ class TaskConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig:
-    """An encoder on each frame, a recurrent cell across frames, and a linear head."""
+    """An encoder on each frame, a cell across frames, and a linear head."""
 
     encoder: Code = _setting(
         "vgg16",
-        "A built-in encoder, such as vgg16, resnet18, small or none; your own Flax module; "
-        "or hf:NAME, a frozen model of images or video on Hugging Face.",
+        "The network that sees each frame, such as vgg16, resnet18, small or none; your own Flax module; "
+        "or hf:NAME, a frozen model on Hugging Face.",
     )
     whole_frames: bool = _setting(
         False, "With hf:NAME, bring frames to the model's size by data.resize. Its own preprocessing may crop them."
@@ -220,8 +226,8 @@ class ModelConfig:
     )
     cell: Code = _setting(
         "gru",
-        "A sequence model, such as gru, lstm, tcn, attention or none, or your own Flax module. "
-        "ridge pools them, and is solved in seconds, without steps.",
+        "What relates the frames over time: gru, lstm, tcn, attention, none or your own Flax module; "
+        "or ridge, a regression that is solved in seconds.",
     )
     hidden: int = _setting(6, "The size of the cell's memory.", (1, 16_384))
     bidirectional: bool = _setting(
@@ -280,13 +286,13 @@ class TrainConfig:
     batch_size: int = _setting(16, "Clips in a step, over all devices.", (1, 2**20))
     steps: int | None = _setting(None, "Length in steps.", (1, 10**9), free=True)
     epochs: int | None = _setting(
-        None, f"Length in epochs. With `steps` unset too: {DEFAULT_EPOCHS}.", (1, 10**6), free=True
+        None, f"Passes over the training clips. Unset: {DEFAULT_EPOCHS}, or train.steps.", (1, 10**6), free=True
     )
     seed: int = _setting(0, "Seed of the weights, the order and the augmentation.", (0, 2**32 - 1))
-    folds: int = _setting(5, "Of the training clips, for `leave_out` and for choosing a ridge's penalty.", (2, 1000))
+    folds: int = _setting(5, "Folds of the training clips, for `leave_out` and a ridge's penalty.", (2, 1000))
     leave_out: int | None = _setting(None, "Train without this one of `folds`, counted from 0.", (0, 999))
     precision: Literal["auto", "float32", "bfloat16", "float16"] = _setting(
-        "auto", "Of the encoder's arithmetic; weights stay float32. auto: what is fast on the device."
+        "auto", "The encoder's arithmetic; weights stay float32. auto: what is fast on the device."
     )
     class_weights: Literal["none", "balanced"] | tuple[float, ...] = _setting(
         "none", "none, balanced, or a weight for each class, as in 1,3.", (0, 1e9)

@@ -13,7 +13,7 @@ class Format(NamedTuple):
     title: str | None  # as a sentence names the files, where that says more than "a list"
 
 
-# The first that knows a file reads it.
+# The first that knows a file reads it. The last ones take any table, so a new one goes first.
 FORMATS = [
     Format(f"{__name__}.npz:read", "NumPy's arrays"),
     Format(f"{__name__}.elan:read", "ELAN's files"),

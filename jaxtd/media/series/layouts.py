@@ -17,7 +17,7 @@ class Layout(NamedTuple):
     suffixes: frozenset[str] = TEXT  # Without any, it is asked about every path.
 
 
-# The first that knows a file reads it.
+# The first that knows a file reads it. The last takes any table, so a new one goes first.
 LAYOUTS = [
     Layout("YOLO's files for each frame", yolo.read, frozenset()),
     Layout("SLEAP's analysis HDF5", hdf5.read_sleap, HDF5),
