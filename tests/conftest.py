@@ -58,7 +58,7 @@ def jax_started():
 @pytest.fixture(scope="session", autouse=True)
 def quick_ending():
     """Heat maps and the count of FLOPs build the model again, and charts are slow. `whole_report` brings them back."""
-    from jaxtd.inference.pictures import ReportHeatmaps
+    from jaxtd.inference.heatmaps import ReportHeatmaps
     from jaxtd.reports import charts
     from jaxtd.training import build
 

@@ -74,12 +74,12 @@ def _has_any(path: Path, names: list[str]) -> bool:
 
 def _embedded(network: "Network", given: list["Media"]) -> "Iterator[dict[str, np.ndarray] | BadClip]":
     """Each clip's rows, by subject."""
-    from jaxtd.inference import batches, timelines
+    from jaxtd.inference import timelines, whole_clips
     from jaxtd.inference.recording import Recording
     from jaxtd.media.spans import subject_of
 
     if not network.per_frame:
-        for own in batches.by_clip(network, given, embed=True):
+        for own in whole_clips.by_animal(network, given, embed=True):
             yield own if isinstance(own, BadClip) else {subject_of(media) or "": one.values[None] for media, one in own}
         return
     for media in given:

@@ -1,12 +1,15 @@
-import functools
 import os
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from jaxtd.cli import clips
 from jaxtd.cli.arguments import Parser
 from jaxtd.errors import BadClip
 from jaxtd.runtime import startup
 from jaxtd.runtime.terminal import progress, say
+
+if TYPE_CHECKING:
+    from jaxtd.media.timeline import Media
 
 
 def declare(parser: Parser) -> None:
@@ -32,53 +35,55 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from jaxtd.cli.output import TOOLS, Output
+    from jaxtd.cli import predict_output as output
     from jaxtd.cli.sheets import Sheets
-    from jaxtd.inference import answers, pictures, timelines
-    from jaxtd.inference.remembering import Memory
+    from jaxtd.inference import as_text, heatmaps, timelines
+    from jaxtd.inference.resuming import Memory
+    from jaxtd.reports import overlay
     from jaxtd.runs.directory import Run
 
-    question = answers.Question(
+    tool = output.tool_of(arguments)
+    question = as_text.Question(
         arguments.events,
         arguments.window,
         arguments.stride,
         as_table=bool(arguments.out),
-        with_lines=arguments.json or bool(arguments.out and arguments.out.suffix.lower() in TOOLS),
+        with_lines=arguments.json or bool(tool),
     )
     sheets = Sheets(cuts=not question.is_in_time(Run(arguments.run).record()))
     given = clips.given_in(arguments, [arguments.out, arguments.video, arguments.heatmap], sheets)
-    output = Output(arguments, given, sheets)
-    network = clips.network_of(arguments, given)
     names = [media.name for media in given]
-    heatmaps = arguments.heatmap and pictures.Folder(arguments.heatmap, network, names, arguments.outputs)
+    if tool:
+        output.claim_for_tool(arguments, names)
+    videos = output.claim_videos(arguments, names) if arguments.video else {}
+    network = clips.network_of(arguments, given)
+    folder = arguments.heatmap and heatmaps.Folder(arguments.heatmap, network, names, arguments.outputs)
     if arguments.events:
-        timelines.decoder_of(network)
+        timelines.decoder_of(network.task)
     are_several = len(given) > 1
-    memory = Memory(network, [question, str(arguments.video), os.getcwd()]) if are_several and not heatmaps else None
-    if memory:
-        output.origin = memory.key
-    kept = {media.name for media in given if memory and output.has_video(media) and memory.recall(media)}
-    if kept:
-        say(f"{len(kept):,} of {len(given):,} were done before, and are not predicted again.")
-    write_video = functools.partial(output.write_video, network) if arguments.video else None
-    answerer = answers.Answerer(network, question, heatmaps, write_video)
-    fresh = answerer.for_each([media for media in given if media.name not in kept])
+    memory = Memory(network, [question, str(arguments.video), os.getcwd()]) if are_several and not folder else None
+
+    def write_video(media: "Media", said: overlay.Overlay) -> str:
+        path = videos[media.name]
+        with arguments.outputs.replacing(path, (memory and memory.key(media)) or "") as file:
+            overlay.write(file, media, network.record.config.data, said)
+        say(f"Wrote {path}")
+        return str(path)
+
+    answerer = as_text.Answerer(network, question, folder, write_video if videos else None)
+    by_clip = memory.resumed(given, answerer, videos) if memory else answerer.for_each(given)
     failures = clips.Failures(len(given))
+    opening = (
+        output.to_tool(arguments, sheets, failures, network) if tool else output.to_table(arguments, sheets, failures)
+    )
     with (
         startup.explaining_failures(),
-        output.opened(network, failures),
+        opening as write,
         progress("predicting", len(given) if are_several else 0) as update,
     ):
-        for done, media in enumerate(given, 1):
+        for done, (media, blocks) in enumerate(zip(given, by_clip), 1):
             try:
-                if not memory:
-                    output.write(media, next(fresh))
-                elif media.name not in kept:
-                    output.write(media, memory.keep(media, next(fresh)))
-                elif (recalled := memory.recall(media)) is not None:
-                    output.write(media, recalled)
-                else:
-                    raise BadClip(media.name, "it changed while the others were being predicted")
+                write(media, blocks)
             except BadClip as error:
                 failures.add(media, error)
             if are_several:

@@ -19,9 +19,9 @@ from jaxtd.estimators.fitted import Fitted
 from jaxtd.estimators.inputs import Clips, Labels
 from jaxtd.estimators.training import ConfigLike
 from jaxtd.evaluation.evaluate import evaluate
-from jaxtd.inference import collection, timelines
+from jaxtd.inference import timelines, whole_clips
 from jaxtd.inference.network import Network
-from jaxtd.inference.recording import Recording, answered_in
+from jaxtd.inference.recording import answered_in
 from jaxtd.media.timeline import Media
 from jaxtd.runs import model_file
 from jaxtd.runs.directory import Run
@@ -71,14 +71,12 @@ class _Estimator(BaseEstimator):
         network, clips = self._ready_for(X)
         answers = self._fitted.answers
         if not network.per_frame:
-            return answers.decided(collection.rows(network, clips))
+            return answers.decided(whole_clips.rows(network, clips))
         has_events = bool(network.task.decoder)
-
-        def decided(recording: Recording) -> np.ndarray:
-            present = timelines.present(network, recording) if has_events else None
-            return _for_all_frames(answers.decided(timelines.activated(network, recording), present), recording)
-
-        return list(map(decided, collection.recordings(network, clips, with_events=has_events)))
+        return [
+            each.for_all_frames(answers.decided(each.rows, each.present if has_events else None))
+            for each in timelines.each_by_frame(network, clips, with_events=has_events)
+        ]
 
     def score(self, X: Clips, y: "Labels | None" = None, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy or R², over the clips or over all their labelled frames. Without `y`, `X` is as in `fit`."""
@@ -150,23 +148,21 @@ class Classifier(ClassifierMixin, _Estimator):
         network, clips = self._ready_for(X)
         answers = self._fitted.answers
         if not network.per_frame:
-            return answers.probabilities(collection.rows(network, clips))
-        return [
-            _for_all_frames(answers.probabilities(timelines.activated(network, each)), each)
-            for each in collection.recordings(network, clips)
-        ]
+            return answers.probabilities(whole_clips.rows(network, clips))
+        by_frame = timelines.each_by_frame(network, clips)
+        return [each.for_all_frames(answers.probabilities(each.rows)) for each in by_frame]
 
     def events(self, X: Clips) -> pd.DataFrame:
         """From a model of frames, a row for each event. `clip` is its place in `X`."""
         clips = self._clips_of(X)
         network = self._fitted.network_for(clips)
-        timelines.decoder_of(network)
+        timelines.decoder_of(network.task)
         answered = [(place, each) for place, clip in enumerate(clips) for each in answered_in(network.record, clip)]
-        recordings = collection.recordings(network, [media for _, media in answered], with_events=True)
+        by_frame = timelines.each_by_frame(network, [media for _, media in answered], with_events=True)
         events = [
             (place, clips[place].name, event)
-            for recording, (place, _) in zip(recordings, answered)
-            for event in timelines.events(network, recording)
+            for timeline, (place, _) in zip(by_frame, answered)
+            for event in timeline.events()
         ]
         return tables.events(events, self._fitted.answers)
 
@@ -196,8 +192,3 @@ def load(path: str | os.PathLike[str], *, trust_code: bool = False) -> Classifie
     fitted = Fitted.of(Run(path), trust_code, {}, is_own=False)
     kind = Regressor if tasks.of(fitted.record).takes.numbers else Classifier
     return kind()._holding(fitted, None)
-
-
-def _for_all_frames(rows: np.ndarray, recording: Recording) -> np.ndarray:
-    """A frame that the model does not see takes the answer of the last one that it did."""
-    return rows.repeat(np.diff(recording.spaced(), append=recording.length), 0)

@@ -22,7 +22,7 @@ from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.evaluation import answering
 from jaxtd.evaluation.answering import Unseen
 from jaxtd.evaluation.predictions import Predictions
-from jaxtd.inference import batches, network
+from jaxtd.inference import network, runner
 from jaxtd.inference.recording import assumed_rate, too_long
 from jaxtd.media import crops, levels
 from jaxtd.profiling.clock import Clock
@@ -181,7 +181,7 @@ def _predicted(
         warn(f"the labels of {some(edited)} have changed since the run was made. The new ones are used.")
     with startup.explaining_failures(), contextlib.closing(Clock()) as clock:
         model = network.Network(record.with_config(config), weights, devices.local)
-        predicted = batches.of_examples(model, cache, scored, clock, views)
+        predicted = runner.of_examples(model, cache, scored, clock, views)
     groups = examples.group_names(scored, config.data.group_pattern)
     return _Predicted(record, scored, Predictions.of(scored, predicted, groups), is_own)
 

@@ -203,17 +203,17 @@ def unsure(
 
 
 def _unsure_in(network: "Network", recording: Recording, listing: Listing, length: int) -> Iterator[Item]:
-    from jaxtd.inference import batches, timelines
+    from jaxtd.inference import timelines, whole_clips
 
     data = network.record.config.data
     media = crops.Cropped(recording.media, data.crop) if data.crop else recording.media
     if network.per_frame:
         frames = recording.spaced()
-        rows = timelines.activated(network, recording)
+        rows = timelines.by_frame(network, recording).rows
         said = of_rows(network.task, frames, rows, "model")
     else:
         frames = np.zeros(1, int)
-        rows = batches.of_recording(network, recording).values[None]
+        rows = whole_clips.of_one(network, recording).values[None]
         said = of_rows(network.task, frames, rows)._replace(lanes=[])
     edges = np.append(frames, len(recording.timeline.keys)).tolist()
     is_open = ~_corrected(listing, media, edges[-1], data)[frames]

@@ -1,134 +1,113 @@
-"""Where a model looks: Grad-CAM, with each place of a map weighted by its own gradient (HiResCAM).
+"""Heat maps as pictures: a file for each clip, window or event that is predicted, and those of the report."""
 
-Grad-CAM's mean gradient is the same thing where the head averages the map, and wrong where it flattens it.
-"""
+import base64
+import functools
+import math
+import time
+from io import BytesIO
+from pathlib import Path
 
-import itertools
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
-from typing import NamedTuple
-
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
 import numpy as np
-from flax.linen.module import InterceptorContext
-from jax import Array, lax
-from jaxtyping import Float
 
-from jaxtd import tasks
-from jaxtd.inference.network import model_of, padded
-from jaxtd.models.ensemble import weights_of
-from jaxtd.models.focus import uncropped
-from jaxtd.models.model import Inputs
-from jaxtd.models.time_distributed import TIME
-from jaxtd.models.weights import Weights
-from jaxtd.reports.heatmap import Heat
+from jaxtd.data.cache.frames import FrameCache
+from jaxtd.data.examples import Example
+from jaxtd.errors import JaxtdError
+from jaxtd.inference.grad_cam import GradCam
+from jaxtd.inference.network import Network
+from jaxtd.inference.recording import Recording
+from jaxtd.media.files import short_names
+from jaxtd.models.weights import HostWeights
+from jaxtd.reports import heatmap
+from jaxtd.runs.outputs import Outputs
 from jaxtd.runs.record import Record
-from jaxtd.runtime.programs import Program
+from jaxtd.runtime.terminal import warn
 from jaxtd.transforms import stream
-
-SIDE = 7  # of a map that can show a place; the last of VGG and ResNet has it at 224 pixels
-STOPS = 6  # at which the gradient is taken
+from jaxtd.transforms.stream import Frames
 
 
-class Map(NamedTuple):
-    """One of the encoder's, for a frame."""
+class Folder:
+    """Each method writes a picture, and returns its path."""
 
-    number: int  # in the order of making; 0 is the image itself
-    depth: int  # of the module that made it
-    shape: tuple[int, ...]  # rows, columns
+    def __init__(self, path: Path, network: Network, clips: list[str], outputs: Outputs) -> None:
+        if network.record.config.data.tracks:
+            raise JaxtdError("This run takes tracks, so there is no picture to show heat on. Drop --heatmap.")
+        if (model := stream.first(network.streams).config.model).is_from_hub:
+            raise JaxtdError(f"{model.encoder} runs outside JAX, so it gives no heat map. Drop --heatmap.")
+        self._path = path
+        self._length = network.record.window
+        self._grad_cam = GradCam(network.record, network.weights)
+        self._names = short_names(clips)
+        self._outputs = outputs
+        outputs.claim_folder(path)
+        names = set(self._names.values())
+        outputs.claim(*(earlier for earlier in path.glob("*.png") if earlier.stem.partition("@")[0] in names))
+        self._spaced = functools.lru_cache(1)(Recording.spaced)
+        self._window = functools.lru_cache(1)(self._draw_window)
 
-    @property
-    def merit(self) -> tuple[int, ...]:
-        """Fine enough, then a whole block's and not a branch's, then late. The image is the last resort."""
-        return min(*self.shape, SIDE) if self.number else 1, not self.number, -self.depth, self.number
+    def of_clip(self, clip: str, frames: Frames, positions: np.ndarray) -> str:
+        return self._write(self._names[clip], self._grad_cam.heat(frames), positions)
 
+    def of_span(self, recording: Recording, first: int, last: int, length: int | None) -> str:
+        """For the window around the middle of these frames."""
+        spaced = self._spaced(recording)
+        low, after = np.searchsorted(spaced, [first, last + 1]).tolist()
+        return self._window(recording, low, after, length or self._length)
 
-class GradCam:
-    def __init__(self, record: Record, weights: Mapping[str, object]) -> None:
-        """An ensemble shows where its first model looks."""
-        if record.members:
-            record = record.of_members()[0]
-            weights = weights_of(0, 0, weights)
-        self._model = model_of(record, "float32")  # float16's gradients would underflow
-        self._record = record
-        self._task = tasks.of(record)
-        self._weights = jax.device_put(weights)
-        self._shares = Program(self._gradient)
+    def of_frame(self, recording: Recording, frame: int) -> str:
+        """Windows lie side by side, and their frames share a picture."""
+        spaced = self._spaced(recording)
+        length = self._length
+        low = (int(np.searchsorted(spaced, frame, "right")) - 1) // length * length
+        return self._window(recording, low, min(low + length, len(spaced)), length)
 
-    def heat(self, frames: stream.Frames, length: int | None = None, focus: slice = slice(None)) -> Heat:
-        """For one clip or window as the model takes it, which is padded to `length`.
+    def _draw_window(self, recording: Recording, low: int, after: int, length: int) -> str:
+        spaced = self._spaced(recording)
+        window, focus = _around(low, after, length, len(spaced))
+        name = f"{self._names[recording.media.name]}@{spaced[low]:06}-{spaced[after - 1]:06}"
+        return self._write(name, self._grad_cam.heat(recording.clip(spaced[window]), length, focus), spaced[window])
 
-        Of a run with an answer for each frame, those in `focus` are explained.
-        """
-        length = length or self._record.window
-        count = stream.length(frames)
-        explained = np.isin(np.arange(length), np.arange(count)[focus])
-        clips = {each.name: padded(frames[each.name], length)[None] for each in self._model.streams}
-        shares = np.asarray(self._shares(self._weights, clips, np.arange(length) < count, explained))
-        # A change is shown on the frame that it leads to.
-        shares = np.pad(np.nan_to_num(shares).clip(0), [(self._model.extra_frames, 0), (0, 0), (0, 0)])[:count]
-        encoded = self._model.streams[0]
-        return Heat(encoded.picture(frames[encoded.name]), shares)
-
-    def _gradient(
-        self, weights: Weights, frames: Inputs, mask: Array, explained: Array
-    ) -> Float[Array, "steps rows columns"]:
-        maps: list[Map] = []
-
-        def note(made: Map, values: Array) -> Array:
-            maps.append(made)
-            return values
-
-        with _at_each_map(note):
-            features = jax.eval_shape(lambda: self._model.run(weights, frames, mask[None], method="encode"))
-        chosen = max(maps, key=lambda made: made.merit)
-
-        def outputs_at(gains: Array) -> Array:
-            def amplify(made: Map, values: Array) -> Array:
-                if made != chosen:
-                    return values
-                # The gradient by a place's gain sums gradient × activation over its channels. What all places of
-                # all frames have in common is left out, since it points at none.
-                step = lax.axis_index(TIME)
-                steps = mask[self._model.extra_frames :]
-                common = lax.psum(steps[step] * values.mean((1, 2), keepdims=True), TIME) / jnp.maximum(steps.sum(), 1)
-                return values + gains[step, ..., None] * (values - common)
-
-            with _at_each_map(amplify):
-                return self._model.run(weights, frames, mask[None])[0]
-
-        def saliency_target(outputs: Array) -> Array:
-            if outputs.ndim > 1:  # With an answer for each frame, the other frames neither compete nor count.
-                outputs = jnp.where(explained[:, None], outputs, lax.stop_gradient(outputs[explained.argmax()]))
-            return self._task.saliency_target(outputs).sum()
-
-        # A sure model is saturated, and flat just where it looked. So the gradient is averaged along the way from a
-        # blank map (a gain of -1) to the real one, as in integrated gradients.
-        ones = jnp.ones((features.shape[1], *chosen.shape))
-        gains = (jnp.arange(STOPS) + 0.5) / STOPS - 1
-        answer = jax.grad(saliency_target)(outputs_at(0 * ones))  # the real one, whatever the model says on the way
-        shares = lax.map(lambda gain: jax.vjp(outputs_at, gain * ones)[1](answer)[0], gains).mean(0)
-        if not self._model.config.focus:
-            return shares
-        return uncropped(shares[None], self._model.seen(frames)[0])[0]
+    def _write(self, name: str, heat: heatmap.Heat, positions: np.ndarray) -> str:
+        path = self._path / f"{name}.png"
+        encoded = BytesIO()
+        heatmap.picture(heat, [f"frame {n}" for n in positions]).save(encoded, "PNG", compress_level=1)
+        self._outputs.write(path, encoded.getvalue())
+        return str(path)
 
 
-def _at_each_map(change: Callable[[Map, Array], Array]) -> AbstractContextManager[None]:
-    """While in this context, every map in the encoder goes through `change`. So any encoder works as it is."""
-    numbers = itertools.count()
+class ReportHeatmaps:
+    """These must not cost a run: after a failure, or `seconds` after the first, there are no more."""
 
-    def visit(values: object, depth: int) -> object:
-        if isinstance(values, Array) and values.ndim == 4 and len(values) == 1:
-            return change(Map(next(numbers), depth, values.shape[1:3]), values)
-        return values
+    def __init__(self, record: Record, weights: HostWeights, cache: FrameCache, seconds: float) -> None:
+        self._grad_cam = functools.cache(lambda: GradCam(record, weights))
+        self._cache = cache
+        self._seconds = seconds
+        self._until = math.inf
 
-    def intercept(call: Callable[..., object], arguments: tuple, options: dict, at: InterceptorContext) -> object:
-        path = at.module.path if at.method_name == "__call__" else ()
-        if path == ("encoder",):
-            arguments = (visit(arguments[0], 0), *arguments[1:])
-        result = call(*arguments, **options)
-        return visit(result, len(path)) if path[:1] == ("encoder",) else result
+    def as_base64(self, example: Example, frame: int | None) -> str | None:
+        """A JPEG, for the clip or for one of its kept frames."""
+        if time.monotonic() > self._until or self._cache.data.tracks or self._cache.stream.config.model.is_from_hub:
+            return None
+        data = self._cache.data
+        encoded = BytesIO()
+        focus = slice(None)
+        names = []
+        if example.frames and frame is not None:
+            numbers, focus = _around(frame, frame + 1, data.frames, example.info.kept)
+            names = [f"frame {n}" for n in example.frames.numbers[numbers]]
+        else:
+            numbers = example.sample(self._cache.sampler)
+        try:
+            frames = self._cache.inputs(example.clip.media, example.info, numbers)
+            heatmap.picture(self._grad_cam().heat(frames, focus=focus), names, 112, 8).save(encoded, "JPEG", quality=85)
+        except Exception as error:  # such as a lack of memory, or custom code without a gradient
+            warn(f"the report goes without heat maps: {error!r:.200}")
+            self._until = 0
+            return None
+        self._until = min(self._until, time.monotonic() + self._seconds)
+        return base64.b64encode(encoded.getvalue()).decode()
 
-    return nn.intercept_methods(intercept)
+
+def _around(low: int, after: int, length: int, count: int) -> tuple[np.ndarray, slice]:
+    """The window, among `count` frames, that has these in its middle; and where in it they are."""
+    start = max(min((low + after - length) // 2, count - length), 0)
+    return np.arange(start, min(start + length, count)), slice(max(low - start, 0), after - start)

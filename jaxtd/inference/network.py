@@ -7,23 +7,25 @@ from collections.abc import Mapping, Sequence
 
 import jax
 import numpy as np
+from jax import lax
 
 from jaxtd import tasks, transforms
 from jaxtd.config import custom, ensembles, planning
 from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
+from jaxtd.data import timing
 from jaxtd.errors import JaxtdError, some
-from jaxtd.inference.runner import forward
 from jaxtd.media import crops
 from jaxtd.models import encoders
 from jaxtd.models.ensemble import Ensemble, Model
-from jaxtd.models.model import VideoModel
+from jaxtd.models.model import Inputs, Mask, VideoModel
 from jaxtd.models.weights import HostWeights, Shapes, Weights
 from jaxtd.runs import checkpoints
 from jaxtd.runs.directory import Run
 from jaxtd.runs.record import Record
 from jaxtd.runtime import startup
-from jaxtd.runtime.devices import Devices
+from jaxtd.runtime.devices import AXIS, Devices
+from jaxtd.runtime.programs import Program
 from jaxtd.runtime.terminal import say
 from jaxtd.tasks.task import Task
 from jaxtd.transforms import stream
@@ -31,15 +33,6 @@ from jaxtd.transforms.stream import Frames
 
 CHUNK = 16  # frames of 224², or windows, in one call, so that any number of them needs one program
 ROWS_AT_ONCE = 512  # frames of tracks
-
-
-def precision_on(device: jax.Device, record: Record) -> str:
-    """Of the encoder. On a CPU, `auto` is whatever a frozen one is fastest in. Training would gain little."""
-    config = record.config
-    is_open = device.platform == "cpu" and config.train.precision == "auto" and record.narrow_on_cpu
-    if is_open and config.model.freeze == "all" and not custom.is_code(config.model.encoder):
-        return encoders.entry(config.model.encoder).cpu_precision()
-    return startup.precision(config, device)
 
 
 def model_of(record: Record, precision: str = "float32", cached: bool = False) -> VideoModel:
@@ -63,8 +56,13 @@ def model_of(record: Record, precision: str = "float32", cached: bool = False) -
 
 def model_on(device: jax.Device, record: Record, cached: bool = False) -> VideoModel:
     """In the form that is fastest on `device`."""
-    precision = precision_on(device, record)
-    narrow = device.platform == "cpu" and record.config.train.precision == "auto" and precision != "float32"
+    config = record.config
+    precision = startup.precision(config, device)
+    # On a CPU, `auto` is whatever a frozen encoder is fastest in. Training would gain little.
+    is_open = device.platform == "cpu" and config.train.precision == "auto" and record.narrow_on_cpu
+    if is_open and config.model.freeze == "all" and not custom.is_code(config.model.encoder):
+        precision = encoders.entry(config.model.encoder).cpu_precision()
+    narrow = is_open and precision != "float32"
     return model_of(record, precision, cached).clone(narrow=narrow, on_gpu=device.platform == "gpu")
 
 
@@ -98,6 +96,27 @@ def frames_at_once(record: Record, devices: Devices) -> int:
     frames *= 2 if str(record.config.model.encoder).startswith("resnet") else 1  # Its maps are small.
     # Several CPU devices share the same cores, and would only encode more padding. A card needs more to be full.
     return -(-frames // len(devices.local)) if devices.on_cpu else 4 * frames
+
+
+def batch_size(record: Record, windows: int, devices: int) -> int:
+    """For that many windows: training's, or less where they are long."""
+    each = -(-min(record.config.train.batch_size, windows) // devices)
+    return each // timing.parts(record.config, record.timing, each) * devices
+
+
+def forward(model: Model, devices: Devices, parts: int = 1) -> Program:
+    """From weights, inputs and a mask to the whole batch's outputs. A device takes its clips in so many `parts`."""
+    return devices.map(functools.partial(_forward, model.clone(fused=devices.on_cpu), parts))
+
+
+def _forward(model: Model, parts: int, weights: Weights, inputs: Inputs, mask: Mask) -> jax.Array:
+    """The outputs of the whole batch, on every device."""
+    if parts == 1:
+        outputs = model.run(weights, inputs, mask)
+    else:
+        split = jax.tree.map(lambda rows: rows.reshape(parts, -1, *rows.shape[1:]), (inputs, mask))
+        outputs = lax.collapse(lax.map(lambda part: model.run(weights, *part), split), 0, 2)
+    return lax.all_gather(outputs, AXIS, tiled=True)
 
 
 def weight_shapes(record: Record) -> Shapes:

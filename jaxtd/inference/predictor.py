@@ -1,21 +1,24 @@
 """`Predictor`: a trained run, as users call it."""
 
 import dataclasses
+import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import cast
 
 import numpy as np
 
 from jaxtd.annotations.labelled_span import LabelledSpan
 from jaxtd.config.settings import Box
-from jaxtd.inference import batches, collection, inputs, network, timelines
+from jaxtd.inference import export_inputs, network, timelines, whole_clips
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import ClipLike, Recording, answered_in, check_subject
 from jaxtd.inference.stream import Stream
+from jaxtd.media.keypoints import split_channels
 from jaxtd.media.opening import media_of
 from jaxtd.media.spans import subject_of
 from jaxtd.media.timeline import Media
+from jaxtd.runs.record import Record
 from jaxtd.tasks import given_labels
 from jaxtd.tasks.results import BasePrediction
 
@@ -53,45 +56,40 @@ class Predictor:
         A run with an answer for each frame gives the list of those. So does a run that answers for each animal, one
         animal after another, unless `subject` names one. A list of clips gives a list with the result for each.
         """
-        if collection.is_one(clip, self._record):
+        if _holds_clips(clip, self._record):
             return self._for_each(cast(Iterable[ClipLike], clip), subject)
         if self._network.per_frame:
             return list(self.timeline(clip, subject=subject))
-        answers = [self._for_all_of(each) for each in Recording.each(self._record, media_of(clip), subject)]
+        recordings = Recording.each(self._record, media_of(clip), subject)
+        answers = [self._prediction(whole_clips.of_one(self._network, each).values, each.media) for each in recordings]
         return answers if self._record.config.data.per_animal and subject is None else answers[0]
-
-    def _for_all_of(self, recording: Recording) -> BasePrediction:
-        prediction = self._task.prediction(batches.of_recording(self._network, recording).values)
-        return dataclasses.replace(prediction, subject=recording.subject)
 
     def _for_each(self, clips: Iterable[ClipLike], subject: str | None) -> list[Result]:
         given = (media_of(clip, f"clip {number}") for number, clip in enumerate(clips))
         by_clip = [answered_in(self._record, media, subject) for media in given]
-        answers = self._answers([media for own in by_clip for media in own])
-        results = [[one for _ in own for one in next(answers)] for own in by_clip]
-        are_lists = self._network.per_frame or (self._record.config.data.per_animal and subject is None)
-        return [result if are_lists else result[0] for result in results]
-
-    def _answers(self, clips: Sequence[Media]) -> Iterator[Iterable[BasePrediction]]:
+        every = [media for own in by_clip for media in own]
         if self._network.per_frame:
-            for recording in collection.recordings(self._network, clips):
-                yield timelines.timeline(self._network, recording, None, None)
-        else:
-            for media, row in zip(clips, collection.rows(self._network, clips)):
-                yield [dataclasses.replace(self._task.prediction(row), subject=subject_of(media))]
+            by_frame = timelines.each_by_frame(self._network, every)
+            return [[one for _ in own for one in next(by_frame).predictions()] for own in by_clip]
+        answers = map(self._prediction, whole_clips.rows(self._network, every), every)
+        is_for_all = self._record.config.data.per_animal and subject is None
+        return [[next(answers) for _ in own] if is_for_all else next(answers) for own in by_clip]
+
+    def _prediction(self, row: np.ndarray, media: Media) -> BasePrediction:
+        return dataclasses.replace(self._task.prediction(row), subject=subject_of(media))
 
     def embed(self, clip: ClipLike, *, subject: str | None = None) -> np.ndarray:
         """What the last layer sees: float32 `[features]`, or `[frames, features]` with an answer for each frame."""
         recording = Recording.of(self._record, clip, subject)
         if self._network.per_frame:
             return timelines.embeddings(self._network, recording)
-        return batches.of_recording(self._network, recording, embed=True).values.copy()
+        return whole_clips.of_one(self._network, recording, embed=True).values.copy()
 
     def inputs(self, clip: ClipLike, *, subject: str | None = None) -> dict[str, np.ndarray]:
         """What the run's ONNX file takes for a clip of one window, by name, each as `[1, time, ...]`."""
         recording = Recording.of(self._record, clip, subject)
         positions = recording.sampled()[0]
-        values = inputs.values_of(
+        values = export_inputs.values_of(
             self._network.streams, recording.clip(positions), lambda: recording.decoded(positions)
         )
         return {name: rows[None] for name, rows in values.items()}
@@ -105,13 +103,13 @@ class Predictor:
         Frames are as far apart in time as in training. Each is decoded and encoded once, and only a few are held.
         """
         for recording in Recording.each(self._record, media_of(clip), subject):
-            yield from timelines.timeline(self._network, recording, window, stride)
+            yield from timelines.of(self._network, recording, window, stride).predictions()
 
     def events(self, clip: ClipLike, *, subject: str | None = None) -> list[LabelledSpan]:
         """What happens when, by the decoding that was chosen for this checkpoint."""
-        timelines.decoder_of(self._network)
+        timelines.decoder_of(self._task)
         recordings = Recording.each(self._record, media_of(clip), subject)
-        events = [event for recording in recordings for event in timelines.events(self._network, recording)]
+        events = [event for each in recordings for event in timelines.by_frame(self._network, each).events()]
         labels = [self._task.as_given.get(event.label, event.label) for event in events]
         return [dataclasses.replace(event, label=cast(str, label)) for event, label in zip(events, labels)]
 
@@ -128,3 +126,19 @@ class Predictor:
         """
         check_subject(self._record, subject)
         return Stream(self._network, timelines.checked_window(self._network, window), wait, subject)
+
+
+def _holds_clips(clips: object, record: Record) -> bool:
+    """A list may also hold the frames of one clip."""
+    if not isinstance(clips, list | tuple) and getattr(clips, "ndim", 0) == 0:
+        return False
+    first = next(iter(clips), "")  # type: ignore[call-overload]
+    if isinstance(first, str | os.PathLike):
+        return not hasattr(clips, "columns")  # A data frame of readings gives the names of its columns.
+    shape = np.shape(first)
+    if not record.config.data.tracks:
+        return len(shape) == 4 or (len(shape) == 3 and shape[-1] > 4)
+    channels = len(split_channels(record.config.data.channels))
+    if isinstance(clips, list | tuple):
+        return len(shape) > 1 and math.prod(shape[1:]) >= channels
+    return len(shape) > 1 and math.prod(shape[1:]) == channels  # One array may as well be a video.

@@ -41,10 +41,8 @@ class Recording:
         self.subject = subject_of(media)
         self.timeline = self._sampler.timeline(media)
         self._streams = transforms.of(record.config)
-        self.kept_rows: np.ndarray | None = None  # see `timelines.activated`
         self.length = len(self.timeline.keys)
         self._times = self._sampler.times(self.timeline)
-        self.kept_present: np.ndarray | None = None  # see `timelines.present`
         self._has_told = False
         misfit = levels.misfit(media, self.timeline, self._data.range, record.saw_eight_bit)
         self._tally = Tally(record)

@@ -1,33 +1,27 @@
-"""Running a model over batches on all devices. Validation, evaluation and prediction all call `forward`."""
+"""Labelled examples from the cache through a model, on all devices: for validation, folds and `eval`."""
 
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import grain
-import jax
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxtd.data import measured
+from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example, for_evaluation, joined, verdicts
-from jaxtd.data.loader import Batch, HostBatch, Loader
-from jaxtd.models.ensemble import Model
-from jaxtd.models.model import Inputs, Mask
+from jaxtd.data.loader import Batch, FrameInputs, HostBatch, Loader
+from jaxtd.inference.network import Network, batch_size
 from jaxtd.models.weights import Weights
 from jaxtd.profiling.clock import AHEAD, Clock
-from jaxtd.runtime.devices import AXIS, Devices, without_transfers
+from jaxtd.runtime.devices import Devices, without_transfers
 from jaxtd.runtime.programs import Program
 from jaxtd.tasks.task import Task
 
 
-def forward(model: Model, devices: Devices, parts: int = 1) -> Program:
-    """From weights, inputs and a mask to the whole batch's outputs. A device takes its clips in so many `parts`."""
-    return devices.map(functools.partial(_forward, model.clone(fused=devices.on_cpu), parts))
-
-
 class Runner:
-    """It feeds examples to what `forward` made, and does not wait for the results unless it is asked to."""
+    """It feeds examples to what `network.forward` made, and does not wait for the results unless it is asked to."""
 
     def __init__(self, program: Program, task: Task, loader: Loader, devices: Devices, clock: Clock) -> None:
         self.task = task
@@ -83,11 +77,11 @@ class Runner:
         return measured.with_classes(self.task.activate(outputs).mean(0), verdicts(examples))
 
 
-def _forward(model: Model, parts: int, weights: Weights, inputs: Inputs, mask: Mask) -> Array:
-    """The outputs of the whole batch, on every device."""
-    if parts == 1:
-        outputs = model.run(weights, inputs, mask)
-    else:
-        split = jax.tree.map(lambda rows: rows.reshape(parts, -1, *rows.shape[1:]), (inputs, mask))
-        outputs = lax.collapse(lax.map(lambda part: model.run(weights, *part), split), 0, 2)
-    return lax.all_gather(outputs, AXIS, tiled=True)
+def of_examples(
+    network: Network, cache: FrameCache, examples: Sequence[Example], clock: Clock, views: int = 1
+) -> np.ndarray:
+    """A row for each of those clips, or each of their frames."""
+    size = batch_size(network.record, len(for_evaluation(examples, cache.sampler)), network.devices.count)
+    loader = Loader(FrameInputs(cache), cache.sampler, size)
+    runner = Runner(network.forward, network.task, loader, network.devices, clock)
+    return runner.predict(network.replicated, examples, views)

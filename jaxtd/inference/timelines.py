@@ -1,8 +1,11 @@
-"""Answers along a recording: for windows, for each frame, and as events."""
+"""Answers along a recording: for each frame, which make events, or for windows."""
 
+import copy
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,16 +15,97 @@ from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.data import measured
 from jaxtd.data.windows import blended, overlapping_starts
-from jaxtd.errors import JaxtdError
-from jaxtd.inference import windows
+from jaxtd.errors import BadClip, JaxtdError
+from jaxtd.inference import batches, windows
+from jaxtd.inference.batches import Long, Short
 from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
 from jaxtd.media.faults import Fault
+from jaxtd.media.timeline import Media
+from jaxtd.runtime import startup
+from jaxtd.runtime.terminal import progress
 from jaxtd.tasks.frames_to_events import EventDecoder
 from jaxtd.tasks.results import BasePrediction, ScoredClip
-from jaxtd.transforms.stream import Frames
+from jaxtd.tasks.task import Task
 
 MAX_WINDOW = 4096
+
+
+@dataclass
+class ByFrame:
+    """A frame that the model does not see takes the answer of the last one that it did."""
+
+    task: Task
+    recording: Recording
+    frames: np.ndarray  # that the model sees
+    rows: np.ndarray  # its answer for each of those, which is NaN where nothing was measured
+
+    @functools.cached_property
+    def present(self) -> np.ndarray:
+        """For each row, the labels in whose events it lies."""
+        return _decoded_together([self])[0]
+
+    def for_all_frames(self, rows: np.ndarray) -> np.ndarray:
+        """From something for each row."""
+        return rows.repeat(np.diff(self.frames, append=self.recording.length), 0)
+
+    def held(self) -> Iterator[tuple[BasePrediction, range]]:
+        """Each answer with the frames that it holds for."""
+        edges = itertools.pairwise([*self.frames.tolist(), self.recording.length])
+        for (first, after), row in zip(edges, self.rows):
+            if first < after:
+                yield self.task.prediction(row), range(first, after)
+
+    def predictions(self) -> Iterator[BasePrediction]:
+        for prediction, frames in self.held():
+            for frame, time in zip(frames, self.recording.times(frames)):
+                yield dataclasses.replace(prediction, frame=frame, time=time, subject=self.recording.subject)
+
+    def events(self) -> list[LabelledSpan]:
+        """In order, with one of the label NA for each stretch that was not measured."""
+        recording = self.recording
+        edges = [*self.frames.tolist(), recording.length]
+
+        def on_own_frames(seen: LabelledSpan) -> LabelledSpan:
+            start = edges[seen.start_frame]
+            end = max(edges[seen.after] - 1, start)
+            # Unknown time lasts until the next frame, however late that comes.
+            is_followed = seen.score is None and end + 1 < recording.length
+            ending = recording.time(end + 1) if is_followed else recording.end_of(end)
+            span = LabelledSpan(seen.label, seen.score, start, end, recording.time(start), ending)
+            return span if recording.subject is None else SubjectSpan(**vars(span), subject=recording.subject)
+
+        unknown = runs(np.isnan(self.rows[:, 0])).tolist()
+        spans = decoder_of(self.task).events(self.rows, self.present)
+        spans += [LabelledSpan(NOT_KNOWN, None, first, after - 1) for first, after in unknown]
+        return sorted(map(on_own_frames, spans), key=lambda span: span.start_frame)
+
+
+@dataclass
+class ByWindow:
+    task: Task
+    recording: Recording
+    spans: np.ndarray  # each window's first and last frames
+    rows: np.ndarray  # its answer, which is NaN if any of it was not measured
+
+    @property
+    def frames(self) -> np.ndarray:
+        """From which each row is shown. A frame shows the window whose middle is nearest."""
+        middles = self.spans.mean(1)
+        return np.append(0, np.ceil((middles[1:] + middles[:-1]) / 2)).astype(int)
+
+    def predictions(self) -> Iterator[BasePrediction]:
+        time = self.recording.time
+        for (first, last), row in zip(self.spans.tolist(), self.rows):
+            span = {"start": time(first), "end": time(last), "start_frame": first, "end_frame": last}
+            yield dataclasses.replace(self.task.prediction(row), subject=self.recording.subject, **span)
+
+
+def of(
+    network: Network, recording: Recording, window: int | None = None, stride: int | None = None
+) -> ByFrame | ByWindow:
+    window = checked_window(network, window, stride)
+    return by_frame(network, recording) if network.per_frame else _by_window(network, recording, window, stride)
 
 
 def checked_window(network: Network, window: int | None, stride: int | None = None) -> int:
@@ -35,107 +119,77 @@ def checked_window(network: Network, window: int | None, stride: int | None = No
     return window or network.record.window
 
 
-def timeline(
-    network: Network, recording: Recording, window: int | None, stride: int | None
-) -> Iterator[BasePrediction]:
-    window = checked_window(network, window, stride)
-    return _by_frame(network, recording) if network.per_frame else _by_window(network, recording, window, stride)
+def decoder_of(task: Task) -> EventDecoder:
+    """It refuses a run that has no events."""
+    if decoder := task.decoder:
+        return decoder
+    if task.config.task.per_frame:
+        raise JaxtdError(f"A run of task.kind {task.config.task.kind} predicts no events, since it has no labels.")
+    raise JaxtdError("Events need a run trained with --task.per_frame true. For this one, --window gives a timeline.")
 
 
-def decoder_of(network: Network) -> EventDecoder:
-    if not network.per_frame:
-        raise JaxtdError(
-            "Events need a run trained with --task.per_frame true. For this one, --window gives a timeline."
-        )
-    if not (decoder := network.task.decoder):
-        raise JaxtdError(
-            f"A run of task.kind {network.record.config.task.kind} predicts no events, since it has no labels."
-        )
-    return decoder
-
-
-def events(network: Network, recording: Recording) -> list[LabelledSpan]:
-    """In order, with one of the label NA for each stretch that was not measured."""
-    rows = activated(network, recording)
-    edges = np.append(recording.spaced(), recording.length).tolist()
-
-    def on_own_frames(seen: LabelledSpan) -> LabelledSpan:
-        start = edges[seen.start_frame]
-        end = max(edges[seen.after] - 1, start)
-        # Unknown time lasts until the next frame, however late that comes.
-        is_followed = seen.score is None and end + 1 < recording.length
-        ending = recording.time(end + 1) if is_followed else recording.end_of(end)
-        span = LabelledSpan(seen.label, seen.score, start, end, recording.time(start), ending)
-        return span if recording.subject is None else SubjectSpan(**vars(span), subject=recording.subject)
-
-    spans = decoder_of(network).events(rows, present(network, recording))
-    spans += [LabelledSpan(NOT_KNOWN, None, first, after - 1) for first, after in runs(np.isnan(rows[:, 0])).tolist()]
-    return sorted(map(on_own_frames, spans), key=lambda each: each.start_frame)
-
-
-def present(network: Network, recording: Recording) -> np.ndarray:
-    """For each frame that the model sees, the labels in whose events it lies."""
-    if recording.kept_present is None:
-        return decode_together(network, [recording])[0]
-    return recording.kept_present
-
-
-def decode_together(network: Network, recordings: Sequence[Recording]) -> list[np.ndarray]:
-    """`present` for each, which then keeps it. Viterbi takes a step in all of them at once."""
-    rows = [activated(network, recording) for recording in recordings]
-    clips = [ScoredClip("", FrameTimes(recording.spaced(), None)) for recording in recordings]
-    decided = np.split(decoder_of(network).present(np.concatenate(rows), clips), np.cumsum(list(map(len, rows)))[:-1])
-    for recording, own in zip(recordings, decided):
-        recording.kept_present = own
-    return decided
-
-
-def activated(network: Network, recording: Recording) -> np.ndarray:
-    """A per-frame run's answer for each frame that it sees, with NaN where nothing was measured.
-
-    The recording keeps them, so that it is decoded once.
-    """
-    if recording.kept_rows is None:
-        seen = recording.spaced()
-        faults = bytearray()
-        parts = _blended(network, recording.blocks(seen, faults), len(seen))
-        rows = network.task.activate(np.concatenate(list(parts), dtype=np.float32))
-        recording.kept_rows = measured.answers(rows, recording.verdicts(seen, faults))
-    return recording.kept_rows
+def by_frame(network: Network, recording: Recording, embed: bool = False) -> ByFrame:
+    """From overlapping windows. With `embed`, the rows are what the last layer sees."""
+    seen = recording.spaced()
+    size = network.record.config.data.frames
+    faults = bytearray()
+    starts = overlapping_starts(len(seen), size)
+    outputs = windows.outputs(network, recording.blocks(seen, faults), starts, min(size, len(seen)), size, embed)
+    rows = np.concatenate(list(blended(outputs, len(seen), size)), dtype=np.float32)
+    verdicts = recording.verdicts(seen, faults)
+    if embed:
+        return ByFrame(network.task, recording, seen, measured.with_unknown(rows, verdicts == measured.UNMEASURED))
+    return ByFrame(network.task, recording, seen, measured.answers(network.task.activate(rows), verdicts))
 
 
 def embeddings(network: Network, recording: Recording) -> np.ndarray:
-    """A row for each frame, as `_by_frame` has an answer. It is NaN where nothing was measured."""
-    seen = recording.spaced()
-    faults = bytearray()
-    rows = np.concatenate(list(_blended(network, recording.blocks(seen, faults), len(seen), embed=True)))
-    rows = measured.with_unknown(rows, recording.verdicts(seen, faults) == measured.UNMEASURED)
-    return rows.repeat(np.diff(seen, append=recording.length), 0)
+    """A row for each of the recording's frames. It is NaN where nothing was measured."""
+    embedded = by_frame(network, recording, embed=True)
+    return embedded.for_all_frames(embedded.rows)
 
 
-def held(network: Network, recording: Recording) -> Iterator[tuple[BasePrediction, range]]:
-    """Each answer with its frames. Those that the model does not see take the answer of the last one that it did."""
-    edges = itertools.pairwise([*recording.spaced().tolist(), recording.length])
-    for (first, after), row in zip(edges, activated(network, recording)):
-        if first < after:
-            yield network.task.prediction(row), range(first, after)
+def each_by_frame(network: Network, clips: Sequence[Media], with_events: bool = False) -> Iterator[ByFrame]:
+    """In order. A clip that cannot be read is an error. `with_events` saves time where those will be asked for."""
+
+    def decode(recording: Recording) -> Short | Long:
+        if len(positions := recording.spaced()) > network.record.window:
+            return Long(recording)
+        faults = bytearray()
+        frames = recording.clip(positions, faults)
+        return Short(recording, frames, positions, recording.verdicts(positions, faults))
+
+    def answered(media: Media, clip: batches.Decoded, rows: np.ndarray) -> ByFrame | Long:
+        if isinstance(clip, BadClip):
+            raise clip
+        if isinstance(clip, Long):
+            return clip
+        recording = copy.copy(clip.recording)
+        recording.media = media
+        return ByFrame(network.task, recording, clip.positions, clip.told(rows[: len(clip.positions)]))
+
+    every = (answered(media, *output) for media, output in zip(clips, batches.outputs(network, clips, decode)))
+    with startup.explaining_failures(), progress("predicting", len(clips)) as update:
+        for start in range(0, len(clips), batches.AT_ONCE):
+            part = list(itertools.islice(every, batches.AT_ONCE))
+            if with_events and (short := [each for each in part if isinstance(each, ByFrame)]):
+                for timeline, present in zip(short, _decoded_together(short)):
+                    timeline.present = present
+            for done, each in enumerate(part, start + 1):
+                yield by_frame(network, each.recording) if isinstance(each, Long) else each
+                update(done)
 
 
-def _by_frame(network: Network, recording: Recording) -> Iterator[BasePrediction]:
-    for prediction, frames in held(network, recording):
-        for frame, time in zip(frames, recording.times(frames)):
-            yield dataclasses.replace(prediction, frame=frame, time=time, subject=recording.subject)
+def _decoded_together(timelines: Sequence[ByFrame]) -> list[np.ndarray]:
+    """Viterbi takes a step in all of them at once."""
+    rows = [each.rows for each in timelines]
+    clips = [ScoredClip("", FrameTimes(each.frames, None)) for each in timelines]
+    present = decoder_of(timelines[0].task).present(np.concatenate(rows), clips)
+    return np.split(present, np.cumsum(list(map(len, rows)))[:-1])
 
 
-def _blended(network: Network, blocks: Iterator[Frames], count: int, embed: bool = False) -> Iterator[np.ndarray]:
-    size = network.record.config.data.frames
-    outputs = windows.outputs(network, blocks, overlapping_starts(count, size), min(size, count), size, embed)
-    return blended(outputs, count, size)
-
-
-def _by_window(network: Network, recording: Recording, window: int, stride: int | None) -> Iterator[BasePrediction]:
+def _by_window(network: Network, recording: Recording, window: int, stride: int | None) -> ByWindow:
     positions = recording.spaced()
-    length = min(window, len(positions))  # a short recording is one padded window
+    length = min(window, len(positions))  # A short recording is one padded window.
     last = len(positions) - length
     starts = list(range(0, last + 1, stride or max(1, window // 2)))
     if starts[-1] < last and stride is None and network.record.config.data.cover:
@@ -144,17 +198,14 @@ def _by_window(network: Network, recording: Recording, window: int, stride: int 
     is_needed = np.zeros(len(positions), bool)
     for start in starts:
         is_needed[start : start + length] = True
-    needed = positions[is_needed]
     side_by_side = (is_needed.cumsum() - 1)[starts].tolist()
     faults = bytearray()
-    outputs = list(windows.outputs(network, recording.blocks(needed, faults), side_by_side, length, window))
-    verdicts = recording.verdicts(positions, _with_skipped(np.array(faults), is_needed))
-    for start, row in zip(starts, outputs):
-        verdict = measured.of_window(verdicts[start : start + length])
-        told = measured.answers(network.task.activate(row)[None], verdict)[0]
-        first, last = positions[[start, start + length - 1]].tolist()
-        span = {"start": recording.time(first), "end": recording.time(last), "start_frame": first, "end_frame": last}
-        yield dataclasses.replace(network.task.prediction(told), subject=recording.subject, **span)
+    blocks = recording.blocks(positions[is_needed], faults)
+    outputs = np.stack(list(windows.outputs(network, blocks, side_by_side, length, window)))
+    of_frames = recording.verdicts(positions, _with_skipped(np.array(faults), is_needed))
+    verdicts = np.concatenate([measured.of_window(of_frames[start : start + length]) for start in starts])
+    spans = positions[np.add.outer(starts, [0, length - 1])]
+    return ByWindow(network.task, recording, spans, measured.answers(network.task.activate(outputs), verdicts))
 
 
 def _with_skipped(faults: np.ndarray, is_decoded: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from jaxtd import tasks, transforms
 from jaxtd.config.schema import DataConfig
 from jaxtd.data.sampling import MUCH_LONGER, Sampler
 from jaxtd.data.windows import hop
-from jaxtd.inference.inputs import Input, inputs_of
+from jaxtd.inference.export_inputs import Input, inputs_of
 from jaxtd.media.keypoints import LIKELY
 from jaxtd.runs.record import Record
 from jaxtd.tasks.frames_to_events import TRANSITIONS, VITERBI

@@ -14,7 +14,7 @@ from jaxtd import tasks, transforms
 from jaxtd.config import custom, settings
 from jaxtd.errors import JaxtdError
 from jaxtd.inference import network
-from jaxtd.inference.inputs import for_the_model, inputs_of
+from jaxtd.inference.export_inputs import for_the_model, inputs_of
 from jaxtd.interop.description import FORMAT, describe, record_of
 from jaxtd.models.weights import HostWeights
 from jaxtd.runs import fileio

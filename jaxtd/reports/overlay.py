@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from fractions import Fraction
 from typing import BinaryIO, NamedTuple
@@ -67,6 +67,17 @@ def of_rows(task: Task, frames: np.ndarray, rows: np.ndarray, title: str = "") -
 
     lane = Lane(title, present[:, task.labels], is_unknown)
     return Overlay(frames, task.label_names, [lane], caption)
+
+
+def of_animals(said_of: Mapping[str, Overlay]) -> Overlay:
+    """By the animals of one recording. Each gets a lane, and its answer beside it."""
+
+    def tags(row: int) -> dict[str, str]:
+        return {subject: f"{subject}: {own.caption(row)}" for subject, own in said_of.items()}
+
+    first, *_ = said_of.values()
+    lanes = [lane for own in said_of.values() for lane in own.lanes]
+    return first._replace(lanes=lanes, caption=lambda row: "   ".join(tags(row).values()), tags=tags)
 
 
 def write(

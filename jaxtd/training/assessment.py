@@ -14,7 +14,7 @@ from jaxtd.evaluation.answering import Unseen
 from jaxtd.evaluation.baselines import BaselineScorer, LookAlike
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.evaluation.storing import write_predictions
-from jaxtd.inference.pictures import ReportHeatmaps
+from jaxtd.inference.heatmaps import ReportHeatmaps
 from jaxtd.media.spans import Excerpt
 from jaxtd.reports import contact_sheet, label_picture
 from jaxtd.reports.answer import Basis

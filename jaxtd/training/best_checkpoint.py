@@ -17,7 +17,7 @@ from jaxtd.config.schema import TrainConfig
 from jaxtd.data.examples import Example, for_evaluation, rows
 from jaxtd.data.loader import Batch
 from jaxtd.errors import JaxtdError
-from jaxtd.inference.pictures import ReportHeatmaps
+from jaxtd.inference.heatmaps import ReportHeatmaps
 from jaxtd.inference.runner import Runner
 from jaxtd.runs import checkpoints
 from jaxtd.runs.checkpoints import Progress, Saver

@@ -16,7 +16,7 @@ from jaxtd.data.loader import Batch, FrameInputs, Inputs, Loader
 from jaxtd.data.sampling import Sampler
 from jaxtd.errors import JaxtdError, counted
 from jaxtd.inference import network
-from jaxtd.inference.runner import Runner, forward
+from jaxtd.inference.runner import Runner
 from jaxtd.models import flops, sequence
 from jaxtd.models.model import FEATURES, VideoModel
 from jaxtd.models.weights import HostWeights
@@ -96,7 +96,7 @@ def loader_of(record: Record, inputs: Inputs, devices: Devices) -> Loader:
 
 
 def runner_of(record: Record, model: VideoModel, loader: Loader, devices: Devices, clock: Clock) -> Runner:
-    program = forward(model, devices, _parts(record, devices, loader.size))
+    program = network.forward(model, devices, _parts(record, devices, loader.size))
     return Runner(program, tasks.of(record), loader, devices, clock)
 
 

@@ -18,8 +18,8 @@ from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
 from jaxtd.data.splits import sides_of
 from jaxtd.errors import BadClip, JaxtdError
-from jaxtd.inference import batches, network
-from jaxtd.inference.pictures import ReportHeatmaps
+from jaxtd.inference import network, runner
+from jaxtd.inference.heatmaps import ReportHeatmaps
 from jaxtd.models.ensemble import weights_together
 from jaxtd.models.weights import HostWeights, in_encoder
 from jaxtd.profiling.clock import Clock
@@ -76,7 +76,7 @@ def fitted(record: Record, weights: HostWeights, dataset: Dataset, devices: Devi
     model = network.Network(record, weights, devices.local)
 
     def predict(chosen: Sequence[Example]) -> np.ndarray:
-        return batches.of_examples(model, whole, _in_cache(whole, chosen) if has_more else chosen, clock)
+        return runner.of_examples(model, whole, _in_cache(whole, chosen) if has_more else chosen, clock)
 
     step = record.step or 0
     return Fitted(record, step, {step: predict}, lambda: ReportHeatmaps(record, weights, cache, HEAT_SECONDS))

@@ -14,7 +14,7 @@ from jaxtd.data.examples import Example
 from jaxtd.evaluation import answering
 from jaxtd.evaluation.baselines import BaselineScorer
 from jaxtd.evaluation.predictions import Predictions
-from jaxtd.inference.pictures import ReportHeatmaps
+from jaxtd.inference.heatmaps import ReportHeatmaps
 from jaxtd.models.weights import HostWeights
 from jaxtd.reports import pages
 from jaxtd.reports.learning import Baselines, Estimate

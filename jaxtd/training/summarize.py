@@ -67,7 +67,7 @@ def of_stages(record: Record, weights: HostWeights, run: Run, profiler: Profiler
         trained_parameters=sum(array.size for array in learnt),
         devices=devices.count,
         device_kind=devices.local[0].device_kind,
-        precision=network.precision_on(devices.local[0], record),
+        precision=network.model_on(devices.local[0], record).dtype.name,
         steps=profiler.clock.read().steps,
         verdict=verdict.of_stages(profiler.clock.read()),
         **profiler.account()._asdict(),

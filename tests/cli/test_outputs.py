@@ -52,15 +52,16 @@ def test_a_stopped_night_goes_on_where_it_was_and_never_leaves_half_a_file(predi
     Path("night/1.mp4").write_bytes(b"cut short")
     predict("night/2.mp4", "--events", "--out", "events.csv")
     earlier = Path("events.csv").read_text()
-    real, seen = timelines.events, []
+    real = timelines.by_frame
+    seen = []
 
-    def events(network, recording):
+    def by_frame(network, recording):
         seen.append(Path(recording.media.name).stem)
         if seen == ["0", "2", "3"]:
             raise KeyboardInterrupt
         return real(network, recording)
 
-    monkeypatch.setattr(timelines, "events", events)
+    monkeypatch.setattr(timelines, "by_frame", by_frame)
     predict("night", "--events", "--out", "events.csv", code=130)
     assert Path("events.csv").read_text() == earlier and len(list(Path().iterdir())) == 2
     record("night/0.mp4", 20)

@@ -12,7 +12,7 @@ import jaxtd
 from jaxtd.cli import main
 from jaxtd.config.architecture import Layout
 from jaxtd.config.layers import Conv, GlobalPool
-from jaxtd.inference.heatmaps import GradCam
+from jaxtd.inference.grad_cam import GradCam
 from jaxtd.runs import checkpoints
 from jaxtd.runs.directory import Run
 from tests.inference.untrained import noise, untrained

@@ -4,7 +4,7 @@ from PIL import Image
 
 import jaxtd
 from jaxtd import JaxtdError
-from jaxtd.inference.heatmaps import GradCam
+from jaxtd.inference.grad_cam import GradCam
 from jaxtd.models import focus
 from tests.inference.untrained import untrained
 from tests.making import pairs, tiny

@@ -20,7 +20,7 @@ from jaxtd import __version__, tasks, transforms
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import JaxtdError
 from jaxtd.inference import network
-from jaxtd.inference.inputs import Input, for_the_model, inputs_of, values_of
+from jaxtd.inference.export_inputs import Input, for_the_model, inputs_of, values_of
 from jaxtd.interop.onnx import cells, resize, tracing, windows
 from jaxtd.interop.onnx.graph import OPSET, Graph, Size, Value
 from jaxtd.interop.onnx.operations import Unsupported
