@@ -24,7 +24,7 @@ _PAUSE = 1 / 3  # of what is bridged. A pause that long shows that a still scene
 _LEARNABLE = (Fault.NO_READING, Fault.NO_ANIMAL, Fault.BLACK, Fault.BLANK, Fault.FROZEN)
 
 
-class Measured(NamedTuple):
+class Applied(NamedTuple):
     examples: list[Example]
     notes: list[str]  # on how much was not measured
 
@@ -94,7 +94,7 @@ def _shares(example: Example, kind: Fault) -> np.ndarray:
     return np.array([sum(count for own, count in example.info.faults if own == kind) / example.info.kept])
 
 
-def applied(made: Sequence[Example], absence: Absence | None, task: Task) -> Measured:
+def applied(labelled: Sequence[Example], absence: Absence | None, task: Task) -> Applied:
     """The examples without targets where nothing was measured.
 
     A clip that has one label, and in which nothing was measured, is left out.
@@ -102,7 +102,7 @@ def applied(made: Sequence[Example], absence: Absence | None, task: Task) -> Mea
     kept = []
     notes = []
     left_out = []
-    for example in made:
+    for example in labelled:
         if not (example.frames or any(kind for kind, _ in example.info.faults)):
             kept.append(example)
             continue
@@ -126,7 +126,7 @@ def applied(made: Sequence[Example], absence: Absence | None, task: Task) -> Mea
         notes = [f"{notes[0]}, so that time is neither learnt from nor scored.{more}"]
     if left_out:
         notes.append(f"left out {counted(len(left_out), 'clip')} in which nothing was measured: {some(left_out)}.")
-    return Measured(kept, notes)
+    return Applied(kept, notes)
 
 
 def _without_unmeasured(example: Example, verdicts: measured.Verdicts) -> Example:

@@ -1,13 +1,10 @@
 """The facts that the plan takes from the labels and the files' headers: channels, rates, lengths and shapes."""
 
 import contextlib
-import dataclasses
 import functools
 import statistics
 from collections import Counter
 from collections.abc import Collection, Sequence
-
-import numpy as np
 
 from jaxtd import tasks
 from jaxtd.annotations.clips import Clip, are_per_animal, without_test
@@ -17,29 +14,29 @@ from jaxtd.config.planning import Facts
 from jaxtd.config.rates import Recordings
 from jaxtd.config.schema import Config, DataConfig
 from jaxtd.data import label_channels
-from jaxtd.data.cache.threads import in_parallel
+from jaxtd.data.label_channels import Timelines
 from jaxtd.data.sampling import ASSUMED_RATE, Sampler
+from jaxtd.data.threads import in_parallel
 from jaxtd.errors import BadClip, JaxtdError, did_you_mean, some
 from jaxtd.media import beside, focal, keypoints
 from jaxtd.media.arrays import Array
 from jaxtd.media.keypoints import keypoint_of, split_channels
 from jaxtd.media.series import Series, naming
 from jaxtd.media.spans import Excerpt, file_of
-from jaxtd.media.timeline import Timeline
+from jaxtd.media.timeline import shown_size
 from jaxtd.media.tracked import Timed
 from jaxtd.media.video import Video
 from jaxtd.runtime.terminal import warn
 from jaxtd.transforms.tracks import with_animals_of
 
 MOST_MEASURED = 200  # recordings
-Measured = Sequence[tuple[Clip, Timeline]]
 
 
 def facts_of(config: Config, clips: Sequence[Clip], declared: Sequence[str] = ()) -> Facts:
     """Folds are drawn later, so all get the same. `declared` classes may have no row."""
     left = planning.left_to_the_data(config)
-    is_open = config.task.per_frame and "task.per_frame" in left
-    if is_open and all(row.span == WHOLE for clip in clips for row in clip.annotations):
+    may_be_whole_clips = config.task.per_frame and "task.per_frame" in left
+    if may_be_whole_clips and all(row.span == WHOLE for clip in clips for row in clip.annotations):
         return Facts(has_times=False)
     if not (config.data.tracks or left - {"data.pool", "train.epochs"}):
         return Facts()
@@ -54,7 +51,7 @@ def facts_of(config: Config, clips: Sequence[Clip], declared: Sequence[str] = ()
     return Facts(recordings=recordings, channels=channels, per_animal=are_per_animal(training))
 
 
-def recordings_of(config: Config, measured: Measured, count: int) -> Recordings:
+def recordings_of(config: Config, measured: Timelines, count: int) -> Recordings:
     timelines = [timeline for _, timeline in measured]
     intervals = [timeline.interval for timeline in timelines if timeline.interval]
     channels = timelines[0].channels
@@ -96,7 +93,7 @@ def have_tracks(clips: Sequence[Clip]) -> bool:
     return bool(clips) and all(map(is_tracked, clips))
 
 
-def measure(config: Config, clips: Sequence[Clip]) -> Measured:
+def measure(config: Config, clips: Sequence[Clip]) -> Timelines:
     """Some from all over, without the test clips."""
     clips = without_test(clips) or clips
     sample = clips[:: -(-len(clips) // MOST_MEASURED)]
@@ -105,7 +102,7 @@ def measure(config: Config, clips: Sequence[Clip]) -> Measured:
     return readable if config.task.per_frame else [(clip, each.tracked) for clip, each in readable]
 
 
-def _channels(config: Config, measured: Measured, names: Collection[str]) -> str:
+def _channels(config: Config, measured: Timelines, names: Collection[str]) -> str:
     """Never those that hold the labels or targets `names`."""
     channels = _wanted_channels(config, measured)
     label_type = tasks.label_type(config)
@@ -131,14 +128,14 @@ def _channels(config: Config, measured: Measured, names: Collection[str]) -> str
 
 def _only_keypoints(channels: list[str]) -> list[str]:
     """If a tracker's are among them. Read as sensors, they would give the model places and no distances."""
-    if not (of_points := keypoints.among(channels)) or not naming.are_tracked(channels)[0]:
+    if not (of_points := keypoints.among(channels)) or not naming.guess(channels).are_keypoints:
         return channels
     if others := [name for name in channels if name not in of_points]:
         warn(f"the model sees the keypoints, and not {some(others, 10)}. To use those, name them in data.channels.")
     return of_points
 
 
-def _wanted_channels(config: Config, measured: Measured) -> list[str]:
+def _wanted_channels(config: Config, measured: Timelines) -> list[str]:
     """Those that most files have, so that a file which lacks one is named and does not cost the others it."""
     layouts = [timeline.channels for _, timeline in measured]
     usual = statistics.mode(sorted(layouts))
@@ -180,7 +177,7 @@ def names_the_same(setting: str | None, stored: str | None) -> bool:
     return all(matching) and {name for each in matching for name in each} == set(channels)
 
 
-def _lengths(measured: Measured) -> list[float]:
+def _lengths(measured: Timelines) -> list[float]:
     """The seconds of the events that last."""
     lengths = []
     for clip, timeline in measured:
@@ -191,7 +188,8 @@ def _lengths(measured: Measured) -> list[float]:
             names = tuple(name for name, value in row.values if value == 1 and name != BACKGROUND)
             if names and end is not None:
                 scale = timeline.interval if in_frames else 1
-                first, after = (start or 0) * scale, (end + in_frames) * scale
+                first = (start or 0) * scale
+                after = (end + in_frames) * scale
                 runs = spans.setdefault(names, [])
                 if runs and row.is_frame_label and 0 <= first - runs[-1][1] + timeline.interval < 3 * timeline.interval:
                     runs[-1][1] = after
@@ -201,20 +199,16 @@ def _lengths(measured: Measured) -> list[float]:
     return lengths
 
 
-def usual_shape(config: Config, measured: Measured) -> tuple[int, int]:
+def usual_shape(config: Config, measured: Timelines) -> tuple[int, int]:
     """Of the frames, as they are decoded and cropped."""
     shapes = []
     for clip, timeline in measured[:: -(-len(measured) // 9)]:
-        with contextlib.suppress(BadClip), contextlib.closing(clip.media.frames(_first(timeline))) as frames:
-            crop = config.data.crop if not timeline.is_cropped else None
-            shapes.append((crop[3], crop[2]) if crop else next(frames).shape[:2])
+        crop = None if timeline.is_cropped else config.data.crop
+        with contextlib.suppress(BadClip):
+            shapes.append((crop[3], crop[2]) if crop else shown_size(clip.media, timeline))
     if not shapes or any(len(shape) < 2 for shape in shapes):
         return config.data.shape
     return sorted(shapes, key=lambda shape: shape[0] / shape[1])[len(shapes) // 2]
-
-
-def _first(timeline: Timeline) -> Timeline:
-    return dataclasses.replace(timeline.select(np.array([0])), raw=timeline.deep)
 
 
 def rate_in_words(fps: float | None, is_timed: bool) -> str:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxtd import tasks
-from jaxtd.annotations import against_recordings, coverage
+from jaxtd.annotations import coverage
 from jaxtd.annotations.clips import Clip, Listing
 from jaxtd.annotations.formats.python_values import Pairs
 from jaxtd.annotations.read import Labels

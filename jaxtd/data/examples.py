@@ -15,9 +15,9 @@ from jaxtd.annotations.table import LabelType
 from jaxtd.annotations.targets import FrameTimes, check_known, to_targets
 from jaxtd.data import measured, splits
 from jaxtd.data.cache.info import ClipInfo, Usable
-from jaxtd.data.cache.threads import in_parallel
 from jaxtd.data.measured import Faults, Verdicts
 from jaxtd.data.sampling import Extent, Sampler
+from jaxtd.data.threads import in_parallel
 from jaxtd.data.windows import blended, overlapping_starts
 from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.media.timeline import Media, Timeline

@@ -19,7 +19,7 @@ _BESIDE = "is has id name code flag true ground gt manual pred predicted predict
 _MOST_FILES = 8  # that are read, besides one for each class that those lack
 _FIRST_ROWS = 200  # which show that a column holds no codes
 _SLIPS = 0.05  # The share of a label's frames in which a copy of it may differ, as after a correction.
-Measured = Sequence[tuple[Clip, Timeline]]
+Timelines = Sequence[tuple[Clip, Timeline]]
 
 
 def by_name(channels: Sequence[str], names: Iterable[str], label_type: LabelType) -> list[str]:
@@ -38,7 +38,9 @@ def by_name(channels: Sequence[str], names: Iterable[str], label_type: LabelType
     return list(filter(holds_labels, channels))
 
 
-def by_content(channels: Sequence[str], names: Collection[str], label_type: LabelType, measured: Measured) -> list[str]:
+def by_content(
+    channels: Sequence[str], names: Collection[str], label_type: LabelType, measured: Timelines
+) -> list[str]:
     """Those that repeat a label or a target, and those of only 0 and 1 with a class's name in theirs."""
     sample = _sample(measured)
     suspects = [channel for channel in channels if not channel.endswith((".x", ".y", ".z", ".likelihood"))]
@@ -61,7 +63,7 @@ def by_content(channels: Sequence[str], names: Collection[str], label_type: Labe
     return [channel for channel, column in zip(suspects, readings.T) if holds_labels(channel, column)]
 
 
-def _sample(measured: Measured) -> Measured:
+def _sample(measured: Timelines) -> Timelines:
     one_with = {value.name: place for place, (clip, _) in enumerate(measured) for value in clip.values}
     places = {*range(0, len(measured), len(measured) // _MOST_FILES + 1), *one_with.values()}
     return [measured[place] for place in sorted(places)]

@@ -1,5 +1,7 @@
 """Batches, made ahead of need. A batch is a pure function of data, config, seed and step.
 
+Training and evaluation use this loader, and `jaxtd.Loader` wraps it for someone's own loop.
+
 Workers are threads: decoding, reading and copying all release the GIL. So they start at once, need no shared
 memory, cannot outlive the run, and never open a GPU.
 """

@@ -24,7 +24,8 @@ _SPARSE_FLICKERS = 3
 _SPARSE_RATIO = 4
 _ROUNDING = 1e-3  # seconds
 # A row's verdict is one of these, or the place of the class that stands for its fault.
-MEASURED, UNMEASURED = -1, -2
+MEASURED = -1
+UNMEASURED = -2
 Verdicts = Int[np.ndarray, " rows"]
 Packed = tuple[tuple[int, int], ...]  # each fault, and how many frames in a row have it
 # Something is read, and whether that is enough depends on what training had.

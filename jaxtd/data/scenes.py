@@ -13,7 +13,7 @@ from jaxtd.config.schema import Config, DataConfig
 from jaxtd.data.cache import entries
 from jaxtd.data.cache.index import READING, folder_of
 from jaxtd.data.cache.info import Usable
-from jaxtd.data.cache.threads import in_parallel
+from jaxtd.data.threads import in_parallel
 from jaxtd.errors import BadClip
 from jaxtd.media.crops import Cropped
 from jaxtd.media.timeline import Media

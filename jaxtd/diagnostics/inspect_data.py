@@ -21,8 +21,8 @@ from jaxtd.config.loading import validate
 from jaxtd.config.schema import Config
 from jaxtd.data import adapting, checks, dataset, examining, examples, splits
 from jaxtd.data.cache.frames import FrameCache
-from jaxtd.data.cache.threads import in_parallel
 from jaxtd.data.examples import Example
+from jaxtd.data.threads import in_parallel
 from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.evaluation.baselines import BaselineScorer
 from jaxtd.media import focal

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxtd.data import measured
-from jaxtd.data.cache.threads import in_parallel
+from jaxtd.data.threads import in_parallel
 from jaxtd.errors import BadClip
 from jaxtd.inference.network import Network, batch_size
 from jaxtd.inference.recording import Recording

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtd.data import measured
-from jaxtd.data.cache.threads import in_parallel
+from jaxtd.data.threads import in_parallel
 from jaxtd.errors import BadClip
 from jaxtd.inference import batches, windows
 from jaxtd.inference.batches import Long, Short

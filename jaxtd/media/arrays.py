@@ -180,7 +180,8 @@ def _has_likelihoods(clip: np.ndarray) -> bool:
 
 
 def _scale(clip: np.ndarray) -> float | None:
-    low, high = float(clip.min()), float(clip.max())
+    low = float(clip.min())
+    high = float(clip.max())
     if clip.dtype.kind in "bf" and low >= -1e-3 and high <= 1.001:
         return 255.0
     if low >= 0 and high <= 255 and all((frame == np.rint(frame)).all() for frame in clip):

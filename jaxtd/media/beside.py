@@ -16,6 +16,8 @@ from jaxtd.media.timeline import natural
 
 DRAWN = "Drawn by jaxtd"  # the comment of such a video
 FILTERED = "_filtered"
+TRACK_SUFFIXES = series.SUFFIXES | {".npy"}
+_SUFFIXES = TRACK_SUFFIXES | files.VIDEO
 # What DeepLabCut, SLEAP and Lightning Pose add to a video's name. SLEAP also puts its project's name first.
 _MARK = re.compile(
     r"_?DLC_3D.*|(DLC|DeepCut)_.*shuffle.*|_superanimal_.*|^.*\.\d{3}_(?=.*\.analysis$)|"
@@ -90,7 +92,7 @@ def holds_poses(path: str) -> bool:
             return array.shape()[-1:] in ((2,), (3,), (4,)) and bool(keypoints.of(array.timeline().channels))
         top = header.read(path)
         is_by_point = "x" in top.names and any(kinds.POINT.fullmatch(kinds.key(name)) for name in top.names)
-        return is_by_point or naming.are_tracked(top.names)[0]
+        return is_by_point or naming.guess(top.names).are_keypoints
     return False
 
 
@@ -151,7 +153,7 @@ def _preference(path: str) -> tuple[bool, bool]:
 
 def _stem(path: str) -> str:
     name = os.path.basename(path)
-    return os.path.splitext(name)[0] if files.suffix(name) in {".npy", *series.SUFFIXES, *files.VIDEO} else name
+    return os.path.splitext(name)[0] if files.suffix(name) in _SUFFIXES else name
 
 
 def _plain(name: str) -> str:
@@ -184,7 +186,7 @@ def _read(folder: str) -> _Folder:
     for path in others:
         if files.suffix(path) in files.VIDEO:
             listed.videos[_plain(_stem(path))].append(path)
-        elif files.suffix(path) in {".npy", *series.SUFFIXES}:
+        elif files.suffix(path) in TRACK_SUFFIXES:
             tracks.append(path)
     for path in tracks:
         for recording in _recordings(path):

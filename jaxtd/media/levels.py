@@ -72,7 +72,8 @@ def _are_steady(table: np.ndarray) -> np.ndarray:
 
 def common_range(clips: Sequence[Levels]) -> tuple[float, float]:
     """The values that become black and white. Pictures that are merely stored as another type stay as they are."""
-    low, high = min(clip.low for clip in clips), max(clip.high for clip in clips)
+    low = min(clip.low for clip in clips)
+    high = max(clip.high for clip in clips)
     if low >= -1e-3 and high <= 1.001 and high - low > 0.1:
         return 0.0, 1.0
     if low >= 0 and high <= 255 and all(clip.whole for clip in clips):

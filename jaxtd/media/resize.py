@@ -24,12 +24,14 @@ def crop(frames: np.ndarray, shape: tuple[int, int], where: tuple[float, float])
     """Of one frame, or of several. `where` goes from 0 at the top and left to below 1."""
     rows, columns = shape
     height, width, _ = frames.shape[-3:]
-    top, left = int(where[0] * (height - rows + 1)), int(where[1] * (width - columns + 1))
+    top = int(where[0] * (height - rows + 1))
+    left = int(where[1] * (width - columns + 1))
     return frames[..., top : top + rows, left : left + columns, :]
 
 
 def _middle(frame: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    top, left = (frame.shape[0] - shape[0]) // 2, (frame.shape[1] - shape[1]) // 2
+    top = (frame.shape[0] - shape[0]) // 2
+    left = (frame.shape[1] - shape[1]) // 2
     return frame[top : top + shape[0], left : left + shape[1]]
 
 
@@ -43,9 +45,11 @@ def _scaled(frame: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     image.frombytes(memory.data, "raw", "RGB", frame.strides[0])
     # Pillow's `resize` with a reducing gap of 1, in steps: each rounds, and its versions differ in their order.
     rows, columns = shape
-    down, across = max(height // rows, 1), max(width // columns, 1)
+    down = max(height // rows, 1)
+    across = max(width // columns, 1)
     image = image.reduce((across, down)) if across * down > 1 else image
-    right, bottom = width / across, height / down
+    right = width / across
+    bottom = height / down
     if image.height - rows > max(2 * (image.width - columns), 0):
         image = image.resize((image.width, rows), Image.Resampling.BILINEAR, (0, 0, image.width, bottom))
         bottom = rows

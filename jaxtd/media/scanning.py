@@ -172,7 +172,8 @@ def _moving(tracks: list[av.VideoStream], counts: dict[int, int]) -> list[int]:
 
 def _are_orderly(track: _Track) -> bool:
     """Whether each packet has a time of its own, by which its frame can be found."""
-    pts, dts = np.array(track.packets.pts), np.array(track.packets.dts)
+    pts = np.array(track.packets.pts)
+    dts = np.array(track.packets.dts)
     if track.packets.corrupt or len(np.unique(pts)) < len(pts) or (track.broadcast and track.packets.has_cut()):
         return False
     in_order = timestamps.is_reordered_only(pts) if track.reorders else (np.diff(pts) > 0).all()

@@ -20,7 +20,6 @@ _COMPANIONS = files.LISTS | {
 }
 _COUNTER = re.compile(r"(frame|img|image|t)?[\W\d_]*", re.IGNORECASE)  # frame_3_01 may count seconds and frames
 _NO_TRACKS = re.compile(r"(?<![a-z])(labels?|annotations?|events|readme|metadata)(?![a-z])", re.IGNORECASE)
-_TRACKS = {".npy", *series.SUFFIXES}
 _CLOCK = re.compile(r"\d\d[-_:.hT ]\d\d[-_:.m]\d\d|\d{6}")
 
 
@@ -100,7 +99,7 @@ def search_tracks(folder: str, above: tuple[str, ...] = ()) -> Iterator[Media]:
         suffix = files.suffix(entry.name)
         if entry.is_dir():
             yield from search_tracks(entry.path, (*above, real))
-        elif entry.path not in wanted or suffix not in _TRACKS or beside.is_no_poses(entry.path):
+        elif entry.path not in wanted or suffix not in beside.TRACK_SUFFIXES or beside.is_no_poses(entry.path):
             continue
         elif suffix not in series.TEXT or not (stem in binary or _are_labels(entry.path)):
             yield media_of(entry.path)
@@ -119,12 +118,14 @@ def _are_labels(path: str) -> bool:
 
 
 def is_filtered(path: str) -> bool:
-    return files.suffix(path) in _TRACKS and os.path.splitext(path)[0].endswith(beside.FILTERED)
+    return files.suffix(path) in beside.TRACK_SUFFIXES and os.path.splitext(path)[0].endswith(beside.FILTERED)
 
 
 def unfiltered_stem(path: str) -> str | None:
     """What all files of one recording's tracks have in common. None for other files."""
-    return os.path.splitext(path)[0].removesuffix(beside.FILTERED) if files.suffix(path) in _TRACKS else None
+    return (
+        os.path.splitext(path)[0].removesuffix(beside.FILTERED) if files.suffix(path) in beside.TRACK_SUFFIXES else None
+    )
 
 
 def without_unfiltered(paths: Sequence[str]) -> list[str]:
@@ -136,8 +137,8 @@ def without_unfiltered(paths: Sequence[str]) -> list[str]:
 def note_on_filtered(paths: Collection[str]) -> list[str]:
     """Says which of the tracks that were found stand for an unfiltered twin."""
     filtered = sorted(filter(is_filtered, paths))
-    beside = (entry.path for folder in set(map(os.path.dirname, filtered)) for entry in files.visible(folder))
-    unused = {unfiltered_stem(path) for path in beside if not is_filtered(path) and path not in paths}
+    neighbours = (entry.path for folder in set(map(os.path.dirname, filtered)) for entry in files.visible(folder))
+    unused = {unfiltered_stem(path) for path in neighbours if not is_filtered(path) and path not in paths}
     twins = [os.path.basename(path) for path in filtered if unfiltered_stem(path) in unused]
     return [f"filtered tracks are used, and not the unfiltered files beside them: {some(twins)}."] if twins else []
 

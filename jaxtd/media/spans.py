@@ -35,10 +35,12 @@ class Excerpt(MediaView):
 
     def timeline(self) -> Timeline:
         whole = _timeline(self.whole, self._version())
-        start, end = self.start or 0, np.inf if self.end is None else self.end
+        start = self.start or 0
+        end = np.inf if self.end is None else self.end
         reach = overrun.SpanInRecording(start, start if self.end is None else end, self.in_frames, whole.duration)
         if self.in_frames:
-            first, stop = int(max(start, 0)), int(min(end + 1, len(whole.keys)))
+            first = int(max(start, 0))
+            stop = int(min(end + 1, len(whole.keys)))
             slack = 0.0  # The limit lies a frame past the last, since many lists count from 1 or leave the end out.
             extent = counted(len(whole.keys), "frame")
         elif whole.shown is None:

@@ -1,5 +1,6 @@
 """What every kind of clip offers: a timeline of its frames, and a way to decode them."""
 
+import contextlib
 import dataclasses
 import functools
 import re
@@ -166,6 +167,13 @@ class OneFile:
 def all_rows(media: Media, wanted: Timeline) -> np.ndarray:
     """Of tracks, as `[frames, channels]`."""
     return np.concatenate(list(media.frames(dataclasses.replace(wanted, rows_at_once=ROWS_AT_ONCE))))
+
+
+def shown_size(media: Media, timeline: Timeline) -> tuple[int, int]:
+    """The height and width of the first frame, as a player shows it."""
+    first = dataclasses.replace(timeline.select(np.array([0])), raw=timeline.deep)
+    with contextlib.closing(media.frames(first)) as frames:
+        return next(frames).shape[:2]
 
 
 def leeway(frames: int) -> float:

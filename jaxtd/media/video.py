@@ -149,8 +149,7 @@ def _upright(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return pixels
-    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
-    if abs(b) > abs(a):
-        pixels = pixels.swapaxes(0, 1)
-        a, d = c, b
-    return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+    x_to_x, x_to_y, _, y_to_x, y_to_y = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    if abs(x_to_y) > abs(x_to_x):
+        return pixels.swapaxes(0, 1)[:: -1 if x_to_y < 0 else 1, :: -1 if y_to_x < 0 else 1]
+    return pixels[:: -1 if y_to_y < 0 else 1, :: -1 if x_to_x < 0 else 1]

@@ -136,7 +136,8 @@ def _between_bars(grey: np.ndarray) -> tuple[slice, slice]:
     """The picture, less blank bars at two opposite sides. Blank all around is a backdrop, and part of it."""
     height, width = grey.shape
     blank = grey == grey[0, 0]
-    rows, columns = blank.all(1), blank.all(0)
+    rows = blank.all(1)
+    columns = blank.all(0)
     top, left = (min(int(lines.argmin()), int(lines[::-1].argmin())) for lines in (rows, columns))
     if (rows.any() and columns.any()) or max(top / height, left / width) > _WIDEST_BAR:
         top = left = 0

@@ -15,8 +15,8 @@ from PIL import Image
 from jaxtd import DataConfig, JaxtdError
 from jaxtd.cli import main
 from jaxtd.config.schema import Config
-from jaxtd.data import dataset
-from jaxtd.data.cache import bound, entries, memory_maps, threads
+from jaxtd.data import dataset, threads
+from jaxtd.data.cache import bound, entries, memory_maps
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.errors import BadClip
 from jaxtd.media import arrays, scanning

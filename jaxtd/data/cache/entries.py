@@ -23,7 +23,6 @@ import xxhash
 from jaxtd.data.cache import bound, layout
 from jaxtd.profiling.stopwatch import timed
 
-FOLDER = layout.FRAMES
 T = TypeVar("T")
 _MAGIC = b"jaxtd%03d" % layout.FORMAT
 _ROW = struct.Struct("<QQQ")  # a frame's offset, length and checksum
@@ -52,8 +51,7 @@ class StoredFrames(NamedTuple):
 
 
 def entry_path(folder: Path, *identity: object) -> str:
-    key = xxhash.xxh3_128_hexdigest(json.dumps(identity).encode())
-    return f"{folder}/{FOLDER}/{key[:2]}/{key[2:]}"
+    return layout.path_of(folder, layout.FRAMES, identity)
 
 
 class Writer:
@@ -203,7 +201,7 @@ def _read_from(file: int, table: int, numbers: list[int]) -> StoredFrames:
 
 def sweep(folder: Path) -> None:
     """Remove what killed runs left half written. A recent file may be another run's."""
-    for partial in (folder / FOLDER / "partial").glob("[0-9a-f]" * 32):
+    for partial in (folder / layout.FRAMES / "partial").glob("[0-9a-f]" * 32):
         with contextlib.suppress(OSError):
             if time.time() - partial.stat().st_mtime > 3600:
                 partial.unlink()

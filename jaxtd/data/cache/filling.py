@@ -10,12 +10,12 @@ from PIL import Image
 
 from jaxtd.data.cache import entries
 from jaxtd.data.cache.index import ELSEWHERE, Index
-from jaxtd.data.cache.info import ClipInfo, Entry, described, info_of, joined, read_info
+from jaxtd.data.cache.info import ClipInfo, Entry, info_of, joined, read_info
 from jaxtd.data.measured import packed
 from jaxtd.errors import BadClip, writing
 from jaxtd.media import levels
 from jaxtd.media.levels import Levels
-from jaxtd.media.timeline import Media, Timeline
+from jaxtd.media.timeline import Media, Timeline, shown_size
 from jaxtd.transforms import decoding, stream
 from jaxtd.transforms.decoding import Wanted
 from jaxtd.transforms.stream import Kept
@@ -28,8 +28,17 @@ def make(indexes: Sequence[Index], media: Media, measured: Levels | None, damage
     timeline = media.timeline()
     only_measure = timeline.deep and not measured
     own_levels = levels.measure(media, timeline) if only_measure else measured
+    # Each config's order fills in what depends on its settings.
     clip = ClipInfo(
-        0, 0, len(timeline.keys), None, media.digest(), timeline.notes, content, own_levels, layout=timeline.layout
+        kept=0,
+        stride=0,
+        length=len(timeline.keys),
+        seconds=None,
+        digest=media.digest(),
+        notes=timeline.notes,
+        content=content,
+        levels=own_levels,
+        layout=timeline.layout,
     )
     with writing(str(indexes[0].folder), ELSEWHERE), contextlib.ExitStack() as stack:
         writers: dict[str, entries.ArrayWriter] = {}
@@ -41,7 +50,7 @@ def make(indexes: Sequence[Index], media: Media, measured: Levels | None, damage
             waiting[number].add(block)
         if media.stamp() != stamp:
             raise BadClip(media.name, "it changed while it was being read")
-        shown = _shown_size(media, timeline) if waiting and timeline.aspect != 1 else None
+        shown = shown_size(media, timeline) if waiting and timeline.aspect != 1 else None
         made = [order.finish(shown) for order in orders]
     return made[0]
 
@@ -70,15 +79,16 @@ class _Order:
 
     def finish(self, shown: tuple[int, int] | None) -> ClipInfo:
         """`shown` is the size of the frames in a player, if their pixels are not square."""
-        info = (
-            self.info._replace(size=shown or self.first.size, faults=packed(self.faults)) if self.first else self.info
-        )
+        info = self.info
+        if self.first:
+            info = info._replace(size=shown or self.first.size, faults=packed(self.faults))
         shapes = {name: self.first.frames[name].shape[1:] if self.first else () for name in self.wanted.streams}
         if info.timeline:
             return info._replace(streams={name: Entry(shape) for name, shape in shapes.items()})
-        written = [
-            info_of(name, own.finish(described(info, shapes[name])), own.path) for name, own in self.writers.items()
-        ]
+        written = []
+        for name, writer in self.writers.items():
+            description = writer.finish({"content": info.content, "clip": info, "shape": shapes[name]})
+            written.append(info_of(name, description, writer.path))
         return joined([*written, *self.stored] or [info])
 
 
@@ -117,11 +127,6 @@ def _order(
 def _close(writers: Mapping[str, entries.ArrayWriter]) -> None:
     for writer in writers.values():
         writer.close()
-
-
-def _shown_size(media: Media, timeline: Timeline) -> tuple[int, int]:
-    with contextlib.closing(media.frames(timeline.select(np.array([0])))) as frames:
-        return next(frames).shape[:2]
 
 
 def _as_jpeg(frame: np.ndarray) -> bytes:

@@ -13,8 +13,8 @@ from jaxtd.data.cache import entries, filling, hashes, pruning, room
 from jaxtd.data.cache.index import ELSEWHERE, Index, folder_of, stored_for_all
 from jaxtd.data.cache.info import ClipInfo, Examined
 from jaxtd.data.cache.memory_maps import Maps
-from jaxtd.data.cache.threads import in_parallel, in_turn
 from jaxtd.data.sampling import ASSUMED_RATE
+from jaxtd.data.threads import in_parallel, in_turn
 from jaxtd.errors import BadClip, JaxtdError
 from jaxtd.media import images, levels
 from jaxtd.media.levels import Levels
@@ -84,7 +84,7 @@ class FrameCache(Index):
 
         An unset range becomes that of the clips that `training` picks. Without that, each clip gets its own scale.
         """
-        infos = self._stage(clips, {})
+        infos = self._examined(clips, {})
         deep = {n: info for n, info in enumerate(infos) if isinstance(info, ClipInfo) and info.levels}
         if deep and training and not self.data.range:
             measured = [info.levels for info in training(infos) if info.levels]
@@ -93,7 +93,7 @@ class FrameCache(Index):
                 index.take_range(limits)
             say("The data is not 8-bit. From the training clips, data.range is {:.9g},{:.9g}.".format(*limits))
         measures = {clips[number].name: info.levels for number, info in deep.items()}
-        for number, info in zip(deep, self._stage([clips[number] for number in deep], measures)):
+        for number, info in zip(deep, self._examined([clips[number] for number in deep], measures)):
             infos[number] = info
         return infos
 
@@ -102,7 +102,7 @@ class FrameCache(Index):
         if self.data.range:
             self.prepare(clips)
         else:
-            self._stage(clips, {})
+            self._examined(clips, {})
 
     def identity(self, info: ClipInfo) -> list[object]:
         """Equal only for equal kept frames."""
@@ -191,8 +191,8 @@ class FrameCache(Index):
         encoded = entries.read(str(path), table, numbers.tolist()).each
         return np.stack([images.decode(frame.tobytes(), media.name, "a frame") for frame in encoded])
 
-    def _stage(self, clips: Sequence[Media], measures: Mapping[str, Levels | None]) -> Examined:
-        """Without `measures`, clips that are not 8-bit are only measured."""
+    def _examined(self, clips: Sequence[Media], measures: Mapping[str, Levels | None]) -> Examined:
+        """From the cache, or by decoding. Without `measures`, clips that are not 8-bit are only measured."""
 
         def make(media: Media) -> ClipInfo:
             content = self.content(media, media.stamp())  # It may be known under another name.

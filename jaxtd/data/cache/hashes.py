@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import xxhash
 
 from jaxtd.data.cache import entries, layout
 from jaxtd.media import files
 from jaxtd.media.timeline import Media
-
-FOLDER = layout.NAMES
 
 
 class FileHash(NamedTuple):
@@ -33,13 +32,13 @@ class FileHash(NamedTuple):
 def read(path: str | Path) -> FileHash | None:
     try:
         with open(path, "rb", buffering=0) as file:
-            return FileHash(*map(str, json.loads(file.read())))
-    except (OSError, ValueError, TypeError):
+            return msgspec.convert(json.loads(file.read()), FileHash)  # A file's name need not be UTF-8.
+    except (OSError, ValueError, msgspec.ValidationError):
         return None
 
 
 def recall(folder: Path, media: Media, stamp: str) -> str | None:
-    known = read(_path(folder, media))
+    known = read(layout.path_of(folder, layout.NAMES, media.name))
     return known.content if known and known.stamp == stamp else None
 
 
@@ -48,7 +47,7 @@ def learn(folder: Path, media: Media, stamp: str) -> str:
     with files.reading(media.name):
         content = xxhash.xxh3_128_hexdigest(json.dumps([_hash(tuple(paths), stamp), part]).encode())
         known = FileHash(stamp, content, os.path.abspath(paths[0]), _written(paths[0]))
-    path = _path(folder, media)
+    path = layout.path_of(folder, layout.NAMES, media.name)
     partial = f"{os.path.dirname(path)}/{uuid.uuid4().hex[:30]}"
     try:
         with entries.in_a_new_folder(partial, lambda: open(partial, "wb", buffering=0)) as file:
@@ -58,11 +57,6 @@ def learn(folder: Path, media: Media, stamp: str) -> str:
         with contextlib.suppress(OSError):
             os.unlink(partial)
     return content
-
-
-def _path(folder: Path, media: Media) -> str:
-    key = xxhash.xxh3_128_hexdigest(json.dumps(media.name).encode())
-    return f"{folder}/{FOLDER}/{key[:2]}/{key[2:]}"
 
 
 def _written(path: str) -> str:

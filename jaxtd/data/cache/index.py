@@ -25,7 +25,11 @@ def folder_of(data: DataConfig) -> Path | None:
 
 
 class Index:
-    """Its range and its timing may be measured later, on the clips."""
+    """Its range and its timing may be measured later, on the clips.
+
+    Each is part of an entry's path only where it changes the frames: for a clip that is `ranged`, as one that is not
+    8-bit is once its levels are known, or `retimed`.
+    """
 
     def __init__(self, config: Config, timing: Timing = Timing(), assumed_rate: float = ASSUMED_RATE) -> None:
         self.config = config
@@ -64,9 +68,10 @@ class Index:
             data.fps and (data.fps, None if keeps_all else data.frames),
             self.is_jpeg(name),
             data.cover and not data.fps and (data.frames, data.min_fps),
-            *([data.crop, data.rate, data.adapt] if data.crop or data.rate or data.adapt else []),
-            *([self.config.task.per_frame] if data.tracks else []),
-            *([self._assumed_rate] if data.adapt and not data.rate and self._assumed_rate != ASSUMED_RATE else []),
+            data.crop,
+            data.rate,
+            bool(data.adapt) and (data.rate or self._assumed_rate),
+            data.tracks and self.config.task.per_frame,  # see Sampler.keep_tracked
         )
 
     def stream_identity(self, name: str, content: str, ranged: bool, retimed: bool) -> list[object]:

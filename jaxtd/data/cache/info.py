@@ -60,11 +60,6 @@ def read_info(name: str, path: str | None) -> ClipInfo | None:
         return None
 
 
-def described(info: ClipInfo, shape: tuple[int, ...]) -> entries.Description:
-    """For the entry of a stream whose frames have that shape."""
-    return {"content": info.content, "clip": info, "shape": shape}
-
-
 def info_of(name: str, description: entries.Description, path: str) -> ClipInfo:
     entry = Entry(tuple(description["shape"]), path, description["table"])
     return msgspec.convert(description["clip"], ClipInfo)._replace(streams={name: entry})

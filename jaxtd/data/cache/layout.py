@@ -1,11 +1,14 @@
-"""Which files of a cache folder are jaxtd's. Only those are ever counted or removed."""
+"""Where jaxtd's files lie in a cache folder. Only those are ever counted or removed."""
 
 import contextlib
+import json
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+import xxhash
 
 FORMAT = 1
 FRAMES = f"frames-v{FORMAT}"
@@ -27,6 +30,12 @@ class File(NamedTuple):
     size: int
     used: float
     content: str = ""  # of the clip that it was made from, if it says
+
+
+def path_of(folder: Path, below: str, identity: object) -> str:
+    """Of the file among `FRAMES` or `NAMES` that has this identity."""
+    key = xxhash.xxh3_128_hexdigest(json.dumps(identity).encode())
+    return f"{folder}/{below}/{key[:2]}/{key[2:]}"
 
 
 def files(folder: Path) -> Iterator[File]:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxtd.data.cache import bound, entries
+from jaxtd.data.cache import bound, entries, layout
 from jaxtd.data.cache.index import ELSEWHERE, Index, stored_for_all
-from jaxtd.data.cache.threads import in_parallel
+from jaxtd.data.threads import in_parallel
 from jaxtd.errors import JaxtdError, counted, writing
 from jaxtd.media.timeline import Media
 from jaxtd.runtime.terminal import amount, say
@@ -38,7 +38,7 @@ def announce(indexes: Sequence[Index], missing: list[Media], ranged: bool) -> No
         )
     say(
         f"Decoding {counted(len(missing), 'clip')} once, into about {amount(needed)} of "
-        f"{'lossy JPEG' if is_jpeg else 'raw'} frames in {folder}/{entries.FOLDER}. "
+        f"{'lossy JPEG' if is_jpeg else 'raw'} frames in {folder}/{layout.FRAMES}. "
         "`jaxtd cache` shows and prunes it."
     )
 
@@ -54,8 +54,9 @@ def _size(indexes: Sequence[Index], media: Media, ranged: bool) -> int:
     for index in indexes:
         positions = index.sampler.keep(index.sampler.timed(timeline)).positions
         first = next(decoding.kept_blocks(media, timeline, Wanted(index.streams, positions[:1], among=positions)))
-        count = len(positions)
         for name, frame in first.frames.items():
             if not index.stored(name, content, ranged):
-                sizes[index.settings[name]] = frame.nbytes * count * (_JPEG_SHARE if index.is_jpeg(name) else 1)
+                sizes[index.settings[name]] = (
+                    frame.nbytes * len(positions) * (_JPEG_SHARE if index.is_jpeg(name) else 1)
+                )
     return int(sum(sizes.values()))

@@ -1,6 +1,8 @@
 """Tracks and sensors: files with a row of numbers for each frame.
 
-Each layout in `layouts.py` is an adapter into the one record of `record.py`.
+Each layout in `layouts.py` is an adapter into the one record of `record.py`, which `channels.py` makes into frames.
+Text is read by `header`, `kinds`, `rows` and `table` in turn. `table_layouts` then finds the animals, and `clocks` the
+time of each row.
 """
 
 from collections.abc import Generator

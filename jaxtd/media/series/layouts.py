@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from jaxtd.media.series import hdf5, tables, yolo
+from jaxtd.media.series import hdf5, table_layouts, yolo
 from jaxtd.media.series.record import Recorded
 from jaxtd.media.series.table import TracksFile
 
@@ -22,7 +22,7 @@ LAYOUTS = [
     Layout("YOLO's files for each frame", yolo.read, frozenset()),
     Layout("SLEAP's analysis HDF5", hdf5.read_sleap, HDF5),
     Layout("DeepLabCut's HDF5", hdf5.read_deeplabcut, HDF5),
-    Layout("tables with a row for each keypoint", tables.row_for_each_keypoint),
-    Layout("tables with a row for each animal", tables.row_for_each_animal),
-    Layout("tables with a row for each frame", tables.row_for_each_frame),
+    Layout("tables with a row for each keypoint", table_layouts.row_for_each_keypoint),
+    Layout("tables with a row for each animal", table_layouts.row_for_each_animal),
+    Layout("tables with a row for each frame", table_layouts.row_for_each_frame),
 ]

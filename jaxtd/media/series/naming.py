@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from jaxtd.errors import BadClip, some
 from jaxtd.media import keypoints
@@ -18,6 +19,13 @@ _SIMBA = re.compile(r"(?P<point>.+)_(?P<animal>\d+)")
 _ONLY_TRACKED = re.compile(r"(?i)nose|snout|beak|paw|hoof|landmark|keypoint|joint|(?<![a-z])(ear|eye|kpt?|lm)(?![a-z])")
 _INERTIAL = re.compile(r"(?i)(.*[-_ ])?[agm]_?\d*")  # an accelerometer, a gyroscope or a magnetometer
 _MOST_WORN = 3  # sensors of three axes. More are taken for the points of a body
+
+
+class Guess(NamedTuple):
+    """What the columns with an x and a y are."""
+
+    are_keypoints: bool
+    doubt: str = ""  # a note, if the names leave that open
 
 
 def distinct(path: str, named: Iterable[tuple[int, str]]) -> dict[str, int]:
@@ -55,27 +63,28 @@ def by_animal(columns: Mapping[str, int]) -> tuple[Animals, dict[str, int]]:
 
 def named(columns: Sequence[str]) -> tuple[str, ...]:
     """With nose_x and nose_p spelt nose.x and nose.likelihood, where they are of a keypoint."""
-    points = keypoints.columns_of(columns) if are_tracked(columns)[0] else {}
+    points = keypoints.columns_of(columns) if guess(columns).are_keypoints else {}
     names = [".".join(filter(None, owned)) for owned in _parted_at_dots(list(points))]
     spelling = {place: f"{name}.{part}" for name, parts in zip(names, points.values()) for part, place in parts.items()}
     return tuple(spelling.get(place, name) for place, name in enumerate(columns))
 
 
-def are_tracked(names: Sequence[str]) -> tuple[bool, str]:
-    """Whether the columns with an x and a y are keypoints, and a note if the names leave that open."""
+def guess(names: Sequence[str]) -> Guess:
     if not (points := keypoints.columns_of(names)):
         is_pair = {"x", "y", "z"}.intersection(map(str.lower, names)) == {"x", "y"}
-        return False, "x and y are read as sensors; if they are a place, name them centre_x and centre_y" * is_pair
+        doubt = "x and y are read as sensors; if they are a place, name them centre_x and centre_y"
+        return Guess(False, doubt if is_pair else "")
     has_likelihood = any("likelihood" in parts for parts in points.values())
     if has_likelihood or keypoints.of(names) or any(map(_ONLY_TRACKED.search, points)):
-        return True, ""
+        return Guess(True)
     others = len(names) - sum(map(len, points.values()))
     has_depth = any("z" in parts for parts in points.values())
     listed = some(list(points), 4)
     are_worn = has_depth and (len(points) <= _MOST_WORN or all(map(_INERTIAL.fullmatch, points)))
     if others >= len(points) or are_worn:
-        return False, f"{listed} are read as sensors; if they are keypoints, name them in data.channels"
-    return True, f"{listed} are read as keypoints; if they are sensors, begin their names with acc_" * has_depth
+        return Guess(False, f"{listed} are read as sensors; if they are keypoints, name them in data.channels")
+    doubt = f"{listed} are read as keypoints; if they are sensors, begin their names with acc_"
+    return Guess(True, doubt if has_depth else "")
 
 
 def _owners(points: list[str], is_simba: bool) -> list[tuple[str, str]]:

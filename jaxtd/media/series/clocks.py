@@ -31,14 +31,14 @@ class Ticks(NamedTuple):
     finer: tuple[int, ...] = ()  # the columns that were added to it, such as the minutes and seconds of hours
 
 
-class Timing(NamedTuple):
+class RowTimes(NamedTuple):
     frames: np.ndarray  # of each row
     clock: Clock | None
     columns: set[int]  # that are clocks, and so no readings
     notes: list[str]
 
 
-def of(table: Table, is_tracked: bool, is_by_animal: bool) -> Timing:
+def of(table: Table, is_tracked: bool, is_by_animal: bool) -> RowTimes:
     """`is_by_animal`: a frame may have several rows, in any order."""
     clocks = list(_clocks(table))
     ticks = max(clocks, key=lambda each: (each.unit is not None, np.sum(np.diff(each.values) > 0)), default=None)
@@ -54,7 +54,7 @@ def of(table: Table, is_tracked: bool, is_by_animal: bool) -> Timing:
             notes.append(f"the column {name} rises evenly, so it is taken for a clock, and the model does not see it")
         if ticks.unit:
             clock = Clock((stamps - stamps[0]) * ticks.unit, float(stamps[0] * ticks.unit), ticks.column)
-            return Timing(frames, clock, columns, notes)
+            return RowTimes(frames, clock, columns, notes)
         steps = np.diff(stamps)
         if not (steps == 1).all():
             notes.append(
@@ -65,7 +65,7 @@ def of(table: Table, is_tracked: bool, is_by_animal: bool) -> Timing:
             frames = np.append(0, np.rint(steps / np.median(steps)).clip(1).cumsum()).astype(int)[frames]
     frames = np.arange(len(table.lines)) if frames is None else frames
     rate = _stated_rate(table) if len(frames) else None
-    return Timing(frames, Clock(np.arange(frames.max() + 1) / rate, 0, -1) if rate else None, columns, notes)
+    return RowTimes(frames, Clock(np.arange(frames.max() + 1) / rate, 0, -1) if rate else None, columns, notes)
 
 
 def counted(table: Table, is_tracked: bool, has_clock: bool = False) -> np.ndarray | None:

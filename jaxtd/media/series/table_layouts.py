@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxtd.errors import BadClip, some
 from jaxtd.media import keypoints
-from jaxtd.media.series import kinds, naming, timing
+from jaxtd.media.series import clocks, kinds, naming
 from jaxtd.media.series.record import Keypoint, Recorded, Track
 from jaxtd.media.series.table import Table, TracksFile, Words
 
@@ -40,7 +40,7 @@ def row_for_each_keypoint(table: Table) -> Recorded | None:
     if not (point and named):
         return None
     nodes = named[0]
-    when = timing.of(table, is_tracked=True, is_by_animal=True)
+    when = clocks.of(table, is_tracked=True, is_by_animal=True)
     tracks = [
         Track(animal, [point._replace(name=nodes.cells[node])], _in_order(table, when.frames, own))
         for animal, rows in _by_animal(table, when.frames * len(nodes.cells) + nodes.codes)
@@ -66,7 +66,7 @@ def row_for_each_animal(table: Table) -> Recorded | None:
     if not animals and not any(kinds.WHO.fullmatch(kinds.key(name)) for name in named):
         raise BadClip(table.header.path, f"its {named[0]} may name animals or keypoints; rename it track or keypoint")
     points = next(iter(animals.values()), [centre] if centre else [])
-    when = timing.of(table, is_tracked=True, is_by_animal=True)
+    when = clocks.of(table, is_tracked=True, is_by_animal=True)
     tracks = [Track(name, points, _in_order(table, when.frames, rows)) for name, rows in _by_animal(table, when.frames)]
     taken = {*when.columns, *(column for point in points for column in point[1:])}
     unused = [name for name, place in others.items() if place not in taken]
@@ -78,15 +78,15 @@ def row_for_each_animal(table: Table) -> Recorded | None:
 def row_for_each_frame(table: Table) -> Recorded:
     """DeepLabCut, Lightning Pose, SimBA, MediaPipe's landmarks side by side, and sensors."""
     readings = _readings(table)
-    is_tracked, doubt = naming.are_tracked(list(readings))
-    is_tracked |= table.header.is_trackers
-    when = timing.of(table, is_tracked, is_by_animal=False)
+    guess = naming.Guess(True) if table.header.is_trackers else naming.guess(list(readings))
+    is_tracked = guess.are_keypoints
+    when = clocks.of(table, is_tracked, is_by_animal=False)
     readings = {name: place for name, place in readings.items() if place not in when.columns}
     animals, sensors = naming.by_animal(readings) if is_tracked else ({}, readings)
     rows = np.arange(len(when.frames))
     tracks = [track for name, points in animals.items() for track in _of_slot(table, Track(name, points, rows))]
     written = {table.header.names[place]: place for place in table.kinds.numbers}
-    notes = [*when.notes, *([doubt] if doubt and not table.header.is_trackers else [])]
+    notes = [*when.notes, guess.doubt] if guess.doubt else when.notes
     return Recorded(table.values, when.frames, tracks, sensors, written, when.clock, notes=notes)
 
 
@@ -116,7 +116,7 @@ def _repeats(table: Table) -> bool:
     """Whether rows of one frame or time are of different animals, or the animals take turns."""
     names = kinds.counter_names(table.header, table.kinds).values()
     if any(map(kinds.FRAME.fullmatch, names)):
-        frames = timing.counted(table, is_tracked=True)
+        frames = clocks.counted(table, is_tracked=True)
         return frames is not None and len(np.unique(frames)) < len(frames)
     moments = next(iter([*(table.exact[place] for place in table.kinds.clocks), *table.dates.values()]), None)
     for words in _words(table):
