@@ -31,9 +31,9 @@ DICOM = (
     "numpy.save('clip.npy', pydicom.dcmread('clip.dcm').pixel_array)"
 )
 _LITTER = frozenset(["__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__", "lost+found"])
-# A few accents fit several code pages about as well, and Western Windows is by far the commonest. The French word
-# "à" is also a common Russian word in Windows-1251, which real Cyrillic text wins by a wide margin.
-_PRIORS: dict[str | None, float] = {"Windows-1252": 1.5, "Windows-1251": 0.45}
+# A few accents fit several code pages about as well, and chardet has no option to prefer Western Windows, which is
+# by far the commonest. "à" is also a Russian word and "°" a Thai letter, but real text of theirs wins by a wide margin.
+_PRIORS: dict[str | None, float] = {"Windows-1252": 1.5, "Windows-1251": 0.45, "CP874": 0.45}
 _WHOLE_DIGEST_BYTES = 32 << 20
 
 

@@ -101,3 +101,15 @@ def test_what_is_remembered_stays_within_its_room():
     for file in [*range(8), 0, 8, 0, 2, 1]:
         ask(file, None)
     assert asked == [*range(9), 1]
+
+
+@pytest.mark.parametrize("name", ["T [°C]", "Weg µm"])
+def test_a_unit_from_western_windows_is_no_thai_letter(name):
+    rows = "".join(f"{number},2.{number},3\r\n" for number in range(20))
+    Path("a.csv").write_bytes(f"time,{name},x\r\n{rows}".encode("cp1252"))
+    assert header.read("a.csv").names == ["time", name, "x"]
+
+
+def test_a_short_thai_list_is_still_thai():
+    text = "path,label\na.mp4,เดิน\nb.mp4,วิ่ง\n"
+    assert text.encode("cp874").decode(files.encoding_of(text.encode("cp874"))) == text
