@@ -59,7 +59,7 @@ def suggested(annotations: Annotations, label_type: LabelType) -> LabelType | No
     """The label type, with the columns that it takes, if the rows look as if they were meant for it."""
     rows = annotations.rows
     written = {value for own in {row.values for row in rows} for value in own if value.name}
-    if annotations.has_unread_times or not written:
+    if not written:
         return None
     if all(row.span == WHOLE for row in rows) if label_type.per_frame else any(row.is_frame_label for row in rows):
         return None

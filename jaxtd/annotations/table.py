@@ -294,7 +294,6 @@ class Annotations:
     has_flags: bool = False  # a column for each label says whether that is present
     has_numbers: bool = False  # values are measurements
     why_not_per_frame: str = ""  # a fault that matters only if rows are events in their recordings
-    has_unread_times: bool = False  # some of the ignored columns look like times
     guesses: dict[str, Guess] = field(default_factory=dict)  # by the advice that settles each
     about: OtherColumns = field(default_factory=OtherColumns)
     rate: float | None = None  # frames a second, where a list gives both frames and seconds
@@ -321,7 +320,6 @@ class Annotations:
         self.has_flags |= other.has_flags
         self.has_numbers |= other.has_numbers
         self.why_not_per_frame = self.why_not_per_frame or other.why_not_per_frame
-        self.has_unread_times |= other.has_unread_times
         self.problems += other.problems
         self.notes += other.notes
         self.columns |= other.columns

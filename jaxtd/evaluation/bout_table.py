@@ -86,7 +86,7 @@ def _listing(path: str, config: Config) -> Listing:
         raise JaxtdError(f"{path} has probabilities. Give what `predict --events` writes, or a run's folder.")
     labelled = [row for row in annotations.rows if in_time.has_label(row)]
     try:
-        if annotations.has_unread_times or (labelled and all(row.span == WHOLE for row in annotations.rows)):
+        if labelled and all(row.span == WHOLE for row in annotations.rows):
             raise JaxtdError(f"{path} has no labels with a start and an end, which bouts need.")
         listing = in_time.to_recordings(annotations, config.data.coder, config.task)
     except JaxtdError as error:

@@ -202,7 +202,7 @@ def test_shuffled_renamed_and_added_columns_give_the_clean_result_or_are_named(d
     try:
         guessed = read_clips(path, DataConfig())
     except JaxtdError as error:
-        assert "label" in unknown and name_of["label"] in str(error)
+        assert any(name_of[role] in str(error) for role in unknown & {"label", "start", "end"})
     else:
         misread = [name for role, name in name_of.items() if guessed.columns[name] != role]
         assert bool(misread) == (split_rows(guessed) != CLEAN)

@@ -12,7 +12,7 @@ from jaxtd.annotations.formats.events import ToolRow
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.formats.rows import Layout
 from jaxtd.annotations.table import Annotations, Span, grouped
-from jaxtd.annotations.tables import columns, names, values
+from jaxtd.annotations.tables import columns, names, targets
 from jaxtd.annotations.tables.table import Column, Table
 
 _OWN = {"label": "Behavior", "path": "Media file name", "coder": "Observation id", "subject": "Subject"}
@@ -58,10 +58,10 @@ def _layout(table: Table, file: LabelFile) -> Layout:
     own = {role: Column(place, name) for place, (role, name) in enumerate(_OWN.items())}
     roles = columns.chosen_among(table, file.data.columns, own)
     named = columns.named(table, file.asked.columns)
-    targets = values.named_targets(table, roles, named, file.asked) if named else values.Targets()
+    predicted = targets.named(table, roles, named, file.asked) if named else targets.Targets()
     subject = roles.pop("subject", None)
     behaviours = set(table.cells(own["label"]).texts) if roles.get("label") == own["label"] else set()
-    return Layout(roles, targets, subject, names_all_subjects=subject == own["subject"], single_labels=behaviours)
+    return Layout(roles, predicted, subject, names_all_subjects=subject == own["subject"], single_labels=behaviours)
 
 
 def _parts(coding: Coding, file: LabelFile) -> list[Part]:

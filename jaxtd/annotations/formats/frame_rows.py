@@ -10,29 +10,28 @@ from collections.abc import Sequence
 from jaxtd.annotations.formats import clocks, rows
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.formats.rows import Layout
-from jaxtd.annotations.table import BACKGROUND, Annotations, Span
-from jaxtd.annotations.tables import cells, columns, names, text, values
+from jaxtd.annotations.table import BACKGROUND, Annotations, Asked, LabelType, Span
+from jaxtd.annotations.tables import cells, columns, targets, text
 from jaxtd.annotations.tables.columns import Roles
 from jaxtd.annotations.tables.table import Column, Table
-from jaxtd.annotations.tables.values import Targets
+from jaxtd.annotations.tables.targets import Targets
 from jaxtd.errors import BadClip, JaxtdError, counted, some
 from jaxtd.media.opening import media_of
 
 _SIMBA_TARGET = re.compile(r"^target_name_\d+ *= *(.+)$", re.MULTILINE)
 _MANY_COLUMNS = 10
+_SEVERAL_LABELS = Asked((LabelType(several=True, per_frame=True),))
 
 
 def read(file: LabelFile, table: Table, roles: Roles) -> Annotations:
     header = columns.names(table)
     is_indexed = (table.header or ("",))[0] in ("", "Unnamed: 0", "index")
-    index = roles["frame"].place if "frame" in roles else 0 if is_indexed else None
-    used = {role: column for role, column in roles.items() if role == "coder"}
-    taken = {index, *(column.place for column in used.values())}
+    index = roles.get("frame") or (Column(0, header[0]) if is_indexed else None)
+    used = {role: column for role, column in roles.items() if role in ("coder", "label")}
+    taken = {column.place for column in (*used.values(), index) if column}
     free = [Column(place, header[place]) for place in range(is_indexed, len(header)) if place not in taken]
-    chosen = _label_columns(file, table, free, roles.get("label"))
-    layout = Layout(used | {"label": chosen}) if isinstance(chosen, Column) else Layout(used, chosen)
-    frames = None if index is None else _frame_numbers(table, Column(index, header[index]))
-    return read_runs(file, table, layout, frames)
+    predicted = _targets(file, table, used, free)
+    return read_runs(file, table, Layout(used, predicted), _frame_numbers(table, index) if index else None)
 
 
 def read_runs(file: LabelFile, table: Table, layout: Layout, frames: Sequence[int] | None = None) -> Annotations:
@@ -81,34 +80,27 @@ def _frame_numbers(table: Table, column: Column) -> list[int]:
     return [int(frame or 0) for frame in frames]
 
 
-def _label_columns(file: LabelFile, table: Table, free: list[Column], label: Column | None) -> Column | Targets:
-    """The one that names each frame's label, or else a column for each value."""
+def _targets(file: LabelFile, table: Table, roles: Roles, free: list[Column]) -> Targets:
+    """As in a list. But all files must be read alike, so 0 and 1 are labels here unless numbers are asked for."""
     header = columns.names(table)
-    wants_numbers = file.asked.simplest.numbers
+    asked = file.asked if file.asked.simplest.numbers else _SEVERAL_LABELS
     if wanted := file.wanted or [name for name in _simba_targets(file.path) if name in header]:
         named = [Column(column.place, header[column.place]) for column in columns.named(table, wanted)]
-        if not wants_numbers and all(columns.holds_flags(table, column.place) for column in named):
-            return Targets(named)
-        return values.named_targets(table, {}, named, file.asked) if named[1:] else named[0]
-    is_coordinate = label and names.key(label.name) == "y" and "x" in map(names.key, header)
-    if (
-        label
-        and not is_coordinate
-        and (names.key(label.name) == "label" or not columns.holds_flags(table, label.place))
-    ):
-        return label
-    flags = _flag_columns(table, free)
-    if len(free) == 1 and (wants_numbers or not flags):
-        return free[0]
-    candidates = free if wants_numbers or not flags else []
-    numbers = [column for column in candidates if columns.holds(table, column.place, cells.is_number)]
-    if numbers and (not flags or values.are_numbers_meant(numbers, flags, file.asked)):
-        return Targets(numbers, are_numbers=True)
-    if not flags:
+        return targets.named(table, roles, named, asked)
+    candidates = free
+    if "label" not in roles:
+        candidates = [] if asked.simplest.numbers else _flag_columns(table, free)
+        if len(free) == 1 and not candidates:
+            roles["label"] = free[0]
+    predicted = targets.guessed(table, roles, candidates or free, asked, of_frames=True)
+    if "label" in roles or predicted.are_numbers:
+        return predicted
+    if not predicted.columns:
         raise JaxtdError(
             f"{file.path} has no label column, and none of 0 and 1; its columns are {some(header, 20)}. Choose one "
             "with --data.columns label=COLUMN. For spans, name two columns start and end."
         )
+    flags = predicted.columns
     others = (column.name for column in free if column not in flags)
     file.leave_out("columns other than those of 0 and 1", others, "To use one, name it in --task.targets.")
     return Targets([column for column in flags if column.name.lower() not in (BACKGROUND, "none")] or flags)

@@ -1,7 +1,6 @@
 """A plain table with a path and a label in each row. Its columns' roles are guessed from their names and cells."""
 
 import dataclasses
-import shlex
 from collections.abc import Sequence
 
 from jaxtd.annotations import clock
@@ -9,7 +8,7 @@ from jaxtd.annotations.formats import clocks, rows
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.formats.rows import Layout
 from jaxtd.annotations.table import WHOLE, Annotations, Asked, Guess, Origin, Problem, Span, unused
-from jaxtd.annotations.tables import cells, columns, locating, names, remarks, reviewed, times, values
+from jaxtd.annotations.tables import cells, columns, locating, names, remarks, reviewed, targets, times
 from jaxtd.annotations.tables.columns import Roles
 from jaxtd.annotations.tables.table import Table, is_clip_name
 from jaxtd.annotations.tables.times import Times
@@ -95,11 +94,6 @@ def read_table(table: Table, file: LabelFile) -> Annotations:
     if file.video and "time" in roles and len(table.rows) > 3:
         reading = "labels of frames" if are_frame_labels else "point events"
         annotations.guesses[_SAY_IF_POINTS] = Guess(reading, table.name)
-    if unread := columns.unread_times(table, roles, layout.targets.columns):
-        setting = shlex.quote("start={},end={}".format(*unread))
-        annotations.has_unread_times = True
-        annotations.why_not_per_frame = f"{table.name} has no start and end, which labels in time need."
-        notes.append(f"{table.name}: if {' and '.join(unread)} are times, give --data.columns {setting}.")
     return annotations
 
 
@@ -117,10 +111,17 @@ def _with_layout(table: Table, file: LabelFile) -> tuple[Table, Layout]:
         roles |= position
     if not named and columns.given(setting, "label"):
         named = [roles["label"]]
-    targets = values.named_targets(table, roles, named, asked) if named else values.guessed_targets(table, roles, asked)
-    columns.need(table, roles, ["path"])
-    subject = columns.subject(table, setting, roles, targets.columns)
-    return table, Layout(roles, targets, subject, names_all_subjects=asked.are_corrections)
+    columns.need(table, roles, ["path"] if named or "path" in roles else ["path", "label"])
+    free = columns.without_role(table, [*roles.values(), *named])
+    if not columns.rules_out(setting, ("start", "end")):
+        times.refuse_unnamed_spans(table, roles, [column for column in free if column.name not in table.idle])
+    if named:
+        predicted = targets.named(table, roles, named, asked)
+    else:
+        predicted = targets.guessed(table, roles, free, asked, of_frames=bool(roles.keys() & set(columns.POSITIONS)))
+    columns.need(table, roles, [] if predicted.columns else ["label"])
+    subject = columns.subject(table, setting, roles, predicted.columns)
+    return table, Layout(roles, predicted, subject, names_all_subjects=asked.are_corrections)
 
 
 def _gives_each_rows_frame(table: Table, roles: Roles, position: Roles, asked: Asked) -> bool:

@@ -3,7 +3,6 @@
 This is how DeepEthogram, SimBA and most segmentation benchmarks keep labels.
 """
 
-import contextlib
 import dataclasses
 import itertools
 import operator
@@ -19,7 +18,7 @@ from jaxtd.annotations.table import WHOLE, Annotation, Annotations, Guess, Origi
 from jaxtd.annotations.tables import cells, columns, names
 from jaxtd.annotations.tables.columns import Roles
 from jaxtd.annotations.tables.table import ROWS_ABOVE_HEADER, Column, Table, is_clip_name
-from jaxtd.annotations.tables.values import Targets
+from jaxtd.annotations.tables.targets import Targets
 from jaxtd.media.opening import media_of
 
 _TIME = re.compile(r"\d[\d.,:]*([eE][-+]\d+)?")
@@ -181,12 +180,10 @@ def _first_time(table: Table, width: int, times: list[int]) -> int | None:
     """The place of the starts, where only one pair of columns can be spans: in order, and each of some length."""
 
     def are_spans(place: int) -> bool:
-        with contextlib.suppress(ValueError):
-            starts, ends = (
-                [cells.time(cell, "seconds", None) or 0 for cell in table.column(n)] for n in (place, place + 1)
-            )
-            return all(map(operator.le, starts, ends)) and (len(times) < 3 or starts == sorted(starts))
-        return False
+        if not columns.are_in_order(table, Column(place, ""), Column(place + 1, ""), operator.le):
+            return False
+        starts = [cells.time(cell, "seconds", None) or 0 for cell in table.column(place)]
+        return len(times) < 3 or starts == sorted(starts)
 
     pairs = [place for place in times if place + 1 in times and width > 2 and (len(times) == 2 or are_spans(place))]
     if len(table.rows) > 1:  # or it is a frame's number with its labels

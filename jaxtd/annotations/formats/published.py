@@ -1,4 +1,4 @@
-"""The lists that UCF101, HMDB51, Kinetics and MMAction2 publish, as tables like any other."""
+"""The lists that UCF101, HMDB51, Kinetics, Something-Something and MMAction2 publish, as tables like any other."""
 
 import dataclasses
 import itertools
@@ -45,6 +45,9 @@ def read(file: LabelFile) -> Annotations | None:
     header: tuple[str, ...] = table.header or ()
     if "youtubeid" in map(names.key, header) and not file.tables[1:]:
         return lists.read_table(_with_saved_files(table, file), file)
+    if all({"template", "placeholders"} <= set(each.header or ()) for each in file.tables):
+        # Something-Something's `label` is a caption, with the `placeholders` put into the class.
+        return lists.read_tables([dataclasses.replace(each, implied="label=template") for each in file.tables], file)
     if table.header is not None or file.data.columns:
         return None
     if match := UCF.fullmatch(name):

@@ -9,7 +9,7 @@ from jaxtd.annotations.table import UNKNOWN, WHOLE, Annotation, Annotations, Cel
 from jaxtd.annotations.tables import cells, columns, values
 from jaxtd.annotations.tables.columns import Roles
 from jaxtd.annotations.tables.table import Column, Table
-from jaxtd.annotations.tables.values import Targets
+from jaxtd.annotations.tables.targets import Targets
 from jaxtd.config import settings
 from jaxtd.config.settings import Box
 from jaxtd.errors import JaxtdError

@@ -1,4 +1,17 @@
-"""What the formats of lists share: from a file to rows of cells, and from those to columns, values and files."""
+"""Plain tables, which are the only labels that are guessed at. `formats/lists.py` applies these rules in order.
+
+1. The header is the row near the top that names the most roles. Rows above it are titles (`columns.header_score`).
+2. A column plays the role that `data.columns` gives it. Otherwise it plays the one that its name suggests (`names`), if
+   its cells fit (`columns.assign`). Times count only where they make a span, in a unit that is known.
+3. A row that names no recording is a total or a remark, and is left out (`remarks`).
+4. The labels are in the columns that the settings name, or else in the one that is named for them. Failing both, they
+   are in the columns that the task can take, in those that make a layout of several, or in the only one (`targets`).
+5. Most of a column's cells say what it holds, so a mistyped one is refused and hides nothing (`columns.holds_mostly`).
+   `cells` says what each means, `times` when a row holds, and `locating` where its file is.
+6. What could be read in two ways is refused, with the setting that chooses. What is not used is named once.
+
+`read` gives a file's rows of cells, whatever saved it.
+"""
 
 from jaxtd.annotations.tables import delimited, records, sheets
 from jaxtd.annotations.tables.table import HeaderScore, Table

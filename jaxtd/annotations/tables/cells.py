@@ -10,17 +10,21 @@ from jaxtd.annotations.table import SPLITS
 from jaxtd.errors import some
 
 Test = Callable[[str], bool]
-_FLAGS = dict.fromkeys(("1", "true", "yes", "y", "x"), 1.0) | dict.fromkeys(("0", "false", "no", "n"), 0.0)
+TICKS = frozenset("xX✓✔")
+# Excel writes TRUE and FALSE in the language of its user.
+_YES = "1 true yes y wahr vrai verdadero vero verdadeiro waar истина ja oui"
+_NO = "0 false no n falsch faux falso onwaar ложь nein non"
+_FLAGS = dict.fromkeys([*_YES.split(), *TICKS], 1.0) | dict.fromkeys(_NO.split(), 0.0)
 _FLAGS |= dict.fromkeys(("-1", "-1.0", "-1,0"), math.nan)  # not looked at yet
 _NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
-_ERRORS = ("#value!", "#ref!", "#name?", "#div/0!", "#num!", "#null!", "#wert!", "#valeur!")  # a spreadsheet's
+_ERROR = re.compile(r"#\S+[!?]")  # a spreadsheet's, such as #VALUE! or #¿NOMBRE?
 _MISSING = {
     *("", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "\\n", "-", "--", "–", "—", "?", "??", "???"),
-    *("#n/a", "#na", "#nv", "#n/d", "#n/b", "#н/д", *_ERRORS),
+    *("#n/a", "#na", "#nv", "#n/d", "#n/b", "#н/д"),
 }
 # Of those, the spellings that people also give to a class.
 _ALSO_CLASSES = frozenset(["none", "None", "NONE", "Null", "na", "Na", "Nan", "nat", "Nat", "NAT"])
-_NOT_YET = frozenset(["unlabeled", "unlabelled", "unsorted", "tbd", "todo"])
+_NOT_YET = frozenset(["unlabeled", "unlabelled", "unsorted", "tbd", "todo", '"', "〃"])
 _PERHAPS_NOT_YET = frozenset(["-1", ".", "undefined"])
 _SECONDS = {
     "seconds": 1,
@@ -36,12 +40,17 @@ _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060]")  # as c
 _LATEST = 2.2e9  # seconds. A sensor's clock may count them from 1970.
 _PLAIN = re.compile(r"[0-9]{1,9}(\.[0-9]*)?")
 _PAST_A_DAY = re.compile(r"((?:2[4-9]|[3-9]\d|[1-9]\d\d+):\d\d):00(\.0+)?")
+_WITH_UNITS = re.compile(r"(\d{1,9}([.,]\d{1,2})? ?(days?|[hms][a-z]*) ?){1,4}(\d\d:\d\d:\d\d(\.\d+)?)?")
 _QUOTED = re.compile(r"""(['"])(.*?)\1""")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 def is_missing(cell: str) -> bool:
-    return cell.lower() in _MISSING
+    return cell.lower() in _MISSING or _is_error(cell)
+
+
+def _is_error(cell: str) -> bool:
+    return cell[:1] == "#" and bool(_ERROR.fullmatch(cell))
 
 
 def is_unlabelled(cell: str) -> bool:
@@ -133,6 +142,10 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell)) and math.isfinite(_float(cell))
 
 
+def is_measurement(cell: str) -> bool:
+    return is_number(cell) and not is_flag(cell)
+
+
 def is_fraction(cell: str) -> bool:
     return bool(re.fullmatch(r"-?\d*\.\d+(e-?\d+)?", tidy(cell)))
 
@@ -157,7 +170,7 @@ def in_thousands(written: Collection[str]) -> str | None:
 
 
 def split(cell: str) -> str | None:
-    if cell.lower() in _ERRORS or not (is_missing(cell) or cell.lower() in SPLITS):
+    if _is_error(cell) or not (is_missing(cell) or cell.lower() in SPLITS):
         raise ValueError(
             f"the split is {cell!r}, but must be train, val or test. If the column holds something else, give "
             "--data.columns split=none."
@@ -174,10 +187,10 @@ def as_typed(written: Collection[str]) -> dict[str, str]:
 
 
 def time(cell: str, unit: str, delimiter: str | None) -> float | None:
-    """A frame's number if `unit` is frames; otherwise seconds, from 90.5, 90,5, 1:30.5 or 0:01:30,5."""
+    """A frame's number if `unit` is frames; otherwise seconds, from 90.5, 90,5, 1:30.5, 0:01:30,5 or 1m30s."""
     if unit == "seconds" and _PLAIN.fullmatch(cell):  # nearly all, and a list may have millions
         return float(cell)
-    if is_missing(cell) and cell.lower() not in (*_ERRORS, "?"):  # those stand for a time that should be there
+    if is_missing(cell) and not (_is_error(cell) or cell == "?"):  # those stand for a time that should be there
         return None
     # Where commas part the cells they are usually no decimal mark, and frames and milliseconds have no decimals.
     counted = unit == "frames" or _SECONDS[unit] < 1
@@ -191,6 +204,8 @@ def time(cell: str, unit: str, delimiter: str | None) -> float | None:
         ]
     except ValueError:
         parts = []
+        if unit != "frames" and (seconds := _with_units(cell)) is not None:
+            return seconds
     if unit == "frames":
         if not (len(parts) == 1 and 0 <= parts[0] < 1e12 and parts[0].is_integer()):
             raise ValueError(f"{cell!r} is not a frame's number. Give whole numbers from 0.")
@@ -202,3 +217,15 @@ def time(cell: str, unit: str, delimiter: str | None) -> float | None:
     if not (1 <= len(parts) <= 3 and all(0 <= part * scale < _LATEST for part in parts)):
         raise ValueError(f"{cell!r} is not a time. Give {unit}, as in 90.5 or 1:30.5, without thousands separators.")
     return scale * sum(part * 60**power for power, part in enumerate(reversed(parts)))
+
+
+def _with_units(cell: str) -> float | None:
+    """The seconds of 1 min 30 s, or of 0 days 00:01:30, as pandas writes them."""
+    if not _WITH_UNITS.fullmatch(cell):
+        return None
+    import pandas
+
+    try:
+        return pandas.Timedelta(cell.replace(",", ".")).total_seconds()
+    except (ValueError, OverflowError):
+        return None

@@ -1,22 +1,24 @@
 """Which column of a table plays which role, from the header's names and `data.columns`."""
 
-import contextlib
+import itertools
 import operator
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from jaxtd.annotations.table import SPLITS
 from jaxtd.annotations.tables import cells
 from jaxtd.annotations.tables.names import (
     has_unknown_unit,
+    is_index,
     is_subject,
     key,
     may_be_group,
+    may_be_outcome,
     needs_partner,
     position_named,
     rank,
-    role_named,
+    suggestion,
     time_named,
     unit_named,
 )
@@ -30,19 +32,22 @@ POSITIONS = ("frame", "time")  # of a row that is of one frame
 WHEN = (*TIMES, "start_frame", "end_frame", *POSITIONS)
 ROLES = (*_WITHOUT_UNIT, *WHEN)
 Roles = dict[str, Column]
+_SAMPLE = 100  # cells, which show what a column holds
+_DATE_OR_HOUR = re.compile(r"\d+[-/.]\d+[-/.]\d+\b.*|(?!12:.*AM).*[AP]M", re.IGNORECASE)  # 12:00:05 AM may be 5 s
 
 
 def header_score(setting: str | None) -> Callable[[Sequence[str]], int]:
     """Scores a row by how many roles it names. Only one with both path and label scores above len(ROLES)."""
-    chosen = {key(name): role for role, (name, _) in _chosen(setting).items() if name and not name.isdecimal()}
+    chosen = {
+        key(name): (role, unit) for role, (name, unit) in _chosen(setting).items() if name and not name.isdecimal()
+    }
 
     def score(row: Sequence[str]) -> int:
         names = [name for name in row[:1000] if name]
         if len(row) < 2 or any(map(is_clip_name, names)):
             return 0
-        roles = {chosen.get(key(name)) or role_named(name) or (time_named(name) or [None])[0] for name in names} - {
-            None
-        }
+        suggested = (chosen.get(key(name)) or suggestion(name) for name in names)
+        roles = {role for role, _ in filter(None, suggested)}
         if {"path", "label"} <= roles:
             return len(ROLES) + len(roles)
         if any(name.isdecimal() or "/" in name or "\\" in name for name in names):  # a clip of class "name", say
@@ -99,12 +104,19 @@ def assign(table: Table, setting: str | None, targets: Sequence[Column], notes: 
         places = {column.place for column in roles.values()}
         if holding := next((c for c in free if c.place not in places and _holds_splits(table, c)), None):
             roles["split"] = holding
-    if "coder" in roles.keys() - chosen.keys() and not _differs_within_a_file(table, roles, roles["coder"]):
+    if "coder" in roles.keys() - chosen.keys() and not differs_within_a_file(table, roles, roles["coder"]):
         del roles["coder"]
-    roles = _whole_spans(roles, settled)
-    if "start" not in settled:
-        _check_offset(table, roles)
-    return _with_units(table, roles, notes)
+    if "label" in roles.keys() - chosen.keys() and _is_coordinate(roles, free):
+        del roles["label"]
+    return _with_units(table, _whole_spans(table, roles, settled), notes)
+
+
+def without_role(table: Table, used: Iterable[Column]) -> list[Column]:
+    """The columns that have a name and cells, but no role."""
+    header = table.header or ()
+    taken = {column.place for column in used} | _row_numbers(table)
+    every = (Column(place, name) for place, name in enumerate(names(table)) if header and header[place])
+    return [column for column in every if column.place not in taken and any(table.column(column.place))]
 
 
 def position(table: Table, setting: str | None, roles: Roles, targets: Sequence[Column]) -> Roles:
@@ -137,7 +149,7 @@ def subject(table: Table, setting: str | None, roles: Roles, targets: Sequence[C
         return _find(table, header, "subject", name, None) if name else None
     taken = {column.place for role, column in roles.items() if role != "group"} | {column.place for column in targets}
     candidates = [Column(place, name) for place, name in enumerate(header) if place not in taken and is_subject(name)]
-    candidates.sort(key=lambda column: (not _differs_within_a_file(table, roles, column), rank("group", column.name)))
+    candidates.sort(key=lambda column: (not differs_within_a_file(table, roles, column), rank("group", column.name)))
     return candidates[0] if candidates else None
 
 
@@ -178,6 +190,7 @@ def describe(table: Table, roles: Roles, targets: Sequence[Column], notes: list[
     header = names(table)
     filled = {place for place, name in enumerate(table.header or ()) if name}
     filled |= table.filled() if len(filled) < len(header) else set()
+    filled -= _row_numbers(table)
     shown = [place for place in range(len(header)) if place in role_at or place in filled]
     if ignored := [header[place] for place in shown if place not in role_at and header[place] not in table.idle]:
         maybe = [name for name in ignored if may_be_group(name) and "group" not in roles]
@@ -191,27 +204,34 @@ def describe(table: Table, roles: Roles, targets: Sequence[Column], notes: list[
     return {header[place]: role_at.get(place) for place in shown}
 
 
-def unread_times(table: Table, roles: Roles, targets: Sequence[Column]) -> list[str]:
-    """Two ignored columns that look like the start and end of spans, in a list that has none but repeats its files."""
-    paths = table.column(roles["path"].place)
-    if roles.keys() - set(_WITHOUT_UNIT) or len(set(paths)) == len(paths):
-        return []
-    header = names(table)
-    taken = {column.place for column in (*roles.values(), *targets)}
-    for place in (n for n in range(min(len(header), 100) - 1) if not taken & {n, n + 1}):
-        with contextlib.suppress(ValueError, TypeError):
-            starts, ends = (
-                [cells.time(cell, "seconds", None) for cell in table.column(n)[:100]] for n in (place, place + 1)
-            )
-            if all(map(operator.lt, starts, ends)) and len(set(starts)) > 1:  # type: ignore[arg-type]
-                return header[place : place + 2]
-    return []
-
-
 def holds(table: Table, place: int, fits: cells.Test) -> bool:
     """Whether a column has cells, and all of them fit."""
     written = [cell for cell in set(table.column(place)) if not cells.is_missing(cell)]
     return bool(written) and all(map(fits, written))
+
+
+def holds_mostly(table: Table, place: int, fits: cells.Test) -> bool:
+    """Whether most of a column's different cells fit. A mistyped one is then refused, and does not hide the column."""
+    written = itertools.filterfalse(cells.is_missing, dict.fromkeys(table.column(place)))
+    sample = list(itertools.islice(written, _SAMPLE))
+    return 2 * sum(map(fits, sample)) > len(sample)
+
+
+def holds_flags(table: Table, place: int) -> bool:
+    return holds_mostly(table, place, cells.is_flag) and not any(map(cells.is_measurement, set(table.column(place))))
+
+
+def are_in_order(
+    table: Table, first: Column, second: Column, is_before: Callable[[float, float], bool] = operator.lt
+) -> bool:
+    """Whether two columns hold times, and in each row that has both, the first is before the second."""
+    pairs = list(filter(all, zip(table.column(first.place), table.column(second.place))))
+    units = [column.unit or first.unit or second.unit or "seconds" for column in (first, second)]
+    times = ([cells.time(cell, unit, None) or 0 for cell, unit in zip(pair, units)] for pair in pairs)
+    try:
+        return bool(pairs) and all(itertools.starmap(is_before, times))
+    except ValueError:
+        return False
 
 
 def given(setting: str | None, role: str) -> str | None:
@@ -219,11 +239,9 @@ def given(setting: str | None, role: str) -> str | None:
     return _chosen(setting).get(role, (None, None))[0]
 
 
-def holds_flags(table: Table, place: int) -> bool:
-    """Whether most of a column is 0 and 1. A stray word among them is then refused, and does not hide the column."""
-    written = {cell for cell in set(table.column(place)) if not cells.is_missing(cell)}
-    others = [cell for cell in written if not cells.is_flag(cell)]
-    return len(written) > 2 * len(others) and not any(map(cells.is_number, others))
+def rules_out(setting: str | None, roles: Sequence[str]) -> bool:
+    """Whether `data.columns` says that one of these roles has no column."""
+    return any(role in roles and not name for role, (name, _) in _chosen(setting).items())
 
 
 def only(setting: str | None, roles: Sequence[str]) -> str | None:
@@ -270,10 +288,9 @@ def _candidates(table: Table, free: list[Column]) -> dict[str, list[Column]]:
     """For each role, the columns whose names suggest it, best first."""
     by_role: dict[str, list[Column]] = {role: [] for role in ROLES}
     for column in free:
-        if time := time_named(column.name):
-            by_role[time[0]].append(column._replace(unit=time[1]))
-        elif role := role_named(column.name):
-            by_role[role].append(column)
+        if suggested := suggestion(column.name):
+            role, unit = suggested
+            by_role[role].append(column._replace(unit=unit))
     for role, columns in by_role.items():
         columns.sort(key=lambda column: rank(role, column.name))
     # Of an id and a name, the one that looks like a file is the path.
@@ -282,10 +299,6 @@ def _candidates(table: Table, free: list[Column]) -> dict[str, list[Column]]:
     ):
         files = [column for column in (*by_role["path"], *free) if _names_a_clip(table, column.place)]
         by_role["path"] = list(dict.fromkeys([*files, *by_role["path"]]))
-    # Something-Something's `label` is a caption, with the `placeholders` put into the class.
-    by_key = {key(column.name): column for column in free}
-    if {"template", "placeholders"} <= by_key.keys():
-        by_role["label"].insert(0, by_key["template"])
     return by_role
 
 
@@ -304,10 +317,24 @@ def _fits(table: Table, role: str, column: Column) -> bool:
         return 2 * sum(cell.lower() in SPLITS for cell in values) > len(values)
     if role == "group":  # one subject throughout leaves nothing to hold out
         return len(set(values)) > 1
-    return any(re.fullmatch(r"[\d:.,]+ ?s?", cell) for cell in values[:100])
+    return any(re.match(r"[.,:]?\d", cell) and not _DATE_OR_HOUR.fullmatch(cell) for cell in values[:_SAMPLE])
 
 
-def _differs_within_a_file(table: Table, roles: Roles, column: Column) -> bool:
+def _is_coordinate(roles: Roles, free: list[Column]) -> bool:
+    """y is the usual name of the class, unless it stands beside x or z. R calls its row numbers X."""
+    taken = {column.place for column in roles.values()}
+    others = (column for column in free if column.place not in taken and not (column.place == 0 and column.name == "X"))
+    return key(roles["label"].name) == "y" and any(key(column.name) in ("x", "z") for column in others)
+
+
+def _row_numbers(table: Table) -> set[int]:
+    """The places of the columns that pandas and R add at the left."""
+    indexes = itertools.takewhile(is_index, table.header or ())
+    cells_at = {place: table.column(place) for place, _ in enumerate(indexes)}
+    return {place for place, own in cells_at.items() if all(map(str.isdecimal, own)) and len(set(own)) == len(own)}
+
+
+def differs_within_a_file(table: Table, roles: Roles, column: Column) -> bool:
     paths = table.column(roles["path"].place) if "path" in roles else ["" for _ in table.rows]
     return len(set(zip(paths, table.column(column.place)))) > len(set(paths))
 
@@ -321,10 +348,19 @@ def _by_unit(role: str, column: Column) -> tuple[str, Column]:
     return f"{role}_frame" if role in ("start", "end") and column.unit == "frames" else role, column
 
 
-def _whole_spans(roles: Roles, chosen: set[str]) -> Roles:
+def _whole_spans(table: Table, roles: Roles, chosen: set[str]) -> Roles:
     """`roles` without the guessed times that make no span."""
     start, end, duration = (roles.get(role) or roles.get(f"{role}_frame") for role in TIMES)
     if end and duration and not start and key(end.name).startswith("offset") and "end" not in chosen:
+        # An offset is how far into its file a span begins, or else the opposite of an onset that has another name.
+        others = (column for column in without_role(table, roles.values()) if may_be_outcome(column.name))
+        onset = next((column.name for column in others if are_in_order(table, column, end)), None)
+        if onset or are_in_order(table, duration, end, operator.le):
+            raise JaxtdError(
+                f"{table.name}: {end.name} may be where each span begins or where it ends. If it begins there, give "
+                f"--data.columns {shlex.quote(f'start={end.name},duration={duration.name}')}. Otherwise name a column "
+                f"of starts, as in {shlex.quote('start=' + (onset or 'COLUMN'))}."
+            )
         roles = {role.replace("end", "start"): column for role, column in roles.items()}
         start = end
         end = None
@@ -336,25 +372,6 @@ def _whole_spans(roles: Roles, chosen: set[str]) -> Roles:
     if not (start and (end or duration)):
         unused |= {role for role, column in roles.items() if needs_partner(column.name)}
     return {role: column for role, column in roles.items() if role not in unused - chosen}
-
-
-def _check_offset(table: Table, roles: Roles) -> None:
-    """An offset is how far into its file a span begins, or the opposite of an onset. No end is below its duration."""
-    start = roles.get("start") or roles.get("start_frame")
-    duration = roles.get("duration")
-    if not (start and duration and key(start.name).startswith("offset")):
-        return
-    unit = start.unit or duration.unit or "seconds"
-    for offset, length in zip(table.column(start.place), table.column(duration.place)):
-        with contextlib.suppress(ValueError):
-            time = cells.time(offset, unit, table.delimiter)
-            if time is not None and time < (cells.time(length, duration.unit or unit, table.delimiter) or 0):
-                return
-    as_start = shlex.quote(f"start={start.name},duration={duration.name}")
-    raise JaxtdError(
-        f"{table.name}: {start.name} may be where each span begins or where it ends. If it begins there, give "
-        f"--data.columns {as_start}. Otherwise add a column of starts."
-    )
 
 
 def _with_units(table: Table, roles: Roles, notes: list[str]) -> Roles:

@@ -61,7 +61,15 @@ def read(path: str, content: str, score: HeaderScore, notes: list[str]) -> list[
     if first and not (best or table.rows) and any(cell[:1].isdigit() for cell in first[1]):  # a lone row of times
         table.header = None
         table.fill([first])
+    if table.header and table.rows and content.startswith('"') and _has_row_names(table, table.header):
+        table.header = ("", *table.header)
     return [table]
+
+
+def _has_row_names(table: Table, header: tuple[str, ...]) -> bool:
+    """R's write.table quotes the names, numbers the rows, and leaves that column out of the header."""
+    is_numbered = all(len(row) == len(header) + 1 and row[0].isdecimal() for row in table.rows)
+    return is_numbered and any(map(is_clip_name, table.rows[0]))
 
 
 def _cells(line: str, delimiter: str) -> tuple[str, ...]:

@@ -40,6 +40,18 @@ _SUBJECTS = {
 _MAYBE_GROUP = re.compile(
     "(source|camera|cam|scene|site|location|video|case|study|trial|driver|player|user|p)(id|name)?"
 )
+_THE_LABEL = re.compile(".*(label|class).*|target|groundtruth|gt")
+# These say how a clip was made or coded, so they are labels only in a table that has nothing else.
+_BOOKKEEPING = re.compile(
+    "(note|comment|remark|description|date|day|timestamp|index|row|no|nr|fold|take|rep(eat|licate)?|batch|cohort|cage"
+    "|arena|fps|framerate|width|resolution|(file)?size|duration|(n|num|total)?frame|confidence|quality|checked)"
+    f"({'|'.join(_TAILS)})"
+)
+# These describe the subject. One may be the label, but it is as likely to stand beside it.
+_TRAIT = re.compile(
+    "(is)?(age|sex|gender|male|female|(body)?(weight|mass)|height|length|bmi|treated|treatment|control|condition|drug"
+    "|dose|genotype|strain)(days|weeks|months|years|k?g|cm|mg)?"
+)
 _SET_ASIDE = re.compile("old|backup|archived?|draft|excluded?|rejected|discarded|removed|unused|example|template")
 
 _UNITS = {
@@ -78,6 +90,12 @@ def role_named(name: str) -> str | None:
     return next((role for role, ranks in _RANKS.items() if key(name) in ranks), None)
 
 
+def suggestion(name: str) -> tuple[str, str | None] | None:
+    """The role that a name suggests, with the unit if it is a time's."""
+    role = role_named(name)
+    return time_named(name) or ((role, None) if role else None)
+
+
 def rank(role: str, name: str) -> int:
     ranks = _RANKS.get(role, {})
     return ranks.get(key(name), len(ranks))
@@ -86,6 +104,25 @@ def rank(role: str, name: str) -> int:
 def is_subject(name: str) -> bool:
     """Whether a column says who did what a row labels."""
     return key(name) in _SUBJECTS
+
+
+def is_the_label(name: str) -> bool:
+    """Whether a name says that its column holds the labels, and not just what sort of thing it holds."""
+    return bool(_THE_LABEL.fullmatch(key(name)))
+
+
+def is_bookkeeping(name: str) -> bool:
+    is_id = words(name)[-1:] == ["id"] or role_named(name) in ("path", "group", "coder")
+    return is_id or may_be_group(name) or bool(_BOOKKEEPING.fullmatch(key(name)))
+
+
+def may_be_outcome(name: str) -> bool:
+    return not (is_bookkeeping(name) or _TRAIT.fullmatch(key(name)))
+
+
+def is_index(name: str) -> bool:
+    """Whether it is what pandas or R calls the rows' numbers, when it writes them or has read them back."""
+    return bool(re.fullmatch(r"|Unnamed: [\d.]+|index|level_0|X(\.?\d)?|\.\.\.\d", name))
 
 
 def may_be_group(name: str) -> bool:

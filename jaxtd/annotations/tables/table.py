@@ -94,7 +94,7 @@ class Table:
     def fill(self, rows: Iterable[Numbered]) -> "Table":
         """Add the rows that say something: no blanks, comments, or the header again where lists were joined."""
         header = [cell.lower() for cell in self.header or () if cell]
-        initials = "#" + "".join(name[0] + name[0].upper() for name in header[:1])
+        initials = "#-" + "".join(name[0] + name[0].upper() for name in header[:1])
 
         def says_something(cells: tuple[str, ...]) -> bool:
             return not is_blank(cells) and [cell.lower() for cell in cells if cell] != header
@@ -119,7 +119,9 @@ class Table:
 
 
 def is_blank(cells: Sequence[str]) -> bool:
-    return not any(cells) or (cells[0].startswith(("#", "sep=")) and not any(cells[1:]))
+    """Whether a row is empty, a comment, or a line that is drawn with dashes."""
+    is_drawn = all("---" in cell and not cell.strip("-:") for cell in cells if cell)
+    return is_drawn or (cells[0].startswith(("#", "sep=")) and not any(cells[1:]))
 
 
 def is_clip_name(cell: str) -> bool:

@@ -3,19 +3,21 @@
 import dataclasses
 import functools
 import itertools
+import re
 import shlex
 import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxtd.annotations.table import BACKGROUND, Span, blanks
-from jaxtd.annotations.tables import cells, names, values
+from jaxtd.annotations.tables import cells, columns, names, values
 from jaxtd.annotations.tables.columns import TIMES, Roles
 from jaxtd.annotations.tables.table import Column, Table
 from jaxtd.errors import JaxtdError
 
 Spans = list[Span | None]  # of each row
 _NOTHING = {BACKGROUND, "none", "other", "nothing", "idle", "0"}  # labels that no event has
+_RANGE = re.compile(r"\d[\d:.]* ?(-|–|to) ?\d[\d:.]*s?")
 _LONGEST_FRAME = 0.15  # seconds
 
 
@@ -34,16 +36,35 @@ def read(table: Table, roles: Roles, notes: list[str]) -> Times:
 
 
 def holds_positions(table: Table, column: Column) -> bool:
-    """Most cells are enough, so that a mistyped one is refused and does not hide the column."""
+    """A range such as 0:01-0:03 counts too, so that it is refused and not passed over."""
 
     def is_time(cell: str) -> bool:
         try:
-            return cells.time(cell, column.unit or "seconds", None) is not None
+            return bool(_RANGE.fullmatch(cell)) or cells.time(cell, column.unit or "seconds", None) is not None
         except ValueError:
             return False
 
-    sample = table.column(column.place)[:100]
-    return 2 * sum(map(is_time, sample)) > len(sample)
+    return columns.holds_mostly(table, column.place, is_time)
+
+
+def refuse_unnamed_spans(table: Table, roles: Roles, free: Sequence[Column]) -> None:
+    """Refuses two neighbours that look like a start and an end, if the list would be read without one or both."""
+    timed = [column for role, column in roles.items() if role in columns.WHEN]
+    if timed[1:] or roles.keys() & {*columns.POSITIONS, "duration"}:
+        return
+    paths = table.column(roles["path"].place)
+    if not timed and len(set(paths)) == len(paths):
+        return
+    candidates = sorted([*timed, *(column for column in free if names.may_be_outcome(column.name))])
+    for start, end in itertools.pairwise(candidates):
+        if end.place != start.place + 1 or not columns.are_in_order(table, start, end):
+            continue
+        if {start, end} & set(timed) if timed else columns.differs_within_a_file(table, roles, start):
+            setting = shlex.quote(f"start={start.name},end={end.name}")
+            raise JaxtdError(
+                f"{table.name}: {start.name} and {end.name} may be when each label starts and ends. If so, give "
+                f"--data.columns {setting}. If not, give --data.columns {'start' if end in timed else 'end'}=none."
+            )
 
 
 def spans(table: Table, roles: Roles) -> Times:
@@ -122,13 +143,13 @@ def _as_typed(table: Table, roles: Roles) -> Table:
     return dataclasses.replace(table, rows=rows)
 
 
-def _spans_in(table: Table, columns: Sequence[Column | None]) -> Spans:
+def _spans_in(table: Table, ends: Sequence[Column | None]) -> Spans:
     """From the columns of the start, the end and the duration."""
-    unit = next((column.unit for column in columns if column), None)
+    unit = next((column.unit for column in ends if column), None)
     if unit is None:
         return [None] * len(table.rows)
     in_frames = unit == "frames"
-    times = (_times_in(table, column, (column and column.unit) or unit) for column in columns)
+    times = (_times_in(table, column, (column and column.unit) or unit) for column in ends)
     spans: Spans = []
     for place, (start, end, duration) in enumerate(zip(*times)):
         if duration is not None:
