@@ -1,6 +1,6 @@
 """What the search says of itself, in a few plain lines, and the winner as a config file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from jaxtd.runtime.terminal import shown
 from jaxtd.selection.leaderboard import Entry, Leaderboard, Outcome
 from jaxtd.tasks.frames_to_events import TRANSITIONS
 from jaxtd.tasks.task import Task
+from jaxtd.training.held_out import HeldOut
 
 LEAST_GAIN = 0.1  # of the way from guessing to a perfect score
 DISAGREEMENT = 0.1  # between two scores, from which it is worth a sentence
@@ -59,8 +60,11 @@ def config_file(record: Record, run: Run) -> str:
 def so_far(board: Leaderboard, task: Task, out_of_fold: Predictions | None) -> str:
     if not out_of_fold:
         return f"There is a model, from {_names(board)}."
-    score = shown(known(out_of_fold.metric(out_of_fold.cross_fitted(task))), task.metric.spec)
-    return f"The best model so far has {task.metric.title} {score} over the folds, from {_names(board)}."
+    score = f"{task.metric.title} {shown(known(HeldOut.over_folds(out_of_fold, task).score), task.metric.spec)}"
+    if len(board.eligible) == 1:
+        return f"The best model so far has {score} over the folds, from {_names(board)}."
+    choice = f"Choosing among {len(board.eligible)} recipes anew for each fold"
+    return f"The best model so far is from {_names(board)}. {choice} gives {score}."
 
 
 def of(board: Leaderboard, task: Task, notes: Sequence[str]) -> Choice:
@@ -74,13 +78,14 @@ def of(board: Leaderboard, task: Task, notes: Sequence[str]) -> Choice:
     began = "Recipes were tried" if len(board.finished) > 1 else "One recipe was scored"
     lines = [f"{began} on {counted(folds.count, 'fold')}, in which {folds.basis}."]
     for row in tried:
-        scores = f"{task.metric.title} {shown(row.score, task.metric.spec)}, loss {shown(row.loss, '.3f')}; "
-        lines.append(f"  {row.about}: {scores if row.folds else ''}{row.outcome}")
+        figures = f"{task.metric.title} {shown(row.score, task.metric.spec)}, loss {shown(row.loss, '.3f')}; "
+        lines.append(f"  {row.about}: {figures if row.folds else ''}{row.outcome}")
     if len(board.finished) > 1:
         lines.append(
             f"The least squared error on {task.metric.noun}s that no model had seen came from {_names(board)}."
         )
-    lines += [*_other_scenery(board, task), *_learning_curve(board, task), *notes]
+    scores = {row.name: np.nan if row.score is None else row.score for row in tried}
+    lines += [*_other_scenery(board, task, scores), *_learning_curve(board, task, scores), *notes]
     return Choice(lines, tried, chosen, folds.basis)
 
 
@@ -98,24 +103,24 @@ def _tried(entry: Entry, board: Leaderboard, task: Task, is_chosen: bool) -> Tri
     outcome = f"{chosen if is_chosen else unchosen}{': ' if entry.reason else ''}{entry.reason}"
     if entry.validated.out_of_fold is None:
         return Tried(recipe.name, recipe.about, 0, None, None, outcome, recipe.paper)
-    score, loss = _scored(task, board.validator.labels, entry.validated.out_of_fold)
-    return Tried(recipe.name, recipe.about, board.validator.folds.count, known(score), loss, outcome, recipe.paper)
+    alone = _alone(board, task, entry.validated.out_of_fold)
+    loss = calibration.loss(task, alone.predictions.predicted, alone.predictions.targets)
+    folds = board.validator.folds.count
+    return Tried(recipe.name, recipe.about, folds, known(alone.score), loss, outcome, recipe.paper)
 
 
-def _scored(task: Task, labels: Predictions, predicted: np.ndarray) -> tuple[float, float]:
-    """The score and the loss, at the temperature that suits these predictions."""
-    temperature, loss = calibration.best_temperature(task, predicted, labels.targets)
-    return labels.with_predicted(calibration.tempered(task, predicted, temperature)).metric(task), loss
+def _alone(board: Leaderboard, task: Task, predicted: np.ndarray) -> HeldOut:
+    """With its own temperature and decoding, which no clip has chosen for itself."""
+    return HeldOut.over_folds(board.blend_over_folds([predicted]), task)
 
 
-def _other_scenery(board: Leaderboard, task: Task) -> list[str]:
+def _other_scenery(board: Leaderboard, task: Task, scores: Mapping[str, float]) -> list[str]:
     """Where the two ways of folding disagree on the leading recipe."""
     leader = next((entry for entry, _ in board.chosen if entry.validated.elsewhere is not None), None)
-    if not leader or leader.validated.out_of_fold is None or leader.validated.elsewhere is None:
+    if not leader or leader.validated.elsewhere is None:
         return []
-    usual = _scored(task, board.validator.labels, leader.validated.out_of_fold)[0]
-    strict = _scored(task, board.validator.labels, leader.validated.elsewhere)[0]
-    if not usual - strict >= DISAGREEMENT:
+    strict = _alone(board, task, leader.validated.elsewhere).score
+    if not scores[leader.recipe.name] - strict >= DISAGREEMENT:
         return []
     return [
         f"With whole kinds of scenery held out, {leader.recipe.name} scores {shown(strict, task.metric.spec)}. So "
@@ -123,7 +128,7 @@ def _other_scenery(board: Leaderboard, task: Task) -> list[str]:
     ]
 
 
-def _learning_curve(board: Leaderboard, task: Task) -> list[str]:
+def _learning_curve(board: Leaderboard, task: Task, scores: Mapping[str, float]) -> list[str]:
     """The best solved recipe against itself on half of the clips, scored on the same ones."""
     labels = board.validator.labels
     curves = [
@@ -137,7 +142,8 @@ def _learning_curve(board: Leaderboard, task: Task) -> list[str]:
     by_row = calibration.losses(task, less, labels.targets) - calibration.losses(task, more, labels.targets)
     gains = np.add.reduceat(by_row, labels.lengths.cumsum() - labels.lengths)
     interval = intervals.jackknife(lambda places: float(gains[places].mean()), labels.groups).interval()
-    before, after = (_scored(task, labels, predicted)[0] for predicted in (less, more))
+    before = _alone(board, task, less).score
+    after = scores[name]
     if board.gain(more) < LEAST_GAIN:
         advice = "Neither beats guessing, so that says nothing of more labels."
     elif after - before >= 0.01 and interval and interval.low > 0:

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -111,12 +112,12 @@ class Leaderboard:
         return calibration.gain(task, blended, self.validator.labels.targets) < NEARLY_PERFECT
 
     def out_of_fold(self) -> Predictions | None:
+        return self.blend_over_folds(_predicted(self.eligible)) if self.validator.folds.count > 1 else None
+
+    def blend_over_folds(self, each: Sequence[np.ndarray]) -> Predictions:
+        """What the search would come to with only these recipes' predictions. Every score that it shows is of this."""
         validator = self.validator
-        if validator.folds.count < 2:
-            return None
-        return blending.cross_fitted(
-            validator.dataset.task, _predicted(self.eligible), validator.labels, validator.folds.fold_of
-        )
+        return blending.cross_fitted(validator.dataset.task, each, validator.labels, validator.folds.fold_of)
 
     def model(self, given: Settings) -> Trained:
         """It records only the user's settings as `given`, and none of its recipes'."""

@@ -44,6 +44,7 @@ from jaxtd.selection.recipe import Trait, on_all_clips, traits_of, with_steps
 from jaxtd.selection.recipes import Planned
 from jaxtd.training import copies, ensemble, finish, resume, signals, summarize
 from jaxtd.training.finish import Trained
+from jaxtd.training.held_out import HeldOut
 
 FIRST_PASS = 0.5  # of the time, for decoding the clips
 SHORTEST = 1 / 3  # of its steps, below which a network is not worth training beside other models
@@ -281,10 +282,11 @@ class _Search:
             self.run.write_split(resume.split_rows(dataset))
             fitted = ensemble.fitted(record, best.weights, dataset, self.devices, clock)
             if out_of_fold:
-                record = finish.tuned(record, out_of_fold)
                 self.run.write_answers(out_of_fold.to_arrays(), OUT_OF_FOLD)
-                usual = baselines.over_folds(tasks.of(record), dataset, validator.folds)
-                fitted = dataclasses.replace(fitted, out_of_fold=out_of_fold, baselines=usual)
+                record = finish.tuned(record, out_of_fold)
+                task = tasks.of(record)
+                held_out = HeldOut.over_folds(out_of_fold, task, baselines.over_folds(task, dataset, validator.folds))
+                fitted = dataclasses.replace(fitted, out_of_fold=held_out)
             fileio.write_whole(self.run.chosen_config, explanation.config_file(record, self.run))
             choice = explanation.of(board, tasks.of(record), self.notes)
 

@@ -49,7 +49,7 @@ def _store(result: Pooled, runs: list[Run], model: Run) -> None:
 
     record, weights = ensemble.joined([ensemble.model_of(run) for run in runs])
     record = record.with_config(planning.without(record.config, ["data.folds", "data.fold"]))
-    is_over_folds = result.is_over_folds
+    is_over_folds = result.seeds[0].is_over_folds
     # A clip that any of the runs trained on is no new clip for their mean.
     rows: dict[tuple[str, str], SplitRow] = {}
     for row in (row for run in runs for row in run.split()):

@@ -4,8 +4,8 @@ import csv
 import functools
 import io
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from jaxtd.runs.directory import TUNING, Run
 from jaxtd.runs.record import Record
 from jaxtd.selection import blending
 from jaxtd.tasks.task import Task
+from jaxtd.training.held_out import HeldOut
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,88 +61,97 @@ def check_folds(folds: Sequence[Run]) -> None:
         )
 
 
-@dataclass(frozen=True)
-class Pooled:
-    name: str
-    folds: Mapping[int, Sequence[Fold]]  # by seed
-    predictions: Mapping[int, Predictions]  # by seed
-    tuning: Mapping[int, Predictions] = field(default_factory=dict)  # of the validation, where those are of one test
+@dataclass(frozen=True, eq=False)
+class Seed:
+    """The runs of a recipe with one seed, which predict each clip once."""
+
+    number: int
+    folds: Sequence[Fold]
+    predictions: Predictions
+    tuning: Predictions | None = None  # of the validation clips, where `predictions` are of one test
 
     @classmethod
-    def of(cls, name: str, folds: Mapping[int, Sequence[Fold]]) -> "Pooled":
-        predictions = {
-            seed: pooled([Predictions.from_arrays(fold.run.answers()) for fold in own]) for seed, own in folds.items()
-        }
-        runs = {seed: own[0].run for seed, own in folds.items()}
-        if not all(len(own) == 1 and own[0].run.has_answers(TUNING) for own in folds.values()):
-            return cls(name, folds, predictions)
-        return cls(name, folds, predictions, {seed: Predictions.stored(run, TUNING) for seed, run in runs.items()})
+    def of(cls, number: int, folds: Sequence[Fold]) -> "Seed":
+        runs = [fold.run for fold in folds]
+        check_folds(runs)
+        tuning = Predictions.stored(runs[0], TUNING) if len(runs) == 1 and runs[0].has_answers(TUNING) else None
+        return cls(number, folds, pooled(list(map(Predictions.stored, runs))), tuning)
+
+    @classmethod
+    def mean(cls, seeds: Sequence["Seed"]) -> "Seed":
+        tunings = [seed.tuning for seed in seeds if seed.tuning]
+        can_tune = len(tunings) == len(seeds) and all(map(tunings[0].shares_rows, tunings))
+        return cls(
+            seeds[0].number,
+            [fold for seed in seeds for fold in seed.folds],
+            blending.evenly([seed.predictions for seed in seeds]),
+            blending.evenly(tunings) if can_tune else None,
+        )
+
+    @property
+    def is_over_folds(self) -> bool:
+        return len({fold.record.config.data.fold for fold in self.folds}) > 1
+
+    @property
+    def for_decoding(self) -> Predictions | None:
+        """What a model that is made of its runs chooses its thresholds on. That is never a single test."""
+        first = self.folds[0]
+        return self.predictions if self.is_over_folds or first.record.tuned_on == first.split else self.tuning
+
+    @functools.cached_property
+    def held_out(self) -> HeldOut:
+        task = tasks.of(self.folds[0].record)
+        if self.for_decoding is self.predictions:
+            task = self.predictions.cross_fitted(task)
+        elif self.tuning:
+            task = replace(task, learnt={**task.learnt, **self.tuning.tuned(task)})
+        return HeldOut(self.predictions, task, is_over_folds=self.is_over_folds)
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """A recipe, or the mean of all. Its score is the mean of its seeds' scores."""
+
+    name: str
+    seeds: Sequence[Seed]
 
     @classmethod
     def mean(cls, name: str, recipes: Sequence["Pooled"]) -> "Pooled":
         """Of the predictions, seed by seed. Recipes that were given different seeds pair up in order."""
-        shared = set.intersection(*(set(recipe.folds) for recipe in recipes))
-        folds = {}
-        predictions = {}
-        tuning = {}
-        for seeds in zip(*(sorted(shared) or recipe.folds for recipe in recipes)):
-            folds[seeds[0]] = [fold for recipe, seed in zip(recipes, seeds) for fold in recipe.folds[seed]]
-            predictions[seeds[0]] = blending.evenly([recipe.predictions[seed] for recipe, seed in zip(recipes, seeds)])
-            each = [recipe.tuning[seed] for recipe, seed in zip(recipes, seeds) if recipe.tuning]
-            if len(each) == len(recipes) and all(map(each[0].shares_rows, each)):
-                tuning[seeds[0]] = blending.evenly(each)
-        return cls(name, folds, predictions, tuning if tuning.keys() == folds.keys() else {})
+        shared = set.intersection(*({seed.number for seed in recipe.seeds} for recipe in recipes))
+        paired = ([seed for seed in recipe.seeds if seed.number in shared] or recipe.seeds for recipe in recipes)
+        return cls(name, list(map(Seed.mean, zip(*paired))))
 
     @property
     def all_folds(self) -> list[Fold]:
-        return [fold for own in self.folds.values() for fold in own]
+        return [fold for seed in self.seeds for fold in seed.folds]
 
     @property
     def first(self) -> Predictions:
-        return next(iter(self.predictions.values()))
-
-    @property
-    def is_over_folds(self) -> bool:
-        return len({fold.record.config.data.fold for fold in self.all_folds}) > 1
-
-    @property
-    def chooses_decoding(self) -> bool:
-        """Whether the model that is made of these runs gets its thresholds from these predictions."""
-        return self.is_over_folds or self.all_folds[0].record.tuned_on == self.all_folds[0].split
-
-    @functools.cached_property
-    def with_tasks(self) -> list[tuple[Predictions, Task]]:
-        """For each seed, with the decoding that a model made of its runs would have."""
-        return [(self.predictions[seed], self._task_of(seed)) for seed in self.folds]
-
-    def _task_of(self, seed: int) -> Task:
-        task = tasks.of(self.folds[seed][0].record)
-        if self.chooses_decoding:
-            return self.predictions[seed].cross_fitted(task)
-        return replace(task, learnt={**task.learnt, **self.tuning[seed].tuned(task)}) if self.tuning else task
-
-    @property
-    def for_decoding(self) -> Predictions | None:
-        """What the model that is made of these runs chooses its thresholds on: their mean, and never of a test."""
-        each = list((self.predictions if self.chooses_decoding else self.tuning).values())
-        return blending.evenly([own for own in each if own.shares_rows(each[0])]) if each else None
+        return self.seeds[0].predictions
 
     @property
     def task(self) -> Task:
-        return self.with_tasks[0][1]
+        return self.seeds[0].held_out.task
 
-    @functools.cached_property
-    def by_seed(self) -> list[Jackknife]:
-        return [predictions.jackknife(task) for predictions, task in self.with_tasks]
+    @property
+    def for_decoding(self) -> Predictions | None:
+        each = [seed.for_decoding for seed in self.seeds if seed.for_decoding]
+        if len(each) < len(self.seeds):
+            return None
+        return blending.evenly(list(filter(each[0].shares_rows, each)))
+
+    @property
+    def scores(self) -> list[float]:
+        return [seed.held_out.jackknife.score for seed in self.seeds]
 
     @property
     def jackknife(self) -> Jackknife:
-        mean = Jackknife.mean(self.by_seed)
-        return mean.over_folds() if self.is_over_folds else mean
+        return Jackknife.mean([seed.held_out.jackknife for seed in self.seeds])
 
     @functools.cached_property
     def by_clip(self) -> Jackknife:
-        return Jackknife.mean([predictions.jackknife_by_clip(task) for predictions, task in self.with_tasks])
+        return Jackknife.mean([seed.predictions.jackknife_by_clip(seed.held_out.task) for seed in self.seeds])
 
     @functools.cached_property
     def estimate(self) -> Estimate:
@@ -151,7 +161,8 @@ class Pooled:
 
     def rank(self) -> tuple[float, float]:
         """The lowest is the best. Between equal scores, the loss decides."""
-        losses = [blending.best(self.task, [each.predicted], each.targets).loss for each in self.predictions.values()]
+        each = [seed.predictions for seed in self.seeds]
+        losses = [blending.best(self.task, [own.predicted], own.targets).loss for own in each]
         return -float(np.nan_to_num(self.jackknife.score, nan=-np.inf)), float(np.mean(losses))
 
     def shares_rows(self, other: "Pooled") -> bool:
@@ -159,14 +170,14 @@ class Pooled:
 
     def rows(self) -> Iterator[dict[str, object]]:
         """Of the sweep's predictions.csv."""
-        for seed, predictions in self.predictions.items():
+        for seed in self.seeds:
             fold_of = {
                 focal.split_name(name)[0]: fold.record.config.data.fold
-                for fold in self.folds[seed]
+                for fold in seed.folds
                 if fold.record.config.data.folds
                 for name in fold.run.answers()["paths"].tolist()
             }
-            rows = csv.reader(io.StringIO(predictions.to_csv(self.task)))
+            rows = csv.reader(io.StringIO(seed.predictions.to_csv(self.task)))
             header = [f"true({name})" if name in ("recipe", "seed", "fold") else name for name in next(rows)]
             for row in rows:
-                yield {"recipe": self.name, "seed": seed, "fold": fold_of.get(row[0]), **dict(zip(header, row))}
+                yield {"recipe": self.name, "seed": seed.number, "fold": fold_of.get(row[0]), **dict(zip(header, row))}

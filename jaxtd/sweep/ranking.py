@@ -9,12 +9,11 @@ from jaxtd.reports.learning import SPLITS, FindingKind, interval_in_words
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.runtime.terminal import aligned, shown
 from jaxtd.sweep import MEAN
-from jaxtd.sweep.pooling import Fold, Pooled
+from jaxtd.sweep.pooling import Pooled, Seed
 
 
-def rank(recipes: Mapping[str, Mapping[int, Sequence[Fold]]]) -> list[Pooled]:
-    """`recipes` hold, for each seed, the runs of all its folds."""
-    results = [Pooled.of(name, seeds) for name, seeds in recipes.items()]
+def rank(recipes: Mapping[str, Sequence[Seed]]) -> list[Pooled]:
+    results = [Pooled(name, seeds) for name, seeds in recipes.items()]
     if len(results) > 1 and all(results[0].shares_rows(other) for other in results[1:]):
         results.append(Pooled.mean(MEAN, results))
     return sorted(results, key=Pooled.rank)
@@ -77,7 +76,7 @@ class Ranking:
                 "name": result.name,
                 **asdict(result.estimate),
                 "behind": self.behind(result),
-                "seeds": [each.score for each in result.by_seed],
+                "seeds": result.scores,
                 "runs": [str(fold.run.path) for fold in result.all_folds],
             }
             for result in self.results

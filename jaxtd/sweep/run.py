@@ -13,7 +13,7 @@ from jaxtd.runs.sweep import SweepFolder, failure_of, log_of, write_failure
 from jaxtd.runtime.terminal import say, warn
 from jaxtd.sweep import model, ranking, report, scheduler
 from jaxtd.sweep.grid import GridPoint
-from jaxtd.sweep.pooling import Fold, check_folds
+from jaxtd.sweep.pooling import Fold, Seed
 from jaxtd.sweep.ranking import Ranking
 from jaxtd.training import resume
 
@@ -83,14 +83,13 @@ def _ranking(every: Sequence[GridPoint]) -> Ranking:
         except JaxtdError as error:
             failed[str(point.run)] = str(error)
         seeds[point.recipe, point.config.train.seed].append(fold)
-    complete = defaultdict[str, dict[int, list[Fold]]](dict)
+    complete = defaultdict[str, list[Seed]](list)
     for (recipe, seed), wanted in seeds.items():
         folds = list(filter(None, wanted))
         if len(folds) < len(wanted):
             continue
         try:
-            check_folds([fold.run for fold in folds])
-            complete[recipe][seed] = folds
+            complete[recipe].append(Seed.of(seed, folds))
         except JaxtdError as error:
             failed |= {str(fold.run): str(error) for fold in folds}
     return Ranking(ranking.rank(complete), failed, unfinished)

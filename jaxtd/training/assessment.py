@@ -23,17 +23,14 @@ from jaxtd.runs import fileio
 from jaxtd.runs.directory import LabelRow, Run
 from jaxtd.runs.pictured import PicturedClip, PicturedPair
 from jaxtd.runs.record import Record
-from jaxtd.tasks.results import Scores
-from jaxtd.tasks.task import Task
+from jaxtd.training.held_out import HeldOut
 
 LOOK_ALIKES_SHOWN = 6
 HEAT_SECONDS = 2.0  # for the heat maps after the first
 
 
 class Assessment(NamedTuple):
-    predictions: dict[str, Predictions]  # by split
-    tasks: dict[str, Task]  # with the thresholds that each split is scored by
-    scores: dict[str, Scores]
+    held_out: dict[str, HeldOut]  # by split
     learning: Learning
     look_alikes: list[LookAlike]
     unseen: list[Unseen]
@@ -44,33 +41,22 @@ def assess(
     dataset: Dataset,
     scorer: BaselineScorer,
     predictions: dict[str, Predictions],
-    out_of_fold: tuple[Predictions, Baselines] | None,
+    out_of_fold: HeldOut | None,
     on_training: Callable[[], Estimate | None],
 ) -> Assessment:
     """Predictions `out_of_fold` take the place of a validation."""
-    task = scorer.task
-    baselines = {split: scorer.baselines(split) for split in predictions}
-    tuned_on = record.tuned_on
-    if out_of_fold:
-        predictions = {"val": out_of_fold[0], **predictions}
-        baselines["val"] = out_of_fold[1]
-        tuned_on = "val" if task.decoder else None
-    task_for = {split: each.cross_fitted(task) if split == tuned_on else task for split, each in predictions.items()}
-    scores = {split: each.scores(task_for[split]) for split, each in predictions.items()}
-    jackknives = {split: each.jackknife(task_for[split]) for split, each in predictions.items()}
-    if out_of_fold:
-        jackknives["val"] = jackknives["val"].over_folds()
-    estimates = {
-        split: each.estimate(task_for[split], baselines[split], jackknives[split])
-        for split, each in predictions.items()
-    }
+    held_out = {"val": out_of_fold} if out_of_fold else {}
+    unseen = [Unseen(Basis.CROSS_VALIDATED, out_of_fold.task, out_of_fold.predictions)] if out_of_fold else []
     leaks = {split: leak for split in scorer.held_out if (leak := scorer.leak(split))}
-    unseen = [Unseen(Basis.CROSS_VALIDATED, task_for["val"], predictions["val"])] if out_of_fold else []
     for split, places in _unseen_places(record, dataset, scorer).items():
+        own = predictions[split]
+        task = own.cross_fitted(scorer.task) if split == record.tuned_on else scorer.task
+        held_out[split] = HeldOut(own, task, scorer.baselines(split))
         basis = Basis.TEST if split == "test" else Basis.VALIDATION
-        unseen.append(Unseen(basis, task_for[split], predictions[split].of_clips(places), split in leaks))
+        unseen.append(Unseen(basis, task, own.of_clips(places), split in leaks))
+    estimates = {split: each.estimate() for split, each in held_out.items()}
     learning, look_alikes = _learning(scorer, estimates, list(leaks.values()), dataset.leaks, on_training)
-    return Assessment(predictions, task_for, scores, learning, look_alikes, unseen)
+    return Assessment(held_out, learning, look_alikes, unseen)
 
 
 def _unseen_places(record: Record, dataset: Dataset, scorer: BaselineScorer) -> dict[str, np.ndarray]:
@@ -86,9 +72,9 @@ def _unseen_places(record: Record, dataset: Dataset, scorer: BaselineScorer) -> 
 def write(run: Run, assessed: Assessment, dataset: Dataset, heat: ReportHeatmaps) -> None:
     run.write_labels(_label_rows(dataset))
     _picture_labels(dataset, run)
-    for split, shown in list(assessed.predictions.items())[-1:]:
+    for split, shown in list(assessed.held_out.items())[-1:]:
         examples = dataset.splits[split] or dataset.splits["train"]
-        write_predictions(run, assessed.tasks[split], shown, examples, dataset.cache, heat.as_base64)
+        write_predictions(run, shown.task, shown.predictions, examples, dataset.cache, heat.as_base64)
         run.write_look_alikes([_pictured_pair(pair, dataset.cache) for pair in assessed.look_alikes])
 
 

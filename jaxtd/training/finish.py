@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +17,14 @@ from jaxtd.evaluation.predictions import Predictions
 from jaxtd.inference.heatmaps import ReportHeatmaps
 from jaxtd.models.weights import HostWeights
 from jaxtd.reports import pages
-from jaxtd.reports.learning import Baselines, Estimate
+from jaxtd.reports.learning import Estimate
 from jaxtd.reports.summary import Summary
 from jaxtd.runs import checkpoints, fileio
 from jaxtd.runs.checkpoints import Checkpoint, Progress
 from jaxtd.runs.directory import OUT_OF_FOLD, TUNING, Run, SplitRow
 from jaxtd.runs.record import Record
 from jaxtd.training import assessment, own_metrics
+from jaxtd.training.held_out import HeldOut
 
 MOST_TUNED = 2000  # windows of training recordings that thresholds are chosen on
 Predict = Callable[[Sequence[Example]], np.ndarray]
@@ -49,8 +50,7 @@ class Fitted:
     heat: Callable[[], ReportHeatmaps]
     notes: Sequence[str] = ()
     training_windows: float = 0  # that are worth scoring, to see whether it has overfitted
-    out_of_fold: Predictions | None = None  # of the training clips, in place of a validation
-    baselines: Baselines = field(default_factory=Baselines)  # of those
+    out_of_fold: HeldOut | None = None  # the training clips, in place of a validation
 
 
 def finish(
@@ -76,7 +76,7 @@ def finish(
     record = fitted.record
     notes = list(fitted.notes)
     if scorer.task.decoder and (record.config.task.decoding or fitted.out_of_fold):
-        record = tuned(record, fitted.out_of_fold)
+        record = tuned(record, fitted.out_of_fold.predictions if fitted.out_of_fold else None)
     elif scorer.task.decoder and not is_part:
         # One recording cannot both choose and be scored.
         split = "val" if len(dataset.splits["val"]) > 1 else "train"
@@ -88,8 +88,7 @@ def finish(
         record = dataclasses.replace(record, tuned=rules, tuned_on=split).at_step(fitted.step)
         notes.append(_tuning_in_words(record))
     scorer.task = tasks.of(record)
-    crossed = (fitted.out_of_fold, fitted.baselines) if fitted.out_of_fold else None
-    assessed = assessment.assess(record, dataset, scorer, held_out, crossed, on_training)
+    assessed = assessment.assess(record, dataset, scorer, held_out, fitted.out_of_fold, on_training)
     assessed.learning.notes.extend(notes)
     if writes:
         run.write_record(record)
@@ -100,10 +99,10 @@ def finish(
         assessment.write(run, assessed, dataset, fitted.heat())
         if record.tuned_on == "val" and "test" in held_out:
             run.write_answers(held_out["val"].to_arrays(), TUNING)
-    own = {
-        split: own_metrics.of(scorer.task, each.predicted, each.targets) for split, each in assessed.predictions.items()
-    }
-    scores = {split: {**own[split], **each.to_json()} for split, each in assessed.scores.items()}
+    scores = {}
+    for split, each in assessed.held_out.items():
+        users = own_metrics.of(scorer.task, each.predictions.predicted, each.predictions.targets)
+        scores[split] = {**users, **each.predictions.scores(each.task).to_json()}
     summary = describe()
     summary = dataclasses.replace(
         summary,

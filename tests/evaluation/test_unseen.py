@@ -17,10 +17,11 @@ from jaxtd.evaluation.predictions import Predictions
 from jaxtd.media import example
 from jaxtd.runs.directory import Run
 from jaxtd.sweep import ranking
-from jaxtd.sweep.pooling import Pooled
+from jaxtd.sweep.pooling import Pooled, Seed
 from jaxtd.tasks.classify import Classify
 from jaxtd.tasks.per_frame import FrameLabels
 from jaxtd.tasks.results import ScoredClip
+from jaxtd.training.held_out import HeldOut
 from tests.making import fading, grey_frames, load, pairs, tiny, write_video
 
 
@@ -177,9 +178,9 @@ def test_a_lead_of_a_few_clips_is_within_noise(clips, groups, ahead, beyond):
         answers = Predictions(
             said, np.zeros(clips, int), [ScoredClip(str(n)) for n in range(clips)], np.arange(clips) % groups
         )
-        found = Pooled("", {}, {0: answers})
-        vars(found)["with_tasks"] = [(answers, Classify(tiny(), ("a", "b")))]
-        return found
+        seed = Seed(0, [], answers)
+        vars(seed)["held_out"] = HeldOut(answers, Classify(tiny(), ("a", "b")))
+        return Pooled("", [seed])
 
     interval = ranking.lead(result(0), result(ahead))
     assert bool(interval and interval.low > 0) == beyond

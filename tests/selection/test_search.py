@@ -204,6 +204,23 @@ def test_with_two_folds_the_chosen_network_learns_from_all_clips_and_survives_ct
         np.testing.assert_allclose(searched[name], array, atol=1e-4)
 
 
+def test_a_recipe_has_the_same_score_during_the_search_and_in_its_table(call, monkeypatch, only_solved):
+    """Thresholds that were chosen on the very recordings that they are scored on would give more."""
+    rows = [["path", "label", "start_frame", "end_frame"]]
+    rng = np.random.default_rng(0)
+    for number in range(6):
+        np.save(f"{number}.npy", rng.normal(size=(64, 2)).astype(np.float32))
+        rows += [[f"{number}.npy", "fast", start, start + 2] for start in range(number, 60, 9)]
+    tools.write_rows("events.csv", rows)
+    said = []
+    monkeypatch.setattr(search, "say", said.append)
+    call("train", "--data.path", "events.csv", "--data.rate", 10, "--devices.count", 1, "--workdir", "run")
+    summary = summary_of("run")
+    (tried,) = summary["search"]["tried"]
+    assert tried["score"] == summary["val"]["event_f1"] == summary["learning"]["scores"]["val"]["score"]
+    assert f"so far has event F1 {tried['score']:.3f}" in "".join(said)
+
+
 def test_a_search_keeps_and_records_what_the_user_gave_and_no_config_trains_over_it(call, only_solved):
     sensors("data")
     flags = ["--data.path", "data/events.csv", "--data.rate", 10, "--devices.count", 1, "--workdir", "run"]

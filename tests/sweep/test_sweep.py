@@ -23,7 +23,7 @@ from jaxtd.runs.directory import TUNING, Run
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.runtime import host
 from jaxtd.sweep import grid, scheduler
-from jaxtd.sweep.pooling import Fold, Pooled, check_folds
+from jaxtd.sweep.pooling import Fold, Pooled, Seed, check_folds
 from jaxtd.tasks.per_frame import FrameLabels
 from jaxtd.tasks.results import ScoredClip
 from tests.making import TINY, fading, finish, losses, predicted, start, summary_of, tiny, wait_for
@@ -87,8 +87,10 @@ def test_seeds_are_averaged_as_scores_and_not_as_predictions(trained):
     found = Predictions.from_arrays(Run(trained).answers())
     right = np.eye(2)[found.targets]
     wrong_once = np.vstack([[0.5, 0.5] + 0.1 * (0.5 - right[0]), right[1:]])
-    by_seed = {0: found.with_predicted(right), 1: found.with_predicted(wrong_once)}
-    result = Pooled("a", {seed: [Fold.of(Run(trained), Summary.of(Run(trained)))] for seed in by_seed}, by_seed)
+    folds = [Fold.of(Run(trained), Summary.of(Run(trained)))]
+    result = Pooled(
+        "a", [Seed(0, folds, found.with_predicted(right)), Seed(1, folds, found.with_predicted(wrong_once))]
+    )
     assert (result.estimate.score, result.estimate.count) == ((1 + 0.75) / 2, 4)
 
 
@@ -112,9 +114,9 @@ def test_events_are_ranked_by_the_mean_of_the_probabilities_and_not_by_a_vote():
     true = np.tile(np.repeat([0.0, 1, 0, 0, 0], 4), 4)[:, None]
     false = np.tile(np.repeat([0.0, 0, 0, 1, 0], 4), 4)[:, None]
     clips = [ScoredClip(name, FrameTimes(np.arange(20), None)) for name in "abcd"]
-    folds = {0: [fold_run(0, task=task), fold_run(1, task=task)]}
+    folds = [fold_run(0, task=task), fold_run(1, task=task)]
     recipes = [
-        Pooled("", folds, {0: Predictions(0.6 * true + doubt * false, true, clips, np.arange(4))})
+        Pooled("", [Seed(0, folds, Predictions(0.6 * true + doubt * false, true, clips, np.arange(4)))])
         for doubt in (0.6, 0.6, 0)
     ]
     assert [each.jackknife.score for each in recipes] == pytest.approx([2 / 3, 2 / 3, 1])
@@ -125,7 +127,7 @@ def test_an_interval_over_folds_has_twice_the_variance():
     right = np.arange(40) % 4 > 0
     clips = [ScoredClip(str(n)) for n in range(40)]
     found = Predictions(np.eye(2)[right.astype(int)], np.ones(40, int), clips, np.arange(40))
-    interval = Pooled("", {0: [fold_run(0), fold_run(1)]}, {0: found}).jackknife.interval()
+    interval = Pooled("", [Seed(0, [fold_run(0), fold_run(1)], found)]).jackknife.interval()
     assert interval == pytest.approx(stats.t.interval(0.95, 39, 0.75, np.sqrt(2) * stats.sem(right)))
 
 
