@@ -17,6 +17,8 @@ from jaxtd.config import definitions
 from jaxtd.config.schema import HUB, Code, Config
 from jaxtd.errors import JaxtdError
 
+SETTINGS = ("data.augment", "model.encoder", "model.cell", "optim.name", "optim.schedule", "train.loss")  # that take it
+_ONLY_CODE = ("data.augment", "train.loss")  # The others also take the name of something built in.
 UsersCode = Callable[..., object]  # what it returns is checked where it is called
 # Objects given directly. A notebook's or a script's cannot be imported again, but serve in this process.
 _given: dict[str, UsersCode] = {}
@@ -31,15 +33,9 @@ def is_code(choice: Code) -> bool:
 
 def used(config: Config) -> dict[str, str]:
     """The settings of `config` that name the user's code."""
-    values = {
-        "data.augment": config.data.augment,
-        "model.encoder": config.model.encoder if is_code(config.model.encoder) else None,
-        "model.cell": config.model.cell if is_code(config.model.cell) else None,
-        "optim.name": config.optim.name if is_code(config.optim.name) else None,
-        "optim.schedule": config.optim.schedule if is_code(config.optim.schedule) else None,
-        "train.loss": config.train.loss,
-    }
-    return {key: value if isinstance(value, str) else name_of(value) for key, value in values.items() if value}
+    values: dict[str, Code | None] = {key: operator.attrgetter(key)(config) for key in SETTINGS}
+    code = {key: value for key, value in values.items() if value and (key in _ONLY_CODE or is_code(value))}
+    return {key: value if isinstance(value, str) else name_of(value) for key, value in code.items()}
 
 
 def check_trusted(config: Config, trust_code: bool) -> dict[str, str]:

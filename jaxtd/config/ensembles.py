@@ -63,9 +63,7 @@ def with_share(config: Config, share: object) -> Config:
 
 
 def fit_together(one: Config, other: Config) -> bool:
-    ours = settings.flatten(one)
-    theirs = settings.flatten(other)
-    return all(ours[key] == theirs[key] for key in _SHARED) and custom.used(one) == custom.used(other)
+    return settings.differing(one, other).isdisjoint(_SHARED) and custom.used(one) == custom.used(other)
 
 
 def joined(configs: Sequence[Config]) -> Config:

@@ -83,6 +83,7 @@ def _rules(config: Config) -> list[tuple[object, str]]:
     model = config.model
     train = config.train
     devices = config.devices
+    will_have_fixed_rate = config.has_fixed_rate or data.adapt
     explicit_cluster = devices.coordinator not in (None, "slurm")
     return [
         (train.steps and train.epochs, "train.steps and train.epochs are both set. Keep one."),
@@ -107,7 +108,7 @@ def _rules(config: Config) -> list[tuple[object, str]]:
             "model.differences needs data.frames of 2 or more.",
         ),
         (
-            data.flow and (data.frames < 2 or not (data.fps or config.task.per_frame)),
+            data.flow and (data.frames < 2 or not config.has_fixed_rate),
             "data.flow needs frames at a fixed rate. Set data.fps, as in 10, and data.frames of 2 or more.",
         ),
         (
@@ -119,7 +120,7 @@ def _rules(config: Config) -> list[tuple[object, str]]:
             "data.flow_grid goes beside plain frames, so not with data.flow, model.differences frames or data.augment.",
         ),
         (
-            data.flow_grid and (data.resize == "crop" or not (data.fps or data.adapt or config.task.per_frame)),
+            data.flow_grid and (data.resize == "crop" or not will_have_fixed_rate),
             "data.flow_grid needs whole frames at a fixed rate. Set data.fps, and do not resize by crop.",
         ),
         (
@@ -141,7 +142,7 @@ def _rules(config: Config) -> list[tuple[object, str]]:
         ),
         (model.ensemble and devices.coordinator, "model.ensemble trains on one machine. Unset devices.coordinator."),
         (
-            model.is_solved and not (model.cache_features and (data.fps or data.adapt or config.task.per_frame)),
+            model.is_solved and not (model.cache_features and will_have_fixed_rate),
             "model.cell ridge needs frames at a fixed rate, and their features cached. Set data.fps, as in 10.",
         ),
         (

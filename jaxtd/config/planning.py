@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jaxtd.config import custom, rates, settings
-from jaxtd.config.schema import DEFAULT_EPOCHS, Config
+from jaxtd.config.schema import DEFAULT_EPOCHS, Config, ModelConfig
 from jaxtd.config.settings import LENGTHS, Settings
 from jaxtd.errors import JaxtdError
 
@@ -23,21 +23,11 @@ TUNED = ("model.temperature", "task.decoding")
 # The user's own optimiser is used as it is given, and the stored settings say so.
 NO_ADDITIONS = {"optim.clip_norm": None, "optim.weight_decay": 0.0, "optim.encoder_lr_scale": 1.0}
 _ADAPTABLE = ("task.per_frame", "data.fps", "data.frames", "data.size", "data.pool", *LENGTHS)
+# The model's settings that say how it is trained or blended, and not what it is.
+_OF_TRAINING = ("weights", "freeze", "cache_features", "dropout", "channel_dropout", "temperature", "share", "ensemble")
 # What --init takes from its run.
 _INHERITED = (
-    "model.encoder",
-    "model.whole_frames",
-    "model.width",
-    "model.features",
-    "model.differences",
-    "model.focus",
-    "model.centre",
-    "model.standardise",
-    "model.instance_norm",
-    "model.cell",
-    "model.hidden",
-    "model.bidirectional",
-    "model.readout",
+    *(f"model.{each.name}" for each in dataclasses.fields(ModelConfig) if each.name not in _OF_TRAINING),
     "data.size",
     "data.frames",
     "data.fps",
@@ -144,14 +134,13 @@ def _inherited(config: Config, facts: Facts) -> Settings:
     if config.model.ensemble:  # Each of its models starts from the one that is most like it.
         return {key: settings.DEFAULTS[key] for key in TUNED if key not in given}
     earlier = facts.init.config
-    ours = settings.flatten(config)
     theirs = settings.flatten(earlier)
     taken = {key: theirs[key] for key in _INHERITED}
     taken |= {key: facts.init.given.get(key, settings.DEFAULTS[key]) for key in _INHERITED_IF_GIVEN}
     taken |= {"model.weights": None, "data.range": config.data.range or earlier.data.range}
     if earlier.model.is_solved:  # To a network, only its encoder is of use.
         del taken["model.cell"]
-    untuned = {key: settings.DEFAULTS[key] for key in TUNED if ours[key] == theirs[key]}
+    untuned = {key: settings.DEFAULTS[key] for key in TUNED if key not in settings.differing(config, earlier)}
     return untuned | {key: value for key, value in taken.items() if key not in given}
 
 

@@ -1,4 +1,8 @@
-"""Every setting: its type, default, limits and help. Flags and the config reference come from here."""
+"""Every setting: its type, default, limits and help. Flags and the config reference come from here.
+
+A new setting is one field. One that changes what the model is given may also belong in `planning._INHERITED` and
+`ensembles._SHARED`, and one that says how labels or files are read belongs in `selection.job._READING`.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -367,6 +371,11 @@ class Config:
     train: TrainConfig = TrainConfig()
     devices: DevicesConfig = DevicesConfig()
     preset: Preset = field(default=Preset(), compare=False, repr=False)
+
+    @property
+    def has_fixed_rate(self) -> bool:
+        """Otherwise the frames are spread over each clip, however long it is."""
+        return bool(self.data.fps) or self.task.per_frame
 
 
 SECTIONS: dict[str, type] = {

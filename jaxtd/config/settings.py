@@ -65,6 +65,11 @@ def converted(values: Settings) -> dict[str, object]:
     return {key: value if key in STORED else convert(key, value) for key, value in values.items()}
 
 
+def differing(one: Config, other: Config) -> set[str]:
+    theirs = flatten(other)
+    return {key for key, value in flatten(one).items() if value != theirs[key]}
+
+
 def given(config: Config) -> set[str]:
     """The settings that outrank the preset's and the data's: flags, overrides, and fields changed in Python."""
     preset = DEFAULTS if config.preset.values is None else config.preset.values

@@ -43,6 +43,7 @@ class Progress(NamedTuple):
 
 
 class _ProgressFile(msgspec.Struct):
+    format: int
     step: int
     best_step: int | None
     best_score: tuple[float | None, ...] | None  # What is not finite is stored as null.
@@ -102,7 +103,7 @@ def save(folder: Path, checkpoint: Checkpoint, in_use: int | None = None) -> Non
         try:
             _write(partial, parts)
             sums = {name: checksum(arrays) for name, arrays in parts.items()}
-            fileio.write_json(partial / "progress.json", {"format": FORMAT, **progress._asdict(), "checksums": sums})
+            fileio.write_json(partial / "progress.json", _ProgressFile(FORMAT, *progress, sums))
             for step in steps(folder):
                 if step >= progress.step:  # damaged ones, which the run fell back from
                     _remove(folder, step)
@@ -121,7 +122,7 @@ def as_files(checkpoint: Checkpoint) -> dict[str, bytes]:
     """Its weights alone, by their places in a run."""
     step = checkpoint.progress.step
     progress = checkpoint.progress if checkpoint.progress.best_step == step else Progress(step)
-    about = {"format": FORMAT, **progress._asdict(), "checksums": {"weights": checksum(checkpoint.weights)}}
+    about = _ProgressFile(FORMAT, *progress, {"weights": checksum(checkpoint.weights)})
     weights = {name: np.asarray(array, order="C") for name, array in checkpoint.weights.items()}
     return {
         f"checkpoints/{step}/progress.json": fileio.to_json(about).encode(),

@@ -38,7 +38,6 @@ _STATE = (
     *(ANSWERS, OUT_OF_FOLD, TUNING, LABELS, "checkpoints"),
 )
 _FOLDERS = ("tensorboard", "code", "search", "members")
-_CODE = ("data.augment", "model.encoder", "model.cell", "optim.name", "optim.schedule", "train.loss")
 T = TypeVar("T")
 
 
@@ -171,7 +170,7 @@ class Run:
         if self.source.exists() and not self.source.is_dir():
             raise JaxtdError(f"{self.source} is not a run, but a file. Choose another --workdir.")
         if not self.exists():
-            places = [*(self.path / name for name in (*_STATE, SWEEP_RESULTS)), *map(self.code_copy, _CODE)]
+            places = [self.path / name for name in (*_STATE, SWEEP_RESULTS, *map(code_name, custom.SETTINGS))]
             places += [self.path / name for name in _FOLDERS if not (self.path / name).is_dir()]
             if self.has_search():  # A search writes this before its model.
                 places.remove(self.path / OUT_OF_FOLD)

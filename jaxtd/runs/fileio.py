@@ -75,6 +75,8 @@ def to_json(value: object, indent: int | None = None) -> str:
     """Strict JSON: what is not finite becomes null."""
 
     def finite(item: object) -> object:
+        if isinstance(item, msgspec.Struct):
+            return finite(msgspec.structs.asdict(item))
         if isinstance(item, dict):
             return {key: finite(inner) for key, inner in item.items()}
         if isinstance(item, list | tuple):

@@ -8,10 +8,11 @@ import contextlib
 import filecmp
 import io
 import itertools
-import json
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+import msgspec
 
 from jaxtd.errors import JaxtdError, some, writing
 from jaxtd.runs import atomic
@@ -21,6 +22,11 @@ NAME = ".written.json"
 _WORTH_A_COPY = ("events.csv", "predictions.csv", "config.py")
 # By a file's name. None is for one that was written before there were ledgers, and may or may not have been edited.
 Digests = dict[str, list[str] | None]
+
+
+class _LedgerFile(msgspec.Struct):
+    format: int
+    files: Digests
 
 
 class Ledger:
@@ -82,13 +88,13 @@ class Ledger:
 
     def _stored(self) -> Digests | None:
         try:
-            return dict(json.loads((self._folder / NAME).read_bytes())["files"])
-        except (FileNotFoundError, NotADirectoryError, PermissionError, ValueError, KeyError, TypeError):
+            return msgspec.json.decode((self._folder / NAME).read_bytes(), type=_LedgerFile).files
+        except (FileNotFoundError, NotADirectoryError, PermissionError, ValueError, msgspec.DecodeError):
             return None
 
     def _store(self, digests: Digests) -> None:
         with atomic.replacing(self._folder / NAME) as file:
-            file.write(json.dumps({"format": 1, "files": digests}).encode())
+            file.write(msgspec.json.encode(_LedgerFile(1, digests)))
 
 
 def _keep_copy(path: Path) -> None:

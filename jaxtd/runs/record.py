@@ -94,8 +94,8 @@ class Record:
     @property
     def timing_for_new_clips(self) -> Timing:
         """A run with an answer for each frame sees them at training's rate, even if training fixed none."""
-        is_open = self.config.task.per_frame and not (self.config.data.fps or self.timing.fps)
-        if is_open and self.frame_spacing:
+        has_rate = self.config.data.fps or self.timing.fps
+        if self.config.task.per_frame and self.frame_spacing and not has_rate:
             return dataclasses.replace(self.timing, fps=1 / self.frame_spacing)
         return self.timing
 
@@ -104,9 +104,13 @@ class Record:
         shared = functools.partial(Record, classes=self.classes, timing=self.timing, narrow_on_cpu=self.narrow_on_cpu)
         return [shared(c, preprocessing=m.preprocessing, layout=m.layout, learnt=m.learnt) for c, m in pairs]
 
+    def models(self) -> list["Record"]:
+        """An ensemble's, or else itself."""
+        return self.of_members() or [self]
+
     def leading(self) -> tuple[int, "Record"]:
         """An ensemble's first network and its number, or without one, its first solved head. Otherwise itself."""
-        members = [dataclasses.replace(each, given=self.given) for each in self.of_members()] or [self]
+        members = [dataclasses.replace(each, given=self.given) for each in self.models()]
         return min(enumerate(members), key=lambda pair: pair[1].config.model.is_solved)
 
     def at_step(self, step: int) -> "Record":

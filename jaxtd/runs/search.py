@@ -83,7 +83,7 @@ class SearchFolder:
             raise JaxtdError(f"The data has changed since {self._run} began. Put it back, or use another --workdir.")
         self._run.ledger().begin()
         corrections.keep(self._run.path, given.get("data.corrections"))
-        fileio.write_json(self._file, msgspec.structs.asdict(_State(FORMAT, dict(given), data, fps)))
+        fileio.write_json(self._file, _State(FORMAT, dict(given), data, fps))
 
     def write_recipe(self, name: str, stored: StoredRecipe, on_all: bool = False) -> None:
         """With its models from the folds, or with its one from all clips."""

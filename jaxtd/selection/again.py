@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxtd.config import settings
 from jaxtd.config.schema import Config
 from jaxtd.data import splits
 from jaxtd.data.dataset import Dataset
@@ -30,7 +29,7 @@ class Earlier:
 
     run: Run
     chosen: Sequence[str]  # the names of its recipes
-    given: Mapping[str, object]  # the user's settings
+    has_given_length: bool
 
     def seeing_alike(self, job: Job) -> Job:
         """The cache holds the frames at that rate, and in that range. The networks keep their signals and window."""
@@ -75,26 +74,26 @@ class Earlier:
         are_same = count == stored.folds.max() + 1 and ((before < 0) | (before == validator.folds.fold_of)).all()
         if not (on_all or are_same):
             return None
-        weights = stored.learnt[:count]
-        is_fixed = self.given.keys() & settings.LENGTHS
-        return Start(weights, None if is_fixed else max(round(STEPS * (config.train.steps or 0)), 1))
+        steps = None if self.has_given_length else max(round(STEPS * (config.train.steps or 0)), 1)
+        return Start(stored.learnt[:count], steps)
 
 
-def find(run: Run, given: Mapping[str, object], identity: Mapping[str, str], job: Job) -> Earlier | None:
+def find(run: Run, identity: Mapping[str, str], job: Job) -> Earlier | None:
     """The latest beside `run` that learnt from most of these clips, and from none that is now for the test."""
-    if not (given.get("data.corrections") and given.get("data.path")):
+    data = job.shared.data
+    if not (data.corrections and data.path):
         return None
     training = {clip.media.name for clip in job.training}
     tests = {clip.media.name for clip in job.listing.clips} - training
     for other in run.finished_neighbours():
         with contextlib.suppress(JaxtdError):
             summary = Summary.of(other)
-            if not (summary and summary.search and other.record().config.data.path == given["data.path"]):
+            if not (summary and summary.search and other.record().config.data.path == data.path):
                 continue
             SearchFolder(other).check(identity)
             learnt = {row.name for row in other.split() if row.split == "train"}
             if learnt.isdisjoint(tests) and 2 * len(learnt & training) > len(training):
-                return Earlier(other, summary.search.chosen, given)
+                return Earlier(other, summary.search.chosen, job.has_given_length)
     return None
 
 

@@ -16,13 +16,13 @@ from jaxtd.data.cache.ahead import DecodingAhead
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.folds import Folds, by_scenery
-from jaxtd.errors import BadClip, JaxtdError
+from jaxtd.errors import JaxtdError
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.models.weights import HostWeights
 from jaxtd.profiling.clock import Clock
 from jaxtd.runs.record import Record
 from jaxtd.runtime.devices import Devices
-from jaxtd.training import build, copies, initialize, solve
+from jaxtd.training import build, copies, ensemble, initialize, solve
 from jaxtd.training.feature_cache import FeatureCache, caches_features
 from jaxtd.training.finish import Trained
 from jaxtd.training.plan import make_plan
@@ -111,14 +111,9 @@ class CrossValidator:
 def seen_by(config: Config, dataset: Dataset, measured: Timing | None = None) -> Dataset:
     """The same clips and targets, with the frames that `config` keeps of them."""
     cache = FrameCache(config)
-    training = dataset.splits["train"]
-    media = [example.clip.media for example in training]
-    infos = []
-    for info in cache.prepare(media):
-        if isinstance(info, BadClip):
-            raise info
-        infos.append(info)
-    infos = cache.retime(measured or timing.measure(config, infos), list(zip(media, infos)))
+    training = ensemble.in_cache(cache, dataset.splits["train"])
+    measured = measured or timing.measure(config, [example.info for example in training])
+    infos = cache.retime(measured, [(example.clip.media, example.info) for example in training])
     examples = [example._replace(info=info) for example, info in zip(training, infos)]
     task = dataclasses.replace(dataset.task, config=config)
     return dataclasses.replace(dataset, cache=cache, task=task, splits={"train": examples, "val": [], "test": []})

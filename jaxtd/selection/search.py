@@ -84,7 +84,7 @@ def search(
                 compilation.reported_to(profiler.on_compilation),
                 pace.shown(),
             ):
-                earlier = again.find(run, given, identity, job)
+                earlier = again.find(run, identity, job)
                 summary = _Search(run, identity, devices, profiler, pace, earlier).carry_out(job)
         except KeyboardInterrupt:
             kept = f"{run} holds the best model so far. " if run.exists() else ""
@@ -117,6 +117,7 @@ class _Search:
         job, dataset = self._first_pass(self.earlier.seeing_alike(job) if self.earlier else job)
         self.first_pass_seconds = self.profiler.clock.read().seconds["decode"]
         say("\n".join(job.in_words()))
+        finish.check_decoding(dataset.task)
         planned, ruled_out = recipes.for_job(job)
         self.notes += [f"The recipe {name} is not tried. {reason}" for name, reason in ruled_out.items()]
         if Trait.LARGE | Trait.NO_FLOW in traits_of(job):
@@ -277,7 +278,7 @@ class _Search:
             record = best.record
             if out_of_fold and len(board.finished) > 1:  # Recipes that were not chosen also gave chances to choose.
                 out_of_fold = board.out_of_fold()
-            dataset = seen_by((record.of_members() or [record])[0].config, validator.dataset, record.timing)
+            dataset = seen_by(record.models()[0].config, validator.dataset, record.timing)
             dataset = datasets.with_test(dataset, job.listing)
             self.run.write_split(resume.split_rows(dataset))
             fitted = ensemble.fitted(record, best.weights, dataset, self.devices, clock)
@@ -320,6 +321,5 @@ def _default_run(identity: Mapping[str, str]) -> Run:
 def _check_data(run: Run, job: Job) -> None:
     """That a finished run is of these clips and labels."""
     record = run.record()
-    first = (record.of_members() or [record])[0].config
-    dataset = datasets.load(first, job.listing, splits.sides_of(run.split()), begun=record)
+    dataset = datasets.load(record.models()[0].config, job.listing, splits.sides_of(run.split()), begun=record)
     resume.in_stored_splits(run, dataset)

@@ -76,7 +76,7 @@ def fitted(record: Record, weights: HostWeights, dataset: Dataset, devices: Devi
     model = network.Network(record, weights, devices.local)
 
     def predict(chosen: Sequence[Example]) -> np.ndarray:
-        return runner.of_examples(model, whole, _in_cache(whole, chosen) if has_more else chosen, clock)
+        return runner.of_examples(model, whole, in_cache(whole, chosen) if has_more else chosen, clock)
 
     step = record.step or 0
     return Fitted(record, step, {step: predict}, lambda: ReportHeatmaps(record, weights, cache, HEAT_SECONDS))
@@ -89,14 +89,14 @@ def fit(started: float, plan: Plan, run: Run, fit_one: Callable[[Plan, Run], Sum
         if run.exists() and len(run.record().members) != len(configs):
             raise JaxtdError(f"{run.path} was made with other settings. Choose another --workdir.")
         before = [each.summary() for each in runs]
-        decoding = time.perf_counter()
+        decoding_began = time.perf_counter()
         if plan.pairs is None:
             config, listing = datasets.listed(configs[0])
             shared = {f"data.{name}": getattr(config.data, name) for name in ("fps", "channels", "per_animal", "pool")}
             frames.prepare(
                 [planning.planned(each, Facts(kept=shared)) for each in configs], [c.media for c in listing.clips]
             )
-        decoding = time.perf_counter() - decoding
+        decoding_seconds = time.perf_counter() - decoding_began
         for config, own in zip(configs, runs):
             # The test clips are scored once, by the whole.
             part = dataclasses.replace(plan, config=config, is_part=True, choose=without_test)
@@ -104,16 +104,16 @@ def fit(started: float, plan: Plan, run: Run, fit_one: Callable[[Plan, Run], Sum
         whole = {"model.temperature": plan.config.model.temperature, "task.decoding": plan.config.task.decoding}
         is_same = run.exists() and whole.items() <= settings.flatten(run.record().config).items()
         if not (is_same and run.summary() and before == [each.summary() for each in runs]):
-            _join_runs(plan, run, runs, whole, started, decoding)
+            _join_runs(plan, run, runs, whole, started, decoding_seconds)
         if summary := Summary.of(run):
             say(summary.in_words(tasks.of(run.record()), run))
         return as_stored(run)
 
 
 def _join_runs(
-    plan: Plan, run: Run, runs: Sequence[Run], whole: Mapping[str, object], started: float, decoding: float
+    plan: Plan, run: Run, runs: Sequence[Run], whole: Mapping[str, object], started: float, decoding_seconds: float
 ) -> None:
-    scoring = time.perf_counter()
+    scoring_began = time.perf_counter()
     first = runs[0].record()
     if not all(ensembles.fit_together(first.config, each.record().config) for each in runs):
         raise JaxtdError("The models of model.ensemble chose different frames. Give data.fps and data.frames.")
@@ -128,7 +128,7 @@ def _join_runs(
     parts = [summary for summary in map(Summary.of, runs) if summary]
 
     def describe() -> Summary:
-        more = {"decoding": decoding, "scoring": time.perf_counter() - scoring}
+        more = {"decoding": decoding_seconds, "scoring": time.perf_counter() - scoring_began}
         return dataclasses.replace(
             parts[0].with_time_of(parts[1:], more, time.perf_counter() - started),
             workdir=str(run.path),
@@ -141,7 +141,8 @@ def _join_runs(
         finish.finish(run, fitted(record, weights, dataset, plan.devices, clock), dataset, describe)
 
 
-def _in_cache(cache: FrameCache, chosen: Sequence[Example]) -> list[Example]:
+def in_cache(cache: FrameCache, chosen: Sequence[Example]) -> list[Example]:
+    """The same clips, with the frames that `cache` keeps of them."""
     examples = []
     for example, info in zip(chosen, cache.prepare([example.clip.media for example in chosen])):
         if isinstance(info, BadClip):

@@ -36,7 +36,7 @@ MOST_HELD = 128 << 20  # bytes of features in memory, where they are quicker to 
 
 def caches_features(config: Config) -> bool:
     # A difference has features of its own only in a window, where each frame's successor is fixed.
-    is_fixed = not transforms.extra_frames(config) or config.data.fps is not None or config.task.per_frame
+    is_fixed = not transforms.extra_frames(config) or config.has_fixed_rate
     return config.model.freeze == "all" and config.model.cache_features and is_fixed
 
 

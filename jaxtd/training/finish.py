@@ -11,6 +11,7 @@ from jaxtd import tasks
 from jaxtd.data import ranges
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
+from jaxtd.errors import JaxtdError, some
 from jaxtd.evaluation import answering
 from jaxtd.evaluation.baselines import BaselineScorer
 from jaxtd.evaluation.predictions import Predictions
@@ -22,7 +23,9 @@ from jaxtd.reports.summary import Summary
 from jaxtd.runs import checkpoints, fileio
 from jaxtd.runs.checkpoints import Checkpoint, Progress
 from jaxtd.runs.directory import OUT_OF_FOLD, TUNING, Run, SplitRow
-from jaxtd.runs.record import Record
+from jaxtd.runs.record import Learnt, Record
+from jaxtd.tasks.frames_to_events import TRANSITIONS, VITERBI, Rule
+from jaxtd.tasks.task import Task
 from jaxtd.training import assessment, own_metrics
 from jaxtd.training.held_out import HeldOut
 
@@ -117,6 +120,19 @@ def finish(
         fileio.write_whole(run.report, pages.one_run(run, summary))
         run.write_summary(summary.to_json())  # It is last, since it marks the run as finished.
     return summary
+
+
+def check_decoding(task: Task) -> None:
+    """That task.decoding fits the labels, before any training is spent."""
+    given: Learnt = task.config.task.decoding or {}
+    rules = {name: rule for name, rule in given.items() if name not in (TRANSITIONS, VITERBI)}
+    if rules.keys() - task.names:
+        raise JaxtdError(
+            f"task.decoding was chosen for {some(sorted(rules))}, and the data has {some(task.names)}. To have "
+            "it chosen again, give --task.decoding none --model.temperature 1."
+        )
+    if wrong := [name for name, rule in rules.items() if len(rule) != len(Rule._fields)]:
+        raise JaxtdError(f"task.decoding needs a threshold and the fewest frames for {some(wrong)}, as in [0.5, 3].")
 
 
 def tuned(record: Record, out_of_fold: Predictions | None) -> Record:

@@ -35,7 +35,7 @@ def config_of(init: Run, overrides: Mapping[str, object], trust_code: bool) -> C
     """For --init without --config: the run's own settings, with `overrides`. A blend has each of its recipes once."""
     record = init.record()
     shares: dict[Config, np.ndarray] = {}
-    for member in record.of_members() or [record]:
+    for member in record.models():
         recipe = planning.without(member.config, ["model.weights", *_OF_ONE_FOLD])
         shares[recipe] = shares.get(recipe, 0) + np.array(member.config.model.share)
     config = ensembles.joined([ensembles.with_share(recipe, share.tolist()) for recipe, share in shares.items()])
@@ -86,10 +86,9 @@ def with_shares_by_name(record: Record, init: Run | None) -> Record:
 
 
 def _likeness(one: Config, other: Config) -> tuple[int, int]:
-    """How many settings they share: of the network and its input, and of all."""
-    theirs = settings.flatten(other)
-    same = [key for key, value in settings.flatten(one).items() if value == theirs[key] and key not in _OF_ONE_FOLD]
-    return sum(key.startswith(("model.", "data.")) for key in same), len(same)
+    """It is highest where the fewest settings differ: first of the network and its input, and then of all."""
+    differing = settings.differing(one, other).difference(_OF_ONE_FOLD)
+    return -sum(key.startswith(("model.", "data.")) for key in differing), -len(differing)
 
 
 class Source(NamedTuple):

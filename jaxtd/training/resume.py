@@ -18,8 +18,6 @@ from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.runs.directory import Run, SplitRow
 from jaxtd.runs.record import Record
 
-_PATHS = ("path", "val_path", "test_path", "root", "labels")  # of the data, without its corrections
-
 
 def check_settings(run: Run, config: Config, init: Run | None) -> None:
     if changed := _changed_settings(run, config, init):
@@ -48,8 +46,8 @@ def is_continued_by(run: Run, config: Config, init: Run | None) -> bool:
         if members := ensembles.members(config):
             return _is_same_ensemble(run, config, members, init)
         stored = run.record().config
-        paths = [(getattr(stored.data, name), getattr(config.data, name)) for name in _PATHS]
-        is_same_data = settings.is_gone(stored.data.path) or all(old == new for old, new in paths)
+        moved = settings.differing(stored, config).intersection(settings.PATHS) - {"data.corrections"}
+        is_same_data = settings.is_gone(stored.data.path) or not moved
         return is_same_data and not _changed_settings(run, config, init)
     except JaxtdError:
         return False
@@ -68,9 +66,7 @@ def _is_same_ensemble(run: Run, config: Config, members: Sequence[Config], init:
     begun = [number for number in range(len(members) + 1) if run.member(number).exists()]
     if run.exists():
         record = run.record()
-        stored = settings.flatten(record.config)
-        now = settings.flatten(config)
-        if len(record.members) != len(members) or any(stored[key] != now[key] for key in TUNED):
+        if len(record.members) != len(members) or settings.differing(record.config, config).intersection(TUNED):
             return False
     return 0 < len(begun) <= len(members) and all(
         is_continued_by(run.member(number), member, init) for number, member in zip(begun, members)

@@ -58,7 +58,7 @@ def of_loop(
 
 def of_stages(record: Record, weights: HostWeights, run: Run, profiler: Profiler, devices: Devices) -> Summary:
     """For a model that no single loop made."""
-    members = record.of_members() or [record]
+    members = record.models()
     own = [weights_of(n, each.encoder, weights) for n, each in enumerate(record.members)] or [weights]
     learnt = [array for member, arrays in zip(members, own) for array in trained(arrays, member.config.model).values()]
     return Summary(

@@ -191,12 +191,7 @@ def _dataset(plan: Plan, config: Config, run: Run) -> Dataset:
     process = (plan.devices.process, plan.devices.processes)
     dataset = resume.in_stored_splits(run, datasets.load(config, plan.pairs, sides, process, begun, plan.choose))
     going_on.check_held_out(plan.init, dataset)
-    named = {name for name in config.task.decoding or () if not name.startswith("(")}
-    if named - set(dataset.task.names):
-        raise JaxtdError(
-            f"task.decoding was chosen for {some(sorted(named))}, and the data has {some(dataset.task.names)}. To have "
-            "it chosen again, give --task.decoding none --model.temperature 1."
-        )
+    finish.check_decoding(dataset.task)
     if config.train.patience and not dataset.splits["val"]:
         raise JaxtdError("train.patience needs validation clips. Raise data.val_share, or unset it.")
     return dataset

@@ -83,3 +83,5 @@ def test_what_was_tuned_for_one_model_and_its_data_is_not_kept_for_another(train
     )
     with pytest.raises(jaxtd.JaxtdError, match="chosen for fall, and the data has brighter, darker"):
         jaxtd.fit(tiny({"task.decoding": '{"fall": [0.9, 3]}'}), "other", videos)
+    with pytest.raises(jaxtd.JaxtdError, match="a threshold and the fewest frames for darker"):
+        jaxtd.fit(tiny({"task.decoding": '{"darker": [0.9]}'}), "other", videos)
