@@ -12,7 +12,7 @@ import jaxtd
 from jaxtd.data import dataset, folds
 from jaxtd.runs import checkpoints
 from jaxtd.runs.directory import Run
-from jaxtd.selection import recipes, search
+from jaxtd.selection import explanation, recipes, search
 from jaxtd.selection.cross_validation import CrossValidated, CrossValidator
 from jaxtd.selection.leaderboard import Entry, Leaderboard
 from jaxtd.selection.recipe import Recipe, Trait
@@ -160,6 +160,7 @@ def test_a_recipe_that_knows_the_scenery_gives_way_to_one_that_holds_elsewhere()
     assert board.add(entry("motion", 0.8, 0.75)) and board.pictures_mislead()
     assert [(each.recipe.name, share) for each, share in board.chosen] == [("motion", 1)]
     assert board.add(entry("objects", 0.95, 0.7)) and not board.pictures_mislead()
+    assert "Choosing among 2 recipes" in explanation.so_far(board, data.task, board.out_of_fold())
 
 
 def test_events_in_only_one_recording_are_not_tuned_on_a_fold_that_never_saw_any(call, only_solved):
