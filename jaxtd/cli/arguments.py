@@ -127,17 +127,10 @@ class Parser(argparse.ArgumentParser):
             action.help = _help_of(action.dest)
         return f"{self.format_help()}\n{listing.of_parts()}"
 
-    def add_config(self, required: bool = False) -> None:
-        self.add_input(
-            "--config",
-            "FILE|PRESET",
-            "a config file, or one of the presets below",
-            files=inputs.of_config,
-            required=required,
-        )
+    def add_config(self) -> None:
+        self.add_input("--config", "FILE|PRESET", "a config file, or one of the presets below", files=inputs.of_config)
         self.add_settings()
-        config = "--config FILE|PRESET" if required else "[--config FILE|PRESET]"
-        self.usage = f"{self.prog} {config} [options] [--section.field VALUE ...]"
+        self.usage = f"{self.prog} [--config FILE|PRESET] [options] [--section.field VALUE ...]"
 
     def add_trust(self) -> None:
         self.add_argument("--trust-code", action="store_true", help="allow the run's custom model code to be imported")

@@ -33,10 +33,13 @@ def declare(parser: Parser) -> None:
 
 def run(arguments: Namespace) -> None:
     from jaxtd.evaluation.evaluate import evaluate_with
+    from jaxtd.evaluation.predicting import Request
+    from jaxtd.runs.directory import Run
 
     given = overrides(arguments)
     path = given.pop("data.path")
-    outcome = evaluate_with(arguments.run, path, given, arguments.checkpoint, arguments.views, arguments.trust_code)
+    request = Request(given, arguments.checkpoint, arguments.views, arguments.trust_code)
+    outcome = evaluate_with(Run(arguments.run), path, request)
     if arguments.predictions:
         arguments.outputs.write(arguments.predictions, outcome.predictions.to_csv(outcome.task))
     answer(arguments, outcome.to_json(), outcome.in_words())

@@ -6,7 +6,6 @@ from jaxtd.cli import inputs
 from jaxtd.cli.arguments import Parser, answer, rewriting_page
 from jaxtd.errors import JaxtdError
 from jaxtd.runs import fileio
-from jaxtd.runtime.terminal import shown
 
 
 def declare(parser: Parser) -> None:
@@ -22,9 +21,8 @@ def run(arguments: Namespace) -> None:
     from jaxtd.runs.directory import Run
 
     runs = list({Run(path).path.resolve(): Run(path) for path in arguments.runs}.values())
-    metric = comparison.metric_of(runs)
-    groups = comparison.compare(runs)
-    rows = [group.to_row() for group in groups]
+    compared = comparison.compare(runs)
+    rows = [group.to_row() for group in compared.groups]
     alone = len(runs) == 1
     if arguments.recordings and not alone:
         raise JaxtdError("--recordings compares the errors of one run. Give a single run.")
@@ -33,9 +31,8 @@ def run(arguments: Namespace) -> None:
     summary = answering.completed(runs[0]) if alone else None
     if arguments.recordings:
         summary = answering.with_sheet(runs[0], summary, arguments.recordings)
-    page = pages.one_run(runs[0], summary) if alone else pages.many_runs(runs)
-    table = fileio.to_csv(fileio.with_header(rows)) if arguments.csv else ""
-    tables = {arguments.csv: table} if arguments.csv else {}
+    page = pages.one_run(runs[0], summary) if alone else pages.many_runs(compared)
+    tables = {arguments.csv: fileio.to_csv(fileio.with_header(rows))} if arguments.csv else {}
     if is_runs_own:
         arguments.outputs.check_is_not_claimed(out)
         with rewriting_page(arguments, runs[0].ledger(), runs[0].report):
@@ -44,16 +41,7 @@ def run(arguments: Namespace) -> None:
     else:
         arguments.outputs.claim(out)
         arguments.outputs.write_together({out: page, **tables})
-    lines = []
-    for group in groups:
-        parts = [f"{key}={value}" for key, value in group.settings.items()]
-        for split in ("test", "val"):
-            mean, deviation, count = group.measures[f"{split}_{metric.key}"]
-            if count:
-                parts.append(f"{split} {shown(mean, metric.spec)} ± {shown(deviation, metric.spec)} (n = {count})")
-        if group.unfinished:
-            parts.append(f"unfinished: {' '.join(group.unfinished)}")
-        lines.append("  ".join(parts))
+    lines = compared.in_words()
     if summary and summary.answer:
-        lines = answer_in_words.for_terminal(summary.answer, metric.noun)
+        lines = answer_in_words.for_terminal(summary.answer, compared.metric.noun)
     answer(arguments, {"report": str(out), "groups": rows}, "\n".join([*lines, f"Wrote {out}"]))

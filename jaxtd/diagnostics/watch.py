@@ -74,7 +74,7 @@ class Watched:
         self._clips += clips
         self._profiler.loop_began()
 
-    def _conclude(self) -> None:
+    def _sum_up(self) -> None:
         self._clock.wait()
         steady = self._clock.steady()
         steps = self._clock.read().steps
@@ -116,6 +116,6 @@ def watch(*, batch_size: int | None = None) -> Iterator[Watched]:
         try:
             yield watched
         except KeyboardInterrupt:
-            watched._conclude()
+            watched._sum_up()
             raise
-        watched._conclude()
+        watched._sum_up()

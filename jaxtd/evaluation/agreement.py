@@ -77,7 +77,8 @@ def compare(codings: Sequence[Coding], config: Config, has_prediction: bool) -> 
     rate = data.rate or next((coding.rate for coding in codings if coding.rate), None)
     coded: list[_Coded] = []
     unknown_seconds: list[float | None] = []
-    compared = not_found = 0
+    compared = 0
+    not_found = 0
     located = [_located(clips, rate) for clips in recordings]
     timelines = [timeline for _, timeline in located]
     # What is unknown in one list is left out of all.

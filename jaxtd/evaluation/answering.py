@@ -1,9 +1,10 @@
 """The plain answer, from the predictions that neither training nor tuning saw."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,10 +16,10 @@ from jaxtd.annotations.table import BACKGROUND
 from jaxtd.annotations.targets import ONE_ROW, FrameTimes, one_hot, to_targets
 from jaxtd.data.examples import Example
 from jaxtd.errors import JaxtdError
-from jaxtd.evaluation import group_errors, intervals, judging, sessions, tallies
+from jaxtd.evaluation import group_errors, judging, sessions, tallies
 from jaxtd.evaluation.predictions import Predictions
-from jaxtd.evaluation.tallies import Numbers, Side, Tallies
-from jaxtd.reports.answer import FEWEST, Answer, Basis, Behaviour, GroupDifference, Measure, SecondCoder, Use
+from jaxtd.evaluation.tallies import Numbers, Paired, Side, Tallies
+from jaxtd.reports.answer import FEWEST, Answer, Basis, Behaviour, GroupDifference, Measure, Quantity, SecondCoder, Use
 from jaxtd.reports.learning import FindingKind
 from jaxtd.reports.summary import Summary
 from jaxtd.runs.directory import ANSWERS, OUT_OF_FOLD, Run
@@ -26,11 +27,16 @@ from jaxtd.runtime.terminal import warn
 from jaxtd.tasks.task import Task
 
 
-class Unseen(NamedTuple):
+@dataclass
+class Unseen:
     basis: Basis
     task: Task  # with thresholds that were not chosen on these
     predictions: Predictions
     has_leak: bool = False  # many of them look just like training clips
+
+    @functools.cached_property
+    def tallied(self) -> Tallies | Numbers:
+        return tallies.of_model(self.task, self.predictions)
 
 
 def of(task: Task, unseen: Sequence[Unseen], examples: Sequence[Example] = ()) -> Answer:
@@ -41,52 +47,47 @@ def of(task: Task, unseen: Sequence[Unseen], examples: Sequence[Example] = ()) -
     unseen = [each for each in unseen if each.predictions.clips]
     if not unseen:
         return Answer(Basis.NEW, 0)
-    names = tallies.judged_names(task)
-    every = [tallies.of_model(each.task, each.predictions) for each in unseen]
-    chosen, tallied = max(reversed(list(zip(unseen, every))), key=lambda pair: min(_groups_in(pair[0]), FEWEST))
-    basis, _, predictions, has_leak = chosen
-    is_over_folds = basis == Basis.CROSS_VALIDATED
-    behaviours = judging.behaviours(names, tallied, predictions.groups, is_over_folds, _event_f1(chosen))
+    chosen = max(reversed(unseen), key=lambda each: min(each.predictions.units, FEWEST))
+    predictions = chosen.predictions
+    is_over_folds = chosen.basis == Basis.CROSS_VALIDATED
+    behaviours = judging.behaviours(chosen.tallied, predictions.groups, is_over_folds, _event_f1(chosen))
     is_one_group = len(predictions.clips) > 1 and len(set(predictions.groups)) == 1
     clips = [example.clip for example in examples]
     corrected = {clip.media.name for clip in clips if clip.is_corrected} & {clip.path for clip in predictions.clips}
-    if has_leak:
+    if chosen.has_leak:
         behaviours = _lowered(behaviours, dict.fromkeys(Use, Use.UNKNOWN))
     elif is_one_group or corrected:
         behaviours = _lowered(behaviours, {Use.YES: Use.PROBABLY})
-    columns, differences = _by_column(names, unseen, every, {clip.media.name: dict(clip.about) for clip in clips})
+    columns, differences = _by_column(unseen, {clip.media.name: dict(clip.about) for clip in clips})
     return Answer(
-        basis=basis,
+        basis=chosen.basis,
         count=len(predictions.clips),
         behaviours=behaviours,
         second_coder=_second_coder(task, examples),
         columns=columns,
         differences=differences,
-        has_leak=has_leak,
+        has_leak=chosen.has_leak,
         is_one_group=is_one_group,
         corrected=len(corrected),
     )
 
 
-def _groups_in(unseen: Unseen) -> int:
-    return int(intervals.units(unseen.predictions.groups).max()) + 1
-
-
 def _by_column(
-    names: Sequence[str],
-    unseen: Sequence[Unseen],
-    every: Sequence[Tallies | Numbers],
-    about: Mapping[str, Mapping[str, str]],
+    unseen: Sequence[Unseen], about: Mapping[str, Mapping[str, str]]
 ) -> tuple[list[str], list[GroupDifference]]:
     """A difference between groups needs every recording that there is."""
-    # One split may have seconds where another has only frames.
-    unknown = [np.full((2, len(each.predictions.clips), len(names)), np.nan) for each in unseen]
+    last = unseen[-1].tallied
+
+    def measured(each: Unseen, quantity: Quantity) -> Paired:
+        # One split may have seconds where another has only frames.
+        return each.tallied.measures.get(quantity, np.full((2, len(each.predictions.clips), len(last.names)), np.nan))
+
     measures = {
-        quantity: np.concatenate([each.measures.get(quantity, lacking) for each, lacking in zip(every, unknown)], 1)
-        for quantity in every[-1].measures
+        quantity: np.concatenate([measured(each, quantity) for each in unseen], 1) for quantity in last.measures
     }
     cells = [about.get(clip.path, {}) for each in unseen for clip in each.predictions.clips]
-    return group_errors.compare(names, measures, np.concatenate([each.predictions.groups for each in unseen]), cells)
+    groups = np.concatenate([each.predictions.groups for each in unseen])
+    return group_errors.compare(last.names, measures, groups, cells)
 
 
 def completed(run: Run) -> Summary | None:
@@ -106,9 +107,7 @@ def with_sheet(run: Run, summary: Summary | None, path: str) -> Summary:
     data = record.config.data
     listing = list_clips(data, None, tasks.label_type(record.config), is_split_stored=True)
     about = sessions.cells_by_clip(sessions.read(path, data.root), listing.clips)
-    names = [each.name for each in summary.answer.behaviours]
-    every = [tallies.of_model(each.task, each.predictions) for each in unseen]
-    columns, differences = _by_column(names, unseen, every, about)
+    columns, differences = _by_column(unseen, about)
     if not columns:
         warn(
             f"{path} has no column with two groups of {group_errors.FEWEST_IN_GROUP} unrelated, held-out recordings or "
@@ -151,11 +150,8 @@ def _lowered(behaviours: Sequence[Behaviour], uses: Mapping[Use, Use]) -> list[B
 
 
 def _event_f1(unseen: Unseen) -> list[float | None]:
-    _, task, predictions, _ = unseen
-    if not task.decoder:
-        return []
-    counts = task.decoder.counts(predictions.answers, predictions.targets, predictions.clips)
-    return [EventCounts.total(counts[:, label]).f1 for label in range(len(task.labels))]
+    counts = unseen.predictions.event_counts(unseen.task)
+    return [] if counts is None else [EventCounts.total(own).f1 for own in counts.swapaxes(0, 1)]
 
 
 def _second_coder(task: Task, examples: Sequence[Example]) -> SecondCoder | None:
@@ -169,7 +165,7 @@ def _second_coder(task: Task, examples: Sequence[Example]) -> SecondCoder | None
     groups = np.array([example.clip.group or example.clip.file for example in both])
     rows = [example.clip.second_coding[0] for example in both]
     coders = class_order(row.coder or os.path.basename(row.origin.source) for row in rows)
-    return SecondCoder(coders, len(both), judging.behaviours(tallies.judged_names(task), tallied, groups))
+    return SecondCoder(coders, len(both), judging.behaviours(tallied, groups))
 
 
 def _first_coding(task: Task, example: Example) -> Side:

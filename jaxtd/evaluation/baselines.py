@@ -54,7 +54,8 @@ class BaselineScorer:
         trained = {self.groups[example.clip.media.name] for example in self.parts["train"]}
         # A named group that was held out is known to be another recording, however alike it looks.
         pattern = task.config.data.group_pattern
-        apart = {self.groups[e.clip.media.name] for e in examples if splits.named_groups(e.clip, pattern)} - trained
+        named = [example.clip for example in examples if splits.named_groups(example.clip, pattern)]
+        apart = {self.groups[clip.media.name] for clip in named} - trained
         places = [
             place
             for place, (example, match) in enumerate(zip(examples, matches))
@@ -123,7 +124,8 @@ def gain_over_baseline(score: float | None, baseline: float) -> float:
 
 
 def _mean_answer(task: Task, training: Sequence[Example]) -> np.ndarray:
-    total = count = np.zeros(1)
+    total = np.zeros(1)
+    count = np.zeros(1)
     for start in range(0, len(training), 4096):
         ideal = one_hot(rows(training[start : start + 4096]), len(task.names))
         total = total + np.nansum(ideal, 0, np.float64)

@@ -9,7 +9,7 @@ from jaxtd.annotations import metrics
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.evaluation import tallies
 from jaxtd.evaluation.predictions import Predictions
-from jaxtd.reports.charts import short
+from jaxtd.reports.drawing import short
 from jaxtd.runs.pictured import UNKNOWN, Figure
 from jaxtd.tasks.results import ScoredClip, rows_of
 from jaxtd.tasks.task import Task
@@ -48,10 +48,13 @@ def _of_labels(task: Task, predictions: Predictions) -> list[Figure]:
         present = decoder.present(predictions.answers, predictions.clips)
         for path, frames, rows in _recordings(predictions.clips):
             spans = [
-                (a, b, task.names[k]) for k in task.labels for a, b in metrics.runs(targets[rows, k] > 0.5).tolist()
+                (first, after, task.names[k])
+                for k in task.labels
+                for first, after in metrics.runs(targets[rows, k] > 0.5).tolist()
             ]
             predicted = [
-                (e.start_frame, e.after, e.label) for e in decoder.events(predictions.answers[rows], present[rows])
+                (event.start_frame, event.after, event.label)
+                for event in decoder.events(predictions.answers[rows], present[rows])
             ]
             spans += _unknown(targets[rows])
             predicted += _unknown(predictions.answers[rows])

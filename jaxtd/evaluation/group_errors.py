@@ -74,7 +74,7 @@ def _by_unit(errors: np.ndarray, units: np.ndarray) -> np.ndarray:
 
 def _pairs(errors: Mapping[str, np.ndarray], labelled: np.ndarray) -> Iterator[tuple[float, bool, dict[str, float]]]:
     """Welch's test of each two groups, whether they differ by enough to matter, and their mean errors."""
-    from scipy import special  # It takes a quarter of a second to import.
+    from scipy import special  # scipy.stats has the test, but takes half a second longer to import.
 
     large = [group for group, own in errors.items() if len(own) >= FEWEST_IN_GROUP]
     for pair in itertools.combinations(large, 2):

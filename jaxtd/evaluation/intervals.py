@@ -1,6 +1,7 @@
 """95% intervals, by the jackknife over groups: the score is computed again with each group left out.
 
 With the few, uneven groups of video data, a percentile bootstrap is too narrow, and around a perfect score it is empty.
+Wilson's interval is written out, since scipy.stats takes half a second to import, and wants a whole number of trials.
 """
 
 from collections.abc import Callable, Sequence

@@ -26,18 +26,14 @@ LEAST_ALIKE = 0.05
 
 
 def behaviours(
-    names: Sequence[str],
-    tallies: Tallies | Numbers,
-    groups: np.ndarray,
-    is_over_folds: bool = False,
-    event_f1: Sequence[float | None] = (),
+    tallies: Tallies | Numbers, groups: np.ndarray, is_over_folds: bool = False, event_f1: Sequence[float | None] = ()
 ) -> list[Behaviour]:
     """`groups` has each recording's."""
     units = intervals.units(groups)
     if isinstance(tallies, Numbers):
-        return [_number(name, tallies.values[..., n], tallies.recording, units) for n, name in enumerate(names)]
+        return [_number(name, tallies.values[..., n], tallies.recording, units) for n, name in enumerate(tallies.names)]
     judged = []
-    for label, name in enumerate(names):
+    for label, name in enumerate(tallies.names):
         frames = np.nan_to_num(tallies.frames[..., label])
         bouts = np.nan_to_num(tallies.bouts[..., label])
         recall, precision = (

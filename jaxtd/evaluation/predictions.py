@@ -19,7 +19,7 @@ from jaxtd.reports.learning import Baselines, Estimate, known
 from jaxtd.runs import fileio
 from jaxtd.runs.directory import ANSWERS, Run
 from jaxtd.runs.record import Learnt
-from jaxtd.tasks.frames_to_events import TRANSITIONS, EventDecoder
+from jaxtd.tasks.frames_to_events import TRANSITIONS, Counts, EventDecoder
 from jaxtd.tasks.results import Original, ScoredClip, Scores, rows_of
 from jaxtd.tasks.task import Task
 from jaxtd.tasks.tuning import Tuner
@@ -56,6 +56,11 @@ class Predictions:
         """Each clip's number of rows."""
         return np.array([len(frames.numbers) if frames else 1 for _, frames, _ in self.clips])
 
+    @property
+    def units(self) -> int:
+        """How many groups, or within a single group clips, an interval can resample."""
+        return int(intervals.units(self.groups).max()) + 1
+
     def with_predicted(self, predicted: np.ndarray) -> "Predictions":
         return dataclasses.replace(self, predicted=predicted)
 
@@ -88,9 +93,12 @@ class Predictions:
     def jackknife_by_clip(self, task: Task) -> Jackknife:
         return intervals.jackknife(self._metric_among(task), np.arange(len(self.groups)))
 
+    def event_counts(self, task: Task) -> Counts | None:
+        return task.decoder.counts(self.answers, self.targets, self.clips) if task.decoder else None
+
     def _metric_among(self, task: Task) -> Callable[[np.ndarray], float]:
         """For the places of some clips. Events are found once, and their counts are added up."""
-        counts = task.decoder.counts(self.answers, self.targets, self.clips) if task.decoder else None
+        counts = self.event_counts(task)
 
         def among(places: np.ndarray) -> float:
             if counts is None:
@@ -126,7 +134,7 @@ class Predictions:
         """The score with its interval."""
         jackknife = jackknife or self.jackknife(task)
         if task.metric.is_share:
-            interval = jackknife.of_share(self.targets.size, int(intervals.units(self.groups).max()) + 1)
+            interval = jackknife.of_share(self.targets.size, self.units)
         else:
             interval = jackknife.of_explained()
         return Estimate(known(jackknife.score), interval, len(self.clips), len(set(self.groups)), baselines)

@@ -84,18 +84,19 @@ def held_out(run: Run, checkpoint: str | None, trust_code: bool) -> Predictions:
     """Of the folds, or else of the validation clips. Correcting test labels towards the model would raise its score."""
     if run.has_answers(OUT_OF_FOLD):
         return Predictions.stored(run, OUT_OF_FOLD)
-    splits = {row.split for row in run.split()}
-    if "val" not in splits:
+    rows = run.split()
+    validation = [row for row in rows if row.split == "val"]
+    if not validation:
         raise JaxtdError(
             f"{run} has no held-out predictions outside a test. These need labels in two recordings or more, and a "
             "training without --config or a sweep with --data.folds."
         )
     say("Only this run's validation clips can be reviewed. To review all, train without --config.")
     # A run with test clips stores the predictions of those alone.
-    if ("test" in splits and not run.file) or not run.has_answers(ANSWERS):
-        from jaxtd.evaluation import evaluate  # Stored predictions need no JAX.
+    if (any(row.split == "test" for row in rows) and not run.file) or not run.has_answers(ANSWERS):
+        from jaxtd.evaluation.predicting import Request, predicted  # Stored predictions need no JAX.
 
-        return evaluate.of_validation(run, checkpoint, trust_code)
+        return predicted(run, None, validation, Request(checkpoint=checkpoint, trust_code=trust_code)).predictions
     return Predictions.stored(run)
 
 

@@ -20,18 +20,21 @@ Paired = Float[np.ndarray, "2 recordings labels"]  # as labelled, and as the oth
 class Tallies(NamedTuple):
     """For whole clips, each is a recording of one frame."""
 
+    names: Sequence[str]
     shared: Int[np.ndarray, "recordings labels"]  # frames in which both sides have the label
     frames: Paired
     bouts: Paired
     measures: dict[Quantity, Paired]
 
     @classmethod
-    def of_clips(cls, labelled: Side, other: Side) -> "Tallies":
+    def of_clips(cls, names: Sequence[str], labelled: Side, other: Side) -> "Tallies":
         has = np.where(np.isfinite(labelled + other), [labelled > 0.5, other > 0.5], np.nan)
-        return cls((has == 1).all(0).astype(int), has, has, {Quantity.LABEL: has})
+        return cls(names, (has == 1).all(0).astype(int), has, has, {Quantity.LABEL: has})
 
     @classmethod
-    def of_recordings(cls, frames: Sequence[FrameTimes], codings: Iterable[tuple[Side, Side]]) -> "Tallies":
+    def of_recordings(
+        cls, names: Sequence[str], frames: Sequence[FrameTimes], codings: Iterable[tuple[Side, Side]]
+    ) -> "Tallies":
         """Only the time that both sides know counts. As in `bouts`, unknown time ends a bout."""
         is_timed = all(each.times is not None for each in frames)
         shared = []
@@ -46,24 +49,25 @@ class Tallies(NamedTuple):
         latency = np.where(np.isfinite(latency).all(0), latency, np.nan)
         duration = Quantity.SECONDS if is_timed else Quantity.FRAMES
         measures = {duration: lasted, Quantity.COUNT: bouts, Quantity.LATENCY: latency}
-        return cls(np.array(shared), counted, bouts, measures)
+        return cls(names, np.array(shared), counted, bouts, measures)
 
 
 class Numbers(NamedTuple):
     """What stands for tallies where numbers are predicted. A row is a clip or a frame."""
 
+    names: Sequence[str]
     values: Float[np.ndarray, "2 rows names"]  # as labelled, and as the other side has it. NaN where either lacks it
     recording: Int[np.ndarray, " rows"]
     measures: dict[Quantity, Paired]  # each recording's means
 
     @classmethod
-    def of(cls, labelled: Side, other: Side, lengths: np.ndarray) -> "Numbers":
+    def of(cls, names: Sequence[str], labelled: Side, other: Side, lengths: np.ndarray) -> "Numbers":
         known = np.isfinite(labelled + other)
         values = np.where(known, np.array([labelled, other], float), np.nan)
         starts = lengths.cumsum() - lengths
         counts = np.add.reduceat(known, starts, dtype=int)
         means = np.add.reduceat(np.nan_to_num(values), starts, 1) / np.where(counts, counts, np.nan)
-        return cls(values, np.arange(len(lengths)).repeat(lengths), {Quantity.VALUE: means})
+        return cls(names, values, np.arange(len(lengths)).repeat(lengths), {Quantity.VALUE: means})
 
 
 def _measures(
@@ -77,21 +81,17 @@ def _measures(
     return present.sum(), np.diff(bouts).sum(), len(bouts), latency
 
 
-def judged_names(task: Task) -> list[str]:
-    """All but the background."""
-    return list(task.names[task.labels.start :])
-
-
 def of_codings(task: Task, frames: Sequence[FrameTimes], codings: Iterable[tuple[Side, Side]]) -> Tallies | Numbers:
     """They have a column for each of the task's names. Whole clips have no `frames`, and may come several at once."""
-    first = task.labels.start
+    first = task.labels.start  # The background is not judged.
+    names = task.names[first:]
     judged = ((labelled[:, first:], other[:, first:]) for labelled, other in codings)
     if task.decoder:
-        return Tallies.of_recordings(frames, judged)
+        return Tallies.of_recordings(names, frames, judged)
     labelled, other = map(np.concatenate, zip(*judged))
     if task.labels:
-        return Tallies.of_clips(labelled, other)
-    return Numbers.of(labelled, other, np.array([len(each.numbers) for each in frames] or [1] * len(labelled)))
+        return Tallies.of_clips(names, labelled, other)
+    return Numbers.of(names, labelled, other, np.array([len(each.numbers) for each in frames] or [1] * len(labelled)))
 
 
 def of_model(task: Task, predictions: Predictions) -> Tallies | Numbers:

@@ -1,10 +1,8 @@
 """Heat maps as pictures: a file for each clip, window or event that is predicted, and those of the report."""
 
-import base64
 import functools
 import math
 import time
-from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +15,7 @@ from jaxtd.inference.network import Network
 from jaxtd.inference.recording import Recording
 from jaxtd.media.files import short_names
 from jaxtd.models.weights import HostWeights
-from jaxtd.reports import heatmap
+from jaxtd.reports import drawing, heatmap
 from jaxtd.runs.outputs import Outputs
 from jaxtd.runs.record import Record
 from jaxtd.runtime.terminal import warn
@@ -68,9 +66,8 @@ class Folder:
 
     def _write(self, name: str, heat: heatmap.Heat, positions: np.ndarray) -> str:
         path = self._path / f"{name}.png"
-        encoded = BytesIO()
-        heatmap.picture(heat, [f"frame {n}" for n in positions]).save(encoded, "PNG", compress_level=1)
-        self._outputs.write(path, encoded.getvalue())
+        picture = heatmap.picture(heat, [f"frame {n}" for n in positions])
+        self._outputs.write(path, drawing.encoded(picture, "PNG", compress_level=1))
         return str(path)
 
 
@@ -88,7 +85,6 @@ class ReportHeatmaps:
         if time.monotonic() > self._until or self._cache.data.tracks or self._cache.stream.config.model.is_from_hub:
             return None
         data = self._cache.data
-        encoded = BytesIO()
         focus = slice(None)
         names = []
         if example.frames and frame is not None:
@@ -98,13 +94,13 @@ class ReportHeatmaps:
             numbers = example.sample(self._cache.sampler)
         try:
             frames = self._cache.inputs(example.clip.media, example.info, numbers)
-            heatmap.picture(self._grad_cam().heat(frames, focus=focus), names, 112, 8).save(encoded, "JPEG", quality=85)
+            jpeg = drawing.for_page(heatmap.picture(self._grad_cam().heat(frames, focus=focus), names, 112, 8))
         except Exception as error:  # such as a lack of memory, or custom code without a gradient
             warn(f"the report goes without heat maps: {error!r:.200}")
             self._until = 0
             return None
         self._until = min(self._until, time.monotonic() + self._seconds)
-        return base64.b64encode(encoded.getvalue()).decode()
+        return jpeg
 
 
 def _around(low: int, after: int, length: int, count: int) -> tuple[np.ndarray, slice]:

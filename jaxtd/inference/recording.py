@@ -51,11 +51,11 @@ class Recording:
 
     @classmethod
     def of(cls, record: Record, clip: ClipLike, subject: str | None = None) -> "Recording":
-        first, *others = views = answered_in(record, media_of(clip), subject)
-        if others:
+        views = answered_in(record, media_of(clip), subject)
+        if views[1:]:
             animals = some([str(subject_of(media)) for media in views], 10)
             raise JaxtdError(f"The run answers for each animal, and this clip has {animals}. Give one as `subject`.")
-        return cls(record, first)
+        return cls(record, views[0])
 
     @classmethod
     def each(cls, record: Record, media: Media, subject: str | None = None) -> list["Recording"]:

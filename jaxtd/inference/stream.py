@@ -137,7 +137,7 @@ class RecentFaults:
 class Stream:
     """Made by `Predictor.stream`. It holds one window's features, and is for one thread at a time."""
 
-    def __init__(self, network: Network, window: int, wait: bool, subject: str | None = None) -> None:
+    def __init__(self, network: Network, window: int, wait: bool, subject: str | None) -> None:
         if network.record.config.data.per_animal and subject is None:
             raise JaxtdError("The run answers for each animal, so each needs a stream. Give its name as `subject`.")
         self._subject = subject

@@ -1,13 +1,14 @@
 """The charts of the pages."""
 
 import base64
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from jaxtd.annotations.metrics import Interval
-from jaxtd.reports import drawing, lanes, palette
+from jaxtd.reports import drawing, lanes
 from jaxtd.runs import pictured
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def chart(
         axes.set_title(drawing.fitted(title, 60), y=1)
         drawn = []
         for name, points in known.items():
-            colour = palette.colour(list(series).index(name))  # A label keeps its colour where another is missing.
+            colour = drawing.colour(list(series).index(name))  # A label keeps its colour where another is missing.
             marks = "o" if scatter else ".-" if len(points) < 30 else "-"
             xs, ys = (points if scatter else _thinned(points)).T
             drawn += axes.plot(xs, ys, marks, color=colour, markersize=4, alpha=0.8, clip_on=False)
@@ -70,7 +71,8 @@ def chart(
 
 
 def of_figures(figures: Sequence[pictured.Figure]) -> list[Chart | None]:
-    return [chart(f.title, f.x_label, f.series, scatter=f.kind == "scatter") for f in figures if f.kind in PLAIN]
+    plain = [figure for figure in figures if figure.kind in PLAIN]
+    return [chart(each.title, each.x_label, each.series, scatter=each.kind == "scatter") for each in plain]
 
 
 def timelines(figures: Sequence[pictured.Figure]) -> Chart | None:
@@ -86,10 +88,8 @@ def timelines(figures: Sequence[pictured.Figure]) -> Chart | None:
             title = name if place else f"{figure.title}, {name}"
             blocks.append(lanes.Block(title, figure.length, present, [unknown] * len(labels)))
     is_timed = all(figure.x_label == "seconds" for figure in figures)
-    return _drawn(
-        "True and predicted labels in time",
-        lambda figure: lanes.paint(figure, blocks, labels, is_timed=is_timed, names_lanes=False, width=_WIDE),
-    )
+    paint = functools.partial(lanes.paint, blocks, labels, is_timed=is_timed, width=_WIDE)
+    return _drawn("True and predicted labels in time", paint)
 
 
 def intervals(title: str, scores: Mapping[str, tuple[float | None, Interval | None]]) -> Chart:
@@ -103,9 +103,9 @@ def intervals(title: str, scores: Mapping[str, tuple[float | None, Interval | No
         for row, (score, interval) in enumerate(scores.values()):
             if interval:
                 ends = np.maximum(interval, -1)  # R² has no lower end.
-                axes.plot(ends, [row, row], color=palette.colour(0), alpha=0.4, linewidth=4)
+                axes.plot(ends, [row, row], color=drawing.colour(0), alpha=0.4, linewidth=4)
             if score is not None:
-                axes.plot(score, row, "o", color=palette.colour(0))
+                axes.plot(score, row, "o", color=drawing.colour(0))
 
     return _drawn(title, paint)
 
@@ -118,7 +118,3 @@ def _thinned(points: np.ndarray) -> np.ndarray:
     """Neighbours are averaged, which also smooths a loss."""
     groups = np.array_split(points, min(len(points), _MOST_POINTS))
     return np.array([(group[-1, 0], group[:, 1].mean()) for group in groups])
-
-
-def short(path: str) -> str:
-    return "/".join(path.split("/")[-2:])

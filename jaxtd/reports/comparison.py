@@ -10,6 +10,8 @@ from jaxtd.config import settings
 from jaxtd.errors import JaxtdError
 from jaxtd.reports.summary import Summary
 from jaxtd.runs.directory import Run
+from jaxtd.runs.record import Record
+from jaxtd.runtime.terminal import shown
 from jaxtd.tasks.results import Metric
 
 _REPEATS = ("train.seed", "data.fold", "data.split_seed")
@@ -37,30 +39,46 @@ class Group(NamedTuple):
         return {**row, "runs": self.runs, **unfinished}
 
 
-def metric_of(runs: Sequence[Run]) -> Metric:
-    metrics = [tasks.of(run.record()).metric for run in runs]
-    first, *others = {metric.key: metric for metric in metrics}.values()
+class Comparison(NamedTuple):
+    metric: Metric
+    groups: list[Group]
+    summaries: dict[Run, Summary | None]  # of every run
+
+    def in_words(self) -> list[str]:
+        spec = self.metric.spec
+        lines = []
+        for group in self.groups:
+            parts = [f"{key}={value}" for key, value in group.settings.items()]
+            for split in ("test", "val"):
+                mean, deviation, count = group.measures[f"{split}_{self.metric.key}"]
+                if count:
+                    parts.append(f"{split} {shown(mean, spec)} ± {shown(deviation, spec)} (n = {count})")
+            if group.unfinished:
+                parts.append(f"unfinished: {' '.join(group.unfinished)}")
+            lines.append("  ".join(parts))
+        return lines
+
+
+def compare(runs: Sequence[Run]) -> Comparison:
+    records = {run: run.record() for run in runs}
+    metrics = [tasks.of(record).metric for record in records.values()]
+    metric, *others = {each.key: each for each in metrics}.values()
     if others:
-        raise JaxtdError(f"Some runs are scored by {first.title}, and some by {others[0].title}. Report them apart.")
-    return first
-
-
-def compare(runs: Sequence[Run]) -> list[Group]:
-    chosen = {run: _settings(run) for run in runs}
+        raise JaxtdError(f"Some runs are scored by {metric.title}, and some by {others[0].title}. Report them apart.")
+    chosen = {run: _settings(record) for run, record in records.items()}
     differing = [key for key in chosen[runs[0]] if len({str(each[key]) for each in chosen.values()}) > 1]
-    groups: dict[tuple[object, ...], list[Run]] = defaultdict(list)
+    alike: dict[tuple[object, ...], list[Run]] = defaultdict(list)
     for run in runs:
-        groups[tuple(chosen[run][key] for key in differing)].append(run)
-    score = metric_of(runs).key
-    compared = []
-    for values, members in groups.items():
-        summaries = {run: Summary.of(run) for run in members}
-        finished = [summary for summary in summaries.values() if summary]
+        alike[tuple(chosen[run][key] for key in differing)].append(run)
+    summaries = {run: Summary.of(run) for run in runs}
+    names = (f"test_{metric.key}", f"val_{metric.key}", "clips_per_second")
+    groups = []
+    for values, members in alike.items():
+        finished = [summary for run in members if (summary := summaries[run])]
         own = {key: "none" if value is None else value for key, value in zip(differing, values)}
-        measures = {name: _spread(finished, name) for name in (f"test_{score}", f"val_{score}", "clips_per_second")}
-        unfinished = [str(run) for run, summary in summaries.items() if summary is None]
-        compared.append(Group(own, measures, len(members), unfinished))
-    return compared
+        unfinished = [str(run) for run in members if not summaries[run]]
+        groups.append(Group(own, {name: _spread(finished, name) for name in names}, len(members), unfinished))
+    return Comparison(metric, groups, summaries)
 
 
 def _spread(summaries: Sequence[Summary], measure: str) -> Spread:
@@ -70,8 +88,7 @@ def _spread(summaries: Sequence[Summary], measure: str) -> Spread:
     )
 
 
-def _settings(run: Run) -> dict[str, object]:
-    record = run.record()
+def _settings(record: Record) -> dict[str, object]:
     lengths = {key: settings.flatten(record.config)[key] for key in ("train.steps", "train.epochs", "train.patience")}
     chosen = settings.identity(record.config) | lengths | {"init": record.init}
     return {key: value for key, value in chosen.items() if key not in _REPEATS}

@@ -1,7 +1,5 @@
 """Pictures of clips as the model sees them."""
 
-import base64
-import io
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +8,7 @@ from PIL import Image, ImageDraw, ImageOps
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
 from jaxtd.data.loader import HostBatch
-from jaxtd.reports import fonts
+from jaxtd.reports import drawing, fonts
 from jaxtd.transforms.pixels import Pixels
 from jaxtd.transforms.stream import InputStream
 
@@ -33,9 +31,7 @@ def as_base64(example: Example, numbers: np.ndarray, cache: FrameCache) -> str:
     picture = ImageOps.contain(ImageOps.autocontrast(picture, 1, preserve_tone=True), (1400, 112))
     for edge in np.linspace(0, picture.width, len(frames) + 1)[1:-1].round().tolist():
         ImageDraw.Draw(picture).line((edge, 0, edge, picture.height), "white", 2)
-    encoded = io.BytesIO()
-    picture.save(encoded, "JPEG", quality=85)
-    return base64.b64encode(encoded.getvalue()).decode()
+    return drawing.for_page(picture)
 
 
 def _thinned(rows: np.ndarray, most: int = _MOST_FRAMES) -> np.ndarray:

@@ -1,10 +1,13 @@
-"""Every chart is painted on a matplotlib figure here, and saved as SVG, PDF or PNG."""
+"""What all pictures share: colours, short names and encoding. Every chart is painted on a matplotlib figure here."""
 
+import base64
 import io
 import logging
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
+
+from PIL import Image
 
 from jaxtd.reports import fonts
 from jaxtd.runtime.terminal import printable
@@ -13,6 +16,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PAGE_WIDTH = 7.0  # inches, which a journal's page has room for
+# Okabe and Ito's, which colour-blind readers can tell apart.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#a6a100")
 _STYLE = {
     "font.size": 8,
     "axes.titlesize": 9,
@@ -51,6 +56,25 @@ def picture(paint: Callable[["Figure"], None], suffix: str, dpi: int = 300) -> b
             text.set_fontfamily(families)
         figure.savefig(file, format=kind, dpi=dpi, metadata=_METADATA.get(kind))
     return file.getvalue()
+
+
+def encoded(image: Image.Image, kind: str, **options: int) -> bytes:
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def for_page(image: Image.Image) -> str:
+    """A JPEG in base64."""
+    return base64.b64encode(encoded(image, "JPEG", quality=85)).decode()
+
+
+def colour(number: int) -> str:
+    return _COLOURS[number % len(_COLOURS)]
+
+
+def short(path: str) -> str:
+    return "/".join(path.split("/")[-2:])
 
 
 def fitted(text: str, most: int) -> str:

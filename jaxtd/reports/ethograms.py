@@ -1,5 +1,6 @@
 """Ethograms for a paper."""
 
+import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -29,7 +30,7 @@ def picture(groups: Mapping[str, Sequence[Ethogram]], names: Sequence[str], suff
         return ", ".join(filter(None, [shorts[each.name], each.subject, start]))
 
     blocks = [_block(each, title(each), group) for group, own in groups.items() for each in own]
-    return drawing.picture(lambda figure: lanes.paint(figure, blocks, names, names_lanes=count <= MOST_NAMED), suffix)
+    return drawing.picture(functools.partial(lanes.paint, blocks, names, names_lanes=count <= MOST_NAMED), suffix)
 
 
 def _block(recording: Ethogram, title: str, group: str) -> lanes.Block:

@@ -42,7 +42,8 @@ def picture(heat: Heat, names: Sequence[str] = (), side: int = 224, most: int = 
     # Stretched together, so that dark frames can be judged and still differ as they did.
     strip = ImageOps.autocontrast(Image.fromarray(np.concatenate(heat.frames[shown])), preserve_tone=True)
     for place, number in enumerate(shown):
-        left, top = place % _COLUMNS * across, place // _COLUMNS * down
+        left = place % _COLUMNS * across
+        top = place // _COLUMNS * down
         frame = strip.crop((0, place * rows, columns, (place + 1) * rows)).resize(size, Image.Resampling.BILINEAR)
         sheet.paste(frame, (left, top))
         sheet.paste(_under_heat(frame, heat.over(number, size)), (left, top + height))

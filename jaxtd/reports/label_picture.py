@@ -1,6 +1,7 @@
 """A picture of where labels lie: the frames around each label's edges, and each recording's timeline."""
 
 import contextlib
+import functools
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -16,8 +17,8 @@ from jaxtd.data.examples import Labelled
 from jaxtd.data.sampling import Sampler
 from jaxtd.errors import BadClip, counted
 from jaxtd.media import keypoints
-from jaxtd.reports import drawing, fonts, lanes, palette
-from jaxtd.reports.charts import short
+from jaxtd.reports import drawing, fonts, lanes
+from jaxtd.reports.drawing import short
 
 MOST_LABELS = 24
 MOST_RECORDINGS = 200
@@ -58,7 +59,7 @@ def draw(clips: Sequence[Clip], names: Sequence[str], label_type: LabelType, sam
         spans = [runs(where[:, column]) for where in present]
         events = [_Shown(each, *span) for each, own in zip(recordings, spans) for span in own.tolist()]
         chosen = np.linspace(0, len(events) - 1, min(len(events), SPANS_SHOWN)).round().astype(int)
-        parts += [_strip(events[n], column, name, palette.colour(place), label_type.numbers) for n in chosen]
+        parts += [_strip(events[n], column, name, drawing.colour(place), label_type.numbers) for n in chosen]
     parts.append(_title("Each recording from start to end. Grey stretches are unknown, and pale ones have no label."))
     parts.append(_timelines(recordings, present, dict(shown)))
     for noun, count in (("more label", len(labels) - len(shown)), ("more recording", len(every) - len(recordings))):
@@ -72,9 +73,7 @@ def draw(clips: Sequence[Clip], names: Sequence[str], label_type: LabelType, sam
 
 
 def encoded(picture: Image.Image, suffix: str) -> bytes:
-    file = io.BytesIO()
-    picture.save(file, "JPEG" if suffix.lower() in (".jpg", ".jpeg") else "PNG", quality=88, subsampling=0)
-    return file.getvalue()
+    return drawing.encoded(picture, "JPEG" if suffix.lower() in (".jpg", ".jpeg") else "PNG", quality=88, subsampling=0)
 
 
 def _worth_showing(clips: Sequence[Clip]) -> list[Clip]:
@@ -154,10 +153,5 @@ def _timelines(recordings: Sequence[Labelled], present: Sequence[np.ndarray], la
         labelled = [edges[runs(where[:, column])] for column in labels]
         unknown = [edges[runs(np.isnan(each.values[:, column]))] for column in labels]
         blocks.append(lanes.Block(short(each.media.name), edges[-1], labelled, unknown))
-    names = list(labels.values())
-    png = drawing.picture(
-        lambda figure: lanes.paint(figure, blocks, names, is_timed=is_timed, names_lanes=False, width=_WIDTH / _DPI),
-        ".png",
-        _DPI,
-    )
-    return Image.open(io.BytesIO(png))
+    paint = functools.partial(lanes.paint, blocks, list(labels.values()), is_timed=is_timed, width=_WIDTH / _DPI)
+    return Image.open(io.BytesIO(drawing.picture(paint, ".png", _DPI)))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from jaxtd.reports import drawing, fonts, palette
+from jaxtd.reports import drawing, fonts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,12 +32,12 @@ class Block(NamedTuple):
 
 
 def paint(
-    figure: "Figure",
     blocks: Sequence[Block],
     labels: Sequence[str],
+    figure: "Figure",
     *,
     is_timed: bool = True,
-    names_lanes: bool = True,
+    names_lanes: bool = False,
     width: float = drawing.PAGE_WIDTH,
 ) -> None:
     """Time is in seconds, or else in frames. Lanes without names are thinner, and have a key above them."""
@@ -51,7 +51,7 @@ def paint(
     longest = max(block.length for block in blocks) or 1
     unit, size = _unit(longest) if is_timed else ("frames", 1)
 
-    key = [] if names_lanes else [Patch(color=palette.colour(number), label=name) for number, name in enumerate(names)]
+    key = [] if names_lanes else [Patch(color=drawing.colour(number), label=name) for number, name in enumerate(names)]
     if any(len(stretches) for block in blocks for stretches in block.unknown):
         key.append(Patch(color=UNKNOWN, label="not observed"))
     height = tops[-1] + count * lane + _GAP
@@ -68,7 +68,7 @@ def paint(
         _bars(axes, whole, middles, 0.9 * lane, EMPTY)
         unknown = [block.unknown[number] / size for block in blocks]
         _bars(axes, unknown, middles, (0.4 if names_lanes else 0.9) * lane, UNKNOWN)
-        _bars(axes, [block.present[number] / size for block in blocks], middles, 0.9 * lane, palette.colour(number))
+        _bars(axes, [block.present[number] / size for block in blocks], middles, 0.9 * lane, drawing.colour(number))
         for middle in middles if names_lanes else ():
             _beside(axes, name, middle, 3)
     indent = 8 + max(map(_points_wide, names), default=0) if names_lanes else 3

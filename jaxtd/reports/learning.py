@@ -119,7 +119,7 @@ class Learning:
         return "no sign of a leak, a gap, chance, overfitting or a rare class."
 
     def in_words(self, task: Task) -> list[str]:
-        findings = [f"learning, {f.kind}: {f.text}" for f in self.findings]
+        findings = [f"learning, {finding.kind}: {finding.text}" for finding in self.findings]
         return [*self.notes, *(findings or [f"learning: {self.all_clear(task)}"])]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtd.annotations import bouts
 from jaxtd.annotations.bouts import Ethogram
 from jaxtd.errors import JaxtdError
-from jaxtd.reports import drawing, palette
+from jaxtd.reports import drawing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,7 +47,7 @@ def picture(groups: Mapping[str, Sequence[Ethogram]], column: str, labels: Seque
             panels[number, 0].set_ylabel(drawing.fitted(label, 20), fontweight="bold")
             for axes, measure in zip(panels[number], _MEASURES):
                 values = [np.array([getattr(rows[number], measure) for rows in own], float) for own in tables]
-                _points(axes, values, palette.colour(number))
+                _points(axes, values, drawing.colour(number))
                 axes.locator_params("y", nbins=4, integer=measure == "count")
         for top, bottom, title in zip(panels[0], panels[-1], _MEASURES.values()):
             top.set_title(title)

@@ -58,7 +58,8 @@ def of(record: Record, task: Task, summary: Summary, split: Sequence[SplitRow]) 
 
 
 def _listed(names: Iterable[str]) -> str:
-    *first, last = every = list(names)
+    every = list(names)
+    *first, last = every
     if len(every) > _MOST_NAMED:
         return some(every, _MOST_NAMED)
     return f"{', '.join(first)} and {last}" if first else last

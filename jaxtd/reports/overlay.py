@@ -20,7 +20,7 @@ from jaxtd.media import beside, focal, levels
 from jaxtd.media.crops import Cropped
 from jaxtd.media.spans import subject_of
 from jaxtd.media.timeline import Media, Timeline
-from jaxtd.reports import fonts, palette, skeletons
+from jaxtd.reports import drawing, fonts, skeletons
 from jaxtd.runtime.terminal import printable
 from jaxtd.tasks.results import NOT_MEASURED, ScoredClip
 from jaxtd.tasks.task import Task
@@ -120,7 +120,8 @@ def write(
             canvas[panel.height :] = picture
             panel.draw(canvas[: panel.height], float(times[position]))
             frame = converter.reformat(_frame(canvas), format="yuv420p", threads=1)
-            frame.pts = last = max(round((times[position] - times[positions[0]]) / _TICK), last + 1)
+            last = max(round((times[position] - times[positions[0]]) / _TICK), last + 1)
+            frame.pts = last
             frame.time_base = _TICK
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
@@ -150,7 +151,8 @@ class _Panel:
         self._starts = starts
         self._end = end
         self._width = width
-        self._line = line = 2 * max(width // 60, 10)
+        line = 2 * max(width // 60, 10)
+        self._line = line
         self._font = functools.partial(fonts.for_pillow, 0.7 * line)
         self._caption = functools.lru_cache(512)(self._text)
         self._left = max(
@@ -158,7 +160,7 @@ class _Panel:
         )
         self._offsets = np.linspace(-0.5, 0.5, width - self._left) * min(SECONDS_SHOWN, 2 * end)
         self._colours = np.array(
-            [*map(ImageColor.getrgb, map(palette.colour, range(len(said.labels)))), _LANE, _DARK], np.uint8
+            [*map(ImageColor.getrgb, map(drawing.colour, range(len(said.labels)))), _LANE, _DARK], np.uint8
         )
         self._numbers = [_numbers(lane.present) for lane in said.lanes]
         self._stripes = np.indices((line - 2, width - self._left)).sum(0) % (line // 2) < line // 8
@@ -198,12 +200,14 @@ class _Panel:
         places = []
         for label in map(printable, self._said.labels[:24]):
             length = self._font(label).getlength(label) + 1.5 * line
-            x, y = (0.0, y + line) if x and x + length > self._width else (x, y)
+            if x and x + length > self._width:
+                x = 0.0
+                y += line
             places.append((x + line / 3, y + line / 2, label))
             x += length
         pen = ImageDraw.Draw(image := Image.new("RGB", (self._width, y + line), _DARK))
         for number, (x, middle, label) in enumerate(places):
-            pen.rectangle((x, middle - line / 4, x + line / 2, middle + line / 4), palette.colour(number))
+            pen.rectangle((x, middle - line / 4, x + line / 2, middle + line / 4), drawing.colour(number))
             pen.text((x + 0.7 * line, middle), label, "white", self._font(label), "lm")
         return np.asarray(image)
 

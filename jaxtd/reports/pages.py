@@ -2,7 +2,7 @@
 
 import base64
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import jinja2
 import msgspec
@@ -14,8 +14,8 @@ from jaxtd.config import settings
 from jaxtd.errors import counted
 from jaxtd.profiling import verdict
 from jaxtd.profiling.history import card_in_words
-from jaxtd.reports import answer_in_words, charts, comparison, methods, palette
-from jaxtd.reports.charts import short
+from jaxtd.reports import answer_in_words, charts, comparison, drawing, methods
+from jaxtd.reports.drawing import short
 from jaxtd.reports.learning import SPLITS, interval_in_words, most_alike
 from jaxtd.reports.summary import Summary
 from jaxtd.runs import metrics
@@ -59,7 +59,8 @@ def one_run(run: Run, summary: Summary | None) -> str:
         figures=charts.of_figures(figures),
         timelines=charts.timelines([figure for figure in figures if figure.kind == "timeline"]),
         totals=[
-            charts.chart(f"Predicted {f.title} in each recording", f.x_label, f.series, scatter=True) for f in totals
+            charts.chart(f"Predicted {each.title} in each recording", each.x_label, each.series, scatter=True)
+            for each in totals
         ],
         agreement=[
             (name, figure.title, len(points), Agreement.of(*np.array(points, float).T))
@@ -77,16 +78,15 @@ def one_run(run: Run, summary: Summary | None) -> str:
     )
 
 
-def many_runs(runs: Sequence[Run]) -> str:
-    groups = comparison.compare(runs)
-    logs = {str(run): metrics.read(run) for run in runs[:8]}
-    metric = comparison.metric_of(runs)
+def many_runs(compared: comparison.Comparison) -> str:
+    metric, groups, summaries = compared
+    logs = {str(run): metrics.read(run) for run in list(summaries)[:8]}
     return render(
         "runs.html",
         metric=metric,
-        title=f"{len(runs)} runs",
+        title=f"{len(summaries)} runs",
         groups=groups,
-        runs=[(str(run), run.record().config, Summary.of(run)) for run in runs],
+        runs=[(str(run), run.record().config, summary) for run, summary in summaries.items()],
         learning=[
             charts.chart("Training loss", "step", {name: _series(log, "loss") for name, log in logs.items()}),
             _metric_chart(metric, {name: (log, f"val_{metric.key}") for name, log in logs.items()}, "Validation "),
@@ -109,7 +109,7 @@ def _environment() -> jinja2.Environment:
         "MOST_CLASSES": MOST_CLASSES,
         "confusions": _confusions,
         "counted": counted,
-        "colour": palette.colour,
+        "colour": drawing.colour,
         "speed": verdict,
         "words": answer_in_words,
         "most_alike": most_alike,

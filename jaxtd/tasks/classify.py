@@ -148,6 +148,7 @@ class Classify(Task):
 
 
 def _evaluation(log_probabilities: np.ndarray, labels: np.ndarray, classes: list[str], paths: list[str]) -> Evaluation:
+    """By hand, since importing sklearn.metrics would add a second to every run and every `eval`."""
     count, kinds = log_probabilities.shape
     predicted = log_probabilities.argmax(1)
     confusion = np.bincount(labels * kinds + predicted, minlength=kinds**2).reshape(kinds, kinds)

@@ -90,6 +90,7 @@ class Regress(Task):
         return (predicted - mean) / deviation
 
     def score(self, predicted: np.ndarray, targets: np.ndarray, clips: Sequence[ScoredClip]) -> NumberScores:
+        """By hand, since importing sklearn.metrics would add a second to every run and every `eval`."""
         r2: ByName = dict.fromkeys(self.names)
         mae: ByName = dict.fromkeys(self.names)
         rmse: ByName = dict.fromkeys(self.names)

@@ -88,7 +88,7 @@ class Scores(HtmlTables):
 
     def to_json(self) -> dict[str, object]:
         """Without the fields that hold something for each clip, which are declared with `compare=False`."""
-        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.compare}
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self) if each.compare}
 
     def in_words(self, metric: Metric) -> str:
         return f"{metric.headline_of(self)}, loss {self.loss:.4f}"
@@ -113,7 +113,7 @@ class BasePrediction(HtmlTables):
 
     def to_json(self) -> dict[str, object]:
         """What was predicted, without where."""
-        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.repr}
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self) if each.repr}
 
     def to_cells(self) -> dict[str, object]:
         """By the headers of a CSV."""

@@ -130,7 +130,7 @@ def test_whole_clips_are_judged_against_guessing():
     assert (groom.precision.value, groom.recall.value, uses(groom)) == (None, 0, [Use.NO])
     right = Unseen(Basis.TEST, CLASSES, clips(labelled, labelled))
     assert uses(answering.of(CLASSES, [right]).behaviours[1]) == [Use.YES]
-    assert uses(answering.of(CLASSES, [right._replace(has_leak=True)]).behaviours[1]) == [Use.UNKNOWN]
+    assert uses(answering.of(CLASSES, [dataclasses.replace(right, has_leak=True)]).behaviours[1]) == [Use.UNKNOWN]
 
 
 def numbers(labelled, predicted, frames=1):
