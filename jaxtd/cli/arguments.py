@@ -1,25 +1,22 @@
-"""The flags that commands share, including one for each setting, and their way of printing."""
+"""The flags that commands share, including one for each setting, and the files that they name."""
 
 import argparse
 import contextlib
 import os
 import re
 import typing
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from jaxtd.cli import inputs, listing
+from jaxtd.cli import help_lists, inputs
 from jaxtd.config import settings
 from jaxtd.config.loading import load_config
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, did_you_mean
-from jaxtd.runs import fileio
 from jaxtd.runs.ledger import Ledger
 from jaxtd.runs.outputs import Outputs
-from jaxtd.runtime.terminal import printable, say
 
-TABLES = (".csv", ".xlsx", "")  # the endings that `answer_table` takes
 # The settings that most people need.
 COMMON = (
     "data.path",
@@ -120,12 +117,12 @@ class Parser(argparse.ArgumentParser):
             )
 
     def format_help(self) -> str:
-        return super().format_help() + (f"\n{listing.of_presets()}\n" if self._rare else "")
+        return super().format_help() + (f"\n{help_lists.of_presets()}\n" if self._rare else "")
 
     def format_whole_help(self) -> str:
         for action in self._rare:
             action.help = _help_of(action.dest)
-        return f"{self.format_help()}\n{listing.of_parts()}"
+        return f"{self.format_help()}\n{help_lists.of_parts()}"
 
     def add_config(self) -> None:
         self.add_input("--config", "FILE|PRESET", "a config file, or one of the presets below", files=inputs.of_config)
@@ -218,21 +215,3 @@ def rewriting_page(arguments: argparse.Namespace, ledger: Ledger, page: Path) ->
     with ledger.releasing([page] if arguments.overwrite else []):
         ledger.check([page])
         yield
-
-
-def answer(arguments: argparse.Namespace, data: object, text: str) -> None:
-    """Print a result: `data` as a line of JSON under --json, and otherwise `text`."""
-    if arguments.json or text:
-        print(fileio.to_json(data) if arguments.json else printable(text), file=arguments.stdout, flush=True)
-
-
-def answer_table(arguments: argparse.Namespace, rows: Sequence[Mapping[str, object]]) -> None:
-    """Write rows to --out, or else print them as CSV. Under --json each is also a line."""
-    table = fileio.with_header(rows)
-    if arguments.out:
-        arguments.outputs.write(arguments.out, fileio.to_table(table, arguments.out.suffix))
-        say(f"Wrote {arguments.out}")
-    for row in rows if arguments.json else ():
-        answer(arguments, row, "")
-    if not (arguments.json or arguments.out):
-        answer(arguments, None, fileio.to_csv(table).rstrip("\n"))

@@ -3,7 +3,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from jaxtd.cli import inputs
-from jaxtd.cli.arguments import TABLES, Parser, answer_table, overrides
+from jaxtd.cli.arguments import Parser, overrides
+from jaxtd.cli.printing import TABLES, print_table
 from jaxtd.config import settings
 from jaxtd.errors import JaxtdError
 from jaxtd.runtime.terminal import say
@@ -25,7 +26,7 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from jaxtd.evaluation import bout_table
+    from jaxtd.evaluation.lists import bout_table
 
     if arguments.bin is not None and not 0 < arguments.bin < math.inf:
         raise JaxtdError(f"--bin is {arguments.bin:g}, but must be a number of seconds above 0.")
@@ -40,12 +41,14 @@ def run(arguments: Namespace) -> None:
     in_order = [each for own in groups.values() for each in own]
     rows = bout_table.rows(observed._replace(recordings=in_order), arguments.bin)
     if picture:
-        from jaxtd.reports import ethograms, measures
+        from jaxtd.reports import ethograms, measures_by_group
 
-        drawn = {of_measures: measures.picture(groups, column, observed.labels, picture.suffix)} if of_measures else {}
+        drawn = {}
+        if of_measures:
+            drawn[of_measures] = measures_by_group.picture(groups, column, observed.labels, picture.suffix)
         drawn = {picture: ethograms.picture(groups, observed.labels, picture.suffix)} | drawn
         arguments.outputs.write_together(drawn)
         say(f"Wrote {' and '.join(map(str, drawn))}")
     elif arguments.by:
         say("To draw the groups, add --picture ethogram.png.")
-    answer_table(arguments, rows)
+    print_table(arguments, rows)

@@ -1,7 +1,8 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from jaxtd.cli.arguments import Parser, answer, config_of
+from jaxtd.cli.arguments import Parser, config_of
+from jaxtd.cli.printing import print_result
 from jaxtd.config import settings
 from jaxtd.errors import JaxtdError
 from jaxtd.runtime.terminal import amount
@@ -50,4 +51,4 @@ def run(arguments: Namespace) -> None:
     )
     facts = {"folder": str(folder), **total, "kinds": kinds, "removed": freed, "prunable": prunable}
     facts |= {"share": bound.SHARE, "limit": limit}
-    answer(arguments, facts, "\n".join([str(folder), *lines]))
+    print_result(arguments, facts, "\n".join([str(folder), *lines]))

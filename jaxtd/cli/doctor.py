@@ -2,7 +2,8 @@ import dataclasses
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from jaxtd.cli.arguments import Parser, answer, config_of, overrides
+from jaxtd.cli.arguments import Parser, config_of, overrides
+from jaxtd.cli.printing import print_result
 from jaxtd.config.schema import Config
 from jaxtd.diagnostics import machine
 from jaxtd.errors import JaxtdError, counted
@@ -33,13 +34,13 @@ def run(arguments: Namespace) -> None:
     if not arguments.json:
         print(_machine(facts), flush=True)
     if not config:
-        return answer(arguments, {"machine": facts, **_UNMEASURED}, "")
+        return print_result(arguments, {"machine": facts, **_UNMEASURED}, "")
     from jaxtd.diagnostics import bottleneck
 
     measured = bottleneck.measure(config)
     records = {name: getattr(measured, name)._asdict() for name in ("rates", "predicted", "memory")}
     data = {"machine": facts, **measured._asdict(), **records, "verdict": dataclasses.asdict(measured.verdict)}
-    answer(arguments, data, _bottleneck(measured, "windows" if config.task.per_frame else "clips"))
+    print_result(arguments, data, _bottleneck(measured, "windows" if config.task.per_frame else "clips"))
 
 
 def _plan(arguments: Namespace, card: cards.Card, config: Config) -> None:
@@ -47,7 +48,7 @@ def _plan(arguments: Namespace, card: cards.Card, config: Config) -> None:
 
     compiled, memory = absent_card.forecast(config, card)
     data = {"machine": machine.survey(), **_UNMEASURED, "memory": memory._asdict(), "card": compiled._asdict()}
-    answer(arguments, data, _forecast(compiled, memory))
+    print_result(arguments, data, _forecast(compiled, memory))
 
 
 def _examine(config: Config | None) -> machine.Facts:

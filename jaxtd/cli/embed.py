@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jaxtd.cli import clips
-from jaxtd.cli.arguments import Parser, answer
+from jaxtd.cli.arguments import Parser
+from jaxtd.cli.printing import print_result
 from jaxtd.errors import BadClip, counted
 from jaxtd.runtime import startup
 from jaxtd.runtime.terminal import progress
@@ -55,7 +56,7 @@ def run(arguments: Namespace) -> None:
     np.savez(packed, **arrays)  # type: ignore[arg-type]
     arguments.outputs.write(arguments.out, packed.getvalue())
     count = len(given) - len(failures.names)
-    answer(
+    print_result(
         arguments,
         {"path": str(arguments.out), "clips": count, "shape": features.shape},
         f"Wrote the features of {counted(count, 'clip')} to {arguments.out}, with shape {features.shape}.",

@@ -1,7 +1,8 @@
 from argparse import Namespace
 
 from jaxtd.cli import inputs
-from jaxtd.cli.arguments import Parser, answer, overrides
+from jaxtd.cli.arguments import Parser, overrides
+from jaxtd.cli.printing import print_result
 
 _SETTINGS = (
     "data.root",
@@ -42,4 +43,4 @@ def run(arguments: Namespace) -> None:
     outcome = evaluate_with(Run(arguments.run), path, request)
     if arguments.predictions:
         arguments.outputs.write(arguments.predictions, outcome.predictions.to_csv(outcome.task))
-    answer(arguments, outcome.to_json(), outcome.in_words())
+    print_result(arguments, outcome.to_json(), outcome.in_words())

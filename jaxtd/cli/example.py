@@ -1,6 +1,7 @@
 from argparse import Namespace
 
-from jaxtd.cli.arguments import Parser, answer
+from jaxtd.cli.arguments import Parser
+from jaxtd.cli.printing import print_result
 from jaxtd.errors import JaxtdError
 
 
@@ -20,4 +21,4 @@ def run(arguments: Namespace) -> None:
         f"Wrote {example.LABELLED} recordings to {folder}/videos, their labels to {folder}/{example.LABELS}, and "
         f"{example.NEW} without labels to {folder}/new."
     )
-    answer(arguments, {"folder": str(folder), "labels": str(folder / example.LABELS)}, text)
+    print_result(arguments, {"folder": str(folder), "labels": str(folder / example.LABELS)}, text)

@@ -1,6 +1,7 @@
 from argparse import Namespace
 
-from jaxtd.cli.arguments import Parser, answer
+from jaxtd.cli.arguments import Parser
+from jaxtd.cli.printing import print_result
 
 
 def declare(parser: Parser) -> None:
@@ -18,4 +19,4 @@ def run(arguments: Namespace) -> None:
 
     written = export(arguments.run, arguments.out, arguments.checkpoint, arguments.trust_code, arguments.outputs)
     files = list(map(str, written))
-    answer(arguments, {"files": files}, f"Wrote {', '.join(files)}")
+    print_result(arguments, {"files": files}, f"Wrote {', '.join(files)}")

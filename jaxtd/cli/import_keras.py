@@ -1,7 +1,8 @@
 import math
 from argparse import Namespace
 
-from jaxtd.cli.arguments import Parser, answer, overrides, writing_into
+from jaxtd.cli.arguments import Parser, overrides, writing_into
+from jaxtd.cli.printing import print_result
 from jaxtd.errors import JaxtdError
 from jaxtd.runtime.terminal import warn
 
@@ -43,7 +44,7 @@ def run(arguments: Namespace) -> None:
         warn(warning)
     data = record.config.data
     pixels = record.preprocessing
-    answer(
+    print_result(
         arguments,
         {"workdir": str(made.path), "classes": record.classes, "warnings": warnings},
         f"Imported into {made}: {data.frames} frames of {data.shape[0]}x{data.shape[1]} pixels, as "

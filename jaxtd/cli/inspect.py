@@ -3,7 +3,8 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from jaxtd.cli import inputs
-from jaxtd.cli.arguments import Parser, answer, config_of, overrides
+from jaxtd.cli.arguments import Parser, config_of, overrides
+from jaxtd.cli.printing import print_result
 from jaxtd.config import planning, settings
 from jaxtd.errors import JaxtdError, counted, some
 from jaxtd.runtime.terminal import say
@@ -47,7 +48,7 @@ def run(arguments: Namespace) -> None:
     picture = {"picture": str(arguments.picture)} if arguments.picture and facts["clips"] else {}
     plan = _plan(job, arguments.path) if job and facts["clips"] else []
     lines = [f"{'' if n else 'plan':11}{line}" for n, line in enumerate(plan)]
-    answer(arguments, {**facts, **picture, "plan": plan}, "\n".join([_in_words(facts, inspector.frames), *lines]))
+    print_result(arguments, {**facts, **picture, "plan": plan}, "\n".join([_in_words(facts, inspector.frames), *lines]))
     if not facts["clips"]:
         fix = "If a list names them, point --data.root at the videos' folder."
         raise JaxtdError(f"No clip is usable. {fix if inspector.are_all_missing else 'See the problems.'}")

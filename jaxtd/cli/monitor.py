@@ -14,7 +14,8 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from jaxtd.cli.arguments import Parser, answer
+from jaxtd.cli.arguments import Parser
+from jaxtd.cli.printing import print_result
 from jaxtd.diagnostics import monitor_view
 from jaxtd.errors import JaxtdError
 from jaxtd.profiling.gpu_sampler import INTERVAL
@@ -56,7 +57,7 @@ def run(arguments: Namespace) -> int:
                 seconds = time.monotonic() - started
                 cards = nvml.cards()
                 history.add(seconds, cards)
-                answer(
+                print_result(
                     arguments,
                     {"seconds": round(seconds, 3), "gpus": [dataclasses.asdict(card) for card in cards]},
                     "",

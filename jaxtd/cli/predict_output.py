@@ -15,8 +15,8 @@ import msgspec
 
 from jaxtd.annotations.formats.writing import WRITERS, LabelledRecording, check_timed
 from jaxtd.annotations.labelled_span import SubjectSpan
-from jaxtd.cli.arguments import answer
 from jaxtd.cli.clips import Failures
+from jaxtd.cli.printing import print_result
 from jaxtd.cli.sheets import Sheets
 from jaxtd.errors import JaxtdError, some
 from jaxtd.inference.as_text import Block, csv_row, more_cells
@@ -132,7 +132,7 @@ class _Table:
             _print_json(self._arguments, self._sheets, media, block)
             if not self._arguments.json:
                 text, self._header = self._text(media, block, self._header)
-                answer(self._arguments, None, text)
+                print_result(self._arguments, None, text)
 
     def to_file(self, file: BinaryIO, media: Media, blocks: Iterable[Block]) -> None:
         """It gets all of a recording's answers, or none. Those of many hours wait on disk."""
@@ -161,7 +161,7 @@ def _print_json(arguments: Namespace, sheets: Sheets, media: Media, block: Block
     if arguments.json and block.lines:
         carried = sheets.carried(media, block.subject, block.lines[0])
         for line in block.lines:
-            answer(arguments, line | carried, "")
+            print_result(arguments, line | carried, "")
 
 
 def _paths_of(names: Sequence[str]) -> set[str]:

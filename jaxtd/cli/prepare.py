@@ -1,6 +1,7 @@
 from argparse import Namespace
 
-from jaxtd.cli.arguments import Parser, answer, config_of
+from jaxtd.cli.arguments import Parser, config_of
+from jaxtd.cli.printing import print_result
 from jaxtd.config import settings
 from jaxtd.errors import JaxtdError, counted
 
@@ -26,7 +27,7 @@ def run(arguments: Namespace) -> None:
         "cache": str(cache.folder),
         "problems": [problem._asdict() for problem in problems],
     }
-    answer(
+    print_result(
         arguments,
         facts,
         f"Ready in {cache.folder}: {counted(len(usable), 'clip')}. Left out: {len(problems):,}.",

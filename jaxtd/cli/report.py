@@ -3,7 +3,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from jaxtd.cli import inputs
-from jaxtd.cli.arguments import Parser, answer, rewriting_page
+from jaxtd.cli.arguments import Parser, rewriting_page
+from jaxtd.cli.printing import print_result
 from jaxtd.errors import JaxtdError
 from jaxtd.runs import fileio
 
@@ -16,7 +17,7 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from jaxtd.evaluation import answering
+    from jaxtd.evaluation import plain_answer
     from jaxtd.reports import answer_in_words, comparison, pages
     from jaxtd.runs.directory import Run
 
@@ -28,9 +29,9 @@ def run(arguments: Namespace) -> None:
         raise JaxtdError("--recordings compares the errors of one run. Give a single run.")
     out = arguments.out or (runs[0].report if alone and not runs[0].file else Path("report.html"))
     is_runs_own = alone and os.path.realpath(out) == os.path.realpath(runs[0].report)
-    summary = answering.completed(runs[0]) if alone else None
+    summary = plain_answer.completed(runs[0]) if alone else None
     if arguments.recordings:
-        summary = answering.with_sheet(runs[0], summary, arguments.recordings)
+        summary = plain_answer.with_sheet(runs[0], summary, arguments.recordings)
     page = pages.one_run(runs[0], summary) if alone else pages.many_runs(compared)
     tables = {arguments.csv: fileio.to_csv(fileio.with_header(rows))} if arguments.csv else {}
     if is_runs_own:
@@ -44,4 +45,4 @@ def run(arguments: Namespace) -> None:
     lines = compared.in_words()
     if summary and summary.answer:
         lines = answer_in_words.for_terminal(summary.answer, compared.metric.noun)
-    answer(arguments, {"report": str(out), "groups": rows}, "\n".join([*lines, f"Wrote {out}"]))
+    print_result(arguments, {"report": str(out), "groups": rows}, "\n".join([*lines, f"Wrote {out}"]))

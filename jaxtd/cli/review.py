@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jaxtd.cli import clips, inputs
-from jaxtd.cli.arguments import TABLES, Parser, answer_table, overrides, rewriting_page
+from jaxtd.cli.arguments import Parser, overrides, rewriting_page
+from jaxtd.cli.printing import TABLES, print_table
 from jaxtd.errors import JaxtdError
 from jaxtd.runs import fileio
 from jaxtd.runtime.terminal import say, warn
@@ -44,7 +45,8 @@ def _review(arguments: Namespace, reviewed: "Run") -> None:
     from jaxtd import tasks
     from jaxtd.annotations.clips import Listing
     from jaxtd.annotations.read import list_clips
-    from jaxtd.evaluation import doubts, review, review_page
+    from jaxtd.evaluation import review
+    from jaxtd.evaluation.review import doubts, page
 
     record = reviewed.record()
     held_out = review.held_out(reviewed, arguments.checkpoint, arguments.trust_code)
@@ -58,18 +60,18 @@ def _review(arguments: Namespace, reviewed: "Run") -> None:
     if not reviewed.file:
         listing = list_clips(record.config.data, None, tasks.label_type(record.config), is_split_stored=True)
         if is_at_chance:
-            warn(review_page.AT_CHANCE)
+            warn(page.AT_CHANCE)
         else:
             items = list(itertools.islice(review.suspects(record, held_out, listing), arguments.top))
     if arguments.clips:
         items += review.unsure(clips.network_of(arguments), held_out, listing, unlabelled, arguments.top)
-    shown = review_page.shown(items)
-    page = review_page.page(reviewed, task, held_out, listing, shown, is_at_chance)
+    shown = page.shown(items)
+    html = page.html(reviewed, task, held_out, listing, shown, is_at_chance)
     place = Path(reviewed.review.name if reviewed.file else f"{reviewed}/{reviewed.review.name}")
-    (arguments.outputs.write if reviewed.file else fileio.write_whole)(place, page)
+    (arguments.outputs.write if reviewed.file else fileio.write_whole)(place, html)
     unused = [column for column in ("crop", "subject") if not any(each.row.get(column) for each in shown)]
-    answer_table(arguments, [{key: cell for key, cell in each.row.items() if key not in unused} for each in shown])
+    print_table(arguments, [{key: cell for key, cell in each.row.items() if key not in unused} for each in shown])
     if shown:
         say(f"To watch and correct them, open {place}")
     elif not is_at_chance:
-        say(review_page.NO_DOUBTS)
+        say(page.NO_DOUBTS)

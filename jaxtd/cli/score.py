@@ -3,13 +3,14 @@ from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from jaxtd.cli.arguments import Parser, answer, overrides
+from jaxtd.cli.arguments import Parser, overrides
+from jaxtd.cli.printing import print_result
 from jaxtd.config import settings
 from jaxtd.errors import counted
 from jaxtd.runtime.terminal import aligned, shown
 
 if TYPE_CHECKING:
-    from jaxtd.evaluation.agreement import Comparison
+    from jaxtd.evaluation.lists.agreement import Comparison
 
 MOST_CLASSES = 24  # for the tables of classes to be printed
 PAIRS_IN_A_TABLE = 4
@@ -24,7 +25,7 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from jaxtd.evaluation import agreement, codings
+    from jaxtd.evaluation.lists import agreement, codings
 
     config = settings.anchor(settings.to_config(overrides(arguments)))
     if arguments.predicted or arguments.coders:
@@ -37,7 +38,7 @@ def run(arguments: Namespace) -> None:
     if arguments.predicted:
         scores = comparison.pairs[0].scores
         lines = [*_extent(comparison), scores.segments_in_words(), *_by_label(comparison), *_confusion(comparison)]
-        answer(arguments, dataclasses.asdict(scores) | about, "\n".join(lines))
+        print_result(arguments, dataclasses.asdict(scores) | about, "\n".join(lines))
     else:
         pairs = [
             {"coders": pair.coders, **dataclasses.asdict(pair.scores), "by_label": pair.by_label}
@@ -52,7 +53,7 @@ def run(arguments: Namespace) -> None:
             *_by_label(comparison),
             *_by_pair(comparison),
         ]
-        answer(arguments, {"coders": names, **about, "pairs": pairs}, "\n".join(lines))
+        print_result(arguments, {"coders": names, **about, "pairs": pairs}, "\n".join(lines))
 
 
 def _extent(comparison: "Comparison") -> list[str]:

@@ -2,7 +2,8 @@ import contextlib
 from argparse import Namespace
 
 from jaxtd.cli import inputs
-from jaxtd.cli.arguments import Parser, answer, overrides, writing_into
+from jaxtd.cli.arguments import Parser, overrides, writing_into
+from jaxtd.cli.printing import print_result
 from jaxtd.errors import JaxtdError, counted, some
 
 
@@ -49,7 +50,7 @@ def run(arguments: Namespace) -> None:
         for point in own:
             stack.enter_context(writing_into(arguments, point.run.ledger(), point.run.results))
         ranking = sweep(every, own, folder)
-    answer(arguments, ranking.to_json(folder), ranking.in_words(folder))
+    print_result(arguments, ranking.to_json(folder), ranking.in_words(folder))
     if ranking.failed:
         raise JaxtdError(
             f"{len(ranking.failed):,} of {counted(len(every), 'run')} failed: {some(list(ranking.failed))}. The first: "

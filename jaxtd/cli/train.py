@@ -3,7 +3,8 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from jaxtd.cli import inputs
-from jaxtd.cli.arguments import Parser, answer, config_of, overrides, writing_into
+from jaxtd.cli.arguments import Parser, config_of, overrides, writing_into
+from jaxtd.cli.printing import print_result
 from jaxtd.config import settings
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError
@@ -34,7 +35,9 @@ def run(arguments: Namespace) -> None:
     from jaxtd.training.names import check_names
 
     check_names(config)
-    answer(arguments, _fit(arguments, config) if arguments.config or arguments.init else _search(arguments, config), "")
+    print_result(
+        arguments, _fit(arguments, config) if arguments.config or arguments.init else _search(arguments, config), ""
+    )
 
 
 def _named_run(arguments: Namespace, config: Config) -> "Run | None":

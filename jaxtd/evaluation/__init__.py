@@ -1,8 +1,7 @@
 """How good a model is, and how far that can be believed. `predictions.Predictions` is the place to start reading.
 
-- A run's scores: `evaluate`, with `intervals`, `baselines`, `lookalikes`, `findings` and `calibration`.
-- The plain answer: `tallies` counts, `judging` and `group_errors` weigh the counts, and `answering` joins them.
-- What a run keeps for its report: `storing`, with `figures` and `mistakes`.
-- `review`: `doubts` ranks spans, `review` finds them in their recordings, and `review_page` shows them.
-- `score` and `bouts`, which need no model: `codings` and `agreement`; `bout_table` and `sessions`; and `unmeasured`.
+- `evaluate` scores a run, on the clips that `predicting` finds. A task gives the scores themselves.
+- `intervals`, `baselines` and `lookalikes` say what to hold a score against, and `findings` when to doubt it.
+- `calibration` scores probabilities, for the search.
+- Each folder has one job: `plain_answer`, `for_report`, `review`, and `lists`, which needs no model.
 """

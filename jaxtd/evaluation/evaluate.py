@@ -12,8 +12,8 @@ from jaxtd.config import settings
 from jaxtd.data import splits
 from jaxtd.data.examples import Example
 from jaxtd.errors import JaxtdError, counted, some
-from jaxtd.evaluation import answering
-from jaxtd.evaluation.answering import Unseen
+from jaxtd.evaluation import plain_answer
+from jaxtd.evaluation.plain_answer import Unseen
 from jaxtd.evaluation.predicting import Request, predicted
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.reports import answer_in_words
@@ -103,7 +103,7 @@ def evaluate_with(run: Run, data: Data | None, request: Request) -> Outcome:
         scores=predictions.scores(task),
         seen=int(is_seen.sum()),
         unseen=new.scores(task) if is_seen.any() and new.clips else None,
-        answer=answering.of(task, _unseen(run, task, new, own_split), scored),
+        answer=plain_answer.of(task, _unseen(run, task, new, own_split), scored),
     )
 
 
@@ -116,7 +116,7 @@ def _from_stored(run: Run, record: Record, held_out: Sequence[SplitRow]) -> Outc
     task = tasks.of(record)
     if not held_out or record.tuned_on == held_out[0].split:
         task = predictions.cross_fitted(task)
-    summary = answering.completed(run)
+    summary = plain_answer.completed(run)
     return Outcome(task, predictions, predictions.scores(task), 0, None, summary.answer if summary else None)
 
 

@@ -2,7 +2,7 @@
 
 import urllib.parse
 
-from jaxtd.evaluation.figures import figures_of
+from jaxtd.evaluation.for_report.figures import figures_of
 from jaxtd.reports import charts
 from jaxtd.reports.pages import render
 from jaxtd.runs.sweep import SweepFolder

@@ -10,10 +10,10 @@ from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
 from jaxtd.evaluation import findings
-from jaxtd.evaluation.answering import Unseen
 from jaxtd.evaluation.baselines import BaselineScorer, LookAlike
+from jaxtd.evaluation.for_report import write_predictions
+from jaxtd.evaluation.plain_answer import Unseen
 from jaxtd.evaluation.predictions import Predictions
-from jaxtd.evaluation.storing import write_predictions
 from jaxtd.inference.heatmaps import ReportHeatmaps
 from jaxtd.media.spans import Excerpt
 from jaxtd.reports import contact_sheet, label_picture

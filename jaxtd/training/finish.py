@@ -12,7 +12,7 @@ from jaxtd.data import ranges
 from jaxtd.data.dataset import Dataset
 from jaxtd.data.examples import Example
 from jaxtd.errors import JaxtdError, some
-from jaxtd.evaluation import answering
+from jaxtd.evaluation import plain_answer
 from jaxtd.evaluation.baselines import BaselineScorer
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.inference.heatmaps import ReportHeatmaps
@@ -113,7 +113,7 @@ def finish(
         test=scores.get("test"),
         test_groups=dataset.test_groups() if record.config.data.folds else None,
         learning=assessed.learning,
-        answer=None if is_part else answering.of(scorer.task, assessed.unseen, dataset.examples()),
+        answer=None if is_part else plain_answer.of(scorer.task, assessed.unseen, dataset.examples()),
         warnings=dataset.warnings + summary.warnings,
     )
     if writes:

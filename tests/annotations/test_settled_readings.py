@@ -12,7 +12,7 @@ from jaxtd.annotations.table import LabelType
 from jaxtd.config.schema import Config, TaskConfig
 from jaxtd.data import splits
 from jaxtd.errors import BadClip
-from jaxtd.evaluation import bout_table
+from jaxtd.evaluation.lists import bout_table
 from jaxtd.media.series import Series
 from tests.annotations import tools
 from tests.annotations.tools import rows_of, video, write_text

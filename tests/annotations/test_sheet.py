@@ -15,8 +15,8 @@ import jaxtd
 from jaxtd import Config
 from jaxtd.annotations import sheet
 from jaxtd.cli.sheets import Sheets
-from jaxtd.evaluation import bout_table
-from jaxtd.reports import drawing, measures
+from jaxtd.evaluation.lists import bout_table
+from jaxtd.reports import drawing, measures_by_group
 from tests.annotations import tools
 from tests.annotations.test_bouts import expected
 from tests.making import fading, write_video
@@ -146,7 +146,7 @@ def test_by_groups_the_ethogram_and_draws_every_animal(table, monkeypatch):
     figure = Figure()
     monkeypatch.setattr(drawing, "picture", lambda paint, suffix: paint(figure))
     found = bout_table.read("events.csv", Config(), "sheet.csv")
-    measures.picture(bout_table.grouped(found, "treatment")[1], "treatment", found.labels, ".svg")
+    measures_by_group.picture(bout_table.grouped(found, "treatment")[1], "treatment", found.labels, ".svg")
     points = {axes.get_title(): [line.get_ydata().tolist() for line in axes.lines] for axes in figure.axes}
     assert (points["Time (s)"], points["Latency (s)"]) == ([[2, 3], [1, 0]], [[2, 3], [1]])
 

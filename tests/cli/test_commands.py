@@ -140,7 +140,7 @@ def test_only_missing_files_get_the_advice_on_the_root(call, command):
 
 
 def test_stored_predictions_are_reviewed_without_jax():
-    script = "import sys, jaxtd.cli.review, jaxtd.evaluation.review_page; assert 'jax' not in sys.modules"
+    script = "import sys, jaxtd.cli.review, jaxtd.evaluation.review.page; assert 'jax' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jaxtd.evaluation import doubts
 from jaxtd.evaluation.predictions import Predictions
+from jaxtd.evaluation.review import doubts
 from jaxtd.runs.directory import OUT_OF_FOLD, Run
 from jaxtd.selection import recipe, recipes
 from jaxtd.training import copies

@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
 from jaxtd.cli import main
-from jaxtd.evaluation import agreement
+from jaxtd.evaluation.lists import agreement
 from tests.annotations import tools
 
 HEADER = "path,label,start,end"

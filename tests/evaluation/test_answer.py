@@ -18,8 +18,8 @@ from jaxtd.annotations.read import list_clips
 from jaxtd.annotations.targets import ONE_ROW, FrameTimes, to_targets
 from jaxtd.cli import main
 from jaxtd.data.examples import Example
-from jaxtd.evaluation import answering, group_errors
-from jaxtd.evaluation.answering import Unseen
+from jaxtd.evaluation import plain_answer
+from jaxtd.evaluation.plain_answer import Unseen, group_errors
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.profiling import verdict
 from jaxtd.reports import answer_in_words, methods, pages
@@ -60,7 +60,7 @@ def clips(labelled, predicted):
 
 
 def answer_of(found, task=EVENTS, examples=()):
-    return answering.of(task, [Unseen(Basis.TEST, task, found)], examples)
+    return plain_answer.of(task, [Unseen(Basis.TEST, task, found)], examples)
 
 
 def uses(behaviour):
@@ -120,7 +120,7 @@ def test_a_small_test_gives_way_to_the_folds():
     folds = Unseen(Basis.CROSS_VALIDATED, EVENTS, recordings(lanes, lanes))
     for count, basis in ((2, Basis.CROSS_VALIDATED), (5, Basis.TEST)):
         test = Unseen(Basis.TEST, EVENTS, recordings(lanes[:count], lanes[:count]))
-        assert answering.of(EVENTS, [folds, test]).basis == basis
+        assert plain_answer.of(EVENTS, [folds, test]).basis == basis
 
 
 def test_whole_clips_are_judged_against_guessing():
@@ -129,8 +129,8 @@ def test_whole_clips_are_judged_against_guessing():
     assert (rest.precision.value, rest.recall.value, uses(rest)) == (0.9, 1, [Use.NO])
     assert (groom.precision.value, groom.recall.value, uses(groom)) == (None, 0, [Use.NO])
     right = Unseen(Basis.TEST, CLASSES, clips(labelled, labelled))
-    assert uses(answering.of(CLASSES, [right]).behaviours[1]) == [Use.YES]
-    assert uses(answering.of(CLASSES, [dataclasses.replace(right, has_leak=True)]).behaviours[1]) == [Use.UNKNOWN]
+    assert uses(plain_answer.of(CLASSES, [right]).behaviours[1]) == [Use.YES]
+    assert uses(plain_answer.of(CLASSES, [dataclasses.replace(right, has_leak=True)]).behaviours[1]) == [Use.UNKNOWN]
 
 
 def numbers(labelled, predicted, frames=1):
@@ -260,7 +260,7 @@ def test_a_second_coder_and_the_lists_columns_reach_the_page():
 
     shutil.copytree(FIXTURES / "searches2", ".", dirs_exist_ok=True)
     run = Run("tracks-search")
-    page = pages.one_run(run, dataclasses.replace(answering.completed(run), answer=answer))
+    page = pages.one_run(run, dataclasses.replace(plain_answer.completed(run), answer=answer))
     assert "<i>drug" not in page
     terminal = "\n".join(answer_in_words.for_terminal(answer, "recording"))
     for text in (html.unescape(page[: page.index("<details")]), terminal):
@@ -369,7 +369,9 @@ def test_the_methods_tell_of_corrections():
     run = Run("tracks-search")
     record = run.record()
     corrected = record.with_given({"data.corrections": "fixed.csv"})
-    written = [methods.of(each, tasks.of(each), answering.completed(run), run.split()) for each in (record, corrected)]
+    written = [
+        methods.of(each, tasks.of(each), plain_answer.completed(run), run.split()) for each in (record, corrected)
+    ]
     assert ["reviewed and corrected" in each.paragraphs[0] for each in written] == [False, True]
 
 
@@ -377,7 +379,7 @@ def test_the_speed_on_recordings_counts_windows():
     shutil.copytree(FIXTURES / "searches2", ".", dirs_exist_ok=True)
     run = Run("tracks")
     judged = verdict.Verdict("compute", "step", 1.0, "As it should.")
-    summary = dataclasses.replace(answering.completed(run), verdict=judged, clips_per_second=30.0)
+    summary = dataclasses.replace(plain_answer.completed(run), verdict=judged, clips_per_second=30.0)
     for text in (summary.in_words(tasks.of(run.record()), run), pages.one_run(run, summary)):
         assert "30.0 windows/s" in text and "clips/s" not in text
 

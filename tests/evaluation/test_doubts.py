@@ -4,8 +4,8 @@ import shutil
 
 import numpy as np
 
-from jaxtd.evaluation import doubts
 from jaxtd.evaluation.predictions import Predictions
+from jaxtd.evaluation.review import doubts
 from jaxtd.runs.directory import OUT_OF_FOLD, Run
 from jaxtd.tasks.classify import Classify
 from jaxtd.tasks.results import ScoredClip

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from jaxtd.annotations.targets import FrameTimes
-from jaxtd.evaluation.figures import figures_of
+from jaxtd.evaluation.for_report.figures import figures_of
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.reports import pages
 from jaxtd.reports.summary import Summary

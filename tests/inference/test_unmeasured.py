@@ -15,8 +15,9 @@ from jaxtd import JaxtdError
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.cli import clips, main
 from jaxtd.config.architecture import Preprocessing
-from jaxtd.evaluation import doubts, figures
+from jaxtd.evaluation.for_report import figures
 from jaxtd.evaluation.predictions import Predictions
+from jaxtd.evaluation.review import doubts
 from jaxtd.interop.description import record_of
 from jaxtd.runs.directory import Run, SplitRow
 from jaxtd.runs.record import Absence

@@ -1,4 +1,7 @@
-"""The plain answer, from the predictions that neither training nor tuning saw."""
+"""Whether the model can replace the coder, from the predictions that neither training nor tuning saw.
+
+`tallies` counts each side's frames and bouts, `judging` weighs the counts, and `group_errors` compares them by group.
+"""
 
 import dataclasses
 import functools
@@ -16,9 +19,10 @@ from jaxtd.annotations.table import BACKGROUND
 from jaxtd.annotations.targets import ONE_ROW, FrameTimes, one_hot, to_targets
 from jaxtd.data.examples import Example
 from jaxtd.errors import JaxtdError
-from jaxtd.evaluation import group_errors, judging, sessions, tallies
+from jaxtd.evaluation.lists import sessions
+from jaxtd.evaluation.plain_answer import group_errors, judging, tallies
+from jaxtd.evaluation.plain_answer.tallies import Numbers, Paired, Side, Tallies
 from jaxtd.evaluation.predictions import Predictions
-from jaxtd.evaluation.tallies import Numbers, Paired, Side, Tallies
 from jaxtd.reports.answer import FEWEST, Answer, Basis, Behaviour, GroupDifference, Measure, Quantity, SecondCoder, Use
 from jaxtd.reports.learning import FindingKind
 from jaxtd.reports.summary import Summary

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxtd.annotations import metrics
 from jaxtd.annotations.targets import FrameTimes
-from jaxtd.evaluation import tallies
+from jaxtd.evaluation.plain_answer import tallies
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.reports.drawing import short
 from jaxtd.runs.pictured import UNKNOWN, Figure

@@ -1,4 +1,7 @@
-"""`review`: the stretches that a person should look at, each in the frames of its whole recording."""
+"""`review`: the stretches that a person should look at, each in the frames of its whole recording.
+
+`doubts` finds and ranks them among the predictions, and `page` shows them.
+"""
 
 import dataclasses
 import functools
@@ -16,9 +19,9 @@ from jaxtd.config.schema import DataConfig
 from jaxtd.data import examples
 from jaxtd.data.sampling import ASSUMED_RATE, Sampler
 from jaxtd.errors import BadClip, JaxtdError, some
-from jaxtd.evaluation import doubts
-from jaxtd.evaluation.doubts import Doubt, Names
 from jaxtd.evaluation.predictions import Predictions
+from jaxtd.evaluation.review import doubts
+from jaxtd.evaluation.review.doubts import Doubt, Names
 from jaxtd.inference.recording import Recording
 from jaxtd.media import crops
 from jaxtd.media.spans import file_of, subject_of

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtd.evaluation import intervals
-from jaxtd.evaluation.tallies import Paired
+from jaxtd.evaluation.plain_answer.tallies import Paired
 from jaxtd.reports.answer import GroupDifference, Quantity
 
 FALSE_ALARMS = 0.05  # of all studies, however many columns and behaviours they have

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxtd.evaluation import intervals
 from jaxtd.evaluation.intervals import Jackknife
-from jaxtd.evaluation.tallies import Numbers, Tallies
+from jaxtd.evaluation.plain_answer.tallies import Numbers, Tallies
 from jaxtd.reports.answer import (
     FEWEST,
     GOOD_ERROR,

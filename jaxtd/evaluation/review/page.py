@@ -67,7 +67,7 @@ def _shown(item: Item) -> Shown:
     return Shown(item, item.row(), base64.b64encode(file.getvalue()).decode(), frames.tolist(), times.tolist())
 
 
-def page(
+def html(
     run: Run, task: Task, predictions: Predictions, listing: Listing, stretches: Sequence[Shown], is_at_chance: bool
 ) -> str:
     script = importlib.resources.files("jaxtd.reports").joinpath("templates/review.js").read_text("utf-8")

@@ -1,4 +1,4 @@
-"""What a run keeps of the predictions that its report shows."""
+"""What a run keeps of the predictions that its report shows: tables, `figures` and `mistakes`."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -12,8 +12,8 @@ from jaxtd.annotations.table import NOT_KNOWN
 from jaxtd.annotations.targets import FrameTimes
 from jaxtd.data.cache.frames import FrameCache
 from jaxtd.data.examples import Example
-from jaxtd.evaluation import mistakes
-from jaxtd.evaluation.figures import figures_of
+from jaxtd.evaluation.for_report import mistakes
+from jaxtd.evaluation.for_report.figures import figures_of
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.media import focal
 from jaxtd.media.crops import MARK

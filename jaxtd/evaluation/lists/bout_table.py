@@ -11,7 +11,7 @@ from jaxtd.annotations.table import BACKGROUND, WHOLE, with_notes
 from jaxtd.annotations.tables import cells, names
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some
-from jaxtd.evaluation import sessions, unmeasured
+from jaxtd.evaluation.lists import sessions, unmeasured
 from jaxtd.media.files import short_names
 from jaxtd.runs.directory import Run
 from jaxtd.runtime.terminal import warn

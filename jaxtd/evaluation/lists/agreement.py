@@ -18,8 +18,8 @@ from jaxtd.annotations.tables import cells
 from jaxtd.annotations.targets import FrameTimes, to_targets
 from jaxtd.config.schema import Config
 from jaxtd.errors import JaxtdError, some
-from jaxtd.evaluation import unmeasured
-from jaxtd.evaluation.codings import Coding, in_common
+from jaxtd.evaluation.lists import unmeasured
+from jaxtd.evaluation.lists.codings import Coding, in_common
 from jaxtd.media.timeline import Timeline
 from jaxtd.runtime.terminal import warn
 
