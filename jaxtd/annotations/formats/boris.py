@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 
 from jaxtd.annotations import clock, coders
 from jaxtd.annotations.formats import boris_export, boris_project, events
-from jaxtd.annotations.formats.boris_observations import Coding, Part, Period, parts_of
+from jaxtd.annotations.formats.boris_observations import Coding, Part, parts_of
 from jaxtd.annotations.formats.events import ToolRow
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.formats.rows import Layout
-from jaxtd.annotations.table import Annotations, Span, grouped
+from jaxtd.annotations.table import Annotations, Span, gaps, grouped
 from jaxtd.annotations.tables import columns, names, targets
 from jaxtd.annotations.tables.table import Column, Table
 
@@ -34,11 +34,8 @@ def read(file: LabelFile) -> Annotations | None:
 
 
 def _annotations(coding: Coding, source: Table, file: LabelFile) -> Annotations:
-    coded = [
-        event
-        for coder, together in _joined(_parts(coding, file), file.data.coder)
-        for event in _events(coder, together, coding.subjects)
-    ]
+    joined = _joined(_parts(coding, file), file.data.coder)
+    coded = [row for coder, parts in joined for row in _rows(coder, parts)]
     table = events.table_of(coded, (*_OWN.values(), *coding.columns), source)
     table.idle = tuple(
         name
@@ -55,13 +52,13 @@ def _annotations(coding: Coding, source: Table, file: LabelFile) -> Annotations:
 
 def _layout(table: Table, file: LabelFile) -> Layout:
     """The settings may give any column a role, such as a modifier that of the label."""
-    own = {role: Column(place, name) for place, (role, name) in enumerate(_OWN.items())}
-    roles = columns.chosen_among(table, file.data.columns, own)
+    given = {role: Column(place, name) for place, (role, name) in enumerate(_OWN.items())}
+    roles = columns.chosen_among(table, file.data.columns, given)
     named = columns.named(table, file.asked.columns)
     predicted = targets.named(table, roles, named, file.asked) if named else targets.Targets()
     subject = roles.pop("subject", None)
-    behaviours = set(table.cells(own["label"]).texts) if roles.get("label") == own["label"] else set()
-    return Layout(roles, predicted, subject, names_all_subjects=subject == own["subject"], single_labels=behaviours)
+    behaviours = set(table.cells(given["label"]).texts) if roles.get("label") == given["label"] else set()
+    return Layout(roles, predicted, subject, names_all_subjects=subject == given["subject"], single_labels=behaviours)
 
 
 def _parts(coding: Coding, file: LabelFile) -> list[Part]:
@@ -85,17 +82,17 @@ def _is_constant(table: Table, place: int) -> bool:
 
 def _joined(parts: Sequence[Part], setting: str | None) -> Iterator[tuple[str, list[Part]]]:
     """Observations that take turns on a file are no rivals, and share a name unless the setting chooses among them."""
-    for own in grouped(parts, lambda part: part.path).values():
-        observations = list(dict.fromkeys(part.observation.name for part in own))
-        pairs = itertools.pairwise(sorted(part.coded for part in own))
+    for of_file in grouped(parts, lambda part: part.path).values():
+        observations = list(dict.fromkeys(part.observation.name for part in of_file))
+        pairs = itertools.pairwise(sorted(part.coded for part in of_file))
         take_turns = all(earlier.end <= later.start for earlier, later in pairs)
         if take_turns and (setting == "*" or not coders.chosen(observations, setting)):
-            yield " and ".join(observations), own
+            yield " and ".join(observations), of_file
         else:
-            yield from ((part.observation.name, [part]) for part in own)
+            yield from ((part.observation.name, [part]) for part in of_file)
 
 
-def _events(coder: str, parts: Sequence[Part], subjects: Sequence[str]) -> Iterator[ToolRow]:
+def _rows(coder: str, parts: Sequence[Part]) -> Iterator[ToolRow]:
     """Of one file."""
     path = parts[0].path
     observation = parts[0].observation
@@ -103,23 +100,16 @@ def _events(coder: str, parts: Sequence[Part], subjects: Sequence[str]) -> Itera
     for event in coded:
         texts = (event.behaviour, path, coder, event.subject, *event.cells)
         yield ToolRow(event.origin.number, path, texts, Span(event.start, event.end))
-    active = {event.subject for event in coded}
-    idle = [subject for subject in observation.subjects or subjects if subject not in active]
-    # A row without a label says that the animal, or the recording, was watched and nothing happened.
-    for subject in idle if idle or coded else [""]:
+    for subject in events.silent(observation.subjects, {event.subject for event in coded}):
         texts = ("", path, coder, subject, *observation.cells)
         yield ToolRow(observation.origin.number, path, texts, only_says_what_was_watched=True)
-    for period in _not_coded(parts):
+    for period in gaps((part.coded for part in parts), _length(parts)):
         texts = ("", path, coder, "", *observation.cells)
         yield ToolRow(observation.origin.number, path, texts, Span(*period), only_says_what_was_watched=True)
 
 
-def _not_coded(parts: Sequence[Part]) -> Iterator[Period]:
-    """The time of one file that lies in no part's interval."""
-    measured = own.end if (own := clock.of(parts[0].path)) else 0
+def _length(parts: Sequence[Part]) -> float:
+    """Of one file, to the millisecond. If that is not known, it lasts until its last interval begins."""
+    measured = player.end if (player := clock.of(parts[0].path)) else 0
     length = math.ceil(1000 * max(measured, parts[0].seconds) - 1e-3) / 1000
-    reached = 0.0
-    for start, end in [*sorted(part.coded for part in parts), Period(length, length)]:
-        if reached < (start := min(start, length or start)):
-            yield Period(reached, start)
-        reached = max(reached, end)
+    return length or max(part.coded.start for part in parts)

@@ -3,19 +3,15 @@
 import bisect
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from jaxtd.annotations import clock
-from jaxtd.annotations.table import Origin
+from jaxtd.annotations.table import Origin, Period
 from jaxtd.errors import JaxtdError, some
 
 _TOLERANCE = 1.0  # seconds for each file, between BORIS's length of an observation and its files'
-
-
-class Period(NamedTuple):
-    start: float  # seconds
-    end: float
+START_OR_STOP = "START or STOP"  # A project does not say which of them a mark is.
 
 
 class CodedEvent(NamedTuple):
@@ -24,6 +20,8 @@ class CodedEvent(NamedTuple):
     end: float
     subject: str
     behaviour: str
+    modifiers: tuple[str, ...]
+    status: str  # START, STOP or POINT, while it is a mark at one time
     cells: tuple[str, ...]  # of the coding's other columns
     file: str = ""  # that an export names for it
 
@@ -37,7 +35,7 @@ class Observation(NamedTuple):
     offset: float
     cells: tuple[str, ...]  # of the coding's other columns. Those that describe an event are empty
     interval: Period = Period(0, math.inf)  # that was coded, without the offset
-    subjects: Sequence[str] = ()  # the animals that jaxtd answered for, if it wrote the observation
+    subjects: Sequence[str] = ()  # that were watched, whether or not they have events
     has_other_players: bool = False  # whose videos played beside these
 
 
@@ -46,9 +44,8 @@ class Coding(NamedTuple):
 
     observations: list[Observation]
     columns: tuple[str, ...]
-    subjects: list[str]  # that were watched in every observation
-    behaviours: list[str]  # of the ethogram
     without_video: list[str]  # the names of further observations
+    behaviours: Sequence[str] = ()  # of the ethogram
     declared: Sequence[str] = ()  # the project's list of subjects
 
 
@@ -60,6 +57,30 @@ class Part(NamedTuple):
     seconds: float  # 0 if that is not known
     coded: Period  # its end may lie past the file's
     events: list[CodedEvent]
+
+
+def paired(marks: Iterable[CodedEvent], observation: str) -> list[CodedEvent]:
+    """The events in order, with each state from its START to its STOP."""
+    events = []
+    started: dict[tuple[str, ...], CodedEvent] = {}
+    for mark in marks:
+        state = (mark.subject, mark.behaviour, *mark.modifiers)
+        if mark.status == "POINT":
+            events.append(mark)
+        elif mark.status in ("START", START_OR_STOP) and state not in started:
+            started[state] = mark
+        elif mark.status in ("STOP", START_OR_STOP) and state in started and started[state].start <= mark.start:
+            events.append(started.pop(state)._replace(end=mark.start))
+        else:
+            raise unpaired(mark, observation, f"{mark.status or 'the event'} has no partner")
+    for mark in started.values():
+        raise unpaired(mark, observation)
+    return sorted(events, key=lambda event: event.start)
+
+
+def unpaired(mark: CodedEvent, observation: str, problem: str = "START has no STOP") -> JaxtdError:
+    event = " of ".join(filter(None, (mark.behaviour, observation)))
+    return mark.origin.error(f"{problem} ({event}). Fix the unpaired events in BORIS.")
 
 
 def parts_of(observation: Observation, paths: Sequence[str], notes: list[str]) -> list[Part]:
@@ -113,7 +134,7 @@ def _within_interval(observation: Observation) -> Iterator[CodedEvent]:
 
 def _lengths(observation: Observation, paths: Sequence[str]) -> list[float]:
     """Each file's seconds, as BORIS played it."""
-    measured = [own.end if (own := clock.of(path)) else 0.0 for path in paths]
+    measured = [player.end if (player := clock.of(path)) else 0.0 for path in paths]
     if all(measured) and observation.lengths:
         _check_same_videos(observation, paths, sum(measured))
     if len(observation.lengths) == len(paths):

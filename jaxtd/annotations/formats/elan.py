@@ -73,10 +73,8 @@ def _annotations(file: LabelFile, document: Document, unit: str) -> Annotations:
         for entry, video in zip(entries, videos)
     ]
     if document.predicted_video and (declared or not file.wanted):
-        active = {entry.participant for entry in entries}
-        idle = [name for name in document.participants if name not in active]
         video = videos[0] if videos else os.path.normpath(os.path.join(file.videos, document.predicted_video))
-        for participant in idle if idle or entries else [""]:
+        for participant in events.silent(document.participants, {entry.participant for entry in entries}):
             annotated.append(ToolRow(1, video, ("", participant), only_says_what_was_watched=True))
     elif not document.entries:
         file.notes.append(f"{file.path} has no annotations, so it counts as not labelled yet.")
@@ -190,8 +188,10 @@ def _video_of(file: LabelFile, root: Element) -> tuple[str, float]:
         if not file.video:
             raise _no_video(file)
         return file.video, 0.0
-    own = os.path.basename(file.video or "")
-    linked.sort(key=lambda each: not (own and urllib.parse.unquote(each.get("MEDIA_URL", "")).endswith(own)))
+    video_name = os.path.basename(file.video or "")
+    linked.sort(
+        key=lambda each: not (video_name and urllib.parse.unquote(each.get("MEDIA_URL", "")).endswith(video_name))
+    )
     first, *others = linked
     file.leave_out("further videos", (os.path.basename(each.get("MEDIA_URL", "")) for each in others))
     spellings = [*filter(None, [first.get("RELATIVE_MEDIA_URL")]), first.attrib["MEDIA_URL"]]

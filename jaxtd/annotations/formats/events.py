@@ -1,6 +1,6 @@
 """What an annotation tool's adapter gives: events whose files and times are known, so that nothing is guessed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -48,6 +48,12 @@ def annotate(
     ]
     annotations.rows = clocks.on_own_clocks(played, file)
     return annotations
+
+
+def silent(watched: Iterable[str], active: Collection[str]) -> list[str]:
+    """Who needs a row without a label, to say that nothing happened. An empty name stands for the recording."""
+    subjects = [subject for subject in watched if subject not in active]
+    return subjects if subjects or active else [""]
 
 
 def declared_classes(labels: Iterable[str]) -> list[str]:

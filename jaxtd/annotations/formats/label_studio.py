@@ -1,6 +1,5 @@
 """Label Studio's exports as JSON, JSON-MIN and CSV, and its webhooks' payloads."""
 
-import contextlib
 import math
 import os
 import re
@@ -12,11 +11,11 @@ from jaxtd.annotations import clock, coders
 from jaxtd.annotations.formats import events, label_studio_rate, label_studio_tasks
 from jaxtd.annotations.formats.events import ToolRow
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.formats.label_studio_tasks import CONTROL, DEFAULT_RATE, LABELS_KEY, Answer, Region, StudioTask
+from jaxtd.annotations.formats.label_studio_tasks import CONTROL, DEFAULT_RATE, LABELS_KEY, Answer, StudioTask
 from jaxtd.annotations.formats.rows import Layout
 from jaxtd.annotations.table import WHOLE, Annotations, Span
 from jaxtd.annotations.tables import cells, columns, records
-from jaxtd.annotations.tables.records import Json, objects_in
+from jaxtd.annotations.tables.records import Json
 from jaxtd.annotations.tables.table import Table
 from jaxtd.errors import JaxtdError, some
 
@@ -77,7 +76,7 @@ def _one_answer_each(file: LabelFile, tasks: Sequence[StudioTask]) -> list[_Answ
     drafts = (os.path.basename(task.video) for task in tasks if task.has_draft)
     file.leave_out("drafts", drafts, "Submit them in Label Studio.")
     file.leave_out(
-        "tasks without an annotation", (os.path.basename(video) for video, own in by_video.items() if not own)
+        "tasks without an annotation", (os.path.basename(video) for video, given in by_video.items() if not given)
     )
     passed_over = []
     kept = []
@@ -106,8 +105,9 @@ def _with_implied_rates(file: LabelFile, answers: list[_Answered]) -> list[_Answ
     edges: dict[str, set[int]] = defaultdict(set)
     for video, task, answer in answers:
         if not (file.data.label_fps or task.rate):
-            for frames in (each for result in answer.results for each in objects_in(result.value.get("ranges"))):
-                edges[video] |= {_from_zero(frames.get("start")), _from_zero(frames.get("end")) + 1}
+            labelled = (span for result in answer.results if result.labels for span in result.spans)
+            for period in (span.period for span in labelled if span.in_frames):
+                edges[video] |= set(map(int, period))
     rates = label_studio_rate.implied(edges)
     return [
         _Answered(video, task._replace(rate=task.rate or rates.get(video)), answer) for video, task, answer in answers
@@ -127,21 +127,21 @@ def _uploads(file: LabelFile, videos: Sequence[str]) -> dict[str, str]:
     for folder, _, listed in os.walk(file.videos) if stored else ():
         for name in listed:
             held[_as_uploaded(name)].append(os.path.join(folder, name))
-    found_as: dict[str, str] = {}
+    upload_at: dict[str, str] = {}
     for video, name in stored.items():
         paths = held.get(_as_uploaded(os.path.basename(video))) or held.get(_as_uploaded(name), [])
         nearest = [path for path in paths if path.count(os.sep) == min(each.count(os.sep) for each in paths)]
-        if len(nearest) > 1 or (nearest and found_as.setdefault(nearest[0], video) != video):
+        if len(nearest) > 1 or (nearest and upload_at.setdefault(nearest[0], video) != video):
             others = (
                 f"also be {nearest[1]}"
                 if len(nearest) > 1
-                else f"be another video, since {found_as[nearest[0]]} has that name too"
+                else f"be another video, since {upload_at[nearest[0]]} has that name too"
             )
             raise JaxtdError(
                 f"{file.path}: the upload {video} could be {nearest[0]}, but could {others}. Give Label Studio's own "
                 "folder of uploads (media/upload) as --data.root."
             )
-    return {video: path for path, video in found_as.items()}
+    return {video: path for path, video in upload_at.items()}
 
 
 def _as_uploaded(name: str) -> str:
@@ -172,38 +172,16 @@ def _labels(file: LabelFile, answered: _Answered) -> Iterator[tuple[Json, Span]]
     if not answer.results:
         yield "", WHOLE
     for result in answer.results:
-        for span in _spans(file, video, task, result):
+        for span in result.spans:
+            if span.in_frames and (rate := _rate_to_convert(file, video, task)):
+                span = clock.in_seconds(span, rate)
             yield from ((label, span) for label in result.labels)
-
-
-def _spans(file: LabelFile, video: str, task: StudioTask, result: Region) -> Iterator[Span]:
-    if ranges := objects_in(result.value.get("ranges")):
-        rate = _rate_to_convert(file, video, task)
-        for frames in ranges:
-            span = _in_order(Span(_from_zero(frames.get("start")), _from_zero(frames.get("end")), True))
-            yield clock.in_seconds(span, rate) if rate else span
-    elif "start" in result.value:
-        yield _in_order(Span(_seconds(result.value["start"]), _seconds(result.value.get("end"))))
-    else:
-        yield WHOLE
-
-
-def _in_order(span: Span) -> Span:
-    if (span.end or 0) < (span.start or 0):
-        raise ValueError("a region ends before it starts")
-    return span
-
-
-def _seconds(time: Json) -> float:
-    if not (isinstance(time, str) and 0 <= float(time) < 1e9):
-        raise ValueError(f"{time!r} is not a time")
-    return float(time)
 
 
 def _rate_to_convert(file: LabelFile, video: str, task: StudioTask) -> float | None:
     """Label Studio's frame is the player's time, multiplied by this rate. None where it is the video's own frame."""
-    own = clock.of(video)
-    video_rate = own.rate if own else file.data.own_rate
+    player = clock.of(video)
+    video_rate = player.rate if player else file.data.own_rate
     if not (rate := file.data.label_fps or task.rate):
         if not video_rate:  # nothing will be placed in time
             return None
@@ -213,14 +191,6 @@ def _rate_to_convert(file: LabelFile, video: str, task: StudioTask) -> float | N
             f"the video's own rate (here {video_rate:.5g}). Look under Settings, Labeling Interface, and give that "
             f"number, as in --data.label_fps {DEFAULT_RATE}."
         )
-    if own:
-        return None if own.start <= 0.5 / own.rate and own.is_counted_at(rate) else rate
+    if player:
+        return None if player.start <= 0.5 / player.rate and player.is_counted_at(rate) else rate
     return None if os.path.exists(video) and math.isclose(video_rate or rate, rate, rel_tol=1e-5) else rate
-
-
-def _from_zero(frame: Json) -> int:
-    """Label Studio's first frame is 1."""
-    with contextlib.suppress(ValueError, OverflowError):
-        if isinstance(frame, str) and 0 <= float(frame) < 1e12 and float(frame).is_integer():
-            return max(int(float(frame)) - 1, 0)
-    raise ValueError(f"{frame!r} is not a frame's number")

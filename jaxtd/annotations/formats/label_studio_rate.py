@@ -14,14 +14,14 @@ _Rates = dict[str, float]  # by video
 
 def implied(edges: Mapping[str, Collection[int]]) -> _Rates:
     """`edges` are each video's numbers of frames before its spans begin and end. Empty if they leave the rate open."""
-    clocks = {video: own for video in edges if (own := clock.of(video))}
+    clocks = {video: player for video in edges if (player := clock.of(video))}
     if not clocks:
         return {}
-    as_filmed = {video: own.rate for video, own in clocks.items()}
+    as_filmed = {video: player.rate for video, player in clocks.items()}
     last = {video: max(edges[video]) for video in clocks}
 
     def is_as_filmed(rate: float) -> bool:
-        return all(own.is_counted_at(rate) for own in clocks.values())
+        return all(player.is_counted_at(rate) for player in clocks.values())
 
     def fits(rates: _Rates) -> bool:
         return all(last[video] <= rate * clocks[video].end + 1.5 for video, rate in rates.items())

@@ -1,5 +1,6 @@
 """Label Studio's tasks, which are the same whichever way they were exported."""
 
+import contextlib
 import os
 import re
 import urllib.parse
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jaxtd.annotations.formats.label_file import LabelFile
+from jaxtd.annotations.table import WHOLE, Span
 from jaxtd.annotations.tables import cells, names, records
 from jaxtd.annotations.tables.records import Json, as_object, objects_in
 from jaxtd.annotations.tables.table import is_clip_name
@@ -41,6 +43,19 @@ class Region(NamedTuple):
         else:
             labels = None if self.value.keys() & {"sequence", "x"} else self.value.get("choices")
         return labels if isinstance(labels, list) else []
+
+    @property
+    def spans(self) -> list[Span]:
+        """In a player's seconds, or in frames from 0 at the project's rate."""
+        if ranges := objects_in(self.value.get("ranges")):
+            spans = [Span(_from_zero(each.get("start")), _from_zero(each.get("end")), True) for each in ranges]
+        elif "start" in self.value:
+            spans = [Span(_seconds(self.value["start"]), _seconds(self.value.get("end")))]
+        else:
+            spans = [WHOLE]
+        if any((span.end or 0) < (span.start or 0) for span in spans):
+            raise ValueError("a region ends before it starts")
+        return spans
 
 
 class Answer(NamedTuple):
@@ -218,6 +233,20 @@ def _counts(answers: list[Answer]) -> Iterator[_Count]:
 def _number(value: Json) -> float | None:
     number = cells.number(value, None) if isinstance(value, str) and cells.is_number(value) else 0
     return number if 1e-3 <= number < 1e12 else None
+
+
+def _seconds(time: Json) -> float:
+    if not (isinstance(time, str) and 0 <= float(time) < 1e9):
+        raise ValueError(f"{time!r} is not a time")
+    return float(time)
+
+
+def _from_zero(frame: Json) -> int:
+    """Label Studio's first frame is 1."""
+    with contextlib.suppress(ValueError, OverflowError):
+        if isinstance(frame, str) and 0 <= float(frame) < 1e12 and float(frame).is_integer():
+            return max(int(float(frame)) - 1, 0)
+    raise ValueError(f"{frame!r} is not a frame's number")
 
 
 def _video(data: _Record, tag: str) -> str | None:
