@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from jaxtd import tasks
 from jaxtd.estimators import inputs, scoring, tables, training
 from jaxtd.estimators.fitted import Fitted
-from jaxtd.estimators.inputs import Clips, Labels
+from jaxtd.estimators.inputs import Clips, GivenLabels
 from jaxtd.estimators.training import ConfigLike
 from jaxtd.evaluation.evaluate import evaluate
 from jaxtd.inference import timelines, whole_clips
@@ -57,7 +57,7 @@ class _Estimator(BaseEstimator):
         tags.non_deterministic = self.config is None  # A search tries what fits into its time.
         return tags
 
-    def fit(self, X: Clips, y: "Labels | None" = None, groups: Iterable[object] | None = None) -> Self:
+    def fit(self, X: Clips, y: "GivenLabels | None" = None, groups: Iterable[object] | None = None) -> Self:
         """Learn from paths or arrays, whose `y` is for each clip or for each of its frames. Clips of one of the
         `groups` are held out together.
 
@@ -78,7 +78,7 @@ class _Estimator(BaseEstimator):
             for each in timelines.each_by_frame(network, clips, with_events=has_events)
         ]
 
-    def score(self, X: Clips, y: "Labels | None" = None, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Clips, y: "GivenLabels | None" = None, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy or R², over the clips or over all their labelled frames. Without `y`, `X` is as in `fit`."""
         check_is_fitted(self)
         if y is not None:

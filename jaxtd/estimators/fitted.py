@@ -105,8 +105,8 @@ class Fitted:
         return self._network
 
     def _with_its_code(self) -> Record:
-        own = {key: code.reference() for key, code in self.code.items() if _is_of_model(key)}
-        return self.record.with_config(planning.with_settled(self.record.config, own))
+        references = {key: code.reference() for key, code in self.code.items() if _is_of_model(key)}
+        return self.record.with_config(planning.with_settled(self.record.config, references))
 
     def to_files(self) -> dict[str, bytes]:
         if any(code.live for code in self.code.values()):  # A worker of n_jobs has no source, but this process may.

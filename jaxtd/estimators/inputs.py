@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence, Set, Sized
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.utils.validation import column_or_1d
 
 from jaxtd.annotations.formats import data_frame, unlabelled
 from jaxtd.annotations.formats.label_file import LabelFile
-from jaxtd.annotations.formats.python_values import Label, Sample
+from jaxtd.annotations.formats.python_values import Label, Sample, length_of
 from jaxtd.config import settings
 from jaxtd.config.schema import DataConfig
 from jaxtd.errors import BadClip, JaxtdError, counted
@@ -23,7 +23,7 @@ from jaxtd.media.opening import media_of
 from jaxtd.media.timeline import Media
 
 Clips: TypeAlias = "Iterable[str | os.PathLike[str] | ArrayLike] | str | os.PathLike[str] | pd.DataFrame"
-Labels: TypeAlias = "Iterable[Label] | pd.DataFrame"
+GivenLabels: TypeAlias = "Iterable[Label] | pd.DataFrame"
 _LOOKED_AT = 9  # clips, whose lengths show whether y has a label for each frame
 
 
@@ -94,7 +94,7 @@ def _no_clips(problem: str) -> BadArgument:
     )
 
 
-def targets_of(y: Labels, clips: Sequence[Media], are_numbers: bool, per_frame: bool | None = None) -> Targets:
+def targets_of(y: GivenLabels, clips: Sequence[Media], are_numbers: bool, per_frame: bool | None = None) -> Targets:
     """`per_frame` is what the user has said. Otherwise it holds where the clips have about as many labels as frames."""
     if isinstance(y, str) or not (isinstance(y, Iterable) or hasattr(y, "__array__")):
         raise BadArgument(f"y is {y!r}, but must have a label for each clip.")
@@ -107,12 +107,12 @@ def targets_of(y: Labels, clips: Sequence[Media], are_numbers: bool, per_frame: 
     if per_frame is None:
         per_frame = _are_for_frames(labels, clips)
     rows = [_first_frame(label) for label in labels] if per_frame else labels
-    are_rows = any(isinstance(row, Mapping) or _length(row) is not None or isinstance(row, Set) for row in rows)
+    are_rows = any(isinstance(row, Mapping) or length_of(row) is not None or isinstance(row, Set) for row in rows)
     if are_numbers:
         return Targets(labels, "regress", per_frame, are_rows)
     if not (are_rows or per_frame) and any(isinstance(row, float | np.floating) and row % 1 for row in rows):
         raise BadArgument("y holds continuous or missing values, and no classes. For measurements, use Regressor.")
-    has_columns = are_rows and all(map(_is_indicator, rows)) and len(set(map(_length, rows))) == 1
+    has_columns = are_rows and all(map(_is_indicator, rows)) and len(set(map(length_of, rows))) == 1
     if are_rows and not (has_columns or per_frame):
         labels = [_as_set(label, number) for number, label in enumerate(labels)]
     return Targets(labels, "multilabel" if are_rows else "classify", per_frame, has_columns)
@@ -129,23 +129,17 @@ def _plain(label: Label) -> Label:
     return np.asarray(label) if hasattr(label, "__array__") and not isinstance(label, np.generic) else label
 
 
-def _length(label: Label) -> int | None:
-    """None unless it is a sequence."""
-    is_sequence = isinstance(label, list | tuple | range) or getattr(label, "ndim", 0) > 0
-    return len(label) if is_sequence and isinstance(label, Sized) else None
-
-
 def _first_frame(label: Label) -> Label:
-    return next(iter(label)) if _length(label) and isinstance(label, Iterable) else label
+    return next(iter(label)) if length_of(label) and isinstance(label, Iterable) else label
 
 
 def _are_for_frames(labels: Sequence[Label], clips: Sequence[Media]) -> bool:
     votes = []
     for label, clip in list(zip(labels, clips))[:: -(-len(clips) // _LOOKED_AT)]:
-        count = _length(next(iter(label.values()), None) if isinstance(label, Mapping) else label)
+        count = length_of(next(iter(label.values()), None) if isinstance(label, Mapping) else label)
         if not count:
             votes.append(False)
-        elif isinstance(label, Mapping) or _length(_first_frame(label)) is not None:
+        elif isinstance(label, Mapping) or length_of(_first_frame(label)) is not None:
             return True
         else:
             try:
@@ -160,13 +154,13 @@ def _is_indicator(row: Label) -> bool:
     """Whether it says of each label that it is present, absent or unknown."""
     if isinstance(row, Mapping):
         return True
-    values = np.asarray(row if _length(row) else "")
+    values = np.asarray(row if length_of(row) else "")
     return values.dtype.kind in "buif" and bool(np.isin(np.nan_to_num(values), (-1, 0, 1)).all())
 
 
 def _as_set(label: Label, number: int) -> Label:
-    if not (_length(label) and isinstance(label, Iterable)):
-        return set() if _length(label) == 0 else label
+    if not (length_of(label) and isinstance(label, Iterable)):
+        return set() if length_of(label) == 0 else label
     names = list(label)
     if len(set(names)) < len(names):
         raise BadArgument(
@@ -177,7 +171,14 @@ def _as_set(label: Label, number: int) -> Label:
 
 
 def samples_of(clips: Sequence[Media], labels: Sequence[Label], groups: Iterable[object] | None) -> list[Sample]:
-    return list(map(Sample, clips, labels, names_of_groups(groups, len(clips))))
+    return [
+        Sample(clip, label, f"y[{number}]", _frames_in_memory(clip), group)
+        for number, (clip, label, group) in enumerate(zip(clips, labels, names_of_groups(groups, len(clips))))
+    ]
+
+
+def _frames_in_memory(clip: Media) -> int | None:
+    return length_of(clip.load()) if isinstance(clip, Array) and not clip.file else None
 
 
 def names_of_groups(groups: Iterable[object] | None, count: int) -> list[str | None]:

@@ -18,8 +18,8 @@ def score(
 ) -> float:
     are_frames = isinstance(predicted, list)
     if are_frames:
-        true = [_rows(label, answers)[: len(own)] for label, own in zip(labels, predicted)]
-        said = np.concatenate([own[: len(rows)] for own, rows in zip(predicted, true)])
+        true = [_rows(label, answers)[: len(frames)] for label, frames in zip(labels, predicted)]
+        said = np.concatenate([frames[: len(rows)] for frames, rows in zip(predicted, true)])
         weights = None if weights is None else np.repeat(weights, list(map(len, true)))
         rows = np.concatenate(true)
     else:
@@ -47,7 +47,7 @@ def _rows(labels: Label, answers: Answers) -> np.ndarray:
         rows = pd.DataFrame(rows).rename(columns=str)[names].to_numpy()
     elif answers.task.takes.several and not answers.form.has_columns:
         sets = [set(row) if isinstance(row, Iterable) and not isinstance(row, str) else {row} for row in rows]
-        rows = [[label in own for label in answers.classes] for own in sets]
+        rows = [[label in present for label in answers.classes] for present in sets]
     return np.array(rows, float if answers.task.takes.numbers else object).reshape(len(rows), -1)
 
 

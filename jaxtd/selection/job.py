@@ -132,9 +132,9 @@ class Job:
         ]
 
 
-def read(given: Mapping[str, object], data: Pairs | None = None) -> Job:
-    """`given` are the user's settings. `data` stands in place of data.path."""
-    labels = _labels(given, data)
+def read(given: Mapping[str, object], data: Pairs | Labels | None = None) -> Job:
+    """`given` are the user's settings. `data` stands in place of data.path, or is what `labels_for` has read."""
+    labels = data if isinstance(data, Labels) else labels_for(given, data)
     inferred, listing, choices, labels = _task(given, labels)
     if "data.tracks" not in given and adapting.are_tracks(listing.clips):
         inferred["data.tracks"] = True
@@ -153,7 +153,7 @@ def read(given: Mapping[str, object], data: Pairs | None = None) -> Job:
     corrected = planning.with_given(config, {"data.corrections": given.get("data.corrections")})
     listing = corrections.laid_over(listing, corrected.data, tasks.label_type(config))
     measured = adapting.measure(config, listing.clips)
-    if not measured and data is not None:
+    if not measured and labels.given is not None:
         listing.clips[0].media.timeline()  # It raises the reason.
     if not measured:
         raise JaxtdError(f"None of the clips can be read. `jaxtd inspect {config.data.path}` says why.")
@@ -171,7 +171,7 @@ def _config(chosen: Mapping[str, object]) -> Config:
     return settings.anchor(load_config("vgg_gru", {"model.encoder": "none", **own}))
 
 
-def _labels(given: Mapping[str, object], data: Pairs | None) -> Labels:
+def labels_for(given: Mapping[str, object], data: Pairs | None) -> Labels:
     """For any task that the user has left open. A folder may hold tracks and no videos."""
     config = _config(given)
     stated = tasks.label_type(config)

@@ -14,7 +14,7 @@ import xxhash
 
 from jaxtd import tasks
 from jaxtd.annotations.clips import without_test
-from jaxtd.annotations.formats.python_values import Pairs
+from jaxtd.annotations.read import Labels
 from jaxtd.annotations.table import BACKGROUND
 from jaxtd.config import settings
 from jaxtd.config.schema import Config
@@ -55,11 +55,11 @@ DOWNLOADING = 1 / 8  # of the time that is left
 
 
 def search(
-    given: Mapping[str, object], minutes: float, workdir: str | None, started: float, data: Pairs | None = None
+    given: Mapping[str, object], minutes: float, workdir: str | None, started: float, data: Labels | None = None
 ) -> Summary:
     """Or resume it. `started` is the `time.perf_counter()` from which the minutes count.
 
-    `data` stands in place of data.path, and needs a `workdir`.
+    `data` are the labels, if they have been read already. Those from Python need a `workdir`.
     """
     config = settings.anchor(settings.to_config(given))
     given = {key: value for key, value in settings.flatten(config).items() if key in given}

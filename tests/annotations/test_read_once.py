@@ -3,6 +3,7 @@
 import gc
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pytest
 
@@ -10,6 +11,7 @@ from jaxtd import DataConfig, JaxtdError
 from jaxtd.annotations.read import Labels, read_clips
 from jaxtd.annotations.table import ANY_TASK, LabelType
 from jaxtd.annotations.tables import text
+from jaxtd.estimators import training
 from jaxtd.selection import job
 from tests.annotations import tools
 from tests.annotations.tools import video, write_text
@@ -159,3 +161,17 @@ def test_the_garbage_collector_runs_again_after_a_refusal():
     with pytest.raises(JaxtdError):
         read_clips("absent.csv", DataConfig())
     assert gc.isenabled()
+
+
+def test_an_estimator_hands_the_search_the_list_that_it_has_read(opened):
+    request = training.requested(None, {}, "list.csv", None, None, are_numbers=False)
+    assert job.read(request.given, request.labels).listing.clips == request.listing.clips
+    assert opened == ["list.csv"]
+
+
+def test_an_array_that_is_named_for_the_labels_of_frames_comes_before_any_other():
+    labels = np.tile([[0, 1], [1, 1], [1, 0]], (2, 1, 1))
+    np.savez("set.npz", clips=np.zeros((2, 3, 8, 8, 3), np.uint8), labels=labels, ages=[31, 40])
+    label_type, listing = inferred("set.npz")
+    assert label_type == LabelType(several=True, per_frame=True)
+    assert [value for _, value in listing.clips[0].values] == [0, 1, 1, 1, 1, 0]

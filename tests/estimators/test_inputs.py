@@ -19,9 +19,11 @@ SHUFFLED = [7, 3, 5]
 
 def task_of(y, are_numbers=False, clips=X):
     request = training.requested("tracks", {}, clips, y, None, are_numbers)
-    listing = request.listing()
+    listing = request.listing
     config = request.to_config()
-    return Answers(tasks.for_clips(config, listing.clips, listing.classes).without_gaps(listing.clips), request.form)
+    return Answers(
+        tasks.for_clips(config, listing.clips, listing.classes).without_gaps(listing.clips), request.label_form()
+    )
 
 
 @pytest.mark.parametrize(
@@ -66,7 +68,7 @@ def test_numbers_come_back_in_the_shape_of_y(y, per_frame, shape):
 )
 def test_labels_come_back_as_they_were_given(y):
     answers = task_of(y)
-    given = [clip.label for clip in training.requested("tracks", {}, X, y, None, False).listing().clips]
+    given = [clip.label for clip in training.requested("tracks", {}, X, y, None, False).listing.clips]
     rows = np.equal.outer(given, class_order(given)).astype(np.float32)
     assert answers.decided(rows, None).dtype == y.dtype and answers.decided(rows, None).tolist() == y.tolist()
     assert answers.classes[answers.probabilities(rows).argmax(1)].tolist() == y.tolist()
@@ -78,7 +80,11 @@ def test_a_data_frame_without_y_gives_its_column_s_type():
         np.save(name, np.zeros((4, 2)))
     frame = pd.DataFrame({"path": ["a.npy", "b.npy", "c.npy"], "label": [10, 2, 10]})
     request = training.requested("tracks", {"task.per_frame": False}, frame, None, ["x", "y", "x"], False)
-    assert request.form == labels.form_of([1]) and [clip.group for clip in request.listing().clips] == ["x", "y", "x"]
+    assert request.label_form() == labels.form_of([1]) and [clip.group for clip in request.listing.clips] == [
+        "x",
+        "y",
+        "x",
+    ]
 
 
 def test_each_row_of_a_list_is_a_clip_with_or_without_a_label():

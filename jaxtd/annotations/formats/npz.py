@@ -10,13 +10,14 @@ import tempfile
 import threading
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxtd.annotations.formats import python_values
 from jaxtd.annotations.formats.label_file import LabelFile
+from jaxtd.annotations.formats.python_values import Sample
 from jaxtd.annotations.table import MAX_CLIPS, SPLITS, Annotations, Asked, unused
 from jaxtd.annotations.tables import cells, names
 from jaxtd.errors import JaxtdError, writing
@@ -106,6 +107,18 @@ class _File:
         return self._array[place]
 
 
+_Stored = _Member | _File
+
+
+class _Part(NamedTuple):
+    """The arrays of one split, or of all."""
+
+    clips: _Stored
+    labels: _Stored
+    groups: _Stored | None
+    splits: _Stored | None
+
+
 def read(file: LabelFile) -> Annotations | None:
     path = file.path
     if files.suffix(path) == ".npy" and path in (paths := side_by_side(os.path.dirname(path))):
@@ -115,7 +128,7 @@ def read(file: LabelFile) -> Annotations | None:
     try:
         with zipfile.ZipFile(path) as archive:
             members = [_Member(path, info) for info in archive.infolist() if info.filename.endswith(".npy")]
-        return python_values.in_simplest_form(functools.partial(_annotations, path, members), file.asked)
+        return _annotations(path, members, file.asked)
     except JaxtdError:
         raise
     except Exception as error:  # zip and NumPy's header parser raise many kinds
@@ -133,10 +146,33 @@ def read_files(paths: list[str], asked: Asked, only: str | None = None) -> Annot
     """Of .npy files such as x.npy and y.npy. With `only`, no other file is taken for clips."""
     members = [_File(path) for path in paths]
     members = [each for each in members if only in (None, each.path) or len(each.shape) < 4]
-    return python_values.in_simplest_form(functools.partial(_annotations, os.path.dirname(paths[0]), members), asked)
+    return _annotations(os.path.dirname(paths[0]), members, asked)
 
 
-def _annotations(path: str, members: Sequence[_Member | _File], reader: python_values.LabelReader) -> Annotations:
+def _annotations(path: str, members: Sequence[_Stored], asked: Asked) -> Annotations:
+    parts = list(_parts(path, members, asked))
+    samples = []
+    unlabelled = []
+    for clips, labels, groups, splits in parts:
+        split = names.split_named(clips.name)
+        for number in range(clips.shape[0]):
+            name = f"{clips.path}#{clips.name}[{number}]"
+            label = labels[number]
+            is_text = label.size == 1 and label.dtype.kind in "US"
+            if is_text and asked.simplest.is_one_class and cells.is_unlabelled(python_values.name_of(label, name)):
+                unlabelled.append(name)
+                continue
+            media = Array(name, functools.partial(clips.__getitem__, number), clips.path)
+            group = str(groups[number]) if groups else ""
+            side = _side(python_values.name_of(splits[number], name), name) if splits else split
+            samples.append(Sample(media, label, name, clips.shape[1], None if cells.is_missing(group) else group, side))
+    annotations = python_values.read(samples, asked) if samples else Annotations()
+    others = (member.name for member in members if not any(member in part for part in parts))
+    annotations.notes += unused(path, "unlabelled clips", unlabelled) + unused(path, "some arrays", others)
+    return annotations
+
+
+def _parts(path: str, members: Sequence[_Stored], asked: Asked) -> Iterator[_Part]:
     held = ", ".join(f"{member.name} {member.shape}" for member in members)
     videos = [m for m in members if len(m.shape) == 5] or [m for m in members if len(m.shape) == 4 and m.shape[-1] > 4]
     if not videos or len({names.split_named(member.name) for member in videos}) < len(videos):
@@ -144,47 +180,28 @@ def _annotations(path: str, members: Sequence[_Member | _File], reader: python_v
             f"{path} must hold one array of [clips, time, height, width, channels] and one of labels (or a pair "
             f"for each split, as x_train and y_train), but holds: {held or 'nothing'}."
         )
-    annotations = Annotations()
-    used = list(videos)
-    depth = 3 if reader.label_type.per_frame else 2
+    most_axes = 3 if asked.may_be_per_frame else 2
     for clips in videos:
         count = clips.shape[0]
         split = names.split_named(clips.name)
-        beside = [
-            m
-            for m in members
-            if m.shape[:1] == (count,) and len(m.shape) <= depth and names.split_named(m.name) == split
-        ]
-        if not 0 < count <= MAX_CLIPS or any(member.bytes > _MAX_LABEL_BYTES for member in beside):
-            raise JaxtdError(f"{path}: {clips.name} must have from 1 to {MAX_CLIPS:,} clips, and labels under 1 GiB.")
+        beside = [m for m in members if m.shape[:1] == (count,) and names.split_named(m.name) == split]
+        beside = [m for m in beside if len(m.shape) <= most_axes]
         others = [m for m in beside if not _is_for_labels(m.name)]
         groups = next((m for m in beside if {"group", "groups"} & set(names.words(m.name))), None)
         if len(others) < len(beside):
             groups = groups or next((m for m in others if "group" in map(names.role_named, names.words(m.name))), None)
-        sides = next((m for m in others if m.name.lower() in ("split", "splits")), None)
-        beside = [m for m in beside if m not in (groups, sides)]
-        beside = [m for m in beside if _is_for_labels(m.name)] or beside
-        if len(beside) != 1:
+        splits = next((m for m in others if m.name.lower() in ("split", "splits")), None)
+        labels = [m for m in beside if m not in (groups, splits)]
+        labels = [m for m in labels if _is_for_labels(m.name)] or labels
+        if not asked.simplest.per_frame:  # Labels of clips come before those of frames.
+            labels = [m for m in labels if len(m.shape) < 3] or labels
+        if not 0 < count <= MAX_CLIPS or any(member.bytes > _MAX_LABEL_BYTES for member in labels):
+            raise JaxtdError(f"{path}: {clips.name} must have from 1 to {MAX_CLIPS:,} clips, and labels under 1 GiB.")
+        if len(labels) != 1:
             raise JaxtdError(
                 f"{path} needs one array named `labels` with a row for each of {count} clips, but holds: {held}."
             )
-        used += filter(None, [beside[0], groups, sides])
-        unlabelled = []
-        for number in range(count):
-            name = f"{clips.path}#{clips.name}[{number}]"
-            media = Array(name, functools.partial(clips.__getitem__, number), clips.path)
-            rows = reader.rows(media, beside[0][number], name, clips.shape[1])
-            if reader.label_type.is_one_class and cells.is_unlabelled(rows[0].values[0].name):
-                unlabelled.append(name)
-                continue
-            group = str(groups[number]) if groups else ""
-            side = _side(python_values.name_of(sides[number], name), name) if sides else split
-            annotations.rows += (
-                row._replace(split=side, group=None if cells.is_missing(group) else group) for row in rows
-            )
-        annotations.notes += unused(path, "unlabelled clips", unlabelled)
-    annotations.notes += unused(path, "some arrays", (member.name for member in members if member not in used))
-    return annotations
+        yield _Part(clips, labels[0], groups, splits)
 
 
 def _is_for_labels(name: str) -> bool:

@@ -7,7 +7,7 @@ import math
 import operator
 import os
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import NamedTuple, Protocol, TypeAlias, cast
 
 import numpy as np
@@ -32,90 +32,84 @@ class Pairs(Protocol):
 
 
 class Sample(NamedTuple):
-    """In place of a pair, for a clip that is opened already and may have a group."""
+    """A clip that is opened already, with its label as Python has it."""
 
     media: Media
     label: Label
+    name: str  # for errors, such as y[3]
+    frames: int | None = None  # where they are known without decoding
     group: str | None = None
+    split: str | None = None
 
 
 def read(pairs: Pairs | Sequence[Sample], asked: Asked) -> Annotations:
+    """[0, 1, 0] may be a class, three labels, three numbers or three frames. It is the first that all labels can be."""
     if not (hasattr(pairs, "__len__") and hasattr(pairs, "__getitem__") and len(pairs)):
         raise JaxtdError("`data` must be a path, or a sequence of (clip, label) that has a length above 0.")
-    labelled = [_labelled(pairs, number, asked.may_be_per_frame) for number in range(len(pairs))]
-    return in_simplest_form(functools.partial(_annotations, labelled), asked)
-
-
-def in_simplest_form(annotate: Callable[["LabelReader"], Annotations], asked: Asked) -> Annotations:
-    """[0, 1, 0] may be a class, three labels, three numbers or three frames. It is the first that all labels can be."""
+    samples = [_sample(cast(Pairs, pairs), number) for number in range(len(pairs))]
     errors = []
     for label_type in asked.label_types:
-        reader = LabelReader(label_type)
         try:
-            annotations = annotate(reader)
+            return _annotations(samples, label_type)
         except JaxtdError as error:
             errors.append(error)
-            continue
-        annotations.classes = [] if label_type.is_one_class else reader.names
-        annotations.has_numbers = label_type.numbers
-        annotations.has_flags = bool(annotations.classes) and not label_type.numbers
-        return annotations
     raise errors[0]
 
 
-class _Labelled(NamedTuple):
-    sample: Sample
-    name: str
-    frames: int | None  # where they are known without decoding
-
-
-def _labelled(pairs: Pairs | Sequence[Sample], number: int, counts_frames: bool) -> _Labelled:
-    pair = pairs[number]
-    name = f"y[{number}]" if isinstance(pair, Sample) else f"data[{number}]"
-    sample = pair if isinstance(pair, Sample) else _sample(pair, name, cast(Pairs, pairs), number)
-    if not (counts_frames and isinstance(sample.media, Array) and not sample.media.file):
-        return _Labelled(sample, name, None)
-    clip = sample.media.load() if isinstance(pair, Sample) else pair[0]
-    return _Labelled(sample, name, len(clip) if isinstance(clip, Sized) else None)
-
-
-def _annotations(samples: Sequence[_Labelled], reader: "LabelReader") -> Annotations:
-    annotations = Annotations()
-    uneven = []
-    for (media, label, group), name, frames in samples:
-        annotations.rows += [row._replace(group=group) for row in reader.rows(media, label, name, frames)]
-        if reader.label_type.per_frame and frames is None and (labelled := _count(label)):
-            # Programs disagree by a frame or two on a video's length, so this is no error, as it is for an array.
-            with contextlib.suppress(BadClip):  # reported when the clips are examined
-                if labelled > (frames := len(media.timeline().keys)) + leeway(frames):
-                    raise JaxtdError(
-                        f"{media.name} has {frames:,} frames, but {name} has labels for {labelled:,}. Give one for "
-                        "each frame."
-                    )
-                if labelled != frames:
-                    uneven.append(f"{media.name} has {labelled:,} for {frames:,}")
-    if uneven:
-        annotations.notes.append(
-            f"task.per_frame needs a label for each frame, but {some(uneven)}. They are counted from the first frame, "
-            "and any frames after them are unknown."
-        )
+def _annotations(samples: Sequence[Sample], label_type: LabelType) -> Annotations:
+    reader = _LabelReader(label_type)
+    annotations = Annotations([row for sample in samples for row in reader.rows(sample)])
+    annotations.classes = [] if label_type.is_one_class else reader.names
+    annotations.has_numbers = label_type.numbers
+    annotations.has_flags = bool(annotations.classes) and not label_type.numbers
+    if label_type.per_frame:
+        annotations.notes += _check_counts(sample for sample in samples if sample.frames is None)
     return annotations
+
+
+def _check_counts(samples: Iterable[Sample]) -> list[str]:
+    """Programs disagree by a frame or two on a video's length, so that is only a warning."""
+    uneven = []
+    for sample in samples:
+        columns = sample.label.values() if isinstance(sample.label, Mapping) else [sample.label]
+        if not (labelled := min(filter(None, map(length_of, columns)), default=0)):
+            continue
+        with contextlib.suppress(BadClip):  # It is reported when the clips are examined.
+            frames = len(sample.media.timeline().keys)
+            if labelled > frames + leeway(frames):
+                raise JaxtdError(
+                    f"{sample.media.name} has {frames:,} frames, but {sample.name} has labels for {labelled:,}. Give "
+                    "one for each frame."
+                )
+            if labelled != frames:
+                uneven.append(f"{sample.media.name} has {labelled:,} for {frames:,}")
+    note = (
+        f"task.per_frame needs a label for each frame, but {some(uneven)}. They are counted from the first frame, "
+        "and any frames after them are unknown."
+    )
+    return [note] if uneven else []
 
 
 def has_whole_numbers(pairs: Pairs | None) -> bool:
     """Whether its labels are integers. It goes by the first, since reading a pair may load a clip."""
     label = None if pairs is None or hasattr(pairs, "columns") else pairs[0][1]
-    while _is_sequence(label) and (items := _items(label)):
-        label = items[0]
+    while length_of(label):
+        label = _items(label)[0]
     return isinstance(label, int | np.integer) and not isinstance(label, bool)
 
 
-def _sample(pair: object, name: str, pairs: Pairs, number: int) -> Sample:
+def _sample(pairs: Pairs, number: int) -> Sample:
+    """An array is not kept, since a data set may load it anew each time."""
+    pair: object = pairs[number]
+    name = f"data[{number}]"
+    if isinstance(pair, Sample):
+        return pair
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         raise JaxtdError(f"{name} is not a pair (clip, label). For two arrays, give list(zip(clips, labels)).")
-    if isinstance(pair[0], str | os.PathLike):
-        return Sample(media_of(os.path.abspath(pair[0])), pair[1])
-    return Sample(Array(name, functools.partial(_clip, pairs, number)), pair[1])
+    clip, label = pair
+    if isinstance(clip, str | os.PathLike):
+        return Sample(media_of(os.path.abspath(clip)), label, name)
+    return Sample(Array(name, functools.partial(_clip, pairs, number)), label, name, length_of(clip))
 
 
 def _clip(pairs: Pairs, number: int) -> ArrayLike:
@@ -142,37 +136,39 @@ def name_of(label: Label, where: str) -> str:
     return str(int(value))
 
 
-class LabelReader:
+class _LabelReader:
     """Makes annotations of media and labels, and checks that rows of numbers are all as long."""
 
     def __init__(self, label_type: LabelType) -> None:
         self.label_type = label_type
         self.names = list(label_type.columns)
 
-    def rows(self, media: Media, label: Label, where: str, frames: int | None) -> list[Annotation]:
-        """`frames` is how many the clip has, if that is known without decoding it."""
-        if self.label_type.per_frame and (_is_sequence(label) or isinstance(label, Mapping)):
-            labelled = list(self._of_frames(label, where, frames)) or [((), WHOLE)]
+    def rows(self, sample: Sample) -> Iterator[Annotation]:
+        label = sample.label
+        if self.label_type.per_frame and (length_of(label) is not None or isinstance(label, Mapping)):
+            labelled = list(self._of_frames(label, sample.name, sample.frames)) or [((), WHOLE)]
+        elif self.label_type.is_one_class:
+            labelled = [((Value(name_of(label, sample.name)),), WHOLE)]
         else:
-            labelled = [
-                ((Value(name_of(label, where)),) if self.label_type.is_one_class else self._values(label, where), WHOLE)
-            ]
-        return [
-            Annotation(media, values, Origin(where), span, is_frame_label=span != WHOLE) for values, span in labelled
-        ]
+            labelled = [(self._values(label, sample.name), WHOLE)]
+        origin = Origin(sample.name)
+        for values, span in labelled:
+            yield Annotation(
+                sample.media, values, origin, span, sample.split, sample.group, is_frame_label=span != WHOLE
+            )
 
     def _of_frames(self, label: Label, where: str, frames: int | None) -> Iterator[tuple[tuple[Value, ...], Span]]:
         columns = label.items() if isinstance(label, Mapping) else [(None, label)]
         for name, column in columns:
-            each = _items(column) if _is_sequence(column) else []
-            if not each or frames not in (None, len(each)):
+            labels = _items(column) if length_of(column) else []
+            if not labels or frames not in (None, len(labels)):
                 raise JaxtdError(
-                    f"{where} has {counted(len(each), 'label')}, but task.per_frame needs one for each of its frames."
+                    f"{where} has {counted(len(labels), 'label')}, but task.per_frame needs one for each of its frames."
                 )
             start = 0
             # Frames that say the same share a row.
             read = (
-                (self._values(x if name is None else {name: x}, where), count) for x, count in _without_repeats(each)
+                (self._values(x if name is None else {name: x}, where), count) for x, count in _without_repeats(labels)
             )
             for values, run in itertools.groupby(read, operator.itemgetter(0)):
                 end = start + sum(count for _, count in run) - 1
@@ -233,14 +229,10 @@ def _without_repeats(labels: Iterable[Label]) -> Iterator[tuple[Label, int]]:
         yield first, 1 + len(others)
 
 
-def _count(label: Label) -> int | None:
-    """How many frames it has labels for; None if it is one for the whole clip."""
-    columns = label.values() if isinstance(label, Mapping) else [label]
-    return min((len(_items(column)) for column in columns if _is_sequence(column)), default=None)
-
-
-def _is_sequence(label: Label) -> bool:
-    return not isinstance(label, str | bytes) and (isinstance(label, Sequence) or getattr(label, "ndim", 0) > 0)
+def length_of(value: object) -> int | None:
+    """None unless it is a sequence or an array."""
+    is_sequence = not isinstance(value, str | bytes) and (isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0)
+    return len(value) if is_sequence and isinstance(value, Sized) else None
 
 
 def _items(label: Label) -> "list[Label]":
