@@ -64,9 +64,9 @@ def ethograms(
     """Of each subject. Without a `timeline`, the recording is not there, and `rate` turns its frames into seconds."""
     _, end = _in_seconds(clip, timeline, rate)
     for subject in subjects:
-        own = in_time.of_subject(clip, subject)
-        spans, _ = _in_seconds(own, timeline, rate)
-        edges, values = _pieces(own, spans, end, names)
+        of_subject = in_time.of_subject(clip, subject)
+        spans, _ = _in_seconds(of_subject, timeline, rate)
+        edges, values = _pieces(of_subject, spans, end, names)
         is_whole = timeline is not None or bool(np.isnan(values[-1]).all())
         yield Ethogram(clip.media.name, edges[:-1], values[:-1], is_whole, subject)
 
@@ -176,13 +176,13 @@ def table(recording: Ethogram, names: Sequence[str], width: float | None) -> Ite
         seconds = seconds_in_bins(values > 0)
         observed = seconds_in_bins(values >= 0)
         starting = np.split(bouts, bouts[:, 0].searchsorted(limits[1:-1] - 1e-7))
-        for (start, stop), own, spent, seen in zip(itertools.pairwise(limits.tolist()), starting, seconds, observed):
+        for (start, stop), begun, spent, seen in zip(itertools.pairwise(limits.tolist()), starting, seconds, observed):
             # A recording that is not there and has no events was still watched, though for a time that is not known.
-            if not (seen or len(own)) and (end or recording.is_whole):
+            if not (seen or len(begun)) and (end or recording.is_whole):
                 yield Row(recording.name, name, start, round(stop, 6), None, None, None, None, None, 0.0)
                 continue
-            mean = round(float(np.diff(own).mean()), 6) if len(own) else None
-            latency = round(max(float(own[0, 0]) - start, 0), 6) if len(own) else None
+            mean = round(float(np.diff(begun).mean()), 6) if len(begun) else None
+            latency = round(max(float(begun[0, 0]) - start, 0), 6) if len(begun) else None
             whole = seen if recording.is_whole else None
             share = round(spent / whole, 6) if whole else None
-            yield Row(recording.name, name, start, round(stop, 6), len(own), spent, mean, share, latency, whole)
+            yield Row(recording.name, name, start, round(stop, 6), len(begun), spent, mean, share, latency, whole)

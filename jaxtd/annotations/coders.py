@@ -52,9 +52,9 @@ def one_for_each_recording(
         return rows, []
     if len({(row.media.name, row.origin.source, row.coder) for row in rows}) == len({row.media.name for row in rows}):
         return rows, []
-    recordings = {name: grouped(own, _source_of) for name, own in by_recording(rows).items()}
+    recordings = {name: grouped(of_recording, _source_of) for name, of_recording in by_recording(rows).items()}
     lists = grouped(rows, lambda row: row.origin.source)
-    labels_in = {source: {name for row in own for name, _ in row.values if name} for source, own in lists.items()}
+    labels_in = {source: {name for row in listed for name, _ in row.values if name} for source, listed in lists.items()}
     dropped = set[tuple[str, _Source]]()
     joined = list[str]()
     partners: dict[str, set[str]] = defaultdict(set)  # for each list, those of other labels that it is joined with

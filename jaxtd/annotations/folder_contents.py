@@ -25,8 +25,8 @@ def read(root: str, data: DataConfig, asked: Asked) -> Annotations:
     try:
         by_folders = class_folders.read(root, data.layout, data.tracks)
     except JaxtdError:
-        if not data.layout and (own := _by_own_files(root, lists, data, asked)):
-            return own
+        if not data.layout and (by_files := _by_own_files(root, lists, data, asked)):
+            return by_files
         if data.layout or not lists:
             raise
         return _by_lists(root, lists, data, asked)
@@ -40,9 +40,9 @@ def read(root: str, data: DataConfig, asked: Asked) -> Annotations:
         own_files = {} if data.tracks else label_files.beside([by_folders.rows[0].media.name])
         advice = f"If those are the labels, and not the folders' names, give --data.labels {shlex.quote(root)}."
         by_folders.notes += unused(root, "files like this, which is named after its video,", own_files, advice)
-    elif not data.layout and (own := _by_own_files(root, lists, data, asked)):
-        own.notes += folders_unused if are_classes else []
-        return own
+    elif not data.layout and (by_files := _by_own_files(root, lists, data, asked)):
+        by_files.notes += folders_unused if are_classes else []
+        return by_files
     if not lists:
         return by_folders
     reason = ""

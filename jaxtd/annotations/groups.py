@@ -70,9 +70,9 @@ def _with_twins(groups: list[str | None], paths: Sequence[str]) -> list[str | No
         if group and path in recording_of:
             given[recording_of[path]].add(plainest(group))
     names = [{plainest(group)} if group else set() for group in groups]
-    for own, path in zip(names, paths):
+    for of_clip, path in zip(names, paths):
         if path in recording_of:
-            own |= given[recording_of[path]] or {recording_of[path]}
+            of_clip |= given[recording_of[path]] or {recording_of[path]}
     return _joined(names)
 
 

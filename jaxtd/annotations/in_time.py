@@ -87,8 +87,10 @@ def subjects_of(recordings: Iterable[Sequence[Annotation]], are_all_named: bool 
     watched = [list(dict.fromkeys(row.subject for row in rows if row.subject or has_label(row))) for rows in recordings]
     if not are_all_named and (everyone := groups.filmed_together(watched)):
         # Labels that name nobody may be those of any part, so such a recording gets no zeros for the parts.
-        watched = [own if "" in own else _present(everyone, own, rows) for own, rows in zip(watched, recordings)]
-    return [own or [""] for own in watched]
+        watched = [
+            named if "" in named else _present(everyone, named, rows) for named, rows in zip(watched, recordings)
+        ]
+    return [named or [""] for named in watched]
 
 
 def _present(everyone: list[str], named: Sequence[str], rows: Sequence[Annotation]) -> list[str]:

@@ -58,7 +58,7 @@ def for_task(annotations: Annotations, label_type: LabelType, are_corrections: b
 def suggested(annotations: Annotations, label_type: LabelType) -> LabelType | None:
     """The label type, with the columns that it takes, if the rows look as if they were meant for it."""
     rows = annotations.rows
-    written = {value for own in {row.values for row in rows} for value in own if value.name}
+    written = {value for of_row in {row.values for row in rows} for value in of_row if value.name}
     if not written:
         return None
     if all(row.span == WHOLE for row in rows) if label_type.per_frame else any(row.is_frame_label for row in rows):
@@ -247,18 +247,22 @@ def _several(name_of: Mapping[Cell, str], firsts: _Firsts, notes: list[str]) -> 
     lists = {cell: name for cell, name in name_of.items() if not cell.is_one_label}
     commas = not re.search("[;|]", "".join(lists.values()))
     parts = {cell: cells.labels(name, commas) if cell in lists else [name] for cell, name in name_of.items()}
-    uses = Counter(part for own in parts.values() for part in own)
-    if whole := [cell for cell, own in parts.items() if commas and own[1:] and max(map(uses.__getitem__, own)) == 1]:
+    uses = Counter(part for labels in parts.values() for part in labels)
+    if whole := [
+        cell for cell, labels in parts.items() if commas and labels[1:] and max(map(uses.__getitem__, labels)) == 1
+    ]:
         notes.append(
             f"{firsts[whole[0]].origin.source}: {some([cell.text for cell in whole])} is read as several labels. If it "
             "is one, write it without a comma."
         )
-    widths = {len(own) for own in parts.values()}
+    widths = {len(labels) for labels in parts.values()}
     if len(widths) == 1 and widths.pop() > 1 and {"0", "1"}.issuperset(uses):
-        return {cell: tuple(Value(str(n), int(flag)) for n, flag in enumerate(own)) for cell, own in parts.items()}
+        return {
+            cell: tuple(Value(str(n), int(flag)) for n, flag in enumerate(labels)) for cell, labels in parts.items()
+        }
     return {
-        cell: tuple(Value(name) for name in dict.fromkeys(own) if name.lower() != BACKGROUND or not cell.is_of_run)
-        for cell, own in parts.items()
+        cell: tuple(Value(name) for name in dict.fromkeys(labels) if name.lower() != BACKGROUND or not cell.is_of_run)
+        for cell, labels in parts.items()
     }
 
 
@@ -291,7 +295,7 @@ def _with_values(rows: Rows, firsts: _Firsts, values_of: Mapping[Cell, tuple[Val
             origins.setdefault(name, row.origin)
     origins.pop(UNKNOWN.name, None)
     _check_names(origins, notes)
-    changed = {cell: own for cell, own in values_of.items() if own != firsts[cell].values}
+    changed = {cell: meant for cell, meant in values_of.items() if meant != firsts[cell].values}
     if not changed:
         return rows
     return [row._replace(values=changed[row.cell]) if row.cell in changed else row for row in rows]

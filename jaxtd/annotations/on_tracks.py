@@ -75,7 +75,9 @@ def _check_timed(annotations: Annotations, data: DataConfig) -> None:
 def _with_time_first(meant: Mapping[str, Media], rows: Sequence[Annotation]) -> dict[str, Media]:
     """Features are often saved as `[channels, time]`. All files have the same channels, and labels end with time."""
     arrays = {
-        name: own for name, media in meant.items() if isinstance(own := _untimed(media), Array) and own.file == name
+        name: whole
+        for name, media in meant.items()
+        if isinstance(whole := _untimed(media), Array) and whole.file == name
     }
     sample = list(arrays)[:: len(arrays) // _LOOKED_AT + 1]
     shapes = {name: shape for name in sample if len(shape := arrays[name].shape()) == 2}

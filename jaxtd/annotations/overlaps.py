@@ -130,8 +130,8 @@ def unknown_slips(recordings: Sequence[Sequence[Annotation]]) -> tuple[list[list
     """
     slips = [[slip for rows in _by_subject(recording) for slip in _slips_of(rows)] for recording in recordings]
     fix = "If these can happen at once, give --task.kind multilabel."
-    notes = [f"{note} {fix}" for note in _notes([slip for own in slips for slip in own])]
-    return [[slip.unknown_row() for slip in own] for own in slips], notes
+    notes = [f"{note} {fix}" for note in _notes([slip for of_recording in slips for slip in of_recording])]
+    return [[slip.unknown_row() for slip in of_recording] for of_recording in slips], notes
 
 
 def _by_subject(rows: Sequence[Annotation]) -> list[list[Annotation]]:

@@ -73,8 +73,8 @@ def match(label_files: Iterable[str], videos: Iterable[str], are_labels: bool, s
 
 def label_in_name(label_file: str, video: str) -> str:
     """As groom in cage1_groom.csv."""
-    name, own = (os.path.splitext(os.path.basename(path))[0] for path in (label_file, video))
-    rest = name[len(own) :].strip("-_. ") if name.casefold().startswith(own.casefold()) else ""
+    name, stem = (os.path.splitext(os.path.basename(path))[0] for path in (label_file, video))
+    rest = name[len(stem) :].strip("-_. ") if name.casefold().startswith(stem.casefold()) else ""
     return "" if is_about_labels(rest) else rest
 
 

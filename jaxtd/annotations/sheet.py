@@ -75,7 +75,7 @@ def read(path: str, root: str | None, notes: list[str]) -> list[Session]:
             located[place],
             crops[place],
             span,
-            {name: own[place] or None for name, own in others.items()},
+            {name: texts[place] or None for name, texts in others.items()},
             rates.get(written[place]),
         )
         for place, span in enumerate(spans)
@@ -84,15 +84,15 @@ def read(path: str, root: str | None, notes: list[str]) -> list[Session]:
 
 def of_subject(sessions: Sequence[Session], subject: str, everyone: Collection[str]) -> list[Session]:
     """Of one recording's. A row that names none of its animals holds for all, since it may give the cage's number."""
-    own = [session for session in sessions if session.is_of(subject)]
-    return own or [session for session in sessions if not any(map(session.is_of, everyone))]
+    named = [session for session in sessions if session.is_of(subject)]
+    return named or [session for session in sessions if not any(map(session.is_of, everyone))]
 
 
 def shared_cells(sessions: Sequence[Session]) -> dict[str, str | None]:
     """A cell is empty where the rows differ."""
     columns = dict.fromkeys(column for session in sessions for column in session.cells)
     values = {column: {session.cells.get(column) for session in sessions} for column in columns}
-    return {column: own.pop() if len(own) == 1 else None for column, own in values.items()}
+    return {column: distinct.pop() if len(distinct) == 1 else None for column, distinct in values.items()}
 
 
 def is_one(path: str) -> bool:

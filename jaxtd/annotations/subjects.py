@@ -49,14 +49,14 @@ def name_animals(rows: Sequence[Annotation], notes: list[str]) -> bool:
     recordings = list(by_recording([row for row in rows if row.subject]).values())
     if not recordings:
         return False
-    busiest = max(recordings, key=lambda own: len(_subjects(own)))
+    busiest = max(recordings, key=lambda of_recording: len(_subjects(of_recording)))
     sample = [busiest, *recordings[:: len(recordings) // _LOOKED_AT + 1]]
-    animals = max((animals_of(own[0].media) for own in sample), key=len)
+    animals = max((animals_of(of_recording[0].media) for of_recording in sample), key=len)
     if len(animals) < 2:
         if animals and len(_subjects(busiest)) > 1:
             notes.append(f"the tracks of {busiest[0].file_name} hold one animal, so a label counts whoever did it.")
         return False
-    is_tracked = any(tracked(own[0].media, _subjects(own)) for own in sample)
+    is_tracked = any(tracked(of_recording[0].media, _subjects(of_recording)) for of_recording in sample)
     if is_tracked or len(_subjects(busiest)) > 1 or len(_subjects(rows)) <= len(animals):
         return True
     # More names than animals, and one in each recording: these tell the recordings apart, as a mouse's number does.
@@ -80,14 +80,14 @@ def of_each_animal(
             "`subject`, with the tracker's names for the animals."
         )
     recordings = by_recording(rows)
-    animals = {name: animals_of(own[0].media) for name, own in recordings.items()}
-    rows = [row for name, own in recordings.items() for row in _in_trackers_names(own, animals[name])]
+    animals = {name: animals_of(of_recording[0].media) for name, of_recording in recordings.items()}
+    rows = [row for name, of_recording in recordings.items() for row in _in_trackers_names(of_recording, animals[name])]
     rows = _without_common_groups(rows, animals)
     recordings = by_recording(_without_doubtful(rows, animals, label_type, notes))
     watched = _watched(recordings, animals, declared, label_type)
     unwatched = [
-        f"{animal} in {own[0].file_name}"
-        for name, own in recordings.items()
+        f"{animal} in {of_recording[0].file_name}"
+        for name, of_recording in recordings.items()
         for animal in animals[name]
         if animal not in watched[name]
     ]
@@ -96,7 +96,12 @@ def of_each_animal(
             f"no row names {some(unwatched)}, so what they do is unknown. If an animal was watched and did nothing, "
             "give it a row with its subject and no label."
         )
-    return [row for name, own in recordings.items() for animal in watched[name] for row in _rows_of(animal, own)]
+    return [
+        row
+        for name, of_recording in recordings.items()
+        for animal in watched[name]
+        for row in _rows_of(animal, of_recording)
+    ]
 
 
 def as_in_training(annotations: Annotations, notes: list[str]) -> list[Annotation]:
@@ -106,14 +111,16 @@ def as_in_training(annotations: Annotations, notes: list[str]) -> list[Annotatio
     """
     rows = annotations.rows
     recordings = by_recording(rows).values()
-    active = [_subjects([row for row in own if row.values]) for own in recordings]
-    are_tracked = all(names <= tracked(own[0].media, names).keys() for names, own in zip(active, recordings))
+    active = [_subjects([row for row in of_recording if row.values]) for of_recording in recordings]
+    are_tracked = all(
+        names <= tracked(of_recording[0].media, names).keys() for names, of_recording in zip(active, recordings)
+    )
     if not (any(active) and are_tracked):
         return rows
     rows = of_each_animal(rows, annotations.subjects, LabelType(several=True, per_frame=True), notes)
-    for own in by_recording(rows).values():
-        unwatched = set(animals_of(own[0].media)) - {row.subject for row in own}
-        rows += [own[0].for_the_rest()._replace(subject=animal) for animal in sorted(unwatched)]
+    for of_recording in by_recording(rows).values():
+        unwatched = set(animals_of(of_recording[0].media)) - {row.subject for row in of_recording}
+        rows += [of_recording[0].for_the_rest()._replace(subject=animal) for animal in sorted(unwatched)]
     return rows
 
 
@@ -135,7 +142,7 @@ def with_company(by_clip: Sequence[Sequence[Annotation]]) -> list[list[Annotatio
 
 def _without_common_groups(rows: Sequence[Annotation], animals: Animals) -> list[Annotation]:
     """A column of subjects also gives the groups. A name that most files have, such as track_0, is no one animal's."""
-    uses = Counter(plainest(animal) for own in animals.values() for animal in own)
+    uses = Counter(plainest(animal) for names in animals.values() for animal in names)
     common = {name for name, count in uses.items() if 2 * count > len(animals)}
     if len(common) > 1:  # Then neither is track_2, which only the fuller cages have.
         stems = {name.rstrip(string.digits) for name in common}
@@ -196,16 +203,16 @@ def _labels(row: Annotation) -> set[str]:
 
 def _watched(recordings: Recordings, animals: Animals, declared: Collection[str], label_type: LabelType) -> Animals:
     """Those of whom the labels speak in each recording, if only to say that they did nothing."""
-    named = {name: _subjects(own) for name, own in recordings.items()}
+    named = {name: _subjects(of_recording) for name, of_recording in recordings.items()}
     anywhere = set().union(*named.values())
     each_animals = [[row for row in recordings[name] if row.subject == one] for name in named for one in named[name]]
     # Only a list of events says that an animal without a row did nothing.
     are_events = label_type.per_frame and not label_type.numbers and not coverage.fill_recordings(each_animals)
     everywhere = set(map(plainest, [*declared, *groups.filmed_together(list(named.values()))])) if are_events else set()
     watched = {}
-    for name, own in recordings.items():
+    for name, of_recording in recordings.items():
         tracked = animals[name] or sorted(named[name]) or [""]
-        silent = set() if coverage.is_said_of_all(own) else everywhere
+        silent = set() if coverage.is_said_of_all(of_recording) else everywhere
         if named[name]:
             watched[name] = [animal for animal in tracked if animal in named[name] or plainest(animal) in silent]
         else:
@@ -215,5 +222,5 @@ def _watched(recordings: Recordings, animals: Animals, declared: Collection[str]
 
 
 def _rows_of(animal: str, rows: Sequence[Annotation]) -> list[Annotation]:
-    own = [row._replace(subject=animal) for row in rows if row.subject in (animal, "")]
-    return own or [rows[0]._replace(values=(), span=WHOLE, subject=animal, group=None, is_frame_label=False)]
+    of_animal = [row._replace(subject=animal) for row in rows if row.subject in (animal, "")]
+    return of_animal or [rows[0]._replace(values=(), span=WHOLE, subject=animal, group=None, is_frame_label=False)]

@@ -30,9 +30,9 @@ def read(root: str, layout: str | None, of_tracks: bool = False) -> Annotations:
     for above, split in tops.items():
         clips: list[Media] = []
         for folder in top if above == root else _subfolders(above, annotations, skipped):
-            own = list(search_tracks(folder)) if of_tracks else _clips_in(folder, levels, skipped)
-            clips += own
-            empty += [] if own or of_tracks else [folder]
+            inside = list(search_tracks(folder)) if of_tracks else _clips_in(folder, levels, skipped)
+            clips += inside
+            empty += [] if inside or of_tracks else [folder]
         for media in clips:
             below.append(media.name[len(os.path.join(above, "")) :].split(os.sep))
             _add(media, below[-1], levels, split, annotations)
@@ -128,9 +128,9 @@ def _add(media: Media, parts: list[str], levels: list[str], split: str | None, a
         annotations.problems.append(Problem(media.name, f"it lies above the folders of data.layout {'/'.join(levels)}"))
         return
     # The clip's own name may be the last level, as in SUBJECT/CLASS.mp4.
-    own = parts[-1] if isinstance(media, ImageFolder) else os.path.splitext(parts[-1])[0]
+    clip_name = parts[-1] if isinstance(media, ImageFolder) else os.path.splitext(parts[-1])[0]
     # macOS and Linux spell accents differently.
-    named = [(level, unicodedata.normalize("NFC", part)) for level, part in zip(levels, [*parts[:-1], own])]
+    named = [(level, unicodedata.normalize("NFC", part)) for level, part in zip(levels, [*parts[:-1], clip_name])]
     name_of = dict(named)
     if "split" in name_of and not (split := names.split_named(name_of["split"])):
         annotations.problems.append(Problem(media.name, f"its folder {name_of['split']} is not train, val or test"))

@@ -150,8 +150,8 @@ def _document(out: Path, recording: LabelledRecording, labels: Sequence[str], ti
 
 
 def _tier(root: Element, name: str, subject: str) -> Element:
-    own = {"TIER_ID": tier_of(name, subject), "PARTICIPANT": subject} if subject else {"TIER_ID": name}
-    return SubElement(root, "TIER", {"LINGUISTIC_TYPE_REF": "default-lt", **own})
+    attributes = {"TIER_ID": tier_of(name, subject), "PARTICIPANT": subject} if subject else {"TIER_ID": name}
+    return SubElement(root, "TIER", {"LINGUISTIC_TYPE_REF": "default-lt", **attributes})
 
 
 def label_studio(out: Path, recordings: Sequence[LabelledRecording], labels: Sequence[str]) -> Files:
