@@ -4,11 +4,12 @@ import os
 import re
 import stat
 import threading
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+import cachetools
 import chardet
 import xxhash
 
@@ -103,27 +104,8 @@ def once(work: Callable[[K, object], T], share: Callable[[T], float] = lambda _:
 
     Threads that ask together wait for the first.
     """
-    remembered: OrderedDict[tuple[K, object], T] = OrderedDict()
-    total = 0.0
-    changing = threading.Lock()
-    locks = [threading.Lock() for _ in range(251)]
-
-    def ask(file: K, version: object) -> T:
-        nonlocal total
-        with locks[hash(file) % len(locks)]:
-            with changing:
-                if (file, version) in remembered:
-                    remembered.move_to_end((file, version))
-                    return remembered[file, version]
-            value = work(file, version)
-            with changing:
-                remembered[file, version] = value
-                total += share(value)
-                while total > 1 and len(remembered) > 4:
-                    total -= share(remembered.popitem(last=False)[1])
-            return value
-
-    return ask
+    remembered = cachetools.LRUCache[object, T](1, lambda value: min(share(value), 1 / 4))
+    return cachetools.cached(remembered, condition=threading.Condition())(work)
 
 
 def once_for_a_folder(work: Callable[[str], T]) -> Callable[[str], T]:

@@ -4,9 +4,9 @@ import contextlib
 import inspect
 import math
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 
+import cachetools
 import numpy as np
 import torch
 import transformers
@@ -33,7 +33,7 @@ class HubModel:
         self._source = source
         self._lock = threading.RLock()
         self._loaded: torch.nn.Module | None = None
-        self._remembered: OrderedDict[bytes, np.ndarray] = OrderedDict()
+        self._remembered = cachetools.LRUCache[bytes, np.ndarray](MOST_REMEMBERED)
         with self._explained():
             self._config = transformers.AutoConfig.from_pretrained(
                 source.name, revision=source.revision, trust_remote_code=False
@@ -87,8 +87,6 @@ class HubModel:
             with self._lock:
                 features_of.update(zip(new, self._checked(inputs)))
                 self._remembered.update(features_of)
-                while len(self._remembered) > MOST_REMEMBERED:
-                    self._remembered.popitem(last=False)
         return np.stack([features_of[key] for key in keys])
 
     def _checked(self, inputs: Tensors) -> np.ndarray:
