@@ -74,6 +74,19 @@ def test_missing_rows_at_the_start_are_frames(content):
     np.testing.assert_equal(read("a.csv")[1][:, 0], [np.nan, np.nan, 1])
 
 
+@pytest.mark.parametrize("cell", ["#N/A", "#NV", "#N/D", "#Н/Д"])
+def test_a_row_that_begins_with_a_spreadsheets_missing_value_is_a_frame(cell):
+    Path("a.csv").write_text(f"#NOTE! a comment\na;b\n1,5;2\n{cell};4\n5;{cell}\n", "utf-8")
+    np.testing.assert_equal(read("a.csv")[1], [[1.5, 2], [np.nan, 4], [5, np.nan]])
+
+
+@pytest.mark.parametrize("cell", ["#VALUE!", "#WERT!", "#¿NOMBRE?", "#ДЕЛ/0!"])
+def test_a_row_that_begins_with_a_spreadsheets_error_is_no_comment(cell):
+    Path("a.csv").write_text(f"a;b\n1,5;2\n{cell};4\n5;6\n", "utf-8")
+    with pytest.raises(JaxtdError, match="line 3 has"):
+        read("a.csv")
+
+
 def test_a_long_file_without_a_header():
     values = np.random.default_rng(0).normal(size=(9000, 3)).astype(np.float32)
     np.savetxt("a.txt", values, "%16.9g")

@@ -13,7 +13,8 @@ from jaxtd.media import files
 from jaxtd.media.series import naming
 from jaxtd.media.series.record import MOST_CHANNELS
 
-MISSING = frozenset(["", "na", "n/a", "nan", "-nan", "null", "none", "-", "--", "?", "#n/a"])
+NOT_AVAILABLE = ("#n/a", "#na", "#nv", "#n/d", "#n/b", "#н/д")  # as spreadsheets write it, in several languages
+MISSING = frozenset(["", "na", "n/a", "nan", "-nan", "null", "none", "-", "--", "?", *NOT_AVAILABLE])
 _DELIMITERS = "\t;|,"  # Beside semicolons or tabs, a comma marks decimals.
 _HEAD = 250  # lines, among which the header and the first rows are
 _SAMPLE = 100  # rows
@@ -21,7 +22,10 @@ _MOST_IN_A_ROW = 50  # lines
 _OPEN_CELL = re.compile(r'(^|[,;\t| ])"([^"]|"")*$')
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+−]?\d+)?|inf(inity)?)", re.IGNORECASE)
 _DATE_OR_TIME = re.compile(r"\d:\d\d|\d([-/.])\w+\1\d|^\d{8}[T_ ]\d")
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!)")
+# A whole cell in capitals, such as #DIV/0!, #WERT! or #¿NOMBRE?
+_SPREADSHEET_ERROR = re.compile(
+    rf"({'|'.join(NOT_AVAILABLE).upper()})(?!\w)|#[^\sa-z,;]+[!?](?=[,;\t|]|\s*$|\s+[-\d#])"
+)
 _ARROW = re.compile(r"(?m)^([\d:.]+) -> ")
 _LAST_SEMICOLON = re.compile(r"(?m);$")
 _KEY = re.compile(r"(?i)t|time.*|frames?.*|index|idx|id|sample|label|class")

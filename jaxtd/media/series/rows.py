@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _MOST_LINES = 8192  # in a block
 _SUMMARY = re.compile(r'(?i)"?(total|sum|average)"?[,;\t]')  # a spreadsheet's last row
 _SPELLINGS = {spell(cell) for cell in MISSING for spell in (str.lower, str.upper, str.title)}
-_SPELLINGS |= {"NaN", "-NaN", "<NA>", "#NA", "#N/A N/A", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
+_SPELLINGS |= {"NaN", "-NaN", "<NA>", "#N/A N/A", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
 _NULLS = [*_SPELLINGS, *(f" {cell}" for cell in _SPELLINGS)]
 LineNumbers = Int[np.ndarray, " rows"]  # from 1
 
