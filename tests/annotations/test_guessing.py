@@ -105,6 +105,11 @@ def test_row_numbers_and_drawn_lines_say_nothing(content):
     assert not listing.notes
 
 
+def test_the_numbers_that_pandas_gives_to_columns_are_no_clip():
+    clips = read_clips(write_text("l.csv", "0,1\na.mp4,walk\nb.mp4,run\n"), DataConfig()).clips
+    assert [clip.label for clip in clips] == ["walk", "run"]
+
+
 @pytest.mark.parametrize(
     ("yes", "no", "value"),
     [("WAHR", "FALSCH", 0), ("VRAI", "FAUX", 0), ("x", "", 0), ("✓", "", 0), ("1", "#¡REF!", math.nan)],

@@ -63,6 +63,8 @@ def read(path: str, content: str, score: HeaderScore, notes: list[str]) -> list[
         table.fill([first])
     if table.header and table.rows and content.startswith('"') and _has_row_names(table, table.header):
         table.header = ("", *table.header)
+    if not table.header and table.rows[:1] == [("0", "1")] and any(map(is_clip_name, table.rows[-1])):
+        del table.rows[0], table.numbers[0]  # pandas numbers the columns that have no names
     return [table]
 
 

@@ -49,7 +49,7 @@ _BOOKKEEPING = re.compile(
 )
 # These describe the subject. One may be the label, but it is as likely to stand beside it.
 _TRAIT = re.compile(
-    "(is)?(age|sex|gender|male|female|(body)?(weight|mass)|height|length|bmi|treated|treatment|control|condition|drug"
+    "(is)?(age|sex|gender|male|female|weight|body(weight|mass)|height|length|bmi|treated|treatment|control|condition|drug"
     "|dose|genotype|strain)(days|weeks|months|years|k?g|cm|mg)?"
 )
 _SET_ASIDE = re.compile("old|backup|archived?|draft|excluded?|rejected|discarded|removed|unused|example|template")

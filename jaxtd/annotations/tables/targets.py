@@ -42,7 +42,7 @@ def guessed(table: Table, roles: Roles, free: Sequence[Column], asked: Asked, of
     free = [column for column in free if not names.is_position(column.name)]
     flags = [column for column in free if columns.holds_flags(table, column.place)]
     numeric = [column for column in free if columns.holds_mostly(table, column.place, cells.is_number)]
-    numbers = [column for column in numeric if column not in flags]
+    numbers = sorted(set(numeric).difference(flags))
     if task.numbers and (of_frames if numbers else len(numeric) == 1):  # A measurement may happen to be 0 or 1.
         numbers = numeric
     # A task leaves nothing in doubt, unless it is one class for a clip, which no such column gives.
@@ -61,14 +61,14 @@ def _beyond_doubt(
     candidates = _without_bookkeeping(sorted([*flags, *numbers]))
     candidates = [column for column in candidates if len(_classes(table, column)) > 1] or candidates
     outcomes = [column for column in candidates if names.may_be_outcome(column.name)]
-    measured = [column for column in outcomes if column in numbers]
+    measured = sorted(set(outcomes).difference(flags))
     marked = len(outcomes) - len(measured)
     # A few measurements may stand beside many labels, and any number of them beside the labels of frames.
     if marked > (0 if of_frames else max(1, 2 * len(measured))):
         return Targets(flags)
     if len(measured) > 1 and not marked:
         return Targets(measured, are_numbers=True)
-    words = [column for column in free if column not in (*flags, *numbers) and names.may_be_outcome(column.name)]
+    words = [column for column in set(free).difference(flags, numbers) if names.may_be_outcome(column.name)]
     rivals = [column for column in words if _holds_classes(table, column) or not outcomes]
     if len(candidates) + len(rivals) > 1:
         raise _in_doubt(table, sorted([*candidates, *rivals]), "--task.targets {}")
