@@ -4,6 +4,7 @@ import contextlib
 import os
 import shlex
 from collections import Counter
+from collections.abc import Iterable
 
 from jaxtd.annotations import label_files
 from jaxtd.annotations.formats import class_folders, npz, reading
@@ -25,39 +26,45 @@ def read(root: str, data: DataConfig, asked: Asked) -> Annotations:
     try:
         by_folders = class_folders.read(root, data.layout, data.tracks)
     except JaxtdError:
-        if not data.layout and (by_files := _by_own_files(root, lists, data, asked)):
+        if data.layout:
+            raise
+        if by_files := _by_own_files(root, lists, data, asked):
             return by_files
-        if data.layout or not lists:
+        if not lists:
             raise
         return _by_lists(root, lists, data, asked)
-    if not by_folders.rows and not data.layout and (arrays := npz.side_by_side(root)):
-        return npz.read_files(arrays, asked)
     classes = Counter(row.values[0].name for row in by_folders.rows)
-    are_classes = len(classes) > 1 and max(classes.values()) > 1 and not all(map(names.split_named, classes))
-    as_classes = "If they are the classes, give --data.layout label."
-    folders_unused = unused(root, "the folders' names", sorted(classes), as_classes)
-    if are_classes and not asked.simplest.per_frame:
+    are_splits = all(map(names.split_named, classes))
+    are_classes = len(classes) > 1 and max(classes.values()) > 1 and not are_splits
+    if folders_stand := are_classes and not asked.simplest.per_frame:
         own_files = {} if data.tracks else label_files.beside([by_folders.rows[0].media.name])
         advice = f"If those are the labels, and not the folders' names, give --data.labels {shlex.quote(root)}."
         by_folders.notes += unused(root, "files like this, which is named after its video,", own_files, advice)
-    elif not data.layout and (by_files := _by_own_files(root, lists, data, asked)):
+    if data.layout:
+        return _without_lists(root, by_folders, lists)
+    if not classes and (arrays := npz.side_by_side(root)):
+        return npz.read_files(arrays, asked)
+    as_classes = "If they are the classes, give --data.layout label."
+    folders_unused = unused(root, "the folders' names", sorted(classes), as_classes)
+    if not folders_stand and (by_files := _by_own_files(root, lists, data, asked)):
         by_files.notes += folders_unused if are_classes else []
         return by_files
-    if not lists:
-        return by_folders
-    reason = ""
     needs_list = data.columns or asked.columns or not asked.simplest.is_one_class
-    are_splits = all(map(names.split_named, classes))
-    if not data.layout and (metadata or needs_list or len(classes) < 2 or are_splits):
-        try:
-            by_lists = _by_lists(root, lists, data, asked)
-            if needs_list or not _say_the_same(by_folders, by_lists):
-                by_lists.notes += folders_unused if len(classes) > 1 and not (are_splits or data.columns) else []
-                return by_lists
-        except JaxtdError as error:
-            if not classes or data.columns or asked.columns:
-                raise
-            reason = f" It could not be read: {error}"
+    if not (lists and (metadata or needs_list or len(classes) < 2 or are_splits)):
+        return _without_lists(root, by_folders, lists)
+    try:
+        by_lists = _by_lists(root, lists, data, asked)
+    except JaxtdError as error:
+        if not classes or data.columns or asked.columns:
+            raise
+        return _without_lists(root, by_folders, lists, f" It could not be read: {error}")
+    if not needs_list and _say_the_same(by_folders, by_lists):
+        return _without_lists(root, by_folders, lists)
+    by_lists.notes += folders_unused if len(classes) > 1 and not (are_splits or data.columns) else []
+    return by_lists
+
+
+def _without_lists(root: str, by_folders: Annotations, lists: Iterable[str], reason: str = "") -> Annotations:
     advice = f"The labels are the folders' names. To use a list, give it as the data's path.{reason}"
     by_folders.notes += unused(root, "its lists", lists, advice)
     return by_folders

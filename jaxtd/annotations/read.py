@@ -230,24 +230,26 @@ def _read(path: str, data: DataConfig, asked: Asked) -> Annotations:
         if first := published.first_split(path):
             return reading.read_files(dict.fromkeys(first), data, asked)
         return folder_contents.read(path, data, asked)
-    if not os.path.exists(path):
-        if beside := label_files.read_beside(path, data, asked):
-            return beside
-        if matches := sorted(filter(os.path.isfile, glob.glob(path))):
-            return _read_pattern(matches, data, asked)
-        raise JaxtdError(f"There is no file or folder {path}. Check the path.")
-    if os.path.isfile(path) and files.is_dicom(path):
-        raise JaxtdError(f"{path}: {files.DICOM}.")
-    kind = files.suffix(path)
-    is_one_array = kind == ".npy" and path not in npz.side_by_side(os.path.dirname(path))
-    if kind in files.VIDEO | files.IMAGE | series.HDF5 or is_one_array or not os.path.isfile(path):
-        if beside := label_files.read_beside(path, data, asked):
-            return beside
+    if os.path.isfile(path) and not _is_one_clip(path):
+        return reading.read_files({path: None}, data, asked)
+    if beside := label_files.read_beside(path, data, asked):
+        return beside
+    if os.path.exists(path):
         raise JaxtdError(
             f"{path} is a single clip without a label. Give the folder of class folders, or a list; for an array of "
             "many clips, save their labels beside it as y.npy."
         )
-    return reading.read_files({path: None}, data, asked)
+    if matches := sorted(filter(os.path.isfile, glob.glob(path))):
+        return _read_pattern(matches, data, asked)
+    raise JaxtdError(f"There is no file or folder {path}. Check the path.")
+
+
+def _is_one_clip(path: str) -> bool:
+    if files.is_dicom(path):
+        raise JaxtdError(f"{path}: {files.DICOM}.")
+    if files.suffix(path) == ".npy":
+        return path not in npz.side_by_side(os.path.dirname(path))
+    return files.suffix(path) in files.VIDEO | files.IMAGE | series.HDF5
 
 
 def _read_pattern(paths: list[str], data: DataConfig, asked: Asked) -> Annotations:
