@@ -143,3 +143,10 @@ def test_sound_may_outlast_the_picture():
                 out.mux(packet)
     path = boris_project("l.boris", observation("day", {"c.mov": 15, "b.mov": 10}, [("groom", 17, 19)]))
     assert frames_of(path)[0] == {"c.mov": {}, "b.mov": {"groom": [(20, 39)]}}
+
+
+@pytest.mark.parametrize("length", ["1.00000E+01", "\uff11\uff10\uff0e\uff10"])
+def test_a_length_that_a_spreadsheet_has_respelt_is_one_number(length):
+    path = Path(tools.boris_aggregated("o.csv", tools.observation("one", {"a.mov": 10}, [("groom", 2, 4)])))
+    path.write_text(path.read_text("utf-8").replace("10.000", length), "utf-8")
+    assert tools.frames_of(path)[0] == {"a.mov": {"groom": [(20, 39)]}}

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -55,10 +56,8 @@ def read(table: Table) -> Coding:
                 f"the event has no {'start' if is_aggregated else 'time'}. Fix it in BORIS."
             )
         events = _aggregated(rows) if is_aggregated else paired((row.mark for row in rows), name)
-        of_first_player = next(filter(None, _PLAYER.split(rows[0].durations)), "").replace(",", ".")
-        lengths = list(map(float, re.findall(r"\d{1,9}(?:\.\d+)?", of_first_player)))
         described = tuple(cell if is_kept else "" for cell, is_kept in zip(events[0].cells, are_of_observation))
-        observation = Observation(name, events[0].origin, events, files, lengths, _offset(rows), described)
+        observation = Observation(name, events[0].origin, events, files, _lengths(rows[0]), _offset(rows), described)
         observations.append(observation._replace(has_other_players=bool(other_players)))
     return Coding(observations, tuple(header[place] for place in others), without_video)
 
@@ -110,6 +109,12 @@ def _files(table: Table, rows: Sequence[_Row], played: str) -> list[str]:
     by_rows = [path for path in dict.fromkeys(named) if path not in ("", "NA", "Not found")]
     listed = [path.strip() for path in played.split(";") if "." in path] or _above(table, "player1")
     return listed if listed and (played or set(by_rows) <= set(listed)) else by_rows
+
+
+def _lengths(row: _Row) -> list[float]:
+    """Of the first player's files. A spreadsheet may have spelt them in its own way."""
+    written = unicodedata.normalize("NFKC", next(filter(None, _PLAYER.split(row.durations)), "")).replace(",", ".")
+    return list(map(float, re.findall(r"\d{1,9}(?:\.\d+)?(?:[eE][-+]?\d\d?)?", written)))
 
 
 def _offset(rows: Sequence[_Row]) -> float:
