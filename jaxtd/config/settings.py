@@ -183,6 +183,8 @@ def _whole(value: object) -> int:
 
 
 def _items(value: object) -> list[object]:
+    if isinstance(value, str):
+        raise TypeError
     return list(typing.cast(Iterable[object], value))  # Anything else raises TypeError.
 
 

@@ -101,7 +101,7 @@ def test_structured_text_becomes_values_that_a_config_file_can_hold(key, text, v
     assert settings.convert(key, ast.literal_eval(repr(found))) == value
 
 
-@pytest.mark.parametrize("text", ["fall", "[0.5]", '{"fall": 3}', '{"fall": ["high"]}'])
+@pytest.mark.parametrize("text", ["fall", "[0.5]", '{"fall": 3}', '{"fall": ["high"]}', '{"fall": "12"}'])
 def test_a_decoding_of_another_form_is_refused(text):
     with pytest.raises(JaxtdError, match=r"task\.decoding .* must be JSON"):
         load_config("vgg_gru", {"task.decoding": text})
