@@ -3,6 +3,7 @@
 import csv
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import av
 import numpy as np
@@ -10,10 +11,11 @@ import pytest
 
 import jaxtd
 from jaxtd.cli import main
-from jaxtd.inference import timelines
+from jaxtd.inference import timelines, windows
+from jaxtd.reports import overlay
 from jaxtd.runs.directory import Run
 from tests.annotations import tools
-from tests.making import grey_frames, tiny, write_video
+from tests.making import FIXTURES, grey_frames, tiny, write_video
 
 LEVELS = {"background": 120, "bright": 220, "dark": 20}
 SWAPPED = 10, 15  # the frames of a wrong label in the first recording
@@ -190,3 +192,22 @@ def test_each_frame_has_the_same_answer_in_the_table_in_json_and_in_python(run, 
         assert line["probabilities"] == pytest.approx(one.probabilities, abs=1e-5)
     assert {(row["sheet_time"], row["treatment"]) for row in rows} == {("noon", "drug, low"), ("dusk", "")}
     assert Path(rows[0]["path"]).name.endswith("=a,b.mp4") and lines[0]["treatment"] == "drug, low"
+
+
+@pytest.mark.thorough
+def test_a_video_shows_the_nearest_window_and_shares_one_pass_with_the_table(call):
+    record("a.mp4", 9)
+    with (
+        mock.patch.object(windows, "outputs", wraps=windows.outputs) as passes,
+        mock.patch.object(overlay, "write", wraps=overlay.write) as write,
+    ):
+        lines = call("predict", FIXTURES / "tasks1/multilabel", "a.mp4", "--window", 4, "--video", "b.mp4", "--json")
+    assert passes.call_count == 1
+    said = write.call_args.args[3]
+    middles = np.array([(line["start_frame"] + line["end_frame"]) / 2 for line in lines])
+    distances = np.abs(np.arange(40)[:, None] - middles)
+    shown = said.frames.searchsorted(np.arange(40), "right") - 1
+    assert len(lines) > 1 and (distances[np.arange(40), shown] == distances.min(1)).all()
+    assert [np.compress(row, said.labels).tolist() for row in said.lanes[0].present] == [
+        line["labels"] for line in lines
+    ]

@@ -18,6 +18,7 @@ MOST_NAMES = 8
 MOST_RECORDINGS = 6
 _MOST_POINTS = 300
 _MOST_SPANS = 2000
+_Span = tuple[int, int, str]  # its first frame, the one after its last, and its label
 
 
 def figures_of(task: Task, predictions: Predictions) -> list[Figure]:
@@ -38,7 +39,6 @@ def _of_classes(task: Task, predictions: Predictions) -> list[Figure]:
 def _of_labels(task: Task, predictions: Predictions) -> list[Figure]:
     curves = {}
     targets = predictions.targets
-    labels = task.label_names
     for k in task.labels:
         known = np.isfinite(targets[:, k])
         if (true := targets[known, k] > 0.5).any():
@@ -47,26 +47,21 @@ def _of_labels(task: Task, predictions: Predictions) -> list[Figure]:
     if decoder := task.decoder:
         present = decoder.present(predictions.answers, predictions.clips)
         for path, frames, rows in _recordings(predictions.clips):
-            spans = [
-                (first, after, task.names[k])
-                for k in task.labels
-                for first, after in metrics.runs(targets[rows, k] > 0.5).tolist()
-            ]
-            predicted = [
-                (event.start_frame, event.after, event.label)
-                for event in decoder.events(predictions.answers[rows], present[rows])
-            ]
-            spans += _unknown(targets[rows])
-            predicted += _unknown(predictions.answers[rows])
-            has_unknown = any(label == UNKNOWN for _, _, label in spans + predicted)
-            drawn = [*labels, UNKNOWN] if has_unknown else labels
-            figures.append(_timeline(path, frames, drawn, {"true": spans, "predicted": predicted}))
+            answers = predictions.answers[rows]
+            true_spans = [span for k in task.labels for span in _spans(targets[rows, k] > 0.5, task.names[k])]
+            events = [(event.start_frame, event.after, event.label) for event in decoder.events(answers, present[rows])]
+            sides = {"true": true_spans + _unknown(targets[rows]), "predicted": events + _unknown(answers)}
+            figures.append(_timeline(path, frames, task.label_names, sides))
         figures += _totals(task, predictions)
     return figures
 
 
-def _unknown(rows: np.ndarray) -> list[tuple[int, int, str]]:
-    return [(first, after, UNKNOWN) for first, after in metrics.runs(np.isnan(rows).all(1)).tolist()]
+def _spans(is_present: np.ndarray, label: str) -> list[_Span]:
+    return [(first, after, label) for first, after in metrics.runs(is_present).tolist()]
+
+
+def _unknown(rows: np.ndarray) -> list[_Span]:
+    return _spans(np.isnan(rows).all(1), UNKNOWN)
 
 
 def _totals(task: Task, predictions: Predictions) -> Iterator[Figure]:
@@ -94,15 +89,14 @@ def _lines(title: str, x_label: str, series: Mapping[str, tuple[np.ndarray, np.n
     return Figure("lines", title, x_label, {name: _points(*xy) for name, xy in list(series.items())[:MOST_NAMES]})
 
 
-def _timeline(
-    path: str, frames: FrameTimes, labels: list[str], rows: Mapping[str, Sequence[tuple[int, int, str]]]
-) -> Figure:
-    """`rows` hold spans as their first frame, the one after their last, and their label."""
+def _timeline(path: str, frames: FrameTimes, labels: list[str], sides: Mapping[str, Sequence[_Span]]) -> Figure:
+    if any(label == UNKNOWN for spans in sides.values() for _, _, label in spans):
+        labels = [*labels, UNKNOWN]
     _, unit = frames.axis()
     edges = frames.edges().round(3).tolist()
     series = {
         name: [(edges[first], edges[after], labels.index(label)) for first, after, label in spans[:_MOST_SPANS]]
-        for name, spans in rows.items()
+        for name, spans in sides.items()
     }
     return Figure("timeline", short(path), unit, series, labels, edges[-1])
 

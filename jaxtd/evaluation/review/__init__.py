@@ -212,14 +212,15 @@ def _unsure_in(network: "Network", recording: Recording, listing: Listing, lengt
     data = network.record.config.data
     media = crops.Cropped(recording.media, data.crop) if data.crop else recording.media
     if network.per_frame:
-        frames = recording.spaced()
-        rows = timelines.by_frame(network, recording).rows
+        timeline = timelines.by_frame(network, recording)
+        frames = timeline.frames
+        rows = timeline.rows
         said = of_rows(network.task, frames, rows, "model")
     else:
         frames = np.zeros(1, int)
         rows = whole_clips.of_one(network, recording).values[None]
         said = of_rows(network.task, frames, rows)._replace(lanes=[])
-    edges = np.append(frames, len(recording.timeline.keys)).tolist()
+    edges = np.append(frames, recording.length).tolist()
     is_open = ~_corrected(listing, media, edges[-1], data)[frames]
     for doubt in doubts.unsure(network.task, np.where(is_open[:, None], rows, np.nan), length):
         yield Item(_moved(doubt, edges[doubt.start_frame], edges[doubt.after]), media, said, data)
