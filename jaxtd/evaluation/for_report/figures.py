@@ -94,11 +94,17 @@ def _timeline(path: str, frames: FrameTimes, labels: list[str], sides: Mapping[s
         labels = [*labels, UNKNOWN]
     _, unit = frames.axis()
     edges = frames.edges().round(3).tolist()
+    # With too many spans to store, both sides stop at one frame, so that all that is drawn is complete.
+    too_late = [first for spans in sides.values() for first, _, _ in sorted(spans)[_MOST_SPANS:]]
+    end = min(too_late, default=len(edges) - 1)
     series = {
-        name: [(edges[first], edges[after], labels.index(label)) for first, after, label in spans[:_MOST_SPANS]]
+        name: [
+            (edges[first], edges[min(after, end)], labels.index(label)) for first, after, label in spans if first < end
+        ]
         for name, spans in sides.items()
     }
-    return Figure("timeline", short(path), unit, series, labels, edges[-1])
+    title = f"{short(path)} (in part)" if too_late else short(path)
+    return Figure("timeline", title, unit, series, labels, edges[end])
 
 
 def _recordings(scored: Sequence[ScoredClip]) -> list[tuple[str, FrameTimes, slice]]:
