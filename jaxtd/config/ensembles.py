@@ -63,7 +63,8 @@ def with_share(config: Config, share: object) -> Config:
 
 
 def fit_together(one: Config, other: Config) -> bool:
-    return settings.differing(one, other).isdisjoint(_SHARED) and custom.used(one) == custom.used(other)
+    shared = (*_SHARED, "model.temperature")  # Their mean has only one.
+    return settings.differing(one, other).isdisjoint(shared) and custom.used(one) == custom.used(other)
 
 
 def joined(configs: Sequence[Config]) -> Config:

@@ -20,7 +20,7 @@ def write(ranking: Ranking, folder: SweepFolder) -> None:
     """The ranking stands even if this fails."""
     best = next(each for each in ranking.results if each.name != MEAN or len(_usable(each)) == len(each.all_folds))
     if best is not ranking.results[0]:
-        say("The recipes see different frames, or are too many, for their mean to be one model.")
+        say("The recipes differ in their frames or model.temperature, or are too many, for their mean to be one model.")
     runs = _usable(best)
     partial = Run(folder.model.with_suffix(".partial"))
     try:

@@ -20,9 +20,10 @@ from jaxtd.errors import JaxtdError
 from jaxtd.evaluation.predictions import Predictions
 from jaxtd.reports.summary import Summary
 from jaxtd.runs.directory import TUNING, Run
+from jaxtd.runs.record import Record
 from jaxtd.runs.sweep import SweepFolder
 from jaxtd.runtime import host
-from jaxtd.sweep import grid, scheduler
+from jaxtd.sweep import grid, model, scheduler
 from jaxtd.sweep.pooling import Fold, Pooled, Seed, check_folds
 from jaxtd.tasks.per_frame import FrameLabels
 from jaxtd.tasks.results import ScoredClip
@@ -121,6 +122,13 @@ def test_events_are_ranked_by_the_mean_of_the_probabilities_and_not_by_a_vote():
     ]
     assert [each.jackknife.score for each in recipes] == pytest.approx([2 / 3, 2 / 3, 1])
     assert Pooled.mean("mean", recipes).jackknife.score == 1
+
+
+def test_runs_of_another_temperature_are_left_out_of_a_sweeps_model():
+    """With them, the stored model could not be opened."""
+    changes = {"plain": {}, "tempered": {"model.temperature": 3}, "slow": {"optim.lr": 1e-5}}
+    folds = [SimpleNamespace(run=name, record=Record(tiny(own), ("a", "b"))) for name, own in changes.items()]
+    assert model._usable(SimpleNamespace(all_folds=folds)) == ["plain", "slow"]
 
 
 def test_an_interval_over_folds_has_twice_the_variance():
