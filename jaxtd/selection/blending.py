@@ -27,10 +27,10 @@ class Blend(NamedTuple):
         return calibration.tempered(task, _mean(self.shares, each), self.temperature)
 
 
-def best(task: Task, each: Sequence[Predicted], targets: np.ndarray) -> Blend:
+def best(task: Task, each: Sequence[Predicted], targets: np.ndarray, temperature: float | None = None) -> Blend:
     """The squared error decides. A count of hits needs far more clips, and the loss is ruled by a few wrong labels."""
     if not task.takes.numbers:
-        return _picked(task, each, targets)
+        return _picked(task, each, targets, temperature)
     # One model may be the best for an angle, and another for a speed.
     columns = [[name] for name in range(targets.shape[1])]
     blends = [_picked(task, [predicted[:, own] for predicted in each], targets[:, own]) for own in columns]
@@ -38,8 +38,8 @@ def best(task: Task, each: Sequence[Predicted], targets: np.ndarray) -> Blend:
     return Blend(shares, 1.0, sum(blend.loss for blend in blends), sum(blend.price for blend in blends))
 
 
-def _picked(task: Task, each: Sequence[Predicted], targets: np.ndarray) -> Blend:
-    """Greedily, with replacement (Caruana and others, ICML 2004)."""
+def _picked(task: Task, each: Sequence[Predicted], targets: np.ndarray, given: float | None = None) -> Blend:
+    """Greedily, with replacement (Caruana and others, ICML 2004). A temperature that is `given` is not tuned."""
     known = np.flatnonzero(np.isfinite(targets.reshape(len(targets), -1)).any(1))
     rows = known[:: -(-len(known) // MOST_ROWS) or 1]
     each = [predicted[rows] for predicted in each]
@@ -47,8 +47,10 @@ def _picked(task: Task, each: Sequence[Predicted], targets: np.ndarray) -> Blend
     def blend(picks: np.ndarray) -> Blend:
         shares = picks[:, None] / picks.sum()
         mean = _mean(shares, each)
-        temperature, loss = calibration.best_temperature(task, mean, targets[rows])
-        error = calibration.squared_error(task, calibration.tempered(task, mean, temperature), targets[rows])
+        temperature = given or calibration.best_temperature(task, mean, targets[rows])[0]
+        tempered = calibration.tempered(task, mean, temperature)
+        loss = calibration.loss(task, tempered, targets[rows])
+        error = calibration.squared_error(task, tempered, targets[rows])
         return Blend(shares, temperature, loss, error * (1 + PRICE_OF_A_MODEL * (np.count_nonzero(picks) - 1)))
 
     picks = np.zeros(len(each))
@@ -59,13 +61,15 @@ def _picked(task: Task, each: Sequence[Predicted], targets: np.ndarray) -> Blend
     return min(blends, key=lambda option: option.price)
 
 
-def cross_fitted(task: Task, each: Sequence[Predicted], like: Predictions, fold_of: np.ndarray) -> Predictions:
+def cross_fitted(
+    task: Task, each: Sequence[Predicted], like: Predictions, fold_of: np.ndarray, temperature: float | None = None
+) -> Predictions:
     """Each fold under the blend that the other folds choose, so that its score allows for all of the choosing."""
     fold_of = fold_of.repeat(like.lengths)
     predicted = np.zeros_like(each[0])
     for fold in np.unique(fold_of):
         own = fold_of == fold
-        chosen = best(task, [other[~own] for other in each], like.targets[~own])
+        chosen = best(task, [other[~own] for other in each], like.targets[~own], temperature)
         predicted[own] = chosen.of(task, [other[own] for other in each])
     return like.with_predicted(predicted)
 

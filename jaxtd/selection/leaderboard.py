@@ -46,6 +46,7 @@ class Entry:
 @dataclass
 class Leaderboard:
     validator: CrossValidator
+    temperature: float | None = None  # the user's, in place of the best one
     entries: list[Entry] = field(default_factory=list)
     blend: Blend | None = None
     blended: list[Entry] = field(default_factory=list)  # those that `blend` has a share for
@@ -92,9 +93,10 @@ class Leaderboard:
         if not entry.validated.models:
             return False
         if entry.validated.out_of_fold is None:  # Nothing can tell them apart, so the first stands.
-            best = Blend(np.ones((1, 1)), 1.0, np.inf, np.inf)
+            best = Blend(np.ones((1, 1)), self.temperature or 1.0, np.inf, np.inf)
         else:
-            best = blending.best(self.validator.dataset.task, _predicted(self.eligible), self.validator.labels.targets)
+            task = self.validator.dataset.task
+            best = blending.best(task, _predicted(self.eligible), self.validator.labels.targets, self.temperature)
         stands = not any(self.knows_scenes(each) for each, _ in self.chosen)
         if self.blend and stands and self.blend.price <= best.price:
             return False
@@ -117,7 +119,8 @@ class Leaderboard:
     def blend_over_folds(self, each: Sequence[np.ndarray]) -> Predictions:
         """What the search would come to with only these recipes' predictions. Every score that it shows is of this."""
         validator = self.validator
-        return blending.cross_fitted(validator.dataset.task, each, validator.labels, validator.folds.fold_of)
+        task = validator.dataset.task
+        return blending.cross_fitted(task, each, validator.labels, validator.folds.fold_of, self.temperature)
 
     def model(self, given: Settings) -> Trained:
         """It records only the user's settings as `given`, and none of its recipes'."""
@@ -128,7 +131,7 @@ class Leaderboard:
             for each in entry.validated.models
         ]
         record, weights = ensemble.joined(models)
-        record = record.with_settled({"model.temperature": given.get("model.temperature", self.blend.temperature)})
+        record = record.with_settled({"model.temperature": self.blend.temperature})
         stated = {key: value for key, value in given.items() if key in PLANNED}
         return Trained(replace(record, given=stated), weights)
 

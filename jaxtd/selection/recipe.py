@@ -133,6 +133,7 @@ def config_of(recipe: Recipe, job: Job) -> Config:
     batch_size = planning.with_settled(preset, own).train.batch_size
     own["train.batch_size"] = -(-batch_size // job.devices) * job.devices
     config = validate(planning.with_settled(preset, own | job.settings))
+    config = planning.without(config, ["model.temperature"])  # It applies once, to the blend.
     check_can_learn(config)
     if not (config.model.is_solved or job.has_given_length):
         config = with_steps(config, round(recipe.length * _steps(job, config)))

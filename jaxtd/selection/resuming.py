@@ -46,10 +46,15 @@ def to_stored(validated: CrossValidated, validator: CrossValidator) -> StoredRec
     )
 
 
-def from_stored(stored: StoredRecipe, config: Config, validator: CrossValidator) -> CrossValidated:
+def from_stored(stored: StoredRecipe, config: Config, validator: CrossValidator) -> CrossValidated | None:
+    """None if it is of another model, or of other clips or folds."""
     if stored.steps:  # The time may have allowed fewer than the recipe has.
         config = with_steps(config, int(stored.steps))
     _, record, first = validator.prepared(config)
+    shapes = {name: array.shape for name, array in first.items() if not is_frozen(name, record.config.model)}
+    has_shapes = all({name: array.shape for name, array in own.items()} == shapes for own in stored.learnt)
+    if not (has_shapes and len(stored.learnt) in (1, validator.folds.count) and _is_of(stored, validator)):
+        return None
     # A sample of the clips gave these, and it follows the list's order.
     mean, std = map(tuple, stored.scaling.tolist())
     record = dataclasses.replace(record, preprocessing=dataclasses.replace(record.preprocessing, mean=mean, std=std))
@@ -58,6 +63,15 @@ def from_stored(stored: StoredRecipe, config: Config, validator: CrossValidator)
     rows = np.argsort(_rows_by_content(validator))
     predictions = (stored.out_of_fold, stored.halved, stored.elsewhere)
     return CrossValidated(models, *(None if predicted is None else predicted[rows] for predicted in predictions))
+
+
+def _is_of(stored: StoredRecipe, validator: CrossValidator) -> bool:
+    """Whether it has these clips in these folds, and a prediction for each of their rows."""
+    digests = [example.info.digest for example in validator.dataset.splits["train"]]
+    if sorted(zip(stored.digests, stored.folds)) != sorted(zip(digests, validator.folds.fold_of)):
+        return False
+    shape = (validator.labels.lengths.sum(), len(validator.dataset.task.names))
+    return validator.folds.count < 2 or (stored.out_of_fold is not None and stored.out_of_fold.shape == shape)
 
 
 def _rows_by_content(validator: CrossValidator) -> np.ndarray:

@@ -117,7 +117,7 @@ class _Search:
         job, dataset = self._first_pass(self.earlier.seeing_alike(job) if self.earlier else job)
         self.first_pass_seconds = self.profiler.clock.read().seconds["decode"]
         say("\n".join(job.in_words()))
-        finish.check_decoding(dataset.task)
+        finish.check_decoding(job.shared.task.decoding, dataset.task)
         planned, ruled_out = recipes.for_job(job)
         self.notes += [f"The recipe {name} is not tried. {reason}" for name, reason in ruled_out.items()]
         if Trait.LARGE | Trait.NO_FLOW in traits_of(job):
@@ -128,7 +128,8 @@ class _Search:
             drawn = self.earlier.folds(drawn, dataset)
             self.notes.append(f"Training goes on from {self.earlier.run}, with the recipes that were chosen there.")
             say(self.notes[-1])
-        board = Leaderboard(CrossValidator(dataset, drawn, self.devices, self.profiler.clock))
+        temperature = job.shared.model.temperature if "model.temperature" in job.given else None
+        board = Leaderboard(CrossValidator(dataset, drawn, self.devices, self.profiler.clock), temperature)
         self.folder.begin(self.identity, resuming.digest(board.validator), job.fps)
         self._try_all(planned, board, job)
         self._train_on_all(board, job)
@@ -178,9 +179,8 @@ class _Search:
     def _try_all(self, planned: Sequence[Planned], board: Leaderboard, job: Job) -> None:
         misses = 0
         for recipe in planned:
-            stored = self.folder.recipe(recipe.name, on_all=True) or self.folder.recipe(recipe.name)
-            if stored:
-                entry = Entry(recipe, resuming.from_stored(stored, recipe.config, board.validator))
+            if finished := self._finished_before(recipe, board.validator):
+                entry = Entry(recipe, finished)
             elif (misses >= PATIENCE and not recipe.config.model.is_solved) or not board.can_improve():
                 entry = Entry(recipe, outcome=Outcome.NOT_NEEDED)
             elif not (recipe.config.model.is_solved or recipe.config.data.flow) and board.pictures_mislead():
@@ -194,6 +194,14 @@ class _Search:
                 misses = 0
             elif entry.validated.models and not recipe.config.model.is_solved:
                 misses += 1
+
+    def _finished_before(self, recipe: Planned, validator: CrossValidator) -> CrossValidated | None:
+        stored = self.folder.recipe(recipe.name, on_all=True) or self.folder.recipe(recipe.name)
+        finished = resuming.from_stored(stored, recipe.config, validator) if stored else None
+        if stored and not finished:
+            say(f"What {self.run} kept of the recipe {recipe.name} does not fit it or the clips, so it is not used.")
+            self.folder.remove_recipe(recipe.name)
+        return finished
 
     def _train_on_all(self, board: Leaderboard, job: Job) -> None:
         """The folds' networks stand for one that has learnt from all clips, unless one of them missed too many."""

@@ -97,10 +97,10 @@ def fit(started: float, plan: Plan, run: Run, fit_one: Callable[[Plan, Run], Sum
                 [planning.planned(each, Facts(kept=shared)) for each in configs], [c.media for c in listing.clips]
             )
         decoding_seconds = time.perf_counter() - decoding_began
+        # The test clips are scored once, by the whole.
+        part = dataclasses.replace(plan, is_part=True, choose=without_test, decoding_of_whole=plan.config.task.decoding)
         for config, own in zip(configs, runs):
-            # The test clips are scored once, by the whole.
-            part = dataclasses.replace(plan, config=config, is_part=True, choose=without_test)
-            fit_one(part, own)
+            fit_one(dataclasses.replace(part, config=config), own)
         whole = {"model.temperature": plan.config.model.temperature, "task.decoding": plan.config.task.decoding}
         is_same = run.exists() and whole.items() <= settings.flatten(run.record().config).items()
         if not (is_same and run.summary() and before == [each.summary() for each in runs]):

@@ -122,9 +122,9 @@ def finish(
     return summary
 
 
-def check_decoding(task: Task) -> None:
+def check_decoding(decoding: Learnt | None, task: Task) -> None:
     """That task.decoding fits the labels, before any training is spent."""
-    given: Learnt = task.config.task.decoding or {}
+    given = decoding or {}
     rules = {name: rule for name, rule in given.items() if name not in (TRANSITIONS, VITERBI)}
     if rules.keys() - task.names:
         raise JaxtdError(
@@ -133,6 +133,10 @@ def check_decoding(task: Task) -> None:
         )
     if wrong := [name for name, rule in rules.items() if len(rule) != len(Rule._fields)]:
         raise JaxtdError(f"task.decoding needs a threshold and the fewest frames for {some(wrong)}, as in [0.5, 3].")
+    if given.get(VITERBI) and task.decoder and not task.decoder.exclusive:
+        raise JaxtdError(
+            f"task.decoding has {VITERBI}, which needs one class for each frame. Give --task.decoding none."
+        )
 
 
 def tuned(record: Record, out_of_fold: Predictions | None) -> Record:

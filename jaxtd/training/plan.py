@@ -16,7 +16,7 @@ from jaxtd.annotations.read import Data, list_clips
 from jaxtd.config import custom, planning, settings
 from jaxtd.config.loading import validate
 from jaxtd.config.planning import Facts, Init
-from jaxtd.config.schema import Config
+from jaxtd.config.schema import Config, Decoding
 from jaxtd.errors import JaxtdError
 from jaxtd.runs import corrections
 from jaxtd.runs.directory import Run
@@ -37,6 +37,7 @@ class Plan:
     trust_code: bool
     choose: Callable[[list[Clip]], list[Clip]] = list  # the clips that it uses, of those listed
     is_part: bool = False  # of an ensemble, which has the thresholds and the pictures
+    decoding_of_whole: Decoding | None = None  # which a part checks against the labels
 
 
 def make_plan(

@@ -191,7 +191,7 @@ def _dataset(plan: Plan, config: Config, run: Run) -> Dataset:
     process = (plan.devices.process, plan.devices.processes)
     dataset = resume.in_stored_splits(run, datasets.load(config, plan.pairs, sides, process, begun, plan.choose))
     going_on.check_held_out(plan.init, dataset)
-    finish.check_decoding(dataset.task)
+    finish.check_decoding(config.task.decoding or plan.decoding_of_whole, dataset.task)
     if config.train.patience and not dataset.splits["val"]:
         raise JaxtdError("train.patience needs validation clips. Raise data.val_share, or unset it.")
     return dataset

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import special
 
 import jaxtd
 from jaxtd.data import dataset, folds
+from jaxtd.evaluation.predictions import Predictions
 from jaxtd.runs import checkpoints
-from jaxtd.runs.directory import Run
+from jaxtd.runs.directory import OUT_OF_FOLD, Run
 from jaxtd.selection import explanation, recipes, search
 from jaxtd.selection.cross_validation import CrossValidated, CrossValidator
 from jaxtd.selection.leaderboard import Entry, Leaderboard
@@ -230,6 +232,32 @@ def test_a_search_keeps_and_records_what_the_user_gave_and_no_config_trains_over
     assert record.given == {"data.rate": 10, "model.temperature": 1}
     assert record.config.model.temperature == 1
     assert "holds a search" in call("train", *flags, "--config", "run/config.py", code=2)
+
+
+@pytest.mark.parametrize("recipe", ["signals", pytest.param("tracks-relative", marks=pytest.mark.thorough)])
+def test_the_folds_are_scored_at_the_temperature_that_the_user_gave(recipe, call, monkeypatch):
+    monkeypatch.setattr(recipes, "RECIPES", [each for each in recipes.RECIPES if each.name == recipe])
+    sensors("data")
+    flags = ["--data.path", "data/events.csv", "--data.rate", 10, "--devices.count", 1, "--train.steps", 3]
+    for temperature in (1, 4):
+        call("train", *flags, "--model.temperature", temperature, "--workdir", temperature)
+    plain, tempered = (Predictions.stored(Run(name), OUT_OF_FOLD).predicted for name in "14")
+    np.testing.assert_allclose(tempered, special.softmax(np.log(plain) / 4, 1), atol=1e-3)
+    assert Run("4").record().config.model.temperature == 4
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("array", ["0/params/head/kernel", "out_of_fold", "folds"])
+def test_a_stored_recipe_that_does_not_fit_is_tried_again(array, call, monkeypatch, only_solved):
+    sensors("data")
+    flags = ["train", "--data.path", "data/events.csv", "--data.rate", 10, "--devices.count", 1, "--workdir", "run"]
+    monkeypatch.setattr(search._Search, "_finish", lambda *_: signal.raise_signal(signal.SIGINT))
+    call(*flags, code=130)
+    before = Predictions.stored(Run("run"), OUT_OF_FOLD).predicted
+    stored = dict(np.load("run/search/signals.npz"))
+    np.savez("run/search/signals.npz", **stored | {array: stored[array].repeat(2, 0)})
+    assert "recipe signals does not fit" in call(*flags, code=130)
+    np.testing.assert_array_equal(Predictions.stored(Run("run"), OUT_OF_FOLD).predicted, before)
 
 
 @pytest.mark.thorough

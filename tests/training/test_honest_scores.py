@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 
 import jaxtd
+from jaxtd import tasks
 from jaxtd.data import dataset, scenes
 from jaxtd.runs import metrics
 from jaxtd.runs.directory import Run
+from jaxtd.runs.record import Record
+from jaxtd.training.finish import check_decoding
 from jaxtd.training.plan import make_plan
 from tests.making import texture, tiny
 
@@ -85,3 +88,20 @@ def test_what_was_tuned_for_one_model_and_its_data_is_not_kept_for_another(train
         jaxtd.fit(tiny({"task.decoding": '{"fall": [0.9, 3]}'}), "other", videos)
     with pytest.raises(jaxtd.JaxtdError, match="a threshold and the fewest frames for darker"):
         jaxtd.fit(tiny({"task.decoding": '{"darker": [0.9]}'}), "other", videos)
+
+
+def test_an_ensembles_decoding_is_checked_before_any_model_trains(videos):
+    config = tiny({"task.decoding": '{"fall": [0.9, 3]}', "model.ensemble": "train.seed=1; train.seed=2"})
+    with pytest.raises(jaxtd.JaxtdError, match="chosen for fall, and the data has brighter, darker"):
+        jaxtd.fit(config, "run", videos)
+    assert not Run("run").member(0).exists()
+
+
+def test_viterbi_is_refused_for_labels_that_may_overlap():
+    def task(kind, names):
+        return tasks.of(Record(tiny({"task.kind": kind, "task.per_frame": True}), names))
+
+    check_decoding({"(viterbi)": (2,)}, task("classify", ("background", "groom")))
+    check_decoding({"(viterbi)": ()}, task("multilabel", ("groom", "rear")))
+    with pytest.raises(jaxtd.JaxtdError, match="needs one class for each frame"):
+        check_decoding({"(viterbi)": (2,)}, task("multilabel", ("groom", "rear")))
