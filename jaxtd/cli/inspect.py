@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def declare(parser: Parser) -> None:
-    parser.add_input("path", "PATH", "anything that data.path takes", files=inputs.of_labels)
+    parser.add_input("path", "PATH", "anything that data.path takes", files=inputs.of_run)
     parser.add_output("--sheet", "PNG", "write a picture of clips as the model sees them in training")
     parser.add_output(
         "--picture", "PNG", "write a picture of the frames around each label's spans, and of each recording's timeline"
@@ -30,12 +30,15 @@ def run(arguments: Namespace) -> None:
     cache = config.data.cache if "data.cache" in settings.given(config) else "off"
     config = planning.with_given(config, {"data.cache": cache, "data.path": arguments.path})
     arguments.outputs.protect(inputs.of_settings(config))
+    from jaxtd import tasks
     from jaxtd.diagnostics.inspect_data import AS_TRACKS, DataInspector
     from jaxtd.reports.label_picture import encoded
 
     job = None if arguments.config else _job(overrides(arguments) | {"data.path": arguments.path})
     if job and job.shape is None:
         config = planning.with_settled(config, AS_TRACKS)
+    if job and not job.per_frame and not tasks.label_type(job.shared).is_one_class:
+        config = planning.with_settled(config, tasks.label_type(job.shared).settings)
     has_task = arguments.config or overrides(arguments).keys() & {"task.kind", "task.per_frame"}
     inspector = DataInspector(settings.anchor(config), may_detect=not has_task, labels=job.labels if job else None)
     inspector.look_for_leaks()
