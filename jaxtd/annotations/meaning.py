@@ -28,6 +28,7 @@ from jaxtd.errors import JaxtdError, counted, some
 Rows = list[Annotation]
 _Firsts = Mapping[Cell, Annotation]  # the first row that has each cell, in order
 _UNNAMED = "label"  # a number that stands in no column
+_MOST_LEVELS = 20  # of a quantity whose values are classes, such as a dose
 _NO_TARGETS = re.compile("start|begin|onset|end|stop|offset|time|timestamp|frame|id|index|number")
 _LIST_AS_PRINTED = re.compile(r"\d+([ ,]+\d+)+|\[[^],]*,.*\]|[(\[{]'.*',? '.*'[)\]}]")
 
@@ -63,6 +64,10 @@ def suggested(annotations: Annotations, label_type: LabelType) -> LabelType | No
         return None
     if all(row.span == WHOLE for row in rows) if label_type.per_frame else any(row.is_frame_label for row in rows):
         return None
+    # Values with a unit may be a few levels that recur, such as doses. Those are classes.
+    quantities = cells.without_unit({name for name, _ in written})
+    if rows[0].cell and len(quantities) > min(max(len(rows) / 2, 2), _MOST_LEVELS):
+        return label_type._replace(columns=_columns_of_numbers(annotations)) if label_type.numbers else None
     if label_type.numbers:
         targets = label_type.columns or _columns_of_numbers(annotations)
         are_measured = not any(_NO_TARGETS.fullmatch(word) for name in targets for word in names.words(name))

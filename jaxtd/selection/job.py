@@ -198,7 +198,7 @@ def _task(given: Mapping[str, object], labels: Labels) -> tuple[Settings, Listin
     else:  # This names what is wrong with the data, or reads it with a warning.
         config = _config(given)
         meant = next(filter(None, map(labels.suggested, labels.asked.label_types)), None)
-        if meant and meant.per_frame:
+        if meant and (meant.per_frame or meant.numbers):
             labels.listing(meant)
         listing = labels.listing(tasks.label_type(config))
         tasks.for_clips(config, listing.clips, listing.classes)

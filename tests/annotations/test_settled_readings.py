@@ -203,7 +203,7 @@ def test_a_last_bout_may_lack_its_end(other):
     [
         ("offset,duration", "2,3", None, None, "#t=2,5"),
         ("offset,duration", "4,3", "begins or where it ends", "start=offset,duration=duration", "#t=4,7"),
-        ("Beginn,offset,duration", "1,2,10", "begins or where it ends", "start=Beginn", "#t=1,2"),
+        ("Alku,offset,duration", "1,2,10", "begins or where it ends", "start=Alku", "#t=1,2"),
         ("start_ms,duration", "2000,3", "unit of duration is not known", "duration_s=duration", "#t=2,5"),
     ],
 )

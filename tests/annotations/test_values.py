@@ -220,7 +220,7 @@ def test_doubtful_labels_are_named(content, wanted, note):
         ("path\tlabel\na.mp4\t9.5\nb.mp4\t1,234", NUMBERS, "line 3: the mark in 1,234"),
         ("path;label;start;end\na.mp4;x;1;2,5\nb.mp4;y;1;1.200", FRAMES, "line 3: the mark in 1.200"),
         ("path,label,start\na.mp4,x,0\na.mp4,y,12.5", LabelType(), "only start.*start=start,end=start"),
-        ("path,label,von,bis\na.mp4,x,2,4\na.mp4,y,7,8", SEVERAL._replace(per_frame=True), "start=von,end=bis"),
+        ("path,label,alku,slut\na.mp4,x,2,4\na.mp4,y,7,8", SEVERAL._replace(per_frame=True), "start=alku,end=slut"),
         ("path,label,split\na.mp4,x,#REF!", LabelType(), "line 2: the split"),
         ("a.mp4,train\nb.mp4,test", LabelType(), "names of splits"),
     ],

@@ -180,7 +180,7 @@ def test_the_picture_shows_a_wrong_offset(capsys):
         ("path,frame,label\na.mov,0,x\na.mov,1,y", "--task.kind classify --task.per_frame true"),
         ("path,frame,x,y\na.mov,0,0,1\na.mov,1,1,-1", "--task.kind multilabel --task.per_frame true"),
         ("path,angle,top speed\na.mov,0.5,2", "--task.kind regress --task.targets 'angle,top speed'"),
-        ("path,label,von,bis\na.mov,x,2,4\na.mov,y,7,8", "--data.columns start=von,end=bis"),
+        ("path,label,alku,slut\na.mov,x,2,4\na.mov,y,7,8", "--data.columns start=alku,end=slut"),
         ("path,segment_begins,segment end time,was\na.mov,2,4,walk", None),
         ("path,label,split\na.mov,x,train\na.mov,y,test", None),
     ],

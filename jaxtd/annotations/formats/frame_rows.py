@@ -11,7 +11,7 @@ from jaxtd.annotations.formats import clocks, rows
 from jaxtd.annotations.formats.label_file import LabelFile
 from jaxtd.annotations.formats.rows import Layout
 from jaxtd.annotations.table import BACKGROUND, Annotations, Asked, LabelType, Span
-from jaxtd.annotations.tables import cells, columns, targets, text
+from jaxtd.annotations.tables import cells, columns, targets, text, times
 from jaxtd.annotations.tables.columns import Roles
 from jaxtd.annotations.tables.table import Column, Table
 from jaxtd.annotations.tables.targets import Targets
@@ -30,6 +30,8 @@ def read(file: LabelFile, table: Table, roles: Roles) -> Annotations:
     used = {role: column for role, column in roles.items() if role in ("coder", "label")}
     taken = {column.place for column in (*used.values(), index) if column}
     free = [Column(place, header[place]) for place in range(is_indexed, len(header)) if place not in taken]
+    if not columns.rules_out(file.data.columns, ("start", "end")):
+        times.refuse_ranges(table, [column for column in free if column.name not in file.asked.columns])
     predicted = _targets(file, table, used, free)
     return read_runs(file, table, Layout(used, predicted), _frame_numbers(table, index) if index else None)
 

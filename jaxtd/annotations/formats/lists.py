@@ -114,7 +114,8 @@ def _with_layout(table: Table, file: LabelFile) -> tuple[Table, Layout]:
     columns.need(table, roles, ["path"] if named or "path" in roles else ["path", "label"])
     free = columns.without_role(table, [*roles.values(), *named])
     if not columns.rules_out(setting, ("start", "end")):
-        times.refuse_unnamed_spans(table, roles, [column for column in free if column.name not in table.idle])
+        unexplained = [column for column in free if column.name not in table.idle]
+        times.refuse_unnamed_spans(table, roles, unexplained, has_labels=bool(named) or "label" in roles)
     if named:
         predicted = targets.named(table, roles, named, asked)
     else:

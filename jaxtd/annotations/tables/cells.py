@@ -3,11 +3,12 @@
 import math
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 
 from jaxtd.annotations.table import SPLITS
 from jaxtd.errors import some
+from jaxtd.media.series.header import NOT_AVAILABLE, SPREADSHEET_ERROR
 
 Test = Callable[[str], bool]
 TICKS = frozenset("xX✓✔")
@@ -17,10 +18,12 @@ _NO = "0 false no n falsch faux falso onwaar ложь nein non"
 _FLAGS = dict.fromkeys([*_YES.split(), *TICKS], 1.0) | dict.fromkeys(_NO.split(), 0.0)
 _FLAGS |= dict.fromkeys(("-1", "-1.0", "-1,0"), math.nan)  # not looked at yet
 _NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
-_ERROR = re.compile(r"#\S+[!?]")  # a spreadsheet's, such as #VALUE! or #¿NOMBRE?
+_WITH_UNIT = re.compile(
+    rf"(?=[$€£]|.*\D$)(?P<currency>[$€£]?)(?P<number>{_NUMBER.pattern}) ?(?P<unit>[%‰€]|°?[^\W\d_]*(/\w+)?²?)"
+)
 _MISSING = {
     *("", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "\\n", "-", "--", "–", "—", "?", "??", "???"),
-    *("#n/a", "#na", "#nv", "#n/d", "#n/b", "#н/д"),
+    *NOT_AVAILABLE,
 }
 # Of those, the spellings that people also give to a class.
 _ALSO_CLASSES = frozenset(["none", "None", "NONE", "Null", "na", "Na", "Nan", "nat", "Nat", "NAT"])
@@ -50,7 +53,7 @@ def is_missing(cell: str) -> bool:
 
 
 def _is_error(cell: str) -> bool:
-    return cell[:1] == "#" and bool(_ERROR.fullmatch(cell))
+    return cell[:1] == "#" and bool(SPREADSHEET_ERROR.fullmatch(cell))
 
 
 def is_unlabelled(cell: str) -> bool:
@@ -102,6 +105,8 @@ def doubts(classes: Collection[str]) -> list[str]:
         reasons.append(f"{some(splits)} is read as a class, not as a split.")
     if same := alike(classes, lambda name: re.sub(r"(?<=[^\W\d])([ _-]+(?=\w)|[?.]+$)", "", plainest(name))):
         reasons.append(f"these labels are read as different classes: {same}. If they are one, spell it so.")
+    if len(quantities := list(without_unit(classes))) > 2:
+        reasons.append(f"{some(quantities)} are read as classes. If they are measurements, give --task.kind regress.")
     parted = ((name, re.split(r" *[+/&,] *| and | +", name)) for name in classes)
     if joined := [name for name, parts in parted if len(parts) > 1 and known.issuperset(parts)]:
         reasons.append(f"{some(joined)} is read as one class. If it is several labels, part them with semicolons.")
@@ -148,6 +153,16 @@ def is_measurement(cell: str) -> bool:
 
 def is_fraction(cell: str) -> bool:
     return bool(re.fullmatch(r"-?\d*\.\d+(e-?\d+)?", tidy(cell)))
+
+
+def without_unit(written: Collection[str]) -> dict[str, str]:
+    """The number in each cell such as 12.5% or 3 cm, if most of these different cells have that unit."""
+    matches = list(filter(None, map(_WITH_UNIT.fullmatch, written)))
+    units = [match["currency"] + match["unit"] for match in matches]
+    usual, count = max(Counter(units).items(), key=lambda counted: counted[1], default=("", 0))
+    if not usual or 2 * count <= sum(not is_missing(cell) for cell in written):
+        return {}
+    return {match.string: match["number"] for match, unit in zip(matches, units) if unit == usual}
 
 
 def _float(cell: str) -> float:

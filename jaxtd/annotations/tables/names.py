@@ -47,11 +47,14 @@ _BOOKKEEPING = re.compile(
     "|arena|fps|framerate|width|resolution|(file)?size|duration|(n|num|total)?frame|confidence|quality|checked)"
     f"({'|'.join(_TAILS)})"
 )
-# These describe the subject. One may be the label, but it is as likely to stand beside it.
+# These describe the subject or its circumstances. One may be the label, but it is as likely to stand beside it.
 _TRAIT = re.compile(
     "(is)?(age|sex|gender|male|female|weight|body(weight|mass)|height|length|bmi|treated|treatment|control|condition|drug"
-    "|dose|genotype|strain)(days|weeks|months|years|k?g|cm|mg)?"
+    "|dose|genotype|strain|breed|ethnicity|year|month|week|season|hour|timeofday|(time)?slot|room|pen|tank|farm|habitat"
+    "|weather|lighting|temp(erature)?|humidity|view|side|device|codec|dataset|method)(days|weeks|months|years|k?g|cm|mg|c)?"
 )
+_VAGUE = re.compile("tags?|annotation|event|target|y")
+_SPAN = re.compile("(time|frame)?(stamp|range|interval|span|segment|window)s?|times|frames|when|start(to)?end")
 _SET_ASIDE = re.compile("old|backup|archived?|draft|excluded?|rejected|discarded|removed|unused|example|template")
 
 _UNITS = {
@@ -65,9 +68,9 @@ _UNITS = {
 }
 _UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words.split()}
 _TIME_WORDS = {
-    "start": "start begin beginning onset from first in t0 tmin",
-    "end": "end stop finish offset to until last out t1 tmax",
-    "duration": "duration dur length len num n number",
+    "start": "start begin beginning onset from first in t0 tmin beginn anfang von début debut inicio início inizio",
+    "end": "end stop finish offset to until last out t1 tmax ende bis fin fim fine",
+    "duration": "duration dur length len num n number dauer durée duree duración duracion duração durata",
 }
 _ROLE_OF = {word: role for role, words in _TIME_WORDS.items() for word in words.split()}
 _UNIT = "|".join(_UNIT_OF)
@@ -75,8 +78,8 @@ _TIME = re.compile(
     f"(?:clip|segment|seg|event|action)?(?P<before>frames?|sec|ms)?(?:timestamp|time|t)??(?P<word>{'|'.join(_ROLE_OF)})"
     f"(?:ing|of)?(?:timestamp|time|ts|t|at)??(?:in)??(?P<after>{_UNIT})?(?:number|num|no|nr|index|idx|id)?"
 )
-# Such words mean other things too, so they count only where a span has both its ends.
-_PAIRED = re.compile("onset|offset|from|to|until|first|last|in|out|t0|t1|tmin|tmax")
+# The other words mean other things too, so they count only where a span has both its ends.
+_UNPAIRED = re.compile("start|begin|beginning|end|stop|finish|duration|dur|length|len|num|n|number")
 
 
 @functools.lru_cache(maxsize=4096)  # every line near the top of every file is tried as a header
@@ -111,6 +114,11 @@ def is_the_label(name: str) -> bool:
     return bool(_THE_LABEL.fullmatch(key(name)))
 
 
+def is_vague(name: str) -> bool:
+    """Whether a name for labels is as often given to something else, such as remarks or whom an act is aimed at."""
+    return bool(_VAGUE.fullmatch(key(name)))
+
+
 def is_bookkeeping(name: str) -> bool:
     is_id = words(name)[-1:] == ["id"] or role_named(name) in ("path", "group", "coder")
     return is_id or may_be_group(name) or bool(_BOOKKEEPING.fullmatch(key(name)))
@@ -143,9 +151,13 @@ def is_position(name: str) -> bool:
     return position_named(name) is not None
 
 
+def is_span(name: str) -> bool:
+    return is_position(name) or bool(_SPAN.fullmatch(key(name)))
+
+
 def needs_partner(name: str) -> bool:
     match = _TIME.fullmatch(key(name))
-    return match is not None and bool(_PAIRED.fullmatch(match["word"]))
+    return match is not None and not _UNPAIRED.fullmatch(match["word"])
 
 
 def words(name: str) -> list[str]:

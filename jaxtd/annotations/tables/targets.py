@@ -32,7 +32,8 @@ def guessed(table: Table, roles: Roles, free: Sequence[Column], asked: Asked, of
     """The column of labels, which stays in `roles`, or else those of the `free` ones that hold 0 and 1, or numbers."""
     task = asked.simplest
     if label := roles.get("label"):
-        if names.is_the_label(label.name) or not table.header or columns.given(table.implied, "label"):
+        is_named = names.is_the_label(label.name) and not _is_vague(table, label)
+        if is_named or not table.header or columns.given(table.implied, "label"):
             return Targets()
         # A column named gesture may be one of many that hold 0 and 1.
         if not (task.several and columns.holds_flags(table, label.place)):
@@ -69,19 +70,33 @@ def _beyond_doubt(
     if len(measured) > 1 and not marked:
         return Targets(measured, are_numbers=True)
     words = [column for column in set(free).difference(flags, numbers) if names.may_be_outcome(column.name)]
-    rivals = [column for column in words if _holds_classes(table, column) or not outcomes]
+    rivals = [column for column in words if _holds_classes(table, column) or _has_unit(table, column) or not outcomes]
+    if marked and not rivals and outcomes == [column for column in candidates if column in flags]:
+        return Targets(flags)  # The numbers beside it only describe the subject.
     if len(candidates) + len(rivals) > 1:
-        raise _in_doubt(table, sorted([*candidates, *rivals]), "--task.targets {}")
+        raise _in_doubt(table, sorted([*candidates, *rivals]), "--task.targets {}, with commas between several")
     return Targets(flags) if candidates[0] in flags else Targets(candidates, are_numbers=True)
 
 
 def _refuse_other_labels(table: Table, label: Column, free: Sequence[Column]) -> None:
     """Of a behaviour and a category, either may be meant. A class's name and its number say the same."""
     for other in (column for column in free if names.role_named(column.name) == "label"):
+        if _is_vague(table, other) and not _is_vague(table, label):
+            continue
         pairs = set(zip(table.column(label.place), table.column(other.place)))
         are_alike = len(pairs) == len(dict(pairs)) == len({cell for _, cell in pairs})
         if _holds_classes(table, other) and not are_alike:
             raise _in_doubt(table, sorted([label, other]), "--data.columns label={}")
+
+
+def _is_vague(table: Table, column: Column) -> bool:
+    """A target that holds classes' numbers is what machine learning means by the word."""
+    is_numbered = names.is_the_label(column.name) and columns.holds_mostly(table, column.place, cells.is_number)
+    return names.is_vague(column.name) and not is_numbered
+
+
+def _has_unit(table: Table, column: Column) -> bool:
+    return bool(cells.without_unit(_classes(table, column)))
 
 
 def _in_doubt(table: Table, candidates: Sequence[Column], setting: str) -> JaxtdError:

@@ -17,7 +17,10 @@ from jaxtd.errors import JaxtdError
 
 Spans = list[Span | None]  # of each row
 _NOTHING = {BACKGROUND, "none", "other", "nothing", "idle", "0"}  # labels that no event has
-_RANGE = re.compile(r"\d[\d:.]* ?(-|–|to) ?\d[\d:.]*s?")
+_RANGES = re.compile(
+    r"(?>[(\[]?\d[\d:.,]* ?(s|secs?)? ?([-–—~]|-+>|to|bis|à) ?\d[\d:.,]* ?(s|secs?)?[)\]]?([;,]? |;|$))+"
+)
+_FEW_ROWS = 10  # among which all spans may overlap by chance
 _LONGEST_FRAME = 0.15  # seconds
 
 
@@ -36,22 +39,21 @@ def read(table: Table, roles: Roles, notes: list[str]) -> Times:
 
 
 def holds_positions(table: Table, column: Column) -> bool:
-    """A range such as 0:01-0:03 counts too, so that it is refused and not passed over."""
-
     def is_time(cell: str) -> bool:
         try:
-            return bool(_RANGE.fullmatch(cell)) or cells.time(cell, column.unit or "seconds", None) is not None
+            return cells.time(cell, column.unit or "seconds", None) is not None
         except ValueError:
             return False
 
     return columns.holds_mostly(table, column.place, is_time)
 
 
-def refuse_unnamed_spans(table: Table, roles: Roles, free: Sequence[Column]) -> None:
-    """Refuses two neighbours that look like a start and an end, if the list would be read without one or both."""
+def refuse_unnamed_spans(table: Table, roles: Roles, free: Sequence[Column], has_labels: bool) -> None:
+    """Refuses what looks like a start and an end, in one column or two, if the list would be read without it."""
     timed = [column for role, column in roles.items() if role in columns.WHEN]
     if timed[1:] or roles.keys() & {*columns.POSITIONS, "duration"}:
         return
+    refuse_ranges(table, free)
     paths = table.column(roles["path"].place)
     if not timed and len(set(paths)) == len(paths):
         return
@@ -59,11 +61,39 @@ def refuse_unnamed_spans(table: Table, roles: Roles, free: Sequence[Column]) -> 
     for start, end in itertools.pairwise(candidates):
         if end.place != start.place + 1 or not columns.are_in_order(table, start, end):
             continue
-        if {start, end} & set(timed) if timed else columns.differs_within_a_file(table, roles, start):
+        if not has_labels and {start, end}.issuperset(free):  # Nothing else could be predicted.
+            continue
+        if {start, end} & set(timed) if timed else _are_like_events(table, roles, start, end):
             setting = shlex.quote(f"start={start.name},end={end.name}")
             raise JaxtdError(
                 f"{table.name}: {start.name} and {end.name} may be when each label starts and ends. If so, give "
                 f"--data.columns {setting}. If not, give --data.columns {'start' if end in timed else 'end'}=none."
+            )
+
+
+def _are_like_events(table: Table, roles: Roles, start: Column, end: Column) -> bool:
+    """Among many events, some begin after another has ended. Two measurements may merely differ in size."""
+    pairs = set(filter(all, zip(table.column(start.place), table.column(end.place))))
+    starts, ends = ([cells.time(cell, "seconds", None) or 0 for cell in side] for side in zip(*pairs))
+    are_apart = len(table.rows) > _FEW_ROWS and max(starts) < min(ends)
+    return columns.differs_within_a_file(table, roles, start) and not are_apart
+
+
+def refuse_ranges(table: Table, free: Sequence[Column]) -> None:
+    """Such as 0:01-0:03. Without a clock or a unit, 20-30 may be an age, so the column's name must say it."""
+    numeric = {place for place, cell in enumerate(table.rows[0]) if cells.is_number(cell)}  # nearly all of a tracker's
+    for column in free:
+        if column.place in numeric or not (names.is_span(column.name) or names.may_be_outcome(column.name)):
+            continue
+        if not columns.holds_mostly(table, column.place, lambda cell: bool(_RANGES.fullmatch(cell))):
+            continue
+        written = table.cells(column)
+        first = next(filter(_RANGES.fullmatch, written.texts))
+        if names.is_span(column.name) or re.search(r":|\d ?s", first):
+            raise written.error(
+                first,
+                f"the {column.name} is {first!r}. If that is when the label holds, give it as two columns, start and "
+                "end, with a row for each span. If not, give --data.columns start=none.",
             )
 
 

@@ -27,6 +27,10 @@ def read(table: Table, targets: Targets, notes: list[str]) -> list[tuple[Value, 
 
 
 def numbers(written: Cells) -> list[Value]:
+    if bare := cells.without_unit(distinct := dict.fromkeys(written.texts)):
+        if other := next((text for text in distinct if text not in bare and not cells.is_missing(text)), None):
+            raise written.error(other, f"{other!r} is not written like {next(iter(bare))!r}. Give all in one unit.")
+        written = written._replace(texts=[bare.get(text, text) for text in written.texts])
     parsed = written.parsed(lambda text: math.nan if cells.is_missing(text) else cells.number(text, written.delimiter))
     check_decimals(written)
     # The usual codes for a missing number are that only far below all the other numbers.

@@ -14,6 +14,7 @@ from jaxtd.media.series import naming
 from jaxtd.media.series.record import MOST_CHANNELS
 
 NOT_AVAILABLE = ("#n/a", "#na", "#nv", "#n/d", "#n/b", "#н/д")  # as spreadsheets write it, in several languages
+SPREADSHEET_ERROR = re.compile(r"#[^\sa-z,;]+[!?]")  # in capitals, such as #DIV/0!, #WERT! or #¿NOMBRE?
 MISSING = frozenset(["", "na", "n/a", "nan", "-nan", "null", "none", "-", "--", "?", *NOT_AVAILABLE])
 _DELIMITERS = "\t;|,"  # Beside semicolons or tabs, a comma marks decimals.
 _HEAD = 250  # lines, among which the header and the first rows are
@@ -22,9 +23,8 @@ _MOST_IN_A_ROW = 50  # lines
 _OPEN_CELL = re.compile(r'(^|[,;\t| ])"([^"]|"")*$')
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+−]?\d+)?|inf(inity)?)", re.IGNORECASE)
 _DATE_OR_TIME = re.compile(r"\d:\d\d|\d([-/.])\w+\1\d|^\d{8}[T_ ]\d")
-# A whole cell in capitals, such as #DIV/0!, #WERT! or #¿NOMBRE?
-_SPREADSHEET_ERROR = re.compile(
-    rf"({'|'.join(NOT_AVAILABLE).upper()})(?!\w)|#[^\sa-z,;]+[!?](?=[,;\t|]|\s*$|\s+[-\d#])"
+_ERROR_CELL = re.compile(
+    rf"({'|'.join(NOT_AVAILABLE).upper()})(?!\w)|{SPREADSHEET_ERROR.pattern}(?=[,;\t|]|\s*$|\s+[-\d#])"
 )
 _ARROW = re.compile(r"(?m)^([\d:.]+) -> ")
 _LAST_SEMICOLON = re.compile(r"(?m);$")
@@ -58,7 +58,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_comment(line: str) -> bool:
-    return line[0] == "#" and not _SPREADSHEET_ERROR.match(line)
+    return line[0] == "#" and not _ERROR_CELL.match(line)
 
 
 @contextlib.contextmanager
@@ -191,7 +191,7 @@ def _is_reading(cell: str) -> bool:
 
 def _is_spoilt(cells: list[str]) -> bool:
     """Whether cells that stand above numbers, and are not all numbers, are measurements and not names."""
-    if any(map(_SPREADSHEET_ERROR.match, cells)):
+    if any(map(_ERROR_CELL.match, cells)):
         return True
     words = [cell for cell in cells if not _is_reading(cell)]
     if all(map(_KEY.fullmatch, words)):
