@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from jaxtd.tasks.classify import Evaluation, Prediction
     from jaxtd.training.train import fit
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "Classifier",
     "Config",
