@@ -77,7 +77,7 @@ ROWS = [
         "jhmdb",
         "the same",
         accuracy,
-        "aeon's MultiRocket-Hydra has 76.1% in 8 s on the same clips.",
+        "aeon's MultiRocket-Hydra has 76.1% in 6 s on the same clips.",
         rate=30,
         minutes=FIRST_MODEL,
     ),
@@ -87,7 +87,7 @@ ROWS = [
         "accuracy on their windows of 128 readings",
         accuracy,
         "An SVM on 561 features published 96.3%, on slightly other windows. "
-        "aeon's MiniRocket has 95.7% in 58 s on the same ones.",
+        "aeon's MiniRocket has 95.7% in 57 s on the same ones.",
         rate=50,
         minutes=FIRST_MODEL,
         in_windows=True,
