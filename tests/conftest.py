@@ -2,6 +2,7 @@ import gc
 import importlib.metadata
 import json
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -17,6 +18,8 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):  # its older code g
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# A shell's background job begins by ignoring Ctrl-C, which several tests press.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # One cache for all workers and subprocesses, so that each program compiles once, and never the user's own.
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="jaxtd-tests-")
