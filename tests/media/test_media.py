@@ -91,12 +91,16 @@ def test_a_square_mark_after_each_resize(resize, height, width):
     assert (seen.any(1).sum(), seen.any(0).sum()) == pytest.approx((height, width), abs=1)
 
 
-def test_scaling_does_not_depend_on_how_a_frame_lies_in_memory():
+@pytest.mark.parametrize("shape", [(12, 16), (18, 24), (30, 40)])
+def test_scaling_does_not_depend_on_how_a_frame_lies_in_memory(shape):
     frame = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
     views = [frame, frame[3:, 5:], frame[::-1], frame[:, ::-1], frame[::2], frame.swapaxes(0, 1), frame[:1, 2:]]
     for view in [*views, frame[:, :1], np.broadcast_to(frame[:1], frame.shape)]:
-        expected = Image.fromarray(view.copy()).resize((16, 12), Image.Resampling.BILINEAR, reducing_gap=1.0)
-        np.testing.assert_array_equal(resize.resized(view, (12, 16), "stretch"), expected)
+        scaled = resize.resized(view, shape, "stretch")
+        np.testing.assert_array_equal(scaled, resize.resized(view.copy(), shape, "stretch"))
+        # Pillow's versions differ by one level. `test_resize.py` holds the exact pixels.
+        pillows = Image.fromarray(view.copy()).resize(shape[::-1], Image.Resampling.BILINEAR, reducing_gap=1.0)
+        np.testing.assert_allclose(scaled.astype(int), np.asarray(pillows, int), rtol=0, atol=1)
 
 
 @pytest.mark.parametrize("resize", ["crop", "letterbox", "stretch"])

@@ -10,9 +10,9 @@ from onnx import TensorProto
 
 from jaxtd.config.schema import DataConfig
 from jaxtd.interop.onnx.graph import Graph, Value
+from jaxtd.media.resize import RECIPROCAL_BITS
 
 _WEIGHT_BITS = 22  # of Pillow's fixed-point numbers
-_RECIPROCAL_BITS = 24  # of Pillow's fixed-point numbers
 _ROWS = 2
 _COLUMNS = 3
 
@@ -116,7 +116,7 @@ def _scaled(frames: Term, rows: Term, columns: Term) -> Term:
     sums, wide = _block_sums(sums, _COLUMNS, across)
     sums = sums.cast()
     counts = tall.with_axes(1, 2) * wide.with_axes(1)
-    means = (sums + counts // 2) * (counts.constant(2**_RECIPROCAL_BITS) // counts) // 2**_RECIPROCAL_BITS
+    means = (sums + counts // 2) * (counts.constant(2**RECIPROCAL_BITS) // counts) // 2**RECIPROCAL_BITS
     # With the channels first, each pass is one product.
     means = means.apply("Transpose", perm=(0, 1, 4, 2, 3))
     vertical = _weights(height / down, means.side(3), rows)
