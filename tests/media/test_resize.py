@@ -8,12 +8,15 @@ import pytest
 from jaxtd.media import resize
 
 
-# The digests are of `Image.reduce` and `Image.resize` in Pillow 12.3. Version 13.1 gives others for the last three.
+# The digests are of `Image.reduce` and `Image.resize` in Pillow 12.3. Version 13.1 rounds larger blocks otherwise.
 @pytest.mark.parametrize(
     ("height", "width", "digest"),
     [
         (20, 24, "619090b181b2"),
+        (20, 35, "a8daed82fe5f"),
         (33, 35, "12dcc08b5ae7"),
+        (40, 101, "865521354121"),
+        (101, 20, "d4888c3bf20b"),
         (50, 50, "849351732ac3"),
         (90, 101, "41536c6caf86"),
         (300, 421, "8414b280988d"),

@@ -16,7 +16,7 @@ from jaxtd.media.timeline import Media
 from jaxtd.runtime import host
 from jaxtd.transforms import pixels
 
-READING = 10  # raise it when some file is to give other frames than it did, or they are stored otherwise
+READING = 11  # raise it when some file is to give other frames than it did, or they are stored otherwise
 ELSEWHERE = "use --data.cache FOLDER, --data.cache_format jpeg or --data.cache off"
 
 
