@@ -74,6 +74,7 @@ def _reduced(frame: np.ndarray, down: int, across: int) -> Image.Image:
 
 def _block_sums(pixels: np.ndarray, block: int, kind: np.dtype) -> tuple[np.ndarray, np.ndarray]:
     """Along the first axis; and how many pixels each block has, since the last may be short."""
+    # `np.add.reduceat` gives the same sums, but is several times as slow.
     sums = pixels[::block].astype(kind)
     for offset in range(1, block):
         part = pixels[offset::block]

@@ -73,9 +73,8 @@ def launch():
     def launch(code, process, of):
         settings = {"devices.coordinator": address, "devices.processes": of, "devices.process_id": process}
         prelude = f"""
-import pathlib, signal, time, jax, jaxtd
+import pathlib, time, jax, jaxtd
 from jaxtd.runtime import startup
-signal.signal(signal.SIGINT, signal.default_int_handler)
 settings = {settings!r}
 devices = jaxtd.load_config("vgg_gru", settings).devices
 """
